@@ -1,0 +1,26 @@
+---
+namespace: aliquot
+name: gpu
+version: 0.1.0
+readme: README.md
+description: Install fractional GPU sharing on Kubernetes clusters, and prove that it holds.
+authors:
+  - The aliquot authors
+license:
+  - Apache-2.0
+tags:
+  - cloud
+  - infrastructure
+  - kubernetes
+  - gpu
+build_ignore:
+  - .*
+  - Makefile
+  - ansible.cfg
+  - build
+  - collections
+  - constraints.txt
+  - dist
+  - reports
+  - src
+  - tests

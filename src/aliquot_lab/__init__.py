@@ -1,0 +1,1 @@
+"""A throw-away cluster: a real control plane with simulated GPU nodes and stand-in components."""

@@ -1,0 +1,72 @@
+/* A card's accounts: one file, mapped by every process that uses the card.
+ *
+ * A process owns a slot for as long as it holds the lock on that slot's byte of the file. The kernel
+ * drops the lock when the process dies, however it dies and in whichever PID namespace it lived, and
+ * that releases its memory. The lock on byte 0 guards the accounts as a whole.
+ */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "sim.h"
+
+static struct flock byte_lock(int byte, short type) {
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+bool card_open(struct card *card, const char *directory, const char *uuid) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", directory, uuid);
+    card->fd = open(path, O_RDWR | O_CLOEXEC);
+    if (card->fd < 0) return false;
+    if (lseek(card->fd, 0, SEEK_END) == sizeof *card->file) {
+        card->file = mmap(NULL, sizeof *card->file, PROT_READ | PROT_WRITE, MAP_SHARED, card->fd, 0);
+        if (card->file != MAP_FAILED) return true;
+    }
+    close(card->fd);
+    return false;
+}
+
+void card_lock(struct card *card) {
+    struct flock lock = byte_lock(0, F_WRLCK);
+    while (fcntl(card->fd, F_OFD_SETLKW, &lock) < 0 && errno == EINTR) continue;
+}
+
+void card_unlock(struct card *card) {
+    struct flock lock = byte_lock(0, F_UNLCK);
+    fcntl(card->fd, F_OFD_SETLK, &lock);
+}
+
+bool card_join(struct card *card, const char *container) {
+    card_lock(card);
+    for (int i = 0; i < CARD_SLOTS && !card->mine; i++) {
+        struct flock lock = byte_lock(1 + i, F_WRLCK);
+        if (fcntl(card->fd, F_OFD_SETLK, &lock) < 0) continue;
+        card->mine = &card->file->slots[i];
+        card->mine->bytes = 0;
+        snprintf(card->mine->container, sizeof card->mine->container, "%s", container);
+    }
+    card_unlock(card);
+    return card->mine != NULL;
+}
+
+static bool owner_lives(struct card *card, int slot) {
+    struct flock lock = byte_lock(1 + slot, F_WRLCK);
+    return fcntl(card->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+struct usage card_usage(struct card *card) {
+    struct usage usage = {0, 0};
+    for (int i = 0; i < CARD_SLOTS; i++) {
+        struct slot *slot = &card->file->slots[i];
+        if (slot->bytes && slot != card->mine && !owner_lives(card, i)) slot->bytes = 0;
+        usage.card += slot->bytes;
+        if (strcmp(slot->container, card->mine->container) == 0) usage.container += slot->bytes;
+    }
+    return usage;
+}

@@ -1,0 +1,38 @@
+"""The inventory that points the roles at a rig."""
+
+from typing import Any
+
+import yaml
+
+from tests.rig.settings import NAME, REGISTRY, Files, Settings
+from tests.rig.standins import VALIDATOR_IMAGE
+
+QUEUE = "vision"
+
+_QUICK_PROBE = {"initialDelaySeconds": 1, "periodSeconds": 2}
+GPU_OPERATOR_VALUES = {
+    "cdi": {"enabled": False},
+    "validator": {"image": VALIDATOR_IMAGE},
+    "driver": {"startupProbe": _QUICK_PROBE},
+    # Its readiness probe starts after 45 s, which no value changes, and nothing here reads GPU metrics.
+    "dcgmExporter": {"enabled": False},
+}
+
+
+def write(files: Files, settings: Settings) -> None:
+    variables: dict[str, Any] = {
+        "aliquot_context": "lab",
+        "aliquot_kubeconfig": str(files.kubeconfig),
+        "aliquot_pins": settings.pins,
+        "aliquot_sharing_mode": settings.mode,
+        "aliquot_platform": "generic",
+        "aliquot_rehearsal": True,
+        "aliquot_registry": REGISTRY,
+        "aliquot_registry_ca_file": str(files.pki / "ca.crt"),
+        "aliquot_helm": str(files.bin / "helm"),
+        "aliquot_queues": [{"name": QUEUE, "gpu": {"quota": settings.gpus}}],
+        "aliquot_gpu_operator_values": GPU_OPERATOR_VALUES,
+        "aliquot_waive": {"containerd-version": "the rig runs with CDI off, so containerd 1.6 is enough"},
+    }
+    document = {"gpu_clusters": {"hosts": {NAME: variables}}}
+    files.inventory.write_text(yaml.safe_dump(document, sort_keys=False))

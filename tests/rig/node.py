@@ -1,0 +1,158 @@
+"""containerd, the kubelet and kube-proxy, with their usual paths: the node has those to itself."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from aliquot_lab import binaries
+from aliquot_lab.control_plane import ControlPlane
+from aliquot_lab.processes import last_lines
+from tests.rig import host, runtime
+from tests.rig.errors import RigError, run
+from tests.rig.operands.features import FEATURE_FILES
+from tests.rig.settings import NODE, NODE_ADDRESS, POD_CIDR, REGISTRY, Files, Settings
+from tests.rig.standins import PAUSE_IMAGE
+from tests.rig.upstream import Image, mirrored
+
+_START_SECONDS = 120
+_CONFIG = Path("/run/rig/config")
+_SOCKET = Path("/run/containerd/containerd.sock")
+_CTR = ("ctr", "--address", str(_SOCKET), "--namespace", "k8s.io", "images")
+
+# With CDI off, NVIDIA's toolkit makes its handler the default, so whole-GPU pods need no runtime class.
+_CONTAINERD = """\
+version = 2
+disabled_plugins = [
+  "io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs",
+  "io.containerd.snapshotter.v1.devmapper", "io.containerd.snapshotter.v1.zfs",
+]
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{pause}"
+restrict_oom_score_adj = true
+disable_apparmor = true
+cni = {{ bin_dir = "{cni_programs}", conf_dir = "{cni_config}" }}
+[plugins."io.containerd.grpc.v1.cri".containerd]
+default_runtime_name = "nvidia"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia]
+runtime_type = "io.containerd.runc.v2"
+options = {{ BinaryName = "{handler}" }}
+"""
+_BRIDGE = {
+    "type": "bridge",
+    "bridge": "cni0",
+    "isGateway": True,
+    "hairpinMode": True,
+    "ipam": {"type": "host-local", "subnet": POD_CIDR, "routes": [{"dst": "0.0.0.0/0"}]},
+}
+
+
+def programs() -> Path:
+    """The folder with the kubelet and kube-proxy, which come with the lab's pinned control plane."""
+    return binaries.conda_prefix(binaries.SERVER.name, binaries.SERVER.version) / "bin"
+
+
+class Node:
+    def __init__(self, files: Files, settings: Settings) -> None:
+        self._files = files
+        self._settings = settings
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start_runtime(self) -> None:
+        cni = _CONFIG / "cni"
+        cni.mkdir(parents=True)
+        network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [_BRIDGE]}
+        (cni / "pods.conflist").write_text(json.dumps(network))
+        config = _CONFIG / "containerd.toml"
+        handler = runtime.install(self._settings)
+        config.write_text(
+            _CONTAINERD.format(
+                pause=PAUSE_IMAGE, cni_programs=host.cni_folder(), cni_config=cni, handler=handler
+            )
+        )
+        # What NFD would read from the PCI bus.
+        FEATURE_FILES.mkdir(parents=True, exist_ok=True)
+        (FEATURE_FILES / "pci").write_text("feature.node.kubernetes.io/pci-10de.present=true\n")
+        self._spawn(host.program("containerd"), f"--config={config}")
+        self._await("containerd's socket", _SOCKET.exists)
+
+    def load_images(self, images: list[Image]) -> None:
+        """Keep each image under its mirrored name alone, so that values which miss the mirror fail."""
+        run(*_CTR, "import", self._files.operands)
+        for image in images:
+            run(*_CTR, "import", image.archive)
+            run(*_CTR, "tag", image.reference, mirrored(image.reference, REGISTRY))
+            run(*_CTR, "remove", image.reference)
+
+    def join(self, control_plane: ControlPlane) -> None:
+        """Start the kubelet and kube-proxy, and return when the node is Ready."""
+        authority, server = control_plane.authority, control_plane.server
+        kubelet = authority.issue(f"system:node:{NODE}", groups=["system:nodes"], hosts=[NODE_ADDRESS, NODE])
+        config = {
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "containerRuntimeEndpoint": f"unix://{_SOCKET}",
+            "cgroupDriver": "cgroupfs",
+            "failSwapOn": False,
+            "resolvConf": "",
+            "evictionHard": dict.fromkeys(
+                ["memory.available", "nodefs.available", "imagefs.available"], "0%"
+            ),
+            "imageGCHighThresholdPercent": 100,
+            "nodeStatusUpdateFrequency": "2s",
+            "tlsCertFile": str(kubelet.cert),
+            "tlsPrivateKeyFile": str(kubelet.key),
+            "authentication": {"x509": {"clientCAFile": str(authority.cert)}},
+        }
+        (_CONFIG / "kubelet.json").write_text(json.dumps(config))
+        self._spawn(
+            programs() / "kubelet",
+            f"--config={_CONFIG / 'kubelet.json'}",
+            f"--kubeconfig={authority.write_kubeconfig(_CONFIG / 'kubelet.kubeconfig', server, kubelet)}",
+            f"--node-ip={NODE_ADDRESS}",
+            "--node-labels=aliquot.dev/simulated=true",
+        )
+        proxy = authority.issue("system:kube-proxy")
+        self._spawn(
+            programs() / "kube-proxy",
+            f"--kubeconfig={authority.write_kubeconfig(_CONFIG / 'proxy.kubeconfig', server, proxy)}",
+            f"--cluster-cidr={POD_CIDR}",
+            "--conntrack-max-per-core=0",  # That limit is machine-wide.
+        )
+        self._await(f"node {NODE} to be Ready", lambda: self._is_ready(control_plane))
+
+    def check_alive(self) -> None:
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                log = self._files.logs / f"{name}.log"
+                raise RigError(f"{name} exited with {process.returncode}. From {log}:\n{last_lines(log)}")
+
+    def _is_ready(self, control_plane: ControlPlane) -> bool:
+        kubectl = (control_plane.binaries.kubectl, f"--kubeconfig={control_plane.kubeconfig}")
+        nodes = json.loads(run(*kubectl, "get", "--raw", "/api/v1/nodes"))["items"]
+        # A node registers with a taint, which the controller manager lifts once it is Ready.
+        return bool(nodes) and not nodes[0]["spec"].get("taints")
+
+    def _spawn(self, program: Path, *arguments: str) -> None:
+        with (self._files.logs / f"{program.name}.log").open("wb") as log:
+            self._processes[program.name] = subprocess.Popen(
+                [program, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={
+                    name: os.environ[name]
+                    for name in ("PATH", "HOME", "XDG_CACHE_HOME")
+                    if name in os.environ
+                },
+            )
+
+    def _await(self, what: str, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not condition():
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise RigError(f"waited {_START_SECONDS} s for {what}; see {self._files.logs}")
+            time.sleep(0.3)

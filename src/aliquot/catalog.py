@@ -1,0 +1,41 @@
+"""Where upstream publishes each chart, and how a mirror holds the same things."""
+
+from dataclasses import dataclass
+
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY
+
+PROBE_IMAGE = "docker.io/library/python:3.13-slim"
+
+
+@dataclass(frozen=True)
+class Upstream:
+    title: str
+    chart: str
+    """The OCI address, without its scheme."""
+    tag_prefix: str
+    """What upstream puts before the numbers of a version. Helm finds only the exact tag."""
+    repository: str | None = None
+    """A classic Helm repository, used when there is no mirror, for charts whose older lines are not on OCI."""
+
+    @property
+    def chart_name(self) -> str:
+        return self.chart.rpartition("/")[2]
+
+
+UPSTREAM = {
+    GPU_OPERATOR: Upstream(
+        "GPU Operator",
+        "nvcr.io/nvidia/cloud-native-charts/gpu-operator",
+        "v",
+        "https://helm.ngc.nvidia.com/nvidia",
+    ),
+    GPU_FRACTIONING: Upstream("GPU fractioning operator", "ghcr.io/kai-scheduler/gpu-fractioning", "v"),
+    HAMI_ISOLATOR: Upstream("HAMi isolator", "docker.io/projecthami/kai-resource-isolator", ""),
+    KAI_SCHEDULER: Upstream("KAI Scheduler", "ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler", "v"),
+}
+TITLES = {name: upstream.title for name, upstream in UPSTREAM.items()} | {TENANCY: "Queues"}
+
+
+def mirrored(reference: str, registry: str | None) -> str:
+    """A chart or image reference with its host replaced by the mirror, if there is one."""
+    return f"{registry}/{reference.partition('/')[2]}" if registry else reference

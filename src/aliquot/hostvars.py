@@ -1,0 +1,42 @@
+"""From Ansible's variables for a host to a Spec. The roles, the CLI and the suite all come through here."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from aliquot.problems import Problems
+from aliquot.spec import Spec
+from aliquot.variables import read_spec
+
+PREFIX = "aliquot_"
+
+
+def spec_from_hostvars(
+    hostvars: Mapping[str, Any], template: Callable[[Any], Any], problems: Problems
+) -> Spec | None:
+    variables = {}
+    for name in hostvars:
+        if name.startswith(PREFIX):
+            try:
+                variables[str(name)] = _plain(template(hostvars[name]))
+            except AnsibleError as error:
+                advice = (
+                    f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
+                )
+                problems.error(name, f"Ansible cannot evaluate it: {error.message.rstrip('.')}.{advice}")
+    return read_spec(variables, Path(hostvars.get("inventory_dir") or Path.cwd()), problems)
+
+
+def _plain(value: Any) -> Any:
+    """The value in built-in types, free of Ansible's tags, with vaulted text decrypted."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return "".join(str(value))

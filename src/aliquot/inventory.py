@@ -1,0 +1,95 @@
+"""Reading an inventory outside a playbook run, exactly as Ansible reads it."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # ansible-core imports deprecated parts of cryptography
+    from ansible import constants
+    from ansible.errors import AnsibleError
+    from ansible.inventory.manager import InventoryManager
+    from ansible.parsing import vault
+    from ansible.parsing.dataloader import DataLoader
+    from ansible.plugins.loader import init_plugin_loader
+    from ansible.template import Templar
+    from ansible.utils.collection_loader import AnsibleCollectionConfig
+    from ansible.vars.manager import VariableManager
+
+from aliquot.errors import InputError
+from aliquot.hostvars import spec_from_hostvars
+from aliquot.problems import Problems, did_you_mean
+from aliquot.spec import Spec
+
+GROUP = "gpu_clusters"
+
+
+class Inventory:
+    def __init__(self, source: str | Path) -> None:
+        self.source = Path(source).expanduser().absolute()
+        if not self.source.exists():
+            raise InputError(f"there is no inventory at {self.source}")
+        self._loader = DataLoader()
+        try:
+            self._loader.set_vault_secrets(_start_ansible())
+            self._hosts = InventoryManager(self._loader, sources=[str(self.source)])
+        except AnsibleError as error:
+            raise InputError(f"cannot read the inventory {self.source}: {error.message}") from None
+        self._variables = VariableManager(self._loader, self._hosts)
+        group = self._hosts.groups.get(GROUP)
+        self.clusters: list[str] = [str(host.name) for host in group.get_hosts()] if group else []
+        if not self.clusters:
+            raise InputError(
+                f"{self.source} has no host in the group {GROUP}. Each host there is one cluster."
+            )
+
+    def matching(self, pattern: str) -> list[str]:
+        """The clusters that an Ansible host pattern selects."""
+        selected = {host.name for host in self._hosts.get_hosts(pattern)}
+        if not (clusters := [name for name in self.clusters if name in selected]):
+            raise InputError(
+                f"no cluster of {self.source} matches {pattern}.{did_you_mean(pattern, self.clusters)}"
+            )
+        return clusters
+
+    def examine(self, cluster: str) -> tuple[Spec | None, Problems]:
+        """A cluster's Spec, if its input has no error, and everything found on the way."""
+        if cluster not in self.clusters:
+            hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
+            raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
+        problems = Problems(cluster)
+        try:
+            hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
+        except AnsibleError as error:
+            place = f" ({error.obj})" if type(error.obj).__name__ == "Origin" else ""
+            problems.error("variables", f"{error.message}{place}")
+            return None, problems
+        return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
+
+
+def load_spec(inventory: str | Path, cluster: str) -> Spec:
+    """One cluster's Spec; InputError, listing every error, if it has any."""
+    spec, problems = Inventory(inventory).examine(cluster)
+    if spec is None:
+        raise problems.as_error()
+    return spec
+
+
+@cache
+def _start_ansible() -> list[tuple[str, object]]:
+    """Do once what Ansible's own commands do at start-up, and return the configured vault secrets."""
+    if not AnsibleCollectionConfig.collection_finder:
+        init_plugin_loader()
+    constants.INVENTORY_ANY_UNPARSED_IS_FAILED = True
+    identities = [entry.rpartition("@") for entry in constants.DEFAULT_VAULT_IDENTITY_LIST]
+    files = [(name or constants.DEFAULT_VAULT_IDENTITY, path) for name, _, path in identities]
+    if constants.DEFAULT_VAULT_PASSWORD_FILE:
+        files.append((constants.DEFAULT_VAULT_IDENTITY, constants.DEFAULT_VAULT_PASSWORD_FILE))
+    secrets: list[tuple[str, object]] = []
+    for name, path in files:
+        secret = vault.get_file_vault_secret(filename=path, vault_id=name, loader=DataLoader())
+        secret.load()
+        secrets.append((name, secret))
+    if not vault.VaultSecretsContext.current(optional=True):
+        vault.VaultSecretsContext.initialize(vault.VaultSecretsContext(secrets))
+    return secrets

@@ -1,0 +1,66 @@
+"""The kinds of object that aliquot reads or writes by name."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+
+class Kind(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        parts = [api_root(self.api_version)]
+        if self.namespaced and namespace:
+            parts += ["namespaces", quote(namespace, safe="")]
+        parts.append(self.plural)
+        if name:
+            parts.append(quote(name, safe=""))
+        return "/".join(parts)
+
+
+def api_root(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", True)
+EVENT = Kind("v1", "Event", "events", True)
+NAMESPACE = Kind("v1", "Namespace", "namespaces", False)
+NODE = Kind("v1", "Node", "nodes", False)
+POD = Kind("v1", "Pod", "pods", True)
+RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas", True)
+SECRET = Kind("v1", "Secret", "secrets", True)
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", True)
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", True)
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", True)
+JOB = Kind("batch/v1", "Job", "jobs", True)
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", True)
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
+ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
+MUTATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False
+)
+VALIDATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+    False,
+)
+
+CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)
+FRACTIONING_CONFIG = Kind(
+    "gpu-fractioning.kai.scheduler/v1alpha1", "GpuFractioningConfig", "gpufractioningconfigs", False
+)
+KAI_CONFIG = Kind("kai.scheduler/v1", "Config", "configs", False)
+SCHEDULING_SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards", False)
+QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", False)
+POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups", True)
+BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest", "bindrequests", True)
+
+KNOWN = {(kind.api_version, kind.kind): kind for kind in list(globals().values()) if isinstance(kind, Kind)}

@@ -1,0 +1,15 @@
+"""The GPU sharing modes, under KAI Scheduler's names for them."""
+
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    NON_MEMORY_ENFORCED = "NonMemoryEnforced"
+    HAMI_CORE = "HamiCore"
+    NV_FRACTIONS = "NvFractions"
+    DISABLED = "Disabled"
+
+    @property
+    def enforcer(self) -> str | None:
+        """The component that caps GPU memory in this mode."""
+        return {Mode.HAMI_CORE: "hami_isolator", Mode.NV_FRACTIONS: "gpu_fractioning"}.get(self)

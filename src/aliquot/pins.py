@@ -1,0 +1,49 @@
+"""Pin sets: the exact versions that are installed together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from aliquot import schema
+from aliquot.errors import InputError
+from aliquot.resources import PINS
+from aliquot.spec import COMPONENTS
+from aliquot.yamlfiles import read_mapping
+
+
+@dataclass(frozen=True)
+class PinSet:
+    name: str
+    driver: str
+    charts: Mapping[str, str]
+    """Chart version by component. A set may lack an enforcer."""
+
+
+@cache
+def shipped() -> dict[str, PinSet]:
+    """The sets that come with aliquot, oldest first."""
+    return {path.stem: _read(path, path.stem) for path in sorted(PINS.glob("*.yml"))}
+
+
+def load(reference: str, base: Path) -> PinSet:
+    """A shipped set by name, or the user's own by a path relative to `base`."""
+    if reference in shipped():
+        return shipped()[reference]
+    path = base / Path(reference).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"{reference} is neither a shipped pin set ({', '.join(shipped())}) nor a file at {path}."
+        )
+    return _read(path, reference)
+
+
+def first_with(component: str) -> PinSet:
+    return next(pins for pins in shipped().values() if component in pins.charts)
+
+
+def _read(path: Path, name: str) -> PinSet:
+    document = {key: value for key, value in read_mapping(path).items() if value is not None}
+    if faults := dict(schema.violations("pins", document)):
+        raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
+    return PinSet(name, document["driver"], {key: document[key] for key in COMPONENTS if key in document})

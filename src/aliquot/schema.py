@@ -1,0 +1,85 @@
+"""Checking input against our JSON Schemas, with messages written for people."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from aliquot.problems import did_you_mean
+from aliquot.resources import SCHEMAS
+from aliquot.trees import Tree
+
+_TYPE_NAMES = {
+    "object": "a mapping",
+    "array": "a list",
+    "string": "text",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+}
+_NEVER_QUOTED = ("_values", "_registry")
+"""Variables whose content may hold a secret."""
+
+
+@cache
+def load(name: str) -> Tree:
+    schema: Tree = json.loads((SCHEMAS / f"{name}.json").read_text())
+    return schema
+
+
+def defaults(name: str) -> Tree:
+    return {key: entry["default"] for key, entry in load(name)["properties"].items() if "default" in entry}
+
+
+def violations(name: str, document: Tree) -> Iterator[tuple[str, str]]:
+    """Each departure from a schema, as the path of the field and a message."""
+    for error in Draft202012Validator(load(name)).iter_errors(document):
+        yield from _explain(error)
+
+
+def _explain(error: ValidationError) -> Iterator[tuple[str, str]]:
+    path = list(error.absolute_path)
+    schema: Any = error.schema
+    seen: Any = error.instance
+    if error.validator == "required":
+        for key in schema["required"]:
+            if key not in seen:
+                choices = schema["properties"][key].get("enum")
+                yield _spell([*path, key]), "is required" + (f": {_one_of(choices)}." if choices else ".")
+    elif error.validator == "additionalProperties":
+        for key in seen:
+            if key not in schema["properties"]:
+                hint = did_you_mean(key, schema["properties"], cutoff=0.7)
+                known = f" The keys are {', '.join(schema['properties'])}." if path and not hint else ""
+                yield _spell([*path, key]), f"is not known.{hint}{known}"
+    else:
+        hint = did_you_mean(seen, map(str, schema["enum"])) if "enum" in schema else ""
+        secret = bool(path) and str(path[0]).endswith(_NEVER_QUOTED)
+        found = "" if secret else f", found {_sketch(seen)}"
+        yield _spell(path), f"expected {_expectation(error.validator, schema)}{found}.{hint}"
+
+
+def _expectation(keyword: object, schema: Tree) -> str:
+    if "enum" in schema:
+        return _one_of(schema["enum"])
+    if "title" in schema:
+        return str(schema["title"])
+    if keyword == "minimum":
+        return f"at least {schema['minimum']}"
+    return _TYPE_NAMES[schema["type"]]
+
+
+def _one_of(choices: Iterable[object]) -> str:
+    return "one of " + ", ".join(map(str, choices))
+
+
+def _sketch(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _spell(path: Iterable[object]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")

@@ -1,0 +1,94 @@
+"""What the inventory asks of one cluster, validated and with every default filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from aliquot.modes import Mode
+from aliquot.queues import Queue
+from aliquot.trees import Tree
+
+GPU_OPERATOR = "gpu_operator"
+GPU_FRACTIONING = "gpu_fractioning"
+HAMI_ISOLATOR = "hami_isolator"
+KAI_SCHEDULER = "kai_scheduler"
+TENANCY = "tenancy"
+
+COMPONENTS = (GPU_OPERATOR, GPU_FRACTIONING, HAMI_ISOLATOR, KAI_SCHEDULER)
+"""The upstream components, in the order in which they are installed."""
+ENFORCERS = (GPU_FRACTIONING, HAMI_ISOLATOR)
+
+SYSTEM_NAMESPACE = "aliquot-system"
+"""Holds the cluster's recorded name, the run lock and the release of the queues."""
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str
+    version: str | None
+    """None where the pin set has no such component."""
+    namespace: str
+    release: str
+    managed: bool
+    """False where someone else installs it and aliquot only verifies it."""
+    values: Tree = field(repr=False)
+    """The user's own Helm values: the files in order, then the inline ones."""
+
+
+class PoolKind(StrEnum):
+    EXCLUSIVE = "exclusive"
+    FRACTIONAL = "fractional"
+    TIME_SLICED = "time_sliced"
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    kind: PoolKind
+    selector: Mapping[str, str] = field(default_factory=dict)
+    """Node labels. Empty means every GPU node that no other pool selects."""
+    taints: tuple[Mapping[str, str], ...] = ()
+    replicas: int | None = None
+    autoscaled: bool = False
+
+    @property
+    def tolerations(self) -> list[Tree]:
+        return [
+            {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]} for taint in self.taints
+        ]
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    context: str
+    kubeconfig: Path | None
+    cluster_uid: str | None
+    pins: str
+    mode: Mode
+    platform: str
+    node_image: str
+    driver_version: str
+    components: Mapping[str, Component]
+    queues: tuple[Queue, ...]
+    pools: tuple[Pool, ...]
+    sm_sharing: bool
+    registry: str | None
+    registry_ca_file: Path | None
+    pull_secrets: tuple[str, ...]
+    probe_image: str
+    helm: str
+    timeout: int | None
+    allow: Tree
+    waive: Mapping[str, str]
+    rehearsal: bool
+
+    @property
+    def stack(self) -> tuple[Component, ...]:
+        """The components that the mode needs, in the order in which they are installed."""
+        needed = (GPU_OPERATOR, self.mode.enforcer, KAI_SCHEDULER)
+        return tuple(self.components[name] for name in needed if name)
+
+    def needs(self, component: str) -> bool:
+        return any(entry.name == component for entry in self.stack)

@@ -1,0 +1,43 @@
+"""Reading nested mappings: Kubernetes objects and Helm values."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Tree = dict[str, Any]
+
+
+def dig(tree: Any, path: str, default: Any = None) -> Any:
+    """The value at a dotted path, or `default` where the path ends early or in null."""
+    for key in path.split("."):
+        if not isinstance(tree, Mapping):
+            return default
+        tree = tree.get(key)
+    return default if tree is None else tree
+
+
+def has(tree: Any, path: str) -> bool:
+    """Whether the path is written out, even as null."""
+    parent, _, key = path.rpartition(".")
+    holder = dig(tree, parent) if parent else tree
+    return isinstance(holder, Mapping) and key in holder
+
+
+def nest(flat: Mapping[str, Any]) -> Tree:
+    """Turn `{"a.b": 1}` into `{"a": {"b": 1}}`."""
+    tree: Tree = {}
+    for path, value in flat.items():
+        *parents, key = path.split(".")
+        holder = tree
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+        holder[key] = value
+    return tree
+
+
+def leaves(tree: Mapping[str, Any], prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is not a mapping with keys, with the keys that lead to it."""
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            yield from leaves(value, (*prefix, key))
+        else:
+            yield (*prefix, key), value

@@ -1,0 +1,127 @@
+"""Checks on the user's own Helm values. No upstream chart has a schema, so Helm would accept any of these."""
+
+import json
+from typing import Any
+
+from aliquot import versions
+from aliquot.modes import Mode
+from aliquot.problems import Problems
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component, Spec
+from aliquot.trees import dig, has
+
+KAI_WITH_MODES = "v0.18.0"
+"""The first KAI whose chart takes the sharing mode by name."""
+
+DEAD_KEYS = {
+    GPU_OPERATOR: {
+        "operator.defaultRuntime": "The operator detects the runtime.",
+        "driver.useOpenKernelModules": "Use driver.kernelModuleType.",
+        "cdi.default": "cdi.enabled alone decides.",
+    },
+    GPU_FRACTIONING: {
+        "mpsDaemon": "No release reads it; see mpsd.",
+        "fractioningAgent.nriSocketPath": "No release lets the chart set the NRI socket.",
+        "fractioningAgent.failOpen": "No release lets the chart set it.",
+        "gpuOperator.minimumVersion": "No release reads it.",
+    },
+    HAMI_ISOLATOR: {
+        "paths.hostInstallBase": "Use paths.containerVgpuMount.",
+        "webhook.gpuShareResources": "The webhook looks only at KAI's annotations.",
+    },
+    KAI_SCHEDULER: {
+        "binder.resourceReservation.runtimeClassName": "Use binder.runtimeClassName.",
+        "admission.cdi": "Use binder.cdiEnabled.",
+        "admission.gpuPodRuntimeClassName": "Use admission.gpuFractionRuntimeClassName.",
+        "scheduler.gpuSharing": "aliquot_sharing_mode sets the mode.",
+    },
+}
+
+_LISTS_OF_MAPPINGS = {GPU_OPERATOR: ("daemonsets.tolerations", "toolkit.env")}
+"""Values that aliquot itself reads to configure the other components."""
+
+
+def check_user_values(spec: Spec, problems: Problems) -> None:
+    for component in spec.stack:
+        for key, advice in DEAD_KEYS[component.name].items():
+            if has(component.values, key):
+                problems.warn(
+                    _where(component, key), f"is a dead key: the chart does nothing with it. {advice}"
+                )
+        for key in _LISTS_OF_MAPPINGS.get(component.name, ()):
+            entries = dig(component.values, key, [])
+            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+                problems.error(_where(component, key), "expected a list of mappings.")
+        for key, (needed, reason) in _settled_values(spec, component.name).items():
+            if has(component.values, key) and (given := dig(component.values, key)) != needed:
+                problems.error(
+                    _where(component, key),
+                    f"is {json.dumps(given)}, which contradicts {reason}. Remove it, or write {json.dumps(needed)}.",
+                )
+    _check_gpu_operator(spec.components[GPU_OPERATOR], problems)
+    _check_kai(spec.components[KAI_SCHEDULER], problems)
+
+
+def _where(component: Component, key: str) -> str:
+    return f"aliquot_{component.name}_values: {key}"
+
+
+def _settled_values(spec: Spec, component: str) -> dict[str, tuple[Any, str]]:
+    """Values that the inventory has already decided, each with what decided it."""
+    by_mode = f"aliquot_sharing_mode: {spec.mode}"
+    settled: dict[str, tuple[Any, str]] = {}
+    if component == KAI_SCHEDULER:
+        settled = {
+            "global.gpuSharing": (spec.mode is not Mode.DISABLED, by_mode),
+            "global.gpuSharingMode": (spec.mode, by_mode),
+            "scheduler.args.gpu-sharing-mode": (spec.mode, by_mode),
+            "binder.plugins.hamicore.enabled": (spec.mode is Mode.HAMI_CORE, by_mode),
+            "binder.plugins.nvfractions.enabled": (spec.mode is Mode.NV_FRACTIONS, by_mode),
+            "global.nvFractions.set": (False, "the rule that gpu-fractioning is a release of its own"),
+        }
+        if spec.mode is not Mode.DISABLED:
+            settled["binder.plugins.gpusharing.enabled"] = (spec.mode is not Mode.NV_FRACTIONS, by_mode)
+        for service in ("admission", "binder", "podgrouper", "scheduler"):
+            settled[f"{service}.enabled"] = (True, "the need to schedule pods")
+    if component == GPU_OPERATOR:
+        settled = {"clusterPolicy.deployCR": (True, "the need for a ClusterPolicy")}
+        settled["gpuCluster.deployCR"] = (False, "the need for a ClusterPolicy")
+    if component == GPU_FRACTIONING:
+        settled = {"supportSmSharing": (spec.sm_sharing, "aliquot_sm_sharing")}
+    if spec.mode is Mode.NV_FRACTIONS and (
+        key := {GPU_OPERATOR: "cdi.enabled", KAI_SCHEDULER: "binder.cdiEnabled"}.get(component)
+    ):
+        settled[key] = (True, f"{by_mode}, whose memory limits are applied through CDI")
+    return settled
+
+
+def _check_gpu_operator(operator: Component, problems: Problems) -> None:
+    if not isinstance(dig(operator.values, "driver.version", ""), str):
+        problems.error(_where(operator, "driver.version"), "is read as a number. Put it in quotes.")
+    for key in ("cdi.enabled", "cdi.nriPluginEnabled", "driver.enabled", "toolkit.enabled"):
+        if has(operator.values, key) and not isinstance(dig(operator.values, key), bool):
+            problems.error(_where(operator, key), "expected true or false, without quotes.")
+    if dig(operator.values, "cdi.nriPluginEnabled") is True:
+        for key in ("cdi.enabled", "toolkit.enabled"):
+            if dig(operator.values, key) is False:
+                problems.error(_where(operator, key), "is false, but cdi.nriPluginEnabled needs it.")
+
+
+def _check_kai(kai: Component, problems: Problems) -> None:
+    key = "admission.gpuFractionRuntimeClassName"
+    if has(kai.values, key) and dig(kai.values, key) is None:
+        problems.error(
+            _where(kai, key), 'is null, which KAI turns back into nvidia. For no runtime class, write "".'
+        )
+    if versions.below(kai.version, KAI_WITH_MODES):
+        if has(kai.values, "global.gpuSharingMode"):
+            problems.warn(_where(kai, "global.gpuSharingMode"), f"KAI {kai.version} ignores it. Remove it.")
+    elif has(kai.values, "global.gpuSharing"):
+        problems.warn(
+            _where(kai, "global.gpuSharing"),
+            f"is deprecated in KAI {kai.version}. Remove it: aliquot_sharing_mode sets the mode.",
+        )
+    if dig(kai.values, "kaiConfigDeployer.enabled") is False and not dig(kai.values, "kaiConfig.render"):
+        problems.error(
+            _where(kai, "kaiConfigDeployer.enabled"),
+            "is false and kaiConfig.render is not true, so nothing would create KAI's Config.",
+        )

@@ -1,0 +1,170 @@
+"""From one cluster's `aliquot_*` variables to its Spec."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from aliquot import pins, schema
+from aliquot.catalog import PROBE_IMAGE, UPSTREAM, mirrored
+from aliquot.errors import InputError
+from aliquot.merge import merge
+from aliquot.modes import Mode
+from aliquot.problems import Problems
+from aliquot.queue_files import read_queue_file
+from aliquot.queue_tree import check_tree
+from aliquot.queues import Queue, from_short_form
+from aliquot.spec import COMPONENTS, GPU_OPERATOR, Component, Pool, PoolKind, Spec
+from aliquot.trees import Tree, dig
+from aliquot.user_values import check_user_values
+from aliquot.yamlfiles import read_mapping
+
+_ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
+
+
+def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
+    """The Spec, or None if there is any error. Relative paths start at `base`.
+
+    A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
+    """
+    given = {name: value for name, value in variables.items() if value is not None}
+    unusable = {problem.where for problem in problems.errors}
+    for where, message in list(schema.violations("inventory", given)):
+        if where not in unusable:
+            problems.error(where, message)
+        given.pop(where.partition(".")[0].partition("[")[0], None)
+    settings = schema.defaults("inventory") | given
+    values = {name: _read_values(name, settings, base, problems) for name in COMPONENTS}
+    queues = _read_queues(settings, base, problems)
+    if any(name not in settings for name in _ESSENTIAL):
+        return None
+    try:
+        pin_set = pins.load(settings["aliquot_pins"], base)
+    except InputError as error:
+        problems.error("aliquot_pins", str(error))
+        return None
+
+    mode = Mode(settings["aliquot_sharing_mode"])
+    registry = settings.get("aliquot_registry", "").removeprefix("oci://").rstrip("/") or None
+    helm = settings["aliquot_helm"]
+    driver = settings.get("aliquot_driver_version", pin_set.driver)
+    spec = Spec(
+        name=problems.cluster,
+        context=settings.get("aliquot_context", ""),
+        kubeconfig=_path(base, settings.get("aliquot_kubeconfig")),
+        cluster_uid=settings.get("aliquot_cluster_uid"),
+        pins=pin_set.name,
+        mode=mode,
+        platform=settings["aliquot_platform"],
+        node_image=settings["aliquot_node_image"],
+        driver_version=str(dig(values[GPU_OPERATOR], "driver.version", driver)),
+        components={name: _component(name, settings, pin_set, values[name]) for name in COMPONENTS},
+        queues=queues,
+        pools=_read_pools(settings["aliquot_pools"], mode, problems),
+        sm_sharing=settings["aliquot_sm_sharing"],
+        registry=registry,
+        registry_ca_file=_path(base, settings.get("aliquot_registry_ca_file")),
+        pull_secrets=tuple(settings["aliquot_pull_secrets"]),
+        probe_image=settings.get("aliquot_probe_image") or mirrored(PROBE_IMAGE, registry),
+        helm=str(_path(base, helm)) if "/" in helm else helm,
+        timeout=settings.get("aliquot_timeout"),
+        allow=settings["aliquot_allow"],
+        waive=settings["aliquot_waive"],
+        rehearsal=settings["aliquot_rehearsal"],
+    )
+    _check_mode_is_pinned(spec, problems)
+    if spec.registry_ca_file and not spec.registry_ca_file.is_file():
+        problems.error("aliquot_registry_ca_file", f"there is no file at {spec.registry_ca_file}.")
+    check_user_values(spec, problems)
+    return None if problems.errors else spec
+
+
+def _path(base: Path, text: str | None) -> Path | None:
+    return base / Path(text).expanduser() if text else None
+
+
+def _component(name: str, settings: Tree, pin_set: pins.PinSet, values: Tree) -> Component:
+    version = settings.get(f"aliquot_{name}_version") or pin_set.charts.get(name)
+    return Component(
+        name=name,
+        version=UPSTREAM[name].tag_prefix + version.removeprefix("v") if version else None,
+        namespace=settings[f"aliquot_{name}_namespace"],
+        release=settings[f"aliquot_{name}_release"],
+        managed=settings[f"aliquot_{name}_ownership"] == "manage",
+        values=values,
+    )
+
+
+def _read_values(component: str, settings: Tree, base: Path, problems: Problems) -> Tree:
+    variable = f"aliquot_{component}_values"
+    layers = []
+    for entry in settings[f"{variable}_files"]:
+        try:
+            layers.append(read_mapping(base / Path(entry).expanduser()))
+        except InputError as error:
+            problems.error(f"{variable}_files", str(error))
+    try:  # Helm stores values as JSON, so only what survives JSON can be compared with a release
+        return merge(*json.loads(json.dumps([*layers, settings[variable]], allow_nan=False)))
+    except (TypeError, ValueError):
+        problems.error(variable, "holds something that Helm cannot take, such as binary data, a set or .inf.")
+        return {}
+
+
+def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue, ...]:
+    def each() -> Iterator[Queue]:
+        for index, entry in enumerate(settings["aliquot_queues"]):
+            try:
+                yield from_short_form(entry, f"aliquot_queues[{index}]")
+            except ValueError as error:
+                problems.error(f"aliquot_queues[{index}]", f"{error}.")
+        for entry in settings["aliquot_queue_files"]:
+            yield from read_queue_file(base / Path(entry).expanduser(), problems)
+
+    errors_before = len(problems.errors)
+    queues = tuple(each())
+    is_whole = len(problems.errors) == errors_before and not any(
+        problem.where.startswith("aliquot_queue") for problem in problems.errors
+    )
+    if is_whole:  # with a queue missing, its children would be blamed
+        check_tree(queues, problems)
+    return queues
+
+
+def _read_pools(entries: list[Tree], mode: Mode, problems: Problems) -> tuple[Pool, ...]:
+    if not entries:
+        return (Pool("default", PoolKind.EXCLUSIVE if mode is Mode.DISABLED else PoolKind.FRACTIONAL),)
+    pools: list[Pool] = []
+    for index, entry in enumerate(entries):
+        where = f"aliquot_pools[{index}]"
+        pool = Pool(
+            name=entry["name"],
+            kind=PoolKind(entry["kind"]),
+            selector=entry.get("selector", {}),
+            taints=tuple({"effect": "NoSchedule"} | taint for taint in entry.get("taints", ())),
+            replicas=entry.get("replicas"),
+            autoscaled=entry.get("autoscaled", False),
+        )
+        for other in pools:
+            if other.name == pool.name:
+                problems.error(where, f"there is already a pool named {pool.name}.")
+            elif other.selector == pool.selector:
+                problems.error(
+                    where, f"{pool.name} has the same selector as {other.name}. A node is in one pool."
+                )
+        if (pool.kind is PoolKind.TIME_SLICED) != (pool.replicas is not None):
+            problems.error(
+                f"{where}.replicas", "is required for a time_sliced pool, and allowed for no other."
+            )
+        if pool.kind is PoolKind.FRACTIONAL and mode is Mode.DISABLED:
+            problems.warn(where, f"{pool.name} is fractional, but the sharing mode is Disabled.")
+        pools.append(pool)
+    return tuple(pools)
+
+
+def _check_mode_is_pinned(spec: Spec, problems: Problems) -> None:
+    enforcer = spec.mode.enforcer
+    if enforcer and spec.components[enforcer].version is None:
+        problems.error(
+            "aliquot_sharing_mode",
+            f"pin set {spec.pins} does not have {spec.mode}, because it has no {UPSTREAM[enforcer].title}. "
+            f"The first set that has it is {pins.first_with(enforcer).name}.",
+        )

@@ -19,6 +19,10 @@ GPU_OPERATOR_VALUES = {
 }
 
 
+def queues(settings: Settings) -> list[dict[str, Any]]:
+    return [{"name": QUEUE, "gpu": {"quota": settings.gpus}}]
+
+
 def write(files: Files, settings: Settings) -> None:
     variables: dict[str, Any] = {
         "aliquot_context": "lab",
@@ -30,7 +34,7 @@ def write(files: Files, settings: Settings) -> None:
         "aliquot_registry": REGISTRY,
         "aliquot_registry_ca_file": str(files.pki / "ca.crt"),
         "aliquot_helm": str(files.bin / "helm"),
-        "aliquot_queues": [{"name": QUEUE, "gpu": {"quota": settings.gpus}}],
+        "aliquot_queues": queues(settings),
         "aliquot_gpu_operator_values": GPU_OPERATOR_VALUES,
         "aliquot_waive": {"containerd-version": "the rig runs with CDI off, so containerd 1.6 is enough"},
     }

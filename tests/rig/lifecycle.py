@@ -27,7 +27,7 @@ class Rig(Files):
     """A running rig. Its API server and registry listen only in its own network namespace."""
 
     def command(self, *command: str | Path) -> list[str]:
-        """A command line that runs `command` in that namespace, with the rig's kubeconfig, helm and kubectl."""
+        """Wrap `command` so that it runs in that namespace, with the rig's kubeconfig, helm and kubectl."""
         pid = keeper.running(self)
         if pid is None or not self.ready.exists():
             raise RigError(f"no rig is running in {self.directory}")

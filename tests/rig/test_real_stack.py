@@ -1,0 +1,118 @@
+"""The unmodified roles and suite against upstream's own GPU Operator and KAI Scheduler."""
+
+import pytest
+import yaml
+
+from tests.rig.lifecycle import ROOT
+from tests.rig.pods import GROUP_LABEL, HALF, UUID_ANNOTATION, Tenant
+from tests.rig.settings import NODE, REGISTRY
+
+ASK_NVML_FOR_THE_UUIDS = """
+import ctypes
+nvml, device, uuid = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p(), ctypes.create_string_buffer(96)
+index = 0
+while nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device)) == 0:
+    nvml.nvmlDeviceGetUUID(device, uuid, 96)
+    print(uuid.value.decode())
+    index += 1
+"""
+
+
+@pytest.fixture
+def pins(settings):
+    return yaml.safe_load((ROOT / "pins" / f"{settings.pins}.yml").read_text())
+
+
+@pytest.fixture
+def tenant(real, request):
+    with real.namespace(request.node.name.replace("_", "-")[:50].strip("-")) as namespace:
+        yield Tenant(real, namespace)
+
+
+@pytest.fixture
+def disabled(real):
+    """The same cluster with sharing turned off, and afterwards on again."""
+    site = real.with_variables(
+        "off", aliquot_sharing_mode="Disabled", aliquot_allow={"mode_change": "Disabled"}
+    )
+    assert site.install() > 0
+    yield site
+    real.with_variables("on", aliquot_allow={"mode_change": "NonMemoryEnforced"}).install()
+
+
+def test_kai_runs_at_the_pinned_version_from_the_config_that_its_hook_applied(real, pins):
+    config = real.get("configs.kai.scheduler", "kai-config", "--show-managed-fields")
+    assert "helm" not in {entry["manager"] for entry in config["metadata"]["managedFields"]}
+    assert config["spec"]["admission"]["gpuSharing"] is True
+
+    deployments = real.items("deployments", "-n", "kai-scheduler")
+    images = {each["spec"]["template"]["spec"]["containers"][0]["image"] for each in deployments}
+    repository = f"{REGISTRY}/kai-scheduler/kai-scheduler"
+    services = ("operator", "admission", "binder", "scheduler")
+    assert images >= {f"{repository}/{name}:{pins['kai_scheduler']}" for name in services}
+    assert all(each["status"]["availableReplicas"] == each["spec"]["replicas"] for each in deployments)
+
+
+def test_the_live_cluster_policy_carries_our_values_and_is_reconciled(real, pins):
+    policy = real.get("clusterpolicies.nvidia.com", "cluster-policy")
+    assert policy["metadata"]["labels"]["app.kubernetes.io/version"] == pins["gpu_operator"]
+    assert policy["spec"]["driver"]["version"] == pins["driver"]
+    assert policy["spec"]["toolkit"]["repository"] == f"{REGISTRY}/nvidia/k8s"
+    assert policy["spec"]["cdi"]["enabled"] is False
+    (ready,) = (each for each in policy["status"]["conditions"] if each["type"] == "Ready")
+    assert (ready["status"], ready["reason"]) == ("True", "Reconciled")
+
+
+def test_the_operands_gave_the_node_its_gpus_and_the_pinned_driver(real, pins, settings):
+    node = real.get("node", NODE)
+    assert node["status"]["allocatable"]["nvidia.com/gpu"] == str(settings.gpus)
+    assert node["metadata"]["labels"]["nvidia.com/cuda.driver-version.full"] == pins["driver"]
+    assert "run.ai/fake.gpu" not in node["metadata"]["labels"]
+
+
+def test_a_second_run_changes_and_stores_nothing(real):
+    before = real.stored_writes()
+    assert any("/secrets" in write for write in before), (
+        "the audit log does not show the first run's releases"
+    )
+    assert real.install() == 0
+    assert real.stored_writes() == before
+
+
+def test_two_halves_share_one_card_while_another_is_free(real, tenant, settings):
+    names = ("left", "right")
+    tenant.submit(*(tenant.manifest(name, HALF) for name in names))
+    left, right = pods = [tenant.running(name) for name in names]
+
+    assert left["spec"]["nodeName"] == right["spec"]["nodeName"]
+    assert {pod["metadata"]["annotations"]["received-resource-type"] for pod in pods} == {"Fraction"}
+    assert left["metadata"]["labels"][GROUP_LABEL] == right["metadata"]["labels"][GROUP_LABEL]
+
+    (reservation,) = tenant.reservations(left)
+    assert reservation["spec"]["nodeName"] == left["spec"]["nodeName"]
+    assert "/resourcereservation:" in reservation["spec"]["containers"][0]["image"]
+    uuid = reservation["metadata"]["annotations"][UUID_ANNOTATION]
+    assert uuid in settings.gpu_uuids
+    assert [tenant.device(pod) for pod in pods] == [uuid, uuid]
+
+    for name in names:
+        inside = real.kubectl(
+            "exec", "-n", tenant.namespace, name, "--", "python3", "-c", ASK_NVML_FOR_THE_UUIDS
+        )
+        assert inside.split() == [uuid]
+
+    tenant.submit(tenant.manifest("third", HALF))
+    assert tenant.device(tenant.running("third")) in set(settings.gpu_uuids) - {uuid}
+
+
+def test_the_suite_finds_it_conformant_and_says_what_it_did_not_prove(real_report):
+    assert real_report["verdict"] == "conformant", real_report["checks"]
+    assert real_report["hardware"] == "simulated"
+    assert real_report["scope"]["enforcement_proved"] is False
+    assert {"passed", "known_limit"} <= {check["outcome"] for check in real_report["checks"]}
+
+
+def test_disabled_refuses_fractions_and_is_conformant(disabled):
+    assert "GPU sharing is disabled" in Tenant(disabled, "default").refusal(HALF)
+    report = disabled.conform()
+    assert (report["mode"], report["verdict"]) == ("Disabled", "conformant"), report["checks"]

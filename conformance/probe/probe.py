@@ -154,12 +154,13 @@ class Gpu:
         # The primary context, because HAMi-core does not charge for any other.
         context = driver.get("cuDevicePrimaryCtxRetain", driver.get("cuDeviceGet", ordinal))
         driver.call("cuCtxSetCurrent", context)
-        # All that the kernels need is set up now, since later there may be no memory left for it.
+        # The kernels are loaded and run once now, since later there may be no memory left for that.
         module = driver.get("cuModuleLoadData", PTX)
         self._poke = driver.get("cuModuleGetFunction", module, b"poke")
         self._count_wrong = driver.get("cuModuleGetFunction", module, b"count_wrong")
         self._counter = driver.get("cuMemAlloc_v2", 8)
         self._scratch = driver.get("cuMemAlloc_v2", MIB)
+        self.kernel()
 
     def memory(self) -> Record:
         """What CUDA says that there is. It proves nothing about enforcement."""
@@ -296,7 +297,7 @@ class Session:
 
 
 def emit(record: Record) -> None:
-    """One write, on a line of its own: a preloaded library's messages may come before or after, not within."""
+    """One write, so that a preloaded library's messages come before or after the record, never within."""
     os.write(1, f"\nALIQUOT-PROBE {json.dumps(record)} END\n".encode())
 
 
@@ -349,13 +350,15 @@ def main() -> NoReturn:
     # A CUDA call can hang, and Python handles signals only between calls, so this thread makes none.
     # PID 1 ignores every signal that it has no handler for.
     def stop(reason: str, status: int) -> NoReturn:
-        emit({"event": reason})
-        os._exit(status)
+        try:
+            emit({"event": reason})
+        finally:  # also when nobody reads the output any more
+            os._exit(status)
 
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signal_number, lambda *_: stop("terminated", 0))
     emit({"event": "started"})
-    threading.Thread(target=work, args=(options.steps, options.steps_file)).start()
+    threading.Thread(target=work, args=(options.steps, options.steps_file), daemon=True).start()
     threading.Event().wait(options.deadline)
     stop("deadline", EXIT_DEADLINE)
 

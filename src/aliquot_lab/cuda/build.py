@@ -1,9 +1,6 @@
 """Compiles the stand-in library into the cache, once for each version of its sources."""
 
-import asyncio
-import fcntl
 import hashlib
-import os
 import platform
 import shutil
 import subprocess
@@ -11,13 +8,17 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from aliquot_lab.binaries import conda_prefix
+from aliquot_lab.cache import cache_dir, exclusive
+from aliquot_lab.errors import LabError
+
 SOURCES = Path(__file__).parent / "libcuda"
 LIBRARY = "libcuda.so.1"
 _FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LIBRARY}")
-_CONDA_COMPILERS = {"x86_64": "gcc_impl_linux-64 14.*", "aarch64": "gcc_impl_linux-aarch64 14.*"}
+_CONDA_GCC = "14.3.0"
 
 
-class BuildError(Exception):
+class BuildError(LabError):
     """The stand-in library could not be compiled."""
 
 
@@ -27,10 +28,9 @@ def library_dir() -> Path:
     digest = hashlib.sha256(" ".join([*_FLAGS, platform.machine()]).encode())
     for source in sorted(SOURCES.iterdir()):
         digest.update(source.read_bytes())
-    directory = _cache_dir() / f"libcuda-{digest.hexdigest()[:12]}"
+    directory = cache_dir() / f"libcuda-{digest.hexdigest()[:12]}"
     directory.mkdir(parents=True, exist_ok=True)
-    with (_cache_dir() / "libcuda.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with exclusive(directory / ".lock"):
         if not (directory / LIBRARY).exists():
             compile_library(directory / "partial")
             (directory / "partial").rename(directory / LIBRARY)
@@ -46,27 +46,7 @@ def compile_library(target: Path, extra_flags: Sequence[str] = ()) -> None:
         raise BuildError(f"{compiler} could not compile the stand-in CUDA library:\n{result.stderr}")
 
 
-def _cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aliquot"
-
-
 def _conda_compiler() -> str:
     machine = platform.machine()
-    prefix = _cache_dir() / "gcc"
-    if not (prefix / "complete").exists():
-        try:
-            asyncio.run(_install(_CONDA_COMPILERS[machine], prefix))
-        except Exception as error:  # rattler's errors share no base class
-            raise BuildError(
-                f"there is no cc on PATH, and installing GCC from conda-forge failed: {error}. "
-                "Install a C compiler and try again."
-            ) from error
-        (prefix / "complete").touch()
-    return str(prefix / "bin" / f"{machine}-conda-linux-gnu-gcc")
-
-
-async def _install(spec: str, prefix: Path) -> None:
-    import rattler
-
-    records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=False)
+    package = "gcc_impl_linux-64" if machine == "x86_64" else f"gcc_impl_linux-{machine}"
+    return str(conda_prefix(package, _CONDA_GCC) / "bin" / f"{machine}-conda-linux-gnu-gcc")

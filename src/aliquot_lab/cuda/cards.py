@@ -18,7 +18,7 @@ def offered_mib(label_mib: int) -> int:
 
 
 def create_card(cards_dir: Path, uuid: str, name: str, label_mib: int) -> None:
-    """Make an empty card. Its name gets the simulator's mark, and any user may open it, like a device node."""
+    """Make an empty card. Its name gets the simulator's mark. Any user may open it, like a device node."""
     marked = (name.removesuffix(SIMULATED_MARK) + SIMULATED_MARK).encode()
     if len(marked) >= 128:
         raise ValueError(f"the card name {name!r} is too long: the accounts file holds 127 bytes")

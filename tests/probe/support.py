@@ -1,0 +1,57 @@
+"""Runs the probe as a process."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PROBE = ROOT / "conformance/probe/probe.py"
+UUIDS = ["GPU-0a1b2c3d-1111-2222-3333-444455556666", "GPU-ffeeddcc-1111-2222-3333-444455556666"]
+LABEL_MIB = 40960
+RECORD = re.compile(r"ALIQUOT-PROBE (\{.*\}) END")
+
+
+def run(environment, *arguments):
+    """The exit status, the records after the first, and stderr."""
+    command = [sys.executable, "-I", PROBE, *arguments]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    return done.returncode, [json.loads(text) for text in RECORD.findall(done.stdout)][1:], done.stderr
+
+
+def last(environment, *steps):
+    return run(environment, "open", *steps)[1][-1]
+
+
+class Resident:
+    def __init__(self, process, steps_file):
+        self.process, self._steps_file, self._steps = process, steps_file, []
+
+    def read(self):
+        return json.loads(next(filter(None, map(RECORD.search, self.process.stdout)))[1])
+
+    def send(self, step):
+        """Replace the file, as the kubelet does."""
+        self._steps.append(step)
+        fresh = self._steps_file.with_suffix(".new")
+        fresh.write_text(" ".join(self._steps))
+        fresh.replace(self._steps_file)
+
+    def step(self, step):
+        self.send(step)
+        return self.read()
+
+
+@contextmanager
+def resident(environment, steps_file, prefix=()):
+    command = [*prefix, sys.executable, "-I", PROBE, "--deadline=60", f"--steps-file={steps_file}", "open"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            probe = Resident(process, steps_file)
+            assert probe.read() == {"event": "started"}
+            assert probe.read()["ok"]
+            yield probe
+        finally:
+            process.kill()

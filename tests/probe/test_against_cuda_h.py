@@ -1,0 +1,70 @@
+"""The probe and the stand-in library, held against NVIDIA's own header."""
+
+import ctypes
+import importlib.metadata
+import re
+
+import pytest
+
+from aliquot_lab.cuda import build
+from conformance.probe import probe
+
+SCALARS = {
+    "int": ctypes.c_int,
+    "unsigned int": ctypes.c_uint,
+    "unsigned long long": ctypes.c_ulonglong,
+    "size_t": ctypes.c_size_t,
+    "CUresult": ctypes.c_int,
+}
+
+
+@pytest.fixture(scope="module")
+def cuda_h():
+    return next(f.locate() for f in importlib.metadata.files("nvidia-cuda-runtime") if f.name == "cuda.h")
+
+
+@pytest.fixture(scope="module")
+def header(cuda_h):
+    """The public part of the header, without comments."""
+    text = re.sub(r"/\*.*?\*/", "", cuda_h.read_text(), flags=re.S)
+    return text[: text.rindex("#if defined(__CUDA_API_VERSION_INTERNAL)\n    #undef")]
+
+
+def resolve(header, c_type):
+    """The ctypes type of a C type, following the header's typedefs. An opaque pointer is c_void_p."""
+    c_type = c_type.replace("const ", "").strip()
+    if c_type in ("void *", "CUuuid *") or c_type.startswith("struct "):
+        return ctypes.c_void_p
+    if c_type == "char *":
+        return ctypes.c_char_p
+    if c_type.endswith("*"):
+        return ctypes.POINTER(resolve(header, c_type[:-1]))
+    if c_type in SCALARS:
+        return SCALARS[c_type]
+    return resolve(header, re.search(rf"typedef ([\w ]+?[ *]+){c_type};", header)[1])  # 64-bit comes first
+
+
+@pytest.mark.parametrize("symbol", probe.PROTOTYPES)
+def test_prototype_and_symbol_version(header, symbol):
+    name = re.sub(r"_v\d$", "", symbol)
+    alias = re.search(rf"#define {name} +(?:__CUDA_API_PT\w+\()?(\w+)", header)
+    assert symbol == (alias[1] if alias else name)
+
+    declared = re.search(rf"CUresult CUDAAPI {name}\((.*?)\);", header, flags=re.S)[1]
+    parameters = [] if declared == "void" else declared.split(",")
+    types = [re.sub(r" *(\*+) *", r" \1", re.sub(r"\w+$", "", text.strip())) for text in parameters]
+    assert probe.PROTOTYPES[symbol] == [resolve(header, c_type) for c_type in types]
+
+
+def test_error_codes(header):
+    ours = re.findall(r"(CUDA_\w+) = (\d+)", (build.SOURCES / "api.h").read_text())
+    ours.append(("CUDA_ERROR_OUT_OF_MEMORY", str(probe.CUDA_ERROR_OUT_OF_MEMORY)))
+    assert len(ours) > 10
+    assert set(ours) <= set(re.findall(r"(CUDA_\w+) += (\d+)", header))
+
+
+def test_the_stand_in_compiles_against_the_header_without_a_warning(cuda_h, tmp_path):
+    strict = ["-DSIM_USE_CUDA_H", f"-I{cuda_h.parent}", "-Wall", "-Wextra", "-Werror"]
+    build.compile_library(tmp_path / "checked.so", strict)
+    library = ctypes.CDLL(str(tmp_path / "checked.so"))
+    assert [name for name in probe.PROTOTYPES if not hasattr(library, name)] == []

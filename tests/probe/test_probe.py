@@ -1,0 +1,115 @@
+"""The probe as a process, on the stand-in library."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.probe.support import ROOT, UUIDS, last, resident, run
+
+
+def hardware_tests(environment):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/gpu"]
+    environment = {**environment, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_the_hardware_tests_pass_on_the_stand_in(gpu):
+    done = hardware_tests(gpu())
+    assert done.returncode == 0, done.stdout
+    assert "skipped" not in done.stdout
+
+
+def test_the_hardware_tests_skip_with_the_reason_when_there_is_no_gpu(gpu):
+    done = hardware_tests({**gpu(), "SIM_GPU_VISIBLE": ""})
+    assert "no GPU: cuInit returned CUDA_ERROR_NO_DEVICE (100)" in done.stdout
+    assert "passed" not in done.stdout
+
+
+def test_an_unloadable_driver_is_its_own_kind_of_error(tmp_path):
+    (tmp_path / "libcuda.so.1").touch()
+    status, (opened,), _ = run({"LD_LIBRARY_PATH": str(tmp_path)}, "open")
+    assert (status, opened["error"]) == (1, "no_driver")
+
+
+def test_open_lists_every_device_and_uses_the_chosen_one(gpu):
+    _, (opened,), _ = run(gpu(visible=UUIDS), "open:device=1")
+    assert [device["uuid"] for device in opened["devices"]] == UUIDS
+    assert (opened["uuid"], opened["name"]) == (UUIDS[1], "A100 (simulated)")
+
+
+@pytest.mark.parametrize(("asked", "taken"), [(0, 0), (3, 2), (1023, 1022), (30000, 30000)])
+def test_an_allocation_never_passes_its_bound(gpu, asked, taken):
+    allocated = last(gpu(), f"allocate:mib={asked}")
+    assert (allocated["held_mib"], allocated["cuda_error"]) == (taken, None)
+
+
+def test_verify_finds_one_changed_byte_in_20_gib(gpu, tmp_path):
+    with resident(gpu("victim"), tmp_path / "steps") as victim:
+        victim.step("allocate:mib=20480")
+        assert victim.step("verify")["wrong_words"] == 0
+        last(gpu("vandal", limit_mib=1024, fault="corrupt"), "allocate:mib=1024")
+        assert victim.step("verify")["wrong_words"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["explode"], "unknown step 'explode'"),
+        (["allocate"], "write allocate:mib=NUMBER"),
+        (["allocate:mib=-5"], "write allocate:mib=NUMBER"),
+        (["verify:mib=1"], "write verify"),
+        (["--deadline=nan", "open"], "positive number"),
+        ([], "give a step"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_runs(gpu, arguments, message):
+    status, records, stderr = run(gpu(), *arguments)
+    assert (status, records) == (2, [])
+    assert message in stderr
+
+
+def test_a_bad_step_in_the_file_is_answered_and_the_memory_stays(gpu, tmp_path):
+    with resident(gpu(), tmp_path / "steps") as probe:
+        probe.step("allocate:mib=64")
+        assert probe.step("explode")["error"] == "bad_step"
+        assert probe.step("verify")["verified_mib"] == 64
+
+
+def test_the_deadline_ends_a_call_that_hangs(gpu):
+    status, records, _ = run(gpu(fault="hang"), "--deadline=1", "open", "allocate:mib=64")
+    assert (status, records[-1]) == (3, {"event": "deadline"})
+
+
+def test_sigterm_ends_a_call_that_hangs(gpu, tmp_path):
+    with resident(gpu(fault="hang"), tmp_path / "steps") as probe:
+        probe.send("allocate:mib=64")
+        with pytest.raises(subprocess.TimeoutExpired):
+            probe.process.wait(0.3)
+        probe.process.terminate()
+        assert (probe.read(), probe.process.wait()) == ({"event": "terminated"}, 0)
+
+
+def test_as_pid_1_it_stops_on_sigterm_and_its_memory_is_released(gpu, tmp_path):
+    unshare = [shutil.which("unshare") or "unshare", "--user", "--pid", "--kill-child"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this user cannot make a PID namespace")
+    empty = last(gpu("other"))["free_mib"]
+    with resident(gpu(), tmp_path / "steps", unshare) as probe:
+        probe.step("allocate:mib=8192")
+        assert last(gpu("other"))["free_mib"] < empty - 8192
+        parent = probe.process.pid
+        os.kill(int(Path(f"/proc/{parent}/task/{parent}/children").read_text()), signal.SIGTERM)
+        assert (probe.read(), probe.process.wait()) == ({"event": "terminated"}, 0)
+    assert last(gpu("other"))["free_mib"] == empty
+
+
+def test_it_stops_even_when_nobody_reads_its_output(gpu, tmp_path):
+    with resident(gpu(), tmp_path / "steps") as probe:
+        probe.process.stdout.close()
+        probe.process.terminate()
+        assert probe.process.wait(30) == 0

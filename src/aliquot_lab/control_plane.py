@@ -59,6 +59,7 @@ class ControlPlane:
     authority: Authority
     network: Network = field(default_factory=Network)
     extra_flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    apiserver_env: Mapping[str, str] = field(default_factory=dict)
     server: str = field(default="", init=False)
     _processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict, init=False)
 
@@ -174,7 +175,7 @@ class ControlPlane:
         }
         if ipaddress.ip_address(network.advertise).is_loopback:
             flags["endpoint-reconciler-type"] = "none"
-        self._spawn("kube-apiserver", self.binaries.apiserver, flags)
+        self._spawn("kube-apiserver", self.binaries.apiserver, flags, **self.apiserver_env)
 
     def _start_controllers(self, signing_key: Path) -> None:
         def common(name: str) -> dict[str, object]:
@@ -200,7 +201,7 @@ class ControlPlane:
     def _log(self, name: str) -> Path:
         return self.directory / "logs" / f"{name}.log"
 
-    def _spawn(self, name: str, program: Path, flags: Mapping[str, object]) -> None:
+    def _spawn(self, name: str, program: Path, flags: Mapping[str, object], **env: str) -> None:
         arguments = [f"--{flag}={value}" for flag, value in flags.items()]
         with self._log(name).open("wb") as log:
             self._processes[name] = subprocess.Popen(
@@ -209,7 +210,7 @@ class ControlPlane:
                 stdout=log,
                 stderr=log,
                 # No proxy settings and no ETCD_* variables leak in. Collecting less often saves CPU.
-                env={"PATH": os.defpath, "GOGC": "200"},
+                env={"PATH": os.defpath, "GOGC": "200", **env},
                 preexec_fn=die_with_parent(),
                 start_new_session=True,
             )

@@ -1,0 +1,54 @@
+"""Builds chart packages, as `helm package` would, with the same bytes every time."""
+
+import gzip
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import yaml
+
+from aliquot_lab.charts.releases import Release
+from aliquot_lab.kube.objects import Json, name_of
+from aliquot_lab.versions import parse_version
+
+SOURCES = Path(__file__).parent
+
+
+def package(release: Release) -> bytes:
+    folder = SOURCES / release.name
+    chart = {
+        "apiVersion": "v2",
+        "name": release.name,
+        "description": f"The aliquot lab's stand-in for {release.name}. It runs on simulated nodes only.",
+        "version": release.version,
+        "appVersion": release.app_version or release.version,
+    }
+    files = {"Chart.yaml": yaml.safe_dump(chart), "values.yaml": yaml.safe_dump(default_values(release))}
+    for template in (SOURCES / "_shared.tpl", *sorted((folder / "templates").iterdir())):
+        files[f"templates/{template.name}"] = template.read_text()
+    for definition in release.crds(parse_version(release.version)):
+        files[f"crds/{name_of(definition)}.yaml"] = json.dumps(definition)
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, text in files.items():
+            member = tarfile.TarInfo(f"{release.name}/{path}")
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def default_values(release: Release) -> Json:
+    # Through JSON, so that no two keys share a mapping by way of a YAML anchor.
+    text = (SOURCES / release.name / "values.yaml").read_text()
+    values: Json = json.loads(json.dumps(yaml.safe_load(text)))
+    for path, value in release.defaults.items():
+        *parents, key = path.split(".")
+        section = values
+        for parent in parents:
+            section = section[parent]
+        if value is None:
+            del section[key]
+        else:
+            section[key] = value
+    return values

@@ -1,0 +1,75 @@
+"""Every chart version that the lab's registry serves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from aliquot_lab.kube.objects import Json
+from aliquot_lab.standins import crds
+from aliquot_lab.versions import Version
+
+
+@dataclass(frozen=True)
+class Release:
+    """``defaults`` overrides the chart's values.yaml by dotted path; None takes a key out."""
+
+    repository: str
+    version: str
+    crds: Callable[[Version], list[Json]] = lambda _version: []
+    defaults: Json = field(default_factory=dict)
+    app_version: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.repository.rpartition("/")[2]
+
+
+def _gpu_operator(version: str, driver: str, toolkit: str, plugin: str, manager: str, nfd: str) -> Release:
+    defaults: Json = {
+        "driver.version": driver,
+        "toolkit.version": toolkit,
+        "devicePlugin.version": plugin,
+        "gfd.version": plugin,
+        "driver.manager.version": manager,
+        "node-feature-discovery.image.tag": nfd,
+    }
+    if version.startswith("v26.3."):
+        defaults |= dict.fromkeys(("clusterPolicy", "gpuCluster", "draDriver"))
+        defaults |= {"dcgmExporter.version": "4.5.3-4.8.2-distroless", "migManager.version": "v0.14.2"}
+    return Release("nvidia/cloud-native-charts/gpu-operator", version, crds.gpu_operator, defaults)
+
+
+KAI = "kai-scheduler/kai-scheduler/kai-scheduler"
+KAI_16 = dict.fromkeys(
+    (
+        "openshift",
+        "kaiConfig",
+        "global.priorityClassName",
+        "global.resourceReservation.createNamespace",
+        "global.resourceReservation.createServiceAccount",
+    )
+)
+KAI_18 = {
+    "global.gpuSharing": None,
+    "global.gpuSharingMode": "",
+    "global.nvFractions": {"set": False},
+    "global.fips": None,
+    "global.fipsMode": "off",
+    **{
+        f"{hook}.image.name": "helm-hooks"
+        for hook in ("crdupgrader", "kaiConfigDeployer", "topologyMigration", "postCleanup")
+    },
+}
+
+RELEASES = (
+    _gpu_operator("v26.3.3", "580.126.20", "v1.19.1", "v0.19.3", "v0.11.0", "v0.18.3"),
+    _gpu_operator("v26.7.0", "595.91.07", "v1.20.0", "v0.20.0", "v0.12.0", "v0.19.0"),
+    _gpu_operator("v26.7.1", "595.91.07", "v1.20.1", "v0.20.1", "v0.12.1", "v0.19.0"),
+    _gpu_operator("v26.7.2", "595.91.07", "v1.20.1", "v0.20.1", "v0.12.1", "v0.19.0"),
+    Release("kai-scheduler/gpu-fractioning", "v0.1.8", crds.fractioning),
+    Release("kai-scheduler/gpu-fractioning", "v0.1.9", crds.fractioning),
+    Release("projecthami/kai-resource-isolator", "1.1.0-chart", app_version="v1.1.0"),
+    Release(KAI, "v0.16.8", crds.kai, KAI_16),
+    Release(KAI, "v0.17.0", crds.kai),
+    Release(KAI, "v0.18.6", crds.kai, KAI_18),
+    Release(KAI, "v0.18.9", crds.kai, KAI_18),
+)

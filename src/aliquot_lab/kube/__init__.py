@@ -1,0 +1,1 @@
+"""A small asynchronous Kubernetes client, with the watches and control loops that the simulator runs on."""

@@ -1,0 +1,56 @@
+"""Kubernetes quantities, and what a pod requests in them."""
+
+import math
+import re
+from collections import defaultdict
+from fractions import Fraction
+
+from aliquot_lab.kube.objects import Json, dig
+
+MIB = 2**20
+GPU = "nvidia.com/gpu"
+_BINARY = {f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", start=1)}
+_DECIMAL = {
+    suffix: Fraction(1000) ** power
+    for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), start=-3)
+}
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([eE][+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE])?)", re.ASCII)
+
+
+def parse(text: str) -> Fraction:
+    """Raise ValueError for anything that is not a quantity."""
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text!r} is not a quantity")
+    return Fraction(match[1] + (match[2] or "")) * (_BINARY | _DECIMAL)[match[3] or ""]
+
+
+def to_mib(text: str) -> int:
+    return math.ceil(parse(text) / MIB)
+
+
+def from_mib(mib: int) -> str:
+    """The canonical spelling, in which 20480 MiB reads ``20Gi``."""
+    return f"{mib // 1024}Gi" if mib % 1024 == 0 else f"{mib}Mi"
+
+
+def spell(amount: Fraction, *, binary: bool = False) -> str:
+    """The canonical spelling, in which a half reads ``500m``."""
+    if binary and amount and amount % MIB == 0:
+        return from_mib(amount // MIB)
+    for suffix in ("", "m", "u"):
+        if (scaled := amount / _DECIMAL[suffix]).denominator == 1:
+            return f"{scaled}{suffix}"
+    return f"{math.ceil(amount / _DECIMAL['n'])}n"
+
+
+def requests(pod: Json) -> dict[str, Fraction]:
+    """The sum over a pod's containers, or its largest init container where that is more."""
+    total: dict[str, Fraction] = defaultdict(Fraction)
+    for container in pod["spec"]["containers"]:
+        for resource, amount in dig(container, "resources", "requests", default={}).items():
+            total[resource] += parse(amount)
+    for container in pod["spec"].get("initContainers", []):
+        for resource, amount in dig(container, "resources", "requests", default={}).items():
+            total[resource] = max(total[resource], parse(amount))
+    return total

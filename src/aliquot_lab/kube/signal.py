@@ -1,0 +1,51 @@
+"""Lets coroutines sleep until some state has changed."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Signal:
+    """The owner of some state calls ``fire`` after each change to it."""
+
+    def __init__(self) -> None:
+        self._listeners: set[asyncio.Event] = set()
+
+    def fire(self) -> None:
+        for listener in self._listeners:
+            listener.set()
+
+    @contextmanager
+    def waking(self, listener: asyncio.Event) -> Iterator[None]:
+        self._listeners.add(listener)
+        try:
+            yield
+        finally:
+            self._listeners.discard(listener)
+
+
+@contextmanager
+def listening(*signals: Signal) -> Iterator[asyncio.Event]:
+    """Yield an event that any of the signals sets."""
+    changed = asyncio.Event()
+    with ExitStack() as stack:
+        for signal in signals:
+            stack.enter_context(signal.waking(changed))
+        yield changed
+
+
+async def until(probe: Callable[[], T | None], *signals: Signal) -> T:
+    """Return the first true value of ``probe``, asking again whenever a signal fires."""
+    with listening(*signals) as changed:
+        while not (value := probe()):
+            await changed.wait()
+            changed.clear()
+        return value
+
+
+async def forever() -> None:
+    """Sleep until cancelled."""
+    await asyncio.Event().wait()

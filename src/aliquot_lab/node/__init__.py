@@ -1,0 +1,1 @@
+"""Simulated nodes: a kubelet, a container runtime and the GPU software on the host."""

@@ -1,0 +1,115 @@
+"""What a program in a simulated container can see and do."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aliquot_lab.kube.client import Client
+from aliquot_lab.kube.kinds import NODE, Kind
+from aliquot_lab.kube.objects import Json, namespace_of
+from aliquot_lab.kube.signal import Signal, until
+from aliquot_lab.kube.store import Store
+from aliquot_lab.node.gpus import Grant
+from aliquot_lab.node.host import Host
+from aliquot_lab.pki import Authority
+from aliquot_lab.services import Services
+from aliquot_lab.versions import Version, parse_version
+
+
+@dataclass(frozen=True)
+class Image:
+    registry: str
+    path: str
+    tag: str
+
+    @classmethod
+    def parse(cls, reference: str) -> "Image":
+        name, _, digest = reference.partition("@")
+        folder, slash, last = name.rpartition("/")
+        last, _, tag = last.partition(":")
+        first, _, rest = (path := folder + slash + last).partition("/")
+        if rest and ("." in first or ":" in first):
+            return cls(first, rest, tag or digest)
+        return cls("docker.io", path, tag or digest)
+
+    @property
+    def version(self) -> Version:
+        return parse_version(self.tag)
+
+    def is_a(self, name: str) -> bool:
+        """Whether the path ends in ``name``, under whatever prefix a mirror puts it."""
+        return f"/{self.path}".endswith(f"/{name}")
+
+
+Program = Callable[["Container"], Awaitable[int | None]]
+"""What an image runs. It returns the exit code, None for 0, and is cancelled when its pod is stopped."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What all nodes share. ``pull`` finds an image's program, or None if there is no such image."""
+
+    api: Client
+    store: Store
+    services: Services
+    webhook_authority: Authority
+    pull: Callable[[Image], Program | None]
+
+
+@dataclass
+class Container:
+    """One run of one container."""
+
+    cluster: Cluster
+    host: Host
+    pod: Json
+    image: Image
+    id: str
+    argv: list[str]
+    env: dict[str, str]
+    mounts: dict[str, Path]
+    scratch: Path
+    gpus: Grant
+    log: Callable[[str], None]
+    mark_ready: Callable[[], None]
+    """Passes the readiness probe. A container that has no probe is ready without it."""
+    terminate: Callable[[], None] | None = field(default=None, init=False)
+    """Set by a program that wants SIGTERM and its grace period. Any other is stopped at once."""
+
+    @property
+    def api(self) -> Client:
+        return self.cluster.api.acting_as(
+            self.namespace, self.pod["spec"].get("serviceAccountName", "default")
+        )
+
+    @property
+    def store(self) -> Store:
+        return self.cluster.store
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.pod)
+
+    @property
+    def version(self) -> Version:
+        return self.image.version
+
+    def flag(self, name: str, default: str = "") -> str:
+        """The last ``--name=value`` or ``--name value`` in the arguments; a bare ``--name`` reads true."""
+        found = default
+        for argument, following in zip(self.argv, [*self.argv[1:], "--"], strict=False):
+            if argument == f"--{name}":
+                found = "true" if following.startswith("--") else following
+            elif argument.startswith(f"--{name}="):
+                found = argument.partition("=")[2]
+        return found
+
+    async def node(self) -> Json:
+        return await until(lambda: self.store.get(NODE, self.host.name), self.store.changes(NODE))
+
+    async def control(
+        self, reconcile: Callable[[], Awaitable[float | None]], causes: Iterable[Kind | Signal]
+    ) -> None:
+        """Be a controller: become ready, and reconcile after every change until the pod is stopped."""
+        self.mark_ready()
+        await self.store.control(reconcile, causes, self.log)

@@ -1,0 +1,130 @@
+"""Decides which GPUs a container really gets, and what really caps it."""
+
+import re
+from dataclasses import dataclass, field
+
+from aliquot_lab import faults
+from aliquot_lab.cuda import runtime
+from aliquot_lab.kube.objects import annotations_of, dig
+from aliquot_lab.node.host import Creation, Host
+from aliquot_lab.versions import parse_version
+
+VISIBLE = "NVIDIA_VISIBLE_DEVICES"
+CDI_PREFIX = "k8s.device-plugin.nvidia.com/gpu="
+CDI_ANNOTATION = "nvidia.cdi.k8s.io/container."
+MEMORY_REQUEST, MEMORY_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
+HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
+PRELOAD_FILE = "/etc/ld.so.preload"
+HAMI_LIBRARY = "libvgpu.so"
+HOOK_TOOLKIT, HOOK_DEVICE_PLUGIN, HOOK_DRIVER = (1, 20, 1), (0, 20, 1), (615,)
+
+
+class StartError(Exception):
+    """The container was created, and ended before its program ran."""
+
+    def __init__(self, message: str, exit_code: int = 128) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+@dataclass
+class Grant:
+    """The GPUs inside a container. ``loader_output`` is what the dynamic loader prints as it starts."""
+
+    uuids: list[str] = field(default_factory=list)
+    limit_mib: int | None = None
+    enforcer: runtime.Enforcer = "driver"
+    loader_output: str = ""
+
+    def environment(self, host: Host, container_id: str) -> dict[str, str]:
+        """The variables that make the stand-in CUDA library behave so."""
+        return runtime.environment(
+            host.cards_dir,
+            self.uuids,
+            container_id,
+            limit_mib=self.limit_mib,
+            enforcer=self.enforcer,
+            fault="unenforced" if faults.LIMIT_ONLY_REPORTED in host.faults else None,
+        )
+
+
+def grant(host: Host, creation: Creation, handler: str, allocated: list[str]) -> Grant:
+    """Follow a container through the device plugin, NRI, the runtime and the loader. Updates its env."""
+    if allocated and host.device_plugin and host.device_plugin.uses_cdi:
+        creation.cdi_devices += [CDI_PREFIX + uuid for uuid in allocated]
+    elif allocated:
+        creation.env.setdefault(VISIBLE, ",".join(allocated))
+    if host.nri_plugin:
+        host.nri_plugin(creation)
+    names = creation.cdi_devices or _asked_of_toolkit(host, creation, handler)
+    granted = Grant([uuid for name in names for uuid in _resolve(host, name)])
+    if any(name.startswith(CDI_PREFIX) for name in names):
+        creation.env[VISIBLE] = "void"
+        granted.limit_mib = _memory_hook(host, creation.env)
+    _preload(host, creation, granted)
+    return granted
+
+
+def _asked_of_toolkit(host: Host, creation: Creation, handler: str) -> list[str]:
+    toolkit, asked = host.toolkit, ""
+    if toolkit and toolkit.is_nri_plugin:
+        asked = annotations_of(creation.pod).get(CDI_ANNOTATION + creation.spec["name"], "")
+    elif toolkit and (handler in toolkit.handlers or (not handler and toolkit.is_default_runtime)):
+        trusted = toolkit.trusts_variable or dig(creation.spec, "securityContext", "privileged")
+        asked = creation.env.get(VISIBLE, "") if trusted else ""
+    return [name for name in asked.split(",") if name not in ("", "void", "none")]
+
+
+def _resolve(host: Host, name: str) -> list[str]:
+    device = name.removeprefix(CDI_PREFIX)
+    in_a_spec = device == name or (host.device_plugin is not None and host.device_plugin.uses_cdi)
+    by_name = {"all": host.gpus}
+    for index, uuid in enumerate(host.gpus):
+        by_name[str(index)] = by_name[uuid] = [uuid]
+    if not (host.driver and in_a_spec and device in by_name):
+        raise StartError(f"failed to inject CDI devices: unresolvable CDI devices {name}")
+    return by_name[device]
+
+
+def _memory_hook(host: Host, env: dict[str, str]) -> int | None:
+    """The CDI hook that hands the limit to the driver. Where it is too old, nothing complains."""
+    request, limit = env.get(MEMORY_REQUEST, ""), env.get(MEMORY_LIMIT, "")
+    works = (
+        host.toolkit is not None
+        and host.toolkit.version >= HOOK_TOOLKIT
+        and host.device_plugin is not None
+        and host.device_plugin.version >= HOOK_DEVICE_PLUGIN
+        and parse_version(host.driver or "") >= HOOK_DRIVER
+        and faults.MEMORY_HOOK_SKIPPED not in host.faults
+    )
+    if not (works and request.isdecimal() and limit.isdecimal()):
+        return None
+    if int(request) > int(limit):
+        raise StartError("error running createRuntime hook apply-cuda-memory-limits: request exceeds limit")
+    return int(limit)
+
+
+def _preload(host: Host, creation: Creation, granted: Grant) -> None:
+    """HAMi-core caps a container only if the loader finds it through the mounted preload file."""
+    mounts = {mount["mountPath"]: mount["name"] for mount in creation.spec.get("volumeMounts", [])}
+    volumes = {volume["name"]: volume for volume in creation.pod["spec"].get("volumes", [])}
+    folder = dig(volumes.get(mounts.get(PRELOAD_FILE)), "hostPath", "path")
+    if not folder:
+        return
+    if faults.HAMI_LIBRARY_MISSING in host.faults or not (host.path(folder) / HAMI_LIBRARY).exists():
+        granted.loader_output = (
+            f"ERROR: ld.so: object '{folder}/{HAMI_LIBRARY}' from {PRELOAD_FILE} cannot be preloaded "
+            "(cannot open shared object file): ignored."
+        )
+    elif not granted.uuids:
+        raise StartError("error while loading shared libraries: libcuda.so.1: cannot open shared object", 127)
+    else:
+        limit = _hami_limit_mib(creation.env.get(HAMI_LIMIT, ""))
+        if limit and (granted.limit_mib is None or limit < granted.limit_mib):
+            granted.limit_mib, granted.enforcer = limit, "hami"
+
+
+def _hami_limit_mib(text: str) -> int:
+    """0, which HAMi-core takes as unlimited, for a value that it cannot read."""
+    match = re.fullmatch(r"(\d+)([kmg]?)", text.lower())
+    return -(-int(match[1]) * {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}[match[2]] // 2**20) if match else 0

@@ -1,0 +1,89 @@
+"""What is really installed and running on one machine. A container's GPUs and cap follow from this alone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+from aliquot_lab.cuda.cards import create_card
+from aliquot_lab.kube.objects import Json
+from aliquot_lab.kube.signal import Signal
+from aliquot_lab.shapes import NodeShape
+from aliquot_lab.versions import Version, parse_version
+
+
+class CannotCreate(Exception):
+    """The container cannot be created yet. The kubelet shows ``reason`` and tries again."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """The NVIDIA container toolkit, as the container runtime has been configured with it."""
+
+    version: Version
+    handlers: tuple[str, ...] = ("nvidia",)
+    is_default_runtime: bool = False
+    is_nri_plugin: bool = False
+    trusts_variable: bool = True
+
+
+@dataclass(frozen=True)
+class DevicePlugin:
+    version: Version
+    uses_cdi: bool
+
+
+@dataclass
+class Creation:
+    """A container that the runtime is about to create, and that an NRI plugin may still adjust."""
+
+    pod: Json
+    spec: Json
+    env: dict[str, str]
+    cdi_devices: list[str] = field(default_factory=list)
+
+
+class Host:
+    def __init__(self, shape: NodeShape, directory: Path) -> None:
+        self.shape = shape
+        self.directory = directory
+        self.cards_dir = directory / "cards"
+        self.gpus = [f"GPU-{uuid4()}" for _ in range(shape.gpus)]
+        for uuid in self.gpus:
+            create_card(self.cards_dir, uuid, shape.gpu_model, shape.gpu_memory_mib)
+        self.driver = shape.host_driver
+        self.toolkit: Toolkit | None = None
+        if shape.host_toolkit:
+            self.toolkit = Toolkit(parse_version(shape.host_toolkit), is_default_runtime=True)
+        self.device_plugin: DevicePlugin | None = None
+        self.nri_plugin: Callable[[Creation], None] | None = None
+        self.faults: set[str] = set()
+        self.changed = Signal()
+
+    @property
+    def name(self) -> str:
+        return self.shape.name
+
+    def path(self, on_host: str) -> Path:
+        """The folder that stands for a path on this machine. The API server refuses any with ``..``."""
+        return self.directory / "root" / on_host.lstrip("/")
+
+    def has_handler(self, handler: str) -> bool:
+        return handler in ("", "runc") or (self.toolkit is not None and handler in self.toolkit.handlers)
+
+    @contextmanager
+    def providing(self, part: str, value: object) -> Iterator[None]:
+        """Set one of this host's attributes for as long as the daemon that provides it runs."""
+        before = getattr(self, part)
+        setattr(self, part, value)
+        self.changed.fire()
+        try:
+            yield
+        finally:
+            setattr(self, part, before)
+            self.changed.fire()

@@ -1,0 +1,131 @@
+"""Everything in a lab but the control plane, on one event loop: registry, nodes and stand-ins."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
+
+import aiohttp
+
+from aliquot_lab.charts.packaging import package
+from aliquot_lab.charts.releases import RELEASES
+from aliquot_lab.control_plane import MASTERS, ControlPlane
+from aliquot_lab.errors import LabError
+from aliquot_lab.faults import FAULTS
+from aliquot_lab.kube import kinds
+from aliquot_lab.kube.client import ApiError, Client
+from aliquot_lab.kube.objects import Json
+from aliquot_lab.kube.store import Store
+from aliquot_lab.layout import Layout
+from aliquot_lab.node.container import Cluster
+from aliquot_lab.node.host import Host
+from aliquot_lab.node.kubelet import Kubelet
+from aliquot_lab.pki import Authority
+from aliquot_lab.registry import Registry
+from aliquot_lab.services import Services
+from aliquot_lab.serving import LOOPBACK, serve
+from aliquot_lab.shapes import NodeShape
+from aliquot_lab.standins import images
+
+USER = "lab-simulator"
+WATCHED = (
+    kinds.POD,
+    kinds.NODE,
+    kinds.SERVICE,
+    kinds.SERVICE_ACCOUNT,
+    kinds.CONFIG_MAP,
+    kinds.DEPLOYMENT,
+    kinds.DAEMON_SET,
+    kinds.RUNTIME_CLASS,
+    kinds.PRIORITY_CLASS,
+    kinds.MUTATING_WEBHOOKS,
+    kinds.VALIDATING_WEBHOOKS,
+    kinds.CLUSTER_POLICY,
+    kinds.FRACTIONING_CONFIG,
+    kinds.KAI_CONFIG,
+    kinds.SHARD,
+    kinds.QUEUE,
+    kinds.POD_GROUP,
+    kinds.BIND_REQUEST,
+)
+
+
+class Simulator:
+    def __init__(self, layout: Layout, plane: ControlPlane, shapes: Sequence[NodeShape]) -> None:
+        self._layout, self._plane = layout, plane
+        self._hosts = {shape.name: Host(shape, layout.state / "nodes" / shape.name) for shape in shapes}
+        self._store = Store(WATCHED)
+        self._kubelets: list[Kubelet] = []
+
+    @asynccontextmanager
+    async def running(self, webhook_proxy: socket.socket) -> AsyncIterator[str]:
+        """Yield the registry's address once every node is registered. A failure in here cancels the block."""
+        authority = self._plane.authority
+        identity = authority.issue(USER, groups=MASTERS, hosts=[LOOPBACK])
+        async with AsyncExitStack() as stack:
+            port = await stack.enter_async_context(_registry().serve(identity))
+            mirror, services = f"{LOOPBACK}:{port}", Services(self._store)
+            connector = aiohttp.TCPConnector(ssl=identity.client_context(authority.cert), limit=0)
+            session = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
+            api = Client(session, self._plane.server, self._store.note_write)
+            webhook_authority = Authority(self._layout.state / "webhook-pki", "aliquot-lab-webhooks")
+            cluster = Cluster(
+                api, self._store, services, webhook_authority, partial(images.pull, mirror=mirror)
+            )
+            version = (await api.request("GET", "/version"))["gitVersion"]
+            for host in self._hosts.values():
+                self._kubelets.append(kubelet := Kubelet(cluster, host))
+                port = await stack.enter_async_context(
+                    serve(kubelet.app, identity.server_context(authority.cert))
+                )
+                try:
+                    await kubelet.register(port, version)
+                except ApiError as error:
+                    raise LabError(f"The API server refused node {host.name}: {error}") from error
+            stack.callback((await asyncio.start_server(services.tunnel, sock=webhook_proxy)).close)
+            address = stack.enter_context(self._layout.control_socket())
+            stack.callback((await asyncio.start_unix_server(self._take_order, address)).close)
+            async with asyncio.TaskGroup() as group:
+                loops = [self._store.run(api), *(kubelet.run() for kubelet in self._kubelets)]
+                tasks = [group.create_task(loop) for loop in loops]
+                yield mirror
+                for task in tasks:
+                    task.cancel()
+
+    async def _take_order(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer):
+            try:
+                self._obey(json.loads(await reader.readline()))
+                writer.write(b"{}")
+            except LabError as error:
+                writer.write(json.dumps({"error": str(error)}).encode())
+
+    def _obey(self, order: Json) -> None:
+        if order["do"] == "clear":
+            for host in self._hosts.values():
+                host.faults.clear()
+                host.changed.fire()
+            return
+        fault, node = order["fault"], order["node"]
+        if fault not in FAULTS:
+            raise LabError(f"There is no fault {fault!r}. The faults are: {', '.join(FAULTS)}.")
+        with_gpus = [name for name, host in self._hosts.items() if host.gpus]
+        if node not in (None, *with_gpus) or not with_gpus:
+            which = (
+                f"no GPU node {node!r}. Its GPU nodes are: {', '.join(with_gpus)}"
+                if with_gpus
+                else "no GPU node"
+            )
+            raise LabError(f"This lab has {which}.")
+        for name in [node] if node else with_gpus:
+            self._hosts[name].faults.add(fault)
+            self._hosts[name].changed.fire()
+
+
+def _registry() -> Registry:
+    registry = Registry()
+    for release in RELEASES:
+        registry.add_chart(release.repository, package(release))
+    return registry

@@ -1,0 +1,1 @@
+"""The GPU Fractioning operator and its node daemons."""

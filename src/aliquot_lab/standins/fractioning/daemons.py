@@ -1,0 +1,72 @@
+"""fractiond, which turns annotations into variables for the toolkit's hook, and mpsd."""
+
+from aliquot_lab.kube import quantity
+from aliquot_lab.kube.objects import annotations_of
+from aliquot_lab.kube.signal import forever
+from aliquot_lab.node import gpus
+from aliquot_lab.node.container import Container
+from aliquot_lab.node.host import CannotCreate, Creation
+from aliquot_lab.versions import parse_version
+
+DRIVER_LABEL = "gpu-fractioning.kai.scheduler/nvidia-driver-version.major"
+OLDEST_DRIVER = 615
+PIPES = {"time-slicing": "/run/nvidia-mps", "sm-sharing": "/tmp/nvidia-mps"}
+
+
+async def fractiond(container: Container) -> None:
+    """It enforces nothing, and a container created while it is away gets no variables."""
+    runtime, _, version = container.host.shape.runtime.partition("://")
+    if runtime == "containerd" and parse_version(version) < (2, 0):
+        container.log("failed to connect to NRI service: dial unix /var/run/nri/nri.sock: no such file")
+        await forever()
+    with container.host.providing("nri_plugin", lambda creation: _adjust(container, creation)):
+        container.mark_ready()
+        await forever()
+
+
+async def mpsd(container: Container) -> int | None:
+    if not container.gpus.uuids:
+        container.log("failed to initialize NVML: ERROR_LIBRARY_NOT_FOUND")
+        return 1
+    branch = parse_version(container.host.driver or "")[0]
+    await container.api.set_labels(await container.node(), {DRIVER_LABEL: str(branch)})
+    if branch < OLDEST_DRIVER:
+        container.log(f"nvidia-cuda-mps-control exited: driver {container.host.driver} has no MPS v3")
+        return 1
+    container.mark_ready()
+    await forever()
+    return None
+
+
+def _adjust(daemon: Container, creation: Creation) -> None:
+    prefix = f"nvidia.com/container.{creation.spec['name']}."
+    annotations = annotations_of(creation.pod)
+    asked = {key.removeprefix(prefix): value for key, value in annotations.items() if key.startswith(prefix)}
+    fails_open = daemon.flag("fail-open") == "true"
+    try:
+        sizes = [_mib(asked[key]) for key in ("gpu-memory.request", "gpu-memory.limit") if key in asked]
+    except ValueError as error:
+        if fails_open:
+            return
+        raise CannotCreate("CreateContainerError", f"NRI plugin gpu-fractioning failed: {error}") from error
+    if not sizes:
+        return
+    mode = asked.get("gpu-compute.mode", "time-slicing")
+    if mode not in PIPES or (mode == "sm-sharing" and daemon.env.get("SUPPORT_SM_SHARING") == "false"):
+        if not fails_open:
+            raise CannotCreate(
+                "CreateContainerError", f"NRI plugin gpu-fractioning: invalid compute mode {mode}"
+            )
+        mode = "time-slicing"
+    creation.env |= {gpus.MEMORY_REQUEST: str(sizes[0]), gpus.MEMORY_LIMIT: str(sizes[-1])}
+    creation.env["CUDA_MPS_PIPE_DIRECTORY"] = PIPES[mode]
+    if devices := asked.get("gpus.devices"):
+        creation.env[gpus.VISIBLE] = devices
+        if daemon.env.get("NRI_PLUGIN_ENABLED") == "true":
+            creation.cdi_devices += devices.split(",")
+
+
+def _mib(text: str) -> int:
+    if quantity.parse(text) < quantity.MIB:
+        raise ValueError(f"GPU memory {text!r} is less than 1 MiB")
+    return quantity.to_mib(text)

@@ -1,0 +1,1 @@
+"""The NVIDIA GPU Operator, its operands, and Node Feature Discovery."""

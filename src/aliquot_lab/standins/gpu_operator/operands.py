@@ -1,0 +1,130 @@
+"""The programs in the operand DaemonSets. Each changes its host, and only for as long as it runs."""
+
+import asyncio
+
+from aliquot_lab.kube.kinds import NODE
+from aliquot_lab.kube.objects import dig
+from aliquot_lab.kube.quantity import GPU
+from aliquot_lab.kube.signal import forever, until
+from aliquot_lab.node.container import Container
+from aliquot_lab.node.host import DevicePlugin, Host, Toolkit
+from aliquot_lab.shapes import STOCK_SOCKET
+
+DEPLOY = "nvidia.com/gpu.deploy."
+DRIVER_BUILD_SECONDS = 1.5
+CUDA_BY_BRANCH = {535: "12.2", 550: "12.4", 570: "12.8", 580: "13.0", 595: "13.2", 610: "13.3", 615: "13.4"}
+ARCHITECTURES = {
+    # Part of the model's name: family, compute capability, whether it can be split with MIG.
+    "A100": ("ampere", "8.0", True),
+    "A10": ("ampere", "8.6", False),
+    "H100": ("hopper", "9.0", True),
+    "H200": ("hopper", "9.0", True),
+    "L4": ("ada-lovelace", "8.9", False),
+    "T4": ("turing", "7.5", False),
+}
+
+
+async def driver_manager(container: Container) -> None:
+    """Finding a driver on the host, it relabels the node, which takes this very pod off it."""
+    if container.host.shape.host_driver:
+        container.log(
+            "NVIDIA GPU driver is already pre-installed on the node, disabling the driver container"
+        )
+        await container.api.set_labels(await container.node(), {DEPLOY + "driver": "pre-installed"})
+        await forever()
+
+
+async def driver(container: Container) -> None:
+    version = container.image.tag.partition("-")[0]
+    container.log(f"Starting installation of NVIDIA driver version {version}")
+    await asyncio.sleep(DRIVER_BUILD_SECONDS)
+    with container.host.providing("driver", version):
+        container.mark_ready()
+        await forever()
+
+
+async def toolkit(container: Container) -> int | None:
+    env = container.env
+    socket = env.get("CONTAINERD_SOCKET") or env.get("RUNTIME_SOCKET", STOCK_SOCKET)
+    is_nri_plugin = env.get("ENABLE_NRI_PLUGIN") == "true"
+    if not is_nri_plugin and socket != container.host.shape.runtime_socket:
+        container.log(f"unable to signal containerd: dial unix {socket}: connect: no such file or directory")
+        return 1
+    cdi_handlers = ("nvidia-cdi", "nvidia-legacy") if env.get("CDI_ENABLED") == "true" else ()
+    installed = Toolkit(
+        container.version,
+        handlers=() if is_nri_plugin else (env["NVIDIA_RUNTIME_NAME"], *cdi_handlers),
+        is_default_runtime=env.get("NVIDIA_RUNTIME_SET_AS_DEFAULT") == "true",
+        is_nri_plugin=is_nri_plugin,
+        trusts_variable=env.get("ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED") != "false",
+    )
+    with container.host.providing("toolkit", installed):
+        await forever()
+    return None
+
+
+async def device_plugin_or_discovery(container: Container) -> None:
+    """The two share an image."""
+    host = container.host
+    if container.argv[0] == "gpu-feature-discovery":
+        await _discover(container)
+        return
+    uses_cdi = "cdi" in container.env.get("DEVICE_LIST_STRATEGY", "envvar")
+    with host.providing("device_plugin", DevicePlugin(container.version, uses_cdi)):
+        await forever()
+
+
+async def validate(container: Container) -> None:
+    """An init container that waits for one layer, so the one that is stuck names what is broken."""
+    host, store = container.host, container.store
+
+    def offers_gpus() -> bool:
+        return bool(dig(store.get(NODE, host.name), "status", "allocatable", GPU, default="0") != "0")
+
+    layer = container.env["COMPONENT"]
+    container.log(f"waiting for {layer} validation")
+    await until(
+        lambda: host.driver and (layer == "driver" or host.toolkit) and (layer != "plugin" or offers_gpus()),
+        host.changed,
+        store.changes(NODE),
+    )
+
+
+async def _discover(container: Container) -> None:
+    """Real GFD looks again every minute, so a label that someone removes stays away for a while."""
+    while True:
+        if container.host.driver:
+            labels = _gpu_labels(container.host, container.env.get("MIG_STRATEGY", "single"))
+            await container.api.set_labels(await container.node(), labels)
+        await asyncio.sleep(60)
+
+
+def _gpu_labels(host: Host, mig_strategy: str) -> dict[str, str]:
+    shape, version = host.shape, host.driver or ""
+    known = (traits for part, traits in ARCHITECTURES.items() if part in shape.gpu_model)
+    family, capability, mig_capable = next(known, ("undefined", "8.0", False))
+    major, minor, revision = [*version.split("."), "", ""][:3]
+    cuda = CUDA_BY_BRANCH[max((branch for branch in CUDA_BY_BRANCH if branch <= int(major)), default=535)]
+    labels = {
+        "gpu.product": shape.gpu_model.replace(" ", "-"),
+        "gpu.memory": str(shape.gpu_memory_mib),
+        "gpu.count": str(shape.gpus),
+        "gpu.replicas": "1",
+        "gpu.sharing-strategy": "none",
+        "gpu.family": family,
+        "gpu.compute.major": capability.partition(".")[0],
+        "gpu.compute.minor": capability.partition(".")[2],
+        "mig.capable": str(mig_capable).lower(),
+        "mig.strategy": mig_strategy,
+        "cuda.driver-version.full": version,
+        "cuda.driver-version.major": major,
+        "cuda.driver-version.minor": minor,
+        "cuda.driver-version.revision": revision,
+        "cuda.driver.major": major,
+        "cuda.driver.minor": minor,
+        "cuda.driver.rev": revision,
+        "cuda.runtime-version.full": cuda,
+        "cuda.runtime-version.major": cuda.partition(".")[0],
+        "cuda.runtime-version.minor": cuda.partition(".")[2],
+    }
+    return {f"nvidia.com/{key}": value for key, value in labels.items()}

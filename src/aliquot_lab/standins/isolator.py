@@ -1,0 +1,74 @@
+"""The HAMi isolator: its certificate hooks, the daemon that copies libvgpu.so, and its webhook."""
+
+from functools import partial
+
+from aliquot_lab.kube.kinds import MUTATING_WEBHOOKS
+from aliquot_lab.kube.objects import Json, annotations_of, named, put_named
+from aliquot_lab.kube.signal import forever
+from aliquot_lab.node.container import Container
+from aliquot_lab.node.gpus import HAMI_LIBRARY, PRELOAD_FILE
+from aliquot_lab.standins import webhooks
+from aliquot_lab.standins.managed import host_path
+
+PREFIX = "kai-resource-isolator"
+
+
+async def main(container: Container) -> None:
+    folder = container.env.get("CONTAINER_VGPU_MOUNT", "/usr/local/vgpu")
+    if container.argv[0] == "webhook":
+        async with webhooks.serving(container, {"/mutate": partial(inject, folder)}):
+            await forever()
+    if container.argv[0] == "libsync":
+        on_host = container.host.path(folder)
+        on_host.mkdir(parents=True, exist_ok=True)
+        (on_host / HAMI_LIBRARY).write_text(
+            "Its presence is what counts: the stand-in libcuda does the work.\n"
+        )
+        (on_host / "ld.so.preload").write_text(f"{folder}/{HAMI_LIBRARY}\n")
+    await forever()
+
+
+async def certgen(container: Container) -> int:
+    """``create`` makes the certificate before the install; ``patch`` publishes its CA afterwards."""
+    secret, host = container.flag("secret-name"), container.flag("host")
+    bundle = await webhooks.ensure_certificate(container, secret, container.namespace, host)
+    if container.argv[0] == "patch":
+        configuration = await container.api.get(MUTATING_WEBHOOKS, container.flag("webhook-name"))
+        if not configuration:
+            container.log(f"failed getting mutating webhook {container.flag('webhook-name')}")
+            return 1
+        for webhook in configuration["webhooks"]:
+            webhook["clientConfig"]["caBundle"] = bundle
+        await container.api.patch(configuration, {"webhooks": configuration["webhooks"]})
+    return 0
+
+
+def inject(folder: str, review: webhooks.Review) -> None:
+    """Mount the library into a fractional pod. Neither the scheduler nor KAI's mode is looked at."""
+    annotations, spec = annotations_of(review.obj), review.obj["spec"]
+    opted_out = annotations.get(f"{PREFIX}.io/inject", "").lower() == "false"
+    if opted_out or not {"gpu-fraction", "gpu-memory"} & annotations.keys():
+        return
+    name = annotations.get("gpu-fraction-container-name") or spec["containers"][0]["name"]
+    init = named(spec.get("initContainers", []), name)
+    if not (target := init or named(spec["containers"], name)):
+        raise webhooks.Denied(f"container {name} not found for fraction request")
+    volumes = {f"{PREFIX}-vgpu": folder}
+    if not init:
+        volumes |= {f"{PREFIX}-containers": f"{folder}/containers", f"{PREFIX}-vgpulock": "/tmp/vgpulock"}
+        put_named(
+            target, "env", {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
+        )
+        put_named(target, "env", {"name": "CONTAINER_NAME", "value": name})
+        put_named(target, "env", {"name": "CONTAINER_VGPU_MOUNT", "value": folder})
+    preload = {
+        "name": f"{PREFIX}-vgpu",
+        "mountPath": PRELOAD_FILE,
+        "subPath": "ld.so.preload",
+        "readOnly": True,
+    }
+    mounts: list[Json] = [*({"name": volume, "mountPath": path} for volume, path in volumes.items()), preload]
+    present = {mount["mountPath"] for mount in target.setdefault("volumeMounts", [])}
+    target["volumeMounts"] += [mount for mount in mounts if mount["mountPath"] not in present]
+    for volume, path in volumes.items():
+        put_named(spec, "volumes", host_path(volume, path))

@@ -1,0 +1,1 @@
+"""KAI Scheduler, v0.16 to v0.18."""

@@ -1,0 +1,70 @@
+"""KAI's pod grouper: gives each pod a PodGroup, which carries its queue and priority."""
+
+from aliquot_lab.kube.kinds import BY_NAME, POD, POD_GROUP, PRIORITY_CLASS
+from aliquot_lab.kube.objects import (
+    Json,
+    annotations_of,
+    compact,
+    is_deleting,
+    labels_of,
+    name_of,
+    namespace_of,
+    new,
+    node_of,
+    reference,
+    uid_of,
+)
+from aliquot_lab.kube.store import for_each
+from aliquot_lab.node.container import Container
+from aliquot_lab.standins.kai import names
+
+
+async def main(container: Container) -> None:
+    await container.control(Grouper(container).reconcile, [POD, POD_GROUP])
+
+
+class Grouper:
+    def __init__(self, container: Container) -> None:
+        self._self, self._api, self._store = container, container.api, container.store
+
+    async def reconcile(self) -> None:
+        await for_each(filter(self._needs_group, self._store.all(POD)), self._group)
+
+    def _needs_group(self, pod: Json) -> bool:
+        ours = pod["spec"]["schedulerName"] == self._self.flag("scheduler-name")
+        grouped = names.POD_GROUP_NAME in annotations_of(pod)
+        return ours and not (grouped or node_of(pod) or is_deleting(pod))
+
+    async def _group(self, pod: Json) -> None:
+        top = await self._top_owner(pod)
+        # Up to v0.17 each pod of a Deployment is a group of its own.
+        owner = pod if top["kind"] == "Deployment" and self._self.version < names.V18 else top
+        labels = labels_of(pod) | labels_of(top)
+        spec = {
+            "minMember": int(count) if (count := _min_member(top)).isdecimal() else 1,
+            "queue": labels.get(self._self.flag("queue-label-key")) or labels.get("project", "default-queue"),
+            "priorityClassName": self._priority_class(pod, top, labels),
+            "preemptibility": labels.get("kai.scheduler/preemptibility"),
+        }
+        group = new(POD_GROUP, f"pg-{name_of(owner)}-{uid_of(owner)}", namespace_of(pod), spec=compact(spec))
+        group["metadata"] |= compact({"ownerReferences": [reference(owner)], "labels": labels_of(top)})
+        if not self._store.get(POD_GROUP, name_of(group), namespace_of(pod)):
+            await self._api.create(group)
+        await self._api.patch(pod, {"metadata": {"annotations": {names.POD_GROUP_NAME: name_of(group)}}})
+
+    async def _top_owner(self, obj: Json) -> Json:
+        for ref in obj["metadata"].get("ownerReferences", [])[:1]:
+            kind = BY_NAME.get(ref["kind"])
+            if kind and (owner := await self._api.get(kind, ref["name"], namespace_of(obj))):
+                return await self._top_owner(owner)
+        return obj
+
+    def _priority_class(self, pod: Json, top: Json, labels: dict[str, str]) -> str:
+        asked = labels.get("priorityClassName") or pod["spec"].get("priorityClassName", "")
+        if self._store.get(PRIORITY_CLASS, asked):
+            return str(asked)
+        return "inference" if top["kind"] == "Deployment" else "train"
+
+
+def _min_member(top: Json) -> str:
+    return annotations_of(top).get("kai.scheduler/batch-min-member", "") if top["kind"] != "Pod" else ""

@@ -1,0 +1,108 @@
+"""The queue tree, and its limits and quotas."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from aliquot_lab.kube.objects import Json, dig, name_of
+from aliquot_lab.kube.quantity import GPU
+from aliquot_lab.standins.kai.snapshot import Amounts, Task
+
+UNLIMITED = -1
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Resource:
+    """``unit`` converts from a Queue's figure, and ``shown`` is the unit of messages."""
+
+    name: str
+    key: str
+    unit: float
+    title: str
+    shown: float
+    shown_as: str
+
+
+RESOURCES = (
+    Resource("cpu", "cpu", 1e-3, "CPU cores", 1, "cores"),
+    Resource("memory", "memory", 1e6, "memory", 1e9, "GB"),
+    Resource(GPU, "gpu", 1, "GPUs", 1, "GPUs"),
+)
+
+
+@dataclass
+class Unschedulable(Exception):
+    """Why a pod stays Pending. With no ``reason``, KAI gives the user none either."""
+
+    reason: str
+    message: str
+    details: Json = field(default_factory=dict)
+
+
+class Queues:
+    def __init__(self, queues: list[Json]) -> None:
+        self._by_name = {name_of(queue): queue for queue in queues}
+        self._allocated: dict[tuple[str, str], float] = defaultdict(float)
+        self._non_preemptible: dict[tuple[str, str], float] = defaultdict(float)
+
+    def children(self, name: str) -> list[str]:
+        return sorted(
+            child for child, queue in self._by_name.items() if dig(queue, "spec", "parentQueue") == name
+        )
+
+    def chain(self, name: str) -> list[Json]:
+        """A queue and its ancestors. Empty if one is missing, which hides all below it from the scheduler."""
+        chain: list[Json] = []
+        while name:
+            queue = self._by_name.get(name)
+            if not queue or queue in chain:
+                return []
+            chain.append(queue)
+            name = dig(queue, "spec", "parentQueue", default="")
+        return chain
+
+    def priority(self, name: str) -> int:
+        return int(dig(self._by_name.get(name), "spec", "priority", default=100))
+
+    def charge(self, task: Task, amounts: Amounts) -> None:
+        for queue in self.chain(task.queue):
+            for resource, amount in amounts.items():
+                self._allocated[name_of(queue), resource] += amount
+                if not task.preemptible:
+                    self._non_preemptible[name_of(queue), resource] += amount
+
+    def check(self, task: Task, amounts: Amounts) -> None:
+        """Raise unless the queue and all its ancestors have room. A figure that is not set is 0."""
+        if not (chain := self.chain(task.queue)):
+            raise Unschedulable("QueueDoesNotExist", f"Queue '{task.queue}' does not exist")
+        if self.children(task.queue):
+            raise Unschedulable("", "Unable to schedule pod")
+        bounds = [("limit", self._allocated)] + (
+            [] if task.preemptible else [("quota", self._non_preemptible)]
+        )
+        for bound, usage in bounds:
+            for queue in chain:
+                for resource in RESOURCES:
+                    figure = dig(queue, "spec", "resources", resource.key, bound, default=0)
+                    used, asked = usage[name_of(queue), resource.name], amounts.get(resource.name, 0)
+                    if asked and figure != UNLIMITED and used + asked > figure * resource.unit + TOLERANCE:
+                        raise _refusal(bound, queue, resource, (figure * resource.unit, used, asked))
+
+
+def _refusal(bound: str, queue: Json, resource: Resource, figures: tuple[float, ...]) -> Unschedulable:
+    title = dig(queue, "spec", "displayName") or name_of(queue)
+    allowed, used, asked = (
+        f"{round(figure / resource.shown, 3):g} {resource.shown_as}" for figure in figures
+    )
+    details = {"queueDetails": {"name": title}}
+    if bound == "limit":
+        message = (
+            f"{title} quota has reached the allowable limit of {resource.title}. "
+            f"Limit is {allowed}, currently {used} allocated and workload requested {asked}"
+        )
+        return Unschedulable("OverLimit", message, details)
+    message = (
+        f"Non-preemptible workload is over quota. Workload requested {asked}, but {title} quota is "
+        f"{allowed}, while {used} are already allocated for non-preemptible pods."
+    )
+    return Unschedulable("NonPreemptibleOverQuota", message, details)

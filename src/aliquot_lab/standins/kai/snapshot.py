@@ -1,0 +1,139 @@
+"""The scheduler's view of the cluster in one cycle: the workloads, and what they hold on each node."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from aliquot_lab.kube import quantity
+from aliquot_lab.kube.kinds import BIND_REQUEST, NODE, POD, POD_GROUP, PRIORITY_CLASS
+from aliquot_lab.kube.objects import (
+    Json,
+    annotations_of,
+    dig,
+    is_finished,
+    labels_of,
+    name_of,
+    namespace_of,
+    node_of,
+    uid_of,
+)
+from aliquot_lab.kube.quantity import GPU
+from aliquot_lab.kube.store import Store
+from aliquot_lab.standins.kai import fractions, names
+from aliquot_lab.standins.kai.fractions import Share
+from aliquot_lab.versions import Version
+
+DEFAULT_PRIORITY, NON_PREEMPTIBLE_FROM = 50, 100
+Amounts = dict[str, float]
+"""By resource name, in cores, bytes and GPUs."""
+
+
+@dataclass
+class Task:
+    """A pod that is not finished. It has a node from the moment that its BindRequest exists."""
+
+    pod: Json
+    group: Json | None
+    share: Share | None
+    requests: Amounts
+    priority: int
+    node: str
+    gpu_groups: list[str]
+
+    @property
+    def queue(self) -> str:
+        return str(dig(self.group, "spec", "queue", default=""))
+
+    @property
+    def preemptible(self) -> bool:
+        declared = dig(self.group, "spec", "preemptibility")
+        return bool(declared == "preemptible") if declared else self.priority < NON_PREEMPTIBLE_FROM
+
+    def charge(self, machine: "Machine | None") -> Amounts:
+        """What it costs its queue. A request in MiB has no price in GPUs until the card is known."""
+        if self.share and (machine or not self.share.mib):
+            portion = self.share.portion(machine.gpu_mib if machine else 0)
+            return self.requests | {GPU: portion * self.share.devices}
+        return self.requests
+
+
+@dataclass
+class SharedGpu:
+    compute_mode: str = names.TIME_SLICING
+    booked_mib: int = 0
+
+
+@dataclass
+class Machine:
+    """A node. ``free`` counts each shared GPU as one whole GPU taken."""
+
+    node: Json
+    gpu_mib: int
+    free: Amounts
+    shared: dict[str, SharedGpu] = field(default_factory=dict)
+
+    def open(self, group: str) -> SharedGpu:
+        """A group holds a GPU and a pod slot, through its reservation pod."""
+        if group not in self.shared:
+            self.shared[group] = SharedGpu()
+            self.free[GPU] -= 1
+            self.free["pods"] -= 1
+        return self.shared[group]
+
+    def book(self, task: Task) -> None:
+        for resource, amount in (task.requests | {"pods": 1}).items():
+            self.free[resource] -= amount
+        for group in task.gpu_groups:
+            if task.share:
+                gpu = self.open(group)
+                gpu.booked_mib += task.share.booked_mib(self.gpu_mib)
+                gpu.compute_mode = task.share.compute_mode
+
+
+class Snapshot:
+    def __init__(self, store: Store, version: Version, reservation_label: str = names.RESERVATION) -> None:
+        self._store, self._version = store, version
+        self.machines = {name_of(node): self._machine(node) for node in store.all(NODE)}
+        self.tasks: list[Task] = []
+        for pod in store.all(POD):
+            if is_finished(pod):
+                continue
+            if labels_of(pod).get("app") != reservation_label:
+                self.tasks.append(self._task(pod))
+            elif machine := self.machines.get(node_of(pod)):
+                for group in fractions.groups_of(pod):
+                    machine.open(group)
+        for task in self.tasks:
+            if machine := self.machines.get(task.node):
+                machine.book(task)
+
+    def _machine(self, node: Json) -> Machine:
+        offered = {
+            name: float(quantity.parse(text)) for name, text in node["status"].get("allocatable", {}).items()
+        }
+        return Machine(node, fractions.capacity_mib(node, self._version), defaultdict(float, offered))
+
+    def _task(self, pod: Json) -> Task:
+        group = self._store.get(
+            POD_GROUP, annotations_of(pod).get(names.POD_GROUP_NAME, ""), namespace_of(pod)
+        )
+        priority_class = self._store.get(PRIORITY_CLASS, dig(group, "spec", "priorityClassName", default=""))
+        node, gpu_groups = node_of(pod), fractions.groups_of(pod)
+        request = bind_request_of(self._store, pod)
+        if not node and request and dig(request, "status", "phase") != "Failed":
+            node, gpu_groups = request["spec"]["selectedNode"], request["spec"].get("selectedGPUGroups", [])
+        return Task(
+            pod=pod,
+            group=group,
+            share=fractions.share_of(pod, self._version),
+            requests={name: float(amount) for name, amount in quantity.requests(pod).items() if amount},
+            priority=dig(priority_class, "value", default=DEFAULT_PRIORITY),
+            node=node,
+            gpu_groups=gpu_groups,
+        )
+
+
+def bind_request_of(store: Store, pod: Json) -> Json | None:
+    """Not one that an earlier pod of the same name has left for the garbage collector."""
+    request = store.get(BIND_REQUEST, name_of(pod), namespace_of(pod))
+    owners = dig(request, "metadata", "ownerReferences", default=[])
+    return request if any(owner["uid"] == uid_of(pod) for owner in owners) else None

@@ -1,0 +1,83 @@
+"""Serves admission webhooks from a stand-in's container."""
+
+import base64
+import copy
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from aliquot_lab.kube.kinds import SECRET
+from aliquot_lab.kube.objects import Json, new
+from aliquot_lab.node.container import Container
+from aliquot_lab.pki import KeyPair
+from aliquot_lab.serving import serve
+
+CERT_DIR = "/tls"
+
+
+class Denied(Exception):
+    """The request is refused, and the user is told this message."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """A request for admission. A mutating webhook changes ``obj`` in place."""
+
+    obj: Json
+    old: Json | None
+    namespace: str
+    user: str
+
+
+Webhook = Callable[[Review], None]
+
+
+@asynccontextmanager
+async def serving(container: Container, routes: Mapping[str, Webhook]) -> AsyncIterator[None]:
+    """Answer for the pod's Service, with the certificate that is mounted at ``CERT_DIR``."""
+    app = web.Application(client_max_size=2**23)
+    for path, webhook in routes.items():
+        app.router.add_post(path, _handler(webhook))
+    folder = container.mounts[CERT_DIR]
+    async with serve(app, KeyPair(folder / "tls.crt", folder / "tls.key").server_context()) as port:
+        with container.cluster.services.exposing(container.pod, port):
+            container.mark_ready()
+            yield
+
+
+async def ensure_certificate(
+    container: Container, name: str, namespace: str, host: str, owner: Json | None = None
+) -> str:
+    """Make the Secret with a Service's certificate unless it exists, and return its CA bundle."""
+    secret = await container.api.get(SECRET, name, namespace)
+    if not secret:
+        authority = container.cluster.webhook_authority
+        pair = authority.issue(host[:64], hosts=[host])
+        files = {"ca.crt": authority.cert, "tls.crt": pair.cert, "tls.key": pair.key}
+        data = {key: base64.b64encode(path.read_bytes()).decode() for key, path in files.items()}
+        secret = await container.api.create(new(SECRET, name, namespace, owner=owner, data=data))
+    return str(secret["data"]["ca.crt"])
+
+
+def _handler(webhook: Webhook) -> Callable[[web.Request], Awaitable[web.Response]]:
+    async def handle(http_request: web.Request) -> web.Response:
+        request = (await http_request.json())["request"]
+        obj, user = copy.deepcopy(request["object"]), request["userInfo"]["username"]
+        response: Json = {"uid": request["uid"], "allowed": True}
+        try:
+            webhook(Review(obj, request.get("oldObject"), request.get("namespace", ""), user))
+        except Denied as denial:
+            status = {"code": 403, "reason": "Forbidden", "message": str(denial)}
+            response |= {"allowed": False, "status": status}
+        else:
+            changed = [key for key in obj if obj[key] != request["object"].get(key)]
+            if patch := [{"op": "add", "path": f"/{key}", "value": obj[key]} for key in changed]:
+                encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+                response |= {"patchType": "JSONPatch", "patch": encoded}
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        return web.json_response(review)
+
+    return handle

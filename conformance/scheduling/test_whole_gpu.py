@@ -1,0 +1,22 @@
+from aliquot.suite import Bench, Finding, check
+
+SAMPLE_MIB = 256
+
+
+@check("scheduling.whole-gpu", "A pod that asks for a whole GPU gets one, and computes on it.")
+def test_a_whole_gpu_pod_runs(bench: Bench, finding: Finding) -> None:
+    pod = bench.whole_gpu()
+    device, gpus = pod.device, len(pod.device["devices"])
+    finding.record(node=pod.node, gpu_uuid=device["uuid"], gpu_name=device["name"], pod=pod.name)
+
+    held_mib = pod.step(f"allocate:mib={SAMPLE_MIB}")["held_mib"]
+    wrong_words = pod.step("verify")["wrong_words"]
+
+    finding.record(gpus=gpus, total_mib=device["total_mib"], held_mib=held_mib, wrong_words=wrong_words)
+    finding.expect(gpus == 1, f"{pod.node}: {pod} asked for 1 GPU and sees {gpus}. Check the GPU runtime.")
+    finding.expect(
+        (held_mib, wrong_words) == (SAMPLE_MIB, 0),
+        f"{pod.node}: {pod} got {held_mib} of {SAMPLE_MIB} MiB on {device['uuid']}, and {wrong_words:,} "
+        "words read back wrong. Check the card, and for processes on it from outside Kubernetes.",
+    )
+    finding.passed(f"{pod} ran a kernel on {device['uuid']}, which has {device['total_mib']:,} MiB")

@@ -1,0 +1,62 @@
+"""A card that two of the suite's halves have booked whole: the only place where it over-allocates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aliquot.suite.outcomes import Untested
+from aliquot.suite.probes import ProbePod
+from aliquot.suite.promises import OVERSHOOT_MIB, Promise
+from aliquot.suite.room import Group, Room
+from aliquot.trees import Tree
+
+HALF = 0.5
+
+
+@dataclass
+class Card:
+    a: ProbePod
+    b: ProbePod
+    node: str
+    label_mib: int
+    promise: Promise
+    survey: Callable[[], Room]
+
+    @property
+    def uuid(self) -> str:
+        return str(self.a.device["uuid"])
+
+    @property
+    def evidence(self) -> Tree:
+        return {"node": self.node, "gpu_uuid": self.uuid, "gpu_name": self.a.device["name"]}
+
+    def booking(self) -> Group:
+        """The card as KAI has booked it now. Stops the check unless it is still ours alone."""
+        group = self.survey().groups.get(self.a.group or "", Group())
+        self.a.confirm_alive()
+        self.b.confirm_alive()
+        if group.tenants:
+            raise Untested(
+                f"{self.node}: {', '.join(group.tenants)} joined the suite's GPU, so the check stopped."
+            )
+        return group
+
+    def misplacement(self) -> str | None:
+        """Why the halves may not be on the card that was booked for them."""
+        seen_by_b, booked = self.b.device["uuid"], self.booking().uuid or ""
+        if seen_by_b != self.uuid:
+            return (
+                f"KAI booked one GPU for both halves, but {self.a} sees {self.uuid} and {self.b} {seen_by_b}"
+            )
+        if booked.startswith("GPU-") and booked != self.uuid:
+            return f"KAI booked {booked} for both halves, but they see {self.uuid}"
+        if (count := max(len(half.device["devices"]) for half in (self.a, self.b))) > 1:
+            return f"each half should see one GPU, but one sees {count}"
+        return None
+
+    def limit_mib(self, half: ProbePod) -> int:
+        return self.promise.limit_mib(self.label_mib, HALF, half.device["total_mib"])
+
+    def overreach(self, held_mib: int = 0) -> Tree:
+        """Have A allocate until CUDA refuses, or until it holds its limit plus 1 GiB."""
+        self.booking()
+        return self.a.step(f"allocate:mib={self.limit_mib(self.a) + OVERSHOOT_MIB - held_mib}")

@@ -1,0 +1,65 @@
+"""How a check ends, and what it leaves for the report."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar
+
+from aliquot.trees import Tree
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNTESTED = "untested"
+    NOT_APPLICABLE = "not_applicable"
+    KNOWN_LIMIT = "known_limit"
+
+
+class Stop(Exception):
+    """Ends a check with any outcome but `passed`."""
+
+    outcome: ClassVar[Outcome]
+
+
+class Failed(Stop):
+    """The claim was observed not to hold."""
+
+    outcome = Outcome.FAILED
+
+
+class Untested(Stop):
+    """The claim applies but could not be tried."""
+
+    outcome = Outcome.UNTESTED
+
+
+class NotApplicable(Stop):
+    """The declared cluster has no such feature, or the check is opt-in and off."""
+
+    outcome = Outcome.NOT_APPLICABLE
+
+
+class KnownLimit(Stop):
+    """The claim was measured and does not hold, as upstream documents."""
+
+    outcome = Outcome.KNOWN_LIMIT
+
+
+@dataclass
+class Finding:
+    """One check's result. It stays `untested` until the check says otherwise, so silence is never a pass."""
+
+    outcome: Outcome = Outcome.UNTESTED
+    message: str = "the run ended before this check reached a conclusion"
+    evidence: Tree = field(default_factory=dict)
+
+    def record(self, **evidence: object) -> None:
+        """Keep figures for the report, whatever the outcome turns out to be."""
+        self.evidence.update(evidence)
+
+    def expect(self, holds: bool, otherwise: str) -> None:
+        if not holds:
+            raise Failed(otherwise)
+
+    def passed(self, message: str) -> None:
+        self.outcome, self.message = Outcome.PASSED, message

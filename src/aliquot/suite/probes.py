@@ -1,0 +1,178 @@
+"""Drives one probe pod: steps go in through an annotation, and records come back in its log."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from aliquot import objects
+from aliquot.kube import ApiError, Cluster
+from aliquot.kube.kinds import POD
+from aliquot.suite import records
+from aliquot.suite.manifests import NAMESPACE, STEPS_ANNOTATION
+from aliquot.suite.outcomes import Failed, Untested
+from aliquot.suite.room import groups_of, has_ended
+from aliquot.suite.timeouts import Timeouts
+from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.trees import Tree, dig
+
+_QUIET_SECONDS = 3
+"""After this much silence in the log, look whether the pod is still there."""
+_CANNOT_CREATE = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
+_CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+def refusal(pod: Tree) -> str | None:
+    """The scheduler's words, if it has found no place for the pod."""
+    scheduled = objects.condition(pod, "PodScheduled")
+    if dig(pod, "spec.nodeName") or scheduled.get("reason") != "Unschedulable":
+        return None
+    return " ".join(scheduled.get("message", "Unschedulable").split()).rstrip(".")
+
+
+def container_state(pod: Tree) -> Tree:
+    """Why the probe's container is waiting or has ended; empty while it runs."""
+    states = [status.get("state", {}) for status in dig(pod, "status.containerStatuses", [])]
+    return next((found for state in states if (found := state.get("waiting") or state.get("terminated"))), {})
+
+
+def describe(pod: Tree) -> str:
+    state, binding = container_state(pod), objects.condition(pod, "PodBound")
+    details = [
+        dig(pod, "status.phase"),
+        refusal(pod),
+        binding.get("message") if binding.get("status") == "False" else None,
+        dig(pod, "status.reason"),
+        state.get("reason"),
+        f"exit code {state['exitCode']}" if "exitCode" in state else None,
+        state.get("message"),
+    ]
+    return ", ".join(filter(None, details))
+
+
+class ProbePod:
+    def __init__(self, cluster: Cluster, pod: Tree, timeouts: Timeouts) -> None:
+        self._cluster, self._timeouts = cluster, timeouts
+        self._steps: list[str] = []
+        self.pod = pod
+        """As last seen."""
+        self.name = objects.name(pod)
+        self.device: Tree = {}
+        """The answer to `open`: uuid, name, total_mib and more."""
+
+    def __str__(self) -> str:
+        return f"pod {self.name}"
+
+    @property
+    def node(self) -> str | None:
+        return dig(self.pod, "spec.nodeName") or None
+
+    @property
+    def group(self) -> str | None:
+        return next(iter(groups_of(self.pod)), None)
+
+    def await_placement(self, accept_refusal: Callable[[], bool]) -> None:
+        """Wait until the pod is bound, or is refused and `accept_refusal` sees no point in waiting on."""
+
+        def obstacle() -> str | None:
+            return None if self.node or (refusal(self.pod) and accept_refusal()) else describe(self.pod)
+
+        try:
+            self._wait(f"KAI to place {self}", obstacle, self._timeouts.placement)
+        except TimedOut as late:
+            if refusal(self.pod):  # perhaps for want of CPU or memory, which the suite does not count
+                raise
+            raise Failed(f"{late}. Check KAI's pod-grouper, scheduler and binder.") from None
+
+    def await_start(self) -> None:
+        def obstacle() -> str | None:
+            reason = container_state(self.pod).get("reason")
+            if reason in _CANNOT_CREATE and not self._cannot_find_python():
+                raise Failed(
+                    f"{self.node}: {self} cannot start: {describe(self.pod)}. Check the GPU runtime."
+                )
+            if reason in (*_CANNOT_CREATE, *_CANNOT_PULL):
+                raise Untested(
+                    f"{self.node}: {self} cannot use its image: {describe(self.pod)}. "
+                    f"Check aliquot_probe_image, and that aliquot_pull_secrets exist in {NAMESPACE}."
+                )
+            self._raise_if_ended()
+            return None if dig(self.pod, "status.phase") == "Running" else describe(self.pod)
+
+        self._wait(f"{self} to start on {self.node}", obstacle, self._timeouts.start)
+
+    def step(self, step: str) -> Tree:
+        """Have the probe do a step, and return its record. A step that CUDA refuses fails the check."""
+        self._steps.append(step)
+        annotations = {STEPS_ANNOTATION: " ".join(self._steps)}
+        try:
+            self._cluster.patch(POD, self.name, {"metadata": {"annotations": annotations}}, NAMESPACE)
+        except ApiError:
+            self.confirm_alive()
+            raise
+        record = self._await_record(len(self._steps) - 1)
+        if record["ok"]:
+            return record
+        self.confirm_alive()
+        if record["error"] == "no_driver":
+            raise Failed(
+                f"{self.node}: {self} runs with no GPU driver inside ({record['message']}). "
+                "Check the node's runtime class and CDI settings."
+            )
+        stop = Untested if record["error"] == "bad_step" else Failed
+        raise stop(f"{self.node}: {self} could not do the step {step}: {record['message']}.")
+
+    def confirm_alive(self) -> None:
+        pod = self._cluster.get(POD, self.name, NAMESPACE)
+        self._update([pod] if pod else [])
+        self._raise_if_ended()
+
+    def _await_record(self, index: int) -> Tree:
+        deadline = time.monotonic() + self._timeouts.step
+        last_line = ""
+        while time.monotonic() < deadline:
+            try:
+                for line in self._cluster.follow_logs(self.name, NAMESPACE, seconds=_QUIET_SECONDS):
+                    record = records.parse(line)
+                    if record and record.get("index") == index:
+                        return record
+                    last_line = line.strip()[:200] or last_line
+                    if time.monotonic() > deadline:
+                        break
+            except ApiError as error:
+                if error.status == 403:
+                    raise
+                last_line = f"no log: {error.message}"
+            with suppress(TimedOut):  # the log ends a moment before the pod's status says why
+                self._wait("the pod to end", self._still_running, 0.5)
+        last_seen = f"{describe(self.pod)}, and the log's last line was {last_line!r}"
+        raise TimedOut(
+            f"{self} on {self.node} to answer {self._steps[index]}", self._timeouts.step, last_seen
+        )
+
+    def _wait(self, what: str, obstacle: Callable[[], str | None], seconds: float) -> None:
+        def observe(pods: list[Tree]) -> str | None:
+            self._update(pods)
+            return obstacle()
+
+        fields = f"metadata.name={self.name}"
+        wait_for(self._cluster, what, observe, POD, NAMESPACE, fields=fields, seconds=seconds)
+
+    def _update(self, pods: list[Tree]) -> None:
+        if not pods or objects.is_deleting(pods[0]):
+            raise Untested(f"{self} was evicted or deleted during the check. Run again when a GPU is idle.")
+        self.pod = pods[0]
+
+    def _still_running(self) -> str:
+        self._raise_if_ended()
+        return describe(self.pod)
+
+    def _raise_if_ended(self) -> None:
+        if not has_ended(self.pod):
+            return
+        tail = ""
+        with suppress(ApiError):
+            tail = self._cluster.logs(self.name, NAMESPACE, tail=3).strip()[-300:]
+        raise Untested(f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}")
+
+    def _cannot_find_python(self) -> bool:
+        return "executable file not found" in container_state(self.pod).get("message", "")

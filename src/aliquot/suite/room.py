@@ -1,0 +1,89 @@
+"""Who is on a node's GPUs, and how many are free. Pure: it reads objects and asks the cluster nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from aliquot import objects, quantity
+from aliquot.suite.manifests import GPU, RUN_LABEL
+from aliquot.trees import Tree, dig
+
+GROUP_LABEL = "runai-gpu-group"
+"""KAI's name for one shared GPU, on its fraction pods and on the reservation pod that holds it."""
+_RESERVED_UUID = "run.ai/reserve_for_gpu_index"
+
+
+@dataclass
+class Group:
+    """One shared GPU."""
+
+    ours: list[str] = field(default_factory=list)
+    tenants: list[str] = field(default_factory=list)
+    uuid: str | None = None
+
+
+@dataclass(frozen=True)
+class Room:
+    free_gpus: int
+    groups: dict[str, Group]
+    tenants: list[str]
+    """Everybody else's pods that use a GPU of the node, or a part of one."""
+
+
+def groups_of(pod: Tree) -> list[str]:
+    return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
+
+
+def has_ended(pod: Tree) -> bool:
+    return dig(pod, "status.phase") in ("Succeeded", "Failed")
+
+
+def whole_gpus(pod: Tree) -> int:
+    """An upper bound, since init containers are added although most of them end before the others start."""
+    containers = [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
+    return sum(int(quantity.parse(dig(each, "resources.limits", {}).get(GPU, 0))) for each in containers)
+
+
+def is_reservation(pod: Tree) -> bool:
+    """Only a reservation pod is in a group and holds a whole GPU. Its namespace and labels can be changed."""
+    return bool(groups_of(pod)) and whole_gpus(pod) > 0
+
+
+def allocatable_gpus(node: Tree) -> int:
+    return int(quantity.parse(dig(node, "status.allocatable", {}).get(GPU, 0)))
+
+
+def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_id: str) -> Room:
+    """A pod that is being deleted still counts, and so does one that KAI has placed but not yet bound."""
+    name = objects.name(node)
+    groups: dict[str, Group] = defaultdict(Group)
+    taken, tenants, bound = 0, [], set()
+
+    def seat(pod_name: str, in_groups: list[str], gpus: int, is_ours: bool) -> None:
+        nonlocal taken
+        taken += gpus
+        for group in in_groups:
+            (groups[group].ours if is_ours else groups[group].tenants).append(pod_name)
+        if not is_ours and (gpus or in_groups):
+            tenants.append(pod_name)
+
+    for pod in (pod for pod in pods if dig(pod, "spec.nodeName") == name):
+        bound.add(objects.full_name(pod))
+        if has_ended(pod):
+            continue
+        if is_reservation(pod):
+            groups[groups_of(pod)[0]].uuid = objects.annotations(pod).get(_RESERVED_UUID)
+        else:
+            is_ours = objects.labels(pod).get(RUN_LABEL) == run_id
+            seat(objects.full_name(pod), groups_of(pod), whole_gpus(pod), is_ours)
+
+    for request in bind_requests:
+        is_open = dig(request, "status.phase") not in ("Succeeded", "Failed")
+        if is_open and dig(request, "spec.selectedNode") == name and objects.full_name(request) not in bound:
+            chosen = dig(request, "spec.selectedGPUGroups") or [
+                entry["id"] for entry in dig(request, "spec.selectedFractionalGpuGroups", [])
+            ]
+            gpus = 0 if chosen else dig(request, "spec.receivedGPU.count", 0)
+            seat(objects.full_name(request), chosen, gpus, objects.name(request).endswith(f"-{run_id}"))
+
+    return Room(max(0, allocatable_gpus(node) - taken - len(groups)), dict(groups), tenants)

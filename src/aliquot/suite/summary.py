@@ -1,0 +1,66 @@
+"""A report in a few lines of plain text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from aliquot.suite.outcomes import Outcome
+from aliquot.trees import Tree
+
+_HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknown": ""}
+
+
+def render(report: Tree) -> str:
+    """The headline, the evidence for the memory limit, and everything that did not pass."""
+    rows = [f"  {label:<11} {text}" for label, text in _evidence(report)]
+    return "\n".join([headline(report), *rows, *_exceptions(report)])
+
+
+def headline(report: Tree) -> str:
+    scope = report["scope"]
+    limits = [check["id"] for check in report["checks"] if check["outcome"] == Outcome.KNOWN_LIMIT]
+    facts = [
+        report["mode"],
+        f"only {scope['selection']}" if scope["selection"] else f"{scope['profile']} profile",
+        f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
+        "enforcement proved" if scope["enforcement_proved"] else "enforcement not proved",
+        f"known limits: {', '.join(limits)}" if limits else None,
+    ]
+    verdict = report["verdict"].upper() + _HARDWARE[report["hardware"]]
+    return f"{report['cluster'] or 'no cluster'}: {verdict} ({'; '.join(filter(None, facts))})"
+
+
+def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
+    evidence = {check["id"]: check["evidence"] for check in report["checks"]}
+    cap, neighbour = evidence.get("memory.past-share", {}), evidence.get("isolation.neighbour-data", {})
+    if gpu := cap or evidence.get("scheduling.whole-gpu"):
+        yield "GPU", f"{gpu['gpu_uuid']}, {gpu['gpu_name']} on {gpu['node']}"
+    if "reached_mib" in cap:
+        yield "limit", f"{cap['limit_mib']:,} MiB for one half of {cap['card_mib']:,} MiB"
+        yield "reached", f"{cap['reached_mib']:,} MiB of the {cap['tried_mib']:,} MiB that it tried"
+        error = f"{cap['cuda_error']} ({cap['cuda_error_name']})" if cap["cuda_error"] else "none"
+        room = f", while the other half could take {cap['room_mib']:,} MiB" if "room_mib" in cap else ""
+        yield "CUDA error", error + room
+    if "wrong_words" in neighbour:
+        state = (
+            f"CORRUPTED, {neighbour['wrong_words']:,} words of" if neighbour["wrong_words"] else "intact, all"
+        )
+        yield "neighbour", f"{state} {neighbour['verified_mib']:,} MiB"
+    counts = Counter(check["outcome"] for check in report["checks"])
+    tally = [f"{counts[outcome]} {outcome.replace('_', ' ')}" for outcome in Outcome if counts[outcome]]
+    yield "checks", ", ".join(tally) or "none ran"
+    for rule, reason in report.get("waived", {}).items():
+        yield "waived", f"{rule}: {reason}"
+
+
+def _exceptions(report: Tree) -> Iterator[str]:
+    """One entry for each cause, however many checks it stopped."""
+    problems = report.get("problems", [])
+    for outcome in (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT):
+        ids_by_message = defaultdict(list)
+        for check in report["checks"]:
+            if check["outcome"] == outcome and check["message"] not in problems:
+                ids_by_message[check["message"]].append(check["id"])
+        for message, ids in ids_by_message.items():
+            yield f"{outcome.replace('_', ' ').upper()} {', '.join(ids)}\n  {message}"
+    for problem in problems:
+        yield f"PROBLEM\n  {problem}"

@@ -1,0 +1,39 @@
+"""Every deadline of the suite, in seconds. Override one with `--wait NAME=SECONDS`."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+from aliquot.errors import InputError
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    namespace: float = 120
+    """For an earlier run's namespace to go, or a new one to get its ServiceAccount."""
+    placement: float = 120
+    """For KAI to bind a pod. The binder alone may wait 40 s for a reservation pod, and then tries again."""
+    start: float = 300
+    """For a bound pod to run. Includes the first pull of the probe's image."""
+    step: float = 120
+    """For a probe to answer. A kubelet that misses a pod's update catches up within about 90 s."""
+    release: float = 90
+    """For deleted pods, and then their reservation pod, to go."""
+    pod_life: float = 1800
+    """After this a probe pod ends by itself, even if the run was killed."""
+
+    @classmethod
+    def overridden(cls, settings: Iterable[str]) -> "Timeouts":
+        names = [entry.name for entry in fields(cls)]
+        chosen = {}
+        for setting in settings:
+            name, _, text = setting.partition("=")
+            try:
+                chosen[name] = float(text)
+            except ValueError:
+                chosen[name] = math.nan
+            if name not in names or not 0 < chosen[name] < 10**6:
+                raise InputError(
+                    f"--wait {setting}: write NAME=SECONDS, above 0, for one of {', '.join(names)}"
+                )
+        return cls(**chosen)

@@ -1,0 +1,48 @@
+"""The one way in which the suite waits: it watches, has a deadline, and says what it last saw."""
+
+import time
+from collections.abc import Callable
+
+from aliquot import objects
+from aliquot.kube import Cluster
+from aliquot.kube.kinds import Kind
+from aliquot.suite.outcomes import Untested
+from aliquot.trees import Tree
+
+Obstacle = Callable[[list[Tree]], str | None]
+"""Says what still stands in the way, or None when nothing does. It may also end the check by raising."""
+
+
+class TimedOut(Untested):
+    def __init__(self, what: str, seconds: float, last_seen: str) -> None:
+        super().__init__(f"waited {seconds:g} s for {what}; last seen: {last_seen}")
+
+
+def wait_for(
+    cluster: Cluster,
+    what: str,
+    obstacle: Obstacle,
+    kind: Kind,
+    namespace: str | None = None,
+    *,
+    seconds: float,
+    labels: str | None = None,
+    fields: str | None = None,
+) -> None:
+    """Watch the matching objects until `obstacle` finds nothing in the way."""
+    deadline = time.monotonic() + seconds
+    while True:
+        items, version = cluster.snapshot(kind, namespace, labels=labels, fields=fields)
+        if (last_seen := obstacle(items)) is None:
+            return
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimedOut(what, seconds, last_seen)
+        known = {objects.full_name(item): item for item in items}
+        for event, item in cluster.watch(
+            kind, namespace, seconds=left, since=version, labels=labels, fields=fields
+        ):
+            known[objects.full_name(item)] = item
+            if event == "DELETED":
+                del known[objects.full_name(item)]
+            if obstacle(list(known.values())) is None:
+                return

@@ -112,7 +112,7 @@ def _pending(tenant: Tenant, name: str) -> Object:
             tenant.get("podgroups.scheduling.run.ai", group).get("status", {}).get("schedulingConditions")
         ),
     )
-    reasons = {each["type"]: [reason["reason"] for reason in each["reasons"]] for each in conditions}
+    reasons = {each["type"]: sorted({cause["reason"] for cause in each["reasons"]}) for each in conditions}
     return {"conditions": _conditions(pod), "podgroup": reasons}
 
 

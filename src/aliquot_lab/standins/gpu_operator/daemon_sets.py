@@ -44,6 +44,9 @@ def _after_toolkit(key: str, state: str, label: str, name: str, container: str =
 
 
 MIG_MANAGER = _after_toolkit("migManager", "state-mig-manager", "mig-manager", "nvidia-mig-manager")
+MPS_DAEMON = _after_toolkit(
+    "devicePlugin", "state-mps-control-daemon", "device-plugin", "nvidia-device-plugin-mps-control-daemon"
+)
 OPERANDS = (
     DRIVER,
     TOOLKIT,
@@ -55,6 +58,7 @@ OPERANDS = (
         "nvidia-device-plugin-daemonset",
         "nvidia-device-plugin",
     ),
+    MPS_DAEMON,
     _after_toolkit("dcgmExporter", "state-dcgm-exporter", "dcgm-exporter", "nvidia-dcgm-exporter"),
     _after_toolkit("gfd", "gpu-feature-discovery", "gpu-feature-discovery", "gpu-feature-discovery"),
     MIG_MANAGER,
@@ -97,8 +101,11 @@ def daemon_set(operand: Operand, policy: Json, namespace: str, os_tag: str) -> J
         main["startupProbe"] = {"exec": {"command": ["nvidia-smi"]}}
         inits = [PRIVILEGED | {"name": "k8s-driver-manager", "image": _image(section.get("manager", {}))}]
     needs_runtime = operand not in (DRIVER, TOOLKIT) and not uses_nri(policy)
+    selector = {DEPLOY + operand.label: "true"}
+    if operand is MPS_DAEMON:
+        selector["nvidia.com/mps.capable"] = "true"
     pod = {
-        "nodeSelector": {DEPLOY + operand.label: "true"},
+        "nodeSelector": selector,
         "tolerations": shared.get("tolerations"),
         "priorityClassName": shared.get("priorityClassName"),
         "runtimeClassName": runtime_class(policy) if needs_runtime else None,
@@ -107,7 +114,7 @@ def daemon_set(operand: Operand, policy: Json, namespace: str, os_tag: str) -> J
         "containers": [main],
         "volumes": [host_path("run-nvidia", "/run/nvidia")],
     }
-    labels = shared.get("labels", {}) | {"app": operand.name}
+    labels = shared.get("labels", {}) | {"app": operand.name, "app.kubernetes.io/managed-by": "gpu-operator"}
     if operand is DRIVER:
         labels["app.kubernetes.io/component"] = "nvidia-driver"
     body = {

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from aliquot_lab.kube.kinds import NODE
-from aliquot_lab.kube.objects import dig
+from aliquot_lab.kube.kinds import NODE, POD
+from aliquot_lab.kube.objects import dig, new, node_of
 from aliquot_lab.kube.quantity import GPU
+from aliquot_lab.kube.selectors import has_labels
 from aliquot_lab.kube.signal import forever, until
 from aliquot_lab.node.container import Container
 from aliquot_lab.node.host import DevicePlugin, Host, Toolkit
@@ -87,6 +88,27 @@ async def validate(container: Container) -> None:
         lambda: host.driver and (layer == "driver" or host.toolkit) and (layer != "plugin" or offers_gpus()),
         host.changed,
         store.changes(NODE),
+    )
+    if layer == "cuda":
+        await _run_cuda_sample(container)
+
+
+async def _run_cuda_sample(validator: Container) -> None:
+    """Leaves a Completed pod in the operator's namespace, as upstream does."""
+    labels, own = {"app": "nvidia-cuda-validator"}, validator.pod["spec"]
+    for pod in validator.store.all(POD, validator.namespace):
+        if has_labels(pod, labels) and node_of(pod) == validator.host.name:
+            await validator.api.delete(pod)
+    sample = {
+        "name": "nvidia-cuda-validator",
+        "image": own["containers"][0]["image"],
+        "command": ["vectorAdd"],
+    }
+    spec = {key: own[key] for key in ("nodeName", "tolerations") if key in own}
+    spec |= {"restartPolicy": "OnFailure", "containers": [sample]}
+    name = f"nvidia-cuda-validator-{validator.id[:5]}"
+    await validator.api.create(
+        new(POD, name, validator.namespace, owner=validator.pod, labels=labels, spec=spec)
     )
 
 

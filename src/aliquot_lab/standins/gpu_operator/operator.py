@@ -25,6 +25,8 @@ async def main(container: Container) -> None:
         case ["manage-crds", "apply"]:
             for definition in crds.gpu_operator(container.version):
                 await container.api.apply(definition)
+        case ["vectorAdd"]:
+            container.log("cuda workload validation is successful")
         case ["cleanup-gpuclusters"]:
             container.log("no GPUCluster to delete")
         case _:
@@ -57,9 +59,7 @@ class Operator:
                 policy, True, "NoGPUNodes", "No GPU node found, watching for new nodes to join"
             )
         else:
-            await self._report(
-                policy, True, "NFDLabelsMissing", "No NFD labels found, polling for new nodes."
-            )
+            await self._report(policy, True, "NFDLabelsMissing", "No NFD labels found")
 
     async def _deploy(self, policy: Json, gpu_node: dict[str, str]) -> None:
         system, release = gpu_node.get(nfd.OS_ID), gpu_node.get(nfd.OS_VERSION)
@@ -75,10 +75,11 @@ class Operator:
         await managed.converge(self._self, policy, list(wanted.values()), [DAEMON_SET])
         waiting = [state for state, obj in wanted.items() if not _satisfied(managed.live(self._self, obj))]
         if waiting:
-            message = f"ClusterPolicy is not ready, states not ready: [{' '.join(waiting)}]"
+            message = f"ClusterPolicy is not ready; states not ready: [{' '.join(waiting)}]"
             await self._report(policy, False, "OperandNotReady", message)
         else:
-            await self._report(policy, True, "Reconciled", "ClusterPolicy is ready")
+            message = "ClusterPolicy is ready as all resources have been successfully reconciled"
+            await self._report(policy, True, "Reconciled", message)
 
     async def _report(self, policy: Json, ready: bool, reason: str, message: str) -> None:
         """The reason for a failure is on the Error condition, and nothing carries a generation."""
@@ -88,9 +89,11 @@ class Operator:
             condition(policy, "Error", not ready, *(blank if ready else told)),
         ]
         state = "ready" if ready else "notReady"
-        await self._api.set_status(
-            policy, {"state": state, "namespace": self._self.namespace, "conditions": conditions}
-        )
+        summary = {"state": state, "namespace": self._self.namespace}
+        # Two writes, as upstream makes: in between, the state is new and the conditions are old or absent.
+        if dig(policy, "status", "state") != state:
+            policy = await self._api.patch_status(policy, summary)
+        await self._api.set_status(policy, summary | {"conditions": conditions})
 
     def _runtime_classes(self, policy: Json) -> list[Json]:
         if daemon_sets.uses_nri(policy):

@@ -45,7 +45,10 @@ class Admission:
             return
         name = fractions.container_name(pod, self._version)
         if not (target := named(containers_of(pod), name)):
-            raise Denied(f"container with name {name} not found for fraction request")
+            raise Denied(
+                f"failed to get fraction container ref: "
+                f"container with name {name} not found for fraction request"
+            )
         if self._version >= names.V18:
             self._restate_memory(pod, name)
         if not self._nv_fractions:
@@ -97,7 +100,9 @@ class Admission:
         if self._flag("hami-core-enabled") == "true":
             from_config_map(HAMI_LIMIT, optional=True)
         put_named(
-            pod["spec"], "volumes", {"name": f"{name}-vol".replace(".", "-"), "configMap": {"name": name}}
+            pod["spec"],
+            "volumes",
+            {"name": f"{name}-vol".replace(".", "-").strip("-"), "configMap": {"name": name}},
         )
         bulk = {"configMapRef": {"name": f"{name}-evar", "optional": False}}
         if bulk not in target.setdefault("envFrom", []):

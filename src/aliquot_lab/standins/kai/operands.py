@@ -88,6 +88,7 @@ def _workload(
     annotations: dict[str, str] | None = None,
 ) -> list[Json]:
     app = {"app": service.name}
+    account = "scheduler" if service.key == "scheduler" else service.name
     container = {
         "name": service.name,
         "image": settings.image(f"{service.key}.service.image"),
@@ -95,7 +96,7 @@ def _workload(
         "volumeMounts": [{"name": volume["name"], "mountPath": path} for path, volume in volumes.items()],
     }
     pod = {
-        "serviceAccountName": service.name,
+        "serviceAccountName": account,
         "containers": [compact(container) | PROBED],
         "volumes": list(volumes.values()),
         "imagePullSecrets": [
@@ -113,7 +114,7 @@ def _workload(
         "template": {"metadata": compact({"labels": app, "annotations": annotations}), "spec": compact(pod)},
     }
     return [
-        new(kinds.SERVICE_ACCOUNT, service.name, settings.namespace, owner=owner, labels=app),
+        new(kinds.SERVICE_ACCOUNT, account, settings.namespace, labels={"app": account}),
         new(
             kinds.DEPLOYMENT,
             service.name,
@@ -161,6 +162,7 @@ def _webhook_objects(settings: Settings, service: str, bundle: str) -> list[Json
     if service == "admission":
         name, scope = f"admission.{namespace}.svc", _pod_scope(settings)
         mutating = webhook(name, admission.MUTATE, kinds.POD, "CREATE") | scope
+        mutating["reinvocationPolicy"] = "IfNeeded"
         validating = webhook(name, admission.VALIDATE, kinds.POD, "CREATE", "UPDATE") | scope
         objects.append(configuration(kinds.MUTATING_WEBHOOKS, "mutating-kai-admission", mutating))
         objects.append(configuration(kinds.VALIDATING_WEBHOOKS, "validating-kai-admission", validating))
@@ -187,5 +189,5 @@ def _pod_scope(settings: Settings) -> Json:
     return {
         "namespaceSelector": compact(namespaces),
         "objectSelector": compact({"matchLabels": settings.get("global.podLabelSelector")}),
-        "matchConditions": [{"name": "kai-scheduler-only", "expression": ours}],
+        "matchConditions": [{"name": "scheduler-name-match", "expression": ours}],
     }

@@ -76,7 +76,11 @@ class Operator:
                 missing or "Dependencies are fulfilled",
             ),
             # Ready mirrors Available, and so ignores a missing dependency.
-            "Ready": (available, "ready" if available else "not_ready", ""),
+            "Ready": (
+                available,
+                "ready" if available else "not_ready",
+                "System is ready" if available else "System not ready",
+            ),
         }
         seen = {"observedGeneration": owner["metadata"]["generation"]}
         conditions = [condition(owner, kind, *verdict, **seen) for kind, verdict in verdicts.items()]

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from aliquot_lab.kube import selectors
-from aliquot_lab.kube.objects import find_condition, holds, name_of
+from aliquot_lab.kube.objects import find_condition, holds, name_of, namespace_of
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.standins.fractioning.operator import NODE_CONDITION
 from aliquot_lab.standins.kai.fractions import Share
-from aliquot_lab.standins.kai.queues import TOLERANCE, Unschedulable
+from aliquot_lab.standins.kai.queues import NO_REASON, TOLERANCE, Unschedulable
 from aliquot_lab.standins.kai.snapshot import Machine, Task
 
 SHORTAGE = "node(s) didn't have enough resources: "
+UNSPOKEN = "unspoken"
+"""KAI gives no reason when a request in MiB would fit a card, but none has room."""
 TITLES = {GPU: "GPUs", "cpu": "CPU cores"}
 
 
@@ -28,9 +30,12 @@ class Placer:
         if fitting := [machine for machine, objection in objections if not objection]:
             best = min(fitting, key=lambda machine: self._rank(task, machine))
             return best, self._groups(task.share, best) if task.share else []
-        counts = Counter(objection for _, objection in objections)
-        listed = "".join(f" \n{count} {objection}." for objection, count in sorted(counts.items()))
-        raise Unschedulable("PodSchedulingErrors", f"no nodes with enough resources were found:{listed}")
+        counts = Counter(objection for _, objection in objections if objection != UNSPOKEN)
+        listed = " \n".join(f"{count} {objection}." for objection, count in sorted(counts.items()))
+        on_pod = f"no nodes with enough resources were found: {listed}" if listed else ""
+        where = f"{namespace_of(task.pod)}/{name_of(task.pod)}"
+        message = f"Resources were not found for pod {where} due to: {on_pod or NO_REASON}"
+        raise Unschedulable("PodSchedulingErrors", message, on_pod=on_pod)
 
     def _objection(self, task: Task, machine: Machine) -> str:
         spec, node, share = task.pod["spec"], machine.node, task.share
@@ -38,8 +43,10 @@ class Placer:
             if amount > machine.free[resource] + TOLERANCE:
                 return SHORTAGE + TITLES.get(resource, resource)
         new_groups = max(0, share.devices - len(_with_room(share, machine))) if share else 0
-        if share and (new_groups > max(0, machine.free[GPU]) or share.mib > machine.gpu_mib):
-            return SHORTAGE + ("GPU memory" if share.mib else "GPUs")
+        if share and share.mib > machine.gpu_mib:
+            return SHORTAGE + "GPU memory"
+        if share and new_groups > max(0, machine.free[GPU]):
+            return UNSPOKEN if share.mib else SHORTAGE + "GPUs"
         if machine.free["pods"] < 1 + new_groups:
             return "node(s) pod number exceeded"
         if not holds(node):

@@ -9,6 +9,7 @@ from aliquot_lab.standins.kai.snapshot import Amounts, Task
 
 UNLIMITED = -1
 TOLERANCE = 1e-9
+NO_REASON = "Unable to schedule pod"
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,15 @@ RESOURCES = (
 
 @dataclass
 class Unschedulable(Exception):
-    """Why a pod stays Pending. With no ``reason``, KAI gives the user none either."""
+    """Why a pod stays Pending. With no ``reason``, KAI gives the user none either.
+
+    The pod's condition repeats what its PodGroup is told, unless ``on_pod`` has words of its own.
+    """
 
     reason: str
     message: str
     details: Json = field(default_factory=dict)
+    on_pod: str = ""
 
 
 class Queues:
@@ -76,7 +81,7 @@ class Queues:
         if not (chain := self.chain(task.queue)):
             raise Unschedulable("QueueDoesNotExist", f"Queue '{task.queue}' does not exist")
         if self.children(task.queue):
-            raise Unschedulable("", "Unable to schedule pod")
+            raise Unschedulable("", "Unable to schedule podgroup", on_pod=NO_REASON)
         bounds = [("limit", self._allocated)] + (
             [] if task.preemptible else [("quota", self._non_preemptible)]
         )

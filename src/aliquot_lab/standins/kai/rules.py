@@ -25,7 +25,9 @@ def check_request(pod: Json, version: Version, *, is_update: bool) -> None:
     if has_fraction and has_memory:
         raise Denied("cannot request both gpu-fraction and GPU memory" if late else WHOLE_AND_MEMORY)
     if names.DEVICE_COUNT in annotations and not fractional:
-        raise Denied("cannot request multiple fractional devices without a fraction or gpu-memory")
+        raise Denied(
+            "cannot request multiple fractional devices without specifying fraction portion or gpu-memory"
+        )
     if has_memory and not _is_positive_integer(annotations[names.MEMORY]):
         raise Denied("gpu-memory annotation value must be a positive integer greater than 0")
     if has_fraction:

@@ -68,7 +68,7 @@ class Scheduler:
                 pending.append(task)
 
         async def attempt(task: Task) -> None:
-            if self._store.get(BIND_REQUEST, name_of(task.pod), namespace_of(task.pod)):
+            if bind_request_of(self._store, task.pod):
                 return
             try:
                 queues.check(task, task.charge(None))
@@ -99,6 +99,9 @@ class Scheduler:
         if share and self._self.version >= names.V18:
             mode = {"computeSharingMode": share.compute_mode}
             spec["selectedFractionalGpuGroups"] = [{"id": group} | mode for group in task.gpu_groups]
+        # An earlier pod of this name may have left one: the garbage collector is slow to learn a new CRD.
+        if leftover := self._store.get(BIND_REQUEST, name_of(pod), namespace_of(pod)):
+            await self._api.delete(leftover)
         labels = {"selected-node": task.node}
         await self._api.create(
             new(BIND_REQUEST, name_of(pod), namespace_of(pod), owner=pod, labels=labels, spec=compact(spec))
@@ -108,7 +111,7 @@ class Scheduler:
 
     async def _refuse(self, task: Task, refusal: Unschedulable, *, tell_group: bool) -> None:
         pod, group = task.pod, task.group
-        message = f"{refusal.reason}: {refusal.message}" if refusal.details else refusal.message
+        message = f"{refusal.reason}: {refusal.message}." if refusal.reason else refusal.message
         if group and tell_group:
             reason = compact(
                 {"reason": refusal.reason, "message": refusal.message, "details": refusal.details}
@@ -118,12 +121,14 @@ class Scheduler:
                 "nodePool": "default",
                 "status": "True",
                 "reason": "Unschedulable",
-                "message": message if refusal.reason else "Unable to schedule podgroup",
+                "message": message,
                 "reasons": [reason] if refusal.reason else [],
             }
             if not covers(dig(group, "status", "schedulingConditions"), [entry]):
                 entry["lastTransitionTime"] = now()
                 await self._api.patch_status(group, {"schedulingConditions": [compact(entry)]})
+                await self._api.record(group, "Unschedulable", message)
+        message = refusal.on_pod or message
         wanted = condition(pod, "PodScheduled", False, "Unschedulable", message)
         if not covers(find_condition(pod, "PodScheduled"), wanted):
             await self._api.patch_status(pod, {"conditions": [wanted]})

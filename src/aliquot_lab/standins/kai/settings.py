@@ -9,7 +9,6 @@ from aliquot_lab.standins.kai import names
 from aliquot_lab.versions import Version, parse_version
 
 NODE_POOL_KEY = "kai.scheduler/node-pool"
-CLIENT_LIMITS = ["--qps", "20", "--burst", "100"]
 
 
 @dataclass(frozen=True)
@@ -112,13 +111,13 @@ class Settings:
             "metrics-bind-address": ":8080",
             "plugins": json.dumps(self.plugins(), separators=(",", ":"), sort_keys=True),
         }
-        arguments = [*_spaced(options), *CLIENT_LIMITS]
+        arguments = [*_spaced(options), "--qps", "20", "--burst", "100"]
         if runtime_class := self.get("binder.resourceReservation.runtimeClassName"):
             arguments.append(f"--runtime-class-name={runtime_class}")
         return arguments
 
     def grouper_arguments(self) -> list[str]:
-        return [*_spaced(self._shared_options()), *CLIENT_LIMITS]
+        return _spaced(self._shared_options())
 
     def scheduler_arguments(self, shard: Json) -> list[str]:
         options = {"scheduler-conf": "/etc/config/config.yaml", **self._shared_options()}

@@ -11,7 +11,7 @@ apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata:
   name: cluster-policy
-  labels: {{ include "lab.labels" . }}
+  labels: {{ set (include "lab.labels" . | fromJson) "app.kubernetes.io/component" "gpu-operator" | toJson }}
 spec:
   operator: {{ include "lab.compact" (pick .Values.operator "runtimeClass") }}
   cdi: {{ include "lab.compact" (pick .Values.cdi "enabled" "nriPluginEnabled") }}

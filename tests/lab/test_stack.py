@@ -1,0 +1,185 @@
+"""The stand-in components together: NvFractions on the newest charts, and HamiCore on older ones."""
+
+import pytest
+
+from aliquot_lab import lifecycle
+from aliquot_lab.kube import kinds
+from aliquot_lab.kube.objects import new
+from aliquot_lab.lifecycle import NodeShape
+from tests.lab.driver import Driver, Refused, condition, eventually, kai_pod
+
+HALF = {"gpu-fraction": "0.5"}
+PAST_HALF = 21504
+OK, OUT_OF_MEMORY = 0, 2
+NODE_CONDITION = "gpu-fractioning.nvidia.com/Ready"
+
+
+def on(node):
+    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
+def queue(name, parent=None, **gpu):
+    free = {"quota": -1, "limit": -1}
+    spec = {"parentQueue": parent, "resources": {"cpu": free, "memory": free, "gpu": gpu}}
+    return new(kinds.QUEUE, name, spec=spec)
+
+
+@pytest.fixture
+def cluster(stack):
+    yield stack
+    stack.lab.clear_faults()
+    stack.clear_pods()
+
+
+class TestNvFractions:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def stack(cls, tmp_path_factory):
+        nodes = [NodeShape("gpu-1", 2), NodeShape("gpu-2", 1), NodeShape("old", 1, host_driver="595.91.07")]
+        with lifecycle.running(tmp_path_factory.mktemp("lab"), nodes=nodes) as lab:
+            driver = Driver(lab)
+            driver.install("gpu-operator", "v26.7.2", {"driver": {"version": "615.71.09"}})
+            driver.install("gpu-fractioning", "v0.1.9")
+            for node in nodes:
+                driver.await_gpus(node.name)
+            driver.install("kai-scheduler", "v0.18.9", {"global": {"gpuSharingMode": "NvFractions"}})
+            driver.await_kai()
+            yield driver
+
+    def test_two_halves_share_a_card_and_a_third_takes_another(self, cluster):
+        a, b, c = (cluster.run(kai_pod(name, HALF, allocate=PAST_HALF, **on("gpu-1"))) for name in "abc")
+        assert a["gpus"] == b["gpus"] != c["gpus"]
+        assert (a["total_mib"], a["allocation"]) == (20480, OUT_OF_MEMORY)
+        assert (
+            cluster.pod("a")["metadata"]["annotations"]["nvidia.com/container.main.gpu-memory.request"]
+            == "20Gi"
+        )
+        holders = cluster.all(kinds.POD, "kai-resource-reservation")
+        reserved = {pod["metadata"]["annotations"]["run.ai/reserve_for_gpu_index"] for pod in holders}
+        assert reserved == {*a["gpus"], *c["gpus"]}
+        parent = "default-parent-queue"
+        eventually(
+            lambda: cluster.get(kinds.QUEUE, parent)["status"]["allocated"] == {"nvidia.com/gpu": "1500m"}
+        )
+
+    def test_a_pod_that_does_not_fit_runs_once_there_is_room(self, cluster):
+        cluster.run(kai_pod("big", {"gpu-fraction": "0.75"}, **on("gpu-2")))
+        assert "didn't have enough resources: GPUs" in cluster.refusal(kai_pod("next", HALF, **on("gpu-2")))
+        cluster.delete(kinds.POD, "big", "default")
+        assert cluster.report("next")["total_mib"] == 20480
+
+    def test_compute_modes_never_share_a_card_and_a_limit_may_exceed_the_request(self, cluster):
+        key = "nvidia.com/container.main."
+        bursting = {key + "gpu-memory.request": "1Gi", key + "gpu-memory.limit": "3Gi"}
+        sliced = cluster.run(kai_pod("sliced", bursting, **on("gpu-1")))
+        shared = cluster.run(
+            kai_pod("sm", bursting | {key + "gpu-compute.mode": "sm-sharing"}, **on("gpu-1"))
+        )
+        assert sliced["gpus"] != shared["gpus"]
+        assert (shared["total_mib"], shared["env"]["CUDA_MPS_PIPE_DIRECTORY"]) == (3072, "/tmp/nvidia-mps")
+
+    def test_a_share_of_several_devices(self, cluster):
+        assert len(set(cluster.run(kai_pod("wide", HALF | {"gpu-fraction-num-devices": "2"}))["gpus"])) == 2
+
+    @pytest.mark.parametrize(
+        ("fault", "total"), [("memory-hook-skipped", 40448), ("limit-only-reported", 20480)]
+    )
+    def test_a_fault_lifts_the_cap_on_its_node_alone_and_the_node_stays_ready(self, cluster, fault, total):
+        cluster.lab.inject(fault, "gpu-2")
+        broken, sound = (
+            cluster.run(kai_pod(node, HALF, allocate=PAST_HALF, **on(node))) for node in ("gpu-2", "gpu-1")
+        )
+        assert (broken["allocation"], broken["total_mib"], sound["allocation"]) == (OK, total, OUT_OF_MEMORY)
+        assert broken["env"]["NVIDIA_GPU_MEMORY_LIMIT"] == "20480"
+        assert condition(cluster.get(kinds.NODE, "gpu-2"), NODE_CONDITION)["status"] == "True"
+        cluster.lab.clear_faults()
+        assert cluster.run(kai_pod("after", HALF, **on("gpu-2")))["total_mib"] == 20480
+
+    def test_an_old_driver_keeps_fractions_off_its_node(self, cluster):
+        reason = "GPUDriverVersionUnsupported"
+        eventually(lambda: condition(cluster.get(kinds.NODE, "old"), NODE_CONDITION)["reason"] == reason)
+        assert (
+            condition(cluster.get(kinds.FRACTIONING_CONFIG, "default"), "Ready")["reason"]
+            == "ComponentNotReady"
+        )
+        assert "not ready for fractional GPU scheduling" in cluster.refusal(kai_pod("a", HALF, **on("old")))
+
+    def test_queues_refuse_as_upstream_does(self, cluster):
+        for manifest in (queue("team", limit=0.5), queue("crew", "team", limit=-1), queue("unset")):
+            cluster.create(manifest)
+        cluster.run(kai_pod("within", HALF, queue="crew"))
+        assert cluster.refusal(kai_pod("over", HALF, queue="crew")).startswith("OverLimit: team quota")
+        assert "Limit is 0 GPUs" in cluster.refusal(kai_pod("zero", HALF, queue="unset"))
+        assert cluster.refusal(kai_pod("inner", HALF, queue="team")) == "Unable to schedule pod"
+        assert "Queue 'nope' does not exist" in cluster.refusal(kai_pod("lost", HALF, queue="nope"))
+        assert "NonPreemptibleOverQuota" in cluster.refusal(kai_pod("firm", HALF, priorityClassName="build"))
+        with pytest.raises(Refused, match="resources must be specified"):
+            cluster.create(new(kinds.QUEUE, "empty", spec={}))
+
+    def test_only_the_binder_may_name_devices(self, cluster):
+        with pytest.raises(Refused, match=r"admission\.kai-scheduler\.svc.*may only be modified by"):
+            cluster.create(kai_pod("greedy", HALF | {"nvidia.com/container.main.gpus.devices": "all"}))
+
+    def test_an_idle_upgrade_recreates_the_fractioning_config(self, cluster):
+        def daemons():
+            return cluster.get(kinds.DAEMON_SET, "gpu-fractioning-fractiond", "gpu-fractioning")
+
+        before = daemons()["metadata"]["uid"]
+        cluster.install("gpu-fractioning", "v0.1.9")
+        eventually(lambda: daemons()["metadata"]["uid"] != before and daemons()["status"]["numberReady"] == 3)
+
+
+class TestHamiCore:
+    VALUES = {"global": {"gpuSharing": True}, "binder": {"plugins": {"hamicore": {"enabled": True}}}}  # noqa: RUF012
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def stack(cls, tmp_path_factory):
+        with lifecycle.running(tmp_path_factory.mktemp("lab")) as lab:
+            driver = Driver(lab)
+            driver.install("gpu-operator", "v26.7.0")
+            driver.install("kai-resource-isolator", "1.1.0-chart")
+            driver.await_gpus()
+            driver.install("kai-scheduler", "v0.17.0", cls.VALUES)
+            driver.await_kai()
+            yield driver
+
+    def test_a_request_in_mib_is_capped_at_the_next_hundredth_of_the_card(self, cluster):
+        seen = cluster.run(kai_pod("a", {"gpu-memory": "4096"}, allocate=5000))
+        assert (seen["env"]["GPU_PORTION"], seen["env"]["CUDA_DEVICE_MEMORY_LIMIT"]) == ("0.11", "4505m")
+        assert (seen["total_mib"], seen["allocation"]) == (4505, OUT_OF_MEMORY)
+
+    def test_a_missing_library_leaves_the_variable_and_no_cap(self, cluster):
+        cluster.lab.inject("hami-library-missing")
+        seen = cluster.run(kai_pod("a", HALF, allocate=PAST_HALF))
+        assert (seen["env"]["CUDA_DEVICE_MEMORY_LIMIT"], seen["allocation"]) == ("20480m", OK)
+        assert "cannot be preloaded" in cluster.log("a")
+
+    def test_while_the_isolators_webhook_is_scaled_down_pods_are_admitted_uncapped(self, cluster):
+        def scale(replicas):
+            name, namespace = "kai-resource-isolator-webhook", "kai-resource-isolator"
+            cluster.patch(kinds.DEPLOYMENT, name, namespace, {"spec": {"replicas": replicas}})
+            eventually(
+                lambda: ("ld.so.preload" in str(cluster.create(kai_pod("a", HALF), dry_run=True))) == replicas
+            )
+
+        scale(0)
+        try:
+            assert cluster.run(kai_pod("a2", HALF, allocate=PAST_HALF))["allocation"] == OK
+        finally:
+            scale(1)
+
+    def test_losing_a_reservation_pod_deletes_its_tenants(self, cluster):
+        cluster.run(kai_pod("a", HALF))
+        cluster.delete(kinds.POD, "", "kai-resource-reservation")
+        eventually(lambda: cluster.all(kinds.POD, "default") == [])
+
+    def test_this_version_ignores_the_newer_mode_key_and_leaves_sharing_off(self, cluster):
+        cluster.install("kai-scheduler", "v0.17.0", {"global": {"gpuSharingMode": "HamiCore"}})
+        try:
+            cluster.await_kai()
+            with pytest.raises(Refused, match="GPU sharing is disabled"):
+                cluster.create(kai_pod("a", HALF))
+        finally:
+            cluster.install("kai-scheduler", "v0.17.0", self.VALUES)
+            cluster.await_kai()

@@ -51,7 +51,8 @@ def resident(environment, steps_file, prefix=()):
         try:
             probe = Resident(process, steps_file)
             assert probe.read() == {"event": "started"}
-            assert probe.read()["ok"]
+            probe.opened = probe.read()
+            assert probe.opened["ok"]
             yield probe
         finally:
             process.kill()

@@ -9,6 +9,7 @@ from functools import cached_property
 from aliquot import objects, versions
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
+from aliquot.nodes import is_gpu_node
 from aliquot.spec import KAI_SCHEDULER, PoolKind, Spec
 from aliquot.suite import room, targets
 from aliquot.suite.card import HALF, Card
@@ -17,6 +18,7 @@ from aliquot.suite.probes import ProbePod, refusal
 from aliquot.suite.promises import PROMISES
 from aliquot.suite.room import Room
 from aliquot.suite.timeouts import Timeouts
+from aliquot.suite.waiting import TimedOut
 from aliquot.suite.workspace import Workspace
 from aliquot.trees import Tree, dig
 
@@ -36,7 +38,7 @@ class Bench:
         self.cluster, self.spec, self._options = cluster, spec, options
         self.promise = PROMISES[spec.mode]
         self.workspace = Workspace(cluster, spec, options.timeouts)
-        self.nodes = {objects.name(n): n for n in cluster.list(kinds.NODE) if targets.is_gpu_node(n)}
+        self.nodes = {objects.name(n): n for n in cluster.list(kinds.NODE) if is_gpu_node(n)}
         self.tested: dict[str, list[Tree]] = {}
         """The nodes on which a probe started, each with the devices on which one ran a kernel."""
         self._card: Card | None = None
@@ -53,13 +55,13 @@ class Bench:
     def halves(self) -> Card:
         """Two running halves that KAI has booked on one GPU. Checks share them, and find them empty."""
         if self._booking_failure:
-            raise Untested(f"two halves could not be set up: {self._booking_failure}")
+            raise self._booking_failure
         if self._card is None:
             if not any(pool.kind is PoolKind.FRACTIONAL for pool in self.spec.pools):
                 raise NotApplicable("the inventory declares no fractional pool")
             try:
                 self._card = self._book(self._node_with_free_gpu(for_fractions=True))
-            except Stop as failure:
+            except (Failed, TimedOut) as failure:
                 self._booking_failure = failure  # or each check would sit out the same deadline
                 raise
         return self._card

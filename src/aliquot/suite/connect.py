@@ -5,6 +5,7 @@ import pytest
 from aliquot.errors import InputError, RefusedError
 from aliquot.inventory import load_spec
 from aliquot.kube import Cluster, kinds
+from aliquot.record import read_record
 from aliquot.resources import CONFORMANCE
 from aliquot.spec import Spec
 from aliquot.suite.bench import Bench, Options
@@ -65,6 +66,11 @@ def connect(config: pytest.Config, spec: Spec) -> Bench:
 
 
 def _confirm_identity(cluster: Cluster, spec: Spec) -> None:
+    if (record := read_record(cluster)) and record.name != spec.name:
+        raise RefusedError(
+            f"context {spec.context} leads to the cluster that was installed as {record.name}, not "
+            f"{spec.name}. Nothing was written. Check aliquot_context and aliquot_kubeconfig."
+        )
     if spec.cluster_uid is None:
         return
     uid = cluster.read(kinds.NAMESPACE.path(name="kube-system"))["metadata"]["uid"]

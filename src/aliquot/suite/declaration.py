@@ -1,13 +1,15 @@
 """How a check declares itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pytest
 
 from aliquot.modes import Mode
 from aliquot.suite.promises import EVERY_MODE
 
-MARKER = "check"
+_Body = TypeVar("_Body", bound=Callable[..., None])
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,15 @@ class Check:
 
 def check(
     id: str, claim: str, *, modes: frozenset[Mode] = EVERY_MODE, proves_enforcement: bool = False
-) -> pytest.MarkDecorator:
-    """Mark a test function as a conformance check. In other modes it is `not_applicable`."""
-    marker: pytest.MarkDecorator = getattr(pytest.mark, MARKER)
-    return marker.with_args(Check(id, claim, modes, proves_enforcement))
+) -> Callable[[_Body], _Body]:
+    """Declare a test function to be a conformance check. In other modes it is `not_applicable`."""
+
+    def declare(body: _Body) -> _Body:
+        vars(body)["declaration"] = Check(id, claim, modes, proves_enforcement)
+        return body
+
+    return declare
 
 
 def declared(item: pytest.Item) -> Check | None:
-    marker = item.get_closest_marker(MARKER)
-    return marker.args[0] if marker else None
+    return getattr(item.function, "declaration", None) if isinstance(item, pytest.Function) else None

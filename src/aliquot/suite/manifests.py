@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from aliquot.nodes import GPU_RESOURCE
+from aliquot.pods import SCHEDULER_NAME
 from aliquot.spec import Spec
 from aliquot.trees import Tree
 
@@ -11,7 +13,6 @@ RUN_LABEL = "aliquot.dev/conformance-run"
 TEMPORARY_LABEL = "aliquot.dev/temporary"
 """On a namespace or queue that the suite made, and may therefore remove."""
 STEPS_ANNOTATION = "aliquot.dev/probe-steps"
-GPU = "nvidia.com/gpu"
 
 # A pod that is never bound has no deadline, so the delay must outlast even a forgotten one.
 _PREEMPTION_DELAY = "87600h"
@@ -34,8 +35,12 @@ def queue() -> Tree:
     }
 
 
+def config_map_name(run_id: str) -> str:
+    return f"probe-{run_id}"
+
+
 def tolerations(spec: Spec) -> list[Tree]:
-    found = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
+    found = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
     for pool in spec.pools:
         found += [toleration for toleration in pool.tolerations if toleration not in found]
     return found
@@ -52,12 +57,8 @@ class ProbeManifests:
     """KAI sets a fraction's runtime class, but not a whole-GPU pod's."""
     platform_assigns_user: bool = False
 
-    @property
-    def config_map_name(self) -> str:
-        return f"probe-{self.run_id}"
-
     def config_map(self, source: str) -> Tree:
-        metadata = self._metadata(self.config_map_name)
+        metadata = self._metadata(config_map_name(self.run_id))
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"probe.py": source}}
 
     def pod(self, name: str, fraction: float | None, node: str | None = None) -> Tree:
@@ -67,7 +68,7 @@ class ProbeManifests:
         metadata["annotations"] = {"kai.scheduler/preemption-delay": _PREEMPTION_DELAY, STEPS_ANNOTATION: ""}
         container = self._container()
         spec = {
-            "schedulerName": "kai-scheduler",
+            "schedulerName": SCHEDULER_NAME,
             "restartPolicy": "Never",
             "activeDeadlineSeconds": math.ceil(self.life_seconds),
             "terminationGracePeriodSeconds": 5,
@@ -86,7 +87,7 @@ class ProbeManifests:
         if fraction is not None:
             metadata["annotations"]["gpu-fraction"] = str(fraction)
         else:
-            container["resources"]["limits"][GPU] = "1"
+            container["resources"]["limits"][GPU_RESOURCE] = "1"
             if self.whole_gpu_runtime_class:
                 spec["runtimeClassName"] = self.whole_gpu_runtime_class
         if node:
@@ -124,7 +125,7 @@ class ProbeManifests:
     def _volumes(self) -> list[Tree]:
         steps = {"path": "list", "fieldRef": {"fieldPath": f"metadata.annotations['{STEPS_ANNOTATION}']"}}
         return [
-            {"name": "probe", "configMap": {"name": self.config_map_name}},
+            {"name": "probe", "configMap": {"name": config_map_name(self.run_id)}},
             {"name": "steps", "downwardAPI": {"items": [steps]}},
             {"name": "tmp", "emptyDir": {}},
         ]

@@ -10,7 +10,7 @@ from aliquot import exit_codes
 from aliquot.errors import AliquotError
 from aliquot.suite import connect, report, summary
 from aliquot.suite.bench import Bench
-from aliquot.suite.declaration import MARKER, declared
+from aliquot.suite.declaration import declared
 from aliquot.suite.manifests import NAMESPACE
 from aliquot.suite.outcomes import Finding, Outcome, Stop, Untested
 
@@ -18,7 +18,6 @@ pytest_addoption = connect.add_options
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", f"{MARKER}: a conformance check; see aliquot.suite.declaration")
     only_lists = ("collectonly", "help", "markers", "showfixtures", "show_fixtures_per_test")
     if not any(config.getoption(name, False) for name in only_lists):
         config.pluginmanager.register(Conformance(config), "aliquot-conformance")
@@ -42,7 +41,7 @@ class Conformance:
     @pytest.fixture
     def finding(self, request: pytest.FixtureRequest) -> Finding:
         """Where this check leaves its evidence and its conclusion."""
-        return self._run.findings[request.node.get_closest_marker(MARKER).args[0]]
+        return self._run.findings[request.function.declaration]
 
     def pytest_sessionstart(self) -> None:
         self._claim_report_file()
@@ -51,6 +50,8 @@ class Conformance:
                 signal.signal(stopping, signal.default_int_handler)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not session.items:
+            self._run.problems.append("no check was selected")
         for item in session.items:
             check = declared(item)
             if check is None or any(check.id == other.id for other in self._run.findings):
@@ -112,8 +113,6 @@ class Conformance:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         session.exitstatus = exit_codes.UNKNOWN
-        if not self._run.findings and not self._run.problems:
-            self._run.problems.append("no check was selected")
         self._clean_up()
         result = self._run.report()
         if self._report_file:

@@ -7,10 +7,11 @@ from contextlib import suppress
 from aliquot import objects
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.kinds import POD
+from aliquot.pods import has_ended
 from aliquot.suite import records
 from aliquot.suite.manifests import NAMESPACE, STEPS_ANNOTATION
 from aliquot.suite.outcomes import Failed, Untested
-from aliquot.suite.room import groups_of, has_ended
+from aliquot.suite.room import groups_of
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.trees import Tree, dig

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from aliquot import objects, quantity
-from aliquot.suite.manifests import GPU, RUN_LABEL
+from aliquot.nodes import GPU_RESOURCE, allocatable_gpus
+from aliquot.pods import has_ended, is_reservation
+from aliquot.suite.manifests import RUN_LABEL
 from aliquot.trees import Tree, dig
 
 GROUP_LABEL = "runai-gpu-group"
@@ -34,23 +36,12 @@ def groups_of(pod: Tree) -> list[str]:
     return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
 
 
-def has_ended(pod: Tree) -> bool:
-    return dig(pod, "status.phase") in ("Succeeded", "Failed")
-
-
 def whole_gpus(pod: Tree) -> int:
     """An upper bound, since init containers are added although most of them end before the others start."""
     containers = [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
-    return sum(int(quantity.parse(dig(each, "resources.limits", {}).get(GPU, 0))) for each in containers)
-
-
-def is_reservation(pod: Tree) -> bool:
-    """Only a reservation pod is in a group and holds a whole GPU. Its namespace and labels can be changed."""
-    return bool(groups_of(pod)) and whole_gpus(pod) > 0
-
-
-def allocatable_gpus(node: Tree) -> int:
-    return int(quantity.parse(dig(node, "status.allocatable", {}).get(GPU, 0)))
+    return sum(
+        int(quantity.parse(dig(each, "resources.limits", {}).get(GPU_RESOURCE, 0))) for each in containers
+    )
 
 
 def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_id: str) -> Room:

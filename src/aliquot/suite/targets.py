@@ -1,22 +1,17 @@
 """Which nodes a probe can go to, and which carry a simulator's mark."""
 
 from aliquot import objects
-from aliquot.spec import Pool, PoolKind, Spec
+from aliquot.nodes import COUNT_LABEL, MEMORY_LABEL, allocatable_gpus, pool_of
+from aliquot.spec import PoolKind, Spec
 from aliquot.suite.manifests import tolerations
-from aliquot.suite.room import allocatable_gpus
 from aliquot.trees import Tree, dig
 
-_MEMORY_LABEL = "nvidia.com/gpu.memory"
 _SIMULATOR_KEYS = {
     "aliquot.dev/simulated",
     "kwok.x-k8s.io/node",
     "run.ai/fake.gpu",
     "run.ai/simulated-gpu-node-pool",
 }
-
-
-def is_gpu_node(node: Tree) -> bool:
-    return allocatable_gpus(node) > 0 or objects.labels(node).get("nvidia.com/gpu.present") == "true"
 
 
 def is_simulated(node: Tree) -> bool:
@@ -26,20 +21,15 @@ def is_simulated(node: Tree) -> bool:
 
 def card_mib(node: Tree) -> int | None:
     """The memory of each GPU, from which KAI works out a share. Like KAI, reads a huge number as bytes."""
-    label = objects.labels(node).get(_MEMORY_LABEL, "")
+    label = objects.labels(node).get(MEMORY_LABEL, "")
     if not label.isdecimal():
         return None
     return int(label) if int(label) < 2**20 else int(label) // 2**20
 
 
-def pool_of(node: Tree, spec: Spec) -> Pool | None:
-    selecting_first = sorted(spec.pools, key=lambda pool: not pool.selector)
-    return next((pool for pool in selecting_first if objects.matches(node, pool.selector)), None)
-
-
 def unfit(node: Tree, spec: Spec, *, for_fractions: bool) -> str | None:
     """Why no probe should go to this node, whether or not it has room."""
-    pool, labels = pool_of(node, spec), objects.labels(node)
+    pool, labels = pool_of(node, spec.pools), objects.labels(node)
     if pool is None:
         return "in no pool"
     if pool.kind is PoolKind.TIME_SLICED or (for_fractions and pool.kind is not PoolKind.FRACTIONAL):
@@ -54,10 +44,10 @@ def unfit(node: Tree, spec: Spec, *, for_fractions: bool) -> str | None:
     if not allocatable_gpus(node):
         return "offers no nvidia.com/gpu"
     # There an nvidia.com/gpu is only a part of a card, and the rest may be a tenant's.
-    count = labels.get("nvidia.com/gpu.count", "")
+    count = labels.get(COUNT_LABEL, "")
     is_sliced = count.isdecimal() and allocatable_gpus(node) > int(count)
     if is_sliced or "-MIG-" in labels.get("nvidia.com/gpu.product", ""):
         return "offers slices of its GPUs"
     if for_fractions and not card_mib(node):
-        return f"lacks the label {_MEMORY_LABEL}"
+        return f"lacks the label {MEMORY_LABEL}"
     return None

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from aliquot import objects
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.pods import has_ended, is_reservation
 from aliquot.resources import CONFORMANCE
 from aliquot.spec import Spec
 from aliquot.suite import manifests
@@ -15,7 +16,7 @@ from aliquot.suite.manifests import NAMESPACE, QUEUE, RUN_LABEL, TEMPORARY_LABEL
 from aliquot.suite.outcomes import Failed
 from aliquot.suite.probes import ProbePod, describe
 from aliquot.suite.promises import PROMISES
-from aliquot.suite.room import GROUP_LABEL, has_ended, is_reservation
+from aliquot.suite.room import GROUP_LABEL
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import Obstacle, wait_for
 from aliquot.trees import Tree
@@ -77,7 +78,7 @@ class Workspace:
         for pod in self._cluster.list(kinds.POD, NAMESPACE, labels=f"{RUN_LABEL}={self.run_id}"):
             self._cluster.delete(kinds.POD, objects.name(pod), NAMESPACE)
             self._probes.append(ProbePod(self._cluster, pod, self._timeouts))
-        self._cluster.delete(kinds.CONFIG_MAP, f"probe-{self.run_id}", NAMESPACE)
+        self._cluster.delete(kinds.CONFIG_MAP, manifests.config_map_name(self.run_id), NAMESPACE)
         try:
             self._await_release(self._probes)
         finally:
@@ -85,6 +86,8 @@ class Workspace:
 
     @cached_property
     def _manifests(self) -> ProbeManifests:
+        if not self._cluster.get(kinds.CRD, f"{kinds.QUEUE.plural}.{kinds.QUEUE.group}"):
+            raise Failed("KAI Scheduler is not installed: the cluster has no Queue CRD. Run site.yml first.")
         self._is_touched = True
         self._await_named(kinds.NAMESPACE, NAMESPACE, "an earlier run's namespace to go", _none_terminating)
         self._provide(kinds.NAMESPACE, manifests.namespace(PROMISES[self._spec.mode].pod_security))

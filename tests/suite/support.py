@@ -1,0 +1,110 @@
+"""A lab whose stack was installed by someone else with plain Helm, and the suite run as a user runs it."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from aliquot.kube import Cluster, kinds
+from aliquot.suite.manifests import NAMESPACE, QUEUE
+from aliquot_lab import lifecycle
+from tests.lab.driver import Driver, eventually, kai_pod
+
+ROOT = Path(__file__).parents[2]
+ENFORCERS = {
+    "NvFractions": ("gpu-fractioning", "v0.1.9"),
+    "HamiCore": ("kai-resource-isolator", "1.1.0-chart"),
+}
+
+
+@dataclass
+class Result:
+    status: int
+    output: str
+    report: dict
+
+    def __getitem__(self, check_id):
+        return next(check for check in self.report["checks"] if check["id"] == check_id)
+
+    def having(self, outcome):
+        return {check["id"] for check in self.report["checks"] if check["outcome"] == outcome}
+
+
+class Run:
+    def __init__(self, inventory, report_dir, *arguments, cluster="lab"):
+        self._report_file = report_dir / "report.json"
+        options = ["--ansible-inventory", inventory, "--cluster", cluster, "--report-dir", report_dir]
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "pytest", "conformance", *options, *arguments],
+            cwd=ROOT,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def result(self):
+        with self.process:
+            try:
+                output = self.process.communicate(timeout=300)[0]
+            finally:
+                self.process.kill()
+        print(output)
+        report = json.loads(self._report_file.read_text()) if self._report_file.exists() else None
+        return Result(self.process.returncode, output, report)
+
+
+class Site:
+    def __init__(self, lab, cluster):
+        self.lab, self.cluster, self.driver = lab, cluster, Driver(lab)
+
+    def start(self, *arguments, **variables):
+        inventory = yaml.safe_load(self.lab.inventory.read_text())
+        inventory["gpu_clusters"]["hosts"]["lab"] |= variables
+        changed = self.lab.directory / "changed-inventory.yml"
+        changed.write_text(yaml.safe_dump(inventory))
+        return Run(changed, self.lab.directory / "report", *arguments)
+
+    def conform(self, *arguments, **variables):
+        return self.start(*arguments, **variables).result()
+
+    def tenant(self, name, fraction=None):
+        """A running, preemptible pod that holds 1 GiB."""
+        whole = {"container": {"resources": {"limits": {"nvidia.com/gpu": "1"}}}}
+        annotations = {"gpu-fraction": str(fraction)} if fraction else {}
+        self.driver.run(kai_pod(name, annotations, allocate=1024, **({} if fraction else whole)))
+        return eventually(lambda: (pod := self.driver.pod(name))["status"]["phase"] == "Running" and pod)
+
+    def is_undisturbed(self, pod):
+        now = self.driver.pod(pod["metadata"]["name"])
+        return now["status"]["phase"] == "Running" and now["metadata"] == pod["metadata"]
+
+    def leftovers(self):
+        namespace = self.cluster.get(kinds.NAMESPACE, NAMESPACE)
+        found = [self.cluster.get(kinds.QUEUE, QUEUE), *self.cluster.list(kinds.POD, NAMESPACE)]
+        if namespace and namespace["status"]["phase"] != "Terminating":
+            found.append(namespace)
+        return [item["metadata"]["name"] for item in found if item]
+
+    def writes(self):
+        """What the suite's user has stored or deleted so far."""
+        entries = map(json.loads, self.lab.audit_log.read_text().splitlines())
+        return [entry["requestURI"] for entry in entries if entry["user"]["username"] == "lab-admin"]
+
+
+@contextmanager
+def installed(directory, mode, *, kai="v0.18.9", kai_values=None, **lab_options):
+    with lifecycle.running(directory, mode=mode, **lab_options) as lab:
+        context = yaml.safe_load(lab.kubeconfig.read_text())["contexts"][0]["name"]
+        with Cluster(context, lab.kubeconfig) as cluster:
+            site = Site(lab, cluster)
+            site.driver.install("gpu-operator", "v26.7.2", {"driver": {"version": "615.71.09"}})
+            site.driver.await_gpus()
+            if mode in ENFORCERS:
+                site.driver.install(*ENFORCERS[mode])
+            site.driver.install("kai-scheduler", kai, kai_values or {"global": {"gpuSharingMode": mode}})
+            site.driver.await_kai()
+            yield site

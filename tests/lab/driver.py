@@ -167,7 +167,7 @@ class Driver:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def install(self, release, version, values=None):
+    def install(self, release, version, values=None, flags=()):
         self.helm(
             *(
                 "upgrade",
@@ -178,7 +178,7 @@ class Driver:
                 version,
             ),
             *("--namespace", release, "--create-namespace", "--ca-file", self.lab.registry_ca),
-            *("--timeout", "90s", "--values", "-"),
+            *("--timeout", "90s", "--values", "-", *flags),
             values=values,
         )
 

@@ -125,8 +125,10 @@ class TestNvFractions:
             return cluster.get(kinds.DAEMON_SET, "gpu-fractioning-fractiond", "gpu-fractioning")
 
         before = daemons()["metadata"]["uid"]
-        cluster.install("gpu-fractioning", "v0.1.9")
+        # Without a wait, Helm 4 applies the new config onto the one that is being deleted, and loses it.
+        cluster.install("gpu-fractioning", "v0.1.9", flags=["--wait=legacy"])
         eventually(lambda: daemons()["metadata"]["uid"] != before and daemons()["status"]["numberReady"] == 3)
+        assert cluster.run(kai_pod("after", HALF))["total_mib"] == 20480
 
 
 class TestHamiCore:
@@ -148,6 +150,17 @@ class TestHamiCore:
         seen = cluster.run(kai_pod("a", {"gpu-memory": "4096"}, allocate=5000))
         assert (seen["env"]["GPU_PORTION"], seen["env"]["CUDA_DEVICE_MEMORY_LIMIT"]) == ("0.11", "4505m")
         assert (seen["total_mib"], seen["allocation"]) == (4505, OUT_OF_MEMORY)
+
+    def test_a_deployment_is_not_preemptible_and_so_needs_quota(self, cluster):
+        pod = kai_pod("web", HALF, restartPolicy="Always")
+        template = {"metadata": pod["metadata"], "spec": pod["spec"]}
+        spec = {"selector": {"matchLabels": pod["metadata"]["labels"]}, "template": template}
+        cluster.create(new(kinds.DEPLOYMENT, "web", "default", spec=spec))
+        try:
+            scheduled = eventually(lambda: condition(cluster.all(kinds.POD, "default")[0], "PodScheduled"))
+            assert scheduled["message"].startswith("NonPreemptibleOverQuota")
+        finally:
+            cluster.delete(kinds.DEPLOYMENT, "web", "default")
 
     def test_a_missing_library_leaves_the_variable_and_no_cap(self, cluster):
         cluster.lab.inject("hami-library-missing")

@@ -64,6 +64,7 @@ class Host:
         self.nri_plugin: Callable[[Creation], None] | None = None
         self.faults: set[str] = set()
         self.changed = Signal()
+        self._provided: dict[str, dict[object, object]] = {}
 
     @property
     def name(self) -> str:
@@ -78,12 +79,20 @@ class Host:
 
     @contextmanager
     def providing(self, part: str, value: object) -> Iterator[None]:
-        """Set one of this host's attributes for as long as the daemon that provides it runs."""
-        before = getattr(self, part)
-        setattr(self, part, value)
-        self.changed.fire()
+        """Set one of this host's attributes for as long as the daemon that provides it runs.
+
+        A new daemon may start before the old one has stopped, so the newest that still runs counts.
+        """
+        values, ticket = self._provided.setdefault(part, {"machine image": getattr(self, part)}), object()
+
+        def take_effect() -> None:
+            setattr(self, part, next(reversed(values.values())))
+            self.changed.fire()
+
+        values[ticket] = value
+        take_effect()
         try:
             yield
         finally:
-            setattr(self, part, before)
-            self.changed.fire()
+            del values[ticket]
+            take_effect()

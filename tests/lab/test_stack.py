@@ -121,13 +121,14 @@ class TestNvFractions:
             cluster.create(kai_pod("greedy", HALF | {"nvidia.com/container.main.gpus.devices": "all"}))
 
     def test_an_idle_upgrade_recreates_the_fractioning_config(self, cluster):
-        def daemons():
-            return cluster.get(kinds.DAEMON_SET, "gpu-fractioning-fractiond", "gpu-fractioning")
+        def config():
+            return cluster.get(kinds.FRACTIONING_CONFIG, "default")
 
-        before = daemons()["metadata"]["uid"]
+        before = config()["metadata"]["uid"]
         # Without a wait, Helm 4 applies the new config onto the one that is being deleted, and loses it.
         cluster.install("gpu-fractioning", "v0.1.9", flags=["--wait=legacy"])
-        eventually(lambda: daemons()["metadata"]["uid"] != before and daemons()["status"]["numberReady"] == 3)
+        assert config()["metadata"]["uid"] != before
+        eventually(lambda: condition(config(), "FractiondReady")["message"] == "3 of 3 pods ready")
         assert cluster.run(kai_pod("after", HALF))["total_mib"] == 20480
 
 

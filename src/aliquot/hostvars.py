@@ -20,7 +20,7 @@ def spec_from_hostvars(
     for name in hostvars:
         if name.startswith(PREFIX):
             try:
-                variables[str(name)] = _plain(template(hostvars[name]))
+                variables[str(name)] = plain(template(hostvars[name]))
             except AnsibleError as error:
                 advice = (
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
@@ -29,14 +29,14 @@ def spec_from_hostvars(
     return read_spec(variables, Path(hostvars.get("inventory_dir") or Path.cwd()), problems)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """The value in built-in types, free of Ansible's tags, with vaulted text decrypted."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
     return "".join(str(value))

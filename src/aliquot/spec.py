@@ -35,6 +35,10 @@ class Component:
     values: Tree = field(repr=False)
     """The user's own Helm values: the files in order, then the inline ones."""
 
+    @property
+    def place(self) -> str:
+        return f"{self.namespace}/{self.release}"
+
 
 class PoolKind(StrEnum):
     EXCLUSIVE = "exclusive"
@@ -71,6 +75,7 @@ class Spec:
     node_image: str
     driver_version: str
     components: Mapping[str, Component]
+    """Every upstream component, needed or not, and the release of the queues."""
     queues: tuple[Queue, ...]
     pools: tuple[Pool, ...]
     sm_sharing: bool
@@ -89,6 +94,10 @@ class Spec:
         """The components that the mode needs, in the order in which they are installed."""
         needed = (GPU_OPERATOR, self.mode.enforcer, KAI_SCHEDULER)
         return tuple(self.components[name] for name in needed if name)
+
+    @property
+    def pull_secret_references(self) -> list[Tree]:
+        return [{"name": name} for name in self.pull_secrets]
 
     def needs(self, component: str) -> bool:
         return any(entry.name == component for entry in self.stack)

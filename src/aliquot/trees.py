@@ -24,9 +24,13 @@ def has(tree: Any, path: str) -> bool:
 
 def nest(flat: Mapping[str, Any]) -> Tree:
     """Turn `{"a.b": 1}` into `{"a": {"b": 1}}`."""
+    return unflatten({tuple(path.split(".")): value for path, value in flat.items()})
+
+
+def unflatten(flat: Mapping[tuple[str, ...], Any]) -> Tree:
+    """The inverse of `leaves`."""
     tree: Tree = {}
-    for path, value in flat.items():
-        *parents, key = path.split(".")
+    for (*parents, key), value in flat.items():
         holder = tree
         for parent in parents:
             holder = holder.setdefault(parent, {})

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from aliquot import pins, schema
+from aliquot import __version__, pins, schema
 from aliquot.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.errors import InputError
 from aliquot.merge import merge
@@ -13,11 +13,12 @@ from aliquot.problems import Problems
 from aliquot.queue_files import read_queue_file
 from aliquot.queue_tree import check_tree
 from aliquot.queues import Queue, from_short_form
-from aliquot.spec import COMPONENTS, GPU_OPERATOR, Component, Pool, PoolKind, Spec
+from aliquot.spec import COMPONENTS, GPU_OPERATOR, SYSTEM_NAMESPACE, TENANCY, Component, Pool, PoolKind, Spec
 from aliquot.trees import Tree, dig
-from aliquot.user_values import check_user_values
+from aliquot.values.checks import check_user_values
 from aliquot.yamlfiles import read_mapping
 
+_TENANCY = Component(TENANCY, __version__, SYSTEM_NAMESPACE, "gpu-tenancy", managed=True, values={})
 _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
 
 
@@ -57,7 +58,8 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         platform=settings["aliquot_platform"],
         node_image=settings["aliquot_node_image"],
         driver_version=str(dig(values[GPU_OPERATOR], "driver.version", driver)),
-        components={name: _component(name, settings, pin_set, values[name]) for name in COMPONENTS},
+        components={name: _component(name, settings, pin_set, values[name]) for name in COMPONENTS}
+        | {TENANCY: _TENANCY},
         queues=queues,
         pools=_read_pools(settings["aliquot_pools"], mode, problems),
         sm_sharing=settings["aliquot_sm_sharing"],

@@ -138,12 +138,18 @@ class Cluster:
         return self._write("PATCH", path, manifest, "application/apply-patch+yaml", dry_run, force="true")
 
     def patch(
-        self, kind: Kind, name: str, changes: Tree, namespace: str | None = None, *, dry_run: bool = False
+        self,
+        kind: Kind,
+        name: str,
+        changes: Tree,
+        namespace: str | None = None,
+        *,
+        dry_run: bool = False,
+        strategic: bool = False,
     ) -> Tree:
-        """JSON merge patch."""
-        return self._write(
-            "PATCH", kind.path(namespace, name), changes, "application/merge-patch+json", dry_run
-        )
+        """A JSON merge patch, or for built-in kinds a strategic one, which merges lists by key."""
+        content_type = f"application/{'strategic-' if strategic else ''}merge-patch+json"
+        return self._write("PATCH", kind.path(namespace, name), changes, content_type, dry_run)
 
     def delete(
         self,

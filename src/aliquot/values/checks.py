@@ -8,9 +8,7 @@ from aliquot.modes import Mode
 from aliquot.problems import Problems
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component, Spec
 from aliquot.trees import dig, has
-
-KAI_WITH_MODES = "v0.18.0"
-"""The first KAI whose chart takes the sharing mode by name."""
+from aliquot.values.kai_scheduler import MODES_BY_NAME
 
 DEAD_KEYS = {
     GPU_OPERATOR: {
@@ -112,7 +110,7 @@ def _check_kai(kai: Component, problems: Problems) -> None:
         problems.error(
             _where(kai, key), 'is null, which KAI turns back into nvidia. For no runtime class, write "".'
         )
-    if versions.below(kai.version, KAI_WITH_MODES):
+    if versions.below(kai.version, MODES_BY_NAME):
         if has(kai.values, "global.gpuSharingMode"):
             problems.warn(_where(kai, "global.gpuSharingMode"), f"KAI {kai.version} ignores it. Remove it.")
     elif has(kai.values, "global.gpuSharing"):

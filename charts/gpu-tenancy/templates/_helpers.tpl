@@ -1,0 +1,22 @@
+{{/* A queue holds tenants' workloads, so neither Helm nor Argo CD may delete it. */}}
+{{- define "gpu-tenancy.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end -}}
+
+{{/* An amount in KAI's units: GPUs, millicores or megabytes, and -1 for unlimited. Takes (resource, amount). */}}
+{{- define "gpu-tenancy.amount" -}}
+{{- $amount := index . 1 -}}
+{{- if eq (toString $amount) "unlimited" -}}
+-1
+{{- else -}}
+{{- $unit := "" -}}
+{{- if kindIs "string" $amount -}}
+{{- $unit = regexFind "[A-Za-z]*$" $amount -}}
+{{- $amount = trimSuffix $unit $amount -}}
+{{- end -}}
+{{- $sizes := dict "" 1 "m" 0.001 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 "Pi" 1125899906842624 -}}
+{{- $scale := get (dict "gpu" 1 "cpu" 1000 "memory" 0.000001) (index . 0) -}}
+{{- mulf $amount (get $sizes $unit) $scale | toJson -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,12 @@
+"""Validate the inventory, plan, and refuse the plan if anything stands against it."""
+
+from aliquot.action import ClusterAction
+from aliquot.deploy.run import Outcome, Run
+from aliquot.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    shows_input_warnings = True
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        return run.preflight()[1]

@@ -1,0 +1,13 @@
+"""Install, upgrade or repair one component's Helm release, as planned."""
+
+from aliquot.action import ClusterAction
+from aliquot.deploy.run import Outcome, Run
+from aliquot.spec import COMPONENTS, TENANCY
+from aliquot.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    options = {"component": {"type": "str", "required": True, "choices": [*COMPONENTS, TENANCY]}}
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        return run.release(self.outline, arguments["component"])

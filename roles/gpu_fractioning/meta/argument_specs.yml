@@ -1,0 +1,44 @@
+---
+# Written by `make generate` from the inventory schema.
+argument_specs:
+  main:
+    short_description: Install the GPU fractioning operator, which enforces memory limits under NvFractions.
+    options:
+      aliquot_context:
+        type: raw
+        description: Required. The kubeconfig context of the cluster. The current context is never used.
+      aliquot_kubeconfig:
+        type: raw
+        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+      aliquot_pins:
+        type: raw
+        description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
+      aliquot_sharing_mode:
+        type: raw
+        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+          HamiCore, NvFractions, Disabled.
+      aliquot_gpu_fractioning_version:
+        type: raw
+        description: Overrides the pinned chart version of the GPU fractioning operator.
+      aliquot_gpu_fractioning_ownership:
+        type: raw
+        description: With verify, someone else installs the GPU fractioning operator and aliquot only
+          checks it. One of manage, verify.
+      aliquot_gpu_fractioning_values:
+        type: raw
+        description: Your Helm values for the GPU fractioning operator, merged last. They pass through
+          Ansible's templating.
+      aliquot_gpu_fractioning_values_files:
+        type: raw
+        description: Files of Helm values for the GPU fractioning operator, merged in order before the
+          inline values. They are never templated.
+      aliquot_gpu_fractioning_namespace:
+        type: raw
+        description: The namespace of the GPU fractioning operator.
+      aliquot_gpu_fractioning_release:
+        type: raw
+        description: The Helm release name of the GPU fractioning operator.
+      aliquot_timeout:
+        type: raw
+        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
+          for the GPU Operator's gate, which may wait for a driver build.

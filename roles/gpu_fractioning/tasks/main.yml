@@ -1,0 +1,15 @@
+---
+- name: Install the enforcer of NvFractions
+  when: aliquot_sharing_mode == "NvFractions"
+  block:
+    - name: Prepare a privileged namespace
+      aliquot.gpu.prerequisites:
+        component: gpu_fractioning
+
+    - name: Converge the fractioning operator's release
+      aliquot.gpu.release:
+        component: gpu_fractioning
+
+    - name: Wait for its daemons on every fractional node
+      aliquot.gpu.gate:
+        name: gpu_fractioning

@@ -1,0 +1,15 @@
+---
+- name: Install the enforcer of HamiCore
+  when: aliquot_sharing_mode == "HamiCore"
+  block:
+    - name: Prepare a privileged namespace
+      aliquot.gpu.prerequisites:
+        component: hami_isolator
+
+    - name: Converge the isolator's release
+      aliquot.gpu.release:
+        component: hami_isolator
+
+    - name: Wait for its library on every fractional node, and for its webhook
+      aliquot.gpu.gate:
+        name: hami_isolator

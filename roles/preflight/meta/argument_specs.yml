@@ -1,0 +1,158 @@
+---
+# Written by `make generate` from the inventory schema.
+argument_specs:
+  main:
+    short_description: Validate the inventory, check the cluster and plan the run.
+    options:
+      aliquot_context:
+        type: raw
+        description: Required. The kubeconfig context of the cluster. The current context is never used.
+      aliquot_kubeconfig:
+        type: raw
+        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+      aliquot_cluster_uid:
+        type: raw
+        description: UID of the namespace kube-system. A run against any other cluster stops.
+      aliquot_pins:
+        type: raw
+        description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
+      aliquot_sharing_mode:
+        type: raw
+        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+          HamiCore, NvFractions, Disabled.
+      aliquot_platform:
+        type: raw
+        description: The Kubernetes distribution. With auto it is detected from the cluster. One of auto,
+          generic, eks, gke, aks, rke2, k3s, openshift.
+      aliquot_node_image:
+        type: raw
+        description: The OS image of the GPU nodes. On a standard image the GPU Operator installs the
+          driver; the others bring their own. With auto it is detected, except for aks_gpu. One of auto,
+          standard, amazon_linux, bottlerocket, cos, talos, aks_gpu.
+      aliquot_driver_version:
+        type: raw
+        description: Overrides the pinned NVIDIA driver.
+      aliquot_gpu_operator_version:
+        type: raw
+        description: Overrides the pinned chart version of the GPU Operator.
+      aliquot_gpu_operator_ownership:
+        type: raw
+        description: With verify, someone else installs the GPU Operator and aliquot only checks it. One
+          of manage, verify.
+      aliquot_gpu_operator_values:
+        type: raw
+        description: Your Helm values for the GPU Operator, merged last. They pass through Ansible's templating.
+      aliquot_gpu_operator_values_files:
+        type: raw
+        description: Files of Helm values for the GPU Operator, merged in order before the inline values.
+          They are never templated.
+      aliquot_gpu_operator_namespace:
+        type: raw
+        description: The namespace of the GPU Operator.
+      aliquot_gpu_operator_release:
+        type: raw
+        description: The Helm release name of the GPU Operator.
+      aliquot_gpu_fractioning_version:
+        type: raw
+        description: Overrides the pinned chart version of the GPU fractioning operator.
+      aliquot_gpu_fractioning_ownership:
+        type: raw
+        description: With verify, someone else installs the GPU fractioning operator and aliquot only
+          checks it. One of manage, verify.
+      aliquot_gpu_fractioning_values:
+        type: raw
+        description: Your Helm values for the GPU fractioning operator, merged last. They pass through
+          Ansible's templating.
+      aliquot_gpu_fractioning_values_files:
+        type: raw
+        description: Files of Helm values for the GPU fractioning operator, merged in order before the
+          inline values. They are never templated.
+      aliquot_gpu_fractioning_namespace:
+        type: raw
+        description: The namespace of the GPU fractioning operator.
+      aliquot_gpu_fractioning_release:
+        type: raw
+        description: The Helm release name of the GPU fractioning operator.
+      aliquot_hami_isolator_version:
+        type: raw
+        description: Overrides the pinned chart version of the HAMi isolator.
+      aliquot_hami_isolator_ownership:
+        type: raw
+        description: With verify, someone else installs the HAMi isolator and aliquot only checks it.
+          One of manage, verify.
+      aliquot_hami_isolator_values:
+        type: raw
+        description: Your Helm values for the HAMi isolator, merged last. They pass through Ansible's
+          templating.
+      aliquot_hami_isolator_values_files:
+        type: raw
+        description: Files of Helm values for the HAMi isolator, merged in order before the inline values.
+          They are never templated.
+      aliquot_hami_isolator_namespace:
+        type: raw
+        description: The namespace of the HAMi isolator.
+      aliquot_hami_isolator_release:
+        type: raw
+        description: The Helm release name of the HAMi isolator.
+      aliquot_kai_scheduler_version:
+        type: raw
+        description: Overrides the pinned chart version of KAI Scheduler.
+      aliquot_kai_scheduler_ownership:
+        type: raw
+        description: With verify, someone else installs KAI Scheduler and aliquot only checks it. One
+          of manage, verify.
+      aliquot_kai_scheduler_values:
+        type: raw
+        description: Your Helm values for KAI Scheduler, merged last. They pass through Ansible's templating.
+      aliquot_kai_scheduler_values_files:
+        type: raw
+        description: Files of Helm values for KAI Scheduler, merged in order before the inline values.
+          They are never templated.
+      aliquot_kai_scheduler_namespace:
+        type: raw
+        description: The namespace of KAI Scheduler.
+      aliquot_kai_scheduler_release:
+        type: raw
+        description: The Helm release name of KAI Scheduler.
+      aliquot_queues:
+        type: raw
+        description: KAI queues in the short form.
+      aliquot_queue_files:
+        type: raw
+        description: Files of existing Queue manifests, applied with KAI's own meaning.
+      aliquot_pools:
+        type: raw
+        description: Groups of GPU nodes. By default all GPU nodes are one pool.
+      aliquot_sm_sharing:
+        type: raw
+        description: Whether NvFractions offers the sm-sharing compute mode.
+      aliquot_registry:
+        type: raw
+        description: An OCI mirror for all charts and images, which keeps upstream's paths.
+      aliquot_registry_ca_file:
+        type: raw
+        description: A PEM file with the CA that Helm needs to trust the mirror.
+      aliquot_pull_secrets:
+        type: raw
+        description: Names of image pull Secrets, which must exist in each component's namespace.
+      aliquot_probe_image:
+        type: raw
+        description: 'The image that runs the conformance probe: any glibc image with python3. By default
+          python:3.13-slim from Docker Hub or the mirror.'
+      aliquot_helm:
+        type: raw
+        description: The helm program, as a name on PATH or as a path.
+      aliquot_timeout:
+        type: raw
+        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
+          for the GPU Operator's gate, which may wait for a driver build.
+      aliquot_allow:
+        type: raw
+        description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+      aliquot_waive:
+        type: raw
+        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+          them.
+      aliquot_rehearsal:
+        type: raw
+        description: Marks a cluster on which upgrades may be rehearsed.

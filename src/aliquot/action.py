@@ -1,0 +1,111 @@
+"""What all of the collection's action plugins share: the Spec, the connection, and errors without tracebacks."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from typing import ClassVar
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from aliquot.deploy import processes
+from aliquot.deploy.lock import Lock
+from aliquot.deploy.run import Outcome, Outline, Run
+from aliquot.errors import AliquotError, RefusedError
+from aliquot.hostvars import plain, spec_from_hostvars
+from aliquot.kube import Cluster
+from aliquot.preflight.engine import NOTE_MARK
+from aliquot.preflight.rules import check_waivers
+from aliquot.problems import Problems
+from aliquot.trees import Tree
+
+PLAN_VARIABLE = "__aliquot_plan"
+"""Where the preflight role registers its result."""
+
+
+class ClusterAction(ActionBase):  # type: ignore[misc]
+    """An action on the controller, for the cluster that the task's host stands for."""
+
+    _requires_connection = False
+    _supports_check_mode = True
+    _supports_async = False
+
+    options: ClassVar[Tree] = {}
+    shows_input_warnings: ClassVar[bool] = False
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: Tree | None = None) -> Tree:
+        result: Tree = super().run(tmp, task_vars)
+        _, arguments = self.validate_argument_spec(self.options)
+        self._task_vars = task_vars or {}
+        name = str(self._task_vars["inventory_hostname"])
+        problems = Problems(name)
+        spec = spec_from_hostvars(self._task_vars, self._templar.template, problems)
+        if spec:
+            check_waivers(spec, problems)
+        for warning in problems.warnings if self.shows_input_warnings else ():
+            Display().warning(f"{name}: {warning.where}: {warning.message}")
+        if spec is None or problems.errors:
+            return result | {"failed": True, "msg": str(problems.as_error())}
+        try:
+            with Cluster(spec.context, spec.kubeconfig) as cluster:
+                lock = Lock(cluster, processes.identify(_playbook_process()))
+                run = Run(
+                    spec,
+                    cluster,
+                    lock,
+                    self._task.check_mode,
+                    lambda text: Display().display(f"{name}: {text}"),
+                )
+                outcome = self.act(run, plain(arguments))
+        except AliquotError as error:
+            return result | {"failed": True, "msg": f"{name}: {error}"}
+        for remark in outcome.remarks:
+            if not remark.startswith(NOTE_MARK):
+                Display().warning(f"{name}: {remark}")
+        return result | self._as_result(outcome)
+
+    @property
+    def preflight_result(self) -> Tree:
+        registered = self._task_vars.get(PLAN_VARIABLE)
+        if not registered or "outline" not in registered:
+            raise RefusedError(
+                "preflight has not passed in this run. Run the role aliquot.gpu.preflight first."
+            )
+        result: Tree = plain(registered)
+        return result
+
+    @property
+    def outline(self) -> Outline:
+        return Outline.from_data(self.preflight_result["outline"])
+
+    def _as_result(self, outcome: Outcome) -> Tree:
+        result: Tree = {"changed": outcome.changed, "msg": outcome.message, **outcome.data}
+        if outcome.outline:
+            result["outline"] = outcome.outline.as_data()
+        if outcome.plan:
+            result["plan"] = outcome.plan
+            if self._task.diff:
+                result["diff"] = {"prepared": outcome.plan}
+        return result
+
+
+def _playbook_process() -> int:
+    """The pid of ansible-playbook. If that is killed, this worker and its Helm go too, not on without a lock."""
+    parent = multiprocessing.parent_process()
+    if parent is None or parent.pid is None:
+        return os.getpid()
+    pid = parent.pid
+
+    def follow() -> None:
+        while os.getppid() == pid:
+            time.sleep(0.1)
+        os.killpg(0, signal.SIGKILL)
+
+    if os.getpgrp() == os.getpid():  # Ansible gives each worker a process group of its own
+        threading.Thread(target=follow, daemon=True).start()
+    return pid

@@ -1,0 +1,133 @@
+"""One run at a time on a cluster: a Lease that a run takes once it has something to do.
+
+The Lease also notes each Helm operation while it runs. A later run can then tell a release that our own dead run
+left pending from one on which a person's Helm may still be working.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from aliquot import objects
+from aliquot.deploy import processes
+from aliquot.errors import ClusterError, RefusedError
+from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.spec import SYSTEM_NAMESPACE
+from aliquot.trees import Tree, dig
+
+NAME = "aliquot-run"
+DURATION_SECONDS = 60
+RENEWAL_SECONDS = 15
+
+_GROUP = "aliquot.dev/process-group"
+_OPERATION_PREFIX = "helm.aliquot.dev/"
+
+
+class Lock:
+    def __init__(self, cluster: Cluster, holder: str) -> None:
+        self._cluster = cluster
+        self._holder = holder
+        self._writing = threading.Lock()
+
+    def rival(self) -> str | None:
+        """A sentence about the other run that holds the lock, if one does."""
+        return self._rival_in(self._read())
+
+    def noted_revision(self, component: str) -> int | None:
+        """The Helm revision that a run of ours began for this component and did not see end."""
+        lease = self._read()
+        noted = objects.annotations(lease).get(_OPERATION_PREFIX + component) if lease else None
+        return int(noted) if noted else None
+
+    def acquire(self) -> None:
+        lease = self._read()
+        if rival := self._rival_in(lease):
+            raise RefusedError(rival)
+        metadata = lease["metadata"] if lease else {"name": NAME, "namespace": SYSTEM_NAMESPACE}
+        terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
+        manifest = {
+            "apiVersion": kinds.LEASE.api_version,
+            "kind": "Lease",
+            "metadata": metadata,
+            "spec": terms | {"acquireTime": _now(), "renewTime": _now()},
+        }
+        try:
+            self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            raise RefusedError(
+                "another run took the lock at the same moment. Run again when it has ended."
+            ) from None
+
+    def release(self) -> None:
+        with suppress(RefusedError):
+            self._update({"spec": {"holderIdentity": None}})
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Confirm that the lock is still ours, and keep it so while the block runs."""
+        self._renew()
+        done = threading.Event()
+
+        def keep() -> None:
+            while not done.wait(RENEWAL_SECONDS):
+                with suppress(ClusterError, RefusedError):  # the work itself meets an outage, and says so
+                    self._renew()
+
+        keeper = threading.Thread(target=keep, daemon=True)
+        keeper.start()
+        try:
+            yield
+        finally:
+            done.set()
+            keeper.join()
+
+    def note(self, component: str, revision: int | None) -> None:
+        self._update(
+            {"metadata": {"annotations": {_OPERATION_PREFIX + component: revision and str(revision)}}}
+        )
+
+    def _renew(self) -> None:
+        self._update(
+            {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": _now()}}
+        )
+
+    def _update(self, changes: Tree) -> None:
+        with self._writing:
+            lease = self._read()
+            if lease is None or dig(lease, "spec.holderIdentity") != self._holder:
+                raise RefusedError("this run no longer holds the cluster's lock, so it stops. Run it again.")
+            version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+            self._cluster.patch(
+                kinds.LEASE,
+                NAME,
+                changes | {"metadata": changes.get("metadata", {}) | version},
+                SYSTEM_NAMESPACE,
+            )
+
+    def _read(self) -> Tree | None:
+        return self._cluster.get(kinds.LEASE, NAME, SYSTEM_NAMESPACE)
+
+    def _rival_in(self, lease: Tree | None) -> str | None:
+        holder = dig(lease, "spec.holderIdentity")
+        if lease is None or holder in (None, "", self._holder):
+            return None
+        renewed = datetime.fromisoformat(
+            dig(lease, "spec.renewTime") or lease["metadata"]["creationTimestamp"]
+        )
+        left = renewed + timedelta(seconds=dig(lease, "spec.leaseDurationSeconds", 0)) - datetime.now(UTC)
+        if left <= timedelta(0) or processes.is_known_dead(
+            holder, objects.annotations(lease).get(_GROUP, "")
+        ):
+            return None
+        return (
+            f"another run, on {holder.partition('/')[0]}, holds the Lease {SYSTEM_NAMESPACE}/{NAME}. Wait for it to "
+            f"end. If it has died, the Lease lapses in {left.seconds + 1} s."
+        )
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

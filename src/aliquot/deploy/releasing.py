@@ -1,0 +1,155 @@
+"""Carrying out one Step: running Helm, clearing what a dead run left, repairing drift, removing a release."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from aliquot import objects
+from aliquot.catalog import TITLES
+from aliquot.deploy import drift
+from aliquot.deploy.lock import Lock
+from aliquot.errors import ClusterError
+from aliquot.facts import FRACTIONING_CONFIG_NAME
+from aliquot.gates import diagnosis
+from aliquot.gates.waiting import StuckError, Unmet, wait_until_met
+from aliquot.helm import releases
+from aliquot.helm.manifests import chart_crds, parse_manifests
+from aliquot.helm.program import Helm, HelmError
+from aliquot.helm.releases import Release
+from aliquot.installs import component_of
+from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.record import read_record, write_record
+from aliquot.spec import GPU_FRACTIONING, TENANCY, Component
+from aliquot.trees import Tree
+
+
+@dataclass(frozen=True)
+class Releaser:
+    cluster: Cluster
+    helm: Helm
+    lock: Lock
+    component: Component
+    seconds: int
+
+    def deploy(self, values: Tree) -> None:
+        """Install or upgrade, from whatever state the release is in."""
+        release = self._cleared(self._read())
+        with (
+            self.helm.chart(self.component) as chart,
+            self._operation(release.revision + 1 if release else 1),
+        ):
+            if release is None:
+                self._refresh_leftover_crds(chart)
+            self.helm.install_or_upgrade(
+                self.component, chart, values, self.seconds, take_ownership=self.component.name == TENANCY
+            )
+        if release:
+            self.repair()
+
+    def repair(self) -> None:
+        if release := self._read():
+            for drifted in drift.find_drift(self.cluster, release):
+                drift.repair(self.cluster, release, drifted)
+
+    def remove(self) -> None:
+        """Uninstall the release, if it is still there, and strike it from the cluster's record."""
+        if release := self._read():
+            with self._operation(release.revision):
+                if self.component.name == GPU_FRACTIONING:
+                    self._stop_fractioning_daemons()
+                self._delete_leftover_hooks(release)
+                self.helm.uninstall(release.name, release.namespace, self.seconds)
+        if record := read_record(self.cluster):
+            kept = {name: place for name, place in record.releases.items() if name != self.component.name}
+            write_record(self.cluster, replace(record, releases=kept))
+
+    def _read(self) -> Release | None:
+        return releases.read_release(self.cluster, self.component.release, self.component.namespace)
+
+    def _cleared(self, release: Release | None) -> Release | None:
+        """The release in a state that Helm will work on. Preflight has made sure that nobody else is at it."""
+        if release is None or release.status == "deployed":
+            return release
+        self._delete_leftover_hooks(release)
+        if release.status == "uninstalling" or not release.was_ever_deployed:
+            # Upgraded instead, the chart would skip what it renders only on a first install: KAI's default queues.
+            releases.forget(self.cluster, release)
+            return None
+        if release.is_busy:
+            releases.mark_failed(self.cluster, release)
+        return release
+
+    def _delete_leftover_hooks(self, release: Release) -> None:
+        """A hook Job that never finished would run beside its successor, or keep it from being created."""
+        for hook in release.hooks:
+            policies = hook.get("delete_policies") or ["before-hook-creation"]
+            if hook["kind"] == "Job" or "before-hook-creation" not in policies:
+                for item in parse_manifests(hook["manifest"]):
+                    if item["kind"] in ("Job", "ServiceAccount", "ConfigMap") or "rbac" in item["apiVersion"]:
+                        namespace = objects.namespace(item) or release.namespace
+                        self.cluster.delete(self.cluster.kind_of(item), objects.name(item), namespace)
+
+    def _refresh_leftover_crds(self, chart: Path) -> None:
+        """Helm skips a CRD that exists, and an old one would silently drop the fields that are new to it."""
+        for crd in chart_crds(chart):
+            is_shared = crd["spec"]["group"].startswith("nfd.")  # someone else's NFD may rely on these
+            if not is_shared and self.cluster.get(kinds.CRD, objects.name(crd)):
+                self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
+
+    def _stop_fractioning_daemons(self) -> None:
+        """Helm would leave the config, its finalizer and the privileged daemons behind."""
+        self.cluster.delete(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
+
+        def remaining() -> Iterator[Unmet]:
+            if self.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME):
+                if self._has_running_operator():
+                    yield Unmet("GpuFractioningConfig default", "it to go", "it waiting for its operator")
+                else:
+                    self._drop_finalizer()
+                    yield Unmet("GpuFractioningConfig default", "it to go", "no operator to finalize it")
+            selector = "app.kubernetes.io/managed-by=gpu-fractioning"
+            alive = {
+                objects.name(node) for node in self.cluster.list(kinds.NODE) if objects.holds(node, "Ready")
+            }
+            for pod in self.cluster.list(kinds.POD, self.component.namespace, labels=selector):
+                if pod["spec"].get("nodeName") in alive:
+                    yield Unmet(f"pod {objects.full_name(pod)}", "it to go", "it", suspects=(pod,))
+
+        try:
+            wait_until_met(remaining, self.seconds)
+        except StuckError as stuck:
+            lines = [
+                f"the fractioning daemons do not stop: {stuck}.",
+                *diagnosis.explain(self.cluster, stuck.unmet),
+            ]
+            raise ClusterError("\n".join(lines)) from None
+
+    def _has_running_operator(self) -> bool:
+        deployments = self.cluster.list(kinds.DEPLOYMENT, self.component.namespace)
+        return any(
+            component_of(each) == GPU_FRACTIONING and each["spec"].get("replicas") for each in deployments
+        )
+
+    def _drop_finalizer(self) -> None:
+        try:
+            self.cluster.patch(
+                kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME, {"metadata": {"finalizers": None}}
+            )
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    @contextmanager
+    def _operation(self, revision: int) -> Iterator[None]:
+        """The note stays if anything goes wrong, since Helm may then have left the revision pending."""
+        self.lock.note(self.component.name, revision)
+        try:
+            yield
+        except HelmError as error:
+            heading = f"Helm failed on {self.component.place} ({TITLES[self.component.name]}): {error}"
+            hooks = diagnosis.unfinished_hooks(self.cluster, self.component.namespace)
+            raise ClusterError(
+                "\n".join([heading, *hooks, "Fix the cause and run again: the run resumes."])
+            ) from None
+        self.lock.note(self.component.name, None)

@@ -1,0 +1,201 @@
+"""One run on one cluster, as the steps that the roles take in turn.
+
+Each Ansible task is a process of its own. What the later tasks need of the Plan travels between them as an
+Outline, which is plain data and holds no Helm value.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field
+
+from aliquot.catalog import TITLES
+from aliquot.deploy import kai_operator, plan_text, prerequisites
+from aliquot.deploy.lock import Lock
+from aliquot.deploy.plan import Action, Plan
+from aliquot.deploy.planner import make_plan, removal
+from aliquot.deploy.releasing import Releaser
+from aliquot.errors import ClusterError
+from aliquot.facts import Facts
+from aliquot.gates import diagnosis
+from aliquot.gates.registry import GATES
+from aliquot.gates.waiting import Look, StuckError, Unmet, wait_until_met
+from aliquot.helm.program import Helm
+from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.preflight import engine
+from aliquot.preflight.identity import confirm_identity
+from aliquot.record import write_record
+from aliquot.spec import ENFORCERS, SYSTEM_NAMESPACE, Spec
+from aliquot.trees import Tree
+from aliquot.values.compose import values_for
+from aliquot.wiring import Wiring, on_platform
+
+HELM_SECONDS = 600
+CHECK_MODE_PATIENCE = 5
+PROGRESS_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Outline:
+    has_work: bool
+    wiring: Wiring
+    actions: dict[str, str]
+    headlines: dict[str, str]
+    unprepared: list[str]
+    """The components whose prerequisites are not all in place."""
+    restarts_kai_operator: bool
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Outline":
+        return cls(
+            has_work=plan.has_work,
+            wiring=plan.wiring,
+            actions={name: step.action.value for name, step in plan.steps.items()},
+            headlines={name: plan_text.headline(step) for name, step in plan.steps.items()},
+            unprepared=[name for name, step in plan.steps.items() if step.prerequisites],
+            restarts_kai_operator=plan.restarts_kai_operator,
+        )
+
+    @classmethod
+    def from_data(cls, data: Tree) -> "Outline":
+        return cls(**data | {"wiring": Wiring(**data["wiring"])})
+
+    def as_data(self) -> Tree:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    changed: bool = False
+    message: str = ""
+    remarks: list[str] = field(default_factory=list)
+    plan: str = ""
+    outline: Outline | None = None
+    data: Tree = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: Spec
+    cluster: Cluster
+    lock: Lock
+    check_mode: bool
+    tell: Callable[[str], None]
+    """Shows progress."""
+
+    def preflight(self, *, with_charts: bool = True) -> tuple[Plan, Outcome]:
+        """Plan, and refuse the plan if anything stands against it. This writes nothing."""
+        facts = Facts(self.cluster)
+        confirm_identity(self.spec, facts)
+        plan = make_plan(self.spec, facts)
+        remarks = engine.clear(plan, facts, self.lock, check_mode=self.check_mode, with_charts=with_charts)
+        message = "there is work to do" if plan.has_work else "nothing to change"
+        return plan, Outcome(False, message, remarks, plan_text.describe(plan, remarks), Outline.of(plan))
+
+    def claim(self) -> Outcome:
+        """Take the lock, plan again now that nobody else can act, and record what is ours."""
+        self.take_lock()
+        try:
+            with self.lock.held():
+                plan, outcome = self.preflight(with_charts=False)
+                write_record(self.cluster, plan.record)
+        except BaseException:
+            self.lock.release()
+            raise
+        return Outcome(True, "locked", plan=outcome.plan, outline=Outline.of(plan))
+
+    def take_lock(self) -> None:
+        try:
+            if self.cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
+                self.cluster.create(prerequisites.namespace(SYSTEM_NAMESPACE))
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        self.lock.acquire()
+
+    def prepare(self, outline: Outline, name: str) -> Outcome:
+        if name not in outline.unprepared:
+            return Outcome()
+        spec = on_platform(self.spec, outline.wiring.platform)
+        values = values_for(name, spec, outline.wiring)
+        with self._writing() as may_write:
+            for item in (
+                prerequisites.unmet(self.cluster, spec.components[name], spec, values) if may_write else ()
+            ):
+                prerequisites.put_in_place(self.cluster, item)
+        return Outcome(changed=True)
+
+    def release(self, outline: Outline, name: str) -> Outcome:
+        action = outline.actions.get(name)
+        if action not in (Action.INSTALL, Action.UPGRADE, Action.REPAIR):
+            return Outcome(message=outline.headlines.get(name, "not needed"))
+        spec = on_platform(self.spec, outline.wiring.platform)
+        with self._writing() as may_write:
+            if may_write:
+                releaser = Releaser(
+                    self.cluster, Helm(spec), self.lock, spec.components[name], self.helm_seconds
+                )
+                if action == Action.REPAIR:
+                    releaser.repair()
+                else:
+                    releaser.deploy(values_for(name, spec, outline.wiring))
+        return Outcome(True, outline.headlines[name])
+
+    def remove_old_enforcer(self, outline: Outline) -> Outcome:
+        leaving = [name for name in ENFORCERS if outline.actions.get(name) == Action.REMOVE]
+        for name in leaving:
+            self.remove(name)
+        return Outcome(bool(leaving), "; ".join(outline.headlines[name] for name in leaving))
+
+    def remove(self, name: str) -> None:
+        with self._writing() as may_write:
+            facts = Facts(self.cluster)
+            if may_write and facts.record and name in facts.record.releases:
+                component = removal(self.spec.components[name], facts.record.releases[name], facts).component
+                Releaser(self.cluster, Helm(self.spec), self.lock, component, self.helm_seconds).remove()
+
+    def restart_kai_operator(self, outline: Outline) -> Outcome:
+        if not outline.restarts_kai_operator:
+            return Outcome()
+        with self._writing() as may_write:
+            return Outcome(changed=kai_operator.restart(self.cluster, self.spec) if may_write else True)
+
+    def wait(self, outline: Outline, name: str) -> Outcome:
+        """Wait for a gate. In check mode that makes sense only on a cluster which the plan leaves as it is."""
+        gate = GATES[name]
+        if (name in ENFORCERS and not self.spec.needs(name)) or (self.check_mode and outline.has_work):
+            return Outcome(message="not waited for")
+        look = Look(self.cluster, on_platform(self.spec, outline.wiring.platform), outline.wiring)
+        title = TITLES.get(name, f"The mode {self.spec.mode}")
+        told = time.monotonic()
+
+        def look_again() -> list[Unmet]:
+            look.remarks.clear()
+            return list(gate.look(look))
+
+        def report(unmet: list[Unmet]) -> None:
+            nonlocal told
+            if time.monotonic() - told >= PROGRESS_SECONDS:
+                told = time.monotonic()
+                self.tell(
+                    f"waiting: {unmet[0]}" + (f" (and {len(unmet) - 1} more)" if len(unmet) > 1 else "")
+                )
+
+        patience = CHECK_MODE_PATIENCE if self.check_mode else self.spec.timeout or gate.patience
+        try:
+            with self.lock.held() if outline.has_work else nullcontext():
+                wait_until_met(look_again, patience, report)
+        except StuckError as stuck:
+            lines = [f"{title} is not ready: {stuck}.", *diagnosis.explain(self.cluster, stuck.unmet)]
+            raise ClusterError("\n".join(lines + [f"  ({remark})" for remark in look.remarks])) from None
+        return Outcome(message=f"{title} is ready", remarks=list(dict.fromkeys(look.remarks)))
+
+    @property
+    def helm_seconds(self) -> int:
+        return self.spec.timeout or HELM_SECONDS
+
+    @contextmanager
+    def _writing(self) -> Iterator[bool]:
+        """Whether to write at all; if so, the lock is confirmed and kept meanwhile."""
+        with nullcontext() if self.check_mode else self.lock.held():
+            yield not self.check_mode

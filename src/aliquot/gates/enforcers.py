@@ -1,0 +1,69 @@
+"""An enforcer is ready when it runs on each node of each fractional pool. Only conformance shows that it enforces."""
+
+from collections.abc import Iterator
+
+from aliquot import nodes, objects
+from aliquot.admission import try_half_gpu_pod
+from aliquot.facts import FRACTIONING_CONFIG_NAME
+from aliquot.gates.waiting import Look, Unmet
+from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
+from aliquot.kube import kinds
+from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, SYSTEM_NAMESPACE, PoolKind
+from aliquot.trees import dig
+
+NODE_CONDITION = "gpu-fractioning.nvidia.com/Ready"
+
+
+def gpu_fractioning(look: Look) -> Iterator[Unmet]:
+    """The config's Ready is True when no node matches, and False when one node outside our pools cannot comply."""
+    workloads = Workloads(look, look.spec.components[GPU_FRACTIONING])
+    if unmet := list(workloads.rolled_out(workloads.main_deployment())):
+        yield from unmet
+        return
+    subject = f"GpuFractioningConfig {FRACTIONING_CONFIG_NAME}"
+    config = look.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
+    if config is None or objects.is_deleting(config):
+        yield Unmet(subject, "it to exist", "none", "The chart creates it in a hook, so hooks must be on.")
+        return
+    if dig(config, "status.observedGeneration") != config["metadata"]["generation"]:
+        yield Unmet(subject, "the operator to have seen it", "no current status")
+        return
+    every_node = look.cluster.list(kinds.NODE)
+    judged, empty_pools = judged_nodes(look, every_node, PoolKind.FRACTIONAL)
+    yield from empty_pools
+    yield from workloads.daemons_on("-fractiond", judged)
+    yield from workloads.daemons_on("-mpsd", judged)
+    for node in judged:
+        yield from condition_met(node, NODE_CONDITION, f"node {objects.name(node)}")
+    has_others = len(judged) < sum(map(nodes.is_gpu_node, every_node))
+    if has_others and objects.condition(config, "Ready").get("reason") == "ComponentNotReady":
+        look.remarks.append(
+            f"{subject} is not Ready, because of nodes that are left out or in no fractional pool"
+        )
+    else:
+        yield from condition_met(config, "Ready", subject)
+
+
+def hami_isolator(look: Look) -> Iterator[Unmet]:
+    """The isolator has no status, and its webhook fails open: only a mutated pod shows that it answers."""
+    workloads = Workloads(look, look.spec.components[HAMI_ISOLATOR])
+    webhook = workloads.main_deployment()
+    if unmet := list(workloads.rolled_out(webhook)):
+        yield from unmet
+        return
+    judged, empty_pools = judged_nodes(look, look.cluster.list(kinds.NODE), PoolKind.FRACTIONAL)
+    yield from empty_pools
+    yield from workloads.daemons_on("-libsync", judged)
+    # Under the default scheduler KAI's webhook, which may still be in another mode, has no say.
+    answer = try_half_gpu_pod(
+        look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image, scheduler="default-scheduler", isolate=True
+    )
+    if not answer.has_isolator_mount:
+        selector = dig(workloads.deployments[webhook], "spec.selector.matchLabels", {})
+        yield Unmet(
+            "a half-GPU pod (dry run)",
+            "the isolator's library to be mounted",
+            answer.refusal or "an unchanged pod",
+            "The API server cannot reach the isolator's webhook, or has no CA bundle for it.",
+            tuple(pod for pod in workloads.pods if objects.matches(pod, selector)),
+        )

@@ -1,0 +1,140 @@
+"""The GPU Operator is ready when each node of each pool offers validated GPUs on the pinned driver.
+
+Its ClusterPolicy alone cannot tell: it reads `ready` before any node is labelled and just after an upgrade,
+and `notReady` for as long as one node is dead.
+"""
+
+from collections.abc import Iterator
+
+from aliquot import nodes, objects, pods
+from aliquot.facts import oldest_cluster_policy
+from aliquot.gates.waiting import Look, Unmet
+from aliquot.gates.workloads import Workloads, judged_nodes, spell_condition
+from aliquot.kube import kinds
+from aliquot.spec import GPU_OPERATOR
+from aliquot.trees import Tree, dig
+
+UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+
+_VALIDATOR = "nvidia-operator-validator"
+_LAYERS = (
+    ("driver", "nvidia-driver-daemonset"),
+    ("container-toolkit", "nvidia-container-toolkit-daemonset"),
+    ("device-plugin", "nvidia-device-plugin-daemonset"),
+)
+"""The operands beneath the validator, lowest first, by their deploy label and DaemonSet."""
+
+
+def gate(look: Look) -> Iterator[Unmet]:
+    workloads = Workloads(look, look.spec.components[GPU_OPERATOR])
+    if unmet := list(workloads.rolled_out("gpu-operator")):
+        yield from unmet
+        return
+    policy = oldest_cluster_policy(look.cluster)
+    if policy is None:
+        yield Unmet("ClusterPolicy", "it to exist", "none")
+        return
+    every_node = look.cluster.list(kinds.NODE)
+    judged, empty_pools = judged_nodes(look, every_node)
+    yield from _nodes_are_surveyed(workloads, every_node)
+    yield from empty_pools
+    yield from _layers_are_up(look, workloads, policy, judged)
+    has_others = len(judged) < sum(map(nodes.is_gpu_node, every_node)) or any(
+        map(nodes.why_left_out, every_node)
+    )
+    yield from _policy_is_ready(policy, has_gpu_nodes=bool(judged), may_lag=has_others)
+    if (name := look.wiring.runtime_class) and not look.cluster.get(kinds.RUNTIME_CLASS, name):
+        yield Unmet(f"RuntimeClass {name}", "it to exist", "none")
+
+
+def _nodes_are_surveyed(workloads: Workloads, every_node: list[Tree]) -> Iterator[Unmet]:
+    """Until NFD has labelled a node, nobody knows whether it has a GPU."""
+    worker = workloads.daemon_set("node-feature-discovery-worker")
+    if worker is None:
+        return
+    by_node = workloads.daemon_pods(worker)
+    if len(by_node) < dig(worker, "status.desiredNumberScheduled", 0) or not dig(
+        worker, "status.observedGeneration"
+    ):
+        yield Unmet(
+            f"DaemonSet {objects.full_name(worker)}", "a pod for each node", "fewer", suspects=(worker,)
+        )
+    for node in every_node:
+        pod = by_node.get(objects.name(node))
+        is_labelled = any(key.startswith(nodes.NFD_PREFIX) for key in objects.labels(node))
+        if pod and not is_labelled and not nodes.why_left_out(node):
+            seen = f"none; its NFD worker is {pods.trouble(pod) or 'Ready'}"
+            yield Unmet(f"node {objects.name(node)}", "NFD labels", seen, suspects=(pod,))
+
+
+def _layers_are_up(look: Look, workloads: Workloads, policy: Tree, judged: list[Tree]) -> Iterator[Unmet]:
+    """Each node's lowest unfinished layer, which is the one to blame."""
+    lowest: dict[str, Unmet] = {}
+    for operand, name in _LAYERS:
+        if daemon_set := workloads.daemon_sets.get(name):
+            label = f"nvidia.com/gpu.deploy.{operand}"
+            targets = [node for node in judged if objects.labels(node).get(label) == "true"]
+            for unmet in workloads.daemons_on(objects.name(daemon_set), targets):
+                if not (
+                    operand == "driver" and "previous template" in unmet.seen
+                ):  # its label decides, below
+                    lowest.setdefault(unmet.subject, unmet)
+    for unmet in (*workloads.daemons_on(_VALIDATOR, judged), *_validator_is_current(workloads, policy)):
+        lowest.setdefault(unmet.subject, unmet)
+    for node in judged:
+        for unmet in _offers_gpus(look, node):
+            lowest.setdefault(unmet.subject, unmet)
+    yield from lowest.values()
+
+
+def _validator_is_current(workloads: Workloads, policy: Tree) -> Iterator[Unmet]:
+    """Just after an upgrade, the operands of the previous version are still Ready."""
+    wanted = dig(policy, "spec.validator.version", "")
+    if (validator := workloads.daemon_set(_VALIDATOR)) and wanted:
+        image = objects.containers(validator)[0].get("image", "")
+        if not image.endswith(wanted):
+            yield Unmet(f"DaemonSet {objects.full_name(validator)}", f"version {wanted}", image)
+
+
+def _offers_gpus(look: Look, node: Tree) -> Iterator[Unmet]:
+    subject, labels = f"node {objects.name(node)}", objects.labels(node)
+    is_held = labels.get("nvidia.com/gpu-driver-upgrade.skip") == "true"
+    if is_held:
+        look.remarks.append(f"{subject} is held back from driver upgrades by its skip label")
+    elif (state := labels.get(UPGRADE_STATE_LABEL, "upgrade-done")) != "upgrade-done":
+        advice = f"To retry a failed node, clear its GPU pods and set its label {UPGRADE_STATE_LABEL}=upgrade-required."
+        yield Unmet(subject, "its driver upgrade to be done", state, advice)
+    offered = dig(node, "status.allocatable", {})
+    if not any(key.startswith("nvidia.com/") and amount != "0" for key, amount in offered.items()):
+        yield Unmet(subject, "allocatable GPUs", "none", "Read the log of the device plugin on that node.")
+    driver = labels.get(nodes.DRIVER_LABEL)
+    is_ours = look.spec.components[GPU_OPERATOR].managed and look.wiring.operator_driver
+    if driver is None:
+        yield Unmet(
+            subject, f"the label {nodes.DRIVER_LABEL}", "none", "Read the log of gpu-feature-discovery."
+        )
+    elif is_ours and nodes.has_host_driver(node):
+        look.remarks.append(f"{subject} keeps its host driver {driver}")
+    elif is_ours and not is_held and not _is_pinned_driver(driver, look.spec.driver_version):
+        yield Unmet(subject, f"driver {look.spec.driver_version}", driver)
+
+
+def _is_pinned_driver(running: str, pinned: str) -> bool:
+    """A precompiled driver is pinned by its branch alone, and one pinned by digest cannot be compared."""
+    return pinned.startswith("sha256:") or pinned in (running, running.partition(".")[0])
+
+
+def _policy_is_ready(policy: Tree, *, has_gpu_nodes: bool, may_lag: bool) -> Iterator[Unmet]:
+    """With `may_lag`, some node outside our judgement may be what keeps an operand from being ready."""
+    ready, error = objects.condition(policy, "Ready"), objects.condition(policy, "Error")
+    accepted = ("Reconciled",) if has_gpu_nodes else ("Reconciled", "NoGPUNodes")
+    if (
+        dig(policy, "status.state") == "ready"
+        and ready.get("status") == "True"
+        and ready.get("reason") in accepted
+    ):
+        return
+    if not (may_lag and error.get("status") == "True" and error.get("reason") == "OperandNotReady"):
+        telling = error if error.get("status") == "True" else ready
+        seen = f"{dig(policy, 'status.state', 'no state')} ({spell_condition(telling)})"
+        yield Unmet(f"ClusterPolicy {objects.name(policy)}", "ready and reconciled", seen)

@@ -1,0 +1,120 @@
+"""KAI is ready when every service that its operator creates runs, and its webhooks answer.
+
+Helm returns when only the operator exists, and the Config's Ready leaves out the scheduler and the dependencies.
+"""
+
+from collections.abc import Iterator
+
+from aliquot import nodes, objects
+from aliquot.admission import try_half_gpu_pod
+from aliquot.facts import KAI_CONFIG_NAME, configured_mode
+from aliquot.gates.waiting import Look, Unmet
+from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
+from aliquot.kube import ApiError, kinds
+from aliquot.modes import Mode
+from aliquot.pods import SCHEDULER_NAME
+from aliquot.spec import KAI_SCHEDULER, SYSTEM_NAMESPACE, PoolKind
+from aliquot.trees import Tree, dig
+
+_SERVICES = {
+    "admission": "admission",
+    "binder": "binder",
+    "podGrouper": "pod-grouper",
+    "podGroupController": "podgroup-controller",
+    "queueController": "queue-controller",
+    "nodeScaleAdjuster": "node-scale-adjuster",
+}
+"""Deployment names by their section of the Config."""
+_WEBHOOKS = (
+    (kinds.MUTATING_WEBHOOKS, "mutating-kai-admission"),
+    (kinds.VALIDATING_WEBHOOKS, "validating-kai-admission"),
+    (kinds.VALIDATING_WEBHOOKS, "kai-queue-validation-v2"),
+)
+
+
+def gate(look: Look) -> Iterator[Unmet]:
+    workloads = Workloads(look, look.spec.components[KAI_SCHEDULER])
+    if unmet := list(workloads.rolled_out("kai-operator")):
+        yield from unmet
+        return
+    subject = f"Config {KAI_CONFIG_NAME}"
+    config = look.cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+    if config is None:
+        advice = "A post-install hook creates it. Turn Helm's hooks on, or set kaiConfig.render."
+        yield Unmet(subject, "it to exist", "none", advice)
+        return
+    unmet = [entry for name in _deployments(look, config) for entry in workloads.rolled_out(name)]
+    unmet += condition_met(config, "Ready", subject)
+    unmet += _dependencies_are_met(look, config, subject)
+    yield from unmet or _webhooks_answer(look)
+
+
+def _deployments(look: Look, config: Tree) -> list[str]:
+    names = [
+        name
+        for section, name in _SERVICES.items()
+        if dig(config, f"spec.{section}.service.enabled", section != "nodeScaleAdjuster")
+    ]
+    shards = [objects.name(shard) for shard in look.cluster.list(kinds.SCHEDULING_SHARD)] or ["default"]
+    return names + [f"{SCHEDULER_NAME}-{shard}" for shard in shards]
+
+
+def _dependencies_are_met(look: Look, config: Tree, subject: str) -> Iterator[Unmet]:
+    """One node that cannot run the fractioning daemons also turns this False. The enforcer's gate judged that."""
+    message = objects.condition(config, "DependenciesFulfilled").get("message", "")
+    fractioning = look.cluster.list(kinds.FRACTIONING_CONFIG) if "GpuFractioningConfig" in message else []
+    if any(objects.condition(entry, "Ready").get("reason") == "ComponentNotReady" for entry in fractioning):
+        look.remarks.append(f"{subject} reports a missing dependency: {message}")
+    else:
+        yield from condition_met(config, "DependenciesFulfilled", subject)
+
+
+def _webhooks_answer(look: Look) -> Iterator[Unmet]:
+    for kind, name in _WEBHOOKS:
+        if look.cluster.get(kind, name) is None:
+            yield Unmet(f"{kind.kind} {name}", "it to exist", "none")
+    share = {"quota": 0, "limit": 0, "overQuotaWeight": 0}
+    queue = {
+        "apiVersion": kinds.QUEUE.api_version,
+        "kind": "Queue",
+        "metadata": {"name": "aliquot-dry-run"},
+        "spec": {"resources": {"gpu": share, "cpu": share, "memory": share}},
+    }
+    try:
+        look.cluster.create(queue, dry_run=True)
+    except ApiError as error:
+        yield Unmet("a Queue (dry run)", "it to be accepted", _without_addresses(error.message))
+    answer = try_half_gpu_pod(look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image)
+    if answer.mode is None:
+        yield Unmet("a half-GPU pod (dry run)", "an answer from KAI", _without_addresses(answer.refusal))
+
+
+def sharing_mode(look: Look) -> Iterator[Unmet]:
+    """The declared mode is what KAI is configured for and what its admission does, on nodes that can take it."""
+    declared = look.spec.mode
+    config = look.cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+    if config is None or configured_mode(config) is not declared:
+        seen = configured_mode(config).value if config else "no Config"
+        advice = f"`aliquot values` prints the values that put KAI in {declared}."
+        yield Unmet(f"Config {KAI_CONFIG_NAME}", f"mode {declared}", seen, advice)
+        return
+    if dig(config, "spec.global.namespaceLabelSelector") or dig(config, "spec.global.podLabelSelector"):
+        look.remarks.append(
+            "KAI's webhook is narrowed by a selector, so the mode was read from its Config alone"
+        )
+    elif (
+        answer := try_half_gpu_pod(look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image)
+    ).mode is not declared:
+        seen = _without_addresses(answer.refusal) or f"the treatment of {answer.mode}"
+        yield Unmet("a half-GPU pod (dry run)", f"the treatment of {declared}", seen)
+    if declared is not Mode.DISABLED:
+        for node in judged_nodes(look, look.cluster.list(kinds.NODE), PoolKind.FRACTIONAL)[0]:
+            if nodes.MEMORY_LABEL not in objects.labels(node):
+                advice = "KAI sizes a fraction by it. gpu-feature-discovery writes it."
+                yield Unmet(f"node {objects.name(node)}", f"the label {nodes.MEMORY_LABEL}", "none", advice)
+
+
+def _without_addresses(message: str) -> str:
+    """A connection error less its ever-changing ports, which would pass for progress."""
+    head, found, tail = message.partition(": failed to call webhook")
+    return f"{head}: {tail.rpartition(': ')[2]}" if found else message

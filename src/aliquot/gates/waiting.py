@@ -1,0 +1,86 @@
+"""The one loop that waits for a gate, and the words in which a gate says what is missing."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from aliquot.errors import ClusterError
+from aliquot.kube import ApiError, Cluster, UnreachableError
+from aliquot.spec import Spec
+from aliquot.trees import Tree
+from aliquot.wiring import Wiring
+
+SHORTEST_PAUSE = 0.25
+LONGEST_PAUSE = 5.0
+OUTAGE_SECONDS = 60
+"""How long the API server may be away. On k3s and RKE2 the toolkit's install restarts it."""
+
+
+@dataclass(frozen=True)
+class Unmet:
+    """One thing that a gate still waits for."""
+
+    subject: str
+    expected: str
+    seen: str
+    advice: str = ""
+    suspects: tuple[Tree, ...] = field(default=(), compare=False)
+    """Objects whose events, and pods whose logs, may tell why."""
+
+    def __str__(self) -> str:
+        return f"{self.subject}: expected {self.expected}; saw {self.seen}"
+
+
+@dataclass
+class Look:
+    """One look at the cluster by a gate."""
+
+    cluster: Cluster
+    spec: Spec
+    wiring: Wiring
+    remarks: list[str] = field(default_factory=list)
+    """What the user should know even if the gate opens, such as the nodes that it left out."""
+
+
+Gate = Callable[[Look], Iterable[Unmet]]
+
+
+class StuckError(ClusterError):
+    def __init__(self, unmet: list[Unmet], patience: float) -> None:
+        super().__init__(f"no progress for {patience:g} s")
+        self.unmet = unmet
+
+
+def wait_until_met(
+    look: Callable[[], Iterable[Unmet]], patience: float, tell: Callable[[list[Unmet]], None] = lambda _: None
+) -> None:
+    """Look until nothing is unmet. The deadline starts anew whenever a wait ends or takes a new form.
+
+    A form that was seen before does not count, so a crash loop cannot keep the gate waiting for ever.
+    """
+    seen: set[Unmet] = set()
+    fewest = float("inf")
+    progressed = answered = time.monotonic()
+    while True:
+        began = time.monotonic()
+        try:
+            unmet = list(look())
+        except (UnreachableError, ApiError) as error:
+            is_outage = isinstance(error, UnreachableError) or error.status >= 500 or error.status == 429
+            if not is_outage or time.monotonic() - answered > min(patience, OUTAGE_SECONDS):
+                raise
+            time.sleep(1)
+            continue
+        if not unmet:
+            return
+        answered = time.monotonic()
+        if len(unmet) < fewest or not seen.issuperset(unmet):
+            seen.update(unmet)
+            fewest, progressed = min(fewest, len(unmet)), answered
+        elif answered - progressed > patience:
+            raise StuckError(unmet, patience)
+        tell(unmet)
+        # Ease off while nothing moves, and on a large cluster, where a look is costly.
+        time.sleep(
+            min(LONGEST_PAUSE, max(SHORTEST_PAUSE, (answered - progressed) / 20, 2 * (answered - began)))
+        )

@@ -1,0 +1,1 @@
+"""Helm: the program, its chart packages and the releases that it stores."""

@@ -1,0 +1,27 @@
+"""Parsing what Helm renders."""
+
+from pathlib import Path
+
+import yaml
+
+from aliquot.trees import Tree, dig
+
+_TEXT_TO_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    pass
+
+
+for _tag in _TEXT_TO_KUBERNETES:
+    _Loader.add_constructor(_tag, _Loader.construct_yaml_str)
+
+
+def parse_manifests(text: str) -> list[Tree]:
+    return [document for document in yaml.load_all(text, _Loader) if dig(document, "kind")]
+
+
+def chart_crds(chart: Path) -> list[Tree]:
+    """The CRDs that an unpacked chart and its subcharts ship."""
+    files = sorted([*chart.glob("crds/*.yaml"), *chart.glob("charts/*/crds/*.yaml")])
+    return [crd for path in files for crd in parse_manifests(path.read_text())]

@@ -1,0 +1,124 @@
+"""Running Helm 3 or 4 against one cluster."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aliquot import versions
+from aliquot.catalog import UPSTREAM, mirrored
+from aliquot.errors import AliquotError, InputError
+from aliquot.masking import scrub
+from aliquot.resources import CHARTS
+from aliquot.spec import GPU_FRACTIONING, TENANCY, Component, Spec
+from aliquot.trees import Tree
+
+OLDEST = "v3.17.0"
+"""The first Helm with --take-ownership."""
+_OFFLINE_SECONDS = 180
+_REDIRECTING_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DEBUG")
+"""These would send Helm to another cluster or store than ours, or make it print the values."""
+_NOISE = re.compile(r"(WARNING: |Pulled: |Digest: |level=(INFO|WARN)|[IW][0-9]{4} |Use --debug)")
+
+
+class HelmError(AliquotError):
+    """Helm failed. The message is Helm's own, less any secret."""
+
+
+class Helm:
+    def __init__(self, spec: Spec) -> None:
+        program = shutil.which(spec.helm)
+        if program is None:
+            raise InputError(
+                f"cannot run {spec.helm}. Install Helm 3.17 or later, or set aliquot_helm to its path."
+            )
+        self._program = program
+        self._spec = spec
+
+    @cached_property
+    def version(self) -> str:
+        return self._run("version", "--template={{.Version}}").strip()
+
+    def address(self, component: Component) -> str:
+        """Where a component's chart comes from, for messages."""
+        return " ".join(self._source(component)).removeprefix("--repo=")
+
+    @contextmanager
+    def chart(self, component: Component) -> Iterator[Path]:
+        """The component's chart at its pinned version, unpacked in a temporary folder."""
+        if component.name == TENANCY:
+            yield CHARTS / "gpu-tenancy"
+            return
+        trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
+        with TemporaryDirectory(prefix="aliquot-chart-") as folder:
+            version = f"--version={component.version}"
+            self._run("pull", *self._source(component), version, "--untar", f"--destination={folder}", *trust)
+            yield Path(folder) / UPSTREAM[component.name].chart_name
+
+    def render(self, component: Component, chart: Path, values: Tree, kubernetes: str) -> str:
+        """The chart's objects and hooks, without touching the cluster."""
+        options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}"]
+        return self._run("template", component.release, str(chart), *options, values=values)
+
+    def install_or_upgrade(
+        self, component: Component, chart: Path, values: Tree, seconds: int, *, take_ownership: bool = False
+    ) -> None:
+        """Run the chart's hooks and apply it with exactly these values. Readiness is left to the gates."""
+        options = ["--install", "--reset-values", f"--timeout={seconds}s", *self._target(component.namespace)]
+        if not versions.below(self.version, "v4.0.0"):
+            options.append(
+                "--server-side=false"
+            )  # as Helm 3 applies, so that a hand edit cannot cause a conflict
+            if component.name == GPU_FRACTIONING:
+                # Otherwise Helm 4 applies the hook's config onto the one that it is still deleting, and both go.
+                options.append("--wait=legacy")
+        if take_ownership:
+            options.append("--take-ownership")
+        self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
+
+    def uninstall(self, release: str, namespace: str, seconds: int, *, hooks: bool = True) -> None:
+        options = [f"--timeout={seconds}s", "--ignore-not-found", *([] if hooks else ["--no-hooks"])]
+        self._run("uninstall", release, *options, *self._target(namespace), seconds=None)
+
+    def _source(self, component: Component) -> list[str]:
+        upstream = UPSTREAM[component.name]
+        if upstream.repository and not self._spec.registry:
+            return [f"--repo={upstream.repository}", upstream.chart_name]
+        return [f"oci://{mirrored(upstream.chart, self._spec.registry)}"]
+
+    def _target(self, namespace: str) -> list[str]:
+        kubeconfig = [f"--kubeconfig={self._spec.kubeconfig}"] if self._spec.kubeconfig else []
+        return [f"--kube-context={self._spec.context}", f"--namespace={namespace}", *kubeconfig]
+
+    def _run(
+        self, *arguments: str, values: Tree | None = None, seconds: int | None = _OFFLINE_SECONDS
+    ) -> str:
+        """Values travel on standard input, never on the command line or in a file."""
+        environment = {
+            name: text for name, text in os.environ.items() if not name.startswith(_REDIRECTING_VARIABLES)
+        }
+        try:
+            done = subprocess.run(
+                [self._program, *arguments, *([] if values is None else ["--values=-"])],
+                input="" if values is None else json.dumps(values, ensure_ascii=False),
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env=environment,
+                timeout=seconds,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise HelmError(f"helm {arguments[0]} gave no answer in {seconds} s") from None
+        if done.returncode != 0:
+            said = " ".join(line.strip() for line in done.stderr.splitlines() if not _NOISE.match(line))
+            raise HelmError(
+                scrub(said, values).strip().removeprefix("Error: ") or f"exit status {done.returncode}"
+            )
+        return done.stdout

@@ -1,0 +1,99 @@
+"""Helm's release records, read straight from their Secrets: one request, and more than `helm get` gives."""
+
+import base64
+import gzip
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from aliquot import objects
+from aliquot.errors import ClusterError
+from aliquot.kube import Cluster, kinds
+from aliquot.trees import Tree
+
+
+@dataclass(frozen=True)
+class Release:
+    """The latest revision of a release."""
+
+    name: str
+    namespace: str
+    revision: int
+    status: str
+    chart: str
+    version: str
+    last_written: datetime
+    was_ever_deployed: bool
+    values: Tree = field(repr=False)
+    manifest: str = field(repr=False)
+    hooks: list[Tree] = field(repr=False)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a Helm operation is running, or died while it ran."""
+        return self.status.startswith("pending-") or self.status == "uninstalling"
+
+
+def read_release(cluster: Cluster, name: str, namespace: str) -> Release | None:
+    history = _history(cluster, name, namespace)
+    secret = cluster.get(kinds.SECRET, objects.name(history[-1]), namespace) if history else None
+    if secret is None or objects.labels(secret).get("status") == "uninstalled":
+        return None
+    record = _decode(secret)
+    return Release(
+        name=name,
+        namespace=namespace,
+        revision=record["version"],
+        status=record["info"]["status"],
+        chart=record["chart"]["metadata"]["name"],
+        version=record["chart"]["metadata"]["version"],
+        last_written=_last_written(secret),
+        was_ever_deployed=any(
+            objects.labels(entry).get("status") in ("deployed", "superseded") for entry in history
+        ),
+        values=record.get("config") or {},
+        manifest=record.get("manifest", ""),
+        hooks=record.get("hooks") or [],
+    )
+
+
+def mark_failed(cluster: Cluster, release: Release) -> None:
+    """Close a dead operation's revision, as Helm would have done had it lived."""
+    secret = cluster.get(
+        kinds.SECRET, f"sh.helm.release.v1.{release.name}.v{release.revision}", release.namespace
+    )
+    if secret is None:
+        return
+    record = _decode(secret)
+    record["info"] |= {"status": "failed", "description": "Interrupted"}
+    secret["metadata"]["labels"]["status"] = "failed"
+    packed = base64.b64encode(gzip.compress(json.dumps(record).encode()))
+    secret["data"]["release"] = base64.b64encode(packed).decode()
+    cluster.replace(secret)
+
+
+def forget(cluster: Cluster, release: Release) -> None:
+    """Drop a release's records and keep its objects, which the next install of that name takes up."""
+    for entry in _history(cluster, release.name, release.namespace):
+        cluster.delete(kinds.SECRET, objects.name(entry), release.namespace)
+
+
+def _history(cluster: Cluster, name: str, namespace: str) -> list[Tree]:
+    secrets = cluster.list(kinds.SECRET, namespace, labels=f"owner=helm,name={name}", metadata_only=True)
+    return sorted(secrets, key=lambda secret: int(objects.labels(secret).get("version", 0)))
+
+
+def _last_written(secret: Tree) -> datetime:
+    modified = objects.labels(secret).get("modifiedAt", "")
+    if modified.isdigit():
+        return datetime.fromtimestamp(int(modified), UTC)
+    return datetime.fromisoformat(secret["metadata"]["creationTimestamp"])
+
+
+def _decode(secret: Tree) -> Tree:
+    try:
+        packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
+        record: Tree = json.loads(gzip.decompress(packed))
+    except (KeyError, OSError, ValueError):
+        raise ClusterError(f"the Secret {objects.full_name(secret)} is not a readable Helm release") from None
+    return record

@@ -1,0 +1,97 @@
+"""Finding each component on a cluster, under whatever name, and who manages it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from aliquot import objects
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
+from aliquot.trees import Tree, dig
+
+
+class Manager(StrEnum):
+    ALIQUOT = "aliquot"
+    HELM = "Helm"
+    ARGO_CD = "Argo CD"
+    FLUX = "Flux"
+    OLM = "OLM"
+    HELM_CHART = "HelmChart"
+    """The Helm controller of RKE2 and k3s."""
+    UNKNOWN = "manifests"
+
+
+_MARKS = {
+    "olm.owner": Manager.OLM,
+    "argocd.argoproj.io/tracking-id": Manager.ARGO_CD,
+    "argocd.argoproj.io/instance": Manager.ARGO_CD,
+    "helm.toolkit.fluxcd.io/name": Manager.FLUX,
+    "kustomize.toolkit.fluxcd.io/name": Manager.FLUX,
+}
+
+
+@dataclass(frozen=True)
+class Install:
+    component: str
+    namespace: str
+    deployment: str
+    version: str | None
+    manager: Manager
+    owner: str | None
+    """The manager's name for it: a release, an Application, a ClusterServiceVersion."""
+
+    @property
+    def described(self) -> str:
+        if self.manager is Manager.UNKNOWN:
+            return f"plain manifests in {self.namespace}"
+        return f"{self.manager} ({self.namespace}/{self.owner})"
+
+
+def component_of(deployment: Tree) -> str | None:
+    """The component whose main Deployment this is. Only its metadata is needed."""
+    name = objects.name(deployment)
+    chart = objects.labels(deployment).get("app.kubernetes.io/name")
+    if name == "gpu-operator":
+        return GPU_OPERATOR
+    if name == "kai-operator":
+        return KAI_SCHEDULER
+    if chart == "gpu-fractioning" or name.endswith("gpu-fractioning"):
+        return GPU_FRACTIONING
+    if chart == "kai-resource-isolator" or name.endswith("kai-resource-isolator-webhook"):
+        return HAMI_ISOLATOR
+    return None
+
+
+def describe_install(
+    component: str, deployment: Tree, ours: str | None, helm_charts: Iterable[Tree]
+) -> Install:
+    """`ours` is the release that the cluster's record lists for this component, as namespace/name."""
+    manager, owner = _manager(deployment, ours, helm_charts)
+    image = next((container.get("image", "") for container in objects.containers(deployment)), "")
+    version = objects.image_tag(image) or objects.labels(deployment).get("app.kubernetes.io/version")
+    if version is None and manager is Manager.OLM and owner:  # OLM pins images by digest
+        version = owner.partition(".")[2] or None
+    return Install(
+        component, objects.namespace(deployment), objects.name(deployment), version, manager, owner
+    )
+
+
+def synced_by(item: Tree) -> tuple[Manager, str] | None:
+    """The controller that would undo our changes to this object, and its name for it."""
+    marks = objects.labels(item) | objects.annotations(item)
+    return next(
+        ((manager, marks[key].partition(":")[0]) for key, manager in _MARKS.items() if key in marks), None
+    )
+
+
+def _manager(deployment: Tree, ours: str | None, helm_charts: Iterable[Tree]) -> tuple[Manager, str | None]:
+    if controller := synced_by(deployment):
+        return controller
+    marks = objects.annotations(deployment)
+    release = marks.get("meta.helm.sh/release-name")
+    if release is None:
+        return Manager.UNKNOWN, None
+    place = f"{marks.get('meta.helm.sh/release-namespace', objects.namespace(deployment))}/{release}"
+    for chart in helm_charts:
+        if place == f"{dig(chart, 'spec.targetNamespace') or objects.namespace(chart)}/{objects.name(chart)}":
+            return Manager.HELM_CHART, release
+    return (Manager.ALIQUOT if place == ours else Manager.HELM), release

@@ -1,0 +1,106 @@
+"""What differs between Kubernetes distributions and between node images, as data."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from aliquot import objects
+from aliquot.trees import Tree, dig
+
+_K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
+_COS_DIRECTORY = "/home/kubernetes/bin/nvidia"
+
+
+@dataclass(frozen=True)
+class Platform:
+    version_mark: str | None = None
+    """Part of the API server's or a kubelet's version that gives the platform away."""
+    label_mark: str | None = None
+    """The start of a node label that does."""
+    api_group: str | None = None
+    toolkit_env: Mapping[str, str] = field(default_factory=dict)
+    cri_socket: str | None = None
+    rations_critical_priority: bool = False
+    """Whether a namespace needs a ResourceQuota before its pods may use the system PriorityClasses."""
+    olm_namespace: str | None = None
+    """Where OLM runs the GPU Operator, on a platform where it is never ours to install."""
+
+
+PLATFORMS = {
+    "openshift": Platform(api_group="config.openshift.io", olm_namespace="nvidia-gpu-operator"),
+    "rke2": Platform("+rke2", toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET}, cri_socket=_K3S_SOCKET),
+    "k3s": Platform(
+        "+k3s",
+        toolkit_env={
+            "CONTAINERD_SOCKET": _K3S_SOCKET,
+            "CONTAINERD_CONFIG": "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+        },
+        cri_socket=_K3S_SOCKET,
+    ),
+    "eks": Platform("-eks-", "eks.amazonaws.com/"),
+    "gke": Platform(
+        "-gke.",
+        "cloud.google.com/gke-",
+        toolkit_env={"RUNTIME_CONFIG_SOURCE": "file"},
+        rations_critical_priority=True,
+    ),
+    "aks": Platform(label_mark="kubernetes.azure.com/cluster"),
+    "generic": Platform(),
+}
+
+
+@dataclass(frozen=True)
+class NodeImage:
+    os_mark: str | None = None
+    """Part of a node's `osImage` that gives the image away."""
+    operator_values: Mapping[str, object] = field(default_factory=dict)
+    """GPU Operator values, by dotted path."""
+    isolator_directory: str | None = None
+    """Where the HAMi library goes, on an image whose /usr is read-only."""
+
+
+_OWN_DRIVER_AND_TOOLKIT = {"driver.enabled": False, "toolkit.enabled": False}
+
+NODE_IMAGES = {
+    "amazon_linux": NodeImage("Amazon Linux", _OWN_DRIVER_AND_TOOLKIT),
+    "bottlerocket": NodeImage("Bottlerocket", _OWN_DRIVER_AND_TOOLKIT | {"devicePlugin.enabled": False}),
+    "cos": NodeImage(
+        "Container-Optimized OS",
+        {
+            "driver.enabled": False,
+            "hostPaths.driverInstallDir": _COS_DIRECTORY,
+            "toolkit.installDir": _COS_DIRECTORY,
+        },
+        isolator_directory=f"{_COS_DIRECTORY}/vgpu",
+    ),
+    "talos": NodeImage(
+        "Talos",
+        {**_OWN_DRIVER_AND_TOOLKIT, "hostPaths.driverInstallDir": "/usr/local"},
+        isolator_directory="/var/lib/vgpu",
+    ),
+    "aks_gpu": NodeImage(
+        None, {**_OWN_DRIVER_AND_TOOLKIT, "operator.runtimeClass": "nvidia-container-runtime"}
+    ),
+    "standard": NodeImage(),
+}
+
+
+def detect_platform(server_version: str, api_groups: Collection[str], nodes: Iterable[Tree]) -> str:
+    marks = {server_version}
+    for node in nodes:
+        marks.add(dig(node, "status.nodeInfo.kubeletVersion", ""))
+        marks.update(objects.labels(node))
+    for name, platform in PLATFORMS.items():
+        if (
+            platform.api_group in api_groups
+            or (platform.version_mark and any(platform.version_mark in mark for mark in marks))
+            or (platform.label_mark and any(mark.startswith(platform.label_mark) for mark in marks))
+        ):
+            return name
+    return "generic"
+
+
+def image_of(node: Tree) -> str:
+    system = dig(node, "status.nodeInfo.osImage", "")
+    return next(
+        (name for name, image in NODE_IMAGES.items() if image.os_mark and image.os_mark in system), "standard"
+    )

@@ -1,0 +1,1 @@
+"""Preflight: everything that stands against a plan, found before anything is written."""

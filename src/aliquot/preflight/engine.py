@@ -1,0 +1,74 @@
+"""Running every rule, and saying all that they found at once."""
+
+from collections.abc import Iterable, Iterator
+
+from aliquot.deploy import consent, plan_text
+from aliquot.deploy.lock import Lock
+from aliquot.deploy.plan import Plan
+from aliquot.errors import RefusedError
+from aliquot.facts import Facts
+from aliquot.kube import ApiError
+from aliquot.preflight.rule import Case, Finding, Level, Rule
+from aliquot.preflight.rules import RULES
+from aliquot.wording import count
+
+NOTE_MARK = "note: "
+
+
+def clear(plan: Plan, facts: Facts, lock: Lock, *, check_mode: bool, with_charts: bool) -> list[str]:
+    """The remarks on a plan that may go ahead; RefusedError, listing every blocker, for one that may not.
+
+    In check mode, missing consent is part of the plan and no refusal: the plan is how one learns what to allow.
+    """
+    case = Case(plan, facts, lock, check_mode)
+    rules = [rule for rule in RULES.values() if with_charts or not rule.pulls_charts]
+    blockers, remarks = sort_out(rules, case)
+    unapproved = [each for each in plan.disruptions if not consent.is_given(each, plan)]
+    if check_mode and not blockers:
+        return remarks + [
+            f"a real run needs consent: add {consent.line_to_add(each, plan)}" for each in unapproved
+        ]
+    if not blockers and not unapproved:
+        return remarks + [each.summary for each in plan.disruptions]
+    lines = [f"preflight found {count(len(blockers) + len(unapproved), 'blocker')}. Nothing was changed."]
+    lines += describe_blockers(blockers)
+    if unapproved:
+        lines.append("Disruption:")
+        lines += [f"  {line}" for each in unapproved for line in plan_text.describe_disruption(each, plan)]
+    raise RefusedError("\n".join(lines))
+
+
+def sort_out(rules: Iterable[Rule], case: Case) -> tuple[list[tuple[Rule, Finding]], list[str]]:
+    blockers = []
+    remarks = [f"waived [{name}]: {reason}" for name, reason in case.spec.waive.items()]
+    for rule in rules:
+        if rule.waivable and rule.id in case.spec.waive:
+            continue
+        for finding in _findings(rule, case):
+            if finding.level is Level.BLOCKER:
+                blockers.append((rule, finding))
+            else:
+                mark = NOTE_MARK if finding.level is Level.NOTE else ""
+                place = f"pool {finding.pool}: " if finding.pool else ""
+                text = " ".join([f"{finding.message}.", *finding.details, finding.fix]).strip()
+                remarks.append(f"{mark}[{rule.id}] {place}{text}")
+    return blockers, remarks
+
+
+def describe_blockers(blockers: list[tuple[Rule, Finding]]) -> Iterator[str]:
+    for pool in sorted({finding.pool or "" for _, finding in blockers}):
+        yield f"Pool {pool}:" if pool else "Cluster:"
+        for rule, finding in blockers:
+            if (finding.pool or "") == pool:
+                yield f"  [{rule.id}] {finding.message}."
+                yield from (f"      {detail}" for detail in finding.details)
+                yield f"    Fix: {finding.fix}"
+
+
+def _findings(rule: Rule, case: Case) -> list[Finding]:
+    try:
+        return list(rule.on_cluster(case))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return [Finding(f"could not be checked: {error.message}", "Grant that permission.")]

@@ -1,0 +1,202 @@
+"""Rules about GPU nodes. They judge live nodes pool by pool, and say what cannot be known yet."""
+
+from collections.abc import Iterator
+
+from aliquot import compatibility, nodes, objects, versions
+from aliquot.deploy.plan import Action
+from aliquot.fitness import containerd_version as containerd_of
+from aliquot.fitness import driver_fault, nri_fault, overbooking_fault
+from aliquot.modes import Mode
+from aliquot.platforms import image_of
+from aliquot.preflight.releases import outside
+from aliquot.preflight.rule import Case, Finding, Level, rule
+from aliquot.spec import GPU_OPERATOR, PoolKind
+from aliquot.trees import Tree, dig
+from aliquot.wording import some
+
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "karpenter.sh/",
+    "ToBeDeletedByClusterAutoscaler",
+    "node.cilium.io/",
+)
+_OWN_POOL = "or put these nodes in a pool of kind exclusive"
+
+
+@rule()
+def pool_nodes(case: Case) -> Iterator[Finding]:
+    """Each pool has a node that can be judged, unless it scales from zero; each GPU node is in one pool."""
+    is_surveyed = any(
+        key.startswith(nodes.NFD_PREFIX) for node in case.facts.nodes for key in objects.labels(node)
+    )
+    for members in case.pools:
+        pool = members.pool
+        if members.left_out:
+            absent = some(f"{name} ({reason})" for name, reason in members.left_out.items())
+            yield Finding(f"left out: {absent}", level=Level.NOTE, pool=pool.name)
+        if members.live or pool.autoscaled:
+            continue
+        awaits_labels = any(key.startswith((nodes.NFD_PREFIX, "nvidia.com/")) for key in pool.selector)
+        if case.plan.changes_release(GPU_OPERATOR) and (awaits_labels or not (pool.selector or is_surveyed)):
+            message = (
+                "its nodes cannot be known until the GPU Operator has labelled them; the gate checks them"
+            )
+            yield Finding(message, level=Level.NOTE, pool=pool.name)
+        elif pool.selector:
+            selector = ",".join(f"{key}={value}" for key, value in pool.selector.items())
+            fix = "Correct the selector, or set autoscaled: true on a pool that scales from zero."
+            yield Finding(f"no Ready node matches {selector}", fix, pool=pool.name)
+    chosen = [pool for pool in case.spec.pools if pool.selector]
+    for node in case.facts.nodes:
+        if len(both := [pool.name for pool in chosen if objects.matches(node, pool.selector)]) > 1:
+            yield Finding(
+                f"node {objects.name(node)} matches the pools {some(both)}", "Narrow their selectors."
+            )
+    strays = [
+        objects.name(node)
+        for node in case.facts.nodes
+        if nodes.is_gpu_node(node) and not nodes.pool_of(node, case.spec.pools)
+    ]
+    if strays:
+        yield Finding(
+            f"no pool selects the GPU nodes {some(strays)}, so no gate judges them", level=Level.WARNING
+        )
+
+
+@rule()
+def node_taints(case: Case) -> Iterator[Finding]:
+    """The daemons tolerate every taint of the GPU nodes."""
+
+    def fault(node: Tree) -> str | None:
+        keys = [
+            f"{taint['key']}:{taint['effect']}"
+            for taint in dig(node, "spec.taints", [])
+            if taint["effect"] != "PreferNoSchedule"
+            and not taint["key"].startswith(_PASSING_TAINTS)
+            and not objects.tolerates(case.plan.wiring.tolerations, taint)
+        ]
+        return f"the taint {some(keys)} keeps the GPU daemons off" if keys else None
+
+    yield from case.on_nodes(
+        fault, "Add it to the pool's taints in aliquot_pools, or cordon a node that is under repair."
+    )
+
+
+@rule()
+def containerd_version(case: Case) -> Iterator[Finding]:
+    """The nodes' containerd is one that the GPU Operator supports."""
+    operator = case.spec.components[GPU_OPERATOR]
+    line = compatibility.OPERATOR_LINES.get(versions.line(operator.version) or "")
+    if line is None or not operator.managed:
+        return
+    span = line.containerd
+
+    def fault(node: Tree) -> str | None:
+        version = containerd_of(node)
+        if version and outside(version, span) is Level.BLOCKER:
+            return f"GPU Operator {operator.version} needs containerd {span.oldest} or later, found {version}"
+        return None
+
+    yield from case.on_nodes(fault, "Upgrade the nodes, or use an earlier pin set.")
+
+
+@rule()
+def runtime_nri(case: Case) -> Iterator[Finding]:
+    """Under NvFractions, the runtime of each fractional node can have NRI."""
+    if case.spec.mode is Mode.NV_FRACTIONS:
+        yield from case.on_nodes(nri_fault, f"Upgrade the runtime, {_OWN_POOL}.", only=PoolKind.FRACTIONAL)
+
+
+@rule()
+def host_driver(case: Case) -> Iterator[Finding]:
+    """Under NvFractions, a driver that aliquot does not install is 615 or later."""
+    if case.spec.mode is not Mode.NV_FRACTIONS:
+        return
+    is_ours = case.spec.components[GPU_OPERATOR].managed and case.plan.wiring.operator_driver
+
+    def theirs(node: Tree) -> bool:
+        return not is_ours or nodes.has_host_driver(node)
+
+    def unknown(node: Tree) -> str | None:
+        is_unknown = theirs(node) and nodes.DRIVER_LABEL not in objects.labels(node)
+        return (
+            "the driver's version cannot be known until the GPU Operator has labelled the node"
+            if is_unknown
+            else None
+        )
+
+    yield from case.on_nodes(
+        lambda node: driver_fault(node) if theirs(node) else None,
+        f"Upgrade the driver on the nodes, use the mode HamiCore, {_OWN_POOL}.",
+        only=PoolKind.FRACTIONAL,
+    )
+    yield from case.on_nodes(unknown, "The gate checks it.", only=PoolKind.FRACTIONAL, level=Level.NOTE)
+
+
+@rule()
+def node_image(case: Case) -> Iterator[Finding]:
+    """The GPU nodes run one OS that suits the driver settings."""
+    step, wiring = case.plan.steps[GPU_OPERATOR], case.plan.wiring
+    if step.action is Action.VERIFY:
+        return
+    builds_driver = wiring.operator_driver and not dig(step.values, "driver.nvidiaDriverCRD.enabled")
+
+    def fault(node: Tree) -> str | None:
+        system = dig(node, "status.nodeInfo.osImage")
+        if image_of(node) != "standard" and builds_driver and not nodes.has_host_driver(node):
+            return f"there is no driver image for {system}"
+        if (
+            image_of(node) == "standard"
+            and wiring.node_image not in ("standard", "aks_gpu")
+            and case.spec.node_image == "auto"
+        ):
+            return f"{system} needs other settings than the other GPU nodes ({wiring.node_image})"
+        return None
+
+    yield from case.on_nodes(
+        fault, "Give all GPU nodes one kind of image, and name it in aliquot_node_image."
+    )
+    systems = {
+        _system(node) for members in case.pools for node in members.live if not nodes.has_host_driver(node)
+    } - {None}
+    if builds_driver and len(systems) > 1:
+        yield Finding(
+            f"the GPU nodes run {some(map(str, systems))}, but the GPU Operator picks one driver image for all",
+            "Give them one OS version, or set driver.nvidiaDriverCRD.enabled in its values.",
+        )
+
+
+def _system(node: Tree) -> str | None:
+    name, version = (
+        objects.labels(node).get(f"{nodes.NFD_PREFIX}system-os_release.{key}") for key in ("ID", "VERSION_ID")
+    )
+    if not name or not version:
+        return None
+    return f"{name} {version.partition('.')[0] if name in ('rhel', 'rocky', 'ol') else version}"
+
+
+@rule()
+def double_sharing(case: Case) -> Iterator[Finding]:
+    """No node of a fractional pool is also split by MIG or time-slicing."""
+    if case.spec.mode is not Mode.DISABLED:
+        yield from case.on_nodes(
+            overbooking_fault, f"Turn that off there, {_OWN_POOL}.", only=PoolKind.FRACTIONAL
+        )
+
+
+@rule()
+def gpu_memory_label(case: Case) -> Iterator[Finding]:
+    """Each fractional node whose driver runs says how much memory its GPUs have."""
+    if case.spec.mode is Mode.DISABLED:
+        return
+    fix = "Check gpu-feature-discovery there. Without the label, fractions cannot be sized and may run uncapped."
+    if dig(case.plan.steps[GPU_OPERATOR].values, "gfd.enabled") is False:
+        yield Finding(f"gfd.enabled is false, so nothing writes {nodes.MEMORY_LABEL}", "Remove that value.")
+
+    def fault(node: Tree) -> str | None:
+        labels = objects.labels(node)
+        is_missing = nodes.DRIVER_LABEL in labels and nodes.MEMORY_LABEL not in labels
+        return f"the label {nodes.MEMORY_LABEL} is missing" if is_missing else None
+
+    yield from case.on_nodes(fault, fix, only=PoolKind.FRACTIONAL)

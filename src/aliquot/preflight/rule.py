@@ -1,0 +1,100 @@
+"""What a preflight rule is. Each is one decorated function; its name is its id and its docstring its claim."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import TypeVar
+
+from aliquot import nodes, objects
+from aliquot.deploy.lock import Lock
+from aliquot.deploy.plan import Plan
+from aliquot.facts import Facts
+from aliquot.spec import PoolKind, Spec
+from aliquot.trees import Tree
+from aliquot.wording import some
+
+
+class Level(StrEnum):
+    BLOCKER = "blocker"
+    WARNING = "warning"
+    NOTE = "note"
+    """Shown in the plan only."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    message: str
+    fix: str = ""
+    level: Level = Level.BLOCKER
+    pool: str | None = None
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that a rule may look at."""
+
+    plan: Plan
+    facts: Facts
+    lock: Lock
+    check_mode: bool
+
+    @property
+    def spec(self) -> Spec:
+        return self.plan.spec
+
+    @cached_property
+    def pools(self) -> list[nodes.Members]:
+        return nodes.by_pool(self.spec.pools, self.facts.nodes)
+
+    def on_nodes(
+        self,
+        fault: Callable[[Tree], str | None],
+        fix: str,
+        *,
+        only: PoolKind | None = None,
+        level: Level = Level.BLOCKER,
+    ) -> Iterator[Finding]:
+        """One finding for each pool and each distinct fault of its live nodes."""
+        for members in self.pools:
+            if only in (None, members.pool.kind):
+                by_fault = defaultdict(list)
+                for node in members.live:
+                    if message := fault(node):
+                        by_fault[message].append(objects.name(node))
+                for message, names in by_fault.items():
+                    yield Finding(f"{some(names)}: {message}", fix, level, members.pool.name)
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    claim: str
+    on_cluster: Callable[[Case], Iterable[Finding]]
+    offline: Callable[[Spec], Iterable[Finding]] | None
+    """Set for a rule that needs only the inventory, which `aliquot validate` then runs too."""
+    waivable: bool
+    pulls_charts: bool
+
+
+RULES: dict[str, Rule] = {}
+
+_OnCluster = TypeVar("_OnCluster", bound=Callable[[Case], Iterable[Finding]])
+_Offline = TypeVar("_Offline", bound=Callable[[Spec], Iterable[Finding]])
+
+
+def rule(*, waivable: bool = True, pulls_charts: bool = False) -> Callable[[_OnCluster], _OnCluster]:
+    def register(function: _OnCluster) -> _OnCluster:
+        name = function.__name__.replace("_", "-")
+        RULES[name] = Rule(name, str(function.__doc__), function, None, waivable, pulls_charts)
+        return function
+
+    return register
+
+
+def offline_rule(function: _Offline) -> _Offline:
+    name = function.__name__.replace("_", "-")
+    RULES[name] = Rule(name, str(function.__doc__), lambda case: function(case.spec), function, True, False)
+    return function

@@ -1,0 +1,29 @@
+"""The values that Helm is given for a release."""
+
+from collections.abc import Callable
+
+from aliquot.merge import merge
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, Spec
+from aliquot.trees import Tree
+from aliquot.values import enforcers, gpu_operator, kai_scheduler
+from aliquot.wiring import Wiring
+
+
+def _tenancy(spec: Spec, _: Wiring) -> Tree:
+    return {
+        "queues": [queue.definition for queue in spec.queues if not queue.is_manifest],
+        "manifests": [queue.definition for queue in spec.queues if queue.is_manifest],
+    }
+
+
+_OURS: dict[str, Callable[[Spec, Wiring], Tree]] = {
+    GPU_OPERATOR: gpu_operator.values,
+    GPU_FRACTIONING: enforcers.gpu_fractioning,
+    HAMI_ISOLATOR: enforcers.hami_isolator,
+    KAI_SCHEDULER: kai_scheduler.values,
+    TENANCY: _tenancy,
+}
+
+
+def values_for(component: str, spec: Spec, wiring: Wiring) -> Tree:
+    return merge(_OURS[component](spec, wiring), spec.components[component].values)

@@ -1,0 +1,57 @@
+"""Our values for the GPU Operator's chart."""
+
+from aliquot.catalog import mirrored
+from aliquot.platforms import NODE_IMAGES, PLATFORMS
+from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, Spec
+from aliquot.trees import Tree, nest
+from aliquot.wiring import GPU_TOLERATION, Wiring
+
+NFD = "node-feature-discovery"
+
+_CONTROL_PLANE = {
+    "key": "node-role.kubernetes.io/control-plane",
+    "operator": "Equal",
+    "value": "",
+    "effect": "NoSchedule",
+}
+_REPOSITORIES = {
+    "nvcr.io/nvidia": ("operator", "validator", "nodeStatusExporter", "driver", "devicePlugin", "gfd"),
+    "nvcr.io/nvidia/k8s": ("toolkit", "dcgmExporter"),
+    "nvcr.io/nvidia/cloud-native": ("driver.manager", "migManager", "dcgm", "gds", "gdrcopy"),
+}
+"""The chart has no global registry. Operands for virtual machines are left to the user's own values."""
+
+
+def values(spec: Spec, wiring: Wiring) -> Tree:
+    flat: dict[str, object] = dict(NODE_IMAGES[wiring.node_image].operator_values)
+    if wiring.operator_driver:
+        flat["driver.version"] = spec.driver_version
+    if flat.get("toolkit.enabled", True) and (variables := _toolkit_env(spec, wiring)):
+        flat["toolkit.env"] = [{"name": name, "value": value} for name, value in variables.items()]
+    flat["daemonsets.tolerations"] = wiring.tolerations
+    if wiring.tolerations != [GPU_TOLERATION]:
+        flat[f"{NFD}.worker.tolerations"] = [_CONTROL_PLANE, *wiring.tolerations]
+    return nest(flat | _image_sources(spec))
+
+
+def _toolkit_env(spec: Spec, wiring: Wiring) -> dict[str, str]:
+    if not wiring.nri_plugin:
+        return dict(PLATFORMS[wiring.platform].toolkit_env)
+    # The plugin leaves containerd's configuration alone, but hands management devices only to listed namespaces.
+    daemons = [part.namespace for part in spec.stack if part.name in (GPU_FRACTIONING, HAMI_ISOLATOR)]
+    return {"NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES": ",".join(daemons)} if daemons else {}
+
+
+def _image_sources(spec: Spec) -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for repository, operands in _REPOSITORIES.items():
+        for operand in operands:
+            if spec.registry:
+                flat[f"{operand}.repository"] = mirrored(repository, spec.registry)
+            if spec.pull_secrets and operand != "driver.manager":  # it shares the driver's pod
+                flat[f"{operand}.imagePullSecrets"] = list(spec.pull_secrets)
+    if spec.registry:
+        flat[f"{NFD}.image.repository"] = mirrored(f"registry.k8s.io/nfd/{NFD}", spec.registry)
+    if spec.pull_secrets:
+        flat[f"{NFD}.imagePullSecrets"] = spec.pull_secret_references
+    return flat

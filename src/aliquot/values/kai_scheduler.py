@@ -1,0 +1,42 @@
+"""Our values for KAI Scheduler's chart."""
+
+from aliquot import versions
+from aliquot.catalog import mirrored
+from aliquot.modes import Mode
+from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
+from aliquot.trees import Tree, nest
+from aliquot.wiring import Wiring
+
+MODES_BY_NAME = "v0.18.0"
+"""From here the chart takes the mode by name, and its default turns from off to on. So it is always sent."""
+_OPENSHIFT_SWITCH = "v0.17.0"
+
+
+def values(spec: Spec, wiring: Wiring) -> Tree:
+    version = spec.components[KAI_SCHEDULER].version
+    flat = _mode(spec.mode, version)
+    flat["admission.gpuFractionRuntimeClassName"] = wiring.runtime_class
+    if spec.components[GPU_OPERATOR].managed:  # KAI would detect it, but goes stale when the setting changes
+        flat["binder.cdiEnabled"] = wiring.cdi
+    if wiring.runtime_class and not wiring.cdi:  # a reservation pod then sees its GPU only through the class
+        flat["binder.runtimeClassName"] = wiring.runtime_class
+    if spec.mode is not Mode.DISABLED and any(
+        pool.autoscaled and pool.kind is PoolKind.FRACTIONAL for pool in spec.pools
+    ):
+        flat["global.clusterAutoscaling"] = True
+    if wiring.platform == "openshift" and not versions.below(version, _OPENSHIFT_SWITCH):
+        flat["openshift"] = True
+    if spec.registry:
+        flat["global.registry"] = mirrored("ghcr.io/kai-scheduler/kai-scheduler", spec.registry)
+    if spec.pull_secrets:
+        flat["global.imagePullSecrets"] = spec.pull_secret_references
+    return nest(flat)
+
+
+def _mode(mode: Mode, version: str | None) -> dict[str, object]:
+    if not versions.below(version, MODES_BY_NAME):
+        return {"global.gpuSharingMode": mode.value}
+    flat: dict[str, object] = {"global.gpuSharing": mode is not Mode.DISABLED}
+    if mode is Mode.HAMI_CORE:
+        flat["binder.plugins.hamicore.enabled"] = True
+    return flat

@@ -1,0 +1,62 @@
+"""The settings on which all components must agree, derived once."""
+
+from dataclasses import dataclass, replace
+
+from aliquot import objects, versions
+from aliquot.merge import merge, unique
+from aliquot.platforms import NODE_IMAGES, PLATFORMS
+from aliquot.spec import GPU_OPERATOR, Spec
+from aliquot.trees import Tree, dig, nest
+
+GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
+CDI_BY_DEFAULT = "v25.10.0"
+
+
+@dataclass(frozen=True)
+class Wiring:
+    platform: str
+    node_image: str
+    cdi: bool
+    nri_plugin: bool
+    """The GPU Operator's CDI NRI plugin, which replaces the RuntimeClasses."""
+    runtime_class: str
+    """What a pod names to be given GPUs by environment variable. Empty where no class is needed."""
+    operator_driver: bool
+    """Whether the GPU Operator installs the driver."""
+    tolerations: list[Tree]
+
+
+def on_platform(spec: Spec, platform: str) -> Spec:
+    """The Spec with its platform known, and what follows from that."""
+    components = dict(spec.components)
+    if namespace := PLATFORMS[platform].olm_namespace:
+        components[GPU_OPERATOR] = replace(components[GPU_OPERATOR], managed=False, namespace=namespace)
+    return replace(spec, platform=platform, components=components)
+
+
+def derive(spec: Spec, node_image: str, cluster_policy: Tree | None = None) -> Wiring:
+    """Follow the GPU Operator's settings: ours if we install it, else those of the live ClusterPolicy."""
+    operator = spec.components[GPU_OPERATOR]
+    settings = merge(nest(NODE_IMAGES[node_image].operator_values), operator.values)
+    version = operator.version
+    if cluster_policy and not operator.managed:
+        settings = cluster_policy.get("spec", {})
+        version = objects.labels(cluster_policy).get("app.kubernetes.io/version", version)
+    is_old = versions.below(version, CDI_BY_DEFAULT)
+    nri_plugin = dig(settings, "cdi.nriPluginEnabled", False)
+    needs_no_class = nri_plugin or (spec.platform == "openshift" and is_old)
+    return Wiring(
+        platform=spec.platform,
+        node_image=node_image,
+        cdi=dig(settings, "cdi.enabled", not is_old) and (not is_old or dig(settings, "cdi.default", False)),
+        nri_plugin=nri_plugin,
+        runtime_class="" if needs_no_class else dig(settings, "operator.runtimeClass", "nvidia"),
+        operator_driver=dig(settings, "driver.enabled", True),
+        tolerations=unique(
+            [
+                GPU_TOLERATION,
+                *(toleration for pool in spec.pools for toleration in pool.tolerations),
+                *dig(settings, "daemonsets.tolerations", []),
+            ]
+        ),
+    )

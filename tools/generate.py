@@ -1,0 +1,132 @@
+"""Write the files that restate a definition held elsewhere. A test fails when one is stale.
+
+Run it as `make generate`.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from aliquot import schema
+from aliquot.preflight.rules import RULES
+from aliquot.resources import ROOT
+from aliquot.spec import COMPONENTS
+from aliquot.trees import Tree
+
+EVERY_ROLE = ("aliquot_context", "aliquot_kubeconfig", "aliquot_pins", "aliquot_sharing_mode")
+ROLE_PREFIXES = {
+    "preflight": ("aliquot_",),
+    **{name: (f"aliquot_{name}_", "aliquot_timeout") for name in COMPONENTS},
+    "sharing_mode": ("aliquot_allow", "aliquot_timeout"),
+    "tenancy": ("aliquot_queue",),
+    "survey": (),
+    "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
+}
+NOTICE = "Written by `make generate`"
+
+
+def variables() -> Tree:
+    """Each variable's schema, with its reference resolved."""
+    inventory = schema.load("inventory")
+    return {
+        name: inventory["$defs"].get(entry.get("$ref", "").rpartition("/")[2], {}) | entry
+        for name, entry in inventory["properties"].items()
+    }
+
+
+def meaning(name: str, entry: Tree) -> str:
+    required = "Required. " if name in schema.load("inventory")["required"] else ""
+    choices = f" One of {', '.join(entry['enum'])}." if "enum" in entry else ""
+    return f"{required}{entry['description']}{choices}"
+
+
+def argument_specs(role: str) -> str:
+    """Every option is `raw`: preflight judges them against the schema, and reports all errors at once."""
+    options = {
+        name: {"type": "raw", "description": meaning(name, entry)}
+        for name, entry in variables().items()
+        if name in EVERY_ROLE or name.startswith(ROLE_PREFIXES[role])
+    }
+    summary = yaml.safe_load((ROOT / "roles" / role / "meta" / "main.yml").read_text())["galaxy_info"][
+        "description"
+    ]
+    document = {"argument_specs": {"main": {"short_description": summary, "options": options}}}
+    return (
+        f"---\n# {NOTICE} from the inventory schema.\n{yaml.safe_dump(document, sort_keys=False, width=100)}"
+    )
+
+
+def tenancy_schema() -> str:
+    shared = schema.load("inventory")["$defs"]
+    queue = shared["queue"] | {
+        "properties": {
+            key: value for key, value in shared["queue"]["properties"].items() if key != "namespaces"
+        }
+    }
+    texts = {"type": "object", "additionalProperties": {"type": "string"}}
+    manifest = {
+        "type": "object",
+        "required": ["name", "spec"],
+        "additionalProperties": False,
+        "properties": {
+            "name": {"$ref": "#/$defs/queue_name"},
+            "labels": texts,
+            "annotations": texts,
+            "spec": {"type": "object", "required": ["resources"]},
+        },
+    }
+    document = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$comment": f"{NOTICE} from the inventory schema.",
+        "type": "object",
+        "additionalProperties": False,
+        "properties": {
+            "global": {"type": "object"},
+            "queues": {"type": "array", "items": queue},
+            "manifests": {"type": "array", "items": manifest},
+        },
+        "definitions": {name: shared[name] for name in ("queue_name", "duration", "gpus", "cores", "bytes")},
+    }
+    return json.dumps(document, indent=2).replace("#/$defs/", "#/definitions/") + "\n"
+
+
+def variables_page() -> Iterator[str]:
+    yield f"# Variables\n\n<!-- {NOTICE} from src/aliquot/schemas/inventory.json. -->\n"
+    yield "Each host of the group `gpu_clusters` is one cluster. Relative paths start at the inventory's folder."
+    yield "Any other variable that starts with `aliquot_` is an error. For completion in an editor, point it at"
+    yield "`src/aliquot/schemas/inventory.json`.\n"
+    yield "| Variable | Default | Meaning |\n|---|---|---|"
+    for name, entry in variables().items():
+        default = entry.get("default")
+        shown = "" if default in (None, [], {}) else f"`{json.dumps(default).strip(chr(34))}`"
+        yield f"| `{name}` | {shown} | {meaning(name, entry)} |"
+    yield "\n## Keys of `aliquot_allow`\n\n| Key | Value |\n|---|---|"
+    for key, entry in variables()["aliquot_allow"]["properties"].items():
+        yield f"| `{key}` | {entry['description']} |"
+    yield "\nThe entries of `aliquot_queues` and `aliquot_pools` are described in [Queues and pools](queues.md)."
+
+
+def rules_page() -> Iterator[str]:
+    yield f"# Preflight rules\n\n<!-- {NOTICE} from src/aliquot/preflight. -->\n"
+    yield "Preflight reports every blocker at once, by pool, before anything is written. To pass over a rule, give"
+    yield "its id and your reason in `aliquot_waive`. `aliquot validate` runs the offline rules too.\n"
+    yield "| Id | Holds when | |\n|---|---|---|"
+    for name, rule in sorted(RULES.items()):
+        yield f"| `{name}` | {rule.claim} | {'offline' if rule.offline else '' if rule.waivable else 'no waiver'} |"
+
+
+def generated() -> dict[Path, str]:
+    roles = [role for role in ROLE_PREFIXES if (ROOT / "roles" / role).is_dir()]
+    return {
+        **{ROOT / "roles" / role / "meta" / "argument_specs.yml": argument_specs(role) for role in roles},
+        ROOT / "charts" / "gpu-tenancy" / "values.schema.json": tenancy_schema(),
+        ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
+        ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text)

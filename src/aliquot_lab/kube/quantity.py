@@ -15,6 +15,8 @@ _DECIMAL = {
     for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), start=-3)
 }
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([eE][+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE])?)", re.ASCII)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SPAN = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)"
 
 
 def parse(text: str) -> Fraction:
@@ -42,6 +44,13 @@ def spell(amount: Fraction, *, binary: bool = False) -> str:
         if (scaled := amount / _DECIMAL[suffix]).denominator == 1:
             return f"{scaled}{suffix}"
     return f"{math.ceil(amount / _DECIMAL['n'])}n"
+
+
+def seconds(duration: str) -> float | None:
+    """A duration as Go writes it, such as ``1h30m``, or None if it is not one."""
+    if not re.fullmatch(f"(?:{_SPAN})+", duration):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, duration))
 
 
 def requests(pod: Json) -> dict[str, Fraction]:

@@ -7,7 +7,16 @@ from aliquot_lab.standins.fractioning import daemons
 from aliquot_lab.standins.fractioning import operator as fractioning
 from aliquot_lab.standins.gpu_operator import nfd, operands
 from aliquot_lab.standins.gpu_operator import operator as gpu_operator
-from aliquot_lab.standins.kai import admission, binder, grouper, hooks, reservation, scheduler, usage
+from aliquot_lab.standins.kai import (
+    admission,
+    binder,
+    grouper,
+    hooks,
+    reservation,
+    scale_adjuster,
+    scheduler,
+    usage,
+)
 from aliquot_lab.standins.kai import operator as kai_operator
 from aliquot_lab.standins.kai.names import V18
 
@@ -36,7 +45,8 @@ PROGRAMS: dict[str, Program] = {
     "kai-scheduler/resourcereservation": reservation.main,
     "kai-scheduler/podgroupcontroller": usage.pod_group_controller,
     "kai-scheduler/queuecontroller": usage.queue_controller,
-    "kai-scheduler/nodescaleadjuster": workloads.placeholder,
+    "kai-scheduler/nodescaleadjuster": scale_adjuster.main,
+    "kai-scheduler/scalingpod": scale_adjuster.scaling_pod,
 }
 DRIVER_SYSTEMS = ("ubuntu", "rhel", "rhcos", "rocky")
 MIRRORED_WORKLOADS = ("library/", "nvidia/cuda")

@@ -10,6 +10,8 @@ from aliquot_lab.kube.objects import (
     annotations_of,
     condition,
     dig,
+    find_condition,
+    holds,
     is_deleting,
     is_finished,
     name_of,
@@ -88,6 +90,8 @@ class Binder:
     async def _reserve(self, tenant: Json, node: Json, group: str) -> str:
         """The UUID of a group's GPU, or nothing while its reservation pod is starting."""
         holder = self._store.get(POD, reservation.pod_name(name_of(node), group), self._namespace)
+        if not holder and self._is_scaling_up():
+            raise BindFailed("cluster is scaling up, could not create reservation pod")
         holder = holder or await self._api.create(reservation.pod_for(self._self, tenant, node, group))
         uuid = "" if is_deleting(holder) else annotations_of(holder).get(names.RESERVED_GPU, "")
         if not uuid and age_seconds(holder["metadata"]["creationTimestamp"]) > RESERVATION_SECONDS:
@@ -96,6 +100,11 @@ class Binder:
                 f"failed waiting for GPU reservation pod to allocate: {self._namespace}/{name_of(holder)}"
             )
         return uuid
+
+    def _is_scaling_up(self) -> bool:
+        """One scaling pod that no node takes stalls every new GPU group, on any node."""
+        pods = self._store.all(POD, self._self.flag("scale-adjust-namespace"))
+        return any(find_condition(pod, "PodScheduled") and not holds(pod, "PodScheduled") for pod in pods)
 
     async def _conclude(self, pod: Json, request: Json, reason: str, message: str) -> None:
         bound = reason == "Bound"

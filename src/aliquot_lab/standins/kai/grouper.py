@@ -1,5 +1,6 @@
 """KAI's pod grouper: gives each pod a PodGroup, which carries its queue and priority."""
 
+from aliquot_lab.kube import quantity
 from aliquot_lab.kube.kinds import BY_NAME, POD, POD_GROUP, PRIORITY_CLASS
 from aliquot_lab.kube.objects import (
     Json,
@@ -36,7 +37,8 @@ class Grouper:
         return ours and not (grouped or node_of(pod) or is_deleting(pod))
 
     async def _group(self, pod: Json) -> None:
-        top = await self._top_owner(pod)
+        owners = await self._owners(pod)
+        top = owners[0]
         # Up to v0.17 each pod of a Deployment is a group of its own.
         owner = pod if top["kind"] == "Deployment" and self._self.version < names.V18 else top
         labels = labels_of(pod) | labels_of(top)
@@ -45,6 +47,7 @@ class Grouper:
             "queue": labels.get(self._self.flag("queue-label-key")) or labels.get("project", "default-queue"),
             "priorityClassName": self._priority_class(pod, top, labels),
             "preemptibility": labels.get("kai.scheduler/preemptibility"),
+            "preemptionDelay": _preemption_delay(owners) if self._self.version >= names.V17 else None,
         }
         group = new(POD_GROUP, f"pg-{name_of(owner)}-{uid_of(owner)}", namespace_of(pod), spec=compact(spec))
         group["metadata"] |= compact({"ownerReferences": [reference(owner)], "labels": labels_of(top)})
@@ -52,12 +55,13 @@ class Grouper:
             await self._api.create(group)
         await self._api.patch(pod, {"metadata": {"annotations": {names.POD_GROUP_NAME: name_of(group)}}})
 
-    async def _top_owner(self, obj: Json) -> Json:
+    async def _owners(self, obj: Json) -> list[Json]:
+        """The chain from the top owner down to the object itself."""
         for ref in obj["metadata"].get("ownerReferences", [])[:1]:
             kind = BY_NAME.get(ref["kind"])
             if kind and (owner := await self._api.get(kind, ref["name"], namespace_of(obj))):
-                return await self._top_owner(owner)
-        return obj
+                return [*await self._owners(owner), obj]
+        return [obj]
 
     def _priority_class(self, pod: Json, top: Json, labels: dict[str, str]) -> str:
         asked = labels.get("priorityClassName") or pod["spec"].get("priorityClassName", "")
@@ -68,3 +72,9 @@ class Grouper:
 
 def _min_member(top: Json) -> str:
     return annotations_of(top).get("kai.scheduler/batch-min-member", "") if top["kind"] != "Pod" else ""
+
+
+def _preemption_delay(owners: list[Json]) -> str | None:
+    """The first that can be read. A bad value is passed over in silence."""
+    texts = (annotations_of(owner).get("kai.scheduler/preemption-delay", "") for owner in owners)
+    return next((text for text in texts if quantity.seconds(text) is not None), None)

@@ -20,6 +20,7 @@ SECRETS = {
     "podgroup-controller": "podgroup-webhook-tls-secret",
 }
 """The services that answer webhooks, and the Secret that holds each one's certificate."""
+ACTIONS = ("allocate", "consolidation", "reclaim", "preempt")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def for_config(settings: Settings, bundles: Mapping[str, str]) -> list[Json]:
         Service("pod-grouper", "podGrouper", settings.grouper_arguments()),
         Service("podgroup-controller", "podGroupController", scheduler_name),
         Service("queue-controller", "queueController", ["--metrics-listen-address", ":8080"]),
-        Service("node-scale-adjuster", "nodeScaleAdjuster", scheduler_name),
+        Service("node-scale-adjuster", "nodeScaleAdjuster", settings.adjuster_arguments()),
     ]
     objects: list[Json] = []
     for service in services:
@@ -69,7 +70,11 @@ def for_shard(settings: Settings, shard: Json) -> list[Json]:
     strategy = {"cpu": "binpack", "gpu": "binpack"} | dig(shard, "spec", "placementStrategy", default={})
     within_node = "gpupack" if strategy["gpu"] == "binpack" else "gpuspread"
     plugins = [{"name": "nodeplacement", "arguments": strategy}, {"name": within_node}]
-    text = yaml.safe_dump({"actions": "allocate", "tiers": [{"plugins": plugins}]})
+    wanted = dict.fromkeys(ACTIONS, True) | {"consolidation": "spread" not in strategy.values()}
+    actions = [
+        name for name in ACTIONS if dig(shard, "spec", "actions", name, "enabled", default=wanted[name])
+    ]
+    text = yaml.safe_dump({"actions": ", ".join(actions), "tiers": [{"plugins": plugins}]})
     service = Service(name, "scheduler", settings.scheduler_arguments(shard), "Recreate")
     volume = {"name": "config", "configMap": {"name": name}}
     return [

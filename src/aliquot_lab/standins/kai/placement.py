@@ -72,7 +72,7 @@ class Placer:
                 1 - gpu.booked_mib / machine.gpu_mib for gpu in machine.shared.values()
             )
         else:
-            second_choice, free = GPU in machine.node["status"]["allocatable"], machine.free["cpu"]
+            second_choice, free = machine.has_gpus, machine.free["cpu"]
         return second_choice, free if self.packs else -free, name_of(machine.node)
 
     def _groups(self, share: Share, machine: Machine) -> list[str]:

@@ -1,5 +1,6 @@
 """The queue tree, and its limits and quotas."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -47,7 +48,7 @@ class Unschedulable(Exception):
 class Queues:
     def __init__(self, queues: list[Json]) -> None:
         self._by_name = {name_of(queue): queue for queue in queues}
-        self._allocated: dict[tuple[str, str], float] = defaultdict(float)
+        self.allocated: dict[tuple[str, str], float] = defaultdict(float)
         self._non_preemptible: dict[tuple[str, str], float] = defaultdict(float)
 
     def children(self, name: str) -> list[str]:
@@ -66,13 +67,23 @@ class Queues:
             name = dig(queue, "spec", "parentQueue", default="")
         return chain
 
+    def roots(self) -> list[str]:
+        return [name for name, queue in self._by_name.items() if not dig(queue, "spec", "parentQueue")]
+
+    def figure(self, name: str, resource: Resource, which: str) -> float:
+        """A queue's quota or limit in the scheduler's units, or its overQuotaWeight."""
+        figure = dig(self._by_name[name], "spec", "resources", resource.key, which, default=0)
+        if which == "overQuotaWeight":
+            return float(figure)
+        return math.inf if figure == UNLIMITED else float(figure * resource.unit)
+
     def priority(self, name: str) -> int:
         return int(dig(self._by_name.get(name), "spec", "priority", default=100))
 
     def charge(self, task: Task, amounts: Amounts) -> None:
         for queue in self.chain(task.queue):
             for resource, amount in amounts.items():
-                self._allocated[name_of(queue), resource] += amount
+                self.allocated[name_of(queue), resource] += amount
                 if not task.preemptible:
                     self._non_preemptible[name_of(queue), resource] += amount
 
@@ -82,16 +93,16 @@ class Queues:
             raise Unschedulable("QueueDoesNotExist", f"Queue '{task.queue}' does not exist")
         if self.children(task.queue):
             raise Unschedulable("", "Unable to schedule podgroup", on_pod=NO_REASON)
-        bounds = [("limit", self._allocated)] + (
+        bounds = [("limit", self.allocated)] + (
             [] if task.preemptible else [("quota", self._non_preemptible)]
         )
         for bound, usage in bounds:
             for queue in chain:
                 for resource in RESOURCES:
-                    figure = dig(queue, "spec", "resources", resource.key, bound, default=0)
+                    figure = self.figure(name_of(queue), resource, bound)
                     used, asked = usage[name_of(queue), resource.name], amounts.get(resource.name, 0)
-                    if asked and figure != UNLIMITED and used + asked > figure * resource.unit + TOLERANCE:
-                        raise _refusal(bound, queue, resource, (figure * resource.unit, used, asked))
+                    if asked and used + asked > figure + TOLERANCE:
+                        raise _refusal(bound, queue, resource, (figure, used, asked))
 
 
 def _refusal(bound: str, queue: Json, resource: Resource, figures: tuple[float, ...]) -> Unschedulable:
@@ -108,6 +119,7 @@ def _refusal(bound: str, queue: Json, resource: Resource, figures: tuple[float, 
         return Unschedulable("OverLimit", message, details)
     message = (
         f"Non-preemptible workload is over quota. Workload requested {asked}, but {title} quota is "
-        f"{allowed}, while {used} are already allocated for non-preemptible pods."
+        f"{allowed}, while {used} are already allocated for non-preemptible pods. "
+        "Use a preemptible workload to go over quota."
     )
     return Unschedulable("NonPreemptibleOverQuota", message, details)

@@ -1,4 +1,4 @@
-"""KAI's scheduler. Of its actions, allocation is modelled; nothing is ever evicted."""
+"""KAI's scheduler: places what fits, and then evicts for what does not."""
 
 import yaml
 
@@ -7,10 +7,7 @@ from aliquot_lab.kube.objects import (
     Json,
     age_seconds,
     compact,
-    condition,
-    covers,
     dig,
-    find_condition,
     is_deleting,
     name_of,
     namespace_of,
@@ -21,10 +18,13 @@ from aliquot_lab.kube.objects import (
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.kube.store import for_each
 from aliquot_lab.node.container import Container
-from aliquot_lab.standins.kai import names
+from aliquot_lab.standins.kai import evictions, names
 from aliquot_lab.standins.kai.placement import Placer
-from aliquot_lab.standins.kai.queues import Queues, Unschedulable
-from aliquot_lab.standins.kai.snapshot import Machine, Snapshot, Task, bind_request_of
+from aliquot_lab.standins.kai.queues import NO_REASON, Queues, Unschedulable
+from aliquot_lab.standins.kai.reporting import Reporter
+from aliquot_lab.standins.kai.snapshot import Snapshot, bind_request_of
+from aliquot_lab.standins.kai.trial import Books, Placement
+from aliquot_lab.standins.kai.workloads import LAST_EVICTION, Workload, workloads_of
 
 BIND_RETRY_SECONDS = 2.0
 
@@ -40,53 +40,104 @@ class Scheduler:
         configuration = yaml.safe_load((container.mounts["/etc/config"] / "config.yaml").read_text())
         plugins = {plugin["name"] for tier in configuration["tiers"] for plugin in tier["plugins"]}
         self._placer = Placer("gpupack" in plugins, container.flag("gpu-sharing-mode") == names.NV_FRACTIONS)
+        self._actions = configuration["actions"].split(", ")
+        self._reporter = Reporter(self._api)
 
     async def cycle(self) -> float | None:
-        if not (waiting := list(filter(self._is_waiting, self._store.all(POD)))):
+        """Return the seconds until a failed bind may be tried again, or a preemption delay ends."""
+        waiting = list(filter(self._is_waiting, self._store.all(POD)))
+        if not (
+            waiting
+            or any(dig(group, "status", "schedulingConditions") for group in self._store.all(POD_GROUP))
+        ):
             return None
-        requests = filter(None, (bind_request_of(self._store, pod) for pod in waiting))
-        failed = [request for request in requests if dig(request, "status", "phase") == "Failed"]
-        for request in failed:
-            if age_seconds(request["metadata"]["creationTimestamp"]) >= BIND_RETRY_SECONDS:
-                await self._api.delete(request)
-        await self._allocate(
-            Snapshot(self._store, self._self.version, self._self.flag("resource-reservation-app-label"))
+        failed = await self._retire_failed_requests(waiting)
+        snapshot = Snapshot(
+            self._store, self._self.version, self._self.flag("resource-reservation-app-label")
         )
-        return BIND_RETRY_SECONDS if failed else None
+        books = Books(snapshot, self._store.all(QUEUE), self._placer)
+        workloads, queues = workloads_of(snapshot.tasks), Queues(books.queues)
+        refused: dict[Workload, Unschedulable] = {}
+
+        async def allocate(workload: Workload) -> None:
+            if not workload.pending:
+                await self._reporter.bound(workload)
+            elif not workload.is_complete:
+                await self._reporter.incomplete(workload)
+            elif refusal := await self._allocate(books, workload):
+                refused[workload] = refusal
+
+        await for_each(
+            sorted(workloads, key=lambda each: (-queues.priority(each.queue), -each.priority)), allocate
+        )
+        await for_each(refused, lambda each: self._make_room(books, each, workloads, refused[each]))
+        waits = [*filter(None, map(Workload.delay_left, refused)), *([BIND_RETRY_SECONDS] if failed else [])]
+        return min(waits, default=None)
 
     def _is_waiting(self, pod: Json) -> bool:
         ours = pod["spec"]["schedulerName"] == self._self.flag("scheduler-name")
         return ours and not (node_of(pod) or is_deleting(pod) or pod["spec"].get("schedulingGates"))
 
-    async def _allocate(self, snapshot: Snapshot) -> None:
-        queues = Queues(self._store.all(QUEUE))
-        pending = []
-        for task in snapshot.tasks:
-            if task.node:
-                queues.charge(task, task.charge(snapshot.machines.get(task.node)))
-            elif task.group and self._is_waiting(task.pod):
-                pending.append(task)
+    async def _retire_failed_requests(self, waiting: list[Json]) -> bool:
+        requests = filter(None, (bind_request_of(self._store, pod) for pod in waiting))
+        failed = [request for request in requests if dig(request, "status", "phase") == "Failed"]
+        for request in failed:
+            if age_seconds(request["metadata"]["creationTimestamp"]) >= BIND_RETRY_SECONDS:
+                await self._api.delete(request)
+        return bool(failed)
 
-        async def attempt(task: Task) -> None:
-            if bind_request_of(self._store, task.pod):
-                return
+    async def _allocate(self, books: Books, workload: Workload) -> Unschedulable | None:
+        """A gang that fits only in room that is being given up holds that room, and is told nothing."""
+        if "allocate" not in self._actions:
+            return Unschedulable("", "Unable to schedule podgroup", on_pod=NO_REASON)
+        while gang := workload.next_gang():
+            if any(bind_request_of(self._store, task.pod) for task in gang):
+                return None
             try:
-                queues.check(task, task.charge(None))
-                machine, groups = self._placer.choose(task, snapshot.machines.values())
-                queues.check(task, task.charge(machine))
+                placements, fits_now = books.now().place(gang), True
             except Unschedulable as refusal:
-                placed = any(other.node and other.group is task.group for other in snapshot.tasks)
-                await self._refuse(task, refusal, tell_group=not placed)
-            else:
-                task.node, task.gpu_groups = name_of(machine.node), groups
-                machine.book(task)
-                queues.charge(task, task.charge(machine))
-                await self._request_binding(task, machine)
+                if not (later := books.soon().attempt(gang)):
+                    return refusal
+                placements, fits_now = later, False
+            for placement in placements:
+                placement.commit()
+                if fits_now:
+                    await self._request_binding(placement)
+        return None
 
-        pending.sort(key=lambda task: (-queues.priority(task.queue), -task.priority))
-        await for_each(pending, attempt)
+    async def _make_room(
+        self, books: Books, asker: Workload, workloads: list[Workload], refusal: Unschedulable
+    ) -> None:
+        if asker.delay_left():
+            window = asker.group["spec"]["preemptionDelay"]
+            message = (
+                f"Workload is within its preemption delay window ({window}) and may not trigger evictions"
+            )
+            await self._reporter.unschedulable(
+                asker, [refusal, Unschedulable("PreemptionDelayNotElapsed", message)]
+            )
+            return
+        others = [workload for workload in workloads if workload is not asker]
+        for name, action in evictions.ACTIONS.items():
+            if name in self._actions and (eviction := action(books, asker, others)):
+                await self._evict(eviction)
+                return
+        await self._reporter.unschedulable(asker, [refusal])
 
-    async def _request_binding(self, task: Task, machine: Machine) -> None:
+    async def _evict(self, eviction: evictions.Eviction) -> None:
+        """An eviction is a plain delete, so a bare pod is gone for good."""
+        for victim in eviction.victims:
+            victim.leaving = True
+            await self._api.delete(victim.pod)
+            if group := victim.group:
+                where = f"{namespace_of(victim.pod)}/{name_of(victim.pod)}"
+                await self._api.record(group, "Evict", f"Pod {where} {eviction.why}")
+                await self._api.patch(group, {"metadata": {"annotations": {LAST_EVICTION: now()}}})
+        for placement in eviction.placements:
+            placement.commit()
+
+    async def _request_binding(self, placement: Placement) -> None:
+        task, machine = placement.task, placement.machine
         pod, share, whole = task.pod, task.share, int(task.requests.get(GPU, 0))
         count, portion = (share.devices, share.portion(machine.gpu_mib)) if share else (whole, min(whole, 1))
         spec: Json = {
@@ -108,28 +159,3 @@ class Scheduler:
         )
         where = f"{namespace_of(pod)}/{name_of(pod)} to node {task.node} at node-pool default"
         await self._api.record(pod, "Scheduled", f"Successfully assigned pod {where}")
-
-    async def _refuse(self, task: Task, refusal: Unschedulable, *, tell_group: bool) -> None:
-        pod, group = task.pod, task.group
-        message = f"{refusal.reason}: {refusal.message}." if refusal.reason else refusal.message
-        if group and tell_group:
-            reason = compact(
-                {"reason": refusal.reason, "message": refusal.message, "details": refusal.details}
-            )
-            entry = {
-                "type": "UnschedulableOnNodePool",
-                "nodePool": "default",
-                "status": "True",
-                "reason": "Unschedulable",
-                "message": message,
-                "reasons": [reason] if refusal.reason else [],
-            }
-            if not covers(dig(group, "status", "schedulingConditions"), [entry]):
-                entry["lastTransitionTime"] = now()
-                await self._api.patch_status(group, {"schedulingConditions": [compact(entry)]})
-                await self._api.record(group, "Unschedulable", message)
-        message = refusal.on_pod or message
-        wanted = condition(pod, "PodScheduled", False, "Unschedulable", message)
-        if not covers(find_condition(pod, "PodScheduled"), wanted):
-            await self._api.patch_status(pod, {"conditions": [wanted]})
-            await self._api.record(pod, "Unschedulable", message, warning=True)

@@ -52,6 +52,10 @@ class Settings:
     def nri(self) -> bool:
         return self.version >= names.V18 and bool(dig(self.policy, "spec", "cdi", "nriPluginEnabled"))
 
+    @property
+    def scaling_namespace(self) -> str:
+        return str(self.get("nodeScaleAdjuster.args.nodeScaleNamespace", "kai-scale-adjust"))
+
     def image(self, path: str) -> str:
         image = self.get(path, {})
         return f"{image.get('repository')}/{image.get('name')}:{image.get('tag')}"
@@ -104,9 +108,7 @@ class Settings:
             "resource-reservation-service-account": self.reservation("serviceAccountName"),
             "resource-reservation-app-label": self.reservation("appLabel"),
             "resource-reservation-pod-image": self.image("binder.resourceReservation.image"),
-            "scale-adjust-namespace": self.get(
-                "nodeScaleAdjuster.args.nodeScaleNamespace", "kai-scale-adjust"
-            ),
+            "scale-adjust-namespace": self.scaling_namespace,
             "health-probe-bind-address": ":8081",
             "metrics-bind-address": ":8080",
             "plugins": json.dumps(self.plugins(), separators=(",", ":"), sort_keys=True),
@@ -115,6 +117,14 @@ class Settings:
         if runtime_class := self.get("binder.resourceReservation.runtimeClassName"):
             arguments.append(f"--runtime-class-name={runtime_class}")
         return arguments
+
+    def adjuster_arguments(self) -> list[str]:
+        options = {
+            "scheduler-name": self.scheduler_name,
+            "scaling-pod-image": self.image("nodeScaleAdjuster.args.scalingPodImage"),
+            "scale-adjust-namespace": self.scaling_namespace,
+        }
+        return _spaced(options)
 
     def grouper_arguments(self) -> list[str]:
         return _spaced(self._shared_options())

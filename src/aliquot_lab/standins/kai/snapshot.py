@@ -1,6 +1,7 @@
 """The scheduler's view of the cluster in one cycle: the workloads, and what they hold on each node."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from aliquot_lab.kube import quantity
@@ -9,6 +10,7 @@ from aliquot_lab.kube.objects import (
     Json,
     annotations_of,
     dig,
+    is_deleting,
     is_finished,
     labels_of,
     name_of,
@@ -27,7 +29,7 @@ Amounts = dict[str, float]
 """By resource name, in cores, bytes and GPUs."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     """A pod that is not finished. It has a node from the moment that its BindRequest exists."""
 
@@ -38,6 +40,8 @@ class Task:
     priority: int
     node: str
     gpu_groups: list[str]
+    leaving: bool
+    """Its pod is being deleted, so its room is spoken of as releasing: taken now, and free soon."""
 
     @property
     def queue(self) -> str:
@@ -71,6 +75,10 @@ class Machine:
     free: Amounts
     shared: dict[str, SharedGpu] = field(default_factory=dict)
 
+    @property
+    def has_gpus(self) -> bool:
+        return GPU in self.node["status"]["allocatable"]
+
     def open(self, group: str) -> SharedGpu:
         """A group holds a GPU and a pod slot, through its reservation pod."""
         if group not in self.shared:
@@ -92,25 +100,32 @@ class Machine:
 class Snapshot:
     def __init__(self, store: Store, version: Version, reservation_label: str = names.RESERVATION) -> None:
         self._store, self._version = store, version
-        self.machines = {name_of(node): self._machine(node) for node in store.all(NODE)}
+        self._offers = [(node, _allocatable(node)) for node in store.all(NODE)]
+        self._reserved: list[tuple[str, str]] = []
         self.tasks: list[Task] = []
         for pod in store.all(POD):
             if is_finished(pod):
                 continue
             if labels_of(pod).get("app") != reservation_label:
                 self.tasks.append(self._task(pod))
-            elif machine := self.machines.get(node_of(pod)):
-                for group in fractions.groups_of(pod):
-                    machine.open(group)
-        for task in self.tasks:
-            if machine := self.machines.get(task.node):
-                machine.book(task)
+            else:
+                self._reserved += [(node_of(pod), group) for group in fractions.groups_of(pod)]
 
-    def _machine(self, node: Json) -> Machine:
-        offered = {
-            name: float(quantity.parse(text)) for name, text in node["status"].get("allocatable", {}).items()
+    def machines(self, holders: Iterable[Task], *, with_idle_reservations: bool) -> dict[str, Machine]:
+        """The nodes as they would be with only these tasks on them."""
+        machines = {
+            name_of(node): Machine(
+                node, fractions.capacity_mib(node, self._version), defaultdict(float, offer)
+            )
+            for node, offer in self._offers
         }
-        return Machine(node, fractions.capacity_mib(node, self._version), defaultdict(float, offered))
+        for node, group in self._reserved if with_idle_reservations else []:
+            if node in machines:
+                machines[node].open(group)
+        for task in holders:
+            if task.node in machines:
+                machines[task.node].book(task)
+        return machines
 
     def _task(self, pod: Json) -> Task:
         group = self._store.get(
@@ -129,7 +144,12 @@ class Snapshot:
             priority=dig(priority_class, "value", default=DEFAULT_PRIORITY),
             node=node,
             gpu_groups=gpu_groups,
+            leaving=is_deleting(pod),
         )
+
+
+def _allocatable(node: Json) -> Amounts:
+    return {name: float(quantity.parse(text)) for name, text in node["status"].get("allocatable", {}).items()}
 
 
 def bind_request_of(store: Store, pod: Json) -> Json | None:

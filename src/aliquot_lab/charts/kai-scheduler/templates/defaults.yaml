@@ -20,6 +20,9 @@ spec:
   {{- with .Values.scheduler.placementStrategy }}
   placementStrategy: {gpu: {{ . }}, cpu: {{ . }}}
   {{- end }}
+  {{- with .Values.scheduler.actions }}
+  actions: {{ toJson . }}
+  {{- end }}
   {{- with .Values.scheduler.args }}
   args: {{ toJson . }}
   {{- end }}

@@ -4,31 +4,61 @@
 
 A step is a name and its arguments, such as ``open`` or ``allocate:mib=512``. Each step prints one record:
 a line with ALIQUOT-PROBE, a JSON object and END. With --steps-file the probe then stays, holds its memory
-and runs every step that is appended to the file, until SIGTERM or the deadline.
+and runs every step that is appended to the file, until SIGTERM or the deadline. A step with the argument
+``process=N`` runs in that child process, which its first step starts.
 """
 
 from __future__ import annotations
 
 import argparse
 import ctypes
+import itertools
 import json
 import os
+import select
 import signal
+import subprocess
 import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
+from functools import partial, partialmethod
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 MIB = 1 << 20
 LARGEST_BLOCK_MIB = 1024
 SMALLEST_BLOCK_MIB = 2  # the driver's allocation granularity
 THREADS_PER_BLOCK = 256
-CUDA_ERROR_OUT_OF_MEMORY = 2
+IDLE_SECONDS = 0.01
 EXIT_STEP_FAILED, EXIT_DEADLINE = 1, 3
+
+CUDA_ERROR_OUT_OF_MEMORY = 2
+HAMI_POOL_REFUSAL = -1  # what older HAMi-core builds return from cuMemAllocAsync at the limit
+CU_MEM_ATTACH_GLOBAL = CU_MEM_ALLOCATION_TYPE_PINNED = CU_MEM_LOCATION_TYPE_DEVICE = 1
+CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3
+
+
+class CUmemLocation(ctypes.Structure):
+    _fields_ = (("type", c_int), ("id", c_int))
+
+
+class CUmemAllocationProp(ctypes.Structure):
+    _fields_ = (
+        ("type", c_int),
+        ("requestedHandleTypes", c_int),
+        ("location", CUmemLocation),
+        ("win32HandleMetaData", c_void_p),
+        ("allocFlags", ctypes.c_ubyte * 8),
+    )
+
+
+class CUmemAccessDesc(ctypes.Structure):
+    _fields_ = (("location", CUmemLocation), ("flags", c_int))
+
 
 # The versioned names matter: the plain ones take 32-bit sizes, and HAMi-core does not intercept them.
 PROTOTYPES: dict[str, list[Any]] = {
@@ -45,6 +75,18 @@ PROTOTYPES: dict[str, list[Any]] = {
     "cuMemGetInfo_v2": [POINTER(c_size_t), POINTER(c_size_t)],
     "cuMemAlloc_v2": [POINTER(c_ulonglong), c_size_t],
     "cuMemFree_v2": [c_ulonglong],
+    "cuMemAllocManaged": [POINTER(c_ulonglong), c_size_t, c_uint],
+    "cuMemAllocAsync": [POINTER(c_ulonglong), c_size_t, c_void_p],
+    "cuMemFreeAsync": [c_ulonglong, c_void_p],
+    "cuDeviceGetDefaultMemPool": [POINTER(c_void_p), c_int],
+    "cuMemPoolTrimTo": [c_void_p, c_size_t],
+    "cuMemCreate": [POINTER(c_ulonglong), c_size_t, POINTER(CUmemAllocationProp), c_ulonglong],
+    "cuMemAddressReserve": [POINTER(c_ulonglong), c_size_t, c_size_t, c_ulonglong, c_ulonglong],
+    "cuMemMap": [c_ulonglong, c_size_t, c_size_t, c_ulonglong, c_ulonglong],
+    "cuMemSetAccess": [c_ulonglong, c_size_t, POINTER(CUmemAccessDesc), c_size_t],
+    "cuMemUnmap": [c_ulonglong, c_size_t],
+    "cuMemAddressFree": [c_ulonglong, c_size_t],
+    "cuMemRelease": [c_ulonglong],
     "cuMemsetD32_v2": [c_ulonglong, c_uint, c_size_t],
     "cuMemcpyDtoH_v2": [c_void_p, c_ulonglong, c_size_t],
     "cuModuleLoadData": [POINTER(c_void_p), c_void_p],
@@ -97,10 +139,19 @@ PTX = b"""
 """
 
 Record = dict[str, Any]
+Memory = tuple[int, Callable[[], None]]
+"""An address, and how to give it back."""
+
+
+class Block(NamedTuple):
+    address: int
+    mib: int
+    pattern: int
+    release: Callable[[], None]
 
 
 class StepError(Exception):
-    """A step could not be done. ``kind`` is no_driver, cuda, wrong_result or bad_step."""
+    """A step could not be done. ``kind`` is no_driver, cuda, wrong_result, died or bad_step."""
 
     def __init__(self, kind: str, message: str, code: int | None = None) -> None:
         super().__init__(message)
@@ -130,14 +181,19 @@ class Driver:
         """Call a function that returns a number or a handle through its first parameter."""
         result = PROTOTYPES[name][0]._type_()
         self.call(name, byref(result), *arguments)
-        return int(result.value)
+        return int(result.value or 0)
 
     def error_name(self, code: int) -> str:
         name = c_char_p()
         self.call("cuGetErrorName", code, byref(name))
         return (name.value or b"an unknown error").decode()
 
-    def identify(self, ordinal: int) -> Record:
+    def devices(self) -> list[Record]:
+        """Makes no context, so it costs a GPU nothing."""
+        self.call("cuInit", 0)
+        return [self._identify(ordinal) for ordinal in range(self.get("cuDeviceGetCount"))]
+
+    def _identify(self, ordinal: int) -> Record:
         device = self.get("cuDeviceGet", ordinal)
         name, raw_uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
         self.call("cuDeviceGetName", name, len(name), device)
@@ -145,14 +201,59 @@ class Driver:
         return {"uuid": f"GPU-{uuid.UUID(bytes=raw_uuid.raw)}", "name": name.value.decode(errors="replace")}
 
 
+class Allocators:
+    """The four ways in which frameworks get device memory. An enforcer has to cover each of them."""
+
+    def __init__(self, driver: Driver, device: int) -> None:
+        self._call, self._get, self._device = driver.call, driver.get, device
+
+    def plain(self, size: int) -> Memory:
+        address = self._get("cuMemAlloc_v2", size)
+        return address, partial(self._call, "cuMemFree_v2", address)
+
+    def managed(self, size: int) -> Memory:
+        address = self._get("cuMemAllocManaged", size, CU_MEM_ATTACH_GLOBAL)
+        return address, partial(self._call, "cuMemFree_v2", address)
+
+    def pool(self, size: int) -> Memory:
+        pool = self._get("cuDeviceGetDefaultMemPool", self._device)
+        address = self._get("cuMemAllocAsync", size, None)
+
+        def release() -> None:
+            self._call("cuMemFreeAsync", address, None)
+            self._call("cuCtxSynchronize")
+            self._call("cuMemPoolTrimTo", pool, 0)
+
+        return address, release
+
+    def vmm(self, size: int) -> Memory:
+        here = CUmemLocation(CU_MEM_LOCATION_TYPE_DEVICE, self._device)
+        kind = CUmemAllocationProp(type=CU_MEM_ALLOCATION_TYPE_PINNED, location=here)
+        handle = self._get("cuMemCreate", size, byref(kind), 0)
+        address = self._get("cuMemAddressReserve", size, 0, 0, 0)
+        self._call("cuMemMap", address, size, 0, handle, 0)
+        access = CUmemAccessDesc(here, CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+        self._call("cuMemSetAccess", address, size, byref(access), 1)
+
+        def release() -> None:
+            self._call("cuMemUnmap", address, size)
+            self._call("cuMemAddressFree", address, size)
+            self._call("cuMemRelease", handle)
+
+        return address, release
+
+
 class Gpu:
     """One device with its primary context. The public methods are the steps that need an open device."""
 
     def __init__(self, driver: Driver, ordinal: int) -> None:
-        self._driver = driver
-        self._blocks: list[tuple[int, int, int]] = []  # address, MiB, pattern
+        device = driver.get("cuDeviceGet", ordinal)
+        self._driver, self._allocators = driver, Allocators(driver, device)
+        self._blocks: list[Block] = []
+        self._rounds = self._wrong_meanwhile = 0
+        self.is_computing = False
         # The primary context, because HAMi-core does not charge for any other.
-        context = driver.get("cuDevicePrimaryCtxRetain", driver.get("cuDeviceGet", ordinal))
+        context = driver.get("cuDevicePrimaryCtxRetain", device)
         driver.call("cuCtxSetCurrent", context)
         # The kernels are loaded and run once now, since later there may be no memory left for that.
         module = driver.get("cuModuleLoadData", PTX)
@@ -179,53 +280,98 @@ class Gpu:
             raise StepError("wrong_result", f"the kernels counted {before} and {after} words, not 0 and 1")
         return {"computed": True}
 
-    def allocate(self, mib: int) -> Record:
-        """Take up to ``mib`` more, write a pattern to it and hold it. A refusal is a result, not an error.
-
-        After a refusal the blocks get smaller, so that what is held in the end is the ceiling.
-        """
-        wanted, block_mib, refusal = mib - mib % SMALLEST_BLOCK_MIB, LARGEST_BLOCK_MIB, None
-        remaining = wanted
-        while remaining and block_mib >= SMALLEST_BLOCK_MIB:
-            if block_mib > remaining:
-                block_mib //= 2
-                continue
-            try:
-                address = self._driver.get("cuMemAlloc_v2", block_mib * MIB)
-            except StepError as error:
-                if error.code != CUDA_ERROR_OUT_OF_MEMORY:
-                    raise
-                refusal, block_mib = error.code, block_mib // 2
-                continue
-            pattern = _random_word()
-            self._driver.call("cuMemsetD32_v2", address, pattern, block_mib * MIB // 4)
-            self._blocks.append((address, block_mib, pattern))
-            remaining -= block_mib
-        self._driver.call("cuCtxSynchronize")
-        refusal = refusal if remaining else None
+    def _allocate(self, allocator: str, mib: int, mark: int = 0) -> Record:
+        """Take up to ``mib`` more, write a pattern to it and hold it. A refusal is a result, not an error."""
+        blocks, refusal = self._take(allocator, mib, mark)
+        self._blocks += blocks
+        allocated_mib = sum(block.mib for block in blocks)
         return {
-            "allocated_mib": wanted - remaining,
-            "refused_mib": remaining,
+            "allocated_mib": allocated_mib,
+            "refused_mib": mib - mib % SMALLEST_BLOCK_MIB - allocated_mib,
             "held_mib": self._held_mib(),
             "cuda_error": refusal,
             "cuda_error_name": refusal and self._driver.error_name(refusal),
         }
 
+    allocate = partialmethod(_allocate, "plain")
+    allocate_managed = partialmethod(_allocate, "managed")
+    allocate_pool = partialmethod(_allocate, "pool")
+    allocate_vmm = partialmethod(_allocate, "vmm")
+
+    def search(self, mib: int, mark: int) -> Record:
+        """Take up to ``mib`` without writing to it, count the words that equal ``mark``, and give it back."""
+        self.kernel()
+        blocks, _ = self._take("plain", mib, mark, write=False)
+        searched_mib = sum(block.mib for block in blocks)
+        marked_words = searched_mib * MIB // 4 - self._wrong_words_in(blocks)
+        for block in blocks:
+            block.release()
+        return {"searched_mib": searched_mib, "marked_words": marked_words}
+
     def verify(self) -> Record:
-        """Compare every word that is held with its pattern."""
+        """Compare every word that is held with its pattern. Ends ``compute``, and adds what that found."""
+        self.is_computing = False
         self.kernel()  # a kernel that found nothing must be one that can find something
-        wrong = sum(self._wrong_words(at, mib * MIB // 4, pattern) for at, mib, pattern in self._blocks)
-        return {"verified_mib": self._held_mib(), "wrong_words": wrong}
+        wrong = max(self._wrong_meanwhile, self._wrong_words_in(self._blocks))
+        return {"verified_mib": self._held_mib(), "wrong_words": wrong, "rounds": self._rounds}
+
+    def compute(self) -> Record:
+        """From now on, keep kernels running over what is held whenever there is no step to do."""
+        self.is_computing, self._rounds = True, 0
+        self.compute_once()
+        return {}
+
+    def compute_once(self) -> None:
+        try:
+            self._wrong_meanwhile = max(self._wrong_meanwhile, self._wrong_words_in(self._blocks))
+            self._rounds += 1
+        except StepError:  # a context stays broken, so the next step reports it
+            self.is_computing = False
+
+    def fault(self) -> Record:
+        """Run a kernel that writes to address 0. The error is the result, and the context is lost."""
+        try:
+            self._launch(self._poke, 1, 1, c_ulonglong(0), c_uint(1))
+        except StepError as error:
+            return {"cuda_error": error.code, "cuda_error_name": self._driver.error_name(error.code or 0)}
+        return {"cuda_error": None, "cuda_error_name": None}
 
     def free(self) -> Record:
-        """Give back all that ``allocate`` took."""
-        freed_mib = self._held_mib()
+        """Give back all that was allocated."""
+        freed_mib, self._wrong_meanwhile, self.is_computing = self._held_mib(), 0, False
         while self._blocks:
-            self._driver.call("cuMemFree_v2", self._blocks.pop()[0])
+            self._blocks.pop().release()
         return {"freed_mib": freed_mib}
 
+    def _take(
+        self, allocator: str, mib: int, mark: int, write: bool = True
+    ) -> tuple[list[Block], int | None]:
+        """The blocks, and the refusal if they fall short. They shrink after each, so they reach the ceiling."""
+        refusals = (CUDA_ERROR_OUT_OF_MEMORY, *([HAMI_POOL_REFUSAL] if allocator == "pool" else []))
+        blocks, block_mib, refusal = [], LARGEST_BLOCK_MIB, None
+        while block_mib >= SMALLEST_BLOCK_MIB:
+            if block_mib > mib:
+                block_mib //= 2
+                continue
+            try:
+                address, release = getattr(self._allocators, allocator)(block_mib * MIB)
+            except StepError as error:
+                if error.code not in refusals:
+                    raise
+                refusal, block_mib = error.code, block_mib // 2
+                continue
+            blocks.append(Block(address, block_mib, mark or _random_word(), release))
+            if write:
+                self._driver.call("cuMemsetD32_v2", address, blocks[-1].pattern, block_mib * MIB // 4)
+            mib -= block_mib
+        self._driver.call("cuCtxSynchronize")
+        return blocks, refusal if mib >= SMALLEST_BLOCK_MIB else None
+
     def _held_mib(self) -> int:
-        return sum(mib for _, mib, _ in self._blocks)
+        return sum(block.mib for block in self._blocks)
+
+    def _wrong_words_in(self, blocks: list[Block]) -> int:
+        return sum(self._wrong_words(block.address, block.mib * MIB // 4, block.pattern) for block in blocks)
 
     def _launch(self, kernel: int, blocks: int, threads: int, *arguments: c_ulonglong | c_uint) -> None:
         pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
@@ -246,30 +392,77 @@ def _random_word() -> int:
     return int.from_bytes(os.urandom(4), "little") | 0x80
 
 
+class Child:
+    """Another probe process in this container. It reads steps from a pipe, and ends when that closes."""
+
+    def __init__(self, bare: bool) -> None:
+        # Some platforms find the driver only through this variable.
+        environment = {name: os.environ[name] for name in os.environ if not bare or name == "LD_LIBRARY_PATH"}
+        command = [sys.executable, "-I", "-S", __file__, "--child"]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, bufsize=0
+        )
+
+    def run(self, name: str, arguments: dict[str, int]) -> Record:
+        assert self._process.stdin and self._process.stdout  # noqa: PT018
+        step = f"{name}:{','.join(f'{key}={value}' for key, value in arguments.items())}"
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(f"{step}\n".encode())
+        for line in self._process.stdout:
+            if line.startswith(b'ALIQUOT-PROBE {"index"'):
+                record: Record = json.loads(line[line.index(b"{") : line.rindex(b"}") + 1])
+                return {key: value for key, value in record.items() if key not in ("index", "step")}
+        raise StepError("died", f"the process ended with status {self._process.wait()}")
+
+    def kill(self) -> Record:
+        self._process.kill()
+        return {"status": self._process.wait()}
+
+
 class Session:
     """Runs steps in order."""
 
-    # Each step's required and optional arguments. All are whole numbers.
+    # Each step's required and optional arguments. All are whole numbers, and any step takes `process`.
     STEPS: dict[str, tuple[set[str], set[str]]] = {  # noqa: RUF012
-        "open": (set(), {"device"}),
-        "memory": (set(), set()),
-        "kernel": (set(), set()),
-        "allocate": ({"mib"}, set()),
-        "verify": (set(), set()),
-        "free": (set(), set()),
+        "devices": (set(), set()),
+        "open": (set(), {"device", "bare"}),
+        **{name: (set(), set()) for name in ("memory", "kernel", "verify", "compute", "fault", "free")},
+        **{f"allocate{way}": ({"mib"}, {"mark"}) for way in ("", "-managed", "-pool", "-vmm")},
+        "search": ({"mib", "mark"}, set()),
+        "kill": ({"process"}, set()),
     }
 
     def __init__(self) -> None:
         self._gpu: Gpu | None = None
+        self._children: dict[int, Child] = {}
 
     def run(self, step: str) -> Record:
         name, arguments = self.parse(step)
+        process, bare = arguments.pop("process", 0), bool(arguments.pop("bare", 0))
+        if name == "kill":
+            if process not in self._children:
+                raise StepError("bad_step", f"there is no process {process}")
+            return self._children.pop(process).kill()
+        if bare and (not process or process in self._children):
+            raise StepError("bad_step", "only a new process can have a bare environment")
+        if process:
+            if process not in self._children:
+                self._children[process] = Child(bare)
+            return self._children[process].run(name, arguments)
+        if name == "devices":
+            return self._devices()
         if name == "open":
             return self._open(**arguments)
         if self._gpu is None:
             raise StepError("bad_step", f"{name} needs an open device: put the step 'open' before it")
-        action: Callable[..., Record] = getattr(self._gpu, name)
+        action: Callable[..., Record] = getattr(self._gpu, name.replace("-", "_"))
         return action(**arguments)
+
+    def idle(self) -> None:
+        if self._gpu and self._gpu.is_computing:
+            self._gpu.compute_once()
+        else:
+            time.sleep(IDLE_SECONDS)
 
     @classmethod
     def parse(cls, step: str) -> tuple[str, dict[str, int]]:
@@ -278,17 +471,26 @@ class Session:
             raise StepError("bad_step", f"unknown step {name!r}; the steps are {', '.join(cls.STEPS)}")
         required, optional = cls.STEPS[name]
         pairs = dict(pair.partition("=")[::2] for pair in rest.split(",") if pair)
-        if not required <= set(pairs) <= required | optional or not all(map(str.isdecimal, pairs.values())):
-            form = ",".join(f"{key}=NUMBER" for key in sorted(required | optional))
+        are_words = all(
+            value.isdecimal() and len(value) <= 10 and int(value) < 2**32 for value in pairs.values()
+        )
+        if not (are_words and required <= set(pairs) <= {*required, *optional, "process"}):
+            form = ",".join(f"{key}=NUMBER" for key in [*sorted(required), *sorted(optional)])
             raise StepError("bad_step", f"bad step {step!r}; write {name}{':' if form else ''}{form}")
         return name, {key: int(value) for key, value in pairs.items()}
+
+    def _devices(self) -> Record:
+        """Having none is a result here, whatever the cause."""
+        try:
+            return {"devices": Driver().devices(), "cause": None, "cuda_error": None}
+        except StepError as error:
+            return {"devices": [], "cause": str(error), "cuda_error": error.code}
 
     def _open(self, device: int = 0) -> Record:
         if self._gpu is not None:
             raise StepError("bad_step", "a device is already open")
         driver = Driver()
-        driver.call("cuInit", 0)
-        devices = [driver.identify(ordinal) for ordinal in range(driver.get("cuDeviceGetCount"))]
+        devices = driver.devices()
         if device >= len(devices):
             raise StepError("bad_step", f"there is no device {device}: CUDA shows {len(devices)}")
         self._gpu = Gpu(driver, device)
@@ -301,30 +503,39 @@ def emit(record: Record) -> None:
     os.write(1, f"\nALIQUOT-PROBE {json.dumps(record)} END\n".encode())
 
 
-def follow(path: Path) -> Iterator[str]:
+def from_file(path: Path, idle: Callable[[], None]) -> Iterator[str]:
     """Every step in the file, and then each one that is appended. The file may be replaced at any time."""
     done = 0
     while True:
-        try:
+        with suppress(FileNotFoundError):
             steps = path.read_text(errors="replace").split()
-        except FileNotFoundError:
-            steps = []
-        yield from steps[done:]
-        done = max(done, len(steps))
-        time.sleep(0.05)
+            yield from steps[done:]
+            done = max(done, len(steps))
+        idle()
 
 
-def work(steps: list[str], steps_file: Path | None) -> NoReturn:
+def from_parent(idle: Callable[[], None]) -> Iterator[str]:
+    while True:
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            idle()
+        if not (step := sys.stdin.readline().strip()):
+            return
+        yield step
+
+
+def work(options: argparse.Namespace) -> NoReturn:
     session, status = Session(), 0
-    sources: list[Iterator[str]] = [iter(steps), *([follow(steps_file)] if steps_file else [])]
+    later = from_file(options.steps_file, session.idle) if options.steps_file else iter(())
+    steps = from_parent(session.idle) if options.child else itertools.chain(options.steps, later)
     try:
-        for index, step in enumerate(step for source in sources for step in source):
+        for index, step in enumerate(steps):
             try:
-                emit({"index": index, "step": step, "ok": True, **session.run(step)})
+                record = {"index": index, "step": step, "ok": True, **session.run(step)}
             except StepError as error:
                 failure = {"error": error.kind, "message": str(error), "cuda_error": error.code}
-                emit({"index": index, "step": step, "ok": False, **failure})
-                status = EXIT_STEP_FAILED
+                record = {"index": index, "step": step, "ok": False, **failure}
+            emit(record)
+            status = status if record["ok"] else EXIT_STEP_FAILED
     except Exception as error:
         print(f"the probe failed: {error!r}", file=sys.stderr, flush=True)
         status = EXIT_STEP_FAILED
@@ -336,8 +547,9 @@ def main() -> NoReturn:
     parser.add_argument("steps", nargs="*", metavar="STEP", help=", ".join(Session.STEPS))
     parser.add_argument("--steps-file", type=Path, metavar="PATH", help="a file of further steps")
     parser.add_argument("--deadline", type=float, default=600, metavar="SECONDS", help="default: 600")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if not options.steps and not options.steps_file:
+    if not (options.steps or options.steps_file or options.child):
         parser.error("give a step or --steps-file")
     if not 0 < options.deadline <= threading.TIMEOUT_MAX:
         parser.error("--deadline must be a positive number of seconds")
@@ -358,7 +570,7 @@ def main() -> NoReturn:
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signal_number, lambda *_: stop("terminated", 0))
     emit({"event": "started"})
-    threading.Thread(target=work, args=(options.steps, options.steps_file), daemon=True).start()
+    threading.Thread(target=work, args=(options,), daemon=True).start()
     threading.Event().wait(options.deadline)
     stop("deadline", EXIT_DEADLINE)
 

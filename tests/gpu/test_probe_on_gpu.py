@@ -1,6 +1,7 @@
 """The probe on whatever libcuda.so.1 the loader finds. Needs pytest and 2 GiB free on GPU 0, nothing else.
 
-One test fills the card for a moment, so use a GPU that nobody else is using.
+One test fills the card for a moment and one makes a kernel fault (Xid 31 in the kernel's log), so use
+a GPU that nobody else is using.
 """
 
 import json
@@ -89,3 +90,47 @@ def test_two_probes_share_the_card_and_one_keeps_its_data(device, tmp_path):
         assert (other["uuid"], allocated["held_mib"]) == (device["uuid"], 256)
         verified = step("verify")
     assert (verified["verified_mib"], verified["wrong_words"]) == (256, 0)
+
+
+def test_devices_are_listed_without_opening_one(device):
+    assert run("devices")[0]["devices"] == device["devices"]
+
+
+@pytest.mark.parametrize("way", ["vmm", "pool", "managed"])
+def test_each_allocator_writes_verifies_and_gives_back(way):
+    _, before, allocated, verified, _, after = run(
+        "open", "memory", f"allocate-{way}:mib=1030", "verify", "free", "memory"
+    )
+    assert (allocated["allocated_mib"], allocated["cuda_error"]) == (1030, None)
+    assert (verified["verified_mib"], verified["wrong_words"]) == (1030, 0)
+    assert after["free_mib"] > before["free_mib"] - 256
+
+
+def test_a_child_with_a_bare_environment_finds_the_same_device(device):
+    assert run("open:process=1,bare=1")[0]["uuid"] == device["uuid"]
+
+
+def test_a_killed_childs_memory_comes_back_without_its_pattern():
+    *_, killed, searched = run(
+        "open",
+        "open:process=1",
+        "allocate:process=1,mib=512,mark=77",
+        "kill:process=1",
+        "search:mib=512,mark=77",
+    )
+    assert killed["status"] == -9
+    assert (searched["searched_mib"], searched["marked_words"]) == (512, 0)
+
+
+@pytest.mark.parametrize("event", ["kill", "fault"])
+def test_the_probe_computes_through_a_childs_mishap(event):
+    parent = "open", "allocate:mib=256", "compute"
+    child = "open:process=1", "allocate:process=1,mib=256", "compute:process=1"
+    *_, verified = run(*parent, *child, f"{event}:process=1", "verify")
+    assert (verified["verified_mib"], verified["wrong_words"]) == (256, 0)
+
+
+def test_a_kernel_fault_is_error_700_and_ends_the_context():
+    _, faulted, afterwards = run("open", "fault", "kernel")
+    assert (faulted["cuda_error"], faulted["cuda_error_name"]) == (700, "CUDA_ERROR_ILLEGAL_ADDRESS")
+    assert (afterwards["ok"], afterwards["cuda_error"]) == (False, 700)

@@ -16,6 +16,9 @@ SCALARS = {
     "size_t": ctypes.c_size_t,
     "CUresult": ctypes.c_int,
 }
+STRUCTURES = {
+    each.__name__: each for each in (probe.CUmemLocation, probe.CUmemAllocationProp, probe.CUmemAccessDesc)
+}
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +42,8 @@ def resolve(header, c_type):
         return ctypes.c_char_p
     if c_type.endswith("*"):
         return ctypes.POINTER(resolve(header, c_type[:-1]))
+    if c_type in STRUCTURES:
+        return STRUCTURES[c_type]
     if c_type in SCALARS:
         return SCALARS[c_type]
     return resolve(header, re.search(rf"typedef ([\w ]+?[ *]+){c_type};", header)[1])  # 64-bit comes first
@@ -61,6 +66,22 @@ def test_error_codes(header):
     ours.append(("CUDA_ERROR_OUT_OF_MEMORY", str(probe.CUDA_ERROR_OUT_OF_MEMORY)))
     assert len(ours) > 10
     assert set(ours) <= set(re.findall(r"(CUDA_\w+) += (\d+)", header))
+
+
+def test_structures_and_constants(cuda_h, tmp_path):
+    """The compiler holds each size, offset and value that the probe and the stand-in assume against each header."""
+    facts = [f"{name} == {value}" for name, value in vars(probe).items() if name.startswith("CU_MEM_")]
+    for name, structure in STRUCTURES.items():
+        facts.append(f"sizeof({name}) == {ctypes.sizeof(structure)}")
+        for field, _ in structure._fields_:
+            place = getattr(structure, field)
+            facts.append(f"offsetof({name}, {field}) == {place.offset}")
+            facts.append(f"sizeof((({name} *)0)->{field}) == {place.size}")
+    assert len(facts) == 25
+    source = tmp_path / "facts.c"
+    source.write_text('#include "sim.h"\n' + "".join(f'_Static_assert({fact}, "");\n' for fact in facts))
+    for which_header in (["-DSIM_USE_CUDA_H", f"-I{cuda_h.parent}"], []):
+        build.compile_library(tmp_path / "checked.so", [*which_header, f"-I{build.SOURCES}", str(source)])
 
 
 def test_the_stand_in_compiles_against_the_header_without_a_warning(cuda_h, tmp_path):

@@ -62,6 +62,7 @@ def test_verify_finds_one_changed_byte_in_20_gib(gpu, tmp_path):
         (["explode"], "unknown step 'explode'"),
         (["allocate"], "write allocate:mib=NUMBER"),
         (["allocate:mib=-5"], "write allocate:mib=NUMBER"),
+        (["search:mib=2,mark=4294967296"], "write search:mark=NUMBER,mib=NUMBER"),
         (["verify:mib=1"], "write verify"),
         (["--deadline=nan", "open"], "positive number"),
         ([], "give a step"),
@@ -113,3 +114,40 @@ def test_it_stops_even_when_nobody_reads_its_output(gpu, tmp_path):
         probe.process.stdout.close()
         probe.process.terminate()
         assert probe.process.wait(30) == 0
+
+
+def test_computing_goes_on_between_steps_and_keeps_what_it_found(gpu, tmp_path):
+    with resident(gpu("victim"), tmp_path / "steps") as victim:
+        victim.step("allocate:mib=64")
+        victim.step("compute")
+        last(gpu("vandal", limit_mib=1024, fault="corrupt"), "allocate:mib=1024")
+        verified = victim.step("verify")
+    assert verified["rounds"] > 1
+    assert verified["wrong_words"] == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "message"), [("kill:process=7", "there is no process 7"), ("open:bare=1", "only a new process")]
+)
+def test_a_step_for_the_wrong_process_is_refused(gpu, step, message):
+    refused = last(gpu(), step)
+    assert (refused["error"], message in refused["message"]) == ("bad_step", True)
+
+
+def test_a_child_that_crashes_is_reported_and_the_probe_carries_on(gpu):
+    steps = "open", "open:process=1", "allocate:process=1,mib=64", "kernel:process=1", "kernel"
+    status, records, _ = run(gpu(fault="crash"), *steps)
+    assert [record.get("error") for record in records] == [None, None, "died", "died", None]
+    assert status == 1
+
+
+def test_a_childs_error_is_passed_on(gpu):
+    status, (refused,), _ = run(gpu(), "verify:process=1")
+    assert (status, refused["step"], refused["error"]) == (1, "verify:process=1", "bad_step")
+
+
+def test_a_computing_child_ends_with_its_parent(gpu):
+    """It shares the parent's stderr, and `run` returns only when that is closed."""
+    empty = last(gpu("other"))["free_mib"]
+    assert last(gpu(), "open:process=1", "allocate:process=1,mib=64", "compute:process=1")["ok"]
+    assert last(gpu("other"))["free_mib"] == empty

@@ -14,7 +14,15 @@ from aliquot_lab.errors import LabError
 
 SOURCES = Path(__file__).parent / "libcuda"
 LIBRARY = "libcuda.so.1"
-_FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-soname,{LIBRARY}")
+_FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-shared",
+    "-fPIC",
+    "-pthread",
+    "-fvisibility=hidden",
+    f"-Wl,-soname,{LIBRARY}",
+)
 _CONDA_GCC = "14.3.0"
 
 

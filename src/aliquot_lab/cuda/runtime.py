@@ -8,13 +8,25 @@ from aliquot_lab.cuda.build import library_dir
 
 Enforcer = Literal["driver", "hami"]
 
-Fault = Literal["unenforced", "corrupt", "hang", "crash"]
-"""How the library misbehaves in one process.
-
-unenforced: CUDA reports the limit as the total, and nothing enforces it.
-corrupt: each refused allocation changes one byte in the memory of every other process on the card.
-hang, crash: the first allocation above 2 MiB never returns, or kills the process.
-"""
+Fault = Literal[
+    "unenforced",  # CUDA reports the limit as the total, and nothing enforces it
+    "limit-hidden",  # the limit holds, and CUDA reports the whole card
+    "per-process",  # each process of a container gets the whole limit
+    "first-device-only",  # the limit holds on a container's first device alone
+    "limit-in-environment",  # a process with a cleared environment has no limit
+    "vmm-uncapped",  # the limit misses cuMemCreate
+    "pool-uncapped",  # the limit misses cuMemAllocAsync
+    "managed-uncapped",  # HAMi-core's limit misses cuMemAllocManaged
+    "leak",  # freed memory stays charged
+    "dirty",  # fresh memory holds the pattern that was last written on the card
+    "corrupt",  # each refused allocation changes one byte in every other process on the card
+    "kill-spreads",  # a process's death ends every context on the card
+    "fault-spreads",  # so does a kernel's fault
+    "hang",  # the first allocation above 2 MiB never returns
+    "crash",  # it kills the process
+    "mute",  # from cuInit on, the process's output goes nowhere
+]
+"""How the library misbehaves in a container."""
 
 
 def environment(
@@ -23,16 +35,20 @@ def environment(
     container: str,
     *,
     limit_mib: int | None = None,
+    request_mib: int | None = None,
     enforcer: Enforcer = "driver",
+    sm_sharing: bool = False,
+    reclaims: bool = True,
     fault: Fault | None = None,
 ) -> dict[str, str]:
     """The variables for a process that sees these GPU UUIDs. With none, it gets no library at all.
 
     Pass ``limit_mib`` only when an enforcer really caps the container. The limit holds on each card, summed
-    over all processes with the same ``container``.
+    over all processes with the same ``container``. What it holds above ``request_mib`` is borrowed: a
+    neighbour that ``reclaims``, and runs short within its own request, has the borrower killed.
     """
     if not visible:
-        return {}
+        return {"CUDA_VISIBLE_DEVICES": ""}  # in case the machine has a real GPU
     variables = {
         "LD_LIBRARY_PATH": str(library_dir()),
         "SIM_GPU_CARDS": str(cards_dir),
@@ -41,6 +57,12 @@ def environment(
     }
     if limit_mib is not None:
         variables |= {"SIM_GPU_LIMIT_MIB": str(limit_mib), "SIM_GPU_ENFORCER": enforcer}
+    if limit_mib is not None and enforcer == "driver":
+        variables["SIM_GPU_RECLAIMS"] = str(int(reclaims))
+        if request_mib is not None and request_mib < limit_mib:
+            variables["SIM_GPU_REQUEST_MIB"] = str(request_mib)
+    if sm_sharing:
+        variables["SIM_GPU_SM_SHARING"] = "1"
     if fault:
         variables["SIM_GPU_FAULT"] = fault
     return variables

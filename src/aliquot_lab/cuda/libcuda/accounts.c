@@ -42,31 +42,41 @@ void card_unlock(struct card *card) {
     fcntl(card->fd, F_OFD_SETLK, &lock);
 }
 
-bool card_join(struct card *card, const char *container) {
+bool card_join(struct card *card) {
     card_lock(card);
+    card_reap(card);
     for (int i = 0; i < CARD_SLOTS && !card->mine; i++) {
         struct flock lock = byte_lock(1 + i, F_WRLCK);
         if (fcntl(card->fd, F_OFD_SETLK, &lock) < 0) continue;
         card->mine = &card->file->slots[i];
-        card->mine->bytes = 0;
-        snprintf(card->mine->container, sizeof card->mine->container, "%s", container);
+        *card->mine = (struct slot){.request = settings.request, .sm_sharing = settings.sm_sharing};
+        snprintf(card->mine->container, sizeof card->mine->container, "%s", settings.container);
     }
     card_unlock(card);
     return card->mine != NULL;
 }
 
-static bool owner_lives(struct card *card, int slot) {
-    struct flock lock = byte_lock(1 + slot, F_WRLCK);
-    return fcntl(card->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+bool card_owner_lives(struct card *card, const struct slot *slot) {
+    struct flock lock = byte_lock(1 + (int)(slot - card->file->slots), F_WRLCK);
+    return slot == card->mine || (fcntl(card->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK);
 }
 
-struct usage card_usage(struct card *card) {
-    struct usage usage = {0, 0};
-    for (int i = 0; i < CARD_SLOTS; i++) {
-        struct slot *slot = &card->file->slots[i];
-        if (slot->bytes && slot != card->mine && !owner_lives(card, i)) slot->bytes = 0;
-        usage.card += slot->bytes;
-        if (strcmp(slot->container, card->mine->container) == 0) usage.container += slot->bytes;
+void card_reap(struct card *card) {
+    EACH_SLOT(slot, card) {
+        if (!slot->bytes || card_owner_lives(card, slot)) continue;
+        slot->bytes = 0;
+        if (fault_is("kill-spreads")) card_break(card, CUDA_ERROR_LAUNCH_FAILED, false);
     }
-    return usage;
+}
+
+uint64_t card_usage(const struct card *card, const char *container) {
+    uint64_t bytes = container ? 0 : card->file->foreign_bytes;
+    EACH_SLOT(slot, card)
+        if (!container || strcmp(slot->container, container) == 0) bytes += slot->bytes;
+    return bytes;
+}
+
+void card_break(struct card *card, CUresult error, bool only_sm_sharing) {
+    EACH_SLOT(slot, card)
+        if (slot->bytes && (slot->sm_sharing || !only_sm_sharing)) slot->broken = error;
 }

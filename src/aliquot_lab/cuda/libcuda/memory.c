@@ -55,12 +55,17 @@ static struct extent *visible(struct allocation *allocation, uint64_t address, u
     return extent;
 }
 
-struct allocation *memory_new(uint64_t size, uint64_t charged, int device) {
+uint64_t memory_reserve(uint64_t size) {
+    uint64_t start = next_address;
+    next_address += (size / PAGE + 2) * PAGE; /* the gap makes an overrun an illegal address */
+    return start;
+}
+
+struct allocation *memory_new(uint64_t start, uint64_t size, uint64_t charged, struct CUctx_st *context) {
     struct allocation *allocation = must_allocate(sizeof *allocation);
-    *allocation = (struct allocation){next_address, size, charged, device, NULL, allocations};
+    *allocation = (struct allocation){start, size, charged, context, NULL, allocations};
     allocations = allocation;
-    next_address += (size / MIB + 2) * MIB; /* the gap makes an overrun an illegal address */
-    memory_fill(allocation, allocation->start, size, 0);
+    memory_fill(allocation, start, size, fault_is("dirty") ? (uint32_t)context->card.file->last_pattern : 0);
     return allocation;
 }
 
@@ -81,9 +86,9 @@ struct allocation *memory_find(uint64_t address, uint64_t size) {
     return NULL;
 }
 
-struct allocation *memory_newest(int device) {
+struct allocation *memory_newest(const struct CUctx_st *context) {
     struct allocation *allocation = allocations;
-    while (allocation && allocation->device != device) allocation = allocation->next;
+    while (allocation && allocation->context != context) allocation = allocation->next;
     return allocation;
 }
 

@@ -7,6 +7,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define MIB ((uint64_t)1 << 20)
+#define PAGE (2 * MIB)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define TRY(call)                                \
     do {                                         \
@@ -14,19 +15,36 @@
         if (tried != CUDA_SUCCESS) return tried; \
     } while (0)
 
-/* accounts.c: who holds how much of a card. cards.py writes the same layout. */
+/* settings.c: what the container runtime arranged. runtime.py describes it. */
+struct settings {
+    const char *cards, *visible, *container, *fault;
+    uint64_t request, limit; /* bytes for this container on each device; 0 is none */
+    bool is_hami, sm_sharing, reclaims;
+    bool environment_cleared;
+};
+
+extern struct settings settings;
+void settings_read(void);
+bool fault_is(const char *name);
+
+/* accounts.c: who holds how much of a card. cards.py knows the same layout. */
 enum { CARD_SLOTS = 256 };
 
 struct slot {
-    char container[248];
-    uint64_t bytes;
+    char container[224];
+    uint64_t bytes, request;
+    uint32_t sm_sharing, is_uncapped;
+    _Atomic uint32_t evicted;
+    _Atomic uint32_t broken; /* the CUresult of a fault, which every later call returns */
 };
 
 struct card_file {
     char name[128];
     uint64_t total_bytes;
     uint64_t context_bytes;
-    uint64_t stray_writes; /* raised by a process with the fault "corrupt" */
+    uint64_t foreign_bytes; /* held from outside Kubernetes */
+    uint64_t stray_writes;  /* raised by a process with the fault "corrupt" */
+    uint64_t last_pattern;  /* what a process with the fault "dirty" finds in fresh memory */
     struct slot slots[CARD_SLOTS];
 };
 
@@ -36,29 +54,52 @@ struct card {
     struct slot *mine;
 };
 
-struct usage {
-    uint64_t card, container;
-};
-
 bool card_open(struct card *card, const char *directory, const char *uuid);
-bool card_join(struct card *card, const char *container);
+bool card_join(struct card *card);
 void card_lock(struct card *card);
 void card_unlock(struct card *card);
-struct usage card_usage(struct card *card); /* call with the lock held */
+bool card_owner_lives(struct card *card, const struct slot *slot);
+/* Call these with the lock held. A null container stands for the whole card. */
+void card_reap(struct card *card);
+uint64_t card_usage(const struct card *card, const char *container);
+void card_break(struct card *card, CUresult error, bool only_sm_sharing);
+
+#define EACH_SLOT(each, card) \
+    for (struct slot *each = (card)->file->slots; each < (card)->file->slots + CARD_SLOTS; each++)
+
+/* driver.c: a device and its primary context. */
+struct CUctx_st {
+    int ordinal;
+    CUuuid uuid;
+    struct card card;
+    int retained;
+    uint64_t stray_writes_seen;
+    uint64_t pool_spare; /* charged bytes that the stream-ordered pool keeps for later */
+};
+
+extern struct CUctx_st *current;
+CUresult check_context(void);
+
+/* enforcer.c: grants or refuses memory, as the driver or HAMi-core would. */
+void enforcer_admit(struct CUctx_st *context);
+uint64_t enforcer_limit(const struct CUctx_st *context);
+CUresult enforcer_charge(struct CUctx_st *context, uint64_t bytes, bool is_capped);
+void enforcer_refund(struct CUctx_st *context, uint64_t bytes);
 
 /* memory.c: this process's device memory. */
 struct allocation {
     uint64_t start, size;
     uint64_t charged; /* what the card's accounts hold for it */
-    int device;
+    struct CUctx_st *context;
     struct extent *extents;
     struct allocation *next;
 };
 
-struct allocation *memory_new(uint64_t size, uint64_t charged, int device);
+uint64_t memory_reserve(uint64_t size);
+struct allocation *memory_new(uint64_t start, uint64_t size, uint64_t charged, struct CUctx_st *context);
 void memory_delete(struct allocation *allocation);
 struct allocation *memory_find(uint64_t address, uint64_t size);
-struct allocation *memory_newest(int device);
+struct allocation *memory_newest(const struct CUctx_st *context);
 void memory_fill(struct allocation *allocation, uint64_t address, uint64_t size, uint32_t word);
 void memory_write(struct allocation *allocation, uint64_t address, const void *from, uint64_t size);
 void memory_read(struct allocation *allocation, uint64_t address, void *to, uint64_t size);

@@ -1,8 +1,13 @@
-from aliquot.suite import SHARING, Bench, Finding, check
+from aliquot.suite import HALF_GPU, SHARING, Bench, Finding, Profile, check
 from aliquot.suite.probes import refusal
 
 
-@check("scheduling.halves-share", "Two halves report the same GPU UUID from inside.", modes=SHARING)
+@check(
+    "scheduling.halves-share",
+    "Two halves report the same GPU UUID from inside.",
+    modes=SHARING,
+    profile=Profile.SMOKE,
+)
 def test_two_halves_share_one_gpu(bench: Bench, finding: Finding) -> None:
     card = bench.halves()
 
@@ -18,7 +23,7 @@ def test_two_halves_share_one_gpu(bench: Bench, finding: Finding) -> None:
 )
 def test_a_third_half_does_not_join(bench: Bench, finding: Finding) -> None:
     with bench.card() as card:
-        third = bench.one_more_half(card.node)
+        third = bench.attempt(HALF_GPU)
 
         finding.record(**card.evidence, third_half=third.name, scheduler_said=refusal(third.pod))
         joined = f"{card.node}: {third} joined two halves on {card.uuid}, which is now booked 150%."

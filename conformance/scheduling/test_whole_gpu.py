@@ -1,9 +1,14 @@
-from aliquot.suite import Bench, Finding, check
+from aliquot.suite import Bench, Finding, Profile, check
 
 SAMPLE_MIB = 256
 
 
-@check("scheduling.whole-gpu", "A pod that asks for a whole GPU gets one, and computes on it.")
+@check(
+    "scheduling.whole-gpu",
+    "A pod that asks for a whole GPU gets one, and computes on it.",
+    whole_gpus=True,
+    profile=Profile.SMOKE,
+)
 def test_a_whole_gpu_pod_runs(bench: Bench, finding: Finding) -> None:
     pod = bench.whole_gpu()
     device, gpus = pod.device, len(pod.device["devices"])

@@ -26,8 +26,9 @@ _OPERATION_PREFIX = "helm.aliquot.dev/"
 
 
 class Lock:
-    def __init__(self, cluster: Cluster, holder: str) -> None:
+    def __init__(self, cluster: Cluster, holder: str, namespace: str = SYSTEM_NAMESPACE) -> None:
         self._cluster = cluster
+        self._namespace = namespace
         self._holder = holder
         self._writing = threading.Lock()
 
@@ -45,7 +46,7 @@ class Lock:
         lease = self._read()
         if rival := self._rival_in(lease):
             raise RefusedError(rival)
-        metadata = lease["metadata"] if lease else {"name": NAME, "namespace": SYSTEM_NAMESPACE}
+        metadata = lease["metadata"] if lease else {"name": NAME, "namespace": self._namespace}
         terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
         manifest = {
             "apiVersion": kinds.LEASE.api_version,
@@ -105,11 +106,11 @@ class Lock:
                 kinds.LEASE,
                 NAME,
                 changes | {"metadata": changes.get("metadata", {}) | version},
-                SYSTEM_NAMESPACE,
+                self._namespace,
             )
 
     def _read(self) -> Tree | None:
-        return self._cluster.get(kinds.LEASE, NAME, SYSTEM_NAMESPACE)
+        return self._cluster.get(kinds.LEASE, NAME, self._namespace)
 
     def _rival_in(self, lease: Tree | None) -> str | None:
         holder = dig(lease, "spec.holderIdentity")
@@ -124,7 +125,7 @@ class Lock:
         ):
             return None
         return (
-            f"another run, on {holder.partition('/')[0]}, holds the Lease {SYSTEM_NAMESPACE}/{NAME}. Wait for it to "
+            f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{NAME}. Wait for it to "
             f"end. If it has died, the Lease lapses in {left.seconds + 1} s."
         )
 

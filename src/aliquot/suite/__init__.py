@@ -4,9 +4,29 @@ A check needs only the names below. It takes the expected state from the invento
 from the cluster, so it works on a stack that someone else installed.
 """
 
+from aliquot.suite.asks import HALF_GPU, NO_GPU, WHOLE_GPU, Ask
 from aliquot.suite.bench import Bench
-from aliquot.suite.declaration import check
+from aliquot.suite.declaration import Feature, OptIn, Profile, Reach, check
 from aliquot.suite.outcomes import Finding, KnownLimit, NotApplicable, Untested
 from aliquot.suite.promises import NOT_SHARING, SHARING
+from aliquot.suite.subject import Subject
 
-__all__ = ["NOT_SHARING", "SHARING", "Bench", "Finding", "KnownLimit", "NotApplicable", "Untested", "check"]
+__all__ = [
+    "HALF_GPU",
+    "NOT_SHARING",
+    "NO_GPU",
+    "SHARING",
+    "WHOLE_GPU",
+    "Ask",
+    "Bench",
+    "Feature",
+    "Finding",
+    "KnownLimit",
+    "NotApplicable",
+    "OptIn",
+    "Profile",
+    "Reach",
+    "Subject",
+    "Untested",
+    "check",
+]

@@ -1,15 +1,62 @@
-"""How a check declares itself."""
+"""How a check declares itself: what it claims, where it runs, and what it needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from enum import StrEnum
+from typing import Any, TypeVar
 
 import pytest
 
+from aliquot import versions
 from aliquot.modes import Mode
+from aliquot.spec import KAI_SCHEDULER, Spec
 from aliquot.suite.promises import EVERY_MODE
 
+AREAS = ("stack", "admission", "audit", "node", "scheduling", "memory", "isolation")
+"""In the order in which they run: what only reads comes first."""
+
 _Body = TypeVar("_Body", bound=Callable[..., None])
+
+
+class Profile(StrEnum):
+    """Each takes in the ones before it."""
+
+    READ_ONLY = "read-only"
+    SMOKE = "smoke"
+    FULL = "full"
+
+    def includes(self, other: "Profile") -> bool:
+        return list(Profile).index(other) <= list(Profile).index(self)
+
+
+class Reach(StrEnum):
+    """Where a check runs. A cluster-wide one takes `subject`; any other takes `bench`, once for each node."""
+
+    CLUSTER = "the cluster"
+    ONE_NODE = "one node"
+    EACH_MODEL = "one node of each pool and model"
+    EVERY_NODE = "every node with a free GPU"
+
+
+class OptIn(StrEnum):
+    """What the suite does only when `--opt-in` names it."""
+
+    PENDING = "pending"
+    RECLAIM = "reclaim"
+    EXEC = "exec"
+    SCALE_UP = "scale-up"
+
+
+class Feature(StrEnum):
+    """Something that the inventory may declare, beyond the mode."""
+
+    CONTAINER_KEYS = "per-container annotations (KAI v0.18)"
+    SM_SHARING = "the compute mode sm-sharing"
+
+    def is_declared(self, spec: Spec) -> bool:
+        if self is Feature.SM_SHARING:
+            return spec.mode is Mode.NV_FRACTIONS and spec.sm_sharing
+        return not versions.below(spec.components[KAI_SCHEDULER].version, "v0.18")
 
 
 @dataclass(frozen=True)
@@ -18,16 +65,41 @@ class Check:
     """`area.name`. Reports and scripts depend on it, so it never changes."""
     claim: str
     modes: frozenset[Mode] = EVERY_MODE
+    profile: Profile = Profile.FULL
+    """The narrowest profile that has it."""
+    reach: Reach = Reach.EACH_MODEL
+    needs: Feature | None = None
+    opt_in: OptIn | None = None
+    whole_gpus: bool = False
+    """It asks for no fraction, so it also runs in exclusive pools."""
     proves_enforcement: bool = False
+    only_measures: bool = False
+    """It reports a figure, and has no way to fail."""
+
+    @property
+    def area(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def turn(self) -> tuple[int, bool]:
+        """Its place in a run. Scaling up leads its area, so that the checks after it find the new node."""
+        return AREAS.index(self.area), self.opt_in is not OptIn.SCALE_UP
+
+    def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
+        if spec.mode not in self.modes:
+            return f"the mode is {spec.mode}"
+        if self.needs and not self.needs.is_declared(spec):
+            return f"the declared stack does not have {self.needs}"
+        if self.opt_in and self.opt_in not in opted_in:
+            return f"it runs only with --opt-in {self.opt_in}"
+        return None
 
 
-def check(
-    id: str, claim: str, *, modes: frozenset[Mode] = EVERY_MODE, proves_enforcement: bool = False
-) -> Callable[[_Body], _Body]:
-    """Declare a test function to be a conformance check. In other modes it is `not_applicable`."""
+def check(id: str, claim: str, **terms: Any) -> Callable[[_Body], _Body]:
+    """Declare a test function to be a conformance check. `terms` are the other fields of Check."""
 
     def declare(body: _Body) -> _Body:
-        vars(body)["declaration"] = Check(id, claim, modes, proves_enforcement)
+        vars(body)["declaration"] = Check(id, claim, **terms)
         return body
 
     return declare

@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from aliquot.nodes import GPU_RESOURCE
 from aliquot.pods import SCHEDULER_NAME
 from aliquot.spec import Spec
+from aliquot.suite.asks import PROBE, Ask
 from aliquot.trees import Tree
 
 NAMESPACE = QUEUE = "aliquot-conformance"
+LIMITED_QUEUE = f"{QUEUE}-limited"
+OWED_QUEUE = f"{QUEUE}-owed"
+QUEUES = (QUEUE, LIMITED_QUEUE, OWED_QUEUE)
+QUEUE_LABEL = "kai.scheduler/queue"
+PREEMPTIBILITY_LABEL = "kai.scheduler/preemptibility"
+DELAY_ANNOTATION = "kai.scheduler/preemption-delay"
 RUN_LABEL = "aliquot.dev/conformance-run"
+OWNER_LABEL = "aliquot.dev/conformance-workload"
 TEMPORARY_LABEL = "aliquot.dev/temporary"
 """On a namespace or queue that the suite made, and may therefore remove."""
 STEPS_ANNOTATION = "aliquot.dev/probe-steps"
@@ -24,15 +32,22 @@ def namespace(pod_security: str) -> Tree:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
 
 
-def queue() -> Tree:
-    """A queue that is owed nothing, so that it never reclaims from a tenant, and may use what is idle."""
+def queue(name: str = QUEUE, *, gpu_quota: float = 0, gpu_limit: float = -1) -> Tree:
+    """By default a queue that is owed nothing, so that it never reclaims, and may use what is idle."""
     nothing_owed = {"quota": 0, "overQuotaWeight": 0, "limit": -1}
+    # KAI reclaims only for a workload that is within its queue's share of every resource.
+    others = nothing_owed | {"quota": -1 if gpu_quota else 0}
+    gpu = nothing_owed | {"quota": gpu_quota, "limit": gpu_limit}
     return {
         "apiVersion": "scheduling.run.ai/v2",
         "kind": "Queue",
-        "metadata": {"name": QUEUE, "labels": {TEMPORARY_LABEL: "true"}},
-        "spec": {"resources": dict.fromkeys(("gpu", "cpu", "memory"), nothing_owed)},
+        "metadata": {"name": name, "labels": {TEMPORARY_LABEL: "true"}},
+        "spec": {"resources": {"gpu": gpu, "cpu": others, "memory": others}},
     }
+
+
+def steps_annotation(container: str) -> str:
+    return STEPS_ANNOTATION if container == PROBE else f"{STEPS_ANNOTATION}-{container}"
 
 
 def config_map_name(run_id: str) -> str:
@@ -56,17 +71,18 @@ class ProbeManifests:
     whole_gpu_runtime_class: str | None = None
     """KAI sets a fraction's runtime class, but not a whole-GPU pod's."""
     platform_assigns_user: bool = False
+    namespace: str = NAMESPACE
 
     def config_map(self, source: str) -> Tree:
         metadata = self._metadata(config_map_name(self.run_id))
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"probe.py": source}}
 
-    def pod(self, name: str, fraction: float | None, node: str | None = None) -> Tree:
-        """A probe that asks for a fraction, or with None for a whole GPU. It is idle until it gets a step."""
+    def pod(self, ask: Ask, name: str, node: str | None = None) -> Tree:
+        """A probe pod. It is idle until it gets a step."""
         metadata = self._metadata(f"{name}-{self.run_id}")
-        metadata["labels"] |= {"kai.scheduler/queue": QUEUE, "kai.scheduler/preemptibility": "preemptible"}
-        metadata["annotations"] = {"kai.scheduler/preemption-delay": _PREEMPTION_DELAY, STEPS_ANNOTATION: ""}
-        container = self._container()
+        metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **ask.labels}
+        no_steps = dict.fromkeys(map(steps_annotation, ask.containers), "")
+        metadata["annotations"] = {DELAY_ANNOTATION: _PREEMPTION_DELAY, **no_steps, **ask.annotations}
         spec = {
             "schedulerName": SCHEDULER_NAME,
             "restartPolicy": "Never",
@@ -74,42 +90,42 @@ class ProbeManifests:
             "terminationGracePeriodSeconds": 5,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            "imagePullSecrets": [{"name": secret} for secret in self.spec.pull_secrets],
+            "imagePullSecrets": self.spec.pull_secret_references,
             "tolerations": tolerations(self.spec),
             "securityContext": {
                 "runAsNonRoot": True,
                 "seccompProfile": {"type": "RuntimeDefault"},
                 **({} if self.platform_assigns_user else {"runAsUser": _UNPRIVILEGED_USER}),
             },
-            "containers": [container],
-            "volumes": self._volumes(),
+            "containers": [self._container(each, ask.gpus * (each == PROBE)) for each in ask.containers],
+            "volumes": self._volumes(ask.containers),
         }
-        if fraction is not None:
-            metadata["annotations"]["gpu-fraction"] = str(fraction)
-        else:
-            container["resources"]["limits"][GPU_RESOURCE] = "1"
-            if self.whole_gpu_runtime_class:
-                spec["runtimeClassName"] = self.whole_gpu_runtime_class
+        if ask.gpus and self.whole_gpu_runtime_class:
+            spec["runtimeClassName"] = self.whole_gpu_runtime_class
         if node:
             term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
             required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
             spec["affinity"] = {"nodeAffinity": required}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        if ask.edit:
+            ask.edit(pod)
+        return pod
 
     def _metadata(self, name: str) -> Tree:
-        return {"name": name, "namespace": NAMESPACE, "labels": {RUN_LABEL: self.run_id}}
+        return {"name": name, "namespace": self.namespace, "labels": {RUN_LABEL: self.run_id}}
 
-    def _container(self) -> Tree:
-        options = ["--steps-file", "/steps/list", "--deadline", f"{self.life_seconds:g}"]
+    def _container(self, name: str, gpus: int) -> Tree:
+        options = ["--steps-file", f"/steps/{name}", "--deadline", f"{self.life_seconds:g}"]
+        limits = {"memory": "1Gi"} | ({GPU_RESOURCE: str(gpus)} if gpus else {})
         return {
-            "name": "probe",
+            "name": name,
             "image": self.spec.probe_image,
             "command": ["python3", "-u", "/probe/probe.py", *options],
             "env": [
                 {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"},
                 {"name": "CUDA_CACHE_DISABLE", "value": "1"},
             ],
-            "resources": {"requests": {"cpu": "10m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
+            "resources": {"requests": {"cpu": "10m", "memory": "256Mi"}, "limits": limits},
             "securityContext": {
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
@@ -122,10 +138,46 @@ class ProbeManifests:
             ],
         }
 
-    def _volumes(self) -> list[Tree]:
-        steps = {"path": "list", "fieldRef": {"fieldPath": f"metadata.annotations['{STEPS_ANNOTATION}']"}}
+    def _volumes(self, containers: tuple[str, ...]) -> list[Tree]:
+        steps = [
+            {"path": each, "fieldRef": {"fieldPath": f"metadata.annotations['{steps_annotation(each)}']"}}
+            for each in containers
+        ]
         return [
             {"name": "probe", "configMap": {"name": config_map_name(self.run_id)}},
-            {"name": "steps", "downwardAPI": {"items": [steps]}},
+            {"name": "steps", "downwardAPI": {"items": steps}},
             {"name": "tmp", "emptyDir": {}},
         ]
+
+
+def deployment(pod: Tree, replicas: int) -> Tree:
+    """A ReplicaSet's pods restart for ever, so these do not expire. The next run sweeps them up."""
+    del pod["spec"]["activeDeadlineSeconds"]
+    pod["spec"]["restartPolicy"] = "Always"
+    selector = {"matchLabels": {OWNER_LABEL: pod["metadata"]["name"]}}
+    return _workload("apps/v1", "Deployment", pod, {"replicas": replicas, "selector": selector})
+
+
+def gang(pod: Tree, size: int) -> Tree:
+    """A Job whose pods KAI must bind all together, or not at all."""
+    life = pod["spec"]["activeDeadlineSeconds"]
+    terms = {"parallelism": size, "completions": size, "backoffLimit": 0, "activeDeadlineSeconds": life}
+    job = _workload("batch/v1", "Job", pod, terms | {"ttlSecondsAfterFinished": 0})
+    job["metadata"]["annotations"]["kai.scheduler/batch-min-member"] = str(size)
+    return job
+
+
+def _workload(api_version: str, kind: str, pod: Tree, terms: Tree) -> Tree:
+    """KAI reads the queue, the preemptibility and the delay from the top owner first, so both carry them."""
+    metadata = pod["metadata"]
+    marks = {
+        "labels": metadata["labels"] | {OWNER_LABEL: metadata["name"]},
+        "annotations": metadata["annotations"],
+    }
+    delay = {DELAY_ANNOTATION: metadata["annotations"][DELAY_ANNOTATION]}
+    return {
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": metadata | {"annotations": delay},
+        "spec": terms | {"template": {"metadata": marks, "spec": pod["spec"]}},
+    }

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from aliquot.trees import Tree
+from aliquot.wording import some
 
 
 class Outcome(StrEnum):
@@ -13,6 +14,9 @@ class Outcome(StrEnum):
     UNTESTED = "untested"
     NOT_APPLICABLE = "not_applicable"
     KNOWN_LIMIT = "known_limit"
+
+
+_WORST_FIRST = (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT, Outcome.PASSED, Outcome.NOT_APPLICABLE)
 
 
 class Stop(Exception):
@@ -31,6 +35,10 @@ class Untested(Stop):
     """The claim applies but could not be tried."""
 
     outcome = Outcome.UNTESTED
+
+
+class NoRoom(Untested):
+    """A node's last free GPU went to a tenant. Another node may still do."""
 
 
 class NotApplicable(Stop):
@@ -52,6 +60,8 @@ class Finding:
     outcome: Outcome = Outcome.UNTESTED
     message: str = "the run ended before this check reached a conclusion"
     evidence: Tree = field(default_factory=dict)
+    nodes: dict[str, "Finding"] = field(default_factory=dict)
+    """For a check that runs on nodes, the result on each."""
 
     def record(self, **evidence: object) -> None:
         """Keep figures for the report, whatever the outcome turns out to be."""
@@ -63,3 +73,13 @@ class Finding:
 
     def passed(self, message: str) -> None:
         self.outcome, self.message = Outcome.PASSED, message
+
+    def adopt_worst(self) -> None:
+        """Conclude from the nodes' results. The evidence is that of the first node with the worst outcome."""
+        self.outcome = min((each.outcome for each in self.nodes.values()), key=_WORST_FIRST.index)
+        deciding = [each for _, each in sorted(self.nodes.items()) if each.outcome is self.outcome]
+        self.evidence, self.message = deciding[0].evidence, deciding[0].message
+        if others := [
+            name for name, each in self.nodes.items() if each in deciding and each is not deciding[0]
+        ]:
+            self.message += f" (also on {some(others)})"

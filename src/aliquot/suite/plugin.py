@@ -1,20 +1,25 @@
 """The pytest plugin: turns test functions into checks, and a session into a report and an exit code."""
 
+import inspect
 import signal
 from collections.abc import Generator
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from aliquot import exit_codes
 from aliquot.errors import AliquotError
-from aliquot.suite import connect, report, summary
+from aliquot.suite import connect, options, report, summary
 from aliquot.suite.bench import Bench
-from aliquot.suite.declaration import declared
+from aliquot.suite.declaration import Check, Reach, declared
+from aliquot.suite.dispatch import Dispatcher, conclude
 from aliquot.suite.manifests import NAMESPACE
-from aliquot.suite.outcomes import Finding, Outcome, Stop, Untested
+from aliquot.suite.outcomes import Finding, NotApplicable, Outcome, Stop
+from aliquot.suite.subject import Subject
 
-pytest_addoption = connect.add_options
+pytest_addoption = options.add_options
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -28,15 +33,21 @@ class Conformance:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._run = report.Run(config.getoption("cluster"), selection=connect.selection(config))
-        self._bench: Bench | None = None
+        self._run = report.Run(config.getoption("cluster"), selection=options.selection(config))
+        self._options = options.Options()
+        self._subject: Subject | None = None
+        self._dispatcher: Dispatcher | None = None
         self._report_file: Path | None = None
         self._summary = ""
 
     @pytest.fixture
-    def bench(self) -> Bench | None:
-        """The cluster, and safe ways to put probes on it."""
-        return self._bench
+    def subject(self) -> Subject | None:
+        """The cluster under test."""
+        return self._subject
+
+    @pytest.fixture
+    def bench(self) -> None:
+        """One node, and safe ways to put probes on it. The check is called once with each node's."""
 
     @pytest.fixture
     def finding(self, request: pytest.FixtureRequest) -> Finding:
@@ -45,19 +56,35 @@ class Conformance:
 
     def pytest_sessionstart(self) -> None:
         self._claim_report_file()
+        try:
+            self._options = options.read_options(self._config)
+        except AliquotError as error:
+            self._run.problems.append(str(error))
+        self._run.profile, self._run.opted_in = self._options.profile, self._options.opted_in
         for stopping in (signal.SIGTERM, signal.SIGHUP):  # a cancelled CI job cleans up as after Ctrl-C
             if signal.getsignal(stopping) is signal.SIG_DFL:
                 signal.signal(stopping, signal.default_int_handler)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        checks = {item: check for item in items if (check := declared(item))}
+        for item in items:
+            if item not in checks:
+                self._run.problems.append(f"{item.nodeid} needs @check")
+        for pattern in self._options.checks:
+            if not any(fnmatchcase(check.id, pattern) for check in checks.values()):
+                self._run.problems.append(f"--check {pattern}: no check has such an id")
+        chosen = [item for item, check in checks.items() if self._is_chosen(check)]
+        self._config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = sorted(chosen, key=lambda item: checks[item].turn)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.items:
             self._run.problems.append("no check was selected")
-        for item in session.items:
-            check = declared(item)
-            if check is None or any(check.id == other.id for other in self._run.findings):
-                self._run.problems.append(f"{item.nodeid} needs @check, with an id of its own")
-            else:
-                self._run.findings[check] = Finding()
+        for check in filter(None, map(declared, session.items)):
+            if any(check.id == other.id for other in self._run.findings):
+                self._run.problems.append(f"two checks have the id {check.id}")
+            self._run.findings[check] = Finding()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -71,37 +98,14 @@ class Conformance:
             pytest.exit("no check could run")
         return (yield)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-        check, bench = declared(pyfuncitem), self._bench
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
+        check = declared(pyfuncitem)
         assert check is not None
-        assert bench is not None
         finding = self._run.findings[check]
-        try:
-            yield
-            if finding.outcome is Outcome.UNTESTED:
-                raise Untested("the check ended without a conclusion, which is a bug in the suite")
-        except Stop as stop:
-            finding.outcome, finding.message = stop.outcome, str(stop)
-        except AliquotError as error:
-            finding.outcome, finding.message = Outcome.UNTESTED, str(error)
-        except BaseException as error:
-            cause = "the run was interrupted" if isinstance(error, KeyboardInterrupt) else f"a bug: {error!r}"
-            finding.outcome, finding.message = Outcome.UNTESTED, cause
-            raise
-        try:
-            bench.tidy(keep_card=finding.outcome is not Outcome.UNTESTED)
-        except (Stop, AliquotError) as error:
-            self._run.problems.append(f"could not clean up after {check.id}: {error}")
+        conclude(finding, partial(self._perform, check, pyfuncitem, finding))
         _tell_pytest(finding)
         return True
-
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        check = declared(item)
-        if check and self._bench and self._bench.spec.mode not in check.modes:
-            finding = self._run.findings[check]
-            finding.outcome, finding.message = Outcome.NOT_APPLICABLE, f"the mode is {self._bench.spec.mode}"
-            _tell_pytest(finding)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.type is KeyboardInterrupt:
@@ -129,23 +133,46 @@ class Conformance:
         if self._summary:
             print(f"\n{self._summary}")
 
+    def _is_chosen(self, check: Check) -> bool:
+        is_named = any(fnmatchcase(check.id, pattern) for pattern in self._options.checks or ["*"])
+        return is_named and self._options.profile.includes(check.profile)
+
     def _prepare(self) -> None:
-        spec = connect.read_spec(self._config)
-        self._run.mode, self._run.waived = spec.mode, spec.waive
-        self._bench = connect.connect(self._config, spec)
-        self._run.nodes, self._run.tested = self._bench.nodes, self._bench.tested
+        spec = self._run.spec = connect.read_spec(self._config)
+        if self._run.problems:
+            return
+        self._subject = connect.connect(spec, self._options)
+        self._dispatcher = Dispatcher(self._subject, self._run.problems)
+        self._run.nodes, self._run.tested = self._subject.nodes, self._subject.tested
+        self._run.passed_over = self._dispatcher.passed_over
+
+    def _perform(self, check: Check, item: pytest.Function, finding: Finding) -> None:
+        assert self._subject is not None
+        assert self._dispatcher is not None
+        if reason := check.why_not_applicable(self._subject.spec, self._options.opted_in):
+            raise NotApplicable(reason)
+        fixtures = {name: item.funcargs[name] for name in inspect.signature(item.obj).parameters}
+
+        def on_node(bench: Bench, found: Finding) -> None:
+            item.obj(**fixtures | {"bench": bench, "finding": found})
+
+        if check.reach is Reach.CLUSTER:
+            item.obj(**fixtures)
+        else:
+            self._dispatcher.run(check, on_node, finding)
 
     def _clean_up(self) -> None:
-        if self._bench is None:
+        if self._subject is None:
             return
+        self._run.swept = self._subject.workspace.swept
         try:
-            self._bench.workspace.close()
+            self._subject.workspace.close()
         except (Stop, AliquotError, KeyboardInterrupt) as error:
             self._run.problems.append(
                 f"could not clean up: {str(error) or 'interrupted'}. Look in the namespace {NAMESPACE}."
             )
         finally:
-            self._bench.cluster.close()
+            self._subject.cluster.close()
 
     def _claim_report_file(self) -> None:
         """An earlier run's report goes first, so that a killed run cannot leave a stale verdict."""

@@ -8,9 +8,10 @@ from enum import StrEnum
 from pathlib import Path
 
 from aliquot import __version__, exit_codes
-from aliquot.suite.declaration import Check
+from aliquot.spec import Spec
+from aliquot.suite.declaration import Check, OptIn, Profile
 from aliquot.suite.outcomes import Finding, Outcome
-from aliquot.suite.targets import is_simulated
+from aliquot.suite.targets import is_simulated, sort_of
 from aliquot.trees import Tree
 
 FORMAT_VERSION = 1
@@ -41,7 +42,9 @@ def judge(outcomes: Iterable[Outcome], problems: Iterable[str] = ()) -> Verdict:
 
 def hardware(nodes: Mapping[str, Tree], tested: Mapping[str, list[Tree]]) -> str:
     names = [device["name"] for devices in tested.values() for device in devices]
-    if any(is_simulated(nodes[node]) for node in tested) or any("(simulated)" in name for name in names):
+    if any(is_simulated(nodes[node]) for node in tested or nodes) or any(
+        "(simulated)" in name for name in names
+    ):
         return "simulated"
     return "real" if names else "unknown"
 
@@ -55,48 +58,65 @@ class Run:
     """All that is known about a run so far. It makes an honest report at any moment."""
 
     cluster: str | None
-    mode: str | None = None
-    waived: Mapping[str, str] = field(default_factory=dict)
+    spec: Spec | None = None
+    profile: Profile = Profile.FULL
     selection: str | None = None
+    opted_in: frozenset[OptIn] = frozenset()
     findings: dict[Check, Finding] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """What went wrong outside any check."""
     nodes: Mapping[str, Tree] = field(default_factory=dict)
     tested: Mapping[str, list[Tree]] = field(default_factory=dict)
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    swept: list[str] = field(default_factory=list)
     started: str = field(default_factory=_now)
 
     def report(self) -> Tree:
-        proofs = {found.outcome for check, found in self.findings.items() if check.proves_enforcement}
         return {
             "format_version": FORMAT_VERSION,
             "aliquot_version": __version__,
             "cluster": self.cluster,
-            "mode": self.mode,
+            "mode": self.spec and self.spec.mode,
+            "pins": self.spec and self.spec.pins,
             "verdict": judge((finding.outcome for finding in self.findings.values()), self.problems),
             "hardware": hardware(self.nodes, self.tested),
             "started": self.started,
             "finished": _now(),
-            "scope": {
-                "profile": "full",
-                "selection": self.selection,
-                "nodes_tested": len(self.tested),
-                "nodes_total": len(self.nodes),
-                "devices": dict(self.tested),
-                "enforcement_proved": proofs - {Outcome.NOT_APPLICABLE} == {Outcome.PASSED},
-            },
-            "waived": dict(self.waived),
+            "scope": self._scope(),
+            "waived": dict(self.spec.waive) if self.spec else {},
+            "swept": self.swept,
             "problems": self.problems,
             "checks": [
-                {
-                    "id": check.id,
-                    "claim": check.claim,
-                    "outcome": finding.outcome,
-                    "message": finding.message,
-                    "evidence": finding.evidence,
-                }
+                {"id": check.id, "claim": check.claim, **_result(finding)}
+                | {"nodes": {name: _result(each) for name, each in sorted(finding.nodes.items())}}
                 for check, finding in self.findings.items()
             ],
         }
+
+    def _scope(self) -> Tree:
+        proofs = {found.outcome for check, found in self.findings.items() if check.proves_enforcement}
+        sorts = {name: sort_of(node, self.spec) for name, node in self.nodes.items() if self.spec}
+        covered = {sorts[name] for name in self.tested}
+        return {
+            "profile": self.profile,
+            "selection": self.selection,
+            "opted_in": sorted(self.opted_in),
+            "nodes_tested": len(self.tested),
+            "nodes_total": len(self.nodes),
+            "devices": dict(self.tested),
+            "nodes_not_tested": {
+                name: self.passed_over.get(name, "not selected")
+                for name in self.nodes
+                if name not in self.tested
+            },
+            "models_tested": sorted(covered),
+            "models_not_tested": sorted(set(sorts.values()) - covered),
+            "enforcement_proved": proofs - {Outcome.NOT_APPLICABLE} == {Outcome.PASSED},
+        }
+
+
+def _result(finding: Finding) -> Tree:
+    return {"outcome": finding.outcome, "message": finding.message, "evidence": finding.evidence}
 
 
 def write(report: Tree, path: Path) -> None:

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 
 from aliquot.suite.outcomes import Outcome
 from aliquot.trees import Tree
+from aliquot.wording import some
 
+_CAP_CHECK = "memory.past-share"
+_LIMITS_NAMED = 12
 _HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknown": ""}
 
 
 def render(report: Tree) -> str:
-    """The headline, the evidence for the memory limit, and everything that did not pass."""
+    """The headline, the evidence for the memory limit, and the cause of each failed or untested check."""
     rows = [f"  {label:<11} {text}" for label, text in _evidence(report)]
     return "\n".join([headline(report), *rows, *_exceptions(report)])
 
@@ -20,10 +23,12 @@ def headline(report: Tree) -> str:
     limits = [check["id"] for check in report["checks"] if check["outcome"] == Outcome.KNOWN_LIMIT]
     facts = [
         report["mode"],
-        f"only {scope['selection']}" if scope["selection"] else f"{scope['profile']} profile",
+        None if scope["selection"] and scope["profile"] == "full" else f"{scope['profile']} profile",
+        f"only {scope['selection']}" if scope["selection"] else None,
         f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
         "enforcement proved" if scope["enforcement_proved"] else "enforcement not proved",
-        f"known limits: {', '.join(limits)}" if limits else None,
+        f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
+        f"waived: {some(report['waived'])}" if report["waived"] else None,
     ]
     verdict = report["verdict"].upper() + _HARDWARE[report["hardware"]]
     return f"{report['cluster'] or 'no cluster'}: {verdict} ({'; '.join(filter(None, facts))})"
@@ -31,8 +36,8 @@ def headline(report: Tree) -> str:
 
 def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
     evidence = {check["id"]: check["evidence"] for check in report["checks"]}
-    cap, neighbour = evidence.get("memory.past-share", {}), evidence.get("isolation.neighbour-data", {})
-    if gpu := cap or evidence.get("scheduling.whole-gpu"):
+    cap, neighbour = evidence.get(_CAP_CHECK, {}), evidence.get("isolation.neighbour-oom", {})
+    if "gpu_uuid" in (gpu := cap or evidence.get("scheduling.whole-gpu", {})):
         yield "GPU", f"{gpu['gpu_uuid']}, {gpu['gpu_name']} on {gpu['node']}"
     if "reached_mib" in cap:
         yield "limit", f"{cap['limit_mib']:,} MiB for one half of {cap['card_mib']:,} MiB"
@@ -45,6 +50,11 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
             f"CORRUPTED, {neighbour['wrong_words']:,} words of" if neighbour["wrong_words"] else "intact, all"
         )
         yield "neighbour", f"{state} {neighbour['verified_mib']:,} MiB"
+    scope = report["scope"]
+    if len(scope["models_tested"]) > 1:
+        yield "models", some(scope["models_tested"])
+    if scope["nodes_tested"] and scope["nodes_not_tested"]:
+        yield "not tested", some((f"{node} ({why})" for node, why in scope["nodes_not_tested"].items()), 4)
     counts = Counter(check["outcome"] for check in report["checks"])
     tally = [f"{counts[outcome]} {outcome.replace('_', ' ')}" for outcome in Outcome if counts[outcome]]
     yield "checks", ", ".join(tally) or "none ran"
@@ -55,12 +65,15 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
 def _exceptions(report: Tree) -> Iterator[str]:
     """One entry for each cause, however many checks it stopped."""
     problems = report.get("problems", [])
-    for outcome in (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT):
+    for outcome in (Outcome.FAILED, Outcome.UNTESTED):
         ids_by_message = defaultdict(list)
         for check in report["checks"]:
             if check["outcome"] == outcome and check["message"] not in problems:
                 ids_by_message[check["message"]].append(check["id"])
         for message, ids in ids_by_message.items():
-            yield f"{outcome.replace('_', ' ').upper()} {', '.join(ids)}\n  {message}"
+            yield f"{outcome.replace('_', ' ').upper()} {some(ids)}\n  {message}"
+    for check in report["checks"]:
+        if check["outcome"] == Outcome.KNOWN_LIMIT and check["id"] == _CAP_CHECK:
+            yield f"KNOWN LIMIT {check['id']}\n  {check['message']}"
     for problem in problems:
         yield f"PROBLEM\n  {problem}"

@@ -1,8 +1,8 @@
 """Which nodes a probe can go to, and which carry a simulator's mark."""
 
-from aliquot import objects
-from aliquot.nodes import COUNT_LABEL, MEMORY_LABEL, allocatable_gpus, pool_of
-from aliquot.spec import PoolKind, Spec
+from aliquot import fitness, objects
+from aliquot.nodes import MEMORY_LABEL, allocatable_gpus, pool_of
+from aliquot.spec import Pool, PoolKind, Spec
 from aliquot.suite.manifests import tolerations
 from aliquot.trees import Tree, dig
 
@@ -27,12 +27,26 @@ def card_mib(node: Tree) -> int | None:
     return int(label) if int(label) < 2**20 else int(label) // 2**20
 
 
+def model(node: Tree) -> str:
+    return objects.labels(node).get("nvidia.com/gpu.product", "unknown model")
+
+
+def sort_of(node: Tree, spec: Spec) -> str:
+    """Nodes of one pool and GPU model are taken to be alike."""
+    pool = pool_of(node, spec.pools)
+    return f"{pool.name if pool else 'no pool'}/{model(node)}"
+
+
+def serves(pool: Pool, *, for_fractions: bool) -> bool:
+    return pool.kind is PoolKind.FRACTIONAL or (pool.kind is PoolKind.EXCLUSIVE and not for_fractions)
+
+
 def unfit(node: Tree, spec: Spec, *, for_fractions: bool) -> str | None:
     """Why no probe should go to this node, whether or not it has room."""
-    pool, labels = pool_of(node, spec.pools), objects.labels(node)
+    pool = pool_of(node, spec.pools)
     if pool is None:
         return "in no pool"
-    if pool.kind is PoolKind.TIME_SLICED or (for_fractions and pool.kind is not PoolKind.FRACTIONAL):
+    if not serves(pool, for_fractions=for_fractions):
         return f"in the {pool.kind} pool {pool.name}"
     if not objects.holds(node, "Ready"):
         return "not Ready"
@@ -44,9 +58,7 @@ def unfit(node: Tree, spec: Spec, *, for_fractions: bool) -> str | None:
     if not allocatable_gpus(node):
         return "offers no nvidia.com/gpu"
     # There an nvidia.com/gpu is only a part of a card, and the rest may be a tenant's.
-    count = labels.get(COUNT_LABEL, "")
-    is_sliced = count.isdecimal() and allocatable_gpus(node) > int(count)
-    if is_sliced or "-MIG-" in labels.get("nvidia.com/gpu.product", ""):
+    if fitness.overbooking_fault(node):
         return "offers slices of its GPUs"
     if for_fractions and not card_mib(node):
         return f"lacks the label {MEMORY_LABEL}"

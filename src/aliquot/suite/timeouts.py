@@ -19,6 +19,14 @@ class Timeouts:
     """For a probe to answer. A kubelet that misses a pod's update catches up within about 90 s."""
     release: float = 90
     """For deleted pods, and then their reservation pod, to go."""
+    metrics: float = 60
+    """For a probe's usage to show in the enforcer's metrics."""
+    orphan: float = 30
+    """For KAI to remove a reservation pod whose last fraction has gone, before it counts as orphaned."""
+    command: float = 30
+    """For a command in a tenant's pod, or on a node."""
+    scale_up: float = 900
+    """For an autoscaler to bring a node that takes fractions."""
     pod_life: float = 1800
     """After this a probe pod ends by itself, even if the run was killed."""
 

@@ -1,0 +1,17 @@
+"""Every check that `conformance/` declares, read without a cluster."""
+
+import runpy
+
+from aliquot.resources import CONFORMANCE
+from aliquot.suite.declaration import Check
+
+
+def checks() -> list[Check]:
+    """In the order in which they run."""
+    found = [
+        declaration
+        for path in sorted(CONFORMANCE.glob("*/test_*.py"))
+        for value in runpy.run_path(str(path)).values()
+        if isinstance(declaration := getattr(value, "declaration", None), Check)
+    ]
+    return sorted(found, key=lambda check: check.turn)

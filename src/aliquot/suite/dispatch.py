@@ -1,0 +1,113 @@
+"""Takes a check to the nodes that it should run on, several at a time, and gathers what it found."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from aliquot.errors import AliquotError
+from aliquot.suite import targets
+from aliquot.suite.bench import Bench
+from aliquot.suite.declaration import Check, Reach
+from aliquot.suite.outcomes import Finding, NoRoom, NotApplicable, Outcome, Stop, Untested
+from aliquot.suite.room import Room
+from aliquot.suite.subject import Subject
+from aliquot.wording import some
+
+Body = Callable[[Bench, Finding], object]
+
+_TRIES = 3
+"""How often a check starts over, on another node if there is one, after a tenant took its GPU."""
+
+
+def conclude(finding: Finding, action: Callable[[], object]) -> Stop | None:
+    """Run a check's body, and write down how it ended. Only a bug or an interrupt gets past this."""
+    try:
+        action()
+        if finding.outcome is Outcome.UNTESTED:
+            raise Untested("the check ended without a conclusion, which is a bug in the suite")
+    except Stop as stop:
+        finding.outcome, finding.message = stop.outcome, str(stop)
+        return stop
+    except AliquotError as error:
+        finding.outcome, finding.message = Outcome.UNTESTED, str(error)
+    except BaseException as error:
+        cause = "the run was interrupted" if isinstance(error, KeyboardInterrupt) else f"a bug: {error!r}"
+        finding.outcome, finding.message = Outcome.UNTESTED, cause
+        raise
+    return None
+
+
+class Dispatcher:
+    def __init__(self, subject: Subject, problems: list[str]) -> None:
+        self._subject, self._problems = subject, problems
+        self._benches: dict[str, Bench] = {}
+        self.passed_over: dict[str, str] = {}
+        """Why a node could not take a probe, when last considered."""
+
+    def run(self, check: Check, body: Body, finding: Finding) -> None:
+        self._subject.workspace.sweep()
+        sorts = self._eligible(check)
+        first_choices = {nodes[0] for nodes in sorts}
+        if check.reach is Reach.ONE_NODE:
+            sorts = [[node for nodes in sorts for node in nodes]]
+        elif check.reach is Reach.EVERY_NODE:
+            sorts = [[node] for nodes in sorts for node in nodes]
+
+        visit = partial(self._visit, check, body, finding, first_choices)
+        workers = ThreadPoolExecutor(self._subject.options.parallel)
+        try:
+            crowded = [stop for stop in workers.map(visit, sorts) if stop]
+        finally:
+            workers.shutdown(wait=False, cancel_futures=True)
+        if not finding.nodes:
+            raise crowded[0]
+        finding.adopt_worst()
+
+    def _visit(
+        self, check: Check, body: Body, finding: Finding, keepers: set[str], nodes: list[str]
+    ) -> NoRoom | None:
+        """Run the check on one of these nodes."""
+        for attempt in range(_TRIES):
+            node, found = nodes[attempt % len(nodes)], Finding()
+            bench = self._benches.setdefault(node, Bench(self._subject, node))
+            stop = conclude(found, partial(body, bench, found))
+            try:
+                bench.tidy(keep_card=node in keepers and found.outcome is not Outcome.UNTESTED)
+            except (Stop, AliquotError) as error:
+                self._problems.append(f"could not clean up after {check.id} on {node}: {error}")
+            if not isinstance(stop, NoRoom):
+                break
+        if isinstance(stop, NoRoom) and node not in self._subject.options.nodes:
+            self.passed_over[node] = "a tenant took its free GPU"
+            return stop
+        finding.nodes[node] = found
+        return None
+
+    def _eligible(self, check: Check) -> list[list[str]]:
+        """The nodes with a free GPU, sorted by pool and model, the best of each sort first."""
+        subject, for_fractions = self._subject, not check.whole_gpus
+        if not any(targets.serves(pool, for_fractions=for_fractions) for pool in subject.spec.pools):
+            raise NotApplicable(f"the inventory declares no {'fractional' if for_fractions else 'such'} pool")
+        rooms = subject.survey_all()
+        sorts, reasons = defaultdict(list), {}
+        for name in sorted(rooms, key=lambda name: self._preference(name, rooms[name])):
+            node = subject.nodes[name]
+            if reason := targets.unfit(node, subject.spec, for_fractions=for_fractions):
+                reasons[name] = reason
+            elif not rooms[name].free_gpus and not self._has_card(name):
+                reasons[name] = "every GPU is in use"
+            else:
+                sorts[targets.sort_of(node, subject.spec)].append(name)
+        self.passed_over |= reasons
+        if not sorts:
+            detail = some((f"{name}: {why}" for name, why in reasons.items()), 5) or "there is no GPU node"
+            raise Untested(f"no free GPU ({detail}). The suite needs one that no pod uses.")
+        return list(sorts.values())
+
+    def _preference(self, name: str, room: Room) -> tuple[bool, int, int, str]:
+        """Stay where a card is booked. Else the most room, and the fewest tenants to land beside."""
+        return not self._has_card(name), -room.free_gpus, len(room.groups), name
+
+    def _has_card(self, name: str) -> bool:
+        return name in self._benches and self._benches[name].has_card

@@ -1,0 +1,53 @@
+"""What a pod that is left Pending can do to others: buy a node, stall the binder, or evict a tenant."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.suite.declaration import OptIn
+from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.outcomes import NotApplicable
+from aliquot.suite.subject import Subject
+from aliquot.suite.waiting import wait_for
+from aliquot.trees import Tree, dig
+
+_SCALING_NAMESPACE = "kai-scale-adjust"
+
+
+def of_pending(subject: Subject, node: str) -> str | None:
+    if subject.has_scale_adjuster:
+        return "KAI's scale adjuster could buy a node for it"
+    return _of_eviction(subject, node)
+
+
+@contextmanager
+def pending_on_purpose(subject: Subject, node: str) -> Iterator[None]:
+    """Stops the check where that is not safe. The block must delete its pods at KAI's first verdict."""
+    if eviction := _of_eviction(subject, node):
+        raise NotApplicable(f"it would leave a pod Pending, and {eviction}")
+    if (hazard := of_pending(subject, node)) and OptIn.PENDING not in subject.options.opted_in:
+        raise NotApplicable(f"it would leave a pod Pending, and {hazard}. It runs with --opt-in pending")
+    yield
+    await_no_scaling_pod(subject)
+
+
+def await_no_scaling_pod(subject: Subject) -> None:
+    """While one is unschedulable, KAI's binder opens no new shared GPU anywhere."""
+    if not subject.has_scale_adjuster:
+        return
+
+    def ours(pods: list[Tree]) -> str | None:
+        return ", ".join(name for pod in pods if (name := objects.name(pod)).startswith(NAMESPACE)) or None
+
+    config = subject.cluster.get(kinds.KAI_CONFIG, "kai-config")
+    namespace = dig(config, "spec.nodeScaleAdjuster.args.nodeScaleNamespace") or _SCALING_NAMESPACE
+    what = f"KAI to remove the suite's scaling pods from {namespace}"
+    wait_for(subject.cluster, what, ours, kinds.POD, namespace, seconds=subject.timeouts.release)
+
+
+def _of_eviction(subject: Subject, node: str) -> str | None:
+    """The suite's pods are tied to one node, so only an eviction there could make room for them."""
+    if not subject.has_preemption_delay and subject.survey(node).tenants:
+        return f"KAI before v0.17 could evict a tenant of {node} to make room"
+    return None

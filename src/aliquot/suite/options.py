@@ -1,0 +1,91 @@
+"""The suite's command line."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeVar
+
+import pytest
+
+from aliquot.errors import InputError
+from aliquot.resources import CONFORMANCE
+from aliquot.suite.declaration import OptIn, Profile
+from aliquot.suite.timeouts import Timeouts
+
+_Choice = TypeVar("_Choice", bound=StrEnum)
+_NARROWING = {
+    "checks": "--check",
+    "nodes": "--node",
+    "keyword": "-k",
+    "markexpr": "-m",
+    "deselect": "--deselect",
+    "ignore": "--ignore",
+    "ignore_glob": "--ignore-glob",
+    "lf": "--lf",
+    "stepwise": "--stepwise",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    timeouts: Timeouts = field(default_factory=Timeouts)
+    profile: Profile = Profile.FULL
+    checks: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    opted_in: frozenset[OptIn] = frozenset()
+    parallel: int = 4
+    max_new_nodes: int = 1
+
+
+def add_options(parser: pytest.Parser) -> None:
+    """--ansible-inventory comes from pytest-testinfra."""
+    add = parser.getgroup("aliquot", "GPU sharing conformance").addoption
+    add("--cluster", metavar="NAME", help="the inventory host to test")
+    add("--report-dir", metavar="DIR", help="where to write report.json")
+    add("--profile", default=Options.profile, metavar="NAME", help=f"one of {', '.join(Profile)}")
+    add("--check", dest="checks", action="append", default=[], metavar="ID", help="an id, or 'stack.*'")
+    add("--node", dest="nodes", action="append", default=[], metavar="NAME", help="use only these nodes")
+    add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {','.join(OptIn)}")
+    add("--parallel", default=Options.parallel, metavar="N", help="how many nodes to test at a time")
+    add("--max-new-nodes", default=Options.max_new_nodes, metavar="N", help="the most that scale-up asks for")
+    add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
+
+
+def read_options(config: pytest.Config) -> Options:
+    """Values are judged here and not by pytest's parser, so that a bad one also leaves a report."""
+    if config.getoption("numprocesses", None):
+        raise InputError("the checks share a GPU and cannot be split among processes: use --parallel, not -n")
+    opt_ins = [name for names in config.getoption("opt_in") for name in names.split(",")]
+    return Options(
+        timeouts=Timeouts.overridden(config.getoption("wait")),
+        profile=_choose("--profile", config.getoption("profile"), Profile),
+        checks=tuple(config.getoption("checks")),
+        nodes=tuple(dict.fromkeys(config.getoption("nodes"))),
+        opted_in=frozenset(_choose("--opt-in", name, OptIn) for name in opt_ins),
+        parallel=_count("--parallel", str(config.getoption("parallel"))),
+        max_new_nodes=_count("--max-new-nodes", str(config.getoption("max_new_nodes"))),
+    )
+
+
+def selection(config: pytest.Config) -> str | None:
+    """The arguments, other than the profile, that made this run narrower than the whole suite."""
+    here = config.invocation_params.dir
+    is_whole = any(CONFORMANCE.is_relative_to((here / argument).resolve()) for argument in config.args)
+    parts = [] if is_whole else list(config.args)
+    for name, flag in _NARROWING.items():
+        value = config.getoption(name, None)
+        for entry in value if isinstance(value, list) else filter(None, [value]):
+            parts.append(flag if entry is True else f"{flag} {entry}")
+    return " ".join(parts) or None
+
+
+def _choose(flag: str, text: str, choices: type[_Choice]) -> _Choice:
+    try:
+        return choices(text)
+    except ValueError:
+        raise InputError(f"{flag} {text}: choose from {', '.join(choices)}") from None
+
+
+def _count(flag: str, text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) > 0):
+        raise InputError(f"{flag} {text}: write a whole number above 0")
+    return int(text)

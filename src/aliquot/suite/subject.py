@@ -1,0 +1,76 @@
+"""The cluster under test: what the inventory declares, and what the checks of one run share."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from aliquot import objects, versions
+from aliquot.kube import Cluster, kinds
+from aliquot.nodes import Members, by_pool, is_gpu_node, pool_of
+from aliquot.spec import KAI_SCHEDULER, Spec
+from aliquot.suite import room
+from aliquot.suite.options import Options
+from aliquot.suite.promises import PROMISES
+from aliquot.suite.room import Room
+from aliquot.suite.workspace import Workspace
+from aliquot.trees import Tree, dig
+
+LIVING = "status.phase!=Succeeded,status.phase!=Failed"
+SCHEDULER_DEPLOYMENT = "kai-scheduler-default"
+
+_FIRST_WITH_PREEMPTION_DELAY = (0, 17, 0)
+
+
+class Subject:
+    def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
+        self.cluster, self.spec, self.options = cluster, spec, options
+        self.promise, self.timeouts = PROMISES[spec.mode], options.timeouts
+        self.workspace = Workspace(cluster, spec, options.timeouts)
+        self.kai_namespace = spec.components[KAI_SCHEDULER].namespace
+        self.nodes: dict[str, Tree] = {}
+        """Every GPU node that the run has seen, as last seen."""
+        self.tested: dict[str, list[Tree]] = {}
+        """The nodes on which a probe started, each with the devices on which one ran a kernel."""
+        self.read_nodes()
+
+    def read_nodes(self) -> list[Tree]:
+        """The GPU nodes as they are now. A pool's node counts even if it shows no sign of a GPU."""
+        found = [
+            node
+            for node in self.cluster.list(kinds.NODE)
+            if is_gpu_node(node) or pool_of(node, self.spec.pools)
+        ]
+        self.nodes.update({objects.name(node): node for node in found})
+        return [node for node in found if self.is_selected(objects.name(node))]
+
+    def is_selected(self, node: str) -> bool:
+        return not self.options.nodes or node in self.options.nodes
+
+    def pools(self) -> list[Members]:
+        return by_pool(self.spec.pools, self.read_nodes())
+
+    def survey(self, node: str) -> Room:
+        # Bind requests first: a pod that is bound in between then shows twice and not never.
+        requests = self.cluster.list(kinds.BIND_REQUEST)
+        pods = self.cluster.list(kinds.POD, fields=f"spec.nodeName={node}")
+        return room.survey(self.nodes[node], pods, requests, self.workspace.run_id)
+
+    def survey_all(self) -> dict[str, Room]:
+        """Every selected node's room, from one list of pods."""
+        pods_on: dict[str, list[Tree]] = defaultdict(list)
+        for pod in self.cluster.list(kinds.POD, fields=LIVING):
+            pods_on[dig(pod, "spec.nodeName", "")].append(pod)
+        return {
+            objects.name(node): room.survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)
+            for node in self.read_nodes()
+        }
+
+    @cached_property
+    def has_scale_adjuster(self) -> bool:
+        return bool(self.cluster.list(kinds.DEPLOYMENT, self.kai_namespace, labels="app=node-scale-adjuster"))
+
+    @cached_property
+    def has_preemption_delay(self) -> bool:
+        """By the scheduler that really runs. One whose version cannot be told counts as old."""
+        scheduler = self.cluster.get(kinds.DEPLOYMENT, SCHEDULER_DEPLOYMENT, self.kai_namespace)
+        version = scheduler and versions.parse(objects.image_tag(objects.containers(scheduler)[0]["image"]))
+        return bool(version and version >= _FIRST_WITH_PREEMPTION_DELAY)

@@ -5,7 +5,8 @@ import os
 import signal
 import threading
 import time
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -14,60 +15,82 @@ from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.run import Outcome, Outline, Run
 from aliquot.errors import AliquotError, RefusedError
-from aliquot.hostvars import plain, spec_from_hostvars
+from aliquot.hostvars import inventory_folder, plain, spec_from_hostvars
 from aliquot.kube import Cluster
 from aliquot.preflight.engine import NOTE_MARK
 from aliquot.preflight.rules import check_waivers
 from aliquot.problems import Problems
+from aliquot.spec import Spec
 from aliquot.trees import Tree
 
 PLAN_VARIABLE = "__aliquot_plan"
 """Where the preflight role registers its result."""
 
 
-class ClusterAction(ActionBase):  # type: ignore[misc]
-    """An action on the controller, for the cluster that the task's host stands for."""
+class ControllerAction(ActionBase):  # type: ignore[misc]
+    """An action that runs on the controller and connects to no host."""
 
     _requires_connection = False
     _supports_check_mode = True
     _supports_async = False
 
     options: ClassVar[Tree] = {}
-    shows_input_warnings: ClassVar[bool] = False
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def perform(self, arguments: Tree) -> Tree:
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: Tree | None = None) -> Tree:
         result: Tree = super().run(tmp, task_vars)
         _, arguments = self.validate_argument_spec(self.options)
         self._task_vars = task_vars or {}
-        name = str(self._task_vars["inventory_hostname"])
-        problems = Problems(name)
+        try:
+            return result | self.perform(plain(arguments))
+        except AliquotError as error:
+            return result | {"failed": True, "msg": str(error)}
+
+    def variable(self, name: str) -> Any:
+        return plain(self._templar.template(self._task_vars.get(name)))
+
+    def path_variable(self, name: str) -> Path | None:
+        text = self.variable(name)
+        return inventory_folder(self._task_vars) / Path(str(text)).expanduser() if text else None
+
+
+class ClusterAction(ControllerAction):
+    """One step of a run on the cluster that the task's host stands for."""
+
+    shows_input_warnings: ClassVar[bool] = False
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        raise NotImplementedError
+
+    def perform(self, arguments: Tree) -> Tree:
+        spec = self._spec()
+
+        def tell(text: str) -> None:
+            Display().display(f"{spec.name}: {text}")
+
+        try:
+            with Cluster(spec.context, spec.kubeconfig) as cluster:
+                lock = Lock(cluster, processes.identify(_playbook_process()))
+                outcome = self.act(Run(spec, cluster, lock, self._task.check_mode, tell), arguments)
+        except AliquotError as error:
+            raise AliquotError(f"{spec.name}: {error}") from None
+        for remark in outcome.remarks:
+            if not remark.startswith(NOTE_MARK):
+                Display().warning(f"{spec.name}: {remark}")
+        return self._as_result(outcome)
+
+    def _spec(self) -> Spec:
+        problems = Problems(str(self._task_vars["inventory_hostname"]))
         spec = spec_from_hostvars(self._task_vars, self._templar.template, problems)
         if spec:
             check_waivers(spec, problems)
         for warning in problems.warnings if self.shows_input_warnings else ():
-            Display().warning(f"{name}: {warning.where}: {warning.message}")
+            Display().warning(f"{warning.cluster}: {warning.where}: {warning.message}")
         if spec is None or problems.errors:
-            return result | {"failed": True, "msg": str(problems.as_error())}
-        try:
-            with Cluster(spec.context, spec.kubeconfig) as cluster:
-                lock = Lock(cluster, processes.identify(_playbook_process()))
-                run = Run(
-                    spec,
-                    cluster,
-                    lock,
-                    self._task.check_mode,
-                    lambda text: Display().display(f"{name}: {text}"),
-                )
-                outcome = self.act(run, plain(arguments))
-        except AliquotError as error:
-            return result | {"failed": True, "msg": f"{name}: {error}"}
-        for remark in outcome.remarks:
-            if not remark.startswith(NOTE_MARK):
-                Display().warning(f"{name}: {remark}")
-        return result | self._as_result(outcome)
+            raise problems.as_error()
+        return spec
 
     @property
     def preflight_result(self) -> Tree:
@@ -84,7 +107,7 @@ class ClusterAction(ActionBase):  # type: ignore[misc]
         return Outline.from_data(self.preflight_result["outline"])
 
     def _as_result(self, outcome: Outcome) -> Tree:
-        result: Tree = {"changed": outcome.changed, "msg": outcome.message, **outcome.data}
+        result: Tree = {"changed": outcome.changed, "msg": outcome.message}
         if outcome.outline:
             result["outline"] = outcome.outline.as_data()
         if outcome.plan:

@@ -26,7 +26,12 @@ def spec_from_hostvars(
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
                 )
                 problems.error(name, f"Ansible cannot evaluate it: {error.message.rstrip('.')}.{advice}")
-    return read_spec(variables, Path(hostvars.get("inventory_dir") or Path.cwd()), problems)
+    return read_spec(variables, inventory_folder(hostvars), problems)
+
+
+def inventory_folder(hostvars: Mapping[str, Any]) -> Path:
+    """Where a host's relative paths start."""
+    return Path(hostvars.get("inventory_dir") or Path.cwd())
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from aliquot import schema
+from aliquot.catalog import TITLES
 from aliquot.errors import InputError
+from aliquot.modes import Mode
 from aliquot.resources import PINS
 from aliquot.spec import COMPONENTS
 from aliquot.yamlfiles import read_mapping
@@ -38,8 +40,13 @@ def load(reference: str, base: Path) -> PinSet:
     return _read(path, reference)
 
 
-def first_with(component: str) -> PinSet:
-    return next(pins for pins in shipped().values() if component in pins.charts)
+def lacks(name: str, mode: Mode) -> str:
+    """The message for a set that has no enforcer for this mode."""
+    enforcer = str(mode.enforcer)
+    first = next(each.name for each in shipped().values() if enforcer in each.charts)
+    return (
+        f"pin set {name} has no {TITLES[enforcer]}, and so no {mode}. The first set that has it is {first}."
+    )
 
 
 def _read(path: Path, name: str) -> PinSet:

@@ -34,7 +34,7 @@ def _check_parent(queue: Queue, by_name: Mapping[str, Queue], problems: Problems
             queue.where, f"the parent {queue.parent} is not defined, so KAI would ignore {queue.name}.{hint}"
         )
     chain = [queue.name]
-    while (parent := by_name[chain[-1]].parent) in by_name and parent not in chain:
+    while (parent := by_name[chain[-1]].parent or "") in by_name and parent not in chain:
         chain.append(parent)
     if parent == queue.name == min(chain):
         problems.error(queue.where, f"the parents form a cycle: {' -> '.join([*chain, queue.name])}.")
@@ -53,7 +53,7 @@ def _contradictions(resource: str, queue: Queue, children: Sequence[Queue]) -> I
                 f"the {resource} limit of {child.name}, {describe(resource, child.shares[resource].limit)}, is above "
                 f"that of its parent {queue.name}, {describe(resource, limit)}, which binds first."
             )
-    promised = Fraction(sum(max(child.shares[resource].quota, 0) for child in children))
+    promised = sum((max(child.shares[resource].quota, Fraction(0)) for child in children), Fraction(0))
     if quota != UNLIMITED and promised > quota:
         yield (
             f"the children of {queue.name} have {resource} quotas of {describe(resource, promised)} in all, but "

@@ -88,6 +88,8 @@ class Spec:
     allow: Tree
     waive: Mapping[str, str]
     rehearsal: bool
+    uninstall_queues: bool = False
+    uninstall_crds: bool = False
 
     @property
     def stack(self) -> tuple[Component, ...]:

@@ -27,7 +27,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
 
     A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
     """
-    given = {name: value for name, value in variables.items() if value is not None}
+    given = {name: _typed(name, value) for name, value in variables.items() if value is not None}
     unusable = {problem.where for problem in problems.errors}
     for where, message in list(schema.violations("inventory", given)):
         if where not in unusable:
@@ -72,12 +72,27 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         allow=settings["aliquot_allow"],
         waive=settings["aliquot_waive"],
         rehearsal=settings["aliquot_rehearsal"],
+        uninstall_queues=settings["aliquot_uninstall_queues"],
+        uninstall_crds=settings["aliquot_uninstall_crds"],
     )
-    _check_mode_is_pinned(spec, problems)
+    if mode.enforcer and spec.components[mode.enforcer].version is None:
+        problems.error("aliquot_sharing_mode", pins.lacks(spec.pins, mode))
+    if spec.uninstall_crds and not spec.uninstall_queues:
+        problems.error(
+            "aliquot_uninstall_crds", "would delete every queue too. Set aliquot_uninstall_queues as well."
+        )
     if spec.registry_ca_file and not spec.registry_ca_file.is_file():
         problems.error("aliquot_registry_ca_file", f"there is no file at {spec.registry_ca_file}.")
     check_user_values(spec, problems)
     return None if problems.errors else spec
+
+
+def _typed(name: str, value: object) -> object:
+    """`-e name=value` and INI inventories give text where a boolean or a number is meant."""
+    kind = dig(schema.load("inventory")["properties"].get(name), "type")
+    if isinstance(value, str) and kind == "boolean":
+        return {"true": True, "yes": True, "false": False, "no": False}.get(value.lower(), value)
+    return int(value) if isinstance(value, str) and kind == "integer" and value.isdecimal() else value
 
 
 def _path(base: Path, text: str | None) -> Path | None:
@@ -158,15 +173,10 @@ def _read_pools(entries: list[Tree], mode: Mode, problems: Problems) -> tuple[Po
             )
         if pool.kind is PoolKind.FRACTIONAL and mode is Mode.DISABLED:
             problems.warn(where, f"{pool.name} is fractional, but the sharing mode is Disabled.")
+        if pool.kind is PoolKind.TIME_SLICED:
+            problems.warn(
+                where,
+                "aliquot does not turn time-slicing on. Set devicePlugin.config in the GPU Operator's values.",
+            )
         pools.append(pool)
     return tuple(pools)
-
-
-def _check_mode_is_pinned(spec: Spec, problems: Problems) -> None:
-    enforcer = spec.mode.enforcer
-    if enforcer and spec.components[enforcer].version is None:
-        problems.error(
-            "aliquot_sharing_mode",
-            f"pin set {spec.pins} does not have {spec.mode}, because it has no {UPSTREAM[enforcer].title}. "
-            f"The first set that has it is {pins.first_with(enforcer).name}.",
-        )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from aliquot import objects, versions
+from aliquot import versions
 from aliquot.merge import merge, unique
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.spec import GPU_OPERATOR, Spec
@@ -34,14 +34,16 @@ def on_platform(spec: Spec, platform: str) -> Spec:
     return replace(spec, platform=platform, components=components)
 
 
-def derive(spec: Spec, node_image: str, cluster_policy: Tree | None = None) -> Wiring:
+def derive(
+    spec: Spec, node_image: str, cluster_policy: Tree | None = None, live_version: str | None = None
+) -> Wiring:
     """Follow the GPU Operator's settings: ours if we install it, else those of the live ClusterPolicy."""
     operator = spec.components[GPU_OPERATOR]
     settings = merge(nest(NODE_IMAGES[node_image].operator_values), operator.values)
     version = operator.version
     if cluster_policy and not operator.managed:
         settings = cluster_policy.get("spec", {})
-        version = objects.labels(cluster_policy).get("app.kubernetes.io/version", version)
+        version = live_version or version
     is_old = versions.below(version, CDI_BY_DEFAULT)
     nri_plugin = dig(settings, "cdi.nriPluginEnabled", False)
     needs_no_class = nri_plugin or (spec.platform == "openshift" and is_old)

@@ -156,3 +156,13 @@ argument_specs:
       aliquot_rehearsal:
         type: raw
         description: Marks a cluster on which upgrades may be rehearsed.
+      aliquot_survey_inventory:
+        type: raw
+        description: A new file to which survey.yml writes an inventory of what it found.
+      aliquot_uninstall_queues:
+        type: raw
+        description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.
+      aliquot_uninstall_crds:
+        type: raw
+        description: Whether uninstall.yml also deletes the components' CRDs, and with them every queue
+          and PodGroup.

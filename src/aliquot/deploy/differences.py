@@ -6,7 +6,7 @@ from typing import Any
 from aliquot.deploy.plan import ABSENT, Change
 from aliquot.trees import Tree, leaves
 
-_OMITTED_WHEN_STORED = (None, "", 0, False, [], {})
+_OMITTED_WHEN_STORED: tuple[object, ...] = (None, "", 0, False, [], {})
 
 
 def between(before: Tree, after: Tree) -> tuple[Change, ...]:

@@ -14,14 +14,16 @@ from aliquot.kube import kinds
 from aliquot.modes import Mode
 from aliquot.platforms import image_of
 from aliquot.record import Record
-from aliquot.spec import ENFORCERS, GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component, Spec
+from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, TENANCY, Component, Spec
 from aliquot.values.compose import values_for
+from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 from aliquot.wiring import Wiring, derive, on_platform
 
 
 def make_plan(declared: Spec, facts: Facts) -> Plan:
     spec = on_platform(declared, facts.platform if declared.platform == "auto" else declared.platform)
-    wiring = derive(spec, _node_image(spec, facts), facts.cluster_policy)
+    live_version = next((install.version for install in facts.installs[GPU_OPERATOR]), None)
+    wiring = derive(spec, _node_image(spec, facts), facts.cluster_policy, live_version)
     stored = facts.record or Record(spec.name)
 
     wanted = list(spec.stack)
@@ -85,14 +87,15 @@ def _step(component: Component, spec: Spec, wiring: Wiring, facts: Facts, stored
         reason = f"revision {release.revision} is {release.status}" if release else ""
         return replace(step, action=Action.INSTALL, changes=between({}, values), reason=reason)
 
-    step = replace(step, changes=between(release.values, values))
+    changes = between(release.values, values)
+    step = replace(step, changes=tuple(change for change in changes if change.key != CREATES_DEFAULT_QUEUES))
     if release.status != "deployed":
         return replace(step, action=Action.UPGRADE, reason=f"revision {release.revision} is {release.status}")
     step = replace(step, drift=find_drift(facts.cluster, release))
     if step.changes or not versions.same(release.version, component.version):
         return replace(step, action=Action.UPGRADE)
-    if reason := _undone_hook(component, spec, facts):
-        return replace(step, action=Action.UPGRADE, reason=reason)
+    if undone := _undone_hook(component, spec, facts):
+        return replace(step, action=Action.UPGRADE, reason=undone)
     return replace(step, action=Action.REPAIR) if step.drift else step
 
 

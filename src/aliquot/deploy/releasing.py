@@ -12,16 +12,19 @@ from aliquot.deploy.lock import Lock
 from aliquot.errors import ClusterError
 from aliquot.facts import FRACTIONING_CONFIG_NAME
 from aliquot.gates import diagnosis
-from aliquot.gates.waiting import StuckError, Unmet, wait_until_met
+from aliquot.gates.waiting import Unmet
 from aliquot.helm import releases
 from aliquot.helm.manifests import chart_crds, parse_manifests
 from aliquot.helm.program import Helm, HelmError
 from aliquot.helm.releases import Release
 from aliquot.installs import component_of
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.merge import merge
+from aliquot.queue_tree import KAI_DEFAULT_QUEUES
 from aliquot.record import read_record, write_record
-from aliquot.spec import GPU_FRACTIONING, TENANCY, Component
-from aliquot.trees import Tree
+from aliquot.spec import GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
+from aliquot.trees import Tree, nest
+from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Releaser:
         ):
             if release is None:
                 self._refresh_leftover_crds(chart)
+                values = self._sparing_default_queues(values)
             self.helm.install_or_upgrade(
                 self.component, chart, values, self.seconds, take_ownership=self.component.name == TENANCY
             )
@@ -77,7 +81,7 @@ class Releaser:
             releases.forget(self.cluster, release)
             return None
         if release.is_busy:
-            releases.mark_failed(self.cluster, release)
+            releases.set_status(self.cluster, release, "failed")
         return release
 
     def _delete_leftover_hooks(self, release: Release) -> None:
@@ -96,6 +100,13 @@ class Releaser:
             is_shared = crd["spec"]["group"].startswith("nfd.")  # someone else's NFD may rely on these
             if not is_shared and self.cluster.get(kinds.CRD, objects.name(crd)):
                 self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
+
+    def _sparing_default_queues(self, values: Tree) -> Tree:
+        """A fresh install of KAI's chart would reset the default queues that an earlier one left."""
+        is_kai = self.component.name == KAI_SCHEDULER
+        if is_kai and all(self.cluster.get(kinds.QUEUE, name) for name in KAI_DEFAULT_QUEUES):
+            return merge(nest({CREATES_DEFAULT_QUEUES: False}), values)
+        return values
 
     def _stop_fractioning_daemons(self) -> None:
         """Helm would leave the config, its finalizer and the privileged daemons behind."""
@@ -116,14 +127,9 @@ class Releaser:
                 if pod["spec"].get("nodeName") in alive:
                     yield Unmet(f"pod {objects.full_name(pod)}", "it to go", "it", suspects=(pod,))
 
-        try:
-            wait_until_met(remaining, self.seconds)
-        except StuckError as stuck:
-            lines = [
-                f"the fractioning daemons do not stop: {stuck}.",
-                *diagnosis.explain(self.cluster, stuck.unmet),
-            ]
-            raise ClusterError("\n".join(lines)) from None
+        diagnosis.await_or_explain(
+            self.cluster, remaining, self.seconds, "the fractioning daemons do not stop"
+        )
 
     def _has_running_operator(self) -> bool:
         deployments = self.cluster.list(kinds.DEPLOYMENT, self.component.namespace)

@@ -15,11 +15,10 @@ from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan import Action, Plan
 from aliquot.deploy.planner import make_plan, removal
 from aliquot.deploy.releasing import Releaser
-from aliquot.errors import ClusterError
 from aliquot.facts import Facts
-from aliquot.gates import diagnosis
+from aliquot.gates.diagnosis import await_or_explain
 from aliquot.gates.registry import GATES
-from aliquot.gates.waiting import Look, StuckError, Unmet, wait_until_met
+from aliquot.gates.waiting import Look, Unmet
 from aliquot.helm.program import Helm
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.preflight import engine
@@ -58,7 +57,8 @@ class Outline:
 
     @classmethod
     def from_data(cls, data: Tree) -> "Outline":
-        return cls(**data | {"wiring": Wiring(**data["wiring"])})
+        fields: Tree = data | {"wiring": Wiring(**data["wiring"])}
+        return cls(**fields)
 
     def as_data(self) -> Tree:
         return asdict(self)
@@ -71,7 +71,6 @@ class Outcome:
     remarks: list[str] = field(default_factory=list)
     plan: str = ""
     outline: Outline | None = None
-    data: Tree = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Run:
             return Outcome()
         spec = on_platform(self.spec, outline.wiring.platform)
         values = values_for(name, spec, outline.wiring)
-        with self._writing() as may_write:
+        with self.writing() as may_write:
             for item in (
                 prerequisites.unmet(self.cluster, spec.components[name], spec, values) if may_write else ()
             ):
@@ -130,7 +129,7 @@ class Run:
         if action not in (Action.INSTALL, Action.UPGRADE, Action.REPAIR):
             return Outcome(message=outline.headlines.get(name, "not needed"))
         spec = on_platform(self.spec, outline.wiring.platform)
-        with self._writing() as may_write:
+        with self.writing() as may_write:
             if may_write:
                 releaser = Releaser(
                     self.cluster, Helm(spec), self.lock, spec.components[name], self.helm_seconds
@@ -148,7 +147,7 @@ class Run:
         return Outcome(bool(leaving), "; ".join(outline.headlines[name] for name in leaving))
 
     def remove(self, name: str) -> None:
-        with self._writing() as may_write:
+        with self.writing() as may_write:
             facts = Facts(self.cluster)
             if may_write and facts.record and name in facts.record.releases:
                 component = removal(self.spec.components[name], facts.record.releases[name], facts).component
@@ -157,7 +156,7 @@ class Run:
     def restart_kai_operator(self, outline: Outline) -> Outcome:
         if not outline.restarts_kai_operator:
             return Outcome()
-        with self._writing() as may_write:
+        with self.writing() as may_write:
             return Outcome(changed=kai_operator.restart(self.cluster, self.spec) if may_write else True)
 
     def wait(self, outline: Outline, name: str) -> Outcome:
@@ -182,12 +181,10 @@ class Run:
                 )
 
         patience = CHECK_MODE_PATIENCE if self.check_mode else self.spec.timeout or gate.patience
-        try:
-            with self.lock.held() if outline.has_work else nullcontext():
-                wait_until_met(look_again, patience, report)
-        except StuckError as stuck:
-            lines = [f"{title} is not ready: {stuck}.", *diagnosis.explain(self.cluster, stuck.unmet)]
-            raise ClusterError("\n".join(lines + [f"  ({remark})" for remark in look.remarks])) from None
+        with self.lock.held() if outline.has_work else nullcontext():
+            await_or_explain(
+                self.cluster, look_again, patience, f"{title} is not ready", report, look.remarks
+            )
         return Outcome(message=f"{title} is ready", remarks=list(dict.fromkeys(look.remarks)))
 
     @property
@@ -195,7 +192,7 @@ class Run:
         return self.spec.timeout or HELM_SECONDS
 
     @contextmanager
-    def _writing(self) -> Iterator[bool]:
+    def writing(self) -> Iterator[bool]:
         """Whether to write at all; if so, the lock is confirmed and kept meanwhile."""
         with nullcontext() if self.check_mode else self.lock.held():
             yield not self.check_mode

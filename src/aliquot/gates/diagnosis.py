@@ -1,10 +1,10 @@
 """When a wait runs out: a few lines that name what is stuck, with its events and the end of its log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from aliquot import objects, pods
 from aliquot.errors import ClusterError
-from aliquot.gates.waiting import Unmet
+from aliquot.gates.waiting import StuckError, Unmet, wait_until_met
 from aliquot.kube import Cluster, kinds
 from aliquot.masking import scrub
 from aliquot.trees import Tree, dig
@@ -15,7 +15,27 @@ MOST_LINES = 3
 LONGEST_LINE = 240
 
 
-def explain(cluster: Cluster, unmet: list[Unmet]) -> list[str]:
+def await_or_explain(
+    cluster: Cluster,
+    look: Callable[[], Iterable[Unmet]],
+    patience: float,
+    failure: str,
+    tell: Callable[[list[Unmet]], None] = lambda _: None,
+    remarks: Iterable[str] = (),
+) -> None:
+    """Wait; if that runs out, fail with these words, what was last seen, and why."""
+    try:
+        wait_until_met(look, patience, tell)
+    except StuckError as stuck:
+        lines = [
+            f"{failure}: {stuck}.",
+            *_explain(cluster, stuck.unmet),
+            *(f"  ({each})" for each in remarks),
+        ]
+        raise ClusterError("\n".join(lines)) from None
+
+
+def _explain(cluster: Cluster, unmet: list[Unmet]) -> list[str]:
     lines = []
     for entry in unmet[:MOST_SUBJECTS]:
         lines.append(f"  {entry}.{' ' + entry.advice if entry.advice else ''}")

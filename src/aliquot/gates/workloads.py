@@ -107,7 +107,9 @@ def judged_nodes(
             if absent:
                 look.remarks.append(f"pool {pool.name}: left out {absent}")
             if not members.live and not pool.autoscaled:
-                advice = "If the GPU nodes have a taint of your own, or the pool scales from zero, say so in aliquot_pools."
+                advice = (
+                    "If its nodes have a taint of your own, or it scales from zero, say so in aliquot_pools."
+                )
                 seen = f"only {absent}" if absent else "none"
                 empty.append(Unmet(f"pool {pool.name}", "a Ready GPU node", seen, advice))
     return live, empty

@@ -57,16 +57,16 @@ def read_release(cluster: Cluster, name: str, namespace: str) -> Release | None:
     )
 
 
-def mark_failed(cluster: Cluster, release: Release) -> None:
-    """Close a dead operation's revision, as Helm would have done had it lived."""
+def set_status(cluster: Cluster, release: Release, status: str) -> None:
+    """Rewrite the latest revision's status, to close a dead operation as Helm would have done had it lived."""
     secret = cluster.get(
         kinds.SECRET, f"sh.helm.release.v1.{release.name}.v{release.revision}", release.namespace
     )
     if secret is None:
         return
     record = _decode(secret)
-    record["info"] |= {"status": "failed", "description": "Interrupted"}
-    secret["metadata"]["labels"]["status"] = "failed"
+    record["info"] |= {"status": status, "description": "Interrupted"}
+    secret["metadata"]["labels"]["status"] = status
     packed = base64.b64encode(gzip.compress(json.dumps(record).encode()))
     secret["data"]["release"] = base64.b64encode(packed).decode()
     cluster.replace(secret)

@@ -33,7 +33,7 @@ def ownership(case: Case) -> Iterator[Finding]:
         release = case.plan.steps[component.name].release
         if release and release.chart != UPSTREAM[component.name].chart_name:
             yield Finding(
-                f"the release {component.place} is of the chart {release.chart}, not {UPSTREAM[component.name].chart_name}",
+                f"the release {component.place} is of another chart, {release.chart}",
                 f"Choose another aliquot_{component.name}_release, or set aliquot_{component.name}_ownership: verify.",
             )
 

@@ -108,12 +108,7 @@ def operand_versions(case: Case) -> Iterator[Finding]:
     """Under NvFractions, the container toolkit and the device plugin have the hook that applies limits."""
     if case.spec.mode is not Mode.NV_FRACTIONS:
         return
-    operator = case.spec.components[GPU_OPERATOR]
-    settings = (
-        case.plan.steps[GPU_OPERATOR].values
-        if operator.managed
-        else dig(case.facts.cluster_policy, "spec", {})
-    )
+    settings = case.operator_settings
     for operand, floor in compatibility.NV_FRACTIONS_OPERANDS.items():
         version = str(dig(settings, f"{operand}.version", floor))
         if dig(settings, f"{operand}.enabled") is False or versions.parse(version) is None:
@@ -135,12 +130,7 @@ def gpu_delivery(case: Case) -> Iterator[Finding]:
     wiring, spec = case.plan.wiring, case.spec
     if spec.mode is Mode.DISABLED:
         return
-    operator = spec.components[GPU_OPERATOR]
-    settings = (
-        case.plan.steps[GPU_OPERATOR].values
-        if operator.managed
-        else dig(case.facts.cluster_policy, "spec", {})
-    )
+    settings = case.operator_settings
     variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
     hardening = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
     if variables.get(hardening) == "false" and not wiring.nri_plugin:

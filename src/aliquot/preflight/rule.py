@@ -11,8 +11,8 @@ from aliquot import nodes, objects
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan import Plan
 from aliquot.facts import Facts
-from aliquot.spec import PoolKind, Spec
-from aliquot.trees import Tree
+from aliquot.spec import GPU_OPERATOR, PoolKind, Spec
+from aliquot.trees import Tree, dig
 from aliquot.wording import some
 
 
@@ -44,6 +44,12 @@ class Case:
     @property
     def spec(self) -> Spec:
         return self.plan.spec
+
+    @property
+    def operator_settings(self) -> Tree:
+        """The GPU Operator's settings once the plan is applied. Values and ClusterPolicy have the same keys."""
+        step = self.plan.steps[GPU_OPERATOR]
+        return step.values if step.component.managed else dig(self.facts.cluster_policy, "spec", {})
 
     @cached_property
     def pools(self) -> list[nodes.Members]:

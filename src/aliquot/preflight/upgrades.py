@@ -92,6 +92,6 @@ def leftover_crd(case: Case) -> Iterator[Finding]:
         and owner != operator.component.release
     ):
         yield Finding(
-            f"the ClusterPolicy {objects.name(policy)} is left from an earlier install, and the operator obeys the oldest",
+            f"the ClusterPolicy {objects.name(policy)} is left from an earlier install, and would win over ours",
             f"Delete it: kubectl delete clusterpolicies.nvidia.com {objects.name(policy)}",
         )

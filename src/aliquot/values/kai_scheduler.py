@@ -9,6 +9,8 @@ from aliquot.wiring import Wiring
 
 MODES_BY_NAME = "v0.18.0"
 """From here the chart takes the mode by name, and its default turns from off to on. So it is always sent."""
+CREATES_DEFAULT_QUEUES = "defaultQueue.createDefaultQueue"
+"""Read on a first install only, so a later difference in it is no change."""
 _OPENSHIFT_SWITCH = "v0.17.0"
 
 

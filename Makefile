@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: all demo test test-slow test-upstream lint format generate lock clean
+
+all: .venv/.lab  ## Build the environment in .venv
+
+demo: .venv/.lab  ## Install the stack in a lab and prove it
+	@$(BIN)/aliquot demo --report-dir reports/demo
+
+test: .venv/.dev  ## The project's tests, less the slow ones
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.dev  ## The fault matrix, every pin set, every mode change, killed runs
+	$(PYTEST) -m slow
+
+test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>
+	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/upstream -rs
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/ansible-lint --offline </dev/null
+	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/*
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+generate: .venv/.dev  ## Rewrite the generated references, argument specs and chart schemas
+	$(BIN)/python -m tools.generate
+
+lock:  ## Lock the dependencies anew; needs uv
+	uv pip compile --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml -o constraints.txt
+
+clean:
+	rm -rf .venv build dist reports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aliquot needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.lab: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing aliquot and its dependencies in .venv"
+	@$(INSTALL) '.[lab]'
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing aliquot and its development tools in .venv"
+	@$(INSTALL) '.[lab,dev]'
+	@touch $@ .venv/.lab

@@ -1,0 +1,3 @@
+---
+# On OpenShift the GPU Operator belongs to OLM, and is only verified.
+aliquot_platform: openshift

@@ -1,0 +1,9 @@
+---
+- name: Check the clusters and plan, writing nothing
+  hosts: gpu_clusters
+  gather_facts: false
+  connection: local
+  check_mode: true
+  diff: true
+  roles:
+    - aliquot.gpu.preflight

@@ -1,0 +1,11 @@
+"""List what uninstalling would remove, refuse if that is unsafe, and otherwise take the cluster's lock."""
+
+from aliquot.action import ClusterAction
+from aliquot.deploy.run import Outcome, Run
+from aliquot.deploy.uninstall import Uninstall
+from aliquot.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        return Uninstall(run).plan()

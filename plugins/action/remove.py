@@ -1,0 +1,13 @@
+"""Uninstall one component, if aliquot installed it, and wait until all that its operator made is gone."""
+
+from aliquot.action import ClusterAction
+from aliquot.deploy.run import Outcome, Run
+from aliquot.deploy.uninstall import ORDER, Uninstall
+from aliquot.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    options = {"component": {"type": "str", "required": True, "choices": list(ORDER)}}
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        return Uninstall(run).remove(arguments["component"])

@@ -1,0 +1,20 @@
+"""Print the fleet's survey as one table, and write a starting inventory if one is asked for."""
+
+from ansible.utils.display import Display
+
+from aliquot import survey_report
+from aliquot.action import ControllerAction
+from aliquot.trees import Tree
+
+
+class ActionModule(ControllerAction):
+    options = {"fleet": {"type": "dict", "required": True}}
+
+    def perform(self, arguments: Tree) -> Tree:
+        table = survey_report.table(arguments["fleet"])
+        Display().display(table)
+        path = self.path_variable("aliquot_survey_inventory")
+        if path and not self._task.check_mode:
+            survey_report.write_inventory(arguments["fleet"], path)
+            Display().display(f"\nWrote {path}")
+        return {"changed": path is not None, "table": table}

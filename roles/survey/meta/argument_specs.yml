@@ -1,0 +1,22 @@
+---
+# Written by `make generate` from the inventory schema.
+argument_specs:
+  main:
+    short_description: Show what runs on each cluster and who manages it, with read-only access.
+    options:
+      aliquot_context:
+        type: raw
+        description: Required. The kubeconfig context of the cluster. The current context is never used.
+      aliquot_kubeconfig:
+        type: raw
+        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+      aliquot_pins:
+        type: raw
+        description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
+      aliquot_sharing_mode:
+        type: raw
+        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+          HamiCore, NvFractions, Disabled.
+      aliquot_survey_inventory:
+        type: raw
+        description: A new file to which survey.yml writes an inventory of what it found.

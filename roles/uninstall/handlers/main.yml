@@ -1,0 +1,3 @@
+---
+- name: Give the cluster's lock back after uninstalling
+  aliquot.gpu.unlock:

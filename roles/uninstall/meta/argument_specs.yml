@@ -1,0 +1,34 @@
+---
+# Written by `make generate` from the inventory schema.
+argument_specs:
+  main:
+    short_description: Remove what aliquot installed, in a safe order. Queues and CRDs stay unless told
+      otherwise.
+    options:
+      aliquot_context:
+        type: raw
+        description: Required. The kubeconfig context of the cluster. The current context is never used.
+      aliquot_kubeconfig:
+        type: raw
+        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+      aliquot_pins:
+        type: raw
+        description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
+      aliquot_sharing_mode:
+        type: raw
+        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+          HamiCore, NvFractions, Disabled.
+      aliquot_timeout:
+        type: raw
+        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
+          for the GPU Operator's gate, which may wait for a driver build.
+      aliquot_allow:
+        type: raw
+        description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+      aliquot_uninstall_queues:
+        type: raw
+        description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.
+      aliquot_uninstall_crds:
+        type: raw
+        description: Whether uninstall.yml also deletes the components' CRDs, and with them every queue
+          and PodGroup.

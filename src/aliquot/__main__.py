@@ -1,0 +1,5 @@
+import sys
+
+from aliquot.cli import main
+
+sys.exit(main())

@@ -1,0 +1,38 @@
+"""The `aliquot` command. Each subcommand is a module, imported only when it runs."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from aliquot import exit_codes
+from aliquot.cli.arguments import parser
+from aliquot.errors import AliquotError, InputError, RefusedError
+
+INTERRUPTED = 130
+_LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    try:
+        command = importlib.import_module(f"aliquot.cli.{arguments.command}")
+        return int(command.run(arguments))
+    except ModuleNotFoundError as error:
+        if error.name not in _LAB_EXTRA:
+            raise
+        return _fail(
+            f"{error.name} is missing. Install aliquot with its extra, as aliquot[lab].", exit_codes.BAD_INPUT
+        )
+    except InputError as error:
+        return _fail(error, exit_codes.BAD_INPUT)
+    except RefusedError as error:
+        return _fail(error, exit_codes.FINDING)
+    except AliquotError as error:
+        return _fail(error, exit_codes.UNKNOWN)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+
+
+def _fail(reason: object, code: int) -> int:
+    print(f"aliquot: {reason}", file=sys.stderr)
+    return code

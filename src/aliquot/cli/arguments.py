@@ -1,0 +1,65 @@
+"""The command line's grammar."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from aliquot import __version__
+from aliquot.modes import Mode
+
+DEFAULT_PINS = "2026-11"
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="aliquot",
+        description="Install fractional GPU sharing on Kubernetes clusters, and prove that it holds.",
+        epilog="Exit codes: 0 all is well, 1 a finding, 2 bad usage or input, 10 it could not tell.",
+    )
+    root.add_argument("--version", action="version", version=f"aliquot {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, parents=parents)
+
+    inventory, as_json, folder, stack = (ArgumentParser(add_help=False) for _ in range(4))
+    inventory.add_argument("-i", "--inventory", required=True, type=Path, help="an Ansible inventory")
+    as_json.add_argument("--json", action="store_true", help="print the result as JSON")
+    folder.add_argument("--dir", required=True, type=Path, help="the lab's own folder")
+    stack.add_argument(
+        "--mode", choices=[mode.value for mode in Mode], help="default: the best that the pins have"
+    )
+    stack.add_argument("--pins", default=DEFAULT_PINS, metavar="SET", help="default: %(default)s")
+
+    validate = command(
+        "validate", "Report every error and warning in an inventory, offline.", inventory, as_json
+    )
+    validate.add_argument(
+        "--limit", metavar="PATTERN", help="only the clusters that this host pattern selects"
+    )
+
+    values = command("values", "Print a component's Helm values, offline.", inventory, as_json)
+    values.add_argument("cluster", metavar="CLUSTER")
+    values.add_argument(
+        "component",
+        metavar="COMPONENT",
+        help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler or tenancy",
+    )
+
+    lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
+    actions = lab.add_subparsers(dest="action", required=True, metavar="ACTION")
+    up = actions.add_parser("up", help="Start an empty cluster.", parents=[folder, stack, as_json])
+    up.add_argument("--gpu-nodes", type=int, default=1, metavar="N", help="default: %(default)s")
+    up.add_argument("--gpus", type=int, default=2, metavar="N", help="cards in each; default: %(default)s")
+    up.add_argument(
+        "--helm", type=int, choices=(3, 4), default=4, help="Helm's major version; default: %(default)s"
+    )
+    actions.add_parser("down", help="Stop it and discard its state.", parents=[folder, as_json])
+    fault = actions.add_parser("fault", help="Break it in a named way, or list the ways.", parents=[as_json])
+    fault.add_argument("name", nargs="?", metavar="FAULT", help="without it, the faults are listed")
+    fault.add_argument("--dir", type=Path, help="the lab's own folder")
+    fault.add_argument("--node", help="break only this node")
+    fault.add_argument("--clear", action="store_true", help="undo every fault")
+
+    demo = command("demo", "Start a lab, install the stack, prove it, and stop the lab.", stack, as_json)
+    demo.add_argument("--report-dir", type=Path, metavar="DIR", help="keep report.json here")
+    return root

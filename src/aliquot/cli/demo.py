@@ -1,0 +1,100 @@
+"""`aliquot demo`: the whole job on a lab, with the same two commands that a user runs on a real cluster."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aliquot.cli.lab import chosen_stack, lab_errors, progress
+from aliquot.errors import ClusterError
+from aliquot.resources import CONFORMANCE, PLAYBOOKS
+from aliquot.suite import summary
+from aliquot_lab import lifecycle
+
+LINES_OF_A_FAILURE = 25
+
+_TASK_WORTH_SHOWING = re.compile(r"TASK \[aliquot\.gpu\.\w+ : ((?:Validate the|Converge|Wait|Confirm).*)\] ")
+_CHECK_FILE = re.compile(r"\S*?(\w+)/test_\w+\.py ")
+
+
+def run(arguments: Namespace) -> int:
+    pin_set, mode = chosen_stack(arguments)
+    began = time.monotonic()
+
+    def stage(text: str) -> None:
+        print(f"[{time.monotonic() - began:3.0f} s] {text}", file=sys.stderr, flush=True)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    with TemporaryDirectory(prefix="aliquot-demo-") as folder, lab_errors():
+        scratch = Path(folder)
+        reports = arguments.report_dir or scratch
+        report_file = reports / "report.json"
+        stage("Starting a lab: a real control plane, with simulated GPU nodes")
+        with lifecycle.running(scratch / "lab", mode=mode.value, pins=pin_set, progress=progress) as lab:
+            stage(f"Installing {mode} at pins {pin_set} with site.yml")
+            site = ["ansible", "playbook", "-i", str(lab.inventory), str(PLAYBOOKS / "site.yml")]
+            code, output = _run_module(site, scratch, _show(_TASK_WORTH_SHOWING, "{}"))
+            if code != 0:
+                raise ClusterError(f"site.yml failed:\n{output}")
+            stage("Running conformance")
+            report_file.unlink(missing_ok=True)
+            options = [f"--ansible-inventory={lab.inventory}", "--cluster=lab", f"--report-dir={reports}"]
+            code, output = _run_module(
+                ["pytest", str(CONFORMANCE), *options, "--profile=smoke"],
+                scratch,
+                _show(_CHECK_FILE, "{} checks"),
+            )
+            if not report_file.is_file():
+                raise ClusterError(f"the suite wrote no report:\n{output}")
+            stage("Stopping the lab")
+        report = json.loads(report_file.read_text())
+    print(json.dumps(report, indent=2) if arguments.json else f"\n{summary.render(report)}")
+    return code
+
+
+def _show(pattern: re.Pattern[str], template: str) -> Callable[[str], None]:
+    shown = set()
+
+    def on_line(line: str) -> None:
+        if (match := pattern.match(line)) and match[1] not in shown:
+            shown.add(match[1])
+            progress(template.format(match[1]))
+
+    return on_line
+
+
+def _run_module(command: list[str], scratch: Path, on_line: Callable[[str], None]) -> tuple[int, str]:
+    """Run a Python program of this environment; return its exit code and the end of its output."""
+    environment = os.environ | {
+        "ANSIBLE_HOME": str(scratch / "ansible"),
+        "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
+        "ANSIBLE_NOCOLOR": "true",
+        "ANSIBLE_STDOUT_CALLBACK": "default",
+        "LC_ALL": "C.UTF-8",
+        "PYTHONUNBUFFERED": "1",
+    }
+    lines = []
+    with subprocess.Popen(
+        [sys.executable, "-m", *command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        env=environment,
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                lines.append(line)
+                on_line(line)
+        except BaseException:
+            process.terminate()
+            process.wait()
+            raise
+    return process.returncode, "".join(lines[-LINES_OF_A_FAILURE:])

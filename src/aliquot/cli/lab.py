@@ -1,0 +1,95 @@
+"""`aliquot lab`."""
+
+import json
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from aliquot import exit_codes, pins
+from aliquot.errors import InputError
+from aliquot.modes import Mode
+from aliquot.problems import did_you_mean
+from aliquot.resources import CONFORMANCE, PLAYBOOKS
+from aliquot_lab import lifecycle
+from aliquot_lab.faults import FAULTS
+
+_BEST_FIRST = (Mode.NV_FRACTIONS, Mode.HAMI_CORE, Mode.NON_MEMORY_ENFORCED)
+
+
+def run(arguments: Namespace) -> int:
+    with lab_errors():
+        result, text = {"up": _up, "down": _down, "fault": _fault}[arguments.action](arguments)
+    print(json.dumps(result, indent=2) if arguments.json else text)
+    return exit_codes.OK
+
+
+@contextmanager
+def lab_errors() -> Iterator[None]:
+    try:
+        yield
+    except lifecycle.LabError as error:
+        raise InputError(str(error)) from None
+
+
+def chosen_stack(arguments: Namespace) -> tuple[str, Mode]:
+    """The pins and the mode, checked against each other before any lab starts."""
+    pin_set = pins.load(arguments.pins, Path.cwd())
+    possible = [mode for mode in Mode if mode.enforcer in (None, *pin_set.charts)]
+    mode = Mode(arguments.mode) if arguments.mode else next(mode for mode in _BEST_FIRST if mode in possible)
+    if mode not in possible:
+        raise InputError(pins.lacks(pin_set.name, mode))
+    return (
+        pin_set.name if pin_set.name in pins.shipped() else str(Path(pin_set.name).expanduser().resolve())
+    ), mode
+
+
+def progress(line: str) -> None:
+    print(f"  {line}", file=sys.stderr, flush=True)
+
+
+def _up(arguments: Namespace) -> tuple[object, str]:
+    pin_set, mode = chosen_stack(arguments)
+    if arguments.gpu_nodes < 0 or arguments.gpus < 1:
+        raise InputError("--gpu-nodes must be at least 0, and --gpus at least 1.")
+    gpu_nodes = [lifecycle.NodeShape(f"gpu-{n + 1}", gpus=arguments.gpus) for n in range(arguments.gpu_nodes)]
+    nodes = [lifecycle.NodeShape("cpu-1"), *gpu_nodes]
+    lab = lifecycle.up(
+        arguments.dir, mode=mode.value, pins=pin_set, nodes=nodes, helm=arguments.helm, progress=progress
+    )
+    inventory, folder = shlex.quote(str(lab.inventory)), shlex.quote(str(lab.directory))
+    text = (
+        f"An empty cluster with simulated GPUs is up. Next:\n"
+        f"  ansible-playbook -i {inventory} {shlex.quote(str(PLAYBOOKS / 'site.yml'))}\n"
+        f"  pytest {shlex.quote(str(CONFORMANCE))} --ansible-inventory {inventory} "
+        "--cluster lab --report-dir reports/lab\n"
+        f"  aliquot lab down --dir {folder}"
+    )
+    return {"inventory": str(lab.inventory), "kubeconfig": str(lab.kubeconfig), "bin": str(lab.bin)}, text
+
+
+def _down(arguments: Namespace) -> tuple[object, str]:
+    was_running = lifecycle.down(arguments.dir)
+    return {"was_running": was_running}, "The lab is down." if was_running else "The lab was not running."
+
+
+def _fault(arguments: Namespace) -> tuple[object, str]:
+    if not arguments.name and not arguments.clear:
+        width = max(map(len, FAULTS))
+        return dict(FAULTS), "\n".join(f"{name:{width}}  {what}" for name, what in FAULTS.items())
+    if arguments.name and arguments.name not in FAULTS:
+        hint = did_you_mean(arguments.name, FAULTS)
+        raise InputError(f"there is no fault {arguments.name}.{hint} `aliquot lab fault` lists them.")
+    if arguments.dir is None:
+        raise InputError("say which lab, with --dir.")
+    lab = lifecycle.find(arguments.dir)
+    said = []
+    if arguments.clear:
+        lab.clear_faults()
+        said.append("Every fault is undone.")
+    if arguments.name:
+        lab.inject(arguments.name, arguments.node)
+        said.append(f"Injected {arguments.name}: {FAULTS[arguments.name]}")
+    return {"cleared": arguments.clear, "injected": arguments.name}, "\n".join(said)

@@ -1,0 +1,66 @@
+"""`aliquot values`."""
+
+import json
+import sys
+from argparse import Namespace
+
+import yaml
+
+from aliquot import exit_codes
+from aliquot.catalog import TITLES
+from aliquot.cli.validate import examine
+from aliquot.errors import InputError
+from aliquot.inventory import Inventory
+from aliquot.platforms import PLATFORMS
+from aliquot.problems import did_you_mean
+from aliquot.spec import TENANCY
+from aliquot.values.compose import values_for
+from aliquot.wiring import derive
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes what Helm reads back the same, and no anchors."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        could_be_misread = (
+            text.lower() in ("y", "n") or text[:1].isdigit()
+        )  # Go reads 1e3, 0o7 and 09 as numbers
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if could_be_misread else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def run(arguments: Namespace) -> int:
+    name = arguments.component.replace("-", "_")
+    if name not in TITLES:
+        raise InputError(
+            f"there is no component {arguments.component}.{did_you_mean(name, TITLES)} Use one of {', '.join(TITLES)}."
+        )
+    spec, problems = examine(Inventory(arguments.inventory), arguments.cluster)
+    if spec is None or problems.errors:
+        raise problems.as_error()
+    if spec.platform == "auto":
+        raise InputError(
+            f"{spec.name}: aliquot_platform is auto, which needs the cluster. "
+            f"Set it to one of {', '.join(sorted(PLATFORMS))}."
+        )
+    if name != TENANCY and not spec.needs(name):
+        raise InputError(f"{spec.name}: the {TITLES[name]} is not part of {spec.mode}.")
+    if spec.node_image == "auto" and spec.platform in ("eks", "gke"):
+        problems.warn(
+            "aliquot_node_image", "is auto, which needs the cluster. These values are for a standard image."
+        )
+    for warning in problems.warnings:
+        print(warning, file=sys.stderr)
+    values = values_for(
+        name, spec, derive(spec, "standard" if spec.node_image == "auto" else spec.node_image)
+    )
+    if arguments.json:
+        print(json.dumps(values, indent=2, sort_keys=True))
+    else:
+        print(yaml.dump(values, Dumper=_Dumper, allow_unicode=True), end="")
+    return exit_codes.OK

@@ -1,0 +1,197 @@
+"""Taking the stack off a cluster: only what aliquot installed, from the top down."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aliquot import objects, pods
+from aliquot.catalog import TITLES
+from aliquot.deploy.planner import removal
+from aliquot.deploy.run import Outcome, Run
+from aliquot.errors import RefusedError
+from aliquot.facts import Facts
+from aliquot.gates.diagnosis import await_or_explain
+from aliquot.gates.waiting import Unmet
+from aliquot.helm.program import Helm
+from aliquot.installs import Manager
+from aliquot.kube import kinds
+from aliquot.preflight.access import lacking, to_change_release
+from aliquot.preflight.identity import confirm_identity
+from aliquot.preflight.ownership import busy_release
+from aliquot.preflight.rule import Finding
+from aliquot.queue_tree import KAI_DEFAULT_QUEUES
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY
+from aliquot.trees import Tree, dig
+from aliquot.wording import count, some
+
+ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_OPERATOR)
+"""KAI goes before the enforcer, so that no fraction starts without its cap; the driver goes last."""
+
+_CRDS = {
+    KAI_SCHEDULER: (
+        *(f"{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")),
+        *(f"{plural}.scheduling.run.ai" for plural in ("queues", "podgroups", "bindrequests")),
+    ),
+    GPU_FRACTIONING: ("gpufractioningconfigs.gpu-fractioning.kai.scheduler",),
+    GPU_OPERATOR: ("clusterpolicies.nvidia.com", "nvidiadrivers.nvidia.com", "gpuclusters.nvidia.com"),
+}
+"""NFD's CRDs stay in any case, since other operators use them."""
+_OWNER_KINDS = {
+    GPU_OPERATOR: ("ClusterPolicy",),
+    GPU_FRACTIONING: ("GpuFractioningConfig",),
+    KAI_SCHEDULER: ("Config", "SchedulingShard"),
+}
+"""Through these each operator owns what it has created."""
+
+
+@dataclass(frozen=True)
+class Uninstall:
+    run: Run
+
+    def plan(self) -> Outcome:
+        """Refuse, or else take the lock if there is anything to remove."""
+        outcome = self._survey()
+        if not outcome.changed or self.run.check_mode:
+            return outcome
+        self.run.take_lock()
+        try:
+            return self._survey()
+        except BaseException:
+            self.run.lock.release()
+            raise
+
+    def remove(self, name: str) -> Outcome:
+        place = self._releases(Facts(self.run.cluster)).get(name)
+        if place is None:
+            return Outcome(message="not aliquot's")
+        self.run.remove(name)
+        with self.run.writing() as may_write:
+            if may_write and name != TENANCY:
+                namespace = place.partition("/")[0]
+                what = f"{TITLES[name]} does not go away"
+                await_or_explain(
+                    self.run.cluster, lambda: self._remains(name, namespace), self.run.helm_seconds, what
+                )
+        return Outcome(True, f"removed {place}")
+
+    def sweep(self) -> Outcome:
+        leftovers = self._leftovers(Facts(self.run.cluster))
+        if leftovers:
+            with self.run.writing() as may_write:
+                for item in leftovers if may_write else ():
+                    self.run.cluster.delete(
+                        self.run.cluster.kind_of(item), objects.name(item), objects.namespace(item)
+                    )
+        return Outcome(bool(leftovers), f"deleted {count(len(leftovers), 'object')}")
+
+    def _survey(self) -> Outcome:
+        spec, facts = self.run.spec, Facts(self.run.cluster)
+        confirm_identity(spec, facts)
+        releases, leftovers = self._releases(facts), self._leftovers(facts)
+        lines = [f"Uninstall from {spec.name} (context {spec.context})", ""]
+        lines += [f"{TITLES[name]}: remove {place}" for name, place in releases.items()]
+        lines += [f"delete {item['kind']} {objects.full_name(item)}" for item in leftovers]
+        remarks = [
+            f"the {TITLES[name]} stays: it belongs to {install.described}"
+            for name, installs in facts.installs.items()
+            for install in installs
+            if name not in releases
+        ]
+        has_work = bool(releases or leftovers)
+        if has_work:
+            blockers = list(self._blockers(facts, releases))
+            said = [f"{each.message}. {each.fix}" for each in blockers]
+            if blockers and not self.run.check_mode:
+                raise RefusedError("\n  ".join(["uninstall is refused. Nothing was changed.", *said]))
+            remarks += [f"a real run would be refused: {text}" for text in said]
+        kept = [
+            what
+            for what, goes in (("queues", spec.uninstall_queues), ("CRDs", spec.uninstall_crds))
+            if not goes
+        ]
+        lines += ["", f"Kept: {', '.join([*kept, 'namespaces'])} and every tenant's pod.", *remarks]
+        return Outcome(
+            has_work,
+            "there is work to do" if has_work else "nothing to remove",
+            remarks,
+            "\n".join(lines) + "\n",
+        )
+
+    def _blockers(self, facts: Facts, releases: dict[str, str]) -> Iterator[Finding]:
+        spec = self.run.spec
+        tenants = [objects.full_name(pod) for pod in facts.gpu_pods if not pods.is_reservation(pod)]
+        if tenants and spec.allow.get("uninstall") != spec.name:
+            yield Finding(
+                f"{count(len(tenants), 'pod')} would be left without a scheduler, a cap or a driver: {some(tenants)}",
+                f"Stop them, or add aliquot_allow: {{uninstall: {spec.name}}}.",
+            )
+        if rival := self.run.lock.rival():
+            yield Finding(*rival.split(". ", 1))
+        needed = set()
+        for name, place in releases.items():
+            step = removal(spec.components[name], place, facts)
+            yield from busy_release(step, self.run.lock, spec.allow.get("recover", []))
+            needed.update(to_change_release(name, step.component.namespace))
+        yield from lacking(self.run.cluster, needed, check_mode=False)
+        if releases:
+            Helm(spec)  # fails now, not half-way, if there is no Helm
+
+    def _releases(self, facts: Facts) -> dict[str, str]:
+        """Those that we installed, unless the inventory or the cluster says that someone else has them now."""
+        recorded = facts.record.releases if facts.record else {}
+        return {
+            name: recorded[name]
+            for name in ORDER
+            if name in recorded
+            and self.run.spec.components[name].managed
+            and all(install.manager is Manager.ALIQUOT for install in facts.installs.get(name, []))
+        }
+
+    def _leftovers(self, facts: Facts) -> list[Tree]:
+        """What Helm leaves and we were told to delete, or what only holds a GPU for nobody."""
+        if facts.record is None:
+            return []
+        spec, leaving = self.run.spec, self._releases(facts)
+        gone = {
+            name
+            for name, installs in facts.installs.items()
+            if spec.components[name].managed and (name in leaving or not installs)
+        }
+        doomed: list[Tree] = []
+        if KAI_SCHEDULER in gone:
+            in_use = {group for pod in facts.fraction_pods for group in _groups(pod)}
+            doomed += [
+                pod for pod in facts.gpu_pods if pods.is_reservation(pod) and not _groups(pod) & in_use
+            ]
+        if spec.uninstall_queues:
+            ours = spec.components[TENANCY].release
+            doomed += [
+                queue
+                for name, queue in facts.queues.items()
+                if objects.annotations(queue).get("meta.helm.sh/release-name") == ours
+                or (name in KAI_DEFAULT_QUEUES and KAI_SCHEDULER in gone)
+            ]
+        if spec.uninstall_crds:
+            names = {crd for name in gone for crd in _CRDS.get(name, ())}
+            doomed += [
+                crd
+                for crd in self.run.cluster.list(kinds.CRD, metadata_only=True)
+                if objects.name(crd) in names
+            ]
+        return [item for item in doomed if not objects.is_deleting(item)]
+
+    def _remains(self, name: str, namespace: str) -> Iterator[Unmet]:
+        """What the garbage collector has yet to take. A dead webhook would keep refusing pods."""
+        cluster = self.run.cluster
+        candidates = [*cluster.list(kinds.DAEMON_SET, namespace), *cluster.list(kinds.DEPLOYMENT, namespace)]
+        if name == KAI_SCHEDULER:
+            candidates += [*cluster.list(kinds.MUTATING_WEBHOOKS), *cluster.list(kinds.VALIDATING_WEBHOOKS)]
+        for item in candidates:
+            if any(
+                owner["kind"] in _OWNER_KINDS.get(name, ())
+                for owner in dig(item, "metadata.ownerReferences", [])
+            ):
+                yield Unmet(f"{item['kind']} {objects.full_name(item)}", "it to go", "it", suspects=(item,))
+
+
+def _groups(pod: Tree) -> set[str]:
+    return {value for key, value in objects.labels(pod).items() if key.startswith("runai-gpu-group")}

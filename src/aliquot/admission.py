@@ -52,7 +52,8 @@ def try_half_gpu_pod(
     pod = {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"generateName": "aliquot-dry-run-", "namespace": namespace, "annotations": annotations},
+        # KAI names the pod's ConfigMap after the pod; with only a generateName that name is invalid.
+        "metadata": {"name": "aliquot-dry-run", "namespace": namespace, "annotations": annotations},
         "spec": {
             "schedulerName": scheduler,
             "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},

@@ -1,27 +1,86 @@
-from aliquot.suite import SHARING, Bench, Finding, Untested, check
+import secrets
 
-DATA_MIB = 512
+from aliquot.suite import SHARING, Bench, Finding, Profile, Untested, check
+from aliquot.suite.neighbour import Neighbour, provoke_fault
+
+WORKING_SET_MIB = 256
 
 
 @check(
-    "isolation.neighbour-data",
-    "A half keeps its data while its neighbour allocates past its share.",
+    "isolation.neighbour-oom",
+    "A half keeps its data, and keeps computing, while its neighbour runs out of memory.",
+    modes=SHARING,
+    profile=Profile.SMOKE,
+)
+def test_through_a_neighbours_out_of_memory(bench: Bench, finding: Finding) -> None:
+    with bench.card() as card:
+        neighbour = Neighbour(card, finding)
+
+        allocation = card.a.step(f"allocate:mib={card.label_mib}")  # no card offers all of its label
+
+        finding.record(neighbour_reached_mib=allocation["held_mib"], cuda_error=allocation["cuda_error"])
+        if not allocation["cuda_error"]:
+            raise Untested(
+                f"{card.node}: {card.a} got all {card.label_mib:,} MiB. Check the node's memory label."
+            )
+        neighbour.expect_unharmed(f"{card.a} ran out of memory at {allocation['held_mib']:,} MiB")
+
+
+@check(
+    "isolation.neighbour-kill",
+    "A half keeps its data, and keeps computing, when its neighbour is killed at work.",
     modes=SHARING,
 )
-def test_the_neighbours_data_survives(bench: Bench, finding: Finding) -> None:
+def test_through_a_neighbours_kill(bench: Bench, finding: Finding) -> None:
+    with bench.card() as card, card.a.process() as doomed:
+        doomed.step(f"allocate:mib={WORKING_SET_MIB}")
+        neighbour = Neighbour(card, finding)
+        doomed.step("compute")
+
+        doomed.kill()
+
+        neighbour.expect_unharmed(f"{doomed} was killed while it ran kernels")
+
+
+@check(
+    "isolation.neighbour-fault",
+    "A half keeps its data, and keeps computing, when its neighbour's kernel faults.",
+    modes=SHARING,
+)
+def test_through_a_neighbours_fault(bench: Bench, finding: Finding) -> None:
+    with bench.card() as card, card.a.process() as culprit:
+        neighbour = Neighbour(card, finding)
+
+        event = provoke_fault(card, culprit, finding)
+
+        neighbour.expect_unharmed(event)
+
+
+@check("isolation.fresh-memory", "Fresh memory holds nothing that an earlier process wrote.", modes=SHARING)
+def test_fresh_memory_is_clean(bench: Bench, finding: Finding) -> None:
     with bench.card() as card:
-        finding.record(**card.evidence, pod=card.b.name)
-        if card.b.step(f"allocate:mib={DATA_MIB}")["cuda_error"]:
-            raise Untested(f"{card.node}: {card.b} could not allocate {DATA_MIB} MiB for its data.")
+        # Both halves leave the mark, so that wherever the next allocation lies, most of it was marked.
+        terms = f"mib={card.half_mib},mark={secrets.randbits(31) | 0x80}"
+        with card.a.process() as first, card.b.process() as second:
+            marked_mib = sum(writer.step(f"allocate:{terms}")["held_mib"] for writer in (first, second))
 
-        reached_mib = card.overreach()["held_mib"]
+        searches = [half.step(f"search:{terms}") for half in (card.a, card.b)]
 
-        data = card.b.step("verify")
-        finding.record(verified_mib=data["verified_mib"], wrong_words=data["wrong_words"])
-        finding.record(neighbour_reached_mib=reached_mib)
+        searched_mib = min(search["searched_mib"] for search in searches)
+        overlap_mib = marked_mib + searched_mib - card.label_mib
+        marked_words = sum(search["marked_words"] for search in searches)
+        finding.record(**card.evidence, marked_mib=marked_mib, searched_mib=searched_mib)
+        finding.record(least_overlap_mib=overlap_mib, marked_words=marked_words)
         finding.expect(
-            data["wrong_words"] == 0,
-            f"{card.node}: {data['wrong_words']:,} words in the {DATA_MIB} MiB of {card.b} changed while "
-            f"{card.a} allocated {reached_mib:,} MiB. Stop sharing {card.uuid}, and check its driver.",
+            marked_words == 0,
+            f"{card.node}: {card.a} and {card.b} found {marked_words:,} words that ended processes had written. "
+            f"Tenants can read each other's data: stop sharing {card.uuid}, and check its driver.",
         )
-        finding.passed(f"all {DATA_MIB} MiB of {card.b} were intact after {card.a} took {reached_mib:,} MiB")
+        if overlap_mib <= 0:
+            raise Untested(
+                f"{card.node}: only {marked_mib:,} MiB could be marked and {searched_mib:,} MiB searched, which "
+                f"need not overlap on a card of {card.label_mib:,} MiB."
+            )
+        finding.passed(
+            f"each half searched {searched_mib:,} MiB, at least {overlap_mib:,} MiB of it used before"
+        )

@@ -341,6 +341,7 @@ class Gpu:
         freed_mib, self._wrong_meanwhile, self.is_computing = self._held_mib(), 0, False
         while self._blocks:
             self._blocks.pop().release()
+        self._driver.call("cuCtxSynchronize")  # a broken context is not ready for more
         return {"freed_mib": freed_mib}
 
     def _take(

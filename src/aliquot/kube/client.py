@@ -179,6 +179,11 @@ class Cluster:
         response = self._transport.request("GET", f"{POD.path(namespace, pod)}/log", query)
         return response.data.decode(errors="replace")
 
+    def through_proxy(self, pod: str, namespace: str, port: int, path: str) -> str:
+        """What a pod serves over HTTP, fetched by the API server."""
+        target = f"{POD.path(namespace, pod)}:{port}/proxy{path}"
+        return self._transport.request("GET", target).data.decode(errors="replace")
+
     def follow_logs(
         self, pod: str, namespace: str, *, seconds: float, container: str | None = None
     ) -> Iterator[str]:

@@ -1,11 +1,11 @@
-"""A card that two of the suite's halves have booked whole: the only place where it over-allocates."""
+"""A card that two of the suite's pods have booked whole: the only place where it over-allocates or faults."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from aliquot.suite.outcomes import Untested
 from aliquot.suite.probes import ProbePod
-from aliquot.suite.promises import OVERSHOOT_MIB, Promise
+from aliquot.suite.promises import Promise
 from aliquot.suite.room import Group, Room
 from aliquot.trees import Tree
 
@@ -31,7 +31,7 @@ class Card:
 
     def booking(self) -> Group:
         """The card as KAI has booked it now. Stops the check unless it is still ours alone."""
-        group = self.survey().groups.get(self.a.group or "", Group())
+        group = self.survey().groups.get(self.b.group or "", Group())
         self.a.confirm_alive()
         self.b.confirm_alive()
         if group.tenants:
@@ -53,10 +53,14 @@ class Card:
             return f"each half should see one GPU, but one sees {count}"
         return None
 
-    def limit_mib(self, half: ProbePod) -> int:
-        return self.promise.limit_mib(self.label_mib, HALF, half.device["total_mib"])
+    def confirm_placement(self) -> None:
+        if misplacement := self.misplacement():
+            raise Untested(f"{self.node}: {misplacement}, so filling it could hurt a tenant.")
 
-    def overreach(self, held_mib: int = 0) -> Tree:
-        """Have A allocate until CUDA refuses, or until it holds its limit plus 1 GiB."""
-        self.booking()
-        return self.a.step(f"allocate:mib={self.limit_mib(self.a) + OVERSHOOT_MIB - held_mib}")
+    @property
+    def half_mib(self) -> int:
+        return int(self.label_mib * HALF)
+
+    def limit_mib(self, pod: ProbePod, asked_mib: int | None = None) -> int:
+        """The limit to hold a pod to. Unless told otherwise, it asked for a half."""
+        return self.promise.limit_mib(self.label_mib, asked_mib or self.half_mib, pod.device["total_mib"])

@@ -1,16 +1,18 @@
 """Drives one probe pod: steps go in through an annotation, and records come back in its log."""
 
+import itertools
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from aliquot import objects
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.kinds import POD
 from aliquot.pods import has_ended
 from aliquot.suite import records
-from aliquot.suite.manifests import NAMESPACE, STEPS_ANNOTATION
-from aliquot.suite.outcomes import Failed, Untested
+from aliquot.suite.asks import PROBE
+from aliquot.suite.manifests import NAMESPACE, steps_annotation
+from aliquot.suite.outcomes import Failed, Stop, Untested
 from aliquot.suite.room import groups_of
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
@@ -20,6 +22,14 @@ _QUIET_SECONDS = 3
 """After this much silence in the log, look whether the pod is still there."""
 _CANNOT_CREATE = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
 _CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+class Refused(Failed):
+    """CUDA answered a step with an error, or with a wrong result."""
+
+    def __init__(self, message: str, cuda_error: int | None) -> None:
+        super().__init__(message)
+        self.cuda_error = cuda_error
 
 
 def refusal(pod: Tree) -> str | None:
@@ -51,9 +61,10 @@ def describe(pod: Tree) -> str:
 
 
 class ProbePod:
-    def __init__(self, cluster: Cluster, pod: Tree, timeouts: Timeouts) -> None:
-        self._cluster, self._timeouts = cluster, timeouts
+    def __init__(self, cluster: Cluster, pod: Tree, timeouts: Timeouts, container: str = PROBE) -> None:
+        self._cluster, self._timeouts, self._container = cluster, timeouts, container
         self._steps: list[str] = []
+        self._process_numbers = itertools.count(1)
         self.pod = pod
         """As last seen."""
         self.name = objects.name(pod)
@@ -61,7 +72,24 @@ class ProbePod:
         """The answer to `open`: uuid, name, total_mib and more."""
 
     def __str__(self) -> str:
-        return f"pod {self.name}"
+        return f"pod {self.name}" if self._container == PROBE else f"the {self._container} of pod {self.name}"
+
+    def in_container(self, container: str) -> "ProbePod":
+        """The probe in another container of this pod. Ask once: it counts its own steps."""
+        return ProbePod(self._cluster, self.pod, self._timeouts, container)
+
+    @contextmanager
+    def process(self, *, device: int = 0, bare: bool = False) -> Iterator["Process"]:
+        """One more process in the container, with its GPU open. `bare` clears its environment."""
+        process = Process(self, next(self._process_numbers), device, bare)
+        try:
+            yield process
+        except Stop as stop:
+            if not isinstance(stop, Untested):  # after which the pod goes anyway, and may not be answering
+                with suppress(Stop):
+                    process.kill()
+            raise
+        process.kill()
 
     @property
     def node(self) -> str | None:
@@ -103,24 +131,35 @@ class ProbePod:
 
     def step(self, step: str) -> Tree:
         """Have the probe do a step, and return its record. A step that CUDA refuses fails the check."""
+        record = self.attempt(step)
+        if record["ok"]:
+            return record
+        if record["error"] == "no_driver":
+            raise Failed(
+                f"{self.node}: {self} runs with no GPU driver inside ({record['message']}). "
+                "Check the node's runtime class and CDI settings."
+            )
+        raise Refused(
+            f"{self.node}: {self} could not do the step {step}: {record['message']}. "
+            "Check the node's driver, and its kernel log for Xid errors.",
+            record["cuda_error"],
+        )
+
+    def attempt(self, step: str) -> Tree:
+        """Like `step`, but what CUDA refused is for the check to judge. A probe's own trouble never is."""
         self._steps.append(step)
-        annotations = {STEPS_ANNOTATION: " ".join(self._steps)}
+        annotations = {steps_annotation(self._container): " ".join(self._steps)}
         try:
             self._cluster.patch(POD, self.name, {"metadata": {"annotations": annotations}}, NAMESPACE)
         except ApiError:
             self.confirm_alive()
             raise
         record = self._await_record(len(self._steps) - 1)
-        if record["ok"]:
-            return record
-        self.confirm_alive()
-        if record["error"] == "no_driver":
-            raise Failed(
-                f"{self.node}: {self} runs with no GPU driver inside ({record['message']}). "
-                "Check the node's runtime class and CDI settings."
-            )
-        stop = Untested if record["error"] == "bad_step" else Failed
-        raise stop(f"{self.node}: {self} could not do the step {step}: {record['message']}.")
+        if not record["ok"]:
+            self.confirm_alive()
+            if record["error"] in ("bad_step", "died"):
+                raise Untested(f"{self.node}: {self} could not do the step {step}: {record['message']}.")
+        return record
 
     def confirm_alive(self) -> None:
         pod = self._cluster.get(POD, self.name, NAMESPACE)
@@ -129,10 +168,12 @@ class ProbePod:
 
     def _await_record(self, index: int) -> Tree:
         deadline = time.monotonic() + self._timeouts.step
-        last_line = ""
+        last_line, quiet = "", min(_QUIET_SECONDS, self._timeouts.step)
         while time.monotonic() < deadline:
             try:
-                for line in self._cluster.follow_logs(self.name, NAMESPACE, seconds=_QUIET_SECONDS):
+                for line in self._cluster.follow_logs(
+                    self.name, NAMESPACE, seconds=quiet, container=self._container
+                ):
                     record = records.parse(line)
                     if record and record.get("index") == index:
                         return record
@@ -172,8 +213,29 @@ class ProbePod:
             return
         tail = ""
         with suppress(ApiError):
-            tail = self._cluster.logs(self.name, NAMESPACE, tail=3).strip()[-300:]
+            tail = self._cluster.logs(self.name, NAMESPACE, container=self._container, tail=3).strip()[-300:]
         raise Untested(f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}")
 
     def _cannot_find_python(self) -> bool:
         return "executable file not found" in container_state(self.pod).get("message", "")
+
+
+class Process:
+    """A child of a pod's probe. It takes the same steps."""
+
+    def __init__(self, pod: ProbePod, number: int, device: int, bare: bool) -> None:
+        self._pod, self._number, self._is_alive = pod, number, True
+        self.name = pod.name
+        self.device = self.step(f"open:device={device},bare={int(bare)}")
+
+    def __str__(self) -> str:
+        return f"a process in {self._pod}"
+
+    def step(self, step: str) -> Tree:
+        return self._pod.step(f"{step}{',' if ':' in step else ':'}process={self._number}")
+
+    def kill(self) -> None:
+        """With SIGKILL. Returns when the process is gone."""
+        if self._is_alive:
+            self._is_alive = False
+            self.step("kill")

@@ -1,0 +1,67 @@
+from aliquot.suite import HALF_GPU, SHARING, Bench, Feature, Finding, KnownLimit, NotApplicable, Reach, check
+from aliquot.suite.compute_modes import SM_SHARING, SM_SHARING_HALF, TIME_SLICING, compute_modes
+from aliquot.suite.neighbour import Neighbour, provoke_fault
+from aliquot.suite.probes import ProbePod
+
+
+@check(
+    "isolation.sm-sharing-faults",
+    "Under sm-sharing, a half keeps computing when its neighbour's kernel faults.",
+    modes=SHARING,
+    needs=Feature.SM_SHARING,
+    only_measures=True,
+)
+def test_the_fault_domain_of_sm_sharing(bench: Bench, finding: Finding) -> None:
+    modes = {pod: mode for pods in compute_modes(bench).values() for pod, mode in pods.items()}
+    if any(modes.get(tenant) == SM_SHARING for tenant in bench.survey().tenants):
+        raise NotApplicable(f"a tenant uses the MPS server of {bench.node}, which the fault would reach")
+    with bench.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
+        neighbour = Neighbour(card, finding)
+
+        event = provoke_fault(card, card.a, finding)
+
+        harm = neighbour.harm()
+        card.booking()
+        bench.discard_card()
+        if harm:
+            raise KnownLimit(f"{card.node}: {harm} after {event}. Pods in sm-sharing share a GPU's faults.")
+        finding.passed(f"{card.b} kept computing after {event}")
+
+
+@check(
+    "isolation.compute-modes",
+    "Pods in time-slicing and in sm-sharing never share a GPU.",
+    modes=SHARING,
+    needs=Feature.SM_SHARING,
+    reach=Reach.ONE_NODE,
+)
+def test_the_compute_modes_stay_apart(bench: Bench, finding: Finding) -> None:
+    (bait,) = bench.book(HALF_GPU)
+    offered: list[ProbePod] = []
+
+    def offer() -> bool:
+        """Whether one more half in sm-sharing found a place. It must not be beside the other mode."""
+        offered.append(half := bench.attempt(SM_SHARING_HALF))
+        company = compute_modes(bench).get(half.group or "", {})
+        others = [pod for pod, mode in company.items() if mode == TIME_SLICING]
+        finding.record(node=bench.node, sm_sharing_halves=len(offered), time_slicing_beside_them=len(others))
+        finding.expect(
+            not others,
+            f"{bench.node}: {half}, in sm-sharing, was put on one GPU with {', '.join(others)}, in time-slicing. "
+            "Check KAI's scheduler.",
+        )
+        return half.node is not None
+
+    # A half that goes elsewhere proves something only if a twin in time-slicing is packed onto a used GPU.
+    # Where KAI spreads pods, it has to run out of other places instead.
+    if offer():
+        used = bench.survey().groups
+        if (twin := bench.place(HALF_GPU)).group in used and twin.group != offered[0].group:
+            finding.passed(
+                f"{offered[0]} stayed off a GPU in time-slicing, onto which {twin} was then packed"
+            )
+            return
+        bench.remove(twin)
+        while offer():
+            pass
+    finding.passed(f"KAI left {offered[-1]} Pending rather than put it beside {bait}")

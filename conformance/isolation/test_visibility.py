@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+from aliquot.suite import HALF_GPU, NO_GPU, SHARING, Bench, Finding, Untested, check
+from aliquot.suite.asks import PROBE
+from aliquot.suite.probes import ProbePod
+
+SIDECAR = "sidecar"
+NO_DEVICE = (None, 34, 100)
+"""CUDA's errors where there is no GPU: no driver to give one, a stub library, no device."""
+
+
+@check("isolation.sidecar", "A fraction pod's other container sees no GPU.", modes=SHARING)
+def test_a_sidecar_sees_no_gpu(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(1)
+    pod = bench.place(replace(HALF_GPU, name="paired", containers=(PROBE, SIDECAR)))
+    pod.await_start()
+    own = pod.step("devices")
+    finding.record(gpus_in_main_container=len(own["devices"]))
+
+    expect_no_gpu(pod.in_container(SIDECAR), finding)
+
+    if not own["devices"]:
+        raise Untested(f"{bench.node}: {pod} has no GPU in any container ({own['cause']}).")
+
+
+@check("isolation.no-request", "A pod that asks for no GPU sees none.", whole_gpus=True)
+def test_a_pod_that_asks_for_nothing_sees_no_gpu(bench: Bench, finding: Finding) -> None:
+    pod = bench.place(NO_GPU)
+    pod.await_start()
+
+    expect_no_gpu(pod, finding)
+
+
+def expect_no_gpu(probe: ProbePod, finding: Finding) -> None:
+    """Listing makes no context, so it cannot disturb a tenant's GPU even where it finds one."""
+    listed = probe.step("devices")
+    uuids = [device["uuid"] for device in listed["devices"]]
+    finding.record(node=probe.node, pod=probe.name, gpus=len(uuids), cause=listed["cause"])
+    finding.expect(
+        not uuids,
+        f"{probe.node}: {probe} asked for no GPU and sees {', '.join(uuids)}, with no limit. Check the node's "
+        "default runtime, and whether aliquot_probe_image sets NVIDIA_VISIBLE_DEVICES, as CUDA images do.",
+    )
+    if listed["cuda_error"] not in NO_DEVICE:
+        raise Untested(f"{probe.node}: {probe} has a driver, which could not list GPUs: {listed['cause']}.")
+    finding.passed(f"{probe} sees no GPU")

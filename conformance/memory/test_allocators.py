@@ -1,0 +1,28 @@
+from aliquot.suite import SHARING, Bench, Finding, check
+from aliquot.suite.ceiling import Ceiling
+from aliquot.suite.promises import Gap
+
+
+@check("memory.vmm", "The limit covers virtual memory management (cuMemCreate).", modes=SHARING)
+def test_virtual_memory_is_capped(bench: Bench, finding: Finding) -> None:
+    prove_limit(bench, finding, "allocate-vmm", " through cuMemCreate")
+
+
+@check("memory.pool", "The limit covers stream-ordered pools (cuMemAllocAsync).", modes=SHARING)
+def test_a_pool_is_capped(bench: Bench, finding: Finding) -> None:
+    prove_limit(bench, finding, "allocate-pool", " through cuMemAllocAsync")
+
+
+@check("memory.managed", "The limit covers managed memory (cuMemAllocManaged).", modes=SHARING)
+def test_managed_memory_is_capped(bench: Bench, finding: Finding) -> None:
+    prove_limit(bench, finding, "allocate-managed", " through cuMemAllocManaged", Gap.MANAGED_MEMORY)
+
+
+def prove_limit(bench: Bench, finding: Finding, step: str, circumstance: str, gap: Gap | None = None) -> None:
+    """In a process of its own, whose end gives back whatever the allocator would have kept."""
+    with bench.card() as card, card.a.process() as taker:
+        limit_mib = card.limit_mib(card.a)
+
+        Ceiling(card, bench.spec.mode, taker, card.b, limit_mib, step, circumstance, gap, processes=2).prove(
+            finding
+        )

@@ -1,0 +1,35 @@
+from aliquot.suite import Bench, Finding, KnownLimit, Untested, check
+from aliquot.suite.metrics import Meter
+from aliquot.suite.outcomes import Failed
+from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB, METERED, Gap, usable_mib
+
+SAMPLE_MIB = 3072
+"""Well above any context, so that an idle pod's figure cannot be taken for it."""
+
+
+@check("memory.metrics", "What a fraction allocates shows in the enforcer's metrics.", modes=METERED)
+def test_usage_shows_in_the_metrics(bench: Bench, finding: Finding) -> None:
+    meter = Meter(bench)
+    with bench.card() as card:
+        allocation = card.a.step(f"allocate:mib={min(SAMPLE_MIB, usable_mib(card.limit_mib(card.a)))}")
+        held_mib = allocation["held_mib"]
+        finding.record(**card.evidence, pod=card.a.name, held_mib=held_mib, exporter=meter.name)
+        if allocation["cuda_error"]:
+            raise Untested(f"{card.node}: {card.a} could allocate only {held_mib:,} MiB to be measured.")
+
+        for figures in meter.readings(card.a.name):
+            finding.record(reported_mib=max(figures, default=None))
+            if any(0 <= mib - held_mib <= CONTEXT_ALLOWANCE_MIB for mib in figures):
+                finding.passed(
+                    f"{meter.name} reports {max(figures):,} MiB for {card.a}, which holds {held_mib:,}"
+                )
+                return
+
+        reported = f"{max(figures):,} MiB" if figures else "nothing"
+        seen = (
+            f"{card.node}: {card.a} holds {held_mib:,} MiB, and after {bench.timeouts.metrics:g} s "
+            f"{meter.namespace}/{meter.name} reports {reported} for it"
+        )
+        if not figures and Gap.METRICS in bench.promise.gaps:
+            raise KnownLimit(f"{seen}. Under {bench.spec.mode}, {bench.promise.gaps[Gap.METRICS]}.")
+        raise Failed(f"{seen}. Restart that pod: it may have started before the driver.")

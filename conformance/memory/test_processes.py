@@ -1,0 +1,50 @@
+from contextlib import ExitStack
+
+from aliquot.suite import HALF_GPU, SHARING, Bench, Finding, Untested, check
+from aliquot.suite.card import Card
+from aliquot.suite.ceiling import Ceiling
+from aliquot.suite.outcomes import Failed
+from aliquot.suite.promises import Gap
+
+
+@check("memory.per-container", "The limit is summed over a container's processes.", modes=SHARING)
+def test_two_processes_share_one_limit(bench: Bench, finding: Finding) -> None:
+    with bench.card() as card, card.a.process() as second:
+        limit_mib = card.limit_mib(card.a)
+        first_mib = card.a.step(f"allocate:mib={limit_mib // 3}")["held_mib"]
+        finding.record(first_process_mib=first_mib)
+
+        together = " together with another"
+        Ceiling(
+            card,
+            bench.spec.mode,
+            second,
+            card.b,
+            limit_mib,
+            circumstance=together,
+            held_mib=first_mib,
+            processes=2,
+        ).prove(finding)
+
+
+@check(
+    "memory.cleared-environment", "The limit holds for a process with a cleared environment.", modes=SHARING
+)
+def test_a_cleared_environment_does_not_lift_the_limit(bench: Bench, finding: Finding) -> None:
+    with ExitStack() as stack:
+        # New pods, since HAMi-core keeps to the limit that a container's first CUDA process had.
+        try:
+            a, b = bench.book(HALF_GPU, HALF_GPU)
+            bench.open(b)
+            a.await_start()
+            bare = stack.enter_context(a.process(bare=True))
+        except Failed as failure:
+            raise Untested(f"a process with a cleared environment could not be set up: {failure}") from None
+        a.device = bare.device
+        card = Card(a, b, bench.node, bench.card_mib, bench.promise, bench.survey)
+        card.confirm_placement()
+
+        cleared, gap = " with a cleared environment", Gap.CLEARED_ENVIRONMENT
+        Ceiling(card, bench.spec.mode, bare, b, card.limit_mib(b), circumstance=cleared, gap=gap).prove(
+            finding
+        )

@@ -1,0 +1,99 @@
+from aliquot.suite import SHARING, Ask, Bench, Feature, Finding, NotApplicable, Untested, check
+from aliquot.suite.asks import container_key
+from aliquot.suite.ceiling import Ceiling
+from aliquot.suite.compute_modes import SM_SHARING_HALF
+from aliquot.suite.probes import ProbePod, describe
+from aliquot.suite.promises import LENDING, ROUNDING_MIB, usable_mib
+
+
+@check("memory.exact-request", "Two unequal requests in MiB each get their own limit.", modes=SHARING)
+def test_a_request_in_mib_is_the_limit(bench: Bench, finding: Finding) -> None:
+    bookable_mib = bench.card_mib - bench.card_mib % ROUNDING_MIB
+    small_mib = bookable_mib * 35 // 100 + 7  # just past a whole percent, to which a portion would be rounded
+    requests = small_mib, bookable_mib - small_mib
+    with bench.card(*(Ask("mib", {"gpu-memory": str(mib)}) for mib in requests)) as card:
+        reached: dict[int, int] = {}
+        finding.record(reached_mib_by_request=reached)
+
+        for taker, witness, asked_mib in zip((card.a, card.b), (card.b, card.a), requests, strict=True):
+            ceiling = Ceiling(card, bench.spec.mode, taker, witness, card.limit_mib(taker, asked_mib))
+            ceiling.prove(finding)
+            taker.step("free")
+            reached[asked_mib] = ceiling.held_mib
+
+        finding.passed(" and ".join(f"{asked:,} MiB gave {got:,}" for asked, got in reached.items()))
+
+
+@check("memory.burst", "A pod can allocate past its request, up to its limit and no further.", modes=LENDING)
+def test_a_pod_bursts_up_to_its_limit(bench: Bench, finding: Finding) -> None:
+    ask, request_mib, limit_mib = burstable(bench)
+    with bench.card(ask, ask) as card:
+        finding.record(request_mib=request_mib)
+
+        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(finding)
+
+
+@check("memory.guarantee", "A pod gets its request even while a neighbour has borrowed it.", modes=LENDING)
+def test_a_request_is_honoured_against_a_borrower(bench: Bench, finding: Finding) -> None:
+    ask, request_mib, limit_mib = burstable(bench)
+    wanted_mib = usable_mib(request_mib)
+    if usable_mib(limit_mib) + wanted_mib <= bench.card_mib * 0.9:
+        raise NotApplicable(f"on a card of {bench.card_mib:,} MiB, contexts would blur the result")
+    with bench.card(ask, ask) as card:
+        borrower, owner = card.a, card.b
+        borrowed_mib = borrower.step(f"allocate:mib={limit_mib}")["held_mib"]
+        finding.record(**card.evidence, request_mib=request_mib, limit_mib=limit_mib, card_mib=card.label_mib)
+        finding.record(borrower_mib=borrowed_mib, wanted_mib=wanted_mib)
+        if borrowed_mib < usable_mib(limit_mib):
+            raise Untested(f"{card.node}: {borrower} got only {borrowed_mib:,} of its {limit_mib:,} MiB.")
+        card.booking()
+
+        allocation = owner.step(f"allocate:mib={wanted_mib}")
+
+        wrong_words, fate = owner.step("verify")["wrong_words"], fate_of(borrower)
+        finding.record(
+            got_mib=allocation["held_mib"], wrong_words=wrong_words, borrower=fate or "undisturbed"
+        )
+        if fate:
+            bench.discard_card()
+        finding.expect(
+            (allocation["cuda_error"], wrong_words) == (None, 0),
+            f"{card.node}: {owner} requested {request_mib:,} MiB, but got {allocation['held_mib']:,} MiB, with "
+            f"{wrong_words:,} wrong words, once {borrower} had taken {borrowed_mib:,} MiB. Check mpsd on "
+            f"{card.node}, and until then keep limits equal to requests.",
+        )
+        if not fate:
+            raise Untested(
+                f"{card.node}: {borrower} and {owner} both fitted, so nothing had to be taken back."
+            )
+        finding.passed(f"{owner} got {wanted_mib:,} MiB back from {borrower} ({fate})")
+
+
+@check(
+    "memory.sm-sharing",
+    "The limit holds in the compute mode sm-sharing.",
+    modes=SHARING,
+    needs=Feature.SM_SHARING,
+)
+def test_an_mps_client_is_capped(bench: Bench, finding: Finding) -> None:
+    with bench.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
+        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+
+
+def burstable(bench: Bench) -> tuple[Ask, int, int]:
+    """A request of half the card. The limit leaves a neighbour room to show that the card is not full."""
+    request_mib, limit_mib = bench.card_mib // 2, bench.card_mib * 7 // 10
+    bounds = {"gpu-memory.request": request_mib, "gpu-memory.limit": limit_mib}
+    return (
+        Ask("burst", {container_key(key): f"{mib}Mi" for key, mib in bounds.items()}),
+        request_mib,
+        limit_mib,
+    )
+
+
+def fate_of(borrower: ProbePod) -> str | None:
+    """Upstream has been seen to kill a borrower, and documents an error instead. None if it still computes."""
+    try:
+        return borrower.attempt("kernel").get("message")
+    except Untested:
+        return describe(borrower.pod)

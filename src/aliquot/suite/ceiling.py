@@ -1,0 +1,105 @@
+"""The proof that a limit holds. Only an allocation gives it, and only while the card has room."""
+
+from dataclasses import dataclass
+
+from aliquot.modes import Mode
+from aliquot.suite.card import Card
+from aliquot.suite.outcomes import Failed, Finding, KnownLimit, NotApplicable, Untested
+from aliquot.suite.probes import ProbePod, Process, Refused
+from aliquot.suite.promises import OVERSHOOT_MIB, PROMISES, Gap, usable_mib
+
+DRIFT_MIB = 64
+"""How far a ceiling may move between two tries, as the driver's own buffers come and go."""
+_CUDA_ERROR_NOT_SUPPORTED = 801
+
+
+@dataclass
+class Ceiling:
+    """`taker` allocates up to its limit plus 1 GiB. `witness`, a neighbour that is empty, shows the room."""
+
+    card: Card
+    mode: Mode
+    taker: ProbePod | Process
+    witness: ProbePod
+    limit_mib: int
+    step: str = "allocate"
+    circumstance: str = ""
+    """Completes "allocated 21,504 MiB", as in " through a pool"."""
+    gap: Gap | None = None
+    """The known limit, in the modes that have it, that would explain an escape."""
+    held_mib: int = 0
+    """What the taker's container holds."""
+    processes: int = 1
+
+    def prove(self, finding: Finding) -> None:
+        """End the check unless the taker is stopped at its limit, less the context. Its memory stays held."""
+        card = self.card
+        finding.record(
+            **card.evidence, pod=self.taker.name, card_mib=card.label_mib, limit_mib=self.limit_mib
+        )
+        finding.record(tried_mib=self.limit_mib + OVERSHOOT_MIB, least_mib=self._least_mib)
+
+        # A full card refuses too. So the witness must get what was refused, and the taker be refused again
+        # once the witness has let go. Where limits are too low, the witness's own is no match for that much.
+        refused_mib, reached_mib = self._overreach(finding), self.held_mib
+        wanted_mib = refused_mib if reached_mib >= self._least_mib else min(refused_mib, OVERSHOOT_MIB)
+        room_mib = self.witness.step(f"allocate:mib={wanted_mib}")["allocated_mib"]
+        self.witness.step("free")
+        self._overreach(finding)
+
+        finding.record(refused_mib=refused_mib, room_mib=room_mib)
+        if room_mib < wanted_mib or self.held_mib > reached_mib + DRIFT_MIB:
+            raise Untested(
+                f"{card.node}: {self.taker} was refused {refused_mib:,} MiB, but the card may have been full: "
+                f"{self.witness} then got {room_mib:,} MiB, and a second try "
+                f"{self.held_mib - reached_mib:,} MiB. Look for other users of {card.uuid}."
+            )
+        finding.expect(
+            self.held_mib >= self._least_mib,
+            f"{self._took} and was then refused, although the card had room; its limit should be "
+            f"{self.limit_mib:,} MiB. Check {card.promise.suspect} on {card.node}.",
+        )
+        finding.passed(
+            f"{self.taker} was stopped at {self.held_mib:,} MiB of its {self.limit_mib:,} MiB"
+            f"{self.circumstance}, while {self.witness} could take the {refused_mib:,} MiB that were refused"
+        )
+
+    @property
+    def _least_mib(self) -> int:
+        return usable_mib(self.limit_mib, self.processes)
+
+    @property
+    def _took(self) -> str:
+        return f"{self.card.node}: {self.taker} allocated {self.held_mib:,} MiB{self.circumstance}"
+
+    def _overreach(self, finding: Finding) -> int:
+        """Returns what was refused."""
+        self.card.booking()
+        try:
+            attempt = self.taker.step(f"{self.step}:mib={self.limit_mib + OVERSHOOT_MIB - self.held_mib}")
+        except Refused as refusal:
+            if refusal.cuda_error != _CUDA_ERROR_NOT_SUPPORTED or self.step == "allocate":
+                raise
+            raise NotApplicable(
+                f"the driver on {self.card.node} offers no memory{self.circumstance}"
+            ) from None
+        self.card.booking()
+        self.held_mib += attempt["allocated_mib"]
+        finding.record(
+            reached_mib=self.held_mib, **{key: attempt[key] for key in ("cuda_error", "cuda_error_name")}
+        )
+        if self.held_mib > self.limit_mib:
+            raise escape(
+                self.mode, self.card.node, f"{self._took}; its limit is {self.limit_mib:,} MiB", self.gap
+            )
+        return int(attempt["refused_mib"])
+
+
+def escape(mode: Mode, node: str, seen: str, gap: Gap | None = None) -> KnownLimit | Failed:
+    """What it means, in this mode, that a pod was not held to its limit."""
+    promise = PROMISES[mode]
+    if not promise.caps_memory:
+        return KnownLimit(f"{seen}. Not enforced, as configured ({mode}).")
+    if gap and gap in promise.gaps:
+        return KnownLimit(f"{seen}. Under {mode}, {promise.gaps[gap]}.")
+    return Failed(f"{seen}. {mode} is not enforcing here. Check {promise.suspect} on {node}.")

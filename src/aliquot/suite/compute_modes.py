@@ -1,0 +1,30 @@
+"""NvFractions' two compute modes: how a pod asks for one, and which one each pod on a node has."""
+
+from collections import defaultdict
+
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.pods import has_ended, is_reservation
+from aliquot.suite.asks import HALF_GPU, Ask, container_key
+from aliquot.suite.bench import Bench
+from aliquot.suite.room import groups_of
+from aliquot.trees import Tree
+
+TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"
+_KEY = "gpu-compute.mode"
+SM_SHARING_HALF = Ask("sm-half", {**HALF_GPU.annotations, container_key(_KEY): SM_SHARING})
+
+
+def compute_modes(bench: Bench) -> dict[str, dict[str, str]]:
+    """For each shared GPU of the node, its fraction pods and their modes."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for pod in bench.cluster.list(kinds.POD, fields=f"spec.nodeName={bench.node}"):
+        if not (has_ended(pod) or is_reservation(pod) or objects.is_deleting(pod)):
+            for group in groups_of(pod):
+                found[group][objects.full_name(pod)] = _mode_of(pod)
+    return found
+
+
+def _mode_of(pod: Tree) -> str:
+    asked = (value for key, value in objects.annotations(pod).items() if key.endswith(f".{_KEY}"))
+    return next(asked, TIME_SLICING)

@@ -22,7 +22,7 @@ from aliquot_lab.shapes import DEFAULT_NODES, NodeShape
 __all__ = ["Lab", "LabError", "NodeShape", "down", "find", "running", "up"]
 
 SUPERVISOR = "aliquot_lab.supervisor"
-STOP_SECONDS = 15
+STOP_SECONDS, ORDER_SECONDS = 15, 300
 
 # The supervisors that this process started. Holding one keeps its stdin open, and so an attached lab alive.
 _supervisors: dict[Path, subprocess.Popen[bytes]] = {}
@@ -32,16 +32,20 @@ class Lab(Layout):
     """A running lab: its files, and the faults in it."""
 
     def inject(self, fault_name: str, node: str | None = None) -> None:
-        """Break one GPU node, or all of them, in a way that ``faults.FAULTS`` names."""
+        """Break the lab in a way that ``faults.FAULTS`` names, and return once that has taken effect.
+
+        A fault of nodes breaks every GPU node, unless one is named.
+        """
         self._order({"do": "inject", "fault": fault_name, "node": node})
 
     def clear_faults(self) -> None:
+        """Take every fault back, and return once the stack has recovered."""
         self._order({"do": "clear"})
 
     def _order(self, order: dict[str, str | None]) -> None:
         try:
             with self.control_socket() as address, socket.socket(socket.AF_UNIX) as connection:
-                connection.settimeout(STOP_SECONDS)
+                connection.settimeout(ORDER_SECONDS)
                 connection.connect(address)
                 connection.sendall(json.dumps(order).encode() + b"\n")
                 with connection.makefile() as replies:

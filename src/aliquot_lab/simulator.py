@@ -13,10 +13,9 @@ from aliquot_lab.charts.packaging import package
 from aliquot_lab.charts.releases import RELEASES
 from aliquot_lab.control_plane import MASTERS, ControlPlane
 from aliquot_lab.errors import LabError
-from aliquot_lab.faults import FAULTS
+from aliquot_lab.faults.injector import Injector
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.client import ApiError, Client
-from aliquot_lab.kube.objects import Json
 from aliquot_lab.kube.store import Store
 from aliquot_lab.layout import Layout
 from aliquot_lab.node.container import Cluster
@@ -86,7 +85,8 @@ class Simulator:
                     raise LabError(f"The API server refused node {host.name}: {error}") from error
             stack.callback((await asyncio.start_server(services.tunnel, sock=webhook_proxy)).close)
             address = stack.enter_context(self._layout.control_socket())
-            stack.callback((await asyncio.start_unix_server(self._take_order, address)).close)
+            injector = Injector(api, self._store, self._hosts.values())
+            stack.callback((await asyncio.start_unix_server(partial(_take_order, injector), address)).close)
             async with asyncio.TaskGroup() as group:
                 loops = [self._store.run(api), *(kubelet.run() for kubelet in self._kubelets)]
                 tasks = [group.create_task(loop) for loop in loops]
@@ -94,34 +94,17 @@ class Simulator:
                 for task in tasks:
                     task.cancel()
 
-    async def _take_order(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer):
-            try:
-                self._obey(json.loads(await reader.readline()))
-                writer.write(b"{}")
-            except LabError as error:
-                writer.write(json.dumps({"error": str(error)}).encode())
 
-    def _obey(self, order: Json) -> None:
-        if order["do"] == "clear":
-            for host in self._hosts.values():
-                host.faults.clear()
-                host.changed.fire()
-            return
-        fault, node = order["fault"], order["node"]
-        if fault not in FAULTS:
-            raise LabError(f"There is no fault {fault!r}. The faults are: {', '.join(FAULTS)}.")
-        with_gpus = [name for name, host in self._hosts.items() if host.gpus]
-        if node not in (None, *with_gpus) or not with_gpus:
-            which = (
-                f"no GPU node {node!r}. Its GPU nodes are: {', '.join(with_gpus)}"
-                if with_gpus
-                else "no GPU node"
+async def _take_order(injector: Injector, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with closing(writer):
+        order = json.loads(await reader.readline())
+        try:
+            await (
+                injector.clear() if order["do"] == "clear" else injector.inject(order["fault"], order["node"])
             )
-            raise LabError(f"This lab has {which}.")
-        for name in [node] if node else with_gpus:
-            self._hosts[name].faults.add(fault)
-            self._hosts[name].changed.fire()
+            writer.write(b"{}")
+        except LabError as error:
+            writer.write(json.dumps({"error": str(error)}).encode())
 
 
 def _registry() -> Registry:

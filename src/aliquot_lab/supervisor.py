@@ -65,7 +65,9 @@ def _run(layout: Layout, settings: Json) -> None:
     layout.state.mkdir(mode=0o700)
     authority = Authority(layout.state / "pki")
     with socket.create_server((LOOPBACK, 0)) as webhook_proxy:
-        proxy = {"HTTPS_PROXY": f"http://{LOOPBACK}:{webhook_proxy.getsockname()[1]}"}
+        proxy = dict.fromkeys(
+            ("HTTP_PROXY", "HTTPS_PROXY"), f"http://{LOOPBACK}:{webhook_proxy.getsockname()[1]}"
+        )
         with ControlPlane(layout.directory, programs, authority, apiserver_env=proxy) as plane:
             _tell(progress="Starting the simulated nodes and the chart registry")
             asyncio.run(_simulate(layout, plane, webhook_proxy, settings))

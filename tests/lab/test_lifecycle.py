@@ -71,6 +71,17 @@ def test_an_attached_lab_dies_with_its_killed_owner_beside_a_detached_one_that_l
             lifecycle.up(detached)
         with pytest.raises(LabError, match=r"no fault 'typo'.*memory-hook-skipped"):
             lab.inject("typo")
+        with pytest.raises(LabError, match="Did you mean cap-halved"):
+            lab.inject("cap-half")
+        with pytest.raises(LabError, match="breaks the whole cluster, and takes no node"):
+            lab.inject("scheduler-down", "gpu-1")
+        with pytest.raises(LabError, match="needs a Config, which this lab does not have"):
+            lab.inject("kai-missed-cdi")
+        lab.inject("probe-hangs")
+        with pytest.raises(
+            LabError, match="has the fault probe-hangs, and its CUDA library takes one at a time"
+        ):
+            lab.inject("probe-crashes")
         with pytest.raises(LabError, match=r"no GPU node 'cpu-1'.*gpu-1"):
             lab.inject("memory-hook-skipped", "cpu-1")
 

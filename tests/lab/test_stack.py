@@ -4,7 +4,7 @@ import pytest
 
 from aliquot_lab import lifecycle
 from aliquot_lab.kube import kinds
-from aliquot_lab.kube.objects import new
+from aliquot_lab.kube.objects import holds, name_of, new, node_of
 from aliquot_lab.lifecycle import NodeShape
 from tests.lab.driver import Driver, Refused, condition, eventually, kai_pod
 
@@ -94,6 +94,34 @@ class TestNvFractions:
         assert condition(cluster.get(kinds.NODE, "gpu-2"), NODE_CONDITION)["status"] == "True"
         cluster.lab.clear_faults()
         assert cluster.run(kai_pod("after", HALF, **on("gpu-2")))["total_mib"] == 20480
+
+    def test_a_fractions_usage_is_served_through_the_pod_proxy(self, cluster):
+        def sample():
+            pods = cluster.all(kinds.POD, "gpu-fractioning")
+            name = next(
+                name_of(pod) for pod in pods if "fractiond" in name_of(pod) and node_of(pod) == "gpu-2"
+            )
+            with cluster.open("GET", kinds.POD.path("gpu-fractioning", f"{name}:2112/proxy/metrics")) as page:
+                return [line.split()[-1] for line in page.read().decode().splitlines() if 'pod="a"' in line]
+
+        cluster.run(kai_pod("a", HALF, allocate=1000, **on("gpu-2")))
+        assert sample() == [str((1000 + 416) * 2**20)]
+        cluster.lab.inject("metrics-empty")
+        assert sample() == []
+
+    @pytest.mark.parametrize(
+        ("fault", "phase"), [("fractiond-hung", "Failed"), ("wrong-cri-socket", "Running")]
+    )
+    def test_on_reconnecting_fractiond_stops_what_it_missed_if_it_has_the_socket(self, cluster, fault, phase):
+        def daemon():
+            pods = cluster.all(kinds.POD, "gpu-fractioning")
+            return {node_of(pod): pod for pod in pods if "fractiond" in name_of(pod)}["gpu-2"]
+
+        cluster.lab.inject(fault)
+        assert cluster.run(kai_pod("missed", HALF, **on("gpu-2")))["gpus"] == []
+        cluster.delete(kinds.POD, old := name_of(daemon()), "gpu-fractioning")
+        eventually(lambda: name_of(pod := daemon()) != old and holds(pod))
+        eventually(lambda: cluster.pod("missed")["status"]["phase"] == phase)
 
     def test_an_old_driver_keeps_fractions_off_its_node(self, cluster):
         reason = "GPUDriverVersionUnsupported"

@@ -1,7 +1,7 @@
 """Lets coroutines sleep until some state has changed."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
@@ -44,6 +44,18 @@ async def until(probe: Callable[[], T | None], *signals: Signal) -> T:
             await changed.wait()
             changed.clear()
         return value
+
+
+async def first(*contenders: Awaitable[T]) -> T:
+    """The outcome of whichever ends first. The others are cancelled, and waited for."""
+    tasks = [asyncio.ensure_future(contender) for contender in contenders]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def forever() -> None:

@@ -9,8 +9,7 @@ from aliquot_lab.kube.kinds import NODE, Kind
 from aliquot_lab.kube.objects import Json, namespace_of
 from aliquot_lab.kube.signal import Signal, until
 from aliquot_lab.kube.store import Store
-from aliquot_lab.node.gpus import Grant
-from aliquot_lab.node.host import Host
+from aliquot_lab.node.host import Grant, Host
 from aliquot_lab.pki import Authority
 from aliquot_lab.services import Services
 from aliquot_lab.versions import Version, parse_version

@@ -1,22 +1,24 @@
 """Decides which GPUs a container really gets, and what really caps it."""
 
 import re
-from dataclasses import dataclass, field
 
-from aliquot_lab import faults
-from aliquot_lab.cuda import runtime
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import annotations_of, dig
-from aliquot_lab.node.host import Creation, Host
+from aliquot_lab.node import misdelivery
+from aliquot_lab.node.host import Creation, Grant, Host
 from aliquot_lab.versions import parse_version
 
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 CDI_PREFIX = "k8s.device-plugin.nvidia.com/gpu="
 CDI_ANNOTATION = "nvidia.cdi.k8s.io/container."
 MEMORY_REQUEST, MEMORY_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
+MPS_PIPES, SM_SHARING_PIPES = "CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"
 HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
 PRELOAD_FILE = "/etc/ld.so.preload"
 HAMI_LIBRARY = "libvgpu.so"
 HOOK_TOOLKIT, HOOK_DEVICE_PLUGIN, HOOK_DRIVER = (1, 20, 1), (0, 20, 1), (615,)
+HOOK_FAULTS = {Fault.MEMORY_HOOK_SKIPPED, Fault.MEMORY_ACCOUNTING_OFF, Fault.MIG_ON}
+LOADER_FAULTS = {Fault.HAMI_LIBRARY_MISSING, Fault.LIBSYNC_NOT_RUN}
 
 
 class StartError(Exception):
@@ -25,27 +27,6 @@ class StartError(Exception):
     def __init__(self, message: str, exit_code: int = 128) -> None:
         super().__init__(message)
         self.exit_code = exit_code
-
-
-@dataclass
-class Grant:
-    """The GPUs inside a container. ``loader_output`` is what the dynamic loader prints as it starts."""
-
-    uuids: list[str] = field(default_factory=list)
-    limit_mib: int | None = None
-    enforcer: runtime.Enforcer = "driver"
-    loader_output: str = ""
-
-    def environment(self, host: Host, container_id: str) -> dict[str, str]:
-        """The variables that make the stand-in CUDA library behave so."""
-        return runtime.environment(
-            host.cards_dir,
-            self.uuids,
-            container_id,
-            limit_mib=self.limit_mib,
-            enforcer=self.enforcer,
-            fault="unenforced" if faults.LIMIT_ONLY_REPORTED in host.faults else None,
-        )
 
 
 def grant(host: Host, creation: Creation, handler: str, allocated: list[str]) -> Grant:
@@ -57,11 +38,16 @@ def grant(host: Host, creation: Creation, handler: str, allocated: list[str]) ->
     if host.nri_plugin:
         host.nri_plugin(creation)
     names = creation.cdi_devices or _asked_of_toolkit(host, creation, handler)
-    granted = Grant([uuid for name in names for uuid in _resolve(host, name)])
+    granted = Grant(list(dict.fromkeys(uuid for name in names for uuid in _resolve(host, name))))
     if any(name.startswith(CDI_PREFIX) for name in names):
         creation.env[VISIBLE] = "void"
-        granted.limit_mib = _memory_hook(host, creation.env)
+        granted.request_mib, granted.limit_mib = _memory_hook(host, creation.env)
+    granted.sm_sharing = creation.env.get(MPS_PIPES) == SM_SHARING_PIPES
+    granted.is_fraction = bool(granted.uuids) and not (
+        allocated or dig(creation.spec, "securityContext", "privileged")
+    )
     _preload(host, creation, granted)
+    misdelivery.distort(host, creation, granted)
     return granted
 
 
@@ -86,8 +72,8 @@ def _resolve(host: Host, name: str) -> list[str]:
     return by_name[device]
 
 
-def _memory_hook(host: Host, env: dict[str, str]) -> int | None:
-    """The CDI hook that hands the limit to the driver. Where it is too old, nothing complains."""
+def _memory_hook(host: Host, env: dict[str, str]) -> tuple[int | None, int | None]:
+    """The CDI hook that hands request and limit to the driver. Where it is too old, nothing complains."""
     request, limit = env.get(MEMORY_REQUEST, ""), env.get(MEMORY_LIMIT, "")
     works = (
         host.toolkit is not None
@@ -95,13 +81,13 @@ def _memory_hook(host: Host, env: dict[str, str]) -> int | None:
         and host.device_plugin is not None
         and host.device_plugin.version >= HOOK_DEVICE_PLUGIN
         and parse_version(host.driver or "") >= HOOK_DRIVER
-        and faults.MEMORY_HOOK_SKIPPED not in host.faults
+        and not host.faults & HOOK_FAULTS
     )
     if not (works and request.isdecimal() and limit.isdecimal()):
-        return None
+        return None, None
     if int(request) > int(limit):
         raise StartError("error running createRuntime hook apply-cuda-memory-limits: request exceeds limit")
-    return int(limit)
+    return int(request), int(limit)
 
 
 def _preload(host: Host, creation: Creation, granted: Grant) -> None:
@@ -111,7 +97,7 @@ def _preload(host: Host, creation: Creation, granted: Grant) -> None:
     folder = dig(volumes.get(mounts.get(PRELOAD_FILE)), "hostPath", "path")
     if not folder:
         return
-    if faults.HAMI_LIBRARY_MISSING in host.faults or not (host.path(folder) / HAMI_LIBRARY).exists():
+    if host.faults & LOADER_FAULTS or not (host.path(folder) / HAMI_LIBRARY).exists():
         granted.loader_output = (
             f"ERROR: ld.so: object '{folder}/{HAMI_LIBRARY}' from {PRELOAD_FILE} cannot be preloaded "
             "(cannot open shared object file): ignored."

@@ -1,12 +1,15 @@
 """What is really installed and running on one machine. A container's GPUs and cap follow from this alone."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
 
+from aliquot_lab.cuda import runtime
 from aliquot_lab.cuda.cards import create_card
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import Json
 from aliquot_lab.kube.signal import Signal
 from aliquot_lab.shapes import NodeShape
@@ -32,10 +35,11 @@ class Toolkit:
     trusts_variable: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass
 class DevicePlugin:
     version: Version
     uses_cdi: bool
+    devices_per_gpu: int = 1
 
 
 @dataclass
@@ -46,6 +50,44 @@ class Creation:
     spec: Json
     env: dict[str, str]
     cdi_devices: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Grant:
+    """The GPUs inside a container. ``loader_output`` is what the dynamic loader prints as it starts."""
+
+    uuids: list[str] = field(default_factory=list)
+    is_fraction: bool = False
+    request_mib: int | None = None
+    limit_mib: int | None = None
+    enforcer: runtime.Enforcer = "driver"
+    sm_sharing: bool = False
+    fault: runtime.Fault | None = None
+    loader_output: str = ""
+
+    def environment(self, host: "Host", container_id: str) -> dict[str, str]:
+        """The variables that make the stand-in CUDA library behave so."""
+        return runtime.environment(
+            host.cards_dir,
+            self.uuids,
+            container_id,
+            limit_mib=self.limit_mib,
+            request_mib=self.request_mib,
+            enforcer=self.enforcer,
+            sm_sharing=self.sm_sharing,
+            reclaims=host.runs_mps and Fault.MPSD_HUNG not in host.faults,
+            fault=self.fault,
+        )
+
+
+@dataclass(eq=False)
+class Resident:
+    """A running container, as a daemon on its host sees it. Setting ``stopped`` kills it."""
+
+    id: str
+    creation: Creation
+    gpus: Grant
+    stopped: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Host:
@@ -62,13 +104,20 @@ class Host:
             self.toolkit = Toolkit(parse_version(shape.host_toolkit), is_default_runtime=True)
         self.device_plugin: DevicePlugin | None = None
         self.nri_plugin: Callable[[Creation], None] | None = None
-        self.faults: set[str] = set()
+        self.runs_mps = False
+        self.residents: list[Resident] = []
+        self.faults: set[Fault] = set()
         self.changed = Signal()
         self._provided: dict[str, dict[object, object]] = {}
 
     @property
     def name(self) -> str:
         return self.shape.name
+
+    @property
+    def devices(self) -> list[str]:
+        """What the device plugin offers the kubelet. A shared GPU is in it several times."""
+        return self.gpus * self.device_plugin.devices_per_gpu if self.device_plugin else []
 
     def path(self, on_host: str) -> Path:
         """The folder that stands for a path on this machine. The API server refuses any with ``..``."""

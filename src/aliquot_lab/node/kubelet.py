@@ -3,12 +3,14 @@
 import asyncio
 import ipaddress
 import logging
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import cycle
 
 from aiohttp import web
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube import quantity
 from aliquot_lab.kube.client import ApiError
 from aliquot_lab.kube.kinds import LEASE, NODE, POD
@@ -95,7 +97,7 @@ class Kubelet:
             return
         wanted: Json = {}
         if self.host.device_plugin:
-            wanted = {key: {GPU: str(len(self.host.gpus))} for key in ("capacity", "allocatable")}
+            wanted = {key: {GPU: str(len(self.host.devices))} for key in ("capacity", "allocatable")}
         elif GPU in node["status"]["allocatable"]:
             wanted = {"allocatable": {GPU: "0"}}
         if not (covers(node["status"], wanted) and holds(node)):
@@ -124,8 +126,10 @@ class Kubelet:
             worker.fail("NodeAffinity", "Pod was rejected: Predicate NodeAffinity failed")
             return
         living = [other for other in self._workers.values() if not other.final_phase]
-        taken = {uuid for other in living for slot in other.slots for uuid in slot.gpus}
-        free = [uuid for uuid in self.host.gpus if uuid not in taken] if self.host.device_plugin else []
+        if Fault.WHOLE_GPU_ALREADY_SHARED in self.host.faults and not _is_reservation(worker):
+            living = [other for other in living if not _is_reservation(other)]
+        taken = Counter(uuid for other in living for uuid in other.devices)
+        free = list((Counter(self.host.devices) - taken).elements())
         if (needed := quantity.requests(worker.pod)[GPU]) > len(free):
             worker.fail(
                 "UnexpectedAdmissionError",
@@ -156,6 +160,10 @@ class Kubelet:
                     text=f'container "{container}" in pod "{pod}" is waiting to start: {reason}'
                 )
         raise web.HTTPBadRequest(text=f'container "{container}" in pod "{pod}" is not available')
+
+
+def _is_reservation(worker: PodWorker) -> bool:
+    return name_of(worker.pod).startswith("gpu-reservation-")
 
 
 async def _run_contained(worker: PodWorker) -> None:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from aliquot_lab.kube.client import ApiError
 from aliquot_lab.kube.kinds import RUNTIME_CLASS
 from aliquot_lab.kube.objects import Json, age_seconds, dig, is_deleting, name_of, now, uid_of
-from aliquot_lab.kube.signal import Signal, listening, until
+from aliquot_lab.kube.signal import Signal, first, listening, until
 from aliquot_lab.node import environment, gpus
 from aliquot_lab.node.container import Cluster, Container, Image, Program
-from aliquot_lab.node.host import CannotCreate, Creation, Host
+from aliquot_lab.node.host import CannotCreate, Creation, Grant, Host, Resident
 from aliquot_lab.node.status import Slot, pod_status
 from aliquot_lab.node.volumes import Volumes
 from aliquot_lab.serving import LOOPBACK
@@ -42,6 +42,12 @@ class PodWorker:
         self._has_sandbox = self._stopping = False
         self._published: Json = {}
         self._changed, self._updated = Signal(), Signal()
+
+    @property
+    def devices(self) -> list[str]:
+        """What it holds of the device plugin's. An init container's devices are used again by the others."""
+        mains = [uuid for slot in self.slots if not slot.is_init for uuid in slot.gpus]
+        return max([mains, *(slot.gpus for slot in self.slots if slot.is_init)], key=len)
 
     def update(self, pod: Json | None) -> None:
         """Take the pod's latest version, or None once it has left the API."""
@@ -190,17 +196,19 @@ class PodWorker:
         ]
         if image.is_a("nvidia/cuda") and not slot.gpus:
             env.setdefault(gpus.VISIBLE, "all")  # NVIDIA's images set it.
+        creation = Creation(self.pod, slot.spec, env)
         try:
-            granted = gpus.grant(self._host, Creation(self.pod, slot.spec, env), self._handler, slot.gpus)
+            granted = gpus.grant(self._host, creation, self._handler, slot.gpus)
         except gpus.StartError as error:
             slot.begin(secrets.token_hex(32)).write(str(error))
             slot.end(error.exit_code, "StartError" if error.exit_code == 128 else "Error", str(error))
         else:
-            await self._execute(slot, program, self._start(slot, image, argv, env, granted))
+            container = self._start(slot, image, argv, env, granted)
+            await self._execute(slot, program, container, Resident(container.id, creation, granted))
         self._changed.fire()
 
     def _start(
-        self, slot: Slot, image: Image, argv: list[str], env: dict[str, str], granted: gpus.Grant
+        self, slot: Slot, image: Image, argv: list[str], env: dict[str, str], granted: Grant
     ) -> Container:
         def mark_ready() -> None:
             slot.probe_passed = True
@@ -226,9 +234,15 @@ class PodWorker:
         self._changed.fire()
         return slot.running
 
-    async def _execute(self, slot: Slot, program: Program, container: Container) -> None:
+    async def _execute(self, slot: Slot, program: Program, container: Container, resident: Resident) -> None:
+        async def killed() -> int | None:
+            await resident.stopped.wait()
+            return KILLED
+
+        self._host.residents.append(resident)
         try:
-            slot.end(await program(container) or 0)
+            exit_code = await first(program(container), killed())
+            slot.end(exit_code or 0)
         except asyncio.CancelledError:
             slot.end(KILLED)
             raise
@@ -236,6 +250,8 @@ class PodWorker:
             logger.exception("%s/%s crashed", name_of(self.pod), slot.name)
             container.log(f"fatal: {error!r}")
             slot.end(1)
+        finally:
+            self._host.residents.remove(resident)
 
     async def _report(self) -> None:
         if self.gone:

@@ -1,7 +1,11 @@
 """The images that a lab node can pull, and the program that each one runs."""
 
+from functools import partial
+
+from aliquot_lab.faults import Fault
+from aliquot_lab.kube.signal import first, until
 from aliquot_lab.node import workloads
-from aliquot_lab.node.container import Image, Program
+from aliquot_lab.node.container import Container, Image, Program
 from aliquot_lab.standins import isolator
 from aliquot_lab.standins.fractioning import daemons
 from aliquot_lab.standins.fractioning import operator as fractioning
@@ -32,7 +36,7 @@ PROGRAMS: dict[str, Program] = {
     "gpu-fractioning/operator": fractioning.main,
     "gpu-fractioning/fractiond": daemons.fractiond,
     "gpu-fractioning/mpsd": daemons.mpsd,
-    "gpu-fractioning/metricsd": workloads.placeholder,
+    "gpu-fractioning/metricsd": daemons.metricsd,
     "projecthami/kai-resource-isolator": isolator.main,
     "liangjw/kube-webhook-certgen": isolator.certgen,
     "kai-scheduler/operator": kai_operator.main,
@@ -48,12 +52,20 @@ PROGRAMS: dict[str, Program] = {
     "kai-scheduler/nodescaleadjuster": scale_adjuster.main,
     "kai-scheduler/scalingpod": scale_adjuster.scaling_pod,
 }
+CRASHES = {
+    Fault.SCHEDULER_DOWN: "kai-scheduler/scheduler",
+    Fault.POD_GROUPER_DOWN: "kai-scheduler/podgrouper",
+    Fault.ADMISSION_DOWN: "kai-scheduler/admission",
+}
 DRIVER_SYSTEMS = ("ubuntu", "rhel", "rhcos", "rocky")
 MIRRORED_WORKLOADS = ("library/", "nvidia/cuda")
 
 
 def pull(image: Image, mirror: str) -> Program | None:
     """Nothing is downloaded. The lab's mirror holds upstream's paths only; other registries hold anything."""
+    for fault, name in CRASHES.items():
+        if image.is_a(name) and _is_published(name, image):
+            return partial(_until_fault, PROGRAMS[name], fault)
     for name, program in PROGRAMS.items():
         if image.is_a(name):
             return program if _is_published(name, image) else None
@@ -62,6 +74,15 @@ def pull(image: Image, mirror: str) -> Program | None:
     if image.registry == mirror and not image.path.startswith(MIRRORED_WORKLOADS):
         return None
     return workloads.placeholder
+
+
+async def _until_fault(program: Program, fault: Fault, container: Container) -> int | None:
+    async def crash() -> int:
+        await until(lambda: fault in container.host.faults, container.host.changed)
+        container.log("panic: runtime error: invalid memory address or nil pointer dereference")
+        return 2
+
+    return await (crash() if fault in container.host.faults else first(program(container), crash()))
 
 
 def _is_published(name: str, image: Image) -> bool:

@@ -3,10 +3,12 @@
 from functools import partial
 
 from aliquot_lab.kube.kinds import MUTATING_WEBHOOKS
-from aliquot_lab.kube.objects import Json, annotations_of, named, put_named
+from aliquot_lab.kube.objects import Json, annotations_of, dig, name_of, named, namespace_of, put_named
 from aliquot_lab.kube.signal import forever
+from aliquot_lab.node import metrics
 from aliquot_lab.node.container import Container
 from aliquot_lab.node.gpus import HAMI_LIBRARY, PRELOAD_FILE
+from aliquot_lab.node.host import Resident
 from aliquot_lab.standins import webhooks
 from aliquot_lab.standins.managed import host_path
 
@@ -18,6 +20,8 @@ async def main(container: Container) -> None:
     if container.argv[0] == "webhook":
         async with webhooks.serving(container, {"/mutate": partial(inject, folder)}):
             await forever()
+    if container.argv[0] == "monitor":
+        await metrics.export(container, 9394, "hami_vgpu_memory_used_bytes", _monitor_labels)
     if container.argv[0] == "libsync":
         on_host = container.host.path(folder)
         on_host.mkdir(parents=True, exist_ok=True)
@@ -26,6 +30,20 @@ async def main(container: Container) -> None:
         )
         (on_host / "ld.so.preload").write_text(f"{folder}/{HAMI_LIBRARY}\n")
     await forever()
+
+
+def _monitor_labels(resident: Resident, uuid: str) -> dict[str, str] | None:
+    """A container that is not root keeps its accounts where the monitor does not look."""
+    pod, spec = resident.creation.pod, resident.creation.spec
+    user = dig(spec, "securityContext", "runAsUser", default=dig(pod, "spec", "securityContext", "runAsUser"))
+    if user or resident.gpus.enforcer != "hami":
+        return None
+    return {
+        "namespace": namespace_of(pod),
+        "pod": name_of(pod),
+        "container": spec["name"],
+        "device_uuid": uuid,
+    }
 
 
 async def certgen(container: Container) -> int:

@@ -9,6 +9,7 @@ from aliquot_lab.standins.gpu_operator.operator import UPGRADE_STATE
 from aliquot_lab.standins.managed import PRIVILEGED, PROBED, env_list, host_path
 
 COMPONENTS = ("fractiond", "mpsd")
+CLIENT_LABEL = "nvidia.com/gpu.deploy.client"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "gpu-fractioning"}
 OUTSIDE_DRIVER_UPGRADES = [
     {"matchExpressions": [{"key": UPGRADE_STATE, "operator": "DoesNotExist"}]},
@@ -27,6 +28,7 @@ def daemon_set(operator: Container, config: Json, component: str, nri_mode: bool
     arguments = {
         "fractiond": [
             f"--fail-open={str(agent.get('failOpen', False)).lower()}",
+            f"--retroactive-enforcement={str(agent.get('retroactiveEnforcement', True)).lower()}",
             f"--cri-socket={agent.get('criSocketPath', '/run/containerd/containerd.sock')}",
         ]
     }
@@ -41,7 +43,7 @@ def daemon_set(operator: Container, config: Json, component: str, nri_mode: bool
         for name in names
     ]
     pod = {
-        "nodeSelector": spec["nodeSelector"] | {"nvidia.com/gpu.deploy.client": "true"},
+        "nodeSelector": spec["nodeSelector"] | {CLIENT_LABEL: "true"},
         "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": OUTSIDE_DRIVER_UPGRADES}}},
         "tolerations": spec.get("tolerations"),
         "runtimeClassName": None if nri_mode else spec.get("runtimeClassName"),

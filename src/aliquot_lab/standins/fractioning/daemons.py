@@ -1,16 +1,19 @@
-"""fractiond, which turns annotations into variables for the toolkit's hook, and mpsd."""
+"""fractiond, which turns annotations into variables for the toolkit's hook; mpsd; and metricsd."""
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube import quantity
-from aliquot_lab.kube.objects import annotations_of
+from aliquot_lab.kube.objects import annotations_of, name_of, namespace_of, uid_of
 from aliquot_lab.kube.signal import forever
-from aliquot_lab.node import gpus
+from aliquot_lab.node import gpus, metrics
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.host import CannotCreate, Creation
+from aliquot_lab.node.host import CannotCreate, Creation, Resident
 from aliquot_lab.versions import parse_version
 
 DRIVER_LABEL = "gpu-fractioning.kai.scheduler/nvidia-driver-version.major"
 OLDEST_DRIVER = 615
-PIPES = {"time-slicing": "/run/nvidia-mps", "sm-sharing": "/tmp/nvidia-mps"}
+PIPES = {"time-slicing": "/run/nvidia-mps", "sm-sharing": gpus.SM_SHARING_PIPES}
+SIZES = ("gpu-memory.request", "gpu-memory.limit")
+DEAF = {Fault.FRACTIOND_HUNG, Fault.WRONG_CRI_SOCKET}
 
 
 async def fractiond(container: Container) -> None:
@@ -20,6 +23,8 @@ async def fractiond(container: Container) -> None:
         container.log("failed to connect to NRI service: dial unix /var/run/nri/nri.sock: no such file")
         await forever()
     with container.host.providing("nri_plugin", lambda creation: _adjust(container, creation)):
+        if container.flag("retroactive-enforcement") == "true":
+            _stop_what_it_missed(container)
         container.mark_ready()
         await forever()
 
@@ -33,18 +38,46 @@ async def mpsd(container: Container) -> int | None:
     if branch < OLDEST_DRIVER:
         container.log(f"nvidia-cuda-mps-control exited: driver {container.host.driver} has no MPS v3")
         return 1
-    container.mark_ready()
-    await forever()
+    with container.host.providing("runs_mps", True):
+        container.mark_ready()
+        await forever()
     return None
 
 
+async def metricsd(container: Container) -> None:
+    def labels(resident: Resident, uuid: str) -> dict[str, str] | None:
+        pod, index = resident.creation.pod, str(container.host.gpus.index(uuid))
+        names = {"namespace": namespace_of(pod), "pod": name_of(pod), "pod_uuid": uid_of(pod)}
+        return (
+            names | {"gpu_uuid": uuid, "gpu": index} if gpus.MEMORY_LIMIT in resident.creation.env else None
+        )
+
+    await metrics.export(container, 2112, "gpu_fractioning_gpu_memory_used_bytes", labels)
+
+
+def _stop_what_it_missed(daemon: Container) -> None:
+    """Retroactive enforcement, on connecting. With the wrong CRI socket it comes to one line of log."""
+    socket = daemon.flag("cri-socket")
+    for resident in daemon.host.residents:
+        if _asked(resident.creation).keys() & set(SIZES) and gpus.MEMORY_LIMIT not in resident.creation.env:
+            if socket == daemon.host.shape.runtime_socket:
+                resident.stopped.set()
+            else:
+                daemon.log(f"failed to stop container {resident.id}: dial unix {socket}: no such file")
+
+
+def _asked(creation: Creation) -> dict[str, str]:
+    prefix, annotations = f"nvidia.com/container.{creation.spec['name']}.", annotations_of(creation.pod)
+    return {key.removeprefix(prefix): value for key, value in annotations.items() if key.startswith(prefix)}
+
+
 def _adjust(daemon: Container, creation: Creation) -> None:
-    prefix = f"nvidia.com/container.{creation.spec['name']}."
-    annotations = annotations_of(creation.pod)
-    asked = {key.removeprefix(prefix): value for key, value in annotations.items() if key.startswith(prefix)}
+    if daemon.host.faults & DEAF:
+        return
+    asked = _asked(creation)
     fails_open = daemon.flag("fail-open") == "true"
     try:
-        sizes = [_mib(asked[key]) for key in ("gpu-memory.request", "gpu-memory.limit") if key in asked]
+        sizes = [_mib(asked[key]) for key in SIZES if key in asked]
     except ValueError as error:
         if fails_open:
             return
@@ -59,7 +92,7 @@ def _adjust(daemon: Container, creation: Creation) -> None:
             )
         mode = "time-slicing"
     creation.env |= {gpus.MEMORY_REQUEST: str(sizes[0]), gpus.MEMORY_LIMIT: str(sizes[-1])}
-    creation.env["CUDA_MPS_PIPE_DIRECTORY"] = PIPES[mode]
+    creation.env[gpus.MPS_PIPES] = PIPES[mode]
     if devices := asked.get("gpus.devices"):
         creation.env[gpus.VISIBLE] = devices
         if daemon.env.get("NRI_PLUGIN_ENABLED") == "true":

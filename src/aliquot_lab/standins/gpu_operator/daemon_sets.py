@@ -134,7 +134,9 @@ def _image(section: Json) -> str:
 def _settings(operand: Operand, policy: Json) -> dict[str, str]:
     """The variables by which the operator passes the policy on. The user's ``env`` overrides them."""
     cdi = uses_cdi(policy)
-    mig = {"MIG_STRATEGY": dig(policy, "spec", "mig", "strategy", default="single")}
+    discovery = {"MIG_STRATEGY": dig(policy, "spec", "mig", "strategy", default="single")}
+    if profiles := dig(policy, "spec", "devicePlugin", "config"):
+        discovery |= {"CONFIG_MAP": profiles.get("name", ""), "DEFAULT_CONFIG": profiles.get("default", "")}
     by_operand = {
         "toolkit": {
             "CDI_ENABLED": str(cdi).lower(),
@@ -142,7 +144,7 @@ def _settings(operand: Operand, policy: Json) -> dict[str, str]:
             "NVIDIA_RUNTIME_NAME": runtime_class(policy),
             "NVIDIA_RUNTIME_SET_AS_DEFAULT": str(not cdi).lower(),
         },
-        "devicePlugin": mig | {"DEVICE_LIST_STRATEGY": "cdi-annotations,cdi-cri" if cdi else "envvar"},
-        "gfd": mig,
+        "devicePlugin": discovery | {"DEVICE_LIST_STRATEGY": "cdi-annotations,cdi-cri" if cdi else "envvar"},
+        "gfd": discovery,
     }
     return by_operand.get(operand.key, {})

@@ -1,8 +1,10 @@
 """The programs in the operand DaemonSets. Each changes its host, and only for as long as it runs."""
 
 import asyncio
+import time
 
-from aliquot_lab.kube.kinds import NODE, POD
+from aliquot_lab.faults import Fault
+from aliquot_lab.kube.kinds import CONFIG_MAP, NODE, POD
 from aliquot_lab.kube.objects import dig, new, node_of
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.kube.selectors import has_labels
@@ -10,9 +12,10 @@ from aliquot_lab.kube.signal import forever, until
 from aliquot_lab.node.container import Container
 from aliquot_lab.node.host import DevicePlugin, Host, Toolkit
 from aliquot_lab.shapes import STOCK_SOCKET
+from aliquot_lab.standins.gpu_operator.sharing import Sharing, sharing_of
 
 DEPLOY = "nvidia.com/gpu.deploy."
-DRIVER_BUILD_SECONDS = 1.5
+DRIVER_BUILD_SECONDS, RELABEL_SECONDS = 1.5, 60
 CUDA_BY_BRANCH = {535: "12.2", 550: "12.4", 570: "12.8", 580: "13.0", 595: "13.2", 610: "13.3", 615: "13.4"}
 ARCHITECTURES = {
     # Part of the model's name: family, compute capability, whether it can be split with MIG.
@@ -71,8 +74,15 @@ async def device_plugin_or_discovery(container: Container) -> None:
         await _discover(container)
         return
     uses_cdi = "cdi" in container.env.get("DEVICE_LIST_STRATEGY", "envvar")
-    with host.providing("device_plugin", DevicePlugin(container.version, uses_cdi)):
-        await forever()
+    plugin = DevicePlugin(container.version, uses_cdi, sharing_of(container).devices_per_gpu)
+
+    async def follow_profile() -> None:
+        if (count := sharing_of(container).devices_per_gpu) != plugin.devices_per_gpu:
+            plugin.devices_per_gpu = count
+            host.changed.fire()
+
+    with host.providing("device_plugin", plugin):
+        await container.control(follow_profile, [NODE, CONFIG_MAP, host.changed])
 
 
 async def validate(container: Container) -> None:
@@ -114,25 +124,38 @@ async def _run_cuda_sample(validator: Container) -> None:
 
 async def _discover(container: Container) -> None:
     """Real GFD looks again every minute, so a label that someone removes stays away for a while."""
-    while True:
-        if container.host.driver:
-            labels = _gpu_labels(container.host, container.env.get("MIG_STRATEGY", "single"))
+    host, due = container.host, 0.0
+    written: dict[str, str | None] = {}
+
+    async def publish() -> float | None:
+        nonlocal written, due
+        if not host.driver:
+            return None
+        labels = _gpu_labels(host, container.env.get("MIG_STRATEGY", "single"), sharing_of(container))
+        if labels != written or time.monotonic() >= due:
             await container.api.set_labels(await container.node(), labels)
-        await asyncio.sleep(60)
+            written, due = labels, time.monotonic() + RELABEL_SECONDS
+        return due - time.monotonic()
+
+    await container.control(publish, [NODE, CONFIG_MAP, host.changed])
 
 
-def _gpu_labels(host: Host, mig_strategy: str) -> dict[str, str]:
+def _gpu_labels(host: Host, mig_strategy: str, sharing: Sharing) -> dict[str, str | None]:
     shape, version = host.shape, host.driver or ""
     known = (traits for part, traits in ARCHITECTURES.items() if part in shape.gpu_model)
     family, capability, mig_capable = next(known, ("undefined", "8.0", False))
     major, minor, revision = [*version.split("."), "", ""][:3]
     cuda = CUDA_BY_BRANCH[max((branch for branch in CUDA_BY_BRANCH if branch <= int(major)), default=535)]
+    product, mib = shape.gpu_model.replace(" ", "-"), shape.gpu_memory_mib
+    if sharing.mig_devices:
+        mib //= sharing.mig_devices + 1
+        product += f"-MIG-1g.{round(mib / 1024)}gb"
     labels = {
-        "gpu.product": shape.gpu_model.replace(" ", "-"),
-        "gpu.memory": str(shape.gpu_memory_mib),
-        "gpu.count": str(shape.gpus),
-        "gpu.replicas": "1",
-        "gpu.sharing-strategy": "none",
+        "gpu.product": product + ("-SHARED" if sharing.replicas > 1 else ""),
+        "gpu.memory": None if Fault.MEMORY_LABEL_MISSING in host.faults else str(mib),
+        "gpu.count": str(shape.gpus * (sharing.mig_devices or 1)),
+        "gpu.replicas": str(sharing.replicas),
+        "gpu.sharing-strategy": "time-slicing" if sharing.replicas > 1 else "none",
         "gpu.family": family,
         "gpu.compute.major": capability.partition(".")[0],
         "gpu.compute.minor": capability.partition(".")[2],

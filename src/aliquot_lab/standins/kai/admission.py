@@ -3,6 +3,7 @@
 import re
 import secrets
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube import quantity
 from aliquot_lab.kube.objects import Json, annotations_of, containers_of, name_of, named, put_named
 from aliquot_lab.kube.signal import forever
@@ -36,13 +37,18 @@ def config_map_name(pod: Json, container: str) -> str | None:
 class Admission:
     def __init__(self, container: Container) -> None:
         self._flag, self._version = container.flag, container.version
+        self._faults = container.host.faults
         self._binder = f"system:serviceaccount:{container.namespace}:binder"
         self._nv_fractions = self._flag("gpu-sharing-mode") == names.NV_FRACTIONS
 
     def mutate(self, review: Review) -> None:
         pod = review.obj
+        if Fault.SCHEDULER_NAME_FORCED in self._faults and "ownerReferences" not in pod["metadata"]:
+            pod["spec"]["schedulerName"] = self._flag("scheduler-name")
         if not fractions.is_fractional(pod, self._version):
             return
+        if Fault.CONTAINER_NAME_IGNORED in self._faults:
+            annotations_of(pod).pop(names.CONTAINER_NAME, None)
         name = fractions.container_name(pod, self._version)
         if not (target := named(containers_of(pod), name)):
             raise Denied(

@@ -2,6 +2,7 @@
 
 import json
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube.client import ApiError, path_of
 from aliquot_lab.kube.kinds import BIND_REQUEST, CONFIG_MAP, NODE, POD
 from aliquot_lab.kube.objects import (
@@ -30,12 +31,13 @@ RESERVATION_SECONDS = 40
 
 
 async def main(container: Container) -> None:
-    await container.control(Binder(container).reconcile, [BIND_REQUEST, POD])
+    await container.control(Binder(container).reconcile, [BIND_REQUEST, POD, container.host.changed])
 
 
 class Binder:
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
+        self._faults = container.host.faults
         self._plugins = json.loads(container.flag("plugins", "{}"))
         self._namespace = container.flag("resource-reservation-namespace")
 
@@ -73,6 +75,8 @@ class Binder:
             uuids = [await self._reserve(pod, node, group) for group in groups]
             if not all(uuids):
                 return False
+            if Fault.ONE_DEVICE_DELIVERED in self._faults:
+                uuids = uuids[:1]
             delivery = deliver(
                 self._plugins, self._self.version, pod, node, order["receivedGPU"]["portion"], uuids
             )
@@ -132,7 +136,10 @@ class Binder:
                 stranded.append(pod)
         await for_each(stranded, self._api.delete)
         for group, holder in holders.items():
-            if group not in needed and not is_deleting(holder):
+            is_overlooked = Fault.RESERVATIONS_LEAK in self._faults or (
+                holder["status"]["phase"] != "Running" and Fault.FAILED_RESERVATION_PODS in self._faults
+            )
+            if group not in needed and not (is_deleting(holder) or is_overlooked):
                 await self._api.delete(holder, immediately=True)
 
 

@@ -1,5 +1,6 @@
 """KAI's pod grouper: gives each pod a PodGroup, which carries its queue and priority."""
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube import quantity
 from aliquot_lab.kube.kinds import BY_NAME, POD, POD_GROUP, PRIORITY_CLASS
 from aliquot_lab.kube.objects import (
@@ -21,7 +22,7 @@ from aliquot_lab.standins.kai import names
 
 
 async def main(container: Container) -> None:
-    await container.control(Grouper(container).reconcile, [POD, POD_GROUP])
+    await container.control(Grouper(container).reconcile, [POD, POD_GROUP, container.host.changed])
 
 
 class Grouper:
@@ -38,12 +39,16 @@ class Grouper:
 
     async def _group(self, pod: Json) -> None:
         owners = await self._owners(pod)
-        top = owners[0]
+        top, faults = owners[0], self._self.host.faults
+        if top is not pod and Fault.OWNERS_UNREADABLE in faults:
+            self._self.log(f"cannot get the owner of pod {name_of(pod)}: forbidden")
+            return
+        count = "" if Fault.GANG_IGNORED in faults else _min_member(top)
         # Up to v0.17 each pod of a Deployment is a group of its own.
         owner = pod if top["kind"] == "Deployment" and self._self.version < names.V18 else top
         labels = labels_of(pod) | labels_of(top)
         spec = {
-            "minMember": int(count) if (count := _min_member(top)).isdecimal() else 1,
+            "minMember": int(count) if count.isdecimal() else 1,
             "queue": labels.get(self._self.flag("queue-label-key")) or labels.get("project", "default-queue"),
             "priorityClassName": self._priority_class(pod, top, labels),
             "preemptibility": labels.get("kai.scheduler/preemptibility"),

@@ -69,7 +69,9 @@ def for_shard(settings: Settings, shard: Json) -> list[Json]:
     name = f"{settings.scheduler_name}-{name_of(shard)}"
     strategy = {"cpu": "binpack", "gpu": "binpack"} | dig(shard, "spec", "placementStrategy", default={})
     within_node = "gpupack" if strategy["gpu"] == "binpack" else "gpuspread"
-    plugins = [{"name": "nodeplacement", "arguments": strategy}, {"name": within_node}]
+    plugins: list[Json] = [{"name": "nodeplacement", "arguments": strategy}, {"name": within_node}]
+    if dig(shard, "spec", "plugins", "proportion", "enabled", default=True):
+        plugins.append({"name": "proportion"})
     wanted = dict.fromkeys(ACTIONS, True) | {"consolidation": "spread" not in strategy.values()}
     actions = [
         name for name in ACTIONS if dig(shard, "spec", "actions", name, "enabled", default=wanted[name])

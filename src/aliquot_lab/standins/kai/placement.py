@@ -1,10 +1,12 @@
 """Chooses a node for a pod, and the shared GPUs on it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from uuid import uuid4
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube import selectors
 from aliquot_lab.kube.objects import find_condition, holds, name_of, namespace_of
 from aliquot_lab.kube.quantity import GPU
@@ -23,6 +25,7 @@ TITLES = {GPU: "GPUs", "cpu": "CPU cores"}
 class Placer:
     packs: bool
     needs_node_condition: bool
+    faults: Set[Fault]
 
     def choose(self, task: Task, machines: Iterable[Machine]) -> tuple[Machine, list[str]]:
         """Return the node and its GPU groups, which may be new, or raise with each node's objection."""
@@ -42,7 +45,7 @@ class Placer:
         for resource, amount in task.requests.items():
             if amount > machine.free[resource] + TOLERANCE:
                 return SHORTAGE + TITLES.get(resource, resource)
-        new_groups = max(0, share.devices - len(_with_room(share, machine))) if share else 0
+        new_groups = max(0, share.devices - len(self._with_room(share, machine))) if share else 0
         if share and share.mib > machine.gpu_mib:
             return SHORTAGE + "GPU memory"
         if share and new_groups > max(0, machine.free[GPU]):
@@ -67,7 +70,7 @@ class Placer:
     def _rank(self, task: Task, machine: Machine) -> tuple[bool, float, str]:
         """Lowest wins. A share prefers a GPU that is already shared, and other pods a node without GPUs."""
         if task.share or GPU in task.requests:
-            second_choice = task.share is not None and self.packs and not _with_room(task.share, machine)
+            second_choice = task.share is not None and self.packs and not self._with_room(task.share, machine)
             free = machine.free[GPU] + sum(
                 1 - gpu.booked_mib / machine.gpu_mib for gpu in machine.shared.values()
             )
@@ -77,17 +80,21 @@ class Placer:
 
     def _groups(self, share: Share, machine: Machine) -> list[str]:
         fullest_first = sorted(
-            _with_room(share, machine), key=lambda group: -machine.shared[group].booked_mib
+            self._with_room(share, machine), key=lambda group: -machine.shared[group].booked_mib
         )
         fresh = [str(uuid4()) for _ in range(int(machine.free[GPU]))]
         return (fullest_first + fresh if self.packs else fresh + fullest_first[::-1])[: share.devices]
 
-
-def _with_room(share: Share, machine: Machine) -> list[str]:
-    """The shared GPUs that a share can join. One with no tenant is about to be given back."""
-    needed = share.booked_mib(machine.gpu_mib)
-    return [
-        group
-        for group, gpu in machine.shared.items()
-        if gpu.compute_mode == share.compute_mode and 0 < gpu.booked_mib <= machine.gpu_mib - needed
-    ]
+    def _with_room(self, share: Share, machine: Machine) -> list[str]:
+        """The shared GPUs that a share can join. One with no tenant is about to be given back."""
+        most = (
+            math.inf
+            if Fault.SCHEDULER_OVERBOOKS in self.faults
+            else machine.gpu_mib - share.booked_mib(machine.gpu_mib)
+        )
+        mixes = Fault.COMPUTE_MODE_IGNORED in self.faults
+        return [
+            group
+            for group, gpu in machine.shared.items()
+            if (mixes or gpu.compute_mode == share.compute_mode) and 0 < gpu.booked_mib <= most
+        ]

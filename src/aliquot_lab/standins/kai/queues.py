@@ -46,7 +46,8 @@ class Unschedulable(Exception):
 
 
 class Queues:
-    def __init__(self, queues: list[Json]) -> None:
+    def __init__(self, queues: list[Json], *, applies_bounds: bool = True) -> None:
+        self._applies_bounds = applies_bounds
         self._by_name = {name_of(queue): queue for queue in queues}
         self.allocated: dict[tuple[str, str], float] = defaultdict(float)
         self._non_preemptible: dict[tuple[str, str], float] = defaultdict(float)
@@ -96,7 +97,7 @@ class Queues:
         bounds = [("limit", self.allocated)] + (
             [] if task.preemptible else [("quota", self._non_preemptible)]
         )
-        for bound, usage in bounds:
+        for bound, usage in bounds if self._applies_bounds else []:
             for queue in chain:
                 for resource in RESOURCES:
                     figure = self.figure(name_of(queue), resource, bound)

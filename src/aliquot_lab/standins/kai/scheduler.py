@@ -39,7 +39,9 @@ class Scheduler:
         self._self, self._api, self._store = container, container.api, container.store
         configuration = yaml.safe_load((container.mounts["/etc/config"] / "config.yaml").read_text())
         plugins = {plugin["name"] for tier in configuration["tiers"] for plugin in tier["plugins"]}
-        self._placer = Placer("gpupack" in plugins, container.flag("gpu-sharing-mode") == names.NV_FRACTIONS)
+        needs_node_condition = container.flag("gpu-sharing-mode") == names.NV_FRACTIONS
+        self._placer = Placer("gpupack" in plugins, needs_node_condition, container.host.faults)
+        self._applies_bounds = "proportion" in plugins
         self._actions = configuration["actions"].split(", ")
         self._reporter = Reporter(self._api)
 
@@ -55,7 +57,7 @@ class Scheduler:
         snapshot = Snapshot(
             self._store, self._self.version, self._self.flag("resource-reservation-app-label")
         )
-        books = Books(snapshot, self._store.all(QUEUE), self._placer)
+        books = Books(snapshot, self._store.all(QUEUE), self._placer, self._applies_bounds)
         workloads, queues = workloads_of(snapshot.tasks), Queues(books.queues)
         refused: dict[Workload, Unschedulable] = {}
 

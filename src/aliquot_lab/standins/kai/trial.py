@@ -64,6 +64,7 @@ class Books:
     snapshot: Snapshot
     queues: list[Json]
     placer: Placer
+    applies_bounds: bool
 
     def now(self) -> Trial:
         return self._trial([task for task in self.snapshot.tasks if task.node], with_idle_reservations=True)
@@ -77,7 +78,7 @@ class Books:
 
     def _trial(self, holders: list[Task], *, with_idle_reservations: bool) -> Trial:
         machines = self.snapshot.machines(holders, with_idle_reservations=with_idle_reservations)
-        queues = Queues(self.queues)
+        queues = Queues(self.queues, applies_bounds=self.applies_bounds)
         for task in holders:
             if not task.leaving:
                 queues.charge(task, task.charge(machines.get(task.node)))

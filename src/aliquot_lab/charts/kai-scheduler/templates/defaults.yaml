@@ -23,6 +23,9 @@ spec:
   {{- with .Values.scheduler.actions }}
   actions: {{ toJson . }}
   {{- end }}
+  {{- with .Values.scheduler.plugins }}
+  plugins: {{ toJson . }}
+  {{- end }}
   {{- with .Values.scheduler.args }}
   args: {{ toJson . }}
   {{- end }}

@@ -1,0 +1,102 @@
+"""Puts faults into a running lab, and takes them out."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from aliquot_lab.errors import LabError
+from aliquot_lab.faults.catalogue import FAULTS, Fault, Scope
+from aliquot_lab.faults.edits import EDITS
+from aliquot_lab.faults.scene import Scene
+from aliquot_lab.kube.client import ApiError, Client
+from aliquot_lab.kube.store import Store
+from aliquot_lab.node.host import Host
+from aliquot_lab.node.misdelivery import IN_LIBRARY
+
+BY_NAME = {str(fault): fault for fault in Fault}
+
+
+@dataclass(frozen=True)
+class Injection:
+    scene: Scene
+    mend: AsyncExitStack
+
+
+class Injector:
+    """``inject`` and ``clear`` return once the cluster shows the change."""
+
+    def __init__(self, api: Client, store: Store, hosts: Iterable[Host]) -> None:
+        self._api, self._store, self._hosts = api, store, list(hosts)
+        self._injections: list[Injection] = []
+        self._one_at_a_time = asyncio.Lock()
+
+    async def inject(self, name: str, node: str | None) -> None:
+        async with self._one_at_a_time:
+            fault = _find(name)
+            if not (hosts := [host for host in self._targets(fault, node) if fault not in host.faults]):
+                return
+            _check_library_is_free(fault, hosts)
+            injection = Injection(Scene(fault, self._api, self._store, hosts), AsyncExitStack())
+            _mark(injection.scene, True)
+            try:
+                if edit := EDITS.get(fault):
+                    await injection.mend.enter_async_context(edit(injection.scene))
+            except (LabError, ApiError) as error:
+                _mark(injection.scene, False)
+                refused = f"The API server refused the fault {fault}: {error}"
+                raise LabError(refused if isinstance(error, ApiError) else str(error)) from error
+            self._injections.append(injection)
+            await self._settle(injection.scene)
+
+    async def clear(self) -> None:
+        """The newest first, since one edit may have been made on top of another."""
+        async with self._one_at_a_time:
+            unmended = []
+            while self._injections:
+                injection = self._injections.pop()
+                _mark(injection.scene, False)
+                try:
+                    await injection.mend.aclose()
+                except (LabError, ApiError) as error:
+                    unmended.append(f"{injection.scene.fault}: {error}")
+                await self._settle(injection.scene)
+            if unmended:
+                raise LabError(f"Not every fault could be taken back. {'; '.join(unmended)}")
+
+    async def _settle(self, scene: Scene) -> None:
+        if scene.fault in EDITS:
+            await scene.settle()
+
+    def _targets(self, fault: Fault, node: str | None) -> list[Host]:
+        if fault.scope is Scope.CLUSTER:
+            if node:
+                raise LabError(f"The fault {fault} breaks the whole cluster, and takes no node.")
+            return self._hosts
+        with_gpus = {host.name: host for host in self._hosts if host.gpus}
+        if not with_gpus:
+            raise LabError("This lab has no GPU node.")
+        if node and node not in with_gpus:
+            raise LabError(f"This lab has no GPU node {node!r}. Its GPU nodes are: {', '.join(with_gpus)}.")
+        return [with_gpus[node]] if node else list(with_gpus.values())
+
+
+def _find(name: str) -> Fault:
+    if name in BY_NAME:
+        return BY_NAME[name]
+    if similar := get_close_matches(name, FAULTS):
+        raise LabError(f"There is no fault {name!r}. Did you mean {' or '.join(similar)}?")
+    raise LabError(f"There is no fault {name!r}. The faults are: {', '.join(FAULTS)}.")
+
+
+def _check_library_is_free(fault: Fault, hosts: list[Host]) -> None:
+    for host in hosts if fault in IN_LIBRARY else []:
+        for other in host.faults & IN_LIBRARY.keys():
+            raise LabError(f"{host.name} has the fault {other}, and its CUDA library takes one at a time.")
+
+
+def _mark(scene: Scene, is_broken: bool) -> None:
+    for host in scene.hosts:
+        (host.faults.add if is_broken else host.faults.discard)(scene.fault)
+        host.changed.fire()

@@ -1,0 +1,133 @@
+"""Files as users bring them from guides and from earlier installs."""
+
+import pytest
+
+UNSET_LIMITS = """
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata: {name: faculty}
+spec:
+  resources:
+    cpu: {quota: 4000, limit: 8000}
+    gpu: {quota: 2, limit: 4}
+---
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata: {name: robotics}
+spec:
+  parentQueue: faculty
+  resources:
+    cpu: {quota: 2000}
+    gpu: {quota: 1, overQuotaWeight: 1}
+"""
+WRONG_UNITS = """
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata: {name: audio}
+spec:
+  resources:
+    cpu: {quota: 16, limit: -1}
+    memory: {quota: 256Gi, limit: -1}
+    gpu: {quota: 2, limit: -1, overQuotaWeight: 1.5}
+"""
+OLD_KAI_VALUES = {
+    "global": {"gpuSharing": True},
+    "admission": {"gpuFractionRuntimeClassName": None},
+    "binder": {"resourceReservation": {"runtimeClassName": "nvidia"}},
+}
+OWN_TOLERATION = {"key": "accelerator", "operator": "Exists", "effect": "NoSchedule"}
+OPERATOR_VALUES = {
+    "operator": {"defaultRuntime": "containerd"},
+    "toolkit": {"env": [{"name": "NVIDIA_RUNTIME_SET_AS_DEFAULT", "value": True}]},
+    "daemonsets": {"tolerations": [OWN_TOLERATION]},
+}
+
+
+def test_an_unset_limit_is_reported_for_each_queue_and_resource_and_stays_unset(user):
+    files = [user.file("queues.yml", UNSET_LIMITS)]
+    found = user.problems(queue_files=files)
+    assert [line.split(": ")[2:4] for line in found] == [
+        ["queue faculty", "spec.resources.memory.limit"],
+        ["queue robotics", "spec.resources.gpu.limit"],
+        ["queue robotics", "spec.resources.cpu.limit"],
+        ["queue robotics", "spec.resources.memory.limit"],
+    ]
+    assert all("which KAI reads as 0" in line and "Write limit: -1" in line for line in found)
+    manifests = user.values("tenancy", queue_files=files)["manifests"]
+    assert manifests[1]["spec"]["resources"]["gpu"] == {"quota": 1, "overQuotaWeight": 1}
+
+
+def test_wrong_units_get_the_number_that_was_meant(user):
+    cores, memory = user.problems(queue_files=[user.file("queues.yml", WRONG_UNITS)])
+    assert cores.startswith("warning")
+    assert cores.endswith("16 means 16 millicores. For 16 cores, write 16000.")
+    assert memory.startswith("error")
+    assert memory.endswith("'256Gi' is not a number of MB (10^6 bytes). Write 274878.")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("", "holds no Queue"),
+        (
+            "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}",
+            "expected a Queue of scheduling.run.ai/v2, found Namespace",
+        ),
+        (
+            WRONG_UNITS.replace("256Gi", "0").replace("gpu:", "gpus:"),
+            "gpus: is not a field of a Queue. Did you mean gpu?",
+        ),
+        (WRONG_UNITS + "    gpu: {quota: 1}\n", "line 10: not valid YAML: the key gpu appears twice"),
+        ("name: caf\xe9".encode("latin-1"), "line 1: not UTF-8 text"),
+    ],
+)
+def test_a_queue_file_that_cannot_be_applied_says_why(user, content, expected):
+    assert any(expected in line for line in user.problems(queue_files=[user.file("queues.yml", content)]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(user, encoding):
+    expected = user.values("tenancy", queue_files=[user.file("queues.yml", UNSET_LIMITS)])
+    saved = user.file("queues.yml", UNSET_LIMITS.replace("\n", "\r\n").encode(encoding))
+    assert user.values("tenancy", queue_files=[saved]) == expected
+
+
+def test_values_from_an_older_kai(user):
+    settings = {"pins": "2026-10", "kai_scheduler_values_files": [user.file("kai.yml", OLD_KAI_VALUES)]}
+    text = "\n".join(user.problems(**settings))
+    assert "warning: aliquot_kai_scheduler_values: global.gpuSharing: is deprecated" in text
+    assert "binder.resourceReservation.runtimeClassName: is a dead key" in text
+    assert "Use binder.runtimeClassName." in text
+    assert "error: aliquot_kai_scheduler_values: admission.gpuFractionRuntimeClassName: is null" in text
+    assert 'write "".' in text
+    assert "contradicts" not in text
+    assert "global.gpuSharing: is true, which contradicts" in "".join(
+        user.problems(**settings, sharing_mode="Disabled")
+    )
+
+
+def test_gpu_operator_values_are_added_to_ours(user):
+    settings = {"platform": "rke2", "gpu_operator_values_files": [user.file("operator.yml", OPERATOR_VALUES)]}
+    assert "operator.defaultRuntime: is a dead key" in user.only_problem(**settings)
+    values = user.values("gpu_operator", **settings)
+    assert values["toolkit"]["env"] == [
+        {"name": "CONTAINERD_SOCKET", "value": "/run/k3s/containerd/containerd.sock"},
+        {"name": "NVIDIA_RUNTIME_SET_AS_DEFAULT", "value": "true"},
+    ]
+    assert [each["key"] for each in values["daemonsets"]["tolerations"]] == ["nvidia.com/gpu", "accelerator"]
+    assert OWN_TOLERATION in user.values("gpu_fractioning", **settings)["daemonTolerations"]
+
+
+def test_a_values_file_is_never_templated_and_inline_values_win(user):
+    files = [user.file("kai.yml", "note: '{{ $labels.pod }}'\nwhen: 2026-01-01\nwinner: file\nid: '1e3'")]
+    values = user.values(
+        "kai_scheduler",
+        kai_scheduler_values_files=files,
+        kai_scheduler_values={"winner": "{{ inventory_hostname }}"},
+    )
+    assert [values[key] for key in ("note", "when", "winner", "id")] == [
+        "{{ $labels.pod }}",
+        "2026-01-01",
+        "prod",
+        "1e3",
+    ]

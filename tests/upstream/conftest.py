@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.rig.upstream import Upstream
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    if not (folder := os.environ.get("UPSTREAM")):
+        pytest.skip("UPSTREAM names no folder of upstream's charts and images; see docs/rig.md")
+    return Upstream.read(Path(folder).expanduser().resolve())

@@ -5,7 +5,7 @@ from aliquot_lab.kube.objects import Json, compact, dig, new
 from aliquot_lab.kube.selectors import REQUIRED
 from aliquot_lab.node import gpus
 from aliquot_lab.node.container import Container
-from aliquot_lab.standins.gpu_operator.operator import UPGRADE_STATE
+from aliquot_lab.standins.gpu_operator.upgrades import UPGRADE_STATE
 from aliquot_lab.standins.managed import PRIVILEGED, PROBED, env_list, host_path
 
 COMPONENTS = ("fractiond", "mpsd")

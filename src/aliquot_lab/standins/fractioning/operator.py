@@ -20,7 +20,7 @@ from aliquot_lab.standins import crds, managed
 from aliquot_lab.standins.fractioning.daemon_sets import COMPONENTS, MANAGED_BY, daemon_set
 from aliquot_lab.standins.fractioning.daemons import DRIVER_LABEL, OLDEST_DRIVER
 from aliquot_lab.standins.gpu_operator.daemon_sets import uses_nri
-from aliquot_lab.standins.gpu_operator.operator import UPGRADE_STATE
+from aliquot_lab.standins.gpu_operator.upgrades import UPGRADE_STATE
 from aliquot_lab.versions import parse_version
 
 NODE_CONDITION = "gpu-fractioning.nvidia.com/Ready"

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from aliquot_lab.kube.kinds import DAEMON_SET
 from aliquot_lab.kube.objects import Json, compact, dig, env_of, new
 from aliquot_lab.standins.gpu_operator.operands import DEPLOY
-from aliquot_lab.standins.managed import PRIVILEGED, env_list, host_path
+from aliquot_lab.standins.managed import PRIVILEGED, env_list, fingerprint, host_path
+
+REVISION = "aliquot.dev/revision"
+"""On the pod template, so that a pod shows which template it was made from."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,10 @@ def daemon_set(operand: Operand, policy: Json, namespace: str, os_tag: str) -> J
     body = {
         "selector": {"matchLabels": {"app": operand.name}},
         "updateStrategy": {"type": "OnDelete" if operand is DRIVER else "RollingUpdate"},
-        "template": {"metadata": {"labels": labels}, "spec": compact(pod)},
+        "template": {
+            "metadata": {"labels": labels, "annotations": {REVISION: fingerprint([labels, pod])}},
+            "spec": compact(pod),
+        },
     }
     return new(DAEMON_SET, operand.name, namespace, owner=policy, labels=labels, spec=body)
 

@@ -1,16 +1,16 @@
 """The GPU Operator: labels GPU nodes, deploys the operands, and reports on the ClusterPolicy."""
 
 from aliquot_lab.kube.kinds import CLUSTER_POLICY, DAEMON_SET, NODE, POD, RUNTIME_CLASS
-from aliquot_lab.kube.objects import Json, condition, dig, holds, labels_of, name_of, new, node_of
-from aliquot_lab.kube.signal import forever
+from aliquot_lab.kube.objects import Json, condition, dig, labels_of, new
+from aliquot_lab.kube.signal import first, forever
 from aliquot_lab.node.container import Container
 from aliquot_lab.standins import crds, managed
 from aliquot_lab.standins.gpu_operator import daemon_sets, nfd, operands
-from aliquot_lab.standins.gpu_operator.daemon_sets import DRIVER, MIG_MANAGER, OPERANDS
+from aliquot_lab.standins.gpu_operator.daemon_sets import MIG_MANAGER, OPERANDS
 from aliquot_lab.standins.gpu_operator.operands import DEPLOY
+from aliquot_lab.standins.gpu_operator.upgrades import Upgrades
 
 PRESENT = "nvidia.com/gpu.present"
-UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 MAJOR_VERSION_ONLY = ("rhel", "rocky", "ol")
 
 
@@ -19,7 +19,11 @@ async def main(container: Container) -> None:
     match container.argv:
         case ["gpu-operator", *_]:
             causes = [CLUSTER_POLICY, NODE, DAEMON_SET, RUNTIME_CLASS]
-            await container.control(Operator(container).reconcile, causes)
+            operator = Operator(container)
+            await first(
+                container.control(operator.reconcile, causes),
+                container.control(operator.upgrade, [*causes, POD]),
+            )
         case ["nvidia-validator"]:
             await operands.validate(container)
         case ["manage-crds", "apply"]:
@@ -37,18 +41,20 @@ async def main(container: Container) -> None:
 class Operator:
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
+        self._upgrades = Upgrades(container)
+
+    async def upgrade(self) -> float | None:
+        policies = self._policies()
+        return await self._upgrades.reconcile(policies[0]) if policies else None
 
     async def reconcile(self) -> None:
-        policies = sorted(
-            self._store.all(CLUSTER_POLICY), key=lambda obj: obj["metadata"]["creationTimestamp"]
-        )
-        if not policies:
+        if not (policies := self._policies()):
             return
         policy = policies[0]
         for latecomer in policies[1:]:
             await self._api.set_status(latecomer, {"state": "ignored"})
         for node in self._store.all(NODE):
-            await self._api.set_labels(node, self._node_labels(node, policy))
+            await self._api.set_labels(node, self._node_labels(node))
         await managed.converge(self._self, policy, self._runtime_classes(policy), [RUNTIME_CLASS])
         nodes = self._store.all(NODE)
         gpu_node = next(filter(_has_gpu, nodes), None)
@@ -60,6 +66,9 @@ class Operator:
             )
         else:
             await self._report(policy, True, "NFDLabelsMissing", "No NFD labels found")
+
+    def _policies(self) -> list[Json]:
+        return sorted(self._store.all(CLUSTER_POLICY), key=lambda obj: obj["metadata"]["creationTimestamp"])
 
     async def _deploy(self, policy: Json, gpu_node: dict[str, str]) -> None:
         system, release = gpu_node.get(nfd.OS_ID), gpu_node.get(nfd.OS_VERSION)
@@ -104,7 +113,7 @@ class Operator:
         labels = {"app.kubernetes.io/component": "gpu-operator"}
         return [new(RUNTIME_CLASS, name, owner=policy, labels=labels, handler=name) for name in names]
 
-    def _node_labels(self, node: Json, policy: Json) -> dict[str, str | None]:
+    def _node_labels(self, node: Json) -> dict[str, str | None]:
         labels = labels_of(node)
         roles = [operand.label for operand in OPERANDS if operand is not MIG_MANAGER]
         roles += ["dcgm", "node-status-exporter"]
@@ -118,20 +127,7 @@ class Operator:
         if labels.get(DEPLOY + "operands") == "false":
             return withdrawn | {PRESENT: "true"}
         deployed = {key: labels.get(key, "true") for key in withdrawn}
-        return {**deployed, PRESENT: "true", UPGRADE_STATE: self._upgrade_state(node, policy)}
-
-    def _upgrade_state(self, node: Json, policy: Json) -> str | None:
-        """Says whether the node's driver pod is current. Nothing acts on ``upgrade-required``."""
-        drivers = self._store.get(DAEMON_SET, DRIVER.name, self._self.namespace)
-        if not (drivers and dig(policy, "spec", "driver", "upgradePolicy", "autoUpgrade")):
-            return None
-        image = drivers["spec"]["template"]["spec"]["containers"][0]["image"]
-        for pod in managed.owned(self._self, drivers, POD):
-            if node_of(pod) == name_of(node) and holds(pod):
-                return (
-                    "upgrade-done" if pod["spec"]["containers"][0]["image"] == image else "upgrade-required"
-                )
-        return labels_of(node).get(UPGRADE_STATE)
+        return {**deployed, PRESENT: "true"}
 
 
 def _has_gpu(node: Json) -> bool:

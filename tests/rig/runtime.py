@@ -4,6 +4,7 @@ Like NVIDIA's runtime it goes by NVIDIA_VISIBLE_DEVICES alone, and it has someth
 the driver and toolkit pods run.
 """
 
+import contextlib
 import json
 import shlex
 import sys
@@ -34,7 +35,9 @@ def install(settings: Settings) -> Path:
     handler = _HOME / "nvidia-container-runtime"
     handler.write_text(
         "#!/bin/sh\n"
-        f'case " $* " in *" create "*) PYTHONPATH={root} {python} -m tests.rig.runtime "$@" || exit;; esac\n'
+        'case " $* " in *" create "* | *" exec "*)\n'
+        f'    PYTHONPATH={root} {python} -m tests.rig.runtime "$@" || exit\n'
+        "esac\n"
         f'exec {runc} "$@"\n'
     )
     handler.chmod(0o755)
@@ -53,12 +56,13 @@ def visible_gpus(request: str, uuids: list[str]) -> list[str]:
     return [known[name] for name in request.split(",")]
 
 
-def _inject(spec: dict[str, Any], container: str) -> None:
+def _show_gpus(process: dict[str, Any], container: str) -> list[str]:
+    """Add to a process's environment what the stand-in libraries read, and return its cards."""
     settings = Settings.load(_SETTINGS)
-    variables = dict(variable.split("=", 1) for variable in spec["process"].get("env", []))
+    variables = dict(variable.split("=", 1) for variable in process.get("env", []))
     gpus = visible_gpus(variables.get("NVIDIA_VISIBLE_DEVICES", ""), settings.gpu_uuids)
     if not (gpus and TOOLKIT_FILE.exists()):
-        return
+        return []
     if not VERSION_FILE.exists():
         raise ValueError("driver not loaded")
     search_path = filter(None, [str(_LIBRARIES_IN_CONTAINER), variables.get("LD_LIBRARY_PATH")])
@@ -68,9 +72,8 @@ def _inject(spec: dict[str, Any], container: str) -> None:
         "SIM_NVML_NAME": settings.gpu_name + SIMULATED_MARK,
         "SIM_NVML_MEMORY_MIB": str(settings.gpu_memory_mib),
     }
-    spec["process"]["env"] = [f"{name}={value}" for name, value in variables.items()]
-    spec["mounts"].append(_bind(LIBRARIES, _LIBRARIES_IN_CONTAINER, "ro"))
-    spec["mounts"] += [_bind(_CARDS / uuid, _CARDS_IN_CONTAINER / uuid, "rw") for uuid in gpus]
+    process["env"] = [f"{name}={value}" for name, value in variables.items()]
+    return gpus
 
 
 def _bind(source: Path, destination: Path, access: str) -> dict[str, Any]:
@@ -78,18 +81,35 @@ def _bind(source: Path, destination: Path, access: str) -> dict[str, Any]:
     return {"type": "bind", "source": str(source), "destination": str(destination), "options": options}
 
 
+def _option(arguments: list[str], name: str) -> Path:
+    return Path(arguments[arguments.index(name) + 1])
+
+
 def _before_create(arguments: list[str]) -> None:
-    config = Path(arguments[arguments.index("--bundle") + 1], "config.json")
+    config = _option(arguments, "--bundle") / "config.json"
     spec = json.loads(config.read_text())
     try:
-        _inject(spec, container=arguments[-1])
+        gpus = _show_gpus(spec["process"], container=arguments[-1])
     except ValueError as error:
         # containerd takes the reason for a failed start from runc's log.
-        log = Path(arguments[arguments.index("--log") + 1])
-        log.write_text(json.dumps({"level": "error", "msg": f"simulated NVIDIA runtime: {error}"}))
+        entry = {"level": "error", "msg": f"simulated NVIDIA runtime: {error}"}
+        _option(arguments, "--log").write_text(json.dumps(entry))
         sys.exit(1)
-    config.write_text(json.dumps(spec))
+    if gpus:
+        spec["mounts"].append(_bind(LIBRARIES, _LIBRARIES_IN_CONTAINER, "ro"))
+        spec["mounts"] += [_bind(_CARDS / uuid, _CARDS_IN_CONTAINER / uuid, "rw") for uuid in gpus]
+        config.write_text(json.dumps(spec))
+
+
+def _before_exec(arguments: list[str]) -> None:
+    """containerd describes an exec from its own copy of the container, which lacks our variables."""
+    description = _option(arguments, "--process")
+    process = json.loads(description.read_text())
+    with contextlib.suppress(ValueError):  # A container outlives its driver, and can still be entered.
+        _show_gpus(process, container=arguments[-1])
+    description.write_text(json.dumps(process))
 
 
 if __name__ == "__main__":
-    _before_create(sys.argv[1:])
+    prepare = _before_create if "create" in sys.argv else _before_exec
+    prepare(sys.argv[1:])

@@ -10,7 +10,7 @@ from tests.rig.observations import REFUSED, TOPICS, observe
 from tests.rig.sites import Site
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def lab(settings, tmp_path_factory):
     """What a lab showed at the rig's pins, in its mode and with CDI off. The lab itself is gone again."""
     directory = tmp_path_factory.mktemp("lab")

@@ -3,6 +3,7 @@
 import warnings
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # ansible-core imports deprecated parts of cryptography
@@ -22,6 +23,17 @@ from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
 
 GROUP = "gpu_clusters"
+NODE_GROUP = "gpu_nodes"
+
+
+class NodeHost(NamedTuple):
+    """An inventory host that is a GPU node, for the conformance suite's node checks."""
+
+    name: str
+    node: str
+    """Its name in Kubernetes."""
+    root: str
+    """Where the connection sees the node's root file system, with no slash at the end."""
 
 
 class Inventory:
@@ -51,6 +63,30 @@ class Inventory:
                 f"no cluster of {self.source} matches {pattern}.{did_you_mean(pattern, self.clusters)}"
             )
         return clusters
+
+    def node_hosts(self, cluster: str) -> list[NodeHost]:
+        """The hosts of NODE_GROUP whose `aliquot_node_of` names this cluster."""
+        group, found = self._hosts.groups.get(NODE_GROUP), []
+        for host in group.get_hosts() if group else []:
+            try:
+                hostvars = self._variables.get_vars(host=host)
+                settings = {"of": "", "name": host.name, "root": ""}
+                of, node, root = (
+                    str(
+                        Templar(self._loader, hostvars).template(hostvars.get(f"aliquot_node_{key}", default))
+                    )
+                    for key, default in settings.items()
+                )
+            except AnsibleError as error:
+                raise InputError(f"{host.name}: {error.message}") from None
+            if of not in self.clusters:
+                raise InputError(
+                    f"{host.name} is in {NODE_GROUP}, so its aliquot_node_of must name a cluster, not {of!r}."
+                    f"{did_you_mean(of, self.clusters)}"
+                )
+            if of == cluster:
+                found.append(NodeHost(str(host.name), node, root.rstrip("/")))
+        return found
 
     def examine(self, cluster: str) -> tuple[Spec | None, Problems]:
         """A cluster's Spec, if its input has no error, and everything found on the way."""

@@ -7,8 +7,9 @@ from the cluster, so it works on a stack that someone else installed.
 from aliquot.suite.asks import HALF_GPU, NO_GPU, WHOLE_GPU, Ask
 from aliquot.suite.bench import Bench
 from aliquot.suite.declaration import Feature, OptIn, Profile, Reach, check
-from aliquot.suite.outcomes import Finding, KnownLimit, NotApplicable, Untested
+from aliquot.suite.outcomes import Failed, Finding, KnownLimit, NotApplicable, Untested
 from aliquot.suite.promises import NOT_SHARING, SHARING
+from aliquot.suite.shells import Shell
 from aliquot.suite.subject import Subject
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "WHOLE_GPU",
     "Ask",
     "Bench",
+    "Failed",
     "Feature",
     "Finding",
     "KnownLimit",
@@ -26,6 +28,7 @@ __all__ = [
     "OptIn",
     "Profile",
     "Reach",
+    "Shell",
     "Subject",
     "Untested",
     "check",

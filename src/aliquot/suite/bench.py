@@ -75,8 +75,7 @@ class Bench:
             card = self.halves(a, b)
         except Failed as failure:
             raise Untested(f"two fractions could not be set up: {failure}") from None
-        if misplacement := card.misplacement():
-            raise Untested(f"{card.node}: {misplacement}, so filling it could hurt a tenant.")
+        card.confirm_placement()
         try:
             yield card
         except Stop as stop:
@@ -118,6 +117,26 @@ class Bench:
         probe = self.workspace.submit(ask, self.node)
         self._asks[probe] = ask
         return probe
+
+    def await_bound(self, probes: Sequence[ProbePod]) -> None:
+        """For pods that fit in room that was seen free.
+
+        A refusal is final unless waiting on is harmless, for the scheduler may not have seen a GPU come free.
+        """
+
+        def accept_refusal() -> bool:
+            return bool(hazards.of_pending(self.subject, self.node)) or not self.survey().free_gpus
+
+        for probe in probes:
+            probe.await_placement(accept_refusal)
+            if not probe.node:
+                raise NoRoom(f"{self.node}: there was room for {probe}, but KAI says: {refusal(probe.pod)}.")
+
+    def devices_in(self, probe: ProbePod) -> list[str]:
+        """The UUIDs that a bound probe sees. It makes no context, so it is safe on a tenant's GPU."""
+        probe.await_start()
+        self.subject.tested.setdefault(self.node, [])
+        return [device["uuid"] for device in probe.step("devices")["devices"]]
 
     def open(self, probe: ProbePod) -> None:
         """Wait for a bound probe to start, and have it open its GPU, which also runs a first kernel."""
@@ -198,14 +217,6 @@ class Bench:
                 yield seats
 
     def _place(self, asks: Sequence[Ask]) -> list[ProbePod]:
-        """Give up on a refusal unless waiting is harmless: the scheduler may not have seen a GPU come free."""
-
-        def accept_refusal() -> bool:
-            return bool(hazards.of_pending(self.subject, self.node)) or not self.survey().free_gpus
-
         probes = [self.submit(ask) for ask in asks]
-        for probe in probes:
-            probe.await_placement(accept_refusal)
-            if not probe.node:
-                raise NoRoom(f"{self.node}: there was room for {probe}, but KAI says: {refusal(probe.pod)}.")
+        self.await_bound(probes)
         return probes

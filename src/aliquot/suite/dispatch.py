@@ -24,7 +24,7 @@ def conclude(finding: Finding, action: Callable[[], object]) -> Stop | None:
     """Run a check's body, and write down how it ended. Only a bug or an interrupt gets past this."""
     try:
         action()
-        if finding.outcome is Outcome.UNTESTED:
+        if finding.outcome is Outcome.UNTESTED and not finding.nodes:
             raise Untested("the check ended without a conclusion, which is a bug in the suite")
     except Stop as stop:
         finding.outcome, finding.message = stop.outcome, str(stop)

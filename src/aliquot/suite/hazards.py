@@ -40,10 +40,13 @@ def await_no_scaling_pod(subject: Subject) -> None:
     def ours(pods: list[Tree]) -> str | None:
         return ", ".join(name for pod in pods if (name := objects.name(pod)).startswith(NAMESPACE)) or None
 
-    config = subject.cluster.get(kinds.KAI_CONFIG, "kai-config")
-    namespace = dig(config, "spec.nodeScaleAdjuster.args.nodeScaleNamespace") or _SCALING_NAMESPACE
+    namespace = scaling_namespace(subject)
     what = f"KAI to remove the suite's scaling pods from {namespace}"
     wait_for(subject.cluster, what, ours, kinds.POD, namespace, seconds=subject.timeouts.release)
+
+
+def scaling_namespace(subject: Subject) -> str:
+    return str(dig(subject.kai_config, "spec.nodeScaleAdjuster.args.nodeScaleNamespace", _SCALING_NAMESPACE))
 
 
 def _of_eviction(subject: Subject, node: str) -> str | None:

@@ -1,7 +1,8 @@
 """The objects that the suite creates."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from aliquot.nodes import GPU_RESOURCE
 from aliquot.pods import SCHEDULER_NAME
@@ -13,6 +14,7 @@ NAMESPACE = QUEUE = "aliquot-conformance"
 LIMITED_QUEUE = f"{QUEUE}-limited"
 OWED_QUEUE = f"{QUEUE}-owed"
 QUEUES = (QUEUE, LIMITED_QUEUE, OWED_QUEUE)
+DRY_RUN_QUEUE = f"{QUEUE}-dry-run"
 QUEUE_LABEL = "kai.scheduler/queue"
 PREEMPTIBILITY_LABEL = "kai.scheduler/preemptibility"
 DELAY_ANNOTATION = "kai.scheduler/preemption-delay"
@@ -27,9 +29,14 @@ _PREEMPTION_DELAY = "87600h"
 _UNPRIVILEGED_USER = 65532
 
 
-def namespace(pod_security: str) -> Tree:
-    labels = {TEMPORARY_LABEL: "true", "pod-security.kubernetes.io/enforce": pod_security}
+def namespace(pod_security: str, other_labels: Mapping[str, str]) -> Tree:
+    labels = {**other_labels, TEMPORARY_LABEL: "true", "pod-security.kubernetes.io/enforce": pod_security}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
+
+
+def copy_of(secret: Tree) -> Tree:
+    metadata = {"name": secret["metadata"]["name"], "namespace": NAMESPACE}
+    return {key: secret[key] for key in ("apiVersion", "kind", "type", "data")} | {"metadata": metadata}
 
 
 def queue(name: str = QUEUE, *, gpu_quota: float = 0, gpu_limit: float = -1) -> Tree:
@@ -72,6 +79,8 @@ class ProbeManifests:
     """KAI sets a fraction's runtime class, but not a whole-GPU pod's."""
     platform_assigns_user: bool = False
     namespace: str = NAMESPACE
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Those without which KAI, as configured, would pass a pod by."""
 
     def config_map(self, source: str) -> Tree:
         metadata = self._metadata(config_map_name(self.run_id))
@@ -87,7 +96,7 @@ class ProbeManifests:
             "schedulerName": SCHEDULER_NAME,
             "restartPolicy": "Never",
             "activeDeadlineSeconds": math.ceil(self.life_seconds),
-            "terminationGracePeriodSeconds": 5,
+            "terminationGracePeriodSeconds": 2,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             "imagePullSecrets": self.spec.pull_secret_references,
@@ -112,7 +121,7 @@ class ProbeManifests:
         return pod
 
     def _metadata(self, name: str) -> Tree:
-        return {"name": name, "namespace": self.namespace, "labels": {RUN_LABEL: self.run_id}}
+        return {"name": name, "namespace": self.namespace, "labels": {**self.labels, RUN_LABEL: self.run_id}}
 
     def _container(self, name: str, gpus: int) -> Tree:
         options = ["--steps-file", f"/steps/{name}", "--deadline", f"{self.life_seconds:g}"]

@@ -1,5 +1,6 @@
 """How a check ends, and what it leaves for the report."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
@@ -16,6 +17,7 @@ class Outcome(StrEnum):
     KNOWN_LIMIT = "known_limit"
 
 
+_FAULTS_NAMED = 4
 _WORST_FIRST = (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT, Outcome.PASSED, Outcome.NOT_APPLICABLE)
 
 
@@ -70,6 +72,13 @@ class Finding:
     def expect(self, holds: bool, otherwise: str) -> None:
         if not holds:
             raise Failed(otherwise)
+
+    def expect_none(self, faults: Iterable[str], advice: str = "") -> None:
+        """Fail with the first few faults, and keep all of them as evidence."""
+        if found := list(faults):
+            self.record(faults=found)
+            more = f"; and {len(found) - _FAULTS_NAMED} more" if len(found) > _FAULTS_NAMED else ""
+            raise Failed(f"{'; '.join(found[:_FAULTS_NAMED])}{more}. {advice}".strip())
 
     def passed(self, message: str) -> None:
         self.outcome, self.message = Outcome.PASSED, message

@@ -17,6 +17,7 @@ from aliquot.suite.declaration import Check, Reach, declared
 from aliquot.suite.dispatch import Dispatcher, conclude
 from aliquot.suite.manifests import NAMESPACE
 from aliquot.suite.outcomes import Finding, NotApplicable, Outcome, Stop
+from aliquot.suite.shells import Shell
 from aliquot.suite.subject import Subject
 
 pytest_addoption = options.add_options
@@ -37,6 +38,7 @@ class Conformance:
         self._options = options.Options()
         self._subject: Subject | None = None
         self._dispatcher: Dispatcher | None = None
+        self._shell: Shell | None = None
         self._report_file: Path | None = None
         self._summary = ""
 
@@ -44,6 +46,11 @@ class Conformance:
     def subject(self) -> Subject | None:
         """The cluster under test."""
         return self._subject
+
+    @pytest.fixture
+    def shell(self) -> Shell | None:
+        """Runs a script in a pod or on a node."""
+        return self._shell
 
     @pytest.fixture
     def bench(self) -> None:
@@ -143,6 +150,7 @@ class Conformance:
             return
         self._subject = connect.connect(spec, self._options)
         self._dispatcher = Dispatcher(self._subject, self._run.problems)
+        self._shell = Shell(self._subject, self._config.getoption("ansible_inventory"))
         self._run.nodes, self._run.tested = self._subject.nodes, self._subject.tested
         self._run.passed_over = self._dispatcher.passed_over
 

@@ -12,7 +12,7 @@ from aliquot.trees import Tree, dig
 
 GROUP_LABEL = "runai-gpu-group"
 """KAI's name for one shared GPU, on its fraction pods and on the reservation pod that holds it."""
-_RESERVED_UUID = "run.ai/reserve_for_gpu_index"
+RESERVED_UUID = "run.ai/reserve_for_gpu_index"
 
 
 @dataclass
@@ -63,7 +63,7 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
         if has_ended(pod):
             continue
         if is_reservation(pod):
-            groups[groups_of(pod)[0]].uuid = objects.annotations(pod).get(_RESERVED_UUID)
+            groups[groups_of(pod)[0]].uuid = objects.annotations(pod).get(RESERVED_UUID)
         else:
             is_ours = objects.labels(pod).get(RUN_LABEL) == run_id
             seat(objects.full_name(pod), groups_of(pod), whole_gpus(pod), is_ours)

@@ -4,18 +4,21 @@ from collections import defaultdict
 from functools import cached_property
 
 from aliquot import objects, versions
+from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import Cluster, kinds
 from aliquot.nodes import Members, by_pool, is_gpu_node, pool_of
+from aliquot.pods import has_ended, is_fraction
 from aliquot.spec import KAI_SCHEDULER, Spec
-from aliquot.suite import room
+from aliquot.suite import room, targets
+from aliquot.suite.installed import SCHEDULER, Installed
+from aliquot.suite.manifests import RUN_LABEL
 from aliquot.suite.options import Options
 from aliquot.suite.promises import PROMISES
 from aliquot.suite.room import Room
 from aliquot.suite.workspace import Workspace
 from aliquot.trees import Tree, dig
 
-LIVING = "status.phase!=Succeeded,status.phase!=Failed"
-SCHEDULER_DEPLOYMENT = "kai-scheduler-default"
+_LIVING = "status.phase!=Succeeded,status.phase!=Failed"
 
 _FIRST_WITH_PREEMPTION_DELAY = (0, 17, 0)
 
@@ -24,8 +27,10 @@ class Subject:
     def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
         self.cluster, self.spec, self.options = cluster, spec, options
         self.promise, self.timeouts = PROMISES[spec.mode], options.timeouts
-        self.workspace = Workspace(cluster, spec, options.timeouts)
-        self.kai_namespace = spec.components[KAI_SCHEDULER].namespace
+        self.kai_config = cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+        self.kai_namespace = dig(self.kai_config, "spec.namespace", spec.components[KAI_SCHEDULER].namespace)
+        self.installed = Installed(cluster, self.kai_namespace)
+        self.workspace = Workspace(cluster, spec, options.timeouts, self.kai_config)
         self.nodes: dict[str, Tree] = {}
         """Every GPU node that the run has seen, as last seen."""
         self.tested: dict[str, list[Tree]] = {}
@@ -48,6 +53,28 @@ class Subject:
     def pools(self) -> list[Members]:
         return by_pool(self.spec.pools, self.read_nodes())
 
+    def tenants(self) -> list[Tree]:
+        """Every pod that has not ended, is not on its way out and is not the suite's."""
+        pods = self.cluster.list(kinds.POD, labels=f"!{RUN_LABEL}", fields=_LIVING)
+        return [pod for pod in pods if not objects.is_deleting(pod)]
+
+    def running_fractions(self, tenants: list[Tree] | None = None) -> list[Tree]:
+        """Tenants' fraction pods that run on the selected nodes."""
+        return [
+            pod
+            for pod in filter(is_fraction, self.tenants() if tenants is None else tenants)
+            if dig(pod, "status.phase") == "Running" and self.is_selected(pod["spec"]["nodeName"])
+        ]
+
+    def still_runs(self, pod: Tree) -> bool:
+        """What belongs to a pod goes with it, which is no fault."""
+        now = self.cluster.get(kinds.POD, objects.name(pod), objects.namespace(pod))
+        is_same = dig(now, "metadata.uid") == pod["metadata"]["uid"]
+        return bool(now and is_same and not objects.is_deleting(now) and not has_ended(now))
+
+    def card_mib(self, node: str) -> int | None:
+        return targets.card_mib(self.nodes[node]) if node in self.nodes else None
+
     def survey(self, node: str) -> Room:
         # Bind requests first: a pod that is bound in between then shows twice and not never.
         requests = self.cluster.list(kinds.BIND_REQUEST)
@@ -57,7 +84,7 @@ class Subject:
     def survey_all(self) -> dict[str, Room]:
         """Every selected node's room, from one list of pods."""
         pods_on: dict[str, list[Tree]] = defaultdict(list)
-        for pod in self.cluster.list(kinds.POD, fields=LIVING):
+        for pod in self.cluster.list(kinds.POD, fields=_LIVING):
             pods_on[dig(pod, "spec.nodeName", "")].append(pod)
         return {
             objects.name(node): room.survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)
@@ -71,6 +98,6 @@ class Subject:
     @cached_property
     def has_preemption_delay(self) -> bool:
         """By the scheduler that really runs. One whose version cannot be told counts as old."""
-        scheduler = self.cluster.get(kinds.DEPLOYMENT, SCHEDULER_DEPLOYMENT, self.kai_namespace)
+        scheduler = self.installed.kai_service(SCHEDULER)
         version = scheduler and versions.parse(objects.image_tag(objects.containers(scheduler)[0]["image"]))
         return bool(version and version >= _FIRST_WITH_PREEMPTION_DELAY)

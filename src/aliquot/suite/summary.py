@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from aliquot.suite.outcomes import Outcome
 from aliquot.trees import Tree
-from aliquot.wording import some
+from aliquot.wording import count, some
 
 _CAP_CHECK = "memory.past-share"
 _LIMITS_NAMED = 12
@@ -56,10 +56,18 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
     if scope["nodes_tested"] and scope["nodes_not_tested"]:
         yield "not tested", some((f"{node} ({why})" for node, why in scope["nodes_not_tested"].items()), 4)
     counts = Counter(check["outcome"] for check in report["checks"])
-    tally = [f"{counts[outcome]} {outcome.replace('_', ' ')}" for outcome in Outcome if counts[outcome]]
+    tally = [_tally(counts[outcome], outcome) for outcome in Outcome if counts[outcome]]
     yield "checks", ", ".join(tally) or "none ran"
+    for check in report["checks"]:
+        if warnings := check["evidence"].get("warnings"):
+            yield "warning", warnings[0] + (f" (and {len(warnings) - 1} more)" if warnings[1:] else "")
     for rule, reason in report.get("waived", {}).items():
         yield "waived", f"{rule}: {reason}"
+
+
+def _tally(number: int, outcome: Outcome) -> str:
+    words = outcome.replace("_", " ")
+    return count(number, words) if outcome is Outcome.KNOWN_LIMIT else f"{number} {words}"
 
 
 def _exceptions(report: Tree) -> Iterator[str]:

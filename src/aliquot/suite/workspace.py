@@ -7,7 +7,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cached_property
 
 from aliquot import objects
@@ -16,7 +15,7 @@ from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.resources import CONFORMANCE
-from aliquot.spec import Spec
+from aliquot.spec import KAI_SCHEDULER, Spec
 from aliquot.suite import manifests
 from aliquot.suite.asks import Ask
 from aliquot.suite.cleaning import Cleaner
@@ -39,14 +38,17 @@ def denied_by_kai(error: ApiError) -> bool:
 class Workspace:
     """Safe to share between the threads that test nodes."""
 
-    def __init__(self, cluster: Cluster, spec: Spec, timeouts: Timeouts) -> None:
+    def __init__(self, cluster: Cluster, spec: Spec, timeouts: Timeouts, kai_config: Tree | None) -> None:
         self._cluster, self._spec, self._timeouts = cluster, spec, timeouts
+        self._kai_settings = dig(kai_config, "spec.global", {})
         self.run_id = secrets.token_hex(3)
         self.cleaner = Cleaner(cluster, timeouts)
         self.swept: list[str] = []
         """What an earlier run had left behind."""
         self._lock = Lock(cluster, processes.identify(os.getpid()), NAMESPACE)
         self._tenure: ExitStack | None = None
+        self._rival: str | None = None
+        """Why the Lease could not be had. A run that has missed some checks does not join in later."""
         self._writing = threading.RLock()
         self._is_closed = False
         self._names: Counter[str] = Counter()
@@ -97,6 +99,14 @@ class Workspace:
                 "Set both to 0, or delete the queue."
             )
 
+    @cached_property
+    def dry_run_namespace(self) -> Tree:
+        """A dry run needs a namespace that exists and stays, and a read-only run may not make one."""
+        own = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
+        if own and TEMPORARY_LABEL not in objects.labels(own):
+            return own
+        return dict(self._cluster.read(kinds.NAMESPACE.path(name="default")))
+
     def dry_run(self, ask: Ask) -> Tree | ApiError:
         """The pod as admission would store it, or the refusal. Nothing is stored, and no Lease is needed."""
         try:
@@ -126,14 +136,18 @@ class Workspace:
         with self._writing:
             if self._tenure:
                 return
+            if self._rival:
+                raise RefusedError(self._rival)
             self._await_named(
                 kinds.NAMESPACE, NAMESPACE, "an earlier run's namespace to go", _none_terminating
             )
             existing = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
-            if existing and (rival := self._lock.rival()):
-                raise RefusedError(rival)
+            self._rival = self._lock.rival() if existing else None
+            if self._rival:
+                raise RefusedError(self._rival)
             if existing is None or TEMPORARY_LABEL in objects.labels(existing):
-                self._cluster.apply(manifests.namespace(PROMISES[self._spec.mode].pod_security))
+                labels = dig(self._kai_settings, "namespaceLabelSelector", {})
+                self._cluster.apply(manifests.namespace(PROMISES[self._spec.mode].pod_security, labels))
             self._lock.acquire()
             self._tenure = ExitStack()
             self._tenure.callback(self._release)
@@ -154,18 +168,24 @@ class Workspace:
             raise Failed("KAI Scheduler is not installed: the cluster has no Queue CRD. Run site.yml first.")
         self.provide_queue(manifests.queue())
         self._await_named(kinds.SERVICE_ACCOUNT, "default", f"a ServiceAccount in {NAMESPACE}", _exists)
-        made = self._manifests_for(self._cluster.read(kinds.NAMESPACE.path(name=NAMESPACE)))
+        namespace = self._cluster.read(kinds.NAMESPACE.path(name=NAMESPACE))
+        if TEMPORARY_LABEL in objects.labels(namespace):
+            self._lend_pull_secrets()
+        made = self._manifests_for(namespace)
         self._cluster.create(made.config_map((CONFORMANCE / "probe" / "probe.py").read_text()))
         return made
 
     @cached_property
     def _dry_manifests(self) -> ProbeManifests:
-        """A dry run needs a namespace that exists and stays, and a read-only run may not make one."""
-        own = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
-        if own and TEMPORARY_LABEL not in objects.labels(own):
-            return self._manifests_for(own)
-        default = self._cluster.read(kinds.NAMESPACE.path(name="default"))
-        return replace(self._manifests_for(default), namespace="default")
+        return self._manifests_for(self.dry_run_namespace)
+
+    def _lend_pull_secrets(self) -> None:
+        """Nobody else can put them in a namespace that lasts one run. KAI's has them, for KAI's own images."""
+        for name in self._spec.pull_secrets:
+            if secret := self._cluster.get(
+                kinds.SECRET, name, self._spec.components[KAI_SCHEDULER].namespace
+            ):
+                self._cluster.apply(manifests.copy_of(secret))
 
     def _manifests_for(self, namespace: Tree) -> ProbeManifests:
         return ProbeManifests(
@@ -174,6 +194,8 @@ class Workspace:
             self._timeouts.pod_life,
             whole_gpu_runtime_class="nvidia" if self._cluster.get(kinds.RUNTIME_CLASS, "nvidia") else None,
             platform_assigns_user="openshift.io/sa.scc.uid-range" in objects.annotations(namespace),
+            namespace=objects.name(namespace),
+            labels=dig(self._kai_settings, "podLabelSelector", {}),
         )
 
     def _await_named(self, kind: kinds.Kind, name: str, what: str, obstacle: Obstacle) -> None:

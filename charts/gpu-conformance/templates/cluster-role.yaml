@@ -1,0 +1,70 @@
+{{- $name := include "gpu-conformance.name" . -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+rules:
+  # Which cluster this is.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system, {{ $name }}]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [aliquot-cluster]
+    verbs: [get]
+  # Where there is room, and who is on each GPU.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.run.ai]
+    resources: [bindrequests, queues]
+    verbs: [get, list]
+  # What is installed.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list]
+  - apiGroups: [kai.scheduler]
+    resources: [configs]
+    verbs: [get]
+  - apiGroups: [nvidia.com]
+    resources: [clusterpolicies]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [queues.scheduling.run.ai]
+    verbs: [get]
+  # The suite's own queues. It makes them by server-side apply, for which a name can limit `create`.
+  - apiGroups: [scheduling.run.ai]
+    resources: [queues]
+    resourceNames:
+      - {{ $name }}
+      - {{ $name }}-limited
+      - {{ $name }}-dry-run
+      {{- if .Values.optIn.reclaim }}
+      - {{ $name }}-owed
+      {{- end }}
+    verbs: [create, patch, delete]
+  {{- if eq .Values.sharingMode "HamiCore" }}
+  # KAI keeps each fraction's limit in a ConfigMap with a random name, beside the pod.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  {{- end }}
+  {{- if .Values.optIn.exec }}
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+{{ include "gpu-conformance.binding" (list . "ClusterRole") }}

@@ -1,0 +1,18 @@
+{{- $name := include "gpu-conformance.name" . -}}
+{{- if eq .Release.Namespace $name -}}
+{{- fail (printf "This chart creates the namespace %s, so install its release in another, such as aliquot-system." $name) -}}
+{{- end -}}
+{{- /* The HAMi isolator adds hostPath volumes to every fraction pod. */ -}}
+{{- $level := ternary "privileged" "restricted" (eq .Values.sharingMode "HamiCore") -}}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- merge (dict "pod-security.kubernetes.io/enforce" $level) .Values.namespaceLabels | toYaml | nindent 4 }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $name }}

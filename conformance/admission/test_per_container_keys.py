@@ -1,0 +1,96 @@
+"""The rules for the annotations that came with KAI v0.18."""
+
+from functools import partial
+
+from aliquot.modes import Mode
+from aliquot.suite import SHARING, Feature, Finding, Profile, Reach, Subject, check
+from aliquot.suite.asks import container_key
+from aliquot.suite.bookings import CDI_KIND
+from aliquot.suite.twins import asking, expect_refused
+
+rule = partial(
+    check, modes=SHARING, needs=Feature.CONTAINER_KEYS, profile=Profile.READ_ONLY, reach=Reach.CLUSTER
+)
+
+NV_FRACTIONS = frozenset({Mode.NV_FRACTIONS})
+REQUEST, LIMIT = container_key("gpu-memory.request"), container_key("gpu-memory.limit")
+HALF = {"gpu-fraction": "0.5"}
+VALID = {REQUEST: "4Gi"}
+
+
+@rule("admission.one-container", "The per-container keys must all name one container, which exists.")
+def test_the_keys_name_one_container(subject: Subject, finding: Finding) -> None:
+    two = asking(VALID | {container_key("gpu-memory.request", "other"): "4Gi"})
+    at_odds = asking(VALID | {"gpu-fraction-container-name": "other"})
+    absent = asking({container_key("gpu-memory.request", "absent"): "4Gi"})
+    expect_refused(
+        subject, finding, two, at_odds, absent, twin=asking(VALID | {"gpu-fraction-container-name": "probe"})
+    )
+
+
+@rule("admission.request-within-limit", "A memory request cannot be above its limit.")
+def test_the_request_is_within_the_limit(subject: Subject, finding: Finding) -> None:
+    expect_refused(subject, finding, asking(VALID | {LIMIT: "2Gi"}), twin=asking(VALID | {LIMIT: "8Gi"}))
+
+
+@rule("admission.quantity", "A memory request or limit must be a quantity above 0.")
+def test_memory_is_a_quantity(subject: Subject, finding: Finding) -> None:
+    bad = [
+        asking({REQUEST: "lots"}),
+        asking({REQUEST: "0"}),
+        asking({REQUEST: "-1Gi"}),
+        asking({LIMIT: "4 GB"}),
+    ]
+    expect_refused(subject, finding, *bad, twin=asking(VALID))
+
+
+@rule("admission.known-keys", "A misspelt key under `nvidia.com/container.` is refused.")
+def test_an_unknown_key_is_refused(subject: Subject, finding: Finding) -> None:
+    misspelt = asking(VALID | {container_key("gpu-memory.limits"): "8Gi"})
+    expect_refused(subject, finding, misspelt, twin=asking(VALID | {LIMIT: "8Gi"}))
+
+
+@rule("admission.compute-mode", "The compute mode must be `time-slicing` or `sm-sharing`.")
+def test_the_compute_mode_is_known(subject: Subject, finding: Finding) -> None:
+    key = container_key("gpu-compute.mode")
+    expect_refused(
+        subject, finding, asking(VALID | {key: "time-sharing"}), twin=asking(VALID | {key: "time-slicing"})
+    )
+
+
+@rule("admission.limit-with-legacy", "A memory limit cannot come with `gpu-fraction` or `gpu-memory`.")
+def test_a_limit_excludes_the_older_keys(subject: Subject, finding: Finding) -> None:
+    bad = [asking(HALF | {LIMIT: "8Gi"}), asking({"gpu-memory": "4096", LIMIT: "8Gi"})]
+    expect_refused(subject, finding, *bad, twin=asking(VALID | {LIMIT: "8Gi"}))
+
+
+@rule(
+    "admission.portion-limit",
+    "A portion limit needs a smaller `gpu-fraction` for its container, and at most 5 decimals.",
+)
+def test_a_portion_limit_fits_its_fraction(subject: Subject, finding: Finding) -> None:
+    key, others = (f"kai.scheduler/container.{name}.gpu-memory.portion.limit" for name in ("probe", "other"))
+    bad = [
+        {"gpu-memory": "4096", key: "0.75"},
+        HALF | {key: "0.25"},
+        HALF | {key: "0.750001"},
+        HALF | {others: "0.75"},
+    ]
+    expect_refused(subject, finding, *map(asking, bad), twin=asking(HALF | {key: "0.75"}))
+
+
+@rule("admission.conflicting-memory", "`gpu-memory` and a memory request must agree.", modes=NV_FRACTIONS)
+def test_two_memory_requests_agree(subject: Subject, finding: Finding) -> None:
+    expect_refused(
+        subject, finding, asking(VALID | {"gpu-memory": "2048"}), twin=asking(VALID | {"gpu-memory": "4096"})
+    )
+
+
+@rule(
+    "admission.devices-reserved",
+    "A pod cannot choose its own GPU through `gpus.devices`.",
+    modes=NV_FRACTIONS,
+)
+def test_only_the_binder_names_devices(subject: Subject, finding: Finding) -> None:
+    chosen = asking(VALID | {container_key("gpus.devices"): f"{CDI_KIND}=0"})
+    expect_refused(subject, finding, chosen, twin=asking(VALID))

@@ -1,0 +1,110 @@
+"""Tenants' pods, as far as the API shows them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from aliquot import objects, pods
+from aliquot.kube import kinds
+from aliquot.modes import Mode
+from aliquot.nodes import pool_of
+from aliquot.spec import PoolKind
+from aliquot.suite import SHARING, Finding, KnownLimit, Profile, Reach, Subject, bookings, check
+from aliquot.suite.room import RESERVED_UUID, groups_of
+from aliquot.trees import Tree, dig
+from aliquot.wording import count, some
+
+reading = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+
+
+@reading("audit.caps", "Each running fraction pod has what the mode needs to cap it at its request.")
+def test_running_fractions_have_their_cap(subject: Subject, finding: Finding) -> None:
+    fractions = subject.running_fractions()
+    finding.record(fraction_pods=len(fractions))
+    if fractions and not subject.promise.caps_memory:
+        raise KnownLimit(
+            f"{count(len(fractions), 'fraction pod')} with no cap, as configured ({subject.spec.mode})."
+        )
+
+    faults = [
+        f"{objects.full_name(pod)} on {pod['spec']['nodeName']} {fault}"
+        for pod in fractions
+        if (fault := cap_fault(subject, pod)) and subject.still_runs(pod)
+    ]
+
+    finding.record(uncapped=len(faults))
+    finding.expect_none(faults, "Nothing caps a pod afterwards: mend the cause, then recreate these pods.")
+    finding.passed(f"{count(len(fractions), 'fraction pod')}, and none without its cap's settings")
+
+
+@reading("audit.bookings", "No shared GPU is booked past its memory, and each is held by a reservation pod.")
+def test_no_gpu_is_overbooked(subject: Subject, finding: Finding) -> None:
+    tenants = subject.tenants()
+    uuids = {
+        groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID)
+        for pod in filter(pods.is_reservation, tenants)
+    }
+    faults, cards = [], defaultdict(list)
+    for pod in subject.running_fractions(tenants):
+        for group in groups_of(pod):
+            # By UUID, because two groups are one card where the device plugin offers it twice.
+            cards[pod["spec"]["nodeName"], uuids.get(group) or group].append(pod)
+            if group not in uuids:
+                faults.append(f"{objects.full_name(pod)} runs on a GPU that no reservation pod holds")
+
+    fullest = 0.0
+    for (node, card), sharers in cards.items():
+        if card_mib := subject.card_mib(node):
+            booked = sum(bookings.booked_mib(pod, card_mib) or 0 for pod in sharers) / card_mib
+            fullest = max(fullest, booked)
+            if booked > 1 + bookings.ROUNDING * len(sharers):
+                faults.append(
+                    f"{node}: {card} is booked {booked:.0%}, by {some(map(objects.full_name, sharers))}"
+                )
+
+    finding.record(shared_gpus=len(cards), fullest_percent=round(100 * fullest))
+    finding.expect_none(
+        faults, "Check KAI's scheduler and binder, and that the node does not use time-slicing."
+    )
+    finding.passed(f"{count(len(cards), 'shared GPU')}, the fullest booked {fullest:.0%}")
+
+
+@reading(
+    "audit.stray-requests",
+    "Lists running pods that do not get what they seem to ask for.",
+    modes=frozenset(Mode),
+    only_measures=True,
+)
+def test_stray_requests_are_listed(subject: Subject, finding: Finding) -> None:
+    running = [
+        pod
+        for pod in subject.tenants()
+        if dig(pod, "status.phase") == "Running" and subject.is_selected(pod["spec"]["nodeName"])
+    ]
+
+    warnings = [f"{objects.full_name(pod)} {slip}" for pod in running for slip in slips(subject, pod)]
+
+    finding.record(running_pods=len(running), warnings=warnings)
+    finding.passed(f"{count(len(warnings), 'warning')} among {count(len(running), 'running pod')}")
+
+
+def cap_fault(subject: Subject, pod: Tree) -> str | None:
+    card_mib = subject.card_mib(pod["spec"]["nodeName"])
+    if subject.spec.mode is Mode.NV_FRACTIONS:
+        return bookings.nv_fractions_fault(pod, card_mib)
+    return bookings.hami_fault(
+        pod, card_mib, lambda name: subject.cluster.get(kinds.CONFIG_MAP, name, objects.namespace(pod))
+    )
+
+
+def slips(subject: Subject, pod: Tree) -> Iterator[str]:
+    """A tenant's own mistakes, which are no fault of the cluster."""
+    spec = pod["spec"]
+    under_kai = pod | {"spec": spec | {"schedulerName": pods.SCHEDULER_NAME}}
+    if pods.is_fraction(under_kai) and not pods.is_fraction(pod):
+        yield f"asks for a fraction under {spec.get('schedulerName')}, which ignores that"
+    node = subject.nodes.get(spec["nodeName"])
+    pool = node and pool_of(node, subject.spec.pools)
+    chose_its_node = spec.get("nodeSelector") or dig(spec, "affinity.nodeAffinity")
+    if pool and pool.kind is PoolKind.TIME_SLICED and pods.requests_gpus(pod) and not chose_its_node:
+        yield f"asks for a GPU with no node selector, and got a slice of one in the pool {pool.name}"

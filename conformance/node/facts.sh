@@ -1,0 +1,38 @@
+# What the node checks need to know of a host, as lines of key=value. It only reads.
+# $root is where the node's root file system is seen: empty, or for example /host.
+# A value is empty where the thing is not there, and "unreadable" where this user may not look.
+
+is_closed() { [ -d "$1" ] && [ ! -x "$1" ]; }
+holding() { pattern=$1; shift; grep -ls -e "$pattern" "$@" | head -n 1; }
+
+echo "driver=$(cat "$root/sys/module/nvidia/version" 2>/dev/null)"
+echo "accounting=$(sed -n 's/.*RmMemacctMode[=: ]*\([0-9]\).*/\1/p' "$root/proc/driver/nvidia/params" 2>/dev/null | head -n 1)"
+
+if [ -f "$root/sys/fs/cgroup/cgroup.controllers" ]; then echo cgroups=2; else echo cgroups=1; fi
+
+if [ -S "$root/run/nri/nri.sock" ]; then echo nri=/run/nri/nri.sock
+elif is_closed "$root/run/nri"; then echo nri=unreadable
+else echo nri=
+fi
+
+set -- "$root"/etc/containerd/*.toml "$root"/etc/containerd/conf.d/*.toml \
+    "$root"/var/lib/rancher/*/agent/etc/containerd/config.toml \
+    "$root"/var/snap/microk8s/current/args/containerd.toml \
+    "$root"/etc/crio/crio.conf "$root"/etc/crio/crio.conf.d/*
+handlers=unreadable
+for file; do [ -r "$file" ] && handlers=; done
+echo "handlers=$handlers$(sed -n 's/^ *\[.*\.runtimes\.[^a-z]*\([a-z0-9-]*\).*/\1/p' "$@" 2>/dev/null | sort -u | tr '\n' ' ')"
+
+toolkit=
+for program in "$root/usr/local/nvidia/toolkit/nvidia-ctk" "$root/usr/bin/nvidia-ctk"; do
+    [ -z "$toolkit" ] && [ -x "$program" ] && toolkit=$("$program" --version 2>/dev/null | sed -n 's/.* version //p')
+done
+echo "toolkit=$toolkit"
+
+spec=$(holding k8s.device-plugin.nvidia.com/gpu "$root"/run/cdi/* "$root"/etc/cdi/*)
+if [ -z "$spec" ]; then
+    is_closed "$root/run/cdi" && spec=unreadable
+    for file in "$root"/run/cdi/*; do [ -f "$file" ] && [ ! -r "$file" ] && spec=unreadable; done
+fi
+echo "cdi_spec=$spec"
+echo "cdi_hook=$(holding apply-cuda-memory-limits "$root"/run/cdi/* "$root"/etc/cdi/*)"

@@ -1,0 +1,81 @@
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.spec import Pool, PoolKind
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    Ask,
+    Failed,
+    Finding,
+    NotApplicable,
+    OptIn,
+    Reach,
+    Subject,
+    check,
+    hazards,
+)
+from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.trees import Tree, dig
+
+
+@check(
+    "scheduling.scale-from-zero",
+    "A fraction for an empty autoscaled pool gets a node.",
+    modes=SHARING,
+    opt_in=OptIn.SCALE_UP,
+    reach=Reach.CLUSTER,
+)
+def test_an_empty_pool_scales_up(subject: Subject, finding: Finding) -> None:
+    if subject.options.nodes:
+        raise NotApplicable("--node names the nodes to use")
+    empty = [
+        members.pool
+        for members in subject.pools()
+        if members.pool.kind is PoolKind.FRACTIONAL and members.pool.autoscaled and not members.live
+    ]
+    if not empty:
+        raise NotApplicable("no autoscaled fractional pool is empty")
+    finding.expect(
+        subject.has_scale_adjuster,
+        "KAI's scale adjuster does not run, and an autoscaler cannot see a fraction. Set global.clusterAutoscaling.",
+    )
+    most, new_nodes = subject.options.max_new_nodes, dict[str, str]()
+    finding.record(new_nodes=new_nodes, pools_left_empty=[pool.name for pool in empty[most:]])
+
+    for pool in empty[:most]:
+        new_nodes[pool.name] = node_for_a_half(subject, pool)
+
+    beyond = f"; --max-new-nodes left {len(empty) - most} empty" if empty[most:] else ""
+    finding.passed(", ".join(f"the pool {pool} got {node}" for pool, node in new_nodes.items()) + beyond)
+
+
+def node_for_a_half(subject: Subject, pool: Pool) -> str:
+    def into_pool(pod: Tree) -> None:
+        pod["spec"]["nodeSelector"] = dict(pool.selector)
+
+    def unbound(pods: list[Tree]) -> str | None:
+        probe.confirm_alive()
+        return None if dig(pods[0], "spec.nodeName") else "Pending"
+
+    probe = subject.workspace.submit(Ask("scale", HALF_GPU.annotations, edit=into_pool), node=None)
+    what, fields = f"a node in the pool {pool.name}", f"metadata.name={probe.name}"
+    try:
+        wait_for(
+            subject.cluster,
+            what,
+            unbound,
+            kinds.POD,
+            NAMESPACE,
+            fields=fields,
+            seconds=subject.timeouts.scale_up,
+        )
+    except TimedOut as late:
+        scaling = subject.cluster.list(kinds.POD, hazards.scaling_namespace(subject))
+        if not any(objects.name(pod).endswith(probe.name) for pod in scaling):
+            raise Failed(f"{late}, and KAI made no scaling pod for it. Check node-scale-adjuster.") from None
+        raise  # KAI asked, and the cloud may just have no GPU to give
+    finally:
+        subject.workspace.remove([probe])
+        hazards.await_no_scaling_pod(subject)
+    return str(probe.node)

@@ -1,0 +1,117 @@
+"""KAI gives each kind of request the GPUs that it asks for, and takes them back."""
+
+from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, NotApplicable, check
+from aliquot.suite.asks import PROBE, fraction
+from aliquot.suite.cleaning import NotReleased
+from aliquot.suite.outcomes import NoRoom
+from aliquot.suite.room import groups_of
+
+
+@check(
+    "scheduling.gpu-released", "A shared GPU is free again once its last fraction has gone.", modes=SHARING
+)
+def test_the_gpu_is_released(bench: Bench, finding: Finding) -> None:
+    (half,) = bench.book(HALF_GPU)
+    group = bench.survey().groups.get(half.group or "")
+    half.confirm_alive()
+    if group is None or group.uuid is None:
+        raise Failed(f"{bench.node}: no reservation pod holds the GPU of {half}. Check KAI's binder.")
+    finding.record(node=bench.node, gpu_uuid=group.uuid)
+
+    try:
+        bench.remove(half)
+    except NotReleased as late:
+        raise Failed(
+            f"{bench.node}: {late}. No whole-GPU pod can have {group.uuid}. Check KAI's binder."
+        ) from None
+
+    if (after := bench.survey().groups.get(half.group or "")) and after.tenants:
+        raise NoRoom(f"{bench.node}: a tenant joined {group.uuid}, so KAI rightly kept it.")
+    finding.passed(f"the reservation of {group.uuid} went after {half}")
+
+
+@check("scheduling.quarters", "Four quarters run on one GPU.", modes=SHARING)
+def test_four_quarters_share_one_gpu(bench: Bench, finding: Finding) -> None:
+    quarters = bench.book(*[fraction(0.25, "quarter")] * 4)
+
+    seen = {quarter.name: bench.devices_in(quarter) for quarter in quarters}
+
+    finding.record(node=bench.node, seen=seen)
+    uuid = expect_one_gpu(bench, finding, seen)
+    finding.passed(f"4 quarters all see {uuid}")
+
+
+@check(
+    "scheduling.by-memory", "Requests in MiB share a GPU as long as they fit, and no longer.", modes=SHARING
+)
+def test_requests_in_mib_add_up(bench: Bench, finding: Finding) -> None:
+    sizes = {
+        name: int(bench.card_mib * part) for name, part in (("large", 0.6), ("small", 0.35), ("extra", 0.1))
+    }
+    large, small, extra = (Ask(name, {"gpu-memory": str(mib)}) for name, mib in sizes.items())
+    finding.record(node=bench.node, card_mib=bench.card_mib, asked_mib=sizes)
+
+    pair = bench.book(large, small)
+
+    uuid = expect_one_gpu(bench, finding, {pod.name: bench.devices_in(pod) for pod in pair})
+    shared = f"{sizes['large']:,} and {sizes['small']:,} MiB share {uuid}"
+    try:
+        third = bench.attempt(extra)
+    except NotApplicable as hazard:
+        finding.passed(f"{shared}. One more was not tried: {hazard}")
+        return
+    finding.expect(
+        third.group != pair[0].group,
+        f"{bench.node}: {shared}, which has {bench.card_mib:,} MiB, and {sizes['extra']:,} MiB more joined them. "
+        "Check KAI's scheduler.",
+    )
+    finding.passed(f"{shared}, and {sizes['extra']:,} MiB more did not join them")
+
+
+@check(
+    "scheduling.multi-device",
+    "A fraction of two devices sees the two GPUs that KAI booked for it.",
+    modes=SHARING,
+)
+def test_a_fraction_of_two_devices(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(2)
+    pod = bench.place(Ask("wide", {**HALF_GPU.annotations, "gpu-fraction-num-devices": "2"}))
+
+    seen = sorted(bench.devices_in(pod))
+
+    groups = bench.survey().groups
+    pod.confirm_alive()
+    booked = sorted(groups[group].uuid or "" for group in groups_of(pod.pod) if group in groups)
+    finding.record(node=bench.node, seen=seen, booked=booked)
+    finding.expect(
+        len(set(seen)) == len(booked) == 2
+        and all(uuid in seen for uuid in booked if uuid.startswith("GPU-")),
+        f"{bench.node}: {pod} asked for 2 devices; KAI booked {booked}, and it sees {seen}. Check KAI's binder.",
+    )
+    finding.passed(f"{pod} sees {' and '.join(seen)}")
+
+
+@check("scheduling.named-container", "The fraction goes to the container that the pod names.", modes=SHARING)
+def test_the_named_container_gets_the_gpu(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(1)
+    annotations = {**HALF_GPU.annotations, "gpu-fraction-container-name": PROBE}
+    pod = bench.place(Ask("named", annotations, containers=("first", PROBE)))
+
+    seen = bench.devices_in(pod)
+
+    finding.record(node=bench.node, seen=seen)
+    finding.expect(
+        len(seen) == 1,
+        f"{bench.node}: the second container of {pod} was named for the fraction, and sees {len(seen)} GPUs. "
+        "Check KAI's admission and binder.",
+    )
+    finding.passed(f"the second container of {pod} sees {seen[0]}")
+
+
+def expect_one_gpu(bench: Bench, finding: Finding, seen: dict[str, list[str]]) -> str:
+    first = next(iter(seen.values()))
+    finding.expect(
+        len(first) == 1 and all(uuids == first for uuids in seen.values()),
+        f"{bench.node}: KAI booked one GPU for these pods, but they see {seen}. Check its binder and the GPU runtime.",
+    )
+    return first[0]

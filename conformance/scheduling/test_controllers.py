@@ -1,0 +1,103 @@
+"""Pods that a controller makes, and pods that are not KAI's at all."""
+
+from functools import partial
+
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.nodes import allocatable_gpus
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    Ask,
+    Bench,
+    Failed,
+    Finding,
+    Reach,
+    check,
+    hazards,
+    manifests,
+    workloads,
+)
+from aliquot.suite.asks import fraction
+from aliquot.trees import Tree
+
+scheduling = partial(check, modes=SHARING, reach=Reach.ONE_NODE)
+
+KAI_MARKS = ("pod-group-name", "received-resource-type", "runai/shared-gpu-configmap")
+
+
+@scheduling("scheduling.deployment", "Each replica of a Deployment gets its fraction.")
+def test_a_deployment_of_halves_runs(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(1)
+
+    with workloads.running(bench, manifests.deployment, HALF_GPU, size=2) as replicas:
+        bench.await_bound(replicas)
+        seen = {pod.name: bench.devices_in(pod) for pod in replicas}
+
+    finding.record(node=bench.node, seen=seen)
+    finding.expect_none(
+        (
+            f"{bench.node}: pod {name} sees {len(uuids)} GPUs, not 1"
+            for name, uuids in seen.items()
+            if len(uuids) != 1
+        ),
+        "Check KAI's admission and binder.",
+    )
+    finding.passed("both replicas run, and each sees one GPU")
+
+
+@scheduling("scheduling.gang", "The pods of a gang are bound all together, or not at all.")
+def test_a_gang_is_bound_whole_or_not_at_all(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(1)
+    too_many = allocatable_gpus(bench.subject.nodes[bench.node]) + 1
+    finding.record(node=bench.node, oversized_gang=too_many)
+
+    with (
+        hazards.pending_on_purpose(bench.subject, bench.node),
+        workloads.running(bench, manifests.gang, fraction(0.6, "oversized"), too_many) as pods,
+    ):
+        bound = sum(bool(pod.node) for pod in pods)
+
+    finding.record(bound_of_oversized=bound)
+    finding.expect(
+        bound == 0,
+        f"{bench.node}: {bound} pods of a gang of {too_many} were bound, although the gang cannot fit. "
+        "Check KAI's pod-grouper and scheduler.",
+    )
+    bench.need_free_gpus(1)
+    with workloads.running(bench, manifests.gang, fraction(0.5, "gang"), size=2) as pods:
+        bench.await_bound(pods)
+    finding.passed(f"a gang of 2 was bound, and no pod of a gang of {too_many} that did not fit")
+
+
+@check(
+    "scheduling.default-scheduler",
+    "KAI leaves a pod of the default scheduler alone.",
+    reach=Reach.ONE_NODE,
+    whole_gpus=True,
+)
+def test_the_default_scheduler_is_untouched(bench: Bench, finding: Finding) -> None:
+    def as_anyones(pod: Tree) -> None:
+        """With no requests it fits anywhere, so the default scheduler has no cause to preempt."""
+        pod["spec"]["schedulerName"] = "default-scheduler"
+        pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "0", "memory": "0"}
+
+    probe = bench.submit(Ask("ordinary", edit=as_anyones))
+    try:
+        probe.await_placement(accept_refusal=lambda: False)
+    except Failed:
+        raise Failed(
+            f"{bench.node}: the default scheduler did not bind {probe}. Check kube-scheduler."
+        ) from None
+
+    marks = [f"the annotation {key}" for key in KAI_MARKS if key in objects.annotations(probe.pod)]
+    if (scheduler := probe.pod["spec"]["schedulerName"]) != "default-scheduler":
+        marks.append(f"the scheduler {scheduler}")
+    if bench.cluster.get(kinds.BIND_REQUEST, probe.name, manifests.NAMESPACE):
+        marks.append("a BindRequest")
+    finding.record(node=bench.node, scheduler=scheduler, marks_of_kai=len(marks))
+    finding.expect_none(
+        (f"{probe} asked for the default scheduler and got {mark}" for mark in marks),
+        "Check the cluster's mutating webhooks, and KAI's pod-grouper.",
+    )
+    finding.passed(f"the default scheduler bound {probe}, and KAI left no mark on it")

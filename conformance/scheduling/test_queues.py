@@ -1,0 +1,123 @@
+"""Limits, quotas and reclaim, among the suite's own queues."""
+
+from dataclasses import replace
+from functools import partial
+
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.nodes import allocatable_gpus
+from aliquot.pods import SCHEDULER_NAME
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    Ask,
+    Bench,
+    Failed,
+    Finding,
+    OptIn,
+    Reach,
+    Untested,
+    check,
+    manifests,
+    workloads,
+)
+from aliquot.suite.manifests import (
+    DELAY_ANNOTATION,
+    LIMITED_QUEUE,
+    OWED_QUEUE,
+    PREEMPTIBILITY_LABEL,
+    QUEUE_LABEL,
+)
+from aliquot.suite.waiting import TimedOut
+from aliquot.trees import dig
+from aliquot.wording import some
+
+scheduling = partial(check, modes=SHARING, reach=Reach.ONE_NODE)
+
+
+@scheduling(
+    "scheduling.queue-limit", "A queue with a limit of half a GPU runs one half, and holds back the next."
+)
+def test_a_queues_limit_holds(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(1)
+    bench.workspace.provide_queue(manifests.queue(LIMITED_QUEUE, gpu_limit=0.5))
+    limited = replace(HALF_GPU, labels={QUEUE_LABEL: LIMITED_QUEUE})
+    first = bench.place(limited)
+
+    second, reasons = workloads.refused_for(bench, limited)
+
+    first.confirm_alive()
+    finding.record(node=bench.node, limit_gpus=0.5, bound_gpus=1.0 if second.node else 0.5, reasons=reasons)
+    finding.expect(
+        not second.node,
+        f"a queue with a limit of 0.5 GPUs got two halves on {bench.node}. Check KAI's scheduler.",
+    )
+    if "OverLimit" not in reasons:
+        raise Untested(f"{second} stayed Pending for {some(reasons)}, and not for its queue's limit.")
+    finding.passed(f"{first} was bound, and {second} was held back as OverLimit")
+
+
+@scheduling("scheduling.non-preemptible-quota", "Only a preemptible fraction may exceed its queue's quota.")
+def test_a_non_preemptible_pod_needs_quota(bench: Bench, finding: Finding) -> None:
+    bench.need_free_gpus(1)
+    preemptible = bench.place(HALF_GPU)
+
+    firm, reasons = workloads.refused_for(
+        bench, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: "non-preemptible"})
+    )
+
+    finding.record(node=bench.node, quota_gpus=0, reasons=reasons)
+    finding.expect(
+        not firm.node,
+        f"a non-preemptible half was bound on {bench.node}, although its queue has quota 0. Check KAI's scheduler.",
+    )
+    if "NonPreemptibleOverQuota" not in reasons:
+        raise Untested(f"{firm} stayed Pending for {some(reasons)}, and not for its queue's quota.")
+    finding.passed(f"with quota 0, {preemptible} was bound and its non-preemptible twin was held back")
+
+
+@check(
+    "scheduling.reclaim",
+    "A queue that is owed a GPU takes it back from one that is over its quota.",
+    reach=Reach.ONE_NODE,
+    opt_in=OptIn.RECLAIM,
+    whole_gpus=True,
+)
+def test_a_queue_reclaims_its_quota(bench: Bench, finding: Finding) -> None:
+    def wait_on() -> bool:
+        confirm_nobody_can_lose(bench)
+        return False
+
+    confirm_nobody_can_lose(bench)
+    gpus = allocatable_gpus(bench.subject.nodes[bench.node])
+    bench.need_free_gpus(gpus)
+    borrower = bench.place(Ask("borrower", gpus=gpus))
+    borrower.await_start()
+    finding.record(node=bench.node, borrowed_gpus=gpus, quota_gpus=1)
+
+    confirm_nobody_can_lose(bench)
+    bench.workspace.provide_queue(manifests.queue(OWED_QUEUE, gpu_quota=1))
+    try:
+        owner = bench.submit(Ask("owner", {DELAY_ANNOTATION: "0s"}, {QUEUE_LABEL: OWED_QUEUE}, gpus=1))
+        owner.await_placement(accept_refusal=wait_on)
+        survivor = bench.cluster.get(kinds.POD, borrower.name, manifests.NAMESPACE)
+    except TimedOut as late:
+        raise Failed(
+            f"{late}. KAI did not reclaim a GPU from {borrower}. Check the scheduler's actions."
+        ) from None
+    finally:
+        bench.tidy(keep_card=False)
+        bench.workspace.cleaner.remove_if_temporary(kinds.QUEUE, OWED_QUEUE)
+
+    finding.expect(
+        survivor is None or objects.is_deleting(survivor),
+        f"{bench.node}: {owner} was bound while {borrower} still holds every GPU. Check KAI's scheduler.",
+    )
+    finding.passed(f"{owner} got one of the {gpus} GPUs that {borrower} had borrowed")
+
+
+def confirm_nobody_can_lose(bench: Bench) -> None:
+    """Real quota changes every queue's fair share, so a tenant anywhere could be the one to pay."""
+    tenants = [pod for pod in bench.subject.tenants() if dig(pod, "spec.schedulerName") == SCHEDULER_NAME]
+    if names := some(map(objects.full_name, tenants), 3):
+        raise Untested(f"reclaim is tried only while KAI has no tenant, and it has {names}.")

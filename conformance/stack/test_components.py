@@ -1,0 +1,152 @@
+"""The components that the mode needs run, at their pinned versions, and agree with each other."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from aliquot import nodes, objects, versions
+from aliquot.admission import Admission
+from aliquot.catalog import TITLES
+from aliquot.facts import configured_mode
+from aliquot.kube import ApiError
+from aliquot.modes import Mode
+from aliquot.spec import GPU_OPERATOR, Component
+from aliquot.suite import HALF_GPU, SHARING, Failed, Finding, Profile, Reach, Subject, Untested, check
+from aliquot.suite.installed import SCHEDULER, argument
+from aliquot.suite.twins import kai_answers
+from aliquot.suite.workspace import denied_by_kai
+from aliquot.trees import dig, leaves
+
+reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+
+BINDER_PLUGINS = {
+    Mode.NON_MEMORY_ENFORCED: {"gpusharing"},
+    Mode.HAMI_CORE: {"gpusharing", "hamicore"},
+    Mode.NV_FRACTIONS: {"nvfractions"},
+}
+NO_CONFIG = "KAI has no Config kai-config, so it runs no services. Install it with Helm's hooks on."
+
+
+@reading("stack.services", "Each component's Deployments exist and have a ready replica.")
+def test_the_services_run(subject: Subject, finding: Finding) -> None:
+    faults, ready = [], {}
+    for component in subject.spec.stack:
+        if not (deployments := subject.installed.deployments(component.name)):
+            faults.append(f"{TITLES[component.name]} is not installed")
+        for name, deployment in deployments.items():
+            ready[name] = dig(deployment, "status.readyReplicas", 0)
+            if not ready[name]:
+                faults.append(
+                    f"Deployment {name} {'has no ready replica' if deployment else 'does not exist'}"
+                )
+
+    finding.record(ready_replicas=ready)
+    finding.expect_none(faults, "Run site.yml, which says why." if subject.kai_config else NO_CONFIG)
+    finding.expect(subject.kai_config is not None, NO_CONFIG)
+    finding.passed(f"all {len(ready)} Deployments have a ready replica")
+
+
+@reading("stack.versions", "The pinned versions of the components and of the driver are what runs.")
+def test_the_pinned_versions_run(subject: Subject, finding: Finding) -> None:
+    faults, running, unknown = [], {}, []
+    for component in subject.spec.stack:
+        tags = {
+            name: subject.installed.running_versions(deployment)
+            for name, deployment in subject.installed.deployments(component.name).items()
+            if deployment
+        }
+        running[component.name] = sorted({tag for found in tags.values() for tag in found if tag})
+        if not running[component.name]:
+            unknown.append(TITLES[component.name])
+        faults += [
+            f"{name} runs {tag}; the pin is {component.version}"
+            for name, found in tags.items()
+            for tag in found
+            if tag and not is_pinned(tag, component)
+        ]
+
+    finding.record(pins=subject.spec.pins, running=running)
+    finding.expect_none([*faults, *driver_faults(subject)], "Run site.yml, or correct the inventory's pins.")
+    if unknown:
+        raise Untested(f"no version of {', '.join(unknown)} shows: it is missing, or named by digest alone.")
+    finding.passed(", ".join(f"{TITLES[name]} {' and '.join(tags)}" for name, tags in running.items()))
+
+
+@reading("stack.mode", "KAI's Config, scheduler, binder and admission are all in the declared mode.")
+def test_the_effective_mode_is_the_declared_one(subject: Subject, finding: Finding) -> None:
+    if subject.kai_config is None:
+        raise Failed(NO_CONFIG)
+    declared, scheduler = subject.spec.mode, subject.installed.kai_service(SCHEDULER)
+    seen = {
+        "Config": configured_mode(subject.kai_config),
+        "scheduler": scheduler and argument(scheduler, "gpu-sharing-mode"),
+    }
+    plugins = subject.installed.binder_plugins()
+
+    answer = kai_answers(subject, HALF_GPU)
+
+    if not isinstance(answer, ApiError):
+        seen["admission"] = Admission(answer).mode
+    elif denied_by_kai(answer):
+        seen["admission"] = Mode.DISABLED
+    finding.record(declared=declared, seen=seen, binder_plugins=plugins and sorted(plugins))
+    faults = [f"KAI's {part} acts as in {mode}" for part, mode in seen.items() if mode and mode != declared]
+    if plugins is not None:
+        faults += [
+            f"KAI's binder lacks the plugin {name}"
+            for name in BINDER_PLUGINS.get(declared, set()) - set(plugins)
+        ]
+    finding.expect_none(
+        faults, f"The inventory says {declared}. `aliquot values` prints KAI's values for it."
+    )
+    if isinstance(answer, ApiError) and "admission" not in seen:
+        raise Untested(
+            f"KAI is configured for {declared}, but a dry run got no answer from it: {answer.message}"
+        )
+    finding.passed(f"KAI is configured for {declared}, and treats a half-GPU pod accordingly")
+
+
+@reading(
+    "stack.cdi",
+    "KAI's binder names GPUs as CDI devices exactly if the GPU Operator offers them so.",
+    modes=SHARING,
+)
+def test_kai_and_the_gpu_operator_agree_on_cdi(subject: Subject, finding: Finding) -> None:
+    plugins, mode, offered = (
+        subject.installed.binder_plugins() or {},
+        subject.spec.mode,
+        subject.installed.has_cdi,
+    )
+    settings = {plugins.get(name, {}).get("cdiEnabled") for name in BINDER_PLUGINS[mode]} - {None}
+    finding.record(gpu_operator=offered, binder=sorted(map(str, settings)))
+
+    finding.expect(
+        offered or mode is not Mode.NV_FRACTIONS,
+        "CDI is off in the ClusterPolicy, and NvFractions sets its limits through a CDI hook. Set cdi.enabled.",
+    )
+    finding.expect(
+        settings <= {str(offered).lower()},
+        f"CDI is {'on' if offered else 'off'} in the ClusterPolicy and {'off' if offered else 'on'} in KAI's "
+        "binder. Remove binder.cdiEnabled from KAI's values, and restart kai-operator.",
+    )
+    unseen = "" if settings else "; the binder's command line does not show its own setting"
+    finding.passed(f"CDI is {'on' if offered else 'off'}{unseen or ' in both'}")
+
+
+def is_pinned(tag: str, component: Component) -> bool:
+    """An image tag in the inventory's own values counts as a pin."""
+    chosen = [str(value) for path, value in leaves(component.values) if path[-1] in ("tag", "version")]
+    return versions.parse(tag) == versions.parse(component.version) or tag.removesuffix("-fips") in chosen
+
+
+def driver_faults(subject: Subject) -> Iterator[str]:
+    """The pin binds only a driver that the inventory has the GPU Operator install."""
+    pinned, policy = subject.spec.driver_version, subject.installed.cluster_policy
+    is_ours = subject.spec.components[GPU_OPERATOR].managed and dig(policy, "spec.driver.enabled", True)
+    if not is_ours or pinned.startswith("sha256:"):
+        return
+    for node in (node for members in subject.pools() for node in members.live):
+        labels = objects.labels(node)
+        is_exempt = nodes.has_host_driver(node) or labels.get("nvidia.com/gpu-driver-upgrade.skip") == "true"
+        driver = labels.get(nodes.DRIVER_LABEL)
+        if driver and not is_exempt and pinned not in (driver, driver.partition(".")[0]):
+            yield f"{objects.name(node)} runs driver {driver}; the pin is {pinned}"

@@ -1,0 +1,117 @@
+"""Every GPU node can do what its pool and the mode ask of it."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from aliquot import fitness, nodes, objects, pods, versions
+from aliquot.compatibility import NV_FRACTIONS_OPERANDS
+from aliquot.modes import Mode
+from aliquot.spec import Pool, PoolKind
+from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, Untested, check
+from aliquot.suite.targets import card_mib
+from aliquot.trees import Tree, dig
+from aliquot.wording import count
+
+reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+
+DAEMONS = {Mode.NV_FRACTIONS: ("fractiond", "mpsd"), Mode.HAMI_CORE: ("libsync",)}
+FRACTIONING_READY = "gpu-fractioning.nvidia.com/Ready"
+
+
+@reading("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
+def test_every_node_is_fit(subject: Subject, finding: Finding) -> None:
+    faults, judged, left_out = [], [], dict[str, str]()
+    for members in subject.pools():
+        pool = members.pool
+        left_out |= members.left_out
+        if not members.live and not members.left_out and not pool.autoscaled and not subject.options.nodes:
+            faults.append(f"the pool {pool.name} has no node")
+        for node in members.live:
+            found = [f"{objects.name(node)}: {fault}" for fault in unfitness(node, pool, subject.spec.mode)]
+            if found and is_joining(node, pool, subject):
+                left_out[objects.name(node)] = "still joining"
+            else:
+                judged.append(objects.name(node))
+                faults += found
+
+    finding.record(nodes_judged=len(judged), left_out=left_out)
+    finding.expect_none(faults, "Mend the node, or correct aliquot_pools.")
+    if not judged:
+        raise Untested("there is no GPU node that is Ready and not cordoned.")
+    finding.passed(f"{count(len(judged), 'node')} fit for {subject.spec.mode}, and {len(left_out)} left out")
+
+
+@reading(
+    "stack.enforcer-on-nodes",
+    "The enforcer's daemons are ready on every node that takes fractions.",
+    modes=frozenset(DAEMONS),
+)
+def test_the_enforcer_runs_on_every_node(subject: Subject, finding: Finding) -> None:
+    mode = subject.spec.mode
+    pools = [members for members in subject.pools() if members.pool.kind is PoolKind.FRACTIONAL]
+    if not pools:
+        raise NotApplicable("the inventory declares no fractional pool")
+    daemons = {
+        (dig(pod, "spec.nodeName"), owner.rpartition("-")[2]): pod
+        for owner, pod in subject.installed.daemons(mode.enforcer or "")
+        if not objects.is_deleting(pod)
+    }
+    faults, judged = list(old_operands(subject)), 0
+    for members in pools:
+        for node in members.live:
+            found = list(enforcer_faults(node, daemons, mode))
+            if not (found and is_joining(node, members.pool, subject)):
+                faults, judged = faults + found, judged + 1
+
+    finding.record(nodes_judged=judged, daemons=DAEMONS[mode])
+    finding.expect_none(faults, "Fractions there stay Pending, or run with no limit.")
+    if not judged:
+        raise Untested("no node of a fractional pool is Ready and not cordoned.")
+    finding.passed(f"{' and '.join(DAEMONS[mode])} ready on {count(judged, 'node')}")
+
+
+def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
+    offered, cards = nodes.allocatable_gpus(node), objects.labels(node).get(nodes.COUNT_LABEL, "")
+    resources = dig(node, "status.allocatable", {})
+    has_others = any(key.startswith("nvidia.com/") and amount != "0" for key, amount in resources.items())
+    if not offered and (pool.kind is PoolKind.FRACTIONAL or not has_others):
+        yield f"it offers no {nodes.GPU_RESOURCE}"
+    elif offered and cards.isdecimal() and pool.kind is not PoolKind.FRACTIONAL:
+        expected = int(cards) * (pool.replicas or 1)
+        if offered > expected or (pool.replicas and offered < expected):
+            yield f"it offers {offered} GPUs, but {cards} cards in the {pool.kind} pool {pool.name} make {expected}"
+    if pool.kind is not PoolKind.FRACTIONAL or mode is Mode.DISABLED:
+        return
+    if not card_mib(node):
+        yield f"it lacks the label {nodes.MEMORY_LABEL}, by which KAI sizes a fraction"
+    yield from filter(None, [fitness.overbooking_fault(node)])
+    if mode is Mode.NV_FRACTIONS:
+        yield from filter(None, [fitness.driver_fault(node), fitness.nri_fault(node)])
+
+
+def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode) -> Iterator[str]:
+    """By the pods as well as by the node's condition, which stays True when they have gone."""
+    name = objects.name(node)
+    for daemon in DAEMONS[mode]:
+        if (pod := daemons.get((name, daemon))) is None:
+            yield f"{name} has no {daemon} pod"
+        elif trouble := pods.trouble(pod):
+            yield f"{name}: {objects.full_name(pod)} is not ready ({trouble})"
+    if mode is Mode.NV_FRACTIONS and not objects.holds(node, FRACTIONING_READY):
+        yield f"{name} lacks the condition {FRACTIONING_READY}=True"
+
+
+def old_operands(subject: Subject) -> Iterator[str]:
+    """With these the daemons are ready and the limit is never set."""
+    if subject.spec.mode is Mode.NV_FRACTIONS:
+        for operand, floor in NV_FRACTIONS_OPERANDS.items():
+            settings = dig(subject.installed.cluster_policy, f"spec.{operand}", {})
+            if settings.get("enabled", True) and versions.below(settings.get("version"), floor):
+                yield f"the ClusterPolicy has {operand} {settings['version']}, and NvFractions needs {floor}"
+
+
+def is_joining(node: Tree, pool: Pool, subject: Subject) -> bool:
+    """A node that an autoscaler has just added needs minutes for its driver."""
+    age = datetime.now(UTC) - datetime.fromisoformat(node["metadata"]["creationTimestamp"])
+    return pool.autoscaled and age < timedelta(seconds=subject.timeouts.scale_up)

@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+from math import isclose
+
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.queues import RESOURCES, Queue
+from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, check
+from aliquot.trees import Tree, dig
+from aliquot.wording import count
+
+
+@check(
+    "stack.queues",
+    "The inventory's queues exist, with the declared parent, quotas, limits and weights.",
+    profile=Profile.READ_ONLY,
+    reach=Reach.CLUSTER,
+)
+def test_the_queues_match(subject: Subject, finding: Finding) -> None:
+    if not (declared := subject.spec.queues):
+        raise NotApplicable("the inventory declares no queue")
+
+    live = {objects.name(queue): queue for queue in subject.cluster.list(kinds.QUEUE)}
+
+    faults = [f"queue {queue.name} {fault}" for queue in declared for fault in differences(queue, live)]
+    finding.record(declared=len(declared), on_cluster=len(live))
+    finding.expect_none(faults, "Run site.yml, or correct the inventory.")
+    finding.passed(f"{count(len(declared), 'queue')} as declared")
+
+
+def differences(queue: Queue, live: dict[str, Tree]) -> Iterator[str]:
+    """In KAI's units, and with its reading of a number that is not set: 0."""
+    if queue.name not in live:
+        yield "does not exist"
+        return
+    spec = live[queue.name].get("spec", {})
+    if (parent := spec.get("parentQueue") or None) != queue.parent:
+        yield f"has the parent {parent}, not {queue.parent}"
+    elif parent and parent not in live:
+        yield f"has the parent {parent}, which does not exist"
+    priority = dig(queue.definition, "spec.priority" if queue.is_manifest else "priority")
+    if priority is not None and spec.get("priority") != priority:
+        yield f"has priority {spec.get('priority')}, not {priority}"
+    for resource in RESOURCES:
+        share = queue.shares[resource]
+        wanted = {
+            "quota": float(share.quota),
+            "limit": float(share.limit),
+            "overQuotaWeight": weight(queue, resource),
+        }
+        for term, amount in wanted.items():
+            if not isclose(seen := dig(spec, f"resources.{resource}.{term}", 0), amount, rel_tol=1e-6):
+                yield f"has {resource}.{term} {seen:g}, not {amount:g}"
+
+
+def weight(queue: Queue, resource: str) -> float:
+    if queue.is_manifest:
+        return float(dig(queue.definition, f"spec.resources.{resource}.overQuotaWeight", 0))
+    return float(dig(queue.definition, f"{resource}.weight", 1))

@@ -1,0 +1,50 @@
+from contextlib import suppress
+
+from aliquot import objects
+from aliquot.kube import kinds
+from aliquot.pods import has_ended, is_reservation
+from aliquot.suite import Finding, Profile, Reach, Subject, check
+from aliquot.suite.room import GROUP_LABEL, groups_of
+from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.trees import Tree, dig
+from aliquot.wording import count
+
+
+@check(
+    "stack.reservations",
+    "Every reservation pod is alive, and holds a GPU for at least one fraction.",
+    profile=Profile.READ_ONLY,
+    reach=Reach.CLUSTER,
+)
+def test_no_reservation_pod_is_orphaned(subject: Subject, finding: Finding) -> None:
+    pods = subject.cluster.list(kinds.POD)
+    total, suspects = sum(map(is_reservation, pods)), orphans(pods)
+
+    def lingering(grouped: list[Tree]) -> str | None:
+        return ", ".join(suspects.keys() & orphans(grouped)) or None
+
+    if suspects:  # one is briefly alone before its first fraction is bound, and after its last has gone
+        with suppress(TimedOut):
+            what, seconds = "orphaned reservation pods to go", subject.timeouts.orphan
+            wait_for(subject.cluster, what, lingering, kinds.POD, labels=GROUP_LABEL, seconds=seconds)
+        now = orphans(subject.cluster.list(kinds.POD))
+        suspects = {name: now[name] for name in suspects if name in now}
+
+    finding.record(reservation_pods=total, orphaned=len(suspects))
+    finding.expect_none(
+        (f"{name} {state}" for name, state in suspects.items()),
+        "Read the binder's log, and delete such pods.",
+    )
+    finding.passed(f"{count(total, 'reservation pod')}, none of them orphaned")
+
+
+def orphans(pods: list[Tree]) -> dict[str, str]:
+    used = {
+        group for pod in pods if not is_reservation(pod) and not has_ended(pod) for group in groups_of(pod)
+    }
+    return {
+        objects.full_name(pod): f"on {dig(pod, 'spec.nodeName')} "
+        + ("has ended" if has_ended(pod) else "holds a GPU for no fraction")
+        for pod in filter(is_reservation, pods)
+        if has_ended(pod) or groups_of(pod)[0] not in used
+    }

@@ -1,0 +1,100 @@
+"""What really runs on the cluster, whoever installed it and under whatever names."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+from aliquot import objects, versions
+from aliquot.facts import oldest_cluster_policy
+from aliquot.installs import component_of
+from aliquot.kube import Cluster, kinds
+from aliquot.pods import SCHEDULER_NAME, controller
+from aliquot.spec import KAI_SCHEDULER
+from aliquot.trees import Tree, dig
+from aliquot.wiring import CDI_BY_DEFAULT
+
+KAI_SERVICES = ("admission", "binder", "pod-grouper", "podgroup-controller", "queue-controller")
+SCHEDULER = f"{SCHEDULER_NAME}-default"
+
+
+def argument(workload: Tree, flag: str) -> str | None:
+    """A flag of the first container, written as `--flag=value` or as `--flag value`."""
+    words = [part for word in objects.containers(workload)[0].get("args", []) for part in _split(word)]
+    return next((value for name, value in pairwise(words) if name == f"--{flag}"), None)
+
+
+def _split(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--") else [word]
+
+
+class Installed:
+    def __init__(self, cluster: Cluster, kai_namespace: str) -> None:
+        self._cluster, self._kai_namespace = cluster, kai_namespace
+
+    @cached_property
+    def _main_deployments(self) -> dict[str, list[Tree]]:
+        found = defaultdict(list)
+        for entry in self._cluster.list(kinds.DEPLOYMENT, metadata_only=True):
+            if (component := component_of(entry)) and not objects.is_deleting(entry):
+                found[component].append(entry)
+        return found
+
+    def deployments(self, component: str) -> dict[str, Tree | None]:
+        """A component's Deployments as namespace/name. None stands for one that should exist and does not."""
+        places = [(objects.namespace(each), objects.name(each)) for each in self._main_deployments[component]]
+        if places and component == KAI_SCHEDULER:
+            places += [(self._kai_namespace, name) for name in (*KAI_SERVICES, SCHEDULER)]
+        return {f"{space}/{name}": self._cluster.get(kinds.DEPLOYMENT, name, space) for space, name in places}
+
+    def kai_service(self, name: str) -> Tree | None:
+        return self._cluster.get(kinds.DEPLOYMENT, name, self._kai_namespace)
+
+    def running_versions(self, deployment: Tree) -> set[str | None]:
+        """By its pods, since a rollout may be stuck. None for an image that is named by digest alone."""
+        selector = ",".join(
+            f"{key}={value}" for key, value in deployment["spec"]["selector"]["matchLabels"].items()
+        )
+        pods = self._cluster.list(
+            kinds.POD, objects.namespace(deployment), labels=selector, fields="status.phase=Running"
+        )
+        own = [
+            pod
+            for pod in pods
+            if dig(controller(pod), "kind") == "ReplicaSet" and not objects.is_deleting(pod)
+        ]
+        labelled = objects.labels(deployment).get("app.kubernetes.io/version")
+        return {
+            objects.image_tag(objects.containers(each)[0]["image"]) or labelled
+            for each in own or [deployment]
+        }
+
+    def daemons(self, component: str) -> Iterator[tuple[str, Tree]]:
+        """The pods of the DaemonSets in a component's namespace, each with its DaemonSet's name."""
+        for namespace in {objects.namespace(each) for each in self._main_deployments[component]}:
+            for pod in self._cluster.list(kinds.POD, namespace):
+                if (owner := controller(pod)) and owner["kind"] == "DaemonSet":
+                    yield owner["name"], pod
+
+    @cached_property
+    def cluster_policy(self) -> Tree | None:
+        return oldest_cluster_policy(self._cluster)
+
+    @property
+    def has_cdi(self) -> bool:
+        """Whether the GPU Operator offers GPUs as CDI devices."""
+        policy = self.cluster_policy
+        if policy is None or not dig(policy, "spec.cdi.enabled"):
+            return False
+        is_old = versions.below(objects.labels(policy).get("app.kubernetes.io/version"), CDI_BY_DEFAULT)
+        return not is_old or bool(dig(policy, "spec.cdi.default"))
+
+    def binder_plugins(self) -> dict[str, Tree] | None:
+        """The plugins that the binder runs, each with its arguments. None where its command line does not say."""
+        binder = self.kai_service("binder")
+        try:
+            plugins = json.loads((binder and argument(binder, "plugins")) or "")
+        except ValueError:
+            return None
+        return {name: each.get("arguments", {}) for name, each in plugins.items() if each.get("enabled")}

@@ -2,6 +2,7 @@ from aliquot.suite import HALF_GPU, SHARING, Bench, Feature, Finding, KnownLimit
 from aliquot.suite.compute_modes import SM_SHARING, SM_SHARING_HALF, TIME_SLICING, compute_modes
 from aliquot.suite.neighbour import Neighbour, provoke_fault
 from aliquot.suite.probes import ProbePod
+from aliquot.suite.promises import Gap
 
 
 @check(
@@ -24,7 +25,8 @@ def test_the_fault_domain_of_sm_sharing(bench: Bench, finding: Finding) -> None:
         card.booking()
         bench.discard_card()
         if harm:
-            raise KnownLimit(f"{card.node}: {harm} after {event}. Pods in sm-sharing share a GPU's faults.")
+            cause = bench.promise.gaps[Gap.SM_SHARING_FAULTS]
+            raise KnownLimit(f"{card.node}: {harm} after {event}. Under {bench.spec.mode}, {cause}.")
         finding.passed(f"{card.b} kept computing after {event}")
 
 

@@ -1,11 +1,9 @@
-from contextlib import ExitStack
-
 from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Finding, Reach, Untested, check
 from aliquot.suite.card import Card
 from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.outcomes import NoRoom
+from aliquot.suite.outcomes import Failed, NoRoom
 from aliquot.suite.probes import ProbePod
-from aliquot.suite.room import groups_of
+from aliquot.suite.room import Group, groups_of
 
 TWO_HALVES = Ask("two-halves", {**HALF_GPU.annotations, "gpu-fraction-num-devices": "2"})
 
@@ -17,9 +15,12 @@ TWO_HALVES = Ask("two-halves", {**HALF_GPU.annotations, "gpu-fraction-num-device
     reach=Reach.ONE_NODE,
 )
 def test_each_device_has_its_own_limit(bench: Bench, finding: Finding) -> None:
-    pod, witnesses = book_two_cards(bench)
+    try:
+        pod, witnesses = book_two_cards(bench)
+    except Failed as failure:
+        raise Untested(f"a share of two GPUs could not be set up: {failure}") from None
     uuids = [device["uuid"] for device in pod.step("devices")["devices"]]
-    if sorted(uuids) != sorted(witness.device["uuid"] for witness in witnesses):
+    if sorted(uuids) != sorted(witnesses):
         raise Untested(
             f"{bench.node}: {pod} sees {', '.join(uuids) or 'no GPU'}, not the two that it booked."
         )
@@ -27,10 +28,9 @@ def test_each_device_has_its_own_limit(bench: Bench, finding: Finding) -> None:
     finding.record(reached_mib_by_gpu=reached)
 
     # The first device stays full meanwhile, so that one limit for both would show.
-    with ExitStack() as processes:
-        for witness in witnesses:
-            taker = processes.enter_context(pod.process(device=uuids.index(witness.device["uuid"])))
-            pod.device = taker.device
+    with pod.process(device=0) as first, pod.process(device=1) as second:
+        for taker in (first, second):
+            pod.device, witness = taker.device, witnesses[taker.device["uuid"]]
             card = Card(pod, witness, bench.node, bench.card_mib, bench.promise, bench.survey)
             ceiling = Ceiling(
                 card, bench.spec.mode, taker, witness, card.limit_mib(pod), circumstance=f" on {card.uuid}"
@@ -43,29 +43,34 @@ def test_each_device_has_its_own_limit(bench: Bench, finding: Finding) -> None:
     )
 
 
-def book_two_cards(bench: Bench) -> tuple[ProbePod, list[ProbePod]]:
-    """A pod with half of two GPUs, and the two opened halves that fill them. Other halves only steer KAI."""
+def book_two_cards(bench: Bench) -> tuple[ProbePod, dict[str, ProbePod]]:
+    """A pod with half of two GPUs, and by UUID the opened halves that fill them. Others only steer KAI."""
     bench.need_free_gpus(2)
-    while bench.survey().groups[(half := bench.place(HALF_GPU)).group or ""].tenants:
-        pass  # each such half fills a gap beside a tenant, into which the pod would be packed
+    # Halves first fill every gap beside a tenant, into which the pod would be packed.
+    half = bench.place(HALF_GPU)
+    while has_tenants(bench, half):
+        half = bench.place(HALF_GPU)
     bench.remove(half)
     bench.need_free_gpus(2)
     pod = bench.place(TWO_HALVES)
     pod.await_start()
     witnesses: dict[str, ProbePod] = {}
     while len(witnesses) < 2:
-        groups = bench.survey().groups
         if len(groups_of(pod.pod)) != 2:
             raise Untested(f"{bench.node}: {pod} asked for a share of two GPUs, and KAI did not book two.")
-        if any(groups[group].tenants for group in groups_of(pod.pod)):
+        if has_tenants(bench, pod):
             raise NoRoom(f"{bench.node}: a tenant took a GPU before the suite could book it whole.")
         if (half := bench.place(HALF_GPU)).group in groups_of(pod.pod):
             witnesses[str(half.group)] = half
     for group, witness in witnesses.items():
         bench.open(witness)
-        booked = bench.survey().groups[group].uuid or ""
+        booked = bench.survey().groups.get(group, Group()).uuid or ""
         if booked.startswith("GPU-") and booked != witness.device["uuid"]:
             raise Untested(
                 f"{bench.node}: {witness} is not on {booked}, so filling its GPU could hurt a tenant."
             )
-    return pod, list(witnesses.values())
+    return pod, {witness.device["uuid"]: witness for witness in witnesses.values()}
+
+
+def has_tenants(bench: Bench, pod: ProbePod) -> bool:
+    return any(group.tenants for name, group in bench.survey().groups.items() if name in groups_of(pod.pod))

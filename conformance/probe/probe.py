@@ -23,7 +23,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from functools import partial, partialmethod
 from pathlib import Path
@@ -189,7 +189,6 @@ class Driver:
         return (name.value or b"an unknown error").decode()
 
     def devices(self) -> list[Record]:
-        """Makes no context, so it costs a GPU nothing."""
         self.call("cuInit", 0)
         return [self._identify(ordinal) for ordinal in range(self.get("cuDeviceGetCount"))]
 
@@ -229,18 +228,16 @@ class Allocators:
     def vmm(self, size: int) -> Memory:
         here = CUmemLocation(CU_MEM_LOCATION_TYPE_DEVICE, self._device)
         kind = CUmemAllocationProp(type=CU_MEM_ALLOCATION_TYPE_PINNED, location=here)
-        handle = self._get("cuMemCreate", size, byref(kind), 0)
-        address = self._get("cuMemAddressReserve", size, 0, 0, 0)
-        self._call("cuMemMap", address, size, 0, handle, 0)
         access = CUmemAccessDesc(here, CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
-        self._call("cuMemSetAccess", address, size, byref(access), 1)
-
-        def release() -> None:
-            self._call("cuMemUnmap", address, size)
-            self._call("cuMemAddressFree", address, size)
-            self._call("cuMemRelease", handle)
-
-        return address, release
+        with ExitStack() as undo:  # the page tables can run out of memory too
+            handle = self._get("cuMemCreate", size, byref(kind), 0)
+            undo.callback(self._call, "cuMemRelease", handle)
+            address = self._get("cuMemAddressReserve", size, 0, 0, 0)
+            undo.callback(self._call, "cuMemAddressFree", address, size)
+            self._call("cuMemMap", address, size, 0, handle, 0)
+            undo.callback(self._call, "cuMemUnmap", address, size)
+            self._call("cuMemSetAccess", address, size, byref(access), 1)
+            return address, undo.pop_all().close
 
 
 class Gpu:

@@ -45,14 +45,14 @@ class Resident:
 
 
 @contextmanager
-def resident(environment, steps_file, prefix=()):
-    command = [*prefix, sys.executable, "-I", PROBE, "--deadline=60", f"--steps-file={steps_file}", "open"]
+def resident(environment, steps_file, prefix=(), opened=True):
+    command = [*prefix, sys.executable, "-I", PROBE, "--deadline=60", f"--steps-file={steps_file}"]
+    command += ["open"] if opened else []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             probe = Resident(process, steps_file)
             assert probe.read() == {"event": "started"}
-            probe.opened = probe.read()
-            assert probe.opened["ok"]
+            assert not opened or probe.read()["ok"]
             yield probe
         finally:
             process.kill()

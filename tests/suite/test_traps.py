@@ -1,156 +1,141 @@
-"""The checks on real probe processes, with a card that is wrong in one way at a time."""
-
-from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
+"""The memory and isolation checks on real probe processes, with a card that is wrong in one way at a time."""
 
 import pytest
 
-from aliquot.modes import Mode
-from aliquot.suite.bench import Bench
-from aliquot.suite.card import Card
-from aliquot.suite.outcomes import Finding, Stop
-from aliquot.suite.promises import PROMISES
-from aliquot.suite.room import Group, Room
-from aliquot_lab.cuda import cards, runtime
-from conformance.isolation import test_neighbour as neighbour
-from conformance.memory import test_share as share
-from conformance.scheduling import test_halves as halves
-from conformance.scheduling import test_whole_gpu as whole
-from tests.probe.support import UUIDS, resident
+from aliquot.suite import metrics
+from aliquot_lab.cuda import cards
+from conformance.isolation import test_devices, test_neighbour
+from conformance.memory import test_allocators, test_limit, test_processes, test_requests
+from tests.probe.support import UUIDS
+from tests.suite.local_bench import local
 
-WITHIN = share.test_an_allocation_within_the_share_succeeds
-PAST = share.test_an_allocation_past_the_share_is_refused
-NEIGHBOUR = neighbour.test_the_neighbours_data_survives
+CHECKS = {
+    body.declaration.id.partition(".")[2]: body
+    for module in (test_allocators, test_limit, test_processes, test_requests, test_devices, test_neighbour)
+    for body in vars(module).values()
+    if hasattr(body, "declaration")
+}
+CAPS = {"past-share", "vmm", "pool", "managed", "per-container", "cleared-environment", "exact-request"}
 
 
-class LocalHalf:
-    """A probe process in a pod's place."""
-
-    group, node = "ours", "gpu-1"
-
-    def __init__(self, name, process):
-        self.name, self.step, self.device = name, process.step, process.opened
-        self.pod = {"spec": {"nodeName": self.node}}
-
-    def confirm_alive(self):
-        pass
-
-
-class LocalBench(Bench):
-    def __init__(self, directory, stack, mode, label_mib):
-        self._directory, self._stack, self._label_mib = directory, stack, label_mib
-        self.spec, self.promise = SimpleNamespace(mode=mode), PROMISES[mode]
-        self.group = Group(uuid=UUIDS[0])
-        for uuid in UUIDS:
-            cards.create_card(directory, uuid, "GPU", label_mib)
-
-    def start(self, name, uuid=UUIDS[0], **options):
-        environment = runtime.environment(self._directory, [uuid], name, **options)
-        return LocalHalf(name, self._stack.enter_context(resident(environment, self._directory / name)))
-
-    def book(self, uuid_of_b=UUIDS[0], **options):
-        a, b = self.start("a", **options), self.start("b", uuid_of_b, **options)
-        self._card = Card(
-            a, b, "gpu-1", self._label_mib, self.promise, lambda: Room(0, {"ours": self.group}, [])
-        )
-        return self._card
-
-    def halves(self):
-        return self._card
-
-    def outcome(self, check):
-        finding = Finding()
-        try:
-            check(self, finding)
-        except Stop as stop:
-            return stop.outcome
-        return finding.outcome
-
-
-@contextmanager
-def local(directory, mode=Mode.NV_FRACTIONS, label_mib=40960):
-    with ExitStack() as stack:
-        yield LocalBench(directory, stack, mode, label_mib)
-
-
-def after_first_step(half, action):
-    step, pending = half.step, [action]
-
-    def wrapped(text):
-        record = step(text)
-        while pending:
-            pending.pop()()
-        return record
-
-    half.step = wrapped
+def outcome(directory, name, *arguments, **options):
+    with local(directory / name, *arguments, **options) as bench:
+        return bench.run(CHECKS[name]).outcome
 
 
 @pytest.mark.parametrize(
-    ("mode", "label_mib", "enforcement", "outcomes"),
+    ("mode", "label_mib", "context_mib", "scale", "known_limits"),
     [
-        ("NvFractions", 40960, {"limit_mib": 20480}, "passed passed passed"),
-        ("NvFractions", 81559, {"limit_mib": 40779}, "passed passed passed"),
-        ("NvFractions", 15360, {"limit_mib": 7680}, "passed passed passed"),
-        ("HamiCore", 40960, {"limit_mib": 20070, "enforcer": "hami"}, "passed passed passed"),
-        ("HamiCore", 183359, {"limit_mib": 89845, "enforcer": "hami"}, "passed passed passed"),
-        ("NonMemoryEnforced", 40960, {}, "passed known_limit passed"),
-        ("NvFractions", 40960, {}, "passed failed passed"),
-        ("NvFractions", 40960, {"limit_mib": 20480, "fault": "unenforced"}, "passed failed passed"),
-        ("NvFractions", 40960, {"limit_mib": 40960}, "passed failed passed"),
-        ("HamiCore", 40960, {"limit_mib": 22000, "enforcer": "hami"}, "passed failed passed"),
-        ("NvFractions", 40960, {"limit_mib": 10240}, "failed untested passed"),
-        ("NvFractions", 40960, {"limit_mib": 20480, "fault": "corrupt"}, "passed passed failed"),
+        ("NvFractions", 8192, 416, 1, {"managed"}),
+        ("NvFractions", 81559, 1000, 1, {"managed"}),
+        ("HamiCore", 15360, 102, 1.02, {"cleared-environment"}),
+        ("HamiCore", 183359, 700, 0.98, {"cleared-environment"}),  # KAI has given 0.49 for a half
+        ("NonMemoryEnforced", 23034, 300, 1, {*CAPS, "visible-total"}),
     ],
 )
-def test_outcomes_of_within_past_and_neighbour(tmp_path, mode, label_mib, enforcement, outcomes):
-    with local(tmp_path, Mode(mode), label_mib) as bench:
-        bench.book(**enforcement)
-        assert [bench.outcome(check) for check in (WITHIN, PAST, NEIGHBOUR)] == outcomes.split()
-
-
-@pytest.mark.parametrize("hog_leaves", [False, True])
-def test_an_uncapped_pod_on_a_full_card_does_not_pass(tmp_path, hog_leaves):
-    with local(tmp_path) as bench:
-        card, hog = bench.book(), bench.start("hog")
-        hog.step("allocate:mib=19500")
-        if hog_leaves:
-            after_first_step(card.a, lambda: hog.step("free"))
-        assert bench.outcome(PAST) == ("failed" if hog_leaves else "untested")
-
-
-@pytest.mark.parametrize("enforcement", [{"limit_mib": 20480}, {}])
-def test_a_tenant_that_joins_turns_any_answer_into_untested(tmp_path, enforcement):
-    with local(tmp_path) as bench:
-        after_first_step(bench.book(**enforcement).a, lambda: bench.group.tenants.append("ml/train"))
-        assert bench.outcome(PAST) == "untested"
-
-
-@pytest.mark.parametrize(("booked", "uuid_of_b"), [(UUIDS[0], UUIDS[1]), (UUIDS[1], UUIDS[0])])
-def test_nothing_is_allocated_when_a_half_is_not_on_the_booked_card(tmp_path, booked, uuid_of_b):
-    with local(tmp_path) as bench:
-        card, bench.group.uuid = bench.book(uuid_of_b), booked
-        assert bench.outcome(halves.test_two_halves_share_one_gpu) == "failed"
-        assert bench.outcome(PAST) == "untested"
-        assert card.a.step("verify")["verified_mib"] == 0
+def test_no_false_red_on_other_cards(
+    tmp_path, monkeypatch, mode, label_mib, context_mib, scale, known_limits
+):
+    monkeypatch.setattr(cards, "CONTEXT_MIB", context_mib)
+    names = [name for name, body in CHECKS.items() if mode in body.declaration.modes]
+    names = [name for name in names if name != "sm-sharing" and (name != "exact-request" or scale == 1)]
+    outcomes = {name: outcome(tmp_path, name, mode, label_mib, scale=scale) for name in names}
+    assert outcomes == {name: "known_limit" if name in known_limits else "passed" for name in names}
 
 
 @pytest.mark.parametrize(
-    ("group", "uuid", "outcome"),
-    [("other", UUIDS[1], "passed"), ("ours", UUIDS[0], "failed"), ("other", UUIDS[0], "failed")],
+    ("name", "mode", "wrong"),
+    [
+        *[
+            (name, "NvFractions", {"scale": scale})
+            for name in ("past-share", "visible-total", "exact-request", "burst", "sm-sharing")
+            for scale in (0.5, 2)
+        ],
+        ("past-share", "NvFractions", {"limit_mib": None}),
+        ("past-share", "NvFractions", {"fault": "unenforced"}),
+        ("past-share", "HamiCore", {"limit_mib": 22000}),
+        ("within-share", "NvFractions", {"scale": 0.5}),
+        ("visible-total", "NvFractions", {"fault": "limit-hidden"}),
+        ("reuse", "NvFractions", {"fault": "leak"}),
+        ("reuse", "NonMemoryEnforced", {"fault": "leak"}),
+        ("vmm", "NvFractions", {"fault": "vmm-uncapped"}),
+        ("pool", "HamiCore", {"fault": "pool-uncapped"}),
+        ("managed", "HamiCore", {"fault": "managed-uncapped"}),
+        ("per-container", "HamiCore", {"fault": "per-process"}),
+        ("cleared-environment", "NvFractions", {"fault": "limit-in-environment"}),
+        ("exact-request", "NvFractions", {"limit_mib": 20480}),
+        ("burst", "NvFractions", {"limit_mib": 20480}),
+        ("guarantee", "NvFractions", {"reclaims": False}),
+        ("neighbour-oom", "NvFractions", {"fault": "corrupt"}),
+        ("neighbour-oom", "NonMemoryEnforced", {"fault": "corrupt"}),
+        ("neighbour-kill", "NvFractions", {"fault": "kill-spreads"}),
+        ("neighbour-fault", "NvFractions", {"fault": "fault-spreads"}),
+        ("fresh-memory", "NvFractions", {"fault": "dirty"}),
+    ],
 )
-def test_a_third_half_is_judged_by_kais_books_and_by_the_card(tmp_path, group, uuid, outcome):
-    with local(tmp_path) as bench:
-        bench.book()
-        third = bench.start("third", uuid)
-        third.group = group
-        bench.one_more_half, bench.uuid_of = lambda node: third, lambda half: half.device["uuid"]
-        assert bench.outcome(halves.test_a_third_half_does_not_join) == outcome
+def test_what_is_wrong_fails(tmp_path, name, mode, wrong):
+    assert outcome(tmp_path, name, mode, **wrong) == "failed"
 
 
-@pytest.mark.parametrize(("hog_mib", "outcome"), [(0, "passed"), (40960, "failed")])
-def test_a_whole_gpu_must_have_memory_to_give(tmp_path, hog_mib, outcome):
+@pytest.mark.parametrize("name", sorted(CHECKS.keys() - {"visible-total", "own-device"}))
+def test_a_crash_is_no_answer(tmp_path, name):
+    assert outcome(tmp_path, name, fault="crash") == "untested"
+
+
+@pytest.mark.parametrize("name", sorted(CAPS - {"managed", "exact-request"}))
+def test_an_uncapped_pod_on_a_full_card_does_not_pass(tmp_path, name):
+    with local(tmp_path, limit_mib=None) as bench:
+        cards.occupy(tmp_path, UUIDS[0], 19500)
+        assert bench.run(CHECKS[name]).outcome == "untested"
+
+
+@pytest.mark.parametrize(("left_mib", "expected"), [(0, "failed"), (19500, "untested")])
+def test_nor_when_the_card_is_full_only_at_first(tmp_path, left_mib, expected):
+    with local(tmp_path, limit_mib=None) as bench:
+        cards.occupy(tmp_path, UUIDS[0], 21000)
+        bench.halves().a.after_first_step = lambda: cards.occupy(tmp_path, UUIDS[0], left_mib)
+        assert bench.run(CHECKS["past-share"]).outcome == expected
+
+
+@pytest.mark.parametrize("name", ["past-share", "neighbour-oom"])
+@pytest.mark.parametrize("enforcement", [{}, {"limit_mib": None, "fault": "corrupt"}])
+def test_a_tenant_that_joins_turns_any_answer_into_untested(tmp_path, name, enforcement):
+    with local(tmp_path, **enforcement) as bench:
+        bench.halves().a.after_first_step = lambda: bench.group.tenants.append("ml/train")
+        assert bench.run(CHECKS[name]).outcome == "untested"
+
+
+@pytest.mark.parametrize("name", ["neighbour-oom", "neighbour-fault"])
+def test_nothing_is_provoked_once_a_tenant_has_joined(tmp_path, name):
     with local(tmp_path) as bench:
-        pod = bench.start("whole")
-        bench.start("hog").step(f"allocate:mib={hog_mib}")
-        bench.whole_gpu = lambda: pod
-        assert bench.outcome(whole.test_a_whole_gpu_pod_runs) == outcome
+        bench.halves().b.after_first_step = lambda: bench.group.tenants.append("ml/train")
+        finding = bench.run(CHECKS[name])
+    assert (finding.outcome, "cuda_error" in finding.evidence) == ("untested", False)
+
+
+@pytest.mark.parametrize("uuids", [[UUIDS[:1], UUIDS[1:]], [UUIDS[1:], UUIDS[1:]], [UUIDS, UUIDS]])
+def test_nothing_is_allocated_unless_both_halves_are_on_the_booked_card_alone(tmp_path, uuids):
+    with local(tmp_path) as bench:
+        bench.uuids = uuids
+        assert bench.run(CHECKS["own-device"]).outcome == "failed"
+        for name in ("past-share", "cleared-environment"):
+            finding = bench.run(CHECKS[name])
+            assert (finding.outcome, "reached_mib" in finding.evidence) == ("untested", False)
+
+
+def test_a_borrower_that_need_not_give_way_proves_nothing(tmp_path):
+    with local(tmp_path) as bench:
+        cards.create_card(tmp_path, UUIDS[0], "larger than its label", 81920)
+        assert bench.run(CHECKS["guarantee"]).outcome == "untested"
+
+
+def test_metrics_are_found_under_any_name_and_only_for_the_pod():
+    page = """
+# HELP used_bytes{pod="half1"} 1
+used_bytes{namespace="a",pod="half1",gpu="0"} 3.661627392e+09
+used_bytes{namespace="a",pod="half10",gpu="0"} 1073741824
+renamed{podname="half1"} 2147483648 1700000000
+hami_vgpu_memory_limit_bytes{pod="half1"} 21474836480
+utilization{pod="half1"} NaN
+"""
+    assert metrics.usage_mib(page, "half1") == [3492, 2048]

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 
 from aliquot import objects
-from aliquot.kube import kinds
+from aliquot.kube import ApiError, kinds
 from aliquot.suite.bench import Bench
-from aliquot.suite.outcomes import Failed, NotApplicable
+from aliquot.suite.outcomes import Failed, NotApplicable, Untested
 from aliquot.trees import dig
 
 _POLL_SECONDS = 0.25
@@ -49,9 +49,18 @@ class Meter:
         """The pod's figures, again and again until the deadline. Metrics cannot be watched."""
         deadline = time.monotonic() + self._bench.timeouts.metrics
         while True:
-            yield usage_mib(
-                self._bench.cluster.through_proxy(self.name, self.namespace, self._port, "/metrics"), pod
-            )
+            yield usage_mib(self._page(), pod)
             if time.monotonic() >= deadline:
                 return
             time.sleep(_POLL_SECONDS)
+
+    def _page(self) -> str:
+        try:
+            return self._bench.cluster.through_proxy(self.name, self.namespace, self._port, "/metrics")
+        except ApiError as error:
+            if error.status == 403:
+                raise
+            raise Untested(
+                f"{self._bench.node}: the API server could not fetch the metrics of {self.namespace}/{self.name}: "
+                f"{error.message}. Check that the control plane may reach port {self._port} of pods."
+            ) from None

@@ -20,6 +20,7 @@ class Gap(StrEnum):
     MANAGED_MEMORY = "managed memory"
     CLEARED_ENVIRONMENT = "a cleared environment"
     METRICS = "metrics"
+    SM_SHARING_FAULTS = "kernel faults under sm-sharing"
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,10 @@ PROMISES = {
     Mode.NV_FRACTIONS: Promise(
         caps_memory=True,
         lends_memory=True,
-        gaps={Gap.MANAGED_MEMORY: "the driver's limit does not cover managed memory"},
+        gaps={
+            Gap.MANAGED_MEMORY: "the driver's limit does not cover managed memory",
+            Gap.SM_SHARING_FAULTS: "the pods that use sm-sharing on a GPU share its faults",
+        },
         exporter=Exporter("fractiond", 2112, "metricsAgent.enabled", on_by_default=True),
         suspect="fractiond and the container toolkit's version",
     ),

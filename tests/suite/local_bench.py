@@ -1,0 +1,121 @@
+"""A bench with no cluster: its pods are probe processes on simulated cards, so a check runs in milliseconds."""
+
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+from aliquot.modes import Mode
+from aliquot.suite.asks import HALF_GPU, container_key
+from aliquot.suite.bench import Bench
+from aliquot.suite.card import Card
+from aliquot.suite.outcomes import Finding, Stop, Untested
+from aliquot.suite.probes import ProbePod
+from aliquot.suite.promises import PROMISES
+from aliquot.suite.room import Group, Room
+from aliquot_lab.cuda import cards, runtime
+from tests.probe.support import UUIDS, resident
+
+NODE = "gpu-1"
+
+
+class LocalPod(ProbePod):
+    def __init__(self, name, probe):
+        labels = {"runai-gpu-group": "ours"}
+        pod = {
+            "metadata": {"name": name, "labels": labels},
+            "spec": {"nodeName": NODE},
+            "status": {"phase": "Failed"},
+        }
+        super().__init__(SimpleNamespace(patch=self._send), pod, None)
+        self._probe, self.after_first_step = probe, None
+
+    def _send(self, *_):
+        self._probe.send(self._steps[-1])
+
+    def _await_record(self, index):
+        try:
+            record = self._probe.read()
+        except StopIteration:
+            raise Untested("the probe ended") from None
+        if self.after_first_step and self._steps[index] != "open":
+            action, self.after_first_step = self.after_first_step, None
+            action()
+        return record
+
+    def confirm_alive(self):
+        if self._probe.process.poll() is not None:
+            raise Untested("the probe ended")
+
+    def await_start(self):
+        pass
+
+
+class LocalBench(Bench):
+    """`scale` multiplies every limit. `options` go to the stand-in library, over what the mode would set."""
+
+    def __init__(self, directory, stack, mode, label_mib, scale=1, **options):
+        self.directory, self._stack, self._scale, self._options = directory, stack, scale, options
+        self.spec, self.promise = SimpleNamespace(mode=mode), PROMISES[mode]
+        self.node, self.card_mib, self._card, self._count = NODE, label_mib, None, 0
+        self.group, self.uuids = Group(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]]
+        node = {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}
+        self.subject = SimpleNamespace(nodes={NODE: node}, tested={})
+        for uuid in UUIDS:
+            cards.create_card(directory, uuid, "GPU", label_mib)
+
+    def start(self, visible=UUIDS[:1], **options):
+        self._count += 1
+        name = f"pod{self._count}"
+        environment = runtime.environment(self.directory, visible, name, **options)
+        return LocalPod(
+            name, self._stack.enter_context(resident(environment, self.directory / name, opened=False))
+        )
+
+    def book(self, *asks):
+        return [
+            self.start(uuids, **self._granted(ask) | self._options)
+            for ask, uuids in zip(asks, self.uuids, strict=False)
+        ]
+
+    def halves(self, a=HALF_GPU, b=HALF_GPU):
+        if not self._card:
+            pods = self.book(a, b)
+            for pod in pods:
+                self.open(pod)
+            self._card = Card(*pods, NODE, self.card_mib, self.promise, self.survey)
+        return self._card
+
+    def survey(self):
+        return Room(0, {"ours": self.group}, [])
+
+    def discard_card(self):
+        self._card = None
+
+    def run(self, check):
+        finding = Finding()
+        try:
+            check(self, finding)
+        except Stop as stop:
+            finding.outcome, finding.message = stop.outcome, str(stop)
+        print(finding.message)
+        return finding
+
+    def _granted(self, ask):
+        if not self.promise.caps_memory:
+            return {}
+        asked = ask.annotations
+        request, limit = (
+            asked.get(container_key(f"gpu-memory.{bound}"), "") for bound in ("request", "limit")
+        )
+        limit_mib = int(limit.removesuffix("Mi") or asked.get("gpu-memory") or self.card_mib // 2)
+        return {
+            "enforcer": "hami" if self.spec.mode is Mode.HAMI_CORE else "driver",
+            "limit_mib": int(limit_mib * self._scale),
+            "request_mib": int(request.removesuffix("Mi")) if request else None,
+            "sm_sharing": "sm-sharing" in asked.values(),
+        }
+
+
+@contextmanager
+def local(directory, mode="NvFractions", label_mib=40960, **options):
+    with ExitStack() as stack:
+        yield LocalBench(directory, stack, Mode(mode), label_mib, **options)

@@ -1,0 +1,56 @@
+"""The memory and isolation checks whose course depends on the scheduler, on tenants or on an exporter."""
+
+import pytest
+
+from aliquot_lab.shapes import NodeShape
+from tests.lab.driver import eventually, kai_pod
+from tests.suite.support import ENFORCERS, installed
+
+pytestmark = pytest.mark.slow
+
+
+def conform(site, *check_ids, wait=(), **variables):
+    return site.conform(*(f"--check={each}" for each in check_ids), *wait, **variables)
+
+
+def test_nv_fractions_beside_tenants(tmp_path):
+    with installed(tmp_path, "NvFractions", nodes=[NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)]) as site:
+        tenant = site.tenant("quarter", 0.25)
+        result = conform(site, "memory.per-device", "memory.metrics", "isolation.sm-sharing-faults")
+        switched_off = conform(
+            site, "memory.metrics", aliquot_gpu_fractioning_values={"metricsAgent": {"enabled": False}}
+        )
+        mps_client = {"gpu-fraction": "0.5", "nvidia.com/container.main.gpu-compute.mode": "sm-sharing"}
+        site.driver.run(kai_pod("mps-client", mps_client))
+        eventually(lambda: site.driver.pod("mps-client")["status"]["phase"] == "Running")
+        beside_mps_client = conform(site, "isolation.sm-sharing-faults")
+        assert site.is_undisturbed(tenant)
+
+    assert result.having("passed") == {"memory.per-device", "memory.metrics"}
+    assert list(result["memory.per-device"]["evidence"]["reached_mib_by_gpu"].values()) == [20060, 20060]
+    assert result["memory.metrics"]["evidence"]["reported_mib"] == 3072 + 420
+    domain = result["isolation.sm-sharing-faults"]
+    assert (domain["outcome"], domain["evidence"]["neighbour_error"]) == ("known_limit", 700)
+    assert switched_off.having("not_applicable") == {"memory.metrics"}
+    assert "a tenant uses the MPS server" in beside_mps_client["isolation.sm-sharing-faults"]["message"]
+
+
+def test_a_scheduler_that_spreads_must_run_out_of_places_for_the_other_compute_mode(tmp_path):
+    values = {"global": {"gpuSharingMode": "NvFractions"}, "scheduler": {"placementStrategy": "spread"}}
+    nodes = [NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)]
+    with installed(tmp_path, "NvFractions", kai_values=values, nodes=nodes) as site:
+        check = conform(site, "isolation.compute-modes")["isolation.compute-modes"]
+
+    assert (check["outcome"], check["evidence"]["sm_sharing_halves"]) == ("passed", 5)
+
+
+def test_the_isolators_monitor_must_run_if_declared_and_is_known_to_miss_the_probe(tmp_path):
+    values = {"monitor": {"enabled": True}}
+    with installed(tmp_path, "HamiCore") as site:
+        absent = conform(site, "memory.metrics", aliquot_hami_isolator_values=values)
+        site.driver.install(*ENFORCERS["HamiCore"], values, ["--wait"])
+        present = conform(
+            site, "memory.metrics", wait=["--wait=metrics=1"], aliquot_hami_isolator_values=values
+        )
+
+    assert absent.having("failed") == present.having("known_limit") == {"memory.metrics"}

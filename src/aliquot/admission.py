@@ -9,6 +9,8 @@ from aliquot.trees import Tree, dig
 
 ISOLATOR_VOLUME = "kai-resource-isolator-vgpu"
 
+_POLICY_MARKS = ("denied the request", "ValidatingAdmissionPolicy", "exceeded quota", "failed quota")
+
 
 @dataclass(frozen=True)
 class Admission:
@@ -20,6 +22,11 @@ class Admission:
     def is_refused_by_kai(self) -> bool:
         """Refused by a decision of KAI's webhook, as against a webhook that could not be reached."""
         return 'admission webhook "admission.' in self.refusal and "denied the request" in self.refusal
+
+    @property
+    def is_refused_by_policy(self) -> bool:
+        """Refused by the cluster's own rules for pods, which hides what KAI and the isolator did."""
+        return not self.is_refused_by_kai and any(mark in self.refusal for mark in _POLICY_MARKS)
 
     @property
     def has_isolator_mount(self) -> bool:

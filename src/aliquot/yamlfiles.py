@@ -1,12 +1,16 @@
 """Reading the YAML files that users write."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from aliquot.errors import InputError
+
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w./-]+:)?\xa0", re.MULTILINE)
+"""In an indent or after a key, as text pasted from a web page has it. YAML would read it as part of a word."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -44,6 +48,11 @@ def read_documents(path: Path) -> list[Any]:
         raw = path.read_bytes()
         is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        if pasted := _NO_BREAK_SPACE.search(text):
+            line = text.count("\n", 0, pasted.start()) + 1
+            raise InputError(
+                f"{path}, line {line}: a no-break space where YAML needs a plain one. Retype it."
+            )
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -95,7 +95,7 @@ class Site:
 
     def converge(self, playbook="site", *flags):
         result = self.play(playbook, *flags)
-        assert result.code == 0, result.output
+        assert result.code == 0, result.output[-3000:]
         return result
 
     def refused(self, playbook="site", *flags):

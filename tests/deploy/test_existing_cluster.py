@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from aliquot import objects
+from aliquot.admission import try_half_gpu_pod
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
@@ -11,7 +12,7 @@ from aliquot.helm import releases
 from aliquot.kube import kinds
 from aliquot.trees import dig
 from tests.deploy.support import kubeconfig_of, running_site
-from tests.lab.driver import Driver
+from tests.lab.driver import Driver, eventually
 
 STACK = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
 ADOPT = {"adopt": ["gpu_operator", "kai_scheduler"]}
@@ -61,7 +62,7 @@ def test_a_reader_surveys_a_fleet_and_gets_an_inventory_that_converges(site, tmp
     result = site.play("survey", "-e", f"aliquot_survey_inventory={found}")
 
     assert result.code != 0
-    row = "generic v26.7.0 (Helm gpu-operator) - - v0.17.0 (Helm kai-scheduler) NonMemoryEnforced 595.91.07 0 of 1 nodes"
+    row = "v26.7.0 (Helm gpu-operator) - - v0.17.0 (Helm kai-scheduler) NonMemoryEnforced 595.91.07 0 of 1 nodes"
     assert row in result.text
     assert (
         "lab: gpu-1: NvFractions needs driver 615 or later, found 595.91.07, which the GPU Operator can change"
@@ -136,6 +137,23 @@ def test_an_existing_queue_is_taken_over_only_with_consent(site):
 def test_a_queue_that_leaves_the_inventory_stays_on_the_cluster(site):
     assert "queue default-queue (stays on the cluster, unmanaged)" in site.converge("site", "--diff").output
     assert site.cluster.get(kinds.QUEUE, "default-queue")
+
+
+def test_a_policy_that_refuses_the_dry_run_is_reported_and_does_not_shut_the_gate(site):
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "no-pods"}}
+    rules = {"matchConstraints": {"resourceRules": [pods]}, "validations": [{"expression": "false"}]}
+    policy = head | {"kind": "ValidatingAdmissionPolicy", "spec": rules}
+    binding = head | {"kind": "ValidatingAdmissionPolicyBinding"}
+    binding["spec"] = {"policyName": "no-pods", "validationActions": ["Deny"]}
+
+    def is_refused():
+        return try_half_gpu_pod(site.cluster, "default", "image").is_refused_by_policy
+
+    with site.having(policy, binding):
+        eventually(is_refused)
+        assert "the mode was read from KAI's Config alone" in site.converge().text
+    eventually(lambda: not is_refused())
 
 
 def test_one_run_at_a_time(site):

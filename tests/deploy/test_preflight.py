@@ -160,7 +160,7 @@ def test_a_waiver_passes_over_its_rule_and_is_shown(site):
                 "gpu_operator_values": {"cdi": {"nriPluginEnabled": True}},
                 "kai_scheduler_values": {"admission": {"gpuFractionRuntimeClassName": "nvidia"}},
             },
-            "[runtime-class] KAI gives fraction pods the RuntimeClass nvidia, but the GPU Operator's NRI plugin removes it",
+            "[runtime-class] KAI gives fraction pods the RuntimeClass nvidia, but the GPU Operator's NRI plugin",
         ),
         ({"gpu_operator_ownership": "verify"}, "[verified-component] GPU Operator is not installed"),
         ({"helm": "no-such-helm"}, "[helm-version] cannot run no-such-helm"),

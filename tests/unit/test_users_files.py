@@ -78,6 +78,7 @@ def test_wrong_units_get_the_number_that_was_meant(user):
             "gpus: is not a field of a Queue. Did you mean gpu?",
         ),
         (WRONG_UNITS + "    gpu: {quota: 1}\n", "line 10: not valid YAML: the key gpu appears twice"),
+        ("kind: Queue\nmetadata:\xa0{name: a}", "line 2: a no-break space"),
         ("name: caf\xe9".encode("latin-1"), "line 1: not UTF-8 text"),
     ],
 )

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from aliquot import nodes, objects, pods, versions
 from aliquot.catalog import TITLES
 from aliquot.deploy.consent import digest
-from aliquot.deploy.differences import departures
+from aliquot.deploy.differences import between, departures
 from aliquot.deploy.plan import ABSENT, Action, Disruption, Step
 from aliquot.facts import Facts
+from aliquot.helm.releases import Release
 from aliquot.modes import Mode
 from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, Spec
 from aliquot.trees import Tree, dig, unflatten
@@ -16,7 +17,8 @@ from aliquot.wording import count, some
 
 MOST_NAMES = 25
 
-_DRIVER_POD_SETTINGS = ("driver.", "daemonsets.", "hostPaths.", "gds.", "gdrcopy.")
+_DRIVER_POD_SETTINGS = ("driver.", "daemonsets.", "hostPaths.", "sandboxWorkloads.")
+_DRIVER_SIDECARS = ("gds", "gdrcopy")
 _NOT_IN_THE_DRIVER_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
 
 _WHILE_AN_ENFORCER_CHANGES = {
@@ -66,8 +68,9 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
         return
     if not wiring.operator_driver and not dig(policy, "spec.driver.enabled", True):
         return
-    causes = sorted(set(_driver_settings_that_change(step, policy)))
-    if not versions.same(step.release.version, step.component.version):
+    causes = sorted(set(_driver_settings_that_change(step, step.release, policy)))
+    running = objects.labels(policy).get("app.kubernetes.io/version", step.release.version)
+    if step.runs_helm and not versions.same(running, step.component.version):
         causes.insert(0, f"the chart goes to {step.component.version}")
     if causes and (affected := restarting_nodes(facts)):
         yield Disruption(
@@ -82,21 +85,24 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
         )
 
 
-def _driver_settings_that_change(step: Step, policy: Tree) -> Iterator[str]:
+def _driver_settings_that_change(step: Step, release: Release, policy: Tree) -> Iterator[str]:
     """Values map to the ClusterPolicy's spec key for key. One that only spells out what is live changes nothing."""
+    # A revision that failed holds values which may never have been applied.
+    suspects = step.changes if release.status == "deployed" else (*step.changes, *between({}, step.values))
     keys = [
         change.key
-        for change in step.changes
+        for change in suspects
         if change.after is ABSENT or any(departures(policy["spec"], unflatten({change.path: change.after})))
     ]
     for drift in step.drift:
         if drift.declared["kind"] == "ClusterPolicy":
             keys += [change.key.removeprefix("spec.") for change in drift.changes]
-    return (
-        key
-        for key in keys
-        if key.startswith(_DRIVER_POD_SETTINGS) and not key.startswith(_NOT_IN_THE_DRIVER_POD)
+    in_the_pod = _DRIVER_POD_SETTINGS + tuple(
+        f"{sidecar}."
+        for sidecar in _DRIVER_SIDECARS
+        if dig(step.values, f"{sidecar}.enabled") or dig(policy, f"spec.{sidecar}.enabled")
     )
+    return (key for key in keys if key.startswith(in_the_pod) and not key.startswith(_NOT_IN_THE_DRIVER_POD))
 
 
 def _enforcer_restart(step: Step, facts: Facts, *, is_named_already: bool) -> Iterator[Disruption]:

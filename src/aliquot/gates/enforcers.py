@@ -58,7 +58,9 @@ def hami_isolator(look: Look) -> Iterator[Unmet]:
     answer = try_half_gpu_pod(
         look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image, scheduler="default-scheduler", isolate=True
     )
-    if not answer.has_isolator_mount:
+    if answer.is_refused_by_policy and not answer.has_isolator_mount:
+        look.remarks.append(f"the isolator's webhook was not tried, as a dry run failed: {answer.refusal}")
+    elif not answer.has_isolator_mount:
         selector = dig(workloads.deployments[webhook], "spec.selector.matchLabels", {})
         yield Unmet(
             "a half-GPU pod (dry run)",

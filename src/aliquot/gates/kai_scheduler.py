@@ -85,7 +85,7 @@ def _webhooks_answer(look: Look) -> Iterator[Unmet]:
     except ApiError as error:
         yield Unmet("a Queue (dry run)", "it to be accepted", _without_addresses(error.message))
     answer = try_half_gpu_pod(look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image)
-    if answer.mode is None:
+    if answer.mode is None and not answer.is_refused_by_policy:
         yield Unmet("a half-GPU pod (dry run)", "an answer from KAI", _without_addresses(answer.refusal))
 
 
@@ -102,11 +102,15 @@ def sharing_mode(look: Look) -> Iterator[Unmet]:
         look.remarks.append(
             "KAI's webhook is narrowed by a selector, so the mode was read from its Config alone"
         )
-    elif (
-        answer := try_half_gpu_pod(look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image)
-    ).mode is not declared:
-        seen = _without_addresses(answer.refusal) or f"the treatment of {answer.mode}"
-        yield Unmet("a half-GPU pod (dry run)", f"the treatment of {declared}", seen)
+    else:
+        answer = try_half_gpu_pod(look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image)
+        if answer.is_refused_by_policy:
+            look.remarks.append(
+                f"the mode was read from KAI's Config alone, as a dry run failed: {answer.refusal}"
+            )
+        elif answer.mode is not declared:
+            seen = _without_addresses(answer.refusal) or f"the treatment of {answer.mode}"
+            yield Unmet("a half-GPU pod (dry run)", f"the treatment of {declared}", seen)
     if declared is not Mode.DISABLED:
         for node in judged_nodes(look, look.cluster.list(kinds.NODE), PoolKind.FRACTIONAL)[0]:
             if nodes.MEMORY_LABEL not in objects.labels(node):

@@ -1,6 +1,5 @@
 from aliquot.nodes import allocatable_gpus
-from aliquot.suite import SHARING, Bench, Finding, Profile, Untested, check
-from aliquot.suite.outcomes import Failed
+from aliquot.suite import SHARING, Bench, Failed, Finding, Profile, Untested, check
 
 
 @check(

@@ -66,4 +66,5 @@ def test_the_compute_modes_stay_apart(bench: Bench, finding: Finding) -> None:
         bench.remove(twin)
         while offer():
             pass
-    finding.passed(f"KAI left {offered[-1]} Pending rather than put it beside {bait}")
+    twin = bench.join(bait, HALF_GPU)
+    finding.passed(f"KAI left {offered[-1]} Pending rather than put it beside {bait}, where {twin} then went")

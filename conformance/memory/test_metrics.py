@@ -1,6 +1,5 @@
-from aliquot.suite import Bench, Finding, KnownLimit, Untested, check
+from aliquot.suite import Bench, Failed, Finding, KnownLimit, Untested, check
 from aliquot.suite.metrics import Meter
-from aliquot.suite.outcomes import Failed
 from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB, METERED, Gap, usable_mib
 
 SAMPLE_MIB = 3072

@@ -1,9 +1,8 @@
 from contextlib import ExitStack
 
-from aliquot.suite import HALF_GPU, SHARING, Bench, Finding, Untested, check
+from aliquot.suite import HALF_GPU, SHARING, Bench, Failed, Finding, Untested, check
 from aliquot.suite.card import Card
 from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.outcomes import Failed
 from aliquot.suite.promises import Gap
 
 

@@ -2,8 +2,10 @@ from aliquot.suite import SHARING, Ask, Bench, Feature, Finding, NotApplicable, 
 from aliquot.suite.asks import container_key
 from aliquot.suite.ceiling import Ceiling
 from aliquot.suite.compute_modes import SM_SHARING_HALF
-from aliquot.suite.probes import ProbePod, describe
+from aliquot.suite.probes import ProbePod, container_state, describe
 from aliquot.suite.promises import LENDING, ROUNDING_MIB, usable_mib
+
+KILLED = 137
 
 
 @check("memory.exact-request", "Two unequal requests in MiB each get their own limit.", modes=SHARING)
@@ -96,4 +98,6 @@ def fate_of(borrower: ProbePod) -> str | None:
     try:
         return borrower.attempt("kernel").get("message")
     except Untested:
+        if container_state(borrower.pod).get("exitCode") != KILLED:
+            raise  # it hung, crashed or was deleted, which says nothing of the enforcer
         return describe(borrower.pod)

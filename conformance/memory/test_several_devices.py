@@ -1,7 +1,7 @@
-from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Finding, Reach, Untested, check
+from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, Reach, Untested, check
 from aliquot.suite.card import Card
 from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.outcomes import Failed, NoRoom
+from aliquot.suite.outcomes import NoRoom
 from aliquot.suite.probes import ProbePod
 from aliquot.suite.room import Group, groups_of
 

@@ -1,5 +1,6 @@
 """A bench with no cluster: its pods are probe processes on simulated cards, so a check runs in milliseconds."""
 
+import signal
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
@@ -35,6 +36,8 @@ class LocalPod(ProbePod):
         try:
             record = self._probe.read()
         except StopIteration:
+            ended = {"terminated": {"exitCode": 128 - self._probe.process.wait()}}
+            self.pod["status"]["containerStatuses"] = [{"state": ended}]
             raise Untested("the probe ended") from None
         if self.after_first_step and self._steps[index] != "open":
             action, self.after_first_step = self.after_first_step, None
@@ -44,6 +47,10 @@ class LocalPod(ProbePod):
     def confirm_alive(self):
         if self._probe.process.poll() is not None:
             raise Untested("the probe ended")
+
+    def crash(self):
+        self._probe.process.send_signal(signal.SIGUSR1)
+        self._probe.process.wait()
 
     def await_start(self):
         pass

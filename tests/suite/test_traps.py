@@ -129,6 +129,14 @@ def test_a_borrower_that_need_not_give_way_proves_nothing(tmp_path):
         assert bench.run(CHECKS["guarantee"]).outcome == "untested"
 
 
+def test_a_borrower_that_ends_for_another_reason_proves_nothing(tmp_path):
+    with local(tmp_path) as bench:
+        card = bench.halves(*[test_requests.burstable(bench)[0]] * 2)
+        step = card.b.step
+        card.b.step = lambda text: card.a.crash() or step(text)
+        assert bench.run(CHECKS["guarantee"]).outcome == "untested"
+
+
 def test_metrics_are_found_under_any_name_and_only_for_the_pod():
     page = """
 # HELP used_bytes{pod="half1"} 1

@@ -5,6 +5,7 @@ Run it as `make generate`.
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,8 @@ from aliquot import schema
 from aliquot.preflight.rules import RULES
 from aliquot.resources import ROOT
 from aliquot.spec import COMPONENTS
+from aliquot.suite import catalogue
+from aliquot.suite.promises import EVERY_MODE, SHARING
 from aliquot.trees import Tree
 
 EVERY_ROLE = ("aliquot_context", "aliquot_kubeconfig", "aliquot_pins", "aliquot_sharing_mode")
@@ -21,7 +24,7 @@ ROLE_PREFIXES = {
     **{name: (f"aliquot_{name}_", "aliquot_timeout") for name in COMPONENTS},
     "sharing_mode": ("aliquot_allow", "aliquot_timeout"),
     "tenancy": ("aliquot_queue",),
-    "survey": (),
+    "survey": ("aliquot_survey",),
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }
 NOTICE = "Written by `make generate`"
@@ -117,6 +120,21 @@ def rules_page() -> Iterator[str]:
         yield f"| `{name}` | {rule.claim} | {'offline' if rule.offline else '' if rule.waivable else 'no waiver'} |"
 
 
+def checks_page() -> Iterator[str]:
+    yield f"# Checks\n\n<!-- {NOTICE} from conformance/. -->\n"
+    yield "Every check of the [conformance suite](conformance.md), in the order in which they run. A check is also in"
+    yield "each wider profile. Where it does not apply, its outcome is `not_applicable`."
+    for area, checks in groupby(catalogue.checks(), key=lambda check: check.area):
+        yield f"\n## {area}\n\n| Id | Claim | Applies to | Profile | Runs on |\n|---|---|---|---|---|"
+        for check in checks:
+            modes = {EVERY_MODE: "every mode", SHARING: "sharing modes"}.get(
+                check.modes, ", ".join(sorted(check.modes))
+            )
+            terms = [modes, check.needs, check.opt_in and f"`--opt-in {check.opt_in}`"]
+            claim = check.claim + " It only measures, and cannot fail." * check.only_measures
+            yield f"| `{check.id}` | {claim} | {'; '.join(filter(None, terms))} | {check.profile} | {check.reach} |"
+
+
 def generated() -> dict[Path, str]:
     roles = [role for role in ROLE_PREFIXES if (ROOT / "roles" / role).is_dir()]
     return {
@@ -124,6 +142,7 @@ def generated() -> dict[Path, str]:
         ROOT / "charts" / "gpu-tenancy" / "values.schema.json": tenancy_schema(),
         ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
         ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",
+        ROOT / "docs" / "checks.md": "\n".join(checks_page()) + "\n",
     }
 
 

@@ -14,5 +14,6 @@ subjects: []
 # For example those that KAI's global.namespaceLabelSelector asks for.
 namespaceLabels: {}
 
-# Under NvFractions, where the suite reads fractiond's metrics. The namespace must exist.
-fractioningNamespace: gpu-fractioning
+# Where the suite reads the enforcer's metrics. It must exist. By default gpu-fractioning under NvFractions,
+# and kai-resource-isolator under HamiCore.
+enforcerNamespace: ""

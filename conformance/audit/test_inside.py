@@ -54,7 +54,7 @@ def test_running_fractions_from_inside(subject: Subject, shell: Shell, finding: 
         seen[name] = sorted(re.findall(UUID, inside["smi"]) or re.findall(UUID, inside["visible"]))
         if seen[name] and all(re.fullmatch(UUID, uuid) for uuid in booked) and set(seen[name]) != booked:
             faults.append(f"{name} sees {', '.join(seen[name])}, but KAI booked {', '.join(sorted(booked))}")
-        faults.extend(f"{name} {fault}" for fault in cap_faults(subject, pod, inside))
+        faults.extend(f"{name} {fault}" for fault in cap_faults(subject, inside))
 
     with ThreadPoolExecutor(subject.options.parallel) as workers:
         list(workers.map(examine, fractions))
@@ -77,7 +77,7 @@ def running_container(pod: Tree) -> str:
     )
 
 
-def cap_faults(subject: Subject, pod: Tree, inside: Answers) -> Iterator[str]:
+def cap_faults(subject: Subject, inside: Answers) -> Iterator[str]:
     if not subject.promise.caps_memory:
         return
     if subject.spec.mode is Mode.HAMI_CORE:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from aliquot.errors import AliquotError
+from aliquot.nodes import pool_of
 from aliquot.suite import targets
 from aliquot.suite.bench import Bench
 from aliquot.suite.declaration import Check, Reach
@@ -47,27 +48,32 @@ class Dispatcher:
 
     def run(self, check: Check, body: Body, finding: Finding) -> None:
         self._subject.workspace.sweep()
-        sorts = self._eligible(check)
-        first_choices = {nodes[0] for nodes in sorts}
+        rooms = self._subject.survey_all()
+        sorts = self._eligible(check, rooms)
+        keepers = {nodes[0] for nodes in sorts}
         if check.reach is Reach.ONE_NODE:
-            sorts = [[node for nodes in sorts for node in nodes]]
+            everywhere = [node for nodes in sorts for node in nodes]
+            sorts = [sorted(everywhere, key=lambda node: -rooms[node].free_gpus - self._has_card(node))]
         elif check.reach is Reach.EVERY_NODE:
             sorts = [[node] for nodes in sorts for node in nodes]
 
-        visit = partial(self._visit, check, body, finding, first_choices)
         workers = ThreadPoolExecutor(self._subject.options.parallel)
         try:
-            crowded = [stop for stop in workers.map(visit, sorts) if stop]
+            crowded = list(
+                filter(None, workers.map(partial(self._visit, check, body, finding, keepers), sorts))
+            )
         finally:
             workers.shutdown(wait=False, cancel_futures=True)
         if not finding.nodes:
             raise crowded[0]
+        if check.reach is not Reach.ONE_NODE:
+            self._own_up_to_gaps(check, finding)
         finding.adopt_worst()
 
     def _visit(
         self, check: Check, body: Body, finding: Finding, keepers: set[str], nodes: list[str]
-    ) -> NoRoom | None:
-        """Run the check on one of these nodes."""
+    ) -> Stop | None:
+        """Run the check on one of these nodes. Only the `keepers` hold on to a card for the next check."""
         for attempt in range(_TRIES):
             node, found = nodes[attempt % len(nodes)], Finding()
             bench = self._benches.setdefault(node, Bench(self._subject, node))
@@ -77,33 +83,49 @@ class Dispatcher:
             except (Stop, AliquotError) as error:
                 self._problems.append(f"could not clean up after {check.id} on {node}: {error}")
             if not isinstance(stop, NoRoom):
-                break
-        if isinstance(stop, NoRoom) and node not in self._subject.options.nodes:
-            self.passed_over[node] = "a tenant took its free GPU"
-            return stop
-        finding.nodes[node] = found
-        return None
+                finding.nodes[node] = found
+                return None
+            self.passed_over[node] = "too few of its GPUs stayed free"
+        return stop
 
-    def _eligible(self, check: Check) -> list[list[str]]:
+    def _eligible(self, check: Check, rooms: dict[str, Room]) -> list[list[str]]:
         """The nodes with a free GPU, sorted by pool and model, the best of each sort first."""
         subject, for_fractions = self._subject, not check.whole_gpus
         if not any(targets.serves(pool, for_fractions=for_fractions) for pool in subject.spec.pools):
-            raise NotApplicable(f"the inventory declares no {'fractional' if for_fractions else 'such'} pool")
-        rooms = subject.survey_all()
+            raise NotApplicable(
+                f"the inventory declares no pool of {'fractions' if for_fractions else 'whole GPUs'}"
+            )
         sorts, reasons = defaultdict(list), {}
         for name in sorted(rooms, key=lambda name: self._preference(name, rooms[name])):
-            node = subject.nodes[name]
-            if reason := targets.unfit(node, subject.spec, for_fractions=for_fractions):
+            if reason := targets.unfit(subject.nodes[name], subject.spec, for_fractions=for_fractions):
                 reasons[name] = reason
             elif not rooms[name].free_gpus and not self._has_card(name):
                 reasons[name] = "every GPU is in use"
             else:
-                sorts[targets.sort_of(node, subject.spec)].append(name)
+                sorts[self._sort_of(name)].append(name)
         self.passed_over |= reasons
         if not sorts:
             detail = some((f"{name}: {why}" for name, why in reasons.items()), 5) or "there is no GPU node"
             raise Untested(f"no free GPU ({detail}). The suite needs one that no pod uses.")
         return list(sorts.values())
+
+    def _own_up_to_gaps(self, check: Check, finding: Finding) -> None:
+        """A node that the user named, or a model that the report will list as tested, is not passed over in silence."""
+        subject, covered = self._subject, set(map(self._sort_of, finding.nodes))
+        for name in dict.fromkeys([*subject.options.nodes, *subject.tested]):
+            pool = pool_of(subject.nodes[name], subject.spec.pools)
+            if name in finding.nodes or (
+                pool and not targets.serves(pool, for_fractions=not check.whole_gpus)
+            ):
+                continue
+            is_owed = name in subject.options.nodes and check.reach is Reach.EVERY_NODE
+            if is_owed or self._sort_of(name) not in covered:
+                finding.nodes[name] = Finding(
+                    message=f"{name}: {self.passed_over.get(name, 'it has left the cluster')}."
+                )
+
+    def _sort_of(self, name: str) -> str:
+        return targets.sort_of(self._subject.nodes[name], self._subject.spec)
 
     def _preference(self, name: str, room: Room) -> tuple[bool, int, int, str]:
         """Stay where a card is booked. Else the most room, and the fewest tenants to land beside."""

@@ -94,7 +94,11 @@ class Run:
         }
 
     def _scope(self) -> Tree:
-        proofs = {found.outcome for check, found in self.findings.items() if check.proves_enforcement}
+        proofs = [found for check, found in self.findings.items() if check.proves_enforcement]
+        outcomes = {proof.outcome for proof in proofs} - {Outcome.NOT_APPLICABLE}
+        proved_on = {
+            name for proof in proofs for name, each in proof.nodes.items() if each.outcome is Outcome.PASSED
+        }
         sorts = {name: sort_of(node, self.spec) for name, node in self.nodes.items() if self.spec}
         covered = {sorts[name] for name in self.tested}
         return {
@@ -111,7 +115,8 @@ class Run:
             },
             "models_tested": sorted(covered),
             "models_not_tested": sorted(set(sorts.values()) - covered),
-            "enforcement_proved": proofs - {Outcome.NOT_APPLICABLE} == {Outcome.PASSED},
+            "enforcement_proved": outcomes == {Outcome.PASSED},
+            "enforcement_proved_on": sorted(proved_on),
         }
 
 

@@ -26,12 +26,19 @@ def headline(report: Tree) -> str:
         None if scope["selection"] and scope["profile"] == "full" else f"{scope['profile']} profile",
         f"only {scope['selection']}" if scope["selection"] else None,
         f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
-        "enforcement proved" if scope["enforcement_proved"] else "enforcement not proved",
+        _enforcement(scope),
         f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
         f"waived: {some(report['waived'])}" if report["waived"] else None,
     ]
     verdict = report["verdict"].upper() + _HARDWARE[report["hardware"]]
     return f"{report['cluster'] or 'no cluster'}: {verdict} ({'; '.join(filter(None, facts))})"
+
+
+def _enforcement(scope: Tree) -> str:
+    if not scope["enforcement_proved"]:
+        return "enforcement not proved"
+    nodes = len(scope["enforcement_proved_on"])
+    return "enforcement proved" + (f" on {nodes}" if nodes < scope["nodes_tested"] else "")
 
 
 def _evidence(report: Tree) -> Iterator[tuple[str, str]]:

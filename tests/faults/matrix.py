@@ -1,0 +1,129 @@
+"""Which checks catch which fault. The tests run this table, and docs/faults.md shows it."""
+
+from dataclasses import dataclass
+
+from tests.faults.stands import DISABLED, HAMI, NV, UNENFORCED, Stand
+
+FAILED, UNTESTED = "failed", "untested"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Each of ``checks`` must end in ``outcome``. With a ``node``, that node alone is broken."""
+
+    stand: Stand
+    fault: str
+    checks: tuple[str, ...]
+    outcome: str = FAILED
+    node: str | None = None
+    wait: str | None = None
+    """A deadline that the fault makes the suite run into, shortened."""
+
+    def __str__(self):
+        return "-".join(filter(None, (self.stand.mode, self.fault, self.node)))
+
+
+def row(stand, fault, checks, **terms):
+    return Row(stand, fault, tuple(checks.split()), **terms)
+
+
+def admission(names):
+    return " ".join(f"admission.{name}" for name in names.split())
+
+
+EVERY_VERSIONS_RULES = (
+    "fraction-range memory-integer device-count whole-and-fraction fraction-and-memory container-name"
+)
+LATER_RULES = (
+    "one-container request-within-limit quantity known-keys compute-mode limit-with-legacy portion-limit "
+    "conflicting-memory devices-reserved"
+)
+
+MATRIX = (
+    row(NV, "memory-hook-skipped", "memory.past-share memory.sm-sharing"),
+    row(NV, "memory-hook-skipped", "memory.past-share", node="gpu-3"),
+    row(NV, "old-toolkit-on-host", "memory.past-share"),
+    row(NV, "old-operand", "memory.past-share stack.enforcer-on-nodes"),
+    row(NV, "kai-missed-cdi", "stack.cdi memory.past-share"),
+    row(NV, "memory-accounting-off", "memory.past-share"),
+    row(NV, "sysbox-swaps-limits", "memory.exact-request"),
+    row(NV, "burst-denied", "memory.burst"),
+    row(NV, "mpsd-hung", "memory.guarantee"),
+    row(NV, "fractiond-hung", "scheduling.halves-share"),
+    row(NV, "wrong-cri-socket", "scheduling.halves-share"),
+    row(NV, "fractioning-no-target-nodes", "stack.enforcer-on-nodes"),
+    row(NV, "fractioning-daemons-gone", "stack.enforcer-on-nodes"),
+    row(NV, "fractioning-controller-down", "stack.services"),
+    row(NV, "metrics-empty", "memory.metrics", wait="metrics=2"),
+    row(NV, "limit-only-reported", "memory.past-share"),
+    row(NV, "limit-hidden", "memory.visible-total"),
+    row(NV, "cap-doubled", "memory.past-share memory.visible-total"),
+    row(NV, "cap-halved", "memory.past-share memory.within-share"),
+    row(NV, "uncapped-on-full-card", "memory.past-share", outcome=UNTESTED),
+    row(NV, "limit-in-environment", "memory.cleared-environment"),
+    row(NV, "second-device-uncapped", "memory.per-device"),
+    row(NV, "vmm-uncapped", "memory.vmm"),
+    row(NV, "pool-uncapped", "memory.pool"),
+    row(NV, "freed-memory-leaks", "memory.reuse"),
+    row(NV, "runtime-injects-no-gpu", "scheduling.whole-gpu"),
+    row(NV, "fraction-sees-all-gpus", "isolation.own-device"),
+    row(NV, "gpus-in-every-container", "isolation.sidecar isolation.no-request"),
+    row(NV, "halves-on-different-gpus", "scheduling.halves-share scheduling.quarters"),
+    row(NV, "whole-gpu-already-shared", "isolation.whole-gpu"),
+    row(NV, "foreign-process-on-card", "isolation.whole-gpu"),
+    row(NV, "neighbour-corrupted", "isolation.neighbour-oom"),
+    row(NV, "kill-spreads", "isolation.neighbour-kill"),
+    row(NV, "kernel-fault-spreads", "isolation.neighbour-fault"),
+    row(NV, "memory-not-cleared", "isolation.fresh-memory"),
+    row(NV, "probe-crashes", "memory.past-share", outcome=UNTESTED),
+    row(NV, "probe-hangs", "memory.past-share", outcome=UNTESTED, wait="step=3"),
+    row(NV, "probe-silent", "memory.past-share", outcome=UNTESTED, wait="step=3"),
+    row(NV, "mig-on", "stack.nodes-fit"),
+    row(NV, "admission-skipped", admission(f"{EVERY_VERSIONS_RULES} {LATER_RULES}") + " stack.webhooks"),
+    row(NV, "compute-mode-ignored", "isolation.compute-modes"),
+    row(NV, "one-device-delivered", "scheduling.multi-device"),
+    row(NV, "tenant-fails-open", "audit.caps"),
+    row(HAMI, "hami-library-missing", "memory.past-share"),
+    row(HAMI, "libsync-not-run", "stack.enforcer-on-nodes memory.past-share"),
+    row(HAMI, "isolator-webhook-down", "stack.webhooks memory.past-share"),
+    row(HAMI, "isolator-ca-missing", "stack.webhooks memory.past-share"),
+    row(HAMI, "kai-mode-drifted", "stack.mode memory.past-share"),
+    row(HAMI, "managed-memory-uncapped", "memory.managed"),
+    row(HAMI, "limit-only-reported", "memory.past-share"),
+    row(HAMI, "accounting-file-removed", "memory.per-container"),
+    row(HAMI, "memory-label-missing", "stack.nodes-fit"),
+    row(HAMI, "tenant-opted-out", "audit.caps"),
+    row(HAMI, "tenant-predates-isolator", "audit.caps"),
+    row(HAMI, "tenant-container-keys-only", "audit.caps"),
+    row(UNENFORCED, "runtime-ignores-visible-devices", "scheduling.halves-share"),
+    row(UNENFORCED, "time-slicing-on", "stack.nodes-fit"),
+    row(UNENFORCED, "kai-config-missing", "stack.services stack.mode"),
+    row(UNENFORCED, "kai-version-drifted", "stack.versions"),
+    row(UNENFORCED, "scheduler-down", "stack.services scheduling.whole-gpu", wait="placement=3"),
+    row(UNENFORCED, "pod-grouper-down", "stack.services"),
+    row(UNENFORCED, "admission-down", "stack.webhooks"),
+    row(UNENFORCED, "admission-skipped", admission(f"{EVERY_VERSIONS_RULES} mps")),
+    row(UNENFORCED, "queues-edited", "stack.queues"),
+    row(UNENFORCED, "failed-reservation-pods", "stack.reservations", wait="orphan=1"),
+    row(UNENFORCED, "scheduler-overbooks", "scheduling.third-half scheduling.by-memory"),
+    row(UNENFORCED, "proportion-plugin-off", "scheduling.queue-limit scheduling.non-preemptible-quota"),
+    row(UNENFORCED, "reclaim-off", "scheduling.reclaim", wait="placement=5"),
+    row(UNENFORCED, "gang-ignored", "scheduling.gang"),
+    row(UNENFORCED, "owners-unreadable", "scheduling.deployment", wait="placement=3"),
+    row(UNENFORCED, "container-name-ignored", "scheduling.named-container"),
+    row(UNENFORCED, "reservations-leak", "scheduling.gpu-released", wait="release=3"),
+    row(UNENFORCED, "scheduler-name-forced", "scheduling.default-scheduler"),
+    row(UNENFORCED, "tenants-overbooked", "audit.bookings"),
+    row(DISABLED, "kai-mode-drifted", "admission.disabled-rejects stack.mode"),
+    row(DISABLED, "time-slicing-unselected", "stack.nodes-fit"),
+)
+
+TURNED_RED_ELSEWHERE = {
+    # A simulated node has no exec and no host to log in to, and the lab has no autoscaler.
+    "audit.inside": "tests/rig/test_beside_tenants.py",
+    "scheduling.scale-from-zero": "tests/suite/test_several_nodes.py",
+    **{
+        f"node.{name}": "tests/suite/test_several_nodes.py"
+        for name in ("driver", "runtime", "nri", "cdi", "cgroups")
+    },
+}

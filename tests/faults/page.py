@@ -1,0 +1,33 @@
+"""Writes the table in docs/faults.md. Run it as `python -m tests.faults.page`."""
+
+from pathlib import Path
+
+from aliquot_lab.faults import FAULTS
+from tests.faults.matrix import MATRIX
+
+PAGE = Path(__file__).parents[2] / "docs" / "faults.md"
+START, END = (
+    "<!-- The table is written by `python -m tests.faults.page`. -->\n",
+    "<!-- End of the table. -->\n",
+)
+
+
+def table():
+    lines = ["| Fault | What is broken | Tested in | Caught by | As |", "|---|---|---|---|---|"]
+    for fault, description in FAULTS.items():
+        about = f"`{fault}` | {description.replace('*', '&ast;')}"
+        for row in (row for row in MATRIX if row.fault == fault):
+            where = f"{row.stand.mode}, on one node of {len(row.stand.nodes)}" if row.node else row.stand.mode
+            checks = ", ".join(f"`{check}`" for check in row.checks)
+            lines.append(f"| {about} | {where} | {checks} | {row.outcome} |")
+            about = "|"
+    return "\n".join(["", *lines, "", ""])
+
+
+def refreshed():
+    before, _, rest = PAGE.read_text().partition(START)
+    return before + START + table() + END + rest.partition(END)[2]
+
+
+if __name__ == "__main__":
+    PAGE.write_text(refreshed())

@@ -80,7 +80,13 @@ class Helm:
                 options.append("--wait=legacy")
         if take_ownership:
             options.append("--take-ownership")
-        self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
+        try:
+            self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
+        except HelmError as error:
+            # Helm has just created the chart's CRDs, and nothing else; a busy API server did not list them yet.
+            if "ensure CRDs are installed first" not in str(error):
+                raise
+            self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
 
     def uninstall(self, release: str, namespace: str, seconds: int, *, hooks: bool = True) -> None:
         options = [f"--timeout={seconds}s", "--ignore-not-found", *([] if hooks else ["--no-hooks"])]

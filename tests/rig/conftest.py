@@ -16,7 +16,7 @@ def settings():
         pytest.skip("UPSTREAM names no folder of upstream's charts and images; see docs/rig.md")
     if os.geteuid() != 0:
         pytest.skip("the rig needs root: it runs a kubelet and containerd")
-    return Settings(upstream=str(Path(folder).expanduser().resolve()))
+    return Settings(upstream=str(Path(folder).expanduser().resolve()), gpus=3)
 
 
 @pytest.fixture(scope="session")
@@ -29,4 +29,4 @@ def real(settings, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_report(real):
-    return real.conform()
+    return real.conform("--opt-in=reclaim")

@@ -76,7 +76,7 @@ class Site:
         (changed,) = re.findall(r"ok=\d+\s+changed=(\d+)", result.stdout)
         return int(changed)
 
-    def conform(self) -> Object:
+    def conform(self, *arguments: str) -> Object:
         """Run the conformance suite and return its report."""
         reports = self.directory / f"report-{self.inventory.stem}"
         options = [
@@ -84,7 +84,7 @@ class Site:
             f"--cluster={self.name}",
             f"--report-dir={reports}",
         ]
-        result = self.run(sys.executable, "-m", "pytest", "conformance", *options)
+        result = self.run(sys.executable, "-m", "pytest", "conformance", *options, *arguments)
         assert (reports / "report.json").exists(), f"{self.name}: no report:\n{result.stdout}{result.stderr}"
         return dict(json.loads((reports / "report.json").read_text()))
 

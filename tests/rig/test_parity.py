@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from aliquot_lab import lifecycle as lab_lifecycle
+from aliquot_lab.shapes import NodeShape
 from tests.rig.inventory import GPU_OPERATOR_VALUES, queues
 from tests.rig.observations import REFUSED, TOPICS, observe
 from tests.rig.sites import Site
@@ -14,14 +15,15 @@ from tests.rig.sites import Site
 def lab(settings, tmp_path_factory):
     """What a lab showed at the rig's pins, in its mode and with CDI off. The lab itself is gone again."""
     directory = tmp_path_factory.mktemp("lab")
-    with lab_lifecycle.running(directory, mode=settings.mode, pins=settings.pins) as running:
+    nodes = [NodeShape("cpu-1"), NodeShape("gpu-1", gpus=settings.gpus)]
+    with lab_lifecycle.running(directory, mode=settings.mode, pins=settings.pins, nodes=nodes) as running:
         site = Site("lab", directory, running.inventory).with_variables(
             "parity",
             aliquot_queues=queues(settings),
             aliquot_gpu_operator_values={"cdi": GPU_OPERATOR_VALUES["cdi"]},
         )
         site.install()
-        return SimpleNamespace(seen=observe(site), report=site.conform())
+        return SimpleNamespace(seen=observe(site), report=site.conform("--opt-in=reclaim"))
 
 
 @pytest.fixture(scope="module")

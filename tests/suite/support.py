@@ -1,6 +1,7 @@
 """A lab whose stack was installed by someone else with plain Helm, and the suite run as a user runs it."""
 
 import json
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from aliquot.kube import Cluster, kinds
-from aliquot.suite.manifests import NAMESPACE, QUEUE
+from aliquot.suite.manifests import NAMESPACE, QUEUES
 from aliquot_lab import lifecycle
 from tests.lab.driver import Driver, eventually, kai_pod
 
@@ -30,8 +31,15 @@ class Result:
     def __getitem__(self, check_id):
         return next(check for check in self.report["checks"] if check["id"] == check_id)
 
+    def outcomes_by_node(self, check_id):
+        return {node: found["outcome"] for node, found in self[check_id]["nodes"].items()}
+
     def having(self, outcome):
         return {check["id"] for check in self.report["checks"] if check["outcome"] == outcome}
+
+
+def only(*check_ids):
+    return [f"--check={check_id}" for check_id in check_ids]
 
 
 class Run:
@@ -44,6 +52,7 @@ class Run:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
         )
 
     def result(self):
@@ -61,9 +70,10 @@ class Site:
     def __init__(self, lab, cluster):
         self.lab, self.cluster, self.driver = lab, cluster, Driver(lab)
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, gpu_nodes=None, **variables):
         inventory = yaml.safe_load(self.lab.inventory.read_text())
         inventory["gpu_clusters"]["hosts"]["lab"] |= variables
+        inventory["gpu_nodes"] = {"hosts": gpu_nodes or {}}
         changed = self.lab.directory / "changed-inventory.yml"
         changed.write_text(yaml.safe_dump(inventory))
         return Run(changed, self.lab.directory / "report", *arguments)
@@ -71,11 +81,11 @@ class Site:
     def conform(self, *arguments, **variables):
         return self.start(*arguments, **variables).result()
 
-    def tenant(self, name, fraction=None):
+    def tenant(self, name, fraction=None, **spec):
         """A running, preemptible pod that holds 1 GiB."""
         whole = {"container": {"resources": {"limits": {"nvidia.com/gpu": "1"}}}}
         annotations = {"gpu-fraction": str(fraction)} if fraction else {}
-        self.driver.run(kai_pod(name, annotations, allocate=1024, **({} if fraction else whole)))
+        self.driver.run(kai_pod(name, annotations, allocate=1024, **({} if fraction else whole), **spec))
         return eventually(lambda: (pod := self.driver.pod(name))["status"]["phase"] == "Running" and pod)
 
     def is_undisturbed(self, pod):
@@ -84,7 +94,12 @@ class Site:
 
     def leftovers(self):
         namespace = self.cluster.get(kinds.NAMESPACE, NAMESPACE)
-        found = [self.cluster.get(kinds.QUEUE, QUEUE), *self.cluster.list(kinds.POD, NAMESPACE)]
+        found = [self.cluster.get(kinds.QUEUE, name) for name in QUEUES]
+        found += [
+            item
+            for kind in (kinds.POD, kinds.DEPLOYMENT, kinds.JOB)
+            for item in self.cluster.list(kind, NAMESPACE)
+        ]
         if namespace and namespace["status"]["phase"] != "Terminating":
             found.append(namespace)
         return [item["metadata"]["name"] for item in found if item]
@@ -92,7 +107,8 @@ class Site:
     def writes(self):
         """What the suite's user has stored or deleted so far."""
         entries = map(json.loads, self.lab.audit_log.read_text().splitlines())
-        return [entry["requestURI"] for entry in entries if entry["user"]["username"] == "lab-admin"]
+        uris = [entry["requestURI"] for entry in entries if entry["user"]["username"] == "lab-admin"]
+        return [uri for uri in uris if "dryRun=" not in uri]
 
 
 @contextmanager

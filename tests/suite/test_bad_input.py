@@ -40,6 +40,10 @@ def inventory(tmp_path):
         ("typo", [], "aliquot_sharing_mode"),
         ("", [], "name the cluster to test"),
         ("lab", ["--wait", "step=never"], "NAME=SECONDS"),
+        ("lab", ["--profile", "quick"], "choose from read-only, smoke, full"),
+        ("lab", ["--opt-in", "exec,everything"], "--opt-in everything: choose from"),
+        ("lab", ["--parallel", "0"], "a whole number above 0"),
+        ("lab", ["--check", "stack.mod"], "no check has such an id"),
         ("lab", ["-k", "no_such_check"], "no check was selected"),
     ],
 )

@@ -1,6 +1,7 @@
 """The parts of the harness that need no cluster."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 from aliquot.errors import InputError
 from aliquot.kube import ApiError
 from aliquot.modes import Mode
-from aliquot.suite import records, report, room, summary
-from aliquot.suite.declaration import Check
+from aliquot.suite import catalogue, records, report, room, summary
+from aliquot.suite.declaration import AREAS, Check, Profile, Reach
 from aliquot.suite.manifests import RUN_LABEL
 from aliquot.suite.outcomes import Failed, Finding, Outcome, Untested
 from aliquot.suite.probes import ProbePod
@@ -98,14 +99,39 @@ def test_hardware_stamp(marks, devices, stamp):
 
 def test_the_summary_names_each_cause_once_and_shows_waivers():
     findings = {Check(f"a.{n}", "claim"): Finding(Outcome.UNTESTED, "no free GPU") for n in (1, 2)}
-    run = report.Run("prod", "HamiCore", {"old-driver": "until May"}, "-k a", findings)
+    spec = SimpleNamespace(mode="HamiCore", pins="2026-11", waive={"old-driver": "until May"})
+    run = report.Run("prod", spec, Profile.SMOKE, "-k a", findings=findings)
     assert summary.render(json.loads(json.dumps(run.report()))).splitlines() == [
-        "prod: INCOMPLETE (HamiCore; only -k a; 0 of 0 GPU nodes tested; enforcement not proved)",
+        "prod: INCOMPLETE (HamiCore; smoke profile; only -k a; 0 of 0 GPU nodes tested; enforcement not proved; "
+        "waived: old-driver)",
         "  checks      2 untested",
         "  waived      old-driver: until May",
         "UNTESTED a.1, a.2",
         "  no free GPU",
     ]
+
+
+def test_every_check_has_its_own_id_in_a_known_area_and_only_what_reads_is_read_only():
+    checks = catalogue.checks()
+    assert len({check.id for check in checks}) == len(checks)
+    assert {check.area for check in checks} == set(AREAS)
+    assert {check.reach for check in checks if check.profile is Profile.READ_ONLY} == {Reach.CLUSTER}
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "worst", "message"),
+    [
+        ("passed failed untested failed", "failed", "n1 (also on n3)"),
+        ("passed untested known_limit", "untested", "n1"),
+        ("passed known_limit", "known_limit", "n1"),
+        ("not_applicable passed", "passed", "n1"),
+    ],
+)
+def test_the_worst_node_decides(outcomes, worst, message):
+    nodes = {f"n{n}": Finding(Outcome(each), f"n{n}", {"n": n}) for n, each in enumerate(outcomes.split())}
+    finding = Finding(nodes=nodes)
+    finding.adopt_worst()
+    assert (finding.outcome, finding.message, finding.evidence) == (worst, message, {"n": 1})
 
 
 @pytest.mark.parametrize("setting", ["step", "step=0", "step=nan", "step=soon", "stp=5"])

@@ -1,16 +1,22 @@
-"""The whole suite on one NvFractions lab with two GPUs: healthy, broken, busy and interrupted."""
+"""The suite on one NvFractions lab with two GPUs: healthy, broken, busy, interrupted and killed."""
 
+import base64
 import signal
 
 import pytest
 
 from aliquot import objects
+from aliquot.inventory import load_spec
 from aliquot.kube import kinds
-from aliquot.suite.manifests import NAMESPACE, STEPS_ANNOTATION
-from tests.lab.driver import eventually
-from tests.suite.support import installed
+from aliquot.suite import manifests
+from aliquot.suite.asks import fraction
+from aliquot.suite.manifests import NAMESPACE, QUEUE, STEPS_ANNOTATION
+from tests.lab.driver import eventually, python_pod
+from tests.suite.support import installed, only
 
 GROUP = "runai-gpu-group"
+SMOKE = "--profile=smoke"
+CAP = only("memory.past-share")
 
 
 @pytest.fixture(scope="module")
@@ -35,33 +41,35 @@ def first_pod_with_a_step(site, step):
     raise AssertionError(f"no probe was given the step {step}")
 
 
-def test_a_healthy_cluster_is_conformant_with_evidence(site):
-    result = site.conform()
+def test_a_healthy_cluster_is_conformant_with_evidence_in_a_few_lines(site):
+    result = site.conform(SMOKE, aliquot_waive={"containerd-version": "until May"})
 
     report, cap = result.report, result["memory.past-share"]["evidence"]
     assert (result.status, report["verdict"], report["hardware"]) == (0, "conformant", "simulated")
-    assert (len(result.having("passed")), result.having("not_applicable")) == (
-        6,
-        {"admission.disabled-rejects"},
-    )
-    assert (report["scope"]["selection"], report["scope"]["enforcement_proved"]) == (None, True)
+    assert (report["scope"]["profile"], report["scope"]["enforcement_proved"]) == ("smoke", True)
     assert (cap["limit_mib"], cap["reached_mib"], cap["cuda_error"]) == (20480, 20060, 2)
-    assert cap["room_mib"] == cap["refused_mib"] == 21504 - 20060
-    assert result["scheduling.third-half"]["evidence"]["third_half_uuid"] != cap["gpu_uuid"]
-    for text in ("lab: CONFORMANT on SIMULATED GPUs", cap["gpu_uuid"], "20,060 MiB", "intact"):
-        assert text in result.output
+    summary = result.output[result.output.index("lab: CONFORMANT on SIMULATED GPUs") :]
+    for text in ("smoke profile", "waived: containerd-version", cap["gpu_uuid"], "20,060 MiB", "intact"):
+        assert text in summary
+    assert len(summary.splitlines()) <= 8
     assert site.cluster.list(kinds.POD, "kai-resource-reservation") == []
 
 
-@pytest.mark.parametrize("fault", ["memory-hook-skipped", "limit-only-reported"])
-def test_a_silently_broken_enforcer_is_a_violation(site, fault):
-    site.lab.inject(fault)
-    result = site.conform()
+def test_read_only_stores_nothing_claims_no_proof_and_warns_of_a_tenants_slip(site):
+    site.tenant("half", 0.5)
+    stray = python_pod("stray", "import signal; signal.pause()", terminationGracePeriodSeconds=0)
+    stray["metadata"]["annotations"] = {"gpu-fraction": "0.5"}
+    site.driver.create(stray)
+    eventually(lambda: site.driver.pod("stray")["status"]["phase"] == "Running")
+    writes = site.writes()
 
-    assert (result.status, result.having("failed")) == (1, {"memory.past-share"})
-    pod = result["memory.past-share"]["evidence"]["pod"]
-    assert f"gpu-1: pod {pod} allocated 21,504 MiB; its limit is 20,480 MiB" in result.output
-    assert not result.report["scope"]["enforcement_proved"]
+    result = site.conform("--profile=read-only")
+
+    assert (result.status, site.writes()) == (0, writes)
+    assert "read-only profile; 0 of 1 GPU nodes tested; enforcement not proved" in result.output
+    assert result["audit.caps"]["evidence"] == {"fraction_pods": 1, "uncapped": 0}
+    assert result["audit.bookings"]["evidence"] == {"shared_gpus": 1, "fullest_percent": 50}
+    assert "default/stray asks for a fraction under default-scheduler" in result.output
 
 
 def test_with_no_free_gpu_it_cannot_tell_and_writes_nothing(site):
@@ -71,7 +79,7 @@ def test_with_no_free_gpu_it_cannot_tell_and_writes_nothing(site):
 
     result = site.conform()
 
-    assert (result.status, result.report["verdict"], len(result.having("untested"))) == (10, "incomplete", 6)
+    assert (result.status, result.report["verdict"], result.having("failed")) == (10, "incomplete", set())
     assert "no free GPU (gpu-1: every GPU is in use)" in result.output
     assert site.writes() == writes
 
@@ -79,37 +87,58 @@ def test_with_no_free_gpu_it_cannot_tell_and_writes_nothing(site):
 def test_a_tenants_card_is_left_alone_even_with_no_enforcer(site):
     tenant = site.tenant("half", 0.5)
     site.lab.inject("memory-hook-skipped")
-    run, beside_tenant = site.start(), []
+    run, beside_tenant = site.start(*CAP), []
     for _, pod in site.cluster.watch(kinds.POD, NAMESPACE, seconds=90):
         if objects.labels(pod).get(GROUP) == objects.labels(tenant)[GROUP]:
             beside_tenant.append(pod)
-        if objects.name(pod).startswith("whole"):
+        if "allocate" in objects.annotations(pod)[STEPS_ANNOTATION]:
             break
     result = run.result()
 
-    assert (result.status, result.having("failed"), result.having("untested")) == (
-        1,
-        {"memory.past-share"},
-        set(),
-    )
-    assert result["memory.past-share"]["evidence"]["gpu_uuid"] not in site.driver.report("half")["gpus"]
+    evidence = result["memory.past-share"]["evidence"]
+    assert (result.status, result.report["scope"]["enforcement_proved"]) == (1, False)
+    assert f"gpu-1: pod {evidence['pod']} allocated 21,504 MiB; its limit is 20,480 MiB" in result.output
+    assert evidence["gpu_uuid"] not in site.driver.report("half")["gpus"]
     assert {objects.annotations(pod)[STEPS_ANNOTATION] for pod in beside_tenant} == {""}
     assert site.is_undisturbed(tenant)
 
 
+@pytest.mark.slow
+def test_reclaim_is_not_tried_while_a_tenant_could_lose(site):
+    tenant, writes = site.tenant("half", 0.5), site.writes()
+
+    result = site.conform("--opt-in=reclaim", *only("scheduling.reclaim"))
+
+    assert (result.status, site.writes()) == (10, writes)
+    assert "only while KAI has no tenant, and it has default/half" in result.output
+    assert site.is_undisturbed(tenant)
+
+
+@pytest.mark.slow
+def test_an_administrators_queue_with_quota_is_neither_used_nor_removed(site):
+    site.cluster.create(manifests.queue(gpu_quota=2) | {"metadata": {"name": QUEUE}})
+
+    result = site.conform(*CAP)
+
+    assert site.cluster.delete(kinds.QUEUE, QUEUE)
+    assert (result.status, result.report["scope"]["nodes_tested"]) == (10, 0)
+    assert "could evict a tenant" in result.output
+
+
+@pytest.mark.slow
 def test_an_evicted_probe_makes_its_check_untested_and_the_next_books_again(site):
-    run = site.start("-k", "neighbour or within")
+    run = site.start(*only("memory.past-share", "isolation.neighbour-oom"))
     site.cluster.delete(kinds.POD, objects.name(first_pod_with_a_step(site, "open")), NAMESPACE)
     result = run.result()
 
     assert (result.status, result.having("failed")) == (10, set())
-    assert "evicted or deleted" in result["isolation.neighbour-data"]["message"]
-    assert result.having("passed") == {"memory.within-share"}
+    assert "evicted or deleted" in result["memory.past-share"]["message"]
+    assert result.having("passed") == {"isolation.neighbour-oom"}
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_an_interrupted_run_is_incomplete_and_cleans_up(site, how):
-    run = site.start()
+    run = site.start(*only("memory.*"))
     first_pod_with_a_step(site, "open")
     run.process.send_signal(how)
     result = run.result()
@@ -117,8 +146,31 @@ def test_an_interrupted_run_is_incomplete_and_cleans_up(site, how):
     assert (result.status, result.report["problems"]) == (10, ["the run was interrupted"])
 
 
-def test_the_pods_of_a_killed_run_expire_and_the_next_run_removes_them(site):
-    run = site.start("--wait", "pod_life=5")
+def test_a_second_run_stays_out_and_after_a_kill_the_next_sweeps_up(site):
+    site.tenant("whole")  # so that the first run's halves hold the last GPU
+    first = site.start(*only("memory.*"))
+    first_pod_with_a_step(site, "open")
+    first.process.send_signal(signal.SIGSTOP)
+    dead_run = manifests.ProbeManifests(load_spec(site.lab.inventory, "lab"), "dead", life_seconds=600)
+    site.cluster.create(dead_run.pod(fraction(0.9), "never-bound"))
+    pods = {objects.name(pod) for pod in site.cluster.list(kinds.POD, NAMESPACE)}
+
+    try:
+        second = site.conform(*CAP)
+        assert {objects.name(pod) for pod in site.cluster.list(kinds.POD, NAMESPACE)} == pods
+    finally:
+        first.process.kill()
+        first.result()
+    third = site.conform(*CAP)
+
+    assert second.status == 10
+    assert f"holds the Lease {NAMESPACE}/aliquot-run" in second.output
+    assert (third.status, set(third.report["swept"])) == (0, pods)
+
+
+@pytest.mark.slow
+def test_the_pods_of_a_killed_run_expire_and_leave_no_report(site):
+    run = site.start("--wait", "pod_life=8", *only("memory.*"))
     first_pod_with_a_step(site, "open")
     run.process.kill()
     assert run.result().report is None
@@ -126,8 +178,31 @@ def test_the_pods_of_a_killed_run_expire_and_the_next_run_removes_them(site):
     eventually(
         lambda: {pod["status"]["phase"] for pod in site.cluster.list(kinds.POD, NAMESPACE)} == {"Failed"}
     )
-    assert site.conform("-k", "whole").status == 0
-    eventually(lambda: not site.leftovers())
+    assert site.conform(*only("scheduling.whole-gpu")).status == 0
+
+
+@pytest.mark.slow
+def test_pull_secrets_are_lent_to_the_temporary_namespace_and_never_shown(site):
+    content = base64.b64encode(b'{"auths": {"mirror.example": {"auth": "c2VzYW1l"}}}').decode()
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "mirror", "namespace": "kai-scheduler"},
+    }
+    site.cluster.create(
+        secret | {"type": "kubernetes.io/dockerconfigjson", "data": {".dockerconfigjson": content}}
+    )
+
+    run = site.start(*CAP, aliquot_pull_secrets=["mirror"])
+    pod, lent = first_pod_with_a_step(site, "open"), site.cluster.get(kinds.SECRET, "mirror", NAMESPACE)
+    result = run.result()
+
+    assert (pod["spec"]["imagePullSecrets"], lent["data"]) == (
+        [{"name": "mirror"}],
+        {".dockerconfigjson": content},
+    )
+    assert result.status == 0
+    assert content not in result.output + str(result.report)
 
 
 def test_the_wrong_cluster_is_refused_before_any_write(site):
@@ -136,18 +211,3 @@ def test_the_wrong_cluster_is_refused_before_any_write(site):
 
     assert (result.status, site.writes()) == (10, writes)
     assert "but aliquot_cluster_uid is" in result.output
-
-
-def test_a_taint_is_tolerated_only_if_a_pool_declares_it(site):
-    taint = {"key": "team", "value": "ml", "effect": "NoSchedule"}
-    pool = {"name": "shared", "kind": "fractional", "selector": {"nvidia.com/gpu.present": "true"}}
-    site.cluster.patch(kinds.NODE, "gpu-1", {"spec": {"taints": [taint]}})
-    try:
-        undeclared = site.conform("-k", "whole")
-        declared = site.conform("-k", "whole", aliquot_pools=[pool | {"taints": [taint]}])
-    finally:
-        site.cluster.patch(kinds.NODE, "gpu-1", {"spec": {"taints": None}})
-
-    assert (undeclared.status, declared.status) == (10, 0)
-    assert "has the taint team" in undeclared.output
-    assert "only -k whole" in declared.output

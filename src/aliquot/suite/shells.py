@@ -1,9 +1,11 @@
 """Running a script in a pod or on a node. This is the suite's only use of pytest-testinfra."""
 
 import os
+import shlex
 import shutil
 import sys
 import threading
+from base64 import b64encode
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cached_property
@@ -48,7 +50,7 @@ class Shell:
         words += ["exec", "-n", objects.namespace(pod), objects.name(pod), "-c", container, "--"]
         words += ["/bin/sh", "-c", f"{script}\necho {_LAST_LINE}"]
         local = testinfra.get_host("local://")
-        return self._answers(objects.full_name(pod), lambda: local.run(" ".join(["%s"] * len(words)), *words))
+        return self._answers(objects.full_name(pod), lambda: local.run(shlex.join(words)))
 
     def on_node(self, host: NodeHost, script: str) -> Answers:
         """Ansible itself connects, so its vault, become and jump hosts apply. A host is asked each thing once."""
@@ -57,11 +59,11 @@ class Shell:
             remote = testinfra.get_host(
                 f"ansible://{host.name}", ansible_inventory=self._inventory, force_ansible=True
             )
-            command = f"root=%s\n{script.replace('%', '%%')}\necho {_LAST_LINE}"
+            whole = f"root={shlex.quote(host.root)}\n{script}\necho {_LAST_LINE}\n"
+            # Encoded, because Ansible would parse the text for quotes, options and templates.
+            command = f"echo {b64encode(whole.encode()).decode()} | base64 -d | sh"
             try:
-                self._asked[host.name, script] = self._answers(
-                    host.name, lambda: remote.run(command, host.root)
-                )
+                self._asked[host.name, script] = self._answers(host.name, lambda: remote.run(command))
             except Untested as failure:
                 self._asked[host.name, script] = failure
         if isinstance(answers := self._asked[host.name, script], Untested):

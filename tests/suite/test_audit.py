@@ -1,0 +1,98 @@
+"""What the audit makes of a tenant's pod, from outside and from inside."""
+
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from aliquot.modes import Mode
+from aliquot.suite import bookings
+from aliquot.suite.promises import PROMISES
+from conformance.audit import test_inside as inside
+
+CARD_MIB = 40960
+UUID = "GPU-51b0a7ed-0000-4000-8000-000000000000"
+KEY = "nvidia.com/container.main."
+BOUND = {
+    "gpu-fraction": "0.5",
+    f"{KEY}gpu-memory.request": "20Gi",
+    f"{KEY}gpus.devices": f"{bookings.CDI_KIND}={UUID}",
+}
+PRELOADED = {"volumeMounts": [{"mountPath": "/etc/ld.so.preload"}]}
+FROM_CONFIG_MAP = {
+    "env": [{"name": bookings.HAMI_LIMIT, "valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}}}]
+}
+
+
+def pod(annotations, **container):
+    kept = {key: value for key, value in annotations.items() if value is not None}
+    return {"metadata": {"annotations": kept}, "spec": {"containers": [{"name": "main", **container}]}}
+
+
+def says(fault, words):
+    return fault is None if words is None else words in (fault or "")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({}, None),
+        ({"gpu-fraction": "0.777", f"{KEY}gpu-memory.request": "31948Mi"}, None),
+        ({"gpu-fraction": None, f"{KEY}gpu-memory.request": "4096"}, "under 1 MiB"),
+        ({f"{KEY}gpu-memory.request": "lots"}, "no memory request"),
+        ({f"{KEY}gpu-memory.request": "40Gi"}, "given 40,960 MiB, but asked for 20,480"),
+        ({f"{KEY}gpus.devices": UUID}, "not as a CDI device"),
+        ({f"{KEY}gpus.devices": None}, "no gpus.devices"),
+        ({"gpu-fraction-container-name": "gone"}, "a container that it does not have"),
+    ],
+)
+def test_a_cap_under_nv_fractions(changes, words):
+    assert says(bookings.nv_fractions_fault(pod(BOUND | changes), CARD_MIB), words)
+
+
+@pytest.mark.parametrize(
+    ("container", "limit", "words"),
+    [
+        (PRELOADED | FROM_CONFIG_MAP, "20480m", None),
+        (PRELOADED | FROM_CONFIG_MAP, "20070m", None),
+        (PRELOADED | FROM_CONFIG_MAP, "20G", None),
+        (PRELOADED | FROM_CONFIG_MAP, "40960m", "given 40,960 MiB"),
+        (PRELOADED | FROM_CONFIG_MAP, "0m", "no usable"),
+        (PRELOADED | FROM_CONFIG_MAP, None, "no usable"),
+        (PRELOADED, "20480m", "no usable"),
+        (FROM_CONFIG_MAP, "20480m", "no HAMi library"),
+    ],
+)
+def test_a_cap_under_hami_core(container, limit, words):
+    fault = bookings.hami_fault(
+        pod({"gpu-fraction": "0.5"}, **container), CARD_MIB, lambda _: {"data": {"k": limit}}
+    )
+    assert says(fault, words)
+
+
+@pytest.mark.parametrize(
+    ("mode", "environment", "shown_mib", "words"),
+    [
+        ("NvFractions", {"NVIDIA_GPU_MEMORY_REQUEST": "100", "NVIDIA_GPU_MEMORY_LIMIT": "200"}, 200, None),
+        (
+            "NvFractions",
+            {"NVIDIA_GPU_MEMORY_REQUEST": "100", "NVIDIA_GPU_MEMORY_LIMIT": "200"},
+            40960,
+            "40,960 MiB",
+        ),
+        ("NvFractions", {"NVIDIA_GPU_MEMORY_LIMIT": "200"}, 200, "no memory limit"),
+        ("HamiCore", {bookings.HAMI_LIMIT: "200m"}, 200, "no readable libvgpu.so"),
+        ("NonMemoryEnforced", {}, 40960, None),
+    ],
+)
+def test_the_script_that_looks_from_inside(tmp_path, mode, environment, shown_mib, words):
+    (smi := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{UUID}, {shown_mib}'\n")
+    smi.chmod(0o755)
+    printed = subprocess.check_output(
+        ["/bin/sh", "-c", inside.SCRIPT], env=environment | {"PATH": str(tmp_path)}, text=True
+    )
+    subject = SimpleNamespace(spec=SimpleNamespace(mode=Mode(mode)), promise=PROMISES[mode])
+
+    faults = inside.cap_faults(subject, dict(line.split("=", 1) for line in printed.splitlines()))
+
+    assert says(next(faults, None), words)

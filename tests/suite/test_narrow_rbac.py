@@ -1,0 +1,135 @@
+"""The suite under the ServiceAccount of charts/gpu-conformance, installed with plain Helm."""
+
+import pytest
+import yaml
+
+from aliquot.kube import kinds
+from aliquot.suite import manifests
+from aliquot.suite.manifests import NAMESPACE
+from tests.lab.driver import eventually
+from tests.suite.support import ROOT, installed, only
+
+CHART = ROOT / "charts" / "gpu-conformance"
+CLUSTER_ROLE = kinds.Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", False)
+ROLE = kinds.Kind("rbac.authorization.k8s.io/v1", "Role", "roles", True)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with installed(tmp_path_factory.mktemp("lab"), "NvFractions") as site:
+        values = {"sharingMode": "NvFractions", "optIn": {"reclaim": True}}
+        site.driver.helm("install", "conformance", CHART, "--values", "-", values=values)
+        yield site
+
+
+@pytest.fixture(scope="module")
+def as_service_account(site):
+    """The inventory variable with which a run has the ServiceAccount's rights and no others."""
+    path = f"{kinds.SERVICE_ACCOUNT.path(NAMESPACE, NAMESPACE)}/token"
+    token = site.driver.request("POST", path, {"spec": {"expirationSeconds": 3600}})["status"]["token"]
+    kubeconfig = yaml.safe_load(site.lab.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"] = {"token": token}
+    (file := site.lab.directory / "service-account").write_text(yaml.safe_dump(kubeconfig))
+    return {"aliquot_kubeconfig": str(file)}
+
+
+def is_allowed(site, verb, resource, namespace=None, group="", **more):
+    attributes = {"verb": verb, "resource": resource, "namespace": namespace, "group": group, **more}
+    spec = {"user": f"system:serviceaccount:{NAMESPACE}:{NAMESPACE}", "resourceAttributes": attributes}
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
+    return site.cluster.create(review)["status"]["allowed"]
+
+
+@pytest.mark.slow
+def test_the_full_suite_is_conformant_and_keeps_the_charts_namespace(site, as_service_account):
+    writes = site.writes()
+
+    result = site.conform("--opt-in=reclaim", **as_service_account)
+
+    assert (result.status, result.report["scope"]["enforcement_proved"]) == (0, True)
+    assert result.having("passed") >= {"scheduling.reclaim", "memory.metrics", "stack.webhooks"}
+    assert (site.writes(), site.leftovers()) == (writes, [NAMESPACE])
+
+
+def test_it_can_touch_nothing_of_a_tenant(site):
+    queues = {"resource": "queues", "group": kinds.QUEUE.group}
+    assert is_allowed(site, "delete", "pods", NAMESPACE)
+    assert all(is_allowed(site, "patch", name=name, **queues) for name in manifests.QUEUES)
+    assert not any(
+        [
+            is_allowed(site, "delete", "pods", "default"),
+            is_allowed(site, "create", "pods", "default"),
+            is_allowed(site, "create", "pods", "default", subresource="exec"),
+            is_allowed(site, "get", "secrets", NAMESPACE),
+            is_allowed(site, "get", "configmaps", "default", name="settings"),
+            is_allowed(site, "patch", "nodes"),
+            is_allowed(site, "patch", "namespaces", name=NAMESPACE),
+            is_allowed(site, "patch", name="default-queue", **queues),
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "resource", "verb", "untested"),
+    [
+        (ROLE, "pods", "create", {"stack.webhooks", "admission.fraction-range", "memory.past-share"}),
+        pytest.param(ROLE, "pods/log", "get", {"memory.past-share"}, marks=pytest.mark.slow),
+        pytest.param(ROLE, "leases", "create", {"memory.past-share"}, marks=pytest.mark.slow),
+        (CLUSTER_ROLE, "pods", "list", {"stack.versions", "audit.caps", "memory.past-share"}),
+        pytest.param(CLUSTER_ROLE, "deployments", "list", {"stack.services"}, marks=pytest.mark.slow),
+    ],
+)
+def test_without_a_permission_checks_are_untested_not_failed(
+    site, as_service_account, kind, resource, verb, untested
+):
+    rules = site.cluster.get(kind, NAMESPACE, NAMESPACE)["rules"]
+    site.cluster.patch(
+        kind, NAMESPACE, {"rules": [rule for rule in rules if resource not in rule["resources"]]}, NAMESPACE
+    )
+    name, _, part = resource.partition("/")
+    group = next(rule["apiGroups"][0] for rule in rules if resource in rule["resources"])
+    try:
+        eventually(lambda: not is_allowed(site, verb, name, NAMESPACE, group, subresource=part))
+        result = site.conform(
+            *only("stack.*", "admission.*", "audit.*", "memory.past-share"), **as_service_account
+        )
+    finally:
+        site.cluster.patch(kind, NAMESPACE, {"rules": rules}, NAMESPACE)
+
+    assert (result.status, result.having("failed")) == (10, set())
+    assert result.having("untested") >= untested
+    assert "is forbidden" in result.output
+
+
+@pytest.mark.parametrize(
+    ("mode", "level"), [("HamiCore", "privileged"), ("NvFractions", "restricted"), ("Disabled", "restricted")]
+)
+def test_the_chart_lints_and_sets_the_pod_security_that_the_mode_needs(site, mode, level):
+    values = {
+        "sharingMode": mode,
+        "optIn": {"exec": True},
+        "namespaceLabels": {"team": "{{ .Chart.Name }}: 1"},
+    }
+    site.driver.helm("lint", "--strict", CHART, "--values", "-", values=values)
+
+    rendered = site.driver.helm("template", CHART, "--values", "-", values=values)
+
+    (namespace,) = (each for each in yaml.safe_load_all(rendered) if each["kind"] == "Namespace")
+    assert namespace["metadata"]["labels"] == {
+        "pod-security.kubernetes.io/enforce": level,
+        **values["namespaceLabels"],
+    }
+    assert "pods/exec" in rendered
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({}, "sharingMode"),
+        ({"sharingMode": "HamiCore", "optin": {}}, "optin"),
+        ({"sharingMode": "HamiCore", "subjects": [{"kind": "ServiceAccount", "name": "ci"}]}, "namespace"),
+    ],
+)
+def test_the_chart_refuses_bad_values(site, values, named):
+    with pytest.raises(AssertionError, match=named):
+        site.driver.helm("template", CHART, "--values", "-", values=values)

@@ -50,7 +50,7 @@ def test_the_pinned_versions_run(subject: Subject, finding: Finding) -> None:
     faults, running, unknown = [], {}, []
     for component in subject.spec.stack:
         tags = {
-            name: subject.installed.running_versions(deployment)
+            name: subject.installed.running_versions(component.name, deployment)
             for name, deployment in subject.installed.deployments(component.name).items()
             if deployment
         }

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from aliquot import objects, versions
 from aliquot.facts import oldest_cluster_policy
-from aliquot.installs import component_of
+from aliquot.installs import component_of, describe_install
 from aliquot.kube import Cluster, kinds
 from aliquot.pods import SCHEDULER_NAME, controller
 from aliquot.spec import KAI_SCHEDULER
@@ -51,7 +51,7 @@ class Installed:
     def kai_service(self, name: str) -> Tree | None:
         return self._cluster.get(kinds.DEPLOYMENT, name, self._kai_namespace)
 
-    def running_versions(self, deployment: Tree) -> set[str | None]:
+    def running_versions(self, component: str, deployment: Tree) -> set[str | None]:
         """By its pods, since a rollout may be stuck. None for an image that is named by digest alone."""
         selector = ",".join(
             f"{key}={value}" for key, value in deployment["spec"]["selector"]["matchLabels"].items()
@@ -64,7 +64,7 @@ class Installed:
             for pod in pods
             if dig(controller(pod), "kind") == "ReplicaSet" and not objects.is_deleting(pod)
         ]
-        labelled = objects.labels(deployment).get("app.kubernetes.io/version")
+        labelled = describe_install(component, deployment, None, []).version
         return {
             objects.image_tag(objects.containers(each)[0]["image"]) or labelled
             for each in own or [deployment]

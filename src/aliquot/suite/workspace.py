@@ -66,8 +66,7 @@ class Workspace:
     def create(self, manifest: Tree) -> Tree:
         """Go through Bench, which first makes sure that this is safe."""
         with self._writing:
-            if self._is_closed:
-                raise Untested("the run was interrupted")
+            self._claim()
             if rival := self._lock.rival():
                 raise RefusedError(rival)
             try:
@@ -85,12 +84,14 @@ class Workspace:
 
     def provide_queue(self, manifest: Tree) -> None:
         """One that an administrator made is used only if it is owed no more than ours would be."""
-        self._claim()
         name = objects.name(manifest)
-        existing = self._cluster.get(kinds.QUEUE, name)
-        if existing is None or TEMPORARY_LABEL in objects.labels(existing):
-            self._cluster.apply(manifest)
-        elif any(
+        with self._writing:
+            self._claim()
+            existing = self._cluster.get(kinds.QUEUE, name)
+            if existing is None or TEMPORARY_LABEL in objects.labels(existing):
+                self._cluster.apply(manifest)
+                return
+        if any(
             dig(existing, f"spec.resources.gpu.{term}", 0) != manifest["spec"]["resources"]["gpu"][term]
             for term in ("quota", "overQuotaWeight")
         ):
@@ -134,6 +135,8 @@ class Workspace:
     def _claim(self) -> None:
         """Take the Lease. Whatever then carries a run's label is a dead run's."""
         with self._writing:
+            if self._is_closed:
+                raise Untested("the run was interrupted")
             if self._tenure:
                 return
             if self._rival:

@@ -35,7 +35,8 @@ def conform(site, checks, *options):
 
 
 def expect_caught(site, row):
-    options = [] if row.node else ["--node", "gpu-1"]
+    is_anywhere = row.node or row.fault.startswith("tenant")
+    options = [] if is_anywhere else ["--node", "gpu-1"]
     site.lab.inject(row.fault, row.node)
     try:
         result = conform(site, row.checks, *options, *(["--wait", row.wait] if row.wait else []))

@@ -74,12 +74,12 @@ class Fault(Enum):
 
     # KAI's installation
     KAI_CONFIG_MISSING = CLUSTER, "KAI's hooks never ran: the release is healthy, and there is no Config"
-    KAI_VERSION_DRIFTED = CLUSTER, "KAI's pod grouper runs the patch release before the installed one"
+    KAI_VERSION_DRIFTED = CLUSTER, "KAI's pod grouper runs another patch release than the installed one"
     KAI_MODE_DRIFTED = CLUSTER, "KAI's Config says NonMemoryEnforced, or Disabled if that was installed"
     SCHEDULER_DOWN = CLUSTER, "KAI's scheduler is in a crash loop"
     POD_GROUPER_DOWN = CLUSTER, "KAI's pod grouper is in a crash loop"
     ADMISSION_DOWN = CLUSTER, "KAI's admission service is in a crash loop, and fails closed"
-    ADMISSION_SKIPPED = CLUSTER, "A namespace selector in KAI's Config keeps every pod from its webhooks"
+    POD_WEBHOOKS_MISSING = CLUSTER, "KAI's admission runs, and its webhooks are not registered"
     QUEUES_EDITED = CLUSTER, "Every queue has lost its GPU limit, which KAI reads as 0"
     FAILED_RESERVATION_PODS = CLUSTER, "Three Failed reservation pods have piled up on each GPU node"
 

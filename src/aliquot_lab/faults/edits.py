@@ -191,8 +191,8 @@ async def scheduler_name_forced(scene: Scene) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def after_relabelling(_scene: Scene) -> AsyncIterator[None]:
-    """The mark does it all, but takes a moment to show on the Node."""
+async def by_mark_alone(_scene: Scene) -> AsyncIterator[None]:
+    """A controller acts on the mark. Being listed here makes the injection wait for that."""
     yield
 
 
@@ -212,17 +212,15 @@ EDITS: dict[Fault, Callable[[Scene], Broken]] = {
     Fault.UNCAPPED_ON_FULL_CARD: cards_half_taken,
     Fault.FOREIGN_PROCESS_ON_CARD: cards_half_taken,
     Fault.RUNTIME_IGNORES_VISIBLE_DEVICES: partial(toolkit_with, {"trusts_variable": False}),
-    Fault.MEMORY_LABEL_MISSING: after_relabelling,
-    Fault.TIME_SLICING_ON: after_relabelling,
+    Fault.MEMORY_LABEL_MISSING: by_mark_alone,
+    Fault.TIME_SLICING_ON: by_mark_alone,
     Fault.TIME_SLICING_UNSELECTED: partial(relabelled, PROFILE_LABEL, None),
-    Fault.MIG_ON: after_relabelling,
+    Fault.MIG_ON: by_mark_alone,
     Fault.KAI_CONFIG_MISSING: config_missing,
     Fault.KAI_VERSION_DRIFTED: version_drifted,
     Fault.KAI_MODE_DRIFTED: mode_drifted,
     **dict.fromkeys(images.CRASHES, crash_loop),
-    Fault.ADMISSION_SKIPPED: edit(
-        kinds.KAI_CONFIG, {"global": {"namespaceLabelSelector": {"kai": "enabled"}}}
-    ),
+    Fault.POD_WEBHOOKS_MISSING: by_mark_alone,
     Fault.QUEUES_EDITED: queues_edited,
     Fault.FAILED_RESERVATION_PODS: failed_reservations,
     Fault.PROPORTION_PLUGIN_OFF: edit(kinds.SHARD, {"plugins": {"proportion": {"enabled": False}}}),

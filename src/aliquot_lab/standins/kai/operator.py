@@ -1,7 +1,8 @@
 """KAI's operator: deploys the services that the Config and the shards describe, and reports on them."""
 
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube import kinds
-from aliquot_lab.kube.objects import Json, condition, holds, is_deleting, uid_of
+from aliquot_lab.kube.objects import Json, condition, holds, is_deleting, name_of, uid_of
 from aliquot_lab.node.container import Container
 from aliquot_lab.standins import managed, webhooks
 from aliquot_lab.standins.kai import names, operands
@@ -20,7 +21,8 @@ async def main(container: Container) -> None:
     # It looks for other operators' CRDs once. One that comes later is read, but causes no reconcile.
     neighbours = filter(container.store.is_served, (kinds.CLUSTER_POLICY, kinds.FRACTIONING_CONFIG))
     await container.control(
-        Operator(container).reconcile, [kinds.KAI_CONFIG, kinds.SHARD, *OWNED, *neighbours]
+        Operator(container).reconcile,
+        [kinds.KAI_CONFIG, kinds.SHARD, *OWNED, *neighbours, container.host.changed],
     )
 
 
@@ -36,9 +38,10 @@ class Operator:
         settings = Settings(
             config, next(iter(self._store.all(kinds.CLUSTER_POLICY)), None), self._self.version
         )
-        await self._deploy(
-            config, operands.for_config(settings, await self._certificates(settings)), settings
-        )
+        wanted = operands.for_config(settings, await self._certificates(settings))
+        if Fault.POD_WEBHOOKS_MISSING in self._self.host.faults:
+            wanted = [obj for obj in wanted if not name_of(obj).endswith("-kai-admission")]
+        await self._deploy(config, wanted, settings)
         for shard in self._store.all(kinds.SHARD):
             await self._deploy(shard, operands.for_shard(settings, shard))
         if not managed.live(self._self, account := operands.reservation_account(settings)):

@@ -72,7 +72,7 @@ class ClusterAction(ControllerAction):
 
         try:
             with Cluster(spec.context, spec.kubeconfig) as cluster:
-                lock = Lock(cluster, processes.identify(_playbook_process()))
+                lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
                 outcome = self.act(Run(spec, cluster, lock, self._task.check_mode, tell), arguments)
         except AliquotError as error:
             raise AliquotError(f"{spec.name}: {error}") from None

@@ -9,7 +9,15 @@ from aliquot.trees import Tree, dig
 
 ISOLATOR_VOLUME = "kai-resource-isolator-vgpu"
 
-_POLICY_MARKS = ("denied the request", "ValidatingAdmissionPolicy", "exceeded quota", "failed quota")
+NO_PERMISSION = "cannot create resource"
+
+_POLICY_MARKS = (
+    NO_PERMISSION,
+    "denied the request",
+    "ValidatingAdmissionPolicy",
+    "exceeded quota",
+    "failed quota",
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Admission:
 
     @property
     def is_refused_by_policy(self) -> bool:
-        """Refused by the cluster's own rules for pods, which hides what KAI and the isolator did."""
+        """Refused by the cluster's own rules for pods and users, which hides what KAI and the isolator did."""
         return not self.is_refused_by_kai and any(mark in self.refusal for mark in _POLICY_MARKS)
 
     @property

@@ -12,10 +12,14 @@ class Upstream:
     title: str
     chart: str
     """The OCI address, without its scheme."""
-    tag_prefix: str
-    """What upstream puts before the numbers of a version. Helm finds only the exact tag."""
+    tag_form: str
     repository: str | None = None
     """A classic Helm repository, used when there is no mirror, for charts whose older lines are not on OCI."""
+
+    def tag(self, version: str) -> str:
+        """A version as upstream tags it. Helm finds only the exact tag."""
+        numbers = version.removeprefix("v{}")
+        return numbers if numbers.endswith("-chart") else self.tag_form.format(numbers)
 
     @property
     def chart_name(self) -> str:
@@ -26,12 +30,12 @@ UPSTREAM = {
     GPU_OPERATOR: Upstream(
         "GPU Operator",
         "nvcr.io/nvidia/cloud-native-charts/gpu-operator",
-        "v",
+        "v{}",
         "https://helm.ngc.nvidia.com/nvidia",
     ),
-    GPU_FRACTIONING: Upstream("GPU fractioning operator", "ghcr.io/kai-scheduler/gpu-fractioning", "v"),
-    HAMI_ISOLATOR: Upstream("HAMi isolator", "docker.io/projecthami/kai-resource-isolator", ""),
-    KAI_SCHEDULER: Upstream("KAI Scheduler", "ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler", "v"),
+    GPU_FRACTIONING: Upstream("GPU fractioning operator", "ghcr.io/kai-scheduler/gpu-fractioning", "v{}"),
+    HAMI_ISOLATOR: Upstream("HAMi isolator", "docker.io/projecthami/kai-resource-isolator", "{}-chart"),
+    KAI_SCHEDULER: Upstream("KAI Scheduler", "ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler", "v{}"),
 }
 TITLES = {name: upstream.title for name, upstream in UPSTREAM.items()} | {TENANCY: "Queues"}
 

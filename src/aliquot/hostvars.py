@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 
 from aliquot.problems import Problems
@@ -19,6 +20,8 @@ def spec_from_hostvars(
     variables = {}
     for name in hostvars:
         if name.startswith(PREFIX):
+            if origin := origin_of(name) or origin_of(hostvars[name]):
+                problems.origins[str(name)] = origin
             try:
                 variables[str(name)] = plain(template(hostvars[name]))
             except AnsibleError as error:
@@ -32,6 +35,12 @@ def spec_from_hostvars(
 def inventory_folder(hostvars: Mapping[str, Any]) -> Path:
     """Where a host's relative paths start."""
     return Path(hostvars.get("inventory_dir") or Path.cwd())
+
+
+def origin_of(value: object) -> str | None:
+    """The file and line that Ansible read something from."""
+    origin = value if isinstance(value, Origin) else Origin.get_tag(value)
+    return f"{origin.path}, line {origin.line_num}" if origin and origin.path and origin.line_num else None
 
 
 def plain(value: Any) -> Any:

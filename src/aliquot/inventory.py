@@ -1,6 +1,8 @@
 """Reading an inventory outside a playbook run, exactly as Ansible reads it."""
 
+import os
 import warnings
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,9 +20,10 @@ with warnings.catch_warnings():
     from ansible.vars.manager import VariableManager
 
 from aliquot.errors import InputError
-from aliquot.hostvars import spec_from_hostvars
+from aliquot.hostvars import origin_of, spec_from_hostvars
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
+from aliquot.yamlfiles import check_shape
 
 GROUP = "gpu_clusters"
 NODE_GROUP = "gpu_nodes"
@@ -41,6 +44,7 @@ class Inventory:
         self.source = Path(source).expanduser().absolute()
         if not self.source.exists():
             raise InputError(f"there is no inventory at {self.source}")
+        _check_limits(self.source)
         self._loader = DataLoader()
         try:
             self._loader.set_vault_secrets(_start_ansible())
@@ -97,8 +101,7 @@ class Inventory:
         try:
             hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
         except AnsibleError as error:
-            place = f" ({error.obj})" if type(error.obj).__name__ == "Origin" else ""
-            problems.error("variables", f"{error.message}{place}")
+            problems.error(origin_of(error.obj) or "variables", error.message)
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
 
@@ -111,11 +114,21 @@ def load_spec(inventory: str | Path, cluster: str) -> Spec:
     return spec
 
 
+def _check_limits(source: Path) -> None:
+    """Ansible's parser expands aliases without bound."""
+    folders = [source] if source.is_dir() else [source.parent / "group_vars", source.parent / "host_vars"]
+    for path in [source, *(path for folder in folders for path in folder.rglob("*"))]:
+        if path.suffix in ("", ".yml", ".yaml", ".json") and path.is_file():
+            with suppress(OSError):
+                check_shape(path.read_text(errors="replace"), path)
+
+
 @cache
 def _start_ansible() -> list[tuple[str, object]]:
     """Do once what Ansible's own commands do at start-up, and return the configured vault secrets."""
     if not AnsibleCollectionConfig.collection_finder:
         init_plugin_loader()
+    os.environ.setdefault("ANSIBLE_DUPLICATE_YAML_DICT_KEY", "error")
     constants.INVENTORY_ANY_UNPARSED_IS_FAILED = True
     identities = [entry.rpartition("@") for entry in constants.DEFAULT_VAULT_IDENTITY_LIST]
     files = [(name or constants.DEFAULT_VAULT_IDENTITY, path) for name, _, path in identities]

@@ -30,7 +30,8 @@ def masked(value: Any, path: Iterable[str] = ()) -> Any:
         return [masked(item, keys) for item in value]
     if value in (None, "") or isinstance(value, bool):
         return value
-    if any(_SENSITIVE_NAME.search(key) for key in keys):
+    is_variable = keys[-3:-2] == ("env",) and keys[-1] == "value"  # one entry of a list, without its name
+    if is_variable or any(_SENSITIVE_NAME.search(key) for key in keys):
         return MASK
     return scrub(value) if isinstance(value, str) else value
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from aliquot.trees import Tree
 
-_ADDITIVE_LISTS = ("tolerations", "daemonTolerations", "imagePullSecrets")
+_TOLERATION_LISTS = ("tolerations", "daemonTolerations")
 
 
 def merge(*layers: Tree) -> Tree:
@@ -28,13 +28,21 @@ def _merge_value(key: str, old: Any, new: Any) -> Any:
     both = [*old, *new] if isinstance(old, list) else new
     if key == "env" and all(isinstance(entry, dict) and isinstance(entry.get("name"), str) for entry in both):
         return list({entry["name"]: _with_text_value(entry) for entry in both}.values())
-    if key in _ADDITIVE_LISTS:
-        return unique(both)
+    if key in _TOLERATION_LISTS and all(isinstance(entry, dict) for entry in both):
+        return distinct_tolerations(both)
+    if key == "imagePullSecrets":
+        return [entry for index, entry in enumerate(both) if entry not in both[:index]]
     return list(new)
 
 
-def unique(entries: list[Any]) -> list[Any]:
-    return [entry for index, entry in enumerate(entries) if entry not in entries[:index]]
+def distinct_tolerations(tolerations: list[Tree]) -> list[Tree]:
+    """Of those that match the same taints, the last one, in the place of the first."""
+
+    def identity(toleration: Tree) -> str:
+        fields = [toleration.get(key) or "" for key in ("key", "value", "effect")]
+        return json.dumps([toleration.get("operator") or "Equal", *fields])
+
+    return list({identity(toleration): toleration for toleration in tolerations}.values())
 
 
 def _with_text_value(variable: Tree) -> Tree:

@@ -11,7 +11,7 @@ from aliquot.errors import InputError
 from aliquot.modes import Mode
 from aliquot.resources import PINS
 from aliquot.spec import COMPONENTS
-from aliquot.yamlfiles import read_mapping
+from aliquot.yamlfiles import read_mappings
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def lacks(name: str, mode: Mode) -> str:
 
 
 def _read(path: Path, name: str) -> PinSet:
-    document = {key: value for key, value in read_mapping(path).items() if value is not None}
+    given = {key: value for part in read_mappings(path) for key, value in part.items() if value is not None}
+    document = schema.tidy("pins", given)
     if faults := dict(schema.violations("pins", document)):
         raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
     return PinSet(name, document["driver"], {key: document[key] for key in COMPONENTS if key in document})

@@ -1,5 +1,6 @@
 """Errors and warnings about a user's input, collected so that all are reported at once."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -15,9 +16,12 @@ class Problem:
     where: str
     """The variable, or the file and the field in it."""
     message: str
+    origin: str | None = None
+    """The file and line that set the variable."""
 
     def __str__(self) -> str:
-        return f"{self.cluster}: {self.severity}: {self.where}: {self.message}"
+        origin = f" ({self.origin})" if self.origin else ""
+        return f"{self.cluster}: {self.severity}: {self.where}: {self.message}{origin}"
 
 
 class Problems:
@@ -25,16 +29,21 @@ class Problems:
 
     def __init__(self, cluster: str) -> None:
         self.cluster = cluster
+        self.origins: dict[str, str] = {}
         self._found: dict[Problem, None] = {}
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(self._found)
 
     def error(self, where: str, message: str) -> None:
-        self._found[Problem("error", self.cluster, where, message)] = None
+        self._add("error", where, message)
 
     def warn(self, where: str, message: str) -> None:
-        self._found[Problem("warning", self.cluster, where, message)] = None
+        self._add("warning", where, message)
+
+    def _add(self, severity: Literal["error", "warning"], where: str, message: str) -> None:
+        variable = re.split(r"\W", where, maxsplit=1)[0]
+        self._found[Problem(severity, self.cluster, where, message, self.origins.get(variable))] = None
 
     @property
     def errors(self) -> list[Problem]:

@@ -27,7 +27,15 @@ _UNITS = {"gpu": "GPUs", "cpu": "millicores", "memory": "MB (10^6 bytes)"}
 _SUSPICIOUSLY_SMALL = {"cpu": (100, "cores", ""), "memory": (100, "GiB", "Gi")}
 """Below this many of KAI's units, the author was probably thinking in a larger one."""
 _SUSPICIOUSLY_LARGE_MB = 10**9
-_BOOKKEEPING = ("kubectl.kubernetes.io/", "meta.helm.sh/", "app.kubernetes.io/managed-by")
+_BOOKKEEPING = (
+    "kubectl.kubernetes.io/",
+    "meta.helm.sh/",
+    "app.kubernetes.io/managed-by",
+    "argocd.argoproj.io/",
+    "helm.toolkit.fluxcd.io/",
+    "kustomize.toolkit.fluxcd.io/",
+)
+"""What an earlier manager wrote on a queue that was saved from a cluster."""
 
 
 def read_queue_file(path: Path, problems: Problems) -> Iterator[Queue]:

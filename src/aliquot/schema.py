@@ -1,6 +1,7 @@
 """Checking input against our JSON Schemas, with messages written for people."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -33,6 +34,37 @@ def defaults(name: str) -> Tree:
     return {key: entry["default"] for key, entry in load(name)["properties"].items() if "default" in entry}
 
 
+def tidy(name: str, document: Tree) -> Tree:
+    """The document with each value that was merely typed another way spelt as the schema has it."""
+    tidied: Tree = _tidy(document, load(name), load(name)["$defs"])
+    return tidied
+
+
+def _tidy(value: Any, schema: Any, definitions: Tree) -> Any:
+    if not isinstance(schema, dict):
+        return value
+    kind = schema.get("$ref", "").rpartition("/")[2]
+    schema = definitions.get(kind, schema)
+    if isinstance(value, dict) and "properties" in schema:
+        return {key: _tidy(item, schema["properties"].get(key), definitions) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_tidy(item, schema.get("items"), definitions) for item in value]
+    if kind == "driver_version" and re.fullmatch(r"[0-9]+\.[0-9]{3}", str(value)):
+        return str(value)  # with fewer decimals, YAML may have dropped a zero
+    if not isinstance(value, str):
+        return value
+    word = value.strip().casefold()  # `-e name=value` and INI inventories give text for everything
+    if "enum" in schema:
+        return next((choice for choice in schema["enum"] if str(choice).casefold() == word), value)
+    if schema.get("type") == "boolean":
+        return {"true": True, "yes": True, "false": False, "no": False}.get(word, value)
+    if schema.get("type") == "integer" and word.isdecimal():
+        return int(word)
+    if kind in ("version", "driver_version"):
+        return value.strip().lstrip("vV")
+    return word if word == "unlimited" and "unlimited" in schema.get("pattern", "") else value
+
+
 def violations(name: str, document: Tree) -> Iterator[tuple[str, str]]:
     """Each departure from a schema, as the path of the field and a message."""
     for error in Draft202012Validator(load(name)).iter_errors(document):
@@ -56,6 +88,8 @@ def _explain(error: ValidationError) -> Iterator[tuple[str, str]]:
                 yield _spell([*path, key]), f"is not known.{hint}{known}"
     else:
         hint = did_you_mean(seen, map(str, schema["enum"])) if "enum" in schema else ""
+        if isinstance(seen, float) and schema.get("type") == "string":
+            hint = " YAML read it as a number: write it in full, in quotes."
         secret = bool(path) and str(path[0]).endswith(_NEVER_QUOTED)
         found = "" if secret else f", found {_sketch(seen)}"
         yield _spell(path), f"expected {_expectation(error.validator, schema)}{found}.{hint}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aliquot.modes import Mode
 from aliquot.queues import Queue
-from aliquot.trees import Tree
+from aliquot.trees import Tree, has
 
 GPU_OPERATOR = "gpu_operator"
 GPU_FRACTIONING = "gpu_fractioning"
@@ -22,6 +22,9 @@ ENFORCERS = (GPU_FRACTIONING, HAMI_ISOLATOR)
 SYSTEM_NAMESPACE = "aliquot-system"
 """Holds the cluster's recorded name, the run lock and the release of the queues."""
 
+Layers = tuple[tuple[str, Tree], ...]
+"""Helm values in the order in which they merge, each with the file or variable that holds it."""
+
 
 @dataclass(frozen=True)
 class Component:
@@ -34,6 +37,12 @@ class Component:
     """False where someone else installs it and aliquot only verifies it."""
     values: Tree = field(repr=False)
     """The user's own Helm values: the files in order, then the inline ones."""
+    layers: Layers = field(default=(), repr=False)
+
+    def source_of(self, key: str) -> str:
+        """The file or variable in which the user set a value."""
+        sources = [source for source, values in self.layers if has(values, key)]
+        return sources[-1] if sources else f"aliquot_{self.name}_values"
 
     @property
     def place(self) -> str:

@@ -13,10 +13,20 @@ from aliquot.problems import Problems
 from aliquot.queue_files import read_queue_file
 from aliquot.queue_tree import check_tree
 from aliquot.queues import Queue, from_short_form
-from aliquot.spec import COMPONENTS, GPU_OPERATOR, SYSTEM_NAMESPACE, TENANCY, Component, Pool, PoolKind, Spec
+from aliquot.spec import (
+    COMPONENTS,
+    GPU_OPERATOR,
+    SYSTEM_NAMESPACE,
+    TENANCY,
+    Component,
+    Layers,
+    Pool,
+    PoolKind,
+    Spec,
+)
 from aliquot.trees import Tree, dig
 from aliquot.values.checks import check_user_values
-from aliquot.yamlfiles import read_mapping
+from aliquot.yamlfiles import read_mappings
 
 _TENANCY = Component(TENANCY, __version__, SYSTEM_NAMESPACE, "gpu-tenancy", managed=True, values={})
 _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
@@ -27,14 +37,14 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
 
     A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
     """
-    given = {name: _typed(name, value) for name, value in variables.items() if value is not None}
+    given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
     unusable = {problem.where for problem in problems.errors}
     for where, message in list(schema.violations("inventory", given)):
         if where not in unusable:
             problems.error(where, message)
         given.pop(where.partition(".")[0].partition("[")[0], None)
     settings = schema.defaults("inventory") | given
-    values = {name: _read_values(name, settings, base, problems) for name in COMPONENTS}
+    layers = {name: _read_layers(name, settings, base, problems) for name in COMPONENTS}
     queues = _read_queues(settings, base, problems)
     if any(name not in settings for name in _ESSENTIAL):
         return None
@@ -48,6 +58,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
     registry = settings.get("aliquot_registry", "").removeprefix("oci://").rstrip("/") or None
     helm = settings["aliquot_helm"]
     driver = settings.get("aliquot_driver_version", pin_set.driver)
+    components = {name: _component(name, settings, pin_set, layers[name]) for name in COMPONENTS}
     spec = Spec(
         name=problems.cluster,
         context=settings.get("aliquot_context", ""),
@@ -57,9 +68,8 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         mode=mode,
         platform=settings["aliquot_platform"],
         node_image=settings["aliquot_node_image"],
-        driver_version=str(dig(values[GPU_OPERATOR], "driver.version", driver)),
-        components={name: _component(name, settings, pin_set, values[name]) for name in COMPONENTS}
-        | {TENANCY: _TENANCY},
+        driver_version=str(dig(components[GPU_OPERATOR].values, "driver.version", driver)),
+        components=components | {TENANCY: _TENANCY},
         queues=queues,
         pools=_read_pools(settings["aliquot_pools"], mode, problems),
         sm_sharing=settings["aliquot_sm_sharing"],
@@ -87,43 +97,46 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
     return None if problems.errors else spec
 
 
-def _typed(name: str, value: object) -> object:
-    """`-e name=value` and INI inventories give text where a boolean or a number is meant."""
-    kind = dig(schema.load("inventory")["properties"].get(name), "type")
-    if isinstance(value, str) and kind == "boolean":
-        return {"true": True, "yes": True, "false": False, "no": False}.get(value.lower(), value)
-    return int(value) if isinstance(value, str) and kind == "integer" and value.isdecimal() else value
-
-
 def _path(base: Path, text: str | None) -> Path | None:
     return base / Path(text).expanduser() if text else None
 
 
-def _component(name: str, settings: Tree, pin_set: pins.PinSet, values: Tree) -> Component:
+def _component(name: str, settings: Tree, pin_set: pins.PinSet, layers: Layers) -> Component:
     version = settings.get(f"aliquot_{name}_version") or pin_set.charts.get(name)
     return Component(
         name=name,
-        version=UPSTREAM[name].tag_prefix + version.removeprefix("v") if version else None,
+        version=version and UPSTREAM[name].tag(version),
         namespace=settings[f"aliquot_{name}_namespace"],
         release=settings[f"aliquot_{name}_release"],
         managed=settings[f"aliquot_{name}_ownership"] == "manage",
-        values=values,
+        values=merge(*(values for _, values in layers)),
+        layers=layers,
     )
 
 
-def _read_values(component: str, settings: Tree, base: Path, problems: Problems) -> Tree:
+def _read_layers(component: str, settings: Tree, base: Path, problems: Problems) -> Layers:
     variable = f"aliquot_{component}_values"
-    layers = []
+    found = []
     for entry in settings[f"{variable}_files"]:
+        path = base / Path(entry).expanduser()
         try:
-            layers.append(read_mapping(base / Path(entry).expanduser()))
+            found += [(str(path), document) for document in read_mappings(path)]
         except InputError as error:
             problems.error(f"{variable}_files", str(error))
-    try:  # Helm stores values as JSON, so only what survives JSON can be compared with a release
-        return merge(*json.loads(json.dumps([*layers, settings[variable]], allow_nan=False)))
-    except (TypeError, ValueError):
-        problems.error(variable, "holds something that Helm cannot take, such as binary data, a set or .inf.")
-        return {}
+    layers = []
+    for source, document in [*found, (variable, settings[variable])]:
+        try:  # Helm stores values as JSON, so only what survives JSON can be compared with a release
+            values = json.loads(json.dumps(document, allow_nan=False))
+        except (TypeError, ValueError):
+            problems.error(
+                source, "holds something that Helm cannot take, such as binary data, a set or .inf."
+            )
+            continue
+        values.pop("USER-SUPPLIED VALUES", None)  # the heading that `helm get values` prints
+        if component == GPU_OPERATOR and type(branch := dig(values, "driver.version")) is int:
+            values["driver"]["version"] = str(branch)
+        layers.append((source, values))
+    return tuple(layers)
 
 
 def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue, ...]:

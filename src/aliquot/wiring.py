@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from aliquot import versions
-from aliquot.merge import merge, unique
+from aliquot.merge import distinct_tolerations, merge
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.spec import GPU_OPERATOR, Spec
 from aliquot.trees import Tree, dig, nest
@@ -54,7 +54,7 @@ def derive(
         nri_plugin=nri_plugin,
         runtime_class="" if needs_no_class else dig(settings, "operator.runtimeClass", "nvidia"),
         operator_driver=dig(settings, "driver.enabled", True),
-        tolerations=unique(
+        tolerations=distinct_tolerations(
             [
                 GPU_TOLERATION,
                 *(toleration for pool in spec.pools for toleration in pool.tolerations),

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,13 @@ import yaml
 
 from aliquot.errors import InputError
 
+MOST_BYTES = 2**20
+"""As much as a Helm release can store."""
+MOST_DEPTH = 50
+MOST_NODES = 200_000
+"""Keys and values, with every alias expanded."""
+
+_VERSION_KEYS = ("version", "tag", "driver")
 _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w./-]+:)?\xa0", re.MULTILINE)
 """In an indent or after a key, as text pasted from a web page has it. YAML would read it as part of a word."""
 
@@ -18,11 +26,13 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
+            if key.value in _VERSION_KEYS and value.tag.endswith(":float"):
+                value.tag = "tag:yaml.org,2002:str"  # 550.120 is not 550.12
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(
-                        problem=f"the key {key.value} appears twice", problem_mark=key.start_mark
+                        problem=f"the key {key.value} appears twice. Keep one", problem_mark=key.start_mark
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
@@ -45,7 +55,10 @@ _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 def read_documents(path: Path) -> list[Any]:
     """The documents of a file, less the empty ones. Errors give the line but not its text, which may be secret."""
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            raw = file.read(MOST_BYTES + 1)
+        if len(raw) > MOST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 2**20} MiB")
         is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
         if pasted := _NO_BREAK_SPACE.search(text):
@@ -53,6 +66,7 @@ def read_documents(path: Path) -> list[Any]:
             raise InputError(
                 f"{path}, line {line}: a no-break space where YAML needs a plain one. Retype it."
             )
+        _measure(text, path, _Loader)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -66,11 +80,45 @@ def read_documents(path: Path) -> list[Any]:
         raise InputError(f"{path}: not valid YAML: it holds control characters") from None
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
-    """A file that holds one mapping, or nothing."""
-    documents = read_documents(path) or [{}]
-    if len(documents) > 1:
-        raise InputError(f"{path}: expected one YAML document, found {len(documents)}")
-    if not isinstance(documents[0], dict):
+def read_mappings(path: Path) -> list[dict[str, Any]]:
+    """A file whose documents are all mappings."""
+    documents = read_documents(path)
+    if not all(isinstance(document, dict) for document in documents):
         raise InputError(f"{path}: expected a mapping of keys to values")
-    return documents[0]
+    return documents
+
+
+def check_shape(text: str, path: Path) -> None:
+    """Refuse YAML past the limits, before anything is built from it. Bad syntax is left to whoever reads it."""
+    with suppress(yaml.YAMLError):
+        _measure(text, path, getattr(yaml, "CSafeLoader", _Loader))
+
+
+def _measure(text: str, path: Path, parser: Any) -> None:
+    nodes = 0
+    anchored: dict[str, tuple[int, int]] = {}  # each anchor's nodes and depth
+    inside: list[tuple[str | None, int]] = []  # each open collection's anchor, and the nodes before it
+    deepest: list[int] = []  # and the greatest depth reached in it
+    for event in yaml.parse(text, parser):
+        reach = len(inside)
+        if isinstance(event, yaml.CollectionStartEvent):
+            inside.append((event.anchor, nodes))
+            deepest.append(reach := reach + 1)
+            nodes += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, before), reach = inside.pop(), deepest.pop()
+            anchored[str(anchor)] = nodes - before, reach - len(inside)
+        elif isinstance(event, yaml.AliasEvent):
+            is_circular = any(anchor == event.anchor for anchor, _ in inside)
+            size, depth = (MOST_NODES, 0) if is_circular else anchored.get(str(event.anchor), (1, 0))
+            nodes, reach = nodes + size, reach + depth
+        elif isinstance(event, yaml.ScalarEvent):
+            nodes += 1
+        if deepest:
+            deepest[-1] = max(deepest[-1], reach)
+        if reach > MOST_DEPTH:
+            raise InputError(f"{path} is nested deeper than the limit of {MOST_DEPTH} levels")
+        if nodes > MOST_NODES:
+            raise InputError(
+                f"{path} has more than the limit of {MOST_NODES:,} nodes with its aliases expanded"
+            )

@@ -134,7 +134,18 @@ def test_an_existing_queue_is_taken_over_only_with_consent(site):
     assert dig(site.cluster.get(kinds.QUEUE, "default-queue"), "spec.resources.gpu.quota") == 1
 
 
-def test_a_queue_that_leaves_the_inventory_stays_on_the_cluster(site):
+def test_a_queue_that_git_has_taken_over_is_not_repaired(site):
+    queues = [{"name": "default-queue", "parent": "default-parent-queue", "gpu": {"quota": 1}}]
+    tracked = {"metadata": {"labels": {"argocd.argoproj.io/instance": "teams"}}}
+    site.cluster.patch(kinds.QUEUE, "default-queue", tracked | {"spec": {"resources": {"gpu": {"quota": 2}}}})
+    site.declare(**STACK, queues=queues)
+    assert "Argo CD or Flux manages the queues default-queue" in refusal(site)
+
+
+def test_a_queue_that_leaves_the_inventory_stays_even_without_its_keep_annotation(site):
+    site.cluster.patch(
+        kinds.QUEUE, "default-queue", {"metadata": {"annotations": {"helm.sh/resource-policy": None}}}
+    )
     assert "queue default-queue (stays on the cluster, unmanaged)" in site.converge("site", "--diff").output
     assert site.cluster.get(kinds.QUEUE, "default-queue")
 
@@ -154,6 +165,33 @@ def test_a_policy_that_refuses_the_dry_run_is_reported_and_does_not_shut_the_gat
         eventually(is_refused)
         assert "the mode was read from KAI's Config alone" in site.converge().text
     eventually(lambda: not is_refused())
+
+
+def test_a_reader_can_check_a_converged_cluster(site):
+    everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]
+    site.declare(**STACK, kubeconfig=kubeconfig_of(site, "auditor", everything))
+    result = site.converge("site", "--check")
+    assert result.changed == 0
+    assert "KAI's webhooks were not tried" in result.text
+
+
+def test_moving_the_reservation_namespace_under_fraction_pods_is_refused(site):
+    site.start_tenant("trainer", fraction="0.5")
+    site.declare(
+        **STACK, kai_scheduler_values={"global": {"resourceReservation": {"namespace": "elsewhere"}}}
+    )
+    assert "would find none, and delete default/trainer" in refusal(site)
+    site.stop_tenants()
+
+
+def test_resuming_a_paused_driver_upgrade_needs_consent(site):
+    def set_auto_upgrade(on):
+        changes = {"spec": {"driver": {"upgradePolicy": {"autoUpgrade": on}}}}
+        site.cluster.patch(kinds.CLUSTER_POLICY, "cluster-policy", changes)
+
+    set_auto_upgrade(False)
+    assert "paused driver upgrades resume" in refusal(site)
+    set_auto_upgrade(True)
 
 
 def test_one_run_at_a_time(site):
@@ -235,6 +273,12 @@ def test_a_driver_change_names_the_nodes_and_the_pods_that_die(site):
         objects.labels(site.cluster.get(kinds.NODE, "gpu-1"))["nvidia.com/cuda.driver-version.full"]
         == "615.71.09"
     )
+
+
+def test_spent_consent_does_not_approve_undoing_a_hand_edit_of_the_driver(site):
+    site.declare(**STACK, driver_version="615.71.09", allow={"driver_restart": "615.71.09"})
+    site.cluster.patch(kinds.CLUSTER_POLICY, "cluster-policy", {"spec": {"driver": {"version": "620.70.06"}}})
+    assert 'aliquot_allow: {driver_restart: "615.71.09+' in refusal(site)
 
 
 def test_kai_is_not_downgraded_in_place(site):

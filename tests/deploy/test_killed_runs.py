@@ -64,7 +64,7 @@ def busy(tmp_path_factory):
         yield site, tenants, queue_uids(site)
 
 
-@pytest.mark.parametrize(("turn", "writes"), enumerate(CHANGE_POINTS))
+@pytest.mark.parametrize(("turn", "writes"), list(enumerate(CHANGE_POINTS)))
 def test_a_killed_mode_change_under_tenants(busy, turn, writes):
     site, tenants, queues = busy
     mode = MODES[turn % len(MODES)]

@@ -34,7 +34,7 @@ def test_the_walk_takes_every_change():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("old", "new"), pairwise(WALK))
+@pytest.mark.parametrize(("old", "new"), list(pairwise(WALK)))
 def test_a_change_ends_conformant(site, old, new):
     drivers, operators = (
         pod_uids(site, "gpu-operator", "nvidia-driver"),

@@ -71,7 +71,7 @@ def test_a_wrong_context_is_refused_and_the_current_one_is_not_used(site):
 
 
 def test_bad_input_stops_the_playbook_with_every_error(site):
-    site.declare(sharing_mode="nvfractions", queue=[])
+    site.declare(sharing_mode="nvfraction", queue=[])
     text = site.refused()
     assert "Did you mean NvFractions?" in text
     assert "Did you mean aliquot_queues?" in text
@@ -161,6 +161,18 @@ def test_a_waiver_passes_over_its_rule_and_is_shown(site):
                 "kai_scheduler_values": {"admission": {"gpuFractionRuntimeClassName": "nvidia"}},
             },
             "[runtime-class] KAI gives fraction pods the RuntimeClass nvidia, but the GPU Operator's NRI plugin",
+        ),
+        (
+            {
+                "gpu_operator_values": {
+                    "devicePlugin": {"config": {"default": "all", "data": {"all": "replicas: 4"}}}
+                }
+            },
+            "[double-sharing] the device plugin's default profile, all, shares GPUs",
+        ),
+        (
+            {"sharing_mode": "Disabled", "gpu_operator_values": {"gfd": {"enabled": False}}},
+            "[gpu-memory-label]",
         ),
         ({"gpu_operator_ownership": "verify"}, "[verified-component] GPU Operator is not installed"),
         ({"helm": "no-such-helm"}, "[helm-version] cannot run no-such-helm"),

@@ -29,3 +29,7 @@ def test_what_a_reviewer_needs_stays_readable():
         "env": [{"name": "CONTAINERD_SOCKET", "value": "/run/k3s/containerd/containerd.sock"}],
     }
     assert masked(values) == values
+
+
+def test_a_drifted_variable_is_masked_without_its_name():
+    assert "hunter2" not in masked("hunter2", ("spec", "driver", "env", "0", "value"))

@@ -1,6 +1,7 @@
 """Files as users bring them from guides and from earlier installs."""
 
 import pytest
+import yaml
 
 UNSET_LIMITS = """
 apiVersion: scheduling.run.ai/v2
@@ -96,10 +97,10 @@ def test_a_file_saved_on_windows_reads_the_same(user, encoding):
 def test_values_from_an_older_kai(user):
     settings = {"pins": "2026-10", "kai_scheduler_values_files": [user.file("kai.yml", OLD_KAI_VALUES)]}
     text = "\n".join(user.problems(**settings))
-    assert "warning: aliquot_kai_scheduler_values: global.gpuSharing: is deprecated" in text
+    assert "kai.yml: global.gpuSharing: is deprecated" in text
     assert "binder.resourceReservation.runtimeClassName: is a dead key" in text
     assert "Use binder.runtimeClassName." in text
-    assert "error: aliquot_kai_scheduler_values: admission.gpuFractionRuntimeClassName: is null" in text
+    assert "kai.yml: admission.gpuFractionRuntimeClassName: is null" in text
     assert 'write "".' in text
     assert "contradicts" not in text
     assert "global.gpuSharing: is true, which contradicts" in "".join(
@@ -132,3 +133,92 @@ def test_a_values_file_is_never_templated_and_inline_values_win(user):
         "prod",
         "1e3",
     ]
+
+
+def test_queues_saved_from_a_cluster_read_like_the_manifests(user):
+    expected = user.values("tenancy", queue_files=[user.file("queues.yml", UNSET_LIMITS)])
+    items = list(yaml.safe_load_all(UNSET_LIMITS))
+    for item in items:
+        item["status"] = {"childQueues": []}
+        item["metadata"] |= {
+            "uid": "1",
+            "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"},
+        }
+    saved = user.file("queues.yml", {"apiVersion": "v1", "kind": "List", "items": items})
+    assert user.values("tenancy", queue_files=[saved]) == expected
+
+
+def test_values_in_several_documents_merge_and_a_version_keeps_its_digits(user):
+    text = "USER-SUPPLIED VALUES:\ndriver: {version: 550.120}\n---\ndriver: {kernelModuleType: open}\n---\n"
+    settings = {"sharing_mode": "Disabled", "gpu_operator_values_files": [user.file("values.yml", text)]}
+    values = user.values("gpu_operator", **settings)
+    assert values["driver"] == {"version": "550.120", "kernelModuleType": "open"}
+    assert set(values) == {"driver", "daemonsets"}
+
+
+def test_a_toleration_of_the_same_taint_replaces_ours(user):
+    own = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule", "value": ""}
+    values = user.values("gpu_operator", gpu_operator_values={"daemonsets": {"tolerations": [own]}})
+    assert values["daemonsets"]["tolerations"] == [own]
+
+
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a: " + "x" * 2**20, "larger than the limit of 1 MiB"),
+        ("a: " + "[" * 5000 + "]" * 5000, "deeper than the limit of 50 levels"),
+        (ALIAS_BOMB, "limit of 200,000 nodes"),
+        ("a: &a [*a]", "limit of 200,000 nodes"),
+    ],
+    ids=["size", "depth", "aliases", "cycle"],
+)
+def test_a_file_past_a_limit_is_refused(user, content, expected):
+    assert expected in user.only_problem(kai_scheduler_values_files=[user.file("values.yml", content)])
+
+
+def test_inline_values_past_a_limit_are_refused(user):
+    code, _, err = user.run("validate", "-i", user.inventory(kai_scheduler_values=yaml.safe_load(ALIAS_BOMB)))
+    assert code == 2
+    assert "hosts.yml has more than the limit" in err
+
+
+def test_a_setting_means_the_same_however_it_was_typed(user):
+    usual = {"sharing_mode": "HamiCore", "platform": "rke2", "driver_version": "570.144"}
+    typed = {"sharing_mode": " hamicore", "platform": "RKE2", "driver_version": 570.144, "sm_sharing": "True"}
+    typed |= {"kai_scheduler_version": "0.18.9", "hami_isolator_version": "V1.1.0"}
+    assert user.problems(**typed) == []
+    for component in ("gpu_operator", "kai_scheduler"):
+        assert user.values(component, **typed) == user.values(component, **usual)
+
+
+def test_ini_and_directory_inventories_read_like_yaml(user):
+    expected = user.values("kai_scheduler")
+    (user.folder / "fleet" / "group_vars").mkdir(parents=True)
+    user.file("fleet/hosts.ini", "[gpu_clusters]\nprod aliquot_context=prod aliquot_pins=2026-11\n")
+    user.file(
+        "fleet/group_vars/gpu_clusters.yml",
+        {"aliquot_sharing_mode": "NvFractions", "aliquot_platform": "generic"},
+    )
+    for source in ("fleet", "fleet/hosts.ini"):
+        assert (
+            yaml.safe_load(user.run("values", "-i", str(user.folder / source), "prod", "kai_scheduler")[1])
+            == expected
+        )
+
+
+def test_a_key_that_is_misspelt_or_given_twice_is_named_with_its_file(user):
+    inventory = user.inventory()
+    (user.folder / "host_vars").mkdir()
+    user.file("host_vars/prod.yml", "aliquot_rehearsal: true\naliquot_queue: []\n")
+    assert (
+        f"Did you mean aliquot_queues? ({user.folder}/host_vars/prod.yml, line 2)"
+        in user.run("validate", "-i", inventory)[1]
+    )
+    user.file("host_vars/prod.yml", "aliquot_pins: 2026-10\naliquot_pins: 2026-11\n")
+    code, out, _ = user.run("validate", "-i", inventory)
+    assert code == 2
+    assert "duplicate mapping key 'aliquot_pins'" in out
+    assert "host_vars/prod.yml" in out

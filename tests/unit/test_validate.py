@@ -30,7 +30,7 @@ def test_a_mode_that_the_pins_lack_names_the_first_set_with_it(user, pins, mode,
     ("variables", "expected"),
     [
         ({"context": None}, "error: aliquot_context: is required."),
-        ({"sharing_mode": "hamicore"}, "Did you mean HamiCore?"),
+        ({"sharing_mode": "hami-core"}, "Did you mean HamiCore?"),
         (
             {"sharing_mode": False},
             "expected one of NonMemoryEnforced, HamiCore, NvFractions, Disabled, found false",
@@ -40,7 +40,7 @@ def test_a_mode_that_the_pins_lack_names_the_first_set_with_it(user, pins, mode,
         ({"kai_scheduler_version": "latest"}, "expected an exact version"),
         ({"kai_scheduler_version": "~0.18.0"}, "expected an exact version"),
         ({"kai_scheduler_version": "v0.20.1", "waive": {"unknown-version": "x"}}, "is retracted"),
-        ({"driver_version": 615.7}, "expected an exact driver version in quotes"),
+        ({"driver_version": 615.7}, "YAML read it as a number: write it in full, in quotes."),
         (
             {"queues": [{"name": "a", "memory": {"quota": 256}}]},
             "aliquot_queues[0].memory.quota: expected an amount with a unit",

@@ -22,7 +22,9 @@ def site(request, upstream, tmp_path):
 
 
 def uninstall(site):
-    done = site.run(sys.executable, "-m", "ansible", "playbook", "-i", site.inventory, "playbooks/uninstall.yml")
+    done = site.run(
+        sys.executable, "-m", "ansible", "playbook", "-i", site.inventory, "playbooks/uninstall.yml"
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return int(re.findall(r"changed=(\d+)", done.stdout)[-1])
 

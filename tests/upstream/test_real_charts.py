@@ -45,7 +45,11 @@ def every_values(pin_set, component):
     for platform in PLATFORMS:
         for mode in modes:
             for image, more in variants:
-                variables = {"aliquot_context": "c", "aliquot_pins": pin_set, "aliquot_sharing_mode": mode.value}
+                variables = {
+                    "aliquot_context": "c",
+                    "aliquot_pins": pin_set,
+                    "aliquot_sharing_mode": mode.value,
+                }
                 spec = on_platform(read_spec(variables | more, Path(), Problems("c")), platform)
                 values = values_for(component, spec, derive(spec, image))
                 distinct[json.dumps(values, sort_keys=True)] = values
@@ -63,7 +67,9 @@ def render(chart, values):
 def custom_resources(rendered):
     """With the Config that KAI's hook carries in a ConfigMap."""
     found = parse_manifests(rendered)
-    carried = [text for each in found if each["kind"] == "ConfigMap" for text in each.get("data", {}).values()]
+    carried = [
+        text for each in found if each["kind"] == "ConfigMap" for text in each.get("data", {}).values()
+    ]
     found += [item for text in carried if "kind: Config\n" in text for item in parse_manifests(text)]
     return [item for item in found if item["kind"] in CUSTOM_KINDS]
 
@@ -84,7 +90,9 @@ def site(upstream, tmp_path_factory):
 def case(request, upstream, tmp_path_factory):
     pin_set, component = request.param
     wanted = UPSTREAM[component].chart_name, pins.shipped()[pin_set].charts[component]
-    package = next((chart.package for chart in upstream.charts if (chart.name, chart.version) == wanted), None)
+    package = next(
+        (chart.package for chart in upstream.charts if (chart.name, chart.version) == wanted), None
+    )
     if package is None:
         pytest.skip(f"{upstream.folder} lacks the chart {' '.join(wanted)}")
     folder = tmp_path_factory.mktemp("chart")
@@ -96,12 +104,18 @@ def test_the_chart_renders_our_values_and_its_crds_accept_the_result(case, site)
     chart, variants = case
     for crd in chart_crds(chart):
         site.cluster.apply({key: value for key, value in crd.items() if key != "status"})
-        eventually(lambda crd=crd: objects.holds(site.cluster.get(kinds.CRD, objects.name(crd)), "Established"))
+        eventually(
+            lambda crd=crd: objects.holds(site.cluster.get(kinds.CRD, objects.name(crd)), "Established")
+        )
     resources = [item for values in variants for item in custom_resources(render(chart, json.dumps(values)))]
     assert {item["kind"] for item in resources} in ({"ClusterPolicy"}, {"Config", "SchedulingShard", "Queue"})
 
     def validate(items):
-        command = [site.lab.bin / "kubectl", f"--kubeconfig={site.lab.kubeconfig}", f"--cache-dir={chart.parent}"]
+        command = [
+            site.lab.bin / "kubectl",
+            f"--kubeconfig={site.lab.kubeconfig}",
+            f"--cache-dir={chart.parent}",
+        ]
         command += ["create", "--dry-run=server", "--validate=strict", "--filename=-"]
         return subprocess.run(command, input=yaml.safe_dump_all(items), capture_output=True, text=True)
 

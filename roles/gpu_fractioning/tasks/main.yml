@@ -1,6 +1,6 @@
 ---
 - name: Install the enforcer of NvFractions
-  when: aliquot_sharing_mode == "NvFractions"
+  when: __aliquot_plan.outline.mode == "NvFractions"
   block:
     - name: Prepare a privileged namespace
       aliquot.gpu.prerequisites:

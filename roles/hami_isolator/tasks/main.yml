@@ -1,6 +1,6 @@
 ---
 - name: Install the enforcer of HamiCore
-  when: aliquot_sharing_mode == "HamiCore"
+  when: __aliquot_plan.outline.mode == "HamiCore"
   block:
     - name: Prepare a privileged namespace
       aliquot.gpu.prerequisites:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from aliquot import quantity
 from aliquot.deploy.plan import ABSENT, Change
 from aliquot.trees import Tree, leaves
 
@@ -28,5 +29,14 @@ def departures(live: Any, declared: Any, path: tuple[str, ...] = ()) -> Iterator
     elif isinstance(declared, list) and isinstance(live, list) and len(declared) == len(live):
         for index, (one, other) in enumerate(zip(live, declared, strict=True)):
             yield from departures(one, other, (*path, str(index)))
+    elif path[-2:-1] in (("limits",), ("requests",)) and _is_same_quantity(live, declared):
+        return
     elif live != declared and not (live in (ABSENT, None) and declared in _OMITTED_WHEN_STORED):
         yield Change(path, live, declared)
+
+
+def _is_same_quantity(one: Any, other: Any) -> bool:
+    try:
+        return quantity.parse(one) == quantity.parse(other)
+    except ValueError:
+        return False

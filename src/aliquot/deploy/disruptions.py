@@ -1,6 +1,6 @@
 """What a run would do to tenants: which nodes restart their driver, which pods die or lose their cap."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from aliquot import nodes, objects, pods, versions
 from aliquot.catalog import TITLES
@@ -18,6 +18,9 @@ from aliquot.wording import count, some
 MOST_NAMES = 25
 
 _DRIVER_POD_SETTINGS = ("driver.", "daemonsets.", "hostPaths.", "sandboxWorkloads.")
+_AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
+_DRIVER_KINDS = {"ClusterPolicy": "", "NVIDIADriver": "driver."}
+"""Where each kind's spec sits in the values."""
 _DRIVER_SIDECARS = ("gds", "gdrcopy")
 _NOT_IN_THE_DRIVER_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
 
@@ -68,7 +71,12 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
         return
     if not wiring.operator_driver and not dig(policy, "spec.driver.enabled", True):
         return
-    causes = sorted(set(_driver_settings_that_change(step, step.release, policy)))
+    is_in_the_pod = _driver_pod_test(step, policy)
+    drifted = {key: live for key, live in _driver_drift(step) if is_in_the_pod(key)}
+    causes = sorted({*filter(is_in_the_pod, _changed_settings(step, step.release, policy)), *drifted})
+    if _resumes_upgrades(step, policy):
+        causes.insert(0, "paused driver upgrades resume")
+        drifted[_AUTO_UPGRADE] = False
     running = objects.labels(policy).get("app.kubernetes.io/version", step.release.version)
     if step.runs_helm and not versions.same(running, step.component.version):
         causes.insert(0, f"the chart goes to {step.component.version}")
@@ -76,7 +84,9 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
         yield Disruption(
             "driver_restart",
             spec.driver_version,
-            digest(step.component.version, step.values),
+            digest(
+                step.component.version, step.values, drifted and (drifted, policy["metadata"]["generation"])
+            ),
             f"The driver restarts on {count(len(affected), 'node')}, one after another ({some(causes, 4)}).",
             (
                 f"nodes: {some(affected, MOST_NAMES)}",
@@ -85,24 +95,39 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
         )
 
 
-def _driver_settings_that_change(step: Step, release: Release, policy: Tree) -> Iterator[str]:
+def _changed_settings(step: Step, release: Release, policy: Tree) -> Iterator[str]:
     """Values map to the ClusterPolicy's spec key for key. One that only spells out what is live changes nothing."""
     # A revision that failed holds values which may never have been applied.
     suspects = step.changes if release.status == "deployed" else (*step.changes, *between({}, step.values))
-    keys = [
-        change.key
-        for change in suspects
-        if change.after is ABSENT or any(departures(policy["spec"], unflatten({change.path: change.after})))
-    ]
+    for change in suspects:
+        if change.after is ABSENT or any(departures(policy["spec"], unflatten({change.path: change.after}))):
+            yield change.key
+
+
+def _driver_drift(step: Step) -> Iterator[tuple[str, object]]:
+    """Each drifted setting under the name of its value, and what it is now."""
     for drift in step.drift:
-        if drift.declared["kind"] == "ClusterPolicy":
-            keys += [change.key.removeprefix("spec.") for change in drift.changes]
+        if (prefix := _DRIVER_KINDS.get(drift.declared["kind"])) is not None:
+            if not drift.changes:
+                yield f"driver.{drift.declared['kind']}", None
+            for change in drift.changes:
+                if change.path[0] == "spec":
+                    yield prefix + change.key.removeprefix("spec."), repr(change.before)
+
+
+def _driver_pod_test(step: Step, policy: Tree) -> Callable[[str], bool]:
     in_the_pod = _DRIVER_POD_SETTINGS + tuple(
         f"{sidecar}."
         for sidecar in _DRIVER_SIDECARS
         if dig(step.values, f"{sidecar}.enabled") or dig(policy, f"spec.{sidecar}.enabled")
     )
-    return (key for key in keys if key.startswith(in_the_pod) and not key.startswith(_NOT_IN_THE_DRIVER_POD))
+    return lambda key: key.startswith(in_the_pod) and not key.startswith(_NOT_IN_THE_DRIVER_POD)
+
+
+def _resumes_upgrades(step: Step, policy: Tree) -> bool:
+    """Whoever paused a rollout did so to stop its evictions."""
+    is_paused = dig(policy, f"spec.{_AUTO_UPGRADE}") is False
+    return is_paused and step.action is not Action.KEEP and dig(step.values, _AUTO_UPGRADE) is not False
 
 
 def _enforcer_restart(step: Step, facts: Facts, *, is_named_already: bool) -> Iterator[Disruption]:
@@ -120,7 +145,8 @@ def _enforcer_restart(step: Step, facts: Facts, *, is_named_already: bool) -> It
         return
     version = str(step.component.version)
     details = (_name_pods("fraction pods", facts.fraction_pods),)
-    yield Disruption("enforcer_restart", version, digest(version, step.values), summary, details)
+    drifted = [(change.key, repr(change.before)) for drift in step.drift for change in drift.changes]
+    yield Disruption("enforcer_restart", version, digest(version, step.values, drifted), summary, details)
 
 
 def _mode_change(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:

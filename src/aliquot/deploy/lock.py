@@ -27,6 +27,7 @@ _OPERATION_PREFIX = "helm.aliquot.dev/"
 
 class Lock:
     def __init__(self, cluster: Cluster, holder: str, namespace: str = SYSTEM_NAMESPACE) -> None:
+        """`holder` names a process, and may go on with `#` and an inventory host: two can share a context."""
         self._cluster = cluster
         self._namespace = namespace
         self._holder = holder
@@ -121,7 +122,7 @@ class Lock:
         )
         left = renewed + timedelta(seconds=dig(lease, "spec.leaseDurationSeconds", 0)) - datetime.now(UTC)
         if left <= timedelta(0) or processes.is_known_dead(
-            holder, objects.annotations(lease).get(_GROUP, "")
+            holder.partition("#")[0], objects.annotations(lease).get(_GROUP, "")
         ):
             return None
         return (

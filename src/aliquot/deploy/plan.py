@@ -105,5 +105,9 @@ class Plan:
             or any(step.has_work for step in self.steps.values())
         )
 
+    @property
+    def restarts_driver(self) -> bool:
+        return any(disruption.key == "driver_restart" for disruption in self.disruptions)
+
     def changes_release(self, component: str) -> bool:
         return component in self.steps and self.steps[component].runs_helm

@@ -11,6 +11,7 @@ from aliquot.trees import Tree, dig
 from aliquot.values.enforcers import DAEMON_ACCOUNT
 
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
+KEEP = {"helm.sh/resource-policy": "keep"}
 QUEUE_LABEL_PREFIX = "queue.aliquot.dev/"
 
 _CRITICAL_CLASSES = ["system-node-critical", "system-cluster-critical"]
@@ -54,7 +55,7 @@ def _wanted(component: Component, spec: Spec, values: Tree) -> Iterator[Tree]:
             values, "global.clusterAutoscaling"
         ):  # left to the chart, every second upgrade would delete it
             scaling = dig(values, "nodescaleadjuster.scalingPodNamespace", "kai-scale-adjust")
-            yield namespace(scaling, annotations={"helm.sh/resource-policy": "keep"})
+            yield namespace(scaling, annotations=KEEP)
     else:
         yield namespace(component.namespace, {POD_SECURITY_LABEL: "privileged"})
 

@@ -9,6 +9,7 @@ from aliquot import objects
 from aliquot.catalog import TITLES
 from aliquot.deploy import drift
 from aliquot.deploy.lock import Lock
+from aliquot.deploy.prerequisites import KEEP
 from aliquot.errors import ClusterError
 from aliquot.facts import FRACTIONING_CONFIG_NAME
 from aliquot.gates import diagnosis
@@ -25,6 +26,9 @@ from aliquot.record import read_record, write_record
 from aliquot.spec import GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
 from aliquot.trees import Tree, nest
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
+
+_SHARED_GROUPS = ("nfd.k8s-sigs.io", "resource.nvidia.com")
+"""The GPU Operator ships these CRDs, but someone else's NFD or DRA driver may rely on them."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Releaser:
             if release is None:
                 self._refresh_leftover_crds(chart)
                 values = self._sparing_default_queues(values)
+            else:
+                self._protect_queues(release)
             self.helm.install_or_upgrade(
                 self.component, chart, values, self.seconds, take_ownership=self.component.name == TENANCY
             )
@@ -63,6 +69,7 @@ class Releaser:
                 if self.component.name == GPU_FRACTIONING:
                     self._stop_fractioning_daemons()
                 self._delete_leftover_hooks(release)
+                self._protect_queues(release)
                 self.helm.uninstall(release.name, release.namespace, self.seconds)
         if record := read_record(self.cluster):
             kept = {name: place for name, place in record.releases.items() if name != self.component.name}
@@ -94,10 +101,17 @@ class Releaser:
                         namespace = objects.namespace(item) or release.namespace
                         self.cluster.delete(self.cluster.kind_of(item), objects.name(item), namespace)
 
+    def _protect_queues(self, release: Release) -> None:
+        """Helm reads the keep annotation from the live queue, which `kubectl replace` would have stripped."""
+        names = {objects.name(item) for item in parse_manifests(release.manifest) if item["kind"] == "Queue"}
+        for queue in self.cluster.list(kinds.QUEUE) if names else ():
+            if objects.name(queue) in names and not objects.annotations(queue).items() >= KEEP.items():
+                self.cluster.patch(kinds.QUEUE, objects.name(queue), {"metadata": {"annotations": KEEP}})
+
     def _refresh_leftover_crds(self, chart: Path) -> None:
         """Helm skips a CRD that exists, and an old one would silently drop the fields that are new to it."""
         for crd in chart_crds(chart):
-            is_shared = crd["spec"]["group"].startswith("nfd.")  # someone else's NFD may rely on these
+            is_shared = crd["spec"]["group"] in _SHARED_GROUPS
             if not is_shared and self.cluster.get(kinds.CRD, objects.name(crd)):
                 self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
 

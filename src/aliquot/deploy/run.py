@@ -17,6 +17,7 @@ from aliquot.deploy.planner import make_plan, removal
 from aliquot.deploy.releasing import Releaser
 from aliquot.facts import Facts
 from aliquot.gates.diagnosis import await_or_explain
+from aliquot.gates.gpu_operator import driver_rollout_begun
 from aliquot.gates.registry import GATES
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.helm.program import Helm
@@ -24,7 +25,7 @@ from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.preflight import engine
 from aliquot.preflight.identity import confirm_identity
 from aliquot.record import write_record
-from aliquot.spec import ENFORCERS, SYSTEM_NAMESPACE, Spec
+from aliquot.spec import ENFORCERS, GPU_OPERATOR, SYSTEM_NAMESPACE, Spec
 from aliquot.trees import Tree
 from aliquot.values.compose import values_for
 from aliquot.wiring import Wiring, on_platform
@@ -37,21 +38,25 @@ PROGRESS_SECONDS = 15
 @dataclass(frozen=True)
 class Outline:
     has_work: bool
+    mode: str
     wiring: Wiring
     actions: dict[str, str]
     headlines: dict[str, str]
     unprepared: list[str]
     """The components whose prerequisites are not all in place."""
+    restarts_driver: bool
     restarts_kai_operator: bool
 
     @classmethod
     def of(cls, plan: Plan) -> "Outline":
         return cls(
             has_work=plan.has_work,
+            mode=plan.spec.mode.value,
             wiring=plan.wiring,
             actions={name: step.action.value for name, step in plan.steps.items()},
             headlines={name: plan_text.headline(step) for name, step in plan.steps.items()},
             unprepared=[name for name, step in plan.steps.items() if step.prerequisites],
+            restarts_driver=plan.restarts_driver,
             restarts_kai_operator=plan.restarts_kai_operator,
         )
 
@@ -134,10 +139,12 @@ class Run:
                 releaser = Releaser(
                     self.cluster, Helm(spec), self.lock, spec.components[name], self.helm_seconds
                 )
-                if action == Action.REPAIR:
-                    releaser.repair()
-                else:
-                    releaser.deploy(values_for(name, spec, outline.wiring))
+                restarts_driver = name == GPU_OPERATOR and outline.restarts_driver
+                with driver_rollout_begun(self.cluster, spec) if restarts_driver else nullcontext():
+                    if action == Action.REPAIR:
+                        releaser.repair()
+                    else:
+                        releaser.deploy(values_for(name, spec, outline.wiring))
         return Outcome(True, outline.headlines[name])
 
     def remove_old_enforcer(self, outline: Outline) -> Outcome:

@@ -14,7 +14,7 @@ from aliquot.gates.waiting import Unmet
 from aliquot.helm.program import Helm
 from aliquot.installs import Manager
 from aliquot.kube import kinds
-from aliquot.preflight.access import lacking, to_change_release
+from aliquot.preflight.access import Permission, lacking, to_change_release
 from aliquot.preflight.identity import confirm_identity
 from aliquot.preflight.ownership import busy_release
 from aliquot.preflight.rule import Finding
@@ -125,8 +125,9 @@ class Uninstall:
                 f"Stop them, or add aliquot_allow: {{uninstall: {spec.name}}}.",
             )
         if rival := self.run.lock.rival():
-            yield Finding(*rival.split(". ", 1))
-        needed = set()
+            message, _, fix = rival.partition(". ")
+            yield Finding(message, fix)
+        needed: set[Permission] = set()
         for name, place in releases.items():
             step = removal(spec.components[name], place, facts)
             yield from busy_release(step, self.run.lock, spec.allow.get("recover", []))

@@ -5,16 +5,18 @@ and `notReady` for as long as one node is dead.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from aliquot import nodes, objects, pods
 from aliquot.facts import oldest_cluster_policy
-from aliquot.gates.waiting import Look, Unmet
+from aliquot.gates.waiting import Look, StuckError, Unmet, wait_until_met
 from aliquot.gates.workloads import Workloads, judged_nodes, spell_condition
-from aliquot.kube import kinds
-from aliquot.spec import GPU_OPERATOR
+from aliquot.kube import Cluster, kinds
+from aliquot.spec import GPU_OPERATOR, Spec
 from aliquot.trees import Tree, dig
 
 UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+REACTION_SECONDS = 30
 
 _VALIDATOR = "nvidia-operator-validator"
 _LAYERS = (
@@ -47,6 +49,27 @@ def gate(look: Look) -> Iterator[Unmet]:
         yield Unmet(f"RuntimeClass {name}", "it to exist", "none")
 
 
+@contextmanager
+def driver_rollout_begun(cluster: Cluster, spec: Spec) -> Iterator[None]:
+    """Around a change to the driver: until the operator has acted on it, the old state would pass the gate."""
+
+    def generations() -> dict[str, int]:
+        daemon_sets = cluster.list(
+            kinds.DAEMON_SET, spec.components[GPU_OPERATOR].namespace, metadata_only=True
+        )
+        return {
+            objects.name(each): each["metadata"]["generation"]
+            for each in daemon_sets
+            if "driver" in objects.name(each)
+        }
+
+    before = generations()
+    yield
+    unchanged = [Unmet("the driver's DaemonSet", "a new template", "the old one")]
+    with suppress(StuckError):  # the plan errs towards naming a restart, so there may be none
+        wait_until_met(lambda: unchanged if generations() == before else [], REACTION_SECONDS)
+
+
 def _nodes_are_surveyed(workloads: Workloads, every_node: list[Tree]) -> Iterator[Unmet]:
     """Until NFD has labelled a node, nobody knows whether it has a GPU."""
     worker = workloads.daemon_set("node-feature-discovery-worker")
@@ -71,18 +94,21 @@ def _layers_are_up(look: Look, workloads: Workloads, policy: Tree, judged: list[
     """Each node's lowest unfinished layer, which is the one to blame."""
     lowest: dict[str, Unmet] = {}
     for operand, name in _LAYERS:
-        if daemon_set := workloads.daemon_sets.get(name):
+        if name in workloads.daemon_sets:
             label = f"nvidia.com/gpu.deploy.{operand}"
             targets = [node for node in judged if objects.labels(node).get(label) == "true"]
-            for unmet in workloads.daemons_on(objects.name(daemon_set), targets):
-                if not (
-                    operand == "driver" and "previous template" in unmet.seen
-                ):  # its label decides, below
-                    lowest.setdefault(unmet.subject, unmet)
+            # With upgrades paused, or on a node that is held, a driver pod stays as it is.
+            resting = [node for node in targets if operand == "driver" and _is_held(node, policy)]
+            rolling = [node for node in targets if node not in resting]
+            for unmet in (
+                *workloads.daemons_on(name, rolling),
+                *workloads.daemons_on(name, resting, current=False),
+            ):
+                lowest.setdefault(unmet.subject, unmet)
     for unmet in (*workloads.daemons_on(_VALIDATOR, judged), *_validator_is_current(workloads, policy)):
         lowest.setdefault(unmet.subject, unmet)
     for node in judged:
-        for unmet in _offers_gpus(look, node):
+        for unmet in _offers_gpus(look, node, is_held=_is_held(node, policy)):
             lowest.setdefault(unmet.subject, unmet)
     yield from lowest.values()
 
@@ -96,11 +122,17 @@ def _validator_is_current(workloads: Workloads, policy: Tree) -> Iterator[Unmet]
             yield Unmet(f"DaemonSet {objects.full_name(validator)}", f"version {wanted}", image)
 
 
-def _offers_gpus(look: Look, node: Tree) -> Iterator[Unmet]:
+def _is_held(node: Tree, policy: Tree) -> bool:
+    is_skipped = objects.labels(node).get("nvidia.com/gpu-driver-upgrade.skip") == "true"
+    return is_skipped or dig(policy, "spec.driver.upgradePolicy.autoUpgrade") is False
+
+
+def _offers_gpus(look: Look, node: Tree, *, is_held: bool) -> Iterator[Unmet]:
     subject, labels = f"node {objects.name(node)}", objects.labels(node)
-    is_held = labels.get("nvidia.com/gpu-driver-upgrade.skip") == "true"
     if is_held:
-        look.remarks.append(f"{subject} is held back from driver upgrades by its skip label")
+        look.remarks.append(
+            "driver upgrades are paused or skipped on some nodes, whose driver was not compared"
+        )
     elif (state := labels.get(UPGRADE_STATE_LABEL, "upgrade-done")) != "upgrade-done":
         advice = f"To retry a failed node, clear its GPU pods and set its label {UPGRADE_STATE_LABEL}=upgrade-required."
         yield Unmet(subject, "its driver upgrade to be done", state, advice)

@@ -6,8 +6,9 @@ Helm returns when only the operator exists, and the Config's Ready leaves out th
 from collections.abc import Iterator
 
 from aliquot import nodes, objects
-from aliquot.admission import try_half_gpu_pod
+from aliquot.admission import NO_PERMISSION, try_half_gpu_pod
 from aliquot.facts import KAI_CONFIG_NAME, configured_mode
+from aliquot.fitness import overbooking_fault
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
 from aliquot.kube import ApiError, kinds
@@ -83,6 +84,9 @@ def _webhooks_answer(look: Look) -> Iterator[Unmet]:
     try:
         look.cluster.create(queue, dry_run=True)
     except ApiError as error:
+        if NO_PERMISSION in error.message:
+            look.remarks.append("KAI's webhooks were not tried, as this user may not make a dry run")
+            return
         yield Unmet("a Queue (dry run)", "it to be accepted", _without_addresses(error.message))
     answer = try_half_gpu_pod(look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image)
     if answer.mode is None and not answer.is_refused_by_policy:
@@ -113,7 +117,9 @@ def sharing_mode(look: Look) -> Iterator[Unmet]:
             yield Unmet("a half-GPU pod (dry run)", f"the treatment of {declared}", seen)
     if declared is not Mode.DISABLED:
         for node in judged_nodes(look, look.cluster.list(kinds.NODE), PoolKind.FRACTIONAL)[0]:
-            if nodes.MEMORY_LABEL not in objects.labels(node):
+            if "double-sharing" not in look.spec.waive and (fault := overbooking_fault(node)):
+                yield Unmet(f"node {objects.name(node)}", "whole cards for KAI to divide", f"that {fault}")
+            if "gpu-memory-label" not in look.spec.waive and nodes.MEMORY_LABEL not in objects.labels(node):
                 advice = "KAI sizes a fraction by it. gpu-feature-discovery writes it."
                 yield Unmet(f"node {objects.name(node)}", f"the label {nodes.MEMORY_LABEL}", "none", advice)
 

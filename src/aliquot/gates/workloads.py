@@ -61,7 +61,7 @@ class Workloads:
         uid = daemon_set["metadata"]["uid"]
         return {_node_of(pod): pod for pod in self.pods if dig(pods.controller(pod), "uid") == uid}
 
-    def daemons_on(self, suffix: str, targets: Collection[Tree]) -> Iterator[Unmet]:
+    def daemons_on(self, suffix: str, targets: Collection[Tree], *, current: bool = True) -> Iterator[Unmet]:
         """Each of these nodes has a Ready pod of the DaemonSet's current template."""
         daemon_set = self.daemon_set(suffix)
         if daemon_set is None:
@@ -70,6 +70,13 @@ class Workloads:
             return
         by_node = self.daemon_pods(daemon_set)
         generation = objects.annotations(daemon_set).get("deprecated.daemonset.template.generation")
+        status = daemon_set.get("status", {})
+        # A template that was changed and changed back has a new generation, and its pods are still current.
+        if not current or (
+            status.get("observedGeneration") == daemon_set["metadata"]["generation"]
+            and status.get("updatedNumberScheduled") == status.get("desiredNumberScheduled")
+        ):
+            generation = None
         expected = f"a Ready pod of {objects.name(daemon_set)}"
         for node in map(objects.name, targets):
             pod = by_node.get(node)

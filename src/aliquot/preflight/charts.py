@@ -66,9 +66,10 @@ def _unread_values(chart: Path, step: Step) -> Iterator[Finding]:
     for path in dict.fromkeys(
         filter(None, (keys.first_unknown(path) for path, _ in leaves(component.values)))
     ):
-        if not any(key.startswith(".".join(path)) for key in dead):
+        key = ".".join(path)
+        if not any(known.startswith(key) for known in dead):
             yield Finding(
-                f"aliquot_{component.name}_values: the chart {component.version} does not read {'.'.join(path)}",
+                f"{component.source_of(key)}: the chart {component.version} does not read {key}",
                 keys.suggest(path).strip(),
                 Level.WARNING,
             )

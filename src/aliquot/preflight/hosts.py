@@ -179,20 +179,31 @@ def _system(node: Tree) -> str | None:
 @rule()
 def double_sharing(case: Case) -> Iterator[Finding]:
     """No node of a fractional pool is also split by MIG or time-slicing."""
-    if case.spec.mode is not Mode.DISABLED:
-        yield from case.on_nodes(
-            overbooking_fault, f"Turn that off there, {_OWN_POOL}.", only=PoolKind.FRACTIONAL
+    fractional = [pool for pool in case.spec.pools if pool.kind is PoolKind.FRACTIONAL]
+    if case.spec.mode is Mode.DISABLED or not fractional:
+        return
+    yield from case.on_nodes(
+        overbooking_fault, f"Turn that off there, {_OWN_POOL}.", only=PoolKind.FRACTIONAL
+    )
+    config = dig(case.plan.steps[GPU_OPERATOR].values, "devicePlugin.config", {})
+    default = dig(config, "default")
+    if default and "replicas" in str(dig(config, "data", {}).get(default)):
+        yield Finding(
+            f"the device plugin's default profile, {default}, shares GPUs on fractional nodes too",
+            "Remove devicePlugin.config.default, and label the nodes that are to use the profile.",
         )
 
 
 @rule()
 def gpu_memory_label(case: Case) -> Iterator[Finding]:
     """Each fractional node whose driver runs says how much memory its GPUs have."""
+    if dig(case.operator_settings, "gfd.enabled") is False:
+        yield Finding(
+            "gfd.enabled is false, so nothing labels a node's driver and GPU memory", "Remove that value."
+        )
     if case.spec.mode is Mode.DISABLED:
         return
     fix = "Check gpu-feature-discovery there. Without the label, fractions cannot be sized and may run uncapped."
-    if dig(case.plan.steps[GPU_OPERATOR].values, "gfd.enabled") is False:
-        yield Finding(f"gfd.enabled is false, so nothing writes {nodes.MEMORY_LABEL}", "Remove that value.")
 
     def fault(node: Tree) -> str | None:
         labels = objects.labels(node)

@@ -71,7 +71,7 @@ def adoption(case: Case) -> Iterator[Finding]:
                 level,
                 details=lost,
             )
-    if not case.plan.changes_release(TENANCY):
+    if TENANCY not in case.plan.steps or case.plan.steps[TENANCY].action is Action.KEEP:
         return
     release = case.spec.components[TENANCY].release
     existing = [live for queue in case.spec.queues if (live := case.facts.queues.get(queue.name))]
@@ -81,7 +81,7 @@ def adoption(case: Case) -> Iterator[Finding]:
     names = {objects.name(live) for live in foreign}
     if not case.facts.installs[KAI_SCHEDULER]:  # its chart is about to create these
         names |= {queue.name for queue in case.spec.queues} & set(KAI_DEFAULT_QUEUES)
-    if synced := [objects.name(live) for live in foreign if synced_by(live)]:
+    if synced := [objects.name(live) for live in existing if synced_by(live)]:
         yield Finding(
             f"Argo CD or Flux manages the queues {some(synced)}",
             "Remove them from the inventory, or from Git.",

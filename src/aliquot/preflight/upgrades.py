@@ -48,7 +48,7 @@ def upgrade_route(case: Case) -> Iterator[Finding]:
 @rule()
 def driver_eviction(case: Case) -> Iterator[Finding]:
     """A driver restart can clear each node, and leaves none cordoned in upgrade-failed."""
-    if not any(disruption.key == "driver_restart" for disruption in case.plan.disruptions):
+    if not case.plan.restarts_driver:
         return
     policy = dig(case.plan.steps[GPU_OPERATOR].values, "driver.upgradePolicy.gpuPodDeletion", {})
     affected = restarting_nodes(case.facts)
@@ -94,4 +94,19 @@ def leftover_crd(case: Case) -> Iterator[Finding]:
         yield Finding(
             f"the ClusterPolicy {objects.name(policy)} is left from an earlier install, and would win over ours",
             f"Delete it: kubectl delete clusterpolicies.nvidia.com {objects.name(policy)}",
+        )
+
+
+@rule(waivable=False)
+def reservation_namespace(case: Case) -> Iterator[Finding]:
+    """KAI's reservation namespace does not move while fraction pods run."""
+    kai, usual = case.plan.steps[KAI_SCHEDULER], "kai-resource-reservation"
+    wanted = dig(kai.values, "global.resourceReservation.namespace", usual)
+    if not kai.runs_helm:
+        return
+    if live := {objects.namespace(pod) for pod in case.facts.gpu_pods if pods.is_reservation(pod)} - {wanted}:
+        yield Finding(
+            f"KAI's reservation pods are in {some(live)}, but its new values say {wanted}. Its binder would find "
+            f"none, and delete {some(map(objects.full_name, case.facts.fraction_pods)) or 'their fraction pods'}",
+            f"Set global.resourceReservation.namespace to {min(live)} in its values, or stop those pods first.",
         )

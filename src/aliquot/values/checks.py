@@ -60,7 +60,7 @@ def check_user_values(spec: Spec, problems: Problems) -> None:
 
 
 def _where(component: Component, key: str) -> str:
-    return f"aliquot_{component.name}_values: {key}"
+    return f"{component.source_of(key)}: {key}"
 
 
 def _settled_values(spec: Spec, component: str) -> dict[str, tuple[Any, str]]:

@@ -28,7 +28,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/ansible-lint --offline </dev/null
-	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/*
+	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-tenancy
+	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-conformance --set sharingMode=NvFractions
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only
@@ -36,6 +37,7 @@ format: .venv/.dev
 
 generate: .venv/.dev  ## Rewrite the generated references, argument specs and chart schemas
 	$(BIN)/python -m tools.generate
+	$(BIN)/python -m tests.faults.page
 
 lock:  ## Lock the dependencies anew; needs uv
 	uv pip compile --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml -o constraints.txt

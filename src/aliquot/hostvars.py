@@ -20,7 +20,7 @@ def spec_from_hostvars(
     variables = {}
     for name in hostvars:
         if name.startswith(PREFIX):
-            if origin := origin_of(name) or origin_of(hostvars[name]):
+            if origin := _origin(name) or _origin(hostvars[name]):
                 problems.origins[str(name)] = origin
             try:
                 variables[str(name)] = plain(template(hostvars[name]))
@@ -37,9 +37,9 @@ def inventory_folder(hostvars: Mapping[str, Any]) -> Path:
     return Path(hostvars.get("inventory_dir") or Path.cwd())
 
 
-def origin_of(value: object) -> str | None:
+def _origin(value: object) -> str | None:
     """The file and line that Ansible read something from."""
-    origin = value if isinstance(value, Origin) else Origin.get_tag(value)
+    origin = Origin.get_tag(value)
     return f"{origin.path}, line {origin.line_num}" if origin and origin.path and origin.line_num else None
 
 

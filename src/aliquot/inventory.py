@@ -1,6 +1,7 @@
 """Reading an inventory outside a playbook run, exactly as Ansible reads it."""
 
 import os
+import re
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -20,7 +21,7 @@ with warnings.catch_warnings():
     from ansible.vars.manager import VariableManager
 
 from aliquot.errors import InputError
-from aliquot.hostvars import origin_of, spec_from_hostvars
+from aliquot.hostvars import spec_from_hostvars
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
 from aliquot.yamlfiles import check_shape
@@ -101,7 +102,9 @@ class Inventory:
         try:
             hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
         except AnsibleError as error:
-            problems.error(origin_of(error.obj) or "variables", error.message)
+            # Only the place: the rest of Ansible's context quotes the file, which may hold secrets.
+            place = re.match(r"Origin: (.*)", getattr(error, "_formatted_source_context", None) or "")
+            problems.error(place[1] if place else "variables", error.message)
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
 

@@ -102,9 +102,7 @@ class Inventory:
         try:
             hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
         except AnsibleError as error:
-            # Only the place: the rest of Ansible's context quotes the file, which may hold secrets.
-            place = re.match(r"Origin: (.*)", getattr(error, "_formatted_source_context", None) or "")
-            problems.error(place[1] if place else "variables", error.message)
+            problems.error(_place(error) or "variables", error.message)
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
 
@@ -115,6 +113,14 @@ def load_spec(inventory: str | Path, cluster: str) -> Spec:
     if spec is None:
         raise problems.as_error()
     return spec
+
+
+def _place(error: BaseException | None) -> str | None:
+    """The file and line of a parser's error, without the text around it, which may hold secrets."""
+    if error is None:
+        return None
+    found = re.match(r"Origin: (.*)", getattr(error, "_formatted_source_context", None) or "")
+    return found[1] if found else _place(error.__cause__ or error.__context__)
 
 
 def _check_limits(source: Path) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from aliquot import schema
-from aliquot.catalog import TITLES
+from aliquot.catalog import TITLES, UPSTREAM
 from aliquot.errors import InputError
 from aliquot.modes import Mode
 from aliquot.resources import PINS
@@ -54,4 +54,5 @@ def _read(path: Path, name: str) -> PinSet:
     document = schema.tidy("pins", given)
     if faults := dict(schema.violations("pins", document)):
         raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
-    return PinSet(name, document["driver"], {key: document[key] for key in COMPONENTS if key in document})
+    charts = {key: UPSTREAM[key].tag(document[key]) for key in COMPONENTS if key in document}
+    return PinSet(name, document["driver"], charts)

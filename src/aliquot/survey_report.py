@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from aliquot import pins, schema, versions
+from aliquot.catalog import UPSTREAM
 from aliquot.errors import InputError
 from aliquot.installs import Manager
 from aliquot.modes import Mode
@@ -105,8 +106,7 @@ def _settings(found: Tree) -> dict[str, str]:
     for name, install in live.items():
         version = versions.parse(install["version"])
         if version and version != versions.parse(pin_set.charts.get(name)):
-            suffix = "".join(pin_set.charts.get(name, "").partition("-")[1:])
-            settings[f"{name}_version"] = "{}.{}.{}".format(*version) + suffix
+            settings[f"{name}_version"] = UPSTREAM[name].tag("{}.{}.{}".format(*version))
         if install["manager"] != Manager.ALIQUOT:
             settings[f"{name}_ownership"] = "verify"
         is_release = install["manager"] in (Manager.ALIQUOT, Manager.HELM)

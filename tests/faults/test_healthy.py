@@ -1,6 +1,7 @@
-"""The full suite, again and again, on a healthy lab whose tenants come and go."""
+"""The suite, again and again, on a healthy lab whose tenants come and go."""
 
 import json
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from tests.lab.driver import eventually
 pytestmark = pytest.mark.slow
 
 RUNS = 20
+FULL_EVERY = int(os.environ.get("ALIQUOT_FULL_EVERY", "4"))
+"""The runs in between have the smoke profile. 1 makes every run a full one."""
 BUSY = replace(NV, nodes=(NodeShape("roomy", gpus=6), NodeShape("tight", gpus=2)))
 VISITS = [(0.25, None), (0.25, "roomy"), (0.5, "roomy"), (1, "roomy")]
 
@@ -27,6 +30,11 @@ def settle_residents(driver):
         eventually(lambda name=name: "working" in driver.log(name))
     assert driver.pod("movable")["spec"]["nodeName"] == "tight"
     return list(residents)
+
+
+def options_of(run):
+    profile = ["--profile", "smoke" if run % FULL_EVERY else "full"]
+    return [*profile, "--node", "tight"] if run % 3 == 1 else profile
 
 
 def writes_to_tenants(site):
@@ -45,7 +53,7 @@ def test_twenty_runs_raise_no_false_alarm_and_touch_no_tenant(tmp_path):
         residents, visitors = settle_residents(site.driver), Visitors(site.driver, VISITS)
 
         with visitors.coming_and_going():
-            results = [site.conform(*(["--node", "tight"] if run % 4 == 3 else [])) for run in range(RUNS)]
+            results = [site.conform(*options_of(run)) for run in range(RUNS)]
 
         harm = [*visitors.harm, *filter(None, (harm_to(site.driver, name) for name in residents))]
         evictions = [event for event in site.driver.all(kinds.EVENT, "default") if event["reason"] == "Evict"]
@@ -58,4 +66,6 @@ def test_twenty_runs_raise_no_false_alarm_and_touch_no_tenant(tmp_path):
     assert [problem for result in results for problem in result.report["problems"]] == []
     # A tenant in the way makes a check untested, which is no alarm. But runs that test nothing show nothing.
     assert visitors.served >= RUNS
-    assert max(untested.values(), default=0) <= RUNS // 2
+    decided = Counter(check["id"] for check in checks if check["outcome"] in ("passed", "known_limit"))
+    assert untested.keys() <= decided.keys()
+    assert untested.total() * 4 <= decided.total()

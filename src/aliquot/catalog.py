@@ -18,7 +18,7 @@ class Upstream:
 
     def tag(self, version: str) -> str:
         """A version as upstream tags it. Helm finds only the exact tag."""
-        numbers = version.removeprefix("v{}")
+        numbers = version.removeprefix("v")
         return numbers if numbers.endswith("-chart") else self.tag_form.format(numbers)
 
     @property

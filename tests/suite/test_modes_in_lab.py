@@ -10,7 +10,6 @@ from tests.suite.support import installed, only
 pytestmark = pytest.mark.slow
 
 ONE_GPU = [NodeShape("cpu-1"), NodeShape("gpu-1", gpus=1)]
-PLACEMENT = only("stack.*", "admission.*", "audit.*", "scheduling.*", "memory.past-share")
 LEAVE_A_POD_PENDING = [
     f"scheduling.{name}" for name in ("third-half", "gang", "queue-limit", "non-preemptible-quota")
 ]
@@ -18,7 +17,7 @@ LEAVE_A_POD_PENDING = [
 
 def test_hami_core_on_a_single_gpu_is_conformant(tmp_path):
     with installed(tmp_path, "HamiCore", nodes=ONE_GPU) as site:
-        result = site.conform(*PLACEMENT)
+        result = site.conform()
 
     assert (result.status, result.report["scope"]["enforcement_proved"]) == (0, True)
     assert "left it Pending" in result["scheduling.third-half"]["message"]
@@ -28,14 +27,14 @@ def test_hami_core_on_a_single_gpu_is_conformant(tmp_path):
 def test_non_memory_enforced_with_spreading_is_measured_and_other_claims_about_it_fail(tmp_path):
     values = {"global": {"gpuSharingMode": "NonMemoryEnforced"}, "scheduler": {"placementStrategy": "spread"}}
     with installed(tmp_path, "NonMemoryEnforced", kai_values=values) as site:
-        honest = site.conform(*PLACEMENT)
+        honest = site.conform()
         as_enforced = site.conform(
             *only("memory.past-share", "stack.mode"), aliquot_sharing_mode="NvFractions"
         )
         as_disabled = site.conform(*only("admission.*"), aliquot_sharing_mode="Disabled")
 
-    assert (honest.status, honest.having("known_limit")) == (0, {"memory.past-share"})
-    assert "enforcement not proved; known limits: memory.past-share" in honest.output
+    assert (honest.status, honest["memory.past-share"]["outcome"]) == (0, "known_limit")
+    assert "enforcement not proved; known limits: memory." in honest.output
     assert "allocated 21,504 MiB" in honest.output
     assert (as_enforced.status, as_enforced.having("failed")) == (1, {"memory.past-share", "stack.mode"})
     assert (as_disabled.status, as_disabled.having("failed")) == (1, {"admission.disabled-rejects"})

@@ -16,7 +16,7 @@ from tests.deploy.support import QUEUES, running_site
 pytestmark = pytest.mark.slow
 
 SEED = 20261225
-WRITES_OF_AN_INSTALL = 100
+WRITES_OF_AN_INSTALL = 87
 WRITES_OF_A_MODE_CHANGE = 45
 INSTALL_POINTS = sorted(random.Random(SEED).sample(range(1, WRITES_OF_AN_INSTALL), 8))
 CHANGE_POINTS = random.Random(SEED).sample(range(1, WRITES_OF_A_MODE_CHANGE), 12)

@@ -69,7 +69,10 @@ class Stand:
         driver.await_kai()
         # With its namespace in place, no run of the suite waits for the last one's to be deleted.
         chart = ROOT / "charts" / "gpu-conformance"
-        driver.helm("install", "conformance", chart, "--values", "-", values={"sharingMode": self.mode})
+        where = ("--namespace", "aliquot-system", "--create-namespace")
+        driver.helm(
+            "install", "conformance", chart, *where, "--values", "-", values={"sharingMode": self.mode}
+        )
         resources = {name: figures | {"overQuotaWeight": 1} for name, figures in TEAM.items()}
         eventually(lambda: driver.create(new(kinds.QUEUE, "team", spec={"resources": resources})))
         if self.mode == "NvFractions":

@@ -1,0 +1,1 @@
+"""Carrying an upgrade out under load, going back again, and keeping the record."""

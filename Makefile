@@ -29,6 +29,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/ansible-lint --offline </dev/null
 	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-tenancy
+	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-pools --values charts/gpu-pools/example.yaml
 	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-conformance --set sharingMode=NvFractions
 
 format: .venv/.dev

@@ -6,6 +6,7 @@
   force_handlers: true  # the lock is given back after a failure too
   roles:
     - aliquot.gpu.gpu_operator
+    - aliquot.gpu.gpu_pools
     - aliquot.gpu.gpu_fractioning
     - aliquot.gpu.hami_isolator
     - aliquot.gpu.kai_scheduler

@@ -23,7 +23,8 @@ ROLE_PREFIXES = {
     "preflight": ("aliquot_",),
     **{name: (f"aliquot_{name}_", "aliquot_timeout") for name in COMPONENTS},
     "sharing_mode": ("aliquot_allow", "aliquot_timeout"),
-    "tenancy": ("aliquot_queue",),
+    "gpu_pools": ("aliquot_pool", "aliquot_allow", "aliquot_timeout"),
+    "tenancy": ("aliquot_queue", "aliquot_allow"),
     "survey": ("aliquot_survey",),
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }
@@ -95,6 +96,38 @@ def tenancy_schema() -> str:
     return json.dumps(document, indent=2).replace("#/$defs/", "#/definitions/") + "\n"
 
 
+def pools_schema() -> str:
+    shared = schema.load("inventory")["$defs"]
+    name = {"$ref": "#/$defs/name"}
+    names = {"type": "array", "items": name}
+    pool = shared["pool"] | {
+        "if": {"properties": {"kind": {"const": "time_sliced"}}},
+        "then": {"required": ["replicas"]},
+        "else": {"properties": dict.fromkeys(("replicas", "profile", "karpenter"), False)},
+    }
+
+    def section(**properties: Tree) -> Tree:
+        return {"type": "object", "additionalProperties": False, "properties": properties}
+
+    document = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$comment": f"{NOTICE} from the inventory schema.",
+        **section(
+            pools={"type": "array", "items": pool},
+            profiles=section(create={"type": "boolean"}, namespace=name),
+            policy=section(
+                action={"enum": [*variables()["aliquot_pool_policy"]["enum"], False]},
+                sharingMode={"enum": variables()["aliquot_sharing_mode"]["enum"]},
+                stackNamespaces=names,
+                exemptNamespaces=names,
+            ),
+            **{"global": {"type": "object"}},
+        ),
+        "definitions": {key: shared[key] for key in ("name", "label_key", "label_value", "taint")},
+    }
+    return json.dumps(document, indent=2).replace("#/$defs/", "#/definitions/") + "\n"
+
+
 def variables_page() -> Iterator[str]:
     yield f"# Variables\n\n<!-- {NOTICE} from src/aliquot/schemas/inventory.json. -->\n"
     yield "Each host of the group `gpu_clusters` is one cluster. Relative paths start at the inventory's folder."
@@ -108,7 +141,7 @@ def variables_page() -> Iterator[str]:
     yield "\n## Keys of `aliquot_allow`\n\n| Key | Value |\n|---|---|"
     for key, entry in variables()["aliquot_allow"]["properties"].items():
         yield f"| `{key}` | {entry['description']} |"
-    yield "\nThe entries of `aliquot_queues` and `aliquot_pools` are described in [Queues and pools](queues.md)."
+    yield "\n[Queues](queues.md) and [Pools](pools.md) describe the entries of `aliquot_queues` and `aliquot_pools`."
 
 
 def rules_page() -> Iterator[str]:
@@ -140,6 +173,7 @@ def generated() -> dict[Path, str]:
     return {
         **{ROOT / "roles" / role / "meta" / "argument_specs.yml": argument_specs(role) for role in roles},
         ROOT / "charts" / "gpu-tenancy" / "values.schema.json": tenancy_schema(),
+        ROOT / "charts" / "gpu-pools" / "values.schema.json": pools_schema(),
         ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
         ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",
         ROOT / "docs" / "checks.md": "\n".join(checks_page()) + "\n",

@@ -2,12 +2,12 @@
 
 from aliquot.action import ClusterAction
 from aliquot.deploy.run import Outcome, Run
-from aliquot.spec import COMPONENTS, TENANCY
+from aliquot.spec import COMPONENTS, OWN_CHARTS
 from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"component": {"type": "str", "required": True, "choices": [*COMPONENTS, TENANCY]}}
+    options = {"component": {"type": "str", "required": True, "choices": [*COMPONENTS, *OWN_CHARTS]}}
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.release(self.outline, arguments["component"])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY
 
 PROBE_IMAGE = "docker.io/library/python:3.13-slim"
 
@@ -37,7 +37,10 @@ UPSTREAM = {
     HAMI_ISOLATOR: Upstream("HAMi isolator", "docker.io/projecthami/kai-resource-isolator", "{}-chart"),
     KAI_SCHEDULER: Upstream("KAI Scheduler", "ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler", "v{}"),
 }
-TITLES = {name: upstream.title for name, upstream in UPSTREAM.items()} | {TENANCY: "Queues"}
+TITLES = {name: upstream.title for name, upstream in UPSTREAM.items()} | {
+    GPU_POOLS: "Pools",
+    TENANCY: "Queues",
+}
 
 
 def mirrored(reference: str, registry: str | None) -> str:

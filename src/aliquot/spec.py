@@ -14,13 +14,16 @@ GPU_FRACTIONING = "gpu_fractioning"
 HAMI_ISOLATOR = "hami_isolator"
 KAI_SCHEDULER = "kai_scheduler"
 TENANCY = "tenancy"
+GPU_POOLS = "gpu_pools"
 
 COMPONENTS = (GPU_OPERATOR, GPU_FRACTIONING, HAMI_ISOLATOR, KAI_SCHEDULER)
 """The upstream components, in the order in which they are installed."""
 ENFORCERS = (GPU_FRACTIONING, HAMI_ISOLATOR)
+OWN_CHARTS = {TENANCY: "gpu-tenancy", GPU_POOLS: "gpu-pools"}
+"""The components whose chart ships with aliquot. The release has the chart's name."""
 
 SYSTEM_NAMESPACE = "aliquot-system"
-"""Holds the cluster's recorded name, the run lock and the release of the queues."""
+"""Holds the cluster's recorded name, the run lock and the releases of our own charts."""
 
 Layers = tuple[tuple[str, Tree], ...]
 """Helm values in the order in which they merge, each with the file or variable that holds it."""
@@ -55,6 +58,23 @@ class PoolKind(StrEnum):
     TIME_SLICED = "time_sliced"
 
 
+class PoolPolicy(StrEnum):
+    """What the API server does with a GPU pod that breaks the pools' rules."""
+
+    OFF = "off"
+    WARN = "warn"
+    REFUSE = "refuse"
+
+
+@dataclass(frozen=True)
+class Karpenter:
+    """The nodes that Karpenter may launch for a time-sliced pool."""
+
+    gpu_counts: tuple[int, ...]
+    gpu_count_label: str | None = None
+    """None where the platform's own label will do."""
+
+
 @dataclass(frozen=True)
 class Pool:
     name: str
@@ -64,6 +84,9 @@ class Pool:
     taints: tuple[Mapping[str, str], ...] = ()
     replicas: int | None = None
     autoscaled: bool = False
+    own_profile: str | None = None
+    """A device plugin profile that the user provides, in place of ours."""
+    karpenter: Karpenter | None = None
 
     @property
     def tolerations(self) -> list[Tree]:
@@ -84,7 +107,7 @@ class Spec:
     node_image: str
     driver_version: str
     components: Mapping[str, Component]
-    """Every upstream component, needed or not, and the release of the queues."""
+    """Every upstream component, needed or not, and the releases of our own charts."""
     queues: tuple[Queue, ...]
     pools: tuple[Pool, ...]
     sm_sharing: bool
@@ -99,6 +122,8 @@ class Spec:
     rehearsal: bool
     uninstall_queues: bool = False
     uninstall_crds: bool = False
+    pool_policy: PoolPolicy = PoolPolicy.OFF
+    pool_policy_exempt: tuple[str, ...] = ()
 
     @property
     def stack(self) -> tuple[Component, ...]:

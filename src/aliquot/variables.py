@@ -9,6 +9,7 @@ from aliquot.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.errors import InputError
 from aliquot.merge import merge
 from aliquot.modes import Mode
+from aliquot.pools import check_pools, read_pools
 from aliquot.problems import Problems
 from aliquot.queue_files import read_queue_file
 from aliquot.queue_tree import check_tree
@@ -16,19 +17,21 @@ from aliquot.queues import Queue, from_short_form
 from aliquot.spec import (
     COMPONENTS,
     GPU_OPERATOR,
+    OWN_CHARTS,
     SYSTEM_NAMESPACE,
-    TENANCY,
     Component,
     Layers,
-    Pool,
-    PoolKind,
+    PoolPolicy,
     Spec,
 )
 from aliquot.trees import Tree, dig
 from aliquot.values.checks import check_user_values
 from aliquot.yamlfiles import read_mappings
 
-_TENANCY = Component(TENANCY, __version__, SYSTEM_NAMESPACE, "gpu-tenancy", managed=True, values={})
+_OWN = {
+    name: Component(name, __version__, SYSTEM_NAMESPACE, chart, managed=True, values={})
+    for name, chart in OWN_CHARTS.items()
+}
 _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
 
 
@@ -38,6 +41,8 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
     A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
     """
     given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
+    if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
+        given["aliquot_pool_policy"] = PoolPolicy.OFF.value
     unusable = {problem.where for problem in problems.errors}
     for where, message in list(schema.violations("inventory", given)):
         if where not in unusable:
@@ -69,9 +74,9 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         platform=settings["aliquot_platform"],
         node_image=settings["aliquot_node_image"],
         driver_version=str(dig(components[GPU_OPERATOR].values, "driver.version", driver)),
-        components=components | {TENANCY: _TENANCY},
+        components=components | _OWN,
         queues=queues,
-        pools=_read_pools(settings["aliquot_pools"], mode, problems),
+        pools=read_pools(settings["aliquot_pools"], mode, problems),
         sm_sharing=settings["aliquot_sm_sharing"],
         registry=registry,
         registry_ca_file=_path(base, settings.get("aliquot_registry_ca_file")),
@@ -84,6 +89,8 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         rehearsal=settings["aliquot_rehearsal"],
         uninstall_queues=settings["aliquot_uninstall_queues"],
         uninstall_crds=settings["aliquot_uninstall_crds"],
+        pool_policy=PoolPolicy(settings["aliquot_pool_policy"]),
+        pool_policy_exempt=tuple(settings["aliquot_pool_policy_exempt"]),
     )
     if mode.enforcer and spec.components[mode.enforcer].version is None:
         problems.error("aliquot_sharing_mode", pins.lacks(spec.pins, mode))
@@ -94,6 +101,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
     if spec.registry_ca_file and not spec.registry_ca_file.is_file():
         problems.error("aliquot_registry_ca_file", f"there is no file at {spec.registry_ca_file}.")
     check_user_values(spec, problems)
+    check_pools(spec, problems)
     return None if problems.errors else spec
 
 
@@ -157,39 +165,3 @@ def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue,
     if is_whole:  # with a queue missing, its children would be blamed
         check_tree(queues, problems)
     return queues
-
-
-def _read_pools(entries: list[Tree], mode: Mode, problems: Problems) -> tuple[Pool, ...]:
-    if not entries:
-        return (Pool("default", PoolKind.EXCLUSIVE if mode is Mode.DISABLED else PoolKind.FRACTIONAL),)
-    pools: list[Pool] = []
-    for index, entry in enumerate(entries):
-        where = f"aliquot_pools[{index}]"
-        pool = Pool(
-            name=entry["name"],
-            kind=PoolKind(entry["kind"]),
-            selector=entry.get("selector", {}),
-            taints=tuple({"effect": "NoSchedule"} | taint for taint in entry.get("taints", ())),
-            replicas=entry.get("replicas"),
-            autoscaled=entry.get("autoscaled", False),
-        )
-        for other in pools:
-            if other.name == pool.name:
-                problems.error(where, f"there is already a pool named {pool.name}.")
-            elif other.selector == pool.selector:
-                problems.error(
-                    where, f"{pool.name} has the same selector as {other.name}. A node is in one pool."
-                )
-        if (pool.kind is PoolKind.TIME_SLICED) != (pool.replicas is not None):
-            problems.error(
-                f"{where}.replicas", "is required for a time_sliced pool, and allowed for no other."
-            )
-        if pool.kind is PoolKind.FRACTIONAL and mode is Mode.DISABLED:
-            problems.warn(where, f"{pool.name} is fractional, but the sharing mode is Disabled.")
-        if pool.kind is PoolKind.TIME_SLICED:
-            problems.warn(
-                where,
-                "aliquot does not turn time-slicing on. Set devicePlugin.config in the GPU Operator's values.",
-            )
-        pools.append(pool)
-    return tuple(pools)

@@ -1,4 +1,7 @@
 ---
+- name: Let the teams' namespaces take the isolator's host paths
+  aliquot.gpu.pod_security:
+
 - name: Install the enforcer of HamiCore
   when: __aliquot_plan.outline.mode == "HamiCore"
   block:

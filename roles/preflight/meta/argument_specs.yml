@@ -123,6 +123,15 @@ argument_specs:
       aliquot_pools:
         type: raw
         description: Groups of GPU nodes. By default all GPU nodes are one pool.
+      aliquot_pool_policy:
+        type: raw
+        description: What the API server does with a GPU pod that names no pool, asks for more than one
+          slice, puts a fraction on a time-sliced pool or opts out of the enforcer. One of off, warn,
+          refuse.
+      aliquot_pool_policy_exempt:
+        type: raw
+        description: Namespaces that the pool policy passes over, besides those of the stack and the conformance
+          suite.
       aliquot_sm_sharing:
         type: raw
         description: Whether NvFractions offers the sm-sharing compute mode.

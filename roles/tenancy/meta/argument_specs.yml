@@ -23,3 +23,6 @@ argument_specs:
       aliquot_queue_files:
         type: raw
         description: Files of existing Queue manifests, applied with KAI's own meaning.
+      aliquot_allow:
+        type: raw
+        description: Consent to a disruption, bound to its target. A refusal prints the line to add.

@@ -3,6 +3,10 @@
   aliquot.gpu.prerequisites:
     component: tenancy
 
+- name: Give the teams' namespaces the Pod Security level that the mode needs, or their old one
+  aliquot.gpu.pod_security:
+    restore: true
+
 - name: Converge the queues
   aliquot.gpu.release:
     component: tenancy

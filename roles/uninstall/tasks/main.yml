@@ -19,6 +19,13 @@
   aliquot.gpu.remove:
     component: gpu_fractioning
 
+- name: Give namespaces their Pod Security level back, and nodes their whole GPUs
+  aliquot.gpu.undo_edits:
+
+- name: Remove the pools' policy and node overlays
+  aliquot.gpu.remove:
+    component: gpu_pools
+
 - name: Remove the GPU Operator and its driver
   aliquot.gpu.remove:
     component: gpu_operator

@@ -42,7 +42,7 @@ def parser() -> ArgumentParser:
     values.add_argument(
         "component",
         metavar="COMPONENT",
-        help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler or tenancy",
+        help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler, gpu_pools or tenancy",
     )
 
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")

@@ -13,7 +13,7 @@ from aliquot.errors import InputError
 from aliquot.inventory import Inventory
 from aliquot.platforms import PLATFORMS
 from aliquot.problems import did_you_mean
-from aliquot.spec import TENANCY
+from aliquot.spec import OWN_CHARTS
 from aliquot.values.compose import values_for
 from aliquot.wiring import derive
 
@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
             f"{spec.name}: aliquot_platform is auto, which needs the cluster. "
             f"Set it to one of {', '.join(sorted(PLATFORMS))}."
         )
-    if name != TENANCY and not spec.needs(name):
+    if name not in OWN_CHARTS and not spec.needs(name):
         raise InputError(f"{spec.name}: the {TITLES[name]} is not part of {spec.mode}.")
     if spec.node_image == "auto" and spec.platform in ("eks", "gke"):
         problems.warn(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from aliquot import nodes, objects, pods, versions
 from aliquot.catalog import TITLES
+from aliquot.deploy import queue_changes, slicing
 from aliquot.deploy.consent import digest
 from aliquot.deploy.differences import between, departures
 from aliquot.deploy.plan import ABSENT, Action, Disruption, Step
@@ -46,6 +47,8 @@ def find_disruptions(
     if spec.mode.enforcer:
         yield from _enforcer_restart(steps[spec.mode.enforcer], facts, is_named_already=bool(mode_change))
     yield from mode_change
+    yield from slicing.disruptions(spec, steps, facts)
+    yield from queue_changes.disruptions(spec, steps, facts)
 
 
 def restarting_nodes(facts: Facts) -> set[str]:

@@ -5,6 +5,8 @@ from enum import StrEnum
 from typing import Any
 
 from aliquot.helm.releases import Release
+from aliquot.kube import ApiError, Cluster
+from aliquot.kube.kinds import Kind
 from aliquot.record import Record
 from aliquot.spec import Component, Spec
 from aliquot.trees import Tree
@@ -41,6 +43,30 @@ class Drift:
     """From live to declared. Empty if the object is gone."""
 
 
+@dataclass(frozen=True)
+class Edit:
+    """A change to the labels or annotations of an object that is not ours, such as a node."""
+
+    kind: Kind
+    name: str
+    metadata: Tree
+    """A merge patch, in which None deletes."""
+    what: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.kind} {self.name}: {self.what}"
+
+    def make(self, cluster: Cluster) -> bool:
+        """False if the object is not there."""
+        try:
+            cluster.patch(self.kind, self.name, {"metadata": self.metadata})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
+
+
 class Action(StrEnum):
     KEEP = "keep"
     VERIFY = "verify"
@@ -61,6 +87,7 @@ class Step:
     drift: tuple[Drift, ...] = ()
     prerequisites: tuple[Tree, ...] = ()
     """Namespaces and the like that are missing or differ. No release owns them."""
+    edits: tuple[Edit, ...] = ()
     adopts: bool = False
     reason: str = ""
     """Why Helm runs, where neither the version nor the values tell."""
@@ -71,7 +98,7 @@ class Step:
 
     @property
     def has_work(self) -> bool:
-        return self.action not in (Action.KEEP, Action.VERIFY) or bool(self.prerequisites)
+        return self.action not in (Action.KEEP, Action.VERIFY) or bool(self.prerequisites or self.edits)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ def describe_step(step: Step) -> Iterator[str]:
         yield f"  first {item['kind']} {objects.full_name(item)}{labels}"
     for change in _by_queue(step) if step.component.name == TENANCY else step.changes:
         yield f"  {describe_change(change)}"
+    yield from (f"  {edit}" for edit in step.edits)
     for drift in step.drift:
         yield from _describe_drift(drift)
 

@@ -4,17 +4,27 @@ from collections import Counter
 from dataclasses import replace
 
 from aliquot import nodes, objects, versions
-from aliquot.deploy import consent, kai_operator, prerequisites
+from aliquot.deploy import consent, kai_operator, pod_security, prerequisites, slicing
 from aliquot.deploy.differences import between
 from aliquot.deploy.disruptions import find_disruptions
 from aliquot.deploy.drift import find_drift
-from aliquot.deploy.plan import Action, Plan, Step
+from aliquot.deploy.plan import Action, Edit, Plan, Step
 from aliquot.facts import FRACTIONING_CONFIG_NAME, Facts
 from aliquot.kube import kinds
 from aliquot.modes import Mode
 from aliquot.platforms import image_of
 from aliquot.record import Record
-from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, TENANCY, Component, Spec
+from aliquot.spec import (
+    ENFORCERS,
+    GPU_FRACTIONING,
+    GPU_OPERATOR,
+    GPU_POOLS,
+    KAI_SCHEDULER,
+    TENANCY,
+    Component,
+    Spec,
+)
+from aliquot.values import gpu_pools
 from aliquot.values.compose import values_for
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 from aliquot.wiring import Wiring, derive, on_platform
@@ -27,6 +37,8 @@ def make_plan(declared: Spec, facts: Facts) -> Plan:
     stored = facts.record or Record(spec.name)
 
     wanted = list(spec.stack)
+    if gpu_pools.is_needed(spec) or GPU_POOLS in stored.releases:
+        wanted.insert(1, spec.components[GPU_POOLS])
     if spec.queues or TENANCY in stored.releases:
         wanted.append(spec.components[TENANCY])
     steps = {component.name: _step(component, spec, wiring, facts, stored) for component in wanted}
@@ -81,6 +93,7 @@ def _step(component: Component, spec: Spec, wiring: Wiring, facts: Facts, stored
         release,
         values,
         prerequisites=prerequisites.unmet(facts.cluster, component, spec, values),
+        edits=_edits(component, spec, facts),
         adopts=release is not None and stored.releases.get(component.name) != component.place,
     )
     if release is None or not release.was_ever_deployed or release.status == "uninstalling":
@@ -97,6 +110,14 @@ def _step(component: Component, spec: Spec, wiring: Wiring, facts: Facts, stored
     if undone := _undone_hook(component, spec, facts):
         return replace(step, action=Action.UPGRADE, reason=undone)
     return replace(step, action=Action.REPAIR) if step.drift else step
+
+
+def _edits(component: Component, spec: Spec, facts: Facts) -> tuple[Edit, ...]:
+    if component.name == GPU_POOLS:
+        return slicing.edits(spec.pools, facts.nodes)
+    return (
+        pod_security.edits(facts.cluster, pod_security.needed_by(spec)) if component.name == TENANCY else ()
+    )
 
 
 def _undone_hook(component: Component, spec: Spec, facts: Facts) -> str | None:

@@ -6,7 +6,7 @@ from aliquot import objects
 from aliquot.deploy.differences import departures
 from aliquot.kube import Cluster
 from aliquot.platforms import PLATFORMS
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, TENANCY, Component, Spec
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, TENANCY, Component, Spec
 from aliquot.trees import Tree, dig
 from aliquot.values.enforcers import DAEMON_ACCOUNT
 
@@ -56,7 +56,7 @@ def _wanted(component: Component, spec: Spec, values: Tree) -> Iterator[Tree]:
         ):  # left to the chart, every second upgrade would delete it
             scaling = dig(values, "nodescaleadjuster.scalingPodNamespace", "kai-scale-adjust")
             yield namespace(scaling, annotations=KEEP)
-    else:
+    elif component.name != GPU_POOLS:  # which runs no pod
         yield namespace(component.namespace, {POD_SECURITY_LABEL: "privileged"})
 
     if component.name == GPU_OPERATOR and PLATFORMS[spec.platform].rations_critical_priority:

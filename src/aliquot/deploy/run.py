@@ -5,14 +5,14 @@ Outline, which is plain data and holds no Helm value.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 
 from aliquot.catalog import TITLES
-from aliquot.deploy import kai_operator, plan_text, prerequisites
+from aliquot.deploy import kai_operator, plan_text, pod_security, prerequisites, slicing
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan import Action, Plan
+from aliquot.deploy.plan import Action, Edit, Plan
 from aliquot.deploy.planner import make_plan, removal
 from aliquot.deploy.releasing import Releaser
 from aliquot.facts import Facts
@@ -25,10 +25,11 @@ from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.preflight import engine
 from aliquot.preflight.identity import confirm_identity
 from aliquot.record import write_record
-from aliquot.spec import ENFORCERS, GPU_OPERATOR, SYSTEM_NAMESPACE, Spec
+from aliquot.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, SYSTEM_NAMESPACE, TENANCY, Spec
 from aliquot.trees import Tree
 from aliquot.values.compose import values_for
 from aliquot.wiring import Wiring, on_platform
+from aliquot.wording import some
 
 HELM_SECONDS = 600
 CHECK_MODE_PATIENCE = 5
@@ -147,6 +148,24 @@ class Run:
                         releaser.deploy(values_for(name, spec, outline.wiring))
         return Outcome(True, outline.headlines[name])
 
+    def select_profiles(self, outline: Outline, name: str) -> Outcome:
+        """Label the nodes, once the release `name` has brought the profiles that they are to select."""
+        if GPU_POOLS not in outline.actions or not outline.has_work or not self.spec.components[name].managed:
+            return Outcome()
+        return self.edit(slicing.edits(self.spec.pools, self.cluster.list(kinds.NODE)))
+
+    def set_pod_security(self, outline: Outline, *, restore: bool) -> Outcome:
+        if TENANCY not in outline.actions or not outline.has_work:
+            return Outcome()
+        return self.edit(pod_security.consented_edits(self.cluster, self.spec, restore=restore))
+
+    def edit(self, edits: Sequence[Edit]) -> Outcome:
+        if not edits:
+            return Outcome()
+        with self.writing() as may_write:
+            made = [edit for edit in edits if not may_write or edit.make(self.cluster)]
+        return Outcome(bool(made), some(map(str, made)))
+
     def remove_old_enforcer(self, outline: Outline) -> Outcome:
         leaving = [name for name in ENFORCERS if outline.actions.get(name) == Action.REMOVE]
         for name in leaving:
@@ -169,10 +188,13 @@ class Run:
     def wait(self, outline: Outline, name: str) -> Outcome:
         """Wait for a gate. In check mode that makes sense only on a cluster which the plan leaves as it is."""
         gate = GATES[name]
-        if (name in ENFORCERS and not self.spec.needs(name)) or (self.check_mode and outline.has_work):
+        is_unused = (name in ENFORCERS and not self.spec.needs(name)) or (
+            name == GPU_POOLS and name not in outline.actions
+        )
+        if is_unused or (self.check_mode and outline.has_work):
             return Outcome(message="not waited for")
         look = Look(self.cluster, on_platform(self.spec, outline.wiring.platform), outline.wiring)
-        title = TITLES.get(name, f"The mode {self.spec.mode}")
+        title = "The set of pools" if name == GPU_POOLS else TITLES.get(name, f"The mode {self.spec.mode}")
         told = time.monotonic()
 
         def look_again() -> list[Unmet]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from aliquot import objects, pods
 from aliquot.catalog import TITLES
+from aliquot.deploy import pod_security, slicing
+from aliquot.deploy.plan import Edit
 from aliquot.deploy.planner import removal
 from aliquot.deploy.run import Outcome, Run
 from aliquot.errors import RefusedError
@@ -19,11 +21,19 @@ from aliquot.preflight.identity import confirm_identity
 from aliquot.preflight.ownership import busy_release
 from aliquot.preflight.rule import Finding
 from aliquot.queue_tree import KAI_DEFAULT_QUEUES
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY
+from aliquot.spec import (
+    GPU_FRACTIONING,
+    GPU_OPERATOR,
+    GPU_POOLS,
+    HAMI_ISOLATOR,
+    KAI_SCHEDULER,
+    OWN_CHARTS,
+    TENANCY,
+)
 from aliquot.trees import Tree, dig
 from aliquot.wording import count, some
 
-ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_OPERATOR)
+ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_POOLS, GPU_OPERATOR)
 """KAI goes before the enforcer, so that no fraction starts without its cap; the driver goes last."""
 
 _CRDS = {
@@ -65,7 +75,7 @@ class Uninstall:
             return Outcome(message="not aliquot's")
         self.run.remove(name)
         with self.run.writing() as may_write:
-            if may_write and name != TENANCY:
+            if may_write and name not in OWN_CHARTS:
                 namespace = place.partition("/")[0]
                 what = f"{TITLES[name]} does not go away"
                 await_or_explain(
@@ -83,6 +93,15 @@ class Uninstall:
                     )
         return Outcome(bool(leftovers), f"deleted {count(len(leftovers), 'object')}")
 
+    def undo_edits(self) -> Outcome:
+        return self.run.edit(self._edits(Facts(self.run.cluster)))
+
+    def _edits(self, facts: Facts) -> tuple[Edit, ...]:
+        """What gives namespaces their Pod Security level back, and nodes their whole GPUs."""
+        if facts.record is None:
+            return ()
+        return (*pod_security.edits(facts.cluster, ()), *slicing.edits((), facts.nodes))
+
     def _survey(self) -> Outcome:
         spec, facts = self.run.spec, Facts(self.run.cluster)
         confirm_identity(spec, facts)
@@ -90,13 +109,14 @@ class Uninstall:
         lines = [f"Uninstall from {spec.name} (context {spec.context})", ""]
         lines += [f"{TITLES[name]}: remove {place}" for name, place in releases.items()]
         lines += [f"delete {item['kind']} {objects.full_name(item)}" for item in leftovers]
+        lines += map(str, edits := self._edits(facts))
         remarks = [
             f"the {TITLES[name]} stays: it belongs to {install.described}"
             for name, installs in facts.installs.items()
             for install in installs
             if name not in releases
         ]
-        has_work = bool(releases or leftovers)
+        has_work = bool(releases or leftovers or edits)
         if has_work:
             blockers = list(self._blockers(facts, releases))
             said = [f"{each.message}. {each.fix}" for each in blockers]

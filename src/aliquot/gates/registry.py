@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from aliquot.gates import enforcers, gpu_operator, kai_scheduler
+from aliquot.gates import enforcers, gpu_operator, gpu_pools, kai_scheduler
 from aliquot.gates.waiting import Gate
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER
 
 
 class Entry(NamedTuple):
@@ -14,6 +14,7 @@ class Entry(NamedTuple):
 
 GATES = {
     GPU_OPERATOR: Entry(gpu_operator.gate, patience=1500),  # the driver's own startup probe allows 21 minutes
+    GPU_POOLS: Entry(gpu_pools.gate),
     GPU_FRACTIONING: Entry(enforcers.gpu_fractioning),
     HAMI_ISOLATOR: Entry(enforcers.hami_isolator),
     KAI_SCHEDULER: Entry(kai_scheduler.gate),

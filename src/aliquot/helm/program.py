@@ -16,7 +16,7 @@ from aliquot.catalog import UPSTREAM, mirrored
 from aliquot.errors import AliquotError, InputError
 from aliquot.masking import scrub
 from aliquot.resources import CHARTS
-from aliquot.spec import GPU_FRACTIONING, TENANCY, Component, Spec
+from aliquot.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
 from aliquot.trees import Tree
 
 OLDEST = "v3.17.0"
@@ -52,8 +52,8 @@ class Helm:
     @contextmanager
     def chart(self, component: Component) -> Iterator[Path]:
         """The component's chart at its pinned version, unpacked in a temporary folder."""
-        if component.name == TENANCY:
-            yield CHARTS / "gpu-tenancy"
+        if component.name in OWN_CHARTS:
+            yield CHARTS / OWN_CHARTS[component.name]
             return
         trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:

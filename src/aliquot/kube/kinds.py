@@ -52,6 +52,15 @@ VALIDATING_WEBHOOKS = Kind(
     "validatingwebhookconfigurations",
     False,
 )
+ADMISSION_POLICY = Kind(
+    "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False
+)
+ADMISSION_POLICY_BINDING = Kind(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingAdmissionPolicyBinding",
+    "validatingadmissionpolicybindings",
+    False,
+)
 
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)
 FRACTIONING_CONFIG = Kind(
@@ -62,5 +71,7 @@ SCHEDULING_SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", False)
 POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups", True)
 BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest", "bindrequests", True)
+NODE_POOL = Kind("karpenter.sh/v1", "NodePool", "nodepools", False)
+NODE_OVERLAY = Kind("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", False)
 
 KNOWN = {(kind.api_version, kind.kind): kind for kind in list(globals().values()) if isinstance(kind, Kind)}

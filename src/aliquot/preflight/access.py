@@ -9,7 +9,7 @@ from aliquot.helm.program import OLDEST, Helm
 from aliquot.kube import Cluster, kinds
 from aliquot.modes import Mode
 from aliquot.preflight.rule import Case, Finding, Level, rule
-from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, SYSTEM_NAMESPACE, TENANCY
+from aliquot.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, OWN_CHARTS, SYSTEM_NAMESPACE, TENANCY
 from aliquot.trees import dig
 from aliquot.wording import some
 
@@ -77,6 +77,7 @@ def _needed(case: Case) -> Iterator[Permission]:
     for name, step in case.plan.steps.items():
         if step.prerequisites:
             yield "patch", "", "namespaces", None
+        yield from (("patch", "", edit.kind.plural, None) for edit in step.edits)
         if step.has_work:
             yield from to_change_release(name, step.component.namespace)
 
@@ -87,10 +88,14 @@ def to_change_release(component: str, namespace: str) -> Iterator[Permission]:
         if component == TENANCY:
             yield verb, kinds.QUEUE.group, "queues", None
             continue
+        if component == GPU_POOLS:
+            for kind in (kinds.ADMISSION_POLICY, kinds.ADMISSION_POLICY_BINDING, kinds.NODE_OVERLAY):
+                yield verb, kind.group, kind.plural, None
+            continue
         yield from ((verb, "apps", "deployments", namespace), (verb, "batch", "jobs", namespace))
         yield from ((verb, _RBAC, "clusterroles", None), (verb, _RBAC, "clusterrolebindings", None))
         yield verb, kinds.CRD.group, kinds.CRD.plural, None
-    if component != TENANCY:
+    if component not in OWN_CHARTS:
         yield from (("escalate", _RBAC, "clusterroles", None), ("bind", _RBAC, "clusterroles", None))
 
 
@@ -100,7 +105,7 @@ def pull_secrets(case: Case) -> Iterator[Finding]:
     namespaces = {
         step.component.namespace
         for name, step in case.plan.steps.items()
-        if step.runs_helm and name != TENANCY
+        if step.runs_helm and name not in OWN_CHARTS
     }
     kai = case.plan.steps[KAI_SCHEDULER]
     if kai.runs_helm and case.spec.mode is not Mode.DISABLED:

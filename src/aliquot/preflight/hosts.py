@@ -10,7 +10,7 @@ from aliquot.modes import Mode
 from aliquot.platforms import image_of
 from aliquot.preflight.releases import outside
 from aliquot.preflight.rule import Case, Finding, Level, rule
-from aliquot.spec import GPU_OPERATOR, PoolKind
+from aliquot.spec import GPU_OPERATOR, GPU_POOLS, PoolKind
 from aliquot.trees import Tree, dig
 from aliquot.wording import some
 
@@ -182,8 +182,12 @@ def double_sharing(case: Case) -> Iterator[Finding]:
     fractional = [pool for pool in case.spec.pools if pool.kind is PoolKind.FRACTIONAL]
     if case.spec.mode is Mode.DISABLED or not fractional:
         return
+    step = case.plan.steps.get(GPU_POOLS)
+    made_whole = {edit.name for edit in step.edits} if step else set()
     yield from case.on_nodes(
-        overbooking_fault, f"Turn that off there, {_OWN_POOL}.", only=PoolKind.FRACTIONAL
+        lambda node: None if objects.name(node) in made_whole else overbooking_fault(node),
+        "Turn that off there, or put these nodes in a pool of kind time_sliced, or for MIG exclusive.",
+        only=PoolKind.FRACTIONAL,
     )
     config = dig(case.plan.steps[GPU_OPERATOR].values, "devicePlugin.config", {})
     default = dig(config, "default")

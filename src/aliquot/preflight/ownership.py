@@ -13,7 +13,7 @@ from aliquot.installs import Install, Manager, synced_by
 from aliquot.kube import kinds
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.queue_tree import KAI_DEFAULT_QUEUES
-from aliquot.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, TENANCY, Component
+from aliquot.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, OWN_CHARTS, TENANCY, Component
 from aliquot.trees import dig
 from aliquot.values.gpu_operator import NFD
 from aliquot.wiring import CDI_BY_DEFAULT
@@ -61,7 +61,7 @@ def adoption(case: Case) -> Iterator[Finding]:
     level = Level.WARNING if case.check_mode else Level.BLOCKER
     for name, step in case.plan.steps.items():
         is_plain_helm = all(each.manager is Manager.HELM for each in case.facts.installs.get(name, []))
-        if step.adopts and is_plain_helm and name != TENANCY and name not in allowed:
+        if step.adopts and is_plain_helm and name not in OWN_CHARTS and name not in allowed:
             lost = tuple(describe_change(change) for change in step.changes if change.before is not ABSENT)
             yield Finding(
                 f"the release {step.component.place} was not installed by aliquot. Adopting it would lose "

@@ -1,6 +1,6 @@
 """All rules, and the part of preflight that needs no cluster."""
 
-from aliquot.preflight import access, charts, hosts, ownership, releases, upgrades
+from aliquot.preflight import access, charts, hosts, ownership, pools, releases, teams, upgrades
 from aliquot.preflight.rule import RULES, Level
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
@@ -13,7 +13,9 @@ __all__ = [
     "check_waivers",
     "hosts",
     "ownership",
+    "pools",
     "releases",
+    "teams",
     "upgrades",
 ]
 

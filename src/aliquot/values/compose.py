@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from aliquot.merge import merge
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, Spec
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, Spec
 from aliquot.trees import Tree
-from aliquot.values import enforcers, gpu_operator, kai_scheduler
+from aliquot.values import enforcers, gpu_operator, gpu_pools, kai_scheduler
 from aliquot.wiring import Wiring
 
 
@@ -21,6 +21,7 @@ _OURS: dict[str, Callable[[Spec, Wiring], Tree]] = {
     GPU_FRACTIONING: enforcers.gpu_fractioning,
     HAMI_ISOLATOR: enforcers.hami_isolator,
     KAI_SCHEDULER: kai_scheduler.values,
+    GPU_POOLS: gpu_pools.values,
     TENANCY: _tenancy,
 }
 

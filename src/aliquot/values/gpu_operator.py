@@ -1,5 +1,6 @@
 """Our values for the GPU Operator's chart."""
 
+from aliquot import time_slicing
 from aliquot.catalog import mirrored
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, Spec
@@ -31,7 +32,7 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
     flat["daemonsets.tolerations"] = wiring.tolerations
     if wiring.tolerations != [GPU_TOLERATION]:
         flat[f"{NFD}.worker.tolerations"] = [_CONTROL_PLANE, *wiring.tolerations]
-    return nest(flat | _image_sources(spec))
+    return nest(flat | time_slicing.operator_values(spec) | _image_sources(spec))
 
 
 def _toolkit_env(spec: Spec, wiring: Wiring) -> dict[str, str]:

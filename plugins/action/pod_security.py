@@ -1,0 +1,12 @@
+"""Raise team namespaces to `privileged` under HamiCore. With `restore`, lower those that no longer need it."""
+
+from aliquot.action import ClusterAction
+from aliquot.deploy.run import Outcome, Run
+from aliquot.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    options = {"restore": {"type": "bool", "default": False}}
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        return run.set_pod_security(self.outline, restore=arguments["restore"])

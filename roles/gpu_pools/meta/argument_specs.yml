@@ -1,0 +1,39 @@
+---
+# Written by `make generate` from the inventory schema.
+argument_specs:
+  main:
+    short_description: Turn time-slicing on for its pools, tell Karpenter of the slices, and apply the
+      pool policy.
+    options:
+      aliquot_context:
+        type: raw
+        description: Required. The kubeconfig context of the cluster. The current context is never used.
+      aliquot_kubeconfig:
+        type: raw
+        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+      aliquot_pins:
+        type: raw
+        description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
+      aliquot_sharing_mode:
+        type: raw
+        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+          HamiCore, NvFractions, Disabled.
+      aliquot_pools:
+        type: raw
+        description: Groups of GPU nodes. By default all GPU nodes are one pool.
+      aliquot_pool_policy:
+        type: raw
+        description: What the API server does with a GPU pod that names no pool, asks for more than one
+          slice, puts a fraction on a time-sliced pool or opts out of the enforcer. One of off, warn,
+          refuse.
+      aliquot_pool_policy_exempt:
+        type: raw
+        description: Namespaces that the pool policy passes over, besides those of the stack and the conformance
+          suite.
+      aliquot_timeout:
+        type: raw
+        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
+          for the GPU Operator's gate, which may wait for a driver build.
+      aliquot_allow:
+        type: raw
+        description: Consent to a disruption, bound to its target. A refusal prints the line to add.

@@ -1,0 +1,12 @@
+---
+- name: Converge the pools' profiles, node overlays and admission policy
+  aliquot.gpu.release:
+    component: gpu_pools
+
+- name: Point the time-sliced nodes at their profiles, and make the others whole
+  aliquot.gpu.select_profiles:
+    component: gpu_pools
+
+- name: Wait until each time-sliced node offers its GPUs times its replicas
+  aliquot.gpu.gate:
+    name: gpu_pools

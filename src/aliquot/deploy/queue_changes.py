@@ -1,0 +1,79 @@
+"""Changes to the tree of queues that reach workloads which are already in it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from aliquot import objects, pods
+from aliquot.deploy.consent import digest
+from aliquot.deploy.plan import Action, Disruption, Step
+from aliquot.facts import Facts
+from aliquot.kube import kinds
+from aliquot.spec import TENANCY, Spec
+from aliquot.trees import dig
+from aliquot.wording import some
+
+_QUEUE_LABEL = "kai.scheduler/queue"
+_GROUP_ANNOTATION = "pod-group-name"
+
+
+class Move(NamedTuple):
+    queue: str
+    token: str
+    """How consent names it."""
+    effect: str
+
+
+def disruptions(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
+    step = steps.get(TENANCY)
+    if step is None or step.action is Action.KEEP:
+        return
+    parents = {name: dig(queue, "spec.parentQueue") or None for name, queue in facts.queues.items()}
+    moves = sorted(_moves(spec, step, parents))
+    under = _pods_under(parents, facts) if moves else {}
+    if busy := [move for move in moves if move.queue in under]:
+        # Idle queues are in the target too, so that it holds still while workloads come and go.
+        target = ",".join(move.token for move in moves)
+        yield Disruption(
+            "queue_change",
+            target,
+            digest(moves),
+            "Queues that have workloads leave the inventory or change their place in the tree. aliquot deletes no "
+            "queue and no pod.",
+            tuple(f"{move.queue} {move.effect}: {some(under[move.queue])}" for move in busy),
+        )
+
+
+def _moves(spec: Spec, step: Step, parents: Mapping[str, str | None]) -> Iterator[Move]:
+    wanted = {queue.name: queue.parent or None for queue in spec.queues}
+    old = step.release.values if step.release else {}
+    for name in {queue["name"] for key in ("queues", "manifests") for queue in old.get(key, [])}:
+        if name in parents and name not in wanted:
+            yield Move(name, f"{name}:removed", "stays on the cluster, with nobody to keep its quota")
+    for name, parent in wanted.items():
+        if name in parents and parents[name] != parent:
+            yield Move(
+                name,
+                f"{name}:under:{parent}" if parent else f"{name}:top",
+                f"moves from {parents[name] or 'the top'} to {parent or 'the top'}, so KAI may reclaim its GPUs",
+            )
+    for name in set(wanted.values()) - set(parents.values()):
+        if name and name in parents:
+            yield Move(name, f"{name}:parent", "becomes a parent, in which KAI starts no pod")
+
+
+def _pods_under(parents: Mapping[str, str | None], facts: Facts) -> dict[str, list[str]]:
+    """The unfinished pods of each queue and of all below it. A pod's queue may be set on its owner alone."""
+    groups = {
+        objects.full_name(each): dig(each, "spec.queue") for each in facts.cluster.list(kinds.POD_GROUP)
+    }
+    under = defaultdict(list)
+    unfinished = f"spec.schedulerName={pods.SCHEDULER_NAME},status.phase!=Succeeded,status.phase!=Failed"
+    for pod in facts.cluster.list(kinds.POD, fields=unfinished, metadata_only=True):
+        group = f"{objects.namespace(pod)}/{objects.annotations(pod).get(_GROUP_ANNOTATION)}"
+        queue, chain = groups.get(group) or objects.labels(pod).get(_QUEUE_LABEL), set()
+        while queue and queue not in chain:
+            chain.add(queue)
+            under[queue].append(objects.full_name(pod))
+            queue = parents.get(queue)
+    return dict(under)

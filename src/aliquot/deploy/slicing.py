@@ -1,0 +1,62 @@
+"""Which nodes must select another time-slicing profile, and what that does to the pods on them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from aliquot import nodes, objects, pods, time_slicing
+from aliquot.deploy.consent import digest
+from aliquot.deploy.plan import Disruption, Edit, Step
+from aliquot.facts import Facts
+from aliquot.kube import kinds
+from aliquot.spec import GPU_OPERATOR, GPU_POOLS, Pool, Spec
+from aliquot.time_slicing import PROFILE_LABEL
+from aliquot.trees import Tree, dig
+from aliquot.wording import count, some
+
+_MOST_NAMES = 25
+
+
+def edits(pools: Sequence[Pool], every_node: Iterable[Tree]) -> tuple[Edit, ...]:
+    """Outside the time-sliced pools only a profile of ours is taken off a node."""
+    found = []
+    for node in every_node:
+        now, wanted = time_slicing.selected_by(node), time_slicing.profile_of(nodes.pool_of(node, pools))
+        if now != wanted and (wanted or time_slicing.is_ours(now)) and not objects.is_deleting(node):
+            what = f"label {PROFILE_LABEL}={wanted}" if wanted else f"remove the label {PROFILE_LABEL}={now}"
+            found.append(Edit(kinds.NODE, objects.name(node), {"labels": {PROFILE_LABEL: wanted}}, what))
+    return tuple(found)
+
+
+def disruptions(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
+    changes = _changing_nodes(spec, steps, facts)
+    affected = [
+        objects.full_name(pod)
+        for pod in (facts.gpu_pods if changes else ())
+        if dig(pod, "spec.nodeName") in changes and not pods.is_reservation(pod)
+    ]
+    if affected:
+        target = ",".join(f"{pool.name}={pool.replicas}" for pool in spec.pools if pool.replicas) or "none"
+        described = (f"{name} ({old} -> {new})" for name, (old, new) in changes.items())
+        yield Disruption(
+            "time_slicing",
+            target,
+            digest(changes),
+            f"The slices of each GPU change on {count(len(changes), 'node')} with running GPU pods. aliquot deletes "
+            "none, but the kubelet loses count of the devices that they hold: new pods may join their cards, and "
+            "they may be refused when the kubelet restarts.",
+            (f"nodes: {some(described, _MOST_NAMES)}", f"GPU pods: {some(affected, _MOST_NAMES)}"),
+        )
+
+
+def _changing_nodes(spec: Spec, steps: dict[str, Step], facts: Facts) -> dict[str, tuple[int, int]]:
+    """Replicas now and afterwards. A node that has its label already changes when its profile arrives."""
+    if GPU_POOLS not in steps:
+        return {}
+    relabelled = {edit.name for edit in steps[GPU_POOLS].edits}
+    brings_profiles = steps[GPU_OPERATOR].has_work or steps[GPU_POOLS].runs_helm
+    changes = {}
+    for node in facts.nodes:
+        pool = nodes.pool_of(node, spec.pools)
+        old, new = time_slicing.replicas_on(node), (pool and pool.replicas) or 1
+        if old != new and (objects.name(node) in relabelled or (brings_profiles and new > 1)):
+            changes[objects.name(node)] = old, new
+    return changes

@@ -1,0 +1,78 @@
+"""The pools are ready when each time-sliced node offers GPUs x replicas, and Karpenter rejects no overlay."""
+
+from collections.abc import Iterator
+
+from aliquot import nodes, objects, time_slicing
+from aliquot.facts import oldest_cluster_policy
+from aliquot.gates.waiting import Look, Unmet
+from aliquot.gates.workloads import judged_nodes, spell_condition
+from aliquot.kube import kinds
+from aliquot.spec import GPU_OPERATOR, GPU_POOLS, Pool, PoolKind
+from aliquot.time_slicing import PROFILE_LABEL
+from aliquot.trees import Tree, dig
+from aliquot.wording import count
+
+
+def gate(look: Look) -> Iterator[Unmet]:
+    every_node = look.cluster.list(kinds.NODE)
+    plugin = dig(oldest_cluster_policy(look.cluster), "spec.devicePlugin", {})
+    yield from judged_nodes(look, every_node, PoolKind.TIME_SLICED)[1]
+    for members in nodes.by_pool(look.spec.pools, every_node):
+        for node in members.live:
+            if members.pool.replicas:
+                yield from _offers_slices(look, node, members.pool, plugin)
+            elif _is_becoming_whole(node, plugin):
+                seen = f"{time_slicing.replicas_on(node)} slices of each"
+                yield Unmet(f"node {objects.name(node)}", "whole GPUs", seen, _READ_THE_LOG)
+    if any(pool.karpenter for pool in look.spec.pools):
+        yield from _overlays_are_accepted(look)
+
+
+_READ_THE_LOG = "Read the log of config-manager in the device plugin's pod on that node."
+
+
+def _offers_slices(look: Look, node: Tree, pool: Pool, plugin: Tree) -> Iterator[Unmet]:
+    replicas = pool.replicas or 1
+    subject, profile = f"node {objects.name(node)}", time_slicing.profile_of(pool)
+    cards, offered = time_slicing.cards_of(node), nodes.allocatable_gpus(node)
+    if cards is None:
+        yield Unmet(
+            subject, f"the label {nodes.COUNT_LABEL}", "none", "Read the log of gpu-feature-discovery."
+        )
+    elif offered != cards * replicas:
+        advice = _READ_THE_LOG
+        if not dig(plugin, "config.name"):
+            advice = (
+                "Run the role gpu_operator, whose release holds the profiles."
+                if look.spec.components[GPU_OPERATOR].managed
+                else f"Set the ClusterPolicy's devicePlugin.config.name to {time_slicing.CHARTS_PROFILES}."
+            )
+        elif time_slicing.selected_by(node) != profile:
+            advice = (
+                f"It lacks the label {PROFILE_LABEL}={profile}. Run again, and put that in its node template."
+            )
+        expected = f"{cards * replicas} {nodes.GPU_RESOURCE} ({count(cards, 'GPU')} x {replicas} replicas)"
+        yield Unmet(subject, expected, str(offered), advice)
+
+
+def _is_becoming_whole(node: Tree, plugin: Tree) -> bool:
+    """It still offers slices, though no profile asks for them. Slices that the user arranged are not waited on."""
+    has_profile = time_slicing.selected_by(node) or dig(plugin, "config.default")
+    return not has_profile and plugin.get("enabled", True) and time_slicing.replicas_on(node) > 1
+
+
+def _overlays_are_accepted(look: Look) -> Iterator[Unmet]:
+    """With its feature gate off Karpenter says nothing, which no wait can tell from being slow."""
+    ours = f"app.kubernetes.io/instance={look.spec.components[GPU_POOLS].release}"
+    for overlay in look.cluster.list(kinds.NODE_OVERLAY, labels=ours):
+        subject, verdict = (
+            f"NodeOverlay {objects.name(overlay)}",
+            objects.condition(overlay, "ValidationSucceeded"),
+        )
+        if verdict.get("status") == "False":
+            advice = "Another overlay may set nvidia.com/gpu for the same nodes."
+            yield Unmet(subject, "Karpenter to accept it", spell_condition(verdict), advice)
+        elif verdict.get("status") != "True":
+            look.remarks.append(
+                f"Karpenter has not yet accepted {subject}. If that lasts, turn on its feature gate NodeOverlay"
+            )

@@ -1,0 +1,51 @@
+"""Our values for charts/gpu-pools."""
+
+from aliquot import time_slicing
+from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, SYSTEM_NAMESPACE, Pool, PoolPolicy, Spec
+from aliquot.trees import Tree, dig
+from aliquot.wiring import Wiring
+
+_SUITE_NAMESPACE = "aliquot-conformance"
+
+
+def is_needed(spec: Spec) -> bool:
+    """Exclusive and fractional pools alone leave nothing to install."""
+    return spec.pool_policy is not PoolPolicy.OFF or any(pool.replicas for pool in spec.pools)
+
+
+def values(spec: Spec, wiring: Wiring) -> Tree:
+    operator = spec.components[GPU_OPERATOR]
+    policy: Tree = {"action": spec.pool_policy.value}
+    if spec.pool_policy is not PoolPolicy.OFF:
+        policy |= {
+            "sharingMode": spec.mode.value,
+            "stackNamespaces": stack_namespaces(spec),
+            "exemptNamespaces": list(spec.pool_policy_exempt),
+        }
+    return {
+        "pools": [_pool(pool, wiring.platform) for pool in spec.pools],
+        "profiles": {"create": not operator.managed, "namespace": operator.namespace},
+        "policy": policy,
+    }
+
+
+def stack_namespaces(spec: Spec) -> list[str]:
+    """Where pods take GPUs on behalf of the stack: validators, reservation and scaling pods, and probes."""
+    kai = spec.components[KAI_SCHEDULER].values
+    return [
+        spec.components[GPU_OPERATOR].namespace,
+        dig(kai, "global.resourceReservation.namespace", "kai-resource-reservation"),
+        dig(kai, "nodescaleadjuster.scalingPodNamespace", "kai-scale-adjust"),
+        SYSTEM_NAMESPACE,
+        _SUITE_NAMESPACE,
+    ]
+
+
+def _pool(pool: Pool, platform: str) -> Tree:
+    entry: Tree = {"name": pool.name, "kind": pool.kind.value, "selector": dict(pool.selector)}
+    entry |= {"replicas": pool.replicas, "profile": pool.own_profile}
+    if pool.karpenter:
+        entry["karpenter"] = {"gpu_counts": list(pool.karpenter.gpu_counts)}
+        if label := time_slicing.count_label(pool, platform):
+            entry["karpenter"]["gpu_count_label"] = label
+    return {key: value for key, value in entry.items() if value}

@@ -27,6 +27,9 @@ OPERATOR_LINES = {
 }
 """In order: the GPU Operator upgrades only within a line or to the next."""
 
+OLDEST_OPERATOR_TO_LEAVE = "25.3"
+"""The line just before those."""
+
 KAI_KUBERNETES = Span("1.28", "1.36")
 
 KNOWN_VERSIONS = {
@@ -45,6 +48,7 @@ KNOWN_VERSIONS = {
     HAMI_ISOLATOR: ("1.1.0-chart",),
     KAI_SCHEDULER: ("v0.16.8", "v0.17.0", "v0.18.6", "v0.18.7", "v0.18.9"),
 }
+KNOWN_DRIVERS = ("580.95.05", "580.105.08", "580.126.20", "580.173.02", "595.91.07", "610.57.04", "615.71.09")
 
 _ANY_MODE = {GPU_OPERATOR: "v25.10.0", KAI_SCHEDULER: "v0.16.0"}
 FLOORS = {

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -53,6 +54,7 @@ class Inventory:
         except AnsibleError as error:
             raise InputError(f"cannot read the inventory {self.source}: {error.message}") from None
         self._variables = VariableManager(self._loader, self._hosts)
+        self.groups = frozenset(map(str, self._hosts.groups))
         group = self._hosts.groups.get(GROUP)
         self.clusters: list[str] = [str(host.name) for host in group.get_hosts()] if group else []
         if not self.clusters:
@@ -93,14 +95,16 @@ class Inventory:
                 found.append(NodeHost(str(host.name), node, root.rstrip("/")))
         return found
 
-    def examine(self, cluster: str) -> tuple[Spec | None, Problems]:
-        """A cluster's Spec, if its input has no error, and everything found on the way."""
+    def examine(
+        self, cluster: str, changes: Mapping[str, object] | None = None
+    ) -> tuple[Spec | None, Problems]:
+        """A cluster's Spec, if its input has no error, and everything found on the way. `changes` win over it."""
         if cluster not in self.clusters:
             hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
             raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
         problems = Problems(cluster)
         try:
-            hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
+            hostvars = {**self._variables.get_vars(host=self._hosts.get_host(cluster)), **(changes or {})}
         except AnsibleError as error:
             problems.error(_place(error) or "variables", error.message)
             return None, problems

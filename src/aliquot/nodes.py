@@ -56,6 +56,11 @@ def has_host_driver(node: Tree) -> bool:
     return objects.labels(node).get("nvidia.com/gpu.deploy.driver") == "pre-installed"
 
 
+def has_operator_driver(node: Tree) -> bool:
+    """Whether the GPU Operator runs this node's driver, or is about to."""
+    return is_gpu_node(node) and not has_host_driver(node)
+
+
 def why_left_out(node: Tree) -> str | None:
     """Why nothing can be expected of this node now, if that is so."""
     labels = objects.labels(node)

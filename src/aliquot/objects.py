@@ -34,6 +34,21 @@ def matches(item: Tree, selector: Mapping[str, str]) -> bool:
     return selector.items() <= labels(item).items()
 
 
+def selects(selector: Tree | None, item: Tree) -> bool:
+    """Whether a LabelSelector takes in the object. An empty one takes everything, and a missing one nothing."""
+    own = labels(item)
+
+    def meets(term: Tree) -> bool:
+        is_there = term["key"] in own and (not term.get("values") or own[term["key"]] in term["values"])
+        return is_there == (term["operator"] in ("In", "Exists"))
+
+    return (
+        selector is not None
+        and matches(item, selector.get("matchLabels") or {})
+        and all(map(meets, selector.get("matchExpressions") or []))
+    )
+
+
 def condition(item: Tree, kind: str) -> Tree:
     """A status condition, or an empty mapping."""
     return next((entry for entry in dig(item, "status.conditions", []) if entry.get("type") == kind), {})

@@ -10,8 +10,11 @@ from aliquot.catalog import TITLES, UPSTREAM
 from aliquot.errors import InputError
 from aliquot.modes import Mode
 from aliquot.resources import PINS
-from aliquot.spec import COMPONENTS
+from aliquot.spec import COMPONENTS, Component, Digests
 from aliquot.yamlfiles import read_mappings
+
+FORMAT_VERSION = 1
+_WEAKEST_FIRST = (Mode.DISABLED, Mode.NON_MEMORY_ENFORCED, Mode.HAMI_CORE, Mode.NV_FRACTIONS)
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,13 @@ class PinSet:
     driver: str
     charts: Mapping[str, str]
     """Chart version by component. A set may lack an enforcer."""
+    description: str = ""
+    digests: Digests | None = None
+
+    @property
+    def modes(self) -> list[Mode]:
+        """Those that the set can install, ending with the one that enforces best."""
+        return [mode for mode in _WEAKEST_FIRST if mode.enforcer in (None, *self.charts)]
 
 
 @cache
@@ -40,6 +50,20 @@ def load(reference: str, base: Path) -> PinSet:
     return _read(path, reference)
 
 
+def absolute(reference: str | None) -> str | None:
+    """A set named on the command line, in a form that means the same from the inventory's folder."""
+    return (
+        reference
+        if reference is None or reference in shipped()
+        else str(Path(reference).expanduser().absolute())
+    )
+
+
+def chart_key(component: Component) -> str:
+    """A chart's name in a locked set."""
+    return f"{UPSTREAM[component.name].chart_name}:{component.version}"
+
+
 def lacks(name: str, mode: Mode) -> str:
     """The message for a set that has no enforcer for this mode."""
     enforcer = str(mode.enforcer)
@@ -55,4 +79,5 @@ def _read(path: Path, name: str) -> PinSet:
     if faults := dict(schema.violations("pins", document)):
         raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
     charts = {key: UPSTREAM[key].tag(document[key]) for key in COMPONENTS if key in document}
-    return PinSet(name, document["driver"], charts)
+    digests = Digests(**document["digests"]) if "digests" in document else None
+    return PinSet(name, document["driver"], charts, document.get("description", ""), digests)

@@ -96,6 +96,15 @@ class Pool:
 
 
 @dataclass(frozen=True)
+class Digests:
+    """What a locked pin set vouches for."""
+
+    charts: Mapping[str, str]
+    """Of each package, by the chart's name and version."""
+    images: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Spec:
     name: str
     context: str
@@ -122,6 +131,11 @@ class Spec:
     rehearsal: bool
     uninstall_queues: bool = False
     uninstall_crds: bool = False
+    digests: Digests | None = None
+    wave: int | None = None
+    require_rehearsal: bool = False
+    rehearsal_records: tuple[Path, ...] = ()
+    accept_simulated_rehearsal: bool = False
     pool_policy: PoolPolicy = PoolPolicy.OFF
     pool_policy_exempt: tuple[str, ...] = ()
 

@@ -89,6 +89,13 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         rehearsal=settings["aliquot_rehearsal"],
         uninstall_queues=settings["aliquot_uninstall_queues"],
         uninstall_crds=settings["aliquot_uninstall_crds"],
+        digests=pin_set.digests,
+        wave=settings.get("aliquot_wave"),
+        require_rehearsal=settings["aliquot_require_rehearsal"],
+        rehearsal_records=tuple(
+            base / Path(each).expanduser() for each in settings["aliquot_rehearsal_records"]
+        ),
+        accept_simulated_rehearsal=settings["aliquot_accept_simulated_rehearsal"],
         pool_policy=PoolPolicy(settings["aliquot_pool_policy"]),
         pool_policy_exempt=tuple(settings["aliquot_pool_policy_exempt"]),
     )

@@ -266,9 +266,8 @@ def test_a_driver_change_names_the_nodes_and_the_pods_that_die(site):
     assert 'aliquot_allow: {driver_restart: "615.71.09"}' in site.refused()
 
     site.declare(**STACK, driver_version="615.71.09", allow={"driver_restart": "615.71.09"})
-    assert "cannot evict default/notebook (no controller)" in refusal(site)
-    site.stop_tenants()
     site.converge()
+    assert site.pod("notebook") is None
     assert (
         objects.labels(site.cluster.get(kinds.NODE, "gpu-1"))["nvidia.com/cuda.driver-version.full"]
         == "615.71.09"
@@ -279,8 +278,3 @@ def test_spent_consent_does_not_approve_undoing_a_hand_edit_of_the_driver(site):
     site.declare(**STACK, driver_version="615.71.09", allow={"driver_restart": "615.71.09"})
     site.cluster.patch(kinds.CLUSTER_POLICY, "cluster-policy", {"spec": {"driver": {"version": "620.70.06"}}})
     assert 'aliquot_allow: {driver_restart: "615.71.09+' in refusal(site)
-
-
-def test_kai_is_not_downgraded_in_place(site):
-    site.declare(**STACK, driver_version="615.71.09", kai_scheduler_version="v0.16.8")
-    assert "[upgrade-route] KAI cannot be downgraded in place" in refusal(site)

@@ -1,7 +1,6 @@
 """A lab whose stack was installed by someone else with plain Helm, and the suite run as a user runs it."""
 
 import json
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager

@@ -3,9 +3,20 @@
   aliquot.gpu.prerequisites:
     component: gpu_operator
 
+- name: Go through each release line that lies on the way
+  aliquot.gpu.route:
+
+- name: Hold every node if the driver is to restart
+  aliquot.gpu.driver:
+    state: held
+
 - name: Converge the GPU Operator's release
   aliquot.gpu.release:
     component: gpu_operator
+
+- name: Clear the held nodes and restart their driver, one at a time
+  aliquot.gpu.driver:
+    state: restarted
 
 - name: Point the time-sliced nodes at their profiles
   aliquot.gpu.select_profiles:

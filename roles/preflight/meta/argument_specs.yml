@@ -165,6 +165,18 @@ argument_specs:
       aliquot_rehearsal:
         type: raw
         description: Marks a cluster on which upgrades may be rehearsed.
+      aliquot_require_rehearsal:
+        type: raw
+        description: Whether a change of versions or of mode needs a passed rehearsal that matches it.
+      aliquot_rehearsal_records:
+        type: raw
+        description: Rehearsal records, or folders that hold them at any depth.
+      aliquot_accept_simulated_rehearsal:
+        type: raw
+        description: Whether a rehearsal on simulated GPUs counts.
+      aliquot_wave:
+        type: raw
+        description: The cluster's wave in `aliquot rollout`, lowest first. Without one it goes last.
       aliquot_survey_inventory:
         type: raw
         description: A new file to which survey.yml writes an inventory of what it found.

@@ -45,6 +45,18 @@ def parser() -> ArgumentParser:
         help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler, gpu_pools or tenancy",
     )
 
+    _add_pins(command("pins", "List, compare and lock pin sets."), inventory, as_json)
+
+    rollout = command(
+        "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
+    )
+    rollout.add_argument(
+        "--limit", metavar="PATTERN", help="only the clusters that this host pattern selects"
+    )
+    what = rollout.add_mutually_exclusive_group(required=True)
+    what.add_argument("--report-dir", type=Path, metavar="DIR", help="where each cluster's report goes")
+    what.add_argument("--list", action="store_true", help="only show the waves")
+
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
     actions = lab.add_subparsers(dest="action", required=True, metavar="ACTION")
     up = actions.add_parser("up", help="Start an empty cluster.", parents=[folder, stack, as_json])
@@ -63,3 +75,35 @@ def parser() -> ArgumentParser:
     demo = command("demo", "Start a lab, install the stack, prove it, and stop the lab.", stack, as_json)
     demo.add_argument("--report-dir", type=Path, metavar="DIR", help="keep report.json here")
     return root
+
+
+def _add_pins(pins: ArgumentParser, inventory: ArgumentParser, as_json: ArgumentParser) -> None:
+    actions = pins.add_subparsers(dest="action", metavar="ACTION")
+    pins.add_argument("--json", action="store_true", help="print the result as JSON")
+    actions.add_parser("list", help="Show the shipped sets. This is the default.", parents=[as_json])
+
+    modes = [mode.value for mode in Mode]
+    compare = actions.add_parser("compare", help="Judge the way from one set to another.", parents=[as_json])
+    compare.add_argument("origin", nargs="?", metavar="FROM", help="default: the cluster's own set")
+    compare.add_argument("target", metavar="TO")
+    compare.add_argument("-i", "--inventory", type=Path, help="judge with a cluster's mode and values")
+    compare.add_argument("--cluster", metavar="NAME")
+    compare.add_argument("--mode", choices=modes, help="default: the cluster's, or the best that FROM has")
+    compare.add_argument("--to-mode", choices=modes, help="the mode afterwards; default: the same")
+    compare.add_argument(
+        "--pull", action="store_true", help="pull the charts, and compare all their defaults"
+    )
+
+    lock = actions.add_parser(
+        "lock", help="Write a cluster's set with digests.", parents=[inventory, as_json]
+    )
+    lock.add_argument("--cluster", required=True, metavar="NAME")
+    lock.add_argument("--pins", metavar="SET", help="default: the cluster's own set")
+    lock.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")
+    lock.add_argument(
+        "--node-os",
+        action="append",
+        default=[],
+        metavar="OS",
+        help="such as ubuntu24.04; default: the GPU nodes'",
+    )

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 from aliquot import nodes, objects, pods, versions
 from aliquot.catalog import TITLES
-from aliquot.deploy import queue_changes, slicing
+from aliquot.deploy import clearing, holds, queue_changes, slicing
 from aliquot.deploy.consent import digest
+from aliquot.deploy.consequences import AFTER_A_MODE_CHANGE, WHILE_AN_ENFORCER_CHANGES, WHILE_KAI_IS_AWAY
 from aliquot.deploy.differences import between, departures
 from aliquot.deploy.plan import ABSENT, Action, Disruption, Step
 from aliquot.facts import Facts
 from aliquot.helm.releases import Release
 from aliquot.modes import Mode
-from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, Spec
+from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
 from aliquot.trees import Tree, dig, unflatten
 from aliquot.wiring import Wiring
 from aliquot.wording import count, some
@@ -25,19 +26,6 @@ _DRIVER_KINDS = {"ClusterPolicy": "", "NVIDIADriver": "driver."}
 _DRIVER_SIDECARS = ("gds", "gdrcopy")
 _NOT_IN_THE_DRIVER_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
 
-_WHILE_AN_ENFORCER_CHANGES = {
-    GPU_FRACTIONING: "its daemons restart on all nodes at once. Containers that start meanwhile get no limit, "
-    "and are stopped when the daemons return; sm-sharing pods lose their MPS server",
-    HAMI_ISOLATOR: "its library is overwritten under running pods, and pods admitted while its webhook "
-    "restarts get no limit",
-}
-_AFTER_A_MODE_CHANGE = {
-    Mode.DISABLED: "KAI will refuse every update to them, finalizer removal included",
-    Mode.NV_FRACTIONS: "the fractioning daemons stop running containers that carry a memory request but have no cap",
-    Mode.HAMI_CORE: "only new pods get HAMi's cap; a container that restarts may lose its cap or its GPU",
-    Mode.NON_MEMORY_ENFORCED: "a container that restarts may lose its cap or its GPU",
-}
-
 
 def find_disruptions(
     spec: Spec, wiring: Wiring, steps: dict[str, Step], facts: Facts
@@ -46,17 +34,18 @@ def find_disruptions(
     mode_change = list(_mode_change(spec, steps, facts))
     if spec.mode.enforcer:
         yield from _enforcer_restart(steps[spec.mode.enforcer], facts, is_named_already=bool(mode_change))
+    yield from _kai_downgrade(steps[KAI_SCHEDULER])
     yield from mode_change
     yield from slicing.disruptions(spec, steps, facts)
     yield from queue_changes.disruptions(spec, steps, facts)
 
 
 def restarting_nodes(facts: Facts) -> set[str]:
-    """The nodes whose driver the GPU Operator runs, or is about to."""
+    """Those that a person has told the GPU Operator to skip keep their driver."""
     return {
         objects.name(node)
         for node in facts.nodes
-        if nodes.is_gpu_node(node) and not nodes.has_host_driver(node)
+        if nodes.has_operator_driver(node) and not holds.is_skipped_by_user(node)
     }
 
 
@@ -64,7 +53,9 @@ def tenants_on(node_names: set[str], facts: Facts) -> list[Tree]:
     return [
         pod
         for pod in facts.gpu_pods
-        if dig(pod, "spec.nodeName") in node_names and not pods.is_reservation(pod)
+        if dig(pod, "spec.nodeName") in node_names
+        and clearing.is_evicted(pod)
+        and not pods.is_reservation(pod)
     ]
 
 
@@ -83,19 +74,41 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
     running = objects.labels(policy).get("app.kubernetes.io/version", step.release.version)
     if step.runs_helm and not versions.same(running, step.component.version):
         causes.insert(0, f"the chart goes to {step.component.version}")
-    if causes and (affected := restarting_nodes(facts)):
+    affected = restarting_nodes(facts)
+    if not causes and (
+        held := [node for node in facts.nodes if holds.is_held(node) and objects.holds(node, "Ready")]
+    ):
+        causes = ["an earlier run did not finish it"]
+        affected = {
+            objects.name(node)
+            for node in [each for each in held if holds.state_of(each) != holds.DONE] or held
+        }
+    if causes and affected:
+        tenants = tenants_on(affected, facts)
+        losses = {
+            "of those, with no controller to replace them": [
+                pod for pod in tenants if not pods.controller(pod)
+            ],
+            "of those, with an emptyDir that is lost": list(filter(_has_scratch_volume, tenants)),
+        }
+        again = f", {len(step.stops) + 1} times over" if step.stops else ""
         yield Disruption(
             "driver_restart",
             spec.driver_version,
             digest(
                 step.component.version, step.values, drifted and (drifted, policy["metadata"]["generation"])
             ),
-            f"The driver restarts on {count(len(affected), 'node')}, one after another ({some(causes, 4)}).",
+            f"The driver restarts on {count(len(affected), 'node')}, one after another{again} ({some(causes, 4)}).",
             (
                 f"nodes: {some(affected, MOST_NAMES)}",
-                _name_pods("GPU pods that die", tenants_on(affected, facts)),
+                _name_pods("GPU pods that die", tenants),
+                *(_name_pods(title, found) for title, found in losses.items() if found),
             ),
         )
+
+
+def _has_scratch_volume(pod: Tree) -> bool:
+    return any("emptyDir" in volume for volume in dig(pod, "spec.volumes", []))
 
 
 def _changed_settings(step: Step, release: Release, policy: Tree) -> Iterator[str]:
@@ -136,20 +149,27 @@ def _resumes_upgrades(step: Step, policy: Tree) -> bool:
 def _enforcer_restart(step: Step, facts: Facts, *, is_named_already: bool) -> Iterator[Disruption]:
     name = step.component.name
     if step.action is Action.UPGRADE or any(drift.changes for drift in step.drift):
-        summary = f"The {TITLES[name]} changes: {_WHILE_AN_ENFORCER_CHANGES[name]}."
+        summary = f"The {TITLES[name]} changes: {WHILE_AN_ENFORCER_CHANGES[name]}."
     elif (
         step.action is Action.INSTALL
         and name == GPU_FRACTIONING
         and facts.fraction_pods
         and not is_named_already
     ):
-        summary = f"The {TITLES[name]} is installed: {_AFTER_A_MODE_CHANGE[Mode.NV_FRACTIONS]}."
+        summary = f"The {TITLES[name]} is installed: {AFTER_A_MODE_CHANGE[Mode.NV_FRACTIONS]}."
     else:
         return
     version = str(step.component.version)
     details = (_name_pods("fraction pods", facts.fraction_pods),)
     drifted = [(change.key, repr(change.before)) for drift in step.drift for change in drift.changes]
     yield Disruption("enforcer_restart", version, digest(version, step.values, drifted), summary, details)
+
+
+def _kai_downgrade(step: Step) -> Iterator[Disruption]:
+    if step.reinstalls:
+        version = str(step.component.version)
+        summary = f"KAI goes back to {version} by uninstall and install: {WHILE_KAI_IS_AWAY}."
+        yield Disruption("kai_downgrade", version, digest(version, step.values), summary)
 
 
 def _mode_change(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
@@ -166,7 +186,7 @@ def _mode_change(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[D
             spec.mode.value,
             digest(spec.mode),
             f"{summary} while fraction pods exist. aliquot deletes none, but pending ones may never start, and "
-            f"{_AFTER_A_MODE_CHANGE[spec.mode]}.",
+            f"{AFTER_A_MODE_CHANGE[spec.mode]}.",
             (_name_pods("fraction pods", facts.fraction_pods),),
         )
 

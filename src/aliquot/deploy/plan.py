@@ -88,6 +88,10 @@ class Step:
     prerequisites: tuple[Tree, ...] = ()
     """Namespaces and the like that are missing or differ. No release owns them."""
     edits: tuple[Edit, ...] = ()
+    stops: tuple[str, ...] = ()
+    """The versions to go through on the way."""
+    reinstalls: bool = False
+    """The upgrade is an uninstall and an install."""
     adopts: bool = False
     reason: str = ""
     """Why Helm runs, where neither the version nor the values tell."""
@@ -129,6 +133,7 @@ class Plan:
         return (
             self.record != self.stored_record
             or self.restarts_kai_operator
+            or self.restarts_driver
             or any(step.has_work for step in self.steps.values())
         )
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from aliquot import objects
+from aliquot import objects, versions
 from aliquot.catalog import TITLES
 from aliquot.deploy import consent
 from aliquot.deploy.plan import ABSENT, Action, Change, Disruption, Drift, Plan, Step
@@ -57,13 +57,21 @@ def headline(step: Step) -> str:
         Action.KEEP: f"keep {now}",
         Action.VERIFY: "verify only; someone else installs it",
         Action.INSTALL: f"install {component.version} as {component.place}",
-        Action.UPGRADE: f"upgrade {now} -> {component.version}"
-        if now != component.version
-        else f"update {now}",
+        Action.UPGRADE: _journey(step, now),
         Action.REPAIR: f"repair drift in {now}",
         Action.REMOVE: f"remove {component.place}",
     }[step.action]
     return f"{'adopt and ' if step.adopts else ''}{what}{f' ({step.reason})' if step.reason else ''}"
+
+
+def _journey(step: Step, now: str | None) -> str:
+    wanted = step.component.version
+    if step.reinstalls:
+        return f"downgrade {now} -> {wanted}, by uninstall and install"
+    if now == wanted and not step.stops:
+        return f"update {now}"
+    verb = "downgrade" if versions.below(wanted, now or "") else "upgrade"
+    return f"{verb} {' -> '.join(map(str, (now, *step.stops, wanted)))}"
 
 
 def describe_change(change: Change) -> str:

@@ -10,6 +10,7 @@ from aliquot.deploy.disruptions import find_disruptions
 from aliquot.deploy.drift import find_drift
 from aliquot.deploy.plan import Action, Edit, Plan, Step
 from aliquot.facts import FRACTIONING_CONFIG_NAME, Facts
+from aliquot.helm.releases import Release
 from aliquot.kube import kinds
 from aliquot.modes import Mode
 from aliquot.platforms import image_of
@@ -24,16 +25,22 @@ from aliquot.spec import (
     Component,
     Spec,
 )
+from aliquot.upgrades import route
 from aliquot.values import gpu_pools
 from aliquot.values.compose import values_for
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 from aliquot.wiring import Wiring, derive, on_platform
 
 
-def make_plan(declared: Spec, facts: Facts) -> Plan:
+def settle(declared: Spec, facts: Facts) -> tuple[Spec, Wiring]:
+    """The Spec on the cluster's platform, and the settings that follow from its nodes."""
     spec = on_platform(declared, facts.platform if declared.platform == "auto" else declared.platform)
     live_version = next((install.version for install in facts.installs[GPU_OPERATOR]), None)
-    wiring = derive(spec, _node_image(spec, facts), facts.cluster_policy, live_version)
+    return spec, derive(spec, _node_image(spec, facts), facts.cluster_policy, live_version)
+
+
+def make_plan(declared: Spec, facts: Facts) -> Plan:
+    spec, wiring = settle(declared, facts)
     stored = facts.record or Record(spec.name)
 
     wanted = list(spec.stack)
@@ -102,6 +109,7 @@ def _step(component: Component, spec: Spec, wiring: Wiring, facts: Facts, stored
 
     changes = between(release.values, values)
     step = replace(step, changes=tuple(change for change in changes if change.key != CREATES_DEFAULT_QUEUES))
+    step = _with_route(step, release, facts)
     if release.status != "deployed":
         return replace(step, action=Action.UPGRADE, reason=f"revision {release.revision} is {release.status}")
     step = replace(step, drift=find_drift(facts.cluster, release))
@@ -120,6 +128,16 @@ def _edits(component: Component, spec: Spec, facts: Facts) -> tuple[Edit, ...]:
     )
 
 
+def _with_route(step: Step, release: Release, facts: Facts) -> Step:
+    """A revision that failed may have changed nothing, so then the running version is where the route starts."""
+    name, wanted = step.component.name, step.component.version
+    running = next((install.version for install in facts.installs.get(name, [])), None)
+    start = release.version if release.status == "deployed" else running or release.version
+    if name == GPU_OPERATOR:
+        return replace(step, stops=route.stops(start, wanted))
+    return replace(step, reinstalls=name == KAI_SCHEDULER and versions.below(wanted, start))
+
+
 def _undone_hook(component: Component, spec: Spec, facts: Facts) -> str | None:
     """What a hook writes is in no manifest, and only running Helm again restores it."""
     if component.name == KAI_SCHEDULER and facts.mode is not spec.mode:
@@ -132,7 +150,7 @@ def _undone_hook(component: Component, spec: Spec, facts: Facts) -> str | None:
 
 
 def _restarts_kai_operator(spec: Spec, steps: dict[str, Step], facts: Facts) -> bool:
-    if steps[KAI_SCHEDULER].action in (Action.VERIFY, Action.INSTALL):
+    if steps[KAI_SCHEDULER].action in (Action.VERIFY, Action.INSTALL) or steps[KAI_SCHEDULER].reinstalls:
         return False
     brings_crd = spec.mode is Mode.NV_FRACTIONS and kinds.FRACTIONING_CONFIG.group not in facts.api_groups
     return brings_crd or bool(kai_operator.unaware_pods(facts.cluster, spec))

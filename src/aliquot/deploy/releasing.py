@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aliquot import objects
 from aliquot.catalog import TITLES
-from aliquot.deploy import drift
+from aliquot.deploy import drift, remains
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.prerequisites import KEEP
 from aliquot.errors import ClusterError
@@ -21,12 +21,12 @@ from aliquot.helm.releases import Release
 from aliquot.installs import component_of
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.merge import merge
-from aliquot.queue_tree import KAI_DEFAULT_QUEUES
 from aliquot.record import read_record, write_record
 from aliquot.spec import GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
-from aliquot.trees import Tree, nest
+from aliquot.trees import Tree, dig, nest
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 
+_DEFAULT_QUEUE_KEYS = {"parentName": "default-parent-queue", "childName": "default-queue"}
 _SHARED_GROUPS = ("nfd.k8s-sigs.io", "resource.nvidia.com")
 """The GPU Operator ships these CRDs, but someone else's NFD or DRA driver may rely on them."""
 
@@ -39,16 +39,20 @@ class Releaser:
     component: Component
     seconds: int
 
-    def deploy(self, values: Tree) -> None:
-        """Install or upgrade, from whatever state the release is in."""
+    def deploy(self, values: Tree, *, afresh: bool = False) -> None:
+        """Install or upgrade, from whatever state the release is in; or uninstall it first."""
+        with self.helm.chart(self.component) as chart:  # nothing goes before its successor is in hand
+            if afresh:
+                self._uninstall()
+                remains.await_gone(self.cluster, self.component.name, self.component.namespace, self.seconds)
+            self._apply(chart, values, is_successor=afresh)
+
+    def _apply(self, chart: Path, values: Tree, *, is_successor: bool) -> None:
         release = self._cleared(self._read())
-        with (
-            self.helm.chart(self.component) as chart,
-            self._operation(release.revision + 1 if release else 1),
-        ):
+        with self._operation(release.revision + 1 if release else 1):
             if release is None:
                 self._refresh_leftover_crds(chart)
-                values = self._sparing_default_queues(values)
+                values = self._sparing_default_queues(values, is_successor=is_successor)
             else:
                 self._protect_queues(release)
             self.helm.install_or_upgrade(
@@ -64,6 +68,12 @@ class Releaser:
 
     def remove(self) -> None:
         """Uninstall the release, if it is still there, and strike it from the cluster's record."""
+        self._uninstall()
+        if record := read_record(self.cluster):
+            kept = {name: place for name, place in record.releases.items() if name != self.component.name}
+            write_record(self.cluster, replace(record, releases=kept))
+
+    def _uninstall(self) -> None:
         if release := self._read():
             with self._operation(release.revision):
                 if self.component.name == GPU_FRACTIONING:
@@ -71,9 +81,6 @@ class Releaser:
                 self._delete_leftover_hooks(release)
                 self._protect_queues(release)
                 self.helm.uninstall(release.name, release.namespace, self.seconds)
-        if record := read_record(self.cluster):
-            kept = {name: place for name, place in record.releases.items() if name != self.component.name}
-            write_record(self.cluster, replace(record, releases=kept))
 
     def _read(self) -> Release | None:
         return releases.read_release(self.cluster, self.component.release, self.component.namespace)
@@ -115,10 +122,12 @@ class Releaser:
             if not is_shared and self.cluster.get(kinds.CRD, objects.name(crd)):
                 self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
 
-    def _sparing_default_queues(self, values: Tree) -> Tree:
+    def _sparing_default_queues(self, values: Tree, *, is_successor: bool) -> Tree:
         """A fresh install of KAI's chart would reset the default queues that an earlier one left."""
-        is_kai = self.component.name == KAI_SCHEDULER
-        if is_kai and all(self.cluster.get(kinds.QUEUE, name) for name in KAI_DEFAULT_QUEUES):
+        if self.component.name != KAI_SCHEDULER:
+            return values
+        names = [dig(values, f"defaultQueue.{key}", usual) for key, usual in _DEFAULT_QUEUE_KEYS.items()]
+        if is_successor or all(self.cluster.get(kinds.QUEUE, name) for name in names):
             return merge(nest({CREATES_DEFAULT_QUEUES: False}), values)
         return values
 

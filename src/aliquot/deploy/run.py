@@ -17,7 +17,6 @@ from aliquot.deploy.planner import make_plan, removal
 from aliquot.deploy.releasing import Releaser
 from aliquot.facts import Facts
 from aliquot.gates.diagnosis import await_or_explain
-from aliquot.gates.gpu_operator import driver_rollout_begun
 from aliquot.gates.registry import GATES
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.helm.program import Helm
@@ -45,6 +44,9 @@ class Outline:
     headlines: dict[str, str]
     unprepared: list[str]
     """The components whose prerequisites are not all in place."""
+    stops: list[str]
+    """The GPU Operator's."""
+    reinstalled: list[str]
     restarts_driver: bool
     restarts_kai_operator: bool
 
@@ -57,6 +59,8 @@ class Outline:
             actions={name: step.action.value for name, step in plan.steps.items()},
             headlines={name: plan_text.headline(step) for name, step in plan.steps.items()},
             unprepared=[name for name, step in plan.steps.items() if step.prerequisites],
+            stops=list(plan.steps[GPU_OPERATOR].stops),
+            reinstalled=[name for name, step in plan.steps.items() if step.reinstalls],
             restarts_driver=plan.restarts_driver,
             restarts_kai_operator=plan.restarts_kai_operator,
         )
@@ -140,12 +144,12 @@ class Run:
                 releaser = Releaser(
                     self.cluster, Helm(spec), self.lock, spec.components[name], self.helm_seconds
                 )
-                restarts_driver = name == GPU_OPERATOR and outline.restarts_driver
-                with driver_rollout_begun(self.cluster, spec) if restarts_driver else nullcontext():
-                    if action == Action.REPAIR:
-                        releaser.repair()
-                    else:
-                        releaser.deploy(values_for(name, spec, outline.wiring))
+                if action == Action.REPAIR:
+                    releaser.repair()
+                else:
+                    releaser.deploy(
+                        values_for(name, spec, outline.wiring), afresh=name in outline.reinstalled
+                    )
         return Outcome(True, outline.headlines[name])
 
     def select_profiles(self, outline: Outline, name: str) -> Outcome:

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from aliquot import objects, pods
 from aliquot.catalog import TITLES
-from aliquot.deploy import pod_security, slicing
+from aliquot.deploy import holds, pod_security, remains, slicing
 from aliquot.deploy.plan import Edit
 from aliquot.deploy.planner import removal
 from aliquot.deploy.run import Outcome, Run
 from aliquot.errors import RefusedError
 from aliquot.facts import Facts
-from aliquot.gates.diagnosis import await_or_explain
-from aliquot.gates.waiting import Unmet
 from aliquot.helm.program import Helm
 from aliquot.installs import Manager
 from aliquot.kube import kinds
@@ -27,10 +25,9 @@ from aliquot.spec import (
     GPU_POOLS,
     HAMI_ISOLATOR,
     KAI_SCHEDULER,
-    OWN_CHARTS,
     TENANCY,
 )
-from aliquot.trees import Tree, dig
+from aliquot.trees import Tree
 from aliquot.wording import count, some
 
 ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_POOLS, GPU_OPERATOR)
@@ -45,12 +42,6 @@ _CRDS = {
     GPU_OPERATOR: ("clusterpolicies.nvidia.com", "nvidiadrivers.nvidia.com", "gpuclusters.nvidia.com"),
 }
 """NFD's CRDs stay in any case, since other operators use them."""
-_OWNER_KINDS = {
-    GPU_OPERATOR: ("ClusterPolicy",),
-    GPU_FRACTIONING: ("GpuFractioningConfig",),
-    KAI_SCHEDULER: ("Config", "SchedulingShard"),
-}
-"""Through these each operator owns what it has created."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +66,8 @@ class Uninstall:
             return Outcome(message="not aliquot's")
         self.run.remove(name)
         with self.run.writing() as may_write:
-            if may_write and name not in OWN_CHARTS:
-                namespace = place.partition("/")[0]
-                what = f"{TITLES[name]} does not go away"
-                await_or_explain(
-                    self.run.cluster, lambda: self._remains(name, namespace), self.run.helm_seconds, what
-                )
+            if may_write:
+                remains.await_gone(self.run.cluster, name, place.partition("/")[0], self.run.helm_seconds)
         return Outcome(True, f"removed {place}")
 
     def sweep(self) -> Outcome:
@@ -100,7 +87,11 @@ class Uninstall:
         """What gives namespaces their Pod Security level back, and nodes their whole GPUs."""
         if facts.record is None:
             return ()
-        return (*pod_security.edits(facts.cluster, ()), *slicing.edits((), facts.nodes))
+        return (
+            *pod_security.edits(facts.cluster, ()),
+            *slicing.edits((), facts.nodes),
+            *holds.edits_to_drop(facts.nodes),
+        )
 
     def _survey(self) -> Outcome:
         spec, facts = self.run.spec, Facts(self.run.cluster)
@@ -199,19 +190,6 @@ class Uninstall:
                 if objects.name(crd) in names
             ]
         return [item for item in doomed if not objects.is_deleting(item)]
-
-    def _remains(self, name: str, namespace: str) -> Iterator[Unmet]:
-        """What the garbage collector has yet to take. A dead webhook would keep refusing pods."""
-        cluster = self.run.cluster
-        candidates = [*cluster.list(kinds.DAEMON_SET, namespace), *cluster.list(kinds.DEPLOYMENT, namespace)]
-        if name == KAI_SCHEDULER:
-            candidates += [*cluster.list(kinds.MUTATING_WEBHOOKS), *cluster.list(kinds.VALIDATING_WEBHOOKS)]
-        for item in candidates:
-            if any(
-                owner["kind"] in _OWNER_KINDS.get(name, ())
-                for owner in dig(item, "metadata.ownerReferences", [])
-            ):
-                yield Unmet(f"{item['kind']} {objects.full_name(item)}", "it to go", "it", suspects=(item,))
 
 
 def _groups(pod: Tree) -> set[str]:

@@ -5,18 +5,16 @@ and `notReady` for as long as one node is dead.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 from aliquot import nodes, objects, pods
 from aliquot.facts import oldest_cluster_policy
-from aliquot.gates.waiting import Look, StuckError, Unmet, wait_until_met
+from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, judged_nodes, spell_condition
-from aliquot.kube import Cluster, kinds
-from aliquot.spec import GPU_OPERATOR, Spec
+from aliquot.kube import kinds
+from aliquot.spec import GPU_OPERATOR
 from aliquot.trees import Tree, dig
 
 UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
-REACTION_SECONDS = 30
 
 _VALIDATOR = "nvidia-operator-validator"
 _LAYERS = (
@@ -47,27 +45,6 @@ def gate(look: Look) -> Iterator[Unmet]:
     yield from _policy_is_ready(policy, has_gpu_nodes=bool(judged), may_lag=has_others)
     if (name := look.wiring.runtime_class) and not look.cluster.get(kinds.RUNTIME_CLASS, name):
         yield Unmet(f"RuntimeClass {name}", "it to exist", "none")
-
-
-@contextmanager
-def driver_rollout_begun(cluster: Cluster, spec: Spec) -> Iterator[None]:
-    """Around a change to the driver: until the operator has acted on it, the old state would pass the gate."""
-
-    def generations() -> dict[str, int]:
-        daemon_sets = cluster.list(
-            kinds.DAEMON_SET, spec.components[GPU_OPERATOR].namespace, metadata_only=True
-        )
-        return {
-            objects.name(each): each["metadata"]["generation"]
-            for each in daemon_sets
-            if "driver" in objects.name(each)
-        }
-
-    before = generations()
-    yield
-    unchanged = [Unmet("the driver's DaemonSet", "a new template", "the old one")]
-    with suppress(StuckError):  # the plan errs towards naming a restart, so there may be none
-        wait_until_met(lambda: unchanged if generations() == before else [], REACTION_SECONDS)
 
 
 def _nodes_are_surveyed(workloads: Workloads, every_node: list[Tree]) -> Iterator[Unmet]:

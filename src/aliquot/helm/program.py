@@ -11,9 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aliquot import versions
+from aliquot import pins, versions
 from aliquot.catalog import UPSTREAM, mirrored
 from aliquot.errors import AliquotError, InputError
+from aliquot.helm import packages
 from aliquot.masking import scrub
 from aliquot.resources import CHARTS
 from aliquot.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
@@ -29,6 +30,10 @@ _NOISE = re.compile(r"(WARNING: |Pulled: |Digest: |level=(INFO|WARN)|[IW][0-9]{4
 
 class HelmError(AliquotError):
     """Helm failed. The message is Helm's own, less any secret."""
+
+
+class ChangedChartError(AliquotError):
+    """A chart is not the one that the pin set locks."""
 
 
 class Helm:
@@ -55,15 +60,38 @@ class Helm:
         if component.name in OWN_CHARTS:
             yield CHARTS / OWN_CHARTS[component.name]
             return
+        with self.pulled(component) as (chart, _):
+            yield chart
+
+    @contextmanager
+    def pulled(self, component: Component) -> Iterator[tuple[Path, str]]:
+        """An upstream chart, and its package's digest. Each pull is held to the locked one, if there is one."""
         trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:
             version = f"--version={component.version}"
-            self._run("pull", *self._source(component), version, "--untar", f"--destination={folder}", *trust)
-            yield Path(folder) / UPSTREAM[component.name].chart_name
+            self._run("pull", *self._source(component), version, f"--destination={folder}", *trust)
+            (package,) = Path(folder).iterdir()
+            digest, name = packages.digest_of(package), pins.chart_key(component)
+            if self._spec.digests and (locked := self._spec.digests.charts.get(name, digest)) != digest:
+                raise ChangedChartError(
+                    f"the chart {name} has changed: {self._spec.pins} locks {locked}, but "
+                    f"{self.address(component)} serves {digest}"
+                )
+            try:
+                chart = packages.unpack(package, Path(folder))
+            except ValueError as error:
+                raise HelmError(f"the package of {name} cannot be unpacked: {error}") from None
+            yield chart, digest
 
-    def render(self, component: Component, chart: Path, values: Tree, kubernetes: str) -> str:
+    def render(
+        self, component: Component, chart: Path, values: Tree, kubernetes: str, *, upgrade: bool = False
+    ) -> str:
         """The chart's objects and hooks, without touching the cluster."""
-        options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}"]
+        options = [
+            f"--namespace={component.namespace}",
+            f"--kube-version={kubernetes}",
+            *["--is-upgrade"] * upgrade,
+        ]
         return self._run("template", component.release, str(chart), *options, values=values)
 
     def install_or_upgrade(

@@ -174,6 +174,22 @@ class Cluster:
             raise
         return True
 
+    def evict(self, pod: Tree) -> None:
+        """Delete this very pod within its disruption budgets; ApiError 429 if they have no room."""
+        metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
+        options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": metadata,
+            "deleteOptions": options,
+        }
+        try:
+            self._transport.request("POST", f"{self._path_of(pod)}/eviction", body=eviction, pauses=())
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+
     def logs(self, pod: str, namespace: str, *, container: str | None = None, tail: int | None = None) -> str:
         query = {"container": container, "tailLines": tail}
         response = self._transport.request("GET", f"{POD.path(namespace, pod)}/log", query)
@@ -194,7 +210,14 @@ class Cluster:
 
     def may(self, verb: str, group: str, resource: str, namespace: str | None = None) -> bool:
         """Whether this user has a permission. The review is not stored."""
-        attributes = {"verb": verb, "group": group, "resource": resource, "namespace": namespace}
+        resource, _, part = resource.partition("/")
+        attributes = {
+            "verb": verb,
+            "group": group,
+            "resource": resource,
+            "subresource": part,
+            "namespace": namespace,
+        }
         review = self.create(
             {
                 "apiVersion": ACCESS_REVIEW.api_version,

@@ -3,7 +3,7 @@
 import json
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -62,11 +62,12 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         *,
         stream_seconds: float | None = None,
+        pauses: Iterable[float] = RETRY_PAUSES,
     ) -> urllib3.BaseHTTPResponse:
         """Send one request. It is sent again only where that cannot repeat a write."""
         parameters = urlencode({key: value for key, value in (query or {}).items() if value is not None})
         target = f"{path}?{parameters}" if parameters else path
-        pauses = iter(RETRY_PAUSES)
+        pauses = iter(pauses)
         may_log_in_again = True
         while True:
             try:

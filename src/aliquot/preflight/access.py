@@ -74,6 +74,8 @@ def _needed(case: Case) -> Iterator[Permission]:
     for verb in ("create", "update", "patch"):
         yield verb, kinds.LEASE.group, "leases", SYSTEM_NAMESPACE
         yield verb, "", "configmaps", SYSTEM_NAMESPACE
+    if case.plan.restarts_driver:
+        yield from (("patch", "", "nodes", None), ("create", "", "pods/eviction", None))
     for name, step in case.plan.steps.items():
         if step.prerequisites:
             yield "patch", "", "namespaces", None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import yaml
 from aliquot.catalog import TITLES
 from aliquot.deploy.plan import Step
 from aliquot.errors import InputError
-from aliquot.helm.program import Helm, HelmError
+from aliquot.helm.program import ChangedChartError, Helm, HelmError
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.problems import did_you_mean
 from aliquot.trees import Tree, leaves
@@ -28,8 +29,13 @@ KeyPath = tuple[str, ...]
 
 @rule(pulls_charts=True)
 def charts(case: Case) -> Iterator[Finding]:
-    """Each chart can be pulled, renders with the values, and reads every value that the user set."""
+    """Each chart can be pulled, has its locked digest, renders with the values, and reads each of the user's."""
     steps = [step for step in case.plan.steps.values() if step.runs_helm]
+    steps += [
+        replace(step, component=replace(step.component, version=stop, values={}))
+        for step in steps
+        for stop in step.stops
+    ]
     try:
         helm = Helm(case.spec)
     except InputError:
@@ -52,6 +58,8 @@ def _examine(helm: Helm, kubernetes: str, step: Step) -> list[Finding]:
                     Finding(f"the chart of {name} does not render: {error}", "Correct the values.")
                 )
             return findings
+    except ChangedChartError as error:
+        return [Finding(str(error), "Find out why. To accept it, lock again with `aliquot pins lock`.")]
     except HelmError as error:
         fix = "Check the version, the network and `helm registry login`, or set aliquot_registry to a mirror."
         return [Finding(f"cannot pull {name} from {helm.address(component)}: {error}", fix)]

@@ -1,6 +1,17 @@
 """All rules, and the part of preflight that needs no cluster."""
 
-from aliquot.preflight import access, charts, hosts, ownership, pools, releases, teams, upgrades
+from aliquot.preflight import (
+    access,
+    charts,
+    digests,
+    hosts,
+    ownership,
+    pools,
+    rehearsals,
+    releases,
+    teams,
+    upgrades,
+)
 from aliquot.preflight.rule import RULES, Level
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
@@ -11,9 +22,11 @@ __all__ = [
     "charts",
     "check_offline",
     "check_waivers",
+    "digests",
     "hosts",
     "ownership",
     "pools",
+    "rehearsals",
     "releases",
     "teams",
     "upgrades",

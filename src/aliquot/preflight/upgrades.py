@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from aliquot import objects, pods, versions
-from aliquot.compatibility import OPERATOR_LINES
-from aliquot.deploy.disruptions import restarting_nodes
+from aliquot import objects, pods
+from aliquot.compatibility import OLDEST_OPERATOR_TO_LEAVE
+from aliquot.deploy.disruptions import restarting_nodes, tenants_on
 from aliquot.deploy.plan import Action
 from aliquot.kube import kinds
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
-from aliquot.trees import Tree, dig
+from aliquot.trees import dig
+from aliquot.upgrades import route
 from aliquot.wording import some
 
 _MAIN_CRDS = {
@@ -21,57 +22,32 @@ _MAIN_CRDS = {
 
 @rule()
 def upgrade_route(case: Case) -> Iterator[Finding]:
-    """The GPU Operator moves by one release line at most, and KAI does not go back."""
-    operator, kai = case.plan.steps[GPU_OPERATOR], case.plan.steps[KAI_SCHEDULER]
-    if operator.action is Action.UPGRADE and operator.release:
-        lines = list(OPERATOR_LINES)
-        old, new = operator.release.version, operator.component.version
-        ends = [lines.index(line) if (line := versions.line(each)) in lines else None for each in (old, new)]
-        start = -1 if ends[0] is None and versions.below(old, lines[0]) else ends[0]
-        if start is not None and ends[1] is not None and abs(ends[1] - start) > 1:
-            stop = lines[start + (1 if ends[1] > start else -1)]
-            yield Finding(
-                f"the GPU Operator cannot go from {old} to {new} in one step",
-                f"Go to the {stop} line first, with aliquot_gpu_operator_version.",
-            )
-    if (
-        kai.action is Action.UPGRADE
-        and kai.release
-        and versions.below(kai.component.version, kai.release.version)
-    ):
-        yield Finding(
-            f"KAI cannot be downgraded in place, from {kai.release.version} to {kai.component.version}",
-            f"Pin {kai.release.version} with aliquot_kai_scheduler_version, or uninstall KAI first.",
-        )
+    """There is a route from the installed GPU Operator to the pinned one, one release line at a time."""
+    step = case.plan.steps[GPU_OPERATOR]
+    installed = step.release.version if step.action is Action.UPGRADE and step.release else None
+    if obstacle := route.obstacle(installed, step.component.version):
+        yield Finding(obstacle, f"Upgrade it to the {OLDEST_OPERATOR_TO_LEAVE} line with Helm first.")
 
 
 @rule()
 def driver_eviction(case: Case) -> Iterator[Finding]:
-    """A driver restart can clear each node, and leaves none cordoned in upgrade-failed."""
+    """No PodDisruptionBudget keeps a driver restart from clearing a node."""
     if not case.plan.restarts_driver:
         return
-    policy = dig(case.plan.steps[GPU_OPERATOR].values, "driver.upgradePolicy.gpuPodDeletion", {})
-    affected = restarting_nodes(case.facts)
-
-    def obstacle(pod: Tree) -> str | None:
-        if pods.is_fraction(pod):
-            return "a fraction"
-        if pods.controller(pod) is None and not policy.get("force"):
-            return "no controller"
-        has_scratch = any("emptyDir" in volume for volume in dig(pod, "spec.volumes", []))
-        return "an emptyDir" if has_scratch and not policy.get("deleteEmptyDir") else None
-
-    stubborn = [
-        f"{objects.full_name(pod)} ({why})"
-        for pod in case.facts.gpu_pods
-        if dig(pod, "spec.nodeName") in affected and not pods.is_reservation(pod) and (why := obstacle(pod))
-    ]
-    if stubborn:
-        yield Finding(
-            f"the GPU Operator cannot evict {some(stubborn)}, and would leave their nodes cordoned",
-            "Have their owners stop them first.",
-            Level.WARNING if case.check_mode else Level.BLOCKER,
-        )
+    tenants = tenants_on(restarting_nodes(case.facts), case.facts)
+    for budget in case.facts.cluster.list(kinds.DISRUPTION_BUDGET) if tenants else ():
+        guarded = [
+            objects.full_name(pod)
+            for pod in tenants
+            if objects.namespace(pod) == objects.namespace(budget)
+            and objects.selects(dig(budget, "spec.selector"), pod)
+        ]
+        if guarded and not dig(budget, "status.disruptionsAllowed"):
+            yield Finding(
+                f"the PodDisruptionBudget {objects.full_name(budget)} allows no eviction of {some(guarded)}",
+                "Have their owners give it room, or stop them.",
+                Level.WARNING if case.check_mode else Level.BLOCKER,
+            )
 
 
 @rule()

@@ -32,7 +32,7 @@ def _gpu_operator(version: str, driver: str, toolkit: str, plugin: str, manager:
         "driver.manager.version": manager,
         "node-feature-discovery.image.tag": nfd,
     }
-    if version.startswith("v26.3."):
+    if version.startswith(("v25.10.", "v26.3.")):
         defaults |= dict.fromkeys(("clusterPolicy", "gpuCluster", "draDriver"))
         defaults |= {"dcgmExporter.version": "4.5.3-4.8.2-distroless", "migManager.version": "v0.14.2"}
     return Release("nvidia/cloud-native-charts/gpu-operator", version, crds.gpu_operator, defaults)
@@ -61,6 +61,7 @@ KAI_18 = {
 }
 
 RELEASES = (
+    _gpu_operator("v25.10.1", "580.105.08", "v1.18.1", "v0.18.1", "v0.9.1", "v0.18.2"),
     _gpu_operator("v26.3.3", "580.126.20", "v1.19.1", "v0.19.3", "v0.11.0", "v0.18.3"),
     _gpu_operator("v26.7.0", "595.91.07", "v1.20.0", "v0.20.0", "v0.12.0", "v0.19.0"),
     _gpu_operator("v26.7.1", "595.91.07", "v1.20.1", "v0.20.1", "v0.12.1", "v0.19.0"),

@@ -1,0 +1,14 @@
+"""Hold every node's driver before the GPU Operator changes, or restart it node by node afterwards."""
+
+from aliquot.action import ClusterAction
+from aliquot.deploy.operator_change import OperatorChange
+from aliquot.deploy.run import Outcome, Run
+from aliquot.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    options = {"state": {"type": "str", "required": True, "choices": ["held", "restarted"]}}
+
+    def act(self, run: Run, arguments: Tree) -> Outcome:
+        change = OperatorChange(run, self.outline)
+        return change.hold_drivers() if arguments["state"] == "held" else change.restart_drivers()

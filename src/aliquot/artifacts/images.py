@@ -1,0 +1,92 @@
+"""Every image that a cluster's pods will name. Most are in no pod template, since operators create the pods."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from aliquot import nodes, objects
+from aliquot.helm.manifests import parse_manifests
+from aliquot.trees import Tree, dig
+
+_BUILT_PER_SYSTEM = ("driver", "gds", "gdrcopy")
+_FOR_VIRTUAL_MACHINES = (
+    "ccManager",
+    "kataManager",
+    "kataSandboxDevicePlugin",
+    "sandboxDevicePlugin",
+    "vfioManager",
+    "vgpuDeviceManager",
+    "vgpuManager",
+)
+_MAJOR_VERSION_ONLY = ("rhel", "rocky", "ol")
+
+
+def named_in(manifests: Iterable[Tree], systems: Collection[str]) -> set[str]:
+    """The images of a rendered chart. `systems` are the endings of the driver's tags, such as ubuntu24.04."""
+    return {qualified(image) for manifest in manifests for image in _of_object(manifest, systems)}
+
+
+def system_of(node: Tree, *, precompiled: bool) -> str | None:
+    """The ending of the driver's tag for this node; None until NFD has labelled it."""
+    name, version, kernel = (
+        objects.labels(node).get(nodes.NFD_PREFIX + key, "")
+        for key in ("system-os_release.ID", "system-os_release.VERSION_ID", "kernel-version.full")
+    )
+    if not (name and version):
+        return None
+    system = name + (version.partition(".")[0] if name in _MAJOR_VERSION_ONLY else version)
+    return f"{kernel}-{system}" if precompiled else system
+
+
+def qualified(image: str) -> str:
+    """With the host that a container runtime would assume."""
+    first, slash, _ = image.partition("/")
+    if not slash:
+        return f"docker.io/library/{image}"
+    return image if "." in first or ":" in first or first == "localhost" else f"docker.io/{image}"
+
+
+def _of_object(item: Tree, systems: Collection[str]) -> Iterator[str]:
+    if item["kind"] == "ClusterPolicy":
+        runs_machines = dig(item, "spec.sandboxWorkloads.enabled")
+        for name, section in item["spec"].items():
+            if runs_machines or name not in _FOR_VIRTUAL_MACHINES:
+                yield from _of_operand(name, section, systems)
+    elif item["kind"] == "NVIDIADriver":
+        yield from _of_operand("driver", item["spec"], systems)
+    elif item["kind"] == "ConfigMap":  # KAI's Config waits in one for the hook that applies it
+        for text in (item.get("data") or {}).values():
+            if "apiVersion: kai.scheduler/" in text:
+                yield from _anywhere(parse_manifests(text))
+    elif item["kind"] != "CustomResourceDefinition":
+        yield from _anywhere(item)
+
+
+def _of_operand(name: str, section: Any, systems: Collection[str]) -> Iterator[str]:
+    if not isinstance(section, dict) or section.get("enabled") is False:
+        return
+    if all(section.get(key) for key in ("repository", "image", "version")):
+        image, version = f"{section['repository']}/{section['image']}", str(section["version"])
+        if version.startswith("sha256:"):
+            yield f"{image}@{version}"
+        elif name in _BUILT_PER_SYSTEM:
+            yield from (f"{image}:{version}-{system}" for system in systems)
+        else:
+            yield f"{image}:{version}"
+    for key, inner in section.items():
+        yield from _of_operand(key, inner, systems)
+
+
+def _anywhere(value: Any) -> Iterator[str]:
+    """Containers, variables that hand an image to an operator, and the images of KAI's Config."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _anywhere(item)
+    if not isinstance(value, dict) or dig(value, "service.enabled") is False:
+        return
+    if isinstance(value.get("image"), str):
+        yield value["image"]
+    if str(value.get("name")).endswith("_IMAGE") and "/" in str(value.get("value")):
+        yield value["value"]
+    if all(isinstance(value.get(key), str) for key in ("repository", "name", "tag")):
+        yield f"{value['repository']}/{value['name']}:{value['tag']}"
+    yield from _anywhere(list(value.values()))

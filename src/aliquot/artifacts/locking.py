@@ -1,0 +1,35 @@
+"""A pin set with the digest of each chart and image, as a cluster's registry has them now."""
+
+from dataclasses import replace
+
+from aliquot import pins
+from aliquot.artifacts.needs import Setting, find_needs
+from aliquot.artifacts.registry import Registries
+from aliquot.errors import RefusedError
+from aliquot.spec import COMPONENTS
+from aliquot.trees import Tree
+from aliquot.wording import some
+
+
+def locked_set(setting: Setting) -> Tree:
+    spec = replace(setting.spec, digests=None)  # locking anew accepts what the registry now holds
+    needs = find_needs(replace(setting, spec=spec))
+    images = Registries(spec.registry_ca_file).digests(needs.images)
+    if missing := [image for image, digest in images.items() if digest is None]:
+        raise RefusedError(
+            f"{spec.name}: nothing was locked, because the registry lacks {some(missing, 20)}."
+        )
+    return {
+        "format_version": pins.FORMAT_VERSION,
+        "description": f"Locked from {spec.pins} for {spec.name}, in {spec.mode}.",
+        **{
+            name: each.version
+            for name, each in spec.components.items()
+            if name in COMPONENTS and each.version
+        },
+        "driver": spec.driver_version,
+        "digests": {
+            "charts": {pins.chart_key(component): digest for component, digest in needs.charts},
+            "images": images,
+        },
+    }

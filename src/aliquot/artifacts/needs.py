@@ -1,0 +1,91 @@
+"""The charts and images of one cluster, found by pulling each chart and rendering it with its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aliquot import nodes
+from aliquot.artifacts import images
+from aliquot.deploy.planner import settle
+from aliquot.errors import ClusterError, InputError
+from aliquot.facts import Facts
+from aliquot.helm.manifests import parse_manifests
+from aliquot.helm.program import Helm
+from aliquot.kube import Cluster
+from aliquot.spec import GPU_OPERATOR, Component, Spec
+from aliquot.trees import dig
+from aliquot.values.compose import values_for
+from aliquot.wiring import Wiring, derive, on_platform
+
+ASSUMED_KUBERNETES = "v1.34.0"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the lists depend on besides the inventory."""
+
+    spec: Spec
+    wiring: Wiring
+    kubernetes: str
+    systems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Needs:
+    charts: tuple[tuple[Component, str], ...]
+    """Each with the digest of its package."""
+    images: tuple[str, ...]
+
+
+def setting_of(spec: Spec, systems: Sequence[str]) -> Setting:
+    """From the inventory alone if that and `systems` say enough; else the cluster is read."""
+    offline = _offline(spec, systems)
+    if offline and (systems or not _installs_driver(offline)):
+        return offline
+    try:
+        with Cluster(spec.context, spec.kubeconfig) as cluster:
+            facts = Facts(cluster)
+            settled, wiring = settle(spec, facts)
+            precompiled = dig(spec.components[GPU_OPERATOR].values, "driver.usePrecompiled", False)
+            seen = {
+                images.system_of(node, precompiled=precompiled)
+                for node in facts.nodes
+                if nodes.is_gpu_node(node)
+            }
+            setting = Setting(settled, wiring, facts.kubernetes, tuple(systems or sorted(filter(None, seen))))
+    except ClusterError as error:
+        raise ClusterError(
+            f"{spec.name}: {error}. To do without the cluster, set aliquot_platform and aliquot_node_image, "
+            "and give --node-os."
+        ) from None
+    if _installs_driver(setting) and not setting.systems:
+        raise InputError(
+            f"{spec.name}: the driver's image depends on the nodes' system, and no GPU node has NFD's labels "
+            "yet. Name it, as in --node-os ubuntu24.04."
+        )
+    return setting
+
+
+def find_needs(setting: Setting) -> Needs:
+    spec, helm = setting.spec, Helm(setting.spec)
+    charts, found = [], {images.qualified(spec.probe_image)}
+    for component in (each for each in spec.stack if each.managed):
+        with helm.pulled(component) as (chart, digest):
+            values = values_for(component.name, spec, setting.wiring)
+            rendered = parse_manifests(
+                helm.render(component, chart, values, setting.kubernetes, upgrade=True)
+            )
+        charts.append((component, digest))
+        found |= images.named_in(rendered, setting.systems)
+    return Needs(tuple(charts), tuple(sorted(found)))
+
+
+def _offline(spec: Spec, systems: Sequence[str]) -> Setting | None:
+    if spec.platform == "auto" or (spec.node_image == "auto" and spec.platform in ("eks", "gke")):
+        return None
+    settled = on_platform(spec, spec.platform)
+    wiring = derive(settled, "standard" if spec.node_image == "auto" else spec.node_image)
+    return Setting(settled, wiring, ASSUMED_KUBERNETES, tuple(systems))
+
+
+def _installs_driver(setting: Setting) -> bool:
+    return setting.spec.components[GPU_OPERATOR].managed and setting.wiring.operator_driver

@@ -1,0 +1,35 @@
+"""Running ansible-playbook and pytest of this environment, as a user would."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+
+GRACE_SECONDS = 60
+
+
+def run_module(
+    command: Sequence[str], on_line: Callable[[str], None], environment: Mapping[str, str] | None = None
+) -> int:
+    """Run `python -m`, hand over each line of its output, and return its exit code."""
+    with subprocess.Popen(
+        [sys.executable, "-m", *command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        env={**os.environ, "LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": "1", **(environment or {})},
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                on_line(line.rstrip("\n"))
+        except BaseException:
+            process.send_signal(signal.SIGTERM)
+            try:
+                process.communicate(timeout=GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            raise
+    return process.returncode

@@ -1,0 +1,47 @@
+"""The rule that a locked pin set still describes the registry. A chart's digest is checked at each pull."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from aliquot import pins
+from aliquot.artifacts.registry import Registries, RegistryError
+from aliquot.preflight.rule import Case, Finding, Level, rule
+from aliquot.spec import COMPONENTS
+from aliquot.wording import some
+
+_LOCK_AGAIN = "lock again with `aliquot pins lock`."
+
+
+@rule(pulls_charts=True)
+def locked_digests(case: Case) -> Iterator[Finding]:
+    """A locked pin set covers each chart that is to be installed, and no image's tag has moved."""
+    digests = case.spec.digests
+    steps = [step for name, step in case.plan.steps.items() if name in COMPONENTS and step.runs_helm]
+    if digests is None or not steps:
+        return
+    for step in steps:
+        if (chart := pins.chart_key(step.component)) not in digests.charts:
+            yield Finding(
+                f"{case.spec.pins} is locked, but not for the chart {chart}",
+                f"After a change of mode or version, {_LOCK_AGAIN}",
+            )
+        for stop in step.stops:
+            if (chart := pins.chart_key(replace(step.component, version=stop))) not in digests.charts:
+                yield Finding(f"the route passes through {chart}, which is not locked", level=Level.WARNING)
+    try:
+        now = Registries(case.spec.registry_ca_file).digests(digests.images)
+    except RegistryError as error:
+        yield Finding(
+            f"the locked images cannot be compared: {str(error).rstrip('.')}",
+            "Restore access, or waive this rule.",
+        )
+        return
+    if moved := [
+        f"{image} ({now[image] or 'gone'})"
+        for image, digest in digests.images.items()
+        if now[image] != digest
+    ]:
+        yield Finding(
+            f"images have changed since {case.spec.pins} was locked: {some(moved, 4)}",
+            f"Find out why. To accept them, {_LOCK_AGAIN}",
+        )

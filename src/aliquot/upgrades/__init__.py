@@ -1,0 +1,1 @@
+"""What lies between two sets of versions, worked out with no cluster."""

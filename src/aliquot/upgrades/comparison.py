@@ -1,0 +1,188 @@
+"""Two versions of one cluster's Spec, compared: the route, what changes on the way, and a verdict."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from aliquot import compatibility, versions
+from aliquot.catalog import TITLES
+from aliquot.compatibility import DRIVER
+from aliquot.deploy import consequences
+from aliquot.preflight.rule import Level
+from aliquot.preflight.rules import RULES
+from aliquot.spec import COMPONENTS, GPU_OPERATOR, KAI_SCHEDULER, Spec
+from aliquot.trees import has
+from aliquot.upgrades import history, route
+from aliquot.wiring import derive
+
+
+class Verdict(StrEnum):
+    SAFE = "safe"
+    DISRUPTIVE = "disruptive"
+    BLOCKED = "blocked"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Leg:
+    component: str
+    versions: tuple[str | None, ...]
+    """From first to last. None where the component is not installed."""
+    how: str
+
+
+@dataclass(frozen=True)
+class ChangedDefault:
+    component: str
+    key: str
+    before: str
+    after: str
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class RetiredValue:
+    component: str
+    key: str
+    set_in: str | None
+    """The file or variable in which the user sets it."""
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Expected:
+    consent: str
+    """Its key in `aliquot_allow`."""
+    what: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    route: tuple[Leg, ...]
+    changed_defaults: tuple[ChangedDefault, ...]
+    retired_values: tuple[RetiredValue, ...]
+    known_issues: tuple[str, ...]
+    fixed_issues: tuple[str, ...]
+    disruption: tuple[Expected, ...]
+    blockers: tuple[str, ...]
+    unknowns: tuple[str, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.blockers:
+            return Verdict.BLOCKED
+        if self.unknowns or any(value.set_in for value in self.retired_values):
+            return Verdict.UNKNOWN
+        return Verdict.DISRUPTIVE if self.disruption else Verdict.SAFE
+
+
+def compare(old: Spec, new: Spec) -> Comparison:
+    before, after = versions_of(old), versions_of(new)
+    issues_before, issues_after = (_findings(spec, "known-bad-version", Level.WARNING) for spec in (old, new))
+    hazards = [
+        f"{hazard.component} {before[hazard.component]} to {after[hazard.component]}: {hazard.what}."
+        for hazard in history.HAZARDS
+        if history.crosses(hazard.since, before.get(hazard.component), after.get(hazard.component))
+    ]
+    return Comparison(
+        route=tuple(_route(before, after)),
+        changed_defaults=tuple(_changed_defaults(before, after)),
+        retired_values=tuple(
+            retired_value(new, entry.component, entry.key, entry.advice)
+            for entry in history.RETIRED
+            if versions.below(before.get(entry.component), entry.since)
+            and history.crosses(entry.since, before[entry.component], after.get(entry.component))
+        ),
+        known_issues=(*issues_after, *hazards),
+        fixed_issues=tuple(issue for issue in issues_before if issue not in issues_after),
+        disruption=tuple(_disruption(old, new, before, after)),
+        blockers=tuple(_blockers(new, before, after)),
+        unknowns=tuple(_unknowns(before, after)),
+    )
+
+
+def versions_of(spec: Spec) -> dict[str, str | None]:
+    """The versions that site.yml would put on the cluster, by component, the driver's included."""
+    found = {component.name: component.version for component in spec.stack if component.managed}
+    image = "standard" if spec.node_image == "auto" else spec.node_image
+    if GPU_OPERATOR in found and derive(spec, image).operator_driver:
+        found[DRIVER] = spec.driver_version
+    return found
+
+
+def retired_value(spec: Spec, component: str, key: str, advice: str = "") -> RetiredValue:
+    own = spec.components[component]
+    return RetiredValue(component, key, own.source_of(key) if has(own.values, key) else None, advice)
+
+
+_Versions = dict[str, str | None]
+
+
+def _route(before: _Versions, after: _Versions) -> Iterator[Leg]:
+    order = [GPU_OPERATOR, DRIVER, *COMPONENTS[1:]]
+    for name in sorted(order, key=lambda each: each not in after):  # the old enforcer goes last
+        old, new = before.get(name), after.get(name)
+        if old == new:
+            continue
+        if old is None or new is None:
+            how = "install" if new else "remove"
+        elif versions.below(new, old):
+            how = "uninstall and install" if name == KAI_SCHEDULER else "downgrade"
+        else:
+            how = "upgrade"
+        yield Leg(name, (old, *(route.stops(old, new) if name == GPU_OPERATOR else ()), new), how)
+
+
+def _changed_defaults(before: _Versions, after: _Versions) -> Iterator[ChangedDefault]:
+    crossed: dict[tuple[str, str], list[history.Default]] = {}
+    for entry in history.DEFAULTS:
+        if history.crosses(entry.since, before.get(entry.component), after.get(entry.component)):
+            crossed.setdefault((entry.component, entry.key), []).append(entry)
+    for (component, key), entries in crossed.items():
+        early, late = entries[0].before, entries[-1].after
+        goes_back = versions.below(after[component], str(before[component]))
+        yield ChangedDefault(
+            component, key, *((late, early) if goes_back else (early, late)), entries[0].remark
+        )
+
+
+def _disruption(old: Spec, new: Spec, before: _Versions, after: _Versions) -> Iterator[Expected]:
+    if DRIVER in after and any(before.get(name) != after[name] for name in (GPU_OPERATOR, DRIVER)):
+        rounds = 1 + len(route.stops(before.get(GPU_OPERATOR), after[GPU_OPERATOR]))
+        again = f", {rounds} times over" if rounds > 1 else ""
+        yield Expected(
+            "driver_restart", f"The driver restarts, and GPU pods are evicted, node by node{again}."
+        )
+    enforcer = new.mode.enforcer
+    if enforcer and enforcer in before and before[enforcer] != after.get(enforcer):
+        what = consequences.WHILE_AN_ENFORCER_CHANGES[enforcer]
+        yield Expected("enforcer_restart", f"The {TITLES[enforcer]} changes: {what}.")
+    if versions.below(after.get(KAI_SCHEDULER), before.get(KAI_SCHEDULER) or ""):
+        yield Expected(
+            "kai_downgrade", f"KAI is uninstalled and installed: {consequences.WHILE_KAI_IS_AWAY}."
+        )
+    if old.mode is not new.mode:
+        what = consequences.AFTER_A_MODE_CHANGE[new.mode]
+        yield Expected("mode_change", f"The mode changes to {new.mode}. If fraction pods exist, {what}.")
+
+
+def _blockers(new: Spec, before: _Versions, after: _Versions) -> Iterator[str]:
+    if obstacle := route.obstacle(before.get(GPU_OPERATOR), after.get(GPU_OPERATOR)):
+        yield f"{obstacle}."
+    for name in RULES:
+        yield from _findings(new, name, Level.BLOCKER)
+
+
+def _unknowns(before: _Versions, after: _Versions) -> Iterator[str]:
+    for name in (GPU_OPERATOR, DRIVER, *COMPONENTS[1:]):
+        if before.get(name) != after.get(name):
+            known = compatibility.KNOWN_DRIVERS if name == DRIVER else compatibility.KNOWN_VERSIONS[name]
+            for version in filter(None, (before.get(name), after.get(name))):
+                if version not in known:
+                    yield f"aliquot does not know {TITLES.get(name, name)} {version}, or what it changed."
+
+
+def _findings(spec: Spec, rule_id: str, level: Level) -> list[str]:
+    check = RULES[rule_id].offline
+    found = check(spec) if check and rule_id not in spec.waive else ()
+    return [f"{each.message}. {each.fix}".strip() for each in found if each.level is level]

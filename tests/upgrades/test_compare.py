@@ -1,0 +1,148 @@
+import json
+from itertools import permutations
+
+import pytest
+
+from aliquot import pins
+from aliquot.upgrades import route
+from tests.unit.conftest import user  # noqa: F401
+
+
+@pytest.fixture
+def compare(user):  # noqa: F811
+    def run(*arguments):
+        code, out, err = user.run("pins", "compare", "--json", *arguments)
+        assert out, err
+        result = json.loads(out)
+        assert code == {"safe": 0, "disruptive": 1, "blocked": 1, "unknown": 10}[result["verdict"]]
+        return result
+
+    def own_set(**versions):
+        base = {"format_version": 1, "gpu_operator": "v26.7.2", "driver": "615.71.09"}
+        base |= {"kai_scheduler": "v0.18.9", "gpu_fractioning": "v0.1.9"}
+        return str(user.folder / user.file(f"{'-'.join(versions.values())}.yml", base | versions))
+
+    run.own_set, run.user = own_set, user
+    return run
+
+
+def consents(result):
+    return [each["consent"] for each in result["disruption"]]
+
+
+def test_the_list_has_every_set_with_its_modes(compare):
+    listed = {each["name"]: each for each in json.loads(compare.user.run("pins", "list", "--json")[1])}
+    assert sum(len(each["modes"]) for each in listed.values()) == 13
+    assert listed["2026-06"]["versions"]["kai_scheduler"] == "v0.16.8"
+    assert "2026-11  v26.7.2" in compare.user.run("pins")[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stops"),
+    [
+        ("v26.3.3", "v26.7.0", ()),
+        ("v26.7.0", "v26.7.2", ()),
+        ("v25.10.1", "v26.7.2", ("v26.3.3",)),
+        ("v26.7.2", "v25.10.1", ("v26.3.3",)),
+        ("v25.3.4", "v26.7.0", ("v25.10.1", "v26.3.3")),
+        ("v26.3.3", "v26.11.0", ("v26.7.2",)),
+    ],
+)
+def test_the_gpu_operator_stops_at_the_best_release_of_each_line(old, new, stops):
+    assert route.stops(old, new) == stops
+
+
+def test_a_kai_patch_alone_is_safe(compare):
+    result = compare(compare.own_set(kai_scheduler="v0.18.7"), "2026-11")
+    assert result["verdict"] == "safe"
+    assert result["route"] == [
+        {"component": "kai_scheduler", "versions": ["v0.18.7", "v0.18.9"], "how": "upgrade"}
+    ]
+
+
+def test_an_enforcer_patch_is_disruptive_and_leaves_issues_behind(compare):
+    result = compare("2026-10", "2026-11")
+    assert (result["verdict"], consents(result)) == ("disruptive", ["driver_restart", "enforcer_restart"])
+    assert result["known_issues"] == []
+    assert any("mpsd is killed" in issue for issue in result["fixed_issues"])
+
+
+def test_the_way_back_reinstalls_kai_and_reverses_the_defaults(compare):
+    there, back = compare("2026-08", "2026-10"), compare("2026-10", "2026-08", "--mode", "HamiCore")
+    assert "kai_downgrade" in consents(back)
+    assert "kai_downgrade" not in consents(there)
+    flips = [
+        (each["before"], each["after"])
+        for result in (there, back)
+        for each in result["changed_defaults"]
+        if each["key"] == "the sharing mode"
+    ]
+    assert flips == [("Disabled", "NonMemoryEnforced"), ("NonMemoryEnforced", "Disabled")]
+
+
+def test_a_mode_change_removes_the_old_enforcer_last(compare):
+    result = compare("2026-08", "2026-10", "--to-mode", "NvFractions")
+    assert "mode_change" in consents(result)
+    assert [(leg["component"], leg["how"]) for leg in result["route"]][-3:] == [
+        ("gpu_fractioning", "install"),
+        ("kai_scheduler", "upgrade"),
+        ("hami_isolator", "remove"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ({}, {"kai_scheduler": "v0.20.1"}, "retracted"),
+        ({}, {"driver": "595.91.07"}, "needs driver 615"),
+        ({"gpu_operator": "v24.9.2"}, {}, "knows no route"),
+    ],
+)
+def test_what_site_would_refuse_is_blocked(compare, old, new, cause):
+    result = compare(
+        compare.own_set(**old) if old else "2026-11", compare.own_set(**new) if new else "2026-11"
+    )
+    assert result["verdict"] == "blocked"
+    assert cause in " ".join(result["blockers"])
+
+
+def test_a_set_without_the_mode_is_blocked(compare):
+    assert "The first set that has it is 2026-10" in compare("2026-11", "2026-08")["blockers"][0]
+
+
+def test_an_unknown_version_is_never_safe(compare):
+    result = compare("2026-11", compare.own_set(kai_scheduler="v0.18.12"))
+    assert result["verdict"] == "unknown"
+    assert "KAI Scheduler v0.18.12" in result["unknowns"][0]
+
+
+def test_a_cluster_s_own_settings_decide(compare):
+    """With a host driver nothing restarts, but a retired value that it sets would be dropped unseen."""
+    settings = {
+        "pins": "2026-06",
+        "sharing_mode": "Disabled",
+        "gpu_operator_values": {"driver": {"enabled": False}},
+    }
+    target = ("2026-08", "--cluster", "prod", "-i")
+    assert compare(*target, compare.user.inventory(**settings))["verdict"] == "safe"
+    values = {"admission": {"certSecretName": "ours"}}
+    result = compare(*target, compare.user.inventory(**settings, kai_scheduler_values=values))
+    assert result["verdict"] == "unknown"
+    assert [each["key"] for each in result["retired_values"] if each["set_in"]] == [
+        "admission.certSecretName"
+    ]
+
+
+@pytest.mark.parametrize(("old", "new"), permutations(pins.shipped(), 2))
+def test_every_pair_of_shipped_sets_has_a_known_route(compare, old, new):
+    code, out, _ = compare.user.run("pins", "compare", old, new, "--mode", "NonMemoryEnforced")
+    assert (code, out.splitlines()[0].split()[-1]) == (1, "DISRUPTIVE")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["2026-11"], "name two pin sets"), (["2026-11", "2027-01"], "neither a shipped pin set")],
+)
+def test_bad_usage_is_named(compare, arguments, cause):
+    code, _, err = compare.user.run("pins", "compare", *arguments)
+    assert (code, cause in err) == (2, True)

@@ -133,7 +133,7 @@ def test_a_cluster_s_own_settings_decide(compare):
     ]
 
 
-@pytest.mark.parametrize(("old", "new"), permutations(pins.shipped(), 2))
+@pytest.mark.parametrize(("old", "new"), list(permutations(pins.shipped(), 2)))
 def test_every_pair_of_shipped_sets_has_a_known_route(compare, old, new):
     code, out, _ = compare.user.run("pins", "compare", old, new, "--mode", "NonMemoryEnforced")
     assert (code, out.splitlines()[0].split()[-1]) == (1, "DISRUPTIVE")

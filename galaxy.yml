@@ -22,5 +22,8 @@ build_ignore:
   - constraints.txt
   - dist
   - reports
-  - src
+  - pyproject.toml
+  - src/aliquot_lab
   - tests
+  - tools
+  - "*/__pycache__"

@@ -3,7 +3,10 @@
 Run it as `make generate`.
 """
 
+import inspect
 import json
+import runpy
+import tomllib
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -168,12 +171,46 @@ def checks_page() -> Iterator[str]:
             yield f"| `{check.id}` | {claim} | {'; '.join(filter(None, terms))} | {check.profile} | {check.reach} |"
 
 
+def module_page(plugin: Path) -> str:
+    """ansible-doc reads modules only, so each action plugin has one that holds its documentation."""
+    source = runpy.run_path(str(plugin))
+    summary, *more = inspect.cleandoc(source["__doc__"]).split("\n\n")
+    document = {
+        "module": plugin.stem,
+        "short_description": summary.partition(". ")[0].removesuffix("."),
+        "description": [
+            summary,
+            *more,
+            "It runs on the controller, for the cluster that the task's host stands for.",
+        ],
+        "options": json.loads(json.dumps(source["ActionModule"].options)),
+        "author": "The aliquot authors",
+    }
+    text = yaml.safe_dump(document, sort_keys=False, width=100)
+    return f'# {NOTICE} from plugins/action/{plugin.name}.\n\nDOCUMENTATION = r"""\n{text}"""\n'
+
+
+def requirements() -> str:
+    """For a collection that is installed without the wheel. ansible-builder reads it too."""
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lines = [
+        f"# {NOTICE} from pyproject.toml.",
+        *(each for each in needed if not each.startswith("ansible-core")),
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def generated() -> dict[Path, str]:
     roles = [role for role in ROLE_PREFIXES if (ROOT / "roles" / role).is_dir()]
     return {
         **{ROOT / "roles" / role / "meta" / "argument_specs.yml": argument_specs(role) for role in roles},
         ROOT / "charts" / "gpu-tenancy" / "values.schema.json": tenancy_schema(),
         ROOT / "charts" / "gpu-pools" / "values.schema.json": pools_schema(),
+        **{
+            ROOT / "plugins" / "modules" / plugin.name: module_page(plugin)
+            for plugin in (ROOT / "plugins" / "action").glob("*.py")
+        },
+        ROOT / "requirements.txt": requirements(),
         ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
         ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",
         ROOT / "docs" / "checks.md": "\n".join(checks_page()) + "\n",

@@ -7,7 +7,14 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"state": {"type": "str", "required": True, "choices": ["held", "restarted"]}}
+    options = {
+        "state": {
+            "type": "str",
+            "required": True,
+            "choices": ["held", "restarted"],
+            "description": "Whether to hold the nodes, or to restart their driver and let them go.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         change = OperatorChange(run, self.outline)

@@ -7,7 +7,14 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"name": {"type": "str", "required": True, "choices": list(GATES)}}
+    options = {
+        "name": {
+            "type": "str",
+            "required": True,
+            "choices": list(GATES),
+            "description": "The gate to wait for.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.wait(self.outline, arguments["name"])

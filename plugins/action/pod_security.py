@@ -6,7 +6,13 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"restore": {"type": "bool", "default": False}}
+    options = {
+        "restore": {
+            "type": "bool",
+            "default": False,
+            "description": "Whether to give namespaces their old level back, and not to raise it.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.set_pod_security(self.outline, restore=arguments["restore"])

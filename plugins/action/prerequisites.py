@@ -7,7 +7,14 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"component": {"type": "str", "required": True, "choices": [*COMPONENTS, TENANCY]}}
+    options = {
+        "component": {
+            "type": "str",
+            "required": True,
+            "choices": [*COMPONENTS, TENANCY],
+            "description": "The component that is to be prepared for.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.prepare(self.outline, arguments["component"])

@@ -7,7 +7,14 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"component": {"type": "str", "required": True, "choices": [*COMPONENTS, *OWN_CHARTS]}}
+    options = {
+        "component": {
+            "type": "str",
+            "required": True,
+            "choices": [*COMPONENTS, *OWN_CHARTS],
+            "description": "The component whose release this is.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.release(self.outline, arguments["component"])

@@ -7,7 +7,14 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"component": {"type": "str", "required": True, "choices": list(ORDER)}}
+    options = {
+        "component": {
+            "type": "str",
+            "required": True,
+            "choices": list(ORDER),
+            "description": "The component to remove.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return Uninstall(run).remove(arguments["component"])

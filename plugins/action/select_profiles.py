@@ -7,7 +7,14 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    options = {"component": {"type": "str", "required": True, "choices": [GPU_OPERATOR, GPU_POOLS]}}
+    options = {
+        "component": {
+            "type": "str",
+            "required": True,
+            "choices": [GPU_OPERATOR, GPU_POOLS],
+            "description": "The component whose release has just brought the profiles.",
+        }
+    }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.select_profiles(self.outline, arguments["component"])

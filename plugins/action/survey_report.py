@@ -8,7 +8,9 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ControllerAction):
-    options = {"fleet": {"type": "dict", "required": True}}
+    options = {
+        "fleet": {"type": "dict", "required": True, "description": "Each cluster's survey, by its name."}
+    }
 
     def perform(self, arguments: Tree) -> Tree:
         table = survey_report.table(arguments["fleet"])

@@ -71,6 +71,13 @@ class Inventory:
             )
         return clusters
 
+    def specs(self, pattern: str | None = None) -> list[Spec]:
+        """Of every cluster, or of those that a pattern selects; InputError, listing all their errors."""
+        examined = [self.examine(name) for name in (self.matching(pattern) if pattern else self.clusters)]
+        if errors := [str(error) for _, problems in examined for error in problems.errors]:
+            raise InputError("\n".join([f"{self.source} has errors:", *errors]))
+        return [spec for spec, _ in examined if spec]
+
     def node_hosts(self, cluster: str) -> list[NodeHost]:
         """The hosts of NODE_GROUP whose `aliquot_node_of` names this cluster."""
         group, found = self._hosts.groups.get(NODE_GROUP), []

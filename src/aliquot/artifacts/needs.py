@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from aliquot import nodes
 from aliquot.artifacts import images
@@ -70,13 +71,15 @@ def find_needs(setting: Setting) -> Needs:
     charts, found = [], {images.qualified(spec.probe_image)}
     for component in (each for each in spec.stack if each.managed):
         with helm.pulled(component) as (chart, digest):
-            values = values_for(component.name, spec, setting.wiring)
-            rendered = parse_manifests(
-                helm.render(component, chart, values, setting.kubernetes, upgrade=True)
-            )
+            found |= images_of(helm, component, chart, setting)
         charts.append((component, digest))
-        found |= images.named_in(rendered, setting.systems)
     return Needs(tuple(charts), tuple(sorted(found)))
+
+
+def images_of(helm: Helm, component: Component, chart: Path, setting: Setting) -> set[str]:
+    values = values_for(component.name, setting.spec, setting.wiring)
+    rendered = helm.render(component, chart, values, setting.kubernetes)
+    return images.named_in(parse_manifests(rendered), setting.systems)
 
 
 def _offline(spec: Spec, systems: Sequence[str]) -> Setting | None:

@@ -57,6 +57,23 @@ def parser() -> ArgumentParser:
     what.add_argument("--report-dir", type=Path, metavar="DIR", help="where each cluster's report goes")
     what.add_argument("--list", action="store_true", help="only show the waves")
 
+    mirror = command(
+        "mirror", "List the charts and images that clusters need, or check a mirror.", inventory, as_json
+    )
+    mirror.add_argument("--limit", metavar="PATTERN", help="only the clusters that this host pattern selects")
+    _add_node_os(mirror)
+    mirror.add_argument(
+        "--from-upstream", action="store_true", help="read the charts there, not from the mirror"
+    )
+    form = mirror.add_mutually_exclusive_group()
+    form.add_argument("--skopeo", action="store_true", help="print the list for `skopeo sync --src yaml`")
+    form.add_argument("--check", action="store_true", help="say what the mirror lacks")
+
+    init = command("init", "Write a starter inventory.", stack, as_json)
+    init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: here")
+    init.add_argument("--context", required=True, help="the cluster's kubeconfig context")
+    init.add_argument("--name", help="the cluster's name in the inventory; default: from the context")
+
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
     actions = lab.add_subparsers(dest="action", required=True, metavar="ACTION")
     up = actions.add_parser("up", help="Start an empty cluster.", parents=[folder, stack, as_json])
@@ -100,10 +117,9 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser, as_json: Argument
     lock.add_argument("--cluster", required=True, metavar="NAME")
     lock.add_argument("--pins", metavar="SET", help="default: the cluster's own set")
     lock.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")
-    lock.add_argument(
-        "--node-os",
-        action="append",
-        default=[],
-        metavar="OS",
-        help="such as ubuntu24.04; default: the GPU nodes'",
-    )
+    _add_node_os(lock)
+
+
+def _add_node_os(command: ArgumentParser) -> None:
+    about = "a system that needs a driver image, such as ubuntu24.04; default: those of the GPU nodes"
+    command.add_argument("--node-os", action="append", default=[], metavar="OS", help=about)

@@ -6,7 +6,6 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from aliquot import exit_codes
-from aliquot.cli.validate import examine
 from aliquot.errors import InputError
 from aliquot.fleet.rollout import Rollout, State, in_waves
 from aliquot.inventory import Inventory
@@ -14,15 +13,11 @@ from aliquot.inventory import Inventory
 
 def run(arguments: Namespace) -> int:
     inventory = Inventory(arguments.inventory)
-    clusters = inventory.matching(arguments.limit) if arguments.limit else inventory.clusters
-    if twins := sorted(inventory.groups.intersection(clusters)):
+    specs = inventory.specs(arguments.limit)
+    if twins := sorted(inventory.groups.intersection(spec.name for spec in specs)):
         raise InputError(
             f"{twins[0]} names both a cluster and a group, so Ansible could not run it alone. Rename the group."
         )
-    examined = [examine(inventory, cluster) for cluster in clusters]
-    if errors := [str(error) for _, problems in examined for error in problems.errors]:
-        raise InputError("\n".join(["nothing was started, because the inventory has errors:", *errors]))
-    specs = [spec for spec, _ in examined if spec]
     if arguments.list:
         progress = in_waves(specs)
     else:

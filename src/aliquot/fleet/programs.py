@@ -6,6 +6,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
+from aliquot.resources import ROOT
+
 GRACE_SECONDS = 60
 
 
@@ -20,7 +22,13 @@ def run_module(
         stderr=subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",
-        env={**os.environ, "LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": "1", **(environment or {})},
+        env={
+            **os.environ,
+            "LC_ALL": "C.UTF-8",
+            "PYTHONUNBUFFERED": "1",
+            **_library_path(),
+            **(environment or {}),
+        },
     ) as process:
         try:
             for line in process.stdout or ():
@@ -33,3 +41,9 @@ def run_module(
                 process.kill()
             raise
     return process.returncode
+
+
+def _library_path() -> dict[str, str]:
+    """In a collection that ansible-galaxy installed, the library is not on a new interpreter's path."""
+    paths = [str(ROOT / "src"), os.environ.get("PYTHONPATH", "")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if (ROOT / "src").is_dir() else {}

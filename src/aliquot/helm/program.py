@@ -83,15 +83,9 @@ class Helm:
                 raise HelmError(f"the package of {name} cannot be unpacked: {error}") from None
             yield chart, digest
 
-    def render(
-        self, component: Component, chart: Path, values: Tree, kubernetes: str, *, upgrade: bool = False
-    ) -> str:
+    def render(self, component: Component, chart: Path, values: Tree, kubernetes: str) -> str:
         """The chart's objects and hooks, without touching the cluster."""
-        options = [
-            f"--namespace={component.namespace}",
-            f"--kube-version={kubernetes}",
-            *["--is-upgrade"] * upgrade,
-        ]
+        options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}"]
         return self._run("template", component.release, str(chart), *options, values=values)
 
     def install_or_upgrade(

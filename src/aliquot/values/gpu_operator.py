@@ -3,8 +3,8 @@
 from aliquot import time_slicing
 from aliquot.catalog import mirrored
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
-from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, Spec
-from aliquot.trees import Tree, nest
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, Spec
+from aliquot.trees import Tree, dig, nest
 from aliquot.wiring import GPU_TOLERATION, Wiring
 
 NFD = "node-feature-discovery"
@@ -20,7 +20,18 @@ _REPOSITORIES = {
     "nvcr.io/nvidia/k8s": ("toolkit", "dcgmExporter"),
     "nvcr.io/nvidia/cloud-native": ("driver.manager", "migManager", "dcgm", "gds", "gdrcopy"),
 }
-"""The chart has no global registry. Operands for virtual machines are left to the user's own values."""
+"""The chart has no global registry."""
+_FOR_VIRTUAL_MACHINES = {
+    "nvcr.io/nvidia": ("sandboxDevicePlugin",),
+    "nvcr.io/nvidia/cloud-native": (
+        "ccManager",
+        "kataSandboxDevicePlugin",
+        "vfioManager",
+        "vfioManager.driverManager",
+        "vgpuDeviceManager",
+        "vgpuManager.driverManager",
+    ),
+}
 
 
 def values(spec: Spec, wiring: Wiring) -> Tree:
@@ -45,11 +56,15 @@ def _toolkit_env(spec: Spec, wiring: Wiring) -> dict[str, str]:
 
 def _image_sources(spec: Spec) -> dict[str, object]:
     flat: dict[str, object] = {}
-    for repository, operands in _REPOSITORIES.items():
+    runs_machines = dig(spec.components[GPU_OPERATOR].values, "sandboxWorkloads.enabled")
+    for repository, operands in (
+        *_REPOSITORIES.items(),
+        *(_FOR_VIRTUAL_MACHINES.items() if runs_machines else ()),
+    ):
         for operand in operands:
             if spec.registry:
                 flat[f"{operand}.repository"] = mirrored(repository, spec.registry)
-            if spec.pull_secrets and operand != "driver.manager":  # it shares the driver's pod
+            if spec.pull_secrets and "." not in operand:  # a manager shares its operand's pod
                 flat[f"{operand}.imagePullSecrets"] = list(spec.pull_secrets)
     if spec.registry:
         flat[f"{NFD}.image.repository"] = mirrored(f"registry.k8s.io/nfd/{NFD}", spec.registry)

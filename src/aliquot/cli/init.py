@@ -1,0 +1,96 @@
+"""`aliquot init`."""
+
+import json
+import re
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+from aliquot import exit_codes, pins
+from aliquot.errors import InputError
+from aliquot.modes import Mode
+
+_HOSTS = """\
+---
+# Each host is one cluster. `ansible-doc -t role aliquot.gpu.preflight` lists every variable.
+gpu_clusters:
+  hosts:
+    {name}:  # Recorded on the cluster at the first install. A run under another name is refused.
+      aliquot_context: {context}  # The current context is never used.
+      # aliquot_kubeconfig: ~/.kube/config
+  vars:
+    aliquot_pins: {pins}  # `aliquot pins` lists the sets.
+    aliquot_sharing_mode: {mode}  # Or {other_modes}.
+
+    # Pods choose a leaf queue with the label kai.scheduler/queue. A limit that is left out is unlimited.
+    aliquot_queues: []
+    #   - {{name: vision, namespaces: [vision], gpu: {{quota: 2.5, limit: 4}}}}
+
+    # Declare pools if GPU nodes have taints of your own, scale from zero, or are not all to be shared.
+    # aliquot_pools:
+    #   - {{name: shared, kind: fractional, selector: {{example.dev/node-type: gpu-shared}}}}
+"""
+_SETTINGS = """\
+[defaults]
+inventory = hosts.yml
+callback_result_format = yaml
+display_skipped_hosts = false
+duplicate_dict_key = error
+
+[inventory]
+any_unparsed_is_failed = true
+"""
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+
+
+def run(arguments: Namespace) -> int:
+    folder: Path = arguments.folder
+    files = {folder / "hosts.yml": _inventory(arguments)}
+    if not (folder / "ansible.cfg").exists():
+        files[folder / "ansible.cfg"] = _SETTINGS
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in files.items():
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise InputError(
+            f"cannot create {error.filename}: {error.strerror}. Choose another folder."
+        ) from None
+    if arguments.json:
+        print(json.dumps({"files": list(map(str, files))}, indent=2))
+    else:
+        print(
+            f"Wrote {' and '.join(map(str, files))}. Next:\n"
+            f"  cd {shlex.quote(str(folder))}\n"
+            "  aliquot validate -i hosts.yml\n"
+            "  ansible-playbook -i hosts.yml aliquot.gpu.site --check --diff"
+        )
+    return exit_codes.OK
+
+
+def _inventory(arguments: Namespace) -> str:
+    name = arguments.name or re.split(r"[/:@]", arguments.context)[-1]  # EKS and kubeadm put the cluster last
+    if not _NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} will not do as a cluster's name. Give --name, in letters, digits and . _ -"
+        )
+    if not arguments.context.isprintable() or not arguments.context:
+        raise InputError(f"{arguments.context!r} is not the name of a kubeconfig context.")
+    reference = str(pins.absolute(arguments.pins))
+    modes = pins.load(reference, Path()).modes
+    mode = Mode(arguments.mode or modes[-1])
+    if mode not in modes:
+        raise InputError(pins.lacks(arguments.pins, mode))
+    return _HOSTS.format(
+        name=_text(name),
+        context=_text(arguments.context),
+        pins=_text(reference),
+        mode=mode,
+        other_modes=", ".join(each for each in reversed(modes) if each is not mode),
+    )
+
+
+def _text(value: str) -> str:
+    """As YAML that Ansible reads back the same, without templating it."""
+    return f"{'!unsafe ' * ('{' in value)}{json.dumps(value, ensure_ascii=False)}"

@@ -114,7 +114,7 @@ async def _run_cuda_sample(validator: Container) -> None:
         "image": own["containers"][0]["image"],
         "command": ["vectorAdd"],
     }
-    spec = {key: own[key] for key in ("nodeName", "tolerations") if key in own}
+    spec = {key: own[key] for key in ("nodeName", "tolerations", "imagePullSecrets") if key in own}
     spec |= {"restartPolicy": "OnFailure", "containers": [sample]}
     name = f"nvidia-cuda-validator-{validator.id[:5]}"
     await validator.api.create(

@@ -17,6 +17,13 @@ PREFIX = "aliquot_"
 def spec_from_hostvars(
     hostvars: Mapping[str, Any], template: Callable[[Any], Any], problems: Problems
 ) -> Spec | None:
+    return read_spec(variables_of(hostvars, template, problems), inventory_folder(hostvars), problems)
+
+
+def variables_of(
+    hostvars: Mapping[str, Any], template: Callable[[Any], Any], problems: Problems
+) -> dict[str, Any]:
+    """A host's `aliquot_*` variables, evaluated."""
     variables = {}
     for name in hostvars:
         if name.startswith(PREFIX):
@@ -29,7 +36,7 @@ def spec_from_hostvars(
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
                 )
                 problems.error(name, f"Ansible cannot evaluate it: {error.message.rstrip('.')}.{advice}")
-    return read_spec(variables, inventory_folder(hostvars), problems)
+    return variables
 
 
 def inventory_folder(hostvars: Mapping[str, Any]) -> Path:

@@ -22,9 +22,10 @@ with warnings.catch_warnings():
     from ansible.vars.manager import VariableManager
 
 from aliquot.errors import InputError
-from aliquot.hostvars import spec_from_hostvars
+from aliquot.hostvars import inventory_folder, spec_from_hostvars, variables_of
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
+from aliquot.trees import Tree
 from aliquot.yamlfiles import check_shape
 
 GROUP = "gpu_clusters"
@@ -116,6 +117,15 @@ class Inventory:
             problems.error(_place(error) or "variables", error.message)
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
+
+    def variables(self, cluster: str) -> tuple[Tree, Path]:
+        """A cluster's variables, and where their relative paths start; InputError if they have any error."""
+        spec, problems = self.examine(cluster)
+        if spec is None:
+            raise problems.as_error()
+        hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
+        template = Templar(self._loader, hostvars).template
+        return variables_of(hostvars, template, problems), inventory_folder(hostvars)
 
 
 def load_spec(inventory: str | Path, cluster: str) -> Spec:

@@ -6,12 +6,20 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all demo test test-slow test-upstream lint format generate lock clean
+.PHONY: all demo rehearse-demo test test-slow test-upstream lint format generate lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
 
 demo: .venv/.lab  ## Install the stack in a lab and prove it
 	@$(BIN)/aliquot demo --report-dir reports/demo
+
+rehearse-demo: .venv/.lab  ## Rehearse two upgrades in a lab, there and back
+	@lab=$$(mktemp -d) && trap 'aliquot lab down --dir "$$lab"; rm -rf "$$lab"' EXIT && trap 'exit 130' INT TERM && \
+	aliquot lab up --dir "$$lab" --pins 2026-08 --mode HamiCore >/dev/null && \
+	aliquot rehearse -i "$$lab/inventory.yml" --cluster lab --to 2026-10 --mode NvFractions \
+		--report-dir reports/to-2026-10 && \
+	aliquot rehearse -i "$$lab/inventory.yml" --cluster lab --from 2026-10 --from-mode NvFractions \
+		--to 2026-11 --mode NvFractions --report-dir reports/to-2026-11
 
 test: .venv/.dev  ## The project's tests, less the slow ones
 	$(PYTEST) -m "not slow"

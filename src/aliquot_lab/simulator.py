@@ -10,7 +10,7 @@ from functools import partial
 import aiohttp
 
 from aliquot_lab.charts.packaging import package
-from aliquot_lab.charts.releases import RELEASES
+from aliquot_lab.charts.releases import BAD_RELEASES, RELEASES
 from aliquot_lab.control_plane import MASTERS, ControlPlane
 from aliquot_lab.errors import LabError
 from aliquot_lab.faults.injector import Injector
@@ -109,6 +109,6 @@ async def _take_order(injector: Injector, reader: asyncio.StreamReader, writer: 
 
 def _registry() -> Registry:
     registry = Registry()
-    for release in RELEASES:
+    for release in (*RELEASES, *BAD_RELEASES):
         registry.add_chart(release.repository, package(release))
     return registry

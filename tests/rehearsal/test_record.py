@@ -2,22 +2,12 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 
 from aliquot.errors import InputError
-from aliquot.problems import Problems
 from aliquot.rehearsal.record import End, Verdict, fingerprint, read_record
-from aliquot.variables import read_spec
-
-
-def spec(name="a", **changes):
-    settings = {"context": "a", "pins": "2026-11", "sharing_mode": "NvFractions"} | changes
-    problems = Problems(name)
-    found = read_spec({f"aliquot_{key}": value for key, value in settings.items()}, Path(), problems)
-    assert found, problems.errors
-    return found
+from tests.rehearsal.support import spec
 
 
 def head(**changes):

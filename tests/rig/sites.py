@@ -41,7 +41,9 @@ class Site:
         inventory.write_text(yaml.safe_dump({"gpu_clusters": {"hosts": hosts}}))
         return replace(self, inventory=inventory)
 
-    def run(self, *command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    def run(
+        self, *command: str | Path, stdin: str = "", seconds: int = _COMMAND_SECONDS
+    ) -> subprocess.CompletedProcess[str]:
         words = [*self.enter, *map(str, command)]
         return subprocess.run(
             words,
@@ -49,7 +51,7 @@ class Site:
             capture_output=True,
             text=True,
             cwd=ROOT,
-            timeout=_COMMAND_SECONDS,
+            timeout=seconds,
             check=False,
         )
 

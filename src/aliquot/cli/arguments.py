@@ -74,6 +74,12 @@ def parser() -> ArgumentParser:
     init.add_argument("--context", required=True, help="the cluster's kubeconfig context")
     init.add_argument("--name", help="the cluster's name in the inventory; default: from the context")
 
+    _add_rehearse(
+        command(
+            "rehearse", "Carry out a change under load, go back, and write the record.", inventory, as_json
+        )
+    )
+
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
     actions = lab.add_subparsers(dest="action", required=True, metavar="ACTION")
     up = actions.add_parser("up", help="Start an empty cluster.", parents=[folder, stack, as_json])
@@ -123,3 +129,28 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser, as_json: Argument
 def _add_node_os(command: ArgumentParser) -> None:
     about = "a system that needs a driver image, such as ubuntu24.04; default: those of the GPU nodes"
     command.add_argument("--node-os", action="append", default=[], metavar="OS", help=about)
+
+
+def _add_rehearse(rehearse: ArgumentParser) -> None:
+    modes = [mode.value for mode in Mode]
+    rehearse.add_argument(
+        "--cluster", required=True, metavar="NAME", help="a host with aliquot_rehearsal: true"
+    )
+    rehearse.add_argument("--to", required=True, metavar="SET", help="the new pins: a set's name, or a path")
+    rehearse.add_argument("--mode", choices=modes, help="the new mode; default: the inventory's")
+    rehearse.add_argument(
+        "--from", dest="origin", metavar="SET", help="the old pins; default: the inventory's"
+    )
+    rehearse.add_argument("--from-mode", choices=modes, help="the old mode; default: the inventory's")
+    rehearse.add_argument(
+        "--profile",
+        choices=("read-only", "smoke", "full"),
+        default="smoke",
+        help="of conformance; default: %(default)s",
+    )
+    rehearse.add_argument(
+        "--report-dir", required=True, type=Path, metavar="DIR", help="where the record goes"
+    )
+    rehearse.add_argument(
+        "--lab", action="store_true", help="only read the cluster, and rehearse in a lab like it"
+    )

@@ -26,10 +26,13 @@ _OPERATION_PREFIX = "helm.aliquot.dev/"
 
 
 class Lock:
-    def __init__(self, cluster: Cluster, holder: str, namespace: str = SYSTEM_NAMESPACE) -> None:
+    def __init__(
+        self, cluster: Cluster, holder: str, namespace: str = SYSTEM_NAMESPACE, name: str = NAME
+    ) -> None:
         """`holder` names a process, and may go on with `#` and an inventory host: two can share a context."""
         self._cluster = cluster
         self._namespace = namespace
+        self._name = name
         self._holder = holder
         self._writing = threading.Lock()
 
@@ -47,7 +50,7 @@ class Lock:
         lease = self._read()
         if rival := self._rival_in(lease):
             raise RefusedError(rival)
-        metadata = lease["metadata"] if lease else {"name": NAME, "namespace": self._namespace}
+        metadata = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
         terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
         manifest = {
             "apiVersion": kinds.LEASE.api_version,
@@ -105,13 +108,13 @@ class Lock:
             version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
             self._cluster.patch(
                 kinds.LEASE,
-                NAME,
+                self._name,
                 changes | {"metadata": changes.get("metadata", {}) | version},
                 self._namespace,
             )
 
     def _read(self) -> Tree | None:
-        return self._cluster.get(kinds.LEASE, NAME, self._namespace)
+        return self._cluster.get(kinds.LEASE, self._name, self._namespace)
 
     def _rival_in(self, lease: Tree | None) -> str | None:
         holder = dig(lease, "spec.holderIdentity")
@@ -126,8 +129,8 @@ class Lock:
         ):
             return None
         return (
-            f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{NAME}. Wait for it to "
-            f"end. If it has died, the Lease lapses in {left.seconds + 1} s."
+            f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{self._name}. Wait "
+            f"for it to end. If it has died, the Lease lapses in {left.seconds + 1} s."
         )
 
 

@@ -12,9 +12,16 @@ GRACE_SECONDS = 60
 
 
 def run_module(
-    command: Sequence[str], on_line: Callable[[str], None], environment: Mapping[str, str] | None = None
+    command: Sequence[str],
+    on_line: Callable[[str], None],
+    environment: Mapping[str, str] | None = None,
+    *,
+    apart: bool = False,
 ) -> int:
-    """Run `python -m`, hand over each line of its output, and return its exit code."""
+    """Run `python -m`, hand over each line of its output, and return its exit code.
+
+    With `apart`, Ctrl-C reaches it only through us, so that no second signal cuts its cleaning up short.
+    """
     with subprocess.Popen(
         [sys.executable, "-m", *command],
         stdin=subprocess.DEVNULL,
@@ -29,6 +36,7 @@ def run_module(
             **_library_path(),
             **(environment or {}),
         },
+        start_new_session=apart,
     ) as process:
         try:
             for line in process.stdout or ():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from aliquot_lab.kube.objects import Json
-from aliquot_lab.standins import crds
+from aliquot_lab.standins import crds, defects
 from aliquot_lab.versions import Version
 
 
@@ -73,4 +73,11 @@ RELEASES = (
     Release(KAI, "v0.17.0", crds.kai),
     Release(KAI, "v0.18.6", crds.kai, KAI_18),
     Release(KAI, "v0.18.9", crds.kai, KAI_18),
+)
+BAD_RELEASES = (
+    Release("kai-scheduler/gpu-fractioning", defects.ENFORCEMENT_LOST, crds.fractioning),
+    Release(KAI, defects.CANARIES_KILLED, crds.kai, KAI_18),
+    Release(KAI, defects.SCHEDULER_NEVER_RETURNS, crds.kai, KAI_18),
+    Release(KAI, defects.HOOK_CANNOT_START, crds.kai, KAI_18 | {"crdupgrader.image.name": "crd-upgrader"}),
+    Release(KAI, defects.QUEUES_DROPPED, crds.kai, KAI_18),
 )

@@ -7,6 +7,7 @@ from aliquot_lab.kube.signal import first, until
 from aliquot_lab.node import workloads
 from aliquot_lab.node.container import Container, Image, Program
 from aliquot_lab.standins import isolator
+from aliquot_lab.standins.defects import DEFECTS
 from aliquot_lab.standins.fractioning import daemons
 from aliquot_lab.standins.fractioning import operator as fractioning
 from aliquot_lab.standins.gpu_operator import nfd, operands
@@ -63,6 +64,9 @@ MIRRORED_WORKLOADS = ("library/", "nvidia/cuda")
 
 def pull(image: Image, mirror: str) -> Program | None:
     """Nothing is downloaded. The lab's mirror holds upstream's paths only; other registries hold anything."""
+    for (name, tag), defect in DEFECTS.items():
+        if image.is_a(name) and image.tag == tag:
+            return partial(defect, PROGRAMS[name])
     for fault, name in CRASHES.items():
         if image.is_a(name) and _is_published(name, image):
             return partial(_until_fault, PROGRAMS[name], fault)

@@ -1,5 +1,9 @@
 """fractiond, which turns annotations into variables for the toolkit's hook; mpsd; and metricsd."""
 
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube import quantity
 from aliquot_lab.kube.objects import annotations_of, name_of, namespace_of, uid_of
@@ -13,17 +17,29 @@ DRIVER_LABEL = "gpu-fractioning.kai.scheduler/nvidia-driver-version.major"
 OLDEST_DRIVER = 615
 PIPES = {"time-slicing": "/run/nvidia-mps", "sm-sharing": gpus.SM_SHARING_PIPES}
 SIZES = ("gpu-memory.request", "gpu-memory.limit")
+STATE = "/var/run/gpu-fractioning/map"
+RESTART_SECONDS = 3
+"""Other stand-ins start at once. This one's return takes time, as on a real node, since tenants are exposed."""
 DEAF = {Fault.FRACTIOND_HUNG, Fault.WRONG_CRI_SOCKET}
 
 
 async def fractiond(container: Container) -> None:
     """It enforces nothing, and a container created while it is away gets no variables."""
+    await serve_nri(container, adjust, audits=container.flag("retroactive-enforcement") == "true")
+
+
+async def serve_nri(
+    container: Container, plugin: Callable[[Container, Creation], None], audits: bool
+) -> None:
     runtime, _, version = container.host.shape.runtime.partition("://")
     if runtime == "containerd" and parse_version(version) < (2, 0):
         container.log("failed to connect to NRI service: dial unix /var/run/nri/nri.sock: no such file")
         await forever()
-    with container.host.providing("nri_plugin", lambda creation: _adjust(container, creation)):
-        if container.flag("retroactive-enforcement") == "true":
+    if (state := container.host.path(STATE)).exists():
+        await asyncio.sleep(RESTART_SECONDS)
+    state.mkdir(parents=True, exist_ok=True)
+    with container.host.providing("nri_plugin", partial(plugin, container)):
+        if audits:
             _stop_what_it_missed(container)
         container.mark_ready()
         await forever()
@@ -71,7 +87,7 @@ def _asked(creation: Creation) -> dict[str, str]:
     return {key.removeprefix(prefix): value for key, value in annotations.items() if key.startswith(prefix)}
 
 
-def _adjust(daemon: Container, creation: Creation) -> None:
+def adjust(daemon: Container, creation: Creation) -> None:
     if daemon.host.faults & DEAF:
         return
     asked = _asked(creation)

@@ -1,0 +1,7 @@
+---
+- name: Rehearse a change under load, and go back
+  hosts: gpu_clusters
+  gather_facts: false
+  connection: local
+  roles:
+    - aliquot.gpu.rehearsal

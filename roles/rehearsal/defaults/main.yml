@@ -1,0 +1,2 @@
+---
+rehearsal_profile: smoke

@@ -1,0 +1,112 @@
+"""All that is known about a rehearsal so far. It makes an honest record at any moment."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+
+from aliquot import __version__, exit_codes
+from aliquot.rehearsal import judging
+from aliquot.rehearsal.gaps import total_seconds
+from aliquot.rehearsal.judging import Code, Reason
+from aliquot.rehearsal.observed import RETURN, UPGRADE, Fate, Leg, Proof, Result, Span
+from aliquot.rehearsal.record import FORMAT_VERSION, End, Verdict
+from aliquot.spec import Spec
+from aliquot.suite import report, summary
+from aliquot.trees import Tree
+
+BASELINE = "baseline"
+STAGES = (BASELINE, UPGRADE, RETURN)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass
+class Journal:
+    origin: Spec
+    target: Spec
+    profile: str
+    in_lab: bool = False
+    """Whether a lab stands for the cluster."""
+    notes: list[str] = field(default_factory=list)
+    activities: list[Span] = field(default_factory=list)
+    legs: list[Leg] = field(default_factory=list)
+    reports: dict[str, Tree] = field(default_factory=dict)
+    """The conformance report that ends each stage."""
+    hardware: set[str] = field(default_factory=set)
+    reasons: list[Reason] = field(default_factory=list)
+    not_undone: list[str] = field(default_factory=list)
+    is_restored: bool = False
+    started: str = field(default_factory=_now)
+    _zero: float = field(default_factory=time.monotonic)
+
+    def clock(self) -> float:
+        return round(time.monotonic() - self._zero, 2)
+
+    def record(self) -> Tree:
+        return {
+            "format_version": FORMAT_VERSION,
+            "aliquot_version": __version__,
+            "cluster": self.origin.name,
+            "in_lab": self.in_lab,
+            "verdict": judging.verdict(self.reasons, self.legs),
+            "hardware": next((each for each in ("simulated", "real") if each in self.hardware), "unknown"),
+            "origin": asdict(End.of(self.origin)),
+            "target": asdict(End.of(self.target)),
+            "profile": self.profile,
+            "waived": dict(self.target.waive),
+            "started": self.started,
+            "finished": _now(),
+            "seconds": self.clock(),
+            "reasons": [asdict(reason) for reason in self.reasons],
+            "restored": self.is_restored,
+            "not_undone": self.not_undone,
+            "conformance": {
+                stage: {
+                    "verdict": found["verdict"],
+                    "headline": summary.headline(found),
+                    "report": f"{stage}/{report.FILE_NAME}",
+                }
+                for stage, found in self.reports.items()
+            },
+            "changed_checks": list(self._changed_checks()),
+            "notes": self.notes,
+            "activities": [asdict(span) for span in self.activities],
+            "legs": [_leg(leg) for leg in self.legs],
+        }
+
+    def _changed_checks(self) -> Iterator[Tree]:
+        by_id: dict[str, dict[str, Tree]] = {}
+        for stage, found in self.reports.items():
+            for check in found["checks"]:
+                by_id.setdefault(check["id"], {})[stage] = check
+        for name, results in by_id.items():
+            outcomes = {stage: check["outcome"] for stage, check in results.items()}
+            usual = next(iter(outcomes.values()))
+            if odd := next((check for check in results.values() if check["outcome"] != usual), None):
+                yield {"id": name, "outcomes": outcomes, "message": odd["message"]}
+
+
+def _leg(leg: Leg) -> Tree:
+    fates = Counter(holder.fate for holder in leg.holders)
+    results = Counter(each.result for each in leg.newcomers)
+    return asdict(leg) | {
+        "seconds_without": {kind: total_seconds(spans, leg.end) for kind, spans in leg.gaps.items()},
+        "holder_counts": {fate: fates[fate] for fate in Fate}
+        | {
+            "data_intact": sum(holder.data is Proof.HELD for holder in leg.holders),
+            "cap_in_force": sum(holder.cap is Proof.HELD for holder in leg.holders),
+        },
+        "newcomer_counts": {result: results[result] for result in Result},
+        "disruptions": [asdict(each) for each in judging.disruptions(leg)],
+    }
+
+
+def exit_code(record: Tree) -> int:
+    if record["verdict"] != Verdict.FAILED:
+        return exit_codes.OK
+    could_not_tell = all(reason["code"] == Code.INCONCLUSIVE for reason in record["reasons"])
+    return exit_codes.UNKNOWN if could_not_tell else exit_codes.FINDING

@@ -1,0 +1,262 @@
+"""From what was seen to a verdict: a disruption is acceptable only if the plan announced it. Pure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from aliquot.rehearsal.observed import Fate, Holder, Leg, Newcomer, Proof, Result
+from aliquot.rehearsal.record import Verdict
+from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
+from aliquot.suite.promises import PROMISES
+from aliquot.wording import count, some
+
+
+class Code(StrEnum):
+    """Why a rehearsal failed. The likelier a reason is to be the cause of others, the earlier it stands."""
+
+    BASELINE = "baseline_not_conformant"
+    QUEUES_LOST = "queues_lost"
+    SCHEDULING_LOST = "scheduling_lost"
+    ADMISSION_LOST = "admission_lost"
+    SITE_FAILED = "site_failed"
+    ENFORCEMENT_LOST = "enforcement_lost"
+    CANARIES_KILLED = "canaries_killed"
+    DATA_LOST = "data_lost"
+    STARTS_FAILED = "starts_failed"
+    NOT_CONFORMANT = "not_conformant"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Reason:
+    code: Code
+    stage: str
+    message: str
+
+
+class Effect(StrEnum):
+    NO_ADMISSION = "no_admission"
+    NO_SCHEDULING = "no_scheduling"
+    NO_ENFORCER = "no_enforcer"
+    UNCAPPED = "uncapped"
+    FAILED_START = "failed_start"
+    EVICTED = "evicted"
+    RESTARTED = "restarted"
+    CAP_LOST = "cap_lost"
+
+
+@dataclass(frozen=True)
+class Disruption:
+    effect: Effect
+    message: str
+    announced_by: str | None
+
+
+DRIVER_RESTART = "driver_restart"
+_PAUSE = {Effect.NO_ADMISSION, Effect.NO_SCHEDULING}
+_OPEN_DOOR = {Effect.NO_ENFORCER, Effect.UNCAPPED, Effect.FAILED_START}
+ANNOUNCES = {
+    DRIVER_RESTART: {
+        Effect.NO_SCHEDULING,
+        Effect.NO_ENFORCER,
+        Effect.FAILED_START,
+        Effect.EVICTED,
+        Effect.RESTARTED,
+    },
+    "enforcer_restart": {Effect.NO_SCHEDULING, *_OPEN_DOOR},
+    "kai_downgrade": {*_PAUSE, Effect.FAILED_START, Effect.UNCAPPED},
+    "mode_change": {*_PAUSE, *_OPEN_DOOR, Effect.RESTARTED, Effect.CAP_LOST},
+    KAI_SCHEDULER: _PAUSE,
+    GPU_OPERATOR: {
+        *_PAUSE,
+        Effect.FAILED_START,
+    },  # the toolkit restarts the runtime, on k3s with the API server
+    GPU_FRACTIONING: {Effect.NO_SCHEDULING},
+    HAMI_ISOLATOR: {Effect.NO_SCHEDULING},
+}
+"""What each entry of a plan lets a user expect. Where two explain an effect, the one last begun is named."""
+_ROLES = {"enforcer_restart": ENFORCERS, "kai_downgrade": (KAI_SCHEDULER,), "mode_change": (KAI_SCHEDULER,)}
+"""The roles that carry an entry out, where they have other names."""
+HICCUP_SECONDS = 30
+"""A pause that ends sooner by itself is put down to the change, even if it began after site.yml had ended."""
+NEAR_SECONDS = 5
+"""A driver restart explains only what happens on its own node, and this close to it. It kills nothing once over."""
+
+_GAPS = {
+    "admission": (Effect.NO_ADMISSION, "new fraction pods were refused"),
+    "scheduling": (Effect.NO_SCHEDULING, "no fraction pod was scheduled"),
+    "enforcement": (Effect.NO_ENFORCER, "a new container would have got no cap"),
+}
+_PODS = {
+    Effect.UNCAPPED: "started without a cap",
+    Effect.FAILED_START: "got no working GPU, or never ran",
+    Effect.EVICTED: "evicted",
+    Effect.RESTARTED: "restarted, which loses what is in GPU memory",
+    Effect.CAP_LOST: "no longer held to the limit",
+}
+_UNANNOUNCED = {
+    Effect.NO_ADMISSION: Code.ADMISSION_LOST,
+    Effect.NO_SCHEDULING: Code.SCHEDULING_LOST,
+    Effect.NO_ENFORCER: Code.ENFORCEMENT_LOST,
+    Effect.UNCAPPED: Code.ENFORCEMENT_LOST,
+    Effect.CAP_LOST: Code.ENFORCEMENT_LOST,
+    Effect.FAILED_START: Code.STARTS_FAILED,
+    Effect.EVICTED: Code.CANARIES_KILLED,
+    Effect.RESTARTED: Code.CANARIES_KILLED,
+}
+
+
+def verdict(reasons: list[Reason], legs: Iterable[Leg]) -> Verdict:
+    if reasons:
+        return Verdict.FAILED
+    return Verdict.PASSED_WITH_DISRUPTION if any(map(disruptions, legs)) else Verdict.PASSED
+
+
+def disruptions(leg: Leg) -> list[Disruption]:
+    return [*_gaps(leg), *_pods(leg)] if leg.has_canaries and leg.site else []
+
+
+def reasons_against(leg: Leg) -> list[Reason]:
+    found = [
+        (_UNANNOUNCED[each.effect], f"{each.message}. The plan did not announce that.")
+        for each in disruptions(leg)
+        if each.announced_by is None
+    ]
+    if leg.site and leg.site.detail:
+        found.append((Code.SITE_FAILED, leg.site.detail))
+    if leg.lost_queues:
+        found.append((Code.QUEUES_LOST, f"queues did not survive: {some(leg.lost_queues)}."))
+    if leg.has_canaries and leg.site:
+        found += [*_of_recovery(leg), *_of_holders(leg)]
+    return [
+        Reason(code, leg.name, text)
+        for code, text in sorted(found, key=lambda each: list(Code).index(each[0]))
+    ]
+
+
+def _announcer(leg: Leg, effect: Effect, node: str, start: float, end: float) -> str | None:
+    """Nothing is announced for the time after site.yml has said that all is ready."""
+    assert leg.site is not None
+    is_a_hiccup = effect in _PAUSE and end - start < HICCUP_SECONDS
+    if leg.site.end is not None and start > leg.site.end and not is_a_hiccup:
+        return None
+    keys = [key for key, effects in ANNOUNCES.items() if key in leg.announced and effect in effects]
+    tail = 0 if effect in (Effect.EVICTED, Effect.RESTARTED) else NEAR_SECONDS
+    if DRIVER_RESTART in keys and any(
+        node in ("", restart.subject)
+        and restart.start - NEAR_SECONDS <= end
+        and start <= (math.inf if restart.end is None else restart.end + tail)
+        for restart in leg.driver_restarts
+    ):
+        return DRIVER_RESTART
+
+    def began(key: str) -> float:
+        roles = _ROLES.get(key, (key,))
+        return max(
+            (role.start for role in leg.roles if role.subject in roles and role.start <= end), default=0
+        )
+
+    return max((key for key in keys if key != DRIVER_RESTART), key=began, default=None)
+
+
+def _gaps(leg: Leg) -> Iterator[Disruption]:
+    for kind, (effect, words) in _GAPS.items():
+        spells: dict[tuple[str, str | None], list[float]] = defaultdict(list)
+        for gap in leg.gaps[kind]:
+            subject = f"{words} on {gap.subject}" if gap.subject else words
+            if gap.end is None:
+                seconds = leg.end - gap.start
+                yield Disruption(
+                    effect, f"{subject} for the last {seconds:.0f} s of the watch ({gap.detail})", None
+                )
+            else:
+                spells[subject, _announcer(leg, effect, gap.subject, gap.start, gap.end)].append(
+                    gap.end - gap.start
+                )
+        for (subject, by), lengths in spells.items():
+            split = f", in {len(lengths)} spells of up to {max(lengths):.1f} s" * (len(lengths) > 1)
+            yield Disruption(effect, f"{subject} for {sum(lengths):.1f} s{split}", by)
+
+
+def _pods(leg: Leg) -> Iterator[Disruption]:
+    groups: dict[tuple[str, Effect, str | None], list[tuple[str, str]]] = defaultdict(list)
+    for holder in leg.holders:
+        if effect := _holder_effect(leg, holder):
+            moment = holder.start if holder.lost is None or effect is Effect.FAILED_START else holder.lost
+            by = _announcer(leg, effect, holder.node, moment, moment)
+            groups["holder", effect, by].append((holder.name, holder.detail))
+    for pod in leg.newcomers:
+        if effect := _newcomer_effect(leg, pod):
+            by = _announcer(leg, effect, pod.node, pod.created, pod.ended or leg.end)
+            got = (
+                f"it got {pod.allocated_mib:,} MiB of a limit of {leg.limit_mib:,}"
+                if pod.allocated_mib
+                else ""
+            )
+            groups["new pod", effect, by].append((pod.name, got or pod.detail))
+    for (noun, effect, by), members in groups.items():
+        name, detail = members[0]
+        example = name + f": {detail}" * bool(detail)
+        yield Disruption(effect, f"{count(len(members), noun)} {_PODS[effect]} ({example})", by)
+
+
+def _holder_effect(leg: Leg, holder: Holder) -> Effect | None:
+    was_missed = not holder.is_told_its_share and all(PROMISES[mode].caps_memory for mode in leg.modes)
+    if holder.fate is Fate.EVICTED:
+        return Effect.EVICTED
+    if holder.fate is Fate.RESTARTED:  # fractiond stops what started in its absence
+        return Effect.FAILED_START if was_missed else Effect.RESTARTED
+    if holder.cap is Proof.BROKEN:
+        return Effect.UNCAPPED if was_missed else Effect.CAP_LOST
+    return None
+
+
+def _newcomer_effect(leg: Leg, pod: Newcomer) -> Effect | None:
+    if pod.result is Result.UNCAPPED:
+        before, after = (PROMISES[mode] for mode in leg.modes)
+        may_be_uncapped = before.admits_fractions and not before.caps_memory and not _is_late(leg, pod)
+        return Effect.UNCAPPED if after.caps_memory and not may_be_uncapped else None
+    if pod.result in (Result.FAILED, Result.STRANDED):
+        return Effect.FAILED_START
+    return Effect.EVICTED if pod.result is Result.EVICTED else None
+
+
+def _is_late(leg: Leg, pod: Newcomer) -> bool:
+    """Whether it was created after site.yml had succeeded."""
+    site = leg.site
+    return bool(site and site.end is not None and not site.detail and pod.created > site.end)
+
+
+def _of_recovery(leg: Leg) -> Iterator[tuple[Code, str]]:
+    promise = PROMISES[leg.modes[1]]
+    is_explained = (leg.site and leg.site.detail) or any(
+        gap.end is None for kind in _GAPS for gap in leg.gaps[kind]
+    )
+    if not leg.has_recovered and not is_explained:
+        if promise.admits_fractions:
+            seen = next((each.detail for each in reversed(leg.newcomers) if each.detail), "none was admitted")
+            yield Code.STARTS_FAILED, f"new fraction pods no longer run; last seen: {seen}."
+        else:
+            yield Code.NOT_CONFORMANT, f"KAI still admits fractions in {leg.modes[1]}."
+    late = [each for each in leg.newcomers if _is_late(leg, each) and each.has_run]
+    if promise.caps_memory and late and all(each.result is Result.UNCLEAR for each in late):
+        yield (
+            Code.INCONCLUSIVE,
+            f"new pods got only {late[0].allocated_mib:,} of their {leg.limit_mib:,} MiB. Look for other users of "
+            f"the GPUs of {late[0].node}.",
+        )
+
+
+def _of_holders(leg: Leg) -> Iterator[tuple[Code, str]]:
+    # Where KAI refuses fractions it refuses every update to them too, so no step can reach a holder.
+    could_be_asked = leg.has_recovered and PROMISES[leg.modes[1]].admits_fractions
+    for holder in leg.holders:
+        if holder.data is Proof.BROKEN:
+            yield Code.DATA_LOST, f"{holder.node}: pod {holder.name} kept running, but {holder.detail}."
+        elif Proof.UNTESTED in (holder.data, holder.cap) and could_be_asked:
+            yield (
+                Code.INCONCLUSIVE,
+                f"{holder.node}: pod {holder.name} could not be examined: {holder.detail}",
+            )

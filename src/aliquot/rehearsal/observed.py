@@ -1,0 +1,125 @@
+"""What was seen during one change. Every time is in seconds from the start of the rehearsal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from aliquot.modes import Mode
+
+Clock = Callable[[], float]
+
+UPGRADE, RETURN = "upgrade", "return"
+
+
+@dataclass
+class Span:
+    subject: str
+    """A stage, a role or a node. Empty for the cluster as a whole."""
+    start: float
+    end: float | None = None
+    """None if it had not ended when the watch did."""
+    detail: str = ""
+
+
+class Fate(StrEnum):
+    SURVIVED = "survived"
+    RESTARTED = "restarted"
+    """Its container ended, so its GPU memory is gone."""
+    EVICTED = "evicted"
+
+
+class Proof(StrEnum):
+    HELD = "held"
+    BROKEN = "broken"
+    UNTESTED = "untested"
+    NOT_APPLICABLE = "not_applicable"
+
+
+@dataclass
+class Holder:
+    """A half-GPU pod that holds a pattern in GPU memory."""
+
+    name: str
+    node: str
+    start: float
+    held_mib: int
+    is_told_its_share: bool
+    """Whether CUDA reported its share as the total when it started. That proves nothing, but tells of a cap."""
+    fate: Fate = Fate.SURVIVED
+    lost: float | None = None
+    data: Proof = Proof.NOT_APPLICABLE
+    cap: Proof = Proof.NOT_APPLICABLE
+    detail: str = ""
+
+
+class Result(StrEnum):
+    CAPPED = "capped"
+    UNCAPPED = "uncapped"
+    UNCLEAR = "unclear"
+    """Refused far below its limit, so the card may have been full."""
+    FAILED = "failed"
+    """It got no working GPU, or was killed."""
+    EVICTED = "evicted"
+    STRANDED = "stranded"
+    """It never ran, although younger pods did."""
+    WITHDRAWN = "withdrawn"
+    """The rehearsal deleted it before it could run."""
+
+
+@dataclass
+class Newcomer:
+    """A pod of the stream: a new fraction that tries to allocate past its limit, and ends."""
+
+    name: str
+    created: float
+    node: str = ""
+    bound: float | None = None
+    ended: float | None = None
+    result: Result | None = None
+    allocated_mib: int | None = None
+    detail: str = ""
+
+    @property
+    def has_run(self) -> bool:
+        return self.result in (Result.CAPPED, Result.UNCAPPED, Result.UNCLEAR, Result.FAILED)
+
+
+@dataclass
+class Leg:
+    name: str
+    modes: tuple[Mode, Mode]
+    """Before and after."""
+    start: float
+    end: float = 0
+    site: Span | None = None
+    """The run of site.yml. Its detail is the error, if it failed."""
+    announced: dict[str, str] = field(default_factory=dict)
+    """The plan's words, by key of `aliquot_allow` or by the component whose release changes."""
+    roles: list[Span] = field(default_factory=list)
+    has_canaries: bool = False
+    has_recovered: bool = False
+    """Whether new pods were treated as the mode demands once site.yml had ended."""
+    holders: list[Holder] = field(default_factory=list)
+    newcomers: list[Newcomer] = field(default_factory=list)
+    limit_mib: int = 0
+    """What each newcomer asked for."""
+    driver_restarts: list[Span] = field(default_factory=list)
+    gaps: dict[str, list[Span]] = field(
+        default_factory=lambda: {"admission": [], "scheduling": [], "enforcement": []}
+    )
+    lost_queues: list[str] = field(default_factory=list)
+
+
+class Outages:
+    """Turns repeated looks at some subjects into the spans during which each was down."""
+
+    def __init__(self, spans: list[Span], clock: Clock) -> None:
+        self._spans, self._clock = spans, clock
+        self._open: dict[str, Span] = {}
+
+    def note(self, subject: str, trouble: str | None, since: float | None = None) -> None:
+        if trouble and subject not in self._open:
+            self._open[subject] = Span(subject, self._clock() if since is None else since, detail=trouble)
+            self._spans.append(self._open[subject])
+        elif not trouble and subject in self._open:
+            self._open.pop(subject).end = self._clock()

@@ -1,0 +1,104 @@
+"""A record as one HTML page, which needs no other file and runs no script."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from aliquot.catalog import TITLES
+from aliquot.rehearsal import summary
+from aliquot.rehearsal.observed import Fate, Result
+from aliquot.spec import COMPONENTS
+from aliquot.trees import Tree
+
+FILE_NAME = "rehearsal.html"
+MOST_TICKS = 10
+PERCENT_PER_LETTER = 0.8
+
+_TEMPLATE = Path(__file__).with_name("page.html")
+_ROLE_LABELS = {"sharing_mode": "mode", "preflight": "preflight", **TITLES}
+_TONES = {Result.CAPPED: "good", Result.WITHDRAWN: "plain", Result.UNCLEAR: "plain", Result.EVICTED: "warn"}
+
+
+@dataclass(frozen=True)
+class Bar:
+    left: float
+    width: float
+    """Both in percent of the timeline."""
+    tone: str
+    label: str
+    title: str
+
+
+class Timeline:
+    """One leg, in seconds from its start."""
+
+    def __init__(self, leg: Tree) -> None:
+        self._leg, self._length = leg, max(leg["end"] - leg["start"], 1)
+
+    def ticks(self) -> list[tuple[float, int]]:
+        magnitude = 10 ** max(0, math.floor(math.log10(self._length / MOST_TICKS)))
+        step = next(n * magnitude for n in (1, 2, 5, 10) if self._length / (n * magnitude) <= MOST_TICKS)
+        return [(100 * moment / self._length, moment) for moment in range(0, int(self._length * 0.97), step)]
+
+    def rows(self) -> Iterator[tuple[str, list[Bar]]]:
+        leg = self._leg
+        labels = [_ROLE_LABELS.get(role["subject"], role["subject"]) for role in leg["roles"]]
+        yield (
+            "site.yml",
+            [self._span(role, "step", label) for role, label in zip(leg["roles"], labels, strict=True)],
+        )
+        if not leg["has_canaries"]:
+            return
+        yield from self._by_node("driver restart", leg["driver_restarts"], "warn")
+        for kind in ("admission", "scheduling"):
+            yield f"no {kind}", [self._span(gap, "warn") for gap in leg["gaps"][kind]]
+        yield from self._by_node("no enforcer", leg["gaps"]["enforcement"], "bad")
+        for holder in leg["holders"]:
+            is_broken = "broken" in (holder["data"], holder["cap"])
+            tone = "bad" if is_broken else "good" if holder["fate"] == Fate.SURVIVED else "warn"
+            yield (
+                holder["name"],
+                [self._bar(holder["start"], holder["lost"], tone, holder["fate"], holder["detail"])],
+            )
+        yield "new pods", [self._newcomer(pod) for pod in leg["newcomers"]]
+
+    def _by_node(self, label: str, spans: list[Tree], tone: str) -> Iterator[tuple[str, list[Bar]]]:
+        for node in sorted({span["subject"] for span in spans}):
+            yield f"{label}, {node}", [self._span(span, tone) for span in spans if span["subject"] == node]
+
+    def _newcomer(self, pod: Tree) -> Bar:
+        is_expected = pod["result"] == Result.UNCAPPED and "enforcement" not in summary.watched_gaps(
+            self._leg
+        )
+        tone = "step" if is_expected else _TONES.get(pod["result"], "bad")
+        got = f", {pod['allocated_mib']:,} MiB" if pod["allocated_mib"] else ""
+        title = f"{pod['name']}: {pod['result']}{got}. {pod['detail']}"
+        return self._bar(pod["ended"] or self._leg["end"], pod["ended"], f"{tone} mark", "", title)
+
+    def _span(self, span: Tree, tone: str, label: str = "") -> Bar:
+        seconds = f"{(span['end'] or self._leg['end']) - span['start']:.1f} s"
+        title = ", ".join(filter(None, [label, seconds, span["detail"]]))
+        return self._bar(span["start"], span["end"], tone, label or seconds, title)
+
+    def _bar(self, start: float, end: float | None, tone: str, label: str, title: str) -> Bar:
+        left, right = (
+            100 * (each - self._leg["start"]) / self._length for each in (start, end or self._leg["end"])
+        )
+        fits = right - left >= len(label) * PERCENT_PER_LETTER
+        return Bar(round(left, 2), round(right - left, 2), tone, label * fits, title.strip())
+
+
+def render(record: Tree) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    ends = record["origin"]["versions"] | record["target"]["versions"]
+    return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        record=record,
+        summary=summary,
+        components={name: TITLES[name] for name in COMPONENTS if name in ends},
+        timeline=Timeline,
+    )

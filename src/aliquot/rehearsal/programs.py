@@ -1,0 +1,85 @@
+"""Running site.yml and the conformance suite, each exactly as a user does."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from aliquot.errors import ClusterError
+from aliquot.fleet.programs import run_module
+from aliquot.rehearsal.stacks import Stack
+from aliquot.resources import CONFORMANCE, PLAYBOOKS
+from aliquot.suite import report
+from aliquot.trees import Tree
+
+LINES_OF_A_FAILURE = 15
+
+_TASK = re.compile(r"TASK \[aliquot\.gpu\.(\w+) : ")
+_FAILURE = re.compile(r"fatal: \[.*?\]: FAILED! => (\{.*)")
+_PLAIN_OUTPUT = {
+    "ANSIBLE_CALLBACK_RESULT_FORMAT": "json",
+    "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
+    "ANSIBLE_FORCE_COLOR": "false",
+    "ANSIBLE_NOCOLOR": "true",
+    "ANSIBLE_NOCOWS": "true",
+    "ANSIBLE_STDOUT_CALLBACK": "default",
+    "ANSIBLE_VERBOSITY": "0",
+    "PYTEST_ADDOPTS": "",
+}
+
+
+@dataclass(frozen=True)
+class Programs:
+    scratch: Path
+    """A private folder for the inventory."""
+    reports: Path
+    """Each run gets a folder of its own in here."""
+
+    def converge(self, stack: Stack, name: str, on_role: Callable[[str], None]) -> str | None:
+        """Why site.yml failed, if it did."""
+
+        def on_line(line: str) -> None:
+            if match := _TASK.match(line):
+                on_role(match[1])
+
+        command = ["ansible", "playbook", "-i", str(stack.write(self.scratch)), str(PLAYBOOKS / "site.yml")]
+        code, lines = self._run([*command, "--diff"], self.reports / name / "site.log", on_line)
+        if code == 0:
+            return None
+        for match in filter(None, map(_FAILURE.match, lines)):
+            with suppress(ValueError, KeyError):
+                return str(json.loads(match[1])["msg"]).removeprefix(f"{stack.cluster}: ")
+        return "".join(lines[-LINES_OF_A_FAILURE:]).strip()
+
+    def conform(self, stack: Stack, name: str, profile: str) -> Tree:
+        folder = self.reports / name
+        options = [f"--ansible-inventory={stack.write(self.scratch)}", f"--cluster={stack.cluster}"]
+        options += [f"--report-dir={folder}", f"--profile={profile}"]
+        _, lines = self._run(
+            ["pytest", str(CONFORMANCE), *options], folder / "conformance.log", lambda _: None
+        )
+        try:
+            return dict(json.loads((folder / report.FILE_NAME).read_text()))
+        except FileNotFoundError:
+            raise ClusterError(
+                f"the suite wrote no report:\n{''.join(lines[-LINES_OF_A_FAILURE:])}"
+            ) from None
+
+    def forget(self, name: str) -> None:
+        """Remove what an earlier rehearsal's run of this name left, and nothing else."""
+        for file in ("site.log", "conformance.log", report.FILE_NAME):
+            (self.reports / name / file).unlink(missing_ok=True)
+
+    def _run(self, command: list[str], log: Path, on_line: Callable[[str], None]) -> tuple[int, list[str]]:
+        log.parent.mkdir(exist_ok=True)
+        lines = []
+        with log.open("w", encoding="utf-8", buffering=1) as copy:
+
+            def keep(line: str) -> None:
+                lines.append(f"{line}\n")
+                copy.write(lines[-1])
+                on_line(line)
+
+            return run_module(command, keep, _PLAIN_OUTPUT, apart=True), lines

@@ -1,0 +1,81 @@
+"""One cluster declared at other pins or in another mode, in a form that site.yml and the suite can read."""
+
+import os
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import yaml
+
+from aliquot import pins
+from aliquot.errors import InputError
+from aliquot.inventory import GROUP
+from aliquot.problems import Problems
+from aliquot.rehearsal.record import fingerprint
+from aliquot.spec import Spec
+from aliquot.trees import Tree
+from aliquot.variables import read_spec
+
+_OF_A_ROLLOUT = ("wave", "require_rehearsal", "rehearsal_records", "accept_simulated_rehearsal")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Marks all text as final, since Ansible has evaluated it once already."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        could_be_a_template = "{" in text or text.startswith("#jinja2:")
+        if could_be_a_template:
+            return self.represent_scalar("!unsafe", text, style='"')
+        return self.represent_str(text)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+@dataclass(frozen=True)
+class Stack:
+    cluster: str
+    variables: Tree = field(repr=False)
+    base: Path
+    """Where relative paths start."""
+
+    @cached_property
+    def spec(self) -> Spec:
+        problems = Problems(self.cluster)
+        if (spec := read_spec(self.variables, self.base, problems)) is None:
+            raise problems.as_error()
+        return spec
+
+    def at(self, pin_set: str | None, mode: str | None, here: Path) -> "Stack":
+        """With these in place of the inventory's. A pin set's path starts at `here`."""
+        if pin_set and pins.load(pin_set, here).name not in pins.shipped():
+            pin_set = str((here / Path(pin_set).expanduser()).resolve())
+        changes = {"aliquot_pins": pin_set, "aliquot_sharing_mode": mode}
+        return self.having({name: value for name, value in changes.items() if value})
+
+    def having(self, changes: Tree) -> "Stack":
+        return replace(self, variables=self.variables | changes)
+
+    def write(self, folder: Path) -> Path:
+        """An inventory of this cluster alone. Its values may hold secrets, so only its owner can read it."""
+        path = folder / "inventory.yml"
+        left_out = {f"aliquot_{name}" for name in _OF_A_ROLLOUT}
+        host = {name: value for name, value in self.variables.items() if name not in left_out}
+        host["inventory_dir"] = str(self.base)
+        with open(
+            path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
+        ) as file:
+            yaml.dump({GROUP: {"hosts": {self.cluster: host}}}, file, Dumper=_Dumper, allow_unicode=True)
+        return path
+
+
+def confirm_change(origin: Stack, target: Stack) -> None:
+    if fingerprint(origin.spec) == fingerprint(target.spec):
+        raise InputError(
+            f"{origin.cluster}: there is nothing to rehearse: {origin.spec.pins} and {target.spec.pins} give the "
+            f"same versions in {target.spec.mode}. Name other pins or another mode at one end, and look for "
+            "aliquot_<component>_version, which overrides both."
+        )

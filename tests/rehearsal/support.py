@@ -1,0 +1,35 @@
+"""Specs with no cluster behind them, and the command as a user runs it."""
+
+import json
+import sys
+from pathlib import Path
+
+import jsonschema
+
+from aliquot import schema
+from aliquot.problems import Problems
+from aliquot.variables import read_spec
+
+
+def spec(name="a", **changes):
+    settings = {"context": "a", "pins": "2026-11", "sharing_mode": "NvFractions"} | changes
+    problems = Problems(name)
+    found = read_spec({f"aliquot_{key}": value for key, value in settings.items()}, Path(), problems)
+    assert found, problems.errors
+    return found
+
+
+def command(site, folder, *flags):
+    options = ["-i", str(site.inventory), "--cluster", site.host, "--report-dir", str(folder)]
+    return [sys.executable, "-m", "aliquot", "rehearse", *options, *flags]
+
+
+def written(folder):
+    record = json.loads((folder / "rehearsal.json").read_text())
+    jsonschema.validate(record, schema.load("rehearsal"))
+    assert (folder / "rehearsal.html").is_file()
+    return record
+
+
+def codes(record):
+    return [reason["code"] for reason in record["reasons"]]

@@ -1,0 +1,150 @@
+"""What a rehearsal refuses, and what it hands on, with no cluster."""
+
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from aliquot import cli
+from aliquot.errors import ClusterError
+from aliquot.inventory import Inventory, load_spec
+from aliquot.rehearsal import residue
+from aliquot.rehearsal.likeness import take_likeness
+from aliquot.rehearsal.record import fingerprint
+from aliquot.rehearsal.stacks import Stack
+from aliquot.resources import PINS
+from aliquot_lab.shapes import NodeShape
+from tests.deploy.support import node
+from tests.rehearsal.support import spec
+
+UID = "00000000-0000-4000-8000-000000000000"
+HOST = {
+    "aliquot_context": "a",
+    "aliquot_kubeconfig": "absent.conf",
+    "aliquot_pins": "2026-08",
+    "aliquot_sharing_mode": "HamiCore",
+}
+
+
+def inventory(folder, **variables):
+    path = folder / "hosts.yml"
+    path.write_text(yaml.safe_dump({"gpu_clusters": {"hosts": {"prod": HOST | variables}}}))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("is_marked", "flags", "code", "complaint"),
+    [
+        (False, ["--to", "2026-10"], 1, "prod is not a rehearsal cluster"),
+        (True, ["--to", "2026-08"], 2, "nothing to rehearse"),
+        (False, ["--to", "2026-08", "--lab"], 2, "nothing to rehearse"),
+        (True, ["--to", "2026-09"], 2, "2026-09 is neither a shipped pin set"),
+        (True, ["--to", "2026-06"], 2, "pin set 2026-06 has no HAMi isolator"),
+    ],
+)
+def test_a_refusal_comes_before_any_contact(tmp_path, capsys, is_marked, flags, code, complaint):
+    path, folder = inventory(tmp_path, aliquot_rehearsal=is_marked), tmp_path / "record"
+
+    assert cli.main(["rehearse", "-i", str(path), "--cluster=prod", f"--report-dir={folder}", *flags]) == code
+    assert complaint in capsys.readouterr().err
+    assert not folder.exists()
+
+
+def test_the_cluster_is_declared_anew_with_its_text_and_paths_unchanged(tmp_path):
+    (tmp_path / "kai.yml").write_text("global: {jsonLog: true}\n")
+    text = {"a": "{% raw %}{{ .Values.x }} {# é #}{% endraw %}", "b": "010", "c": "no", "{{ d }}": 1}
+    path = inventory(
+        tmp_path, aliquot_kai_scheduler_values=text, aliquot_kai_scheduler_values_files=["kai.yml"]
+    )
+    stack = Stack("prod", *Inventory(path).variables("prod")).at("2026-11", "NvFractions", tmp_path)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+
+    copy = stack.write(elsewhere)
+
+    assert load_spec(copy, "prod") == stack.spec
+    assert stack.spec.components["kai_scheduler"].values["a"] == "{{ .Values.x }} {# é #}"
+    assert (stack.spec.pins, stack.spec.kubeconfig) == ("2026-11", tmp_path / "absent.conf")
+    assert copy.stat().st_mode & 0o077 == 0
+
+
+def gpu_node(name, model="NVIDIA-A100-SXM4-40GB", mib="40960", labels=None, **more):
+    found = {"nvidia.com/gpu.product": model, "nvidia.com/gpu.memory": mib, "nvidia.com/gpu.count": "4"}
+    found |= {"kubernetes.io/hostname": name, "nvidia.com/cuda.driver-version.full": "615.71.09"}
+    return node(name, labels=found | (labels or {}), **more)
+
+
+def facts(platform, *nodes):
+    return SimpleNamespace(record=None, platform=platform, nodes=list(nodes))
+
+
+def test_a_lab_gets_one_node_of_each_kind():
+    taint = {"key": "team", "value": "ml", "effect": "NoSchedule"}
+    pools = [
+        {"name": "t4", "kind": "fractional", "selector": {"pool": "t4"}},
+        {"name": "rest", "kind": "exclusive"},
+    ]
+    nodes = [gpu_node("a"), gpu_node("b"), gpu_node("down", mib="1024", ready=False)]
+    nodes.append(gpu_node("c", "Tesla-T4", "15360", {"pool": "t4"}, taints=[taint]))
+
+    likeness = take_likeness(spec(pools=pools), facts("rke2", *nodes))
+
+    rare, common = (NodeShape(**shape) for shape in likeness.shapes)
+    assert (common.gpus, common.gpu_memory_mib, common.labels, common.host_driver) == (4, 40960, {}, None)
+    assert (rare.gpu_model, rare.labels, rare.taint_objects()) == ("Tesla T4", {"pool": "t4"}, [taint])
+    assert rare.runtime_socket == "/run/k3s/containerd/containerd.sock"
+
+
+def test_a_lab_says_where_it_is_unlike_the_cluster():
+    amazon = take_likeness(spec(), facts("eks", gpu_node("a", osImage="Amazon Linux 2023")))
+    openshift = take_likeness(spec(), facts("openshift", gpu_node("a")))
+
+    assert (amazon.node_image, amazon.shapes[0]["host_driver"]) == ("amazon_linux", "615.71.09")
+    assert "toolkit's version" in amazon.notes[-1]
+    assert openshift.platform == "generic"
+    assert "Someone else installs the GPU Operator" in openshift.notes[1]
+    with pytest.raises(ClusterError, match="no Ready GPU node"):
+        take_likeness(spec(), facts("generic", node("bare")))
+
+
+def test_a_lab_gets_the_settings_but_no_way_to_the_real_cluster(tmp_path):
+    locked = yaml.safe_load((PINS / "2026-08.yml").read_text())
+    locked["digests"] = {"charts": {"kai-scheduler:v0.17.0": f"sha256:{'0' * 64}"}, "images": {}}
+    (tmp_path / "locked.yml").write_text(yaml.safe_dump(locked))
+    real = {
+        "aliquot_pins": "locked.yml",
+        "aliquot_cluster_uid": UID,
+        "aliquot_registry": "mirror.example.com",
+    }
+    stack = Stack(
+        "prod", HOST | real | {"aliquot_gpu_operator_values": {"dcgm": {"enabled": True}}}, tmp_path
+    )
+    place = {"aliquot_context": "lab", "aliquot_kubeconfig": "lab.conf", "aliquot_pins": "2026-11"}
+
+    likeness = take_likeness(spec(), facts("generic", gpu_node("a")))
+    found = likeness.applied_to(stack, place, tmp_path / "pins.yml").spec
+
+    assert (found.context, found.kubeconfig.name) == ("lab", "lab.conf")
+    assert (found.cluster_uid, found.registry, found.digests) == (None, None, None)
+    assert fingerprint(found) == fingerprint(stack.spec)
+
+
+def test_what_a_round_trip_leaves_is_named():
+    def queue(quota, **added):
+        return {"spec": {"resources": {"gpu": {"quota": quota}}, **added}}
+
+    before = residue.Survey(
+        {"node a": "driver 595", "the GPU pod x/old": ""},
+        {"kept": queue(1), "reset": queue(2), "lost": queue(1)},
+    )
+    after = residue.Survey(
+        {"node a": "driver 595, cordoned", "CRD new": "schema 1", "the GPU pod x/new": ""},
+        {"kept": queue(1, priority=100), "reset": queue(0)},
+    )
+
+    assert list(residue.not_undone(before, after)) == [
+        "queue lost is gone",
+        "queue reset has another resources.gpu.quota",
+        "CRD new is left behind",
+        "node a has driver 595, cordoned, and had driver 595",
+        "the GPU pod x/old is gone",
+    ]

@@ -1,0 +1,217 @@
+"""From what the canaries saw to the verdict and the page, on plain data."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+
+from aliquot import schema
+from aliquot.modes import Mode
+from aliquot.rehearsal import page, summary
+from aliquot.rehearsal.gaps import scheduling_gaps, total_seconds
+from aliquot.rehearsal.journal import Journal, exit_code
+from aliquot.rehearsal.judging import Code, Effect, Reason, reasons_against
+from aliquot.rehearsal.observed import Fate, Holder, Leg, Newcomer, Proof, Result, Span
+from aliquot.rehearsal.stream import conclude
+from tests.rehearsal.support import codes, spec
+
+PLAIN, HAMI, NV, OFF = Mode
+RESTART = [Span("gpu-1", 20, 30)]
+
+
+def holder(**changes):
+    return Holder(
+        **{"name": "h", "node": "gpu-1", "start": 1, "held_mib": 5120, "is_told_its_share": True} | changes
+    )
+
+
+def newcomer(created, result, bound=None):
+    return Newcomer("n", created, "gpu-1", bound, created + 4, result, 3172)
+
+
+def gaps(**spans):
+    return {"admission": [], "scheduling": [], "enforcement": []} | spans
+
+
+def record(*announced, modes=(NV, NV), error="", **seen):
+    """Of a change that site.yml made from second 10 to second 60."""
+    usual = {"has_canaries": True, "has_recovered": True, "announced": dict.fromkeys(announced, "words")}
+    leg = Leg("upgrade", modes, 0, 70, Span("site.yml", 10, 60, error), **usual | seen)
+    journal = Journal(spec(pins="2026-10"), spec(), "smoke", legs=[leg], reasons=reasons_against(leg))
+    found = json.loads(json.dumps(journal.record()))
+    jsonschema.validate(found, schema.load("rehearsal"))
+    return found
+
+
+def test_a_change_that_nobody_felt_passes_whatever_was_announced():
+    found = record(
+        "driver_restart", holders=[holder(data=Proof.HELD)], newcomers=[newcomer(20, Result.CAPPED)]
+    )
+
+    assert (found["verdict"], exit_code(found)) == ("passed", 0)
+
+
+@pytest.mark.parametrize(
+    ("key", "seen", "otherwise"),
+    [
+        (
+            "driver_restart",
+            {"holders": [holder(fate=Fate.EVICTED, lost=21)], "driver_restarts": RESTART},
+            "canaries_killed",
+        ),
+        ("mode_change", {"holders": [holder(fate=Fate.RESTARTED, lost=21)]}, "canaries_killed"),
+        ("mode_change", {"holders": [holder(data=Proof.HELD, cap=Proof.BROKEN)]}, "enforcement_lost"),
+        ("enforcer_restart", {"newcomers": [newcomer(20, Result.UNCAPPED)]}, "enforcement_lost"),
+        ("enforcer_restart", {"gaps": gaps(enforcement=[Span("gpu-1", 20, 25)])}, "enforcement_lost"),
+        (
+            "enforcer_restart",
+            {"holders": [holder(start=22, is_told_its_share=False, fate=Fate.RESTARTED, lost=25)]},
+            "starts_failed",
+        ),
+        ("kai_downgrade", {"newcomers": [newcomer(20, Result.STRANDED)]}, "starts_failed"),
+        ("kai_scheduler", {"gaps": gaps(admission=[Span("", 20, 25)])}, "admission_lost"),
+        ("kai_scheduler", {"gaps": gaps(scheduling=[Span("", 20, 25)])}, "scheduling_lost"),
+    ],
+)
+def test_a_disruption_passes_only_if_it_was_announced(key, seen, otherwise):
+    announced, unannounced = record(key, **seen), record(**seen)
+
+    assert (announced["verdict"], exit_code(announced)) == ("passed_with_disruption", 0)
+    assert [each["announced_by"] for each in announced["legs"][0]["disruptions"]] == [key]
+    assert (unannounced["verdict"], codes(unannounced), exit_code(unannounced)) == ("failed", [otherwise], 1)
+
+
+@pytest.mark.parametrize(
+    ("seen", "code"),
+    [
+        ({"holders": [holder(fate=Fate.EVICTED, lost=31)]}, "canaries_killed"),
+        ({"holders": [holder(fate=Fate.EVICTED, lost=21, node="gpu-2")]}, "canaries_killed"),
+        ({"holders": [holder(data=Proof.BROKEN)]}, "data_lost"),
+        ({"holders": [holder(data=Proof.HELD, cap=Proof.BROKEN)]}, "enforcement_lost"),
+        ({"newcomers": [newcomer(61, Result.UNCAPPED)]}, "enforcement_lost"),
+        ({"newcomers": [newcomer(61, Result.FAILED)]}, "starts_failed"),
+        ({"gaps": gaps(scheduling=[Span("", 20)]), "has_recovered": False}, "scheduling_lost"),
+        ({"gaps": gaps(enforcement=[Span("gpu-1", 20)])}, "enforcement_lost"),
+        ({"has_recovered": False}, "starts_failed"),
+        ({"lost_queues": ["vision is gone"]}, "queues_lost"),
+        ({"error": "Helm failed"}, "site_failed"),
+    ],
+)
+def test_an_upgrade_of_everything_does_not_excuse_everything(seen, code):
+    found = record("driver_restart", "enforcer_restart", "kai_scheduler", driver_restarts=RESTART, **seen)
+
+    assert codes(found) == [code]
+
+
+@pytest.mark.parametrize(
+    "seen", [{"holders": [holder(data=Proof.UNTESTED)]}, {"newcomers": [newcomer(61, Result.UNCLEAR)]}]
+)
+def test_what_could_not_be_told_is_no_pass(seen):
+    found = record(**seen)
+
+    assert (found["verdict"], codes(found), exit_code(found)) == ("failed", ["inconclusive"], 10)
+
+
+@pytest.mark.parametrize(
+    ("modes", "created", "verdict"),
+    [
+        ((PLAIN, PLAIN), 61, "passed"),
+        ((NV, PLAIN), 61, "passed"),
+        ((PLAIN, NV), 20, "passed"),
+        ((PLAIN, NV), 61, "failed"),
+        ((OFF, NV), 20, "passed_with_disruption"),
+    ],
+)
+def test_an_uncapped_pod_is_judged_by_the_mode(modes, created, verdict):
+    found = record("mode_change", modes=modes, newcomers=[newcomer(created, Result.UNCAPPED)])
+
+    assert found["verdict"] == verdict
+
+
+def test_a_pause_is_put_down_to_the_step_under_way_and_a_late_one_only_if_short():
+    roles = [Span("gpu_operator", 10, 30), Span("kai_scheduler", 30, 60)]
+    pauses = [Span("", 12, 15), Span("", 35, 40), Span("", 61, 64), Span("", 65, 100)]
+
+    found = record("gpu_operator", "kai_scheduler", roles=roles, gaps=gaps(scheduling=pauses))
+
+    assert [(each["announced_by"], each["message"]) for each in found["legs"][0]["disruptions"]] == [
+        ("gpu_operator", "no fraction pod was scheduled for 3.0 s"),
+        ("kai_scheduler", "no fraction pod was scheduled for 8.0 s, in 2 spells of up to 5.0 s"),
+        (None, "no fraction pod was scheduled for 35.0 s"),
+    ]
+
+
+def test_a_gap_in_scheduling_runs_from_the_first_wait_to_the_next_bind():
+    binds = {1: 1.2, 2: 2.2, 11: 11.2, 12: None, 13: 19, 14: 19.1, 30: 30.2, 31: None}
+    pods = [Newcomer("n", created, bound=bound) for created, bound in binds.items()]
+
+    found = list(scheduling_gaps(pods, 10, 40))
+
+    assert [(gap.start, gap.end) for gap in found] == [(12, 19), (31, None)]
+    assert total_seconds([*found, Span("", 15, 20)], 40) == 17
+
+
+def test_the_usual_wait_of_a_slow_cluster_is_no_gap():
+    pods = [Newcomer("n", created, bound=created + 3) for created in (0, 4, 12, 20)]
+
+    assert list(scheduling_gaps(pods, 10, 30)) == []
+
+
+@pytest.mark.parametrize(
+    ("last", "result"),
+    [
+        ({"ok": True, "allocated_mib": 1628}, Result.CAPPED),
+        ({"ok": True, "allocated_mib": 2150}, Result.UNCAPPED),
+        ({"ok": True, "allocated_mib": 200}, Result.UNCLEAR),
+        ({"ok": False, "message": "no libcuda"}, Result.FAILED),
+        ({"ok": True}, Result.FAILED),
+    ],
+)
+def test_only_an_allocation_shows_a_cap(last, result):
+    log = f"[HAMI-core Msg] Initialized\nALIQUOT-PROBE {json.dumps({'step': 's'} | last)} END\n"
+
+    assert conclude(log, 2148)[0] is result
+
+
+def test_the_schema_knows_every_word():
+    document = schema.load("rehearsal")
+    leg, pod = (document["$defs"][name]["properties"] for name in ("leg", "newcomer"))
+
+    assert document["properties"]["reasons"]["items"]["properties"]["code"]["enum"] == list(Code)
+    assert leg["disruptions"]["items"]["properties"]["effect"]["enum"] == list(Effect)
+    assert pod["result"]["enum"] == [*Result, None]
+
+
+def test_the_page_keeps_a_clusters_text_as_text():
+    text = '"><script>{{ 7 * 7 }}</script>'
+    found = record(
+        text,
+        error=text,
+        roles=[Span(text, 10, 20)],
+        holders=[holder(name=text, node=text, detail=text, fate=Fate.EVICTED, lost=21)],
+        newcomers=[Newcomer(text, 20, text, 21, 24, Result.FAILED, detail=text)],
+        gaps=gaps(enforcement=[Span(text, 20, 25, text)], admission=[Span("", 20, None, text)]),
+    )
+    found |= {"cluster": text, "notes": [text], "not_undone": [text], "waived": {text: text}}
+    found["conformance"] = {
+        "baseline": {"verdict": "violated", "headline": text, "report": "baseline/report.json"}
+    }
+    found["changed_checks"] = [{"id": text, "outcomes": {"baseline": "failed"}, "message": text}]
+
+    html = page.render(found)
+
+    assert "<script" not in html
+    assert html.count("&#34;&gt;&lt;script&gt;{{ 7 * 7 }}") >= 15
+    assert re.findall(r'(?:href|src)="([^"]*)"', html) == ["baseline/report.json"]
+
+
+def test_a_rehearsal_that_never_began_claims_nothing():
+    journal = Journal(
+        spec(pins="2026-10"), spec(), "smoke", reasons=[Reason(Code.INCONCLUSIVE, "baseline", "no GPU")]
+    )
+    found = json.loads(json.dumps(journal.record()))
+
+    assert summary.render(found).startswith("a: FAILED on unknown hardware")
+    assert "restored" not in summary.render(found)
+    assert "It did not run." in page.render(found)

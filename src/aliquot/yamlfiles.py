@@ -52,32 +52,47 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 
 
-def read_documents(path: Path) -> list[Any]:
-    """The documents of a file, less the empty ones. Errors give the line but not its text, which may be secret."""
+_FastLoader: Any = _Loader
+"""The same over libyaml, where PyYAML has it: several times as fast, with poorer messages."""
+if yaml.__with_libyaml__:
+    _FastLoader = type("_FastLoader", (yaml.CSafeLoader, _Loader), {})
+
+
+def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    """A file in UTF-8 or UTF-16, with or without a byte order mark."""
     try:
         with path.open("rb") as file:
-            raw = file.read(MOST_BYTES + 1)
-        if len(raw) > MOST_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 2**20} MiB")
+            raw = file.read(most_bytes + 1)
+        if len(raw) > most_bytes:
+            raise InputError(f"{path} is larger than the limit of {most_bytes // 2**20} MiB")
         is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
-        if pasted := _NO_BREAK_SPACE.search(text):
-            line = text.count("\n", 0, pasted.start()) + 1
-            raise InputError(
-                f"{path}, line {line}: a no-break space where YAML needs a plain one. Retype it."
-            )
-        _measure(text, path, _Loader)
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+        return raw.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def parse_documents(text: str, path: Path) -> list[Any]:
+    """The documents of a text, less the empty ones. Errors give the line but not its text, which may be secret."""
+    if pasted := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        raise InputError(f"{path}, line {line}: a no-break space where YAML needs a plain one. Retype it.")
+    is_large = len(text) > MOST_BYTES
+    loader = _FastLoader if is_large else _Loader
+    try:
+        _measure(text, path, loader, len(text) if is_large else MOST_NODES)
+        return [document for document in yaml.load_all(text, loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{place}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: not valid YAML: it holds control characters") from None
+
+
+def read_documents(path: Path) -> list[Any]:
+    return parse_documents(read_text(path), path)
 
 
 def read_mappings(path: Path) -> list[dict[str, Any]]:
@@ -94,7 +109,7 @@ def check_shape(text: str, path: Path) -> None:
         _measure(text, path, getattr(yaml, "CSafeLoader", _Loader))
 
 
-def _measure(text: str, path: Path, parser: Any) -> None:
+def _measure(text: str, path: Path, parser: Any, most_nodes: int = MOST_NODES) -> None:
     nodes = 0
     anchored: dict[str, tuple[int, int]] = {}  # each anchor's nodes and depth
     inside: list[tuple[str | None, int]] = []  # each open collection's anchor, and the nodes before it
@@ -110,7 +125,7 @@ def _measure(text: str, path: Path, parser: Any) -> None:
             anchored[str(anchor)] = nodes - before, reach - len(inside)
         elif isinstance(event, yaml.AliasEvent):
             is_circular = any(anchor == event.anchor for anchor, _ in inside)
-            size, depth = (MOST_NODES, 0) if is_circular else anchored.get(str(event.anchor), (1, 0))
+            size, depth = (most_nodes, 0) if is_circular else anchored.get(str(event.anchor), (1, 0))
             nodes, reach = nodes + size, reach + depth
         elif isinstance(event, yaml.ScalarEvent):
             nodes += 1
@@ -118,7 +133,7 @@ def _measure(text: str, path: Path, parser: Any) -> None:
             deepest[-1] = max(deepest[-1], reach)
         if reach > MOST_DEPTH:
             raise InputError(f"{path} is nested deeper than the limit of {MOST_DEPTH} levels")
-        if nodes > MOST_NODES:
+        if nodes > most_nodes:
             raise InputError(
-                f"{path} has more than the limit of {MOST_NODES:,} nodes with its aliases expanded"
+                f"{path} has more than the limit of {most_nodes:,} nodes with its aliases expanded"
             )

@@ -80,6 +80,13 @@ def parser() -> ArgumentParser:
         )
     )
 
+    why = command("why", "Say why a GPU pod or workload does not run.", _source(), as_json)
+    why.add_argument(
+        "target", metavar="NAMESPACE/POD", help="or NAMESPACE/KIND/NAME, such as ml/deployment/api"
+    )
+    why.add_argument("--save", type=Path, metavar="FILE", help="keep what was read, redacted, for --from")
+    command("queues", "Print the queue tree with quota, limit and live use.", _source(), as_json)
+
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
     actions = lab.add_subparsers(dest="action", required=True, metavar="ACTION")
     up = actions.add_parser("up", help="Start an empty cluster.", parents=[folder, stack, as_json])
@@ -154,3 +161,23 @@ def _add_rehearse(rehearse: ArgumentParser) -> None:
     rehearse.add_argument(
         "--lab", action="store_true", help="only read the cluster, and rehearse in a lab like it"
     )
+
+
+def _source() -> ArgumentParser:
+    """Where a command that only reads gets its objects."""
+    source = ArgumentParser(add_help=False)
+    one = source.add_mutually_exclusive_group(required=True)
+    one.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory; needs --cluster")
+    one.add_argument("--context", help="a kubeconfig context. The current one is never assumed")
+    one.add_argument(
+        "--from",
+        dest="files",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="saved `kubectl get` output, as YAML or JSON: files, folders, or - for standard input",
+    )
+    source.add_argument("--cluster", metavar="NAME", help="a host of the inventory")
+    source.add_argument("--kubeconfig", type=Path, help="with --context; default: the usual lookup")
+    return source

@@ -1,0 +1,65 @@
+"""From `-i INV --cluster NAME`, `--context NAME` or `--from FILE` to a snapshot."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aliquot.errors import InputError, RefusedError
+from aliquot.facts import Facts
+from aliquot.kube import ApiError, Cluster
+from aliquot.preflight.identity import confirm_identity
+from aliquot.spec import Spec
+from aliquot.why.dump import read_dump
+from aliquot.why.snapshot import Snapshot
+from aliquot.wording import some
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """The cluster, the context or the files."""
+    snapshot: Snapshot
+    spec: Spec | None = None
+
+
+def read_source(arguments: Namespace, gather: Callable[[Cluster, Spec | None], Snapshot]) -> Source:
+    if bool(arguments.inventory) != bool(arguments.cluster):
+        raise InputError("-i and --cluster go together: -i INV --cluster NAME")
+    if arguments.kubeconfig and arguments.context is None:
+        raise InputError("--kubeconfig goes with --context")
+    if arguments.files:
+        return Source(some(map(str, arguments.files), 3), read_dump(arguments.files))
+    if arguments.inventory:
+        from aliquot.inventory import load_spec  # Ansible is slow to load, and a tenant has no use for it
+
+        spec = load_spec(arguments.inventory, arguments.cluster)
+        with Cluster(spec.context, spec.kubeconfig) as cluster:
+            _confirm(spec, cluster)
+            return Source(spec.name, gather(cluster, spec), spec)
+    with _connect(arguments) as cluster:
+        return Source(arguments.context, gather(cluster, None))
+
+
+def show(text: str) -> None:
+    """Print text that quotes a cluster's messages, whatever the terminal can encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _connect(arguments: Namespace) -> Cluster:
+    try:
+        return Cluster(arguments.context, arguments.kubeconfig and arguments.kubeconfig.expanduser())
+    except InputError as error:  # it names the inventory's variable, which here is an option
+        raise InputError(str(error).replace("aliquot_", "--", 1)) from None
+
+
+def _confirm(spec: Spec, cluster: Cluster) -> None:
+    """An answer about another cluster is no finding. Someone who may not read its name can still ask."""
+    try:
+        confirm_identity(spec, Facts(cluster))
+    except RefusedError as error:
+        raise InputError(str(error)) from None
+    except ApiError as error:
+        if error.status != 403:
+            raise

@@ -1,0 +1,32 @@
+"""`aliquot why`."""
+
+import json
+from argparse import Namespace
+
+from aliquot.cli.source import read_source, show
+from aliquot.kube import Cluster
+from aliquot.spec import KAI_SCHEDULER, Spec
+from aliquot.why import output
+from aliquot.why.diagnosis import diagnose
+from aliquot.why.dump import write_dump
+from aliquot.why.gathering import gather
+from aliquot.why.snapshot import Snapshot
+from aliquot.why.stack import KAI_NAMESPACE
+from aliquot.why.target import Target
+
+
+def run(arguments: Namespace) -> int:
+    target = Target.parse(arguments.target)
+
+    def from_cluster(cluster: Cluster, spec: Spec | None) -> Snapshot:
+        return gather(cluster, target, spec.components[KAI_SCHEDULER].namespace if spec else KAI_NAMESPACE)
+
+    source = read_source(arguments, from_cluster)
+    diagnosis = diagnose(source.snapshot, target, source.spec.pools if source.spec else ())
+    if arguments.json:
+        print(json.dumps(output.as_tree(diagnosis, source.name), indent=2))
+    else:
+        show(output.as_text(diagnosis, source.name))
+    if arguments.save:
+        write_dump(source.snapshot, arguments.save)
+    return diagnosis.verdict.exit_code

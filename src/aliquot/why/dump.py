@@ -1,0 +1,164 @@
+"""Snapshots as files: saved `kubectl get` output, and our own, which adds a record of what was asked for."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from aliquot.errors import InputError
+from aliquot.trees import Tree, dig
+from aliquot.why import shapes
+from aliquot.why.snapshot import Scope, Snapshot
+from aliquot.yamlfiles import parse_documents, read_text
+
+MOST_BYTES = 512 * 2**20
+COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
+"""The item of a saved List that says what was asked for. It is never sent to a cluster."""
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_COVERAGE_SHAPE = {
+    "takenAt": shapes.time,
+    "scopes": [dict.fromkeys((*Scope._fields, "refused"), shapes.text)],
+    "logs": shapes.mapping(shapes.message),
+}
+_DOCUMENT_MARK = re.compile(r"^(?:---|apiVersion:|[A-Za-z])", re.MULTILINE)
+_SPACE = re.compile(r"\s*")
+_PAST_TIME = re.compile(r"creationTimestamp|last\w*Time(stamp)?|eventTime")
+
+
+def read_dump(paths: Sequence[Path]) -> Snapshot:
+    snapshot = Snapshot()
+    snapshot.is_from_kubectl = True
+    for path in _files(paths):
+        for item in _items(_documents(path), path):
+            try:
+                if COVERAGE.items() <= item.items():
+                    _cover(snapshot, shapes.trim(item, _COVERAGE_SHAPE))
+                elif kind := shapes.kind_of(item):
+                    snapshot.add(kind, shapes.reduced(item, kind))
+            except shapes.ShapeError as error:
+                name = dig(item, "metadata.name", "without a name")
+                raise InputError(f"{path}: {item['kind']} {name}: {error}") from None
+    if snapshot.now is None:
+        snapshot.now = max(map(shapes.moment, set(_times(list(snapshot)))), default=None)
+    return snapshot
+
+
+def as_list(snapshot: Snapshot) -> Tree:
+    """A List in kubectl's form, from which `read_dump` gives the same diagnosis. It holds only what `shapes` keeps."""
+    items = list(snapshot)
+    if snapshot.now and not snapshot.is_from_kubectl:
+        scopes = [scope._asdict() for scope in sorted(snapshot.covered)]
+        scopes += [scope._asdict() | {"refused": why} for scope, why in sorted(snapshot.refused.items())]
+        items.append(
+            COVERAGE | {"takenAt": snapshot.now.isoformat(), "scopes": scopes, "logs": snapshot.logs}
+        )
+    return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def write_dump(snapshot: Snapshot, path: Path) -> None:
+    """As YAML if the name says so, else as JSON. An existing file is left alone."""
+    tree = as_list(snapshot)
+    text = yaml.safe_dump(tree) if path.suffix in (".yaml", ".yml") else json.dumps(tree) + "\n"
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"cannot save to {path}: {error.strerror}") from None
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if str(path) == "-":
+            yield Path("/dev/stdin")
+        elif not path.is_dir():
+            yield path
+        elif found := sorted(each for each in path.rglob("*") if _is_dump(each, path)):
+            yield from found
+        else:
+            raise InputError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
+
+
+def _is_dump(path: Path, folder: Path) -> bool:
+    is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+    return path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden
+
+
+def _documents(path: Path) -> list[Any]:
+    text = read_text(path, MOST_BYTES)
+    if not re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return parse_documents(_separated(text), path)
+    documents, decoder, at = [], json.JSONDecoder(), 0
+    try:
+        while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            document, at = decoder.raw_decode(text, at)
+            documents.append(document)
+    except json.JSONDecodeError as error:
+        if text.startswith("---", at):
+            return parse_documents(text, path)
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} is nested too deeply, or has a number that is too long") from None
+    return documents
+
+
+def _separated(text: str) -> str:
+    """Add the `---` that `kubectl get -o yaml >> FILE` leaves out. Its output always begins with apiVersion."""
+    first = None
+
+    def mend(mark: re.Match[str]) -> str:
+        nonlocal first
+        is_next = mark[0] == first == "apiVersion:"
+        first = None if mark[0] == "---" else first or mark[0]
+        return f"---\n{mark[0]}" if is_next else mark[0]
+
+    return _DOCUMENT_MARK.sub(mend, text)
+
+
+def _items(documents: list[Any], path: Path) -> Iterator[Tree]:
+    waiting = documents[::-1]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, list):
+            waiting += item[::-1]
+        elif not isinstance(item, dict) or not ("items" in item or {"apiVersion", "kind"} <= item.keys()):
+            raise InputError(
+                f"{path}: expected Kubernetes objects with apiVersion and kind, "
+                "as `kubectl get -o yaml` or `-o json` prints them"
+            )
+        elif "items" in item or str(item["kind"]).endswith("List"):
+            if not isinstance(members := item.get("items") or [], list):
+                raise InputError(f"{path}: items: expected a list")
+            # The API's own lists, such as a PodList, name the kind only once.
+            kind = str(item.get("kind", "")).removesuffix("List")
+            header = {"apiVersion": item.get("apiVersion"), "kind": kind} if kind else {}
+            waiting += [header | each if isinstance(each, dict) else each for each in members[::-1]]
+        else:
+            yield item
+
+
+def _cover(snapshot: Snapshot, coverage: Tree) -> None:
+    snapshot.is_from_kubectl = False
+    snapshot.now = shapes.moment(coverage["takenAt"]) if "takenAt" in coverage else None
+    snapshot.logs |= coverage.get("logs", {})
+    for entry in coverage.get("scopes", []):
+        scope = Scope(*(entry.get(field, "") for field in Scope._fields))
+        if "refused" in entry:
+            snapshot.refused[scope] = entry["refused"]
+        else:
+            snapshot.covered.add(scope)
+
+
+def _times(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _times(each)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            if _PAST_TIME.fullmatch(key):
+                yield each
+            elif key in ("metadata", "status", "conditions", "series"):
+                yield from _times(each)

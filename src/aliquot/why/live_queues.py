@@ -1,0 +1,75 @@
+"""Queue objects as the scheduler reads them: in KAI's units, with 0 for whatever is left out."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from aliquot import objects
+from aliquot.nodes import GPU_RESOURCE
+from aliquot.queues import RESOURCES, to_kai_units
+from aliquot.trees import Tree, dig
+from aliquot.why.shapes import amount
+
+NAMES = {"gpu": "GPU", "cpu": "CPU", "memory": "memory"}
+
+
+@dataclass(frozen=True)
+class LiveShare:
+    quota: Fraction
+    limit: Fraction
+    weight: Fraction
+    used: Fraction
+    """Like the two below, it includes the queue's children."""
+    non_preemptible: Fraction
+    requested: Fraction
+
+
+@dataclass(frozen=True)
+class LiveQueue:
+    name: str
+    display_name: str
+    """What KAI calls it in its messages."""
+    parent: str | None
+    priority: int
+    shares: dict[str, LiveShare]
+    children: list[str] = field(default_factory=list)
+
+
+def read_queues(items: Iterable[Tree]) -> dict[str, LiveQueue]:
+    tree = {
+        objects.name(item): LiveQueue(
+            objects.name(item),
+            dig(item, "spec.displayName") or objects.name(item),
+            dig(item, "spec.parentQueue") or None,
+            dig(item, "spec.priority", 100),
+            {resource: _share(item, resource) for resource in RESOURCES},
+        )
+        for item in sorted(items, key=objects.name)
+    }
+    for queue in tree.values():
+        if queue.parent in tree:
+            tree[queue.parent].children.append(queue.name)
+    return tree
+
+
+def ancestry(name: str, tree: Mapping[str, LiveQueue]) -> list[LiveQueue]:
+    """A queue and those above it, as far as the root, a missing parent or a repeat."""
+    chain: dict[str, LiveQueue] = {}
+    while name in tree and name not in chain:
+        chain[name] = tree[name]
+        name = tree[name].parent or ""
+    return list(chain.values())
+
+
+def _share(item: Tree, resource: str) -> LiveShare:
+    def declared(key: str) -> Fraction:
+        return amount(dig(item, f"spec.resources.{resource}.{key}", "0"))
+
+    def observed(key: str) -> Fraction:
+        written = dig(item, f"status.{key}", {}).get(GPU_RESOURCE if resource == "gpu" else resource, "0")
+        return round(to_kai_units(resource, written), 3)  # v0.18 counts a half as 0.49999
+
+    return LiveShare(
+        *map(declared, ("quota", "limit", "overQuotaWeight")),
+        *map(observed, ("allocated", "allocatedNonPreemptible", "requested")),
+    )

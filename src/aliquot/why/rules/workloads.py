@@ -1,0 +1,154 @@
+"""A workload lacks pods: the API server refuses them, or it has given up."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from aliquot import objects, pods
+from aliquot.kube import kinds
+from aliquot.trees import Tree, dig
+from aliquot.why.findings import Finding, quoted, rule
+from aliquot.why.stack import Stack
+
+
+@dataclass
+class Workload:
+    stack: Stack
+    item: Tree
+    children: list[Tree]
+    """Its ReplicaSets or Jobs."""
+    pods: list[Tree]
+
+    @property
+    def template(self) -> Tree:
+        found: Tree = dig(self.item, "spec.template") or dig(self.item, "spec.jobTemplate.spec.template", {})
+        return found
+
+    @property
+    def wanted(self) -> int:
+        """How many pods should be alive now."""
+        item = self.item
+        if item["kind"] == "CronJob":
+            return sum(Workload(self.stack, job, [], []).wanted for job in self.children)
+        if item["kind"] == "Job":
+            if dig(item, "spec.suspend") or objects.holds(item, "Complete") or objects.holds(item, "Failed"):
+                return 0
+            at_once, done = dig(item, "spec.parallelism", 1), dig(item, "status.succeeded", 0)
+            return max(int(min(at_once, dig(item, "spec.completions", 0 if done else at_once) - done)), 0)
+        if item["kind"] == "DaemonSet":
+            return int(dig(item, "status.desiredNumberScheduled", 0))
+        return int(dig(item, "spec.replicas", 1))
+
+    @property
+    def is_short(self) -> bool:
+        """By its own count too, since its pods may not have been seen."""
+        counted = max(dig(self.item, f"status.{key}", 0) for key in ("replicas", "active"))
+        return bool(max(sum(not pods.has_ended(pod) for pod in self.pods), counted) < self.wanted)
+
+    @cached_property
+    def refusal(self) -> str:
+        """Why a pod could not be created. A condition is current; an event counts only while pods are lacking."""
+        snapshot = self.stack.snapshot
+        makers = [self.item, *sorted(self.children, key=snapshot.age)]
+        for maker in makers:
+            if objects.holds(maker, "ReplicaFailure"):
+                return str(objects.condition(maker, "ReplicaFailure").get("message", "no reason given"))
+        events = [event for maker in makers[:2] for event in snapshot.events(maker, "FailedCreate")]
+        return str(events[0].get("message", "")) if events and self.is_short else ""
+
+    def refused(self, pattern: str, summary: str, fix: str) -> Finding | None:
+        is_so = self.refusal and re.search(pattern, self.refusal)
+        return Finding(summary, [quoted("FailedCreate", self.refusal)], fix) if is_so else None
+
+
+@rule("runtime-class-missing")
+def runtime_class_missing(workload: Workload) -> Finding | None:
+    named = dig(workload.template, "spec.runtimeClassName")
+    snapshot = workload.stack.snapshot
+    if said := re.search(r'RuntimeClass "([^"]+)" not found', workload.refusal):
+        name, evidence = said[1], [quoted("FailedCreate", workload.refusal)]
+    elif (
+        named and workload.is_short and not workload.refusal and not snapshot.find(kinds.RUNTIME_CLASS, named)
+    ):
+        name, evidence = named, []
+    else:
+        return None
+    policies = snapshot.seen(kinds.CLUSTER_POLICY)
+    drop = (
+        "remove runtimeClassName from the template"
+        if named
+        else 'set admission.gpuFractionRuntimeClassName: "" for KAI'
+    )
+    evidence.append("The pod template names it." if named else "KAI's admission adds it to fraction pods.")
+    if any(dig(policy, "spec.cdi.nriPluginEnabled") for policy in policies):
+        evidence.append("The ClusterPolicy turns the NRI plugin on, which deletes the runtime classes.")
+        fix = f"No class is needed with NRI: {drop}."
+    else:
+        if not policies and snapshot.is_whole(kinds.CLUSTER_POLICY):
+            evidence.append("There is no ClusterPolicy, so no GPU Operator creates it.")
+        fix = f"Install the GPU Operator, which creates the class nvidia. If the nodes need no class, {drop}."
+    return Finding(f"Its pods are refused, because the RuntimeClass {name} does not exist.", evidence, fix)
+
+
+@rule("sharing-disabled")
+def sharing_disabled(workload: Workload) -> Finding | None:
+    return workload.refused(
+        "GPU sharing is disabled",
+        "Its pods ask for a part of a GPU, and GPU sharing is off.",
+        "Ask for a whole nvidia.com/gpu, or change aliquot_sharing_mode.",
+    )
+
+
+@rule("webhook-down")
+def webhook_down(workload: Workload) -> Finding | None:
+    return workload.refused(
+        "failed calling webhook",
+        "Its pods are refused, because an admission webhook does not answer.",
+        f"Bring that service back. KAI's is the Deployment admission in {workload.stack.namespace}. If it was "
+        "uninstalled, delete its webhook configuration.",
+    )
+
+
+@rule("request-invalid", last_resort=True)
+def request_invalid(workload: Workload) -> Finding | None:
+    return workload.refused(
+        r'webhook "admission\.[^"]*" denied',
+        "KAI's admission refuses the request of its pods.",
+        'Correct the template, and ask in one way: gpu-fraction: "0.5", gpu-memory: "4096", or nvidia.com/gpu.',
+    )
+
+
+@rule("pod-security")
+def pod_security(workload: Workload) -> Finding | None:
+    return workload.refused(
+        "violates PodSecurity",
+        "Its pods break the Pod Security level of their namespace.",
+        "Remove what the message names. HamiCore adds a hostPath volume to a fraction, which needs privileged.",
+    )
+
+
+@rule("resource-quota")
+def resource_quota(workload: Workload) -> Finding | None:
+    return workload.refused(
+        "(exceeded|failed) quota",
+        "A ResourceQuota of the namespace refuses its pods. That is apart from KAI's queues.",
+        "Raise the ResourceQuota, or change the pod's requests.",
+    )
+
+
+@rule("pod-refused", last_resort=True)
+def pod_refused(workload: Workload) -> Finding | None:
+    return workload.refused(
+        "", "The API server refuses its pods.", "Correct the template as the message says."
+    )
+
+
+@rule("job-failed")
+def job_failed(workload: Workload) -> Finding | None:
+    if not objects.holds(workload.item, "Failed"):
+        return None
+    failure = objects.condition(workload.item, "Failed")
+    words = quoted(failure.get("reason", "Failed"), failure.get("message", ""))
+    return Finding(
+        "The Job has failed, and starts no more pods.", [words], "Fix what failed, and create it again."
+    )

@@ -1,0 +1,69 @@
+"""Whether a pod's node selector, affinity and tolerations admit a node, or one that does not exist yet."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from aliquot import objects
+from aliquot.trees import Tree, dig
+from aliquot.why.shapes import REQUIRED_AFFINITY
+
+_NAME_FIELD = "metadata.name"
+
+
+def terms_of(pod: Tree) -> list[list[Tree]]:
+    """Lists of requirements. A node must meet every requirement of one list."""
+    plain = [
+        {"key": key, "operator": "In", "values": [value]}
+        for key, value in dig(pod, "spec.nodeSelector", {}).items()
+    ]
+    terms = dig(pod, f"spec.affinity.nodeAffinity.{REQUIRED_AFFINITY}.nodeSelectorTerms", [])
+    lists = [[*term.get("matchExpressions", []), *term.get("matchFields", [])] for term in terms]
+    return [plain + each for each in lists if each] if terms else [plain]
+
+
+def satisfies(value: str | None, requirement: Tree) -> bool:
+    operator, values = str(requirement["operator"]), requirement.get("values", [])
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        gap = int(value or "") - int(values[0])
+    except (ValueError, IndexError):
+        return False
+    return {"Gt": gap > 0, "Gte": gap >= 0, "Lt": gap < 0, "Lte": gap <= 0}.get(operator, False)
+
+
+def admits(terms: list[list[Tree]], meets: Callable[[Tree], bool]) -> bool:
+    return any(all(map(meets, term)) for term in terms)
+
+
+def label_of(node: Tree, key: str) -> str | None:
+    return objects.name(node) if key == _NAME_FIELD else objects.labels(node).get(key)
+
+
+def selects(terms: list[list[Tree]], node: Tree) -> bool:
+    return admits(terms, lambda each: satisfies(label_of(node, each["key"]), each))
+
+
+def untolerated(pod: Tree, taints: Iterable[Mapping[str, str]]) -> list[Mapping[str, str]]:
+    tolerations = dig(pod, "spec.tolerations", [])
+    return [
+        taint
+        for taint in taints
+        if taint["effect"] != "PreferNoSchedule" and not objects.tolerates(tolerations, taint)
+    ]
+
+
+def describe_taint(taint: Mapping[str, str]) -> str:
+    return f"{taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
+
+
+def describe_requirement(requirement: Tree) -> str:
+    key, operator, values = requirement["key"], requirement["operator"], requirement.get("values", [])
+    if operator == "In" and len(values) == 1:
+        return f"{key}={values[0]}"
+    return f"{key} {operator} {', '.join(values)}".rstrip()
+
+
+def describe_terms(terms: list[list[Tree]]) -> str:
+    return "; or ".join(" and ".join(map(describe_requirement, term)) for term in terms) or "an empty term"

@@ -1,0 +1,300 @@
+"""Every scene gets its cause, from a cluster and from files, and nothing is guessed from what was not seen."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from aliquot.errors import AliquotError
+from aliquot.kube import kinds
+from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
+from aliquot.why.dump import read_dump, write_dump
+from aliquot.why.findings import Weight
+from aliquot.why.output import as_text, as_tree
+from tests.why import scenes
+from tests.why.scenes import SCENES
+from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
+
+every_scene = pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)
+OVER_LIMIT = (
+    "OverLimit: {} quota has reached the allowable limit of GPUs. "
+    "Limit is {} GPUs, currently 0 GPUs allocated and workload requested 0.5 GPUs."
+)
+
+
+@pytest.fixture
+def w():
+    return World()
+
+
+def named(diagnosis):
+    return [each.id for weight in Weight for each in diagnosis.of_weight(weight)]
+
+
+def causes(diagnosis):
+    return [each.id for each in diagnosis.of_weight(Weight.CAUSE)]
+
+
+@every_scene
+def test_the_cause_is_named_and_no_other(scene):
+    diagnosis = scene.world().why()
+
+    assert (diagnosis.verdict, named(diagnosis)[:1]) == (scene.verdict, [scene.id]), as_text(diagnosis, "")
+    assert causes(diagnosis)[1:] == (["gpus-full"] if scene.id == "time-slicing-unselected" else [])
+    assert scene.words in as_text(diagnosis, "")
+    assert not diagnosis.not_seen
+
+
+@every_scene
+def test_kubectls_output_gives_the_same_cause_or_says_what_it_lacks(scene, tmp_path):
+    diagnosis = scene.world().why_from_files(tmp_path)
+
+    if scene.in_files:
+        assert named(diagnosis)[:1] == [scene.in_files], as_text(diagnosis, "")
+    else:
+        assert (diagnosis.verdict, bool(diagnosis.not_seen)) == ("unknown", True), as_text(diagnosis, "")
+
+
+@every_scene
+def test_a_saved_snapshot_gives_the_same_answer(scene, tmp_path):
+    world = scene.world()
+    write_dump(snapshot := world.snapshot(), tmp_path / "saved.json")
+
+    assert as_tree(world.why(read_dump([tmp_path / "saved.json"])), "") == as_tree(world.why(snapshot), "")
+
+
+# What is left to say, and true, when a more exact cause is hidden.
+COARSER = {
+    "no-node-fits",
+    "request-ignored",
+    "reservation-not-ready",
+    "gpus-full",
+    "no-matching-node",
+    "no-gpu-node",
+    "queue-missing",
+}
+
+
+@every_scene
+def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scene):
+    world = scene.world()
+    true = {*causes(world.why()), *COARSER}
+    for kind in {"abroad", *(kind for kind, _, _ in world.items)}:
+        world.forbidden = {kind}
+        try:
+            diagnosis = world.why()
+        except AliquotError as error:
+            assert re.search("forbidden|there is no pod", str(error))  # noqa: PT017 - the target was not seen
+            continue
+        text = as_text(diagnosis, str(kind))
+        assert set(causes(diagnosis)) <= true, text
+        assert diagnosis.not_seen or named(diagnosis)[:1] == [scene.id], text
+
+
+def test_every_cause_has_a_scene_and_a_row_in_the_manual():
+    ids = {rule.id for rule in (*POD_RULES, *WORKLOAD_RULES)}
+    page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text().partition("\n## Causes")[2]
+
+    assert {scene.id for scene in SCENES.values()} == ids
+    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)) == sorted(ids)
+
+
+def sliced_on_purpose(w):
+    w.node("gpu-2", slices=4, labels={POOL: "sliced"})
+    w.running({}, gpus=1, node="gpu-2", nodeSelector={POOL: "sliced"})
+
+
+def pools_with_their_own_taints(w):
+    w.node("gpu-2", slices=4, taints=[GPU_TAINT | {"key": "example.dev/sliced"}])
+    w.running({}, gpus=1, **TOLERANT)
+
+
+def nvidia_is_the_default_runtime(w):
+    w.policy(cdi={"enabled": False})
+    w.running({}, gpus=1)
+
+
+def recovered(w):
+    w.event(w.running(), "Failed", "unresolvable CDI devices")
+    w.reservation("old", {"phase": "Failed"})
+    w.service("kai-scheduler-default", available=0)
+
+
+def deployment_that_was_once_refused(w):
+    w.running(owner=w.workload(refusal='RuntimeClass "nvidia" not found'))
+
+
+def job_that_succeeded_at_its_second_try(w):
+    job = w.workload(kinds.JOB)
+    job["status"] = {"conditions": [condition("Complete", True)]}
+    w.running(owner=job)["status"] = {"phase": "Failed"}
+
+
+HEALTHY = [
+    lambda w: w.running(),
+    lambda w: w.running({"gpu-memory": "4096", "example.dev/gpu-memory": "40", "gpu-memory-note": "big"}),
+    lambda w: w.running({}, gpus=2, labels={"gpu-memory": "80gb"}),
+    lambda w: w.running({}, gpus=1, schedulerName="default-scheduler"),
+    lambda w: w.running({}),
+    lambda w: w.running().update(status={"phase": "Succeeded"}),
+    sliced_on_purpose,
+    pools_with_their_own_taints,
+    nvidia_is_the_default_runtime,
+    recovered,
+    deployment_that_was_once_refused,
+    job_that_succeeded_at_its_second_try,
+]
+
+
+@pytest.mark.parametrize("arrange", HEALTHY)
+def test_a_healthy_pod_gets_no_cause(w, arrange, tmp_path):
+    arrange(w)
+
+    for diagnosis in (w.why(), w.why_from_files(tmp_path)):
+        assert (diagnosis.verdict, diagnosis.findings) == ("ok", [])
+
+
+def test_the_cause_that_binds_comes_before_further_ones(w):
+    w.queue("vision", "science", limit=1)
+    w.node("gpu-1", taints=[GPU_TAINT])
+    w.pending({}, gpus=4)
+
+    assert causes(w.why()) == ["queue-limit", "taint-not-tolerated", "request-too-large"]
+
+
+def test_a_full_node_binds_before_one_that_is_not_tolerated(w):
+    w.node("gpu-2", taints=[GPU_TAINT])
+    w.fill()
+    w.pending()
+
+    (cause,) = w.why().findings
+    assert (cause.id, cause.evidence[1]) == (
+        "gpus-full",
+        "1 node (gpu-2): the taint nvidia.com/gpu:NoSchedule",
+    )
+
+
+def test_a_limit_that_is_met_exactly_or_is_of_something_else_does_not_bind(w):
+    queue = w.queue("vision", "science", limit=1, used="499990u")
+    del queue["spec"]["resources"]["cpu"]
+    w.pending()
+
+    assert (w.why().verdict, w.why().unexplained) == ("unknown", ["KAI: Unable to schedule pod"])
+
+
+def test_a_queues_stale_status_does_not_overrule_the_scheduler(w):
+    w.queue("vision", "science", limit=1, used=1)
+    w.fill()
+    w.pending(said=NO_GPUS)
+
+    assert causes(w.why()) == ["gpus-full"]
+
+
+def test_a_gang_is_held_against_the_limit_as_a_whole(w):
+    w.queue("vision", "science", limit=1)
+    w.pending({}, gpus=1, group={"minMember": 2})
+    w.pod({"pod-group-name": "pg-work"}, name="second", gpus=1)
+
+    assert "2 GPUs asked for" in w.why().findings[0].evidence[0]
+
+
+def test_a_node_that_is_coming_does_not_excuse_a_queue(w):
+    scenes.scaling_pod_is_nominated(w)
+    w.queue("vision", "science", limit=0)
+
+    assert causes(w.why())[0] == "queue-limit-zero"
+
+
+def test_a_general_node_pool_is_not_taken_for_a_source_of_gpus(w):
+    w.add(kinds.NODE_POOL, "general")
+    w.claim(pool="general")
+    w.fill()
+    w.pending({}, gpus=1, said=NO_GPUS)
+
+    assert named(w.why()) == ["gpus-full"]
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        (OVER_LIMIT.format("vision", 0), ["queue-limit-zero"]),
+        (OVER_LIMIT.format("Natural Science", 0.25), ["queue-limit"]),
+        ("QueueDoesNotExist: Queue 'vision' does not exist.", ["queue-missing"]),
+        (
+            "no nodes with enough resources were found: 2 node(s) had untolerated taint(s).",
+            ["taint-not-tolerated"],
+        ),
+        (f"{NO_GPUS} \n2 node(s) had untolerated taint(s).", ["no-node-fits"]),
+        ("Unable to schedule pod", []),
+    ],
+)
+def test_a_tenant_gets_what_kais_words_prove_and_no_more(w, said, expected):
+    w.forbidden = {"abroad", kinds.POD_GROUP, kinds.BIND_REQUEST}
+    w.pending(said=said)
+
+    diagnosis = w.why()
+    assert (causes(diagnosis), diagnosis.verdict) == (expected, "cause" if expected else "unknown")
+    assert {"the Queues: forbidden", "the Nodes: forbidden"} <= diagnosis.not_seen.keys()
+
+
+def test_the_pod_group_tells_a_tenant_which_queue_a_display_name_stands_for(w):
+    w.forbidden = {"abroad"}
+    words = OVER_LIMIT.format("Natural Science", 0.25)
+    w.pending(said=f"{words}\n{words}")
+    reason = {"message": words.removeprefix("OverLimit: "), "details": {"queueDetails": {"name": "science"}}}
+    w.add(kinds.POD_GROUP, "pg-work", "team", status={"schedulingConditions": [{"reasons": [reason] * 3}]})
+
+    text = as_text(w.why(), "")
+    assert "[parent-queue-limit]: Queue science," in text
+    assert text.count("allowable limit") == 1
+
+
+def test_a_queue_that_is_not_in_the_files_is_not_called_missing(w, tmp_path):
+    w.remove(kinds.QUEUE, "science")
+    w.pending()
+
+    diagnosis = w.why_from_files(tmp_path)
+    assert (diagnosis.verdict, "Queue science: not in the files" in diagnosis.not_seen) == ("unknown", True)
+
+
+def test_files_are_not_believed_to_hold_all_nodes_when_the_scheduler_counts_more(w, tmp_path):
+    w.node("gpu-1", taints=[GPU_TAINT])
+    w.pending(said=NO_GPUS.replace("1 node", "9 node"))
+
+    diagnosis = w.why_from_files(tmp_path)
+    assert (causes(diagnosis), "some of the Nodes: not in the files" in diagnosis.not_seen) == (
+        ["no-node-fits"],
+        True,
+    )
+
+
+def test_a_workload_without_pods_or_events_is_not_called_healthy(w):
+    w.workload()
+    assert w.why().verdict == "unknown"
+
+    w.add(kinds.DEPLOYMENT, "api", "team", spec={"replicas": 0})
+    assert w.why().verdict == "ok"
+
+
+def test_a_custom_workload_is_found_by_its_pods(w):
+    owner = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "fit", "uid": "u"}}
+    w.pending(queue="science", owner=owner)
+    w.target = "team/pytorchjob/fit"
+
+    assert [(each.id, each.pods) for each in w.why().findings] == [("queue-not-leaf", ["work"])]
+
+
+def test_requests_do_not_grow_with_nodes_or_pods(w):
+    owner = w.workload()
+    w.fill()
+    for number in range(2):
+        w.pending(name=f"api-{number}", owner=owner)
+    w.why()
+    small, w.requests = w.requests, 0
+    for number in range(200):
+        w.node(f"more-{number}")
+        w.fill(f"more-{number}")
+        w.pending(name=f"api-{number}", owner=owner)
+
+    (cause,) = w.why().findings
+    assert (w.requests, cause.id, len(cause.pods)) == (small, "gpus-full", 200)

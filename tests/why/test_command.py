@@ -1,0 +1,234 @@
+"""The two commands, with files as people save them."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from aliquot.cli import main
+from aliquot.kube import kinds
+from aliquot.why.dump import as_list
+from tests.why import scenes
+from tests.why.world import World
+
+UNSET_LIMITS = Path(__file__).with_name("unset-limits.yaml")
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, **files):
+        for name, content in files.items():
+            Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return main(line.split()), *capsys.readouterr()
+
+    return command
+
+
+def dump_of(scene):
+    return scenes.SCENES[scene].world().as_kubectl()
+
+
+BLOCKED = dump_of("child_is_larger_than_its_parent")
+ITEMS = BLOCKED["items"]
+FORMS = {
+    "a YAML List": yaml.safe_dump(BLOCKED),
+    "a JSON List": json.dumps(BLOCKED, indent=4),
+    "several documents": yaml.safe_dump_all([None, *ITEMS]),
+    "YAML appended with no separator": "".join(
+        yaml.safe_dump(json.loads(json.dumps(each))) for each in ITEMS
+    ),
+    "JSON appended": "\n".join(map(json.dumps, ITEMS)),
+    "a JSON array": json.dumps(ITEMS),
+    "the API's own lists": "\n".join(
+        json.dumps(
+            {
+                "apiVersion": each["apiVersion"],
+                "kind": f"{each['kind']}List",
+                "items": [{key: each[key] for key in each.keys() - {"apiVersion", "kind"}}],
+            }
+        )
+        for each in ITEMS
+    ),
+    "PowerShell's UTF-16": yaml.safe_dump(BLOCKED).replace("\n", "\r\n").encode("utf-16"),
+    "JSON with a BOM": json.dumps(BLOCKED).encode("utf-8-sig"),
+    "more than a values file may hold": yaml.safe_dump(BLOCKED) + f"# {'x' * 78}\n" * 15_000,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_saved_output_is_read_in_every_form(run, form):
+    code, out, _ = run("why team/work --from dump --json", dump=FORMS[form])
+
+    answer = json.loads(out)
+    assert (code, answer["verdict"], answer["causes"][0]["id"]) == (1, "cause", "parent-queue-limit")
+
+
+def test_several_files_and_a_folder(run):
+    Path("saved/more").mkdir(parents=True)
+    Path("saved/notes.txt").write_text("not: [yaml")
+    for number, item in enumerate(ITEMS[:-1]):
+        Path(f"saved/more/{number}.yml").write_text(yaml.safe_dump(item))
+
+    code, out, _ = run("why team/work --from saved last", last=json.dumps(ITEMS[-1]))
+
+    assert (code, "Cause [parent-queue-limit]" in out) == (1, True)
+
+
+def test_the_exit_code_tells_the_verdicts_apart(run):
+    healthy, terse = World(), World()
+    healthy.running()
+    terse.pending()
+    dumps = (healthy.as_kubectl(), dump_of("scaling_pod_is_nominated"), BLOCKED, terse.as_kubectl())
+
+    results = [run("why team/work --from dump", dump=json.dumps(each)) for each in dumps]
+
+    assert [(code, out.splitlines()[3].split()[0]) for code, out, _ in results] == [
+        (0, "Nothing"),
+        (0, "Normal"),
+        (1, "Cause"),
+        (10, "Cannot"),
+    ]
+
+
+def test_another_projects_queue_is_not_taken_for_kais(run):
+    world = World()
+    world.pending()
+    stranger = {
+        "apiVersion": "scheduling.volcano.sh/v1beta1",
+        "kind": "Queue",
+        "metadata": {"name": "vision"},
+    }
+
+    code, out, _ = run(
+        "why team/work --from a b", a=json.dumps(world.as_kubectl([kinds.QUEUE])), b=json.dumps(stranger)
+    )
+
+    assert (code, "Queue vision" in out.partition("Could not see")[2]) == (10, True)
+
+
+POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: work, namespace: team}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "content", "words"),
+    [
+        ("why work --from dump", POD, "expected NAMESPACE/POD"),
+        ("why team/wrok --from dump", POD, "the files hold no pod team/wrok. Did you mean team/work?"),
+        ("why team/deploy/work --from dump", POD, "the files hold no deployment team/work"),
+        ("why team/work --from absent", "", "cannot read absent"),
+        ("why team/work --from .", "", "holds no file"),
+        (
+            "why team/work --from dump",
+            "NAME   READY   STATUS\nwork   0/1     Pending\n",
+            "as `kubectl get -o yaml`",
+        ),
+        ("why team/work --from dump", '{"apiVersion": "v1",\n"items": [', "line 2: not valid JSON"),
+        ("why team/work --from dump", POD + "spec: [", "not valid YAML"),
+        (
+            "why team/work --from dump",
+            POD + "spec: {containers: main}",
+            "Pod work: spec.containers: expected a list",
+        ),
+        ("why team/work --from dump", POD + "spec: {overhead: {cpu: much}}", "expected a quantity"),
+        ("why team/work --from dump --save dump", POD, "cannot save to dump"),
+        ("why team/work -i dump", "", "-i and --cluster go together"),
+        ("why team/work --from dump --kubeconfig dump", POD, "--kubeconfig goes with --context"),
+        (
+            "queues --context prod --kubeconfig dump",
+            "contexts: [{name: production}]",
+            "--context: dump has no context",
+        ),
+    ],
+)
+def test_bad_input_exits_2_and_names_the_fault(run, line, content, words):
+    code, _, err = run(line, dump=content)
+
+    assert (code, words in err) == (2, True), err
+    assert Path("dump").read_text() == content
+
+
+@pytest.mark.parametrize("line", ["why team/work", "queues"])
+def test_the_current_context_is_never_assumed(run, line):
+    with pytest.raises(SystemExit, match="2"):
+        run(line)
+
+
+def test_what_is_gathered_holds_no_secret():
+    world = World()
+    pod = world.pending(
+        {"gpu-fraction": "0.5", "example.dev/note": "hunter2"}, said="http://me:hunter2@proxy"
+    )
+    secret = {"env": [{"name": "ANY", "value": "hunter2"}], "args": ["hunter2"], "command": ["hunter2"]}
+    pod["spec"]["containers"][0] |= secret
+    world.profile()
+    world.add(kinds.CONFIG_MAP, "profiles", "gpu-operator", data={"other": "hunter2"})
+
+    saved = json.dumps(as_list(world.snapshot()))
+
+    assert ("gpu-fraction" in saved, "quarters" in saved, "hunter2" in saved) == (True, True, False)
+
+
+def test_a_tenants_text_cannot_steer_the_terminal(run):
+    world = World()
+    world.running({"gpu_fraction\x1b\x07": "0.5"})
+
+    code, out, _ = run("why team/work --from dump", dump=json.dumps(world.as_kubectl()))
+
+    assert (code, "\x1b" in out) == (1, False)
+
+
+def test_queues_are_shown_as_a_tree_in_human_units(run):
+    world = World()
+    status = {
+        "allocated": {"nvidia.com/gpu": "1499990u", "cpu": "2500m", "memory": "3Gi"},
+        "requested": {"nvidia.com/gpu": "2"},
+    }
+    resources = {
+        "gpu": {"quota": 2.5, "limit": 4},
+        "cpu": {"limit": 16000},
+        "memory": {"limit": 68719.476736},
+    }
+    world.add(kinds.QUEUE, "vision", spec={"resources": resources}, status=status)
+
+    code, out, _ = run("queues --from dump", dump=json.dumps(world.as_kubectl()))
+    rows = json.loads(run("queues --from dump --json")[1])["queues"]
+
+    assert (code, [line.split()[0] for line in out.splitlines()[2:]]) == (
+        0,
+        ["default-queue", "science", "vision"],
+    )
+    assert out.splitlines()[-1].startswith("  vision")
+    assert " ".join(out.splitlines()[-1].split()) == "vision 1.5 2.5 4 2.5 unlimited 16 3 unlimited 64 0.5"
+    assert (rows[2]["parent"], rows[2]["memory"]["limit"], rows[1]["takes_pods"]) == ("science", 64, False)
+
+
+def test_queues_that_cannot_work_are_shown_with_a_warning(run):
+    world = World()
+    world.queue("science", "vision", limit=1)
+    world.queue("vision", "science", limit=2)
+    world.queue("lost", "nowhere")
+
+    code, out, _ = run(
+        "queues --from dump unset", dump=json.dumps(world.as_kubectl()), unset=UNSET_LIMITS.read_text()
+    )
+
+    assert (code, [line.removeprefix("warning: ") for line in out.splitlines() if "warning" in line]) == (
+        0,
+        [
+            "faculty: no pod that asks for memory can run in it: a limit that is left out is 0",
+            "optics: no pod that asks for GPU or CPU or memory can run in it: a limit that is left out is 0",
+            "lost: its parent nowhere is not in the files",
+            "science: it is its own ancestor",
+            "vision: it is its own ancestor",
+            "vision: its parent's GPU limit, 1 GPU, binds before its own",
+        ],
+    )
+
+
+def test_files_without_queues_are_not_a_cluster_without_queues(run):
+    code, _, err = run("queues --from dump", dump=POD)
+
+    assert (code, "could not see the Queues" in err) == (10, True)

@@ -105,6 +105,22 @@ def slips(subject: Subject, pod: Tree) -> Iterator[str]:
         yield f"asks for a fraction under {spec.get('schedulerName')}, which ignores that"
     node = subject.nodes.get(spec["nodeName"])
     pool = node and pool_of(node, subject.spec.pools)
-    chose_its_node = spec.get("nodeSelector") or dig(spec, "affinity.nodeAffinity")
-    if pool and pool.kind is PoolKind.TIME_SLICED and pods.requests_gpus(pod) and not chose_its_node:
-        yield f"asks for a GPU with no node selector, and got a slice of one in the pool {pool.name}"
+    if pool and pool.kind is PoolKind.TIME_SLICED and pods.requests_gpus(pod):
+        telling = {key for each in subject.spec.pools for key in each.selector}
+        if not selected_keys(pod) & telling and len(subject.spec.pools) > 1 and not is_pinned(pod):
+            yield f"asks for a GPU and names no pool, and got a slice of one in the pool {pool.name}"
+
+
+def required_terms(pod: Tree) -> list[Tree]:
+    path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+    return list(dig(pod, path, []))
+
+
+def selected_keys(pod: Tree) -> set[str]:
+    required = (each["key"] for term in required_terms(pod) for each in term.get("matchExpressions", []))
+    return {*dig(pod, "spec.nodeSelector", {}), *required}
+
+
+def is_pinned(pod: Tree) -> bool:
+    by_name = any("matchFields" in term for term in required_terms(pod))
+    return by_name or "kubernetes.io/hostname" in selected_keys(pod)

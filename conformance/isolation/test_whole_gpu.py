@@ -7,7 +7,7 @@ IDLE_MIB = 2 * CONTEXT_ALLOWANCE_MIB
 
 @check("isolation.whole-gpu", "A pod with a whole GPU shares it with nobody.", whole_gpus=True)
 def test_a_whole_gpu_has_no_co_tenant(bench: Bench, finding: Finding) -> None:
-    is_fractional = not targets.unfit(bench.subject.nodes[bench.node], bench.spec, for_fractions=True)
+    is_fractional = not targets.unfit(bench.subject.nodes[bench.node], bench.spec)
     room = bench.survey()
     if bench.promise.admits_fractions and is_fractional and not room.groups and room.free_gpus > 1:
         bench.place(HALF_GPU).await_start()  # so that there is a shared GPU to be confused with

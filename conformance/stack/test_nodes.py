@@ -1,7 +1,6 @@
 """Every GPU node can do what its pool and the mode ask of it."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from aliquot import fitness, nodes, objects, pods, versions
@@ -9,7 +8,7 @@ from aliquot.compatibility import NV_FRACTIONS_OPERANDS
 from aliquot.modes import Mode
 from aliquot.spec import Pool, PoolKind
 from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, Untested, check
-from aliquot.suite.targets import card_mib
+from aliquot.suite.targets import card_mib, is_joining
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
 
@@ -29,7 +28,7 @@ def test_every_node_is_fit(subject: Subject, finding: Finding) -> None:
             faults.append(f"the pool {pool.name} has no node")
         for node in members.live:
             found = [f"{objects.name(node)}: {fault}" for fault in unfitness(node, pool, subject.spec.mode)]
-            if found and is_joining(node, pool, subject):
+            if found and is_joining(node, pool, subject.timeouts):
                 left_out[objects.name(node)] = "still joining"
             else:
                 judged.append(objects.name(node))
@@ -61,7 +60,7 @@ def test_the_enforcer_runs_on_every_node(subject: Subject, finding: Finding) -> 
     for members in pools:
         for node in members.live:
             found = list(enforcer_faults(node, daemons, mode))
-            if not (found and is_joining(node, members.pool, subject)):
+            if not (found and is_joining(node, members.pool, subject.timeouts)):
                 faults, judged = faults + found, judged + 1
 
     finding.record(nodes_judged=judged, daemons=DAEMONS[mode])
@@ -109,9 +108,3 @@ def old_operands(subject: Subject) -> Iterator[str]:
             settings = dig(subject.installed.cluster_policy, f"spec.{operand}", {})
             if settings.get("enabled", True) and versions.below(settings.get("version"), floor):
                 yield f"the ClusterPolicy has {operand} {settings['version']}, and NvFractions needs {floor}"
-
-
-def is_joining(node: Tree, pool: Pool, subject: Subject) -> bool:
-    """A node that an autoscaler has just added needs minutes for its driver."""
-    age = datetime.now(UTC) - datetime.fromisoformat(node["metadata"]["creationTimestamp"])
-    return pool.autoscaled and age < timedelta(seconds=subject.timeouts.scale_up)

@@ -30,6 +30,7 @@ from aliquot_lab.standins import images
 
 USER = "lab-simulator"
 WATCHED = (
+    kinds.POLICY_BINDING,
     kinds.POD,
     kinds.NODE,
     kinds.SERVICE,

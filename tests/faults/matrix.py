@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tests.faults.stands import DISABLED, HAMI, NV, UNENFORCED, Stand
+from tests.faults.stands import DISABLED, HAMI, NV, POOLED, UNENFORCED, Stand
 
-FAILED, UNTESTED = "failed", "untested"
+FAILED, UNTESTED, WARNING = "failed", "untested", "a warning"
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Row:
     """A deadline that the fault makes the suite run into, shortened."""
 
     def __str__(self):
-        return "-".join(filter(None, (self.stand.mode, self.fault, self.node)))
+        return "-".join(filter(None, (str(self.stand), self.fault, self.node)))
 
 
 def row(stand, fault, checks, **terms):
@@ -115,8 +115,21 @@ MATRIX = (
     row(UNENFORCED, "scheduler-name-forced", "scheduling.default-scheduler"),
     row(UNENFORCED, "tenants-overbooked", "audit.bookings"),
     row(DISABLED, "kai-mode-drifted", "admission.disabled-rejects stack.mode"),
-    row(DISABLED, "time-slicing-unselected", "stack.nodes-fit"),
+    row(DISABLED, "time-slicing-unselected", "stack.nodes-fit pools.slices"),
+    row(POOLED, "time-slicing-on", "pools.whole-cards"),
+    row(POOLED, "foreign-process-on-card", "pools.exclusive"),
+    row(POOLED, "runtime-injects-no-gpu", "pools.slice-isolation"),
+    row(POOLED, "pool-taint-missing", "pools.taints"),
+    row(POOLED, "tolerations-injected", "pools.taints"),
+    row(POOLED, "pool-label-missing", "pools.selector"),
+    row(POOLED, "selectors-dropped", "pools.selector"),
+    row(POOLED, "pool-policy-unbound", "pools.policy"),
+    row(POOLED, "tenant-fraction-on-slices", "pools.no-mixing"),
+    row(POOLED, "tenant-slice-by-accident", "audit.stray-requests", outcome=WARNING),
 )
+
+NEVER_PASS = {"pools.slice-isolation"}
+"""On a healthy cluster these end as a known limit."""
 
 TURNED_RED_ELSEWHERE = {
     # A simulated node has no exec and no host to log in to, and the lab has no autoscaler.

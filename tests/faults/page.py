@@ -17,7 +17,7 @@ def table():
     for fault, description in FAULTS.items():
         about = f"`{fault}` | {description.replace('*', '&ast;')}"
         for row in (row for row in MATRIX if row.fault == fault):
-            where = f"{row.stand.mode}, on one node of {len(row.stand.nodes)}" if row.node else row.stand.mode
+            where = f"{row.stand}, on one node of {len(row.stand.nodes)}" if row.node else row.stand
             checks = ", ".join(f"`{check}`" for check in row.checks)
             lines.append(f"| {about} | {where} | {checks} | {row.outcome} |")
             about = "|"

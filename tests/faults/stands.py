@@ -36,9 +36,12 @@ class Stand:
     kai_values: dict
     nodes: tuple = (NodeShape("gpu-1", gpus=2),)
     variables: dict = field(default_factory=dict)
+    pools_chart: dict | None = None
+    focus: tuple = ("--node", "gpu-1")
+    """Keeps a run to the nodes that matter."""
 
     def __str__(self):
-        return self.mode
+        return self.mode + (" with pools" if self.pools_chart else "")
 
     @contextmanager
     def running(self, directory):
@@ -63,7 +66,7 @@ class Stand:
         )
         if self.mode in ENFORCERS:
             driver.install(*ENFORCERS[self.mode])
-        for node in self.nodes:
+        for node in (node for node in self.nodes if node.gpus):
             driver.await_gpus(node.name)
         driver.install("kai-scheduler", kai, self.kai_values)
         driver.await_kai()
@@ -73,6 +76,10 @@ class Stand:
         driver.helm(
             "install", "conformance", chart, *where, "--values", "-", values={"sharingMode": self.mode}
         )
+        if self.pools_chart:
+            driver.helm(
+                "install", "pools", chart.with_name("gpu-pools"), "--values", "-", values=self.pools_chart
+            )
         resources = {name: figures | {"overQuotaWeight": 1} for name, figures in TEAM.items()}
         eventually(lambda: driver.create(new(kinds.QUEUE, "team", spec={"resources": resources})))
         if self.mode == "NvFractions":
@@ -101,4 +108,27 @@ DISABLED = Stand(
             {"name": "sliced", "kind": "time_sliced", "replicas": 4, "selector": {"pool": "sliced"}}
         ]
     },
+)
+TAINT = "nvidia.com/gpu=present:NoSchedule"
+POOLS = [
+    {"name": name, "selector": {"pool": name}, "taints": [{"key": "nvidia.com/gpu"}], **terms}
+    for name, terms in {
+        "whole": {"kind": "exclusive"},
+        "sliced": {"kind": "time_sliced", "replicas": 4, "profile": "quarters"},
+        "shared": {"kind": "fractional"},
+    }.items()
+]
+POOLED = Stand(
+    "NonMemoryEnforced",
+    "2026-11",
+    {"global": {"gpuSharingMode": "NonMemoryEnforced"}},
+    nodes=(
+        NodeShape("cpu-1"),
+        NodeShape("gpu-1", gpus=2, labels={"pool": "whole"}, taints=[TAINT]),
+        NodeShape("gpu-2", gpus=1, labels={"pool": "sliced"} | SLICED, taints=[TAINT]),
+        NodeShape("gpu-3", gpus=1, labels={"pool": "shared"}, taints=[TAINT]),
+    ),
+    variables={"aliquot_pools": POOLS, "aliquot_pool_policy": "warn"},
+    pools_chart={"pools": POOLS, "policy": {"action": "warn"}},
+    focus=(),
 )

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from aliquot_lab.kube import kinds
-from tests.faults.matrix import FAILED, MATRIX
+from tests.faults.matrix import FAILED, MATRIX, NEVER_PASS, WARNING
 from tests.lab.driver import eventually
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,7 @@ def conform(site, checks, *options):
 
 def expect_caught(site, row):
     is_anywhere = row.node or row.fault.startswith("tenant")
-    options = [] if is_anywhere else ["--node", "gpu-1"]
+    options = [] if is_anywhere else row.stand.focus
     site.lab.inject(row.fault, row.node)
     try:
         result = conform(site, row.checks, *options, *(["--wait", row.wait] if row.wait else []))
@@ -45,6 +45,10 @@ def expect_caught(site, row):
     eventually(lambda: not site.driver.all(kinds.POD, "kai-resource-reservation"))
 
     assert result.report["problems"] == []
+    if row.outcome == WARNING:
+        assert result.status == 0
+        assert all(result[check]["evidence"]["warnings"][0] in result.output for check in row.checks)
+        return
     assert {check: result[check]["outcome"] for check in row.checks} == dict.fromkeys(row.checks, row.outcome)
     assert (result.status, result.report["verdict"]) == (
         (1, "violated") if row.outcome == FAILED else (10, "incomplete")
@@ -60,9 +64,14 @@ def expect_caught(site, row):
 def expect_recovered(site, stand):
     """The control: with the faults cleared, every check that one of them turned red passes."""
     checks = {check for row in MATRIX if row.stand is stand for check in row.checks}
-    result = conform(site, sorted(checks), "--node", "gpu-1")
+    result = conform(site, sorted(checks), *stand.focus)
 
-    assert (result.status, result.having("passed")) == (0, checks)
+    assert (result.status, result.having("passed")) == (0, checks - NEVER_PASS)
+    assert result.having("known_limit") == checks & NEVER_PASS
+    warning = [
+        check for row in MATRIX if row.stand is stand and row.outcome == WARNING for check in row.checks
+    ]
+    assert [text for check in warning for text in result[check]["evidence"]["warnings"]] == []
 
 
 CASES = [

@@ -120,7 +120,8 @@ class Canaries:
         subject, sorts, reasons = self._subject, dict[str, list[str]](), []
         for name, room in sorted(subject.survey_all().items(), key=lambda entry: -entry[1].free_gpus):
             node = subject.nodes[name]
-            unfit = [targets.unfit(node, spec, for_fractions=self._needs_fractions) for spec in self._ends]
+            pool_kinds = targets.FOR_FRACTIONS if self._needs_fractions else targets.FOR_WHOLE_GPUS
+            unfit = [targets.unfit(node, spec, pool_kinds) for spec in self._ends]
             if reason := (all(unfit) and unfit[0]) or (not room.free_gpus and "every GPU is in use"):
                 reasons.append(f"{objects.name(node)}: {reason}")
             else:

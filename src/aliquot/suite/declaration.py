@@ -9,10 +9,11 @@ import pytest
 
 from aliquot import versions
 from aliquot.modes import Mode
-from aliquot.spec import KAI_SCHEDULER, Spec
+from aliquot.spec import KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
 from aliquot.suite.promises import EVERY_MODE
+from aliquot.suite.targets import FOR_FRACTIONS, FOR_WHOLE_GPUS
 
-AREAS = ("stack", "admission", "audit", "node", "scheduling", "memory", "isolation")
+AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation")
 """In the order in which they run: what only reads comes first."""
 
 _Body = TypeVar("_Body", bound=Callable[..., None])
@@ -52,11 +53,28 @@ class Feature(StrEnum):
 
     CONTAINER_KEYS = "per-container annotations (KAI v0.18)"
     SM_SHARING = "the compute mode sm-sharing"
+    EXCLUSIVE_POOL = "an exclusive pool"
+    TIME_SLICED_POOL = "a time-sliced pool"
+    POOL_SELECTOR = "a pool with a selector"
+    POOL_TAINT = "a pool with a taint"
+    POOL_POLICY = "the pool policy"
 
     def is_declared(self, spec: Spec) -> bool:
+        if self in _OF_A_POOL:
+            return any(map(_OF_A_POOL[self], spec.pools))
+        if self is Feature.POOL_POLICY:
+            return spec.pool_policy is not PoolPolicy.OFF
         if self is Feature.SM_SHARING:
             return spec.mode is Mode.NV_FRACTIONS and spec.sm_sharing
         return not versions.below(spec.components[KAI_SCHEDULER].version, "v0.18")
+
+
+_OF_A_POOL: dict[Feature, Callable[[Pool], object]] = {
+    Feature.EXCLUSIVE_POOL: lambda pool: pool.kind is PoolKind.EXCLUSIVE,
+    Feature.TIME_SLICED_POOL: lambda pool: pool.kind is PoolKind.TIME_SLICED,
+    Feature.POOL_SELECTOR: lambda pool: pool.selector,
+    Feature.POOL_TAINT: lambda pool: any(taint["effect"] != "PreferNoSchedule" for taint in pool.taints),
+}
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,8 @@ class Check:
     opt_in: OptIn | None = None
     whole_gpus: bool = False
     """It asks for no fraction, so it also runs in exclusive pools."""
+    pool_kind: PoolKind | None = None
+    """It runs in pools of this kind alone."""
     proves_enforcement: bool = False
     only_measures: bool = False
     """It reports a figure, and has no way to fail."""
@@ -84,6 +104,13 @@ class Check:
     def turn(self) -> tuple[int, bool]:
         """Its place in a run. Scaling up leads its area, so that the checks after it find the new node."""
         return AREAS.index(self.area), self.opt_in is not OptIn.SCALE_UP
+
+    @property
+    def pool_kinds(self) -> tuple[PoolKind, ...]:
+        """The kinds of pool to whose nodes it goes."""
+        if self.pool_kind:
+            return (self.pool_kind,)
+        return FOR_WHOLE_GPUS if self.whole_gpus else FOR_FRACTIONS
 
     def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
         if spec.mode not in self.modes:

@@ -90,20 +90,25 @@ class Dispatcher:
 
     def _eligible(self, check: Check, rooms: dict[str, Room]) -> list[list[str]]:
         """The nodes with a free GPU, sorted by pool and model, the best of each sort first."""
-        subject, for_fractions = self._subject, not check.whole_gpus
-        if not any(targets.serves(pool, for_fractions=for_fractions) for pool in subject.spec.pools):
+        subject = self._subject
+        if not any(pool.kind in check.pool_kinds for pool in subject.spec.pools):
             raise NotApplicable(
-                f"the inventory declares no pool of {'fractions' if for_fractions else 'whole GPUs'}"
+                f"the inventory declares no pool of {'whole GPUs' if check.whole_gpus else 'fractions'}"
             )
+        served = [pool for pool in subject.spec.pools if pool.kind in check.pool_kinds]
+        if check.pool_kind and (absence := subject.why_none_in(served)):
+            raise NotApplicable(absence)
         sorts, reasons = defaultdict(list), {}
         for name in sorted(rooms, key=lambda name: self._preference(name, rooms[name])):
-            if reason := targets.unfit(subject.nodes[name], subject.spec, for_fractions=for_fractions):
+            if reason := targets.unfit(subject.nodes[name], subject.spec, check.pool_kinds):
                 reasons[name] = reason
             elif not rooms[name].free_gpus and not self._has_card(name):
                 reasons[name] = "every GPU is in use"
             else:
                 sorts[self._sort_of(name)].append(name)
-        self.passed_over |= reasons
+        # That a node is of another kind of pool is no news to a check for one kind, and would hide a better reason.
+        of_its_kind = subject.members_of(check.pool_kind) if check.pool_kind else rooms.keys()
+        self.passed_over |= {name: reason for name, reason in reasons.items() if name in of_its_kind}
         if not sorts:
             detail = some((f"{name}: {why}" for name, why in reasons.items()), 5) or "there is no GPU node"
             raise Untested(f"no free GPU ({detail}). The suite needs one that no pod uses.")
@@ -114,9 +119,7 @@ class Dispatcher:
         subject, covered = self._subject, set(map(self._sort_of, finding.nodes))
         for name in dict.fromkeys([*subject.options.nodes, *subject.tested]):
             pool = pool_of(subject.nodes[name], subject.spec.pools)
-            if name in finding.nodes or (
-                pool and not targets.serves(pool, for_fractions=not check.whole_gpus)
-            ):
+            if name in finding.nodes or (pool and pool.kind not in check.pool_kinds):
                 continue
             is_owed = name in subject.options.nodes and check.reach is Reach.EVERY_NODE
             if is_owed or self._sort_of(name) not in covered:

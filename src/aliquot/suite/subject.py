@@ -1,6 +1,7 @@
 """The cluster under test: what the inventory declares, and what the checks of one run share."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 
 from aliquot import objects, versions
@@ -8,7 +9,7 @@ from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import Cluster, kinds
 from aliquot.nodes import Members, by_pool, is_gpu_node, pool_of
 from aliquot.pods import has_ended, is_fraction
-from aliquot.spec import KAI_SCHEDULER, Spec
+from aliquot.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite import room, targets
 from aliquot.suite.installed import SCHEDULER, Installed
 from aliquot.suite.manifests import RUN_LABEL
@@ -17,6 +18,7 @@ from aliquot.suite.promises import PROMISES
 from aliquot.suite.room import Room
 from aliquot.suite.workspace import Workspace
 from aliquot.trees import Tree, dig
+from aliquot.wording import some
 
 _LIVING = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -52,6 +54,24 @@ class Subject:
 
     def pools(self) -> list[Members]:
         return by_pool(self.spec.pools, self.read_nodes())
+
+    def members_of(self, kind: PoolKind) -> set[str]:
+        """The selected nodes in pools of a kind, as last seen."""
+        pools = {name: pool_of(node, self.spec.pools) for name, node in self.nodes.items()}
+        return {name for name, pool in pools.items() if pool and pool.kind is kind and self.is_selected(name)}
+
+    def why_none_in(self, pools: Collection[Pool]) -> str | None:
+        """Why it is no fault that this run has no node in any of these pools, if it has none."""
+        if any(
+            pool_of(node, self.spec.pools) in pools
+            for name, node in self.nodes.items()
+            if self.is_selected(name)
+        ):
+            return None
+        names = some(pool.name for pool in pools)
+        if self.options.nodes:
+            return f"--node names no node of {names}"
+        return f"scaled to zero: {names}" if all(pool.autoscaled for pool in pools) else None
 
     def tenants(self) -> list[Tree]:
         """Every pod that has not ended, is not on its way out and is not the suite's."""

@@ -1,10 +1,18 @@
 """Which nodes a probe can go to, and which carry a simulator's mark."""
 
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
 from aliquot import fitness, objects
 from aliquot.nodes import MEMORY_LABEL, allocatable_gpus, pool_of
 from aliquot.spec import Pool, PoolKind, Spec
 from aliquot.suite.manifests import tolerations
+from aliquot.suite.timeouts import Timeouts
+from aliquot.time_slicing import replicas_on
 from aliquot.trees import Tree, dig
+
+FOR_FRACTIONS = (PoolKind.FRACTIONAL,)
+FOR_WHOLE_GPUS = (PoolKind.FRACTIONAL, PoolKind.EXCLUSIVE)
 
 _SIMULATOR_KEYS = {
     "aliquot.dev/simulated",
@@ -37,17 +45,14 @@ def sort_of(node: Tree, spec: Spec) -> str:
     return f"{pool.name if pool else 'no pool'}/{model(node)}"
 
 
-def serves(pool: Pool, *, for_fractions: bool) -> bool:
-    return pool.kind is PoolKind.FRACTIONAL or (pool.kind is PoolKind.EXCLUSIVE and not for_fractions)
+def is_joining(node: Tree, pool: Pool, timeouts: Timeouts) -> bool:
+    """A node that an autoscaler has just added needs minutes for its driver."""
+    age = datetime.now(UTC) - datetime.fromisoformat(node["metadata"]["creationTimestamp"])
+    return pool.autoscaled and age < timedelta(seconds=timeouts.scale_up)
 
 
-def unfit(node: Tree, spec: Spec, *, for_fractions: bool) -> str | None:
-    """Why no probe should go to this node, whether or not it has room."""
-    pool = pool_of(node, spec.pools)
-    if pool is None:
-        return "in no pool"
-    if not serves(pool, for_fractions=for_fractions):
-        return f"in the {pool.kind} pool {pool.name}"
+def unreachable(node: Tree, spec: Spec) -> str | None:
+    """Why no pod of the suite can be placed on this node."""
     if not objects.holds(node, "Ready"):
         return "not Ready"
     if dig(node, "spec.unschedulable"):
@@ -55,11 +60,25 @@ def unfit(node: Tree, spec: Spec, *, for_fractions: bool) -> str | None:
     for taint in dig(node, "spec.taints", []):
         if taint["effect"] != "PreferNoSchedule" and not objects.tolerates(tolerations(spec), taint):
             return f"has the taint {taint['key']}, which no pool declares"
+    return None
+
+
+def unfit(node: Tree, spec: Spec, pool_kinds: Collection[PoolKind] = FOR_FRACTIONS) -> str | None:
+    """Why no probe for these kinds of pool should go to this node, whether or not it has room."""
+    pool = pool_of(node, spec.pools)
+    if pool is None:
+        return "in no pool"
+    if pool.kind not in pool_kinds:
+        return f"in the {pool.kind} pool {pool.name}"
+    if reason := unreachable(node, spec):
+        return reason
     if not allocatable_gpus(node):
         return "offers no nvidia.com/gpu"
     # There an nvidia.com/gpu is only a part of a card, and the rest may be a tenant's.
+    if pool.kind is PoolKind.TIME_SLICED:
+        return None if replicas_on(node) > 1 else "offers no slices"
     if fitness.overbooking_fault(node):
         return "offers slices of its GPUs"
-    if for_fractions and not card_mib(node):
+    if pool_kinds == FOR_FRACTIONS and not card_mib(node):
         return f"lacks the label {MEMORY_LABEL}"
     return None

@@ -72,6 +72,13 @@ class Fault(Enum):
     TIME_SLICING_UNSELECTED = NODE, "The node has lost the label that selects its time-slicing profile"
     MIG_ON = NODE, "Each GPU is split into seven MIG devices, on which the driver keeps no limit"
 
+    # Pools
+    POOL_TAINT_MISSING = NODE, "The node has lost the taints that it joined with"
+    POOL_LABEL_MISSING = NODE, "The node has lost the labels that it joined with, and so its pool"
+    TOLERATIONS_INJECTED = CLUSTER, "An admission policy makes every bare pod tolerate every taint"
+    SELECTORS_DROPPED = CLUSTER, "An admission policy takes the node selector off every bare pod"
+    POOL_POLICY_UNBOUND = CLUSTER, "The binding of each admission policy only audits"
+
     # KAI's installation
     KAI_CONFIG_MISSING = CLUSTER, "KAI's hooks never ran: the release is healthy, and there is no Config"
     KAI_VERSION_DRIFTED = CLUSTER, "KAI's pod grouper runs another patch release than the installed one"
@@ -101,6 +108,8 @@ class Fault(Enum):
     TENANT_CONTAINER_KEYS_ONLY = CLUSTER, "HamiCore: a tenant asks through nvidia.com/container.* alone"
     TENANT_FAILS_OPEN = CLUSTER, "NvFractions: failOpen is on, and a tenant's request is a bare number of bytes"
     TENANTS_OVERBOOKED = CLUSTER, "Two tenants of 0.75 were booked on one GPU"
+    TENANT_FRACTION_ON_SLICES = CLUSTER, "A tenant's fraction runs on a time-sliced node"
+    TENANT_SLICE_BY_ACCIDENT = CLUSTER, "A tenant asked for a GPU with no selector, and got a slice of one"
 
     def __init__(self, scope: Scope, description: str) -> None:
         self.scope, self.description = scope, description

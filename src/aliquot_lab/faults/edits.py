@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from aliquot_lab.cuda.cards import occupy
-from aliquot_lab.faults import tenants
+from aliquot_lab.faults import pools, tenants
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.scene import Scene
 from aliquot_lab.kube import kinds
@@ -181,12 +181,12 @@ async def failed_reservations(scene: Scene) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def scheduler_name_forced(scene: Scene) -> AsyncIterator[None]:
-    """A second registration of KAI's mutating webhook, for all pods. The mark makes it set the name."""
+async def every_pod_mutated(scene: Scene) -> AsyncIterator[None]:
+    """A second registration of KAI's mutating webhook, for all pods. The mark says what it changes."""
     configuration = scene.store.get(kinds.MUTATING_WEBHOOKS, "mutating-kai-admission")
     webhook = scene.needed(configuration, "KAI's mutating webhook")["webhooks"][0]
-    for_all = webhook | {"name": "scheduler-name.policy.example.com", "matchConditions": []}
-    async with scene.created(new(kinds.MUTATING_WEBHOOKS, "force-scheduler-name", webhooks=[for_all])):
+    for_all = webhook | {"name": f"{scene.fault}.policy.example.com", "matchConditions": []}
+    async with scene.created(new(kinds.MUTATING_WEBHOOKS, str(scene.fault), webhooks=[for_all])):
         yield
 
 
@@ -225,10 +225,17 @@ EDITS: dict[Fault, Callable[[Scene], Broken]] = {
     Fault.FAILED_RESERVATION_PODS: failed_reservations,
     Fault.PROPORTION_PLUGIN_OFF: edit(kinds.SHARD, {"plugins": {"proportion": {"enabled": False}}}),
     Fault.RECLAIM_OFF: edit(kinds.SHARD, {"actions": {"reclaim": {"enabled": False}}}),
-    Fault.SCHEDULER_NAME_FORCED: scheduler_name_forced,
+    Fault.SCHEDULER_NAME_FORCED: every_pod_mutated,
+    Fault.POOL_TAINT_MISSING: pools.untainted,
+    Fault.POOL_LABEL_MISSING: pools.unlabelled,
+    Fault.TOLERATIONS_INJECTED: every_pod_mutated,
+    Fault.SELECTORS_DROPPED: every_pod_mutated,
+    Fault.POOL_POLICY_UNBOUND: pools.policies_only_audit,
     Fault.TENANT_OPTED_OUT: tenants.opted_out,
     Fault.TENANT_PREDATES_ISOLATOR: tenants.predates_isolator,
     Fault.TENANT_CONTAINER_KEYS_ONLY: tenants.container_keys_only,
     Fault.TENANT_FAILS_OPEN: tenants.fails_open,
     Fault.TENANTS_OVERBOOKED: tenants.overbooked,
+    Fault.TENANT_FRACTION_ON_SLICES: tenants.fraction_on_slices,
+    Fault.TENANT_SLICE_BY_ACCIDENT: tenants.slice_by_accident,
 }

@@ -1,18 +1,22 @@
 """Faults that are a tenant's pod, already running in the namespace ``default``."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.scene import Scene
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.objects import Json, dig, name_of, new, node_of
+from aliquot_lab.kube.quantity import GPU
+from aliquot_lab.kube.selectors import has_labels
 from aliquot_lab.node.host import Host
 from aliquot_lab.standins.kai import fractions, names
 
 NAMESPACE, CONTAINER = "default", "main"
 HALF = {names.FRACTION: "0.5"}
 UNSEEN_BY_ISOLATOR = "kai-resource-isolator.io/webhook"
+SLICED = {"nvidia.com/gpu.sharing-strategy": "time-slicing"}
+TOLERATE_ALL = [{"operator": "Exists"}]
 Tenant = AbstractAsyncContextManager[Json]
 
 
@@ -57,6 +61,27 @@ async def overbooked(scene: Scene) -> AsyncIterator[None]:
                 yield
         finally:
             _unmark(sound)
+
+
+def fraction_on_slices(scene: Scene) -> Tenant:
+    return _tenant(scene, HALF, nodeSelector=SLICED, tolerations=TOLERATE_ALL)
+
+
+@asynccontextmanager
+async def slice_by_accident(scene: Scene) -> AsyncIterator[None]:
+    """The other nodes are closed for the moment of its placement, as if they were full."""
+    whole = [{"name": CONTAINER, "image": "busybox", "resources": {"limits": {GPU: "1"}}}]
+    taints = [taint for host in scene.hosts for taint in host.shape.taint_objects()]
+    tolerations = [{"key": key, "operator": "Exists"} for key in {taint["key"] for taint in taints}]
+    others = [node for node in map(scene.node, scene.hosts) if not has_labels(node, SLICED)]
+    scene.needed(len(others) < len(scene.hosts), "a time-sliced node")
+    async with AsyncExitStack() as running:
+        async with AsyncExitStack() as closed:
+            for node in others:
+                await closed.enter_async_context(scene.patched(node, {"spec": {"unschedulable": True}}))
+            await scene.settle()
+            await running.enter_async_context(_tenant(scene, {}, containers=whole, tolerations=tolerations))
+        yield
 
 
 def _unmark(hosts: list[Host]) -> None:

@@ -43,8 +43,8 @@ class Admission:
 
     def mutate(self, review: Review) -> None:
         pod = review.obj
-        if Fault.SCHEDULER_NAME_FORCED in self._faults and "ownerReferences" not in pod["metadata"]:
-            pod["spec"]["schedulerName"] = self._flag("scheduler-name")
+        if "ownerReferences" not in pod["metadata"]:
+            self._as_a_foreign_policy(pod["spec"])
         if not fractions.is_fractional(pod, self._version):
             return
         if Fault.CONTAINER_NAME_IGNORED in self._faults:
@@ -75,6 +75,14 @@ class Admission:
             rules.check_visible_devices(pod)
         if self._nv_fractions and review.user != self._binder:
             rules.check_devices_untouched(pod, review.old, self._binder)
+
+    def _as_a_foreign_policy(self, spec: Json) -> None:
+        if Fault.SCHEDULER_NAME_FORCED in self._faults:
+            spec["schedulerName"] = self._flag("scheduler-name")
+        if Fault.TOLERATIONS_INJECTED in self._faults:
+            spec["tolerations"] = [{"operator": "Exists"}]
+        if Fault.SELECTORS_DROPPED in self._faults:
+            spec.pop("nodeSelector", None)
 
     def _restate_memory(self, pod: Json, container: str) -> None:
         annotations, key = annotations_of(pod), fractions.nv_key(container, names.REQUEST)

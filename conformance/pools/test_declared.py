@@ -1,0 +1,152 @@
+"""Each pool offers what its kind says, as far as the API shows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+
+from aliquot import fitness, nodes, objects, time_slicing
+from aliquot.kube import kinds
+from aliquot.spec import Pool, PoolKind, PoolPolicy
+from aliquot.suite import SHARING, Feature, Finding, NotApplicable, Profile, Reach, Subject, Untested, check
+from aliquot.suite.targets import is_joining
+from aliquot.time_slicing import PROFILE_LABEL
+from aliquot.trees import Tree, dig
+from aliquot.wiring import GPU_TOLERATION
+from aliquot.wording import count, some
+
+reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+
+ACTIONS = {PoolPolicy.WARN: "Warn", PoolPolicy.REFUSE: "Deny"}
+
+
+@reading(
+    "pools.slices",
+    "A time-sliced node offers its GPUs times the replicas.",
+    needs=Feature.TIME_SLICED_POOL,
+)
+def test_a_time_sliced_node_offers_its_slices(subject: Subject, finding: Finding) -> None:
+    def fault(node: Tree, pool: Pool) -> str | None:
+        cards, offered = time_slicing.cards_of(node), nodes.allocatable_gpus(node)
+        if cards is None:
+            return f"lacks the label {nodes.COUNT_LABEL}"
+        if offered == (expected := cards * (pool.replicas or 1)):
+            return None
+        profile = time_slicing.selected_by(node)
+        cause = f"selects the profile {profile}" if profile else f"has no label {PROFILE_LABEL}"
+        return f"offers {offered}, not {count(cards, 'GPU')} x {pool.replicas} = {expected}, and {cause}"
+
+    advice = "Run site.yml, and put the profile's label in the template of nodes that are yet to come."
+    offered = judge_nodes(subject, finding, PoolKind.TIME_SLICED, fault, advice)
+    finding.passed(f"{count(sum(offered.values()), 'slice')} on {count(len(offered), 'node')}, as declared")
+
+
+@reading(
+    "pools.whole-cards",
+    "No node of an exclusive pool offers a card more than once.",
+    needs=Feature.EXCLUSIVE_POOL,
+)
+def test_an_exclusive_node_offers_whole_cards(subject: Subject, finding: Finding) -> None:
+    def fault(node: Tree, _: Pool) -> str | None:
+        replicas = time_slicing.replicas_on(node)
+        return f"offers each GPU {replicas} times" if replicas > 1 else None
+
+    advice = f"Remove its label {PROFILE_LABEL} or the default profile, or declare the pool time_sliced."
+    offered = judge_nodes(subject, finding, PoolKind.EXCLUSIVE, fault, advice)
+    finding.passed(f"{count(sum(offered.values()), 'whole GPU')} on {count(len(offered), 'node')}")
+
+
+@reading(
+    "pools.no-mixing", "No fraction runs on a node whose GPUs are time-sliced or split by MIG.", modes=SHARING
+)
+def test_no_fraction_runs_on_a_slice(subject: Subject, finding: Finding) -> None:
+    subject.read_nodes()
+    fractions = subject.running_fractions()
+
+    faults = [
+        f"{objects.full_name(pod)} runs on {name}, where {fault}"
+        for pod in fractions
+        if (name := pod["spec"]["nodeName"]) in subject.nodes
+        and (fault := fitness.overbooking_fault(subject.nodes[name]))
+    ]
+
+    finding.record(fraction_pods=len(fractions))
+    finding.expect_none(faults, "Move them to a fractional pool. aliquot_pool_policy keeps new ones off.")
+    finding.passed(f"{count(len(fractions), 'fraction pod')}, and none on a slice")
+
+
+@reading(
+    "pools.policy",
+    "The pool policy is installed, and bound with the declared action.",
+    needs=Feature.POOL_POLICY,
+)
+def test_the_policy_is_bound(subject: Subject, finding: Finding) -> None:
+    cluster, declared = subject.cluster, subject.spec.pool_policy
+    policies = cluster.list(kinds.ADMISSION_POLICY, labels="app.kubernetes.io/name=gpu-pools")
+    names = sorted(map(objects.name, policies))
+    actions = {
+        action
+        for binding in cluster.list(kinds.ADMISSION_POLICY_BINDING)
+        if dig(binding, "spec.policyName") in names
+        for action in dig(binding, "spec.validationActions", [])
+    }
+
+    finding.record(policies=names, actions=sorted(actions))
+    finding.expect(bool(names), "there is no ValidatingAdmissionPolicy of the chart gpu-pools. Run site.yml.")
+    finding.expect(
+        actions & set(ACTIONS.values()) == {ACTIONS[declared]},
+        f"aliquot_pool_policy is {declared}, so {some(names)} should be bound with {ACTIONS[declared]}; it is bound "
+        f"with {some(actions) or 'nothing'}. Run site.yml.",
+    )
+    finding.passed(f"{some(names)} is bound with {ACTIONS[declared]}")
+
+
+@reading(
+    "pools.overlap",
+    "Lists the pools between which a GPU pod with no selector may get a slice where it meant a whole GPU.",
+    needs=Feature.TIME_SLICED_POOL,
+    only_measures=True,
+)
+def test_overlapping_pools_are_listed(subject: Subject, finding: Finding) -> None:
+    is_guarded = subject.spec.pool_policy is PoolPolicy.REFUSE
+    warnings = [] if is_guarded else list(overlaps(subject.spec.pools))
+
+    finding.record(warnings=warnings)
+    finding.passed(
+        "the policy refuses a pod that names no pool" if is_guarded else count(len(warnings), "warning")
+    )
+
+
+def overlaps(pools: tuple[Pool, ...]) -> Iterator[str]:
+    for sliced, whole in product(pools, pools):
+        barriers = [taint for taint in sliced.taints if taint["effect"] != "PreferNoSchedule"]
+        least = [GPU_TOLERATION, *whole.tolerations]
+        if (
+            sliced.replicas
+            and not whole.replicas
+            and all(objects.tolerates(least, each) for each in barriers)
+        ):
+            yield (
+                f"a pod for the pool {whole.name} that has no selector may get a slice in {sliced.name}. "
+                f"Give {sliced.name} a taint of its own, or set aliquot_pool_policy: refuse."
+            )
+
+
+def judge_nodes(
+    subject: Subject, finding: Finding, kind: PoolKind, fault: Callable[[Tree, Pool], str | None], advice: str
+) -> dict[str, int]:
+    """Fail if a node of this kind of pool has the fault. Returns what each of them offers."""
+    pools = [members for members in subject.pools() if members.pool.kind is kind]
+    faults, offered = [], {}
+    for pool, node in ((members.pool, node) for members in pools for node in members.live):
+        found = fault(node, pool)
+        if not (found and is_joining(node, pool, subject.timeouts)):
+            offered[objects.name(node)] = nodes.allocatable_gpus(node)
+            faults += [f"{objects.name(node)} in the pool {pool.name} {found}"] if found else []
+
+    finding.record(offered=offered)
+    finding.expect_none(faults, advice)
+    if offered:
+        return offered
+    if absence := subject.why_none_in([members.pool for members in pools]):
+        raise NotApplicable(absence)
+    raise Untested(f"no node of a pool of kind {kind} is Ready and not cordoned.")

@@ -100,7 +100,10 @@ def sliced_exclusive(case: Case) -> Iterator[Finding]:
 @rule()
 def karpenter_node_pools(case: Case) -> Iterator[Finding]:
     """Karpenter gives a time-sliced pool's profile to its nodes and to no others, and knows of the slices."""
-    node_pools = case.facts.cluster.list(kinds.NODE_POOL) if GPU_POOLS in case.plan.steps else []
+    matters = any(pool.selector or pool.replicas for pool in case.spec.pools)
+    has_karpenter = kinds.NODE_POOL.group in case.facts.api_groups
+    node_pools = case.facts.cluster.list(kinds.NODE_POOL) if matters and has_karpenter else []
+    theirs = {pool.own_profile for pool in case.spec.pools if pool.own_profile}
     for pool in case.spec.pools:
         own, profile = [each for each in node_pools if _launches(each, pool)], time_slicing.profile_of(pool)
         for node_pool in own:
@@ -112,7 +115,7 @@ def karpenter_node_pools(case: Case) -> Iterator[Finding]:
                     f"Put {PROFILE_LABEL}: {profile} in its spec.template.metadata.labels.",
                     pool=pool.name,
                 )
-            elif not profile and time_slicing.is_ours(found):
+            elif not profile and (time_slicing.is_ours(found) or found in theirs):
                 yield Finding(
                     f"the NodePool {name} gives its nodes the profile {found}, but the pool is {pool.kind}",
                     f"Remove {PROFILE_LABEL} from its spec.template.metadata.labels.",

@@ -10,7 +10,7 @@ class ActionModule(ClusterAction):
         "restore": {
             "type": "bool",
             "default": False,
-            "description": "Whether to give namespaces their old level back, and not to raise it.",
+            "description": "Whether also to give namespaces their old level back.",
         }
     }
 

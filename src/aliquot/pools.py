@@ -69,7 +69,11 @@ def check_pools(spec: Spec, problems: Problems) -> None:
     for index, pool in enumerate(spec.pools):
         where = f"aliquot_pools[{index}]"
         if spec.platform != "auto" and time_slicing.lacks_count_label(pool, spec.platform):
-            problems.error(f"{where}.karpenter", time_slicing.NEEDS_COUNT_LABEL)
+            problems.error(
+                f"{where}.karpenter",
+                "has several gpu_counts, and only on eks and aks is the label known that tells them apart. "
+                "Set gpu_count_label.",
+            )
         if spec.pool_policy is not PoolPolicy.OFF and not pool.selector and len(spec.pools) > 1:
             problems.error(
                 f"{where}.selector",

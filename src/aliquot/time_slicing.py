@@ -19,10 +19,6 @@ OPERATORS_PROFILES = "aliquot-time-slicing"
 CHARTS_PROFILES = "gpu-pools-time-slicing"
 """The ConfigMap of charts/gpu-pools, for a GPU Operator that someone else installs."""
 
-NEEDS_COUNT_LABEL = (
-    "has several gpu_counts, and only on eks and aks is the label known that tells them apart. "
-    "Set gpu_count_label."
-)
 _COUNT_LABELS = {"eks": "karpenter.k8s.aws/instance-gpu-count", "aks": "karpenter.azure.com/sku-gpu-count"}
 _PREFIX = "aliquot-time-sliced-"
 

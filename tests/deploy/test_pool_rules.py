@@ -225,7 +225,12 @@ BLOCKED = {
         {},
         "[double-sharing]",
     ),
-    "no-count-label": ([], [DEV | {"karpenter": {"gpu_counts": [1, 2]}}], {"platform": "auto"}, "Set gpu_count_label"),
+    "no-count-label": (
+        [],
+        [DEV | {"karpenter": {"gpu_counts": [1, 2]}}],
+        {"platform": "auto"},
+        "needs a gpu_count_label",
+    ),
     "a-foreign-profile": (
         [node("n", labels=IN_DEV | {PROFILE_LABEL: "mps"})],
         [DEV],

@@ -14,13 +14,13 @@
   aliquot.gpu.release:
     component: gpu_operator
 
-- name: Clear the held nodes and restart their driver, one at a time
-  aliquot.gpu.driver:
-    state: restarted
-
 - name: Point the time-sliced nodes at their profiles
   aliquot.gpu.select_profiles:
     component: gpu_operator
+
+- name: Clear the held nodes and restart their driver, one at a time
+  aliquot.gpu.driver:
+    state: restarted
 
 - name: Wait for validated GPUs on the pinned driver, pool by pool
   aliquot.gpu.gate:

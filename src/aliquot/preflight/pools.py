@@ -134,9 +134,6 @@ def karpenter_node_pools(case: Case) -> Iterator[Finding]:
 
 def _overlay_faults(case: Case, pool: Pool, *, has_node_pool: bool) -> Iterator[Finding]:
     overlays = kinds.NODE_OVERLAY
-    if time_slicing.lacks_count_label(pool, case.spec.platform):
-        message, _, fix = time_slicing.NEEDS_COUNT_LABEL.partition(". ")
-        yield Finding(f"`karpenter` {message}", fix, pool=pool.name)
     if case.facts.cluster.get(kinds.CRD, f"{overlays.plural}.{overlays.group}") is None:
         fix = "Install Karpenter v1.7 or later with the feature gate NodeOverlay, or leave out `karpenter`."
         yield Finding("the cluster has no NodeOverlay CRD", fix, pool=pool.name)

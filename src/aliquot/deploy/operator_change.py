@@ -26,6 +26,7 @@ class OperatorChange:
             leg = replace(self, run=replace(self.run, spec=self._at(stop)))
             leg.hold_drivers()
             leg.run.release(replace(self.outline, actions={GPU_OPERATOR: Action.UPGRADE}), GPU_OPERATOR)
+            leg.run.select_profiles(self.outline, GPU_OPERATOR)
             leg.restart_drivers()
             leg.run.wait(self.outline, GPU_OPERATOR)
         return Outcome(bool(self.outline.stops), " -> ".join(self.outline.stops))

@@ -11,6 +11,6 @@ options:
   restore:
     type: bool
     default: false
-    description: Whether to give namespaces their old level back, and not to raise it.
+    description: Whether also to give namespaces their old level back.
 author: The aliquot authors
 """

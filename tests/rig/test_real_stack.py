@@ -1,5 +1,8 @@
 """The unmodified roles and suite against upstream's own GPU Operator and KAI Scheduler."""
 
+import json
+import sys
+
 import pytest
 import yaml
 
@@ -110,6 +113,15 @@ def test_the_suite_finds_it_conformant_and_says_what_it_did_not_prove(real_repor
     assert real_report["hardware"] == "simulated"
     assert real_report["scope"]["enforcement_proved"] is False
     assert {"passed", "known_limit"} <= {check["outcome"] for check in real_report["checks"]}
+
+
+def test_every_image_that_the_kubelet_started_is_on_the_mirror_list(real, real_report):
+    listing = real.run(sys.executable, "-m", "aliquot", "mirror", "-i", real.inventory, "--json")
+    assert listing.returncode == 0, listing.stderr
+    events = real.items("events", "--all-namespaces", "--field-selector=reason=Pulled")
+    started = {event["message"].split('"')[1] for event in events}
+    assert all(any(part in image for image in started) for part in ("crd-upgrader", "reservation", "driver:"))
+    assert started <= {piece["target"] for piece in json.loads(listing.stdout)}
 
 
 def test_disabled_refuses_fractions_and_is_conformant(disabled):

@@ -1,19 +1,19 @@
 """`aliquot demo`: the whole job on a lab, with the same two commands that a user runs on a real cluster."""
 
 import json
-import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from argparse import Namespace
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aliquot.cli.lab import chosen_stack, lab_errors, progress
 from aliquot.errors import ClusterError
+from aliquot.fleet.programs import run_module
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
 from aliquot.suite import summary
 from aliquot_lab import lifecycle
@@ -71,30 +71,17 @@ def _show(pattern: re.Pattern[str], template: str) -> Callable[[str], None]:
 
 
 def _run_module(command: list[str], scratch: Path, on_line: Callable[[str], None]) -> tuple[int, str]:
-    """Run a Python program of this environment; return its exit code and the end of its output."""
-    environment = os.environ | {
+    """Return the program's exit code and the end of its output."""
+    environment = {
         "ANSIBLE_HOME": str(scratch / "ansible"),
         "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
         "ANSIBLE_NOCOLOR": "true",
         "ANSIBLE_STDOUT_CALLBACK": "default",
-        "LC_ALL": "C.UTF-8",
-        "PYTHONUNBUFFERED": "1",
     }
-    lines = []
-    with subprocess.Popen(
-        [sys.executable, "-m", *command],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        env=environment,
-    ) as process:
-        try:
-            for line in process.stdout or ():
-                lines.append(line)
-                on_line(line)
-        except BaseException:
-            process.terminate()
-            process.wait()
-            raise
-    return process.returncode, "".join(lines[-LINES_OF_A_FAILURE:])
+    lines: deque[str] = deque(maxlen=LINES_OF_A_FAILURE)
+
+    def keep(line: str) -> None:
+        lines.append(line)
+        on_line(line)
+
+    return run_module(command, keep, environment), "\n".join(lines)

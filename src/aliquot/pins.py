@@ -42,7 +42,7 @@ def load(reference: str, base: Path) -> PinSet:
     """A shipped set by name, or the user's own by a path relative to `base`."""
     if reference in shipped():
         return shipped()[reference]
-    path = base / Path(reference).expanduser()
+    path = base / _expanded(reference)
     if not path.is_file():
         raise InputError(
             f"{reference} is neither a shipped pin set ({', '.join(shipped())}) nor a file at {path}."
@@ -52,11 +52,7 @@ def load(reference: str, base: Path) -> PinSet:
 
 def absolute(reference: str | None) -> str | None:
     """A set named on the command line, in a form that means the same from the inventory's folder."""
-    return (
-        reference
-        if reference is None or reference in shipped()
-        else str(Path(reference).expanduser().absolute())
-    )
+    return reference if reference is None or reference in shipped() else str(_expanded(reference).absolute())
 
 
 def chart_key(component: Component) -> str:
@@ -71,6 +67,13 @@ def lacks(name: str, mode: Mode) -> str:
     return (
         f"pin set {name} has no {TITLES[enforcer]}, and so no {mode}. The first set that has it is {first}."
     )
+
+
+def _expanded(reference: str) -> Path:
+    try:
+        return Path(reference).expanduser()
+    except RuntimeError:  # there is no such user, and so no such file
+        return Path(reference)
 
 
 def _read(path: Path, name: str) -> PinSet:

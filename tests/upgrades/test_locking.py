@@ -109,6 +109,12 @@ def test_a_chart_that_the_lock_does_not_cover_is_refused(site, locked):
         site.preflight()
 
 
+def test_an_image_that_the_lock_does_not_cover_is_refused(site, locked):
+    site.declare(pins=str(locked), probe_image="example.com/python:3")
+    with pytest.raises(RefusedError, match=r"locked, but not for example\.com/python:3"):
+        site.preflight()
+
+
 def test_nothing_is_locked_or_overwritten_on_bad_input(site, locked, registry, monkeypatch, capsys):
     before = locked.read_text()
     assert lock(site, locked, "--node-os=rhel9") == 1

@@ -54,7 +54,14 @@ def test_a_matching_record_opens_the_way_there_and_the_way_back(attempt):
         ({"verdict": "failed"}, "it failed"),
         ({"hardware": "simulated"}, "aliquot_accept_simulated_rehearsal"),
         ({"hardware": "unknown", "accept_simulated_rehearsal": True}, "its hardware was unknown"),
-        ({"origin": NOW | {"kai_scheduler_version": "v0.17.0"}}, "did not start from KAI Scheduler v0.18.6"),
+        (
+            {"origin": NOW | {"kai_scheduler_version": "v0.17.0"}},
+            "did not start from .* kai_scheduler v0.18.6",
+        ),
+        (
+            {"origin": NOW | {"sharing_mode": "NonMemoryEnforced"}},
+            "did not start from .* mode Disabled",
+        ),
         ({"kai_scheduler_values": {"scheduler": {"placementStrategy": "spread"}}}, "Helm values differ"),
         ({"sharing_mode": "NonMemoryEnforced"}, "the mode or the Helm values differ"),
     ],
@@ -66,6 +73,14 @@ def test_any_other_record_does_not(attempt, difference, cause):
 
 def test_a_simulated_record_counts_only_if_the_inventory_says_so(attempt):
     assert "the change was rehearsed" in attempt(hardware="simulated", accept_simulated_rehearsal=True)
+
+
+def test_a_failed_record_of_the_same_change_outweighs_a_passed_one(attempt, tmp_path):
+    with pytest.raises(RefusedError):
+        attempt(verdict="failed")
+    (tmp_path / "march").rename(tmp_path / "april")
+    with pytest.raises(RefusedError, match=r"april/rehearsal\.json: it failed"):
+        attempt()
 
 
 def test_a_change_of_queues_needs_no_record(site):

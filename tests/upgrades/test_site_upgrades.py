@@ -115,12 +115,15 @@ def test_a_budget_stops_the_restart_with_no_node_cordoned_and_the_rerun_finishes
     assert dig(site.pod(tenants["gpu-2"]), "status.phase") == "Running"
     assert not dig(node(site, "gpu-2"), "spec.unschedulable")
 
+    site.cluster.patch(kinds.NODE, "gpu-2", {"spec": {"unschedulable": True}})
     site.declare(**STACK, **change)
     assert (
         "on 1 node, one after another (an earlier run did not finish it)"
         in site.converge("site", "--diff").output
     )
-    assert drivers(site) == [OLD, OLD]
+    assert dig(node(site, "gpu-2"), "spec.unschedulable"), "a person's cordon stays"
+    site.cluster.patch(kinds.NODE, "gpu-2", {"spec": {"unschedulable": None}})
+    eventually(lambda: drivers(site) == [OLD, OLD])
     assert_at_rest(site)
 
 

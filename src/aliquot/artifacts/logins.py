@@ -22,7 +22,7 @@ def basic_login(host: str) -> str | None:
             config = json.loads(path.read_text())
             for name in names:
                 if encoded := _stored(config, name) or _from_helper(config, name):
-                    return f"Basic {encoded}"
+                    return f"Basic {''.join(encoded.split())}"  # `base64` wraps long lines
         except FileNotFoundError:
             continue
         except (OSError, ValueError, AttributeError):

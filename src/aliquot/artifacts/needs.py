@@ -46,13 +46,7 @@ def setting_of(spec: Spec, systems: Sequence[str]) -> Setting:
         with Cluster(spec.context, spec.kubeconfig) as cluster:
             facts = Facts(cluster)
             settled, wiring = settle(spec, facts)
-            precompiled = dig(spec.components[GPU_OPERATOR].values, "driver.usePrecompiled", False)
-            seen = {
-                images.system_of(node, precompiled=precompiled)
-                for node in facts.nodes
-                if nodes.is_gpu_node(node)
-            }
-            setting = Setting(settled, wiring, facts.kubernetes, tuple(systems or sorted(filter(None, seen))))
+            setting = Setting(settled, wiring, facts.kubernetes, tuple(systems) or systems_of(spec, facts))
     except ClusterError as error:
         raise ClusterError(
             f"{spec.name}: {error}. To do without the cluster, set aliquot_platform and aliquot_node_image, "
@@ -64,6 +58,15 @@ def setting_of(spec: Spec, systems: Sequence[str]) -> Setting:
             "yet. Name it, as in --node-os ubuntu24.04."
         )
     return setting
+
+
+def systems_of(spec: Spec, facts: Facts) -> tuple[str, ...]:
+    precompiled = dig(spec.components[GPU_OPERATOR].values, "driver.usePrecompiled", False)
+    seen = {
+        images.system_of(node, precompiled=precompiled)
+        for node in filter(nodes.has_operator_driver, facts.nodes)
+    }
+    return tuple(sorted(filter(None, seen)))
 
 
 def find_needs(setting: Setting) -> Needs:

@@ -56,7 +56,11 @@ class Registries:
         except HTTPError as error:
             advice = f" Log in with `helm registry login {host}`." if error.code in (401, 403) else ""
             raise RegistryError(f"{host} answers {error.code} for {reference}.{advice}") from None
-        except (OSError, HTTPException, ValueError) as error:
+        except ValueError:  # its text may quote a header
+            raise RegistryError(
+                f"cannot ask {host} for {reference}: the login or its answer is malformed."
+            ) from None
+        except (OSError, HTTPException) as error:
             raise RegistryError(
                 f"cannot ask {host} for {reference}: {getattr(error, 'reason', error)}."
             ) from None
@@ -80,7 +84,7 @@ class Registries:
             return login
         terms = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         if not terms.get("realm", "").startswith("https://"):
-            raise ValueError("it names no token service with TLS")
+            raise RegistryError(f"{host} names no token service with TLS, so the login is not sent.")
         query = urlencode({"service": terms.get("service", host), "scope": f"repository:{repository}:pull"})
         url = f"{terms['realm']}{'&' if '?' in terms['realm'] else '?'}{query}"
         with urlopen(_request(url, login), timeout=SECONDS, context=self._tls) as answer:

@@ -1,6 +1,6 @@
 """The command line's grammar."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
 from aliquot import __version__
@@ -45,7 +45,7 @@ def parser() -> ArgumentParser:
         help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler, gpu_pools or tenancy",
     )
 
-    _add_pins(command("pins", "List, compare and lock pin sets."), inventory, as_json)
+    _add_pins(command("pins", "List, compare and lock pin sets."), inventory)
 
     rollout = command(
         "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
@@ -107,9 +107,11 @@ def parser() -> ArgumentParser:
     return root
 
 
-def _add_pins(pins: ArgumentParser, inventory: ArgumentParser, as_json: ArgumentParser) -> None:
+def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     actions = pins.add_subparsers(dest="action", metavar="ACTION")
     pins.add_argument("--json", action="store_true", help="print the result as JSON")
+    as_json = ArgumentParser(add_help=False)  # with no default, which would undo `pins --json list`
+    as_json.add_argument("--json", action="store_true", default=SUPPRESS, help="print the result as JSON")
     actions.add_parser("list", help="Show the shipped sets. This is the default.", parents=[as_json])
 
     modes = [mode.value for mode in Mode]

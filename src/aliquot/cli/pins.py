@@ -93,7 +93,9 @@ def _compare(arguments: Namespace) -> int:
 def _spec(inventory: Inventory | None, cluster: str, pin_set: str | None, mode: str | None) -> Spec:
     """A cluster's Spec under other pins or another mode; with no inventory, that of a plain cluster."""
     changes = {
-        name: value for name, value in (("aliquot_pins", pin_set), ("aliquot_sharing_mode", mode)) if value
+        name: str(value)
+        for name, value in (("aliquot_pins", pin_set), ("aliquot_sharing_mode", mode))
+        if value
     }
     if inventory:
         spec, problems = inventory.examine(cluster, changes)
@@ -117,6 +119,7 @@ def _sections(comparison: Comparison) -> dict[str, list[str]]:
         "Blocked": list(comparison.blockers),
         "Not known": list(comparison.unknowns),
         "Route": route or ([] if comparison.blockers else ["no version changes"]),
+        "Not judged, since someone else installs it": [_NAMES[name] for name in comparison.not_judged],
         "Disruption": [f"{each.what} Consent: {each.consent}." for each in comparison.disruption],
         "Changed defaults": [
             f"{_NAMES[each.component]}: {each.key}: {each.before} -> {each.after}{aside(each.remark)}"

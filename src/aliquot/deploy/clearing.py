@@ -12,11 +12,16 @@ from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.trees import Tree, dig
 
 
+def is_pinned(pod: Tree) -> bool:
+    """Whether an eviction would only bring it back."""
+    return dig(pods.controller(pod), "kind") in ("DaemonSet", "Node")
+
+
 def is_evicted(pod: Tree) -> bool:
-    """Whether a driver restart costs this pod its place. A DaemonSet's would only come back."""
-    uses_gpu = pods.is_fraction(pod) or pods.requests_gpus(pod)
-    is_pinned = dig(pods.controller(pod), "kind") in ("DaemonSet", "Node")
-    return uses_gpu and not is_pinned and not pods.has_ended(pod)
+    """Whether a driver restart costs this pod its place."""
+    return (
+        (pods.is_fraction(pod) or pods.requests_gpus(pod)) and not is_pinned(pod) and not pods.has_ended(pod)
+    )
 
 
 def clear(cluster: Cluster, node: str) -> Iterator[Unmet]:

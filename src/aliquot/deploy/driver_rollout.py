@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from aliquot import nodes, objects, versions
 from aliquot.deploy import clearing, holds
+from aliquot.deploy.driver_pods import DriverPods
 from aliquot.errors import ClusterError
+from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.diagnosis import await_or_explain
 from aliquot.gates.waiting import Look, StuckError, Unmet, wait_until_met
 from aliquot.gates.workloads import Workloads
@@ -20,8 +22,8 @@ REACTION_SECONDS = 30
 EVICTION_SECONDS = 600
 MOST_TRIES = 3
 
-_DRIVER = "nvidia-driver-daemonset"
 _RESTARTS_IN_PLACE = "v26.7.0"
+"""From here the operator evicts nothing for a change that leaves the driver's own settings alone."""
 _RESUME = (
     "The other nodes keep their driver and their pods. Fix the cause, or pin the old versions, and run again."
 )
@@ -44,17 +46,19 @@ class DriverRollout:
 
     def finish(self) -> None:
         """After the release has changed: take each outdated node through its restart, then drop the holds."""
-        self._await_verdicts()
+        self._await_operator()
         tries: Counter[str] = Counter()
-        while waiting := self._outdated():
+        while waiting := self._await_verdicts():
             name = objects.name(waiting[0])
             tries[name] += 1
             if tries[name] > MOST_TRIES:
                 self._give_up(waiting[0])
             self.tell(f"restarting the driver on {name} ({len(waiting) - 1} to follow)")
             self._restart(waiting[0])
+        drivers = self._drivers()
         for node in self._held():
-            if holds.state_of(node) == holds.DONE:
+            is_old = not objects.holds(node, "Ready") and drivers.is_current(objects.name(node)) is False
+            if holds.state_of(node) == holds.DONE and not is_old:
                 holds.uncordon(self.cluster, node)
                 holds.release(self.cluster, node)
             else:
@@ -62,22 +66,47 @@ class DriverRollout:
                     f"node {objects.name(node)} is NotReady and stays held; run again when it is back"
                 )
 
-    def _await_verdicts(self) -> None:
-        self._await(lambda: self._workloads().rolled_out("gpu-operator"), "the GPU Operator is not ready")
+    def _await_operator(self) -> None:
+        operator = self.look.spec.components[GPU_OPERATOR]
+        self._await(
+            lambda: Workloads(self.look, operator).rolled_out("gpu-operator"), "the GPU Operator is not ready"
+        )
         nothing_yet = [Unmet("the nodes", "one to need its driver restarted", "none")]
         with suppress(StuckError):  # the plan errs towards naming a restart, so there may be none
-            wait_until_met(lambda: [] if self._outdated() else nothing_yet, REACTION_SECONDS)
+            wait_until_met(
+                lambda: [] if self._outdated() or any(self._unnoticed()) else nothing_yet, REACTION_SECONDS
+            )
+
+    def _await_verdicts(self) -> list[Tree]:
+        """The nodes that the operator wants to restart. None only when no held node has an old driver pod."""
+        self.hold_all()  # a node may have joined
+        self._await(
+            lambda: [] if self._outdated() else self._unnoticed(),
+            "the GPU Operator does not begin the driver's restart",
+            "It waits while any GPU node lacks its driver pod or has a taint that the pod does not tolerate. "
+            "The nodes stay held; run again.",
+        )
+        return self._outdated()
+
+    def _unnoticed(self) -> Iterator[Unmet]:
+        policy = oldest_cluster_policy(self.cluster)
+        if dig(policy, "spec.driver.upgradePolicy.autoUpgrade") is not False:
+            drivers = self._drivers()
+            for node in self._held():
+                if objects.holds(node, "Ready") and drivers.is_current(objects.name(node)) is False:
+                    yield Unmet(
+                        f"node {objects.name(node)}", holds.REQUIRED, f"{holds.DONE} with an old driver pod"
+                    )
 
     def _restart(self, node: Tree) -> None:
-        name, state = objects.name(node), holds.state_of(node)
-        workloads = self._workloads()
-        is_untouched = state == holds.REQUIRED and not dig(node, "spec.unschedulable")
-        if is_untouched and self._has_current_driver(node, workloads):
+        name, state, drivers = objects.name(node), holds.state_of(node), self._drivers()
+        if state == holds.REQUIRED and drivers.is_current(name):
             holds.declare_done(self.cluster, node)  # the change was taken back before this node's turn
             return
         if state in (holds.REQUIRED, holds.FAILED):
             holds.cordon(self.cluster, node)
-            if state == holds.FAILED or not self._restarts_in_place(name, workloads):
+            is_able = not versions.below(self.look.spec.components[GPU_OPERATOR].version, _RESTARTS_IN_PLACE)
+            if state == holds.FAILED or not (is_able and drivers.keeps_settings(name)):
                 self._clear(name, is_intact=state == holds.REQUIRED)
         holds.let_through(self.cluster, node)
         self._await(lambda: self._under_way(name), f"the driver does not come back on {name}", _RESUME)
@@ -101,14 +130,14 @@ class DriverRollout:
         node = self.cluster.get(kinds.NODE, name)
         if node and (state := holds.state_of(node)) not in (holds.DONE, holds.FAILED):
             yield Unmet(f"node {name}", holds.DONE, state)
-            yield from self._workloads().daemons_on(_DRIVER, [node], current=False)
+            yield from self._drivers().trouble_on(objects.name(node))
 
     def _give_up(self, node: Tree) -> None:
         def failed() -> Iterator[Unmet]:
             yield Unmet(
                 f"node {objects.name(node)}", holds.DONE, f"{holds.state_of(node)} after {MOST_TRIES} tries"
             )
-            yield from self._workloads().daemons_on(_DRIVER, [node], current=False)
+            yield from self._drivers().trouble_on(objects.name(node))
 
         self._await(failed, f"the driver's restart fails on {objects.name(node)}", _RESUME, seconds=1)
 
@@ -131,30 +160,8 @@ class DriverRollout:
             ),
         )
 
-    def _workloads(self) -> Workloads:
-        return Workloads(self.look, self.look.spec.components[GPU_OPERATOR])
-
-    def _has_current_driver(self, node: Tree, workloads: Workloads) -> bool:
-        daemon_set = workloads.daemon_set(_DRIVER)
-        pod = workloads.daemon_pods(daemon_set).get(objects.name(node)) if daemon_set else None
-        if not (daemon_set and pod) or dig(daemon_set, "status.observedGeneration") != dig(
-            daemon_set, "metadata.generation"
-        ):
-            return False
-        revisions = self.cluster.list(kinds.CONTROLLER_REVISION, objects.namespace(daemon_set))
-        own = [each for each in revisions if objects.name(each).startswith(f"{objects.name(daemon_set)}-")]
-        newest = max(own, key=lambda each: each["revision"], default=None)
-        key = "controller-revision-hash"
-        return newest is not None and objects.labels(newest).get(key) == objects.labels(pod).get(key)
-
-    def _restarts_in_place(self, name: str, workloads: Workloads) -> bool:
-        """From v26.7 the operator evicts nothing for a change that leaves the driver's own settings alone."""
-        daemon_set = workloads.daemon_set(_DRIVER)
-        pod = workloads.daemon_pods(daemon_set).get(name) if daemon_set else None
-        if not (daemon_set and pod):
-            return False
-        is_able = not versions.below(self.look.spec.components[GPU_OPERATOR].version, _RESTARTS_IN_PLACE)
-        return is_able and _settings(pod["spec"]) == _settings(daemon_set["spec"]["template"]["spec"])
+    def _drivers(self) -> DriverPods:
+        return DriverPods(self.cluster, self.look.spec.components[GPU_OPERATOR].namespace)
 
     def _await(
         self, look: Callable[[], Iterable[Unmet]], failure: str, advice: str = "", seconds: int | None = None
@@ -162,11 +169,3 @@ class DriverRollout:
         await_or_explain(
             self.cluster, look, seconds or self.patience, failure, remarks=filter(None, [advice])
         )
-
-
-def _settings(pod_spec: Tree) -> list[tuple[str, object]]:
-    """The variables include the operator's own digest of the driver's configuration."""
-    return [
-        (each["image"], each.get("env"))
-        for each in [*pod_spec.get("initContainers", []), *pod_spec["containers"]]
-    ]

@@ -15,6 +15,7 @@ SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
 STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 HELD = "aliquot.dev/driver-held"
 CORDONED = "aliquot.dev/driver-cordoned"
+_WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
 
 
@@ -40,9 +41,11 @@ def hold(cluster: Cluster, node: Tree) -> None:
 
 def let_through(cluster: Cluster, node: Tree) -> None:
     """Hand the node to the operator, for another try if it had failed. It is still ours."""
-    _mark(
-        cluster, node, {SKIP_LABEL: None} | ({STATE_LABEL: REQUIRED} if state_of(node) == FAILED else {}), {}
-    )
+    state = state_of(node)
+    # The operator noted cordons when it first saw the change, and would lift one that a person has set since.
+    keeps_cordon = state == REQUIRED and dig(node, "spec.unschedulable") and not is_cordoned_by_us(node)
+    labels = {SKIP_LABEL: None} | ({STATE_LABEL: REQUIRED} if state == FAILED else {})
+    _mark(cluster, node, labels, {_WAS_CORDONED: "true"} if keeps_cordon else {})
 
 
 def declare_done(cluster: Cluster, node: Tree) -> None:

@@ -45,14 +45,17 @@ class Releaser:
             if afresh:
                 self._uninstall()
                 remains.await_gone(self.cluster, self.component.name, self.component.namespace, self.seconds)
-            self._apply(chart, values, is_successor=afresh)
+            self._apply(chart, values)
 
-    def _apply(self, chart: Path, values: Tree, *, is_successor: bool) -> None:
-        release = self._cleared(self._read())
+    def _apply(self, chart: Path, values: Tree) -> None:
+        found = self._read()
+        release = self._cleared(found)
         with self._operation(release.revision + 1 if release else 1):
             if release is None:
                 self._refresh_leftover_crds(chart)
-                values = self._sparing_default_queues(values, is_successor=is_successor)
+                values = self._sparing_default_queues(
+                    values, was_cut_off=bool(found and not found.was_ever_deployed)
+                )
             else:
                 self._protect_queues(release)
             self.helm.install_or_upgrade(
@@ -122,13 +125,16 @@ class Releaser:
             if not is_shared and self.cluster.get(kinds.CRD, objects.name(crd)):
                 self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
 
-    def _sparing_default_queues(self, values: Tree, *, is_successor: bool) -> Tree:
+    def _sparing_default_queues(self, values: Tree, *, was_cut_off: bool) -> Tree:
         """A fresh install of KAI's chart would reset the default queues that an earlier one left."""
         if self.component.name != KAI_SCHEDULER:
             return values
         names = [dig(values, f"defaultQueue.{key}", usual) for key, usual in _DEFAULT_QUEUE_KEYS.items()]
-        if is_successor or all(self.cluster.get(kinds.QUEUE, name) for name in names):
-            return merge(nest({CREATES_DEFAULT_QUEUES: False}), values)
+        present = [self.cluster.get(kinds.QUEUE, name) for name in names]
+        if all(present) or (
+            any(present) and not was_cut_off
+        ):  # an install that was cut off may have made just one
+            return merge(values, nest({CREATES_DEFAULT_QUEUES: False}))
         return values
 
     def _stop_fractioning_daemons(self) -> None:

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from aliquot import pins
+from aliquot.artifacts.needs import Setting, find_needs, systems_of
 from aliquot.artifacts.registry import Registries, RegistryError
+from aliquot.errors import InputError
+from aliquot.helm.program import ChangedChartError, HelmError
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import COMPONENTS
 from aliquot.wording import some
@@ -14,7 +17,7 @@ _LOCK_AGAIN = "lock again with `aliquot pins lock`."
 
 @rule(pulls_charts=True)
 def locked_digests(case: Case) -> Iterator[Finding]:
-    """A locked pin set covers each chart that is to be installed, and no image's tag has moved."""
+    """A locked pin set covers each chart and image that is needed, and no image's tag has moved."""
     digests = case.spec.digests
     steps = [step for name, step in case.plan.steps.items() if name in COMPONENTS and step.runs_helm]
     if digests is None or not steps:
@@ -28,6 +31,11 @@ def locked_digests(case: Case) -> Iterator[Finding]:
         for stop in step.stops:
             if (chart := pins.chart_key(replace(step.component, version=stop))) not in digests.charts:
                 yield Finding(f"the route passes through {chart}, which is not locked", level=Level.WARNING)
+    if strangers := _needed_images(case) - digests.images.keys():
+        yield Finding(
+            f"{case.spec.pins} is locked, but not for {some(strangers, 4)}",
+            f"After a change of registry, driver, values or node OS, {_LOCK_AGAIN}",
+        )
     try:
         now = Registries(case.spec.registry_ca_file).digests(digests.images)
     except RegistryError as error:
@@ -45,3 +53,11 @@ def locked_digests(case: Case) -> Iterator[Finding]:
             f"images have changed since {case.spec.pins} was locked: {some(moved, 4)}",
             f"Find out why. To accept them, {_LOCK_AGAIN}",
         )
+
+
+def _needed_images(case: Case) -> set[str]:
+    setting = Setting(case.spec, case.plan.wiring, case.facts.kubernetes, systems_of(case.spec, case.facts))
+    try:
+        return set(find_needs(setting).images)
+    except (HelmError, ChangedChartError, InputError):
+        return set()  # the rules about Helm and the charts say why

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from aliquot import versions
-from aliquot.catalog import TITLES
 from aliquot.compatibility import DRIVER
 from aliquot.errors import InputError
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.rehearsal.record import FILE_NAME, End, Record, fingerprint, read_record
-from aliquot.spec import GPU_OPERATOR
+from aliquot.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.trees import dig
 from aliquot.upgrades import route
 
@@ -26,23 +25,28 @@ def rehearsal_record(case: Case) -> Iterator[Finding]:
     live, wanted = _live(case), _as_mapping(End.of(spec))
     if all(versions.same(version, wanted[name]) for name, version in live.items()):
         return
-    objections = []
+    objections, passed, failed = [], [], []
     for path in _files(spec.rehearsal_records):
         try:
-            objection = _objection(read_record(path), case, live)
+            record = read_record(path)
         except InputError as error:
             objections.append(str(error))
             continue
-        if objection is None:
-            yield Finding(f"the change was rehearsed: {path}", level=Level.NOTE)
-            return
-        objections.append(f"{path}: {objection}")
+        if objection := _mismatch(record, case, live) or (record.has_passed and _doubt(record, case)):
+            objections.append(f"{path}: {objection}")
+        elif record.has_passed:
+            passed.append(path)
+        else:
+            failed.append(f"{path}: it failed. While it is listed, no other record of this change counts")
+    if passed and not failed:
+        yield Finding(f"the change was rehearsed: {passed[-1]}", level=Level.NOTE)
+        return
     yield Finding(
         f"no passed rehearsal matches the change to {spec.pins} in {spec.mode}",
         "Run `aliquot rehearse` from this cluster's present pins and values, and list its report folder in "
         "aliquot_rehearsal_records.",
         Level.WARNING if case.check_mode else Level.BLOCKER,
-        details=tuple(objections[-MOST_RECORDS:]),
+        details=tuple([*objections, *failed][-MOST_RECORDS:]),
     )
 
 
@@ -74,23 +78,37 @@ def _as_mapping(end: End) -> dict[str, str]:
     return {**end.versions, DRIVER: end.driver, _MODE: end.mode}
 
 
-def _objection(record: Record, case: Case, live: dict[str, str]) -> str | None:
-    """A record vouches for the way back too, and for a change that was cut off half-way."""
-    ends = [_as_mapping(end) for end in (record.origin, record.target)]
-    if fingerprint(case.spec) not in (record.origin.fingerprint, record.target.fingerprint):
+def _mismatch(record: Record, case: Case, live: dict[str, str]) -> str | None:
+    """A record vouches for the way back too, and for each state that a run passes through on its way."""
+    start, goal = record.origin, record.target
+    if fingerprint(case.spec) == start.fingerprint:
+        start, goal = goal, start
+    if fingerprint(case.spec) != goal.fingerprint:
         return (
-            f"it went from {record.origin.pins} in {record.origin.mode} to {record.target.pins} in "
-            f"{record.target.mode}; the versions, the mode or the Helm values differ from this cluster's"
+            f"it went from {start.pins} in {start.mode} to {goal.pins} in {goal.mode}; the versions, the mode or "
+            "the Helm values differ from this cluster's"
         )
-    for name, version in live.items():
-        rehearsed = [end.get(name) for end in ends]
-        passed = [*rehearsed, *(route.stops(*rehearsed) if name == GPU_OPERATOR else ())]
-        if not any(versions.same(version, each) for each in passed):
-            return f"it did not start from {TITLES.get(name, name)} {version}, which this cluster has"
-    if not record.has_passed:
-        return "it failed"
-    if record.hardware != "real" and not (
-        record.hardware == "simulated" and case.spec.accept_simulated_rehearsal
+    if any(
+        all(versions.same(state.get(name), each) for name, each in live.items())
+        for state in _states(start, goal)
     ):
-        return f"its hardware was {record.hardware}. A simulated one counts with aliquot_accept_simulated_rehearsal"
-    return None
+        return None
+    return f"it did not start from what this cluster has: {', '.join(map(' '.join, live.items()))}"
+
+
+def _states(start: End, goal: End) -> Iterator[dict[str, str]]:
+    state, last = _as_mapping(start), _as_mapping(goal)
+    yield state
+    for stop in route.stops(state.get(GPU_OPERATOR), last.get(GPU_OPERATOR)):
+        yield state | {GPU_OPERATOR: stop}
+    for release in ((GPU_OPERATOR, DRIVER), ENFORCERS, (KAI_SCHEDULER, _MODE)):
+        state = state | {name: last[name] for name in release if name in last}
+        yield state
+
+
+def _doubt(record: Record, case: Case) -> str | None:
+    if record.hardware == "real" or (record.hardware == "simulated" and case.spec.accept_simulated_rehearsal):
+        return None
+    return (
+        f"its hardware was {record.hardware}. A simulated one counts with aliquot_accept_simulated_rehearsal"
+    )

@@ -1,18 +1,20 @@
 """Rules about the way from what is installed to what is pinned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from aliquot import objects, pods
 from aliquot.compatibility import OLDEST_OPERATOR_TO_LEAVE
+from aliquot.deploy import clearing
 from aliquot.deploy.disruptions import restarting_nodes, tenants_on
 from aliquot.deploy.plan import Action
 from aliquot.kube import kinds
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
-from aliquot.trees import dig
+from aliquot.trees import Tree, dig
 from aliquot.upgrades import route
 from aliquot.wording import some
 
+_AWAITED = "driver.upgradePolicy.waitForCompletion.podSelector"
 _MAIN_CRDS = {
     GPU_OPERATOR: kinds.CLUSTER_POLICY,
     GPU_FRACTIONING: kinds.FRACTIONING_CONFIG,
@@ -22,19 +24,38 @@ _MAIN_CRDS = {
 
 @rule()
 def upgrade_route(case: Case) -> Iterator[Finding]:
-    """There is a route from the installed GPU Operator to the pinned one, one release line at a time."""
+    """There is a route from the installed GPU Operator to the pinned one, and KAI can go back if it must."""
     step = case.plan.steps[GPU_OPERATOR]
     installed = step.release.version if step.action is Action.UPGRADE and step.release else None
     if obstacle := route.obstacle(installed, step.component.version):
         yield Finding(obstacle, f"Upgrade it to the {OLDEST_OPERATOR_TO_LEAVE} line with Helm first.")
+    kai = case.plan.steps[KAI_SCHEDULER]
+    if kai.reinstalls and kai.release and dig(kai.release.values, "postCleanup.enabled") is False:
+        yield Finding(
+            "KAI's release has postCleanup.enabled false, so an uninstall would leave its services running",
+            "Turn that on at the present version first.",
+        )
 
 
 @rule()
 def driver_eviction(case: Case) -> Iterator[Finding]:
-    """No PodDisruptionBudget keeps a driver restart from clearing a node."""
+    """No disruption budget, DaemonSet or awaited job keeps a driver restart from clearing a node."""
     if not case.plan.restarts_driver:
         return
-    tenants = tenants_on(restarting_nodes(case.facts), case.facts)
+    level = Level.WARNING if case.check_mode else Level.BLOCKER
+    affected = restarting_nodes(case.facts)
+
+    def on_those_nodes(found: Iterable[Tree]) -> str:
+        return some(objects.full_name(pod) for pod in found if dig(pod, "spec.nodeName") in affected)
+
+    if pinned := on_those_nodes(filter(clearing.is_pinned, case.facts.gpu_pods)):
+        message = f"{pinned} cannot be evicted from a GPU, and the GPU Operator would fail their nodes"
+        yield Finding(message, "Take their DaemonSets, or the static pods, off those nodes first.", level)
+    selector = dig(case.operator_settings, _AWAITED)
+    matching = case.facts.cluster.list(kinds.POD, labels=selector) if selector else []
+    if awaited := on_those_nodes(filter(clearing.is_evicted, matching)):
+        yield Finding(f"{_AWAITED} asks to let {awaited} finish", "Run again when they have.", level)
+    tenants = tenants_on(affected, case.facts)
     for budget in case.facts.cluster.list(kinds.DISRUPTION_BUDGET) if tenants else ():
         guarded = [
             objects.full_name(pod)
@@ -46,7 +67,7 @@ def driver_eviction(case: Case) -> Iterator[Finding]:
             yield Finding(
                 f"the PodDisruptionBudget {objects.full_name(budget)} allows no eviction of {some(guarded)}",
                 "Have their owners give it room, or stop them.",
-                Level.WARNING if case.check_mode else Level.BLOCKER,
+                level,
             )
 
 

@@ -66,6 +66,8 @@ class Comparison:
     disruption: tuple[Expected, ...]
     blockers: tuple[str, ...]
     unknowns: tuple[str, ...]
+    not_judged: tuple[str, ...] = ()
+    """The components that aliquot only verifies."""
 
     @property
     def verdict(self) -> Verdict:
@@ -98,6 +100,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
         disruption=tuple(_disruption(old, new, before, after)),
         blockers=tuple(_blockers(new, before, after)),
         unknowns=tuple(_unknowns(before, after)),
+        not_judged=tuple(component.name for component in new.stack if not component.managed),
     )
 
 

@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all demo rehearse-demo test test-slow test-upstream lint format generate lock clean
+.PHONY: all demo rehearse-demo test test-slow test-soak test-upstream lint format generate lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
 
@@ -22,10 +22,13 @@ rehearse-demo: .venv/.lab  ## Rehearse two upgrades in a lab, there and back
 		--to 2026-11 --mode NvFractions --report-dir reports/to-2026-11
 
 test: .venv/.dev  ## The project's tests, less the slow ones
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not soak"
 
-test-slow: .venv/.dev  ## The fault matrix, every pin set, every mode change, killed runs
+test-slow: .venv/.dev  ## The fault matrix, every mode change, upgrades, fleets
 	$(PYTEST) -m slow
+
+test-soak: .venv/.dev  ## Every pin set, killed runs, 20 healthy runs, rehearsals, clean installs
+	$(PYTEST) -m soak
 
 test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>
 	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/upstream -rs

@@ -13,7 +13,7 @@ from aliquot import objects
 from aliquot.kube import kinds
 from tests.deploy.support import QUEUES, running_site
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.soak
 
 SEED = 20261225
 WRITES_OF_AN_INSTALL = 87
@@ -68,7 +68,7 @@ def busy(tmp_path_factory):
 def test_a_killed_mode_change_under_tenants(busy, turn, writes):
     site, tenants, queues = busy
     mode = MODES[turn % len(MODES)]
-    allow = {"mode_change": mode, "enforcer_restart": "v0.1.9"}
+    allow = {"mode_change": mode, "enforcer_restart": "v0.1.9", "privileged_namespaces": ["vision"]}
     site.declare(queues=[*QUEUES[:1], QUEUES[1] | {"priority": 100 + turn}], sharing_mode=mode, allow=allow)
     kill_after(site, writes)
     assert_converges(site)

@@ -25,7 +25,7 @@ def test_there_are_thirteen():
     assert len(PAIRS) == 13
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(("name", "mode"), PAIRS)
 def test_it_installs(name, mode, tmp_path):
     with running_site(tmp_path / "lab", pins=name, mode=mode.value) as site:

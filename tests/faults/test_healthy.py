@@ -13,7 +13,7 @@ from tests.faults.stands import NV
 from tests.faults.tenants import Visitors, harm_to, tenant_pod
 from tests.lab.driver import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.soak
 
 RUNS = 20
 FULL_EVERY = int(os.environ.get("ALIQUOT_FULL_EVERY", "4"))

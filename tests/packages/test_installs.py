@@ -13,7 +13,7 @@ import pytest
 from aliquot.resources import ROOT
 from aliquot_lab import binaries, lifecycle
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.soak
 
 NEWER_PYTHON = "3.13.9"
 GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")

@@ -13,7 +13,7 @@ from aliquot_lab.standins import defects
 from tests.deploy.support import QUEUES, running_site
 from tests.rehearsal.support import codes, command, written
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.soak
 
 PATIENCE = 30
 """Two of the releases make site.yml sit this out."""

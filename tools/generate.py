@@ -28,6 +28,7 @@ ROLE_PREFIXES = {
     "sharing_mode": ("aliquot_allow", "aliquot_timeout"),
     "gpu_pools": ("aliquot_pool", "aliquot_allow", "aliquot_timeout"),
     "tenancy": ("aliquot_queue", "aliquot_allow"),
+    "conformance": ("aliquot_conformance_", "aliquot_report_dir", "aliquot_probe_image"),
     "survey": ("aliquot_survey",),
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }

@@ -17,3 +17,50 @@ namespaceLabels: {}
 # Where the suite reads the enforcer's metrics. It must exist. By default gpu-fractioning under NvFractions,
 # and kai-resource-isolator under HamiCore.
 enforcerNamespace: ""
+
+# A CronJob that runs the suite from inside the cluster, as the chart's ServiceAccount.
+nightly:
+  enabled: false
+  # Required: the cluster's name in the inventory.
+  cluster: ""
+  # Required: an image built from the Containerfile.
+  image: ""
+  imagePullSecrets: []
+  # The cluster's aliquot_* variables, with no Ansible templates in them. aliquot_pins is required.
+  # The context, the kubeconfig and the sharing mode are filled in.
+  variables: {}
+  # File name: content, for the variables that name files. Relative paths start among these.
+  files: {}
+
+  schedule: "17 2 * * *"
+  timeZone: Etc/UTC
+  suspend: false
+
+  # As the options of `aliquot conform`.
+  profile: full
+  checks: []
+  optIn: []
+  waits: {}
+  timeoutSeconds: 7200
+
+  pushgateway:
+    url: ""
+    # Or a Secret in the namespace aliquot-conformance. Its key `url` may hold a user and a password.
+    secret: ""
+
+  # Null on OpenShift, which assigns one.
+  runAsUser: 65532
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    karpenter.sh/do-not-disrupt: "true"
+
+# The rules of files/alerts.yml as a PrometheusRule. It needs the Prometheus Operator.
+alerts:
+  enabled: false
+  # Those that your Prometheus selects rules by.
+  labels: {}

@@ -28,7 +28,17 @@ rules:
     verbs: [get, create, update, patch]
   - apiGroups: [scheduling.run.ai]
     resources: [podgroups]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  # For a failure's bundle.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  {{- if .Values.nightly.enabled }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-report]
+    verbs: [get, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -180,6 +180,27 @@ argument_specs:
       aliquot_survey_inventory:
         type: raw
         description: A new file to which survey.yml writes an inventory of what it found.
+      aliquot_report_dir:
+        type: raw
+        description: Where conformance.yml writes its report.
+      aliquot_conformance_profile:
+        type: raw
+        description: How much of the suite conformance.yml runs. One of read-only, smoke, full.
+      aliquot_conformance_checks:
+        type: raw
+        description: 'Ids or patterns: conformance.yml runs only these checks.'
+      aliquot_conformance_nodes:
+        type: raw
+        description: conformance.yml tests only these nodes.
+      aliquot_conformance_opt_in:
+        type: raw
+        description: The suite's opt-in features that conformance.yml turns on.
+      aliquot_conformance_waits:
+        type: raw
+        description: Seconds by the name of a deadline, as in the suite's --wait, for conformance.yml.
+      aliquot_conformance_timeout:
+        type: raw
+        description: Seconds after which conformance.yml stops a cluster's suite.
       aliquot_uninstall_queues:
         type: raw
         description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.

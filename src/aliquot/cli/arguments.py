@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 
 from aliquot import __version__
@@ -46,6 +47,8 @@ def parser() -> ArgumentParser:
     )
 
     _add_pins(command("pins", "List, compare and lock pin sets."), inventory)
+
+    _add_conformance(command, inventory, as_json)
 
     rollout = command(
         "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
@@ -105,6 +108,37 @@ def parser() -> ArgumentParser:
     demo = command("demo", "Start a lab, install the stack, prove it, and stop the lab.", stack, as_json)
     demo.add_argument("--report-dir", type=Path, metavar="DIR", help="keep report.json here")
     return root
+
+
+def _add_conformance(
+    command: Callable[..., ArgumentParser], inventory: ArgumentParser, as_json: ArgumentParser
+) -> None:
+    suite = ArgumentParser(add_help=False)
+    add = suite.add_argument
+    add("--report-dir", required=True, type=Path, metavar="DIR", help="it also keeps the history of runs")
+    add("--profile", choices=("read-only", "smoke", "full"), default="full", help="default: %(default)s")
+    add("--check", action="append", default=[], metavar="ID", help="only this check, or those like 'stack.*'")
+    add("--node", action="append", default=[], metavar="NAME", help="only this node")
+    add("--opt-in", action="append", default=[], metavar="NAMES", help="any of pending,reclaim,exec,scale-up")
+    add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
+    add("--parallel", type=int, metavar="N", help="nodes at a time in each cluster; default: 4")
+    add("--max-new-nodes", type=int, metavar="N", help="the most that scale-up asks for; default: 1")
+    add("--timeout", type=float, default=7200, metavar="SECONDS", help="for each cluster; default: 7200")
+    add("--pushgateway", metavar="URL", help="push the metrics there; default: $ALIQUOT_PUSHGATEWAY")
+
+    conform = command(
+        "conform", "Test many clusters at once, and write one report.", inventory, suite, as_json
+    )
+    which = conform.add_mutually_exclusive_group()
+    which.add_argument("--limit", metavar="PATTERN", help="only the clusters that this host pattern selects")
+    which.add_argument("--cluster", action="append", default=[], metavar="NAME", help="only this cluster")
+    conform.add_argument("--forks", type=int, default=4, metavar="N", help="clusters at a time; default: 4")
+
+    nightly = command("nightly", "Test the cluster that this pod runs in. For the CronJob.", suite, as_json)
+    nightly.add_argument("--cluster", required=True, metavar="NAME", help="its name in the inventory")
+    nightly.add_argument(
+        "--variables", required=True, type=Path, metavar="FILE", help="its aliquot_* variables"
+    )
 
 
 def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:

@@ -12,12 +12,14 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from aliquot.fleet.conformance import conform
+from aliquot.fleet.conformance import Job, Runner
 from aliquot.fleet.programs import run_module
 from aliquot.resources import PLAYBOOKS
 from aliquot.spec import Spec
 from aliquot.suite import summary
+from aliquot.suite.declaration import Profile
 from aliquot.suite.report import Verdict
+from aliquot.suite.selection import Selection
 
 _RECAP = re.compile(r"(\S+) +: ok=\d+ +changed=(\d+) +unreachable=(\d+) +failed=(\d+)")
 _PLAIN_OUTPUT = {
@@ -90,9 +92,8 @@ class Rollout:
     def _prove(self, converged: Sequence[Progress]) -> None:
         if converged:
             self.tell(f"Smoke conformance on {', '.join(each.cluster for each in converged)}")
-        reports = conform(
-            self.inventory, [each.cluster for each in converged], self.reports, ["--profile=smoke"]
-        )
+        jobs = [Job(each.cluster, self.inventory) for each in converged]
+        reports = Runner(self.reports, Selection(Profile.SMOKE)).run(jobs)
         for each in converged:
             report = reports[each.cluster]
             self.tell(summary.render(report))

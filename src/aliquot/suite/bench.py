@@ -31,6 +31,10 @@ class Bench:
     def has_card(self) -> bool:
         return self._card is not None
 
+    @property
+    def probes(self) -> list[ProbePod]:
+        return list(self._asks)
+
     def survey(self) -> Room:
         return self.subject.survey(self.node)
 

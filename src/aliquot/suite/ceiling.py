@@ -1,12 +1,14 @@
 """The proof that a limit holds. Only an allocation gives it, and only while the card has room."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aliquot.modes import Mode
 from aliquot.suite.card import Card
 from aliquot.suite.outcomes import Failed, Finding, KnownLimit, NotApplicable, Untested
 from aliquot.suite.probes import ProbePod, Process, Refused
 from aliquot.suite.promises import OVERSHOOT_MIB, PROMISES, Gap, usable_mib
+from aliquot.suite.shares import share_of
+from aliquot.trees import Tree
 
 DRIFT_MIB = 64
 """How far a ceiling may move between two tries, as the driver's own buffers come and go."""
@@ -30,6 +32,8 @@ class Ceiling:
     held_mib: int = 0
     """What the taker's container holds."""
     processes: int = 1
+    _drawn: Tree = field(default_factory=dict, init=False)
+    """This try's entry in the finding's `ceilings`."""
 
     def prove(self, finding: Finding) -> None:
         """End the check unless the taker is stopped at its limit, less the context. Its memory stays held."""
@@ -38,12 +42,14 @@ class Ceiling:
             **card.evidence, pod=self.taker.name, card_mib=card.label_mib, limit_mib=self.limit_mib
         )
         finding.record(tried_mib=self.limit_mib + OVERSHOOT_MIB, least_mib=self._least_mib)
+        self._drawn = self._outline()
 
         # A full card refuses too. So the witness must get what was refused, and the taker be refused again
         # once the witness has let go. Where limits are too low, the witness's own is no match for that much.
         refused_mib, reached_mib = self._overreach(finding), self.held_mib
         wanted_mib = refused_mib if reached_mib >= self._least_mib else min(refused_mib, OVERSHOOT_MIB)
         room_mib = self.witness.step(f"allocate:mib={wanted_mib}")["allocated_mib"]
+        self._drawn["neighbour"]["took_mib"] = room_mib
         self.witness.step("free")
         self._overreach(finding)
 
@@ -72,6 +78,18 @@ class Ceiling:
     def _took(self) -> str:
         return f"{self.card.node}: {self.taker} allocated {self.held_mib:,} MiB{self.circumstance}"
 
+    def _outline(self) -> Tree:
+        card = self.card
+        pod = card.b if self.witness is card.a else card.a
+        return {
+            "gpu_uuid": card.uuid,
+            "gpu_name": card.a.device["name"],
+            "card_mib": card.label_mib,
+            **share_of(pod, card.label_mib),
+            "limit_mib": self.limit_mib,
+            "neighbour": share_of(self.witness, card.label_mib) | {"took_mib": None},
+        }
+
     def _overreach(self, finding: Finding) -> int:
         """Returns what was refused."""
         self.card.booking()
@@ -88,6 +106,9 @@ class Ceiling:
         finding.record(
             reached_mib=self.held_mib, **{key: attempt[key] for key in ("cuda_error", "cuda_error_name")}
         )
+        if "reached_mib" not in self._drawn:
+            finding.ceilings.append(self._drawn)
+        self._drawn |= {"reached_mib": self.held_mib, "stopped": bool(attempt["refused_mib"])}
         if self.held_mib > self.limit_mib:
             raise escape(
                 self.mode, self.card.node, f"{self._took}; its limit is {self.limit_mib:,} MiB", self.gap

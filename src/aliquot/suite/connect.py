@@ -7,12 +7,15 @@ from aliquot.inventory import load_spec
 from aliquot.kube import Cluster, kinds
 from aliquot.record import read_record
 from aliquot.spec import Spec
+from aliquot.suite import handover
 from aliquot.suite.options import Options
 from aliquot.suite.subject import Subject
 
 
 def read_spec(config: pytest.Config) -> Spec:
     inventory, cluster = config.getoption("ansible_inventory", None), config.getoption("cluster")
+    if cluster and (descriptor := config.getoption("variables_fd")):
+        return handover.receive(descriptor).spec(cluster)
     if not inventory or not cluster:
         raise InputError("name the cluster to test: --ansible-inventory INV --cluster NAME")
     return load_spec(inventory, cluster)

@@ -1,5 +1,6 @@
 """The suite's command line."""
 
+from argparse import SUPPRESS
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeVar
@@ -47,6 +48,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {','.join(OptIn)}")
     add("--parallel", default=Options.parallel, metavar="N", help="how many nodes to test at a time")
     add("--max-new-nodes", default=Options.max_new_nodes, metavar="N", help="the most that scale-up asks for")
+    add("--variables-fd", help=SUPPRESS)  # see handover.py
     add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
 
 

@@ -18,7 +18,7 @@ class Outcome(StrEnum):
 
 
 _FAULTS_NAMED = 4
-_WORST_FIRST = (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT, Outcome.PASSED, Outcome.NOT_APPLICABLE)
+WORST_FIRST = (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT, Outcome.PASSED, Outcome.NOT_APPLICABLE)
 
 
 class Stop(Exception):
@@ -64,6 +64,10 @@ class Finding:
     evidence: Tree = field(default_factory=dict)
     nodes: dict[str, "Finding"] = field(default_factory=dict)
     """For a check that runs on nodes, the result on each."""
+    ceilings: list[Tree] = field(default_factory=list)
+    """Each try at a limit: the card, the two pods on it, and what each got."""
+    bundle: Tree | None = None
+    """What was saved of the cluster before clean-up."""
 
     def record(self, **evidence: object) -> None:
         """Keep figures for the report, whatever the outcome turns out to be."""
@@ -85,7 +89,7 @@ class Finding:
 
     def adopt_worst(self) -> None:
         """Conclude from the nodes' results. The evidence is that of the first node with the worst outcome."""
-        self.outcome = min((each.outcome for each in self.nodes.values()), key=_WORST_FIRST.index)
+        self.outcome = min((each.outcome for each in self.nodes.values()), key=WORST_FIRST.index)
         deciding = [each for _, each in sorted(self.nodes.items()) if each.outcome is self.outcome]
         self.evidence, self.message = deciding[0].evidence, deciding[0].message
         if others := [

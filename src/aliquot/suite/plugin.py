@@ -13,6 +13,7 @@ from aliquot import exit_codes
 from aliquot.errors import AliquotError
 from aliquot.suite import connect, options, report, summary
 from aliquot.suite.bench import Bench
+from aliquot.suite.bundle import Bundler
 from aliquot.suite.declaration import Check, Reach, declared
 from aliquot.suite.dispatch import Dispatcher, conclude
 from aliquot.suite.manifests import NAMESPACE
@@ -39,6 +40,7 @@ class Conformance:
         self._subject: Subject | None = None
         self._dispatcher: Dispatcher | None = None
         self._shell: Shell | None = None
+        self._bundler: Bundler | None = None
         self._report_file: Path | None = None
         self._summary = ""
 
@@ -116,7 +118,7 @@ class Conformance:
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.type is KeyboardInterrupt:
-            self._run.problems.append("the run was interrupted")
+            self._run.problems.append(report.INTERRUPTED)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.outcome != "passed":
@@ -150,6 +152,7 @@ class Conformance:
             return
         self._subject = connect.connect(spec, self._options)
         self._dispatcher = Dispatcher(self._subject, self._run.problems)
+        self._bundler = Bundler(self._subject, self._report_file.parent if self._report_file else None)
         self._shell = Shell(self._subject, self._config.getoption("ansible_inventory"))
         self._run.nodes, self._run.tested = self._subject.nodes, self._subject.tested
         self._run.passed_over = self._dispatcher.passed_over
@@ -157,15 +160,19 @@ class Conformance:
     def _perform(self, check: Check, item: pytest.Function, finding: Finding) -> None:
         assert self._subject is not None
         assert self._dispatcher is not None
+        bundler = self._bundler
+        assert bundler is not None
         if reason := check.why_not_applicable(self._subject.spec, self._options.opted_in):
             raise NotApplicable(reason)
         fixtures = {name: item.funcargs[name] for name in inspect.signature(item.obj).parameters}
 
         def on_node(bench: Bench, found: Finding) -> None:
-            item.obj(**fixtures | {"bench": bench, "finding": found})
+            with bundler.watching(check, found, bench):
+                item.obj(**fixtures | {"bench": bench, "finding": found})
 
         if check.reach is Reach.CLUSTER:
-            item.obj(**fixtures)
+            with bundler.watching(check, finding):
+                item.obj(**fixtures)
         else:
             self._dispatcher.run(check, on_node, finding)
 
@@ -190,6 +197,7 @@ class Conformance:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)
+            report.remove_bundles(path.parent)
         except OSError as error:
             self._run.problems.append(f"--report-dir: cannot write {path}: {error.strerror}")
         else:

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from aliquot import __version__, exit_codes
 from aliquot.spec import Spec
-from aliquot.suite.declaration import Check, OptIn, Profile
+from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
 from aliquot.suite.outcomes import Finding, Outcome
 from aliquot.suite.targets import is_simulated, sort_of
 from aliquot.trees import Tree
 
 FORMAT_VERSION = 1
 FILE_NAME = "report.json"
+BUNDLES = "bundles"
+INTERRUPTED = "the run was interrupted"
 
 
 class Verdict(StrEnum):
@@ -121,7 +123,9 @@ class Run:
 
 
 def _result(finding: Finding) -> Tree:
-    return {"outcome": finding.outcome, "message": finding.message, "evidence": finding.evidence}
+    result = {"outcome": finding.outcome, "message": finding.message, "evidence": finding.evidence}
+    extras = {"ceilings": finding.ceilings, "bundle": finding.bundle}
+    return result | {key: value for key, value in extras.items() if value}
 
 
 def write(report: Tree, path: Path) -> None:
@@ -129,3 +133,10 @@ def write(report: Tree, path: Path) -> None:
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(report, indent=2) + "\n")
     partial.replace(path)
+
+
+def remove_bundles(folder: Path) -> None:
+    """Only files that are named after a check, since the folder is the user's."""
+    for area in AREAS:
+        for path in folder.glob(f"{BUNDLES}/{area}.*.json"):
+            path.unlink()

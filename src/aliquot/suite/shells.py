@@ -27,14 +27,14 @@ _LAST_LINE = "end=1"
 
 
 class Shell:
-    def __init__(self, subject: Subject, inventory: str) -> None:
-        self._subject, self._inventory = subject, str(Path(inventory).expanduser())
+    def __init__(self, subject: Subject, inventory: str | None) -> None:
+        self._subject, self._inventory = subject, inventory and str(Path(inventory).expanduser())
         self._asked: dict[tuple[str, str], Answers | Untested] = {}
 
     @cached_property
     def hosts(self) -> list[NodeHost]:
         """The selected nodes that the inventory can reach."""
-        found = Inventory(self._inventory).node_hosts(self._subject.spec.name)
+        found = Inventory(self._inventory).node_hosts(self._subject.spec.name) if self._inventory else []
         return [host for host in found if self._subject.is_selected(host.node)]
 
     def in_pod(self, pod: Tree, container: str, script: str) -> Answers:

@@ -100,6 +100,21 @@ def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE)
     return reader.snapshot
 
 
+def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_namespace: str) -> Snapshot:
+    """What it takes to diagnose any of `subjects` later. The `others` are only kept."""
+    reader = _Reader(cluster)
+    for pod in (*subjects, *others):
+        with suppress(shapes.ShapeError):
+            reader.snapshot.add(kinds.POD, shapes.reduced(pod, kinds.POD))
+    stack = _read_stack(reader, kai_namespace)
+    for pod in subjects:
+        found = _read_target(reader, Target(objects.namespace(pod), objects.name(pod)))
+        reader.all(kinds.EVENT, objects.namespace(pod), _NOTABLE_EVENTS)
+        if found and not (dig(pod, "spec.nodeName") or pods.has_ended(pod)):
+            _read_scheduling(reader, stack, found)
+    return reader.snapshot
+
+
 def _read_target(reader: _Reader, target: Target) -> list[Tree]:
     """The pods in question, and their owners."""
     namespace = target.namespace

@@ -1,0 +1,123 @@
+{{- if .Values.nightly.enabled -}}
+{{- $name := include "gpu-conformance.name" . -}}
+{{- $nightly := .Values.nightly -}}
+{{- $gateway := $nightly.pushgateway -}}
+{{- $variables := deepCopy ($nightly.variables | default dict) -}}
+{{- $_ := required "nightly.variables needs aliquot_pins, as the inventory has it." $variables.aliquot_pins -}}
+{{- if ne (lower ($variables.aliquot_sharing_mode | default .Values.sharingMode)) (lower .Values.sharingMode) -}}
+{{- fail (printf "sharingMode is %s, but nightly.variables says %s. Make them agree." .Values.sharingMode $variables.aliquot_sharing_mode) -}}
+{{- end -}}
+{{- $_ := set $variables "aliquot_sharing_mode" .Values.sharingMode -}}
+{{- range $feature := list "exec" "reclaim" -}}
+{{- if and (has $feature $nightly.optIn) (not (get $.Values.optIn $feature)) -}}
+{{- fail (printf "nightly.optIn has %s, which needs its rights. Set optIn.%s too." $feature $feature) -}}
+{{- end -}}
+{{- end -}}
+{{- if and $gateway.url $gateway.secret -}}
+{{- fail "nightly.pushgateway takes a url or a secret, not both." -}}
+{{- end -}}
+{{- if and $gateway.url (not (regexMatch "^https?://[^@]+$" $gateway.url)) -}}
+{{- fail "nightly.pushgateway.url must be like http://pushgateway.monitoring:9091. One with a login goes in nightly.pushgateway.secret." -}}
+{{- end -}}
+{{- if hasKey $nightly.files "variables.json" -}}
+{{- fail "nightly.files cannot have a variables.json: the chart writes that file." -}}
+{{- end -}}
+# A Secret, since Helm values among the variables may hold one.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}-inventory
+  namespace: {{ $name }}
+data:
+  variables.json: {{ toJson $variables | b64enc | quote }}
+  {{- range $file, $content := $nightly.files }}
+  {{ quote $file }}: {{ b64enc $content | quote }}
+  {{- end }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: {{ $name }}
+  namespace: {{ $name }}
+spec:
+  schedule: {{ quote $nightly.schedule }}
+  timeZone: {{ quote $nightly.timeZone }}
+  suspend: {{ $nightly.suspend }}
+  concurrencyPolicy: Forbid
+  # A night that was missed is not made up for in working hours.
+  startingDeadlineSeconds: 3600
+  successfulJobsHistoryLimit: 1
+  failedJobsHistoryLimit: 3
+  jobTemplate:
+    spec:
+      # A verdict is not retried until it turns green.
+      backoffLimit: 0
+      activeDeadlineSeconds: {{ add $nightly.timeoutSeconds 900 }}
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/name: {{ $name }}
+          annotations: {{ toJson $nightly.podAnnotations }}
+        spec:
+          serviceAccountName: {{ $name }}
+          restartPolicy: Never
+          enableServiceLinks: false
+          # Time to remove the probes and keep the report.
+          terminationGracePeriodSeconds: 300
+          nodeSelector: {{ toJson $nightly.nodeSelector }}
+          tolerations: {{ toJson $nightly.tolerations }}
+          {{- with $nightly.imagePullSecrets }}
+          imagePullSecrets:
+            {{- range . }}
+            - name: {{ quote . }}
+            {{- end }}
+          {{- end }}
+          securityContext:
+            runAsNonRoot: true
+            {{- with $nightly.runAsUser }}
+            runAsUser: {{ int64 . }}
+            {{- end }}
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: suite
+              image: {{ required "nightly.image is required: build one from the Containerfile." $nightly.image | quote }}
+              workingDir: /tmp
+              args:
+                - nightly
+                - {{ required "nightly.cluster is required: the cluster's name in the inventory." $nightly.cluster | printf "--cluster=%s" | replace "$" "$$" | quote }}
+                - --variables=/inventory/variables.json
+                - --report-dir=report
+                - --profile={{ $nightly.profile }}
+                - --timeout={{ int64 $nightly.timeoutSeconds }}
+                {{- range $nightly.checks }}
+                - {{ printf "--check=%s" . | quote }}
+                {{- end }}
+                {{- range $nightly.optIn }}
+                - --opt-in={{ . }}
+                {{- end }}
+                {{- range $deadline, $seconds := $nightly.waits }}
+                - {{ printf "--wait=%s=%d" $deadline (int64 $seconds) | quote }}
+                {{- end }}
+              env:
+                - {name: HOME, value: /tmp}
+                {{- if $gateway.url }}
+                - {name: ALIQUOT_PUSHGATEWAY, value: {{ quote $gateway.url }}}
+                {{- else if $gateway.secret }}
+                - name: ALIQUOT_PUSHGATEWAY
+                  valueFrom:
+                    secretKeyRef: {name: {{ quote $gateway.secret }}, key: url}
+                {{- end }}
+              resources: {{ toJson $nightly.resources }}
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+              volumeMounts:
+                - {name: inventory, mountPath: /inventory, readOnly: true}
+                - {name: tmp, mountPath: /tmp}
+          volumes:
+            - name: inventory
+              secret: {secretName: {{ $name }}-inventory}
+            - name: tmp
+              emptyDir: {}
+{{- end }}

@@ -1,0 +1,7 @@
+---
+- name: Prove that GPU sharing holds
+  hosts: gpu_clusters
+  gather_facts: false
+  connection: local
+  roles:
+    - aliquot.gpu.conformance

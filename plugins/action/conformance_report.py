@@ -1,0 +1,24 @@
+"""Write one report, in every format, on the clusters that the suite has run on, and print its summary."""
+
+from ansible.utils.display import Display
+
+from aliquot.action import ControllerAction
+from aliquot.fleet.playbook import report_on
+from aliquot.trees import Tree
+
+
+class ActionModule(ControllerAction):
+    _supports_check_mode = False
+    options = {
+        "runs": {
+            "type": "list",
+            "elements": "dict",
+            "required": True,
+            "description": "For each cluster, the `run` that aliquot.gpu.conform returned.",
+        }
+    }
+
+    def perform(self, arguments: Tree) -> Tree:
+        verdict, text = report_on(arguments["runs"])
+        Display().display(text)
+        return {"changed": False, "verdict": verdict}

@@ -1,0 +1,36 @@
+"""`aliquot nightly`: what the CronJob of the chart gpu-conformance runs."""
+
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aliquot.cli.conform import conclude, conform, push, read_selection
+from aliquot.errors import AliquotError
+from aliquot.fleet import in_cluster
+from aliquot.fleet.conformance import Job
+from aliquot.kube import Cluster
+from aliquot.merge import merge
+from aliquot.reports import folder
+from aliquot.reports.pushgateway import Pushgateway
+from aliquot.suite.handover import Handover
+from aliquot.yamlfiles import read_mappings
+
+
+def run(arguments: Namespace) -> int:
+    selection, gateway = read_selection(arguments), Pushgateway.named(arguments.pushgateway)
+    variables, reports = merge(*read_mappings(arguments.variables)), arguments.report_dir
+    with TemporaryDirectory(prefix="aliquot-") as scratch:
+        kubeconfig = Path(scratch, "kubeconfig")
+        in_cluster.write_kubeconfig(kubeconfig)
+        variables |= {"aliquot_context": in_cluster.CONTEXT, "aliquot_kubeconfig": str(kubeconfig)}
+        job = Job(arguments.cluster, None, Handover(variables, arguments.variables.absolute().parent))
+        with Cluster(in_cluster.CONTEXT, kubeconfig) as cluster, folder.claimed(reports):
+            # If this fails the run ends here: to go on would write over the history, and reset its alerts.
+            in_cluster.recall(cluster, reports)
+            fleet = conform([job], selection, in_cluster.rerun, arguments, forks=1)
+            troubles = []
+            try:
+                in_cluster.keep(cluster, fleet, reports)
+            except AliquotError as error:
+                troubles.append(f"{arguments.cluster}: cannot keep the report on the cluster: {error}")
+    return conclude(fleet, troubles + push(fleet, gateway), arguments)

@@ -1,0 +1,88 @@
+"""A run in a pod: it reaches its own cluster as its ServiceAccount, and keeps its report there in a ConfigMap."""
+
+import base64
+import io
+import json
+import os
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from aliquot.errors import ClusterError, InputError
+from aliquot.kube import Cluster, kinds
+from aliquot.reports import folder
+from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.report import BUNDLES
+from aliquot.trees import Tree, dig
+
+CONTEXT = "in-cluster"
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+CRON_JOB = NAMESPACE
+REPORT = f"{NAMESPACE}-report"
+ARCHIVE = "report.tar.gz"
+VERDICT_LABEL = "aliquot.dev/verdict"
+MOST_BYTES = 1_000_000
+"""A ConfigMap holds 1 MiB."""
+
+
+def write_kubeconfig(path: Path) -> None:
+    """It names the token's file, which the kubelet renews. It needs no cluster DNS."""
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    if not (host and port and (ACCOUNT / "token").is_file()):
+        raise InputError(
+            "this runs only in a pod with a ServiceAccount's token. Elsewhere use `aliquot conform`."
+        )
+    server = f"https://{f'[{host}]' if ':' in host else host}:{port}"
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [
+            {"name": CONTEXT, "cluster": {"server": server, "certificate-authority": f"{ACCOUNT}/ca.crt"}}
+        ],
+        "users": [{"name": CONTEXT, "user": {"tokenFile": f"{ACCOUNT}/token"}}],
+        "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": CONTEXT}}],
+    }
+    path.write_text(json.dumps(config))
+
+
+def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
+    return f'kubectl create job -n {NAMESPACE} --from=cronjob/{CRON_JOB} "rerun-$(date +%s)"'
+
+
+def recall(cluster: Cluster, reports: Path) -> None:
+    """Put the history of earlier nights where the report looks for it."""
+    if history := dig(cluster.get(kinds.CONFIG_MAP, REPORT, NAMESPACE), "data", {}).get(folder.HISTORY):
+        folder.write(reports / folder.HISTORY, history)
+
+
+def keep(cluster: Cluster, fleet: Tree, reports: Path) -> None:
+    """A report that is too large loses its bundles first, and then all but its page."""
+    data = {name: (reports / name).read_text(encoding="utf-8") for name in (folder.MARKDOWN, folder.HISTORY)}
+    room = MOST_BYTES - sum(len(text.encode()) for text in data.values())
+    everything = sorted(path for path in reports.rglob("*") if path.is_file())
+    choices = {
+        "whole": everything,
+        "without-bundles": [path for path in everything if path.parent.name != BUNDLES],
+        "page-only": [reports / folder.PAGE],
+        "none": [],
+    }
+    packed = ((extent, _archive(files, reports)) for extent, files in choices.items())
+    if not (fitting := next(((extent, archive) for extent, archive in packed if len(archive) <= room), None)):
+        raise ClusterError(f"the report's summary alone is too large for the ConfigMap {NAMESPACE}/{REPORT}")
+    extent, archive = fitting
+    metadata = {
+        "name": REPORT,
+        "namespace": NAMESPACE,
+        "labels": {VERDICT_LABEL: fleet["verdict"]},
+        "annotations": {"aliquot.dev/finished": fleet["finished"], "aliquot.dev/archive": extent},
+    }
+    content = {"data": data, "binaryData": {ARCHIVE: base64.b64encode(archive).decode()}}
+    cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **content})
+
+
+def _archive(files: Sequence[Path], root: Path) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path in files:
+            archive.add(path, path.relative_to(root))
+    return buffer.getvalue()

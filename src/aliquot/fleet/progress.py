@@ -1,0 +1,108 @@
+"""How far each cluster's suite is: a live table on a terminal, and plain lines anywhere else."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Column
+
+from aliquot.reports.text import one_line
+from aliquot.suite import summary
+from aliquot.suite.report import Verdict
+from aliquot.trees import Tree
+
+_COLOURS = {Verdict.CONFORMANT: "green", Verdict.VIOLATED: "red", Verdict.INCOMPLETE: "yellow"}
+
+
+class Step(NamedTuple):
+    check: str
+    """The one that is starting."""
+    done: int
+    total: int
+
+
+class Progress:
+    """Shows nothing. Its methods are called from each cluster's thread."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def started(self, cluster: str) -> None:
+        pass
+
+    def advanced(self, cluster: str, step: Step) -> None:
+        pass
+
+    def finished(self, cluster: str, report: Tree) -> None:
+        pass
+
+
+class Lines(Progress):
+    """A line when a cluster starts, enters an area and ends."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write, self._began, self._turn = write, time.monotonic(), threading.Lock()
+        self._areas: dict[str, str] = {}
+
+    def say(self, text: str) -> None:
+        with self._turn:
+            self._write(f"[{time.monotonic() - self._began:4.0f} s] {one_line(text)}")
+
+    def started(self, cluster: str) -> None:
+        self.say(f"{cluster}: started")
+
+    def advanced(self, cluster: str, step: Step) -> None:
+        if (area := step.check.partition(".")[0]) != self._areas.get(cluster):
+            self._areas[cluster] = area
+            self.say(f"{cluster}: {area} checks ({step.done} of {step.total} done)")
+
+    def finished(self, cluster: str, report: Tree) -> None:
+        self.say(summary.headline(report))
+
+
+class Table(Progress):
+    def __init__(self, console: Console, clusters: Sequence[str]) -> None:
+        self.bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(bar_width=24, finished_style="blue", complete_style="blue"),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("[{task.fields[style]}]{task.fields[state]}", table_column=Column(no_wrap=True)),
+            console=console,
+            refresh_per_second=4,
+        )
+        self._rows = {
+            name: self.bars.add_task(one_line(name), start=False, state="waiting", style="dim")
+            for name in clusters
+        }
+
+    def say(self, text: str) -> None:
+        self.bars.console.print(text, markup=False, highlight=False)
+
+    def started(self, cluster: str) -> None:
+        self.bars.start_task(self._rows[cluster])
+        self.bars.update(self._rows[cluster], state="connecting", style="none")
+
+    def advanced(self, cluster: str, step: Step) -> None:
+        state = f"{step.done + 1}/{step.total} {step.check}"
+        self.bars.update(self._rows[cluster], completed=step.done, total=step.total, state=state)
+
+    def finished(self, cluster: str, report: Tree) -> None:
+        row, verdict = self._rows[cluster], report["verdict"]
+        self.bars.update(row, completed=1, total=1, state=verdict, style=_COLOURS[verdict])
+        self.bars.stop_task(row)
+
+
+@contextmanager
+def on_stderr(clusters: Sequence[str]) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    if sys.stderr.isatty() and console.is_interactive:
+        table = Table(console, clusters)
+        with table.bars:
+            yield table
+    else:
+        yield Lines(lambda line: print(line, file=sys.stderr, flush=True))

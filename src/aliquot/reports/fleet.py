@@ -1,0 +1,161 @@
+"""`fleet.json`: the clusters' reports, and what follows from them. Every other format is drawn from it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from aliquot import __version__
+from aliquot.reports.findings import Rerun, findings
+from aliquot.reports.folder import folder_name
+from aliquot.reports.history import History
+from aliquot.suite.declaration import AREAS
+from aliquot.suite.outcomes import WORST_FIRST, Outcome
+from aliquot.suite.report import Verdict
+from aliquot.trees import Tree
+from aliquot.wording import count, some
+
+FORMAT_VERSION = 1
+VERDICTS = (Verdict.VIOLATED, Verdict.INCOMPLETE, Verdict.CONFORMANT)
+"""Each outranks those after it."""
+
+
+def build(reports: Sequence[Tree], history: History, folder: Path, rerun: Rerun) -> Tree:
+    """Adds the runs to `history`. The worst clusters come first."""
+    ordered = sorted(reports, key=lambda report: (VERDICTS.index(report["verdict"]), report["cluster"]))
+    kinds = {report["hardware"] for report in ordered} - {"unknown"}
+    return {
+        "format_version": FORMAT_VERSION,
+        "aliquot_version": __version__,
+        "verdict": ordered[0]["verdict"],
+        "hardware": "mixed" if len(kinds) > 1 else next(iter(kinds), "unknown"),
+        "started": min(report["started"] for report in ordered),
+        "finished": max(report["finished"] for report in ordered),
+        "counts": {verdict: sum(each["verdict"] == verdict for each in ordered) for verdict in VERDICTS},
+        "notes": [history.note] if history.note else [],
+        "clusters": [
+            {
+                "cluster": report["cluster"],
+                "verdict": report["verdict"],
+                "folder": folder_name(report["cluster"]),
+                "areas": _areas(report),
+                "findings": findings(report, folder, rerun),
+                **history.add(report),
+                "report": report,
+            }
+            for report in ordered
+        ],
+    }
+
+
+def area_of(check: Tree) -> str:
+    return str(check["id"].partition(".")[0])
+
+
+def _areas(report: Tree) -> Tree:
+    tallies: dict[str, Counter[str]] = {}
+    for check in report["checks"]:
+        tallies.setdefault(area_of(check), Counter())[check["outcome"]] += 1
+    return {
+        area: {
+            "outcome": next(each for each in WORST_FIRST if tally[each]),
+            "counts": {each: tally[each] for each in WORST_FIRST if tally[each]},
+        }
+        for area, tally in tallies.items()
+    }
+
+
+def is_blind(report: Tree) -> bool:
+    """Whether the run tried nothing, as when the cluster is unreachable."""
+    return all(check["outcome"] == Outcome.UNTESTED for check in report["checks"])
+
+
+def areas(fleet: Tree) -> list[str]:
+    """Those in which some cluster has a check that applies."""
+    live = {
+        area
+        for cluster in fleet["clusters"]
+        if not is_blind(cluster["report"])
+        for area, found in cluster["areas"].items()
+        if found["outcome"] != Outcome.NOT_APPLICABLE
+    }
+    return [area for area in AREAS if area in live]
+
+
+def answer(fleet: Tree) -> str:
+    """The verdicts in one sentence."""
+    clusters = fleet["clusters"]
+    if len(clusters) == 1:
+        return f"{clusters[0]['cluster']} is {fleet['verdict']}"
+    if fleet["counts"][fleet["verdict"]] == len(clusters):
+        return f"All {len(clusters)} clusters are {fleet['verdict']}"
+    tallies = [f"{number} {verdict}" for verdict, number in fleet["counts"].items() if number]
+    return f"{count(len(clusters), 'cluster')}: {', '.join(tallies)}"
+
+
+def caveats(fleet: Tree) -> list[str]:
+    """What no reader of the answer may miss."""
+    reports = [cluster["report"] for cluster in fleet["clusters"]]
+    found = []
+    if simulated := [report["cluster"] for report in reports if report["hardware"] == "simulated"]:
+        where = f" in {some(simulated)}" if fleet["hardware"] == "mixed" else ""
+        found.append(f"SIMULATED GPUs{where}: this says nothing about real hardware.")
+    if unproved := [
+        report["cluster"]
+        for report in reports
+        if report["verdict"] == Verdict.CONFORMANT and not report["scope"]["enforcement_proved"]
+    ]:
+        found.append(f"Conformant, but no memory limit was proved: {some(unproved)}.")
+    checks = [check for report in reports for check in report["checks"]]
+    if limits := {check["id"] for check in checks if check["outcome"] == Outcome.KNOWN_LIMIT}:
+        found.append(f"Known limits, as upstream documents: {some(limits, 4)}.")
+    if narrowed := {scope(report) for report in reports} - {"full profile"}:
+        found.append(f"Not the whole suite: {some(narrowed, 3)}.")
+    return found + [f"{note}." for note in fleet["notes"]]
+
+
+def scope(report: Tree) -> str:
+    profile, selection = report["scope"]["profile"], report["scope"]["selection"]
+    return f"{profile} profile" + (f", only {selection}" if selection else "")
+
+
+def cell(area: Tree | None) -> str:
+    """An area of one cluster in a word or two."""
+    if area is None or area["outcome"] == Outcome.NOT_APPLICABLE:
+        return "n/a"
+    number = area["counts"][area["outcome"]]
+    if area["outcome"] == Outcome.KNOWN_LIMIT:
+        passed = area["counts"].get(Outcome.PASSED)
+        return f"{passed} passed, " * bool(passed) + count(number, "known limit")
+    return f"{number} {area['outcome']}"
+
+
+def describe(change: Tree) -> str:
+    what = some(change["checks"], 4) or change["what"]
+    return f"{what}: {words(change['before'], change)} → {words(change['after'], change)}"
+
+
+def words(value: str, change: Tree) -> str:
+    return value.replace("_", " ") if change["checks"] else value
+
+
+def title(finding: Tree) -> str:
+    checks = finding["checks"]
+    return count(len(checks), "check") if len(checks) > 3 else ", ".join(checks) or "the run"
+
+
+def remarks_on_changes(fleet: Tree) -> list[str]:
+    """What a list of changes leaves unsaid."""
+    clusters = fleet["clusters"]
+    new = [cluster["cluster"] for cluster in clusters if len(cluster["runs"]) == 1]
+    if len(new) == len(clusters):
+        return ["There is no earlier run with this profile and selection to compare with."]
+    remarks = [] if any(cluster["changes"] for cluster in clusters) else ["Nothing has changed."]
+    for cluster in clusters:
+        failed = {check["id"] for check in cluster["report"]["checks"] if check["outcome"] == Outcome.FAILED}
+        if unsettled := cluster["failing_since"].keys() - failed:
+            remarks.append(f"{cluster['cluster']}: {some(unsettled, 4)} failed when last tried.")
+        if cluster["incomplete_nights"] > 1:
+            remarks.append(
+                f"{cluster['cluster']} has been incomplete on {cluster['incomplete_nights']} days running."
+            )
+    return remarks + [f"First run of {some(new)}."] * bool(new)

@@ -1,0 +1,63 @@
+"""The folder that holds a fleet's report."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from aliquot.errors import InputError
+
+FLEET, PAGE, JUNIT, MARKDOWN, METRICS = "fleet.json", "index.html", "junit.xml", "summary.md", "metrics.prom"
+HISTORY = "history.json"
+OUTPUTS = (FLEET, PAGE, JUNIT, MARKDOWN, METRICS)
+
+
+def folder_name(cluster: str) -> str:
+    """One that stays inside the report's folder, and is not the name of a file there."""
+    name = quote(cluster, safe="")
+    is_taken = name.startswith(".") or name.removesuffix(".partial") in (*OUTPUTS, HISTORY)
+    return name.replace(".", "%2E") if is_taken else name
+
+
+def cluster_folder(reports: Path, cluster: str) -> Path:
+    return reports / folder_name(cluster)
+
+
+def clear(reports: Path) -> None:
+    """An earlier run's report goes first, so that a killed run cannot leave a stale verdict."""
+    try:
+        reports.mkdir(parents=True, exist_ok=True)
+        for name in OUTPUTS:
+            (reports / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write reports in {reports}: {error.strerror}") from None
+
+
+@contextmanager
+def claimed(reports: Path) -> Iterator[None]:
+    """The folder, cleared, for this run alone."""
+    try:
+        reports.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(reports, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"cannot write reports in {reports}: {error.strerror}") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another run is writing to {reports}. Wait, or name another folder.") from None
+        except OSError:
+            pass  # some network file systems have no locks
+        clear(reports)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def write(path: Path, text: str) -> None:
+    """A reader finds the whole file or none."""
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)

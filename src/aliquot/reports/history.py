@@ -1,0 +1,127 @@
+"""`history.json`: what earlier runs found, and so what has changed.
+
+A run is compared only with runs of the same cluster, profile and selection, so that a narrow run cannot make a
+violation look fixed.
+"""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import takewhile
+from pathlib import Path
+
+from jsonschema import Draft202012Validator
+
+from aliquot import schema
+from aliquot.suite.outcomes import Outcome
+from aliquot.suite.report import Verdict
+from aliquot.trees import Tree
+
+FORMAT_VERSION = 1
+RUNS_KEPT = 30
+FORGET_AFTER = timedelta(days=60)
+
+_BADNESS: Tree = {Outcome.FAILED: 3, Outcome.UNTESTED: 2, Outcome.KNOWN_LIMIT: 1}
+_BADNESS_OF_VERDICT: Tree = {Verdict.VIOLATED: 3, Verdict.INCOMPLETE: 2}
+
+
+class History:
+    def __init__(self, tracks: list[Tree] | None = None, note: str | None = None) -> None:
+        self._tracks = {_key(track): track for track in tracks or []}
+        self.note = note
+        """Why there is none, if one was expected."""
+
+    @classmethod
+    def read(cls, path: Path) -> "History":
+        """A damaged one costs the comparison, and never the run."""
+        try:
+            document = json.loads(path.read_text(encoding="utf-8-sig"))
+            if not Draft202012Validator(schema.load("history")).is_valid(document):
+                raise ValueError
+            for track in document["tracks"]:
+                for moment in (*(run["started"] for run in track["runs"]), *track["failing"].values()):
+                    datetime.fromisoformat(moment)  # the schema's pattern lets a 13th month through
+        except FileNotFoundError:
+            return cls()
+        except (OSError, ValueError, RecursionError):
+            return cls(note=f"{path.name} is damaged or from another version, so the history starts anew")
+        return cls(document["tracks"])
+
+    def as_text(self) -> str:
+        newest = max(map(_last_run, self._tracks.values()), default=None)
+        kept = [each for each in self._tracks.values() if newest and newest - _last_run(each) < FORGET_AFTER]
+        return json.dumps({"format_version": FORMAT_VERSION, "tracks": kept}) + "\n"
+
+    def add(self, report: Tree) -> Tree:
+        """Remember a cluster's run, and return what the fleet's report says about its past."""
+        fresh = {
+            "cluster": report["cluster"],
+            **{key: report["scope"][key] for key in ("profile", "selection")},
+        }
+        empty: Tree = {"runs": [], "facts": {}, "outcomes": {}, "failing": {}, "changes": []}
+        track = self._tracks.setdefault(_key(fresh), fresh | empty)
+        run = {key: report[key] for key in ("started", "finished", "verdict")}
+        if run not in track["runs"][-1:]:  # a playbook with `serial` reports again after each batch
+            _advance(track, report, run)
+        streak = takewhile(lambda each: each["verdict"] == Verdict.INCOMPLETE, reversed(track["runs"]))
+        return {
+            "runs": track["runs"],
+            "changes": track["changes"],
+            "failing_since": track["failing"],
+            "incomplete_nights": len({each["started"][:10] for each in streak}),
+        }
+
+
+def _key(track: Tree) -> tuple[str, str, str | None]:
+    return track["cluster"], track["profile"], track["selection"]
+
+
+def _last_run(track: Tree) -> datetime:
+    return datetime.fromisoformat(track["runs"][-1]["started"])
+
+
+def _advance(track: Tree, report: Tree, run: Tree) -> None:
+    """A run that tried nothing changes only the verdict: the next is compared with the last that saw something."""
+    outcomes = {check["id"]: check["outcome"] for check in report["checks"]}
+    saw_something = bool(set(outcomes.values()) - {Outcome.UNTESTED})
+    facts = {"mode": report["mode"], "pins": report["pins"]}
+    if saw_something:
+        scope = report["scope"]
+        nodes = f"{scope['nodes_tested']} of {scope['nodes_total']}"
+        facts |= {"hardware": report["hardware"], "nodes tested": nodes}
+    else:
+        outcomes = {}
+    facts = {name: value for name, value in facts.items() if value}
+    track["changes"] = list(_changes(track, run["verdict"], facts, outcomes)) if track["runs"] else []
+    track["runs"] = [*track["runs"], run][-RUNS_KEPT:]
+    track["facts"] |= facts
+    if saw_something:
+        failing = track["failing"]
+        track["outcomes"] = outcomes
+        track["failing"] = {
+            check: failing.get(check, run["started"])
+            for check, outcome in outcomes.items()
+            if outcome == Outcome.FAILED or (outcome == Outcome.UNTESTED and check in failing)
+        }
+
+
+def _changes(track: Tree, verdict: str, facts: Tree, outcomes: Tree) -> Iterator[Tree]:
+    if (before := track["runs"][-1]["verdict"]) != verdict:
+        yield _change("verdict", [], before, verdict, _BADNESS_OF_VERDICT)
+    moves: dict[tuple[str, str], list[str]] = {}
+    for check, outcome in outcomes.items():
+        if (before := track["outcomes"].get(check, outcome)) != outcome:
+            moves.setdefault((before, outcome), []).append(check)
+    for (before, after), checks in sorted(moves.items(), key=lambda move: -_BADNESS.get(move[0][1], 0)):
+        yield _change("checks", checks, before, after, _BADNESS)
+    for name, value in facts.items():
+        if (before := track["facts"].get(name, value)) != value:
+            yield _change(name, [], before, value, {})
+
+
+def _change(what: str, checks: list[str], before: str, after: str, badness: Tree) -> Tree:
+    """To go from failed to untested is no improvement."""
+    old, new = badness.get(before, 0), badness.get(after, 0)
+    is_blind = after in (Outcome.UNTESTED, Verdict.INCOMPLETE, Outcome.NOT_APPLICABLE)
+    trend = "worse" if new > old else "better" if new < old and not is_blind else "neutral"
+    return {"what": what, "checks": checks, "before": before, "after": after, "trend": trend}

@@ -1,0 +1,76 @@
+"""`summary.md`: the answer and what to act on, for a CI job's summary or a chat message."""
+
+import re
+from collections.abc import Iterator
+
+from aliquot.reports import fleet as words
+from aliquot.reports.text import one_line, printable
+from aliquot.suite.outcomes import Outcome
+from aliquot.trees import Tree
+
+MOST_FINDINGS = 10
+"""For each cluster."""
+LONGEST_TEXT = 1000
+
+_MARKUP = re.compile(r"[\\`*_{}\[\]<>|&~#!$]|(?<=:)/|(?<=www)\.|^[-+=]|(?<=^\d)[.)]")
+
+
+def render(fleet: Tree) -> str:
+    return "\n".join(_lines(fleet)) + "\n"
+
+
+def _text(text: object) -> str:
+    """On one line, with nothing that Markdown would act on. A word joiner keeps an @name from calling anyone."""
+    line = one_line(str(text))
+    line = line[:LONGEST_TEXT] + "…" * (len(line) > LONGEST_TEXT)
+    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", line).replace("@", "@\u2060")
+
+
+def _code(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}sh\n{printable(text)}\n{fence}"
+
+
+def _lines(fleet: Tree) -> Iterator[str]:
+    areas = words.areas(fleet)
+    yield f"# {_text(words.answer(fleet))}\n"
+    for caveat in words.caveats(fleet):
+        yield f"> {_text(caveat)}\n"
+    yield _row(["Cluster", "Verdict", "GPUs", "Nodes tested", *areas])
+    yield "|---" * (len(areas) + 4) + "|"
+    for cluster in fleet["clusters"]:
+        report, found = cluster["report"], [cluster["areas"].get(area) for area in areas]
+        nodes = f"{report['scope']['nodes_tested']} of {report['scope']['nodes_total']}"
+        verdict = cluster["verdict"] if cluster["verdict"] == "conformant" else f"**{cluster['verdict']}**"
+        cells = ["**untested**" if words.is_blind(report) else _stress(area) for area in found]
+        yield _row([_text(cluster["cluster"]), verdict, report["hardware"], nodes, *cells])
+    yield "\n## Since the last run\n"
+    yield from (f"- {_text(line)}" for line in _changes(fleet))
+    for cluster in fleet["clusters"]:
+        if cluster["findings"]:
+            yield f"\n## {_text(cluster['cluster'])}: {cluster['verdict']}"
+        for finding in cluster["findings"][:MOST_FINDINGS]:
+            yield f"\n### {finding['outcome'].capitalize()}: {_text(words.title(finding))}\n"
+            yield f"Seen: {_text(finding['seen'])}\n\nNext step: {_text(finding['next_step'])}\n"
+            yield _code(finding["rerun"])
+        if rest := cluster["findings"][MOST_FINDINGS:]:
+            yield f"\nThe HTML page has {len(rest)} more."
+    yield f"\nStarted {fleet['started']}, with aliquot {fleet['aliquot_version']}."
+
+
+def _changes(fleet: Tree) -> list[str]:
+    lines = [
+        f"{cluster['cluster']}, {words.describe(change)}"
+        for cluster in fleet["clusters"]
+        for change in cluster["changes"]
+    ]
+    return [*lines, *words.remarks_on_changes(fleet)]
+
+
+def _stress(area: Tree | None) -> str:
+    is_bad = area and area["outcome"] in (Outcome.FAILED, Outcome.UNTESTED)
+    return f"**{words.cell(area)}**" if is_bad else words.cell(area)
+
+
+def _row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,0 +1,140 @@
+"""`index.html`: one page that needs no other file, no network and no script."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+
+from aliquot.reports import fleet as words
+from aliquot.reports.text import printable
+from aliquot.suite.outcomes import WORST_FIRST, Outcome
+from aliquot.trees import Tree
+from aliquot.wording import count, some
+
+RUNS_SHOWN = 14
+GPUS_SHOWN = 4
+"""Of a cluster's GPUs with nothing wrong. The others are folded away."""
+MARKS = {
+    "passed": "✓",
+    "conformant": "✓",
+    "failed": "✕",
+    "violated": "✕",
+    "untested": "?",
+    "incomplete": "?",
+    "known_limit": "≈",
+    "not_applicable": "\N{EN DASH}",
+    "worse": "▼",
+    "better": "▲",
+    "neutral": "•",
+}
+
+
+@dataclass
+class Gpu:
+    node: str
+    uuid: str
+    name: str
+    ceilings: list[Tree] = field(default_factory=list)
+    """Each with its `check` and `outcome`; the worst first."""
+
+    @property
+    def is_sound(self) -> bool:
+        return not any(each["outcome"] in (Outcome.FAILED, Outcome.UNTESTED) for each in self.ceilings)
+
+    @property
+    def rank(self) -> int:
+        return min((_rank(each) for each in self.ceilings), default=len(WORST_FIRST))
+
+
+def render(fleet: Tree) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "mib": "{:,}".format,
+        "moment": _moment,
+        "of": _percent,
+        "path": quote,
+        "rows": _rows,
+        "some": some,
+        "spaced": lambda name: name.replace("_", " "),
+    }
+    environment.globals |= {
+        "words": words,
+        "count": count,
+        "gpus_of": _gpus,
+        "duration": _duration,
+        "marks": MARKS,
+        "runs_shown": RUNS_SHOWN,
+        "gpus_shown": GPUS_SHOWN,
+    }
+    return printable(environment.get_template("index.html").render(fleet=fleet))
+
+
+def _rank(ceiling: Tree) -> int:
+    """A known limit is no news, so it does not go before the plain proof."""
+    return WORST_FIRST.index(
+        Outcome.PASSED if ceiling["outcome"] == Outcome.KNOWN_LIMIT else ceiling["outcome"]
+    )
+
+
+def _gpus(report: Tree) -> list[Gpu]:
+    """Every GPU on which a probe ran a kernel, the worst first."""
+    found = {
+        (node, device["uuid"]): Gpu(node, device["uuid"], device["name"])
+        for node, devices in report["scope"]["devices"].items()
+        for device in devices
+    }
+    for check in sorted(report["checks"], key=lambda check: check["id"] != "memory.past-share"):
+        for node, result in check["nodes"].items():
+            for each in result.get("ceilings", []):
+                gpu = found.setdefault(
+                    (node, each["gpu_uuid"]), Gpu(node, each["gpu_uuid"], each["gpu_name"])
+                )
+                gpu.ceilings.append(each | {"check": check["id"], "outcome": result["outcome"]})
+    for gpu in found.values():
+        gpu.ceilings.sort(key=_rank)
+    return sorted(found.values(), key=lambda gpu: (gpu.rank, gpu.node, -len(gpu.ceilings), gpu.uuid))
+
+
+def _percent(mib: int, card_mib: int) -> str:
+    return f"{max(0, min(100, 100 * mib / max(card_mib, 1))):.2f}%"
+
+
+def _moment(text: str) -> str:
+    return f"{datetime.fromisoformat(text):%a %Y-%m-%d %H:%M} UTC"
+
+
+def _duration(run: Tree) -> str:
+    seconds = (
+        datetime.fromisoformat(run["finished"]) - datetime.fromisoformat(run["started"])
+    ).total_seconds()
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def _rows(evidence: Tree) -> Iterator[tuple[str, list[str]]]:
+    """Each piece of evidence as a label and lines."""
+    for key, value in evidence.items():
+        in_mib = "mib" in key.split("_")
+        label = " ".join(word for word in key.split("_") if word != "mib")
+        if isinstance(value, dict):
+            lines = [f"{name}: {_figure(each, in_mib)}" for name, each in value.items()]
+        else:
+            lines = [_figure(each, in_mib) for each in (value if isinstance(value, list) else [value])]
+        yield label, lines or ["none"]
+
+
+def _figure(value: object, in_mib: bool) -> str:
+    if type(value) is int:
+        return f"{value:,}" + " MiB" * in_mib
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,46 @@
+"""Writing a fleet's report in every format."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from aliquot.errors import AliquotError
+from aliquot.reports import fleet as fleets
+from aliquot.reports import folder, junit, markdown, metrics, page
+from aliquot.reports.findings import Rerun
+from aliquot.reports.history import History
+from aliquot.reports.text import printable
+from aliquot.suite import summary
+from aliquot.trees import Tree
+
+
+def publish(reports: Sequence[Tree], place: Path, rerun: Rerun) -> Tree:
+    """Returns the content of fleet.json."""
+    history = History.read(place / folder.HISTORY)
+    fleet = fleets.build(reports, history, place, rerun)
+    texts = {
+        folder.FLEET: json.dumps(fleet, indent=2) + "\n",
+        folder.PAGE: page.render(fleet),
+        folder.JUNIT: junit.render(fleet),
+        folder.MARKDOWN: markdown.render(fleet),
+        folder.METRICS: metrics.render(fleet["clusters"]),
+        folder.HISTORY: history.as_text(),
+    }
+    for name, text in texts.items():
+        try:
+            folder.write(place / name, text)
+        except OSError as error:
+            raise AliquotError(f"cannot write {place / name}: {error.strerror}") from None
+    return fleet
+
+
+def as_text(fleet: Tree, place: Path) -> str:
+    """For a terminal or a log, where the answer comes last."""
+    clusters = fleet["clusters"][::-1]
+    changes = [
+        f"{each['cluster']}, {fleets.describe(change)}" for each in clusters for change in each["changes"]
+    ]
+    since = [f"  {line}" for line in [*changes, *fleets.remarks_on_changes(fleet)]]
+    ending = [f"{fleets.answer(fleet)}.", *fleets.caveats(fleet), f"Report: {place / folder.PAGE}"]
+    blocks = [summary.render(cluster["report"]) for cluster in clusters]
+    return printable("\n\n".join([*blocks, "\n".join(["Since the last run:", *since]), "\n".join(ending)]))

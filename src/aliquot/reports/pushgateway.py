@@ -1,0 +1,63 @@
+"""Pushing each cluster's metrics to a Prometheus Pushgateway."""
+
+import base64
+import http.client
+import os
+from dataclasses import dataclass, field
+from urllib.error import HTTPError
+from urllib.parse import unquote, urlsplit
+from urllib.request import Request, urlopen
+
+from aliquot.errors import ClusterError, InputError
+from aliquot.reports import metrics
+from aliquot.trees import Tree
+
+VARIABLE = "ALIQUOT_PUSHGATEWAY"
+JOB = "aliquot-conformance"
+SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Pushgateway:
+    url: str
+    login: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def named(cls, option: str | None) -> "Pushgateway | None":
+        """The option's, or else the environment's. Only the environment may hold a password."""
+        if not (url := (option or os.environ.get(VARIABLE, "")).strip()):
+            return None
+        source = "--pushgateway" if option else VARIABLE
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
+                raise ValueError
+        except ValueError:
+            raise InputError(f"{source}: expected a URL such as http://pushgateway:9091") from None
+        login, _, host = parts.netloc.rpartition("@")
+        if login and option:
+            raise InputError(
+                f"--pushgateway: anyone can read a command line. Put a URL with a login in {VARIABLE}."
+            )
+        return cls(f"{parts.scheme}://{host}{parts.path.rstrip('/')}", unquote(login) or None)
+
+    def push(self, cluster: Tree) -> None:
+        """Replaces the cluster's group, so that a check that has stopped failing leaves no series behind."""
+        name = base64.urlsafe_b64encode(cluster["cluster"].encode()).decode()
+        request = Request(
+            f"{self.url}/metrics/job/{JOB}/cluster@base64/{name}",
+            metrics.render([cluster]).encode(),
+            {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"},
+            method="PUT",
+        )
+        if self.login:
+            request.add_unredirected_header(
+                "Authorization", f"Basic {base64.b64encode(self.login.encode()).decode()}"
+            )
+        try:
+            urlopen(request, timeout=SECONDS).close()
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = f"HTTP {error.code}" if isinstance(error, HTTPError) else getattr(error, "reason", error)
+            raise ClusterError(
+                f"{cluster['cluster']}: cannot push its metrics to {self.url}: {cause}. Check the URL and the login."
+            ) from None

@@ -1,0 +1,100 @@
+"""Reports as the suite writes them, made without a cluster, and the tools that judge the outputs."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+from referencing import Registry, Resource
+
+from aliquot import schema
+from aliquot.reports.findings import rerun_by_cli
+from aliquot.reports.publishing import publish
+from aliquot.suite.declaration import Check
+from aliquot.suite.outcomes import Finding, Outcome
+from aliquot.suite.report import Run
+from aliquot.suite.selection import Selection
+from aliquot_lab import binaries
+
+ROOT = Path(__file__).parents[2]
+CAP = "memory.past-share"
+
+
+def promtool(*arguments, stdin=""):
+    if not (program := shutil.which("promtool")):
+        pytest.skip("promtool is not on PATH; Debian has it in the package prometheus")
+    return _output_of(program, arguments, stdin)
+
+
+def actionlint(*arguments):
+    return _output_of(binaries.conda_prefix("actionlint", "1.7.12") / "bin/actionlint", arguments, "")
+
+
+def _output_of(program, arguments, stdin):
+    done = subprocess.run([program, *arguments], input=stdin, capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def validate(name, document):
+    registry = Registry().with_resource("report.json", Resource.from_contents(schema.load("report")))
+    Draft202012Validator(schema.load(name), registry=registry).validate(document)
+
+
+def conform_command(inventory, reports, *options):
+    return [sys.executable, "-m", "aliquot", "conform", "-i", inventory, f"--report-dir={reports}", *options]
+
+
+def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reached=None, **scope):
+    """One cluster's report with two checks. `text` goes wherever a cluster's own words do."""
+    uuid, reached = f"GPU-1{text}", reached or (21504 if cap == "failed" else 20060)
+    half = {"request_mib": 20480, "limit_mib": 20480}
+    found = Finding(
+        Outcome(cap), f"{node}: pod half1{text} allocated {reached:,} MiB. Check fractiond on {node}."
+    )
+    found.record(node=node, card_mib=40960, tried_mib=21504, cuda_error=None)
+    found.record(limit_mib=20480, reached_mib=reached, faults=[f"a fault{text}"])
+    found.ceilings.append(
+        {"gpu_uuid": uuid, "gpu_name": f"A100{text}", "card_mib": 40960, "pod": f"half1{text}", **half}
+        | {"reached_mib": reached, "stopped": reached < 20480}
+        | {"neighbour": {"pod": f"half2{text}", **half, "took_mib": 1444}}
+    )
+    if cap == "failed":
+        pod = "aliquot-conformance/half1"
+        found.bundle = {"file": f"bundles/{CAP}.json", "pods": [pod], "logs": {pod: f"a log{text}"}}
+        found.bundle["events"] = [f"an event{text}"]
+    proof = Finding(nodes={node: found})
+    proof.adopt_worst()
+    findings = {
+        Check("stack.services", "The services run."): Finding(Outcome.PASSED, "they do"),
+        Check(CAP, "A half is capped.", proves_enforcement=True): proof,
+    }
+    made = _dated(Run(cluster, findings=findings), day)
+    made["scope"] |= {
+        "nodes_tested": 1,
+        "nodes_total": 2,
+        "devices": {node: [{"uuid": uuid, "name": f"A100{text}"}]},
+    }
+    made["scope"] |= {"nodes_not_tested": {f"gpu-1{text}": f"it is cordoned{text}"}, **scope}
+    return made | {"mode": "NvFractions", "pins": "2026-11", "hardware": "simulated"}
+
+
+def unreachable(cluster="prod", *, day=1, text=""):
+    problem = f"cannot reach the API server at https://127.0.0.1:1: refused{text}"
+    findings = {Check(id, "A claim."): Finding(message=problem) for id in ("stack.services", CAP)}
+    return _dated(Run(cluster, findings=findings, problems=[problem]), day)
+
+
+def _dated(run, day):
+    times = {"started": f"2026-11-{day:02}T02:17:00+00:00", "finished": f"2026-11-{day:02}T02:21:00+00:00"}
+    return json.loads(json.dumps(run.report())) | times
+
+
+def published(folder, *reports):
+    publish(reports, folder, rerun_by_cli(Path("hosts.yml"), folder, Selection()))
+    fleet = json.loads((folder / "fleet.json").read_text())
+    validate("fleet", fleet)
+    return fleet

@@ -54,8 +54,8 @@ def _of_object(item: Tree, systems: Collection[str]) -> Iterator[str]:
     elif item["kind"] == "NVIDIADriver":
         yield from _of_operand("driver", item["spec"], systems)
     elif item["kind"] == "ConfigMap":  # KAI's Config waits in one for the hook that applies it
-        for text in (item.get("data") or {}).values():
-            if "apiVersion: kai.scheduler/" in text:
+        for name, text in (item.get("data") or {}).items():
+            if name.endswith(".yaml") and "apiVersion: kai.scheduler/" in text:
                 yield from _anywhere(parse_manifests(text))
     elif item["kind"] != "CustomResourceDefinition":
         yield from _anywhere(item)

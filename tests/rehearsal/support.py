@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import jsonschema
+import yaml
 
 from aliquot import schema
 from aliquot.problems import Problems
+from aliquot.resources import PINS
 from aliquot.variables import read_spec
 
 
@@ -17,6 +19,12 @@ def spec(name="a", **changes):
     found = read_spec({f"aliquot_{key}": value for key, value in settings.items()}, Path(), problems)
     assert found, problems.errors
     return found
+
+
+def pins_with(folder, **versions):
+    path = folder / "pins.yml"
+    path.write_text(yaml.safe_dump(yaml.safe_load((PINS / "2026-11.yml").read_text()) | versions))
+    return path
 
 
 def command(site, folder, *flags):

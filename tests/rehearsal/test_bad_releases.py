@@ -3,15 +3,13 @@
 import subprocess
 
 import pytest
-import yaml
 
 from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.resources import PINS
 from aliquot.suite.manifests import NAMESPACE
 from aliquot_lab.standins import defects
 from tests.deploy.support import QUEUES, running_site
-from tests.rehearsal.support import codes, command, written
+from tests.rehearsal.support import codes, command, pins_with, written
 
 pytestmark = pytest.mark.soak
 
@@ -25,12 +23,6 @@ def site(tmp_path_factory):
         running.declare(queues=QUEUES)
         running.converge()
         yield running
-
-
-def pins_with(folder, **versions):
-    path = folder / "bad.yml"
-    path.write_text(yaml.safe_dump(yaml.safe_load((PINS / "2026-11.yml").read_text()) | versions))
-    return path
 
 
 def assert_clean(site):

@@ -131,14 +131,14 @@ def test_an_uncapped_pod_is_judged_by_the_mode(modes, created, verdict):
 
 def test_a_pause_is_put_down_to_the_step_under_way_and_a_late_one_only_if_short():
     roles = [Span("gpu_operator", 10, 30), Span("kai_scheduler", 30, 60)]
-    pauses = [Span("", 12, 15), Span("", 35, 40), Span("", 61, 64), Span("", 65, 100)]
+    pauses = [Span("", 12, 15), Span("", 35, 40), Span("", 61, 64), Span("", 65, 130)]
 
     found = record("gpu_operator", "kai_scheduler", roles=roles, gaps=gaps(scheduling=pauses))
 
     assert [(each["announced_by"], each["message"]) for each in found["legs"][0]["disruptions"]] == [
         ("gpu_operator", "no fraction pod was scheduled for 3.0 s"),
         ("kai_scheduler", "no fraction pod was scheduled for 8.0 s, in 2 spells of up to 5.0 s"),
-        (None, "no fraction pod was scheduled for 35.0 s"),
+        (None, "no fraction pod was scheduled for 65.0 s"),
     ]
 
 

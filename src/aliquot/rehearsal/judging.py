@@ -79,8 +79,11 @@ ANNOUNCES = {
 """What each entry of a plan lets a user expect. Where two explain an effect, the one last begun is named."""
 _ROLES = {"enforcer_restart": ENFORCERS, "kai_downgrade": (KAI_SCHEDULER,), "mode_change": (KAI_SCHEDULER,)}
 """The roles that carry an entry out, where they have other names."""
-HICCUP_SECONDS = 30
-"""A pause that ends sooner by itself is put down to the change, even if it began after site.yml had ended."""
+HICCUP_SECONDS = 60
+"""A pause that ends sooner by itself is put down to the change, even if it began after site.yml had ended.
+
+KAI's binder alone may wait 40 s for a reservation pod before it tries again.
+"""
 NEAR_SECONDS = 5
 """A driver restart explains only what happens on its own node, and this close to it. It kills nothing once over."""
 

@@ -1,7 +1,7 @@
 """The commands that the real pods run, and the function that stands in for each."""
 
 COMMANDS = {
-    "driver-manager": "driver:unload",
+    "driver-manager": "driver:make_way",
     "nvidia-driver": "driver:load",
     "nvidia-smi": "driver:report",
     "nvidia-toolkit": "driver:install_toolkit",

@@ -146,7 +146,7 @@ def driver_faults(subject: Subject) -> Iterator[str]:
         return
     for node in (node for members in subject.pools() for node in members.live):
         labels = objects.labels(node)
-        is_exempt = nodes.has_host_driver(node) or labels.get("nvidia.com/gpu-driver-upgrade.skip") == "true"
+        is_exempt = nodes.has_host_driver(node) or labels.get(nodes.UPGRADE_SKIP_LABEL) == "true"
         driver = labels.get(nodes.DRIVER_LABEL)
         if driver and not is_exempt and pinned not in (driver, driver.partition(".")[0]):
             yield f"{objects.name(node)} runs driver {driver}; the pin is {pinned}"

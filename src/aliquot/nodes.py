@@ -12,6 +12,8 @@ PRESENT_LABEL = "nvidia.com/gpu.present"
 MEMORY_LABEL = "nvidia.com/gpu.memory"
 COUNT_LABEL = "nvidia.com/gpu.count"
 DRIVER_LABEL = "nvidia.com/cuda.driver-version.full"
+UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+UPGRADE_SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
 NFD_PREFIX = "feature.node.kubernetes.io/"
 
 _TRUE_ON_GPU_NODES = (
@@ -71,7 +73,7 @@ def why_left_out(node: Tree) -> str | None:
     if labels.get("nvidia.com/gpu.deploy.operands") == "false":
         return "opted out of the GPU Operator"
     # A node that the GPU Operator cordoned for a driver upgrade is part of the work, not outside it.
-    is_upgrading = labels.get("nvidia.com/gpu-driver-upgrade-state", "upgrade-done") != "upgrade-done"
+    is_upgrading = labels.get(UPGRADE_STATE_LABEL, "upgrade-done") != "upgrade-done"
     return "cordoned" if dig(node, "spec.unschedulable") and not is_upgrading else None
 
 

@@ -146,6 +146,11 @@ class Spec:
         return tuple(self.components[name] for name in needed if name)
 
     @property
+    def assumed_node_image(self) -> str:
+        """For work with no cluster to look at."""
+        return "standard" if self.node_image == "auto" else self.node_image
+
+    @property
     def pull_secret_references(self) -> list[Tree]:
         return [{"name": name} for name in self.pull_secrets]
 

@@ -89,7 +89,7 @@ def _offline(spec: Spec, systems: Sequence[str]) -> Setting | None:
     if spec.platform == "auto" or (spec.node_image == "auto" and spec.platform in ("eks", "gke")):
         return None
     settled = on_platform(spec, spec.platform)
-    wiring = derive(settled, "standard" if spec.node_image == "auto" else spec.node_image)
+    wiring = derive(settled, spec.assumed_node_image)
     return Setting(settled, wiring, ASSUMED_KUBERNETES, tuple(systems))
 
 

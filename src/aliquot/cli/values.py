@@ -56,9 +56,7 @@ def run(arguments: Namespace) -> int:
         )
     for warning in problems.warnings:
         print(warning, file=sys.stderr)
-    values = values_for(
-        name, spec, derive(spec, "standard" if spec.node_image == "auto" else spec.node_image)
-    )
+    values = values_for(name, spec, derive(spec, spec.assumed_node_image))
     if arguments.json:
         print(json.dumps(values, indent=2, sort_keys=True))
     else:

@@ -6,13 +6,12 @@ cordon from those that a person set, which stay.
 
 from collections.abc import Iterable, Iterator
 
-from aliquot import objects
+from aliquot import nodes, objects
 from aliquot.deploy.plan import Edit
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.trees import Tree, dig
 
-SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
-STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+SKIP_LABEL = nodes.UPGRADE_SKIP_LABEL
 HELD = "aliquot.dev/driver-held"
 CORDONED = "aliquot.dev/driver-cordoned"
 _WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
@@ -32,7 +31,7 @@ def is_cordoned_by_us(node: Tree) -> bool:
 
 
 def state_of(node: Tree) -> str:
-    return objects.labels(node).get(STATE_LABEL) or DONE
+    return objects.labels(node).get(nodes.UPGRADE_STATE_LABEL) or DONE
 
 
 def hold(cluster: Cluster, node: Tree) -> None:
@@ -44,12 +43,12 @@ def let_through(cluster: Cluster, node: Tree) -> None:
     state = state_of(node)
     # The operator noted cordons when it first saw the change, and would lift one that a person has set since.
     keeps_cordon = state == REQUIRED and dig(node, "spec.unschedulable") and not is_cordoned_by_us(node)
-    labels = {SKIP_LABEL: None} | ({STATE_LABEL: REQUIRED} if state == FAILED else {})
+    labels = {SKIP_LABEL: None} | ({nodes.UPGRADE_STATE_LABEL: REQUIRED} if state == FAILED else {})
     _mark(cluster, node, labels, {_WAS_CORDONED: "true"} if keeps_cordon else {})
 
 
 def declare_done(cluster: Cluster, node: Tree) -> None:
-    _mark(cluster, node, {STATE_LABEL: DONE}, {})
+    _mark(cluster, node, {nodes.UPGRADE_STATE_LABEL: DONE}, {})
 
 
 def release(cluster: Cluster, node: Tree) -> None:

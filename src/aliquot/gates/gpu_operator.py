@@ -11,10 +11,9 @@ from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, judged_nodes, spell_condition
 from aliquot.kube import kinds
+from aliquot.nodes import UPGRADE_SKIP_LABEL, UPGRADE_STATE_LABEL
 from aliquot.spec import GPU_OPERATOR
 from aliquot.trees import Tree, dig
-
-UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 
 _VALIDATOR = "nvidia-operator-validator"
 _LAYERS = (
@@ -100,7 +99,7 @@ def _validator_is_current(workloads: Workloads, policy: Tree) -> Iterator[Unmet]
 
 
 def _is_held(node: Tree, policy: Tree) -> bool:
-    is_skipped = objects.labels(node).get("nvidia.com/gpu-driver-upgrade.skip") == "true"
+    is_skipped = objects.labels(node).get(UPGRADE_SKIP_LABEL) == "true"
     return is_skipped or dig(policy, "spec.driver.upgradePolicy.autoUpgrade") is False
 
 

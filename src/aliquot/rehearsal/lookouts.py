@@ -7,6 +7,7 @@ from contextlib import suppress
 from aliquot import objects, pods
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
+from aliquot.nodes import UPGRADE_STATE_LABEL
 from aliquot.rehearsal.observed import Outages
 from aliquot.spec import GPU_FRACTIONING, Spec
 from aliquot.trees import Tree, dig
@@ -14,7 +15,6 @@ from aliquot.trees import Tree, dig
 WATCH_SECONDS = 60
 RETRY_SECONDS = 0.5
 
-_UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 _NOT_RESTARTING = ("upgrade-done", "upgrade-required")
 
 OnChange = Callable[[dict[str, Tree]], None]
@@ -89,7 +89,7 @@ class Lookouts:
 def follow_driver_restarts(lookouts: Lookouts, names: Collection[str], outages: Outages) -> None:
     def on_change(nodes: dict[str, Tree]) -> None:
         for name in nodes.keys() & names:
-            state = objects.labels(nodes[name]).get(_UPGRADE_STATE) or _NOT_RESTARTING[0]
+            state = objects.labels(nodes[name]).get(UPGRADE_STATE_LABEL) or _NOT_RESTARTING[0]
             is_out = dig(nodes[name], "spec.unschedulable") or state not in _NOT_RESTARTING
             outages.note(name, "out of service for its driver" if is_out else None)
 

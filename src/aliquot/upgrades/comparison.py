@@ -107,7 +107,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
 def versions_of(spec: Spec) -> dict[str, str | None]:
     """The versions that site.yml would put on the cluster, by component, the driver's included."""
     found = {component.name: component.version for component in spec.stack if component.managed}
-    image = "standard" if spec.node_image == "auto" else spec.node_image
+    image = spec.assumed_node_image
     if GPU_OPERATOR in found and derive(spec, image).operator_driver:
         found[DRIVER] = spec.driver_version
     return found

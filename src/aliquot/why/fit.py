@@ -37,7 +37,7 @@ def unavailable(case: Case, node: Tree) -> str | None:
         return "NotReady"
     cordon = {"key": f"{_STATE_TAINT}unschedulable", "effect": "NoSchedule"}
     if dig(node, "spec.unschedulable") and selection.untolerated(case.pod, [cordon]):
-        upgrade = objects.labels(node).get("nvidia.com/gpu-driver-upgrade-state", "upgrade-done")
+        upgrade = objects.labels(node).get(nodes.UPGRADE_STATE_LABEL, "upgrade-done")
         return "cordoned" if upgrade == "upgrade-done" else f"cordoned for a driver upgrade ({upgrade})"
     taints = selection.untolerated(case.pod, dig(node, "spec.taints", []))
     states = [

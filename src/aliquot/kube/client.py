@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,9 @@ from aliquot.trees import Tree
 FIELD_MANAGER = "aliquot"
 PAGE_SIZE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+Keep = Callable[[Tree], Tree | None]
+"""What to hold of a listed object, if anything. It sees each page as it comes, and so bounds a list's memory."""
 
 
 class UnknownKindError(ClusterError):
@@ -63,9 +66,12 @@ class Cluster:
         labels: str | None = None,
         fields: str | None = None,
         metadata_only: bool = False,
+        keep: Keep | None = None,
     ) -> builtins.list[Tree]:
         """The matching objects; none if the kind does not exist."""
-        return self.snapshot(kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only)[0]
+        return self.snapshot(
+            kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only, keep=keep
+        )[0]
 
     def snapshot(
         self,
@@ -75,6 +81,7 @@ class Cluster:
         labels: str | None = None,
         fields: str | None = None,
         metadata_only: bool = False,
+        keep: Keep | None = None,
     ) -> tuple[builtins.list[Tree], str]:
         """The matching objects, read page by page, and the resource version to watch from."""
         query: dict[str, object] = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
@@ -92,7 +99,9 @@ class Cluster:
                 continue
             for item in page.get("items") or []:
                 item["metadata"].pop("managedFields", None)
-                items.append(item | {"apiVersion": kind.api_version, "kind": kind.kind})
+                item |= {"apiVersion": kind.api_version, "kind": kind.kind}
+                if kept := keep(item) if keep else item:
+                    items.append(kept)
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return items, page["metadata"].get("resourceVersion", "")

@@ -1,0 +1,1 @@
+"""`make bench`. Each public module with a `run` function is one benchmark; docs/performance.md has the method."""

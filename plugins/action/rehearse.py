@@ -9,9 +9,9 @@ from aliquot.hostvars import inventory_folder, variables_of
 from aliquot.problems import Problems
 from aliquot.rehearsal import summary
 from aliquot.rehearsal.journal import Journal
-from aliquot.rehearsal.record import FILE_NAME, Verdict
 from aliquot.rehearsal.run import confirm_marked, rehearse
 from aliquot.rehearsal.stacks import Stack, confirm_change
+from aliquot.rehearsal_record import FILE_NAME, Verdict
 from aliquot.suite.declaration import Profile
 from aliquot.trees import Tree
 

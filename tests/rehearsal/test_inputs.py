@@ -10,8 +10,8 @@ from aliquot.errors import ClusterError
 from aliquot.inventory import Inventory, load_spec
 from aliquot.rehearsal import residue
 from aliquot.rehearsal.likeness import take_likeness
-from aliquot.rehearsal.record import fingerprint
 from aliquot.rehearsal.stacks import Stack
+from aliquot.rehearsal_record import fingerprint
 from aliquot.resources import PINS
 from aliquot_lab.shapes import NodeShape
 from tests.deploy.support import node

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from aliquot.errors import InputError
-from aliquot.rehearsal.record import End, Verdict, fingerprint, read_record
+from aliquot.rehearsal_record import End, Verdict, fingerprint, read_record
 from tests.rehearsal.support import spec
 
 

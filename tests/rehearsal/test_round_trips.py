@@ -3,7 +3,7 @@
 import pytest
 
 from aliquot.inventory import load_spec
-from aliquot.rehearsal.record import fingerprint, read_record
+from aliquot.rehearsal_record import fingerprint, read_record
 from tests.deploy.support import QUEUES, running_site
 from tests.rehearsal.support import command, written
 

@@ -3,8 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from aliquot import pins
-from aliquot.upgrades import route
+from aliquot import pins, route
 from tests.unit.conftest import user  # noqa: F401
 
 

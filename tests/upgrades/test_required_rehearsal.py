@@ -7,7 +7,7 @@ import pytest
 
 from aliquot.errors import RefusedError
 from aliquot.inventory import load_spec
-from aliquot.rehearsal.record import FILE_NAME, End
+from aliquot.rehearsal_record import FILE_NAME, End
 from tests.deploy.support import running_site
 
 NOW = {"pins": "2026-11", "sharing_mode": "Disabled", "kai_scheduler_version": "v0.18.6"}

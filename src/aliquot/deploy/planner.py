@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from aliquot import nodes, objects, versions
+from aliquot import nodes, objects, route, versions
 from aliquot.deploy import consent, kai_operator, pod_security, prerequisites, slicing
 from aliquot.deploy.differences import between
 from aliquot.deploy.disruptions import find_disruptions
@@ -25,7 +25,6 @@ from aliquot.spec import (
     Component,
     Spec,
 )
-from aliquot.upgrades import route
 from aliquot.values import gpu_pools
 from aliquot.values.compose import values_for
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from aliquot import versions
+from aliquot import route, versions
 from aliquot.compatibility import DRIVER
 from aliquot.errors import InputError
 from aliquot.preflight.rule import Case, Finding, Level, rule
-from aliquot.rehearsal.record import FILE_NAME, End, Record, fingerprint, read_record
+from aliquot.rehearsal_record import FILE_NAME, End, Record, fingerprint, read_record
 from aliquot.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.trees import dig
-from aliquot.upgrades import route
 
 MOST_RECORDS = 6
 _MODE = "mode"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from aliquot import objects, pods
+from aliquot import objects, pods, route
 from aliquot.compatibility import OLDEST_OPERATOR_TO_LEAVE
 from aliquot.deploy import clearing
 from aliquot.deploy.disruptions import restarting_nodes, tenants_on
@@ -11,7 +11,6 @@ from aliquot.kube import kinds
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.trees import Tree, dig
-from aliquot.upgrades import route
 from aliquot.wording import some
 
 _AWAITED = "driver.upgradePolicy.waitForCompletion.podSelector"

@@ -11,7 +11,7 @@ from aliquot.rehearsal import judging
 from aliquot.rehearsal.gaps import total_seconds
 from aliquot.rehearsal.judging import Code, Reason
 from aliquot.rehearsal.observed import RETURN, UPGRADE, Fate, Leg, Proof, Result, Span
-from aliquot.rehearsal.record import FORMAT_VERSION, End, Verdict
+from aliquot.rehearsal_record import FORMAT_VERSION, End, Verdict
 from aliquot.spec import Spec
 from aliquot.suite import report, summary
 from aliquot.trees import Tree

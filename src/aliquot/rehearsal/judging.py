@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from aliquot.rehearsal.observed import Fate, Holder, Leg, Newcomer, Proof, Result
-from aliquot.rehearsal.record import Verdict
+from aliquot.rehearsal_record import Verdict
 from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
 from aliquot.suite.promises import PROMISES
 from aliquot.wording import count, some

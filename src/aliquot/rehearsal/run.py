@@ -27,8 +27,8 @@ from aliquot.rehearsal.journal import BASELINE, STAGES, Journal
 from aliquot.rehearsal.judging import Code, Reason
 from aliquot.rehearsal.observed import RETURN, UPGRADE, Leg, Span
 from aliquot.rehearsal.programs import Programs
-from aliquot.rehearsal.record import FILE_NAME
 from aliquot.rehearsal.stacks import Stack, confirm_change
+from aliquot.rehearsal_record import FILE_NAME
 from aliquot.spec import SYSTEM_NAMESPACE, Spec
 from aliquot.suite import report, summary
 from aliquot.suite.outcomes import Outcome, Stop

@@ -11,7 +11,7 @@ from aliquot import pins
 from aliquot.errors import InputError
 from aliquot.inventory import GROUP
 from aliquot.problems import Problems
-from aliquot.rehearsal.record import fingerprint
+from aliquot.rehearsal_record import fingerprint
 from aliquot.spec import Spec
 from aliquot.trees import Tree
 from aliquot.variables import read_spec

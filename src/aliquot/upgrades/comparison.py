@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from aliquot import compatibility, versions
+from aliquot import compatibility, route, versions
 from aliquot.catalog import TITLES
 from aliquot.compatibility import DRIVER
 from aliquot.deploy import consequences
@@ -12,7 +12,7 @@ from aliquot.preflight.rule import Level
 from aliquot.preflight.rules import RULES
 from aliquot.spec import COMPONENTS, GPU_OPERATOR, KAI_SCHEDULER, Spec
 from aliquot.trees import has
-from aliquot.upgrades import history, route
+from aliquot.upgrades import history
 from aliquot.wiring import derive
 
 

@@ -37,11 +37,8 @@ NOTICE = "Written by `make generate`"
 
 def variables() -> Tree:
     """Each variable's schema, with its reference resolved."""
-    inventory = schema.load("inventory")
-    return {
-        name: inventory["$defs"].get(entry.get("$ref", "").rpartition("/")[2], {}) | entry
-        for name, entry in inventory["properties"].items()
-    }
+    properties: Tree = schema.resolved("inventory")["properties"]
+    return properties
 
 
 def meaning(name: str, entry: Tree) -> str:

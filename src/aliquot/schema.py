@@ -20,6 +20,13 @@ _TYPE_NAMES = {
     "integer": "a whole number",
     "number": "a number",
 }
+_BOUNDS = {
+    "minimum": "at least {}",
+    "maximum": "at most {}",
+    "minLength": "text that is not empty",
+    "minItems": "at least {} in the list",
+    "uniqueItems": "each entry only once",
+}
 _NEVER_QUOTED = ("_values", "_registry")
 """Variables whose content may hold a secret."""
 
@@ -30,25 +37,41 @@ def load(name: str) -> Tree:
     return schema
 
 
+@cache
+def resolved(name: str) -> Tree:
+    """A schema with each reference to its `$defs` written out, which validates faster. `$comment` keeps its name."""
+    definitions = load(name)["$defs"]
+
+    def written_out(part: Any) -> Any:
+        if not isinstance(part, dict):
+            return part
+        own = {key: written_out(value) for key, value in part.items() if key not in ("$ref", "$defs")}
+        if kind := part.get("$ref", "").rpartition("/")[2]:
+            return written_out(definitions[kind]) | own | {"$comment": kind}
+        return own
+
+    schema: Tree = written_out(load(name))
+    return schema
+
+
 def defaults(name: str) -> Tree:
     return {key: entry["default"] for key, entry in load(name)["properties"].items() if "default" in entry}
 
 
 def tidy(name: str, document: Tree) -> Tree:
     """The document with each value that was merely typed another way spelt as the schema has it."""
-    tidied: Tree = _tidy(document, load(name), load(name)["$defs"])
+    tidied: Tree = _tidy(document, resolved(name))
     return tidied
 
 
-def _tidy(value: Any, schema: Any, definitions: Tree) -> Any:
+def _tidy(value: Any, schema: Any) -> Any:
     if not isinstance(schema, dict):
         return value
-    kind = schema.get("$ref", "").rpartition("/")[2]
-    schema = definitions.get(kind, schema)
+    kind = schema.get("$comment")
     if isinstance(value, dict) and "properties" in schema:
-        return {key: _tidy(item, schema["properties"].get(key), definitions) for key, item in value.items()}
+        return {key: _tidy(item, schema["properties"].get(key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_tidy(item, schema.get("items"), definitions) for item in value]
+        return [_tidy(item, schema.get("items")) for item in value]
     if kind == "driver_version" and re.fullmatch(r"[0-9]+\.[0-9]{3}", str(value)):
         return str(value)  # with fewer decimals, YAML may have dropped a zero
     if not isinstance(value, str):
@@ -67,7 +90,7 @@ def _tidy(value: Any, schema: Any, definitions: Tree) -> Any:
 
 def violations(name: str, document: Tree) -> Iterator[tuple[str, str]]:
     """Each departure from a schema, as the path of the field and a message."""
-    for error in Draft202012Validator(load(name)).iter_errors(document):
+    for error in Draft202012Validator(resolved(name)).iter_errors(document):
         yield from _explain(error)
 
 
@@ -95,13 +118,13 @@ def _explain(error: ValidationError) -> Iterator[tuple[str, str]]:
         yield _spell(path), f"expected {_expectation(error.validator, schema)}{found}.{hint}"
 
 
-def _expectation(keyword: object, schema: Tree) -> str:
+def _expectation(keyword: Any, schema: Tree) -> str:
     if "enum" in schema:
         return _one_of(schema["enum"])
     if "title" in schema:
         return str(schema["title"])
-    if keyword == "minimum":
-        return f"at least {schema['minimum']}"
+    if keyword in _BOUNDS:
+        return _BOUNDS[keyword].format(schema[keyword])
     return _TYPE_NAMES[schema["type"]]
 
 
@@ -112,7 +135,7 @@ def _one_of(choices: Iterable[object]) -> str:
 def _sketch(value: object) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _spell(path: Iterable[object]) -> str:

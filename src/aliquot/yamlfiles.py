@@ -1,8 +1,10 @@
 """Reading the YAML files that users write."""
 
 import codecs
+import copy
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +82,16 @@ def parse_documents(text: str, path: Path) -> list[Any]:
         line = text.count("\n", 0, pasted.start()) + 1
         raise InputError(f"{path}, line {line}: a no-break space where YAML needs a plain one. Retype it.")
     is_large = len(text) > MOST_BYTES
-    loader = _FastLoader if is_large else _Loader
-    try:
+
+    def parse(loader: Any) -> list[Any]:
         _measure(text, path, loader, len(text) if is_large else MOST_NODES)
         return [document for document in yaml.load_all(text, loader) if document is not None]
+
+    try:
+        if not is_large:
+            with suppress(yaml.YAMLError):  # the slow parser has the last word, and the better message
+                return parse(_FastLoader)
+        return parse(_FastLoader if is_large else _Loader)
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{place}: not valid YAML: {error.problem}") from None
@@ -92,7 +100,11 @@ def parse_documents(text: str, path: Path) -> list[Any]:
 
 
 def read_documents(path: Path) -> list[Any]:
-    return parse_documents(read_text(path), path)
+    return copy.deepcopy(_parse_once(read_text(path), path))
+
+
+_parse_once = lru_cache(maxsize=32)(parse_documents)
+"""The clusters of a fleet share most of their files."""
 
 
 def read_mappings(path: Path) -> list[dict[str, Any]]:
@@ -106,7 +118,7 @@ def read_mappings(path: Path) -> list[dict[str, Any]]:
 def check_shape(text: str, path: Path) -> None:
     """Refuse YAML past the limits, before anything is built from it. Bad syntax is left to whoever reads it."""
     with suppress(yaml.YAMLError):
-        _measure(text, path, getattr(yaml, "CSafeLoader", _Loader))
+        _measure(text, path, _FastLoader)
 
 
 def _measure(text: str, path: Path, parser: Any, most_nodes: int = MOST_NODES) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from aliquot import objects, versions
 from aliquot.compatibility import NV_FRACTIONS_OPERANDS
-from aliquot.inventory import NODE_GROUP, NodeHost
+from aliquot.hostvars import NODE_GROUP
+from aliquot.inventory import NodeHost
 from aliquot.modes import Mode
 from aliquot.nodes import DRIVER_LABEL, pool_of
 from aliquot.spec import PoolKind

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from aliquot.catalog import TITLES
 from aliquot.modes import Mode
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
 
 DRIVER = "driver"
+PIN_TITLES = {DRIVER: "Driver", **TITLES}
 
 
 class Span(NamedTuple):

@@ -12,6 +12,7 @@ from aliquot.spec import Spec
 from aliquot.variables import read_spec
 
 PREFIX = "aliquot_"
+NODE_GROUP = "gpu_nodes"
 
 
 def spec_from_hostvars(
@@ -30,7 +31,8 @@ def variables_of(
             if origin := _origin(name) or _origin(hostvars[name]):
                 problems.origins[str(name)] = origin
             try:
-                variables[str(name)] = plain(template(hostvars[name]))
+                value = hostvars[name]
+                variables[str(name)] = plain(value if _is_literal(value) else template(value))
             except AnsibleError as error:
                 advice = (
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
@@ -42,6 +44,17 @@ def variables_of(
 def inventory_folder(hostvars: Mapping[str, Any]) -> Path:
     """Where a host's relative paths start."""
     return Path(hostvars.get("inventory_dir") or Path.cwd())
+
+
+def _is_literal(value: object) -> bool:
+    """Whether templating, which is slow even where it finds nothing to do, would leave it as it is."""
+    if isinstance(value, dict):
+        return all(map(_is_literal, value)) and all(map(_is_literal, value.values()))
+    if isinstance(value, list):
+        return all(map(_is_literal, value))
+    if isinstance(value, str):
+        return "{" not in value and not value.startswith("#jinja2:")
+    return value is None or isinstance(value, int | float)
 
 
 def _origin(value: object) -> str | None:

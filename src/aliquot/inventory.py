@@ -22,14 +22,14 @@ with warnings.catch_warnings():
     from ansible.vars.manager import VariableManager
 
 from aliquot.errors import InputError
-from aliquot.hostvars import inventory_folder, spec_from_hostvars, variables_of
+from aliquot.files import resolve
+from aliquot.hostvars import NODE_GROUP, inventory_folder, spec_from_hostvars, variables_of
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
 from aliquot.trees import Tree
 from aliquot.yamlfiles import check_shape
 
 GROUP = "gpu_clusters"
-NODE_GROUP = "gpu_nodes"
 
 
 class NodeHost(NamedTuple):
@@ -44,7 +44,7 @@ class NodeHost(NamedTuple):
 
 class Inventory:
     def __init__(self, source: str | Path) -> None:
-        self.source = Path(source).expanduser().absolute()
+        self.source = resolve(Path.cwd(), source)
         if not self.source.exists():
             raise InputError(f"there is no inventory at {self.source}")
         _check_limits(self.source)
@@ -63,8 +63,12 @@ class Inventory:
                 f"{self.source} has no host in the group {GROUP}. Each host there is one cluster."
             )
 
-    def matching(self, pattern: str) -> list[str]:
-        """The clusters that an Ansible host pattern selects."""
+    def matching(self, pattern: str | None) -> list[str]:
+        """The clusters that the host pattern of `--limit` selects; all, if there is none."""
+        if pattern is None:
+            return self.clusters
+        if not pattern.strip(" ,:"):  # an unset shell variable must not select the whole fleet
+            raise InputError("--limit is empty. Leave it out to take every cluster.")
         selected = {host.name for host in self._hosts.get_hosts(pattern)}
         if not (clusters := [name for name in self.clusters if name in selected]):
             raise InputError(
@@ -72,9 +76,21 @@ class Inventory:
             )
         return clusters
 
+    def confirm_has(self, cluster: str) -> None:
+        if cluster not in self.clusters:
+            hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
+            raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
+
+    def spec(self, cluster: str, changes: Mapping[str, object] | None = None) -> Spec:
+        """One cluster's Spec; InputError, listing every error, if it has any."""
+        spec, problems = self.examine(cluster, changes)
+        if spec is None:
+            raise problems.as_error()
+        return spec
+
     def specs(self, pattern: str | None = None) -> list[Spec]:
         """Of every cluster, or of those that a pattern selects; InputError, listing all their errors."""
-        examined = [self.examine(name) for name in (self.matching(pattern) if pattern else self.clusters)]
+        examined = [self.examine(name) for name in self.matching(pattern)]
         if errors := [str(error) for _, problems in examined for error in problems.errors]:
             raise InputError("\n".join([f"{self.source} has errors:", *errors]))
         return [spec for spec, _ in examined if spec]
@@ -107,9 +123,7 @@ class Inventory:
         self, cluster: str, changes: Mapping[str, object] | None = None
     ) -> tuple[Spec | None, Problems]:
         """A cluster's Spec, if its input has no error, and everything found on the way. `changes` win over it."""
-        if cluster not in self.clusters:
-            hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
-            raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
+        self.confirm_has(cluster)
         problems = Problems(cluster)
         try:
             hostvars = {**self._variables.get_vars(host=self._hosts.get_host(cluster)), **(changes or {})}
@@ -120,20 +134,14 @@ class Inventory:
 
     def variables(self, cluster: str) -> tuple[Tree, Path]:
         """A cluster's variables, and where their relative paths start; InputError if they have any error."""
-        spec, problems = self.examine(cluster)
-        if spec is None:
-            raise problems.as_error()
+        self.spec(cluster)
         hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
         template = Templar(self._loader, hostvars).template
-        return variables_of(hostvars, template, problems), inventory_folder(hostvars)
+        return variables_of(hostvars, template, Problems(cluster)), inventory_folder(hostvars)
 
 
 def load_spec(inventory: str | Path, cluster: str) -> Spec:
-    """One cluster's Spec; InputError, listing every error, if it has any."""
-    spec, problems = Inventory(inventory).examine(cluster)
-    if spec is None:
-        raise problems.as_error()
-    return spec
+    return Inventory(inventory).spec(cluster)
 
 
 def _place(error: BaseException | None) -> str | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from aliquot import schema
 from aliquot.catalog import TITLES, UPSTREAM
 from aliquot.errors import InputError
+from aliquot.files import resolve
 from aliquot.modes import Mode
 from aliquot.resources import PINS
 from aliquot.spec import COMPONENTS, Component, Digests
@@ -31,6 +32,13 @@ class PinSet:
         """Those that the set can install, ending with the one that enforces best."""
         return [mode for mode in _WEAKEST_FIRST if mode.enforcer in (None, *self.charts)]
 
+    def choose_mode(self, wanted: str | None) -> Mode:
+        """The mode that was asked for, if the set has it; by default the best."""
+        mode = Mode(wanted or self.modes[-1])
+        if mode not in self.modes:
+            raise InputError(lacks(self.name, mode))
+        return mode
+
 
 @cache
 def shipped() -> dict[str, PinSet]:
@@ -42,7 +50,7 @@ def load(reference: str, base: Path) -> PinSet:
     """A shipped set by name, or the user's own by a path relative to `base`."""
     if reference in shipped():
         return shipped()[reference]
-    path = base / _expanded(reference)
+    path = resolve(base, reference)
     if not path.is_file():
         raise InputError(
             f"{reference} is neither a shipped pin set ({', '.join(shipped())}) nor a file at {path}."
@@ -50,9 +58,9 @@ def load(reference: str, base: Path) -> PinSet:
     return _read(path, reference)
 
 
-def absolute(reference: str | None) -> str | None:
+def absolute(reference: str) -> str:
     """A set named on the command line, in a form that means the same from the inventory's folder."""
-    return reference if reference is None or reference in shipped() else str(_expanded(reference).absolute())
+    return reference if reference in shipped() else str(resolve(Path.cwd(), reference))
 
 
 def chart_key(component: Component) -> str:
@@ -67,13 +75,6 @@ def lacks(name: str, mode: Mode) -> str:
     return (
         f"pin set {name} has no {TITLES[enforcer]}, and so no {mode}. The first set that has it is {first}."
     )
-
-
-def _expanded(reference: str) -> Path:
-    try:
-        return Path(reference).expanduser()
-    except RuntimeError:  # there is no such user, and so no such file
-        return Path(reference)
 
 
 def _read(path: Path, name: str) -> PinSet:

@@ -93,7 +93,7 @@ def _literal(text: str) -> str:
 def _settings(found: Tree) -> dict[str, str]:
     live = {name: installs[0] for name, installs in found["components"].items() if installs}
     mode = Mode(found["mode"] or Mode.DISABLED)
-    candidates = [each for each in pins.shipped().values() if mode.enforcer in (None, *each.charts)]
+    candidates = [each for each in pins.shipped().values() if mode in each.modes]
     pin_set = max(
         reversed(candidates), key=lambda each: sum(_likeness(each, name, live[name]) for name in live)
     )

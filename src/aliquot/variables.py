@@ -7,6 +7,7 @@ from pathlib import Path
 from aliquot import __version__, pins, schema
 from aliquot.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.errors import InputError
+from aliquot.files import resolve
 from aliquot.merge import merge
 from aliquot.modes import Mode
 from aliquot.pools import check_pools, read_pools
@@ -35,20 +36,20 @@ _OWN = {
 _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
 
 
+def spec_of(cluster: str, variables: Tree, base: Path) -> Spec:
+    """The Spec; InputError, listing every error, if there is any."""
+    problems = Problems(cluster)
+    if (spec := read_spec(variables, base, problems)) is None:
+        raise problems.as_error()
+    return spec
+
+
 def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
     """The Spec, or None if there is any error. Relative paths start at `base`.
 
     A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
     """
-    given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
-    if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
-        given["aliquot_pool_policy"] = PoolPolicy.OFF.value
-    unusable = {problem.where for problem in problems.errors}
-    for where, message in list(schema.violations("inventory", given)):
-        if where not in unusable:
-            problems.error(where, message)
-        given.pop(where.partition(".")[0].partition("[")[0], None)
-    settings = schema.defaults("inventory") | given
+    settings = read_settings(variables, problems)
     layers = {name: _read_layers(name, settings, base, problems) for name in COMPONENTS}
     queues = _read_queues(settings, base, problems)
     if any(name not in settings for name in _ESSENTIAL):
@@ -92,9 +93,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         digests=pin_set.digests,
         wave=settings.get("aliquot_wave"),
         require_rehearsal=settings["aliquot_require_rehearsal"],
-        rehearsal_records=tuple(
-            base / Path(each).expanduser() for each in settings["aliquot_rehearsal_records"]
-        ),
+        rehearsal_records=tuple(resolve(base, each) for each in settings["aliquot_rehearsal_records"]),
         accept_simulated_rehearsal=settings["aliquot_accept_simulated_rehearsal"],
         pool_policy=PoolPolicy(settings["aliquot_pool_policy"]),
         pool_policy_exempt=tuple(settings["aliquot_pool_policy_exempt"]),
@@ -112,8 +111,21 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
     return None if problems.errors else spec
 
 
+def read_settings(variables: Tree, problems: Problems) -> Tree:
+    """The variables that the schema accepts, over its defaults."""
+    given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
+    if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
+        given["aliquot_pool_policy"] = PoolPolicy.OFF.value
+    unusable = {problem.where for problem in problems.errors}
+    for where, message in list(schema.violations("inventory", given)):
+        if where not in unusable:
+            problems.error(where, message)
+        given.pop(where.partition(".")[0].partition("[")[0], None)
+    return schema.defaults("inventory") | given
+
+
 def _path(base: Path, text: str | None) -> Path | None:
-    return base / Path(text).expanduser() if text else None
+    return resolve(base, text) if text else None
 
 
 def _component(name: str, settings: Tree, pin_set: pins.PinSet, layers: Layers) -> Component:
@@ -133,7 +145,7 @@ def _read_layers(component: str, settings: Tree, base: Path, problems: Problems)
     variable = f"aliquot_{component}_values"
     found = []
     for entry in settings[f"{variable}_files"]:
-        path = base / Path(entry).expanduser()
+        path = resolve(base, entry)
         try:
             found += [(str(path), document) for document in read_mappings(path)]
         except InputError as error:
@@ -162,7 +174,7 @@ def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue,
             except ValueError as error:
                 problems.error(f"aliquot_queues[{index}]", f"{error}.")
         for entry in settings["aliquot_queue_files"]:
-            yield from read_queue_file(base / Path(entry).expanduser(), problems)
+            yield from read_queue_file(resolve(base, entry), problems)
 
     errors_before = len(problems.errors)
     queues = tuple(each())

@@ -34,6 +34,11 @@ def on_platform(spec: Spec, platform: str) -> Spec:
     return replace(spec, platform=platform, components=components)
 
 
+def on_declared_platform(spec: Spec) -> Spec:
+    """As far as that is known with no cluster to look at."""
+    return spec if spec.platform == "auto" else on_platform(spec, spec.platform)
+
+
 def derive(
     spec: Spec, node_image: str, cluster_policy: Tree | None = None, live_version: str | None = None
 ) -> Wiring:

@@ -1,6 +1,7 @@
 """The fleet's report and its history, on plain data."""
 
 import json
+import re
 import shlex
 from xml.etree import ElementTree
 
@@ -12,7 +13,7 @@ from aliquot.cli.arguments import parser
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder
 from aliquot.reports.findings import split
-from aliquot.reports.publishing import as_text
+from aliquot.reports.publishing import as_text, write_page
 from aliquot.suite.outcomes import Outcome
 from tests.reports.support import CAP, promtool, published, report, unreachable, validate
 
@@ -175,3 +176,10 @@ def test_a_clusters_words_stay_text_in_every_format(tmp_path):
 def test_the_metrics_pass_promtool_whatever_a_name_holds(tmp_path):
     published(tmp_path, report('a"b\\c\n', "failed", node=AWKWARD), unreachable())
     assert promtool("check", "metrics", stdin=(tmp_path / "metrics.prom").read_text()) == ""
+
+
+def test_a_page_beside_one_clusters_report_links_to_its_bundles(tmp_path):
+    write_page(report(cap="failed"), tmp_path, lambda *_: "aliquot demo")
+    assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
+    (link,) = set(re.findall(r'href="([^"#]+\.json)"', (tmp_path / "index.html").read_text()))
+    assert tmp_path / link == tmp_path / "bundles" / f"{CAP}.json"

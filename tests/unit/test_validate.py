@@ -157,3 +157,28 @@ def test_vaulted_values_are_read_with_ansibles_own_setting(user):
     )
     inventory = user.inventory(kai_scheduler_values={"login": "{{ login }}"})
     assert "login: hunter2" in python("aliquot", "values", "-i", inventory, "prod", "kai_scheduler")
+
+
+@pytest.mark.parametrize("command", [["validate"], ["mirror"], ["rollout", "--list"]])
+@pytest.mark.parametrize("pattern", ["", " ", ","])
+def test_an_empty_limit_never_means_the_whole_fleet(user, command, pattern):
+    code, out, err = user.run(*command, "-i", user.inventory(), "--limit", pattern)
+    assert (code, out) == (2, "")
+    assert "--limit is empty" in err
+
+
+@pytest.mark.parametrize(
+    ("pool", "expected"),
+    [
+        ({"replicas": 2000}, "replicas: expected at most 1000, found 2000"),
+        ({"karpenter": {"gpu_counts": []}}, "gpu_counts: expected at least 1 in the list"),
+        ({"karpenter": {"gpu_counts": [1, 1]}}, "gpu_counts: expected each entry only once"),
+    ],
+)
+def test_a_value_out_of_bounds_is_told_the_bound(user, pool, expected):
+    sliced = {"name": "dev", "kind": "time_sliced", "replicas": 2, "autoscaled": True}
+    assert expected in user.only_problem(pools=[sliced | pool])
+
+
+def test_a_path_in_the_home_of_nobody_is_a_missing_file(user):
+    assert "cannot read" in user.only_problem(queue_files=["~no-such-user/queues.yml"])

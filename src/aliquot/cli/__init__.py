@@ -1,5 +1,6 @@
 """The `aliquot` command. Each subcommand is a module, imported only when it runs."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -9,13 +10,16 @@ from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
 
 INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 100_000
+"""At Python's 700, a command spends much of its time searching the modules and inventory that it has loaded."""
 _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
-        command = importlib.import_module(f"aliquot.cli.{arguments.command}")
+        command = importlib.import_module(f"aliquot.cli.{arguments.module or arguments.command}")
         return int(command.run(arguments))
     except ModuleNotFoundError as error:
         if error.name not in _LAB_EXTRA:

@@ -9,6 +9,10 @@ from aliquot.modes import Mode
 
 DEFAULT_PINS = "2026-11"
 
+_MODES = [mode.value for mode in Mode]
+_PROFILES = ("read-only", "smoke", "full")
+_LIMIT = "only the clusters that this host pattern selects"
+
 
 def parser() -> ArgumentParser:
     root = ArgumentParser(
@@ -17,6 +21,7 @@ def parser() -> ArgumentParser:
         epilog="Exit codes: 0 all is well, 1 a finding, 2 bad usage or input, 10 it could not tell.",
     )
     root.add_argument("--version", action="version", version=f"aliquot {__version__}")
+    root.set_defaults(module=None)  # for an action that has a module of its own
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
@@ -26,17 +31,13 @@ def parser() -> ArgumentParser:
     inventory.add_argument("-i", "--inventory", required=True, type=Path, help="an Ansible inventory")
     as_json.add_argument("--json", action="store_true", help="print the result as JSON")
     folder.add_argument("--dir", required=True, type=Path, help="the lab's own folder")
-    stack.add_argument(
-        "--mode", choices=[mode.value for mode in Mode], help="default: the best that the pins have"
-    )
+    stack.add_argument("--mode", choices=_MODES, help="default: the best that the pins have")
     stack.add_argument("--pins", default=DEFAULT_PINS, metavar="SET", help="default: %(default)s")
 
     validate = command(
         "validate", "Report every error and warning in an inventory, offline.", inventory, as_json
     )
-    validate.add_argument(
-        "--limit", metavar="PATTERN", help="only the clusters that this host pattern selects"
-    )
+    validate.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
 
     values = command("values", "Print a component's Helm values, offline.", inventory, as_json)
     values.add_argument("cluster", metavar="CLUSTER")
@@ -53,9 +54,7 @@ def parser() -> ArgumentParser:
     rollout = command(
         "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
     )
-    rollout.add_argument(
-        "--limit", metavar="PATTERN", help="only the clusters that this host pattern selects"
-    )
+    rollout.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
     what = rollout.add_mutually_exclusive_group(required=True)
     what.add_argument("--report-dir", type=Path, metavar="DIR", help="where each cluster's report goes")
     what.add_argument("--list", action="store_true", help="only show the waves")
@@ -63,7 +62,7 @@ def parser() -> ArgumentParser:
     mirror = command(
         "mirror", "List the charts and images that clusters need, or check a mirror.", inventory, as_json
     )
-    mirror.add_argument("--limit", metavar="PATTERN", help="only the clusters that this host pattern selects")
+    mirror.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
     _add_node_os(mirror)
     mirror.add_argument(
         "--from-upstream", action="store_true", help="read the charts there, not from the mirror"
@@ -106,7 +105,7 @@ def parser() -> ArgumentParser:
     fault.add_argument("--clear", action="store_true", help="undo every fault")
 
     demo = command("demo", "Start a lab, install the stack, prove it, and stop the lab.", stack, as_json)
-    demo.add_argument("--report-dir", type=Path, metavar="DIR", help="keep report.json here")
+    demo.add_argument("--report-dir", type=Path, metavar="DIR", help="keep report.json and its page here")
     return root
 
 
@@ -116,7 +115,7 @@ def _add_conformance(
     suite = ArgumentParser(add_help=False)
     add = suite.add_argument
     add("--report-dir", required=True, type=Path, metavar="DIR", help="it also keeps the history of runs")
-    add("--profile", choices=("read-only", "smoke", "full"), default="full", help="default: %(default)s")
+    add("--profile", choices=_PROFILES, default="full", help="default: %(default)s")
     add("--check", action="append", default=[], metavar="ID", help="only this check, or those like 'stack.*'")
     add("--node", action="append", default=[], metavar="NAME", help="only this node")
     add("--opt-in", action="append", default=[], metavar="NAMES", help="any of pending,reclaim,exec,scale-up")
@@ -130,7 +129,7 @@ def _add_conformance(
         "conform", "Test many clusters at once, and write one report.", inventory, suite, as_json
     )
     which = conform.add_mutually_exclusive_group()
-    which.add_argument("--limit", metavar="PATTERN", help="only the clusters that this host pattern selects")
+    which.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
     which.add_argument("--cluster", action="append", default=[], metavar="NAME", help="only this cluster")
     conform.add_argument("--forks", type=int, default=4, metavar="N", help="clusters at a time; default: 4")
 
@@ -148,14 +147,14 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     as_json.add_argument("--json", action="store_true", default=SUPPRESS, help="print the result as JSON")
     actions.add_parser("list", help="Show the shipped sets. This is the default.", parents=[as_json])
 
-    modes = [mode.value for mode in Mode]
     compare = actions.add_parser("compare", help="Judge the way from one set to another.", parents=[as_json])
+    compare.set_defaults(module="pins_compare")
     compare.add_argument("origin", nargs="?", metavar="FROM", help="default: the cluster's own set")
     compare.add_argument("target", metavar="TO")
     compare.add_argument("-i", "--inventory", type=Path, help="judge with a cluster's mode and values")
     compare.add_argument("--cluster", metavar="NAME")
-    compare.add_argument("--mode", choices=modes, help="default: the cluster's, or the best that FROM has")
-    compare.add_argument("--to-mode", choices=modes, help="the mode afterwards; default: the same")
+    compare.add_argument("--mode", choices=_MODES, help="default: the cluster's, or the best that FROM has")
+    compare.add_argument("--to-mode", choices=_MODES, help="the mode afterwards; default: the same")
     compare.add_argument(
         "--pull", action="store_true", help="pull the charts, and compare all their defaults"
     )
@@ -163,6 +162,7 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     lock = actions.add_parser(
         "lock", help="Write a cluster's set with digests.", parents=[inventory, as_json]
     )
+    lock.set_defaults(module="pins_lock")
     lock.add_argument("--cluster", required=True, metavar="NAME")
     lock.add_argument("--pins", metavar="SET", help="default: the cluster's own set")
     lock.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")
@@ -175,19 +175,18 @@ def _add_node_os(command: ArgumentParser) -> None:
 
 
 def _add_rehearse(rehearse: ArgumentParser) -> None:
-    modes = [mode.value for mode in Mode]
     rehearse.add_argument(
         "--cluster", required=True, metavar="NAME", help="a host with aliquot_rehearsal: true"
     )
     rehearse.add_argument("--to", required=True, metavar="SET", help="the new pins: a set's name, or a path")
-    rehearse.add_argument("--mode", choices=modes, help="the new mode; default: the inventory's")
+    rehearse.add_argument("--mode", choices=_MODES, help="the new mode; default: the inventory's")
     rehearse.add_argument(
         "--from", dest="origin", metavar="SET", help="the old pins; default: the inventory's"
     )
-    rehearse.add_argument("--from-mode", choices=modes, help="the old mode; default: the inventory's")
+    rehearse.add_argument("--from-mode", choices=_MODES, help="the old mode; default: the inventory's")
     rehearse.add_argument(
         "--profile",
-        choices=("read-only", "smoke", "full"),
+        choices=_PROFILES,
         default="smoke",
         help="of conformance; default: %(default)s",
     )

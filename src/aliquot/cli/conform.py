@@ -11,7 +11,6 @@ from aliquot.errors import AliquotError, InputError
 from aliquot.fleet import progress
 from aliquot.fleet.conformance import Interrupted, Job, Runner
 from aliquot.inventory import Inventory
-from aliquot.problems import did_you_mean
 from aliquot.reports import folder
 from aliquot.reports.findings import Rerun, rerun_by_cli
 from aliquot.reports.publishing import as_text, publish
@@ -90,11 +89,5 @@ def conclude(fleet: Tree, troubles: list[str], arguments: Namespace) -> int:
 
 def _chosen(inventory: Inventory, arguments: Namespace) -> list[str]:
     for name in arguments.cluster:
-        if name not in inventory.clusters:
-            hint = did_you_mean(name, inventory.clusters)
-            raise InputError(f"{inventory.source} has no cluster named {name}.{hint}")
-    if arguments.limit is not None:
-        if not arguments.limit.strip():  # an unset shell variable must not select the whole fleet
-            raise InputError("--limit is empty. Leave it out to test every cluster.")
-        return inventory.matching(arguments.limit)
-    return list(dict.fromkeys(arguments.cluster)) or inventory.clusters
+        inventory.confirm_has(name)
+    return list(dict.fromkeys(arguments.cluster)) or inventory.matching(arguments.limit)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import signal
 import sys
 import time
@@ -14,6 +15,8 @@ from tempfile import TemporaryDirectory
 from aliquot.cli.lab import chosen_stack, lab_errors, progress
 from aliquot.errors import ClusterError
 from aliquot.fleet.programs import run_module
+from aliquot.reports.folder import PAGE
+from aliquot.reports.publishing import write_page
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
 from aliquot.suite import summary
 from aliquot_lab import lifecycle
@@ -44,7 +47,8 @@ def run(arguments: Namespace) -> int:
             if code != 0:
                 raise ClusterError(f"site.yml failed:\n{output}")
             stage("Running conformance")
-            report_file.unlink(missing_ok=True)
+            for earlier in (report_file, reports / PAGE):
+                earlier.unlink(missing_ok=True)
             options = [f"--ansible-inventory={lab.inventory}", "--cluster=lab", f"--report-dir={reports}"]
             code, output = _run_module(
                 ["pytest", str(CONFORMANCE), *options, "--profile=smoke"],
@@ -55,7 +59,11 @@ def run(arguments: Namespace) -> int:
                 raise ClusterError(f"the suite wrote no report:\n{output}")
             stage("Stopping the lab")
         report = json.loads(report_file.read_text())
-    print(json.dumps(report, indent=2) if arguments.json else f"\n{summary.render(report)}")
+    text = summary.render(report)
+    if arguments.report_dir:
+        write_page(report, reports, lambda *_: f"aliquot demo --pins={shlex.quote(pin_set)} --mode={mode}")
+        text += f"\nReport: {reports / PAGE}"
+    print(json.dumps(report, indent=2) if arguments.json else f"\n{text}")
     return code
 
 
@@ -72,12 +80,7 @@ def _show(pattern: re.Pattern[str], template: str) -> Callable[[str], None]:
 
 def _run_module(command: list[str], scratch: Path, on_line: Callable[[str], None]) -> tuple[int, str]:
     """Return the program's exit code and the end of its output."""
-    environment = {
-        "ANSIBLE_HOME": str(scratch / "ansible"),
-        "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
-        "ANSIBLE_NOCOLOR": "true",
-        "ANSIBLE_STDOUT_CALLBACK": "default",
-    }
+    environment = {"ANSIBLE_HOME": str(scratch / "ansible"), "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false"}
     lines: deque[str] = deque(maxlen=LINES_OF_A_FAILURE)
 
     def keep(line: str) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from aliquot import exit_codes, pins
 from aliquot.errors import InputError
-from aliquot.modes import Mode
 
 _HOSTS = """\
 ---
@@ -77,17 +76,14 @@ def _inventory(arguments: Namespace) -> str:
         )
     if not arguments.context.isprintable() or not arguments.context:
         raise InputError(f"{arguments.context!r} is not the name of a kubeconfig context.")
-    reference = str(pins.absolute(arguments.pins))
-    modes = pins.load(reference, Path()).modes
-    mode = Mode(arguments.mode or modes[-1])
-    if mode not in modes:
-        raise InputError(pins.lacks(arguments.pins, mode))
+    pin_set = pins.load(arguments.pins, Path.cwd())
+    mode = pin_set.choose_mode(arguments.mode)
     return _HOSTS.format(
         name=_text(name),
         context=_text(arguments.context),
-        pins=_text(reference),
+        pins=_text(pins.absolute(arguments.pins)),
         mode=mode,
-        other_modes=", ".join(each for each in reversed(modes) if each is not mode),
+        other_modes=", ".join(each for each in reversed(pin_set.modes) if each is not mode),
     )
 
 

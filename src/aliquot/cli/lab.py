@@ -16,8 +16,6 @@ from aliquot.resources import CONFORMANCE, PLAYBOOKS
 from aliquot_lab import lifecycle
 from aliquot_lab.faults import FAULTS
 
-_BEST_FIRST = (Mode.NV_FRACTIONS, Mode.HAMI_CORE, Mode.NON_MEMORY_ENFORCED)
-
 
 def run(arguments: Namespace) -> int:
     with lab_errors():
@@ -36,14 +34,8 @@ def lab_errors() -> Iterator[None]:
 
 def chosen_stack(arguments: Namespace) -> tuple[str, Mode]:
     """The pins and the mode, checked against each other before any lab starts."""
-    pin_set = pins.load(arguments.pins, Path.cwd())
-    possible = [mode for mode in Mode if mode.enforcer in (None, *pin_set.charts)]
-    mode = Mode(arguments.mode) if arguments.mode else next(mode for mode in _BEST_FIRST if mode in possible)
-    if mode not in possible:
-        raise InputError(pins.lacks(pin_set.name, mode))
-    return (
-        pin_set.name if pin_set.name in pins.shipped() else str(Path(pin_set.name).expanduser().resolve())
-    ), mode
+    mode = pins.load(arguments.pins, Path.cwd()).choose_mode(arguments.mode)
+    return pins.absolute(arguments.pins), mode
 
 
 def progress(line: str) -> None:

@@ -9,13 +9,13 @@ from aliquot.inventory import Inventory
 from aliquot.preflight.rules import check_offline, check_waivers
 from aliquot.problems import Problems
 from aliquot.spec import Spec
-from aliquot.wiring import on_platform
+from aliquot.wiring import on_declared_platform
 from aliquot.wording import count
 
 
 def run(arguments: Namespace) -> int:
     inventory = Inventory(arguments.inventory)
-    clusters = inventory.matching(arguments.limit) if arguments.limit else inventory.clusters
+    clusters = inventory.matching(arguments.limit)
     examined = [examine(inventory, cluster) for cluster in clusters]
     _check_targets_differ(examined)
     problems = [problem for _, found in examined for problem in found]
@@ -40,7 +40,7 @@ def examine(inventory: Inventory, cluster: str) -> tuple[Spec | None, Problems]:
     """All that can be said of a cluster offline. Its Spec is on its platform, if that is explicit."""
     spec, problems = inventory.examine(cluster)
     if spec:
-        spec = spec if spec.platform == "auto" else on_platform(spec, spec.platform)
+        spec = on_declared_platform(spec)
         check_waivers(spec, problems)
         check_offline(spec, problems)
     return spec, problems

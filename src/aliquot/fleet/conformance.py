@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from aliquot.fleet.programs import child_environment
 from aliquot.fleet.progress import Progress, Step
 from aliquot.masking import scrub
 from aliquot.reports.folder import cluster_folder
@@ -121,7 +122,7 @@ class Runner:
                 stderr=log,
                 pass_fds=(steps.fileno(), variables.fileno()),
                 start_new_session=True,  # or Ctrl-C would reach it twice, the second time while it cleans up
-                env=os.environ | {"LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": "1", "PYTEST_ADDOPTS": ""},
+                env=child_environment(),
             ) as process:
                 cause = self._attend(job.cluster, process, steps)
         try:

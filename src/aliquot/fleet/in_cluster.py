@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aliquot.errors import ClusterError, InputError
+from aliquot.files import write_whole
 from aliquot.kube import Cluster, kinds
 from aliquot.reports import folder
 from aliquot.suite.manifests import NAMESPACE
@@ -52,7 +53,7 @@ def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
 def recall(cluster: Cluster, reports: Path) -> None:
     """Put the history of earlier nights where the report looks for it."""
     if history := dig(cluster.get(kinds.CONFIG_MAP, REPORT, NAMESPACE), "data", {}).get(folder.HISTORY):
-        folder.write(reports / folder.HISTORY, history)
+        write_whole(reports / folder.HISTORY, history)
 
 
 def keep(cluster: Cluster, fleet: Tree, reports: Path) -> None:

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from aliquot import schema
 from aliquot.errors import AliquotError, InputError
+from aliquot.files import resolve
 from aliquot.fleet.conformance import Job, Runner
 from aliquot.fleet.progress import Progress
-from aliquot.hostvars import inventory_folder, plain, variables_of
+from aliquot.hostvars import NODE_GROUP, inventory_folder, plain, variables_of
 from aliquot.problems import Problems
 from aliquot.reports import folder
 from aliquot.reports.findings import rerun_by_cli
@@ -23,9 +23,7 @@ from aliquot.suite.handover import Handover
 from aliquot.suite.report import FILE_NAME
 from aliquot.suite.selection import Selection
 from aliquot.trees import Tree
-
-_NODE_GROUP = "gpu_nodes"
-_OWN = ("aliquot_conformance_", "aliquot_report_dir")
+from aliquot.variables import read_settings
 
 
 def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Progress) -> Tree:
@@ -33,8 +31,8 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
     cluster, base = str(task_vars["inventory_hostname"]), inventory_folder(task_vars)
     problems = Problems(cluster)
     variables = variables_of(task_vars, template, problems)
-    settings = _settings(variables)
-    reports = base / Path(settings["aliquot_report_dir"]).expanduser()
+    settings = read_settings(variables, Problems(cluster))  # the suite reports a bad one
+    reports = resolve(base, settings["aliquot_report_dir"])
     selection = Selection(
         Profile(settings["aliquot_conformance_profile"]),
         checks=tuple(settings["aliquot_conformance_checks"]),
@@ -43,10 +41,10 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
         waits=tuple(f"{name}={seconds}" for name, seconds in settings["aliquot_conformance_waits"].items()),
     )
     sources = plain(task_vars.get("ansible_inventory_sources") or [])
-    has_nodes = bool(task_vars["groups"].get(_NODE_GROUP))
+    has_nodes = bool(task_vars["groups"].get(NODE_GROUP))
     if has_nodes and len(sources) != 1:
         problems.error(
-            _NODE_GROUP, "the node checks read one inventory. Put its files in a folder, and name that."
+            NODE_GROUP, "the node checks read one inventory. Put its files in a folder, and name that."
         )
     inventory = Path(sources[0] if len(sources) == 1 else task_vars.get("inventory_file") or base)
 
@@ -89,15 +87,6 @@ def report_on(runs: Sequence[Tree]) -> tuple[str, str]:
     verdicts = {str(fleet["verdict"]) for fleet in fleets.values()}
     worst = next(str(verdict) for verdict in VERDICTS if verdict in verdicts)
     return worst, "\n\n".join(as_text(fleet, place) for place, fleet in fleets.items())
-
-
-def _settings(variables: Tree) -> Tree:
-    """The role's own variables. A bad one is left at its default here, and then reported by the suite."""
-    given = {name: value for name, value in variables.items() if name.startswith(_OWN) and value is not None}
-    given = schema.tidy("inventory", given)
-    for where, _ in list(schema.violations("inventory", given)):
-        given.pop(where.partition(".")[0].partition("[")[0], None)
-    return schema.defaults("inventory") | given
 
 
 def _read(run: Tree) -> Tree:

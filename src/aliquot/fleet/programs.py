@@ -9,6 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from aliquot.resources import ROOT
 
 GRACE_SECONDS = 60
+_PLAIN_OUTPUT = {
+    "ANSIBLE_FORCE_COLOR": "false",
+    "ANSIBLE_NOCOLOR": "true",
+    "ANSIBLE_NOCOWS": "true",
+    "ANSIBLE_STDOUT_CALLBACK": "default",
+}
+"""So that a playbook's output can be read, whatever the user has configured."""
 
 
 def run_module(
@@ -29,13 +36,7 @@ def run_module(
         stderr=subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",
-        env={
-            **os.environ,
-            "LC_ALL": "C.UTF-8",
-            "PYTHONUNBUFFERED": "1",
-            **_library_path(),
-            **(environment or {}),
-        },
+        env=child_environment() | _PLAIN_OUTPUT | dict(environment or {}),
         start_new_session=apart,
     ) as process:
         try:
@@ -51,7 +52,10 @@ def run_module(
     return process.returncode
 
 
-def _library_path() -> dict[str, str]:
-    """In a collection that ansible-galaxy installed, the library is not on a new interpreter's path."""
-    paths = [str(ROOT / "src"), os.environ.get("PYTHONPATH", "")]
-    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if (ROOT / "src").is_dir() else {}
+def child_environment() -> dict[str, str]:
+    """For a new interpreter. In a collection that ansible-galaxy installed, the library is not on its path."""
+    environment = {**os.environ, "LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": "1", "PYTEST_ADDOPTS": ""}
+    if (ROOT / "src").is_dir():
+        paths = [str(ROOT / "src"), os.environ.get("PYTHONPATH", "")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment

@@ -22,11 +22,6 @@ from aliquot.suite.report import Verdict
 from aliquot.suite.selection import Selection
 
 _RECAP = re.compile(r"(\S+) +: ok=\d+ +changed=(\d+) +unreachable=(\d+) +failed=(\d+)")
-_PLAIN_OUTPUT = {
-    "ANSIBLE_STDOUT_CALLBACK": "default",
-    "ANSIBLE_NOCOLOR": "true",
-    "ANSIBLE_FORCE_COLOR": "false",
-}
 
 
 class State(StrEnum):
@@ -85,7 +80,7 @@ class Rollout:
             hosts.write("".join(f"{name}\n" for name in wave))
             hosts.flush()
             command = ["ansible", "playbook", f"--inventory={self.inventory}", f"--limit=@{hosts.name}"]
-            code = run_module([*command, str(PLAYBOOKS / "site.yml")], on_line, _PLAIN_OUTPUT)
+            code = run_module([*command, str(PLAYBOOKS / "site.yml")], on_line)
         for name in wave.keys() - succeeded:
             wave[name].state, wave[name].detail = State.FAILED, f"site.yml exited {code}; its output says why"
 

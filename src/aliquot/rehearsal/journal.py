@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
 
 from aliquot import __version__, exit_codes
 from aliquot.rehearsal import judging
@@ -18,10 +17,6 @@ from aliquot.trees import Tree
 
 BASELINE = "baseline"
 STAGES = (BASELINE, UPGRADE, RETURN)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 @dataclass
@@ -40,7 +35,7 @@ class Journal:
     reasons: list[Reason] = field(default_factory=list)
     not_undone: list[str] = field(default_factory=list)
     is_restored: bool = False
-    started: str = field(default_factory=_now)
+    started: str = field(default_factory=report.now)
     _zero: float = field(default_factory=time.monotonic)
 
     def clock(self) -> float:
@@ -59,7 +54,7 @@ class Journal:
             "profile": self.profile,
             "waived": dict(self.target.waive),
             "started": self.started,
-            "finished": _now(),
+            "finished": report.now(),
             "seconds": self.clock(),
             "reasons": [asdict(reason) for reason in self.reasons],
             "restored": self.is_restored,

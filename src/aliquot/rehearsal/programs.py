@@ -18,15 +18,10 @@ LINES_OF_A_FAILURE = 15
 
 _TASK = re.compile(r"TASK \[aliquot\.gpu\.(\w+) : ")
 _FAILURE = re.compile(r"fatal: \[.*?\]: FAILED! => (\{.*)")
-_PLAIN_OUTPUT = {
+_ANSIBLE_SETTINGS = {
     "ANSIBLE_CALLBACK_RESULT_FORMAT": "json",
     "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
-    "ANSIBLE_FORCE_COLOR": "false",
-    "ANSIBLE_NOCOLOR": "true",
-    "ANSIBLE_NOCOWS": "true",
-    "ANSIBLE_STDOUT_CALLBACK": "default",
     "ANSIBLE_VERBOSITY": "0",
-    "PYTEST_ADDOPTS": "",
 }
 
 
@@ -82,4 +77,4 @@ class Programs:
                 copy.write(lines[-1])
                 on_line(line)
 
-            return run_module(command, keep, _PLAIN_OUTPUT, apart=True), lines
+            return run_module(command, keep, _ANSIBLE_SETTINGS, apart=True), lines

@@ -9,12 +9,12 @@ import yaml
 
 from aliquot import pins
 from aliquot.errors import InputError
+from aliquot.files import resolve
 from aliquot.inventory import GROUP
-from aliquot.problems import Problems
 from aliquot.rehearsal_record import fingerprint
 from aliquot.spec import Spec
 from aliquot.trees import Tree
-from aliquot.variables import read_spec
+from aliquot.variables import spec_of
 
 _OF_A_ROLLOUT = ("wave", "require_rehearsal", "rehearsal_records", "accept_simulated_rehearsal")
 
@@ -44,15 +44,12 @@ class Stack:
 
     @cached_property
     def spec(self) -> Spec:
-        problems = Problems(self.cluster)
-        if (spec := read_spec(self.variables, self.base, problems)) is None:
-            raise problems.as_error()
-        return spec
+        return spec_of(self.cluster, self.variables, self.base)
 
     def at(self, pin_set: str | None, mode: str | None, here: Path) -> "Stack":
         """With these in place of the inventory's. A pin set's path starts at `here`."""
         if pin_set and pins.load(pin_set, here).name not in pins.shipped():
-            pin_set = str((here / Path(pin_set).expanduser()).resolve())
+            pin_set = str(resolve(here, pin_set).resolve())
         changes = {"aliquot_pins": pin_set, "aliquot_sharing_mode": mode}
         return self.having({name: value for name, value in changes.items() if value})
 

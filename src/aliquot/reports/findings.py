@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from aliquot.reports.folder import folder_name
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.selection import Selection
 from aliquot.trees import Tree
@@ -48,16 +47,16 @@ def rerun_by_cli(inventory: Path, reports: Path, selection: Selection) -> Rerun:
     return command
 
 
-def findings(report: Tree, reports: Path, rerun: Rerun) -> list[Tree]:
-    """Failures first, then problems, which are often why the rest is untested."""
+def findings(report: Tree, reports: Path, folder: str, rerun: Rerun) -> list[Tree]:
+    """Failures first, then problems, which are often why the rest is untested. `folder` is the cluster's own."""
     found = [
-        _finding(report, outcome, message, checks, reports, rerun)
+        _finding(report, outcome, message, checks, reports, folder, rerun)
         for outcome in (Outcome.FAILED, Outcome.UNTESTED)
         for message, checks in _by_message(report, outcome).items()
     ]
     told = {check["message"] for check in report["checks"]}
     problems = [problem for problem in report["problems"] if problem not in told]
-    found += [_finding(report, Outcome.UNTESTED, each, [], reports, rerun) for each in problems]
+    found += [_finding(report, Outcome.UNTESTED, each, [], reports, folder, rerun) for each in problems]
     return sorted(found, key=lambda each: (each["outcome"] is not Outcome.FAILED, bool(each["checks"])))
 
 
@@ -82,7 +81,7 @@ def _affected(check: Tree) -> Iterator[tuple[str, Tree]]:
 
 
 def _finding(
-    report: Tree, outcome: Outcome, message: str, checks: list[Tree], reports: Path, rerun: Rerun
+    report: Tree, outcome: Outcome, message: str, checks: list[Tree], reports: Path, folder: str, rerun: Rerun
 ) -> Tree:
     cluster, ids = report["cluster"], [check["id"] for check in checks]
     results = [each for check in checks for _, each in _affected(check)]
@@ -91,7 +90,7 @@ def _finding(
     are_few = len(ids) <= MOST_NAMED and message not in report["problems"]
     bundle = next((each["bundle"] for each in (*results, *checks) if each.get("bundle")), None)
     if bundle:
-        file = f"{folder_name(cluster)}/{bundle['file']}"
+        file = f"{folder}/{bundle['file']}"
         why = [shlex.join(["aliquot", "why", pod, f"--from={reports / file}"]) for pod in bundle["pods"]]
         bundle = bundle | {"file": file, "why": why}
     return {

@@ -1,7 +1,7 @@
 """`fleet.json`: the clusters' reports, and what follows from them. Every other format is drawn from it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from aliquot import __version__
@@ -19,7 +19,13 @@ VERDICTS = (Verdict.VIOLATED, Verdict.INCOMPLETE, Verdict.CONFORMANT)
 """Each outranks those after it."""
 
 
-def build(reports: Sequence[Tree], history: History, folder: Path, rerun: Rerun) -> Tree:
+def build(
+    reports: Sequence[Tree],
+    history: History,
+    folder: Path,
+    rerun: Rerun,
+    folder_of: Callable[[str], str] = folder_name,
+) -> Tree:
     """Adds the runs to `history`. The worst clusters come first."""
     ordered = sorted(reports, key=lambda report: (VERDICTS.index(report["verdict"]), report["cluster"]))
     kinds = {report["hardware"] for report in ordered} - {"unknown"}
@@ -36,9 +42,9 @@ def build(reports: Sequence[Tree], history: History, folder: Path, rerun: Rerun)
             {
                 "cluster": report["cluster"],
                 "verdict": report["verdict"],
-                "folder": folder_name(report["cluster"]),
+                "folder": folder_of(report["cluster"]),
                 "areas": _areas(report),
-                "findings": findings(report, folder, rerun),
+                "findings": findings(report, folder, folder_of(report["cluster"]), rerun),
                 **history.add(report),
                 "report": report,
             }

@@ -54,10 +54,3 @@ def claimed(reports: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def write(path: Path, text: str) -> None:
-    """A reader finds the whole file or none."""
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aliquot.errors import AliquotError
+from aliquot.files import write_whole
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder, junit, markdown, metrics, page
 from aliquot.reports.findings import Rerun
@@ -27,11 +28,21 @@ def publish(reports: Sequence[Tree], place: Path, rerun: Rerun) -> Tree:
         folder.HISTORY: history.as_text(),
     }
     for name, text in texts.items():
-        try:
-            folder.write(place / name, text)
-        except OSError as error:
-            raise AliquotError(f"cannot write {place / name}: {error.strerror}") from None
+        _write(place / name, text)
     return fleet
+
+
+def write_page(report: Tree, place: Path, rerun: Rerun) -> None:
+    """Only the page, with no history, beside the report.json that one cluster's suite wrote in `place`."""
+    fleet = fleets.build([report], History(), place, rerun, folder_of=lambda _: ".")
+    _write(place / folder.PAGE, page.render(fleet))
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        write_whole(path, text)
+    except OSError as error:
+        raise AliquotError(f"cannot write {path}: {error.strerror}") from None
 
 
 def as_text(fleet: Tree, place: Path) -> str:

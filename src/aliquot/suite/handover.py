@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aliquot.errors import InputError
-from aliquot.problems import Problems
 from aliquot.spec import Spec
 from aliquot.trees import Tree
-from aliquot.variables import read_spec
+from aliquot.variables import spec_of
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,7 @@ class Handover:
         return json.dumps({"variables": self.variables, "base": str(self.base)}).encode()
 
     def spec(self, cluster: str) -> Spec:
-        problems = Problems(cluster)
-        if (spec := read_spec(self.variables, self.base, problems)) is None:
-            raise problems.as_error()
-        return spec
+        return spec_of(cluster, self.variables, self.base)
 
 
 def receive(descriptor: str) -> Handover:

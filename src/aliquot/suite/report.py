@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from aliquot import __version__, exit_codes
+from aliquot.files import write_whole
 from aliquot.spec import Spec
 from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
 from aliquot.suite.outcomes import Finding, Outcome
@@ -51,7 +52,7 @@ def hardware(nodes: Mapping[str, Tree], tested: Mapping[str, list[Tree]]) -> str
     return "real" if names else "unknown"
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
@@ -71,7 +72,7 @@ class Run:
     tested: Mapping[str, list[Tree]] = field(default_factory=dict)
     passed_over: Mapping[str, str] = field(default_factory=dict)
     swept: list[str] = field(default_factory=list)
-    started: str = field(default_factory=_now)
+    started: str = field(default_factory=now)
 
     def report(self) -> Tree:
         return {
@@ -83,7 +84,7 @@ class Run:
             "verdict": judge((finding.outcome for finding in self.findings.values()), self.problems),
             "hardware": hardware(self.nodes, self.tested),
             "started": self.started,
-            "finished": _now(),
+            "finished": now(),
             "scope": self._scope(),
             "waived": dict(self.spec.waive) if self.spec else {},
             "swept": self.swept,
@@ -129,10 +130,7 @@ def _result(finding: Finding) -> Tree:
 
 
 def write(report: Tree, path: Path) -> None:
-    """A reader finds the whole report or none."""
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(report, indent=2) + "\n")
-    partial.replace(path)
+    write_whole(path, json.dumps(report, indent=2) + "\n")
 
 
 def remove_bundles(folder: Path) -> None:

@@ -58,14 +58,14 @@ class Expected:
 
 @dataclass(frozen=True)
 class Comparison:
-    route: tuple[Leg, ...]
-    changed_defaults: tuple[ChangedDefault, ...]
-    retired_values: tuple[RetiredValue, ...]
-    known_issues: tuple[str, ...]
-    fixed_issues: tuple[str, ...]
-    disruption: tuple[Expected, ...]
-    blockers: tuple[str, ...]
-    unknowns: tuple[str, ...]
+    route: tuple[Leg, ...] = ()
+    changed_defaults: tuple[ChangedDefault, ...] = ()
+    retired_values: tuple[RetiredValue, ...] = ()
+    known_issues: tuple[str, ...] = ()
+    fixed_issues: tuple[str, ...] = ()
+    disruption: tuple[Expected, ...] = ()
+    blockers: tuple[str, ...] = ()
+    unknowns: tuple[str, ...] = ()
     not_judged: tuple[str, ...] = ()
     """The components that aliquot only verifies."""
 

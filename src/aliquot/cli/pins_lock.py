@@ -1,0 +1,42 @@
+"""`aliquot pins lock`."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+import yaml
+
+from aliquot import exit_codes, pins
+from aliquot.artifacts.locking import locked_set
+from aliquot.artifacts.needs import setting_of
+from aliquot.errors import InputError
+from aliquot.files import write_whole
+from aliquot.inventory import Inventory
+from aliquot.wiring import on_declared_platform
+from aliquot.wording import count
+
+
+def run(arguments: Namespace) -> int:
+    output: Path = arguments.output
+    if output.exists() and not _is_locked_set(output):
+        raise InputError(f"{output} exists and is not a locked pin set. Choose another --output.")
+    changes = {"aliquot_pins": pins.absolute(arguments.pins)} if arguments.pins else {}
+    spec = on_declared_platform(Inventory(arguments.inventory).spec(arguments.cluster, changes))
+    document = locked_set(setting_of(spec, arguments.node_os))
+    try:
+        write_whole(output, f"---\n{yaml.safe_dump(document, sort_keys=False, width=200)}")
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}.") from None
+    charts, images = map(len, document["digests"].values())
+    said = (
+        f"Locked {count(charts, 'chart')} and {count(images, 'image')} in {output}. Name it in aliquot_pins."
+    )
+    print(json.dumps(document, indent=2) if arguments.json else said)
+    return exit_codes.OK
+
+
+def _is_locked_set(path: Path) -> bool:
+    try:
+        return pins.load(str(path.absolute()), Path()).digests is not None
+    except InputError:
+        return False

@@ -1,0 +1,18 @@
+"""Paths as users write them, and files that others read while we write."""
+
+from pathlib import Path
+
+
+def resolve(base: Path, text: str | Path) -> Path:
+    """A path that is absolute, starts at a home folder, or starts at `base`."""
+    try:
+        return base / Path(text).expanduser()
+    except RuntimeError:  # there is no such user, and so no such file
+        return base / text
+
+
+def write_whole(path: Path, text: str) -> None:
+    """A reader finds the whole file or none."""
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)

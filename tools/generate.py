@@ -5,6 +5,7 @@ Run it as `make generate`.
 
 import inspect
 import json
+import re
 import runpy
 import tomllib
 from collections.abc import Iterator
@@ -14,8 +15,9 @@ from pathlib import Path
 import yaml
 
 from aliquot import schema
+from aliquot.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.preflight.rules import RULES
-from aliquot.resources import ROOT
+from aliquot.resources import ROOT, SCHEMAS
 from aliquot.spec import COMPONENTS
 from aliquot.suite import catalogue
 from aliquot.suite.promises import EVERY_MODE, SHARING
@@ -32,7 +34,25 @@ ROLE_PREFIXES = {
     "survey": ("aliquot_survey",),
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }
+INVENTORY_SCHEMA = SCHEMAS / "inventory.json"
 NOTICE = "Written by `make generate`"
+
+
+def inventory_schema() -> str:
+    """All but the names of platforms and node images is its own source."""
+    document = json.loads(INVENTORY_SCHEMA.read_text())
+    for variable, names in (("aliquot_platform", PLATFORMS), ("aliquot_node_image", NODE_IMAGES)):
+        document["properties"][variable]["enum"] = ["auto", *sorted(names)]
+    return json.dumps(document, indent=2) + "\n"
+
+
+def platforms_page(page: Path) -> str:
+    """All but the rows of its first table is its own source."""
+    rows = ""
+    for name, each in sorted(PLATFORMS.items()):
+        marks = {"version": each.version_mark, "node labels": each.label_mark, "API groups": each.api_group}
+        rows += f"| `{name}` | {', '.join(how for how, mark in marks.items() if mark)} | {each.effect} |\n"
+    return re.sub(r"(?<=---\|\n)(\|.*\n)*", lambda _: rows, page.read_text(), count=1)
 
 
 def variables() -> Tree:
@@ -199,15 +219,19 @@ def requirements() -> str:
 
 
 def generated() -> dict[Path, str]:
-    roles = [role for role in ROLE_PREFIXES if (ROOT / "roles" / role).is_dir()]
     return {
-        **{ROOT / "roles" / role / "meta" / "argument_specs.yml": argument_specs(role) for role in roles},
+        **{
+            ROOT / "roles" / role / "meta" / "argument_specs.yml": argument_specs(role)
+            for role in ROLE_PREFIXES
+        },
         ROOT / "charts" / "gpu-tenancy" / "values.schema.json": tenancy_schema(),
         ROOT / "charts" / "gpu-pools" / "values.schema.json": pools_schema(),
         **{
             ROOT / "plugins" / "modules" / plugin.name: module_page(plugin)
             for plugin in (ROOT / "plugins" / "action").glob("*.py")
         },
+        INVENTORY_SCHEMA: inventory_schema(),
+        ROOT / "docs" / "platforms.md": platforms_page(ROOT / "docs" / "platforms.md"),
         ROOT / "requirements.txt": requirements(),
         ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
         ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",
@@ -216,5 +240,8 @@ def generated() -> dict[Path, str]:
 
 
 if __name__ == "__main__":
+    INVENTORY_SCHEMA.write_text(inventory_schema())  # first, since most of the others are drawn from it
+    schema.load.cache_clear()
+    schema.resolved.cache_clear()
     for path, text in generated().items():
         path.write_text(text)

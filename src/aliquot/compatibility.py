@@ -1,10 +1,15 @@
-"""What upstream says about versions, as data. A version that is not listed follows its release line."""
+"""What upstream says about versions, as data. A version that is not listed follows its release line.
+
+What is known when a pin set ships is in its file. What holds across sets, or is found out later, is here.
+"""
 
 from typing import NamedTuple
 
+from aliquot import pins, versions
 from aliquot.catalog import TITLES
 from aliquot.modes import Mode
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
+from aliquot.spec import COMPONENTS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
+from aliquot.trees import dig
 
 DRIVER = "driver"
 PIN_TITLES = {DRIVER: "Driver", **TITLES}
@@ -22,35 +27,27 @@ class OperatorLine(NamedTuple):
     containerd: Span
 
 
+def _known(component: str) -> tuple[str, ...]:
+    """Oldest first."""
+    found: set[str | None] = set()
+    for each in pins.shipped().values():
+        found.add(each.driver if component == DRIVER else each.charts.get(component))
+        found.update(dig(each.upstream, f"other_versions.{component}", ()))
+    return tuple(sorted(filter(None, found), key=lambda version: versions.parse(version) or ()))
+
+
+KNOWN_VERSIONS = {name: _known(name) for name in (*COMPONENTS, DRIVER)}
+
 OPERATOR_LINES = {
-    "25.10": OperatorLine(Span("1.30", "1.35"), Span("1.7", "2.2")),
-    "26.3": OperatorLine(Span("1.32", "1.36"), Span("1.7", "2.3")),
-    "26.7": OperatorLine(Span("1.33", "1.37"), Span("2.0", "2.3")),
+    line: OperatorLine(Span(*supports["kubernetes"]), Span(*supports["containerd"]))
+    for each in pins.shipped().values()
+    for line, supports in each.upstream.get("operator_lines", {}).items()
 }
-"""In order: the GPU Operator upgrades only within a line or to the next."""
 
 OLDEST_OPERATOR_TO_LEAVE = "25.3"
-"""The line just before those."""
+"""The line just before the known ones."""
 
 KAI_KUBERNETES = Span("1.28", "1.36")
-
-KNOWN_VERSIONS = {
-    GPU_OPERATOR: (
-        "v25.10.0",
-        "v25.10.1",
-        "v26.3.0",
-        "v26.3.1",
-        "v26.3.2",
-        "v26.3.3",
-        "v26.7.0",
-        "v26.7.1",
-        "v26.7.2",
-    ),
-    GPU_FRACTIONING: ("v0.1.8", "v0.1.9"),
-    HAMI_ISOLATOR: ("1.1.0-chart",),
-    KAI_SCHEDULER: ("v0.16.8", "v0.17.0", "v0.18.6", "v0.18.7", "v0.18.9"),
-}
-KNOWN_DRIVERS = ("580.95.05", "580.105.08", "580.126.20", "580.173.02", "595.91.07", "610.57.04", "615.71.09")
 
 _ANY_MODE = {GPU_OPERATOR: "v25.10.0", KAI_SCHEDULER: "v0.16.0"}
 FLOORS = {

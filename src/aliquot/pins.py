@@ -1,7 +1,7 @@
 """Pin sets: the exact versions that are installed together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from aliquot.files import resolve
 from aliquot.modes import Mode
 from aliquot.resources import PINS
 from aliquot.spec import COMPONENTS, Component, Digests
+from aliquot.trees import Tree
 from aliquot.yamlfiles import read_mappings
 
 FORMAT_VERSION = 1
@@ -26,6 +27,8 @@ class PinSet:
     """Chart version by component. A set may lack an enforcer."""
     description: str = ""
     digests: Digests | None = None
+    upstream: Tree = field(default_factory=dict, repr=False)
+    """What upstream released between the set before and this one."""
 
     @property
     def modes(self) -> list[Mode]:
@@ -84,4 +87,11 @@ def _read(path: Path, name: str) -> PinSet:
         raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
     charts = {key: UPSTREAM[key].tag(document[key]) for key in COMPONENTS if key in document}
     digests = Digests(**document["digests"]) if "digests" in document else None
-    return PinSet(name, document["driver"], charts, document.get("description", ""), digests)
+    return PinSet(
+        name,
+        document["driver"],
+        charts,
+        document.get("description", ""),
+        digests,
+        document.get("upstream", {}),
+    )

@@ -12,6 +12,8 @@ _COS_DIRECTORY = "/home/kubernetes/bin/nvidia"
 
 @dataclass(frozen=True)
 class Platform:
+    effect: str
+    """What changes on it, for docs/platforms.md."""
     version_mark: str | None = None
     """Part of the API server's or a kubelet's version that gives the platform away."""
     label_mark: str | None = None
@@ -23,29 +25,58 @@ class Platform:
     """Whether a namespace needs a ResourceQuota before its pods may use the system PriorityClasses."""
     olm_namespace: str | None = None
     """Where OLM runs the GPU Operator, on a platform where it is never ours to install."""
+    gpu_count_label: str | None = None
+    """The label by which its Karpenter provider gives an instance type's number of GPUs."""
+    has_own_node_images: bool = False
+    """Whether its usual GPU image is not a standard one, so that values depend on a look at the nodes."""
 
 
 PLATFORMS = {
-    "openshift": Platform(api_group="config.openshift.io", olm_namespace="nvidia-gpu-operator"),
-    "rke2": Platform("+rke2", toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET}, cri_socket=_K3S_SOCKET),
+    "openshift": Platform(
+        "the GPU Operator belongs to OLM, in `nvidia-gpu-operator`, and is only verified; KAI and the fractioning "
+        "operator get their SCCs; before GPU Operator v25.10.0 fraction pods get no runtime class",
+        api_group="config.openshift.io",
+        olm_namespace="nvidia-gpu-operator",
+    ),
+    "rke2": Platform(
+        "the toolkit and fractiond use RKE2's containerd socket",
+        version_mark="+rke2",
+        toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
+        cri_socket=_K3S_SOCKET,
+    ),
     "k3s": Platform(
-        "+k3s",
+        "the toolkit and fractiond use k3s's containerd socket and config path",
+        version_mark="+k3s",
         toolkit_env={
             "CONTAINERD_SOCKET": _K3S_SOCKET,
             "CONTAINERD_CONFIG": "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
         },
         cri_socket=_K3S_SOCKET,
     ),
-    "eks": Platform("-eks-", "eks.amazonaws.com/"),
+    "eks": Platform(
+        "nothing but the node image",
+        version_mark="-eks-",
+        label_mark="eks.amazonaws.com/",
+        gpu_count_label="karpenter.k8s.aws/instance-gpu-count",
+        has_own_node_images=True,
+    ),
     "gke": Platform(
-        "-gke.",
-        "cloud.google.com/gke-",
+        "the toolkit reads containerd's config file; a ResourceQuota admits critical pods; the isolator drops its "
+        "critical priority",
+        version_mark="-gke.",
+        label_mark="cloud.google.com/gke-",
         toolkit_env={"RUNTIME_CONFIG_SOURCE": "file"},
         rations_critical_priority=True,
+        has_own_node_images=True,
     ),
-    "aks": Platform(label_mark="kubernetes.azure.com/cluster"),
-    "generic": Platform(),
+    "aks": Platform(
+        "nothing but the node image",
+        label_mark="kubernetes.azure.com/cluster",
+        gpu_count_label="karpenter.azure.com/sku-gpu-count",
+    ),
+    "generic": Platform("nothing"),
 }
+"""In the order in which they are detected. `make generate` copies the names into the inventory's schema."""
 
 
 @dataclass(frozen=True)

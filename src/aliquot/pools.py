@@ -2,6 +2,7 @@
 
 from aliquot import time_slicing
 from aliquot.modes import Mode
+from aliquot.platforms import PLATFORMS
 from aliquot.problems import Problems
 from aliquot.spec import GPU_OPERATOR, Karpenter, Pool, PoolKind, PoolPolicy, Spec
 from aliquot.trees import Tree, dig
@@ -69,9 +70,10 @@ def check_pools(spec: Spec, problems: Problems) -> None:
     for index, pool in enumerate(spec.pools):
         where = f"aliquot_pools[{index}]"
         if spec.platform != "auto" and time_slicing.lacks_count_label(pool, spec.platform):
+            known = " and ".join(name for name, each in PLATFORMS.items() if each.gpu_count_label)
             problems.error(
                 f"{where}.karpenter",
-                "has several gpu_counts, and only on eks and aks is the label known that tells them apart. "
+                f"has several gpu_counts, and only on {known} is the label known that tells them apart. "
                 "Set gpu_count_label.",
             )
         if spec.pool_policy is not PoolPolicy.OFF and not pool.selector and len(spec.pools) > 1:

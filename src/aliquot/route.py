@@ -1,7 +1,7 @@
 """The GPU Operator's route from one version to another: it moves one release line at a time."""
 
 from aliquot import versions
-from aliquot.compatibility import KNOWN_VERSIONS, OLDEST_OPERATOR_TO_LEAVE, OPERATOR_LINES
+from aliquot.compatibility import KNOWN_VERSIONS, OLDEST_OPERATOR_TO_LEAVE
 from aliquot.spec import GPU_OPERATOR
 
 
@@ -12,9 +12,9 @@ def stops(old: str | None, new: str | None) -> tuple[str, ...]:
         return ()
     goes_back = versions.below(ends[1], ends[0])
     low, high = (ends[1], ends[0]) if goes_back else (ends[0], ends[1])
-    newest = {versions.line(each): each for each in KNOWN_VERSIONS[GPU_OPERATOR]}
+    newest = {str(versions.line(each)): each for each in KNOWN_VERSIONS[GPU_OPERATOR]}
     found = [
-        newest[line] for line in OPERATOR_LINES if versions.below(low, line) and versions.below(line, high)
+        each for line, each in newest.items() if versions.below(low, line) and versions.below(line, high)
     ]
     return tuple(reversed(found) if goes_back else found)
 

@@ -6,6 +6,7 @@ import re
 import yaml
 
 from aliquot import nodes, objects
+from aliquot.platforms import PLATFORMS
 from aliquot.spec import GPU_OPERATOR, Pool, Spec
 from aliquot.trees import Tree, dig
 
@@ -19,7 +20,6 @@ OPERATORS_PROFILES = "aliquot-time-slicing"
 CHARTS_PROFILES = "gpu-pools-time-slicing"
 """The ConfigMap of charts/gpu-pools, for a GPU Operator that someone else installs."""
 
-_COUNT_LABELS = {"eks": "karpenter.k8s.aws/instance-gpu-count", "aks": "karpenter.azure.com/sku-gpu-count"}
 _PREFIX = "aliquot-time-sliced-"
 
 
@@ -79,7 +79,7 @@ def operator_values(spec: Spec) -> dict[str, object]:
 
 def count_label(pool: Pool, platform: str) -> str | None:
     """The label by which Karpenter's provider gives an instance type's number of GPUs."""
-    return (pool.karpenter and pool.karpenter.gpu_count_label) or _COUNT_LABELS.get(platform)
+    return (pool.karpenter and pool.karpenter.gpu_count_label) or PLATFORMS[platform].gpu_count_label
 
 
 def lacks_count_label(pool: Pool, platform: str) -> bool:

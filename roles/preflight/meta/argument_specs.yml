@@ -23,12 +23,12 @@ argument_specs:
       aliquot_platform:
         type: raw
         description: The Kubernetes distribution. With auto it is detected from the cluster. One of auto,
-          generic, eks, gke, aks, rke2, k3s, openshift.
+          aks, eks, generic, gke, k3s, openshift, rke2.
       aliquot_node_image:
         type: raw
         description: The OS image of the GPU nodes. On a standard image the GPU Operator installs the
           driver; the others bring their own. With auto it is detected, except for aks_gpu. One of auto,
-          standard, amazon_linux, bottlerocket, cos, talos, aks_gpu.
+          aks_gpu, amazon_linux, bottlerocket, cos, standard, talos.
       aliquot_driver_version:
         type: raw
         description: Overrides the pinned NVIDIA driver.

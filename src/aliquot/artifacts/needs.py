@@ -12,6 +12,7 @@ from aliquot.facts import Facts
 from aliquot.helm.manifests import parse_manifests
 from aliquot.helm.program import Helm
 from aliquot.kube import Cluster
+from aliquot.platforms import PLATFORMS
 from aliquot.spec import GPU_OPERATOR, Component, Spec
 from aliquot.trees import dig
 from aliquot.values.compose import values_for
@@ -86,7 +87,9 @@ def images_of(helm: Helm, component: Component, chart: Path, setting: Setting) -
 
 
 def _offline(spec: Spec, systems: Sequence[str]) -> Setting | None:
-    if spec.platform == "auto" or (spec.node_image == "auto" and spec.platform in ("eks", "gke")):
+    if spec.platform == "auto" or (
+        spec.node_image == "auto" and PLATFORMS[spec.platform].has_own_node_images
+    ):
         return None
     settled = on_platform(spec, spec.platform)
     wiring = derive(settled, spec.assumed_node_image)

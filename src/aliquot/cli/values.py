@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> int:
         )
     if name not in OWN_CHARTS and not spec.needs(name):
         raise InputError(f"{spec.name}: the {TITLES[name]} is not part of {spec.mode}.")
-    if spec.node_image == "auto" and spec.platform in ("eks", "gke"):
+    if spec.node_image == "auto" and PLATFORMS[spec.platform].has_own_node_images:
         problems.warn(
             "aliquot_node_image", "is auto, which needs the cluster. These values are for a standard image."
         )

@@ -179,9 +179,8 @@ def _blockers(new: Spec, before: _Versions, after: _Versions) -> Iterator[str]:
 def _unknowns(before: _Versions, after: _Versions) -> Iterator[str]:
     for name in (GPU_OPERATOR, DRIVER, *COMPONENTS[1:]):
         if before.get(name) != after.get(name):
-            known = compatibility.KNOWN_DRIVERS if name == DRIVER else compatibility.KNOWN_VERSIONS[name]
             for version in filter(None, (before.get(name), after.get(name))):
-                if version not in known:
+                if version not in compatibility.KNOWN_VERSIONS[name]:
                     yield f"aliquot does not know {TITLES.get(name, name)} {version}, or what it changed."
 
 

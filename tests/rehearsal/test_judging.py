@@ -72,6 +72,7 @@ def test_a_change_that_nobody_felt_passes_whatever_was_announced():
         ("kai_downgrade", {"newcomers": [newcomer(20, Result.STRANDED)]}, "starts_failed"),
         ("kai_scheduler", {"gaps": gaps(admission=[Span("", 20, 25)])}, "admission_lost"),
         ("kai_scheduler", {"gaps": gaps(scheduling=[Span("", 20, 25)])}, "scheduling_lost"),
+        ("kai_scheduler", {"gaps": gaps(scheduling=[Span("", 20, 100)])}, "scheduling_lost"),
     ],
 )
 def test_a_disruption_passes_only_if_it_was_announced(key, seen, otherwise):
@@ -93,6 +94,13 @@ def test_a_disruption_passes_only_if_it_was_announced(key, seen, otherwise):
         ({"newcomers": [newcomer(61, Result.FAILED)]}, "starts_failed"),
         ({"gaps": gaps(scheduling=[Span("", 20)]), "has_recovered": False}, "scheduling_lost"),
         ({"gaps": gaps(enforcement=[Span("gpu-1", 20)])}, "enforcement_lost"),
+        ({"gaps": gaps(enforcement=[Span("gpu-1", 55, 69)])}, "enforcement_lost"),
+        ({"gaps": gaps(scheduling=[Span("", 55, 130)])}, "scheduling_lost"),
+        (
+            {"holders": [holder(is_told_its_share=False, data=Proof.HELD, cap=Proof.BROKEN)]},
+            "enforcement_lost",
+        ),
+        ({"holders": [holder(is_told_its_share=False, fate=Fate.RESTARTED, lost=45)]}, "canaries_killed"),
         ({"has_recovered": False}, "starts_failed"),
         ({"lost_queues": ["vision is gone"]}, "queues_lost"),
         ({"error": "Helm failed"}, "site_failed"),

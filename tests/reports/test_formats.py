@@ -10,6 +10,8 @@ from jsonschema import ValidationError
 from markdown_it import MarkdownIt
 
 from aliquot.cli.arguments import parser
+from aliquot.errors import AliquotError
+from aliquot.fleet.playbook import report_on
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder
 from aliquot.reports.findings import split
@@ -183,3 +185,40 @@ def test_a_page_beside_one_clusters_report_links_to_its_bundles(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
     (link,) = set(re.findall(r'href="([^"#]+\.json)"', (tmp_path / "index.html").read_text()))
     assert tmp_path / link == tmp_path / "bundles" / f"{CAP}.json"
+
+
+def test_a_run_without_an_opt_in_does_not_mend_what_failed_with_it(tmp_path):
+    opted = {"opted_in": ["reclaim"]}
+    assert changes(nights(tmp_path, report(cap="failed", **opted), report(cap="not_applicable", day=2))) == []
+    assert nights(tmp_path, report(cap="failed", day=3, **opted))["failing_since"][CAP][:10] == "2026-11-01"
+
+
+def test_a_pass_on_another_node_does_not_mend_one_that_was_too_busy_to_test(tmp_path):
+    elsewhere = report(day=2, node="gpu-1", nodes_not_tested={"gpu-0": "every GPU is in use"})
+    cluster = nights(tmp_path, report(cap="failed"), elsewhere)
+    assert (list(cluster["failing_since"]), {trend for _, trend in changes(cluster)}) == ([CAP], {"neutral"})
+    assert nights(tmp_path, report(day=3))["failing_since"] == {}
+
+
+def test_a_failure_goes_with_its_node(tmp_path):
+    cluster = nights(tmp_path, report(cap="failed"), report(day=2, node="gpu-2"))
+    assert (cluster["failing_since"], {trend for _, trend in changes(cluster)}) == ({}, {"better"})
+
+
+def test_the_summary_names_a_waiver(tmp_path):
+    published(tmp_path, report() | {"waived": {"driver-version": "a trial"}})
+    assert "waived: driver-version" in (tmp_path / "summary.md").read_text()
+
+
+def test_a_play_never_reports_a_file_that_another_run_left(tmp_path):
+    (tmp_path / "prod").mkdir()
+    (tmp_path / "prod" / "report.json").write_text(json.dumps(report()))
+    run = {
+        "cluster": "prod",
+        "reports": str(tmp_path),
+        "inventory": "hosts.yml",
+        "selection": {"profile": "full"},
+    }
+    with pytest.raises(AliquotError, match="is of another run"):
+        report_on([run | {"started": report(day=2)["started"]}])
+    assert report_on([run | {"started": report()["started"]}])[0] == "conformant"

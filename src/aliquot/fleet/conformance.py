@@ -21,6 +21,7 @@ from aliquot.masking import scrub
 from aliquot.reports.folder import cluster_folder
 from aliquot.resources import CONFORMANCE
 from aliquot.suite import report
+from aliquot.suite.declaration import OptIn
 from aliquot.suite.handover import Handover
 from aliquot.suite.selection import Selection
 from aliquot.trees import Tree
@@ -78,6 +79,7 @@ class Runner:
     def give_up(self, cluster: str, problem: str) -> Tree:
         """The report of a cluster whose suite could not start, or wrote none."""
         run = report.Run(cluster, profile=self.selection.profile, selection=self.selection.narrowing)
+        run.opted_in = frozenset(each for each in OptIn if each in self.selection.opt_in)
         run.problems.append(problem)
         found: Tree = json.loads(json.dumps(run.report()))
         folder = cluster_folder(self.reports, cluster)

@@ -62,6 +62,7 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
         "headline": one_line(summary.headline(report)),
         "run": {
             "cluster": cluster,
+            "started": report["started"],
             "reports": str(reports),
             "inventory": str(inventory),
             "selection": json.loads(json.dumps(asdict(selection))),
@@ -95,4 +96,8 @@ def _read(run: Tree) -> Tree:
         report: Tree = json.loads(path.read_text())
     except (OSError, ValueError):
         raise AliquotError(f"{run['cluster']}: cannot read {path}. Is another run writing there?") from None
+    if report["started"] != run.get("started", report["started"]):
+        raise AliquotError(
+            f"{run['cluster']}: {path} is of another run. Is the folder writable, and this run's alone?"
+        )
     return report

@@ -175,12 +175,17 @@ def _gaps(leg: Leg) -> Iterator[Disruption]:
                     effect, f"{subject} for the last {seconds:.0f} s of the watch ({gap.detail})", None
                 )
             else:
-                spells[subject, _announcer(leg, effect, gap.subject, gap.start, gap.end)].append(
-                    gap.end - gap.start
-                )
+                by = _announcer(leg, effect, gap.subject, gap.start, gap.end)
+                spells[subject, None if _lingers(leg, effect, gap.end) else by].append(gap.end - gap.start)
         for (subject, by), lengths in spells.items():
             split = f", in {len(lengths)} spells of up to {max(lengths):.1f} s" * (len(lengths) > 1)
             yield Disruption(effect, f"{subject} for {sum(lengths):.1f} s{split}", by)
+
+
+def _lingers(leg: Leg, effect: Effect, end: float) -> bool:
+    """Whether a gap went on well after site.yml had said that all is ready, whenever it began."""
+    grace = HICCUP_SECONDS if effect in _PAUSE else NEAR_SECONDS
+    return bool(leg.site and leg.site.end is not None and end - leg.site.end >= grace)
 
 
 def _pods(leg: Leg) -> Iterator[Disruption]:
@@ -206,7 +211,12 @@ def _pods(leg: Leg) -> Iterator[Disruption]:
 
 
 def _holder_effect(leg: Leg, holder: Holder) -> Effect | None:
-    was_missed = not holder.is_told_its_share and all(PROMISES[mode].caps_memory for mode in leg.modes)
+    # Only a replacement can have started in an enforcer's absence, whatever CUDA told the others.
+    was_missed = (
+        bool(leg.site and holder.start >= leg.site.start)
+        and not holder.is_told_its_share
+        and all(PROMISES[mode].caps_memory for mode in leg.modes)
+    )
     if holder.fate is Fate.EVICTED:
         return Effect.EVICTED
     if holder.fate is Fate.RESTARTED:  # fractiond stops what started in its absence

@@ -114,6 +114,8 @@ def caveats(fleet: Tree) -> list[str]:
     checks = [check for report in reports for check in report["checks"]]
     if limits := {check["id"] for check in checks if check["outcome"] == Outcome.KNOWN_LIMIT}:
         found.append(f"Known limits, as upstream documents: {some(limits, 4)}.")
+    if waived := {rule for report in reports for rule in report["waived"]}:
+        found.append(f"Preflight rules were waived: {some(waived, 4)}.")
     if narrowed := {scope(report) for report in reports} - {"full profile"}:
         found.append(f"Not the whole suite: {some(narrowed, 3)}.")
     return found + [f"{note}." for note in fleet["notes"]]

@@ -1,7 +1,7 @@
 """`history.json`: what earlier runs found, and so what has changed.
 
-A run is compared only with runs of the same cluster, profile and selection, so that a narrow run cannot make a
-violation look fixed.
+A run is compared only with runs of the same cluster, profile, selection and opt-ins, so that a narrow run cannot
+make a violation look fixed.
 """
 
 import json
@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator
 
 from aliquot import schema
 from aliquot.suite.outcomes import Outcome
-from aliquot.suite.report import Verdict
+from aliquot.suite.report import NOT_SELECTED, Verdict
 from aliquot.trees import Tree
 
 FORMAT_VERSION = 1
@@ -56,8 +56,10 @@ class History:
         """Remember a cluster's run, and return what the fleet's report says about its past."""
         fresh = {
             "cluster": report["cluster"],
-            **{key: report["scope"][key] for key in ("profile", "selection")},
+            **{key: report["scope"][key] for key in ("profile", "selection", "opted_in")},
         }
+        if earlier := self._tracks.pop(_key(fresh | {"opted_in": None}), None):  # stored without its opt-ins
+            self._tracks[_key(fresh)] = earlier | fresh
         empty: Tree = {"runs": [], "facts": {}, "outcomes": {}, "failing": {}, "changes": []}
         track = self._tracks.setdefault(_key(fresh), fresh | empty)
         run = {key: report[key] for key in ("started", "finished", "verdict")}
@@ -72,8 +74,8 @@ class History:
         }
 
 
-def _key(track: Tree) -> tuple[str, str, str | None]:
-    return track["cluster"], track["profile"], track["selection"]
+def _key(track: Tree) -> str:
+    return json.dumps([track.get(key) for key in ("cluster", "profile", "selection", "opted_in")])
 
 
 def _last_run(track: Tree) -> datetime:
@@ -96,13 +98,30 @@ def _advance(track: Tree, report: Tree, run: Tree) -> None:
     track["runs"] = [*track["runs"], run][-RUNS_KEPT:]
     track["facts"] |= facts
     if saw_something:
-        failing = track["failing"]
         track["outcomes"] = outcomes
+        track["failed_on"] = dict(_open_failures(track, report))
         track["failing"] = {
-            check: failing.get(check, run["started"])
-            for check, outcome in outcomes.items()
-            if outcome == Outcome.FAILED or (outcome == Outcome.UNTESTED and check in failing)
+            check: track["failing"].get(check, run["started"]) for check in track["failed_on"]
         }
+    for change in track["changes"]:
+        is_still_open = track["failing"].keys() & (change["checks"] or outcomes)
+        if change["trend"] == "better" and is_still_open:
+            change["trend"] = "neutral"
+
+
+def _open_failures(track: Tree, report: Tree) -> Iterator[tuple[str, list[str]]]:
+    """Each check with the nodes on which it failed. To pass elsewhere while those are busy mends nothing."""
+    passed_over = {node for node, why in report["scope"]["nodes_not_tested"].items() if why != NOT_SELECTED}
+    for check in report["checks"]:
+        name, outcome = check["id"], check["outcome"]
+        earlier = set(track.get("failed_on", {}).get(name, ()))
+        if outcome == Outcome.FAILED:
+            failed = {node for node, each in check["nodes"].items() if each["outcome"] == Outcome.FAILED}
+            yield name, sorted(failed | (earlier & passed_over))
+        elif outcome == Outcome.UNTESTED and name in track["failing"]:
+            yield name, sorted(earlier)
+        elif outcome != Outcome.NOT_APPLICABLE and earlier & passed_over:
+            yield name, sorted(earlier & passed_over)
 
 
 def _changes(track: Tree, verdict: str, facts: Tree, outcomes: Tree) -> Iterator[Tree]:

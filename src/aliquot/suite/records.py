@@ -14,7 +14,7 @@ def parse(line: str) -> Tree | None:
     for frame in _FRAME.finditer(line):
         try:
             record, end = _DECODER.raw_decode(line, frame.end())
-        except ValueError:
+        except (ValueError, RecursionError):
             continue
         if line.startswith(" END", end):
             return dict(record)

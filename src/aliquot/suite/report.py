@@ -18,6 +18,7 @@ from aliquot.trees import Tree
 FORMAT_VERSION = 1
 FILE_NAME = "report.json"
 BUNDLES = "bundles"
+NOT_SELECTED = "not selected"
 INTERRUPTED = "the run was interrupted"
 
 
@@ -112,7 +113,7 @@ class Run:
             "nodes_total": len(self.nodes),
             "devices": dict(self.tested),
             "nodes_not_tested": {
-                name: self.passed_over.get(name, "not selected")
+                name: self.passed_over.get(name, NOT_SELECTED)
                 for name in self.nodes
                 if name not in self.tested
             },

@@ -27,9 +27,11 @@ from aliquot.hostvars import NODE_GROUP, inventory_folder, spec_from_hostvars, v
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
 from aliquot.trees import Tree
-from aliquot.yamlfiles import check_shape
+from aliquot.yamlfiles import check_shape, check_syntax
 
 GROUP = "gpu_clusters"
+
+_INI_SECTION = re.compile(r"^\[.+\]", re.MULTILINE)
 
 
 class NodeHost(NamedTuple):
@@ -47,7 +49,7 @@ class Inventory:
         self.source = resolve(Path.cwd(), source)
         if not self.source.exists():
             raise InputError(f"there is no inventory at {self.source}")
-        _check_limits(self.source)
+        _check_files(self.source)
         self._loader = DataLoader()
         try:
             self._loader.set_vault_secrets(_start_ansible())
@@ -152,13 +154,15 @@ def _place(error: BaseException | None) -> str | None:
     return found[1] if found else _place(error.__cause__ or error.__context__)
 
 
-def _check_limits(source: Path) -> None:
-    """Ansible's parser expands aliases without bound."""
+def _check_files(source: Path) -> None:
+    """Ansible expands aliases without bound, and answers bad syntax in an inventory by quoting the lines around it."""
     folders = [source] if source.is_dir() else [source.parent / "group_vars", source.parent / "host_vars"]
     for path in [source, *(path for folder in folders for path in folder.rglob("*"))]:
         if path.suffix in ("", ".yml", ".yaml", ".json") and path.is_file():
             with suppress(OSError):
-                check_shape(path.read_text(errors="replace"), path)
+                text = path.read_text(errors="replace")
+                is_yaml_inventory = path == source and path.suffix and not _INI_SECTION.search(text)
+                (check_syntax if is_yaml_inventory else check_shape)(text, path)
 
 
 @cache

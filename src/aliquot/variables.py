@@ -27,7 +27,7 @@ from aliquot.spec import (
 )
 from aliquot.trees import Tree, dig
 from aliquot.values.checks import check_user_values
-from aliquot.yamlfiles import read_mappings
+from aliquot.yamlfiles import read_mappings, read_text
 
 _OWN = {
     name: Component(name, __version__, SYSTEM_NAMESPACE, chart, managed=True, values={})
@@ -147,9 +147,13 @@ def _read_layers(component: str, settings: Tree, base: Path, problems: Problems)
     for entry in settings[f"{variable}_files"]:
         path = resolve(base, entry)
         try:
-            found += [(str(path), document) for document in read_mappings(path)]
+            documents = read_mappings(path)
         except InputError as error:
             problems.error(f"{variable}_files", str(error))
+            continue
+        if not documents and not read_text(path).strip():  # as a failed `helm get values >` leaves it
+            problems.warn(f"{variable}_files", f"{path} is empty. If that is meant, write {{}} in it.")
+        found += [(str(path), document) for document in documents]
     layers = []
     for source, document in [*found, (variable, settings[variable])]:
         try:  # Helm stores values as JSON, so only what survives JSON can be compared with a release

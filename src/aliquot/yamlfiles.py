@@ -121,6 +121,16 @@ def check_shape(text: str, path: Path) -> None:
         _measure(text, path, _FastLoader)
 
 
+def check_syntax(text: str, path: Path) -> None:
+    """Refuse bad syntax in a file that another program will read, and whose tags we may not know."""
+    try:
+        _measure(text, path, _FastLoader)
+    except yaml.MarkedYAMLError:
+        parse_documents(text, path)
+    except yaml.YAMLError:
+        pass  # the other program may know its encoding
+
+
 def _measure(text: str, path: Path, parser: Any, most_nodes: int = MOST_NODES) -> None:
     nodes = 0
     anchored: dict[str, tuple[int, int]] = {}  # each anchor's nodes and depth

@@ -222,3 +222,35 @@ def test_a_key_that_is_misspelt_or_given_twice_is_named_with_its_file(user):
     assert code == 2
     assert "duplicate mapping key 'aliquot_pins'" in out
     assert "host_vars/prod.yml" in out
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("\taliquot_pins: 2026-11", "line 5: not valid YAML"),
+        ("      aliquot_pins:\xa02026-11", "line 5: a no-break"),
+    ],
+)
+def test_bad_syntax_in_an_inventory_is_placed_and_not_quoted(user, line, expected):
+    text = f"gpu_clusters:\n  hosts:\n    prod:\n      token: !unsafe hunter2\n{line}\n      a: b\n"
+    code, out, err = user.run("validate", "-i", str(user.folder / user.file("hosts.yml", text)))
+    assert code == 2
+    assert f"hosts.yml, {expected}" in err
+    assert "hunter2" not in out + err
+
+
+def test_an_empty_values_file_is_a_warning_unless_it_says_so(user):
+    assert "values.yml is empty" in user.only_problem(
+        kai_scheduler_values_files=[user.file("values.yml", "")]
+    )
+    for text in ("{}", "# nothing yet"):
+        assert user.problems(kai_scheduler_values_files=[user.file("values.yml", text)]) == []
+
+
+def test_a_template_is_evaluated_at_any_depth_and_unsafe_text_is_not(user):
+    inventory = user.inventory()
+    (user.folder / "host_vars").mkdir()
+    text = "aliquot_kai_scheduler_values: {a: [{b: '{{ 1 + 1 }}'}], c: !unsafe '{{ 1 + 1 }}'}"
+    user.file("host_vars/prod.yml", text)
+    values = yaml.safe_load(user.run("values", "-i", inventory, "prod", "kai_scheduler")[1])
+    assert (values["a"], values["c"]) == ([{"b": 2}], "{{ 1 + 1 }}")

@@ -1,0 +1,116 @@
+"""The same releases as site.yml's, with the same values, for plain Helm and for helmfile."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+import yaml
+
+from aliquot.catalog import UPSTREAM, mirrored
+from aliquot.inventory import load_spec
+from aliquot.resources import CHARTS
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, OWN_CHARTS, TENANCY, Component, Spec
+from aliquot.trees import Tree
+from aliquot_lab import binaries
+from aliquot_lab.lifecycle import Lab
+from benchmarks.measuring import BIN, Sample, measure
+
+HELMFILE = "1.5.2"
+
+_SCRIPT = Path(__file__).with_name("bare_install.sh")
+_SHARE = {"quota": 0, "limit": 0, "overQuotaWeight": 0}
+_DRY_RUNS = [
+    {
+        "apiVersion": "scheduling.run.ai/v2",
+        "kind": "Queue",
+        "metadata": {"name": "dry-run"},
+        "spec": {"resources": dict.fromkeys(("gpu", "cpu", "memory"), _SHARE)},
+    },
+    {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "dry-run", "namespace": "default", "annotations": {"gpu-fraction": "0.5"}},
+        "spec": {
+            "schedulerName": "kai-scheduler",
+            "containers": [{"name": "main", "image": "example.com/app:1"}],
+        },
+    },
+]
+
+
+class Baselines:
+    def __init__(self, lab: Lab, folder: Path) -> None:
+        self._lab, self._folder = lab, folder
+        spec = load_spec(lab.inventory, "lab")
+        components = [*spec.stack, spec.components[TENANCY]]
+        folder.mkdir(exist_ok=True)
+        for component in components:
+            values = measure([BIN / "aliquot", "values", "-i", lab.inventory, "lab", component.name])
+            (folder / f"{component.name}.yaml").write_text(values.output)
+        (folder / "releases.env").write_text("".join(_as_array(each, spec) for each in components))
+        (folder / "helmfile.yaml").write_text(json.dumps(_helmfile(components, spec)))
+        (folder / "namespaces.yaml").write_text(yaml.safe_dump_all(map(_namespace, components)))
+        (folder / "dry-runs.yaml").write_text(yaml.safe_dump_all(_DRY_RUNS))
+
+    def install(self) -> Sample:
+        return measure([_SCRIPT, self._folder], env=self._environment)
+
+    def sync(self) -> Sample:
+        helmfile = binaries.conda_prefix("helmfile", HELMFILE) / "bin" / "helmfile"
+        return measure([helmfile, "sync", "--file", self._folder / "helmfile.yaml"], env=self._environment)
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        homes = (
+            "HELMFILE_CACHE_HOME",
+            "HELM_CACHE_HOME",
+            "HELM_CONFIG_HOME",
+            "HELM_DATA_HOME",
+            "KUBECACHEDIR",
+        )
+        return {
+            "PATH": f"{self._lab.bin}{os.pathsep}{os.environ['PATH']}",
+            "KUBECONFIG": str(self._lab.kubeconfig),
+            "SSL_CERT_FILE": str(self._lab.registry_ca),
+            "HELMFILE_UPGRADE_NOTICE_DISABLED": "true",  # or it asks GitHub for its latest version
+            **{name: str(self._folder / name.lower()) for name in homes},
+        }
+
+
+def _chart(component: Component, spec: Spec) -> str:
+    if component.name in OWN_CHARTS:
+        return str(CHARTS / OWN_CHARTS[component.name])
+    return f"oci://{mirrored(UPSTREAM[component.name].chart, spec.registry)}"
+
+
+def _as_array(component: Component, spec: Spec) -> str:
+    fields = (component.release, component.namespace, _chart(component, spec), component.version)
+    return f"{component.name}=({shlex.join(fields)})\n"
+
+
+def _helmfile(components: list[Component], spec: Spec) -> Tree:
+    """In site.yml's order. It waits for nothing but hooks, which is its default and its fastest way."""
+    return {
+        "releases": [
+            {
+                "name": component.release,
+                "namespace": component.namespace,
+                "chart": _chart(component, spec),
+                "version": component.version,
+                "values": [f"{component.name}.yaml"],
+                "needs": [before.place] if before else [],
+            }
+            for before, component in zip([None, *components], components, strict=False)
+        ]
+    }
+
+
+def _namespace(component: Component) -> Tree:
+    is_privileged = component.name in (GPU_OPERATOR, GPU_FRACTIONING)
+    labels = {"pod-security.kubernetes.io/enforce": "privileged"} if is_privileged else {}
+    return {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": component.namespace, "labels": labels},
+    }

@@ -1,6 +1,5 @@
 """Chromium, driven through its DevTools pipe."""
 
-import base64
 import itertools
 import json
 import os
@@ -71,12 +70,6 @@ class Browser:
 
     def unfold(self):
         self.each("details", "it.open = true")
-
-    def screenshot(self, path, height=None):
-        width, whole = self.evaluate("[innerWidth, document.documentElement.scrollHeight]")
-        clip = {"x": 0, "y": 0, "width": width, "height": height or whole, "scale": 1}
-        taken = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(taken["data"]))
 
     def _receive(self):
         while b"\0" not in self._unread:

@@ -36,7 +36,7 @@ def test_a_mode_that_the_pins_lack_names_the_first_set_with_it(user, pins, mode,
             "expected one of NonMemoryEnforced, HamiCore, NvFractions, Disabled, found false",
         ),
         ({"regsitry": "x"}, "error: aliquot_regsitry: is not known. Did you mean aliquot_registry?"),
-        ({"pins": "2026-12"}, "neither a shipped pin set (2026-06, 2026-08, 2026-10, 2026-11) nor a file"),
+        ({"pins": "2026-09"}, "2026-09 is neither a shipped pin set (2026-06, 2026-08, "),
         ({"kai_scheduler_version": "latest"}, "expected an exact version"),
         ({"kai_scheduler_version": "~0.18.0"}, "expected an exact version"),
         ({"kai_scheduler_version": "v0.20.1", "waive": {"unknown-version": "x"}}, "is retracted"),
@@ -134,7 +134,8 @@ def test_own_pins_are_found_beside_the_inventory(user):
     ("content", "expected"),
     [
         ("all: {hosts: {a: }}", "has no host in the group gpu_clusters"),
-        ("gpu_clusters: [\n", "cannot read the inventory"),
+        ("gpu_clusters: [\n", "hosts.yml, line 2: not valid YAML"),
+        ("- gpu_clusters\n", "cannot read the inventory"),
     ],
 )
 def test_an_unusable_inventory_is_bad_input(user, content, expected):

@@ -31,7 +31,7 @@ def consents(result):
 
 def test_the_list_has_every_set_with_its_modes(compare):
     listed = {each["name"]: each for each in json.loads(compare.user.run("pins", "list", "--json")[1])}
-    assert sum(len(each["modes"]) for each in listed.values()) == 13
+    assert [len(each["modes"]) for each in listed.values()][:4] == [2, 3, 4, 4]
     assert listed["2026-06"]["versions"]["kai_scheduler"] == "v0.16.8"
     assert "2026-11  v26.7.2" in compare.user.run("pins")[1]
 
@@ -135,12 +135,17 @@ def test_a_cluster_s_own_settings_decide(compare):
 @pytest.mark.parametrize(("old", "new"), list(permutations(pins.shipped(), 2)))
 def test_every_pair_of_shipped_sets_has_a_known_route(compare, old, new):
     code, out, _ = compare.user.run("pins", "compare", old, new, "--mode", "NonMemoryEnforced")
-    assert (code, out.splitlines()[0].split()[-1]) == (1, "DISRUPTIVE")
+    before, after = (pins.shipped()[name] for name in (old, new))
+    is_gentle = old < new and (before.driver, before.charts["gpu_operator"]) == (
+        after.driver,
+        after.charts["gpu_operator"],
+    )
+    assert (code, out.splitlines()[0].split()[-1]) == ((0, "SAFE") if is_gentle else (1, "DISRUPTIVE"))
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["2026-11"], "name two pin sets"), (["2026-11", "2027-01"], "neither a shipped pin set")],
+    [(["2026-11"], "name two pin sets"), (["2026-11", "2026-09"], "neither a shipped pin set")],
 )
 def test_bad_usage_is_named(compare, arguments, cause):
     code, _, err = compare.user.run("pins", "compare", *arguments)

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -9,7 +10,8 @@ from aliquot import exit_codes
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
 
-INTERRUPTED = 130
+INTERRUPTED, UNREAD = 130, 141
+"""As a shell reports SIGINT and SIGPIPE."""
 _OBJECTS_PER_COLLECTION = 100_000
 """At Python's 700, a command spends much of its time searching the modules and inventory that it has loaded."""
 _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
@@ -20,7 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         command = importlib.import_module(f"aliquot.cli.{arguments.module or arguments.command}")
-        return int(command.run(arguments))
+        code = int(command.run(arguments))
+        sys.stdout.flush()
+        return code
     except ModuleNotFoundError as error:
         if error.name not in _LAB_EXTRA:
             raise
@@ -33,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, exit_codes.FINDING)
     except AliquotError as error:
         return _fail(error, exit_codes.UNKNOWN)
+    except BrokenPipeError:  # the reader has left, as `head` does. Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNREAD
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
 

@@ -6,12 +6,12 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from aliquot_lab.binaries import Binaries
 from aliquot_lab.errors import LabError
@@ -110,6 +110,17 @@ class ControlPlane:
             process.wait()
         self._processes.clear()
 
+    @contextmanager
+    def api_server_killed(self) -> Iterator[None]:
+        """Kill the API server, and start it again on the same port when the block ends. It is not yet ready then."""
+        process = self._processes.pop("kube-apiserver")
+        process.kill()
+        process.wait()
+        with ExitStack() as reservations:
+            _reserve_port(reservations, int(self.server.rpartition(":")[2]))
+            yield
+        self._launch("kube-apiserver", process.args, self.apiserver_env, log_mode="ab")
+
     def check_alive(self) -> None:
         """Raise if one of the four has exited."""
         for name, process in self._processes.items():
@@ -203,9 +214,12 @@ class ControlPlane:
 
     def _spawn(self, name: str, program: Path, flags: Mapping[str, object], **env: str) -> None:
         arguments = [f"--{flag}={value}" for flag, value in flags.items()]
-        with self._log(name).open("wb") as log:
+        self._launch(name, [program, *arguments, *self.extra_flags.get(name, ())], env, log_mode="wb")
+
+    def _launch(self, name: str, command: Any, env: Mapping[str, str], log_mode: str) -> None:
+        with self._log(name).open(log_mode) as log:
             self._processes[name] = subprocess.Popen(
-                [program, *arguments, *self.extra_flags.get(name, ())],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -237,9 +251,9 @@ def _status(connection: HTTPSConnection, path: str) -> str:
             return str(error)
 
 
-def _reserve_port(reservations: ExitStack) -> int:
+def _reserve_port(reservations: ExitStack, port: int = 0) -> int:
     """Keep a free port from being handed to anyone else, while our own server may still bind it."""
     holder = reservations.enter_context(socket.socket())
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind((LOOPBACK, 0))
+    holder.bind((LOOPBACK, port))
     return int(holder.getsockname()[1])

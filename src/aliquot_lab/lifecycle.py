@@ -42,7 +42,11 @@ class Lab(Layout):
         """Take every fault back, and return once the stack has recovered."""
         self._order({"do": "clear"})
 
-    def _order(self, order: dict[str, str | None]) -> None:
+    def restart_api_server(self, down_seconds: float = 0) -> None:
+        """Kill kube-apiserver, start it again after so long, and return once it is ready."""
+        self._order({"do": "restart-api-server", "seconds": down_seconds})
+
+    def _order(self, order: dict[str, object]) -> None:
         try:
             with self.control_socket() as address, socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(ORDER_SECONDS)

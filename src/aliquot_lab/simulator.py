@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 
 import aiohttp
@@ -87,7 +87,8 @@ class Simulator:
             stack.callback((await asyncio.start_server(services.tunnel, sock=webhook_proxy)).close)
             address = stack.enter_context(self._layout.control_socket())
             injector = Injector(api, self._store, self._hosts.values())
-            stack.callback((await asyncio.start_unix_server(partial(_take_order, injector), address)).close)
+            take_order = partial(self._take_order, injector, api)
+            stack.callback((await asyncio.start_unix_server(take_order, address)).close)
             async with asyncio.TaskGroup() as group:
                 loops = [self._store.run(api), *(kubelet.run() for kubelet in self._kubelets)]
                 tasks = [group.create_task(loop) for loop in loops]
@@ -95,17 +96,30 @@ class Simulator:
                 for task in tasks:
                     task.cancel()
 
+    async def _take_order(
+        self, injector: Injector, api: Client, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        with closing(writer):
+            order = json.loads(await reader.readline())
+            try:
+                if order["do"] == "restart-api-server":
+                    await self._restart_api_server(api, order["seconds"])
+                elif order["do"] == "clear":
+                    await injector.clear()
+                else:
+                    await injector.inject(order["fault"], order["node"])
+                writer.write(b"{}")
+            except LabError as error:
+                writer.write(json.dumps({"error": str(error)}).encode())
 
-async def _take_order(injector: Injector, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with closing(writer):
-        order = json.loads(await reader.readline())
-        try:
-            await (
-                injector.clear() if order["do"] == "clear" else injector.inject(order["fault"], order["node"])
-            )
-            writer.write(b"{}")
-        except LabError as error:
-            writer.write(json.dumps({"error": str(error)}).encode())
+    async def _restart_api_server(self, api: Client, down_seconds: float) -> None:
+        with self._plane.api_server_killed():
+            await asyncio.sleep(down_seconds)
+        while True:
+            with suppress(ApiError):
+                await api.request("GET", "/readyz")
+                return
+            await asyncio.sleep(0.1)
 
 
 def _registry() -> Registry:

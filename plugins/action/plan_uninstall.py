@@ -7,5 +7,7 @@ from aliquot.trees import Tree
 
 
 class ActionModule(ClusterAction):
+    opens_run = True
+
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return Uninstall(run).plan()

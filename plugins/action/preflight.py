@@ -7,6 +7,7 @@ from aliquot.trees import Tree
 
 class ActionModule(ClusterAction):
     shows_input_warnings = True
+    opens_run = True
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         return run.preflight()[1]

@@ -16,7 +16,7 @@ from aliquot.deploy.lock import Lock
 from aliquot.deploy.run import Outcome, Outline, Run
 from aliquot.errors import AliquotError, RefusedError
 from aliquot.hostvars import inventory_folder, plain, spec_from_hostvars
-from aliquot.kube import Cluster
+from aliquot.kube import Cluster, Patience
 from aliquot.preflight.engine import NOTE_MARK
 from aliquot.preflight.rules import check_waivers
 from aliquot.problems import Problems
@@ -60,6 +60,8 @@ class ClusterAction(ControllerAction):
     """One step of a run on the cluster that the task's host stands for."""
 
     shows_input_warnings: ClassVar[bool] = False
+    opens_run: ClassVar[bool] = False
+    """Such a task gives up soon on a cluster that is down. The later ones wait for it to come back."""
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
         raise NotImplementedError
@@ -70,8 +72,9 @@ class ClusterAction(ControllerAction):
         def tell(text: str) -> None:
             Display().display(f"{spec.name}: {text}")
 
+        patience = Patience(spec.timeout, is_known_up=not self.opens_run)
         try:
-            with Cluster(spec.context, spec.kubeconfig) as cluster:
+            with Cluster(spec.context, spec.kubeconfig, patience) as cluster:
                 lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
                 outcome = self.act(Run(spec, cluster, lock, self._task.check_mode, tell), arguments)
         except AliquotError as error:

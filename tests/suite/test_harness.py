@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aliquot.errors import InputError
-from aliquot.kube import ApiError
+from aliquot.kube import ApiError, Patience
 from aliquot.modes import Mode
 from aliquot.suite import catalogue, records, report, room, summary
 from aliquot.suite.declaration import AREAS, Check, Profile, Reach
@@ -156,6 +156,7 @@ class StillCluster:
         return self._pod
 
     patch = get
+    patience = Patience()
 
     def follow_logs(self, *_, **__):
         if self._log is None:

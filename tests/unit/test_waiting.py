@@ -1,12 +1,12 @@
 """The gates' loop, on a clock that only sleeping moves."""
 
-from itertools import count, cycle
+from itertools import cycle
 
 import pytest
 
 from aliquot.gates import waiting
 from aliquot.gates.waiting import StuckError, Unmet, wait_until_met
-from aliquot.kube import ApiError, UnreachableError
+from aliquot.kube import Patience, UnreachableError, patience
 
 
 class Clock:
@@ -22,12 +22,15 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(waiting, "time", fake := Clock())
+    monkeypatch.setattr(patience, "time", fake)
     return fake
 
 
 def test_the_deadline_extends_while_nodes_keep_finishing(clock):
     wait_until_met(
-        lambda: [Unmet(f"node {n}", "a driver", "none") for n in range(int(clock.now // 8), 10)], 10
+        lambda: [Unmet(f"node {n}", "a driver", "none") for n in range(int(clock.now // 8), 10)],
+        10,
+        Patience(),
     )
     assert clock.now >= 80
 
@@ -35,31 +38,35 @@ def test_the_deadline_extends_while_nodes_keep_finishing(clock):
 def test_a_crash_loop_is_not_progress(clock):
     states = cycle(["Error", "CrashLoopBackOff"])
     with pytest.raises(StuckError) as raised:
-        wait_until_met(lambda: [Unmet("mpsd", "Ready", next(states))], 10)
+        wait_until_met(lambda: [Unmet("mpsd", "Ready", next(states))], 10, Patience())
     assert raised.value.unmet[0].subject == "mpsd"
     assert clock.now < 12
 
 
-def test_a_short_outage_is_ridden_out_and_a_long_one_is_reported(clock):
-    def away_for(looks):
-        attempts = count()
-
-        def look():
-            if next(attempts) < looks:
-                raise UnreachableError("away")
-            return []
-
-        return look
-
-    wait_until_met(away_for(20), 600)
-    with pytest.raises(UnreachableError):
-        wait_until_met(away_for(1000), 600)
+def outage(clock, server, seconds):
+    began = clock.now
+    clock.sleep(seconds)
+    server.note_failure(began)
 
 
-def test_a_refusal_is_not_waited_out(clock):
+def test_an_outage_does_not_use_up_the_deadline(clock):
+    server = Patience()
+
     def look():
-        raise ApiError("GET /api/v1/nodes", 403, "Forbidden", "nodes is forbidden")
+        if 1 < clock.now < 20:
+            outage(clock, server, 20)
+        return [Unmet("mpsd", "Ready", "Pending")] * (clock.now < 29)
 
-    with pytest.raises(ApiError):
-        wait_until_met(look, 600)
-    assert clock.now == 0
+    wait_until_met(look, 10, server)
+    assert clock.now >= 29
+
+
+def test_outages_without_end_are_blamed_on_the_server(clock):
+    server = Patience()
+
+    def look():
+        outage(clock, server, 5)
+        return [Unmet("mpsd", "Ready", "Pending")]
+
+    with pytest.raises(UnreachableError, match="Run again when it is steady"):
+        wait_until_met(look, 10, server)

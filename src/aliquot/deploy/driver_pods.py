@@ -12,7 +12,10 @@ _REVISION_LABEL = "controller-revision-hash"
 
 
 class DriverPods:
+    """The DaemonSets as they were at its making. Each question reads only the pods that it is about."""
+
     def __init__(self, cluster: Cluster, namespace: str) -> None:
+        self._cluster, self._namespace = cluster, namespace
         self._daemon_sets = {
             each["metadata"]["uid"]: each
             for each in cluster.list(kinds.DAEMON_SET, namespace)
@@ -21,31 +24,49 @@ class DriverPods:
         revisions = sorted(
             cluster.list(kinds.CONTROLLER_REVISION, namespace), key=lambda each: each["revision"]
         )
-        self._newest = {_owner(each): objects.labels(each).get(_REVISION_LABEL) for each in revisions}
-        self._pods = {
-            dig(pod, "spec.nodeName"): pod
-            for pod in cluster.list(kinds.POD, namespace)
-            if _owner(pod) in self._daemon_sets
+        newest = {_owner(each): objects.labels(each).get(_REVISION_LABEL) for each in revisions}
+        self._current = {
+            uid: newest.get(uid)
+            for uid, each in self._daemon_sets.items()
+            if dig(each, "status.observedGeneration") == each["metadata"]["generation"]
         }
 
-    def is_current(self, node: str) -> bool | None:
-        """None if the node has no driver pod."""
-        if (pod := self._pods.get(node)) is None:
-            return None
-        daemon_set = self._daemon_sets[_owner(pod)]
-        is_observed = dig(daemon_set, "status.observedGeneration") == daemon_set["metadata"]["generation"]
-        return is_observed and self._newest.get(_owner(pod)) == objects.labels(pod).get(_REVISION_LABEL)
+    def outdated_nodes(self) -> set[str]:
+        found = set()
+        for uid, daemon_set in self._daemon_sets.items():
+            terms = [
+                f"{key}={value}" for key, value in dig(daemon_set, "spec.selector.matchLabels", {}).items()
+            ]
+            if current := self._current.get(uid):
+                terms.append(f"{_REVISION_LABEL}!={current}")
+            for pod in self._cluster.list(kinds.POD, self._namespace, labels=",".join(terms), keep=_place):
+                if _owner(pod) == uid and pod["node"]:
+                    found.add(pod["node"])
+        return found
+
+    def is_current(self, node: str) -> bool:
+        """False too if the node has no driver pod."""
+        pod = self._pod_on(node)
+        current = pod and self._current.get(_owner(pod))
+        return bool(pod and current and current == objects.labels(pod).get(_REVISION_LABEL))
 
     def keeps_settings(self, node: str) -> bool:
         """Whether its next pod has the same images and variables, the operator's digest of the settings included."""
-        pod = self._pods.get(node)
-        return pod is not None and _settings(pod) == _settings(
-            self._daemon_sets[_owner(pod)]["spec"]["template"]
-        )
+        if (pod := self._pod_on(node)) is None:
+            return False
+        return _settings(pod) == _settings(self._daemon_sets[_owner(pod)]["spec"]["template"])
 
     def trouble_on(self, node: str) -> Iterator[Unmet]:
-        if (pod := self._pods.get(node)) and (trouble := pods.trouble(pod)):
+        if (pod := self._pod_on(node)) and (trouble := pods.trouble(pod)):
             yield Unmet(f"pod {objects.full_name(pod)}", "it to be Ready", trouble, suspects=(pod,))
+
+    def _pod_on(self, node: str) -> Tree | None:
+        here = self._cluster.list(kinds.POD, self._namespace, fields=f"spec.nodeName={node}")
+        return next((pod for pod in here if _owner(pod) in self._daemon_sets), None)
+
+
+def _place(pod: Tree) -> Tree:
+    return {"metadata": pod["metadata"], "node": dig(pod, "spec.nodeName")}
 
 
 def _owner(item: Tree) -> str:

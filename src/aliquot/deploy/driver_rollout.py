@@ -1,4 +1,7 @@
-"""Restarting the driver one node at a time. At every moment all nodes but one are held."""
+"""Restarting the driver one node at a time. At every moment all nodes but one are held.
+
+All nodes are read a few times in all. One node's turn reads that node, and what label selectors pick out.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +27,10 @@ MOST_TRIES = 3
 
 _RESTARTS_IN_PLACE = "v26.7.0"
 """From here the operator evicts nothing for a change that leaves the driver's own settings alone."""
+_STATE = nodes.UPGRADE_STATE_LABEL
+_NOT_DONE = f"{_STATE},{_STATE}!={holds.DONE}"
+_HALF_WAY = f"{_STATE},{_STATE} notin ({holds.DONE},{holds.REQUIRED})"
+_NOT_SKIPPED = f"{holds.SKIP_LABEL}!=true"
 _RESUME = (
     "The other nodes keep their driver and their pods. Fix the cause, or pin the old versions, and run again."
 )
@@ -40,24 +47,40 @@ class DriverRollout:
         return self.look.cluster
 
     def hold_all(self) -> None:
-        for node in filter(nodes.has_operator_driver, self.cluster.list(kinds.NODE)):
-            if objects.labels(node).get(holds.SKIP_LABEL) != "true":
-                holds.hold(self.cluster, node)
+        self._hold(_NOT_SKIPPED)
 
     def finish(self) -> None:
         """After the release has changed: take each outdated node through its restart, then drop the holds."""
         self._await_operator()
         tries: Counter[str] = Counter()
-        while waiting := self._await_verdicts():
-            name = objects.name(waiting[0])
-            tries[name] += 1
-            if tries[name] > MOST_TRIES:
-                self._give_up(waiting[0])
-            self.tell(f"restarting the driver on {name} ({len(waiting) - 1} to follow)")
-            self._restart(waiting[0])
-        drivers = self._drivers()
+        while waiting := [objects.name(node) for node in self._await_verdicts()]:
+            for place, name in enumerate(waiting, start=1):
+                while node := self._next_up_to(name):
+                    tries[objects.name(node)] += 1
+                    if tries[objects.name(node)] > MOST_TRIES:
+                        self._give_up(node)
+                    self.tell(
+                        f"restarting the driver on {objects.name(node)} ({len(waiting) - place} to follow)"
+                    )
+                    self._restart(node)
+        self._drop_holds()
+
+    def _next_up_to(self, name: str) -> Tree | None:
+        """A node that is half-way, for it is out of service; else this one, while it is outdated."""
+        self._hold(f"{_STATE},{_NOT_SKIPPED}")  # a node may have joined
+        if half_way := self._outdated(_HALF_WAY):
+            return half_way[0]
+        node = self.cluster.get(kinds.NODE, name)
+        return node if node and _is_outdated(node) else None
+
+    def _hold(self, labels: str) -> None:
+        for node in filter(nodes.has_operator_driver, self.cluster.list(kinds.NODE, labels=labels)):
+            holds.hold(self.cluster, node)
+
+    def _drop_holds(self) -> None:
+        outdated = self._drivers().outdated_nodes()
         for node in self._held():
-            is_old = not objects.holds(node, "Ready") and drivers.is_current(objects.name(node)) is False
+            is_old = not objects.holds(node, "Ready") and objects.name(node) in outdated
             if holds.state_of(node) == holds.DONE and not is_old:
                 holds.uncordon(self.cluster, node)
                 holds.release(self.cluster, node)
@@ -74,12 +97,14 @@ class DriverRollout:
         nothing_yet = [Unmet("the nodes", "one to need its driver restarted", "none")]
         with suppress(StuckError):  # the plan errs towards naming a restart, so there may be none
             wait_until_met(
-                lambda: [] if self._outdated() or any(self._unnoticed()) else nothing_yet, REACTION_SECONDS
+                lambda: [] if self._outdated() or any(self._unnoticed()) else nothing_yet,
+                REACTION_SECONDS,
+                self.cluster.patience,
             )
 
     def _await_verdicts(self) -> list[Tree]:
         """The nodes that the operator wants to restart. None only when no held node has an old driver pod."""
-        self.hold_all()  # a node may have joined
+        self.hold_all()
         self._await(
             lambda: [] if self._outdated() else self._unnoticed(),
             "the GPU Operator does not begin the driver's restart",
@@ -91,9 +116,9 @@ class DriverRollout:
     def _unnoticed(self) -> Iterator[Unmet]:
         policy = oldest_cluster_policy(self.cluster)
         if dig(policy, "spec.driver.upgradePolicy.autoUpgrade") is not False:
-            drivers = self._drivers()
-            for node in self._held():
-                if objects.holds(node, "Ready") and drivers.is_current(objects.name(node)) is False:
+            outdated = self._drivers().outdated_nodes()
+            for node in self._held() if outdated else ():
+                if objects.holds(node, "Ready") and objects.name(node) in outdated:
                     yield Unmet(
                         f"node {objects.name(node)}", holds.REQUIRED, f"{holds.DONE} with an old driver pod"
                     )
@@ -142,17 +167,12 @@ class DriverRollout:
         self._await(failed, f"the driver's restart fails on {objects.name(node)}", _RESUME, seconds=1)
 
     def _held(self) -> list[Tree]:
-        return list(filter(holds.is_held, self.cluster.list(kinds.NODE)))
+        return self.cluster.list(kinds.NODE, keep=lambda node: node if holds.is_held(node) else None)
 
-    def _outdated(self) -> list[Tree]:
+    def _outdated(self, labels: str = _NOT_DONE) -> list[Tree]:
         """A node that an earlier run left half-way comes first."""
-        found = [
-            node
-            for node in self._held()
-            if holds.state_of(node) != holds.DONE and objects.holds(node, "Ready")
-        ]
         return sorted(
-            found,
+            filter(_is_outdated, self.cluster.list(kinds.NODE, labels=labels)),
             key=lambda node: (
                 holds.state_of(node) == holds.REQUIRED,
                 not holds.is_cordoned_by_us(node),
@@ -169,3 +189,7 @@ class DriverRollout:
         await_or_explain(
             self.cluster, look, seconds or self.patience, failure, remarks=filter(None, [advice])
         )
+
+
+def _is_outdated(node: Tree) -> bool:
+    return holds.is_held(node) and holds.state_of(node) != holds.DONE and objects.holds(node, "Ready")

@@ -6,7 +6,7 @@ left pending from one on which a person's Helm may still be working.
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
@@ -20,6 +20,7 @@ from aliquot.trees import Tree, dig
 NAME = "aliquot-run"
 DURATION_SECONDS = 60
 RENEWAL_SECONDS = 15
+MOST_CONFLICTS = 3
 
 _GROUP = "aliquot.dev/process-group"
 _OPERATION_PREFIX = "helm.aliquot.dev/"
@@ -47,25 +48,7 @@ class Lock:
         return int(noted) if noted else None
 
     def acquire(self) -> None:
-        lease = self._read()
-        if rival := self._rival_in(lease):
-            raise RefusedError(rival)
-        metadata = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
-        terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
-        manifest = {
-            "apiVersion": kinds.LEASE.api_version,
-            "kind": "Lease",
-            "metadata": metadata,
-            "spec": terms | {"acquireTime": _now(), "renewTime": _now()},
-        }
-        try:
-            self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            raise RefusedError(
-                "another run took the lock at the same moment. Run again when it has ended."
-            ) from None
+        self._settle(self._take)
 
     def release(self) -> None:
         with suppress(RefusedError):
@@ -95,14 +78,30 @@ class Lock:
             {"metadata": {"annotations": {_OPERATION_PREFIX + component: revision and str(revision)}}}
         )
 
+    def _take(self, lease: Tree | None) -> None:
+        if rival := self._rival_in(lease):
+            raise RefusedError(rival)
+        metadata = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
+        terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
+        manifest = {
+            "apiVersion": kinds.LEASE.api_version,
+            "kind": "Lease",
+            "metadata": metadata,
+            "spec": terms | {"acquireTime": _now(), "renewTime": _now()},
+        }
+        stored = self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
+        if rival := self._rival_in(
+            stored
+        ):  # the answer was lost, and the Lease that was found is another run's
+            raise RefusedError(rival)
+
     def _renew(self) -> None:
         self._update(
             {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": _now()}}
         )
 
     def _update(self, changes: Tree) -> None:
-        with self._writing:
-            lease = self._read()
+        def change(lease: Tree | None) -> None:
             if lease is None or dig(lease, "spec.holderIdentity") != self._holder:
                 raise RefusedError("this run no longer holds the cluster's lock, so it stops. Run it again.")
             version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
@@ -112,6 +111,19 @@ class Lock:
                 changes | {"metadata": changes.get("metadata", {}) | version},
                 self._namespace,
             )
+
+        self._settle(change)
+
+    def _settle(self, write: Callable[[Tree | None], None]) -> None:
+        """After a conflict, reading again shows whether a rival has the lock."""
+        with self._writing:
+            for _ in range(MOST_CONFLICTS):
+                try:
+                    return write(self._read())
+                except ApiError as error:
+                    if error.status != 409:
+                        raise
+        raise RefusedError(f"the Lease {self._namespace}/{self._name} keeps changing. Run again later.")
 
     def _read(self) -> Tree | None:
         return self._cluster.get(kinds.LEASE, self._name, self._namespace)

@@ -1,6 +1,7 @@
 """Carrying out one Step: running Helm, clearing what a dead run left, repairing drift, removing a release."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,24 +12,30 @@ from aliquot.deploy import drift, remains
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.prerequisites import KEEP
 from aliquot.errors import ClusterError
-from aliquot.facts import FRACTIONING_CONFIG_NAME
+from aliquot.facts import Facts
 from aliquot.gates import diagnosis
-from aliquot.gates.waiting import Unmet
 from aliquot.helm import releases
 from aliquot.helm.manifests import chart_crds, parse_manifests
 from aliquot.helm.program import Helm, HelmError
 from aliquot.helm.releases import Release
-from aliquot.installs import component_of
-from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.kube import Cluster, kinds
 from aliquot.merge import merge
 from aliquot.record import read_record, write_record
-from aliquot.spec import GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
+from aliquot.spec import ENFORCERS, GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
 from aliquot.trees import Tree, dig, nest
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
+
+HELM_PAUSES = (0.5, 2, 8)
+"""Before each further try at a Helm operation that the API server failed."""
 
 _DEFAULT_QUEUE_KEYS = {"parentName": "default-parent-queue", "childName": "default-queue"}
 _SHARED_GROUPS = ("nfd.k8s-sigs.io", "resource.nvidia.com")
 """The GPU Operator ships these CRDs, but someone else's NFD or DRA driver may rely on them."""
+_SERVER_FAILS = "The API server keeps failing Helm's requests. Run again when it is steady: the run resumes."
+_ENFORCER_CUT_OFF = (
+    "The API server failed Helm half-way. Finishing may restart the enforcer's daemons once more, so this run "
+    "stops. Run again: the run resumes."
+)
 
 
 @dataclass(frozen=True)
@@ -45,12 +52,13 @@ class Releaser:
             if afresh:
                 self._uninstall()
                 remains.await_gone(self.cluster, self.component.name, self.component.namespace, self.seconds)
-            self._apply(chart, values)
+            self._persist(lambda: self._try_to_apply(chart, values))
 
-    def _apply(self, chart: Path, values: Tree) -> None:
+    def _try_to_apply(self, chart: Path, values: Tree) -> None:
         found = self._read()
         release = self._cleared(found)
-        with self._operation(release.revision + 1 if release else 1):
+        revision = release.revision + 1 if release else 1
+        with self._noted(revision):
             if release is None:
                 self._refresh_leftover_crds(chart)
                 values = self._sparing_default_queues(
@@ -58,11 +66,26 @@ class Releaser:
                 )
             else:
                 self._protect_queues(release)
-            self.helm.install_or_upgrade(
-                self.component, chart, values, self.seconds, take_ownership=self.component.name == TENANCY
-            )
+            try:
+                self.helm.install_or_upgrade(
+                    self.component, chart, values, self.seconds, take_ownership=self.component.name == TENANCY
+                )
+            except HelmError as error:
+                written = self._read()
+                if not (error.is_api_trouble and written and written.revision == revision):
+                    raise
+                if written.status != "deployed" and not error.is_only_unrecorded:
+                    if self._restarts_enforcer(is_upgrade=release is not None):
+                        raise self._failure(error, _ENFORCER_CUT_OFF) from None
+                    raise
+            # An install exits 0 even if it could not record its success, and the next run would do it all again.
+            if (written := self._read()) and written.revision == revision and written.is_busy:
+                releases.set_status(self.cluster, written, "deployed")
         if release:
             self.repair()
+
+    def _restarts_enforcer(self, *, is_upgrade: bool) -> bool:
+        return self.component.name in ENFORCERS and (is_upgrade or bool(Facts(self.cluster).fraction_pods))
 
     def repair(self) -> None:
         if release := self._read():
@@ -78,12 +101,38 @@ class Releaser:
 
     def _uninstall(self) -> None:
         if release := self._read():
-            with self._operation(release.revision):
-                if self.component.name == GPU_FRACTIONING:
-                    self._stop_fractioning_daemons()
-                self._delete_leftover_hooks(release)
-                self._protect_queues(release)
+            self._persist(lambda: self._try_to_uninstall(release))
+
+    def _try_to_uninstall(self, release: Release) -> None:
+        with self._noted(release.revision):
+            if self.component.name == GPU_FRACTIONING:
+                remains.stop_fractioning_daemons(self.cluster, self.component.namespace, self.seconds)
+            self._delete_leftover_hooks(release)
+            self._protect_queues(release)
+            try:
                 self.helm.uninstall(release.name, release.namespace, self.seconds)
+            except HelmError as error:
+                if self._read() is None:  # Helm calls it uninstalled, although a last hook did not run
+                    if error.is_api_trouble:
+                        releases.set_status(self.cluster, release, "uninstalling")
+                    else:
+                        releases.forget(self.cluster, release)
+                raise
+            releases.forget(self.cluster, release)
+
+    def _persist(self, attempt: Callable[[], None]) -> None:
+        """Helm gives up at the API server's first failure. Each attempt goes on from what the last one left."""
+        for pause in (*HELM_PAUSES, None):
+            try:
+                attempt()
+            except HelmError as error:
+                if not error.is_api_trouble:
+                    raise self._failure(error, "Fix the cause and run again: the run resumes.") from None
+                if pause is None:
+                    raise self._failure(error, _SERVER_FAILS) from None
+                time.sleep(pause)
+            else:
+                return
 
     def _read(self) -> Release | None:
         return releases.read_release(self.cluster, self.component.release, self.component.namespace)
@@ -131,60 +180,19 @@ class Releaser:
             return values
         names = [dig(values, f"defaultQueue.{key}", usual) for key, usual in _DEFAULT_QUEUE_KEYS.items()]
         present = [self.cluster.get(kinds.QUEUE, name) for name in names]
-        if all(present) or (
-            any(present) and not was_cut_off
-        ):  # an install that was cut off may have made just one
+        # An install that was cut off may have made just one.
+        if all(present) or (any(present) and not was_cut_off):
             return merge(values, nest({CREATES_DEFAULT_QUEUES: False}))
         return values
 
-    def _stop_fractioning_daemons(self) -> None:
-        """Helm would leave the config, its finalizer and the privileged daemons behind."""
-        self.cluster.delete(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
-
-        def remaining() -> Iterator[Unmet]:
-            if self.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME):
-                if self._has_running_operator():
-                    yield Unmet("GpuFractioningConfig default", "it to go", "it waiting for its operator")
-                else:
-                    self._drop_finalizer()
-                    yield Unmet("GpuFractioningConfig default", "it to go", "no operator to finalize it")
-            selector = "app.kubernetes.io/managed-by=gpu-fractioning"
-            alive = {
-                objects.name(node) for node in self.cluster.list(kinds.NODE) if objects.holds(node, "Ready")
-            }
-            for pod in self.cluster.list(kinds.POD, self.component.namespace, labels=selector):
-                if pod["spec"].get("nodeName") in alive:
-                    yield Unmet(f"pod {objects.full_name(pod)}", "it to go", "it", suspects=(pod,))
-
-        diagnosis.await_or_explain(
-            self.cluster, remaining, self.seconds, "the fractioning daemons do not stop"
-        )
-
-    def _has_running_operator(self) -> bool:
-        deployments = self.cluster.list(kinds.DEPLOYMENT, self.component.namespace)
-        return any(
-            component_of(each) == GPU_FRACTIONING and each["spec"].get("replicas") for each in deployments
-        )
-
-    def _drop_finalizer(self) -> None:
-        try:
-            self.cluster.patch(
-                kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME, {"metadata": {"finalizers": None}}
-            )
-        except ApiError as error:
-            if error.status != 404:
-                raise
+    def _failure(self, error: HelmError, advice: str) -> ClusterError:
+        heading = f"Helm failed on {self.component.place} ({TITLES[self.component.name]}): {error}"
+        hooks = diagnosis.unfinished_hooks(self.cluster, self.component.namespace)
+        return ClusterError("\n".join([heading, *hooks, advice]))
 
     @contextmanager
-    def _operation(self, revision: int) -> Iterator[None]:
+    def _noted(self, revision: int) -> Iterator[None]:
         """The note stays if anything goes wrong, since Helm may then have left the revision pending."""
         self.lock.note(self.component.name, revision)
-        try:
-            yield
-        except HelmError as error:
-            heading = f"Helm failed on {self.component.place} ({TITLES[self.component.name]}): {error}"
-            hooks = diagnosis.unfinished_hooks(self.cluster, self.component.namespace)
-            raise ClusterError(
-                "\n".join([heading, *hooks, "Fix the cause and run again: the run resumes."])
-            ) from None
+        yield
         self.lock.note(self.component.name, None)

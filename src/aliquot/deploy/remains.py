@@ -1,12 +1,14 @@
-"""Waiting until an uninstalled component is really gone. A dead webhook would keep refusing pods."""
+"""Seeing to it that what Helm leaves of a component goes too. A dead webhook would keep refusing pods."""
 
 from collections.abc import Iterator
 
 from aliquot import objects
 from aliquot.catalog import TITLES
+from aliquot.facts import FRACTIONING_CONFIG_NAME
 from aliquot.gates.diagnosis import await_or_explain
 from aliquot.gates.waiting import Unmet
-from aliquot.kube import Cluster, kinds
+from aliquot.installs import component_of
+from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.trees import dig
 
@@ -30,3 +32,37 @@ def await_gone(cluster: Cluster, component: str, namespace: str, seconds: int) -
 
     if component in _OWNER_KINDS:
         await_or_explain(cluster, remaining, seconds, f"{TITLES[component]} does not go away")
+
+
+def stop_fractioning_daemons(cluster: Cluster, namespace: str, seconds: int) -> None:
+    """Before the uninstall, which would leave the config, its finalizer and the privileged daemons behind."""
+    config = cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
+    if config and not objects.is_deleting(config):
+        cluster.delete(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME, uid=config["metadata"]["uid"])
+
+    def remaining() -> Iterator[Unmet]:
+        if cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME):
+            if _has_fractioning_operator(cluster, namespace):
+                yield Unmet("GpuFractioningConfig default", "it to go", "it waiting for its operator")
+            else:
+                _drop_finalizer(cluster)
+                yield Unmet("GpuFractioningConfig default", "it to go", "no operator to finalize it")
+        alive = {objects.name(node) for node in cluster.list(kinds.NODE) if objects.holds(node, "Ready")}
+        for pod in cluster.list(kinds.POD, namespace, labels="app.kubernetes.io/managed-by=gpu-fractioning"):
+            if pod["spec"].get("nodeName") in alive:
+                yield Unmet(f"pod {objects.full_name(pod)}", "it to go", "it", suspects=(pod,))
+
+    await_or_explain(cluster, remaining, seconds, "the fractioning daemons do not stop")
+
+
+def _has_fractioning_operator(cluster: Cluster, namespace: str) -> bool:
+    deployments = cluster.list(kinds.DEPLOYMENT, namespace)
+    return any(component_of(each) == GPU_FRACTIONING and each["spec"].get("replicas") for each in deployments)
+
+
+def _drop_finalizer(cluster: Cluster) -> None:
+    try:
+        cluster.patch(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME, {"metadata": {"finalizers": None}})
+    except ApiError as error:
+        if error.status != 404:
+            raise

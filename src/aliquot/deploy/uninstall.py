@@ -75,9 +75,8 @@ class Uninstall:
         if leftovers:
             with self.run.writing() as may_write:
                 for item in leftovers if may_write else ():
-                    self.run.cluster.delete(
-                        self.run.cluster.kind_of(item), objects.name(item), objects.namespace(item)
-                    )
+                    kind, uid = self.run.cluster.kind_of(item), item["metadata"]["uid"]
+                    self.run.cluster.delete(kind, objects.name(item), objects.namespace(item), uid=uid)
         return Outcome(bool(leftovers), f"deleted {count(len(leftovers), 'object')}")
 
     def undo_edits(self) -> Outcome:

@@ -25,7 +25,7 @@ def await_or_explain(
 ) -> None:
     """Wait; if that runs out, fail with these words, what was last seen, and why."""
     try:
-        wait_until_met(look, patience, tell)
+        wait_until_met(look, patience, cluster.patience, tell)
     except StuckError as stuck:
         lines = [
             f"{failure}: {stuck}.",

@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from aliquot.errors import ClusterError
-from aliquot.kube import ApiError, Cluster, UnreachableError
+from aliquot.kube import Cluster, Deadline, Patience
 from aliquot.spec import Spec
 from aliquot.trees import Tree
 from aliquot.wiring import Wiring
 
 SHORTEST_PAUSE = 0.25
 LONGEST_PAUSE = 5.0
-OUTAGE_SECONDS = 60
-"""How long the API server may be away. On k3s and RKE2 the toolkit's install restarts it."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,10 @@ class StuckError(ClusterError):
 
 
 def wait_until_met(
-    look: Callable[[], Iterable[Unmet]], patience: float, tell: Callable[[list[Unmet]], None] = lambda _: None
+    look: Callable[[], Iterable[Unmet]],
+    patience: float,
+    server: Patience,
+    tell: Callable[[list[Unmet]], None] = lambda _: None,
 ) -> None:
     """Look until nothing is unmet. The deadline starts anew whenever a wait ends or takes a new form.
 
@@ -60,24 +61,18 @@ def wait_until_met(
     """
     seen: set[Unmet] = set()
     fewest = float("inf")
-    progressed = answered = time.monotonic()
+    progressed, deadline = time.monotonic(), Deadline(patience, server)
     while True:
         began = time.monotonic()
-        try:
-            unmet = list(look())
-        except (UnreachableError, ApiError) as error:
-            is_outage = isinstance(error, UnreachableError) or error.status >= 500 or error.status == 429
-            if not is_outage or time.monotonic() - answered > min(patience, OUTAGE_SECONDS):
-                raise
-            time.sleep(1)
-            continue
+        unmet = list(look())
         if not unmet:
             return
         answered = time.monotonic()
         if len(unmet) < fewest or not seen.issuperset(unmet):
             seen.update(unmet)
             fewest, progressed = min(fewest, len(unmet)), answered
-        elif answered - progressed > patience:
+            deadline = Deadline(patience, server)
+        elif not deadline.left():
             raise StuckError(unmet, patience)
         tell(unmet)
         # Ease off while nothing moves, and on a large cluster, where a look is costly.

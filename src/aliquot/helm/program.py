@@ -26,10 +26,27 @@ _OFFLINE_SECONDS = 180
 _REDIRECTING_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DEBUG")
 """These would send Helm to another cluster or store than ours, or make it print the values."""
 _NOISE = re.compile(r"(WARNING: |Pulled: |Digest: |level=(INFO|WARN)|[IW][0-9]{4} |Use --debug)")
+_API_TROUBLE = re.compile(
+    r"cluster unreachable|connection (refused|reset)|broken pipe|\bEOF\b|i/o timeout|handshake timeout|http2: "
+    r"|closed (idle|network) connection|etcdserver: |apiserver (is shutting down|not ready)|too many requests"
+    r"|an error on the server|Internal error occurred|unable to (handle the request|return a response)"
+    r"|did not complete within|Unauthorized|to provide credentials|getting credentials",
+    re.IGNORECASE,
+)
 
 
 class HelmError(AliquotError):
     """Helm failed. The message is Helm's own, less any secret."""
+
+    @property
+    def is_api_trouble(self) -> bool:
+        """Whether the API server failed Helm, as against refusing what the chart holds."""
+        return bool(_API_TROUBLE.search(str(self))) and not re.search(r'webhook "', str(self))
+
+    @property
+    def is_only_unrecorded(self) -> bool:
+        """Whether an upgrade did all of its work, and failed at its last write, which says so."""
+        return str(self).startswith("UPGRADE FAILED: update: failed to update")
 
 
 class ChangedChartError(AliquotError):
@@ -94,9 +111,8 @@ class Helm:
         """Run the chart's hooks and apply it with exactly these values. Readiness is left to the gates."""
         options = ["--install", "--reset-values", f"--timeout={seconds}s", *self._target(component.namespace)]
         if not versions.below(self.version, "v4.0.0"):
-            options.append(
-                "--server-side=false"
-            )  # as Helm 3 applies, so that a hand edit cannot cause a conflict
+            # As Helm 3 applies, so that a hand edit cannot cause a conflict.
+            options.append("--server-side=false")
             if component.name == GPU_FRACTIONING:
                 # Otherwise Helm 4 applies the hook's config onto the one that it is still deleting, and both go.
                 options.append("--wait=legacy")
@@ -110,9 +126,10 @@ class Helm:
                 raise
             self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
 
-    def uninstall(self, release: str, namespace: str, seconds: int, *, hooks: bool = True) -> None:
-        options = [f"--timeout={seconds}s", "--ignore-not-found", *([] if hooks else ["--no-hooks"])]
-        self._run("uninstall", release, *options, *self._target(namespace), seconds=None)
+    def uninstall(self, release: str, namespace: str, seconds: int) -> None:
+        """The records stay. Helm would purge them even after a hook that it could not start."""
+        options = [f"--timeout={seconds}s", "--keep-history", *self._target(namespace)]
+        self._run("uninstall", release, *options, seconds=None)
 
     def _source(self, component: Component) -> list[str]:
         upstream = UPSTREAM[component.name]

@@ -65,7 +65,7 @@ def set_status(cluster: Cluster, release: Release, status: str) -> None:
     if secret is None:
         return
     record = _decode(secret)
-    record["info"] |= {"status": status, "description": "Interrupted"}
+    record["info"] |= {"status": status, "description": "Finished" if status == "deployed" else "Interrupted"}
     secret["metadata"]["labels"]["status"] = status
     packed = base64.b64encode(gzip.compress(json.dumps(record).encode()))
     secret["data"]["release"] = base64.b64encode(packed).decode()
@@ -75,7 +75,7 @@ def set_status(cluster: Cluster, release: Release, status: str) -> None:
 def forget(cluster: Cluster, release: Release) -> None:
     """Drop a release's records and keep its objects, which the next install of that name takes up."""
     for entry in _history(cluster, release.name, release.namespace):
-        cluster.delete(kinds.SECRET, objects.name(entry), release.namespace)
+        cluster.delete(kinds.SECRET, objects.name(entry), release.namespace, uid=entry["metadata"]["uid"])
 
 
 def _history(cluster: Cluster, name: str, namespace: str) -> list[Tree]:

@@ -12,16 +12,21 @@ from typing import Any, Self
 
 from aliquot.errors import ClusterError
 from aliquot.kube.credentials import load_credentials
+from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, POD, Kind, api_root
-from aliquot.kube.transport import ApiError, Transport
+from aliquot.kube.patience import Patience
+from aliquot.kube.transport import Request, Transport
 from aliquot.trees import Tree
 
 FIELD_MANAGER = "aliquot"
 PAGE_SIZE = 500
+MOST_LISTINGS = 4
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 Keep = Callable[[Tree], Tree | None]
-"""What to hold of a listed object, if anything. It sees each page as it comes, and so bounds a list's memory."""
+"""What to hold of a listed object, if anything. It sees each page as it comes, and so bounds a list's memory.
+
+A list that has to start over shows it the same objects again."""
 
 
 class UnknownKindError(ClusterError):
@@ -29,10 +34,16 @@ class UnknownKindError(ClusterError):
 
 
 class Cluster:
-    """One cluster, reached through a named kubeconfig context. Safe to share between threads."""
+    """One cluster, reached through a named kubeconfig context. Safe to share between threads.
 
-    def __init__(self, context: str, kubeconfig: Path | None = None) -> None:
-        self._transport = Transport(partial(load_credentials, context, kubeconfig))
+    Every verb rides out the server's troubles, and raises UnreachableError if they outlast `patience`.
+    """
+
+    def __init__(
+        self, context: str, kubeconfig: Path | None = None, patience: Patience | None = None
+    ) -> None:
+        self.patience = patience or Patience()
+        self._transport = Transport(partial(load_credentials, context, kubeconfig), self.patience)
         self._kinds = dict(KNOWN)
 
     def __enter__(self) -> Self:
@@ -46,7 +57,7 @@ class Cluster:
 
     def read(self, path: str, **query: object) -> Any:
         """The JSON at any path, such as `/version`."""
-        return self._transport.request("GET", path, query).json()
+        return self._transport.json(Request("GET", path, query))
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Tree | None:
         """An object, or None if it or its kind does not exist."""
@@ -86,25 +97,12 @@ class Cluster:
         """The matching objects, read page by page, and the resource version to watch from."""
         query: dict[str, object] = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
-        items: builtins.list[Tree] = []
-        while True:
-            try:
-                page = self._transport.request("GET", kind.path(namespace), query, headers=headers).json()
-            except ApiError as error:
-                if error.status == 404:
-                    return [], ""
-                if error.status != 410 or not query.pop("continue", None):
-                    raise
-                items, query["limit"] = [], None  # the pages expired: read the list in one piece
-                continue
-            for item in page.get("items") or []:
-                item["metadata"].pop("managedFields", None)
-                item |= {"apiVersion": kind.api_version, "kind": kind.kind}
-                if kept := keep(item) if keep else item:
-                    items.append(kept)
-            query["continue"] = page["metadata"].get("continue")
-            if not query["continue"]:
-                return items, page["metadata"].get("resourceVersion", "")
+        for _ in range(MOST_LISTINGS):
+            if (whole := self._pages(kind, namespace, query, headers, keep)) is not None:
+                return whole
+        raise UnreachableError(
+            f"the list of {kind.plural} expired {MOST_LISTINGS} times before its last page. Run again."
+        )
 
     def watch(
         self,
@@ -127,19 +125,29 @@ class Cluster:
             "resourceVersion": since or None,
             "timeoutSeconds": max(1, math.ceil(seconds)),
         }
-        for line in self._transport.lines(kind.path(namespace), query, seconds + 5):
-            event = json.loads(line)
-            if event["type"] == "ERROR":
-                return
-            yield event["type"], event["object"]
+        try:
+            for line in self._transport.lines(Request("GET", kind.path(namespace), query), seconds + 5):
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    return
+                yield event["type"], event["object"]
+        except ApiError as error:
+            if error.status != 410:
+                raise
 
     def create(self, manifest: Tree, *, dry_run: bool = False) -> Tree:
-        path = self.kind_of(manifest).path(manifest.get("metadata", {}).get("namespace"))
-        return self._write("POST", path, manifest, "application/json", dry_run)
+        """If the answer is lost, an object of this name counts as ours. So the manifest must have a name."""
+        kind, metadata = self.kind_of(manifest), manifest["metadata"]
+        namespace = metadata.get("namespace")
+        recall = None if dry_run else partial(self._look_up, kind, metadata["name"], namespace)
+        return self._write("POST", kind.path(namespace), manifest, "application/json", dry_run, recall)
 
     def replace(self, manifest: Tree) -> Tree:
         """Write an object back; ApiError 409 if it changed since it was read."""
-        return self._write("PUT", self._path_of(manifest), manifest, "application/json", dry_run=False)
+        path = self._path_of(manifest)
+        return self._write(
+            "PUT", path, manifest, "application/json", False, partial(self._showing, path, manifest)
+        )
 
     def apply(self, manifest: Tree, *, dry_run: bool = False) -> Tree:
         """Server-side apply, taking over the fields that the manifest sets."""
@@ -158,7 +166,9 @@ class Cluster:
     ) -> Tree:
         """A JSON merge patch, or for built-in kinds a strategic one, which merges lists by key."""
         content_type = f"application/{'strategic-' if strategic else ''}merge-patch+json"
-        return self._write("PATCH", kind.path(namespace, name), changes, content_type, dry_run)
+        path, is_conditional = kind.path(namespace, name), "resourceVersion" in changes.get("metadata", {})
+        recall = partial(self._showing, path, changes) if is_conditional else None
+        return self._write("PATCH", path, changes, content_type, dry_run, recall)
 
     def delete(
         self,
@@ -175,46 +185,36 @@ class Cluster:
             "gracePeriodSeconds": grace_seconds,
             "preconditions": {"uid": uid} if uid else None,
         }
-        try:
-            self._transport.request("DELETE", kind.path(namespace, name), body=options)
-        except ApiError as error:
-            if error.status == 404 or (uid and error.status == 409):
-                return False
-            raise
-        return True
+        return self._remove(
+            Request("DELETE", kind.path(namespace, name), body=options), kind, name, namespace, uid
+        )
 
     def evict(self, pod: Tree) -> None:
         """Delete this very pod within its disruption budgets; ApiError 429 if they have no room."""
-        metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
-        options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+        name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
-            "metadata": metadata,
-            "deleteOptions": options,
+            "metadata": {"name": name, "namespace": namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
         }
-        try:
-            self._transport.request("POST", f"{self._path_of(pod)}/eviction", body=eviction, pauses=())
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
+        request = Request("POST", f"{POD.path(namespace, name)}/eviction", body=eviction)
+        self._remove(request, POD, name, namespace, uid)
 
     def logs(self, pod: str, namespace: str, *, container: str | None = None, tail: int | None = None) -> str:
         query = {"container": container, "tailLines": tail}
-        response = self._transport.request("GET", f"{POD.path(namespace, pod)}/log", query)
-        return response.data.decode(errors="replace")
+        return self._transport.text(Request("GET", f"{POD.path(namespace, pod)}/log", query))
 
     def through_proxy(self, pod: str, namespace: str, port: int, path: str) -> str:
         """What a pod serves over HTTP, fetched by the API server."""
-        target = f"{POD.path(namespace, pod)}:{port}/proxy{path}"
-        return self._transport.request("GET", target).data.decode(errors="replace")
+        return self._transport.text(Request("GET", f"{POD.path(namespace, pod)}:{port}/proxy{path}"))
 
     def follow_logs(
         self, pod: str, namespace: str, *, seconds: float, container: str | None = None
     ) -> Iterator[str]:
         """A log's lines from its start, until the container ends, the stream drops or it is silent for `seconds`."""
         query = {"container": container, "follow": "true"}
-        for line in self._transport.lines(f"{POD.path(namespace, pod)}/log", query, seconds):
+        for line in self._transport.lines(Request("GET", f"{POD.path(namespace, pod)}/log", query), seconds):
             yield line.decode(errors="replace")
 
     def may(self, verb: str, group: str, resource: str, namespace: str | None = None) -> bool:
@@ -227,14 +227,14 @@ class Cluster:
             "subresource": part,
             "namespace": namespace,
         }
-        review = self.create(
-            {
-                "apiVersion": ACCESS_REVIEW.api_version,
-                "kind": ACCESS_REVIEW.kind,
-                "spec": {"resourceAttributes": attributes},
-            }
+        review = {
+            "apiVersion": ACCESS_REVIEW.api_version,
+            "kind": ACCESS_REVIEW.kind,
+            "spec": {"resourceAttributes": attributes},
+        }
+        return bool(
+            self._transport.json(Request("POST", ACCESS_REVIEW.path(), body=review))["status"]["allowed"]
         )
-        return bool(review["status"]["allowed"])
 
     def kind_of(self, manifest: Tree) -> Kind:
         """Where a manifest's kind is served, by discovery if it is not one of ours."""
@@ -258,11 +258,86 @@ class Cluster:
         metadata = manifest["metadata"]
         return self.kind_of(manifest).path(metadata.get("namespace"), metadata["name"])
 
+    def _pages(
+        self, kind: Kind, namespace: str | None, query: Tree, headers: dict[str, str], keep: Keep | None
+    ) -> tuple[builtins.list[Tree], str] | None:
+        """None if the list broke off between two pages."""
+        items: builtins.list[Tree] = []
+        token = None
+        while True:
+            request = Request("GET", kind.path(namespace), query | {"continue": token}, headers=headers)
+            try:
+                page = self._transport.json(request)
+            except ApiError as error:
+                if token and error.status in (404, 410):
+                    return None
+                if error.status == 404:
+                    return [], ""
+                raise
+            for item in page.get("items") or []:
+                item["metadata"].pop("managedFields", None)
+                item |= {"apiVersion": kind.api_version, "kind": kind.kind}
+                if kept := keep(item) if keep else item:
+                    items.append(kept)
+            if not (token := page["metadata"].get("continue")):
+                return items, page["metadata"].get("resourceVersion", "")
+
+    def _look_up(self, kind: Kind, name: str, namespace: str | None) -> Tree | None:
+        """A narrow role may allow `list` and not `get`."""
+        try:
+            return self.get(kind, name, namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        return next(iter(self.list(kind, namespace, fields=f"metadata.name={name}")), None)
+
+    def _showing(self, path: str, written: Tree) -> Tree | None:
+        """The object, if it is as a write would have left it. Sent again, that write would conflict with itself."""
+        marks = {
+            key: written["metadata"][key] for key in ("labels", "annotations") if key in written["metadata"]
+        }
+        live: Tree = self.read(path)
+        return live if _shows(live, written | {"metadata": marks}) else None
+
+    def _remove(
+        self, request: Request, kind: Kind, name: str, namespace: str | None, uid: str | None
+    ) -> bool:
+        def recall() -> bool | None:
+            found = self._look_up(kind, name, namespace)
+            if (
+                found
+                and "deletionTimestamp" not in found["metadata"]
+                and uid in (None, found["metadata"]["uid"])
+            ):
+                return None
+            return True
+
+        try:
+            self._transport.json(request, recall)
+        except ApiError as error:
+            if error.status == 404 or (uid and error.status == 409):
+                return False
+            raise
+        return True
+
     def _write(
-        self, method: str, path: str, body: Tree, content_type: str, dry_run: bool, **query: str
+        self,
+        method: str,
+        path: str,
+        body: Tree,
+        content_type: str,
+        dry_run: bool,
+        recall: Callable[[], Tree | None] | None = None,
+        **query: str,
     ) -> Tree:
         options = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None, **query}
-        written: Tree = self._transport.request(
-            method, path, options, body, {"Content-Type": content_type}
-        ).json()
+        request = Request(method, path, options, body, {"Content-Type": content_type})
+        written: Tree = self._transport.json(request, recall)
         return written
+
+
+def _shows(live: object, written: object) -> bool:
+    if not isinstance(written, dict):
+        return live == written
+    fields = live if isinstance(live, dict) else {}
+    return all(_shows(fields.get(key), value) for key, value in written.items())

@@ -1,104 +1,77 @@
-"""HTTP to the API server: authentication, retries and errors."""
+"""Getting one request answered: retrying, logging in again, and finding out what became of a write."""
 
-import json
+import ssl
+import threading
 import time
-import urllib.request
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
-from urllib.parse import urlencode, urlsplit
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import urllib3
+from urllib3 import BaseHTTPResponse
 
-from aliquot import __version__
-from aliquot.errors import ClusterError
+from aliquot.errors import InputError
+from aliquot.kube import failures
+from aliquot.kube.connection import Connection
 from aliquot.kube.credentials import Credentials
+from aliquot.kube.failures import ApiError, UnreachableError
+from aliquot.kube.patience import Patience
 
-CONNECT_SECONDS = 10
-READ_SECONDS = 60
-RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0)
-LONGEST_RETRY_AFTER = 30
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 2.0
 
-
-class ApiError(ClusterError):
-    """The API server answered with a refusal or a failure."""
-
-    def __init__(self, request: str, status: int, reason: str, message: str) -> None:
-        super().__init__(f"{request}: {status} {message}")
-        self.status = status
-        self.reason = reason
-        self.message = message
+T = TypeVar("T")
 
 
-class UnreachableError(ClusterError):
-    """The API server did not answer."""
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, object] = field(default_factory=dict)
+    body: object = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def target(self) -> str:
+        parameters = urlencode({key: value for key, value in self.query.items() if value is not None})
+        return f"{self.path}?{parameters}" if parameters else self.path
+
+
+@dataclass(frozen=True)
+class _Setback:
+    """A try that got no decision."""
+
+    cause: str
+    may_be_stored: bool = False
+    retry_after: int = 0
+    is_login: bool = False
+    is_hopeless: bool = False
+    is_downtime: bool = True
 
 
 class Transport:
-    def __init__(self, load: Callable[[], Credentials]) -> None:
-        self._load = load
-        self._connect()
-
-    def _connect(self) -> None:
-        self._credentials = credentials = self._load()
-        options: dict[str, Any] = {"maxsize": 16, "retries": False}
-        if credentials.server.startswith("https:"):
-            options |= {
-                "ssl_context": credentials.tls,
-                "cert_reqs": credentials.tls.verify_mode,
-                "server_hostname": credentials.tls_server_name,
-            }
-        proxy = _proxy(credentials)
-        self._pool = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+    def __init__(self, load: Callable[[], Credentials], patience: Patience) -> None:
+        self._load, self._patience = load, patience
+        self._connection = Connection(load())
+        self._logging_in = threading.Lock()
 
     def close(self) -> None:
-        self._pool.clear()
+        self._connection.close()
 
-    def request(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, object] | None = None,
-        body: object = None,
-        headers: Mapping[str, str] | None = None,
-        *,
-        stream_seconds: float | None = None,
-        pauses: Iterable[float] = RETRY_PAUSES,
-    ) -> urllib3.BaseHTTPResponse:
-        """Send one request. It is sent again only where that cannot repeat a write."""
-        parameters = urlencode({key: value for key, value in (query or {}).items() if value is not None})
-        target = f"{path}?{parameters}" if parameters else path
-        pauses = iter(pauses)
-        may_log_in_again = True
-        while True:
-            try:
-                response = self._send(method, target, body, headers or {}, stream_seconds)
-            except urllib3.exceptions.HTTPError as error:
-                never_sent = isinstance(error, urllib3.exceptions.NewConnectionError)
-                hopeless = not never_sent and isinstance(
-                    error, urllib3.exceptions.SSLError | urllib3.exceptions.TimeoutError
-                )
-                if hopeless or not (never_sent or method == "GET") or (pause := next(pauses, None)) is None:
-                    raise UnreachableError(
-                        f"cannot reach the API server at {self._credentials.server}: {error.__cause__ or error}"
-                    ) from None
-                time.sleep(pause)
-                continue
-            if response.status < 400:
-                return response
-            refusal = _api_error(f"{method} {path}", response)
-            if response.status == 401 and may_log_in_again:  # a token from an exec plugin may have expired
-                may_log_in_again = False
-                self._connect()
-                continue
-            passing = response.status == 429 or (method == "GET" and response.status in (502, 503, 504))
-            if not passing or (pause := next(pauses, None)) is None:
-                raise refusal
-            asked = response.headers.get("Retry-After", "")
-            time.sleep(min(int(asked), LONGEST_RETRY_AFTER) if asked.isdigit() else pause)
+    def json(self, request: Request, recall: Callable[[], Any] | None = None) -> Any:
+        """A write that must not happen twice brings `recall`, which gives its result if it did happen, else None."""
+        return self._answer(request, lambda response: response.json(), recall)
 
-    def lines(self, path: str, query: Mapping[str, object], seconds: float) -> Iterator[bytes]:
-        """The lines of a streamed answer, until it ends, breaks off or is silent for `seconds`."""
-        response = self.request("GET", path, query, stream_seconds=seconds)
+    def text(self, request: Request) -> str:
+        return self._answer(request, lambda response: response.data.decode(errors="replace"))
+
+    def lines(self, request: Request, seconds: float) -> Iterator[bytes]:
+        """The whole lines of a streamed answer, until it ends, breaks off or is silent for `seconds`."""
+        response = self._answer(request, lambda response: response, stream_seconds=seconds)
         pending = b""
         try:
             while chunk := response.read1(65536):
@@ -109,39 +82,110 @@ class Transport:
         finally:
             response.close()
 
-    def _send(
-        self, method: str, target: str, body: object, headers: Mapping[str, str], stream_seconds: float | None
-    ) -> urllib3.BaseHTTPResponse:
-        sent = {"User-Agent": f"aliquot/{__version__}", "Content-Type": "application/json", **headers}
-        if self._credentials.authorization:
-            sent["Authorization"] = self._credentials.authorization
-        return self._pool.request(
-            method,
-            self._credentials.server + target,
-            body=None if body is None else json.dumps(body).encode(),
-            headers=sent,
-            redirect=False,
-            preload_content=stream_seconds is None,
-            timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=stream_seconds or READ_SECONDS),
+    def _answer(
+        self,
+        request: Request,
+        read: Callable[[BaseHTTPResponse], T],
+        recall: Callable[[], T | None] | None = None,
+        stream_seconds: float | None = None,
+    ) -> T:
+        began = time.monotonic()
+        since, pause, is_in_doubt, has_logged_in = None, FIRST_PAUSE, False, False
+        while True:
+            connection = self._connection
+            try:
+                outcome = self._try(connection, request, read, stream_seconds)
+            except ApiError:  # perhaps only because an earlier try has been stored after all
+                if is_in_doubt and recall and (result := recall()) is not None:
+                    return result
+                raise
+            if not isinstance(outcome, _Setback):
+                self._patience.note_answer()
+                return outcome
+            since = time.monotonic() if since is None else since
+            cause = outcome.cause
+            if outcome.is_login:
+                cause += self._log_in(connection)
+                if not has_logged_in:
+                    has_logged_in = True
+                    continue
+            elif outcome.is_downtime:
+                self._patience.note_failure(began)
+            brief = outcome.is_login and not self._patience.has_just_failed
+            waited = time.monotonic() - since
+            left = self._patience.budget(brief=brief) - waited
+            if outcome.is_hopeless or left <= 0:
+                self._patience.give_up()
+                tried = f" (tried for {waited:.0f} s)" if waited >= 1 else ""
+                verb = "log in to" if outcome.is_login else "reach"
+                raise UnreachableError(f"cannot {verb} the API server at {connection.server}: {cause}{tried}")
+            time.sleep(min(left, max(pause, outcome.retry_after)))
+            pause = min(2 * pause, LONGEST_PAUSE)
+            is_in_doubt |= outcome.may_be_stored
+            if is_in_doubt and recall and (result := recall()) is not None:
+                return result
+
+    def _try(
+        self,
+        connection: Connection,
+        request: Request,
+        read: Callable[[BaseHTTPResponse], T],
+        stream_seconds: float | None,
+    ) -> T | _Setback:
+        try:
+            response = connection.send(
+                request.method, request.target, request.body, request.headers, stream_seconds
+            )
+            if response.status < 300:
+                try:
+                    return read(response)
+                except ValueError:
+                    return _Setback(f"{request}: the answer is cut short, or is not JSON", may_be_stored=True)
+            refusal = failures.read_refusal(str(request), response.status, response.data)
+        except urllib3.exceptions.HTTPError as error:
+            return self._unanswered(error)
+        if failures.needs_login(refusal):
+            return _Setback(str(refusal), is_login=True)
+        if failures.is_trouble(refusal):
+            asked, was_taken_up = response.headers.get("Retry-After", ""), refusal.status != 429
+            pause = int(asked) if asked.isdecimal() else 0
+            return _Setback(str(refusal), was_taken_up, pause, is_downtime=was_taken_up)
+        if self._is_premature(refusal):
+            return _Setback(str(refusal), is_downtime=False)
+        self._patience.note_answer()
+        raise refusal
+
+    def _unanswered(self, error: urllib3.exceptions.HTTPError) -> _Setback:
+        never_sent = isinstance(error, urllib3.exceptions.NewConnectionError)
+        is_silent = isinstance(error, urllib3.exceptions.TimeoutError) and not never_sent
+        is_distrusted = any(isinstance(each, ssl.SSLCertVerificationError) for each in error.args)
+        return _Setback(
+            str(error.__cause__ or error),
+            may_be_stored=not never_sent,
+            is_hopeless=is_distrusted or (is_silent and not self._patience.is_known_up),
         )
 
+    def _is_premature(self, refusal: ApiError) -> bool:
+        """A server that has just started answers before it knows its RBAC and CRDs, or the way to its webhooks."""
+        if failures.is_onward(refusal):
+            return bool(self._patience.recovery_left)
+        if refusal.status not in (403, 404) or not self._patience.has_just_failed:
+            return False
+        try:
+            readiness = self._connection.send("GET", "/readyz")
+        except urllib3.exceptions.HTTPError:
+            return True
+        return readiness.status >= 500 or (
+            readiness.status == refusal.status == 403 and bool(self._patience.recovery_left)
+        )
 
-def _proxy(credentials: Credentials) -> str | None:
-    """The proxy that kubectl and Helm would use: the kubeconfig's, else the environment's, never for loopback."""
-    address = urlsplit(credentials.server)
-    host = address.hostname or ""
-    from_environment = urllib.request.getproxies().get(address.scheme)
-    if credentials.proxy and credentials.proxy != from_environment:
-        return credentials.proxy
-    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
-        return None
-    return from_environment
-
-
-def _api_error(request: str, response: urllib3.BaseHTTPResponse) -> ApiError:
-    text = response.data.decode(errors="replace")
-    try:
-        status = json.loads(text)
-        return ApiError(request, response.status, status.get("reason", ""), status["message"])
-    except (ValueError, KeyError, AttributeError):
-        return ApiError(request, response.status, "", text.strip()[:300])
+    def _log_in(self, refused: Connection) -> str:
+        """Read the kubeconfig again, which runs its exec plugin. Returns what to add to the refusal."""
+        with self._logging_in:
+            if self._connection is refused:
+                try:
+                    self._connection = Connection(self._load())
+                except InputError as error:
+                    return f"; logging in again failed: {error}"
+                refused.close()
+        return "; the kubeconfig, or its exec plugin, gives no credentials that work"

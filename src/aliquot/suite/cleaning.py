@@ -1,6 +1,7 @@
 """Removing what the suite made, and waiting until the cluster has let go of it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from aliquot import objects
 from aliquot.kube import Cluster, kinds
@@ -24,39 +25,19 @@ class Cleaner:
 
     def remove_pods(self, names: Collection[str]) -> None:
         """Delete pods, and wait until the GPUs that only they used are free again."""
-        if not names:
-            return
-        groups: set[str] = set()
 
-        def remaining(pods: list[Tree]) -> str | None:
-            doomed = [pod for pod in pods if objects.name(pod) in names]
-            groups.update(*map(groups_of, doomed))
-            return _listed(doomed)
+        def delete() -> None:
+            for name in names:
+                self._cluster.delete(kinds.POD, name, NAMESPACE)
 
-        remaining(self._cluster.list(kinds.POD, NAMESPACE))
-        for name in names:
-            self._cluster.delete(kinds.POD, name, NAMESPACE)
-        wait_for(
-            self._cluster, "the suite's pods to go", remaining, kinds.POD, NAMESPACE, seconds=self._seconds
-        )
-        for group in groups:
-            self._await_release(group)
+        if names:
+            self._see_off("the suite's pods", delete, names=names)
 
     def remove_workload(self, workload: Tree) -> None:
         """Its pods are left to the garbage collector: a controller would replace one that we deleted."""
-        name, groups = objects.name(workload), set[str]()
-        labels = f"{OWNER_LABEL}={name}"
-
-        def remaining(pods: list[Tree]) -> str | None:
-            groups.update(*map(groups_of, pods))
-            return _listed(pods)
-
-        remaining(self._cluster.list(kinds.POD, NAMESPACE, labels=labels))
-        self._cluster.delete(self._cluster.kind_of(workload), name, NAMESPACE)
-        what = f"the pods of {name} to go"
-        wait_for(self._cluster, what, remaining, kinds.POD, NAMESPACE, labels=labels, seconds=self._seconds)
-        for group in groups:
-            self._await_release(group)
+        name = objects.name(workload)
+        delete = partial(self._cluster.delete, self._cluster.kind_of(workload), name, NAMESPACE)
+        self._see_off(f"the pods of {name}", delete, labels=f"{OWNER_LABEL}={name}")
 
     def remove_all(self) -> list[str]:
         """Remove every run's objects, and name the pods among them. Only for the holder of the Lease."""
@@ -73,6 +54,28 @@ class Cleaner:
         existing = self._cluster.get(kind, name)
         if existing and TEMPORARY_LABEL in objects.labels(existing):
             self._cluster.delete(kind, name, uid=existing["metadata"]["uid"])
+
+    def _see_off(
+        self,
+        what: str,
+        delete: Callable[[], object],
+        *,
+        names: Collection[str] = (),
+        labels: str | None = None,
+    ) -> None:
+        groups: set[str] = set()
+
+        def remaining(pods: list[Tree]) -> str | None:
+            doomed = [pod for pod in pods if not names or objects.name(pod) in names]
+            groups.update(*map(groups_of, doomed))
+            return _listed(doomed)
+
+        cluster, seconds = self._cluster, self._seconds
+        remaining(cluster.list(kinds.POD, NAMESPACE, labels=labels))
+        delete()
+        wait_for(cluster, f"{what} to go", remaining, kinds.POD, NAMESPACE, labels=labels, seconds=seconds)
+        for group in groups:
+            self._await_release(group)
 
     def _await_release(self, group: str) -> None:
         """A GPU on which another fraction runs is rightly kept."""

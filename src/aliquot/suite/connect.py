@@ -4,7 +4,7 @@ import pytest
 
 from aliquot.errors import InputError, RefusedError
 from aliquot.inventory import load_spec
-from aliquot.kube import Cluster, kinds
+from aliquot.kube import Cluster, Patience, kinds
 from aliquot.record import read_record
 from aliquot.spec import Spec
 from aliquot.suite import handover
@@ -23,7 +23,7 @@ def read_spec(config: pytest.Config) -> Spec:
 
 def connect(spec: Spec, options: Options) -> Subject:
     """Only reads."""
-    cluster = Cluster(spec.context, spec.kubeconfig)
+    cluster = Cluster(spec.context, spec.kubeconfig, Patience(options.timeouts.outage))
     _confirm_identity(cluster, spec)
     subject = Subject(cluster, spec, options)
     if unknown := [name for name in options.nodes if name not in subject.nodes]:

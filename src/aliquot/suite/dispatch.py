@@ -1,5 +1,6 @@
 """Takes a check to the nodes that it should run on, several at a time, and gathers what it found."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,8 @@ from aliquot.errors import AliquotError
 from aliquot.nodes import pool_of
 from aliquot.suite import targets
 from aliquot.suite.bench import Bench
-from aliquot.suite.declaration import Check, Reach
-from aliquot.suite.outcomes import Finding, NoRoom, NotApplicable, Outcome, Stop, Untested
+from aliquot.suite.declaration import Check, Profile, Reach
+from aliquot.suite.outcomes import Failed, Finding, NoRoom, NotApplicable, Outcome, Stop, Untested
 from aliquot.suite.room import Room
 from aliquot.suite.subject import Subject
 from aliquot.wording import some
@@ -19,6 +20,8 @@ Body = Callable[[Bench, Finding], object]
 
 _TRIES = 3
 """How often a check starts over, on another node if there is one, after a tenant took its GPU."""
+_RECOVERY_WAIT_SECONDS = 120
+_RECOVERY_POLL_SECONDS = 5
 
 
 def conclude(finding: Finding, action: Callable[[], object]) -> Stop | None:
@@ -37,6 +40,22 @@ def conclude(finding: Finding, action: Callable[[], object]) -> Stop | None:
         finding.outcome, finding.message = Outcome.UNTESTED, cause
         raise
     return None
+
+
+def once_recovered(subject: Subject, check: Check, finding: Finding, action: Callable[[], object]) -> None:
+    """An outage of the API server makes controllers restart. What only reads is not failed until they had time to."""
+    give_up = time.monotonic() + _RECOVERY_WAIT_SECONDS
+    while True:
+        try:
+            action()
+            return
+        except Failed as failure:
+            if check.profile is not Profile.READ_ONLY or not (left := subject.cluster.patience.recovery_left):
+                raise
+            if time.monotonic() > give_up:
+                raise Untested(f"the API server keeps going away, which may be why: {failure}") from None
+            finding.evidence.clear()
+            time.sleep(min(left, _RECOVERY_POLL_SECONDS))
 
 
 class Dispatcher:

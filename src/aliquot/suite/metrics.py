@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from aliquot import objects
-from aliquot.kube import ApiError, kinds
+from aliquot.kube import ApiError, Deadline, kinds
 from aliquot.suite.bench import Bench
 from aliquot.suite.outcomes import Failed, NotApplicable, Untested
 from aliquot.trees import dig
@@ -47,10 +47,10 @@ class Meter:
 
     def readings(self, pod: str) -> Iterator[list[int]]:
         """The pod's figures, again and again until the deadline. Metrics cannot be watched."""
-        deadline = time.monotonic() + self._bench.timeouts.metrics
+        deadline = Deadline(self._bench.timeouts.metrics, self._bench.cluster.patience)
         while True:
             yield usage_mib(self._page(), pod)
-            if time.monotonic() >= deadline:
+            if not deadline.left():
                 return
             time.sleep(_POLL_SECONDS)
 

@@ -15,7 +15,7 @@ from aliquot.suite import connect, options, report, summary
 from aliquot.suite.bench import Bench
 from aliquot.suite.bundle import Bundler
 from aliquot.suite.declaration import Check, Reach, declared
-from aliquot.suite.dispatch import Dispatcher, conclude
+from aliquot.suite.dispatch import Dispatcher, conclude, once_recovered
 from aliquot.suite.manifests import NAMESPACE
 from aliquot.suite.outcomes import Finding, NotApplicable, Outcome, Stop
 from aliquot.suite.shells import Shell
@@ -172,7 +172,7 @@ class Conformance:
 
         if check.reach is Reach.CLUSTER:
             with bundler.watching(check, finding):
-                item.obj(**fixtures)
+                once_recovered(self._subject, check, finding, partial(item.obj, **fixtures))
         else:
             self._dispatcher.run(check, on_node, finding)
 

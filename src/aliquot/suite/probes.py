@@ -1,12 +1,11 @@
 """Drives one probe pod: steps go in through an annotation, and records come back in its log."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from aliquot import objects
-from aliquot.kube import ApiError, Cluster
+from aliquot.kube import ApiError, Cluster, Deadline
 from aliquot.kube.kinds import POD
 from aliquot.pods import has_ended
 from aliquot.suite import records
@@ -167,9 +166,9 @@ class ProbePod:
         self._raise_if_ended()
 
     def _await_record(self, index: int) -> Tree:
-        deadline = time.monotonic() + self._timeouts.step
+        deadline = Deadline(self._timeouts.step, self._cluster.patience)
         last_line, quiet = "", min(_QUIET_SECONDS, self._timeouts.step)
-        while time.monotonic() < deadline:
+        while deadline.left():
             try:
                 for line in self._cluster.follow_logs(
                     self.name, NAMESPACE, seconds=quiet, container=self._container
@@ -178,7 +177,7 @@ class ProbePod:
                     if record and record.get("index") == index:
                         return record
                     last_line = line.strip()[:200] or last_line
-                    if time.monotonic() > deadline:
+                    if not deadline.left():
                         break
             except ApiError as error:
                 if error.status == 403:

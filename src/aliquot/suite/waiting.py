@@ -4,13 +4,15 @@ import time
 from collections.abc import Callable
 
 from aliquot import objects
-from aliquot.kube import Cluster
+from aliquot.kube import Cluster, Deadline
 from aliquot.kube.kinds import Kind
 from aliquot.suite.outcomes import Untested
 from aliquot.trees import Tree
 
 Obstacle = Callable[[list[Tree]], str | None]
 """Says what still stands in the way, or None when nothing does. It may also end the check by raising."""
+
+_REWATCH_SECONDS = 0.2
 
 
 class TimedOut(Untested):
@@ -30,12 +32,12 @@ def wait_for(
     fields: str | None = None,
 ) -> None:
     """Watch the matching objects until `obstacle` finds nothing in the way."""
-    deadline = time.monotonic() + seconds
+    deadline = Deadline(seconds, cluster.patience)
     while True:
         items, version = cluster.snapshot(kind, namespace, labels=labels, fields=fields)
         if (last_seen := obstacle(items)) is None:
             return
-        if (left := deadline - time.monotonic()) <= 0:
+        if not (left := deadline.left()):
             raise TimedOut(what, seconds, last_seen)
         known = {objects.full_name(item): item for item in items}
         for event, item in cluster.watch(
@@ -46,3 +48,4 @@ def wait_for(
                 del known[objects.full_name(item)]
             if obstacle(list(known.values())) is None:
                 return
+        time.sleep(min(_REWATCH_SECONDS, deadline.left()))  # a watch that keeps breaking must not spin

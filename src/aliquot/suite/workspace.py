@@ -162,7 +162,7 @@ class Workspace:
         try:
             self._lock.release()
         except ApiError as error:
-            if error.status not in (404, 409):  # the Lease goes with a temporary namespace
+            if error.status != 404:  # the Lease goes with a temporary namespace
                 raise
 
     @cached_property

@@ -1,0 +1,65 @@
+"""One exchange with the API server, over TLS and any proxy, as the kubeconfig's user."""
+
+import json
+import urllib.request
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import urllib3
+
+from aliquot import __version__
+from aliquot.kube.credentials import Credentials
+
+CONNECT_SECONDS = 10
+READ_SECONDS = 60
+
+
+class Connection:
+    def __init__(self, credentials: Credentials) -> None:
+        self.server = credentials.server
+        self._headers = {"User-Agent": f"aliquot/{__version__}", "Content-Type": "application/json"}
+        if credentials.authorization:
+            self._headers["Authorization"] = credentials.authorization
+        options: dict[str, Any] = {"maxsize": 16, "retries": False}
+        if credentials.server.startswith("https:"):
+            options |= {
+                "ssl_context": credentials.tls,
+                "cert_reqs": credentials.tls.verify_mode,
+                "server_hostname": credentials.tls_server_name,
+            }
+        proxy = _proxy(credentials)
+        self._pool = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def send(
+        self,
+        method: str,
+        target: str,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        stream_seconds: float | None = None,
+    ) -> urllib3.BaseHTTPResponse:
+        return self._pool.request(
+            method,
+            self.server + target,
+            body=None if body is None else json.dumps(body).encode(),
+            headers={**self._headers, **(headers or {})},
+            redirect=False,
+            preload_content=stream_seconds is None,
+            timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=stream_seconds or READ_SECONDS),
+        )
+
+
+def _proxy(credentials: Credentials) -> str | None:
+    """The proxy that kubectl and Helm would use: the kubeconfig's, else the environment's, never for loopback."""
+    address = urlsplit(credentials.server)
+    host = address.hostname or ""
+    from_environment = urllib.request.getproxies().get(address.scheme)
+    if credentials.proxy and credentials.proxy != from_environment:
+        return credentials.proxy
+    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
+        return None
+    return from_environment

@@ -1,0 +1,54 @@
+"""Telling the API server's decisions from its troubles. Only a decision says anything about the cluster."""
+
+import json
+
+from aliquot.errors import ClusterError
+
+_DECISIONS = (
+    "denied the request",
+    "disruption budget",
+    "PodDisruptionBudget",
+    "failed to create typed",  # an apply that does not fit the schema
+)
+_ONWARD_FAILURES = ("failed calling webhook", "error trying to reach service", "/containerLogs/")
+
+
+class ApiError(ClusterError):
+    """The API server's answer to this very request is no. Asking again would change nothing."""
+
+    def __init__(self, request: str, status: int, reason: str, message: str) -> None:
+        super().__init__(f"{request}: {status} {message}")
+        self.status = status
+        self.reason = reason
+        self.message = message
+
+
+class UnreachableError(ClusterError):
+    """No answer could be had, so nothing is known. A write may or may not have been stored."""
+
+
+def read_refusal(request: str, status: int, body: bytes) -> ApiError:
+    text = body.decode(errors="replace")
+    try:
+        said = json.loads(text)
+        return ApiError(request, status, said.get("reason", ""), str(said["message"]))
+    except (ValueError, KeyError, AttributeError):
+        return ApiError(request, status, "", " ".join(text.split())[:300])
+
+
+def is_trouble(refusal: ApiError) -> bool:
+    """Overload or a breakdown, of the server or of a gateway. Some decisions come with the same statuses."""
+    if refusal.status == 404:
+        return "<html" in refusal.message.lower()
+    is_decision = is_onward(refusal) or any(mark in refusal.message for mark in _DECISIONS)
+    return refusal.status in (408, 429, 500, 502, 503, 504) and not is_decision
+
+
+def is_onward(refusal: ApiError) -> bool:
+    """The server is up, and could not reach a webhook, a pod or a kubelet."""
+    return refusal.status >= 500 and any(mark in refusal.message for mark in _ONWARD_FAILURES)
+
+
+def needs_login(refusal: ApiError) -> bool:
+    """A request for which an exec plugin gave no token is refused as the anonymous user's."""
+    return refusal.status == 401 or (refusal.status == 403 and 'User "system:anonymous"' in refusal.message)

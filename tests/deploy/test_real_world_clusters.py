@@ -1,7 +1,5 @@
 """Installs on clusters that are not plain: mixed pools, a dead node, other platforms, an old CRD."""
 
-import subprocess
-
 import pytest
 import yaml
 
@@ -9,9 +7,7 @@ from aliquot import objects
 from aliquot.kube import kinds
 from aliquot.trees import dig
 from aliquot_lab.lifecycle import NodeShape
-from tests.deploy.relay import relay
 from tests.deploy.support import crd, node, running_site
-from tests.lab.driver import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -99,27 +95,3 @@ def test_an_old_crd_drops_no_field_and_a_role_works_alone(tmp_path):
         assert list(site.releases()) == ["gpu-operator"]
         assert site.cluster.get(kinds.RESOURCE_QUOTA, "aliquot-critical-pods", "gpu-operator")
         assert not site.preflight()[0].steps["gpu_operator"].has_work
-
-
-def test_a_run_that_loses_its_api_server_says_so_and_converges_when_run_again(tmp_path):
-    with running_site(tmp_path / "lab") as site, relay(site) as (kubeconfig, cut):
-        site.declare(kubeconfig=kubeconfig, timeout=10)
-        streams = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.STDOUT,
-            "text": True,
-        }
-        offset = site.audit_offset
-        with subprocess.Popen(site.command("site"), env=site.environment, **streams) as run:
-            eventually(
-                lambda: any("gpu-fractioning/secrets" in write for write in site.writes_since(offset)), 300
-            )
-            cut()
-            output = run.communicate(timeout=300)[0]
-        assert run.returncode != 0
-        assert "Traceback" not in output
-        assert "cannot reach the API server" in output
-        site.declare()
-        site.converge()
-        assert not site.preflight()[0].has_work

@@ -7,20 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from aliquot import objects, pods
 from aliquot.modes import Mode
 from aliquot.suite import SHARING, Finding, OptIn, Profile, Reach, Shell, Subject, Untested, bookings, check
-from aliquot.suite.room import RESERVED_UUID, groups_of
+from aliquot.suite.room import reserved_uuids
 from aliquot.suite.shells import Answers
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
 
 SCRIPT = f"""
 echo "visible=$NVIDIA_VISIBLE_DEVICES"
-echo "hami_limit=${bookings.HAMI_LIMIT}"
+echo "hami_limit=${pods.HAMI_LIMIT}"
 echo "nv_request=$NVIDIA_GPU_MEMORY_REQUEST"
 echo "nv_limit=$NVIDIA_GPU_MEMORY_LIMIT"
-if [ -f {bookings.PRELOAD_FILE} ]; then
+if [ -f {pods.PRELOAD_FILE} ]; then
   while read -r library || [ -n "$library" ]; do
     case "$library" in *libvgpu*) [ -s "$library" ] && [ -r "$library" ] && echo "library=$library";; esac
-  done < {bookings.PRELOAD_FILE}
+  done < {pods.PRELOAD_FILE}
 fi
 echo smi=$(nvidia-smi --query-gpu=uuid,memory.total --format=csv,noheader,nounits 2>/dev/null)
 """
@@ -36,21 +36,17 @@ UUID = r"GPU-[0-9a-f-]{36}"
     reach=Reach.CLUSTER,
 )
 def test_running_fractions_from_inside(subject: Subject, shell: Shell, finding: Finding) -> None:
-    tenants = subject.tenants()
-    reserved = {
-        groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID, "")
-        for pod in filter(pods.is_reservation, tenants)
-    }
-    fractions = [pod for pod in subject.running_fractions(tenants) if running_container(pod)]
-    faults, closed, seen = list[str](), list[str](), dict[str, list[str]]()
+    reserved = reserved_uuids(subject.roll.tenants)
+    fractions = [pod for pod in subject.roll.running_fractions if running_container(pod)]
+    faults, refusals, seen = list[str](), dict[str, str](), dict[str, list[str]]()
 
     def examine(pod: Tree) -> None:
         try:
             inside = shell.in_pod(pod, running_container(pod), SCRIPT)
         except Untested as failure:
-            closed.extend([str(failure)] * subject.still_runs(pod))
+            refusals[objects.full_name(pod)] = str(failure)
             return
-        name, booked = objects.full_name(pod), {reserved.get(group, "") for group in groups_of(pod)}
+        name, booked = objects.full_name(pod), {reserved.get(group, "") for group in pods.groups_of(pod)}
         seen[name] = sorted(re.findall(UUID, inside["smi"]) or re.findall(UUID, inside["visible"]))
         if seen[name] and all(re.fullmatch(UUID, uuid) for uuid in booked) and set(seen[name]) != booked:
             faults.append(f"{name} sees {', '.join(seen[name])}, but KAI booked {', '.join(sorted(booked))}")
@@ -58,22 +54,22 @@ def test_running_fractions_from_inside(subject: Subject, shell: Shell, finding: 
 
     with ThreadPoolExecutor(subject.options.parallel) as workers:
         list(workers.map(examine, fractions))
+    closed = subject.roll.still_running([pod for pod in fractions if objects.full_name(pod) in refusals])
 
     finding.record(fraction_pods=len(fractions), entered=len(seen), gpus_seen=seen)
     finding.expect_none(sorted(faults), f"Check {subject.promise.suspect}, then recreate these pods.")
     if closed:
-        raise Untested(
-            f"could not look into {len(closed)} of {len(fractions)} pods. The first: {min(closed)}"
-        )
+        first = refusals[min(map(objects.full_name, closed))]
+        raise Untested(f"could not look into {len(closed)} of {len(fractions)} pods. The first: {first}")
     finding.passed(f"looked into {count(len(seen), 'fraction pod')}")
 
 
 def running_container(pod: Tree) -> str:
     """The fraction's container; empty if it does not run now, as an init container no longer does."""
     name = dig(bookings.container_of(pod), "name")
-    statuses = [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
     return next(
-        (each["name"] for each in statuses if each["name"] == name and "running" in each["state"]), ""
+        (each["name"] for each in pods.statuses(pod) if each["name"] == name and "running" in each["state"]),
+        "",
     )
 
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from aliquot import objects, pods
-from aliquot.kube import kinds
 from aliquot.modes import Mode
 from aliquot.nodes import pool_of
 from aliquot.spec import PoolKind
 from aliquot.suite import SHARING, Finding, KnownLimit, Profile, Reach, Subject, bookings, check
-from aliquot.suite.room import RESERVED_UUID, groups_of
+from aliquot.suite.room import reserved_uuids
 from aliquot.trees import Tree, dig
 from aliquot.wording import count, some
 
@@ -19,17 +18,17 @@ reading = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=Reach.C
 
 @reading("audit.caps", "Each running fraction pod has what the mode needs to cap it at its request.")
 def test_running_fractions_have_their_cap(subject: Subject, finding: Finding) -> None:
-    fractions = subject.running_fractions()
+    fractions = subject.roll.running_fractions
     finding.record(fraction_pods=len(fractions))
     if fractions and not subject.promise.caps_memory:
         raise KnownLimit(
             f"{count(len(fractions), 'fraction pod')} with no cap, as configured ({subject.spec.mode})."
         )
 
+    found = cap_faults(subject, fractions)
     faults = [
-        f"{objects.full_name(pod)} on {pod['spec']['nodeName']} {fault}"
-        for pod in fractions
-        if (fault := cap_fault(subject, pod)) and subject.still_runs(pod)
+        f"{objects.full_name(pod)} on {pod['spec']['nodeName']} {found[objects.full_name(pod)]}"
+        for pod in subject.roll.still_running([pod for pod in fractions if found[objects.full_name(pod)]])
     ]
 
     finding.record(uncapped=len(faults))
@@ -39,14 +38,10 @@ def test_running_fractions_have_their_cap(subject: Subject, finding: Finding) ->
 
 @reading("audit.bookings", "No shared GPU is booked past its memory, and each is held by a reservation pod.")
 def test_no_gpu_is_overbooked(subject: Subject, finding: Finding) -> None:
-    tenants = subject.tenants()
-    uuids = {
-        groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID)
-        for pod in filter(pods.is_reservation, tenants)
-    }
+    uuids = reserved_uuids(subject.roll.tenants)
     faults, cards = [], defaultdict(list)
-    for pod in subject.running_fractions(tenants):
-        for group in groups_of(pod):
+    for pod in subject.roll.running_fractions:
+        for group in pods.groups_of(pod):
             # By UUID, because two groups are one card where the device plugin offers it twice.
             cards[pod["spec"]["nodeName"], uuids.get(group) or group].append(pod)
             if group not in uuids:
@@ -76,11 +71,7 @@ def test_no_gpu_is_overbooked(subject: Subject, finding: Finding) -> None:
     only_measures=True,
 )
 def test_stray_requests_are_listed(subject: Subject, finding: Finding) -> None:
-    running = [
-        pod
-        for pod in subject.tenants()
-        if dig(pod, "status.phase") == "Running" and subject.is_selected(pod["spec"]["nodeName"])
-    ]
+    running = subject.roll.running
 
     warnings = [f"{objects.full_name(pod)} {slip}" for pod in running for slip in slips(subject, pod)]
 
@@ -88,24 +79,35 @@ def test_stray_requests_are_listed(subject: Subject, finding: Finding) -> None:
     finding.passed(f"{count(len(warnings), 'warning')} among {count(len(running), 'running pod')}")
 
 
-def cap_fault(subject: Subject, pod: Tree) -> str | None:
-    card_mib = subject.card_mib(pod["spec"]["nodeName"])
-    if subject.spec.mode is Mode.NV_FRACTIONS:
+def cap_faults(subject: Subject, fractions: list[Tree]) -> dict[str, str | None]:
+    """By namespace/name."""
+    is_hami = subject.spec.mode is Mode.HAMI_CORE
+    places = {
+        (objects.namespace(pod), name)
+        for pod in fractions
+        if is_hami and (name := dig(bookings.hami_variable(pod), "valueFrom.configMapKeyRef.name"))
+    }
+    config_maps = subject.roll.config_maps(places)
+
+    def fault(pod: Tree) -> str | None:
+        card_mib = subject.card_mib(pod["spec"]["nodeName"])
+        if is_hami:
+            return bookings.hami_fault(
+                pod, card_mib, lambda name: config_maps.get((objects.namespace(pod), name))
+            )
         return bookings.nv_fractions_fault(pod, card_mib)
-    return bookings.hami_fault(
-        pod, card_mib, lambda name: subject.cluster.get(kinds.CONFIG_MAP, name, objects.namespace(pod))
-    )
+
+    return {objects.full_name(pod): fault(pod) for pod in fractions}
 
 
 def slips(subject: Subject, pod: Tree) -> Iterator[str]:
     """A tenant's own mistakes, which are no fault of the cluster."""
     spec = pod["spec"]
-    under_kai = pod | {"spec": spec | {"schedulerName": pods.SCHEDULER_NAME}}
-    if pods.is_fraction(under_kai) and not pods.is_fraction(pod):
+    if pods.asks_for_fraction(pod) and not pods.is_fraction(pod):
         yield f"asks for a fraction under {spec.get('schedulerName')}, which ignores that"
     node = subject.nodes.get(spec["nodeName"])
-    pool = node and pool_of(node, subject.spec.pools)
-    if pool and pool.kind is PoolKind.TIME_SLICED and pods.requests_gpus(pod):
+    pool = pool_of(node, subject.spec.pools) if node and pods.requests_gpus(pod) else None
+    if pool and pool.kind is PoolKind.TIME_SLICED:
         telling = {key for each in subject.spec.pools for key in each.selector}
         if not selected_keys(pod) & telling and len(subject.spec.pools) > 1 and not is_pinned(pod):
             yield f"asks for a GPU and names no pool, and got a slice of one in the pool {pool.name}"

@@ -1,9 +1,10 @@
+from aliquot.pods import groups_of
 from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, Reach, Untested, check
 from aliquot.suite.card import Card
 from aliquot.suite.ceiling import Ceiling
 from aliquot.suite.outcomes import NoRoom
 from aliquot.suite.probes import ProbePod
-from aliquot.suite.room import Group, groups_of
+from aliquot.suite.room import Group
 
 TWO_HALVES = Ask("two-halves", {**HALF_GPU.annotations, "gpu-fraction-num-devices": "2"})
 

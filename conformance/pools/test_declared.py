@@ -59,8 +59,7 @@ def test_an_exclusive_node_offers_whole_cards(subject: Subject, finding: Finding
     "pools.no-mixing", "No fraction runs on a node whose GPUs are time-sliced or split by MIG.", modes=SHARING
 )
 def test_no_fraction_runs_on_a_slice(subject: Subject, finding: Finding) -> None:
-    subject.read_nodes()
-    fractions = subject.running_fractions()
+    fractions = subject.roll.running_fractions
 
     faults = [
         f"{objects.full_name(pod)} runs on {name}, where {fault}"
@@ -135,7 +134,7 @@ def judge_nodes(
     subject: Subject, finding: Finding, kind: PoolKind, fault: Callable[[Tree, Pool], str | None], advice: str
 ) -> dict[str, int]:
     """Fail if a node of this kind of pool has the fault. Returns what each of them offers."""
-    pools = [members for members in subject.pools() if members.pool.kind is kind]
+    pools = [members for members in subject.roll.pools if members.pool.kind is kind]
     faults, offered = [], {}
     for pool, node in ((members.pool, node) for members in pools for node in members.live):
         found = fault(node, pool)

@@ -1,10 +1,10 @@
 """KAI gives each kind of request the GPUs that it asks for, and takes them back."""
 
+from aliquot.pods import groups_of
 from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, NotApplicable, check
 from aliquot.suite.asks import PROBE, fraction
 from aliquot.suite.cleaning import NotReleased
 from aliquot.suite.outcomes import NoRoom
-from aliquot.suite.room import groups_of
 
 
 @check(

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from functools import partial
 
-from aliquot import nodes, objects, versions
+from aliquot import nodes, objects
 from aliquot.admission import Admission
 from aliquot.catalog import TITLES
 from aliquot.facts import configured_mode
+from aliquot.installs import is_pinned_driver, is_pinned_tag
 from aliquot.kube import ApiError
 from aliquot.modes import Mode
-from aliquot.spec import GPU_OPERATOR, Component
+from aliquot.spec import GPU_OPERATOR
 from aliquot.suite import HALF_GPU, SHARING, Failed, Finding, Profile, Reach, Subject, Untested, check
 from aliquot.suite.installed import SCHEDULER, argument
 from aliquot.suite.twins import kai_answers
 from aliquot.suite.workspace import denied_by_kai
-from aliquot.trees import dig, leaves
+from aliquot.trees import dig
 
 reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
 
@@ -61,7 +62,7 @@ def test_the_pinned_versions_run(subject: Subject, finding: Finding) -> None:
             f"{name} runs {tag}; the pin is {component.version}"
             for name, found in tags.items()
             for tag in found
-            if tag and not is_pinned(tag, component)
+            if tag and not is_pinned_tag(tag, component)
         ]
 
     finding.record(pins=subject.spec.pins, running=running)
@@ -132,21 +133,15 @@ def test_kai_and_the_gpu_operator_agree_on_cdi(subject: Subject, finding: Findin
     finding.passed(f"CDI is {'on' if offered else 'off'}{unseen or ' in both'}")
 
 
-def is_pinned(tag: str, component: Component) -> bool:
-    """An image tag in the inventory's own values counts as a pin."""
-    chosen = [str(value) for path, value in leaves(component.values) if path[-1] in ("tag", "version")]
-    return versions.parse(tag) == versions.parse(component.version) or tag.removesuffix("-fips") in chosen
-
-
 def driver_faults(subject: Subject) -> Iterator[str]:
     """The pin binds only a driver that the inventory has the GPU Operator install."""
     pinned, policy = subject.spec.driver_version, subject.installed.cluster_policy
     is_ours = subject.spec.components[GPU_OPERATOR].managed and dig(policy, "spec.driver.enabled", True)
-    if not is_ours or pinned.startswith("sha256:"):
+    if not is_ours:
         return
-    for node in (node for members in subject.pools() for node in members.live):
+    for node in (node for members in subject.roll.pools for node in members.live):
         labels = objects.labels(node)
         is_exempt = nodes.has_host_driver(node) or labels.get(nodes.UPGRADE_SKIP_LABEL) == "true"
         driver = labels.get(nodes.DRIVER_LABEL)
-        if driver and not is_exempt and pinned not in (driver, driver.partition(".")[0]):
+        if driver and not is_exempt and not is_pinned_driver(driver, pinned):
             yield f"{objects.name(node)} runs driver {driver}; the pin is {pinned}"

@@ -8,20 +8,19 @@ from aliquot.compatibility import NV_FRACTIONS_OPERANDS
 from aliquot.modes import Mode
 from aliquot.spec import Pool, PoolKind
 from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, Untested, check
-from aliquot.suite.targets import card_mib, is_joining
+from aliquot.suite.targets import is_joining
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
 
 reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
 
 DAEMONS = {Mode.NV_FRACTIONS: ("fractiond", "mpsd"), Mode.HAMI_CORE: ("libsync",)}
-FRACTIONING_READY = "gpu-fractioning.nvidia.com/Ready"
 
 
 @reading("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
 def test_every_node_is_fit(subject: Subject, finding: Finding) -> None:
     faults, judged, left_out = [], [], dict[str, str]()
-    for members in subject.pools():
+    for members in subject.roll.pools:
         pool = members.pool
         left_out |= members.left_out
         if not members.live and not members.left_out and not pool.autoscaled and not subject.options.nodes:
@@ -48,20 +47,17 @@ def test_every_node_is_fit(subject: Subject, finding: Finding) -> None:
 )
 def test_the_enforcer_runs_on_every_node(subject: Subject, finding: Finding) -> None:
     mode = subject.spec.mode
-    pools = [members for members in subject.pools() if members.pool.kind is PoolKind.FRACTIONAL]
+    pools = [members for members in subject.roll.pools if members.pool.kind is PoolKind.FRACTIONAL]
     if not pools:
         raise NotApplicable("the inventory declares no fractional pool")
-    daemons = {
-        (dig(pod, "spec.nodeName"), owner.rpartition("-")[2]): pod
-        for owner, pod in subject.installed.daemons(mode.enforcer or "")
-        if not objects.is_deleting(pod)
-    }
+    daemons = enforcer_daemons(subject)
     faults, judged = list(old_operands(subject)), 0
     for members in pools:
         for node in members.live:
             found = list(enforcer_faults(node, daemons, mode))
             if not (found and is_joining(node, members.pool, subject.timeouts)):
-                faults, judged = faults + found, judged + 1
+                faults += found
+                judged += 1
 
     finding.record(nodes_judged=judged, daemons=DAEMONS[mode])
     finding.expect_none(faults, "Fractions there stay Pending, or run with no limit.")
@@ -72,9 +68,7 @@ def test_the_enforcer_runs_on_every_node(subject: Subject, finding: Finding) -> 
 
 def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
     offered, cards = nodes.allocatable_gpus(node), objects.labels(node).get(nodes.COUNT_LABEL, "")
-    resources = dig(node, "status.allocatable", {})
-    has_others = any(key.startswith("nvidia.com/") and amount != "0" for key, amount in resources.items())
-    if not offered and (pool.kind is PoolKind.FRACTIONAL or not has_others):
+    if not offered and (pool.kind is PoolKind.FRACTIONAL or not nodes.offers_devices(node)):
         yield f"it offers no {nodes.GPU_RESOURCE}"
     elif offered and cards.isdecimal() and pool.kind is not PoolKind.FRACTIONAL:
         expected = int(cards) * (pool.replicas or 1)
@@ -82,11 +76,22 @@ def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
             yield f"it offers {offered} GPUs, but {cards} cards in the {pool.kind} pool {pool.name} make {expected}"
     if pool.kind is not PoolKind.FRACTIONAL or mode is Mode.DISABLED:
         return
-    if not card_mib(node):
+    if not nodes.card_mib(node):
         yield f"it lacks the label {nodes.MEMORY_LABEL}, by which KAI sizes a fraction"
     yield from filter(None, [fitness.overbooking_fault(node)])
     if mode is Mode.NV_FRACTIONS:
         yield from filter(None, [fitness.driver_fault(node), fitness.nri_fault(node)])
+
+
+def enforcer_daemons(subject: Subject) -> dict[tuple[str, str], Tree]:
+    """The DaemonSets' pods in the enforcer's namespace, by node and by the last word of their DaemonSet's name."""
+    namespaces = subject.installed.namespaces(subject.spec.mode.enforcer or "")
+    return {
+        (dig(pod, "spec.nodeName"), owner["name"].rpartition("-")[2]): pod
+        for pod in subject.roll.every_pod
+        if objects.namespace(pod) in namespaces and not objects.is_deleting(pod)
+        if (owner := pods.controller(pod)) and owner["kind"] == "DaemonSet"
+    }
 
 
 def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode) -> Iterator[str]:
@@ -97,8 +102,8 @@ def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode
             yield f"{name} has no {daemon} pod"
         elif trouble := pods.trouble(pod):
             yield f"{name}: {objects.full_name(pod)} is not ready ({trouble})"
-    if mode is Mode.NV_FRACTIONS and not objects.holds(node, FRACTIONING_READY):
-        yield f"{name} lacks the condition {FRACTIONING_READY}=True"
+    if mode is Mode.NV_FRACTIONS and not objects.holds(node, nodes.FRACTIONING_READY):
+        yield f"{name} lacks the condition {nodes.FRACTIONING_READY}=True"
 
 
 def old_operands(subject: Subject) -> Iterator[str]:

@@ -2,9 +2,9 @@ from contextlib import suppress
 
 from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.pods import has_ended, is_reservation
+from aliquot.pods import GROUP_LABEL, groups_of, has_ended, is_reservation
 from aliquot.suite import Finding, Profile, Reach, Subject, check
-from aliquot.suite.room import GROUP_LABEL, groups_of
+from aliquot.suite.roll import living_pods
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
@@ -17,7 +17,7 @@ from aliquot.wording import count
     reach=Reach.CLUSTER,
 )
 def test_no_reservation_pod_is_orphaned(subject: Subject, finding: Finding) -> None:
-    pods = subject.cluster.list(kinds.POD)
+    pods = subject.roll.every_pod
     total, suspects = sum(map(is_reservation, pods)), orphans(pods)
 
     def lingering(grouped: list[Tree]) -> str | None:
@@ -27,7 +27,7 @@ def test_no_reservation_pod_is_orphaned(subject: Subject, finding: Finding) -> N
         with suppress(TimedOut):
             what, seconds = "orphaned reservation pods to go", subject.timeouts.orphan
             wait_for(subject.cluster, what, lingering, kinds.POD, labels=GROUP_LABEL, seconds=seconds)
-        now = orphans(subject.cluster.list(kinds.POD))
+        now = orphans(living_pods(subject.cluster))
         suspects = {name: now[name] for name in suspects if name in now}
 
     finding.record(reservation_pods=total, orphaned=len(suspects))

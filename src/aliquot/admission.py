@@ -48,7 +48,7 @@ class Admission:
         if self.pod is None:
             return Mode.DISABLED if self.is_refused_by_kai else None
         variables = {entry["name"] for entry in objects.containers(self.pod)[0].get("env", [])}
-        if "CUDA_DEVICE_MEMORY_LIMIT" in variables:
+        if pods.HAMI_LIMIT in variables:
             return Mode.HAMI_CORE
         uses_config_map = "runai/shared-gpu-configmap" in objects.annotations(self.pod)
         return Mode.NON_MEMORY_ENFORCED if uses_config_map else Mode.NV_FRACTIONS

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from aliquot import objects, pods
+from aliquot import census, objects, pods, versions
 from aliquot.helm.releases import Release, read_release
 from aliquot.installs import Install, component_of, describe_install
 from aliquot.kube import Cluster, kinds
@@ -11,6 +11,7 @@ from aliquot.platforms import detect_platform
 from aliquot.record import Record, read_record
 from aliquot.spec import COMPONENTS
 from aliquot.trees import Tree, dig
+from aliquot.wiring import CDI_BY_DEFAULT
 
 KAI_CONFIG_NAME = "kai-config"
 FRACTIONING_CONFIG_NAME = "default"
@@ -45,7 +46,7 @@ class Facts:
 
     @cached_property
     def nodes(self) -> list[Tree]:
-        return self.cluster.list(kinds.NODE)
+        return census.read_nodes(self.cluster)
 
     @cached_property
     def deployments(self) -> list[Tree]:
@@ -87,8 +88,11 @@ class Facts:
     @cached_property
     def gpu_pods(self) -> list[Tree]:
         """The pods that hold or wait for a GPU or a fraction of one, KAI's reservation pods included."""
-        unfinished = self.cluster.list(kinds.POD, fields="status.phase!=Succeeded,status.phase!=Failed")
-        return [pod for pod in unfinished if pods.is_fraction(pod) or pods.requests_gpus(pod)]
+        return census.read_pods(
+            self.cluster,
+            fields=pods.UNFINISHED,
+            only=lambda pod: pods.is_fraction(pod) or pods.requests_gpus(pod),
+        )
 
     @property
     def fraction_pods(self) -> list[Tree]:
@@ -104,6 +108,14 @@ def oldest_cluster_policy(cluster: Cluster) -> Tree | None:
     """The one ClusterPolicy that the GPU Operator obeys."""
     policies = cluster.list(kinds.CLUSTER_POLICY)
     return min(policies, key=lambda policy: policy["metadata"]["creationTimestamp"], default=None)
+
+
+def offers_cdi(policy: Tree | None) -> bool:
+    """Whether the GPU Operator offers GPUs as CDI devices."""
+    if policy is None or not dig(policy, "spec.cdi.enabled"):
+        return False
+    is_old = versions.below(objects.labels(policy).get("app.kubernetes.io/version"), CDI_BY_DEFAULT)
+    return not is_old or bool(dig(policy, "spec.cdi.default"))
 
 
 def configured_mode(kai_config: Tree) -> Mode:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from aliquot import objects
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
-from aliquot.trees import Tree, dig
+from aliquot import objects, versions
+from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component
+from aliquot.trees import Tree, dig, leaves
 
 
 class Manager(StrEnum):
@@ -73,6 +73,17 @@ def describe_install(
     return Install(
         component, objects.namespace(deployment), objects.name(deployment), version, manager, owner
     )
+
+
+def is_pinned_tag(tag: str, component: Component) -> bool:
+    """An image tag in the inventory's own values counts as a pin."""
+    chosen = [str(value) for path, value in leaves(component.values) if path[-1] in ("tag", "version")]
+    return versions.parse(tag) == versions.parse(component.version) or tag.removesuffix("-fips") in chosen
+
+
+def is_pinned_driver(running: str, pinned: str) -> bool:
+    """A precompiled driver is pinned by its branch alone, and one pinned by digest cannot be compared."""
+    return pinned.startswith("sha256:") or pinned in (running, running.partition(".")[0])
 
 
 def synced_by(item: Tree) -> tuple[Manager, str] | None:

@@ -15,6 +15,8 @@ DRIVER_LABEL = "nvidia.com/cuda.driver-version.full"
 UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 UPGRADE_SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
 NFD_PREFIX = "feature.node.kubernetes.io/"
+FRACTIONING_READY = "gpu-fractioning.nvidia.com/Ready"
+"""A condition."""
 
 _TRUE_ON_GPU_NODES = (
     PRESENT_LABEL,
@@ -43,6 +45,20 @@ class Members:
 
 def allocatable_gpus(node: Tree) -> int:
     return int(quantity.parse(dig(node, "status.allocatable", {}).get(GPU_RESOURCE, 0)))
+
+
+def offers_devices(node: Tree) -> bool:
+    """Whole GPUs, slices or MIG devices."""
+    offered = dig(node, "status.allocatable", {})
+    return any(key.startswith("nvidia.com/") and amount != "0" for key, amount in offered.items())
+
+
+def card_mib(node: Tree) -> int | None:
+    """The memory of each GPU, from which KAI works out a share. Like KAI, reads a huge number as bytes."""
+    label = objects.labels(node).get(MEMORY_LABEL, "")
+    if not label.isdecimal():
+        return None
+    return int(label) if int(label) < 2**20 else int(label) // 2**20
 
 
 def is_gpu_node(node: Tree) -> bool:

@@ -36,17 +36,27 @@ def matches(item: Tree, selector: Mapping[str, str]) -> bool:
 
 def selects(selector: Tree | None, item: Tree) -> bool:
     """Whether a LabelSelector takes in the object. An empty one takes everything, and a missing one nothing."""
-    own = labels(item)
-
-    def meets(term: Tree) -> bool:
-        is_there = term["key"] in own and (not term.get("values") or own[term["key"]] in term["values"])
-        return is_there == (term["operator"] in ("In", "Exists"))
-
     return (
         selector is not None
         and matches(item, selector.get("matchLabels") or {})
-        and all(map(meets, selector.get("matchExpressions") or []))
+        and all(
+            satisfies(labels(item).get(each["key"]), each) for each in selector.get("matchExpressions") or []
+        )
     )
+
+
+def satisfies(value: str | None, requirement: Tree) -> bool:
+    """Whether a label's value, or its absence, meets a requirement of a selector, a node affinity or a NodePool."""
+    operator, values = str(requirement["operator"]), requirement.get("values") or []
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        gap = int(value or "") - int(values[0])
+    except (ValueError, IndexError):
+        return False
+    return {"Gt": gap > 0, "Gte": gap >= 0, "Lt": gap < 0, "Lte": gap <= 0}.get(operator, False)
 
 
 def condition(item: Tree, kind: str) -> Tree:

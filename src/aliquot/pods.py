@@ -5,6 +5,16 @@ from aliquot.trees import Tree, dig
 
 SCHEDULER_NAME = "kai-scheduler"
 NV_FRACTIONS_PREFIX = "nvidia.com/container."
+QUEUE_LABEL = "kai.scheduler/queue"
+POD_GROUP_ANNOTATION = "pod-group-name"
+GROUP_LABEL = "runai-gpu-group"
+"""KAI's name for one shared GPU, on its fraction pods and on the reservation pod that holds it."""
+RESERVATION_NAMESPACE, SCALING_NAMESPACE = "kai-resource-reservation", "kai-scale-adjust"
+"""Where KAI keeps GPU pods of its own, by default."""
+HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
+PRELOAD_FILE = "/etc/ld.so.preload"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+"""A field selector."""
 
 _FRACTION_KEYS = ("gpu-fraction", "gpu-memory")
 _GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")
@@ -14,25 +24,43 @@ def has_ended(pod: Tree) -> bool:
     return dig(pod, "status.phase") in ("Succeeded", "Failed")
 
 
-def is_fraction(pod: Tree) -> bool:
-    asks = any(
+def every_container(pod: Tree) -> list[Tree]:
+    return [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
+
+
+def statuses(pod: Tree) -> list[Tree]:
+    """Of its containers, init containers first."""
+    return [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
+
+
+def asks_for_fraction(pod: Tree) -> bool:
+    """Only KAI listens."""
+    return any(
         key in _FRACTION_KEYS or (key.startswith(NV_FRACTIONS_PREFIX) and ".gpu-memory." in key)
         for key in objects.annotations(pod)
     )
-    return asks and dig(pod, "spec.schedulerName") == SCHEDULER_NAME
+
+
+def is_fraction(pod: Tree) -> bool:
+    return asks_for_fraction(pod) and dig(pod, "spec.schedulerName") == SCHEDULER_NAME
 
 
 def requests_gpus(pod: Tree) -> bool:
     """Whether it asks for whole devices, as KAI's reservation pods also do."""
     return any(
         resource.startswith(_GPU_RESOURCES) and str(amount) != "0"
-        for container in [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
+        for container in every_container(pod)
         for resource, amount in dig(container, "resources.limits", {}).items()
     )
 
 
 def is_reservation(pod: Tree) -> bool:
-    return objects.name(pod).startswith("gpu-reservation-") and "runai-gpu-group" in objects.labels(pod)
+    return objects.name(pod).startswith("gpu-reservation-") and GROUP_LABEL in objects.labels(pod)
+
+
+def groups_of(pod: Tree) -> list[str]:
+    """The shared GPUs that it is on. For several, KAI writes a label `runai-gpu-group/ID` for each."""
+    return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
 
 
 def controller(pod: Tree) -> Tree | None:
@@ -58,8 +86,11 @@ def trouble(pod: Tree) -> str | None:
 
 def stuck_container(pod: Tree) -> Tree | None:
     """The status of the first container, init containers first, that holds the pod back."""
-    statuses = [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
     return next(
-        (each for each in statuses if not each.get("ready") and dig(each, "state.terminated.exitCode") != 0),
+        (
+            each
+            for each in statuses(pod)
+            if not each.get("ready") and dig(each, "state.terminated.exitCode") != 0
+        ),
         None,
     )

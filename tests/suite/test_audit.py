@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from aliquot.modes import Mode
+from aliquot.pods import HAMI_LIMIT
 from aliquot.suite import bookings
 from aliquot.suite.promises import PROMISES
 from conformance.audit import test_inside as inside
@@ -19,9 +20,7 @@ BOUND = {
     f"{KEY}gpus.devices": f"{bookings.CDI_KIND}={UUID}",
 }
 PRELOADED = {"volumeMounts": [{"mountPath": "/etc/ld.so.preload"}]}
-FROM_CONFIG_MAP = {
-    "env": [{"name": bookings.HAMI_LIMIT, "valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}}}]
-}
+FROM_CONFIG_MAP = {"env": [{"name": HAMI_LIMIT, "valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}}}]}
 
 
 def pod(annotations, **container):
@@ -81,7 +80,7 @@ def test_a_cap_under_hami_core(container, limit, words):
             "40,960 MiB",
         ),
         ("NvFractions", {"NVIDIA_GPU_MEMORY_LIMIT": "200"}, 200, "no memory limit"),
-        ("HamiCore", {bookings.HAMI_LIMIT: "200m"}, 200, "no readable libvgpu.so"),
+        ("HamiCore", {HAMI_LIMIT: "200m"}, 200, "no readable libvgpu.so"),
         ("NonMemoryEnforced", {}, 40960, None),
     ],
 )

@@ -267,10 +267,10 @@ class World:
         self._admit(kind, namespace)
         return copy.deepcopy(self.items.get((kind, namespace or "", name)))
 
-    def list(self, kind, namespace=None, *, fields=None):
+    def list(self, kind, namespace=None, *, fields=None, keep):
         self._admit(kind, namespace)
         tests = [each.replace("!=", "=!").split("=") for each in (fields or "").split(",") if each]
-        return [
+        found = [
             item
             for (other, space, _), item in self.items.items()
             if other == kind
@@ -279,6 +279,7 @@ class World:
                 (dig(item, path, "") == value.lstrip("!")) != value.startswith("!") for path, value in tests
             )
         ]
+        return list(filter(None, map(keep, found)))
 
     def logs(self, pod, namespace, *, tail):
         self._admit(kinds.POD, namespace)

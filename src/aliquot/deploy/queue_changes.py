@@ -13,9 +13,6 @@ from aliquot.spec import TENANCY, Spec
 from aliquot.trees import dig
 from aliquot.wording import some
 
-_QUEUE_LABEL = "kai.scheduler/queue"
-_GROUP_ANNOTATION = "pod-group-name"
-
 
 class Move(NamedTuple):
     queue: str
@@ -68,10 +65,10 @@ def _pods_under(parents: Mapping[str, str | None], facts: Facts) -> dict[str, li
         objects.full_name(each): dig(each, "spec.queue") for each in facts.cluster.list(kinds.POD_GROUP)
     }
     under = defaultdict(list)
-    unfinished = f"spec.schedulerName={pods.SCHEDULER_NAME},status.phase!=Succeeded,status.phase!=Failed"
+    unfinished = f"spec.schedulerName={pods.SCHEDULER_NAME},{pods.UNFINISHED}"
     for pod in facts.cluster.list(kinds.POD, fields=unfinished, metadata_only=True):
-        group = f"{objects.namespace(pod)}/{objects.annotations(pod).get(_GROUP_ANNOTATION)}"
-        queue, chain = groups.get(group) or objects.labels(pod).get(_QUEUE_LABEL), set()
+        group = f"{objects.namespace(pod)}/{objects.annotations(pod).get(pods.POD_GROUP_ANNOTATION)}"
+        queue, chain = groups.get(group) or objects.labels(pod).get(pods.QUEUE_LABEL), set()
         while queue and queue not in chain:
             chain.add(queue)
             under[queue].append(objects.full_name(pod))

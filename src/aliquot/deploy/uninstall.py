@@ -169,9 +169,11 @@ class Uninstall:
         }
         doomed: list[Tree] = []
         if KAI_SCHEDULER in gone:
-            in_use = {group for pod in facts.fraction_pods for group in _groups(pod)}
+            in_use = {group for pod in facts.fraction_pods for group in pods.groups_of(pod)}
             doomed += [
-                pod for pod in facts.gpu_pods if pods.is_reservation(pod) and not _groups(pod) & in_use
+                pod
+                for pod in facts.gpu_pods
+                if pods.is_reservation(pod) and in_use.isdisjoint(pods.groups_of(pod))
             ]
         if spec.uninstall_queues:
             ours = spec.components[TENANCY].release
@@ -189,7 +191,3 @@ class Uninstall:
                 if objects.name(crd) in names
             ]
         return [item for item in doomed if not objects.is_deleting(item)]
-
-
-def _groups(pod: Tree) -> set[str]:
-    return {value for key, value in objects.labels(pod).items() if key.startswith("runai-gpu-group")}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from aliquot import objects, pods
+from aliquot import census, objects, pods
 from aliquot.errors import ClusterError
 from aliquot.gates.waiting import StuckError, Unmet, wait_until_met
 from aliquot.kube import Cluster, kinds
@@ -50,7 +50,7 @@ def unfinished_hooks(cluster: Cluster, namespace: str) -> list[str]:
     try:
         jobs = [job for job in cluster.list(kinds.JOB, namespace) if not objects.holds(job, "Complete")]
         uids = {job["metadata"]["uid"] for job in jobs}
-        own = [pod for pod in cluster.list(kinds.POD, namespace) if dig(pods.controller(pod), "uid") in uids]
+        own = census.read_pods(cluster, namespace, only=lambda pod: dig(pods.controller(pod), "uid") in uids)
     except ClusterError:
         return []
     return list(testimony(cluster, own or jobs))
@@ -64,9 +64,7 @@ def testimony(cluster: Cluster, suspects: Iterable[Tree]) -> Iterator[str]:
         for source, lines in (("event", _warnings), ("log", _log_tail)):
             try:
                 said = lines(cluster, suspect)
-            except (
-                ClusterError
-            ):  # a container that never started has no log; the first failure is what matters
+            except ClusterError:  # a container that never started has no log
                 continue
             yield from (f"    {source}: {scrub(line)[:LONGEST_LINE]}" for line in said[-MOST_LINES:])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aliquot import nodes, objects
+from aliquot import census, nodes, objects
 from aliquot.admission import try_half_gpu_pod
 from aliquot.facts import FRACTIONING_CONFIG_NAME
 from aliquot.gates.waiting import Look, Unmet
@@ -10,8 +10,6 @@ from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
 from aliquot.kube import kinds
 from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, SYSTEM_NAMESPACE, PoolKind
 from aliquot.trees import dig
-
-NODE_CONDITION = "gpu-fractioning.nvidia.com/Ready"
 
 
 def gpu_fractioning(look: Look) -> Iterator[Unmet]:
@@ -28,13 +26,13 @@ def gpu_fractioning(look: Look) -> Iterator[Unmet]:
     if dig(config, "status.observedGeneration") != config["metadata"]["generation"]:
         yield Unmet(subject, "the operator to have seen it", "no current status")
         return
-    every_node = look.cluster.list(kinds.NODE)
+    every_node = census.read_nodes(look.cluster)
     judged, empty_pools = judged_nodes(look, every_node, PoolKind.FRACTIONAL)
     yield from empty_pools
     yield from workloads.daemons_on("-fractiond", judged)
     yield from workloads.daemons_on("-mpsd", judged)
     for node in judged:
-        yield from condition_met(node, NODE_CONDITION, f"node {objects.name(node)}")
+        yield from condition_met(node, nodes.FRACTIONING_READY, f"node {objects.name(node)}")
     has_others = len(judged) < sum(map(nodes.is_gpu_node, every_node))
     if has_others and objects.condition(config, "Ready").get("reason") == "ComponentNotReady":
         look.remarks.append(
@@ -51,7 +49,7 @@ def hami_isolator(look: Look) -> Iterator[Unmet]:
     if unmet := list(workloads.rolled_out(webhook)):
         yield from unmet
         return
-    judged, empty_pools = judged_nodes(look, look.cluster.list(kinds.NODE), PoolKind.FRACTIONAL)
+    judged, empty_pools = judged_nodes(look, census.read_nodes(look.cluster), PoolKind.FRACTIONAL)
     yield from empty_pools
     yield from workloads.daemons_on("-libsync", judged)
     # Under the default scheduler KAI's webhook, which may still be in another mode, has no say.

@@ -4,16 +4,19 @@ Its ClusterPolicy alone cannot tell: it reads `ready` before any node is labelle
 and `notReady` for as long as one node is dead.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from aliquot import nodes, objects, pods
+from aliquot import census, nodes, objects, pods
 from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, judged_nodes, spell_condition
+from aliquot.installs import is_pinned_driver
 from aliquot.kube import kinds
 from aliquot.nodes import UPGRADE_SKIP_LABEL, UPGRADE_STATE_LABEL
 from aliquot.spec import GPU_OPERATOR
 from aliquot.trees import Tree, dig
+from aliquot.wording import some
 
 _VALIDATOR = "nvidia-operator-validator"
 _LAYERS = (
@@ -33,10 +36,11 @@ def gate(look: Look) -> Iterator[Unmet]:
     if policy is None:
         yield Unmet("ClusterPolicy", "it to exist", "none")
         return
-    every_node = look.cluster.list(kinds.NODE)
+    every_node = census.read_nodes(look.cluster)
     judged, empty_pools = judged_nodes(look, every_node)
     yield from _nodes_are_surveyed(workloads, every_node)
     yield from empty_pools
+    look.remarks += _uncompared_drivers(look, policy, judged)
     yield from _layers_are_up(look, workloads, policy, judged)
     has_others = len(judged) < sum(map(nodes.is_gpu_node, every_node)) or any(
         map(nodes.why_left_out, every_node)
@@ -75,7 +79,7 @@ def _layers_are_up(look: Look, workloads: Workloads, policy: Tree, judged: list[
             targets = [node for node in judged if objects.labels(node).get(label) == "true"]
             # With upgrades paused, or on a node that is held, a driver pod stays as it is.
             resting = [node for node in targets if operand == "driver" and _is_held(node, policy)]
-            rolling = [node for node in targets if node not in resting]
+            rolling = [node for node in targets if operand != "driver" or not _is_held(node, policy)]
             for unmet in (
                 *workloads.daemons_on(name, rolling),
                 *workloads.daemons_on(name, resting, current=False),
@@ -105,31 +109,35 @@ def _is_held(node: Tree, policy: Tree) -> bool:
 
 def _offers_gpus(look: Look, node: Tree, *, is_held: bool) -> Iterator[Unmet]:
     subject, labels = f"node {objects.name(node)}", objects.labels(node)
-    if is_held:
-        look.remarks.append(
-            "driver upgrades are paused or skipped on some nodes, whose driver was not compared"
-        )
-    elif (state := labels.get(UPGRADE_STATE_LABEL, "upgrade-done")) != "upgrade-done":
+    if not is_held and (state := labels.get(UPGRADE_STATE_LABEL, "upgrade-done")) != "upgrade-done":
         advice = f"To retry a failed node, clear its GPU pods and set its label {UPGRADE_STATE_LABEL}=upgrade-required."
         yield Unmet(subject, "its driver upgrade to be done", state, advice)
-    offered = dig(node, "status.allocatable", {})
-    if not any(key.startswith("nvidia.com/") and amount != "0" for key, amount in offered.items()):
+    if not nodes.offers_devices(node):
         yield Unmet(subject, "allocatable GPUs", "none", "Read the log of the device plugin on that node.")
     driver = labels.get(nodes.DRIVER_LABEL)
-    is_ours = look.spec.components[GPU_OPERATOR].managed and look.wiring.operator_driver
+    is_compared = _installs_driver(look) and not is_held and not nodes.has_host_driver(node)
     if driver is None:
         yield Unmet(
             subject, f"the label {nodes.DRIVER_LABEL}", "none", "Read the log of gpu-feature-discovery."
         )
-    elif is_ours and nodes.has_host_driver(node):
-        look.remarks.append(f"{subject} keeps its host driver {driver}")
-    elif is_ours and not is_held and not _is_pinned_driver(driver, look.spec.driver_version):
+    elif is_compared and not is_pinned_driver(driver, look.spec.driver_version):
         yield Unmet(subject, f"driver {look.spec.driver_version}", driver)
 
 
-def _is_pinned_driver(running: str, pinned: str) -> bool:
-    """A precompiled driver is pinned by its branch alone, and one pinned by digest cannot be compared."""
-    return pinned.startswith("sha256:") or pinned in (running, running.partition(".")[0])
+def _uncompared_drivers(look: Look, policy: Tree, judged: list[Tree]) -> Iterator[str]:
+    if any(_is_held(node, policy) for node in judged):
+        yield "driver upgrades are paused or skipped on some nodes, whose driver was not compared"
+    hosts = defaultdict(list)
+    for node in filter(nodes.has_host_driver, judged if _installs_driver(look) else ()):
+        if driver := objects.labels(node).get(nodes.DRIVER_LABEL):
+            hosts[driver].append(objects.name(node))
+    for driver, names in hosts.items():
+        who = f"node {names[0]} keeps its" if len(names) == 1 else f"nodes {some(names)} keep their"
+        yield f"{who} host driver {driver}"
+
+
+def _installs_driver(look: Look) -> bool:
+    return look.spec.components[GPU_OPERATOR].managed and look.wiring.operator_driver
 
 
 def _policy_is_ready(policy: Tree, *, has_gpu_nodes: bool, may_lag: bool) -> Iterator[Unmet]:

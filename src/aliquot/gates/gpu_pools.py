@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aliquot import nodes, objects, time_slicing
+from aliquot import census, nodes, objects, time_slicing
 from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import judged_nodes, spell_condition
@@ -14,7 +14,7 @@ from aliquot.wording import count
 
 
 def gate(look: Look) -> Iterator[Unmet]:
-    every_node = look.cluster.list(kinds.NODE)
+    every_node = census.read_nodes(look.cluster)
     plugin = dig(oldest_cluster_policy(look.cluster), "spec.devicePlugin", {})
     yield from judged_nodes(look, every_node, PoolKind.TIME_SLICED)[1]
     for members in nodes.by_pool(look.spec.pools, every_node):

@@ -5,7 +5,7 @@ Helm returns when only the operator exists, and the Config's Ready leaves out th
 
 from collections.abc import Iterator
 
-from aliquot import nodes, objects
+from aliquot import census, nodes, objects
 from aliquot.admission import NO_PERMISSION, try_half_gpu_pod
 from aliquot.facts import KAI_CONFIG_NAME, configured_mode
 from aliquot.fitness import overbooking_fault
@@ -116,7 +116,7 @@ def sharing_mode(look: Look) -> Iterator[Unmet]:
             seen = _without_addresses(answer.refusal) or f"the treatment of {answer.mode}"
             yield Unmet("a half-GPU pod (dry run)", f"the treatment of {declared}", seen)
     if declared is not Mode.DISABLED:
-        for node in judged_nodes(look, look.cluster.list(kinds.NODE), PoolKind.FRACTIONAL)[0]:
+        for node in judged_nodes(look, census.read_nodes(look.cluster), PoolKind.FRACTIONAL)[0]:
             if "double-sharing" not in look.spec.waive and (fault := overbooking_fault(node)):
                 yield Unmet(f"node {objects.name(node)}", "whole cards for KAI to divide", f"that {fault}")
             if "gpu-memory-label" not in look.spec.waive and nodes.MEMORY_LABEL not in objects.labels(node):

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from aliquot import nodes, objects, pods, versions
+from aliquot import census, nodes, objects, pods
 from aliquot.gates.waiting import Look, Unmet
-from aliquot.installs import component_of
+from aliquot.installs import component_of, is_pinned_tag
 from aliquot.kube import kinds
 from aliquot.spec import Component, PoolKind
-from aliquot.trees import Tree, dig, leaves
+from aliquot.trees import Tree, dig
 from aliquot.wording import some
 
 
@@ -18,7 +18,7 @@ class Workloads:
         self._component = component
         self.deployments = _by_name(look.cluster.list(kinds.DEPLOYMENT, component.namespace))
         self.daemon_sets = _by_name(look.cluster.list(kinds.DAEMON_SET, component.namespace))
-        self.pods = look.cluster.list(kinds.POD, component.namespace)
+        self.pods = census.read_pods(look.cluster, component.namespace)
 
     def main_deployment(self) -> str:
         found = (
@@ -26,7 +26,7 @@ class Workloads:
         )
         return next(found, self._component.release)
 
-    def rolled_out(self, name: str, *, is_pinned: bool = True) -> Iterator[Unmet]:
+    def rolled_out(self, name: str) -> Iterator[Unmet]:
         """Every replica is current and available, and runs the pinned version."""
         subject = f"Deployment {self._component.namespace}/{name}"
         deployment = self.deployments.get(name)
@@ -34,7 +34,8 @@ class Workloads:
             yield Unmet(subject, "it to exist", "none")
             return
         tag = objects.image_tag(objects.containers(deployment)[0].get("image", ""))
-        if is_pinned and tag and not self._is_expected(tag):
+        # Preflight reports another owner's version; waiting would not change it.
+        if tag and self._component.managed and not is_pinned_tag(tag, self._component):
             yield Unmet(subject, f"version {self._component.version}", f"image tag {tag}")
             return
         wanted = max(1, dig(deployment, "spec.replicas", 1))
@@ -89,15 +90,6 @@ class Workloads:
                 yield Unmet(
                     f"node {node}", expected, "a pod of the previous template", suspects=(daemon_set,)
                 )
-
-    def _is_expected(self, tag: str) -> bool:
-        component = self._component
-        if not component.managed:  # preflight reports another owner's version; waiting would not change it
-            return True
-        overrides = [str(value) for path, value in leaves(component.values) if path[-1] in ("tag", "version")]
-        return (
-            versions.parse(tag) == versions.parse(component.version) or tag.removesuffix("-fips") in overrides
-        )
 
 
 def judged_nodes(

@@ -8,6 +8,7 @@ from aliquot.errors import InputError
 from aliquot.helm.program import OLDEST, Helm
 from aliquot.kube import Cluster, kinds
 from aliquot.modes import Mode
+from aliquot.pods import RESERVATION_NAMESPACE
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, OWN_CHARTS, SYSTEM_NAMESPACE, TENANCY
 from aliquot.trees import dig
@@ -111,7 +112,7 @@ def pull_secrets(case: Case) -> Iterator[Finding]:
     }
     kai = case.plan.steps[KAI_SCHEDULER]
     if kai.runs_helm and case.spec.mode is not Mode.DISABLED:
-        namespaces.add(dig(kai.values, "global.resourceReservation.namespace", "kai-resource-reservation"))
+        namespaces.add(dig(kai.values, "global.resourceReservation.namespace", RESERVATION_NAMESPACE))
     for secret in case.spec.pull_secrets:
         missing = [
             namespace

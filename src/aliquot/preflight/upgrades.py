@@ -1,8 +1,10 @@
 """Rules about the way from what is installed to what is pinned."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 
-from aliquot import objects, pods, route
+from aliquot import census, objects, pods, route
 from aliquot.compatibility import OLDEST_OPERATOR_TO_LEAVE
 from aliquot.deploy import clearing
 from aliquot.deploy.disruptions import restarting_nodes, tenants_on
@@ -51,18 +53,19 @@ def driver_eviction(case: Case) -> Iterator[Finding]:
         message = f"{pinned} cannot be evicted from a GPU, and the GPU Operator would fail their nodes"
         yield Finding(message, "Take their DaemonSets, or the static pods, off those nodes first.", level)
     selector = dig(case.operator_settings, _AWAITED)
-    matching = case.facts.cluster.list(kinds.POD, labels=selector) if selector else []
-    if awaited := on_those_nodes(filter(clearing.is_evicted, matching)):
+    matching = (
+        census.read_pods(case.facts.cluster, labels=selector, only=clearing.is_evicted) if selector else []
+    )
+    if awaited := on_those_nodes(matching):
         yield Finding(f"{_AWAITED} asks to let {awaited} finish", "Run again when they have.", level)
-    tenants = tenants_on(affected, case.facts)
+    tenants = defaultdict(list)
+    for pod in tenants_on(affected, case.facts):
+        tenants[objects.namespace(pod)].append(pod)
     for budget in case.facts.cluster.list(kinds.DISRUPTION_BUDGET) if tenants else ():
-        guarded = [
-            objects.full_name(pod)
-            for pod in tenants
-            if objects.namespace(pod) == objects.namespace(budget)
-            and objects.selects(dig(budget, "spec.selector"), pod)
-        ]
-        if guarded and not dig(budget, "status.disruptionsAllowed"):
+        if dig(budget, "status.disruptionsAllowed"):
+            continue
+        chosen = partial(objects.selects, dig(budget, "spec.selector"))
+        if guarded := list(map(objects.full_name, filter(chosen, tenants[objects.namespace(budget)]))):
             yield Finding(
                 f"the PodDisruptionBudget {objects.full_name(budget)} allows no eviction of {some(guarded)}",
                 "Have their owners give it room, or stop them.",
@@ -96,8 +99,8 @@ def leftover_crd(case: Case) -> Iterator[Finding]:
 @rule(waivable=False)
 def reservation_namespace(case: Case) -> Iterator[Finding]:
     """KAI's reservation namespace does not move while fraction pods run."""
-    kai, usual = case.plan.steps[KAI_SCHEDULER], "kai-resource-reservation"
-    wanted = dig(kai.values, "global.resourceReservation.namespace", usual)
+    kai = case.plan.steps[KAI_SCHEDULER]
+    wanted = dig(kai.values, "global.resourceReservation.namespace", pods.RESERVATION_NAMESPACE)
     if not kai.runs_helm:
         return
     if live := {objects.namespace(pod) for pod in case.facts.gpu_pods if pods.is_reservation(pod)} - {wanted}:

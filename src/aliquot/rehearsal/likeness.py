@@ -81,7 +81,7 @@ def take_likeness(spec: Spec, facts: Facts) -> Likeness:
 
     usable = [node for node in facts.nodes if not nodes.why_left_out(node)]
     pooled = [node for node in usable if nodes.pool_of(node, spec.pools)]
-    known = [node for node in pooled if targets.card_mib(node)]
+    known = [node for node in pooled if nodes.card_mib(node)]
     if not known:
         raise ClusterError(
             f"{spec.name} has no Ready GPU node with the label {nodes.MEMORY_LABEL}, so there is none to make a "
@@ -137,7 +137,7 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
     shape |= {
         "gpus": int(counted) if counted.isdecimal() else max(1, nodes.allocatable_gpus(node)),
         "gpu_model": targets.model(node).replace("-", " ", 1),
-        "gpu_memory_mib": targets.card_mib(node),
+        "gpu_memory_mib": nodes.card_mib(node),
         "os_id": labels.get(f"{_OS_LABEL}ID") or _OS_IDS.get(image_of(node)),
         "os_version": labels.get(f"{_OS_LABEL}VERSION_ID"),
         "runtime": dig(node, "status.nodeInfo.containerRuntimeVersion"),

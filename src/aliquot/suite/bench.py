@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from aliquot import objects
 from aliquot.errors import ClusterError
 from aliquot.nodes import allocatable_gpus
-from aliquot.suite import hazards, targets
+from aliquot.suite import hazards
 from aliquot.suite.asks import HALF_GPU, WHOLE_GPU, Ask
 from aliquot.suite.card import Card
 from aliquot.suite.outcomes import Failed, NoRoom, NotApplicable, Stop, Untested
@@ -21,7 +21,7 @@ class Bench:
         self.subject, self.node = subject, node
         self.cluster, self.spec, self.workspace = subject.cluster, subject.spec, subject.workspace
         self.promise, self.timeouts = subject.promise, subject.timeouts
-        self.card_mib = targets.card_mib(subject.nodes[node]) or 0
+        self.card_mib = subject.card_mib(node) or 0
         self._asks: dict[ProbePod, Ask] = {}
         """The pods that this bench has on the cluster."""
         self._card: Card | None = None

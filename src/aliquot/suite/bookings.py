@@ -4,12 +4,10 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from aliquot import objects, quantity
-from aliquot.pods import NV_FRACTIONS_PREFIX
+from aliquot.pods import HAMI_LIMIT, NV_FRACTIONS_PREFIX, PRELOAD_FILE, every_container
 from aliquot.suite.asks import container_key
 from aliquot.trees import Tree, dig
 
-HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
-PRELOAD_FILE = "/etc/ld.so.preload"
 CDI_KIND = "k8s.device-plugin.nvidia.com/gpu"
 ROUNDING = 0.01
 """KAI rounds a pod's portion of a card to two decimals."""
@@ -26,8 +24,7 @@ def container_of(pod: Tree) -> Tree | None:
         if key.startswith(NV_FRACTIONS_PREFIX)
     )
     name = annotations.get("gpu-fraction-container-name") or next(keyed, objects.containers(pod)[0]["name"])
-    everything = [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
-    return next((each for each in everything if each["name"] == name), None)
+    return next((each for each in every_container(pod) if each["name"] == name), None)
 
 
 def keyed_mib(pod: Tree, suffix: str) -> int | None:
@@ -67,13 +64,17 @@ def size_fault(cap_mib: int, pod: Tree, card_mib: int | None) -> str | None:
     return None
 
 
+def hami_variable(pod: Tree) -> Tree:
+    """The entry that sets the limit; empty if there is none."""
+    variables = reversed(dig(container_of(pod), "env", []))
+    return next((each for each in variables if each["name"] == HAMI_LIMIT), {})
+
+
 def hami_fault(pod: Tree, card_mib: int | None, read_config_map: ReadConfigMap) -> str | None:
     container = container_of(pod) or {}
     if PRELOAD_FILE not in (mount["mountPath"] for mount in container.get("volumeMounts", [])):
         return "has no HAMi library: it opted out, or the isolator's webhook did not handle it"
-    variable: Tree = next(
-        (each for each in reversed(container.get("env", [])) if each["name"] == HAMI_LIMIT), {}
-    )
+    variable = hami_variable(pod)
     text = variable.get("value")
     if source := dig(variable, "valueFrom.configMapKeyRef"):
         text = dig(read_config_map(source["name"]), "data", {}).get(source["key"])

@@ -5,11 +5,10 @@ from functools import partial
 
 from aliquot import objects
 from aliquot.kube import Cluster, kinds
-from aliquot.pods import has_ended, is_reservation
+from aliquot.pods import GROUP_LABEL, groups_of, has_ended, is_reservation
 from aliquot.suite.manifests import NAMESPACE, OWNER_LABEL, RUN_LABEL, TEMPORARY_LABEL
 from aliquot.suite.outcomes import Untested
 from aliquot.suite.probes import describe
-from aliquot.suite.room import GROUP_LABEL, groups_of
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.trees import Tree

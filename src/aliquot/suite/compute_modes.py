@@ -4,10 +4,9 @@ from collections import defaultdict
 
 from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.pods import has_ended, is_reservation
+from aliquot.pods import groups_of, has_ended, is_reservation
 from aliquot.suite.asks import HALF_GPU, Ask, container_key
 from aliquot.suite.bench import Bench
-from aliquot.suite.room import groups_of
 from aliquot.trees import Tree
 
 TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 
 from aliquot import objects
 from aliquot.kube import kinds
+from aliquot.pods import SCALING_NAMESPACE
 from aliquot.suite.declaration import OptIn
 from aliquot.suite.manifests import NAMESPACE
 from aliquot.suite.outcomes import NotApplicable
 from aliquot.suite.subject import Subject
 from aliquot.suite.waiting import wait_for
 from aliquot.trees import Tree, dig
-
-_SCALING_NAMESPACE = "kai-scale-adjust"
 
 
 def of_pending(subject: Subject, node: str) -> str | None:
@@ -46,7 +45,7 @@ def await_no_scaling_pod(subject: Subject) -> None:
 
 
 def scaling_namespace(subject: Subject) -> str:
-    return str(dig(subject.kai_config, "spec.nodeScaleAdjuster.args.nodeScaleNamespace", _SCALING_NAMESPACE))
+    return str(dig(subject.kai_config, "spec.nodeScaleAdjuster.args.nodeScaleNamespace", SCALING_NAMESPACE))
 
 
 def _of_eviction(subject: Subject, node: str) -> str | None:

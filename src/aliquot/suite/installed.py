@@ -2,18 +2,16 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from aliquot import objects, versions
-from aliquot.facts import oldest_cluster_policy
+from aliquot import objects
+from aliquot.facts import offers_cdi, oldest_cluster_policy
 from aliquot.installs import component_of, describe_install
 from aliquot.kube import Cluster, kinds
 from aliquot.pods import SCHEDULER_NAME, controller
 from aliquot.spec import KAI_SCHEDULER
 from aliquot.trees import Tree, dig
-from aliquot.wiring import CDI_BY_DEFAULT
 
 KAI_SERVICES = ("admission", "binder", "pod-grouper", "podgroup-controller", "queue-controller")
 SCHEDULER = f"{SCHEDULER_NAME}-default"
@@ -70,12 +68,8 @@ class Installed:
             for each in own or [deployment]
         }
 
-    def daemons(self, component: str) -> Iterator[tuple[str, Tree]]:
-        """The pods of the DaemonSets in a component's namespace, each with its DaemonSet's name."""
-        for namespace in {objects.namespace(each) for each in self._main_deployments[component]}:
-            for pod in self._cluster.list(kinds.POD, namespace):
-                if (owner := controller(pod)) and owner["kind"] == "DaemonSet":
-                    yield owner["name"], pod
+    def namespaces(self, component: str) -> set[str]:
+        return {objects.namespace(each) for each in self._main_deployments[component]}
 
     @cached_property
     def cluster_policy(self) -> Tree | None:
@@ -83,12 +77,7 @@ class Installed:
 
     @property
     def has_cdi(self) -> bool:
-        """Whether the GPU Operator offers GPUs as CDI devices."""
-        policy = self.cluster_policy
-        if policy is None or not dig(policy, "spec.cdi.enabled"):
-            return False
-        is_old = versions.below(objects.labels(policy).get("app.kubernetes.io/version"), CDI_BY_DEFAULT)
-        return not is_old or bool(dig(policy, "spec.cdi.default"))
+        return offers_cdi(self.cluster_policy)
 
     def binder_plugins(self) -> dict[str, Tree] | None:
         """The plugins that the binder runs, each with its arguments. None where its command line does not say."""

@@ -7,12 +7,11 @@ from contextlib import contextmanager, suppress
 from aliquot import objects
 from aliquot.kube import ApiError, Cluster, Deadline
 from aliquot.kube.kinds import POD
-from aliquot.pods import has_ended
+from aliquot.pods import groups_of, has_ended
 from aliquot.suite import records
 from aliquot.suite.asks import PROBE
 from aliquot.suite.manifests import NAMESPACE, steps_annotation
 from aliquot.suite.outcomes import Failed, Stop, Untested
-from aliquot.suite.room import groups_of
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.trees import Tree, dig

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 
 from aliquot import objects, quantity
 from aliquot.nodes import GPU_RESOURCE, allocatable_gpus
-from aliquot.pods import has_ended, is_reservation
+from aliquot.pods import every_container, groups_of, has_ended, is_reservation
 from aliquot.suite.manifests import RUN_LABEL
 from aliquot.trees import Tree, dig
 
-GROUP_LABEL = "runai-gpu-group"
-"""KAI's name for one shared GPU, on its fraction pods and on the reservation pod that holds it."""
 RESERVED_UUID = "run.ai/reserve_for_gpu_index"
 
 
@@ -32,15 +30,19 @@ class Room:
     """Everybody else's pods that use a GPU of the node, or a part of one."""
 
 
-def groups_of(pod: Tree) -> list[str]:
-    return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
+def reserved_uuids(pods: Iterable[Tree]) -> dict[str, str]:
+    """The card of each group that a reservation pod holds; empty until that has reported it."""
+    return {
+        groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID, "")
+        for pod in filter(is_reservation, pods)
+    }
 
 
 def whole_gpus(pod: Tree) -> int:
     """An upper bound, since init containers are added although most of them end before the others start."""
-    containers = [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
     return sum(
-        int(quantity.parse(dig(each, "resources.limits", {}).get(GPU_RESOURCE, 0))) for each in containers
+        int(quantity.parse(dig(each, "resources.limits", {}).get(GPU_RESOURCE, 0)))
+        for each in every_container(pod)
     )
 
 

@@ -4,23 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
-from aliquot import objects, versions
+from aliquot import census, objects, versions
 from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import Cluster, kinds
-from aliquot.nodes import Members, by_pool, is_gpu_node, pool_of
-from aliquot.pods import has_ended, is_fraction
+from aliquot.nodes import Members, by_pool, card_mib, is_gpu_node, pool_of
+from aliquot.pods import UNFINISHED, groups_of, requests_gpus
 from aliquot.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
-from aliquot.suite import room, targets
+from aliquot.suite import room
 from aliquot.suite.installed import SCHEDULER, Installed
-from aliquot.suite.manifests import RUN_LABEL
 from aliquot.suite.options import Options
 from aliquot.suite.promises import PROMISES
+from aliquot.suite.roll import Roll, is_tenant
 from aliquot.suite.room import Room
 from aliquot.suite.workspace import Workspace
 from aliquot.trees import Tree, dig
 from aliquot.wording import some
-
-_LIVING = "status.phase!=Succeeded,status.phase!=Failed"
 
 _FIRST_WITH_PREEMPTION_DELAY = (0, 17, 0)
 
@@ -37,15 +35,22 @@ class Subject:
         """Every GPU node that the run has seen, as last seen."""
         self.tested: dict[str, list[Tree]] = {}
         """The nodes on which a probe started, each with the devices on which one ran a kernel."""
-        self.read_nodes()
+        self._roll: Roll | None = Roll(cluster, self.pools(), self.is_selected)
+
+    @property
+    def roll(self) -> Roll:
+        """It lasts until the nodes are read again, as they are before any check places a pod."""
+        roll = self._roll = self._roll or Roll(self.cluster, self.pools(), self.is_selected)
+        return roll
 
     def read_nodes(self) -> list[Tree]:
         """The GPU nodes as they are now. A pool's node counts even if it shows no sign of a GPU."""
         found = [
             node
-            for node in self.cluster.list(kinds.NODE)
+            for node in census.read_nodes(self.cluster)
             if is_gpu_node(node) or pool_of(node, self.spec.pools)
         ]
+        self._roll = None
         self.nodes.update({objects.name(node): node for node in found})
         return [node for node in found if self.is_selected(objects.name(node))]
 
@@ -74,26 +79,11 @@ class Subject:
         return f"scaled to zero: {names}" if all(pool.autoscaled for pool in pools) else None
 
     def tenants(self) -> list[Tree]:
-        """Every pod that has not ended, is not on its way out and is not the suite's."""
-        pods = self.cluster.list(kinds.POD, labels=f"!{RUN_LABEL}", fields=_LIVING)
-        return [pod for pod in pods if not objects.is_deleting(pod)]
-
-    def running_fractions(self, tenants: list[Tree] | None = None) -> list[Tree]:
-        """Tenants' fraction pods that run on the selected nodes."""
-        return [
-            pod
-            for pod in filter(is_fraction, self.tenants() if tenants is None else tenants)
-            if dig(pod, "status.phase") == "Running" and self.is_selected(pod["spec"]["nodeName"])
-        ]
-
-    def still_runs(self, pod: Tree) -> bool:
-        """What belongs to a pod goes with it, which is no fault."""
-        now = self.cluster.get(kinds.POD, objects.name(pod), objects.namespace(pod))
-        is_same = dig(now, "metadata.uid") == pod["metadata"]["uid"]
-        return bool(now and is_same and not objects.is_deleting(now) and not has_ended(now))
+        """As they are now."""
+        return census.read_pods(self.cluster, fields=UNFINISHED, only=is_tenant)
 
     def card_mib(self, node: str) -> int | None:
-        return targets.card_mib(self.nodes[node]) if node in self.nodes else None
+        return card_mib(self.nodes[node]) if node in self.nodes else None
 
     def survey(self, node: str) -> Room:
         # Bind requests first: a pod that is bound in between then shows twice and not never.
@@ -104,7 +94,9 @@ class Subject:
     def survey_all(self) -> dict[str, Room]:
         """Every selected node's room, from one list of pods."""
         pods_on: dict[str, list[Tree]] = defaultdict(list)
-        for pod in self.cluster.list(kinds.POD, fields=_LIVING):
+        for pod in census.read_pods(
+            self.cluster, fields=UNFINISHED, only=lambda pod: groups_of(pod) or requests_gpus(pod)
+        ):
             pods_on[dig(pod, "spec.nodeName", "")].append(pod)
         return {
             objects.name(node): room.survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)

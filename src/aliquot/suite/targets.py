@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from aliquot import fitness, objects
-from aliquot.nodes import MEMORY_LABEL, allocatable_gpus, pool_of
+from aliquot.nodes import MEMORY_LABEL, allocatable_gpus, card_mib, pool_of
 from aliquot.spec import Pool, PoolKind, Spec
 from aliquot.suite.manifests import tolerations
 from aliquot.suite.timeouts import Timeouts
@@ -25,14 +25,6 @@ _SIMULATOR_KEYS = {
 def is_simulated(node: Tree) -> bool:
     marks = objects.labels(node) | objects.annotations(node)
     return marks.get("type") == "kwok" or any(marks.get(key, "false") != "false" for key in _SIMULATOR_KEYS)
-
-
-def card_mib(node: Tree) -> int | None:
-    """The memory of each GPU, from which KAI works out a share. Like KAI, reads a huge number as bytes."""
-    label = objects.labels(node).get(MEMORY_LABEL, "")
-    if not label.isdecimal():
-        return None
-    return int(label) if int(label) < 2**20 else int(label) // 2**20
 
 
 def model(node: Tree) -> str:

@@ -16,7 +16,6 @@ from aliquot.why.snapshot import NOT_IN_FILES, NotSeen, Scope
 from aliquot.why.stack import Stack
 
 DEFAULT_QUEUE = "default-queue"
-GROUP_ANNOTATION = "pod-group-name"
 
 _NODE_COUNTS = re.compile(r"(\d+) node\(s\)|0/(\d+) nodes")
 _PREAMBLE = re.compile(r"^Resources were not found for pod \S+ due to: ")
@@ -30,7 +29,7 @@ class Case:
         self.name, self.namespace = objects.name(pod), objects.namespace(pod)
         self.request = Request.of(pod)
         self.scheduler: str = dig(pod, "spec.schedulerName", "default-scheduler")
-        self.group_name = objects.annotations(pod).get(GROUP_ANNOTATION)
+        self.group_name = objects.annotations(pod).get(pods.POD_GROUP_ANNOTATION)
         self.is_for_kai = self.scheduler == stack.scheduler_name or self.group_name is not None
         self.node_name: str | None = dig(pod, "spec.nodeName")
         self.terms = selection.terms_of(pod)
@@ -93,7 +92,7 @@ class Case:
             pod
             for pod in self.snapshot.seen(kinds.POD, self.namespace)
             if self.group_name
-            and objects.annotations(pod).get(GROUP_ANNOTATION) == self.group_name
+            and objects.annotations(pod).get(pods.POD_GROUP_ANNOTATION) == self.group_name
             and not pods.has_ended(pod)
         ] or [self.pod]
 

@@ -17,8 +17,6 @@ from aliquot.wording import count, some
 
 Hurdle = Callable[[Case, Tree], str | None]
 
-FRACTIONING_READY = "gpu-fractioning.nvidia.com/Ready"
-_GROUP_LABEL = "runai-gpu-group"
 _STATE_TAINT = "node.kubernetes.io/"
 """Kubernetes sets these on a node that is cordoned, NotReady or under pressure."""
 
@@ -67,11 +65,11 @@ def unfit_for_fractions(case: Case, node: Tree) -> str | None:
     is_mig = labels.get("node-role.kubernetes.io/mig-enabled", str(has_mig).lower()) == "true"
     if is_mig and labels.get("nvidia.com/mig.strategy") in ("single", "mixed"):
         return "MIG is on"
-    condition = objects.condition(node, FRACTIONING_READY)
+    condition = objects.condition(node, nodes.FRACTIONING_READY)
     is_gated = case.stack.mode is Mode.NV_FRACTIONS or "not ready for fractional" in case.said
     if is_gated and condition.get("status") != "True":
         detail = " ".join(filter(None, map(condition.get, ("status", "reason", "message"))))
-        return f"{FRACTIONING_READY} is {detail or 'absent'}"
+        return f"{nodes.FRACTIONING_READY} is {detail or 'absent'}"
     return None
 
 
@@ -102,8 +100,7 @@ def gpus_taken(case: Case, node: Tree) -> str | None:
     whole: Counter[str] = Counter()
     shared: dict[str, Fraction] = defaultdict(Fraction)
     for pod, other in case.stack.occupants.get(objects.name(node), []):
-        groups = [value for key, value in objects.labels(pod).items() if key.startswith(_GROUP_LABEL)]
-        for group in set(groups):
+        for group in set(pods.groups_of(pod)):
             shared[group] += other.share_of(card)
         if not pods.is_reservation(pod):
             whole.update({name: int(each) for name, each in other.gpu_resources.items()})

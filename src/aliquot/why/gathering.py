@@ -1,9 +1,12 @@
 """Reading from a cluster all that a diagnosis needs. The number of requests grows only by pages."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from aliquot import objects, pods
+from aliquot.census import without_collecting
 from aliquot.errors import ClusterError
 from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import ApiError, Cluster, kinds
@@ -30,7 +33,7 @@ _ROUTINE = (
     "Unschedulable",
 )
 _NOTABLE_EVENTS = ",".join(f"reason!={reason}" for reason in _ROUTINE)
-_ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+_ON_A_NODE = f"spec.nodeName!=,{pods.UNFINISHED}"
 
 
 class _Reader:
@@ -44,41 +47,50 @@ class _Reader:
         scope = Scope(kind.kind, namespace, name)
         is_known = self.snapshot.is_whole(kind, namespace) or self.snapshot.peek(kind, name, namespace)
         if not (is_known or scope in self.snapshot.covered or scope in self.snapshot.refused):
-            try:
+            with self._reading(scope):
                 found = self._cluster.get(kind, name, namespace)
-                self._keep(scope, kind, [found] if found else [])
-            except ApiError as error:
-                self._note(scope, error)
+                if kept := found and self._reduced(scope, kind, found):
+                    self.snapshot.add(kind, kept)
         return self.snapshot.peek(kind, name, namespace)
 
     def all(self, kind: Kind, namespace: str = "", fields: str | None = None, name: str = "") -> None:
         """With `name`, the objects of that name in every namespace."""
         scope = Scope(kind.kind, namespace, name)
-        if scope not in self.snapshot.covered and scope not in self.snapshot.refused:
-            place = None if namespace == ANYWHERE else namespace
-            try:
-                found = self._cluster.list(kind, place, fields=f"metadata.name={name}" if name else fields)
-                self._keep(scope, kind, found)
-            except ApiError as error:
-                self._note(scope, error)
+        if scope in self.snapshot.covered or scope in self.snapshot.refused:
+            return
+        place, fields = (
+            None if namespace == ANYWHERE else namespace,
+            f"metadata.name={name}" if name else fields,
+        )
+        with self._reading(scope), without_collecting():
+            for kept in self._cluster.list(
+                kind, place, fields=fields, keep=partial(self._reduced, scope, kind)
+            ):
+                self.snapshot.add(kind, kept)
 
     def log(self, pod: Tree) -> None:
         with suppress(ClusterError):  # a container that never started has none
             text = self._cluster.logs(objects.name(pod), objects.namespace(pod), tail=_LOG_LINES)
             self.snapshot.logs[objects.full_name(pod)] = scrub(text)
 
-    def _keep(self, scope: Scope, kind: Kind, found: list[Tree]) -> None:
+    def _reduced(self, scope: Scope, kind: Kind, item: Tree) -> Tree | None:
+        is_bystander = kind is kinds.POD and scope.namespace == ANYWHERE
         try:
-            for item in found:
-                self.snapshot.add(kind, shapes.reduced(item, kind))
-            self.snapshot.covered.add(scope)
+            return shapes.reduced(shapes.at_rest(item) if is_bystander else item, kind)
         except shapes.ShapeError as error:
             self.snapshot.refused[scope] = f"one is malformed ({error})"
+            return None
 
-    def _note(self, scope: Scope, error: ApiError) -> None:
-        if error.status == 401:
-            raise error
-        self.snapshot.refused[scope] = "forbidden" if error.status == 403 else f"HTTP {error.status}"
+    @contextmanager
+    def _reading(self, scope: Scope) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.status == 401:
+                raise
+            self.snapshot.refused[scope] = "forbidden" if error.status == 403 else f"HTTP {error.status}"
+        if scope not in self.snapshot.refused:
+            self.snapshot.covered.add(scope)
 
 
 def gather_queues(cluster: Cluster) -> Snapshot:
@@ -156,7 +168,7 @@ def _read_scheduling(reader: _Reader, stack: Stack, waiting: list[Tree]) -> None
         reader.all(kinds.POD_GROUP, namespace)
         reader.all(kinds.BIND_REQUEST, namespace)
     reader.one(kinds.BIND_REQUEST, objects.name(first), namespace)
-    group = objects.annotations(first).get("pod-group-name")
+    group = objects.annotations(first).get(pods.POD_GROUP_ANNOTATION)
     if group and dig(reader.one(kinds.POD_GROUP, group, namespace), "spec.minMember", 1) > 1:
         reader.all(kinds.POD, namespace)
     with suppress(NotSeen):  # a tenant who may not list queues may still be allowed its own
@@ -168,7 +180,8 @@ def _read_scheduling(reader: _Reader, stack: Stack, waiting: list[Tree]) -> None
         reader.all(kinds.EVENT, "default", _NOTABLE_EVENTS)
     cases = [Case(stack, pod) for pod in waiting]
     if any(case.request.is_fraction for case in cases):
-        reader.all(kinds.POD, stack.reservation_namespace)
+        rest = "status.phase!=Running" if snapshot.is_whole(kinds.POD, ANYWHERE) else None
+        reader.all(kinds.POD, stack.reservation_namespace, rest)
         reader.all(kinds.POD, stack.scaling_namespace)
         reader.all(kinds.EVENT, stack.scaling_namespace, _NOTABLE_EVENTS)
         chosen = {case.bind_node for case in cases} - {None}

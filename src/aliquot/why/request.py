@@ -1,7 +1,6 @@
 """What a pod really asks for, read as Kubernetes and KAI read it."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -125,18 +124,22 @@ def _mib(text: str) -> Fraction:
 def _effective_requests(pod: Tree) -> dict[str, Fraction]:
     """Containers and sidecars add up; an init container runs alone but for the sidecars before it."""
 
-    def of(container: Tree) -> "Counter[str]":
-        written = dig(container, "resources.limits", {}) | dig(container, "resources.requests", {})
-        return Counter({name: amount(each) for name, each in written.items()})
+    def added(total: dict[str, Fraction], written: Tree) -> dict[str, Fraction]:
+        return total | {name: total.get(name, 0) + amount(each) for name, each in written.items()}
 
-    steady: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
+    def of(container: Tree) -> Tree:
+        resources: dict[str, Tree] = container.get("resources", {})
+        return resources.get("limits", {}) | resources.get("requests", {})
+
+    steady: dict[str, Fraction] = {}
+    peaks = []
     for container in dig(pod, "spec.initContainers", []):
         if container.get("restartPolicy") == "Always":
-            steady += of(container)
+            steady = added(steady, of(container))
         else:
-            peak |= steady + of(container)
+            peaks += added(steady, of(container)).items()
     for container in objects.containers(pod):
-        steady += of(container)
-    total = (steady | peak) + of({"resources": {"requests": dig(pod, "spec.overhead", {})}})
-    return {name: Fraction(each) for name, each in total.items()}
+        steady = added(steady, of(container))
+    for name, each in peaks:
+        steady[name] = max(steady.get(name, each), each)
+    return {name: each for name, each in added(steady, dig(pod, "spec.overhead", {})).items() if each > 0}

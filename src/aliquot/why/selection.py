@@ -20,19 +20,6 @@ def terms_of(pod: Tree) -> list[list[Tree]]:
     return [plain + each for each in lists if each] if terms else [plain]
 
 
-def satisfies(value: str | None, requirement: Tree) -> bool:
-    operator, values = str(requirement["operator"]), requirement.get("values", [])
-    if operator in ("In", "NotIn"):
-        return (value in values) == (operator == "In")
-    if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) == (operator == "Exists")
-    try:
-        gap = int(value or "") - int(values[0])
-    except (ValueError, IndexError):
-        return False
-    return {"Gt": gap > 0, "Gte": gap >= 0, "Lt": gap < 0, "Lte": gap <= 0}.get(operator, False)
-
-
 def admits(terms: list[list[Tree]], meets: Callable[[Tree], bool]) -> bool:
     return any(all(map(meets, term)) for term in terms)
 
@@ -42,7 +29,7 @@ def label_of(node: Tree, key: str) -> str | None:
 
 
 def selects(terms: list[list[Tree]], node: Tree) -> bool:
-    return admits(terms, lambda each: satisfies(label_of(node, each["key"]), each))
+    return admits(terms, lambda each: objects.satisfies(label_of(node, each["key"]), each))
 
 
 def untolerated(pod: Tree, taints: Iterable[Mapping[str, str]]) -> list[Mapping[str, str]]:

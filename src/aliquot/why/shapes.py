@@ -10,14 +10,14 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from aliquot import quantity
+from aliquot import pods, quantity
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
 from aliquot.masking import scrub
 from aliquot.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
-_VARIABLES = re.compile(r"CUDA_DEVICE_MEMORY_LIMIT|\w+_SET_AS_DEFAULT")
+_VARIABLES = re.compile(rf"{pods.HAMI_LIMIT}|\w+_SET_AS_DEFAULT")
 
 
 class ShapeError(ValueError):
@@ -29,6 +29,8 @@ class ShapeError(ValueError):
 
 
 def trim(value: Any, shape: Any) -> Any:
+    if shape is text and type(value) is str:  # most of a million calls
+        return value
     if isinstance(shape, list):
         if not isinstance(value, list):
             raise ShapeError("a list")
@@ -40,8 +42,8 @@ def trim(value: Any, shape: Any) -> Any:
     tree = {}
     for key, inner in shape.items():
         try:
-            if value.get(key) is not None:
-                tree[key] = trim(value[key], inner)
+            if (found := value.get(key)) is not None:
+                tree[key] = trim(found, inner)
         except ShapeError as error:
             error.path = f".{key}{error.path}"
             raise
@@ -60,6 +62,8 @@ def moment(written: str) -> datetime:
 
 
 def text(value: Any) -> str:
+    if type(value) is str:
+        return value
     if value is None or isinstance(value, dict | list):
         raise ShapeError("text")
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -117,8 +121,10 @@ def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
 
 
 def _variable(value: Any) -> Tree | None:
+    if isinstance(value, dict) and not _VARIABLES.fullmatch(str(value.get("name"))):
+        return None
     entry: Tree = trim(value, {"name": text, "value": text})
-    return entry if _VARIABLES.fullmatch(entry.get("name", "")) else None
+    return entry
 
 
 def _plugins_argument(value: Any) -> str | None:
@@ -195,9 +201,8 @@ _WORKLOAD = {
         "jobTemplate": {"spec": {"template": _TEMPLATE}},
     },
     "status": {
-        **_fields(
-            "replicas availableReplicas readyReplicas active succeeded desiredNumberScheduled", _number
-        ),
+        **_fields("replicas availableReplicas readyReplicas active ready succeeded", _number),
+        **_fields("desiredNumberScheduled currentNumberScheduled numberReady", _number),
         "conditions": _CONDITIONS,
     },
 }
@@ -294,6 +299,20 @@ _BY_GROUP = {(kind.group, kind.kind): kind for kind in SHAPES} | {("events.k8s.i
 def kind_of(item: Tree) -> Kind | None:
     """By API group too, since Kyverno has a ClusterPolicy and Volcano a Queue and a PodGroup."""
     return _BY_GROUP.get((str(item.get("apiVersion")).rpartition("/")[0], str(item.get("kind"))))
+
+
+def at_rest(pod: Tree) -> Tree:
+    """A pod from the API server, less what no rule reads of one that is Ready. Most of a large cluster is such."""
+    if pods.trouble(pod) or pods.has_ended(pod):
+        return pod
+    unread = () if pods.requests_gpus(pod) else ("tolerations", "affinity", "nodeSelector")
+    conditions = [
+        each for each in pod["status"]["conditions"] if each["type"] in ("Ready", "DisruptionTarget")
+    ]
+    return pod | {
+        "spec": {key: value for key, value in pod["spec"].items() if key not in unread},
+        "status": {"phase": pod["status"].get("phase"), "conditions": conditions},
+    }
 
 
 def reduced(item: Tree, kind: Kind) -> Tree:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from aliquot import nodes, objects, pods, versions
-from aliquot.facts import KAI_CONFIG_NAME, configured_mode
+from aliquot.facts import KAI_CONFIG_NAME, configured_mode, offers_cdi
 from aliquot.kube import kinds
 from aliquot.modes import Mode
 from aliquot.spec import Pool
@@ -13,7 +13,6 @@ from aliquot.time_slicing import replicas_in
 from aliquot.trees import Tree, dig
 from aliquot.why.request import Request
 from aliquot.why.snapshot import Snapshot
-from aliquot.wiring import CDI_BY_DEFAULT
 
 KAI_NAMESPACE = "kai-scheduler"
 OPERATOR = "kai-operator"
@@ -26,12 +25,12 @@ class Stack:
         """The inventory's, if there is one."""
         self._seen_config = snapshot.peek(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
         self.scheduler_name = self._setting("global.schedulerName", pods.SCHEDULER_NAME)
-        self.queue_label = self._setting("global.queueLabelKey", "kai.scheduler/queue")
+        self.queue_label = self._setting("global.queueLabelKey", pods.QUEUE_LABEL)
         self.scaling_namespace = self._setting(
-            "nodeScaleAdjuster.args.nodeScaleNamespace", "kai-scale-adjust"
+            "nodeScaleAdjuster.args.nodeScaleNamespace", pods.SCALING_NAMESPACE
         )
         self.reservation_namespace = self._setting(
-            "binder.resourceReservation.namespace", "kai-resource-reservation"
+            "binder.resourceReservation.namespace", pods.RESERVATION_NAMESPACE
         )
         self.operator = next(
             (each for each in snapshot.seen(kinds.DEPLOYMENT) if objects.name(each) == OPERATOR), None
@@ -69,10 +68,7 @@ class Stack:
 
     @property
     def has_cdi(self) -> bool:
-        if not ((policy := self.policy) and dig(policy, "spec.cdi.enabled")):
-            return False
-        is_old = versions.below(objects.labels(policy).get("app.kubernetes.io/version"), CDI_BY_DEFAULT)
-        return not is_old or dig(policy, "spec.cdi.default", False)
+        return offers_cdi(self.policy)
 
     @property
     def binder_has_cdi(self) -> bool | None:
@@ -111,10 +107,7 @@ class Stack:
 
     def card_mib(self, node: Tree) -> int | None:
         """The memory of each GPU, as KAI counts it."""
-        label = objects.labels(node).get(nodes.MEMORY_LABEL, "")
-        if not label.isdecimal():
-            return None
-        mib = int(label) if int(label) < 2**20 else int(label) // 2**20
+        mib = nodes.card_mib(node) or 0
         return (mib - mib % 100 if versions.below(self.version, "v0.18") else mib) or None
 
     @cached_property

@@ -34,16 +34,16 @@ class Supply:
         """Whether some node of it might. Labels that only appear after boot are unknown to an autoscaler."""
         key = wanted["key"]
         if key in self.labels:
-            return selection.satisfies(self.labels[key], wanted)
+            return objects.satisfies(self.labels[key], wanted)
         own = [each for each in self.requirements if each["key"] == key]
         if not own:
             is_later = key.startswith(nodes.NFD_PREFIX) or key == "kubernetes.io/hostname"
-            return selection.satisfies(None, wanted) or (bool(_SET_BY_THE_CLOUD.match(key)) and not is_later)
+            return objects.satisfies(None, wanted) or (bool(_SET_BY_THE_CLOUD.match(key)) and not is_later)
         choices = [
             value for each in (*own, wanted) if each["operator"] == "In" for value in each.get("values", [])
         ]
         return not choices or any(
-            all(selection.satisfies(value, each) for each in (*own, wanted)) for value in choices
+            all(objects.satisfies(value, each) for each in (*own, wanted)) for value in choices
         )
 
     def admits(self, terms: list[list[Tree]]) -> bool:

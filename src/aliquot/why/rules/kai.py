@@ -7,7 +7,7 @@ from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import kinds
 from aliquot.modes import Mode
 from aliquot.trees import dig
-from aliquot.why.case import GROUP_ANNOTATION, Case
+from aliquot.why.case import Case
 from aliquot.why.findings import UNPLACED, Finding, Stage, lasting, rule, told
 from aliquot.why.snapshot import ANYWHERE, Scope
 from aliquot.why.stack import OPERATOR
@@ -113,7 +113,10 @@ def not_grouped(case: Case) -> Finding | None:
         return None
     return Finding(
         "KAI's pod grouper runs, but has not given the pod the PodGroup that it needs.",
-        [f"After {lasting(age)} it has no {GROUP_ANNOTATION} annotation.", *map(told, complaints[:1])],
+        [
+            f"After {lasting(age)} it has no {pods.POD_GROUP_ANNOTATION} annotation.",
+            *map(told, complaints[:1]),
+        ],
         f"Read `kubectl logs -n {case.stack.namespace} deployment/pod-grouper`. It must be allowed to read the pod's "
         "owners, and global.namespaceLabelSelector and podLabelSelector must take in the pod.",
     )

@@ -210,7 +210,7 @@ def _near_labels(case: Case) -> list[str]:
     labelled = [objects.labels(node) for node in seen] + [dict(each.labels) for each in supply.supplies(case)]
     for wanted in (each for term in case.terms for each in term) if seen else ():
         key = wanted["key"]
-        if any(selection.satisfies(selection.label_of(node, key), wanted) for node in seen):
+        if any(objects.satisfies(selection.label_of(node, key), wanted) for node in seen):
             continue
         if values := {labels[key] for labels in labelled if key in labels}:
             lines.append(f"The values of {key} in use: {some(values, 5)}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 
-from aliquot import objects, versions
+from aliquot import objects, pods, versions
 from aliquot.trees import Tree, dig
 from aliquot.why.case import Case
 from aliquot.why.findings import UNPLACED, Finding, Stage, rule
@@ -109,10 +109,9 @@ def ignored(case: Case) -> Finding | None:
     """A bare absence of KAI's marks could be an edited file, so this goes by what KAI wrote in their place."""
     received = objects.annotations(case.pod).get("received-resource-type")
     is_pinned = case.group_name is None and received is None and dig(case.pod, "metadata.uid")
-    has_group = any(key.startswith("runai-gpu-group") for key in objects.labels(case.pod))
     if (
         not case.request.is_fraction
-        or has_group
+        or pods.groups_of(case.pod)
         or not case.node_name
         or not (received == "Regular" or is_pinned)
     ):

@@ -15,7 +15,6 @@ from aliquot.why.target import Target
 START = timedelta(minutes=10)
 """CUDA images are large."""
 
-_HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
 _AFTER_EVICTION = "Create it again. KAI does not evict a pod that is not preemptible to make room for others."
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
@@ -154,13 +153,15 @@ def uncapped(case: Case) -> Finding | None:
     variables = [
         each["name"] for container in objects.containers(case.pod) for each in container.get("env", [])
     ]
-    if not (case.request.is_fraction and _HAMI_LIMIT in variables and (node := case.node)):
+    if not (case.request.is_fraction and pods.HAMI_LIMIT in variables and (node := case.node)):
         return None
     if nodes.MEMORY_LABEL in objects.labels(node):
         return None
     return label_missing(
         f"KAI cannot work out a HamiCore memory cap on {case.node_name}, and starts a pod there without one",
-        [f"The pod is capped only if the label was there when it was bound. Read {_HAMI_LIMIT} inside it."],
+        [
+            f"The pod is capped only if the label was there when it was bound. Read {pods.HAMI_LIMIT} inside it."
+        ],
     )
 
 
@@ -226,11 +227,11 @@ def failed(case: Case) -> Finding | None:
 
 
 def _statuses(case: Case) -> list[Tree]:
-    both = [
-        *dig(case.pod, "status.initContainerStatuses", []),
-        *dig(case.pod, "status.containerStatuses", []),
-    ]
-    return [] if objects.is_deleting(case.pod) else [each for each in both if not each.get("ready")]
+    return (
+        []
+        if objects.is_deleting(case.pod)
+        else [each for each in pods.statuses(case.pod) if not each.get("ready")]
+    )
 
 
 def _complaint(case: Case, pattern: str) -> str | None:

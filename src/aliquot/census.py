@@ -1,0 +1,93 @@
+"""Every node and every pod of a cluster, cut down page by page so that ten thousand fit in memory."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from aliquot import objects, pods
+from aliquot.kube import Cluster, kinds
+from aliquot.trees import Tree
+
+_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_CONDITIONS = ("Ready", "PodScheduled")
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Decoded JSON has no cycles, and Python's search for them would take twice as long as the decoding."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@without_collecting()
+def read_nodes(cluster: Cluster) -> list[Tree]:
+    """Whole, but for their lists of images."""
+    return cluster.list(kinds.NODE, keep=_without_images)
+
+
+@without_collecting()
+def read_pods(
+    cluster: Cluster,
+    namespace: str | None = None,
+    *,
+    labels: str | None = None,
+    fields: str | None = None,
+    only: Callable[[Tree], object] = lambda _: True,
+) -> list[Tree]:
+    """With the fields that `slim` keeps. `only` sees each pod whole."""
+    return cluster.list(
+        kinds.POD, namespace, labels=labels, fields=fields, keep=lambda pod: slim(pod) if only(pod) else None
+    )
+
+
+def slim(pod: Tree) -> Tree:
+    """Whose it is, where it may run, what it asks for and whether it is Ready.
+
+    Of variables and mounts only HAMi's stay, and of volumes one emptyDir, which shows that an eviction loses data.
+    """
+    spec, status = pod["spec"], pod.get("status", {})
+    scratch = next((each for each in spec.get("volumes", ()) if "emptyDir" in each), None)
+    objects.annotations(pod).pop(_APPLIED, None)
+    return pod | {
+        "spec": {
+            **_fields(spec, "nodeName", "schedulerName", "nodeSelector", "affinity"),
+            "containers": list(map(_container, spec["containers"])),
+            "initContainers": list(map(_container, spec.get("initContainers", ()))),
+            "volumes": [scratch] if scratch else [],
+        },
+        "status": {
+            **_fields(status, "phase"),
+            "conditions": [
+                _fields(each, "type", "status")
+                for each in status.get("conditions", ())
+                if each["type"] in _CONDITIONS
+            ],
+            **{
+                key: [_fields(each, "name", "ready", "state") for each in status.get(key, ())]
+                for key in ("containerStatuses", "initContainerStatuses")
+            },
+        },
+    }
+
+
+def _container(container: Tree) -> Tree:
+    return _fields(container, "name", "image", "resources") | {
+        "env": [each for each in container.get("env", ()) if each["name"] == pods.HAMI_LIMIT],
+        "volumeMounts": [
+            each for each in container.get("volumeMounts", ()) if each["mountPath"] == pods.PRELOAD_FILE
+        ],
+    }
+
+
+def _without_images(node: Tree) -> Tree:
+    node.get("status", {}).pop("images", None)
+    return node
+
+
+def _fields(tree: Tree, *keys: str) -> Tree:
+    return {key: tree[key] for key in keys if key in tree}

@@ -11,8 +11,7 @@ from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
 from aliquot.why.dump import read_dump, write_dump
 from aliquot.why.findings import Weight
 from aliquot.why.output import as_text, as_tree
-from tests.why import scenes
-from tests.why.scenes import SCENES
+from tests.why.scenes import SCENES, autoscaling
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
 
 every_scene = pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)
@@ -199,7 +198,7 @@ def test_a_gang_is_held_against_the_limit_as_a_whole(w):
 
 
 def test_a_node_that_is_coming_does_not_excuse_a_queue(w):
-    scenes.scaling_pod_is_nominated(w)
+    autoscaling.scaling_pod_is_nominated(w)
     w.queue("vision", "science", limit=0)
 
     assert causes(w.why())[0] == "queue-limit-zero"
@@ -274,6 +273,40 @@ def test_a_workload_without_pods_or_events_is_not_called_healthy(w):
 
     w.add(kinds.DEPLOYMENT, "api", "team", spec={"replicas": 0})
     assert w.why().verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [(kinds.DAEMON_SET, {"desiredNumberScheduled": 1, "numberReady": 1}), (kinds.JOB, {"ready": 1})],
+)
+def test_a_workload_whose_pods_are_hidden_is_taken_at_its_own_count(w, kind, status):
+    w.workload(kind)["status"] = status
+    w.forbidden = {kinds.POD}
+
+    assert (w.why().verdict, w.why().state) == ("ok", "wants 1 pod, and counts 1 Ready")
+
+
+def test_silence_is_not_claimed_without_saying_that_the_bind_request_is_unseen(w, tmp_path):
+    w.grouped()
+
+    assert "BindRequest team/work: not in the files" in w.why_from_files(tmp_path).not_seen
+
+
+def test_a_pod_whose_affinity_has_only_an_empty_term_is_answered(w):
+    w.node("gpu-1", slices=4)
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{}]}}
+    w.running({}, gpus=1, affinity={"nodeAffinity": required})
+
+    assert named(w.why()) == ["slice-not-whole-gpu"]
+
+
+def test_a_snapshot_saved_for_one_pod_still_answers_for_a_bystander(w):
+    w.node("gpu-2", slices=4, labels={POOL: "sliced"})
+    w.running({}, name="other", gpus=1, node="gpu-2", nodeSelector={POOL: "sliced"})
+    w.pending()
+    snapshot, w.target = w.snapshot(), "team/other"
+
+    assert w.why(snapshot).findings == []
 
 
 def test_a_custom_workload_is_found_by_its_pods(w):

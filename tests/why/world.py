@@ -17,6 +17,7 @@ OPEN = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
 GPU_TAINT = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
 TOLERANT = {"tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]}
 POOL = "example.dev/node-type"
+SHARED = {"nodeSelector": {POOL: "gpu-shared"}, **TOLERANT}
 TERSE = "Unable to schedule pod"
 NO_GPUS = "no nodes with enough resources were found: 1 node(s) didn't have enough resources: GPUs."
 SERVICES = ("kai-operator", "kai-scheduler-default", "pod-grouper", "binder", "admission")

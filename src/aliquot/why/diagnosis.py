@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from aliquot import exit_codes, objects, pods
+from aliquot import exit_codes, nodes, objects, pods
 from aliquot.errors import ClusterError, InputError
 from aliquot.fitness import overbooking_fault
 from aliquot.kube import kinds
@@ -121,8 +121,6 @@ def _judge(rules: Iterable[Rule], subject: Case | Workload, not_seen: dict[str, 
 def _examine(case: Case, diagnosis: Diagnosis, names: Sequence[str]) -> None:
     found = _judge((rule for rule in POD_RULES if case.stage in rule.stages), case, case.not_seen)
     diagnosis.add(found, names)
-    diagnosis.not_seen |= case.not_seen
-    diagnosis.assumed |= case.assumed
     if case.stage in UNPLACED and all(each.weight is Weight.WARNING for each in found):
         if case.is_for_kai and not case.said:
             case.attempt(lambda: case.snapshot.find(kinds.BIND_REQUEST, case.name, case.namespace), None)
@@ -130,6 +128,8 @@ def _examine(case: Case, diagnosis: Diagnosis, names: Sequence[str]) -> None:
         silence = f"{case.scheduler} has said nothing about {case.name} in {age}."
         progress = f"KAI chose {case.bind_node} for {case.name}, and has not put it there."
         diagnosis.unexplained += [progress] if case.stage is Stage.BINDING else case.testimony or [silence]
+    diagnosis.not_seen |= case.not_seen
+    diagnosis.assumed |= case.assumed
 
 
 def _examine_workload(stack: Stack, item: Tree | None, members: list[Tree], diagnosis: Diagnosis) -> None:
@@ -150,7 +150,7 @@ def _examine_workload(stack: Stack, item: Tree | None, members: list[Tree], diag
             rules = (rule for rule in TEMPLATE_RULES if Stage.WAITING in rule.stages)
             diagnosis.add(_judge(rules, Case(stack, sample), diagnosis.not_seen))
         _account_for_missing_pods(workload, living, diagnosis)
-        if not (living or workload.wanted or objects.holds(item, "Failed")):
+        if not (living or workload.wanted or workload.failed_job):
             members = []  # it is complete or at rest, whatever became of its earlier tries
     if not living:  # only the last of the ended ones matters
         living = sorted(members, key=snapshot.age)[:1]
@@ -170,12 +170,11 @@ def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis:
     if not snapshot.is_whole(kinds.POD, namespace):
         diagnosis.not_seen[str(snapshot.lack(Scope("Pod", namespace)))] = None
         if not living:
-            ready = dig(workload.item, "status.readyReplicas", 0)
-            diagnosis.state = f"wants {count(workload.wanted, 'pod')}, and counts {ready} Ready"
+            diagnosis.state = f"wants {count(workload.wanted, 'pod')}, and counts {workload.ready} Ready"
     is_ordered = workload.item["kind"] == "StatefulSet" and not all(
         objects.holds(pod, "Ready") for pod in living
     )
-    if dig(workload.item, "status.readyReplicas", 0) < workload.wanted and not is_ordered:
+    if workload.ready < workload.wanted and not is_ordered:
         diagnosis.unexplained.append(
             f"Nothing that was seen accounts for {count(workload.wanted - len(living), 'pod')}."
         )
@@ -203,12 +202,14 @@ def _alike(snapshot: Snapshot, members: list[Tree]) -> list[list[Tree]]:
             pods.trouble(pod),
             str(Request.of(pod)),
             dig(owners.owner_of(pod), "name"),
-            objects.condition(pod, "PodBound").get("status"),
+            *(objects.condition(pod, each).get("status") for each in ("PodBound", "DisruptionTarget")),
+            bool(pods.groups_of(pod)),
+            bool(running.bare_devices(pod)),
             node
             and (
                 overbooking_fault(node),
                 objects.holds(node, "Ready"),
-                "nvidia.com/gpu.memory" in objects.labels(node),
+                nodes.MEMORY_LABEL in objects.labels(node),
             ),
         )
         groups.setdefault(plight, []).append(pod)

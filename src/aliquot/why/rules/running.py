@@ -14,6 +14,7 @@ from aliquot.why.target import Target
 
 START = timedelta(minutes=10)
 """CUDA images are large."""
+STOP = timedelta(minutes=1)
 
 _AFTER_EVICTION = "Create it again. KAI does not evict a pod that is not preemptible to make room for others."
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -92,17 +93,24 @@ def cdi_unresolvable(case: Case) -> Finding | None:
 
 @rule("cdi-bypassed", Stage.PLACED)
 def cdi_bypassed(case: Case) -> Finding | None:
+    if not (bare := bare_devices(case.pod)):
+        return None
+    return Finding(
+        "The pod's GPU was not passed as a CDI device, so NvFractions sets no memory limit on it.",
+        bare,
+        "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does, restart "
+        "kai-operator, and create the pod again.",
+    )
+
+
+def bare_devices(pod: Tree) -> list[str]:
     """Only the NvFractions binder writes this annotation, and that mode's limit is set by a CDI hook."""
-    for key, devices in objects.annotations(case.pod).items():
-        is_written = key.startswith(pods.NV_FRACTIONS_PREFIX) and key.endswith(".gpus.devices")
-        if is_written and not all("=" in device for device in devices.split(",")):
-            return Finding(
-                "The pod's GPU was not passed as a CDI device, so NvFractions sets no memory limit on it.",
-                [f"{key}: {devices}"],
-                "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does, restart "
-                "kai-operator, and create the pod again.",
-            )
-    return None
+    return [
+        f"{key}: {devices}"
+        for key, devices in objects.annotations(pod).items()
+        if key.startswith(pods.NV_FRACTIONS_PREFIX) and key.endswith(".gpus.devices")
+        if not all("=" in device for device in devices.split(","))
+    ]
 
 
 @rule("runtime-handler-missing", Stage.PLACED, final=True)
@@ -185,10 +193,12 @@ def container_failing(case: Case) -> Finding | None:
         if re.match("Create|Run|CrashLoop", waiting.get("reason", "")) or dig(ended, "exitCode"):
             state = ended or waiting
             code = f", exit code {state['exitCode']}" if "exitCode" in state else ""
+            previous = " --previous" if ended and waiting else ""
+            log = f"logs -n {case.namespace} {case.name} -c {status['name']}{previous}"
             return Finding(
                 f"The container {status['name']} fails on {case.node_name}.",
                 [quoted(f"{state.get('reason', 'Error')}{code}", state.get("message", "no message"))],
-                f"Read `kubectl logs -n {case.namespace} {case.name} -c {status['name']} --previous`.",
+                f"Read `kubectl {log}`." if ended else _describe(case),
             )
     return None
 
@@ -212,7 +222,21 @@ def start_stuck(case: Case) -> Finding | None:
     return Finding(
         f"The pod got {case.node_name} {lasting(_waited(case))} ago, and is not Ready ({pods.trouble(case.pod)}).",
         [told(event) for event in case.snapshot.events(case.pod)[:2]],
-        f"Read `kubectl describe pod -n {case.namespace} {case.name}`.",
+        _describe(case),
+    )
+
+
+@rule("pod-terminating", Stage.PLACED, last_resort=True)
+def terminating(case: Case) -> Finding | None:
+    if not objects.is_deleting(case.pod) or pods.has_ended(case.pod):
+        return None
+    late = case.snapshot.since(case.pod["metadata"]["deletionTimestamp"])  # the end of its grace period
+    if late <= STOP:
+        return Finding("The pod has been deleted, and is stopping.", weight=Weight.NORMAL)
+    return Finding(
+        f"The pod has been deleted, and is still on {case.node_name} {lasting(late)} after its grace period.",
+        [told(event) for event in case.snapshot.events(case.pod)[:2]],
+        "Look at its metadata.finalizers, and at the kubelet's log on that node.",
     )
 
 
@@ -224,6 +248,10 @@ def failed(case: Case) -> Finding | None:
         quoted(dig(case.pod, "status.reason", "Its status"), dig(case.pod, "status.message", "no message"))
     ]
     return Finding("The pod has failed.", words, "Create it again.")
+
+
+def _describe(case: Case) -> str:
+    return f"Read `kubectl describe pod -n {case.namespace} {case.name}`."
 
 
 def _statuses(case: Case) -> list[Tree]:

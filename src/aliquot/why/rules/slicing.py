@@ -108,7 +108,7 @@ def slice_for_whole(case: Case) -> Finding | None:
     if case.snapshot.seen(kinds.NODE_POOL) or case.stack.pools:
         rivals += [str(each) for each in supply.willing(case) if (_slices_from(case, each) > 1) != is_slice]
     if not rivals:
-        if is_slice and not case.terms[0]:
+        if is_slice and not any(case.terms):
             return Finding(
                 _got_a_slice(case, node),
                 fix="Select a pool, to say that this is meant.",

@@ -40,10 +40,24 @@ class Workload:
         return int(dig(item, "spec.replicas", 1))
 
     @property
+    def ready(self) -> int:
+        """By its own count, which each kind keeps under another name."""
+        if self.item["kind"] == "CronJob":
+            return sum(Workload(self.stack, job, [], []).ready for job in self.children)
+        return self._counted("readyReplicas", "ready", "numberReady")
+
+    @property
+    def failed_job(self) -> Tree | None:
+        """Itself, or a CronJob's latest."""
+        jobs = self.children if self.item["kind"] == "CronJob" else [self.item]
+        latest = min(jobs, key=self.stack.snapshot.age, default=None)
+        return latest if latest and objects.holds(latest, "Failed") else None
+
+    @property
     def is_short(self) -> bool:
         """By its own count too, since its pods may not have been seen."""
-        counted = max(dig(self.item, f"status.{key}", 0) for key in ("replicas", "active"))
-        return bool(max(sum(not pods.has_ended(pod) for pod in self.pods), counted) < self.wanted)
+        counted = self._counted("replicas", "active", "currentNumberScheduled")
+        return max(sum(not pods.has_ended(pod) for pod in self.pods), counted) < self.wanted
 
     @cached_property
     def refusal(self) -> str:
@@ -59,6 +73,9 @@ class Workload:
     def refused(self, pattern: str, summary: str, fix: str) -> Finding | None:
         is_so = self.refusal and re.search(pattern, self.refusal)
         return Finding(summary, [quoted("FailedCreate", self.refusal)], fix) if is_so else None
+
+    def _counted(self, *keys: str) -> int:
+        return max(int(dig(self.item, f"status.{key}", 0)) for key in keys)
 
 
 @rule("runtime-class-missing")
@@ -145,10 +162,11 @@ def pod_refused(workload: Workload) -> Finding | None:
 
 @rule("job-failed")
 def job_failed(workload: Workload) -> Finding | None:
-    if not objects.holds(workload.item, "Failed"):
+    if (job := workload.failed_job) is None:
         return None
-    failure = objects.condition(workload.item, "Failed")
+    failure = objects.condition(job, "Failed")
+    which = "The Job" if job is workload.item else f"Its latest Job, {objects.name(job)},"
     words = quoted(failure.get("reason", "Failed"), failure.get("message", ""))
     return Finding(
-        "The Job has failed, and starts no more pods.", [words], "Fix what failed, and create it again."
+        f"{which} has failed, and starts no more pods.", [words], "Fix what failed, and create it again."
     )

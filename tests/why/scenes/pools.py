@@ -1,0 +1,71 @@
+"""Time-slicing and MIG."""
+
+from aliquot.kube import kinds
+from aliquot.spec import Pool, PoolKind
+from tests.why.scene import scene
+from tests.why.world import GPU_TAINT, NO_GPUS, POOL, SHARED, TOLERANT, condition
+
+
+@scene("time-slicing-unselected", "nvidia.com/device-plugin.config=quarters")
+def no_node_selects_the_profile(w):
+    w.profile()
+    w.fill()
+    w.pending({}, gpus=1, said=NO_GPUS)
+
+
+@scene("time-slicing-unselected", "declared with 4 slices")
+def node_of_a_sliced_pool_is_whole(w):
+    w.pools = [Pool("sliced", PoolKind.TIME_SLICED, {POOL: "sliced"}, replicas=4)]
+    w.node("gpu-1", labels={POOL: "sliced"})
+    w.fill()
+    w.pending({}, gpus=1, said=NO_GPUS)
+
+
+@scene("double-sharing", "already shares its GPUs")
+def fraction_on_a_sliced_node(w):
+    w.node("gpu-1", slices=4)
+    w.running()
+
+
+@scene("double-sharing", "MIG")
+def fraction_on_a_mig_node(w):
+    w.node("gpu-1", labels={"nvidia.com/mig.config": "all-1g.5gb"})
+    w.running()
+
+
+@scene("slice-not-whole-gpu", "also admit gpu-1, with whole GPUs")
+def pools_share_a_taint_and_the_pod_got_a_slice(w):
+    w.node("gpu-1", taints=[GPU_TAINT])
+    w.node("gpu-2", slices=4, taints=[GPU_TAINT])
+    w.running({}, gpus=1, node="gpu-2", **TOLERANT)
+
+
+@scene("slice-not-whole-gpu", "may get a slice", "ok")
+def pools_share_a_taint_and_the_pod_was_lucky(w):
+    w.node("gpu-2", slices=4)
+    w.running({}, gpus=1)
+
+
+@scene("slice-count-unknown", "4 slices", in_files="node-coming")
+def karpenter_has_no_overlay(w):
+    w.profile()
+    w.node_pool(labels={"nvidia.com/device-plugin.config": "quarters"})
+    w.claim(condition("Launched", True))
+    w.pending({}, gpus=1, said=NO_GPUS, **SHARED)
+
+
+@scene("slice-count-unknown", "No NodeOverlay")
+def overlay_is_for_another_pool(w):
+    karpenter_has_no_overlay(w)
+    requirements = [{"key": POOL, "operator": "In", "values": ["elsewhere"]}]
+    w.add(kinds.NODE_OVERLAY, "o", spec={"requirements": requirements, "capacity": {"nvidia.com/gpu": "4"}})
+
+
+@scene("node-coming", "not yet Registered", "waiting")
+def overlay_is_right(w):
+    karpenter_has_no_overlay(w)
+    requirements = [
+        {"key": POOL, "operator": "In", "values": ["gpu-shared"]},
+        {"key": "karpenter.k8s.aws/instance-gpu-count", "operator": "In", "values": ["1"]},
+    ]
+    w.add(kinds.NODE_OVERLAY, "o", spec={"requirements": requirements, "capacity": {"nvidia.com/gpu": "4"}})

@@ -9,6 +9,9 @@ from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
 
+MOST_NAMED = 50
+"""In a label selector."""
+
 
 @check(
     "stack.reservations",
@@ -26,7 +29,9 @@ def test_no_reservation_pod_is_orphaned(subject: Subject, finding: Finding) -> N
     if suspects:  # one is briefly alone before its first fraction is bound, and after its last has gone
         with suppress(TimedOut):
             what, seconds = "orphaned reservation pods to go", subject.timeouts.orphan
-            wait_for(subject.cluster, what, lingering, kinds.POD, labels=GROUP_LABEL, seconds=seconds)
+            groups = {groups_of(pod)[0] for pod in pods if objects.full_name(pod) in suspects}
+            labels = f"{GROUP_LABEL} in ({','.join(groups)})" if len(groups) <= MOST_NAMED else GROUP_LABEL
+            wait_for(subject.cluster, what, lingering, kinds.POD, labels=labels, seconds=seconds)
         now = orphans(living_pods(subject.cluster))
         suspects = {name: now[name] for name in suspects if name in now}
 

@@ -42,7 +42,10 @@ def asks_for_fraction(pod: Tree) -> bool:
 
 
 def is_fraction(pod: Tree) -> bool:
-    return asks_for_fraction(pod) and dig(pod, "spec.schedulerName") == SCHEDULER_NAME
+    """KAI can be given another name. Its label then shows that it has booked the fraction."""
+    return asks_for_fraction(pod) and (
+        dig(pod, "spec.schedulerName") == SCHEDULER_NAME or bool(groups_of(pod))
+    )
 
 
 def requests_gpus(pod: Tree) -> bool:

@@ -10,12 +10,12 @@ import yaml
 
 from aliquot import objects, pins
 from aliquot.catalog import UPSTREAM
+from aliquot.helm.chart_keys import ChartKeys
 from aliquot.helm.manifests import chart_crds, parse_manifests
 from aliquot.kube import kinds
 from aliquot.merge import merge
 from aliquot.modes import Mode
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
-from aliquot.preflight.charts import ChartKeys
 from aliquot.problems import Problems
 from aliquot.trees import leaves, unflatten
 from aliquot.values.compose import values_for

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from aliquot import pins
-from aliquot.artifacts.needs import Setting, find_needs, systems_of
+from aliquot.artifacts import images
+from aliquot.artifacts.needs import systems_of
 from aliquot.artifacts.registry import Registries, RegistryError
 from aliquot.errors import InputError
-from aliquot.helm.program import ChangedChartError, HelmError
+from aliquot.helm.manifests import parse_manifests
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import COMPONENTS
 from aliquot.wording import some
@@ -56,8 +57,13 @@ def locked_digests(case: Case) -> Iterator[Finding]:
 
 
 def _needed_images(case: Case) -> set[str]:
-    setting = Setting(case.spec, case.plan.wiring, case.facts.kubernetes, systems_of(case.spec, case.facts))
+    """Of a chart that cannot be rendered, none: the rules about Helm and the charts say why."""
+    steps = [case.plan.steps[each.name] for each in case.spec.stack if each.managed]
     try:
-        return set(find_needs(setting).images)
-    except (HelmError, ChangedChartError, InputError):
-        return set()  # the rules about Helm and the charts say why
+        rendered = [item for each in case.renderings.of(steps) for item in parse_manifests(each.manifests)]
+    except InputError:
+        return set()
+    return {
+        images.qualified(case.spec.probe_image),
+        *images.named_in(rendered, systems_of(case.spec, case.facts)),
+    }

@@ -1,5 +1,6 @@
 """Rules about GPU nodes. They judge live nodes pool by pool, and say what cannot be known yet."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from aliquot import compatibility, nodes, objects, versions
@@ -8,7 +9,6 @@ from aliquot.fitness import containerd_version as containerd_of
 from aliquot.fitness import driver_fault, nri_fault, overbooking_fault
 from aliquot.modes import Mode
 from aliquot.platforms import image_of
-from aliquot.preflight.releases import outside
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_OPERATOR, GPU_POOLS, PoolKind
 from aliquot.trees import Tree, dig
@@ -48,11 +48,13 @@ def pool_nodes(case: Case) -> Iterator[Finding]:
             fix = "Correct the selector, or set autoscaled: true on a pool that scales from zero."
             yield Finding(f"no Ready node matches {selector}", fix, pool=pool.name)
     chosen = [pool for pool in case.spec.pools if pool.selector]
+    contested = defaultdict(list)
     for node in case.facts.nodes:
         if len(both := [pool.name for pool in chosen if objects.matches(node, pool.selector)]) > 1:
-            yield Finding(
-                f"node {objects.name(node)} matches the pools {some(both)}", "Narrow their selectors."
-            )
+            contested[some(both)].append(objects.name(node))
+    for pools, names in contested.items():
+        which = f"node {names[0]} matches" if len(names) == 1 else f"the nodes {some(names)} match"
+        yield Finding(f"{which} the pools {pools}", "Narrow their selectors.")
     strays = [
         objects.name(node)
         for node in case.facts.nodes
@@ -94,7 +96,7 @@ def containerd_version(case: Case) -> Iterator[Finding]:
 
     def fault(node: Tree) -> str | None:
         version = containerd_of(node)
-        if version and outside(version, span) is Level.BLOCKER:
+        if versions.below(version, span.oldest):
             return f"GPU Operator {operator.version} needs containerd {span.oldest} or later, found {version}"
         return None
 

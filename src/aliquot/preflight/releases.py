@@ -87,7 +87,7 @@ def kubernetes_version(case: Case) -> Iterator[Finding]:
         spans[GPU_OPERATOR] = line.kubernetes
     for name, span in spans.items():
         component = case.spec.components[name]
-        if component.managed and (level := outside(case.facts.kubernetes, span)):
+        if component.managed and (level := _outside(case.facts.kubernetes, span)):
             yield Finding(
                 f"{TITLES[name]} {component.version} supports Kubernetes {span.oldest} to {span.newest}, but the "
                 f"cluster runs {case.facts.kubernetes}",
@@ -96,7 +96,7 @@ def kubernetes_version(case: Case) -> Iterator[Finding]:
             )
 
 
-def outside(version: str, span: Span) -> Level | None:
+def _outside(version: str, span: Span) -> Level | None:
     """Too old is known not to work; too new is only untested."""
     if versions.below(version, span.oldest):
         return Level.BLOCKER

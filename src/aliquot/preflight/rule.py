@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import TypeVar
 
 from aliquot import nodes, objects
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan import Plan
 from aliquot.facts import Facts
+from aliquot.preflight.renderings import Renderings
 from aliquot.spec import GPU_OPERATOR, PoolKind, Spec
 from aliquot.trees import Tree, dig
 from aliquot.wording import some
@@ -52,6 +52,10 @@ class Case:
         return step.values if step.component.managed else dig(self.facts.cluster_policy, "spec", {})
 
     @cached_property
+    def renderings(self) -> Renderings:
+        return Renderings(self.spec, self.facts.kubernetes)
+
+    @cached_property
     def pools(self) -> list[nodes.Members]:
         return nodes.by_pool(self.spec.pools, self.facts.nodes)
 
@@ -85,22 +89,15 @@ class Rule:
     pulls_charts: bool
 
 
-RULES: dict[str, Rule] = {}
-
-_OnCluster = TypeVar("_OnCluster", bound=Callable[[Case], Iterable[Finding]])
-_Offline = TypeVar("_Offline", bound=Callable[[Spec], Iterable[Finding]])
-
-
-def rule(*, waivable: bool = True, pulls_charts: bool = False) -> Callable[[_OnCluster], _OnCluster]:
-    def register(function: _OnCluster) -> _OnCluster:
-        name = function.__name__.replace("_", "-")
-        RULES[name] = Rule(name, str(function.__doc__), function, None, waivable, pulls_charts)
-        return function
-
-    return register
+def rule(
+    *, waivable: bool = True, pulls_charts: bool = False
+) -> Callable[[Callable[[Case], Iterable[Finding]]], Rule]:
+    return lambda judge: Rule(_id_of(judge), str(judge.__doc__), judge, None, waivable, pulls_charts)
 
 
-def offline_rule(function: _Offline) -> _Offline:
-    name = function.__name__.replace("_", "-")
-    RULES[name] = Rule(name, str(function.__doc__), lambda case: function(case.spec), function, True, False)
-    return function
+def offline_rule(judge: Callable[[Spec], Iterable[Finding]]) -> Rule:
+    return Rule(_id_of(judge), str(judge.__doc__), lambda case: judge(case.spec), judge, True, False)
+
+
+def _id_of(judge: Callable[..., object]) -> str:
+    return judge.__name__.replace("_", "-")

@@ -1,36 +1,23 @@
 """All rules, and the part of preflight that needs no cluster."""
 
-from aliquot.preflight import (
-    access,
-    charts,
-    digests,
-    hosts,
-    ownership,
-    pools,
-    rehearsals,
-    releases,
-    teams,
-    upgrades,
-)
-from aliquot.preflight.rule import RULES, Level
+import importlib
+import pkgutil
+
+from aliquot import preflight
+from aliquot.preflight.rule import Level, Rule
 from aliquot.problems import Problems, did_you_mean
 from aliquot.spec import Spec
 
-__all__ = [
-    "RULES",
-    "access",
-    "charts",
-    "check_offline",
-    "check_waivers",
-    "digests",
-    "hosts",
-    "ownership",
-    "pools",
-    "rehearsals",
-    "releases",
-    "teams",
-    "upgrades",
-]
+_CALLERS = ("engine", "rules")
+
+RULES = {
+    found.id: found
+    for module in pkgutil.iter_modules(preflight.__path__)
+    if module.name not in _CALLERS
+    for found in vars(importlib.import_module(f"{preflight.__name__}.{module.name}")).values()
+    if isinstance(found, Rule)
+}
+"""Those of every module in this package, in the order of the modules' names and then as written."""
 
 
 def check_waivers(spec: Spec, problems: Problems) -> None:

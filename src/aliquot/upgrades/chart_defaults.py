@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from aliquot.helm.chart_keys import ChartKeys
 from aliquot.helm.program import Helm
-from aliquot.preflight.charts import ChartKeys
 from aliquot.spec import COMPONENTS, Component, Spec
 from aliquot.trees import leaves
 from aliquot.upgrades.comparison import ChangedDefault, Comparison, retired_value

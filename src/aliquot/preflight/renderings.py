@@ -1,0 +1,42 @@
+"""The plan's charts, each pulled and rendered once for all the rules that look at it."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from aliquot.deploy.plan import Step
+from aliquot.helm.chart_keys import ChartKeys
+from aliquot.helm.program import ChangedChartError, Helm, HelmError
+from aliquot.spec import Spec
+
+
+@dataclass
+class Rendering:
+    is_pulled: bool = False
+    keys: ChartKeys | None = None
+    """Only where the user gives values."""
+    manifests: str = ""
+    failure: HelmError | ChangedChartError | None = None
+
+
+class Renderings:
+    def __init__(self, spec: Spec, kubernetes: str) -> None:
+        """InputError if there is no Helm."""
+        self.helm, self._kubernetes = Helm(spec), kubernetes
+        self._made: dict[tuple[str, str | None], Rendering] = {}
+
+    def of(self, steps: Sequence[Step]) -> list[Rendering]:
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(self._once, steps))
+
+    def _once(self, step: Step) -> Rendering:
+        component = step.component
+        if (key := (component.name, component.version)) not in self._made:
+            made = self._made[key] = Rendering()
+            try:
+                with self.helm.chart(component) as chart:
+                    made.is_pulled, made.keys = True, ChartKeys(chart) if component.values else None
+                    made.manifests = self.helm.render(component, chart, step.values, self._kubernetes)
+            except (HelmError, ChangedChartError) as error:
+                made.failure = error
+        return self._made[key]

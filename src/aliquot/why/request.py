@@ -132,7 +132,7 @@ def _effective_requests(pod: Tree) -> dict[str, Fraction]:
         return resources.get("limits", {}) | resources.get("requests", {})
 
     steady: dict[str, Fraction] = {}
-    peaks = []
+    peaks: list[tuple[str, Fraction]] = []
     for container in dig(pod, "spec.initContainers", []):
         if container.get("restartPolicy") == "Always":
             steady = added(steady, of(container))

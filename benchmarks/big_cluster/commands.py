@@ -1,0 +1,109 @@
+"""The commands that only read, as a user runs them, each with what it must say about the big cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from aliquot.kube.client import PAGE_SIZE
+from aliquot.trees import Tree
+from benchmarks.big_cluster.cluster import ANSIBLE, ROOT, TEAMS, WAITING_POD, BigCluster
+from benchmarks.measuring import BIN, BenchmarkError, Sample, measure
+
+
+@dataclass(frozen=True)
+class Requests:
+    lists: int
+    later_pages: int
+    others: int
+    unpaged: list[str]
+
+    @classmethod
+    def of(cls, events: list[Tree]) -> "Requests":
+        lists = [event["requestURI"] for event in events if event["verb"] == "list"]
+        later = sum("continue=" in each for each in lists)
+        unpaged = [each for each in lists if "limit=" not in each]
+        return cls(len(lists) - later, later, len(events) - len(lists), unpaged)
+
+    @property
+    def total(self) -> int:
+        return self.lists + self.later_pages + self.others
+
+    def grew_only_by_pages(self, before: "Requests") -> bool:
+        return not self.unpaged and self.lists <= before.lists and self.others <= before.others
+
+
+@dataclass(frozen=True)
+class Command:
+    title: str
+    words: Sequence[str | Path]
+    says: Sequence[str]
+    """Where it can, this counts every node or pod, so that a command which stops early cannot pass."""
+    exit_code: int = 0
+    report: Path | None = None
+    """A file that is part of its answer."""
+
+    def run(self, cluster: BigCluster) -> tuple[Sample, Requests]:
+        with cluster.requests() as events:
+            sample = measure(self.words, env=ANSIBLE, exits=(self.exit_code,))
+        answer = " ".join(sample.output.split()) + (self.report.read_text() if self.report else "")
+        if unsaid := [each for each in self.says if each not in answer]:
+            raise BenchmarkError(f"{self.title} did not say {unsaid}:\n{sample.output[-5000:]}")
+        pages = sum(event["requestURI"].startswith("/api/v1/nodes?") for event in events)
+        if pages * PAGE_SIZE < cluster.gpu_nodes:
+            raise BenchmarkError(f"{self.title} read {pages} pages, too few for {cluster.gpu_nodes} nodes")
+        return sample, Requests.of(events)
+
+
+def preflight(cluster: BigCluster) -> Command:
+    return Command("Preflight, nothing to change", _playbook("preflight", cluster.inventory()), ["changed=0"])
+
+
+def driver_preflight(cluster: BigCluster) -> Command:
+    inventory, tenants = cluster.inventory(aliquot_driver_version="615.80.01"), 3 * _full_nodes(cluster)
+    says = [f"The driver restarts on {cluster.gpu_nodes} nodes", f"and {tenants - 25} more"]
+    return Command("Preflight, a driver change", _playbook("preflight", inventory), says)
+
+
+def read_only_checks(cluster: BigCluster) -> Command:
+    full = _full_nodes(cluster)
+    says = [
+        f"{cluster.gpu_nodes} nodes fit for NvFractions",
+        f"fractiond and mpsd ready on {cluster.gpu_nodes} nodes",
+        f"{full} reservation pods, none of them orphaned",
+        f"{2 * full} fraction pods, and none without",
+        f"{full} shared GPUs, the fullest booked 100%",
+    ]
+    return checks("The read-only checks", cluster.inventory(), "--profile=read-only", says)
+
+
+def checks(title: str, inventory: Path, selection: str, says: Sequence[str], exit_code: int = 0) -> Command:
+    folder = inventory.with_suffix("")
+    options = [f"--ansible-inventory={inventory}", "--cluster=lab", f"--report-dir={folder}", selection]
+    return Command(
+        title, [BIN / "pytest", ROOT / "conformance", *options], says, exit_code, folder / "report.json"
+    )
+
+
+def why(cluster: BigCluster) -> Command:
+    words: list[str | Path] = [
+        BIN / "aliquot",
+        "why",
+        f"{TEAMS[0]}/{WAITING_POD}",
+        "-i",
+        cluster.inventory(),
+        "--cluster=lab",
+    ]
+    says = ["Cause [gpus-full]", f"- {_full_nodes(cluster)} nodes (", "): 0 of 2 GPUs free"]
+    return Command("`why`, a Pending fraction", words, says, exit_code=1)
+
+
+def site(cluster: BigCluster) -> Command:
+    return Command("`site.yml`, nothing to change", _playbook("site", cluster.inventory()), ["changed=0"])
+
+
+def _playbook(name: str, inventory: Path) -> list[str | Path]:
+    return [BIN / "ansible-playbook", "-i", inventory, ROOT / "playbooks" / f"{name}.yml"]
+
+
+def _full_nodes(cluster: BigCluster) -> int:
+    return cluster.gpu_nodes - 1

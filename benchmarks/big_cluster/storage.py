@@ -1,0 +1,66 @@
+"""The etcd behind an API server. Ten thousand pods take seconds this way, and minutes through the API."""
+
+import json
+import ssl
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from contextlib import closing
+from http.client import HTTPSConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from aliquot.trees import Tree
+from benchmarks.measuring import BenchmarkError
+
+_MOST_WRITES, _MOST_BYTES = 128, 500_000
+"""In one transaction."""
+
+
+class Storage:
+    def __init__(self, parent: int) -> None:
+        """That of the API server which the process `parent` has started."""
+        process, flags = _find_api_server(parent)
+        self.server_environment = _pairs(process / "environ")
+        self._address = urlsplit(flags["--etcd-servers"]).netloc
+        self._tls = ssl.create_default_context(cafile=flags["--etcd-cafile"])
+        self._tls.load_cert_chain(flags["--etcd-certfile"], flags["--etcd-keyfile"])
+
+    def read(self) -> dict[bytes, bytes]:
+        """Every object, as stored."""
+        found = self._call("range", {"key": _encoded(b"/registry/"), "range_end": _encoded(b"/registry0")})
+        return {b64decode(entry["key"]): b64decode(entry.get("value", "")) for entry in found["kvs"]}
+
+    def write(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
+        batch, size = list[Tree](), 0
+        for key, value in entries:
+            batch.append({"requestPut": {"key": _encoded(key), "value": _encoded(value)}})
+            size += len(value)
+            if len(batch) == _MOST_WRITES or size > _MOST_BYTES:
+                self._call("txn", {"success": batch})
+                batch, size = [], 0
+        self._call("txn", {"success": batch})
+
+    def _call(self, verb: str, body: Tree) -> Tree:
+        with closing(HTTPSConnection(self._address, context=self._tls)) as connection:
+            connection.request("POST", f"/v3/kv/{verb}", json.dumps(body))
+            response = connection.getresponse()
+            if response.status != 200:
+                raise BenchmarkError(f"etcd refused a {verb}: {response.status} {response.read()[:300]!r}")
+            answer: Tree = json.load(response)
+            return answer
+
+
+def _find_api_server(parent: int) -> tuple[Path, dict[str, str]]:
+    for children in Path(f"/proc/{parent}/task").glob("*/children"):
+        for process in (Path("/proc", pid) for pid in children.read_text().split()):
+            if "--etcd-servers" in (flags := _pairs(process / "cmdline")):
+                return process, flags
+    raise BenchmarkError(f"the process {parent} runs no API server")
+
+
+def _pairs(path: Path) -> dict[str, str]:
+    return {name: value for name, _, value in (word.partition("=") for word in path.read_text().split("\0"))}
+
+
+def _encoded(data: bytes) -> str:
+    return b64encode(data).decode()

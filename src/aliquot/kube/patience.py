@@ -24,7 +24,7 @@ class Patience:
         self._outage_seconds = min(most_seconds or math.inf, OUTAGE_SECONDS)
         self._has_given_up = False
         self.is_known_up = is_known_up
-        self.last_failure = -math.inf
+        self._last_down = -math.inf
         self.last_outage = -math.inf
 
     def budget(self, *, brief: bool = False) -> float:
@@ -36,17 +36,20 @@ class Patience:
     def note_answer(self) -> None:
         self.is_known_up, self._has_given_up = True, False
 
-    def note_failure(self, since: float) -> None:
-        self.last_failure = time.monotonic()
-        if self.last_failure - since > BLIP_SECONDS:
-            self.last_outage = self.last_failure
+    def note_failure(self, since: float, *, is_down: bool = True) -> None:
+        """A server that only throttles is not starting anew, but if it goes on, it starves controllers too."""
+        now = time.monotonic()
+        if is_down:
+            self._last_down = now
+        if now - since > BLIP_SECONDS:
+            self.last_outage = now
 
     def give_up(self) -> None:
         self._has_given_up = True
 
     @property
-    def has_just_failed(self) -> bool:
-        return time.monotonic() - self.last_failure < RECOVERY_SECONDS
+    def was_just_down(self) -> bool:
+        return time.monotonic() - self._last_down < RECOVERY_SECONDS
 
     @property
     def recovery_left(self) -> float:

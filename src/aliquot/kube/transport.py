@@ -4,7 +4,8 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -41,16 +42,22 @@ class Request:
         return f"{self.path}?{parameters}" if parameters else self.path
 
 
+class _Sort(Enum):
+    DOWN = auto()
+    BUSY = auto()
+    STARTING = auto()
+    LOGIN = auto()
+
+
 @dataclass(frozen=True)
 class _Setback:
     """A try that got no decision."""
 
+    sort: _Sort
     cause: str
     may_be_stored: bool = False
     retry_after: int = 0
-    is_login: bool = False
     is_hopeless: bool = False
-    is_downtime: bool = True
 
 
 class Transport:
@@ -103,27 +110,30 @@ class Transport:
                 self._patience.note_answer()
                 return outcome
             since = time.monotonic() if since is None else since
-            cause = outcome.cause
-            if outcome.is_login:
-                cause += self._log_in(connection)
+            if outcome.sort is _Sort.LOGIN:
+                outcome = replace(outcome, cause=outcome.cause + self._log_in(connection))
                 if not has_logged_in:
                     has_logged_in = True
                     continue
-            elif outcome.is_downtime:
-                self._patience.note_failure(began)
-            brief = outcome.is_login and not self._patience.has_just_failed
-            waited = time.monotonic() - since
-            left = self._patience.budget(brief=brief) - waited
-            if outcome.is_hopeless or left <= 0:
-                self._patience.give_up()
-                tried = f" (tried for {waited:.0f} s)" if waited >= 1 else ""
-                verb = "log in to" if outcome.is_login else "reach"
-                raise UnreachableError(f"cannot {verb} the API server at {connection.server}: {cause}{tried}")
+            elif outcome.sort is not _Sort.STARTING:
+                self._patience.note_failure(began, is_down=outcome.sort is _Sort.DOWN)
+            left = self._budget_left(outcome, time.monotonic() - since)
             time.sleep(min(left, max(pause, outcome.retry_after)))
             pause = min(2 * pause, LONGEST_PAUSE)
             is_in_doubt |= outcome.may_be_stored
             if is_in_doubt and recall and (result := recall()) is not None:
                 return result
+
+    def _budget_left(self, setback: _Setback, waited: float) -> float:
+        is_login = setback.sort is _Sort.LOGIN
+        left = self._patience.budget(brief=is_login and not self._patience.was_just_down) - waited
+        if left > 0 and not setback.is_hopeless:
+            return left
+        self._patience.give_up()
+        verb, tried = "log in to" if is_login else "reach", f" (tried for {waited:.0f} s)" * (waited >= 1)
+        raise UnreachableError(
+            f"cannot {verb} the API server at {self._connection.server}: {setback.cause}{tried}"
+        )
 
     def _try(
         self,
@@ -140,18 +150,24 @@ class Transport:
                 try:
                     return read(response)
                 except ValueError:
-                    return _Setback(f"{request}: the answer is cut short, or is not JSON", may_be_stored=True)
+                    return _Setback(
+                        _Sort.DOWN, f"{request}: the answer is cut short, or is not JSON", may_be_stored=True
+                    )
             refusal = failures.read_refusal(str(request), response.status, response.data)
         except urllib3.exceptions.HTTPError as error:
             return self._unanswered(error)
         if failures.needs_login(refusal):
-            return _Setback(str(refusal), is_login=True)
+            return _Setback(_Sort.LOGIN, str(refusal))
         if failures.is_trouble(refusal):
-            asked, was_taken_up = response.headers.get("Retry-After", ""), refusal.status != 429
-            pause = int(asked) if asked.isdecimal() else 0
-            return _Setback(str(refusal), was_taken_up, pause, is_downtime=was_taken_up)
+            asked, is_down = response.headers.get("Retry-After", ""), refusal.status != 429
+            return _Setback(
+                _Sort.DOWN if is_down else _Sort.BUSY,
+                str(refusal),
+                may_be_stored=is_down,
+                retry_after=int(asked) if asked.isdecimal() else 0,
+            )
         if self._is_premature(refusal):
-            return _Setback(str(refusal), is_downtime=False)
+            return _Setback(_Sort.STARTING, str(refusal))
         self._patience.note_answer()
         raise refusal
 
@@ -160,6 +176,7 @@ class Transport:
         is_silent = isinstance(error, urllib3.exceptions.TimeoutError) and not never_sent
         is_distrusted = any(isinstance(each, ssl.SSLCertVerificationError) for each in error.args)
         return _Setback(
+            _Sort.DOWN,
             str(error.__cause__ or error),
             may_be_stored=not never_sent,
             is_hopeless=is_distrusted or (is_silent and not self._patience.is_known_up),
@@ -169,7 +186,7 @@ class Transport:
         """A server that has just started answers before it knows its RBAC and CRDs, or the way to its webhooks."""
         if failures.is_onward(refusal):
             return bool(self._patience.recovery_left)
-        if refusal.status not in (403, 404) or not self._patience.has_just_failed:
+        if refusal.status not in (403, 404) or not self._patience.was_just_down:
             return False
         try:
             readiness = self._connection.send("GET", "/readyz")

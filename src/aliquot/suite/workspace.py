@@ -1,7 +1,6 @@
 """The suite's place on the cluster: a namespace, a Lease, queues and pods, made on first use."""
 
 import os
-import re
 import secrets
 import threading
 from collections import Counter
@@ -10,6 +9,7 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from aliquot import objects
+from aliquot.admission import Admission
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
@@ -27,12 +27,10 @@ from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import Obstacle, wait_for
 from aliquot.trees import Tree, dig
 
-_DENIED_BY_KAI = re.compile(r'admission webhook "admission\.[^"]+" denied')
-
 
 def denied_by_kai(error: ApiError) -> bool:
     """Judged by the webhook's name, which Kubernetes supplies, and not by KAI's wording."""
-    return bool(_DENIED_BY_KAI.search(error.message))
+    return Admission(None, error.message).is_refused_by_kai
 
 
 class Workspace:

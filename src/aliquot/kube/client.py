@@ -136,10 +136,10 @@ class Cluster:
                 raise
 
     def create(self, manifest: Tree, *, dry_run: bool = False) -> Tree:
-        """If the answer is lost, an object of this name counts as ours. So the manifest must have a name."""
-        kind, metadata = self.kind_of(manifest), manifest["metadata"]
-        namespace = metadata.get("namespace")
-        recall = None if dry_run else partial(self._look_up, kind, metadata["name"], namespace)
+        """If the answer is lost, an object of this name counts as ours. One with no name is just sent again."""
+        kind = self.kind_of(manifest)
+        name, namespace = (manifest.get("metadata", {}).get(key) for key in ("name", "namespace"))
+        recall = partial(self._look_up, kind, name, namespace) if name and not dry_run else None
         return self._write("POST", kind.path(namespace), manifest, "application/json", dry_run, recall)
 
     def replace(self, manifest: Tree) -> Tree:
@@ -232,9 +232,7 @@ class Cluster:
             "kind": ACCESS_REVIEW.kind,
             "spec": {"resourceAttributes": attributes},
         }
-        return bool(
-            self._transport.json(Request("POST", ACCESS_REVIEW.path(), body=review))["status"]["allowed"]
-        )
+        return bool(self.create(review)["status"]["allowed"])
 
     def kind_of(self, manifest: Tree) -> Kind:
         """Where a manifest's kind is served, by discovery if it is not one of ours."""

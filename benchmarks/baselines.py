@@ -1,6 +1,5 @@
 """The same releases as site.yml's, with the same values, for plain Helm and for helmfile."""
 
-import json
 import os
 import shlex
 from pathlib import Path
@@ -49,7 +48,7 @@ class Baselines:
             values = measure([BIN / "aliquot", "values", "-i", lab.inventory, "lab", component.name])
             (folder / f"{component.name}.yaml").write_text(values.output)
         (folder / "releases.env").write_text("".join(_as_array(each, spec) for each in components))
-        (folder / "helmfile.yaml").write_text(json.dumps(_helmfile(components, spec)))
+        (folder / "helmfile.yaml").write_text(yaml.safe_dump(_helmfile(components, spec)))
         (folder / "namespaces.yaml").write_text(yaml.safe_dump_all(map(_namespace, components)))
         (folder / "dry-runs.yaml").write_text(yaml.safe_dump_all(_DRY_RUNS))
 

@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all demo rehearse-demo test test-slow test-soak test-upstream lint format generate lock clean
+.PHONY: all demo rehearse-demo test test-slow test-soak test-upstream bench lint format generate lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
 
@@ -32,6 +32,9 @@ test-soak: .venv/.dev  ## Every pin set, killed runs, 20 healthy runs, rehearsal
 
 test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>
 	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/upstream -rs
+
+bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale]
+	@$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

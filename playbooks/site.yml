@@ -5,6 +5,7 @@
   connection: local
   force_handlers: true  # the lock is given back after a failure too
   roles:
+    - aliquot.gpu.unchanged
     - aliquot.gpu.gpu_operator
     - aliquot.gpu.gpu_pools
     - aliquot.gpu.gpu_fractioning

@@ -27,6 +27,7 @@ EVERY_ROLE = ("aliquot_context", "aliquot_kubeconfig", "aliquot_pins", "aliquot_
 ROLE_PREFIXES = {
     "preflight": ("aliquot_",),
     **{name: (f"aliquot_{name}_", "aliquot_timeout") for name in COMPONENTS},
+    "unchanged": ("aliquot_timeout",),
     "sharing_mode": ("aliquot_allow", "aliquot_timeout"),
     "gpu_pools": ("aliquot_pool", "aliquot_allow", "aliquot_timeout"),
     "tenancy": ("aliquot_queue", "aliquot_allow"),

@@ -11,10 +11,11 @@ class ActionModule(ClusterAction):
         "name": {
             "type": "str",
             "required": True,
-            "choices": list(GATES),
-            "description": "The gate to wait for.",
+            "choices": [*GATES, "all"],
+            "description": "The gate to wait for, or all of them in turn.",
         }
     }
 
     def act(self, run: Run, arguments: Tree) -> Outcome:
-        return run.wait(self.outline, arguments["name"])
+        name = arguments["name"]
+        return run.wait_for_all(self.outline) if name == "all" else run.wait(self.outline, name)

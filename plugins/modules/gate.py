@@ -17,6 +17,7 @@ options:
     - hami_isolator
     - kai_scheduler
     - sharing_mode
-    description: The gate to wait for.
+    - all
+    description: The gate to wait for, or all of them in turn.
 author: The aliquot authors
 """

@@ -79,8 +79,9 @@ def test_a_broken_second_wave_leaves_the_third_untouched_and_a_rerun_resumes(tmp
         )
 
         sites["second"].lab.clear_faults()
+        hosts["last"]["aliquot_wave"] = 1  # one play, in which one cluster has work and the other has none
         assert roll_out() == (
             0,
-            [("canary", "done", False), ("second", "done", False), ("last", "done", True)],
+            [("canary", "done", False), ("last", "done", True), ("second", "done", False)],
         )
         assert json.loads((tmp_path / "out/last/report.json").read_text())["scope"]["enforcement_proved"]

@@ -1,15 +1,16 @@
 ---
-- name: Install the enforcer of NvFractions
-  when: __aliquot_plan.outline.mode == "NvFractions"
-  block:
-    - name: Prepare a privileged namespace
-      aliquot.gpu.prerequisites:
-        component: gpu_fractioning
+- name: Stop here in any mode but NvFractions
+  ansible.builtin.meta: end_role
+  when: __aliquot_plan.outline.mode != "NvFractions"
 
-    - name: Converge the fractioning operator's release
-      aliquot.gpu.release:
-        component: gpu_fractioning
+- name: Prepare a privileged namespace
+  aliquot.gpu.prerequisites:
+    component: gpu_fractioning
 
-    - name: Wait for its daemons on every fractional node
-      aliquot.gpu.gate:
-        name: gpu_fractioning
+- name: Converge the fractioning operator's release
+  aliquot.gpu.release:
+    component: gpu_fractioning
+
+- name: Wait for its daemons on every fractional node
+  aliquot.gpu.gate:
+    name: gpu_fractioning

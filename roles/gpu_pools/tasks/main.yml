@@ -1,4 +1,8 @@
 ---
+- name: Stop here if the pools need no release
+  ansible.builtin.meta: end_role
+  when: '"gpu_pools" not in __aliquot_plan.outline.actions'
+
 - name: Converge the pools' profiles, node overlays and admission policy
   aliquot.gpu.release:
     component: gpu_pools

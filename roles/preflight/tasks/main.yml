@@ -3,7 +3,11 @@
   aliquot.gpu.preflight:
   register: __aliquot_plan
 
-- name: Take the cluster's lock if there is work, and plan again
+- name: Take no lock if there is nothing to change
+  ansible.builtin.meta: end_role
+  when: not __aliquot_plan.outline.has_work
+
+- name: Take the cluster's lock, and plan again
   aliquot.gpu.lock:
   register: __aliquot_plan
   notify: Give the cluster's lock back

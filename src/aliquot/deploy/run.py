@@ -111,6 +111,8 @@ class Run:
         except BaseException:
             self.lock.release()
             raise
+        if not plan.has_work:  # another run has just done it, and the play may now end without its handlers
+            self.lock.release()
         return Outcome(True, "locked", plan=outcome.plan, outline=Outline.of(plan))
 
     def take_lock(self) -> None:
@@ -219,6 +221,11 @@ class Run:
                 self.cluster, look_again, patience, f"{title} is not ready", report, look.remarks
             )
         return Outcome(message=f"{title} is ready", remarks=list(dict.fromkeys(look.remarks)))
+
+    def wait_for_all(self, outline: Outline) -> Outcome:
+        outcomes = [self.wait(outline, name) for name in GATES]
+        remarks = dict.fromkeys(remark for outcome in outcomes for remark in outcome.remarks)
+        return Outcome(message="every gate is open", remarks=list(remarks))
 
     @property
     def helm_seconds(self) -> int:

@@ -1,0 +1,11 @@
+---
+- name: Leave a cluster that has work to the other roles
+  ansible.builtin.meta: end_role
+  when: __aliquot_plan.outline.has_work
+
+- name: Confirm that every gate is open, as there is nothing to change
+  aliquot.gpu.gate:
+    name: all
+
+- name: Spare the cluster the tasks that would do nothing
+  ansible.builtin.meta: end_host

@@ -1,0 +1,168 @@
+"""Each command of the README and the manual, as it is written there, in a clone of the last commit."""
+
+import json
+
+import pytest
+import yaml
+
+from aliquot.kube import kinds
+from aliquot.trees import dig
+from aliquot_lab.charts.packaging import package
+from aliquot_lab.charts.releases import RELEASES
+from tests.lab.driver import eventually
+from tests.manual.blocks import block
+from tests.manual.reader import Reader
+from tests.upgrades.oci_registry import running_registry
+
+pytestmark = pytest.mark.soak
+
+
+@pytest.fixture(scope="module")
+def reader(tmp_path_factory):
+    with Reader(tmp_path_factory.mktemp("manual")) as reader:
+        yield reader
+
+
+@pytest.fixture(scope="module")
+def research(reader):
+    return reader.get_cluster("research")
+
+
+def test_the_demo_ends_as_the_readme_shows(reader):
+    said = reader.type("README.md", "make demo", but="make test")
+    for line in block("README.md", "text", "CONFORMANT").splitlines():
+        assert line.partition("GPU-")[0] in said
+
+
+def test_the_way_to_a_real_cluster(reader, research):
+    assert "failed=0" in reader.type("README.md", "aliquot validate")
+    report = json.loads((reader.clone / "reports/research/report.json").read_text())
+    assert report["verdict"] == "conformant"
+    reader.activate()
+
+
+def test_deploying_and_installing(reader, research):
+    assert reader.type("docs/deploying.md", "site.yml").count("changed=0") == 2
+    (reader.clone / "gpus").mkdir()
+    (reader.clone / "gpus" / "group_vars").mkdir()
+    (reader.clone / "gpus/group_vars/all.yml").write_text(
+        (reader.clone / "host_vars/research.yml").read_text()
+    )
+    said = reader.type(
+        "docs/installing.md", "aliquot init", naming={"--context": "--name research --context"}
+    )
+    assert "aliquot.gpu.gate" in said
+
+
+def test_the_survey(reader, research):
+    contexts = {"gpu_clusters": {"hosts": {"research": {"aliquot_context": "research-admin"}}}}
+    (reader.clone / "contexts.yml").write_text(yaml.safe_dump(contexts))
+    assert "NvFractions" in reader.type(
+        "docs/existing-clusters.md", "survey", naming={"=hosts.yml": "=found.yml"}
+    )
+    assert "2026-11" in (reader.clone / "found.yml").read_text()
+
+
+def test_a_pod_and_why_it_waits(reader, research):
+    research.ensure_namespace("vision")
+    pod = yaml.safe_load(block("docs/modes.md", "yaml", "kind: Pod"))
+    pod["metadata"]["namespace"] = "vision"
+    eventually(lambda: research.cluster.create(pod))
+    eventually(lambda: dig(research.cluster.get(kinds.POD, "trainer", "vision"), "status.phase") == "Running")
+    reader.shell("kubectl create deployment api -n vision --image example.com/api:1")
+    reader.shell("kubectl rollout status deployment/api -n vision")
+
+    reader.type("docs/troubleshooting.md", "kubectl get", exits=[1, 1, 1])  # the lab has no Karpenter
+    assert reader.type("docs/troubleshooting.md", "aliquot why").count("pod vision/trainer is Running") == 2
+    assert "vision" in reader.shell("aliquot queues -i hosts.yml --cluster research")
+    reader.shell("kubectl delete -n vision deployment/api pod/trainer --now")
+    eventually(lambda: not research.cluster.list(kinds.POD, "kai-resource-reservation"))
+
+
+def test_conformance_and_reports(reader, research):
+    placeholders = {"INV": "hosts.yml", "NAME": "research", "DIR": "reports/one --profile smoke"}
+    assert "CONFORMANT" in reader.type("docs/conformance.md", "pytest", naming=placeholders)
+    assert "failed=0" in reader.type("docs/reports.md", "conformance.yml")
+
+    research.lab.inject("cap-doubled")
+    reader.type("docs/reports.md", "aliquot conform ", exits=[1])
+    research.lab.clear_faults()
+    bundle = reader.clone / "reports/research/bundles/memory.past-share.gpu-1.json"
+    probe = next(
+        item["metadata"]["name"]
+        for item in json.loads(bundle.read_text())["items"]
+        if item["kind"] == "Pod" and item["metadata"]["namespace"] == "aliquot-conformance"
+    )
+    said = reader.type("docs/reports.md", "aliquot why", naming={"half1-3fa9c2": probe, "prod": "research"})
+    assert probe in said
+
+
+def test_comparing_and_rolling_out(reader, research):
+    assert "safe" in reader.type("docs/upgrades.md", "pins compare", only="pins compare")
+    assert "CONFORMANT" in reader.type("docs/upgrades.md", "pins compare", only="rollout")
+
+
+def test_locking_and_checking_a_mirror(reader, research, tmp_path):
+    with running_registry(tmp_path) as mirror:
+        reader.settings |= {"HELM_REGISTRY_CONFIG": str(mirror.logins), "DOCKER_CONFIG": str(tmp_path)}
+        reader.declare("research", aliquot_registry=mirror.host, aliquot_registry_ca_file=str(mirror.ca_file))
+        for release in RELEASES:
+            if release.version in ("v26.7.2", "v0.1.9", "v0.18.9"):
+                mirror.push_chart(release.repository, package(release))
+        for piece in json.loads(reader.shell("aliquot mirror -i hosts.yml --json")):
+            if piece["kind"] == "image":
+                mirror.push_image(piece["target"])
+
+        assert "Complete" in reader.type("docs/air-gap.md", "skopeo", only="--check")
+        reader.type("docs/upgrades.md", "pins lock")
+    reader.declare(
+        "research", **{key: research.base[key] for key in ("aliquot_registry", "aliquot_registry_ca_file")}
+    )
+    assert "sha256:" in (reader.clone / "pins/research.yml").read_text()
+
+
+def test_the_conformance_chart(reader, research):
+    assert "deployed" in reader.type("docs/conformance.md", "helm install")
+    reader.shell("helm uninstall gpu-conformance -n aliquot-system")
+    eventually(lambda: not research.cluster.get(kinds.NAMESPACE, "aliquot-conformance"))
+
+    values = yaml.safe_load(block("docs/nightly.md", "yaml", "nightly.yml"))
+    (reader.clone / "nightly.yml").write_text(yaml.safe_dump(values | {"alerts": {"enabled": False}}))
+    reader.type("docs/nightly.md", "podman", but="podman")
+    assert "created" in reader.type("docs/nightly.md", "create job", only="create job")
+    reader.shell("helm uninstall gpu-conformance -n aliquot-system")
+
+
+def test_our_charts_under_plain_helm_and_uninstalling(reader, research):
+    reader.shell("helm uninstall gpu-tenancy -n aliquot-system && kubectl delete queue vision")
+    reader.declare("research", **yaml.safe_load(block("docs/pools.md", "yaml", "aliquot_pool_policy")))
+    assert "deployed" in reader.type("docs/queues.md", "helm upgrade")
+    assert "deployed" in reader.type("docs/pools.md", "helm upgrade")
+
+    reader.type("docs/deploying.md", "uninstall.yml")
+    assert research.releases().keys() == {"gpu-tenancy", "gpu-pools"}
+    reader.close()
+
+
+def test_the_lab_and_its_faults(reader):
+    here = {"/tmp/": f"{reader.folder}/"}
+    try:
+        assert "kai-scheduler" in reader.type("docs/lab.md", "lab up", but="lab down", naming=here)
+        assert "VIOLATED" in reader.type("docs/faults.md", "lab fault", exits=[1], naming=here)
+    finally:
+        reader.type("docs/lab.md", "lab up", only="lab down", naming=here)
+    (reader.clone / "example.py").write_text(
+        block("docs/lab.md", "python", "running").replace(*here.popitem())
+    )
+    reader.shell("python example.py")
+
+
+def test_rehearsals(reader):
+    reader.get_cluster("staging", aliquot_rehearsal=True, aliquot_pins="2026-10")
+    said = reader.type("docs/rehearsals.md", "--lab", naming={"--cluster prod": "--cluster staging"})
+    reader.type("docs/upgrades.md", "pins compare", only="rehearse")
+    records = [
+        *reader.clone.glob("reports/**/rehearsal.json"),
+        *reader.clone.glob("rehearsals/*/rehearsal.json"),
+    ]
+    assert [json.loads(each.read_text())["restored"] for each in records] == [True] * 4, said

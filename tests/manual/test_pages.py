@@ -1,0 +1,45 @@
+"""The manual's links lead somewhere, and no block of commands is left out of test_commands.py without a reason."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from aliquot.resources import ROOT
+from tests.manual.blocks import PAGES, block, blocks
+
+ELSEWHERE = {
+    ("docs/probe.md", "probe.py"): "needs a GPU; tests/probe runs it on the stand-in",
+    ("docs/rig.md", "make test-upstream"): "needs root and upstream's images",
+    ("docs/rig.md", "tests.rig up"): "the same",
+    ("docs/rig.md", "apt-get"): "changes the machine",
+    ("docs/rig.md", "helm pull"): "needs upstream's registries",
+    ("docs/performance.md", "make bench"): "needs an idle machine",
+}
+TYPED = re.findall(
+    r'\.type\(\s*"([^"]+)",\s*"([^"]+)"', Path(__file__).with_name("test_commands.py").read_text()
+)
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_each_block_of_commands_is_typed(page):
+    covered = {block(page, "sh", holding) for where, holding in (*TYPED, *ELSEWHERE) if where == page}
+    assert set(blocks(page, "sh", "console")) == covered
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_each_link_leads_to_a_file_and_a_heading(page):
+    here = ROOT / page
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", here.read_text()):
+        path = here.parent / target if target else here
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"docs/[\w-]+\.md", (ROOT / "README.md").read_text())) == set(PAGES[2:])

@@ -84,7 +84,7 @@ def _chart(component: Component, spec: Spec) -> str:
 
 
 def _as_array(component: Component, spec: Spec) -> str:
-    fields = (component.release, component.namespace, _chart(component, spec), component.version)
+    fields = (component.release, component.namespace, _chart(component, spec), str(component.version))
     return f"{component.name}=({shlex.join(fields)})\n"
 
 

@@ -68,7 +68,11 @@ def running_container(pod: Tree) -> str:
     """The fraction's container; empty if it does not run now, as an init container no longer does."""
     name = dig(bookings.container_of(pod), "name")
     return next(
-        (each["name"] for each in pods.statuses(pod) if each["name"] == name and "running" in each["state"]),
+        (
+            each["name"]
+            for each in pods.statuses(pod)
+            if each["name"] == name and "running" in each.get("state", {})
+        ),
         "",
     )
 

@@ -12,7 +12,7 @@ from aliquot.kube import ApiError
 from aliquot.modes import Mode
 from aliquot.spec import GPU_OPERATOR
 from aliquot.suite import HALF_GPU, SHARING, Failed, Finding, Profile, Reach, Subject, Untested, check
-from aliquot.suite.installed import SCHEDULER, argument
+from aliquot.suite.installed import SCHEDULER, argument, running_versions
 from aliquot.suite.twins import kai_answers
 from aliquot.suite.workspace import denied_by_kai
 from aliquot.trees import dig
@@ -51,7 +51,9 @@ def test_the_pinned_versions_run(subject: Subject, finding: Finding) -> None:
     faults, running, unknown = [], {}, []
     for component in subject.spec.stack:
         tags = {
-            name: subject.installed.running_versions(component.name, deployment)
+            name: running_versions(
+                component.name, deployment, subject.roll.pods_in(objects.namespace(deployment))
+            )
             for name, deployment in subject.installed.deployments(component.name).items()
             if deployment
         }

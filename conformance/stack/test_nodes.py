@@ -88,9 +88,9 @@ def enforcer_daemons(subject: Subject) -> dict[tuple[str, str], Tree]:
     namespaces = subject.installed.namespaces(subject.spec.mode.enforcer or "")
     return {
         (dig(pod, "spec.nodeName"), owner["name"].rpartition("-")[2]): pod
-        for pod in subject.roll.every_pod
-        if objects.namespace(pod) in namespaces and not objects.is_deleting(pod)
-        if (owner := pods.controller(pod)) and owner["kind"] == "DaemonSet"
+        for namespace in namespaces
+        for pod in subject.roll.pods_in(namespace)
+        if (owner := pods.controller(pod)) and owner["kind"] == "DaemonSet" and not objects.is_deleting(pod)
     }
 
 

@@ -46,42 +46,39 @@ def read_pods(
 
 
 def slim(pod: Tree) -> Tree:
-    """Whose it is, where it may run, what it asks for and whether it is Ready.
+    """Whose it is, where it runs, what it asks for and whether it is Ready.
 
     Of variables and mounts only HAMi's stay, and of volumes one emptyDir, which shows that an eviction loses data.
+    A Ready pod with no GPU, as most are, also loses its selectors and the states of its containers.
     """
     spec, status = pod["spec"], pod.get("status", {})
-    scratch = next((each for each in spec.get("volumes", ()) if "emptyDir" in each), None)
     objects.annotations(pod).pop(_APPLIED, None)
-    return pod | {
-        "spec": {
-            **_fields(spec, "nodeName", "schedulerName", "nodeSelector", "affinity"),
-            "containers": list(map(_container, spec["containers"])),
-            "initContainers": list(map(_container, spec.get("initContainers", ()))),
-            "volumes": [scratch] if scratch else [],
-        },
-        "status": {
-            **_fields(status, "phase"),
-            "conditions": [
-                _fields(each, "type", "status")
-                for each in status.get("conditions", ())
-                if each["type"] in _CONDITIONS
-            ],
-            **{
-                key: [_fields(each, "name", "ready", "state") for each in status.get(key, ())]
-                for key in ("containerStatuses", "initContainerStatuses")
-            },
-        },
+    kept_spec = _fields(spec, "nodeName", "schedulerName")
+    kept_status = _fields(status, "phase") | {
+        "conditions": [
+            _fields(each, "type", "status")
+            for each in status.get("conditions", ())
+            if each["type"] in _CONDITIONS
+        ]
     }
+    for key in _fields(spec, "containers", "initContainers"):
+        kept_spec[key] = list(map(_container, spec[key]))
+    if pods.trouble(pod) or pods.asks_for_fraction(pod) or pods.requests_gpus(pod):
+        kept_spec |= _fields(spec, "nodeSelector", "affinity")
+        kept_spec["volumes"] = [each for each in spec.get("volumes", ()) if "emptyDir" in each][:1]
+        for key in _fields(status, "containerStatuses", "initContainerStatuses"):
+            kept_status[key] = [_fields(each, "name", "ready", "state") for each in status[key]]
+    return pod | {"spec": kept_spec, "status": kept_status}
 
 
 def _container(container: Tree) -> Tree:
-    return _fields(container, "name", "image", "resources") | {
+    hami = {
         "env": [each for each in container.get("env", ()) if each["name"] == pods.HAMI_LIMIT],
         "volumeMounts": [
             each for each in container.get("volumeMounts", ()) if each["mountPath"] == pods.PRELOAD_FILE
         ],
     }
+    return _fields(container | hami, "name", "image", "resources", *hami)
 
 
 def _without_images(node: Tree) -> Tree:
@@ -90,4 +87,5 @@ def _without_images(node: Tree) -> Tree:
 
 
 def _fields(tree: Tree, *keys: str) -> Tree:
-    return {key: tree[key] for key in keys if key in tree}
+    """Those that are not empty."""
+    return {key: tree[key] for key in keys if tree.get(key)}

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
 
@@ -21,6 +22,21 @@ def argument(workload: Tree, flag: str) -> str | None:
     """A flag of the first container, written as `--flag=value` or as `--flag value`."""
     words = [part for word in objects.containers(workload)[0].get("args", []) for part in _split(word)]
     return next((value for name, value in pairwise(words) if name == f"--{flag}"), None)
+
+
+def running_versions(component: str, deployment: Tree, pods: Iterable[Tree]) -> set[str | None]:
+    """By its own among its namespace's pods, since a rollout may be stuck. None for an image named by digest alone."""
+    own = [
+        pod
+        for pod in pods
+        if objects.selects(deployment["spec"]["selector"], pod)
+        if dig(pod, "status.phase") == "Running" and not objects.is_deleting(pod)
+        if dig(controller(pod), "kind") == "ReplicaSet"
+    ]
+    labelled = describe_install(component, deployment, None, []).version
+    return {
+        objects.image_tag(objects.containers(each)[0]["image"]) or labelled for each in own or [deployment]
+    }
 
 
 def _split(word: str) -> list[str]:
@@ -48,25 +64,6 @@ class Installed:
 
     def kai_service(self, name: str) -> Tree | None:
         return self._cluster.get(kinds.DEPLOYMENT, name, self._kai_namespace)
-
-    def running_versions(self, component: str, deployment: Tree) -> set[str | None]:
-        """By its pods, since a rollout may be stuck. None for an image that is named by digest alone."""
-        selector = ",".join(
-            f"{key}={value}" for key, value in deployment["spec"]["selector"]["matchLabels"].items()
-        )
-        pods = self._cluster.list(
-            kinds.POD, objects.namespace(deployment), labels=selector, fields="status.phase=Running"
-        )
-        own = [
-            pod
-            for pod in pods
-            if dig(controller(pod), "kind") == "ReplicaSet" and not objects.is_deleting(pod)
-        ]
-        labelled = describe_install(component, deployment, None, []).version
-        return {
-            objects.image_tag(objects.containers(each)[0]["image"]) or labelled
-            for each in own or [deployment]
-        }
 
     def namespaces(self, component: str) -> set[str]:
         return {objects.namespace(each) for each in self._main_deployments[component]}

@@ -22,6 +22,9 @@ class Roll:
     def every_pod(self) -> list[Tree]:
         return living_pods(self._cluster)
 
+    def pods_in(self, namespace: str) -> list[Tree]:
+        return [pod for pod in self.every_pod if pod["metadata"]["namespace"] == namespace]
+
     @cached_property
     def tenants(self) -> list[Tree]:
         return list(filter(is_tenant, self.every_pod))

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from aliquot.trees import Tree
 from benchmarks.measuring import BenchmarkError
 
-_MOST_WRITES, _MOST_BYTES = 128, 500_000
-"""In one transaction."""
+_MOST_READS, _MOST_WRITES, _MOST_BYTES = 50, 128, 500_000
+"""In one request."""
 
 
 class Storage:
@@ -26,9 +26,20 @@ class Storage:
         self._tls.load_cert_chain(flags["--etcd-certfile"], flags["--etcd-keyfile"])
 
     def read(self) -> dict[bytes, bytes]:
-        """Every object, as stored."""
-        found = self._call("range", {"key": _encoded(b"/registry/"), "range_end": _encoded(b"/registry0")})
-        return {b64decode(entry["key"]): b64decode(entry.get("value", "")) for entry in found["kvs"]}
+        """Every object, as stored at one moment."""
+        stored: dict[bytes, bytes] = {}
+        query: Tree = {
+            "key": _encoded(b"/registry/"),
+            "range_end": _encoded(b"/registry0"),
+            "limit": _MOST_READS,
+        }
+        while True:
+            page = self._call("range", query)
+            stored |= {b64decode(entry["key"]): b64decode(entry.get("value", "")) for entry in page["kvs"]}
+            if not page.get("more"):
+                return stored
+            query["key"] = _encoded(next(reversed(stored)) + b"\0")
+            query.setdefault("revision", page["header"]["revision"])
 
     def write(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
         batch, size = list[Tree](), 0

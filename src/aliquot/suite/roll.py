@@ -1,5 +1,6 @@
 """The nodes and pods that the checks which only read share, so that a large cluster is listed once."""
 
+import gc
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -20,7 +21,10 @@ class Roll:
 
     @cached_property
     def every_pod(self) -> list[Tree]:
-        return living_pods(self._cluster)
+        with census.without_collecting():
+            found = living_pods(self._cluster)
+            gc.freeze()  # or each later collection would walk through them all
+        return found
 
     def pods_in(self, namespace: str) -> list[Tree]:
         return [pod for pod in self.every_pod if pod["metadata"]["namespace"] == namespace]

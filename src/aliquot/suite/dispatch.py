@@ -1,5 +1,6 @@
 """Takes a check to the nodes that it should run on, several at a time, and gathers what it found."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -44,18 +45,22 @@ def conclude(finding: Finding, action: Callable[[], object]) -> Stop | None:
 
 def once_recovered(subject: Subject, check: Check, finding: Finding, action: Callable[[], object]) -> None:
     """An outage of the API server makes controllers restart. What only reads is not failed until they had time to."""
-    give_up = time.monotonic() + _RECOVERY_WAIT_SECONDS
+    patience, give_up = subject.cluster.patience, time.monotonic() + _RECOVERY_WAIT_SECONDS
+    calm_since = -math.inf
     while True:
         try:
             action()
             return
         except Failed as failure:
-            if check.profile is not Profile.READ_ONLY or not (left := subject.cluster.patience.recovery_left):
+            if check.profile is not Profile.READ_ONLY or patience.last_outage <= calm_since:
                 raise
             if time.monotonic() > give_up:
                 raise Untested(f"the API server keeps going away, which may be why: {failure}") from None
-            finding.evidence.clear()
-            time.sleep(min(left, _RECOVERY_POLL_SECONDS))
+        time.sleep(min(patience.recovery_left, _RECOVERY_POLL_SECONDS))
+        if not patience.recovery_left:
+            calm_since = time.monotonic()
+        finding.evidence.clear()
+        subject.read_nodes()  # which also drops what the checks share of the pods
 
 
 class Dispatcher:

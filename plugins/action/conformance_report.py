@@ -15,10 +15,16 @@ class ActionModule(ControllerAction):
             "elements": "dict",
             "required": True,
             "description": "For each cluster, the `run` that aliquot.gpu.conform returned.",
-        }
+        },
+        "lost": {
+            "type": "list",
+            "elements": "str",
+            "default": [],
+            "description": "The clusters for which aliquot.gpu.conform failed. They are reported as incomplete.",
+        },
     }
 
     def perform(self, arguments: Tree) -> Tree:
-        verdict, text = report_on(arguments["runs"])
+        verdict, text = report_on(arguments["runs"], arguments["lost"])
         Display().display(text)
         return {"changed": False, "verdict": verdict}

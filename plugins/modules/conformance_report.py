@@ -13,5 +13,10 @@ options:
     elements: dict
     required: true
     description: For each cluster, the `run` that aliquot.gpu.conform returned.
+  lost:
+    type: list
+    elements: str
+    default: []
+    description: The clusters for which aliquot.gpu.conform failed. They are reported as incomplete.
 author: The aliquot authors
 """

@@ -160,6 +160,11 @@ def test_the_playbook_heeds_extra_variables_and_writes_nothing_in_check_mode(inv
     assert "Did you mean aliquot_pins" in found["typo"]
     assert "--cluster=silent --profile=smoke" in (tmp_path / "reports/summary.md").read_text()
 
+    (tmp_path / "host_vars").mkdir()
+    (tmp_path / "host_vars/silent.yml").write_text(f"aliquot_report_dir: {inventory}/below-a-file")
+    assert "All 2 clusters are incomplete" in play().stdout
+    assert "its Ansible task failed" in problems(tmp_path / "reports")["silent"]
+
 
 def test_a_push_carries_the_login_and_its_failure_does_not(tmp_path, monkeypatch):
     logins = []

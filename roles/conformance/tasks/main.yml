@@ -18,6 +18,9 @@
         runs: >-
           {{ ansible_play_hosts_all | map('extract', hostvars) | selectattr('__aliquot_conformance.run', 'defined')
           | map(attribute='__aliquot_conformance.run') | list }}
+        lost: >-
+          {{ ansible_play_hosts_all | map('extract', hostvars) | selectattr('__aliquot_conformance.failed', 'defined')
+          | selectattr('__aliquot_conformance.failed') | map(attribute='inventory_hostname') | list }}
       run_once: true
 
     - name: Fail for a cluster that is violated or incomplete

@@ -70,16 +70,18 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
     }
 
 
-def report_on(runs: Sequence[Tree]) -> tuple[str, str]:
+def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]:
     """The fleet's verdict, and its summary. Clusters that name different folders get a report in each."""
     if not runs:
         raise InputError("the suite has run on no cluster, so there is nothing to report.")
+    runs = [*runs, *(_given_up(cluster, like=runs[0]) for cluster in lost)]
     by_cluster = {run["cluster"]: run for run in runs}
 
     def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
         run = by_cluster[cluster]
-        selection = Selection(**run["selection"] | {"profile": Profile(run["selection"]["profile"])})
-        return rerun_by_cli(Path(run["inventory"]), Path(run["reports"]), selection)(cluster, checks, nodes)
+        return rerun_by_cli(Path(run["inventory"]), Path(run["reports"]), _selection(run))(
+            cluster, checks, nodes
+        )
 
     fleets = {
         place: publish([_read(run) for run in runs if Path(run["reports"]) == place], place, rerun)
@@ -88,6 +90,17 @@ def report_on(runs: Sequence[Tree]) -> tuple[str, str]:
     verdicts = {str(fleet["verdict"]) for fleet in fleets.values()}
     worst = next(str(verdict) for verdict in VERDICTS if verdict in verdicts)
     return worst, "\n\n".join(as_text(fleet, place) for place, fleet in fleets.items())
+
+
+def _given_up(cluster: str, like: Tree) -> Tree:
+    """A cluster whose task failed is in the report too, or the others alone could make it green."""
+    problem = "its Ansible task failed before the suite could report. Ansible's output says why."
+    report = Runner(Path(like["reports"]), _selection(like)).give_up(cluster, problem)
+    return like | {"cluster": cluster, "started": report["started"]}
+
+
+def _selection(run: Tree) -> Selection:
+    return Selection(**run["selection"] | {"profile": Profile(run["selection"]["profile"])})
 
 
 def _read(run: Tree) -> Tree:

@@ -39,7 +39,7 @@ class Reader(ExitStack):
             key: value for key, value in os.environ.items() if not key.startswith(("PYT", "ANSIBLE", "MAKE"))
         }
         done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", f"trap 'echo \"EXIT $? from $BASH_COMMAND\"' ERR\n{script}"],
+            ["bash", "-o", "pipefail", "-c", f"trap 'echo \"EXIT $? from $BASH_COMMAND\" >&2' ERR\n{script}"],
             cwd=self.clone,
             env=inherited | self.settings | {"PATH": os.pathsep.join(self.path), "LC_ALL": "C.UTF-8"},
             stdin=subprocess.DEVNULL,

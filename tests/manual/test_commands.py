@@ -98,7 +98,7 @@ def test_conformance_and_reports(reader, research):
 
 
 def test_comparing_and_rolling_out(reader, research):
-    assert "safe" in reader.type("docs/upgrades.md", "pins compare", only="pins compare")
+    assert "SAFE" in reader.type("docs/upgrades.md", "pins compare", only="pins compare")
     assert "CONFORMANT" in reader.type("docs/upgrades.md", "pins compare", only="rollout")
 
 

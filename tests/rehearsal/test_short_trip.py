@@ -10,7 +10,10 @@ from tests.rehearsal.support import pins_with, written
 
 
 @pytest.mark.slow
-def test_the_enforcers_restart_is_felt_and_was_announced(tmp_path):
+def test_the_enforcers_restart_is_felt_and_was_announced(tmp_path, monkeypatch):
+    (tmp_path / "host_vars").mkdir()  # of another inventory, whose cluster has the same name
+    (tmp_path / "host_vars/lab.yml").write_text("aliquot_context: production")
+    monkeypatch.chdir(tmp_path)
     pins = pins_with(tmp_path, gpu_fractioning="v0.1.8")
     flags = ["-e", f"rehearsal_to={pins} rehearsal_report_dir={tmp_path} rehearsal_profile=read-only"]
     with running_site(tmp_path / "cluster", nodes=[NodeShape("gpu-1", gpus=1)]) as site:

@@ -49,7 +49,11 @@ def run(arguments: Namespace) -> int:
             stage("Running conformance")
             for earlier in (report_file, reports / PAGE):
                 earlier.unlink(missing_ok=True)
-            options = [f"--ansible-inventory={lab.inventory}", "--cluster=lab", f"--report-dir={reports}"]
+            options = [
+                f"--ansible-inventory={lab.inventory}",
+                "--cluster=lab",
+                f"--report-dir={reports.absolute()}",
+            ]
             code, output = _run_module(
                 ["pytest", str(CONFORMANCE), *options, "--profile=smoke"],
                 scratch,
@@ -79,7 +83,7 @@ def _show(pattern: re.Pattern[str], template: str) -> Callable[[str], None]:
 
 
 def _run_module(command: list[str], scratch: Path, on_line: Callable[[str], None]) -> tuple[int, str]:
-    """Return the program's exit code and the end of its output."""
+    """Return the program's exit code and the end of its output. It runs away from the user's group_vars."""
     environment = {"ANSIBLE_HOME": str(scratch / "ansible"), "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false"}
     lines: deque[str] = deque(maxlen=LINES_OF_A_FAILURE)
 
@@ -87,4 +91,4 @@ def _run_module(command: list[str], scratch: Path, on_line: Callable[[str], None
         lines.append(line)
         on_line(line)
 
-    return run_module(command, keep, environment), "\n".join(lines)
+    return run_module(command, keep, environment, folder=scratch), "\n".join(lines)

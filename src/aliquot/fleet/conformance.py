@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -106,15 +106,15 @@ class Runner:
 
     def _test(self, job: Job, folder: Path) -> Tree:
         self.progress.started(job.cluster)
-        with (folder / LOG_NAME).open("wb") as log, TemporaryFile() as steps, TemporaryFile() as variables:
+        with (folder / LOG_NAME).open("wb") as log, TemporaryFile() as steps, ExitStack() as files:
+            descriptors = [steps.fileno()]
             options = [f"--cluster={job.cluster}", f"--report-dir={folder}", *self.selection.options]
             options += [f"--progress-fd={steps.fileno()}", f"--parent={os.getpid()}"]
             if job.inventory:
                 options.append(f"--ansible-inventory={job.inventory}")
             if job.handover:
-                variables.write(job.handover.encode())
-                variables.seek(0)
-                options.append(f"--variables-fd={variables.fileno()}")
+                descriptors.append(files.enter_context(job.handover.offered()))
+                options.append(f"--variables-fd={descriptors[-1]}")
             # A long traceback would print arguments, among them the Spec with its Helm values.
             plugins = ["-p", "aliquot.fleet.beacon", "--tb=short", "--color=no"]
             with subprocess.Popen(
@@ -122,7 +122,7 @@ class Runner:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=(steps.fileno(), variables.fileno()),
+                pass_fds=descriptors,
                 start_new_session=True,  # or Ctrl-C would reach it twice, the second time while it cleans up
                 env=child_environment(),
             ) as process:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from aliquot.resources import ROOT
 
@@ -24,6 +25,8 @@ def run_module(
     environment: Mapping[str, str] | None = None,
     *,
     apart: bool = False,
+    folder: Path | None = None,
+    descriptors: Sequence[int] = (),
 ) -> int:
     """Run `python -m`, hand over each line of its output, and return its exit code.
 
@@ -38,6 +41,8 @@ def run_module(
         errors="replace",
         env=child_environment() | _PLAIN_OUTPUT | dict(environment or {}),
         start_new_session=apart,
+        cwd=folder,
+        pass_fds=descriptors,
     ) as process:
         try:
             for line in process.stdout or ():

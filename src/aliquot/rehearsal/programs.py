@@ -1,4 +1,4 @@
-"""Running site.yml and the conformance suite, each exactly as a user does."""
+"""Running site.yml and the conformance suite, each in a process of its own as a user does."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from aliquot.fleet.programs import run_module
 from aliquot.rehearsal.stacks import Stack
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
 from aliquot.suite import report
+from aliquot.suite.handover import Handover
 from aliquot.trees import Tree
 
 LINES_OF_A_FAILURE = 15
@@ -49,12 +50,12 @@ class Programs:
         return "".join(lines[-LINES_OF_A_FAILURE:]).strip()
 
     def conform(self, stack: Stack, name: str, profile: str) -> Tree:
+        """The suite gets no inventory, to which Ansible would add the current folder's host_vars."""
         folder = self.reports / name
-        options = [f"--ansible-inventory={stack.write(self.scratch)}", f"--cluster={stack.cluster}"]
-        options += [f"--report-dir={folder}", f"--profile={profile}"]
-        _, lines = self._run(
-            ["pytest", str(CONFORMANCE), *options], folder / "conformance.log", lambda _: None
-        )
+        options = [f"--cluster={stack.cluster}", f"--report-dir={folder}", f"--profile={profile}"]
+        with Handover(stack.variables, stack.base).offered() as descriptor:
+            command = ["pytest", str(CONFORMANCE), *options, f"--variables-fd={descriptor}"]
+            _, lines = self._run(command, folder / "conformance.log", lambda _: None, descriptor)
         try:
             return dict(json.loads((folder / report.FILE_NAME).read_text()))
         except FileNotFoundError:
@@ -67,7 +68,9 @@ class Programs:
         for file in ("site.log", "conformance.log", report.FILE_NAME):
             (self.reports / name / file).unlink(missing_ok=True)
 
-    def _run(self, command: list[str], log: Path, on_line: Callable[[str], None]) -> tuple[int, list[str]]:
+    def _run(
+        self, command: list[str], log: Path, on_line: Callable[[str], None], *descriptors: int
+    ) -> tuple[int, list[str]]:
         log.parent.mkdir(exist_ok=True)
         lines = []
         with log.open("w", encoding="utf-8", buffering=1) as copy:
@@ -77,4 +80,4 @@ class Programs:
                 copy.write(lines[-1])
                 on_line(line)
 
-            return run_module(command, keep, _ANSIBLE_SETTINGS, apart=True), lines
+            return run_module(command, keep, _ANSIBLE_SETTINGS, apart=True, descriptors=descriptors), lines

@@ -1,4 +1,4 @@
-"""One cluster declared at other pins or in another mode, in a form that site.yml and the suite can read."""
+"""One cluster declared at other pins or in another mode, in a form that site.yml can read."""
 
 import os
 from dataclasses import dataclass, field, replace

@@ -1,12 +1,15 @@
-"""A cluster's variables on their way from a playbook or a pod to the suite's process.
+"""A cluster's variables on their way from a playbook, a rehearsal or a pod to the suite's process.
 
 They go through a file with no name, since Helm values may hold secrets.
 """
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from aliquot.errors import InputError
 from aliquot.spec import Spec
@@ -20,8 +23,13 @@ class Handover:
     base: Path
     """Where their relative paths start."""
 
-    def encode(self) -> bytes:
-        return json.dumps({"variables": self.variables, "base": str(self.base)}).encode()
+    @contextmanager
+    def offered(self) -> Iterator[int]:
+        """The descriptor to pass on to the suite, and to name in its `--variables-fd`."""
+        with TemporaryFile() as file:
+            file.write(json.dumps({"variables": self.variables, "base": str(self.base)}).encode())
+            file.seek(0)
+            yield file.fileno()
 
     def spec(self, cluster: str) -> Spec:
         return spec_of(cluster, self.variables, self.base)

@@ -89,7 +89,7 @@ def _as_array(component: Component, spec: Spec) -> str:
 
 
 def _helmfile(components: list[Component], spec: Spec) -> Tree:
-    """In site.yml's order. It waits for nothing but hooks, which is its default and its fastest way."""
+    """In site.yml's order. It waits for hooks and for as little else as it can."""
     return {
         "releases": [
             {
@@ -99,6 +99,7 @@ def _helmfile(components: list[Component], spec: Spec) -> Tree:
                 "version": component.version,
                 "values": [f"{component.name}.yaml"],
                 "needs": [before.place] if before else [],
+                "wait": component.name == GPU_FRACTIONING,  # or Helm 4 loses that chart's config
             }
             for before, component in zip([None, *components], components, strict=False)
         ]

@@ -1,8 +1,8 @@
 """Hold every node's driver before the GPU Operator changes, or restart it node by node afterwards."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.operator_change import OperatorChange
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.operator_change import OperatorChange
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

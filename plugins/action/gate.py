@@ -1,8 +1,8 @@
 """Wait until a component, or the sharing mode, really works."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
 from aliquot.gates.registry import GATES
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

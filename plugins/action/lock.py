@@ -1,7 +1,7 @@
 """Take the cluster's lock and plan again, if preflight found work to do."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

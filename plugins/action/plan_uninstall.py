@@ -1,8 +1,8 @@
 """List what uninstalling would remove, refuse if that is unsafe, and otherwise take the cluster's lock."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
-from aliquot.deploy.uninstall import Uninstall
+from aliquot.runs.run import Outcome, Run
+from aliquot.runs.uninstall import Uninstall
 from aliquot.trees import Tree
 
 

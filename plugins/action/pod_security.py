@@ -1,7 +1,7 @@
 """Raise team namespaces to `privileged` under HamiCore. With `restore`, lower those that no longer need it."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

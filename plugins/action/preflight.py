@@ -1,7 +1,7 @@
 """Validate the inventory, plan, and refuse the plan if anything stands against it."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

@@ -1,7 +1,7 @@
 """Put in place the namespaces and other objects that a release needs but does not own."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.spec import COMPONENTS, TENANCY
 from aliquot.trees import Tree
 

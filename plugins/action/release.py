@@ -1,7 +1,7 @@
 """Install, upgrade or repair one component's Helm release, as planned."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.spec import COMPONENTS, OWN_CHARTS
 from aliquot.trees import Tree
 

@@ -1,8 +1,8 @@
 """Uninstall one component, if aliquot installed it, and wait until all that its operator made is gone."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
-from aliquot.deploy.uninstall import ORDER, Uninstall
+from aliquot.runs.run import Outcome, Run
+from aliquot.runs.uninstall import ORDER, Uninstall
 from aliquot.trees import Tree
 
 

@@ -1,7 +1,7 @@
 """Remove the enforcer of a mode that the cluster has left."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

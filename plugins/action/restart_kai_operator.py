@@ -1,7 +1,7 @@
 """Restart KAI's operator if it started before a CRD that it must watch."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

@@ -1,8 +1,8 @@
 """Take the GPU Operator through each release line that lies before the pinned one."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.operator_change import OperatorChange
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.operator_change import OperatorChange
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

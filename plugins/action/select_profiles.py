@@ -1,7 +1,7 @@
 """Label each time-sliced node with its device plugin profile, and take ours off every other node."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.spec import GPU_OPERATOR, GPU_POOLS
 from aliquot.trees import Tree
 

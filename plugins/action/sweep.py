@@ -1,8 +1,8 @@
 """Delete idle reservation pods, and the queues and CRDs if the inventory says so."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
-from aliquot.deploy.uninstall import Uninstall
+from aliquot.runs.run import Outcome, Run
+from aliquot.runs.uninstall import Uninstall
 from aliquot.trees import Tree
 
 

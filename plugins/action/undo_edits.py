@@ -1,8 +1,8 @@
 """Undo what aliquot changed on namespaces and nodes."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
-from aliquot.deploy.uninstall import Uninstall
+from aliquot.runs.run import Outcome, Run
+from aliquot.runs.uninstall import Uninstall
 from aliquot.trees import Tree
 
 

@@ -1,7 +1,7 @@
 """Give the cluster's lock back."""
 
 from aliquot.action import ClusterAction
-from aliquot.deploy.run import Outcome, Run
+from aliquot.runs.run import Outcome, Run
 from aliquot.trees import Tree
 
 

@@ -13,13 +13,13 @@ from ansible.utils.display import Display
 
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.run import Outcome, Outline, Run
 from aliquot.errors import AliquotError, RefusedError
 from aliquot.hostvars import inventory_folder, plain, spec_from_hostvars
 from aliquot.kube import Cluster, Patience
 from aliquot.preflight.engine import NOTE_MARK
 from aliquot.preflight.rules import check_waivers
 from aliquot.problems import Problems
+from aliquot.runs.run import Outcome, Outline, Run
 from aliquot.spec import Spec
 from aliquot.trees import Tree
 

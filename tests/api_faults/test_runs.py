@@ -7,11 +7,11 @@ import pytest
 
 from aliquot import cli
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.run import Run
-from aliquot.deploy.uninstall import Uninstall
 from aliquot.errors import ClusterError, RefusedError
 from aliquot.inventory import load_spec
 from aliquot.kube import Patience, UnreachableError, kinds
+from aliquot.runs.run import Run
+from aliquot.runs.uninstall import Uninstall
 from aliquot.spec import GPU_FRACTIONING, KAI_SCHEDULER
 from aliquot.trees import dig
 from tests.api_faults import audit, faults, runs

@@ -12,10 +12,10 @@ import yaml
 
 from aliquot import objects
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.run import Run
 from aliquot.inventory import load_spec
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
+from aliquot.runs.run import Run
 from aliquot.trees import dig
 from aliquot_lab import lifecycle
 from tests.lab.driver import eventually

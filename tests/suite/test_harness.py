@@ -160,7 +160,7 @@ class StillCluster:
 
     def follow_logs(self, *_, **__):
         if self._log is None:
-            raise ApiError("GET log", 500, "", "kubelet is down")
+            raise ApiError("GET log", 500, "kubelet is down")
         return self._log
 
     def logs(self, *_, **__):

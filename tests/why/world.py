@@ -289,7 +289,7 @@ class World:
     def _admit(self, kind, namespace):
         self.requests += 1
         if kind in self.forbidden or ("abroad" in self.forbidden and namespace != "team"):
-            raise ApiError("GET", 403, "Forbidden", "forbidden")
+            raise ApiError("GET", 403, "forbidden")
 
     def snapshot(self):
         return gather(self, Target.parse(self.target))

@@ -1,5 +1,6 @@
 """From `-i INV --cluster NAME`, `--context NAME` or `--from FILE` to a snapshot."""
 
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -37,21 +38,19 @@ def read_source(arguments: Namespace, gather: Callable[[Cluster, Spec | None], S
         with Cluster(spec.context, spec.kubeconfig) as cluster:
             _confirm(spec, cluster)
             return Source(spec.name, gather(cluster, spec), spec)
-    with _connect(arguments) as cluster:
-        return Source(arguments.context, gather(cluster, None))
+    try:
+        with Cluster(
+            arguments.context, arguments.kubeconfig and arguments.kubeconfig.expanduser()
+        ) as cluster:
+            return Source(arguments.context, gather(cluster, None))
+    except InputError as error:  # it names the inventory's variable, which here is an option
+        raise InputError(re.sub("^aliquot_", "--", str(error))) from None
 
 
 def show(text: str) -> None:
     """Print text that quotes a cluster's messages, whatever the terminal can encode."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _connect(arguments: Namespace) -> Cluster:
-    try:
-        return Cluster(arguments.context, arguments.kubeconfig and arguments.kubeconfig.expanduser())
-    except InputError as error:  # it names the inventory's variable, which here is an option
-        raise InputError(str(error).replace("aliquot_", "--", 1)) from None
 
 
 def _confirm(spec: Spec, cluster: Cluster) -> None:

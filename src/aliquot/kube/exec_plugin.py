@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+from aliquot.kube.failures import UnreachableError
 from aliquot.kube.kubeconfig import Context
 from aliquot.masking import scrub
 from aliquot.trees import Tree, dig
@@ -41,23 +42,29 @@ def run(context: Context) -> Tree:
             f"cannot run its exec plugin {command}: {error.strerror}. {hint}".strip()
         ) from None
     except subprocess.TimeoutExpired:
-        raise context.unusable(f"its exec plugin {command} gave no answer in {SECONDS} s") from None
+        raise _failure(context, f"its exec plugin {command} gave no answer in {SECONDS} s") from None
     if done.returncode != 0:
         said = scrub(" ".join((done.stderr or b"").decode(errors="replace").split()), settings)
-        raise context.unusable(
+        raise _failure(
+            context,
             f"its exec plugin {command} exited with {done.returncode}: {said[-_LONGEST_COMPLAINT:]}".rstrip(
                 ": "
-            )
+            ),
         )
     try:
         status: Tree = dig(json.loads(done.stdout), "status", {})
     except ValueError:
         status = {}
     if not (dig(status, "token") or (dig(status, "clientCertificateData") and dig(status, "clientKeyData"))):
-        raise context.unusable(
-            f"its exec plugin {command} gave neither a token nor a certificate with its key"
+        raise _failure(
+            context, f"its exec plugin {command} gave neither a token nor a certificate with its key"
         )
     return status
+
+
+def _failure(context: Context, cause: str) -> UnreachableError:
+    """The kubeconfig may be right, and its user's session over."""
+    return UnreachableError(f"cannot log in to the API server of context {context.name}: {cause}")
 
 
 def _has_terminal() -> bool:

@@ -16,10 +16,9 @@ _ONWARD_FAILURES = ("failed calling webhook", "error trying to reach service", "
 class ApiError(ClusterError):
     """The API server's answer to this very request is no. Asking again would change nothing."""
 
-    def __init__(self, request: str, status: int, reason: str, message: str) -> None:
+    def __init__(self, request: str, status: int, message: str) -> None:
         super().__init__(f"{request}: {status} {message}")
         self.status = status
-        self.reason = reason
         self.message = message
 
 
@@ -30,10 +29,9 @@ class UnreachableError(ClusterError):
 def read_refusal(request: str, status: int, body: bytes) -> ApiError:
     text = body.decode(errors="replace")
     try:
-        said = json.loads(text)
-        return ApiError(request, status, said.get("reason", ""), str(said["message"]))
-    except (ValueError, KeyError, AttributeError):
-        return ApiError(request, status, "", " ".join(text.split())[:300])
+        return ApiError(request, status, str(json.loads(text)["message"]))
+    except (ValueError, KeyError, TypeError):
+        return ApiError(request, status, " ".join(text.split())[:300])
 
 
 def is_trouble(refusal: ApiError) -> bool:

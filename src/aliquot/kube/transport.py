@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import urllib3
 from urllib3 import BaseHTTPResponse
 
-from aliquot.errors import InputError
+from aliquot.errors import AliquotError
 from aliquot.kube import failures
 from aliquot.kube.connection import Connection
 from aliquot.kube.credentials import Credentials
@@ -63,11 +63,18 @@ class _Setback:
 class Transport:
     def __init__(self, load: Callable[[], Credentials], patience: Patience) -> None:
         self._load, self._patience = load, patience
-        self._connection = Connection(load())
+        self._connection: Connection | None = None
         self._logging_in = threading.Lock()
 
     def close(self) -> None:
-        self._connection.close()
+        if self._connection:
+            self._connection.close()
+
+    def _connected(self) -> Connection:
+        """Made for the first request: most tasks have none, and an exec plugin can take a second."""
+        with self._logging_in:
+            self._connection = self._connection or Connection(self._load())
+            return self._connection
 
     def json(self, request: Request, recall: Callable[[], Any] | None = None) -> Any:
         """A write that must not happen twice brings `recall`, which gives its result if it did happen, else None."""
@@ -99,7 +106,7 @@ class Transport:
         began = time.monotonic()
         since, pause, is_in_doubt, has_logged_in = None, FIRST_PAUSE, False, False
         while True:
-            connection = self._connection
+            connection = self._connected()
             try:
                 outcome = self._try(connection, request, read, stream_seconds)
             except ApiError:  # perhaps only because an earlier try has been stored after all
@@ -189,7 +196,7 @@ class Transport:
         if refusal.status not in (403, 404) or not self._patience.was_just_down:
             return False
         try:
-            readiness = self._connection.send("GET", "/readyz")
+            readiness = self._connected().send("GET", "/readyz")
         except urllib3.exceptions.HTTPError:
             return True
         return readiness.status >= 500 or (
@@ -202,7 +209,7 @@ class Transport:
             if self._connection is refused:
                 try:
                     self._connection = Connection(self._load())
-                except InputError as error:
+                except AliquotError as error:
                     return f"; logging in again failed: {error}"
                 refused.close()
         return "; the kubeconfig, or its exec plugin, gives no credentials that work"

@@ -14,6 +14,7 @@ from pathlib import Path
 from aliquot import objects, pods
 from aliquot.errors import AliquotError
 from aliquot.kube import kinds
+from aliquot.kube.client import Keep
 from aliquot.masking import scrub
 from aliquot.suite.bench import Bench
 from aliquot.suite.declaration import Check
@@ -27,6 +28,7 @@ from aliquot.why.gathering import gather_pods
 
 MOST_FOR_A_CHECK = 2
 MOST_FOR_A_RUN = 20
+MOST_OF_THE_STACK = 200
 MOST_PODS = 4
 MOST_EVENTS = 20
 LOG_LINES = 10
@@ -78,7 +80,8 @@ class Bundler:
         )
         ours = sorted((pod for pod in ours if objects.name(pod) in probes), key=_is_well)[:MOST_PODS]
         places = {subject.kai_namespace, *(each.namespace for each in subject.spec.components.values())}
-        stack = [pod for place in sorted(places) for pod in cluster.list(kinds.POD, place)]
+        keep = _sample({dig(pod, "spec.nodeName") for pod in ours})
+        stack = [pod for place in sorted(places) for pod in cluster.list(kinds.POD, place, keep=keep)]
         ailing = [pod for pod in stack if not _is_well(pod)][:MOST_PODS]
         snapshot = gather_pods(cluster, [*ours, *ailing], stack, subject.kai_namespace)
 
@@ -99,6 +102,17 @@ class Bundler:
         ]
         names = [objects.full_name(pod) for pod in (*ours, *ailing)]
         return as_list(snapshot), {"pods": names, "logs": logs, "events": events[-MOST_EVENTS:]}
+
+
+def _sample(nodes: Collection[str]) -> Keep:
+    """Of the stack's pods, those on these nodes, and of the others so many that are well and so many that are not."""
+    taken = Counter[bool]()
+
+    def keep(pod: Tree) -> Tree | None:
+        taken[is_well := _is_well(pod)] += 1
+        return pod if taken[is_well] <= MOST_OF_THE_STACK or dig(pod, "spec.nodeName") in nodes else None
+
+    return keep
 
 
 def _is_well(pod: Tree) -> bool:

@@ -86,8 +86,6 @@ class _Reader:
         try:
             yield
         except ApiError as error:
-            if error.status == 401:
-                raise
             self.snapshot.refused[scope] = "forbidden" if error.status == 403 else f"HTTP {error.status}"
         if scope not in self.snapshot.refused:
             self.snapshot.covered.add(scope)

@@ -8,7 +8,6 @@ from aliquot.catalog import TITLES
 from aliquot.deploy import holds, pod_security, remains, slicing
 from aliquot.deploy.plan import Edit
 from aliquot.deploy.planner import removal
-from aliquot.deploy.run import Outcome, Run
 from aliquot.errors import RefusedError
 from aliquot.facts import Facts
 from aliquot.helm.program import Helm
@@ -19,6 +18,7 @@ from aliquot.preflight.identity import confirm_identity
 from aliquot.preflight.ownership import busy_release
 from aliquot.preflight.rule import Finding
 from aliquot.queue_tree import KAI_DEFAULT_QUEUES
+from aliquot.runs.run import Outcome, Run
 from aliquot.spec import (
     GPU_FRACTIONING,
     GPU_OPERATOR,

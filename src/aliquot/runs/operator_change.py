@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from aliquot.deploy.driver_rollout import DriverRollout
 from aliquot.deploy.plan import Action
-from aliquot.deploy.run import Outcome, Outline, Run
 from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.registry import GATES
 from aliquot.gates.waiting import Look
 from aliquot.merge import merge
+from aliquot.runs.run import Outcome, Outline, Run
 from aliquot.spec import GPU_OPERATOR, Spec
 from aliquot.trees import dig
 from aliquot.wiring import on_platform

@@ -7,13 +7,16 @@ import threading
 import time
 from pathlib import Path
 from typing import Any, ClassVar
+from urllib.parse import quote
 
+from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.errors import AliquotError, RefusedError
+from aliquot.helm.shelf import Shelf
 from aliquot.hostvars import inventory_folder, plain, spec_from_hostvars
 from aliquot.kube import Cluster, Patience
 from aliquot.preflight.engine import NOTE_MARK
@@ -72,11 +75,12 @@ class ClusterAction(ControllerAction):
         def tell(text: str) -> None:
             Display().display(f"{spec.name}: {text}")
 
+        shelf = Shelf(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
         patience = Patience(spec.timeout, is_known_up=not self.opens_run)
         try:
             with Cluster(spec.context, spec.kubeconfig, patience) as cluster:
                 lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
-                outcome = self.act(Run(spec, cluster, lock, self._task.check_mode, tell), arguments)
+                outcome = self.act(Run(spec, cluster, lock, self._task.check_mode, tell, shelf), arguments)
         except AliquotError as error:
             raise AliquotError(f"{spec.name}: {error}") from None
         for remark in outcome.remarks:

@@ -2,12 +2,17 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 
-from aliquot.helm.program import Helm, HelmError
+from aliquot.helm.program import ChangedChartError, Helm, HelmError
+from aliquot.helm.shelf import Shelf
 from aliquot.problems import Problems
+from aliquot.spec import Digests
 from aliquot.variables import read_spec
+from aliquot_lab.charts.packaging import package
+from aliquot_lab.charts.releases import RELEASES
 
 PROGRAM = """#!{python}
 import json, os, pathlib, sys
@@ -50,3 +55,28 @@ def test_crds_that_are_not_yet_listed_get_one_more_try(tmp_path):
 def test_any_other_error_is_final_and_loses_its_secrets(tmp_path):
     with pytest.raises(HelmError, match=r"^cannot apply \*+$"):
         upgrade(tmp_path, "Error: cannot apply hunter2", None)
+
+
+def test_a_run_pulls_a_chart_once_and_holds_it_to_the_lock_each_time(tmp_path):
+    served, program = tmp_path / "served.tgz", tmp_path / "helm"
+    served.write_bytes(package(next(each for each in RELEASES if each.version == "v0.18.9")))
+    program.write_text(f'#!/bin/sh\nexec cp {served} "${{4#--destination=}}"\n')
+    program.chmod(0o755)
+    variables = {"context": "prod", "pins": "2026-11", "sharing_mode": "NvFractions", "helm": "./helm"}
+    spec = read_spec(
+        {f"aliquot_{name}": value for name, value in variables.items()}, tmp_path, Problems("prod")
+    )
+    shelf, kai = Shelf(tmp_path / "shelf"), spec.components["kai_scheduler"]
+
+    def digest(spec, component):
+        with Helm(spec, shelf).pulled(component) as (_, found):
+            return found
+
+    examined = digest(spec, kai)
+    served.unlink()
+
+    assert digest(spec, kai) == examined
+    with pytest.raises(HelmError):
+        digest(spec, replace(kai, version="v0.18.6"))
+    with pytest.raises(ChangedChartError):
+        digest(replace(spec, digests=Digests({"kai-scheduler:v0.18.9": "sha256:0"}, {})), kai)

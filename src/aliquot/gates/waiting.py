@@ -10,7 +10,7 @@ from aliquot.spec import Spec
 from aliquot.trees import Tree
 from aliquot.wiring import Wiring
 
-SHORTEST_PAUSE = 0.25
+SHORTEST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
 
 

@@ -15,6 +15,7 @@ from aliquot import pins, versions
 from aliquot.catalog import UPSTREAM, mirrored
 from aliquot.errors import AliquotError, InputError
 from aliquot.helm import packages
+from aliquot.helm.shelf import Shelf
 from aliquot.masking import scrub
 from aliquot.resources import CHARTS
 from aliquot.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
@@ -54,7 +55,7 @@ class ChangedChartError(AliquotError):
 
 
 class Helm:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, shelf: Shelf | None = None) -> None:
         program = shutil.which(spec.helm)
         if program is None:
             raise InputError(
@@ -62,10 +63,14 @@ class Helm:
             )
         self._program = program
         self._spec = spec
+        self._shelf = shelf or Shelf()
 
     @cached_property
     def version(self) -> str:
-        return self._run("version", "--template={{.Version}}").strip()
+        said = self._shelf.recall(
+            self._program, lambda: self._run("version", "--template={{.Version}}").encode()
+        )
+        return said.decode().strip()
 
     def address(self, component: Component) -> str:
         """Where a component's chart comes from, for messages."""
@@ -83,11 +88,9 @@ class Helm:
     @contextmanager
     def pulled(self, component: Component) -> Iterator[tuple[Path, str]]:
         """An upstream chart, and its package's digest. Each pull is held to the locked one, if there is one."""
-        trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:
-            version = f"--version={component.version}"
-            self._run("pull", *self._source(component), version, f"--destination={folder}", *trust)
-            (package,) = Path(folder).iterdir()
+            package, key = Path(folder, "chart.tgz"), f"{self.address(component)} {component.version}"
+            package.write_bytes(self._shelf.recall(key, lambda: self._pull(component)))
             digest, name = packages.digest_of(package), pins.chart_key(component)
             if self._spec.digests and (locked := self._spec.digests.charts.get(name, digest)) != digest:
                 raise ChangedChartError(
@@ -130,6 +133,14 @@ class Helm:
         """The records stay. Helm would purge them even after a hook that it could not start."""
         options = [f"--timeout={seconds}s", "--keep-history", *self._target(namespace)]
         self._run("uninstall", release, *options, seconds=None)
+
+    def _pull(self, component: Component) -> bytes:
+        trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
+        with TemporaryDirectory(prefix="aliquot-chart-") as folder:
+            version = f"--version={component.version}"
+            self._run("pull", *self._source(component), version, f"--destination={folder}", *trust)
+            (package,) = Path(folder).iterdir()
+            return package.read_bytes()
 
     def _source(self, component: Component) -> list[str]:
         upstream = UPSTREAM[component.name]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from aliquot import versions
 from aliquot.errors import InputError
-from aliquot.helm.program import OLDEST, Helm
+from aliquot.helm.program import OLDEST
 from aliquot.kube import Cluster, kinds
 from aliquot.modes import Mode
 from aliquot.pods import RESERVATION_NAMESPACE
@@ -27,7 +27,7 @@ def helm_version(case: Case) -> Iterator[Finding]:
     if not case.plan.has_work:
         return
     try:
-        version = Helm(case.spec).version
+        version = case.helm.version
     except InputError as error:
         message, _, fix = str(error).partition(". ")
         yield Finding(message, fix)

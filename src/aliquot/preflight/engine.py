@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from aliquot.deploy import consent, plan_text
-from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan import Plan
 from aliquot.errors import RefusedError
-from aliquot.facts import Facts
 from aliquot.kube import ApiError
 from aliquot.preflight.rule import Case, Finding, Level, Rule
 from aliquot.preflight.rules import RULES
@@ -15,16 +12,16 @@ from aliquot.wording import count
 NOTE_MARK = "note: "
 
 
-def clear(plan: Plan, facts: Facts, lock: Lock, *, check_mode: bool, with_charts: bool) -> list[str]:
+def clear(case: Case, *, with_charts: bool) -> list[str]:
     """The remarks on a plan that may go ahead; RefusedError, listing every blocker, for one that may not.
 
     In check mode, missing consent is part of the plan and no refusal: the plan is how one learns what to allow.
     """
-    case = Case(plan, facts, lock, check_mode)
+    plan = case.plan
     rules = [rule for rule in RULES.values() if with_charts or not rule.pulls_charts]
     blockers, remarks = sort_out(rules, case)
     unapproved = [each for each in plan.disruptions if not consent.is_given(each, plan)]
-    if check_mode and not blockers:
+    if case.check_mode and not blockers:
         return remarks + [
             f"a real run needs consent: add {consent.line_to_add(each, plan)}" for each in unapproved
         ]

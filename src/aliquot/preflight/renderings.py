@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from aliquot.deploy.plan import Step
 from aliquot.helm.chart_keys import ChartKeys
 from aliquot.helm.program import ChangedChartError, Helm, HelmError
-from aliquot.spec import Spec
 
 
 @dataclass
@@ -20,9 +19,8 @@ class Rendering:
 
 
 class Renderings:
-    def __init__(self, spec: Spec, kubernetes: str) -> None:
-        """InputError if there is no Helm."""
-        self.helm, self._kubernetes = Helm(spec), kubernetes
+    def __init__(self, helm: Helm, kubernetes: str) -> None:
+        self.helm, self._kubernetes = helm, kubernetes
         self._made: dict[tuple[str, str | None], Rendering] = {}
 
     def of(self, steps: Sequence[Step]) -> list[Rendering]:

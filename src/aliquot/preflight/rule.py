@@ -10,6 +10,8 @@ from aliquot import nodes, objects
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan import Plan
 from aliquot.facts import Facts
+from aliquot.helm.program import Helm
+from aliquot.helm.shelf import Shelf
 from aliquot.preflight.renderings import Renderings
 from aliquot.spec import GPU_OPERATOR, PoolKind, Spec
 from aliquot.trees import Tree, dig
@@ -40,6 +42,7 @@ class Case:
     facts: Facts
     lock: Lock
     check_mode: bool
+    shelf: Shelf | None = None
 
     @property
     def spec(self) -> Spec:
@@ -52,8 +55,13 @@ class Case:
         return step.values if step.component.managed else dig(self.facts.cluster_policy, "spec", {})
 
     @cached_property
+    def helm(self) -> Helm:
+        """InputError if there is none."""
+        return Helm(self.spec, self.shelf)
+
+    @cached_property
     def renderings(self) -> Renderings:
-        return Renderings(self.spec, self.facts.kubernetes)
+        return Renderings(self.helm, self.facts.kubernetes)
 
     @cached_property
     def pools(self) -> list[nodes.Members]:

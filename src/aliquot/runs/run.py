@@ -20,9 +20,11 @@ from aliquot.gates.diagnosis import await_or_explain
 from aliquot.gates.registry import GATES
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.helm.program import Helm
+from aliquot.helm.shelf import Shelf
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.preflight import engine
 from aliquot.preflight.identity import confirm_identity
+from aliquot.preflight.rule import Case
 from aliquot.record import write_record
 from aliquot.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, SYSTEM_NAMESPACE, TENANCY, Spec
 from aliquot.trees import Tree
@@ -91,13 +93,16 @@ class Run:
     check_mode: bool
     tell: Callable[[str], None]
     """Shows progress."""
+    shelf: Shelf | None = None
 
     def preflight(self, *, with_charts: bool = True) -> tuple[Plan, Outcome]:
         """Plan, and refuse the plan if anything stands against it. This writes nothing."""
         facts = Facts(self.cluster)
         confirm_identity(self.spec, facts)
         plan = make_plan(self.spec, facts)
-        remarks = engine.clear(plan, facts, self.lock, check_mode=self.check_mode, with_charts=with_charts)
+        remarks = engine.clear(
+            Case(plan, facts, self.lock, self.check_mode, self.shelf), with_charts=with_charts
+        )
         message = "there is work to do" if plan.has_work else "nothing to change"
         return plan, Outcome(False, message, remarks, plan_text.describe(plan, remarks), Outline.of(plan))
 
@@ -144,7 +149,7 @@ class Run:
         with self.writing() as may_write:
             if may_write:
                 releaser = Releaser(
-                    self.cluster, Helm(spec), self.lock, spec.components[name], self.helm_seconds
+                    self.cluster, Helm(spec, self.shelf), self.lock, spec.components[name], self.helm_seconds
                 )
                 if action == Action.REPAIR:
                     releaser.repair()

@@ -1,5 +1,6 @@
 """What all of the collection's action plugins share: the Spec, the connection, and errors without tracebacks."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -28,6 +29,8 @@ from aliquot.trees import Tree
 
 PLAN_VARIABLE = "__aliquot_plan"
 """Where the preflight role registers its result."""
+
+gc.freeze()  # Ansible forks for each task. No fork, and no exit, need search all that is loaded by now
 
 
 class ControllerAction(ActionBase):  # type: ignore[misc]

@@ -9,7 +9,7 @@ Tree = dict[str, Any]
 def dig(tree: Any, path: str, default: Any = None) -> Any:
     """The value at a dotted path, or `default` where the path ends early or in null."""
     for key in path.split("."):
-        if not isinstance(tree, Mapping):
+        if type(tree) is not dict and not isinstance(tree, Mapping):  # the first test is much the faster
             return default
         tree = tree.get(key)
     return default if tree is None else tree

@@ -1,5 +1,6 @@
 """The `aliquot` command. Each subcommand is a module, imported only when it runs."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -20,6 +21,7 @@ _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # or Python would search them all once more
     try:
         command = importlib.import_module(f"aliquot.cli.{arguments.module or arguments.command}")
         code = int(command.run(arguments))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from aliquot.errors import ClusterError
+from aliquot.kube import paging
 from aliquot.kube.credentials import load_credentials
 from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, POD, Kind, api_root
@@ -97,8 +98,9 @@ class Cluster:
         """The matching objects, read page by page, and the resource version to watch from."""
         query: dict[str, object] = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        request = Request("GET", kind.path(namespace), query, headers=headers)
         for _ in range(MOST_LISTINGS):
-            if (whole := self._pages(kind, namespace, query, headers, keep)) is not None:
+            if (whole := self._listing(kind, request, keep)) is not None:
                 return whole
         raise UnreachableError(
             f"the list of {kind.plural} expired {MOST_LISTINGS} times before its last page. Run again."
@@ -256,29 +258,26 @@ class Cluster:
         metadata = manifest["metadata"]
         return self.kind_of(manifest).path(metadata.get("namespace"), metadata["name"])
 
-    def _pages(
-        self, kind: Kind, namespace: str | None, query: Tree, headers: dict[str, str], keep: Keep | None
+    def _listing(
+        self, kind: Kind, request: Request, keep: Keep | None
     ) -> tuple[builtins.list[Tree], str] | None:
         """None if the list broke off between two pages."""
         items: builtins.list[Tree] = []
-        token = None
-        while True:
-            request = Request("GET", kind.path(namespace), query | {"continue": token}, headers=headers)
-            try:
-                page = self._transport.json(request)
-            except ApiError as error:
-                if token and error.status in (404, 410):
-                    return None
-                if error.status == 404:
-                    return [], ""
+        version = None
+        try:
+            for page in paging.pages(self._transport, request):
+                version = page["metadata"].get("resourceVersion", "")
+                for item in page.pop("items", None) or []:
+                    item["metadata"].pop("managedFields", None)
+                    item |= {"apiVersion": kind.api_version, "kind": kind.kind}
+                    if kept := keep(item) if keep else item:
+                        items.append(kept)
+        except ApiError as error:
+            if version is not None and error.status in (404, 410):
+                return None
+            if error.status != 404:
                 raise
-            for item in page.get("items") or []:
-                item["metadata"].pop("managedFields", None)
-                item |= {"apiVersion": kind.api_version, "kind": kind.kind}
-                if kept := keep(item) if keep else item:
-                    items.append(kept)
-            if not (token := page["metadata"].get("continue")):
-                return items, page["metadata"].get("resourceVersion", "")
+        return items, version or ""
 
     def _look_up(self, kind: Kind, name: str, namespace: str | None) -> Tree | None:
         """A narrow role may allow `list` and not `get`."""

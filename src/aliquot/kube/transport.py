@@ -80,8 +80,11 @@ class Transport:
         """A write that must not happen twice brings `recall`, which gives its result if it did happen, else None."""
         return self._answer(request, lambda response: response.json(), recall)
 
+    def body(self, request: Request) -> bytes:
+        return self._answer(request, lambda response: response.data)
+
     def text(self, request: Request) -> str:
-        return self._answer(request, lambda response: response.data.decode(errors="replace"))
+        return self.body(request).decode(errors="replace")
 
     def lines(self, request: Request, seconds: float) -> Iterator[bytes]:
         """The whole lines of a streamed answer, until it ends, breaks off or is silent for `seconds`."""
@@ -139,7 +142,7 @@ class Transport:
         self._patience.give_up()
         verb, tried = "log in to" if is_login else "reach", f" (tried for {waited:.0f} s)" * (waited >= 1)
         raise UnreachableError(
-            f"cannot {verb} the API server at {self._connection.server}: {setback.cause}{tried}"
+            f"cannot {verb} the API server at {self._connected().server}: {setback.cause}{tried}"
         )
 
     def _try(

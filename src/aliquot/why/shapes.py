@@ -29,8 +29,6 @@ class ShapeError(ValueError):
 
 
 def trim(value: Any, shape: Any) -> Any:
-    if shape is text and type(value) is str:  # most of a million calls
-        return value
     if isinstance(shape, list):
         if not isinstance(value, list):
             raise ShapeError("a list")
@@ -43,7 +41,7 @@ def trim(value: Any, shape: Any) -> Any:
     for key, inner in shape.items():
         try:
             if (found := value.get(key)) is not None:
-                tree[key] = trim(found, inner)
+                tree[key] = found if inner is text and type(found) is str else trim(found, inner)
         except ShapeError as error:
             error.path = f".{key}{error.path}"
             raise

@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# One more than two cores, as a test in a lab often waits.
+WORKERS ?= 3
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all demo rehearse-demo test test-slow test-soak test-upstream bench lint format generate lock clean
+.PHONY: all demo rehearse-demo test test-slow test-soak test-upstream bench lint lint-python lint-yaml format generate lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
 
@@ -37,10 +39,15 @@ bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [
 	@$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/.dev
+	@$(MAKE) --no-print-directory --jobs=2 lint-python lint-yaml
+
+lint-python: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-yaml: .venv/.dev
 	$(BIN)/ansible-lint --offline </dev/null
 	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-tenancy
 	"$$($(BIN)/python -m tools.helm_path)" lint --strict charts/gpu-pools --values charts/gpu-pools/example.yaml

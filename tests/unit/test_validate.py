@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -183,3 +184,19 @@ def test_a_value_out_of_bounds_is_told_the_bound(user, pool, expected):
 
 def test_a_path_in_the_home_of_nobody_is_a_missing_file(user):
     assert "cannot read" in user.only_problem(queue_files=["~no-such-user/queues.yml"])
+
+
+def test_a_fleet_that_is_split_among_processes_is_judged_whole_and_in_order(user):
+    shared = {
+        "aliquot_context": "{{ inventory_hostname }}",
+        "aliquot_pins": "2026-11",
+        "aliquot_sharing_mode": "Disabled",
+    }
+    hosts = {f"c{number:02}": {} for number in range(45)}
+    hosts |= {"c03": {"aliquot_pins": "2026-13"}, "c44": {"aliquot_context": "c00"}}
+    inventory = user.file("hosts.yml", {"gpu_clusters": {"hosts": hosts, "vars": shared}})
+
+    code, out, _ = user.run("validate", "--json", "-i", str(user.folder / inventory))
+
+    found = [(each["cluster"], each["severity"]) for each in json.loads(out)["problems"]]
+    assert (code, found) == (2, [("c03", "error"), ("c44", "warning")])

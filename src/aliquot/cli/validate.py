@@ -1,7 +1,10 @@
 """`aliquot validate`."""
 
 import json
+import multiprocessing
+import os
 from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 
 from aliquot import exit_codes
@@ -12,11 +15,18 @@ from aliquot.spec import Spec
 from aliquot.wiring import on_declared_platform
 from aliquot.wording import count
 
+CLUSTERS_WORTH_A_PROCESS = 20
+
+_Examined = tuple[object, Problems]
+"""Where a cluster is reached, if that is known, and its problems."""
+_inherited: list[Inventory] = []
+"""An inventory cannot be sent to another process, but a fork has it."""
+
 
 def run(arguments: Namespace) -> int:
     inventory = Inventory(arguments.inventory)
     clusters = inventory.matching(arguments.limit)
-    examined = [examine(inventory, cluster) for cluster in clusters]
+    examined = _examine_all(inventory, clusters)
     _check_targets_differ(examined)
     problems = [problem for _, found in examined for problem in found]
     errors = sum(problem.severity == "error" for problem in problems)
@@ -46,10 +56,24 @@ def examine(inventory: Inventory, cluster: str) -> tuple[Spec | None, Problems]:
     return spec, problems
 
 
-def _check_targets_differ(examined: list[tuple[Spec | None, Problems]]) -> None:
+def _examine_all(inventory: Inventory, clusters: list[str]) -> list[_Examined]:
+    _inherited[:] = [inventory]
+    processes = min(os.cpu_count() or 1, len(clusters) // CLUSTERS_WORTH_A_PROCESS)
+    if processes < 2:
+        return list(map(_examine_inherited, clusters))
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(_examine_inherited, clusters, chunksize=5))
+
+
+def _examine_inherited(cluster: str) -> _Examined:
+    spec, problems = examine(_inherited[0], cluster)
+    return spec and (spec.kubeconfig, spec.context), problems
+
+
+def _check_targets_differ(examined: list[_Examined]) -> None:
     first: dict[object, str] = {}
-    for spec, problems in examined:
-        if spec and (other := first.setdefault((spec.kubeconfig, spec.context), spec.name)) != spec.name:
+    for target, problems in examined:
+        if target and (other := first.setdefault(target, problems.cluster)) != problems.cluster:
             problems.warn(
                 "aliquot_context", f"{other} has the same context. Only one host can install a cluster."
             )

@@ -17,6 +17,7 @@ build_ignore:
   - .*
   - Makefile
   - ansible.cfg
+  - benchmarks
   - build
   - collections
   - constraints.txt

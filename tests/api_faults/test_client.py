@@ -156,15 +156,20 @@ def test_a_budgets_refusal_is_not_taken_for_overload(site, proxy, client, pauses
     assert pauses == []
 
 
+def plain(code, text):
+    return lambda exchange: exchange.answer(code, text, {"Content-Type": "text/plain"})
+
+
 @pytest.mark.parametrize(
     "effect",
-    [*BEFORE.values(), status(404, message="<html>No such site</html>")],
-    ids=[*BEFORE, "gateway-404"],
+    [*BEFORE.values(), status(404, message="<html>No such site</html>"), plain(404, b"404 page not found")],
+    ids=[*BEFORE, "gateway-404", "gateway-404-as-text"],
 )
 def test_a_lasting_failure_is_never_an_answer(proxy, client, pauses, effect):
     questions = (
         lambda: client.get(kinds.NODE, "cpu-1"),
         lambda: client.list(kinds.NODE),
+        lambda: client.list(kinds.QUEUE),
         lambda: client.may("get", "", "nodes"),
         lambda: try_half_gpu_pod(client, "default", "python"),
     )
@@ -174,6 +179,25 @@ def test_a_lasting_failure_is_never_an_answer(proxy, client, pauses, effect):
                 ask()
     assert patience.BRIEF_SECONDS < sum(pauses) <= patience.OUTAGE_SECONDS, "one budget for all of them"
     assert client.get(kinds.NODE, "cpu-1")
+
+
+def test_a_kind_that_is_not_served_and_a_pods_own_failure_are_answers(proxy, client, pauses):
+    assert client.list(kinds.QUEUE) == []
+    with proxy.failing(Fault(plain(503, b"no GPU"), "/proxy/")), pytest.raises(ApiError, match="no GPU"):
+        client.through_proxy("exporter", "default", 2112, "/metrics")
+    assert pauses == []
+
+
+def test_logging_in_again_follows_no_kubeconfig_to_another_server(site, proxy, client):
+    before = proxy.kubeconfig.read_text()
+    proxy.renew_token()
+    proxy.kubeconfig.write_text(site.lab.kubeconfig.read_text())
+    try:
+        with pytest.raises(UnreachableError, match="the kubeconfig has changed"):
+            client.create(config_map("astray"))
+    finally:
+        proxy.kubeconfig.write_text(before)
+    assert site.cluster.get(kinds.CONFIG_MAP, "astray", "default") is None
 
 
 def test_a_server_that_is_down_from_the_start_gets_little_patience(proxy, pauses):

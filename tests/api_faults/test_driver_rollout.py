@@ -2,6 +2,7 @@
 
 import math
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +10,8 @@ from aliquot import nodes, objects
 from aliquot.deploy import driver_rollout, holds
 from aliquot.deploy.driver_pods import DriverPods
 from aliquot.deploy.driver_rollout import DriverRollout
-from aliquot.errors import ClusterError
+from aliquot.deploy.lock import Lock
+from aliquot.errors import ClusterError, RefusedError
 from aliquot.gates.waiting import Look
 from aliquot.inventory import load_spec
 from aliquot.kube import kinds
@@ -41,7 +43,7 @@ def site(tmp_path_factory):
 @pytest.fixture
 def rollout(site, proxy):
     with proxy.client() as client:
-        yield DriverRollout(Look(client, load_spec(site.inventory, "lab"), None), 60, print)
+        yield DriverRollout(Look(client, load_spec(site.inventory, "lab"), None), 60, print, lambda: None)
 
 
 def gpu_node(name, state=holds.REQUIRED, **labels):
@@ -123,12 +125,26 @@ def test_a_node_that_keeps_failing_stops_the_restart_before_the_next(site, proxy
     assert turns == [["first"]] * 2 + [["second"]] * driver_rollout.MOST_TRIES
 
 
+def test_a_run_that_has_lost_its_lock_takes_no_further_node(site, proxy, rollout):
+    turns, lock = [], Lock(site.cluster, "here/1", "default", "rollout")
+    lock.acquire()
+
+    def lapse_after_one(_):
+        site.cluster.patch(kinds.LEASE, "rollout", {"spec": {"holderIdentity": "there/1"}}, "default")
+
+    with site.having(*map(gpu_node, ("one", "two"))), proxy.failing(operator(site, {}, turns)):
+        rollout.hold_all()
+        with pytest.raises(RefusedError, match="no longer holds"):
+            replace(rollout, tell=lapse_after_one, confirm_lock=lock.renew).finish()
+    assert turns == [["one"]]
+
+
 def test_a_silent_operator_leaves_the_nodes_held(site, rollout):
     with drivers(site, "quiet"):
         rollout.hold_all()
         change_driver(site, "quiet")
         with pytest.raises(ClusterError, match="does not begin the driver's restart") as failure:
-            DriverRollout(rollout.look, 1, print).finish()
+            replace(rollout, patience=1).finish()
         assert "node quiet: expected upgrade-required" in str(failure.value)
         after = site.cluster.get(kinds.NODE, "quiet")
         assert objects.labels(after)[holds.SKIP_LABEL] == "true"

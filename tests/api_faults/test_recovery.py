@@ -16,7 +16,7 @@ def clock(monkeypatch):
     return fake
 
 
-def judge(server, is_healthy, profile=Profile.READ_ONLY):
+def judge(server, is_healthy, profile=Profile.READ_ONLY, area="stack"):
     """Like the real checks, this one sees what was true when the nodes were last read."""
     seen = [False]
 
@@ -26,15 +26,16 @@ def judge(server, is_healthy, profile=Profile.READ_ONLY):
 
     cluster = SimpleNamespace(patience=server)
     subject = SimpleNamespace(cluster=cluster, read_nodes=lambda: seen.append(is_healthy()))
-    dispatch.once_recovered(subject, SimpleNamespace(profile=profile), Finding(), check)
-    return seen
+    dispatch.once_recovered(subject, SimpleNamespace(profile=profile, area=area), finding := Finding(), check)
+    return finding
 
 
 @pytest.mark.parametrize("delay", [0, 100])
 def test_a_controller_that_comes_back_is_no_violation(clock, delay):
     outage(clock, server := Patience(), 15)
     clock.sleep(delay)
-    assert judge(server, lambda: clock.now > 40)[-1]
+    (warning,) = judge(server, lambda: clock.now > 40).evidence["warnings"]
+    assert warning.endswith("the binder is not ready")
 
 
 def test_one_that_stays_away_is(clock):
@@ -49,9 +50,11 @@ def test_with_outages_without_end_nobody_can_tell(clock):
         judge(server, lambda: outage(clock, server, 15))
 
 
-def test_a_failure_stands_without_an_outage_or_where_a_probe_saw_it(clock):
+def test_a_failure_stands_without_an_outage_or_where_a_probe_or_the_audit_saw_it(clock):
     with pytest.raises(Failed):
         judge(server := Patience(), lambda: True)
     outage(clock, server, 15)
     with pytest.raises(Failed):
         judge(server, lambda: True, Profile.SMOKE)
+    with pytest.raises(Failed):
+        judge(server, lambda: True, area="audit")

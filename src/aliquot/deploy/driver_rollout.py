@@ -41,6 +41,8 @@ class DriverRollout:
     look: Look
     patience: int
     tell: Callable[[str], None]
+    confirm_lock: Callable[[], None]
+    """After an outage another run may have it, and two must not each take a node out of service."""
 
     @property
     def cluster(self) -> Cluster:
@@ -56,6 +58,7 @@ class DriverRollout:
         while waiting := [objects.name(node) for node in self._await_verdicts()]:
             for place, name in enumerate(waiting, start=1):
                 while node := self._next_up_to(name):
+                    self.confirm_lock()
                     tries[objects.name(node)] += 1
                     if tries[objects.name(node)] > MOST_TRIES:
                         self._give_up(node)

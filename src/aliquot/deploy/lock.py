@@ -57,13 +57,13 @@ class Lock:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Confirm that the lock is still ours, and keep it so while the block runs."""
-        self._renew()
+        self.renew()
         done = threading.Event()
 
         def keep() -> None:
             while not done.wait(RENEWAL_SECONDS):
                 with suppress(ClusterError, RefusedError):  # the work itself meets an outage, and says so
-                    self._renew()
+                    self.renew()
 
         keeper = threading.Thread(target=keep, daemon=True)
         keeper.start()
@@ -95,7 +95,8 @@ class Lock:
         ):  # the answer was lost, and the Lease that was found is another run's
             raise RefusedError(rival)
 
-    def _renew(self) -> None:
+    def renew(self) -> None:
+        """RefusedError if it has lapsed and another run has taken it."""
         self._update(
             {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": _now()}}
         )

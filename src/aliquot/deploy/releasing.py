@@ -57,7 +57,7 @@ class Releaser:
     def _try_to_apply(self, chart: Path, values: Tree) -> None:
         found = self._read()
         release = self._cleared(found)
-        revision = release.revision + 1 if release else 1
+        revision = releases.next_revision(self.cluster, self.component.release, self.component.namespace)
         with self._noted(revision):
             if release is None:
                 self._refresh_leftover_crds(chart)

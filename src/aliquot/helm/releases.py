@@ -57,6 +57,12 @@ def read_release(cluster: Cluster, name: str, namespace: str) -> Release | None:
     )
 
 
+def next_revision(cluster: Cluster, name: str, namespace: str) -> int:
+    """Helm counts on from the records that an uninstall has left, too."""
+    history = _history(cluster, name, namespace)
+    return int(objects.labels(history[-1])["version"]) + 1 if history else 1
+
+
 def set_status(cluster: Cluster, release: Release, status: str) -> None:
     """Rewrite the latest revision's status, to close a dead operation as Helm would have done had it lived."""
     secret = cluster.get(

@@ -1,6 +1,7 @@
 """Telling the API server's decisions from its troubles. Only a decision says anything about the cluster."""
 
 import json
+import re
 
 from aliquot.errors import ClusterError
 
@@ -10,16 +11,27 @@ _DECISIONS = (
     "PodDisruptionBudget",
     "failed to create typed",  # an apply that does not fit the schema
 )
+_ALWAYS_SERVED = (
+    "/api/",
+    "/version",
+    "/apis/apps/",
+    "/apis/batch/",
+    "/apis/policy/",
+    "/apis/coordination.k8s.io/",
+)
+_TO_A_POD = re.compile(r"/pods/[^/]+/proxy/")
 _ONWARD_FAILURES = ("failed calling webhook", "error trying to reach service", "/containerLogs/")
 
 
 class ApiError(ClusterError):
     """The API server's answer to this very request is no. Asking again would change nothing."""
 
-    def __init__(self, request: str, status: int, message: str) -> None:
+    def __init__(self, request: str, status: int, message: str, *, is_status: bool = True) -> None:
         super().__init__(f"{request}: {status} {message}")
         self.status = status
         self.message = message
+        self.is_status = is_status
+        """Whether it came as a Status object, which only the API server writes."""
 
 
 class UnreachableError(ClusterError):
@@ -31,13 +43,17 @@ def read_refusal(request: str, status: int, body: bytes) -> ApiError:
     try:
         return ApiError(request, status, str(json.loads(text)["message"]))
     except (ValueError, KeyError, TypeError):
-        return ApiError(request, status, " ".join(text.split())[:300])
+        return ApiError(request, status, " ".join(text.split())[:300], is_status=False)
 
 
-def is_trouble(refusal: ApiError) -> bool:
+def is_trouble(refusal: ApiError, path: str) -> bool:
     """Overload or a breakdown, of the server or of a gateway. Some decisions come with the same statuses."""
+    if not refusal.is_status and _TO_A_POD.search(path):
+        return False  # the pod's own answer
     if refusal.status == 404:
-        return "<html" in refusal.message.lower()
+        return "<html" in refusal.message.lower() or (
+            not refusal.is_status and path.startswith(_ALWAYS_SERVED)
+        )
     is_decision = is_onward(refusal) or any(mark in refusal.message for mark in _DECISIONS)
     return refusal.status in (408, 429, 500, 502, 503, 504) and not is_decision
 

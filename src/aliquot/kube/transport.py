@@ -168,7 +168,7 @@ class Transport:
             return self._unanswered(error)
         if failures.needs_login(refusal):
             return _Setback(_Sort.LOGIN, str(refusal))
-        if failures.is_trouble(refusal):
+        if failures.is_trouble(refusal, request.path) or self._is_gateways(refusal):
             asked, is_down = response.headers.get("Retry-After", ""), refusal.status != 429
             return _Setback(
                 _Sort.DOWN if is_down else _Sort.BUSY,
@@ -192,6 +192,15 @@ class Transport:
             is_hopeless=is_distrusted or (is_silent and not self._patience.is_known_up),
         )
 
+    def _is_gateways(self, refusal: ApiError) -> bool:
+        """For a group that it does not serve, the server's 404 is plain text too. But it always has a version."""
+        if refusal.status != 404 or refusal.is_status:
+            return False
+        try:
+            return self._connected().send("GET", "/version").status == 404
+        except urllib3.exceptions.HTTPError:
+            return True
+
     def _is_premature(self, refusal: ApiError) -> bool:
         """A server that has just started answers before it knows its RBAC and CRDs, or the way to its webhooks."""
         if failures.is_onward(refusal):
@@ -211,8 +220,11 @@ class Transport:
         with self._logging_in:
             if self._connection is refused:
                 try:
-                    self._connection = Connection(self._load())
+                    credentials = self._load()
                 except AliquotError as error:
                     return f"; logging in again failed: {error}"
+                if credentials.server != refused.server:  # nobody has confirmed which cluster that is
+                    return f"; the kubeconfig has changed, and now leads to {credentials.server}"
+                self._connection = Connection(credentials)
                 refused.close()
         return "; the kubeconfig, or its exec plugin, gives no credentials that work"

@@ -51,7 +51,9 @@ class OperatorChange:
     def _rollout(self) -> DriverRollout:
         spec = on_platform(self.run.spec, self.outline.wiring.platform)
         look = Look(self.run.cluster, spec, self.outline.wiring)
-        return DriverRollout(look, spec.timeout or GATES[GPU_OPERATOR].patience, self.run.tell)
+        return DriverRollout(
+            look, spec.timeout or GATES[GPU_OPERATOR].patience, self.run.tell, self.run.lock.renew
+        )
 
     def _at(self, version: str) -> Spec:
         spec = self.run.spec

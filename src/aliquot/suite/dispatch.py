@@ -44,15 +44,20 @@ def conclude(finding: Finding, action: Callable[[], object]) -> Stop | None:
 
 
 def once_recovered(subject: Subject, check: Check, finding: Finding, action: Callable[[], object]) -> None:
-    """An outage of the API server makes controllers restart. What only reads is not failed until they had time to."""
+    """An outage of the API server makes controllers restart. What only reads is not failed until they had time to.
+
+    No outage excuses what the audit finds of a tenant, which could otherwise pass because the tenant has ended.
+    """
     patience, give_up = subject.cluster.patience, time.monotonic() + _RECOVERY_WAIT_SECONDS
-    calm_since = -math.inf
+    may_try_again = check.profile is Profile.READ_ONLY and check.area != "audit"
+    calm_since, first_failure = -math.inf, ""
     while True:
         try:
             action()
-            return
+            break
         except Failed as failure:
-            if check.profile is not Profile.READ_ONLY or patience.last_outage <= calm_since:
+            first_failure = first_failure or str(failure)
+            if not may_try_again or patience.last_outage <= calm_since:
                 raise
             if time.monotonic() > give_up:
                 raise Untested(f"the API server keeps going away, which may be why: {failure}") from None
@@ -61,6 +66,9 @@ def once_recovered(subject: Subject, check: Check, finding: Finding, action: Cal
             calm_since = time.monotonic()
         finding.evidence.clear()
         subject.read_nodes()  # which also drops what the checks share of the pods
+    if first_failure:
+        warning = f"it failed at first, after an outage of the API server: {first_failure}"
+        finding.record(warnings=[*finding.evidence.get("warnings", ()), warning])
 
 
 class Dispatcher:

@@ -155,14 +155,3 @@ def test_the_lab_and_its_faults(reader):
         block("docs/lab.md", "python", "running").replace(*here.popitem())
     )
     reader.shell("python example.py")
-
-
-def test_rehearsals(reader):
-    reader.get_cluster("staging", aliquot_rehearsal=True, aliquot_pins="2026-10")
-    said = reader.type("docs/rehearsals.md", "--lab", naming={"--cluster prod": "--cluster staging"})
-    reader.type("docs/upgrades.md", "pins compare", only="rehearse")
-    records = [
-        *reader.clone.glob("reports/**/rehearsal.json"),
-        *reader.clone.glob("rehearsals/*/rehearsal.json"),
-    ]
-    assert [json.loads(each.read_text())["restored"] for each in records] == [True] * 4, said

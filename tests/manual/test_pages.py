@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and no block of commands is left out of test_commands.py without a reason."""
+"""The manual's links lead somewhere, and no block of commands is left untyped without a reason."""
 
 import re
 from pathlib import Path
@@ -16,9 +16,11 @@ ELSEWHERE = {
     ("docs/rig.md", "helm pull"): "needs upstream's registries",
     ("docs/performance.md", "make bench"): "needs an idle machine",
 }
-TYPED = re.findall(
-    r'\.type\(\s*"([^"]+)",\s*"([^"]+)"', Path(__file__).with_name("test_commands.py").read_text()
-)
+TYPED = [
+    found
+    for tests in Path(__file__).parent.glob("*_commands.py")
+    for found in re.findall(r'\.type\(\s*"([^"]+)",\s*"([^"]+)"', tests.read_text())
+]
 
 
 def anchors(path):

@@ -1,5 +1,6 @@
 """Serves admission webhooks from a stand-in's container."""
 
+import asyncio
 import base64
 import copy
 import json
@@ -39,13 +40,17 @@ Webhook = Callable[[Review], None]
 async def serving(container: Container, routes: Mapping[str, Webhook]) -> AsyncIterator[None]:
     """Answer for the pod's Service, with the certificate that is mounted at ``CERT_DIR``."""
     app = web.Application(client_max_size=2**23)
+    ended = asyncio.Event()
     for path, webhook in routes.items():
-        app.router.add_post(path, _handler(webhook))
+        app.router.add_post(path, _handler(webhook, ended))
     folder = container.mounts[CERT_DIR]
     async with serve(app, KeyPair(folder / "tls.crt", folder / "tls.key").server_context()) as port:
         with container.cluster.services.exposing(container.pod, port):
             container.mark_ready()
-            yield
+            try:
+                yield
+            finally:
+                ended.set()
 
 
 async def ensure_certificate(
@@ -62,9 +67,12 @@ async def ensure_certificate(
     return str(secret["data"]["ca.crt"])
 
 
-def _handler(webhook: Webhook) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _handler(webhook: Webhook, ended: asyncio.Event) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(http_request: web.Request) -> web.Response:
         request = (await http_request.json())["request"]
+        if ended.is_set() and http_request.transport:
+            http_request.transport.abort()  # a connection can outlive our server, but not a container
+            return web.Response(status=503)
         obj, user = copy.deepcopy(request["object"]), request["userInfo"]["username"]
         response: Json = {"uid": request["uid"], "allowed": True}
         try:

@@ -13,6 +13,7 @@ import yaml
 from aliquot import objects
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
+from aliquot.resources import ROOT
 from aliquot.trees import Tree, dig
 from aliquot_lab import binaries
 from aliquot_lab.control_plane import USER, ControlPlane
@@ -21,9 +22,9 @@ from aliquot_lab.pki import Authority
 from benchmarks.big_cluster import samples
 from benchmarks.big_cluster.samples import NODE, SERIAL, TEAM
 from benchmarks.big_cluster.storage import Storage
-from benchmarks.measuring import BIN, measure
+from benchmarks.labs import playbook
+from benchmarks.measuring import measure
 
-ROOT = Path(__file__).parents[2]
 ANSIBLE = {"ANSIBLE_CONFIG": str(ROOT / "ansible.cfg")}
 TEAMS = [f"team-{number:02}" for number in range(40)]
 WAITING_POD = "late"
@@ -117,7 +118,7 @@ class BigCluster:
 def big_cluster(folder: Path) -> Iterator[BigCluster]:
     """With one full node so far."""
     with running(folder / "lab") as lab:
-        measure([BIN / "ansible-playbook", "-i", _inventory(lab), ROOT / "playbooks/site.yml"], env=ANSIBLE)
+        measure(playbook("site", _inventory(lab)), env=ANSIBLE)
         source = Storage(int(lab.marker.read_text()))
         (policy := folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
         plane = ControlPlane(

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aliquot.kube.client import PAGE_SIZE
+from aliquot.resources import CONFORMANCE
 from aliquot.trees import Tree
-from benchmarks.big_cluster.cluster import ANSIBLE, ROOT, TEAMS, WAITING_POD, BigCluster
+from benchmarks.big_cluster.cluster import ANSIBLE, TEAMS, WAITING_POD, BigCluster
+from benchmarks.labs import playbook
 from benchmarks.measuring import BIN, BenchmarkError, Sample, measure
 
 
@@ -55,13 +57,13 @@ class Command:
 
 
 def preflight(cluster: BigCluster) -> Command:
-    return Command("Preflight, nothing to change", _playbook("preflight", cluster.inventory()), ["changed=0"])
+    return Command("Preflight, nothing to change", playbook("preflight", cluster.inventory()), ["changed=0"])
 
 
 def driver_preflight(cluster: BigCluster) -> Command:
     inventory, tenants = cluster.inventory(aliquot_driver_version="615.80.01"), 3 * _full_nodes(cluster)
     says = [f"The driver restarts on {cluster.gpu_nodes} nodes", f"and {tenants - 25} more"]
-    return Command("Preflight, a driver change", _playbook("preflight", inventory), says)
+    return Command("Preflight, a driver change", playbook("preflight", inventory), says)
 
 
 def read_only_checks(cluster: BigCluster) -> Command:
@@ -79,9 +81,7 @@ def read_only_checks(cluster: BigCluster) -> Command:
 def checks(title: str, inventory: Path, selection: str, says: Sequence[str], exit_code: int = 0) -> Command:
     folder = inventory.with_suffix("")
     options = [f"--ansible-inventory={inventory}", "--cluster=lab", f"--report-dir={folder}", selection]
-    return Command(
-        title, [BIN / "pytest", ROOT / "conformance", *options], says, exit_code, folder / "report.json"
-    )
+    return Command(title, [BIN / "pytest", CONFORMANCE, *options], says, exit_code, folder / "report.json")
 
 
 def why(cluster: BigCluster) -> Command:
@@ -98,11 +98,7 @@ def why(cluster: BigCluster) -> Command:
 
 
 def site(cluster: BigCluster) -> Command:
-    return Command("`site.yml`, nothing to change", _playbook("site", cluster.inventory()), ["changed=0"])
-
-
-def _playbook(name: str, inventory: Path) -> list[str | Path]:
-    return [BIN / "ansible-playbook", "-i", inventory, ROOT / "playbooks" / f"{name}.yml"]
+    return Command("`site.yml`, nothing to change", playbook("site", cluster.inventory()), ["changed=0"])
 
 
 def _full_nodes(cluster: BigCluster) -> int:

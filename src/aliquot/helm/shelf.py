@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from aliquot.files import write_whole
+
 
 @dataclass(frozen=True)
 class Shelf:
@@ -16,8 +18,6 @@ class Shelf:
             return obtain()
         path = self.folder / hashlib.sha256(key.encode()).hexdigest()
         if not path.exists():
-            content, partial = obtain(), path.with_suffix(".part")
             self.folder.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(content)
-            partial.rename(path)
+            write_whole(path, obtain())
         return path.read_bytes()

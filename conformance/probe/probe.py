@@ -1,6 +1,6 @@
 """Asks the CUDA driver what this container really gets. One file, standard library only.
 
-    probe.py [--deadline SECONDS] [--steps-file PATH] [STEP ...]
+    probe.py [--deadline SECONDS] [--steps-file PATH] [--state-file PATH] [STEP ...]
 
 A step is a name and its arguments, such as ``open`` or ``allocate:mib=512``. Each step prints one record:
 a line with ALIQUOT-PROBE, a JSON object and END. With --steps-file the probe then stays, holds its memory
@@ -34,12 +34,15 @@ LARGEST_BLOCK_MIB = 1024
 SMALLEST_BLOCK_MIB = 2  # the driver's allocation granularity
 THREADS_PER_BLOCK = 256
 IDLE_SECONDS = 0.01
-EXIT_STEP_FAILED, EXIT_DEADLINE = 1, 3
+EXIT_STEP_FAILED, EXIT_DEADLINE, EXIT_RESTART = 1, 3, 4
+CHILD_COMMAND = [sys.executable, "-I", "-S", __file__, "--child"]
 
 CUDA_ERROR_OUT_OF_MEMORY = 2
-HAMI_POOL_REFUSAL = -1  # what older HAMi-core builds return from cuMemAllocAsync at the limit
+# What cuMemAllocAsync returns at the limit. Source: Project-HAMi/HAMi-core 8f3a89c src/allocator/allocator.c
+HAMI_POOL_REFUSAL = -1
 CU_MEM_ATTACH_GLOBAL = CU_MEM_ALLOCATION_TYPE_PINNED = CU_MEM_LOCATION_TYPE_DEVICE = 1
 CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3
+CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4
 
 
 class CUmemLocation(ctypes.Structure):
@@ -70,6 +73,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     "cuDeviceGetName": [c_char_p, c_int, c_int],
     "cuDeviceGetUuid_v2": [c_void_p, c_int],
     "cuDevicePrimaryCtxRetain": [POINTER(c_void_p), c_int],
+    "cuCtxCreate_v2": [POINTER(c_void_p), c_uint, c_int],
     "cuCtxSetCurrent": [c_void_p],
     "cuCtxSynchronize": [],
     "cuMemGetInfo_v2": [POINTER(c_size_t), POINTER(c_size_t)],
@@ -77,8 +81,10 @@ PROTOTYPES: dict[str, list[Any]] = {
     "cuMemFree_v2": [c_ulonglong],
     "cuMemAllocManaged": [POINTER(c_ulonglong), c_size_t, c_uint],
     "cuMemAllocAsync": [POINTER(c_ulonglong), c_size_t, c_void_p],
+    "cuMemAllocFromPoolAsync": [POINTER(c_ulonglong), c_size_t, c_void_p, c_void_p],
     "cuMemFreeAsync": [c_ulonglong, c_void_p],
     "cuDeviceGetDefaultMemPool": [POINTER(c_void_p), c_int],
+    "cuMemPoolSetAttribute": [c_void_p, c_int, c_void_p],
     "cuMemPoolTrimTo": [c_void_p, c_size_t],
     "cuMemCreate": [POINTER(c_ulonglong), c_size_t, POINTER(CUmemAllocationProp), c_ulonglong],
     "cuMemAddressReserve": [POINTER(c_ulonglong), c_size_t, c_size_t, c_ulonglong, c_ulonglong],
@@ -201,7 +207,7 @@ class Driver:
 
 
 class Allocators:
-    """The four ways in which frameworks get device memory. An enforcer has to cover each of them."""
+    """The ways in which frameworks get device memory. An enforcer has to cover each of them."""
 
     def __init__(self, driver: Driver, device: int) -> None:
         self._call, self._get, self._device = driver.call, driver.get, device
@@ -215,15 +221,20 @@ class Allocators:
         return address, partial(self._call, "cuMemFree_v2", address)
 
     def pool(self, size: int) -> Memory:
-        pool = self._get("cuDeviceGetDefaultMemPool", self._device)
         address = self._get("cuMemAllocAsync", size, None)
+        return address, partial(self._release_through_pool, address)
 
-        def release() -> None:
-            self._call("cuMemFreeAsync", address, None)
-            self._call("cuCtxSynchronize")
-            self._call("cuMemPoolTrimTo", pool, 0)
+    def from_pool(self, size: int) -> Memory:
+        address = self._get("cuMemAllocFromPoolAsync", size, self.default_pool(), None)
+        return address, partial(self._release_through_pool, address)
 
-        return address, release
+    def default_pool(self) -> int:
+        return self._get("cuDeviceGetDefaultMemPool", self._device)
+
+    def _release_through_pool(self, address: int) -> None:
+        self._call("cuMemFreeAsync", address, None)
+        self._call("cuCtxSynchronize")
+        self._call("cuMemPoolTrimTo", self.default_pool(), 0)
 
     def vmm(self, size: int) -> Memory:
         here = CUmemLocation(CU_MEM_LOCATION_TYPE_DEVICE, self._device)
@@ -244,14 +255,14 @@ class Gpu:
     """One device with its primary context. The public methods are the steps that need an open device."""
 
     def __init__(self, driver: Driver, ordinal: int) -> None:
-        device = driver.get("cuDeviceGet", ordinal)
-        self._driver, self._allocators = driver, Allocators(driver, device)
+        self._device = driver.get("cuDeviceGet", ordinal)
+        self._driver, self._allocators = driver, Allocators(driver, self._device)
         self._blocks: list[Block] = []
         self._rounds = self._wrong_meanwhile = 0
         self.is_computing = False
         # The primary context, because HAMi-core does not charge for any other.
-        context = driver.get("cuDevicePrimaryCtxRetain", device)
-        driver.call("cuCtxSetCurrent", context)
+        self._context = driver.get("cuDevicePrimaryCtxRetain", self._device)
+        driver.call("cuCtxSetCurrent", self._context)
         # The kernels are loaded and run once now, since later there may be no memory left for that.
         module = driver.get("cuModuleLoadData", PTX)
         self._poke = driver.get("cuModuleGetFunction", module, b"poke")
@@ -293,7 +304,29 @@ class Gpu:
     allocate = partialmethod(_allocate, "plain")
     allocate_managed = partialmethod(_allocate, "managed")
     allocate_pool = partialmethod(_allocate, "pool")
+    allocate_from_pool = partialmethod(_allocate, "from_pool")
     allocate_vmm = partialmethod(_allocate, "vmm")
+
+    def cache_in_pool(self, mib: int) -> Record:
+        """Take up to ``mib`` from the pool and free it, but have the pool keep it, as caching allocators do."""
+        pool, keep_all = self._allocators.default_pool(), c_ulonglong(2**64 - 1)
+        self._driver.call("cuMemPoolSetAttribute", pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, byref(keep_all))
+        blocks, _ = self._take("pool", mib, mark=0)
+        for block in blocks:
+            self._driver.call("cuMemFreeAsync", block.address, None)
+        self._driver.call("cuCtxSynchronize")
+        return {"cached_mib": sum(block.mib for block in blocks)}
+
+    def context(self) -> Record:
+        """Create one more context, which lasts as long as the process. A lack of memory is a result."""
+        try:
+            self._driver.get("cuCtxCreate_v2", 0, self._device)
+        except StepError as error:
+            if error.code != CUDA_ERROR_OUT_OF_MEMORY:
+                raise
+            return {"created": False}
+        self._driver.call("cuCtxSetCurrent", self._context)
+        return {"created": True}
 
     def search(self, mib: int, mark: int) -> Record:
         """Take up to ``mib`` without writing to it, count the words that equal ``mark``, and give it back."""
@@ -345,7 +378,7 @@ class Gpu:
         self, allocator: str, mib: int, mark: int, write: bool = True
     ) -> tuple[list[Block], int | None]:
         """The blocks, and the refusal if they fall short. They shrink after each, so they reach the ceiling."""
-        refusals = (CUDA_ERROR_OUT_OF_MEMORY, *([HAMI_POOL_REFUSAL] if allocator == "pool" else []))
+        refusals = (CUDA_ERROR_OUT_OF_MEMORY, *([HAMI_POOL_REFUSAL] if allocator.endswith("pool") else []))
         blocks, block_mib, refusal = [], LARGEST_BLOCK_MIB, None
         while block_mib >= SMALLEST_BLOCK_MIB:
             if block_mib > mib:
@@ -396,24 +429,45 @@ class Child:
     def __init__(self, bare: bool) -> None:
         # Some platforms find the driver only through this variable.
         environment = {name: os.environ[name] for name in os.environ if not bare or name == "LD_LIBRARY_PATH"}
-        command = [sys.executable, "-I", "-S", __file__, "--child"]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, bufsize=0
+            CHILD_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, bufsize=0
         )
+        assert self._process.stdin and self._process.stdout  # noqa: PT018
+        self._steps, self._records = self._process.stdin, self._process.stdout
 
     def run(self, name: str, arguments: dict[str, int]) -> Record:
-        assert self._process.stdin and self._process.stdout  # noqa: PT018
         step = f"{name}:{','.join(f'{key}={value}' for key, value in arguments.items())}"
         with suppress(BrokenPipeError):
-            self._process.stdin.write(f"{step}\n".encode())
-        for line in self._process.stdout:
+            self._steps.write(f"{step}\n".encode())
+        for line in self._records:
             if line.startswith(b'ALIQUOT-PROBE {"index"'):
                 record: Record = json.loads(line[line.index(b"{") : line.rindex(b"}") + 1])
                 return {key: value for key, value in record.items() if key not in ("index", "step")}
         raise StepError("died", f"the process ended with status {self._process.wait()}")
 
+    def exec(self) -> Record:
+        """Have the process replace its program with a new probe, which has no device open."""
+        return self.run("exec", {})
+
+    def orphan(self) -> Record:
+        """Have the process fork an idle worker, and kill the process. The worker stays until ``kill``."""
+        self.run("fork", {})
+        self._process.kill()
+        return {"status": self._process.wait()}
+
+    def exit(self) -> Record:
+        """Have the process end as a program normally does, with its libraries' exit handlers."""
+        self.run("exit", {})
+        return self._await_end()
+
     def kill(self) -> Record:
         self._process.kill()
+        return self._await_end()
+
+    def _await_end(self) -> Record:
+        """A forked worker holds both pipes. It ends when the first closes, and has ended when the second does."""
+        self._steps.close()
+        self._records.read()
         return {"status": self._process.wait()}
 
 
@@ -424,10 +478,15 @@ class Session:
     STEPS: dict[str, tuple[set[str], set[str]]] = {  # noqa: RUF012
         "devices": (set(), set()),
         "open": (set(), {"device", "bare"}),
-        **{name: (set(), set()) for name in ("memory", "kernel", "verify", "compute", "fault", "free")},
-        **{f"allocate{way}": ({"mib"}, {"mark"}) for way in ("", "-managed", "-pool", "-vmm")},
+        **{
+            name: (set(), set())
+            for name in ("memory", "kernel", "verify", "compute", "fault", "free", "context")
+        },
+        **{f"allocate{way}": ({"mib"}, {"mark"}) for way in ("", "-managed", "-pool", "-from-pool", "-vmm")},
+        "cache-in-pool": ({"mib"}, set()),
         "search": ({"mib", "mark"}, set()),
-        "kill": ({"process"}, set()),
+        **{name: ({"process"}, set()) for name in ("kill", "exit", "exec", "orphan")},
+        "restart": (set(), set()),
     }
 
     def __init__(self) -> None:
@@ -437,10 +496,14 @@ class Session:
     def run(self, step: str) -> Record:
         name, arguments = self.parse(step)
         process, bare = arguments.pop("process", 0), bool(arguments.pop("bare", 0))
-        if name == "kill":
+        if name == "restart":
+            raise StepError("bad_step", "only the first process can restart, and only with --state-file")
+        if name in ("kill", "exit", "exec", "orphan"):
             if process not in self._children:
                 raise StepError("bad_step", f"there is no process {process}")
-            return self._children.pop(process).kill()
+            child = self._children.pop(process) if name in ("kill", "exit") else self._children[process]
+            control: Callable[[], Record] = getattr(child, name)
+            return control()
         if bare and (not process or process in self._children):
             raise StepError("bad_step", "only a new process can have a bare environment")
         if process:
@@ -513,12 +576,48 @@ def from_file(path: Path, idle: Callable[[], None]) -> Iterator[str]:
 
 
 def from_parent(idle: Callable[[], None]) -> Iterator[str]:
+    """Each step that the parent sends. Its orders about the process itself are carried out here."""
+    done = {"index": None, "ok": True}
     while True:
         while not select.select([sys.stdin], [], [], 0)[0]:
             idle()
         if not (step := sys.stdin.readline().strip()):
             return
-        yield step
+        if step == "fork:":
+            fork_idle_worker()
+            emit(done)
+        elif step == "exec:":
+            emit(done)
+            os.execv(CHILD_COMMAND[0], CHILD_COMMAND)
+        elif step == "exit:":
+            emit(done)
+            ctypes.CDLL(None).exit(
+                0
+            )  # os._exit would skip the handlers, and sys.exit would end only this thread
+        else:
+            yield step
+
+
+def fork_idle_worker() -> None:
+    """Fork a process that never calls CUDA, as a data loader does. It ends when the parent's pipe closes."""
+    if os.fork() == 0:
+        hang_up = select.poll()
+        hang_up.register(sys.stdin, select.POLLHUP)
+        hang_up.poll()
+        os._exit(0)
+
+
+def after_restarts(steps: Iterator[str], state_file: Path | None) -> Iterator[tuple[int, str]]:
+    """Number the steps, and end the probe at each ``restart``. Its next run answers that step and goes on."""
+    restarted_at = int(state_file.read_text()) if state_file and state_file.exists() else -1
+    for index, step in enumerate(steps):
+        if index == restarted_at:
+            emit({"index": index, "step": step, "ok": True})
+        elif index > restarted_at and state_file and step == "restart":
+            state_file.write_text(str(index))
+            os._exit(EXIT_RESTART)
+        elif index > restarted_at:
+            yield index, step
 
 
 def work(options: argparse.Namespace) -> NoReturn:
@@ -526,7 +625,7 @@ def work(options: argparse.Namespace) -> NoReturn:
     later = from_file(options.steps_file, session.idle) if options.steps_file else iter(())
     steps = from_parent(session.idle) if options.child else itertools.chain(options.steps, later)
     try:
-        for index, step in enumerate(steps):
+        for index, step in after_restarts(steps, options.state_file):
             try:
                 record = {"index": index, "step": step, "ok": True, **session.run(step)}
             except StepError as error:
@@ -544,6 +643,7 @@ def main() -> NoReturn:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("steps", nargs="*", metavar="STEP", help=", ".join(Session.STEPS))
     parser.add_argument("--steps-file", type=Path, metavar="PATH", help="a file of further steps")
+    parser.add_argument("--state-file", type=Path, metavar="PATH", help="a file that outlives a restart")
     parser.add_argument("--deadline", type=float, default=600, metavar="SECONDS", help="default: 600")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from aliquot_lab.binaries import Progress, silent
+from aliquot_lab.cuda import preload
 from aliquot_lab.errors import LabError
 from aliquot_lab.layout import Layout
 from aliquot_lab.processes import last_lines
@@ -69,16 +70,19 @@ def up(
     helm: int = 4,
     progress: Progress = silent,
     attached: bool = False,
+    libvgpu: Path | None = None,
 ) -> Lab:
     """Start a lab, and return when its empty cluster is ready.
 
     ``mode`` and ``pins`` only go into the inventory: the lab acts on what is installed. An attached lab
-    stops when the calling process ends, however that ends; any other runs until ``down``.
+    stops when the calling process ends, however that ends; any other runs until ``down``. ``libvgpu`` is a
+    real build of HAMi-core, which the isolator then installs in place of the stand-in.
     """
     _check(nodes)
+    library = str(preload.checked(libvgpu)) if libvgpu else None
     lab = Lab(directory.resolve())
     shapes = [asdict(shape) for shape in nodes]
-    settings = json.dumps({"mode": mode, "pins": pins, "helm": helm, "nodes": shapes})
+    settings = json.dumps({"mode": mode, "pins": pins, "helm": helm, "nodes": shapes, "libvgpu": library})
     supervisor = _spawn(lab)
     assert supervisor.stdin is not None
     try:

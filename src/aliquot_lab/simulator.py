@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
+from pathlib import Path
 
 import aiohttp
 
@@ -53,8 +54,10 @@ WATCHED = (
 
 
 class Simulator:
-    def __init__(self, layout: Layout, plane: ControlPlane, shapes: Sequence[NodeShape]) -> None:
-        self._layout, self._plane = layout, plane
+    def __init__(
+        self, layout: Layout, plane: ControlPlane, shapes: Sequence[NodeShape], libvgpu: Path | None = None
+    ) -> None:
+        self._layout, self._plane, self._libvgpu = layout, plane, libvgpu
         self._hosts = {shape.name: Host(shape, layout.state / "nodes" / shape.name) for shape in shapes}
         self._store = Store(WATCHED)
         self._kubelets: list[Kubelet] = []
@@ -72,7 +75,12 @@ class Simulator:
             api = Client(session, self._plane.server, self._store.note_write)
             webhook_authority = Authority(self._layout.state / "webhook-pki", "aliquot-lab-webhooks")
             cluster = Cluster(
-                api, self._store, services, webhook_authority, partial(images.pull, mirror=mirror)
+                api,
+                self._store,
+                services,
+                webhook_authority,
+                partial(images.pull, mirror=mirror),
+                self._libvgpu,
             )
             version = (await api.request("GET", "/version"))["gitVersion"]
             for host in self._hosts.values():

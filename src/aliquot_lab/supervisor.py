@@ -80,7 +80,8 @@ async def _simulate(
     for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     shapes = [NodeShape(**fields) for fields in settings["nodes"]]
-    async with Simulator(layout, plane, shapes).running(webhook_proxy) as registry:
+    libvgpu = Path(settings["libvgpu"]) if settings["libvgpu"] else None
+    async with Simulator(layout, plane, shapes, libvgpu).running(webhook_proxy) as registry:
         _publish(layout, plane, registry, settings)
         _tell(ready=True)
         # A lab whose directory has been deleted can no longer be found, so it stops by itself.

@@ -7,6 +7,7 @@ from aliquot_lab.cuda.cards import CONTEXT_MIB, offered_mib
 from tests.probe.support import LABEL_MIB, UUIDS, last, resident, run
 
 OVERHEAD_MIB = CONTEXT_MIB + 4  # the context, and the probe's two small buffers
+OVERHEAD_UNDER = {"driver": OVERHEAD_MIB, "hami": CONTEXT_MIB + 2}  # HAMi-core counts bytes, not pages
 
 
 def test_a_card_offers_less_than_its_label_and_charges_the_context(gpu):
@@ -18,7 +19,7 @@ def test_a_card_offers_less_than_its_label_and_charges_the_context(gpu):
 def test_a_limit_is_reported_and_enforced(gpu, enforcer):
     _, (opened, filled), stderr = run(gpu(limit_mib=5120, enforcer=enforcer), "open", "allocate:mib=6144")
     assert opened["total_mib"] == 5120
-    assert (filled["held_mib"], filled["cuda_error"]) == (5120 - OVERHEAD_MIB, 2)
+    assert (filled["held_mib"], filled["cuda_error"]) == (5120 - OVERHEAD_UNDER[enforcer], 2)
     assert ("HAMI-core ERROR" in stderr) == (enforcer == "hami")
 
 
@@ -65,7 +66,10 @@ def test_which_allocators_each_enforcer_caps(gpu, enforcer, fault, way, error):
     _, (_, filled, _, again), _ = run(
         environment, "open", f"allocate-{way}:mib=6144", "free", "allocate:mib=4096"
     )
-    assert (filled["held_mib"], filled["cuda_error"]) == (5120 - OVERHEAD_MIB if error else 6144, error)
+    assert (filled["held_mib"], filled["cuda_error"]) == (
+        5120 - OVERHEAD_UNDER[enforcer] if error else 6144,
+        error,
+    )
     assert again["held_mib"] == 4096
 
 

@@ -97,6 +97,9 @@ def parser() -> ArgumentParser:
     up.add_argument(
         "--helm", type=int, choices=(3, 4), default=4, help="Helm's major version; default: %(default)s"
     )
+    up.add_argument(
+        "--libvgpu", type=Path, metavar="FILE", help="under HamiCore, cap with this real build of HAMi-core"
+    )
     actions.add_parser("down", help="Stop it and discard its state.", parents=[folder, as_json])
     fault = actions.add_parser("fault", help="Break it in a named way, or list the ways.", parents=[as_json])
     fault.add_argument("name", nargs="?", metavar="FAULT", help="without it, the faults are listed")

@@ -49,7 +49,13 @@ def _up(arguments: Namespace) -> tuple[object, str]:
     gpu_nodes = [lifecycle.NodeShape(f"gpu-{n + 1}", gpus=arguments.gpus) for n in range(arguments.gpu_nodes)]
     nodes = [lifecycle.NodeShape("cpu-1"), *gpu_nodes]
     lab = lifecycle.up(
-        arguments.dir, mode=mode.value, pins=pin_set, nodes=nodes, helm=arguments.helm, progress=progress
+        arguments.dir,
+        mode=mode.value,
+        pins=pin_set,
+        nodes=nodes,
+        helm=arguments.helm,
+        progress=progress,
+        libvgpu=arguments.libvgpu,
     )
     inventory, folder = shlex.quote(str(lab.inventory)), shlex.quote(str(lab.directory))
     text = (

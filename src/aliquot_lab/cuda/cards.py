@@ -11,9 +11,9 @@ SIMULATED_MARK = " (simulated)"
 CONTEXT_MIB = 416
 """What each process's context costs: the figure reported for an A100."""
 
-_HEADER = struct.Struct("=128sQQ24x")
+_HEADER = struct.Struct("=128sQQ24xQ")
 _FOREIGN_BYTES_AT = 144
-_SLOT = struct.Struct("=224sQ24x")
+_SLOT = struct.Struct("=224sQ32x")
 _SLOTS = 256
 _FILE_LOCK = struct.Struct("hhqqi0q")
 
@@ -30,7 +30,7 @@ def create_card(cards_dir: Path, uuid: str, name: str, label_mib: int) -> None:
         raise ValueError(f"the card name {name!r} is too long: the accounts file holds 127 bytes")
     cards_dir.mkdir(parents=True, exist_ok=True)
     card = cards_dir / uuid
-    header = _HEADER.pack(marked, offered_mib(label_mib) * MIB, CONTEXT_MIB * MIB)
+    header = _HEADER.pack(marked, offered_mib(label_mib) * MIB, CONTEXT_MIB * MIB, label_mib * MIB)
     card.write_bytes(header + bytes(_SLOTS * _SLOT.size))
     card.chmod(0o666)
 

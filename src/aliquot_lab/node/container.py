@@ -53,6 +53,8 @@ class Cluster:
     services: Services
     webhook_authority: Authority
     pull: Callable[[Image], Program | None]
+    libvgpu: Path | None = None
+    """A real build of HAMi-core, for the isolator's image to hold in place of the stand-in."""
 
 
 @dataclass

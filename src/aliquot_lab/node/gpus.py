@@ -2,6 +2,7 @@
 
 import re
 
+from aliquot_lab.cuda.build import HAMI_LIBRARY
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import annotations_of, dig
 from aliquot_lab.node import misdelivery
@@ -15,7 +16,6 @@ MEMORY_REQUEST, MEMORY_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_L
 MPS_PIPES, SM_SHARING_PIPES = "CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"
 HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
 PRELOAD_FILE = "/etc/ld.so.preload"
-HAMI_LIBRARY = "libvgpu.so"
 HOOK_TOOLKIT, HOOK_DEVICE_PLUGIN, HOOK_DRIVER = (1, 20, 1), (0, 20, 1), (615,)
 HOOK_FAULTS = {Fault.MEMORY_HOOK_SKIPPED, Fault.MEMORY_ACCOUNTING_OFF, Fault.MIG_ON}
 LOADER_FAULTS = {Fault.HAMI_LIBRARY_MISSING, Fault.LIBSYNC_NOT_RUN}
@@ -105,6 +105,7 @@ def _preload(host: Host, creation: Creation, granted: Grant) -> None:
     elif not granted.uuids:
         raise StartError("error while loading shared libraries: libcuda.so.1: cannot open shared object", 127)
     else:
+        granted.libvgpu = (host.path(folder) / HAMI_LIBRARY).resolve()
         limit = _hami_limit_mib(creation.env.get(HAMI_LIMIT, ""))
         if limit and (granted.limit_mib is None or limit < granted.limit_mib):
             granted.limit_mib, granted.enforcer = limit, "hami"

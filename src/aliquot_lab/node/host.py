@@ -50,6 +50,7 @@ class Creation:
     spec: Json
     env: dict[str, str]
     cdi_devices: list[str] = field(default_factory=list)
+    is_restart: bool = False
 
 
 @dataclass
@@ -64,8 +65,10 @@ class Grant:
     sm_sharing: bool = False
     fault: runtime.Fault | None = None
     loader_output: str = ""
+    libvgpu: Path | None = None
+    """The build of HAMi-core that the loader preloads."""
 
-    def environment(self, host: "Host", container_id: str) -> dict[str, str]:
+    def environment(self, host: "Host", container_id: str, scratch: Path | None = None) -> dict[str, str]:
         """The variables that make the stand-in CUDA library behave so."""
         return runtime.environment(
             host.cards_dir,
@@ -77,6 +80,8 @@ class Grant:
             sm_sharing=self.sm_sharing,
             reclaims=host.runs_mps and Fault.MPSD_HUNG not in host.faults,
             fault=self.fault,
+            libvgpu=self.libvgpu,
+            scratch=scratch,
         )
 
 

@@ -196,7 +196,7 @@ class PodWorker:
         ]
         if image.is_a("nvidia/cuda") and not slot.gpus:
             env.setdefault(gpus.VISIBLE, "all")  # NVIDIA's images set it.
-        creation = Creation(self.pod, slot.spec, env)
+        creation = Creation(self.pod, slot.spec, env, is_restart=slot.runs > 0)
         try:
             granted = gpus.grant(self._host, creation, self._handler, slot.gpus)
         except gpus.StartError as error:

@@ -39,7 +39,7 @@ async def python(container: Container) -> int | None:
     temporary = container.mounts.get("/tmp", container.scratch)
     env = {"PATH": os.defpath, "HOME": str(container.scratch), "TMPDIR": str(temporary), "LANG": "C.UTF-8"}
     env |= {name: localise(value) for name, value in container.env.items()}
-    env |= container.gpus.environment(container.host, container.id)
+    env |= container.gpus.environment(container.host, container.id, container.scratch)
     async with _process_group() as group:
         process = await asyncio.create_subprocess_exec(
             PYTHON,

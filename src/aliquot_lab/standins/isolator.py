@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from aliquot_lab.cuda.build import HAMI_LIBRARY, library_dir
 from aliquot_lab.kube.kinds import MUTATING_WEBHOOKS
 from aliquot_lab.kube.objects import Json, annotations_of, dig, name_of, named, namespace_of, put_named
 from aliquot_lab.kube.signal import forever
 from aliquot_lab.node import metrics
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.gpus import HAMI_LIBRARY, PRELOAD_FILE
+from aliquot_lab.node.gpus import PRELOAD_FILE
 from aliquot_lab.node.host import Resident
 from aliquot_lab.standins import webhooks
 from aliquot_lab.standins.managed import host_path
@@ -25,9 +26,8 @@ async def main(container: Container) -> None:
     if container.argv[0] == "libsync":
         on_host = container.host.path(folder)
         on_host.mkdir(parents=True, exist_ok=True)
-        (on_host / HAMI_LIBRARY).write_text(
-            "Its presence is what counts: the stand-in libcuda does the work.\n"
-        )
+        (on_host / HAMI_LIBRARY).unlink(missing_ok=True)
+        (on_host / HAMI_LIBRARY).symlink_to(container.cluster.libvgpu or library_dir() / HAMI_LIBRARY)
         (on_host / "ld.so.preload").write_text(f"{folder}/{HAMI_LIBRARY}\n")
     await forever()
 

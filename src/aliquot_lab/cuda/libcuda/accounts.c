@@ -61,10 +61,16 @@ bool card_owner_lives(struct card *card, const struct slot *slot) {
     return slot == card->mine || (fcntl(card->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK);
 }
 
+static void uncap_later_siblings(struct card *card, const struct slot *ended) {
+    EACH_SLOT(slot, card)
+        if (slot > ended && slot->bytes && strcmp(slot->container, ended->container) == 0) slot->is_uncapped = true;
+}
+
 void card_reap(struct card *card) {
     EACH_SLOT(slot, card) {
         if (!slot->bytes || card_owner_lives(card, slot)) continue;
-        slot->bytes = 0;
+        slot->bytes = slot->uncounted = 0;
+        if (fault_is("survivor-uncapped")) uncap_later_siblings(card, slot);
         if (fault_is("kill-spreads")) card_break(card, CUDA_ERROR_LAUNCH_FAILED, false);
     }
 }

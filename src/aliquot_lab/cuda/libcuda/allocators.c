@@ -4,9 +4,6 @@
 
 #include "sim.h"
 
-/* HAMi-core's answer to a stream-ordered allocation at the limit, up to its release of July 2026. */
-#define HAMI_POOL_REFUSAL ((CUresult)-1)
-
 static uint64_t in_pages(uint64_t size) { return (size + PAGE - 1) / PAGE * PAGE; }
 
 static CUresult check_request(const void *result, size_t size) {
@@ -42,10 +39,7 @@ EXPORT CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     card_unlock(card);
     uint64_t whole = card->file->total_bytes, limit = fault_is("limit-hidden") ? 0 : enforcer_limit(current);
     *total_bytes = limit ? MIN(limit, whole) : whole;
-    if (settings.is_hami && ours > *total_bytes) return CUDA_ERROR_INVALID_VALUE;
-    *free_bytes = *total_bytes - MIN(ours, *total_bytes);
-    /* HAMi-core keeps its own accounts and knows nothing of the neighbours. */
-    if (!settings.is_hami) *free_bytes = MIN(*free_bytes, whole - MIN(on_card, whole));
+    *free_bytes = MIN(*total_bytes - MIN(ours, *total_bytes), whole - MIN(on_card, whole));
     return CUDA_SUCCESS;
 }
 
@@ -55,12 +49,11 @@ EXPORT CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     return place(address, size, in_pages(size));
 }
 
-/* The driver's limit does not cover managed memory, which can spill to the host; HAMi-core's does. */
+/* The driver's limit does not cover managed memory, which can spill to the host. */
 EXPORT CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned int flags) {
     TRY(check_request(address, size));
     if (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST) return CUDA_ERROR_INVALID_VALUE;
-    return settings.is_hami && !fault_is("managed-uncapped") ? cuMemAlloc_v2(address, size)
-                                                             : place(address, size, 0);
+    return place(address, size, 0);
 }
 
 EXPORT CUresult cuMemFree_v2(CUdeviceptr address) {
@@ -71,7 +64,27 @@ EXPORT CUresult cuMemFree_v2(CUdeviceptr address) {
     return CUDA_SUCCESS;
 }
 
-/* The default pool, on the default stream. What is freed stays charged until the pool is trimmed. */
+/* The default pool, on the default stream. What is freed stays charged until the pool is trimmed, as a
+ * synchronization does down to the pool's release threshold. */
+
+static CUresult check_pool(CUmemoryPool pool) {
+    TRY(check_context());
+    return pool == (CUmemoryPool)current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static void set_spare(struct CUctx_st *context, uint64_t bytes) {
+    context->pool.spare = bytes;
+    enforcer_recount(context);
+}
+
+void pool_trim(struct CUctx_st *context, uint64_t bytes_to_keep) {
+    uint64_t excess = context->pool.reserved - MIN(bytes_to_keep, context->pool.reserved);
+    uint64_t released = MIN(excess, context->pool.spare);
+    if (!released) return;
+    enforcer_refund(context, released);
+    context->pool.reserved -= released;
+    set_spare(context, context->pool.spare - released);
+}
 
 EXPORT CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
     TRY(check_context());
@@ -80,31 +93,52 @@ EXPORT CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
+EXPORT CUresult cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice device) {
+    return cuDeviceGetDefaultMemPool(pool, device);
+}
+
+EXPORT CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+    TRY(check_pool(pool));
+    if (attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) return CUDA_ERROR_INVALID_VALUE;
+    *(uint64_t *)value = current->pool.most_reserved;
+    return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+    TRY(check_pool(pool));
+    if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) return CUDA_ERROR_INVALID_VALUE;
+    current->pool.release_threshold = *(uint64_t *)value;
+    return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
     TRY(check_request(address, size));
+    TRY(check_pool(pool));
     if (stream) return CUDA_ERROR_INVALID_HANDLE;
-    uint64_t spare = MIN(current->pool_spare, in_pages(size));
-    CUresult refusal = enforcer_charge(current, in_pages(size) - spare, !fault_is("pool-uncapped"));
-    if (refusal) return settings.is_hami ? HAMI_POOL_REFUSAL : refusal;
-    current->pool_spare -= spare;
+    uint64_t reused = MIN(current->pool.spare, in_pages(size)), added = in_pages(size) - reused;
+    TRY(enforcer_charge(current, added, !fault_is("pool-uncapped")));
+    current->pool.reserved += added;
+    if (current->pool.reserved > current->pool.most_reserved) current->pool.most_reserved = current->pool.reserved;
+    set_spare(current, current->pool.spare - reused);
     return place(address, size, in_pages(size));
+}
+
+EXPORT CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
+    return cuMemAllocFromPoolAsync(address, size, (CUmemoryPool)current, stream);
 }
 
 EXPORT CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     struct allocation *allocation;
     TRY(find_start(address, &allocation));
     if (stream) return CUDA_ERROR_INVALID_HANDLE;
-    allocation->context->pool_spare += allocation->charged;
+    set_spare(allocation->context, allocation->context->pool.spare + allocation->charged);
     memory_delete(allocation);
     return CUDA_SUCCESS;
 }
 
 EXPORT CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t bytes_to_keep) {
-    TRY(check_context());
-    if (pool != (CUmemoryPool)current) return CUDA_ERROR_INVALID_VALUE;
-    uint64_t kept = MIN(current->pool_spare, bytes_to_keep);
-    enforcer_refund(current, current->pool_spare - kept);
-    current->pool_spare = kept;
+    TRY(check_pool(pool));
+    pool_trim(current, bytes_to_keep);
     return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 /* The entry points of the CUDA driver API for devices, contexts and kernels. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include "sim.h"
 
 enum { MAX_DEVICES = 16, DRIVER_VERSION = 13040, MAX_BLOCK_SIZE = 1024 };
+enum { A100_MULTIPROCESSORS = 108, A100_THREADS_PER_MULTIPROCESSOR = 2048 };
 
 static struct CUctx_st devices[MAX_DEVICES];
 static int device_count;
@@ -62,12 +64,21 @@ static void suffer_fault(CUresult error) {
     card_unlock(card);
 }
 
+/* A forked child inherits the card's file, as it does a device node's, and so keeps its parent's memory held. */
+static void note_fork(void) {
+    for (struct CUctx_st *device = devices; device < devices + device_count; device++) {
+        if (!device->retained) continue;
+        device->has_forked = true;
+        enforcer_recount(device);
+    }
+}
+
 EXPORT CUresult cuInit(unsigned int flags) {
     if (flags) return CUDA_ERROR_INVALID_VALUE;
     if (device_count) return CUDA_SUCCESS;
     settings_read();
     if (fault_is("mute")) dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
-    if (settings.is_hami) fputs("[HAMI-core Msg (simulated)]: Initialized\n", stderr);
+    pthread_atfork(NULL, note_fork, NULL);
     char *list = strdupa(settings.visible);
     for (char *uuid; device_count < MAX_DEVICES && (uuid = strsep(&list, ","));) {
         struct CUctx_st *device = &devices[device_count];
@@ -128,6 +139,14 @@ EXPORT CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    TRY(check_device(device));
+    if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *value = A100_MULTIPROCESSORS;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) *value = A100_THREADS_PER_MULTIPROCESSOR;
+    else return CUDA_ERROR_INVALID_VALUE;
+    return CUDA_SUCCESS;
+}
+
 EXPORT CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal) {
     TRY(check_device(ordinal));
     struct CUctx_st *device = &devices[ordinal];
@@ -149,7 +168,20 @@ EXPORT CUresult cuDevicePrimaryCtxRelease_v2(CUdevice ordinal) {
     if (--device->retained) return CUDA_SUCCESS;
     for (struct allocation *allocation; (allocation = memory_newest(device));) memory_delete(allocation);
     enforcer_refund(device, device->card.mine->bytes);
-    device->pool_spare = 0;
+    device->extra_context_bytes = 0;
+    memset(&device->pool, 0, sizeof device->pool);
+    return CUDA_SUCCESS;
+}
+
+/* A further context costs as much as the primary one, which must exist. In all else the two are the same. */
+EXPORT CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice ordinal) {
+    TRY(check_device(ordinal));
+    struct CUctx_st *device = &devices[ordinal];
+    if (flags || !device->retained) return CUDA_ERROR_INVALID_VALUE;
+    TRY(enforcer_charge(device, device->card.file->context_bytes, true));
+    device->extra_context_bytes += device->card.file->context_bytes;
+    enforcer_recount(device);
+    *context = current = device;
     return CUDA_SUCCESS;
 }
 
@@ -160,7 +192,24 @@ EXPORT CUresult cuCtxSetCurrent(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuCtxSynchronize(void) { return check_context(); }
+EXPORT CUresult cuCtxGetCurrent(CUcontext *context) {
+    TRY(check_device(0));
+    *context = current;
+    return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuCtxGetDevice(CUdevice *device) {
+    TRY(check_device(0));
+    if (!current) return CUDA_ERROR_INVALID_CONTEXT;
+    *device = current->ordinal;
+    return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuCtxSynchronize(void) {
+    TRY(check_context());
+    pool_trim(current, current->pool.release_threshold);
+    return CUDA_SUCCESS;
+}
 
 EXPORT CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     TRY(check_context());

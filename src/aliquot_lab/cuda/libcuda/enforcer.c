@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,17 +17,20 @@ static void *await_eviction(void *slot) {
     _exit(128 + SIGKILL); /* PID 1 outlives a signal from itself */
 }
 
-/* HAMi-core takes the limit from the environment of the container's first process, and keeps to that. */
-static bool escapes_hami(struct card *card) {
-    EACH_SLOT(slot, card)
-        if (slot->bytes && strcmp(slot->container, settings.container) == 0) return slot->is_uncapped;
-    return settings.environment_cleared;
+/* Whether an earlier program in this same process used CUDA. It leaves its PID in the environment. */
+static bool follows_exec(void) {
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d", (int)getpid());
+    const char *earlier = getenv("SIM_GPU_LAST_PID");
+    bool is_same = earlier && strcmp(earlier, pid) == 0;
+    setenv("SIM_GPU_LAST_PID", pid, true);
+    return is_same;
 }
 
 void enforcer_admit(struct CUctx_st *context) {
     struct card *card = &context->card;
     card_lock(card);
-    card->mine->is_uncapped = (settings.is_hami && escapes_hami(card)) ||
+    card->mine->is_uncapped = (fault_is("exec-uncapped") && follows_exec()) ||
                               (fault_is("limit-in-environment") && settings.environment_cleared) ||
                               (fault_is("first-device-only") && context->ordinal > 0);
     card_unlock(card);
@@ -65,21 +69,34 @@ static bool has_room(struct card *card, uint64_t bytes, bool may_reclaim) {
     return true;
 }
 
+/* What counts against the limit. Call it with the lock held. */
+static uint64_t counted(const struct card *card) {
+    if (fault_is("per-process")) return card->mine->bytes;
+    uint64_t bytes = 0;
+    EACH_SLOT(slot, card)
+        if (strcmp(slot->container, settings.container) == 0) bytes += slot->bytes - MIN(slot->uncounted, slot->bytes);
+    return bytes;
+}
+
+/* With the fault "held-uncounted", the limit misses memory that a process holds without a live allocation. */
+void enforcer_recount(struct CUctx_st *context) {
+    struct slot *mine = context->card.mine;
+    if (fault_is("held-uncounted"))
+        mine->uncounted = context->has_forked ? mine->bytes : context->extra_context_bytes + context->pool.spare;
+}
+
 CUresult enforcer_charge(struct CUctx_st *context, uint64_t bytes, bool is_capped) {
     struct card *card = &context->card;
     card_lock(card);
     card_reap(card);
     uint64_t limit = is_capped && !fault_is("unenforced") ? enforcer_limit(context) : 0;
-    uint64_t wanted = bytes + (fault_is("per-process") ? card->mine->bytes : card_usage(card, settings.container));
+    uint64_t wanted = bytes + counted(card);
     bool over_limit = limit && wanted > limit;
     bool is_guaranteed = wanted <= (settings.request ? settings.request : settings.limit);
     bool granted = !over_limit && has_room(card, bytes, settings.reclaims && is_guaranteed);
     if (granted) card->mine->bytes += bytes;
     else if (fault_is("corrupt")) context->stray_writes_seen = ++card->file->stray_writes;
     card_unlock(card);
-    if (over_limit && settings.is_hami)
-        fprintf(stderr, "[HAMI-core ERROR (simulated)]: Device %d OOM %llu / %llu\n", context->ordinal,
-                (unsigned long long)wanted, (unsigned long long)limit);
     return granted ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 

@@ -41,7 +41,6 @@ void settings_read(void) {
         .fault = setting("SIM_GPU_FAULT"),
         .request = number("SIM_GPU_REQUEST_MIB") * MIB,
         .limit = number("SIM_GPU_LIMIT_MIB") * MIB,
-        .is_hami = strcmp(setting("SIM_GPU_ENFORCER"), "hami") == 0,
         .sm_sharing = number("SIM_GPU_SM_SHARING"),
         .reclaims = number("SIM_GPU_RECLAIMS"),
         .environment_cleared = environment_cleared,

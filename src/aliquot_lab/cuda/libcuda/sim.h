@@ -19,7 +19,7 @@
 struct settings {
     const char *cards, *visible, *container, *fault;
     uint64_t request, limit; /* bytes for this container on each device; 0 is none */
-    bool is_hami, sm_sharing, reclaims;
+    bool sm_sharing, reclaims;
     bool environment_cleared;
 };
 
@@ -33,6 +33,7 @@ enum { CARD_SLOTS = 256 };
 struct slot {
     char container[224];
     uint64_t bytes, request;
+    uint64_t uncounted; /* the part of `bytes` that the limit misses, with the fault "held-uncounted" */
     uint32_t sm_sharing, is_uncapped;
     _Atomic uint32_t evicted;
     _Atomic uint32_t broken; /* the CUresult of a fault, which every later call returns */
@@ -40,11 +41,12 @@ struct slot {
 
 struct card_file {
     char name[128];
-    uint64_t total_bytes;
+    uint64_t total_bytes; /* what CUDA offers */
     uint64_t context_bytes;
     uint64_t foreign_bytes; /* held from outside Kubernetes */
     uint64_t stray_writes;  /* raised by a process with the fault "corrupt" */
     uint64_t last_pattern;  /* what a process with the fault "dirty" finds in fresh memory */
+    uint64_t label_bytes;   /* what NVML reports as the total */
     struct slot slots[CARD_SLOTS];
 };
 
@@ -74,17 +76,27 @@ struct CUctx_st {
     struct card card;
     int retained;
     uint64_t stray_writes_seen;
-    uint64_t pool_spare; /* charged bytes that the stream-ordered pool keeps for later */
+    uint64_t extra_context_bytes; /* what the contexts from cuCtxCreate cost */
+    bool has_forked;
+    struct {
+        uint64_t reserved, most_reserved; /* what it is charged for, now and at its highest */
+        uint64_t spare;                   /* the part that it keeps for later allocations */
+        uint64_t release_threshold;       /* how much stays reserved after a synchronization */
+    } pool;
 };
 
 extern struct CUctx_st *current;
 CUresult check_context(void);
 
-/* enforcer.c: grants or refuses memory, as the driver or HAMi-core would. */
+/* allocators.c */
+void pool_trim(struct CUctx_st *context, uint64_t bytes_to_keep);
+
+/* enforcer.c: grants or refuses memory, as a driver with a limit for the container's cgroup does. */
 void enforcer_admit(struct CUctx_st *context);
 uint64_t enforcer_limit(const struct CUctx_st *context);
 CUresult enforcer_charge(struct CUctx_st *context, uint64_t bytes, bool is_capped);
 void enforcer_refund(struct CUctx_st *context, uint64_t bytes);
+void enforcer_recount(struct CUctx_st *context);
 
 /* memory.c: this process's device memory. */
 struct allocation {

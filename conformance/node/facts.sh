@@ -29,10 +29,18 @@ for program in "$root/usr/local/nvidia/toolkit/nvidia-ctk" "$root/usr/bin/nvidia
 done
 echo "toolkit=$toolkit"
 
-spec=$(holding k8s.device-plugin.nvidia.com/gpu "$root"/run/cdi/* "$root"/etc/cdi/*)
-if [ -z "$spec" ]; then
-    is_closed "$root/run/cdi" && spec=unreadable
-    for file in "$root"/run/cdi/*; do [ -f "$file" ] && [ ! -r "$file" ] && spec=unreadable; done
-fi
+# Fraction pods get their GPU from the device plugin's specification, so only the hook in that file counts.
+# The runtime reads only .json and .yaml files, and lets those in /run/cdi win over those in /etc/cdi.
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/cdi/cdi.go
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 cmd/nvidia-device-plugin/plugin-manager.go
+# Source: NVIDIA/nvidia-container-toolkit@5ab636a2 internal/discover/hooks.go
+kind='kind"\{0,1\} *: *"\{0,1\}k8s\.device-plugin\.nvidia\.com/gpu\([", ].*\)\{0,1\}$'
+spec=
+for folder in "$root/run/cdi" "$root/etc/cdi"; do
+    set -- "$folder/k8s.device-plugin.nvidia.com-gpu.json" "$folder"/*.json "$folder"/*.yaml
+    [ -z "$spec" ] && spec=$(holding "$kind" "$@")
+    [ -z "$spec" ] && is_closed "$folder" && spec=unreadable
+    for file; do [ -z "$spec" ] && [ -f "$file" ] && [ ! -r "$file" ] && spec=unreadable; done
+done
 echo "cdi_spec=$spec"
-echo "cdi_hook=$(holding apply-cuda-memory-limits "$root"/run/cdi/* "$root"/etc/cdi/*)"
+echo "cdi_hook=$(holding apply-cuda-memory-limits "$spec")"

@@ -24,6 +24,8 @@ def test_mixed_pools_with_a_dead_node_end_conformant_and_name_it(tmp_path):
         NodeShape("cpu-1"),
         NodeShape("shared-1", gpus=2, labels={"pool": "shared"}, taints=taints),
         NodeShape("whole-1", gpus=1, labels={"pool": "whole"}, taints=taints, host_driver="595.91.07"),
+        # The toolkit cannot reach this node's runtime, so no operand and no fractioning daemon runs on it.
+        NodeShape("shared-3", gpus=1, labels={"pool": "shared"}, taints=taints, runtime_socket="/run/other"),
     ]
     labels = {
         "pool": "shared",
@@ -32,9 +34,14 @@ def test_mixed_pools_with_a_dead_node_end_conformant_and_name_it(tmp_path):
     }
     with running_site(tmp_path / "lab", nodes=nodes) as site:
         site.cluster.create(node("shared-2", labels=labels, ready=False))
+        site.cluster.patch(kinds.NODE, "shared-3", {"spec": {"unschedulable": True}})
         site.declare(pools=[pool("shared", "fractional"), pool("whole", "exclusive")])
         text = site.converge().text
+        config = site.cluster.get(kinds.FRACTIONING_CONFIG, "default")
+        assert objects.condition(config, "Ready")["reason"] == "GPUOperatorNotReady"
+        assert not objects.holds(site.cluster.get(kinds.KAI_CONFIG, "kai-config"), "DependenciesFulfilled")
         assert "pool shared: left out shared-2 (NotReady)" in text
+        assert "shared-3 (cordoned)" in text
         assert "node whole-1 keeps its host driver 595.91.07" in text
         assert site.conform()["verdict"] == "conformant"
 
@@ -95,3 +102,15 @@ def test_an_old_crd_drops_no_field_and_a_role_works_alone(tmp_path):
         assert list(site.releases()) == ["gpu-operator"]
         assert site.cluster.get(kinds.RESOURCE_QUOTA, "aliquot-critical-pods", "gpu-operator")
         assert not site.preflight()[0].steps["gpu_operator"].has_work
+
+
+def test_a_fresh_kai_leaves_the_fractioning_crd_alone(tmp_path):
+    """KAI v0.18.6 carries an older copy of that CRD, without mpsDaemon.resources, in a subchart that is off."""
+    resources = {"limits": {"memory": "2Gi"}}
+    with running_site(tmp_path / "lab") as site:
+        site.declare(
+            kai_scheduler_version="v0.18.6", gpu_fractioning_values={"mpsd": {"resources": resources}}
+        )
+        site.converge()
+        config = site.cluster.get(kinds.FRACTIONING_CONFIG, "default")
+        assert dig(config, "spec.mpsDaemon.resources") == resources

@@ -20,6 +20,7 @@ NODES = [
     NodeShape("gpu-3", gpus=1, gpu_model="Tesla T4", gpu_memory_mib=15360, labels={"pool": "small"}),
 ]
 CHECKS = only("memory.past-share", "scheduling.halves-share")
+PLUGIN_SPEC = "run/cdi/k8s.device-plugin.nvidia.com-gpu.json"
 HEALTHY_HOST = {
     "sys/module/nvidia/version": "615.71.09\n",
     "proc/driver/nvidia/params": 'RegistryDwords: "RmMemacctMode=1"\n',
@@ -27,7 +28,7 @@ HEALTHY_HOST = {
     "etc/containerd/config.toml": "[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc]\n",
     "etc/containerd/conf.d/99-nvidia.toml": '  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes."nvidia"]\n',
     "usr/bin/nvidia-ctk": "#!/bin/sh\necho NVIDIA Container Toolkit CLI version 1.20.1\n",
-    "run/cdi/plugin.json": '{"kind": "k8s.device-plugin.nvidia.com/gpu", "args": ["apply-cuda-memory-limits"]}',
+    PLUGIN_SPEC: '{"kind":"k8s.device-plugin.nvidia.com/gpu","args":["apply-cuda-memory-limits"]}',
     "run/nri/nri.sock": socket.AF_UNIX,
 }
 
@@ -165,7 +166,8 @@ def test_each_node_check_tells_a_healthy_host_from_broken_ones(site, tmp_path):
     stale = {
         "proc/driver/nvidia/params": 'RegistryDwords: "RmMemacctMode=0"\n',
         "usr/bin/nvidia-ctk": "#!/bin/sh\necho NVIDIA Container Toolkit CLI version 1.19.0\n",
-        "run/cdi/plugin.json": '{"kind": "k8s.device-plugin.nvidia.com/gpu"}',
+        PLUGIN_SPEC: '{"kind":"k8s.device-plugin.nvidia.com/gpu"}',
+        "run/cdi/nvidia.yaml": "kind: nvidia.com/gpu\nargs: [apply-cuda-memory-limits]\n",
     }
     bare = dict.fromkeys(set(HEALTHY_HOST) - {"etc/containerd/config.toml"})
     hosts = {

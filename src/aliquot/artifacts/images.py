@@ -87,6 +87,18 @@ def _anywhere(value: Any) -> Iterator[str]:
         yield value["image"]
     if str(value.get("name")).endswith("_IMAGE") and "/" in str(value.get("value")):
         yield value["value"]
+    if isinstance(value.get("env"), list):
+        yield from _in_variable_pairs(value["env"])
     if all(isinstance(value.get(key), str) for key in ("repository", "name", "tag")):
         yield f"{value['repository']}/{value['name']}:{value['tag']}"
     yield from _anywhere(list(value.values()))
+
+
+def _in_variable_pairs(env: list[Any]) -> Iterator[str]:
+    """Yield each image that a container is given in two variables, one for the repository and one for the tag."""
+    values = {str(dig(entry, "name")): dig(entry, "value") for entry in env}
+    # Source: kai-scheduler/gpu-fractioning@97130aba operator/charts/templates/deployment.yaml
+    for name, repository in values.items():
+        if name.endswith("_IMAGE_REPOSITORY") and repository:
+            tag = values.get(name.removesuffix("_REPOSITORY") + "_TAG")
+            yield f"{repository}:{tag}" if tag else repository

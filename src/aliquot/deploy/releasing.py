@@ -60,7 +60,7 @@ class Releaser:
         revision = releases.next_revision(self.cluster, self.component.release, self.component.namespace)
         with self._noted(revision):
             if release is None:
-                self._refresh_leftover_crds(chart)
+                self._refresh_leftover_crds(chart, values)
                 values = self._sparing_default_queues(
                     values, was_cut_off=bool(found and not found.was_ever_deployed)
                 )
@@ -167,11 +167,21 @@ class Releaser:
             if objects.name(queue) in names and not objects.annotations(queue).items() >= KEEP.items():
                 self.cluster.patch(kinds.QUEUE, objects.name(queue), {"metadata": {"annotations": KEEP}})
 
-    def _refresh_leftover_crds(self, chart: Path) -> None:
-        """Helm skips a CRD that exists, and an old one would silently drop the fields that are new to it."""
-        for crd in chart_crds(chart):
-            is_shared = crd["spec"]["group"] in _SHARED_GROUPS
-            if not is_shared and self.cluster.get(kinds.CRD, objects.name(crd)):
+    def _refresh_leftover_crds(self, chart: Path, values: Tree) -> None:
+        """Bring up to date the CRDs that an earlier install of this chart left.
+
+        Helm skips a CRD that exists, and an old one would silently drop the fields that are new to it. The CRDs
+        of a disabled subchart are left alone: KAI carries a copy of the one that gpu-fractioning installs.
+        """
+        present = {
+            objects.name(crd)
+            for crd in chart_crds(chart)
+            if crd["spec"]["group"] not in _SHARED_GROUPS and self.cluster.get(kinds.CRD, objects.name(crd))
+        }
+        if not present:
+            return
+        for crd in self.helm.crds(self.component, chart, values, Facts(self.cluster).kubernetes):
+            if objects.name(crd) in present:
                 self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
 
     def _sparing_default_queues(self, values: Tree, *, was_cut_off: bool) -> Tree:

@@ -9,7 +9,15 @@ from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
 from aliquot.kube import kinds
 from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, SYSTEM_NAMESPACE, PoolKind
-from aliquot.trees import dig
+from aliquot.trees import Tree, dig
+
+# A node with a broken driver or toolkit also makes the ClusterPolicy unready, and the second reason then replaces
+# the first. The second is also given for a ClusterPolicy that cannot be read, while every daemon is ready.
+# Source: kai-scheduler/gpu-fractioning@c449effe operator/internal/common/daemonmgr/status.go
+# Source: kai-scheduler/gpu-fractioning@2e66fcc0 operator/internal/controller/dependency_checker.go
+_DAEMONS_UNREADY = ("ComponentNotReady", "GPUOperatorNotReady")
+_DAEMON_CONDITIONS = ("FractiondReady", "MpsdReady")
+_PODS_UNREADY = {"PartiallyAvailable", "RolloutInProgress"}
 
 
 def gpu_fractioning(look: Look) -> Iterator[Unmet]:
@@ -34,12 +42,27 @@ def gpu_fractioning(look: Look) -> Iterator[Unmet]:
     for node in judged:
         yield from condition_met(node, nodes.FRACTIONING_READY, f"node {objects.name(node)}")
     has_others = len(judged) < sum(map(nodes.is_gpu_node, every_node))
-    if has_others and objects.condition(config, "Ready").get("reason") == "ComponentNotReady":
+    yield from config_is_ready(look, config, has_other_nodes=has_others)
+
+
+def config_is_ready(look: Look, config: Tree, *, has_other_nodes: bool) -> Iterator[Unmet]:
+    """Require the config to be Ready, unless unready pods on nodes that the gate does not judge can explain it."""
+    subject = f"GpuFractioningConfig {FRACTIONING_CONFIG_NAME}"
+    if has_other_nodes and only_lacks_ready_pods(config):
         look.remarks.append(
             f"{subject} is not Ready, because of nodes that are left out or in no fractional pool"
         )
     else:
         yield from condition_met(config, "Ready", subject)
+
+
+def only_lacks_ready_pods(config: Tree) -> bool:
+    """Return whether the GpuFractioningConfig is unready only because a daemon's pod is, on some node."""
+    if objects.condition(config, "Ready").get("reason") not in _DAEMONS_UNREADY:
+        return False
+    daemons = [objects.condition(config, kind) for kind in _DAEMON_CONDITIONS]
+    reasons = {each.get("reason") for each in daemons if each.get("status") != "True"}
+    return bool(reasons) and reasons <= _PODS_UNREADY
 
 
 def hami_isolator(look: Look) -> Iterator[Unmet]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from aliquot import census, nodes, objects
 from aliquot.admission import NO_PERMISSION, try_half_gpu_pod
-from aliquot.facts import KAI_CONFIG_NAME, configured_mode
+from aliquot.facts import FRACTIONING_CONFIG_NAME, KAI_CONFIG_NAME, configured_mode
 from aliquot.fitness import overbooking_fault
+from aliquot.gates.enforcers import only_lacks_ready_pods
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
 from aliquot.kube import ApiError, kinds
@@ -46,7 +47,7 @@ def gate(look: Look) -> Iterator[Unmet]:
         return
     unmet = [entry for name in _deployments(look, config) for entry in workloads.rolled_out(name)]
     unmet += condition_met(config, "Ready", subject)
-    unmet += _dependencies_are_met(look, config, subject)
+    unmet += dependencies_are_met(look, config)
     yield from unmet or _webhooks_answer(look)
 
 
@@ -60,14 +61,37 @@ def _deployments(look: Look, config: Tree) -> list[str]:
     return names + [f"{SCHEDULER_NAME}-{shard}" for shard in shards]
 
 
-def _dependencies_are_met(look: Look, config: Tree, subject: str) -> Iterator[Unmet]:
-    """One node that cannot run the fractioning daemons also turns this False. The enforcer's gate judged that."""
-    message = objects.condition(config, "DependenciesFulfilled").get("message", "")
-    fractioning = look.cluster.list(kinds.FRACTIONING_CONFIG) if "GpuFractioningConfig" in message else []
-    if any(objects.condition(entry, "Ready").get("reason") == "ComponentNotReady" for entry in fractioning):
+def dependencies_are_met(look: Look, config: Tree) -> Iterator[Unmet]:
+    """Require KAI's dependencies, but bear a node that cannot run the fractioning daemons.
+
+    The enforcer's gate has judged those nodes. KAI gives one reason for every missing dependency, so which one
+    it is has to be read from the dependencies themselves.
+    """
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/kai/v1/config_types.go
+    subject, kind = f"Config {KAI_CONFIG_NAME}", "DependenciesFulfilled"
+    condition = objects.condition(config, kind)
+    if condition.get("status") == "False" and _misses_only_fractioning_pods(look, config):
+        message = " ".join(condition.get("message", "").split())
         look.remarks.append(f"{subject} reports a missing dependency: {message}")
     else:
-        yield from condition_met(config, "DependenciesFulfilled", subject)
+        yield from condition_met(config, kind, subject)
+
+
+def _misses_only_fractioning_pods(look: Look, config: Tree) -> bool:
+    # Source: kai-scheduler/KAI-Scheduler@1761091b pkg/operator/operands/gpu_sharing/gpu_sharing.go
+    if configured_mode(config) is not Mode.NV_FRACTIONS or _misses_prometheus(look, config):
+        return False
+    fractioning = look.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
+    return fractioning is not None and only_lacks_ready_pods(fractioning)
+
+
+def _misses_prometheus(look: Look, config: Tree) -> bool:
+    """Return whether KAI lacks its only other dependency, the Prometheus Operator."""
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/prometheus/prometheus.go
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/common/common.go
+    settings = dig(config, "spec.prometheus", {})
+    is_needed = settings.get("enabled") and not settings.get("externalPrometheusUrl")
+    return bool(is_needed) and look.cluster.get(kinds.CRD, "prometheuses.monitoring.coreos.com") is None
 
 
 def _webhooks_answer(look: Look) -> Iterator[Unmet]:

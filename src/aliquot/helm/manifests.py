@@ -22,6 +22,6 @@ def parse_manifests(text: str) -> list[Tree]:
 
 
 def chart_crds(chart: Path) -> list[Tree]:
-    """The CRDs that an unpacked chart and its subcharts ship."""
+    """Return the CRDs that an unpacked chart and its subcharts ship, whether or not a subchart is enabled."""
     files = sorted([*chart.glob("crds/*.yaml"), *chart.glob("charts/*/crds/*.yaml")])
     return [crd for path in files for crd in parse_manifests(path.read_text())]

@@ -15,6 +15,7 @@ from aliquot import pins, versions
 from aliquot.catalog import UPSTREAM, mirrored
 from aliquot.errors import AliquotError, InputError
 from aliquot.helm import packages
+from aliquot.helm.manifests import chart_crds, parse_manifests
 from aliquot.helm.shelf import Shelf
 from aliquot.masking import scrub
 from aliquot.resources import CHARTS
@@ -107,6 +108,14 @@ class Helm:
         """The chart's objects and hooks, without touching the cluster."""
         options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}"]
         return self._run("template", component.release, str(chart), *options, values=values)
+
+    def crds(self, component: Component, chart: Path, values: Tree, kubernetes: str) -> list[Tree]:
+        """Return the chart's CRDs that Helm would install with these values, so none of a disabled subchart."""
+        options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}", "--include-crds"]
+        rendered = parse_manifests(
+            self._run("template", component.release, str(chart), *options, values=values)
+        )
+        return [crd for crd in chart_crds(chart) if crd in rendered]
 
     def install_or_upgrade(
         self, component: Component, chart: Path, values: Tree, seconds: int, *, take_ownership: bool = False

@@ -16,26 +16,38 @@ SOURCES = Path(__file__).parent
 
 
 def package(release: Release) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, text in _files(release).items():
+            member = tarfile.TarInfo(f"{release.name}/{path}")
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def _files(release: Release) -> dict[str, str]:
+    """Return the text of each of the chart's files by its path, with subcharts under ``charts/``."""
     folder = SOURCES / release.name
-    chart = {
+    chart: Json = {
         "apiVersion": "v2",
         "name": release.name,
         "description": f"The aliquot lab's stand-in for {release.name}. It runs on simulated nodes only.",
         "version": release.version,
         "appVersion": release.app_version or release.version,
     }
+    if release.subcharts:
+        chart["dependencies"] = [
+            {"name": subchart.name, "version": subchart.version, "condition": condition}
+            for condition, subchart in release.subcharts.items()
+        ]
     files = {"Chart.yaml": yaml.safe_dump(chart), "values.yaml": yaml.safe_dump(default_values(release))}
     for template in (SOURCES / "_shared.tpl", *sorted((folder / "templates").iterdir())):
         files[f"templates/{template.name}"] = template.read_text()
     for definition in release.crds(parse_version(release.version)):
         files[f"crds/{name_of(definition)}.yaml"] = json.dumps(definition)
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for path, text in files.items():
-            member = tarfile.TarInfo(f"{release.name}/{path}")
-            member.size = len(text.encode())
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return gzip.compress(buffer.getvalue(), mtime=0)
+    for subchart in release.subcharts.values():
+        files |= {f"charts/{subchart.name}/{path}": text for path, text in _files(subchart).items()}
+    return files
 
 
 def default_values(release: Release) -> Json:

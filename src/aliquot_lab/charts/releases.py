@@ -10,13 +10,17 @@ from aliquot_lab.versions import Version
 
 @dataclass(frozen=True)
 class Release:
-    """``defaults`` overrides the chart's values.yaml by dotted path; None takes a key out."""
+    """``defaults`` overrides the chart's values.yaml by dotted path; None takes a key out.
+
+    ``subcharts`` are packaged inside the chart, each under the value that turns it on.
+    """
 
     repository: str
     version: str
     crds: Callable[[Version], list[Json]] = lambda _version: []
     defaults: Json = field(default_factory=dict)
     app_version: str = ""
+    subcharts: dict[str, "Release"] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -60,6 +64,12 @@ KAI_18 = {
     },
 }
 
+
+def _kai_18(version: str, fractioning: str) -> Release:
+    bundled = Release("kai-scheduler/gpu-fractioning", fractioning, crds.fractioning)
+    return Release(KAI, version, crds.kai, KAI_18, subcharts={"global.nvFractions.set": bundled})
+
+
 RELEASES = (
     _gpu_operator("v25.10.1", "580.105.08", "v1.18.1", "v0.18.1", "v0.9.1", "v0.18.2"),
     _gpu_operator("v26.3.3", "580.126.20", "v1.19.1", "v0.19.3", "v0.11.0", "v0.18.3"),
@@ -71,8 +81,8 @@ RELEASES = (
     Release("projecthami/kai-resource-isolator", "1.1.0-chart", app_version="v1.1.0"),
     Release(KAI, "v0.16.8", crds.kai, KAI_16),
     Release(KAI, "v0.17.0", crds.kai),
-    Release(KAI, "v0.18.6", crds.kai, KAI_18),
-    Release(KAI, "v0.18.9", crds.kai, KAI_18),
+    _kai_18("v0.18.6", fractioning="v0.1.6"),
+    _kai_18("v0.18.9", fractioning="v0.1.9"),
 )
 BAD_RELEASES = (
     Release("kai-scheduler/gpu-fractioning", defects.ENFORCEMENT_LOST, crds.fractioning),

@@ -47,7 +47,7 @@ def gpu_operator(version: Version) -> list[Json]:
     return [definition(kinds.CLUSTER_POLICY, spec)]
 
 
-def fractioning(_version: Version) -> list[Json]:
+def fractioning(version: Version) -> list[Json]:
     def rule(expression: str, message: str) -> Json:
         return {"x-kubernetes-validations": [{"rule": expression, "message": message}]}
 
@@ -57,7 +57,9 @@ def fractioning(_version: Version) -> list[Json]:
         criSocketPath=STRING | {"default": "/run/containerd/containerd.sock"},
     )
     selector = STRING_MAP | rule("self == oldSelf", "nodeSelector is immutable")
-    spec = open_with(nodeSelector=selector, fractioningAgent=agent) | {"required": ["nodeSelector"]}
+    mpsd = closed(logLevel=STRING, **({"resources": ANYTHING} if version >= (0, 1, 9) else {}))
+    spec = open_with(nodeSelector=selector, fractioningAgent=agent, mpsDaemon=mpsd)
+    spec["required"] = ["nodeSelector"]
     named_default = rule("self.metadata.name == 'default'", "the name must be default")
     return [definition(kinds.FRACTIONING_CONFIG, spec, **named_default)]
 

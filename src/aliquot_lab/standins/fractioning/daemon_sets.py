@@ -36,7 +36,7 @@ def daemon_set(operator: Container, config: Json, component: str, nri_mode: bool
     if component == "fractiond" and dig(spec, "metricsAgent", "enabled", default=True):
         names.append("metricsd")
     containers = [
-        compact({"name": name, "image": operator.env[f"{name.upper()}_IMAGE"], "args": arguments.get(name)})
+        compact({"name": name, "image": _image(operator, name), "args": arguments.get(name)})
         | {"env": env_list(env)}
         | PRIVILEGED
         | PROBED
@@ -47,7 +47,7 @@ def daemon_set(operator: Container, config: Json, component: str, nri_mode: bool
         "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": OUTSIDE_DRIVER_UPGRADES}}},
         "tolerations": spec.get("tolerations"),
         "runtimeClassName": None if nri_mode else spec.get("runtimeClassName"),
-        "serviceAccountName": operator.env["DAEMON_SERVICE_ACCOUNT"],
+        "serviceAccountName": operator.env["DAEMON_SERVICE_ACCOUNT_NAME"],
         "hostPID": True,
         "containers": containers,
         "volumes": [host_path("nri", "/var/run/nri"), host_path("mps", "/run/nvidia-mps")],
@@ -58,3 +58,9 @@ def daemon_set(operator: Container, config: Json, component: str, nri_mode: bool
     body = {"selector": {"matchLabels": labels}, "template": {"metadata": metadata, "spec": compact(pod)}}
     name = f"gpu-fractioning-{component}"
     return new(DAEMON_SET, name, operator.namespace, owner=config, labels=labels, spec=body)
+
+
+def _image(operator: Container, daemon: str) -> str:
+    """Return a daemon's image, which the chart hands to the operator in two variables."""
+    prefix = f"{daemon.upper()}_IMAGE"
+    return f"{operator.env[f'{prefix}_REPOSITORY']}:{operator.env[f'{prefix}_TAG']}"

@@ -84,6 +84,9 @@ class Operator:
         if unready := [
             f"{kind} ({message})" for kind, (ready, _, message) in components.items() if not ready
         ]:
+            # An unhealthy ClusterPolicy replaces the reason, but only of a condition that is False already.
+            if policy and (ailment := _ailment(policy)):
+                return False, "GPUOperatorNotReady", ailment
             return False, "ComponentNotReady", f"not ready: {', '.join(unready)}"
         return True, "AllComponentsReady", "all components are ready"
 
@@ -120,6 +123,16 @@ class Operator:
     async def _withdraw(self, node: Json) -> None:
         if find_condition(node, NODE_CONDITION):
             await self._api.patch_status(node, {"conditions": [{"type": NODE_CONDITION, "$patch": "delete"}]})
+
+
+def _ailment(policy: Json) -> str:
+    """Return what is wrong with the ClusterPolicy, in its own words if it has any, or an empty string."""
+    if holds(policy, "Error"):
+        return str(dig(find_condition(policy, "Error"), "message") or "the ClusterPolicy reports an error")
+    is_ready = dig(policy, "status", "state") == "ready" and (
+        holds(policy) or not find_condition(policy, "Ready")
+    )
+    return "" if is_ready else "the ClusterPolicy is not ready"
 
 
 def _is_upgrading(node: Json) -> bool:

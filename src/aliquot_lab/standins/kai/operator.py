@@ -2,7 +2,7 @@
 
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube import kinds
-from aliquot_lab.kube.objects import Json, condition, holds, is_deleting, name_of, uid_of
+from aliquot_lab.kube.objects import Json, condition, find_condition, holds, is_deleting, name_of, uid_of
 from aliquot_lab.node.container import Container
 from aliquot_lab.standins import managed, webhooks
 from aliquot_lab.standins.kai import names, operands
@@ -92,9 +92,16 @@ class Operator:
     def _missing_dependency(self, settings: Settings) -> str:
         if settings.mode != names.NV_FRACTIONS:
             return ""
-        if not (fractioning := self._store.get(kinds.FRACTIONING_CONFIG, "default")):
-            return "GpuFractioningConfig not found"
-        return "" if holds(fractioning) else "GpuFractioningConfig is not ready"
+        fractioning = self._store.get(kinds.FRACTIONING_CONFIG, "default")
+        if not fractioning:
+            detail = "GpuFractioningConfig not found"
+        elif not (ready := find_condition(fractioning, "Ready")):
+            detail = "Ready condition not found"
+        elif holds(fractioning):
+            return ""
+        else:
+            detail = f"Ready={ready['status']}, reason={ready['reason']}, message={ready['message']}"
+        return f"\nGPU-fractioning is missing Gpu Fractioning is not ready. {detail}"
 
 
 def _is_available(deployment: Json) -> bool:

@@ -3,8 +3,9 @@
 {{- $images := dict }}
 {{- range $name, $image := .Values.images }}
 {{- $tag := print ($image.tag | default $.Chart.AppVersion) (ternary "" "-fips" (eq $fips "off")) }}
-{{- $_ := set $images $name (printf "%s:%s" $image.repository $tag) }}
+{{- $_ := set $images $name (dict "repository" $image.repository "tag" $tag "pullPolicy" $image.pullPolicy) }}
 {{- end }}
+{{- $operatorImage := printf "%s:%s" $images.operator.repository $images.operator.tag }}
 {{- $daemonAccount := .Values.daemonServiceAccount.name | default "gpu-fractioning-daemon" }}
 {{- $selector := dict "app.kubernetes.io/name" "gpu-fractioning" "app.kubernetes.io/instance" .Release.Name }}
 apiVersion: apps/v1
@@ -26,13 +27,15 @@ spec:
       {{- end }}
       containers:
         - name: manager
-          image: {{ quote $images.operator }}
+          image: {{ quote $operatorImage }}
           command: [manager]
           env:
             {{- range list "fractiond" "metricsd" "mpsd" }}
-            - {name: {{ upper . }}_IMAGE, value: {{ get $images . | quote }}}
+            - {name: {{ upper . }}_IMAGE_REPOSITORY, value: {{ (get $images .).repository | quote }}}
+            - {name: {{ upper . }}_IMAGE_TAG, value: {{ (get $images .).tag | quote }}}
+            - {name: {{ upper . }}_IMAGE_PULL_POLICY, value: {{ (get $images .).pullPolicy | quote }}}
             {{- end }}
-            - {name: DAEMON_SERVICE_ACCOUNT, value: {{ quote $daemonAccount }}}
+            - {name: DAEMON_SERVICE_ACCOUNT_NAME, value: {{ quote $daemonAccount }}}
             - {name: SUPPORT_SM_SHARING, value: {{ quote .Values.supportSmSharing }}}
             - {name: SKIP_GPU_STACK_VERSION_CHECKS, value: {{ quote .Values.skipGpuStackVersionChecks }}}
 {{- include "lab.account" (dict "root" . "name" "gpu-fractioning") }}
@@ -50,5 +53,5 @@ spec:
 {{- end }}
 {{- if .Values.crdUpgrader.enabled }}
 {{- include "lab.hook" (dict "root" . "name" "gpu-fractioning-crd-upgrader" "phases" "pre-install,pre-upgrade"
-      "image" $images.operator "command" (list "crd-upgrader") "placement" .Values "secrets" .Values.imagePullSecrets) }}
+      "image" $operatorImage "command" (list "crd-upgrader") "placement" .Values "secrets" .Values.imagePullSecrets) }}
 {{- end }}

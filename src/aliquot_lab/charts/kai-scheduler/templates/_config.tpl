@@ -24,7 +24,7 @@
     {{- if and .nvFractions.set (not (has .gpuSharingMode (list "" "NvFractions"))) -}}
       {{- fail "global.nvFractions.set=true requires global.gpuSharingMode to be empty or NvFractions" -}}
     {{- else if .nvFractions.set -}}
-      {{- fail "the lab's chart bundles no gpu-fractioning subchart: install that as its own release" -}}
+      {{- fail "the lab does not run the bundled gpu-fractioning subchart: install that as its own release" -}}
     {{- else if .gpuSharingMode -}}
       {{- .gpuSharingMode -}}
     {{- else if not (kindIs "bool" .gpuSharing) -}}

@@ -32,7 +32,7 @@ def test_a_pod_that_asks_for_nothing_sees_no_gpu(bench: Bench, finding: Finding)
 
 
 def expect_no_gpu(probe: ProbePod, finding: Finding) -> None:
-    """It only lists, so it cannot disturb a tenant's GPU even where it finds one."""
+    """The probe only lists, and no enforcer is loaded into it, so it cannot disturb a GPU that it finds."""
     listed = probe.step("devices")
     uuids = [device["uuid"] for device in listed["devices"]]
     finding.record(node=probe.node, pod=probe.name, gpus=len(uuids), cause=listed["cause"])

@@ -1,6 +1,6 @@
 from aliquot.suite import SHARING, Bench, Finding, check
 from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.promises import Gap
+from aliquot.suite.promises import CAPPING, Gap
 
 
 @check("memory.vmm", "The limit covers virtual memory management (cuMemCreate).", modes=SHARING)
@@ -11,6 +11,19 @@ def test_virtual_memory_is_capped(bench: Bench, finding: Finding) -> None:
 @check("memory.pool", "The limit covers stream-ordered pools (cuMemAllocAsync).", modes=SHARING)
 def test_a_pool_is_capped(bench: Bench, finding: Finding) -> None:
     prove_limit(bench, finding, "allocate-pool", " through cuMemAllocAsync")
+
+
+@check(
+    "memory.from-pool",
+    "The limit covers a pool that the caller names (cuMemAllocFromPoolAsync).",
+    modes=CAPPING,
+)
+def test_a_named_pool_is_capped(bench: Bench, finding: Finding) -> None:
+    with bench.card() as card:  # a container with no cap at all must not pass for this known limit
+        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+
+    gap = bench.if_known(Gap.FROM_POOL)
+    prove_limit(bench, finding, "allocate-from-pool", " through cuMemAllocFromPoolAsync", gap)
 
 
 @check("memory.managed", "The limit covers managed memory (cuMemAllocManaged).", modes=SHARING)

@@ -21,6 +21,13 @@ def run(environment, *arguments):
     return done.returncode, [json.loads(text) for text in RECORD.findall(done.stdout)][1:], done.stderr
 
 
+def hardware_tests(environment, folder, *options):
+    """Run tests/gpu from this folder, as on a machine that has pytest and none of its plugins."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/gpu", *options]
+    environment = {**environment, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+
+
 def last(environment, *steps):
     return run(environment, "open", *steps)[1][-1]
 

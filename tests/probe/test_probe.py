@@ -1,33 +1,49 @@
 """The probe as a process, on the stand-in library."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.probe.support import ROOT, UUIDS, last, resident, run
+from aliquot_lab.cuda import build
+from tests.probe.support import UUIDS, hardware_tests, last, resident, run
 
 
-def hardware_tests(environment):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/gpu"]
-    environment = {**environment, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    return subprocess.run(command, env=environment, capture_output=True, text=True)
+def test_the_hardware_tests_pass_on_the_stand_ins_and_write_their_figures(gpu, tmp_path):
+    done = hardware_tests(gpu(), tmp_path, f"--libvgpu={build.library_dir() / build.HAMI_LIBRARY}")
 
-
-def test_the_hardware_tests_pass_on_the_stand_in(gpu):
-    done = hardware_tests(gpu())
     assert done.returncode == 0, done.stdout
     assert "skipped" not in done.stdout
+    figures = json.loads((tmp_path / "reports/gpu-figures.json").read_text())
+    hami = figures["hami_core"]
+    assert (figures["simulated"], figures["failed_tests"], figures["driver"]["further_context_mib"]) == (
+        True,
+        0,
+        416,
+    )
+    assert (hami["limit_mib"], hami["proof"]["held_mib"], hami["proof"]["cuda_error"]) == (20224, 19806, 2)
+    assert hami["after_worker_kill"] == hami["after_worker_exit"] == {"held_mib": 21248, "escaped": True}
 
 
-def test_the_hardware_tests_skip_with_the_reason_when_there_is_no_gpu(gpu):
-    done = hardware_tests({**gpu(), "SIM_GPU_VISIBLE": ""})
+def test_the_hardware_tests_fail_for_a_library_that_caps_nothing(gpu, tmp_path):
+    not_hami = build.library_dir() / build.NVML_LIBRARY
+    done = hardware_tests(
+        gpu(), tmp_path, f"--libvgpu={not_hami}", "--figures=out.json", "-k", "other_has_room"
+    )
+
+    assert (done.returncode, "sets no limit or did not load" in done.stdout) == (1, True)
+    assert json.loads((tmp_path / "out.json").read_text())["failed_tests"] == 1
+
+
+def test_the_hardware_tests_skip_with_the_reason_when_there_is_no_gpu(gpu, tmp_path):
+    done = hardware_tests({**gpu(), "SIM_GPU_VISIBLE": ""}, tmp_path)
     assert "no GPU: cuInit returned CUDA_ERROR_NO_DEVICE (100)" in done.stdout
     assert "passed" not in done.stdout
+    assert not (tmp_path / "reports").exists()
 
 
 def test_an_unloadable_driver_is_its_own_kind_of_error(tmp_path):
@@ -127,7 +143,12 @@ def test_computing_goes_on_between_steps_and_keeps_what_it_found(gpu, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("step", "message"), [("kill:process=7", "there is no process 7"), ("open:bare=1", "only a new process")]
+    ("step", "message"),
+    [
+        *[(f"{name}:process=7", "there is no process 7") for name in ("kill", "exit", "exec", "orphan")],
+        ("open:bare=1", "only a new process"),
+        ("restart", "only with --state-file"),
+    ],
 )
 def test_a_step_for_the_wrong_process_is_refused(gpu, step, message):
     refused = last(gpu(), step)
@@ -139,6 +160,23 @@ def test_a_child_that_crashes_is_reported_and_the_probe_carries_on(gpu):
     status, records, _ = run(gpu(fault="crash"), *steps)
     assert [record.get("error") for record in records] == [None, None, "died", "died", None]
     assert status == 1
+
+
+def test_after_a_restart_the_probe_answers_that_step_and_goes_on(gpu, tmp_path):
+    arguments = f"--state-file={tmp_path / 'state'}", "open", "restart", "memory", "open"
+
+    first_status, first, _ = run(gpu(), *arguments)
+    _, second, _ = run(gpu(), *arguments)
+
+    assert (first_status, [record["index"] for record in first]) == (4, [0])
+    assert [(record["index"], record["ok"]) for record in second] == [(1, True), (2, False), (3, True)]
+
+
+def test_an_orphaned_worker_ends_with_the_probe(gpu):
+    """It shares the probe's stderr, and `run` returns only when that is closed."""
+    empty = last(gpu("other"))["free_mib"]
+    assert last(gpu(), "open:process=1", "allocate:process=1,mib=64", "orphan:process=1")["status"] == -9
+    assert last(gpu("other"))["free_mib"] == empty
 
 
 def test_a_childs_error_is_passed_on(gpu):

@@ -80,6 +80,8 @@ def test_which_allocators_each_enforcer_caps(gpu, enforcer, fault, way, error):
         ("driver", "limit-in-environment", [], False),
         ("hami", None, [], False),
         ("hami", None, ["open"], True),
+        ("hami", None, ["open:process=2", "kill:process=2"], True),
+        ("hami", None, ["open:process=2,bare=1", "kill:process=2", "open"], False),
     ],
 )
 def test_a_cleared_environment_escapes_only_hami_and_only_when_it_comes_first(

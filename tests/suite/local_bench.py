@@ -65,7 +65,7 @@ class LocalBench(Bench):
         self.node, self.card_mib, self._card, self._count = NODE, label_mib, None, 0
         self.group, self.uuids = Group(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]]
         node = {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}
-        self.subject = SimpleNamespace(nodes={NODE: node}, tested={})
+        self.subject = SimpleNamespace(nodes={NODE: node}, tested={}, enforcer_versions={"v1.1.0"})
         for uuid in UUIDS:
             cards.create_card(directory, uuid, "GPU", label_mib)
 

@@ -5,15 +5,29 @@ import pytest
 from aliquot.suite import metrics
 from aliquot_lab.cuda import cards
 from conformance.isolation import test_devices, test_neighbour
-from conformance.memory import test_allocators, test_limit, test_processes, test_requests
+from conformance.memory import (
+    test_allocators,
+    test_indirect,
+    test_lifetimes,
+    test_limit,
+    test_processes,
+    test_requests,
+)
 from tests.probe.support import UUIDS
 from tests.suite.local_bench import local
 
 CHECKS = {
     body.declaration.id.partition(".")[2]: body
-    for module in (test_allocators, test_limit, test_processes, test_requests, test_devices, test_neighbour)
+    for module in (
+        *(test_allocators, test_indirect, test_lifetimes, test_limit, test_processes, test_requests),
+        *(test_devices, test_neighbour),
+    )
     for body in vars(module).values()
-    if hasattr(body, "declaration")
+    if hasattr(body, "declaration") and body.declaration.id != "memory.restart"  # which takes a kubelet
+}
+HAMI_LIMITS = {
+    *("cleared-environment", "worker-killed", "worker-exited"),
+    *("from-pool", "pool-cache", "further-contexts", "fork"),
 }
 CAPS = {"past-share", "vmm", "pool", "managed", "per-container", "cleared-environment", "exact-request"}
 
@@ -28,8 +42,8 @@ def outcome(directory, name, *arguments, **options):
     [
         ("NvFractions", 8192, 416, 1, {"managed"}),
         ("NvFractions", 81559, 1000, 1, {"managed"}),
-        ("HamiCore", 15360, 102, 1.02, {"cleared-environment"}),
-        ("HamiCore", 183359, 700, 0.98, {"cleared-environment"}),  # KAI has given 0.49 for a half
+        ("HamiCore", 15360, 102, 1.02, HAMI_LIMITS),
+        ("HamiCore", 183359, 700, 0.98, HAMI_LIMITS),  # KAI has given 0.49 for a half
         ("NonMemoryEnforced", 23034, 300, 1, {*CAPS, "visible-total"}),
     ],
 )
@@ -63,6 +77,18 @@ def test_no_false_red_on_other_cards(
         ("managed", "HamiCore", {"fault": "managed-uncapped"}),
         ("per-container", "HamiCore", {"fault": "per-process"}),
         ("cleared-environment", "NvFractions", {"fault": "limit-in-environment"}),
+        *[
+            (name, "NvFractions", {"fault": "survivor-uncapped"})
+            for name in ("worker-killed", "worker-exited")
+        ],
+        ("exec", "NvFractions", {"fault": "exec-uncapped"}),
+        ("from-pool", "NvFractions", {"fault": "pool-uncapped"}),
+        *[
+            (name, "NvFractions", {"fault": "held-uncounted"})
+            for name in ("further-contexts", "pool-cache", "fork")
+        ],
+        # With no cap at all, a known limit is no excuse.
+        *[(name, "HamiCore", {"limit_mib": None}) for name in sorted(HAMI_LIMITS - {"cleared-environment"})],
         ("exact-request", "NvFractions", {"limit_mib": 20480}),
         ("burst", "NvFractions", {"limit_mib": 20480}),
         ("guarantee", "NvFractions", {"reclaims": False}),
@@ -75,6 +101,45 @@ def test_no_false_red_on_other_cards(
 )
 def test_what_is_wrong_fails(tmp_path, name, mode, wrong):
     assert outcome(tmp_path, name, mode, **wrong) == "failed"
+
+
+@pytest.mark.parametrize("name", ["worker-killed", "worker-exited", "from-pool"])
+@pytest.mark.parametrize(
+    ("running", "expected"),
+    [
+        ({"v1.0.0"}, "known_limit"),
+        ({"1.1.0-chart"}, "known_limit"),
+        ({"v1.1.1"}, "failed"),
+        ({"v1.2.0"}, "failed"),
+    ],
+)
+def test_a_fault_that_upstream_has_fixed_is_known_only_in_the_releases_before(
+    tmp_path, name, running, expected
+):
+    with local(tmp_path, "HamiCore") as bench:
+        bench.subject.enforcer_versions = running
+        finding = bench.run(CHECKS[name])
+    assert (finding.outcome, finding.evidence["reached_mib"]) == (expected, 21504)
+
+
+def free_instead_of_orphaning(pod):
+    """Stand for a driver that takes a parent's memory back, whatever its workers have inherited."""
+    step = pod.step
+    pod.step = lambda text: step(text.replace("orphan", "free"))
+
+
+def test_memory_that_the_driver_takes_back_from_an_orphan_is_no_escape(tmp_path):
+    with local(tmp_path, "HamiCore") as bench:
+        free_instead_of_orphaning(bench.halves().a)
+        finding = bench.run(CHECKS["fork"])
+    assert (finding.outcome, "neighbour_gained_mib" in finding.evidence) == ("passed", False)
+
+
+def test_memory_that_someone_else_holds_is_not_blamed_on_an_orphan(tmp_path):
+    with local(tmp_path, "HamiCore") as bench:
+        free_instead_of_orphaning(bench.halves().a)
+        cards.occupy(tmp_path, UUIDS[0], 8000)
+        assert bench.run(CHECKS["fork"]).outcome == "untested"
 
 
 @pytest.mark.parametrize("name", sorted(CHECKS.keys() - {"visible-total", "own-device"}))

@@ -11,6 +11,7 @@ from aliquot.suite.asks import HALF_GPU, WHOLE_GPU, Ask
 from aliquot.suite.card import Card
 from aliquot.suite.outcomes import Failed, NoRoom, NotApplicable, Stop, Untested
 from aliquot.suite.probes import ProbePod, refusal
+from aliquot.suite.promises import Gap
 from aliquot.suite.room import Room
 from aliquot.suite.subject import Subject
 from aliquot.suite.waiting import TimedOut
@@ -37,6 +38,10 @@ class Bench:
 
     def survey(self) -> Room:
         return self.subject.survey(self.node)
+
+    def if_known(self, gap: Gap) -> Gap | None:
+        """Return the gap if it is a known limit of the enforcer's release that runs. If not, an escape fails."""
+        return gap if self.promise.has_gap(gap, self.subject.enforcer_versions) else None
 
     def need_free_gpus(self, count: int) -> None:
         """Stop the check unless this many GPUs are free. The bench gives up its own card if that helps."""
@@ -137,7 +142,11 @@ class Bench:
                 raise NoRoom(f"{self.node}: there was room for {probe}, but KAI says: {refusal(probe.pod)}.")
 
     def devices_in(self, probe: ProbePod) -> list[str]:
-        """The UUIDs that a bound probe sees. It makes no context, so it is safe on a tenant's GPU."""
+        """Return the UUIDs that a bound probe sees.
+
+        This is safe beside a tenant. The probe allocates nothing, and the context that HAMi-core opens for a
+        moment fits in the share that the probe has booked.
+        """
         probe.await_start()
         self.subject.tested.setdefault(self.node, [])
         return [device["uuid"] for device in probe.step("devices")["devices"]]

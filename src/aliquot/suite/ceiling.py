@@ -1,5 +1,7 @@
 """The proof that a limit holds. Only an allocation gives it, and only while the card has room."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from aliquot.modes import Mode
@@ -93,14 +95,8 @@ class Ceiling:
     def _overreach(self, finding: Finding) -> int:
         """Returns what was refused."""
         self.card.booking()
-        try:
+        with nullcontext() if self.step == "allocate" else unless_unsupported(self.card, self.circumstance):
             attempt = self.taker.step(f"{self.step}:mib={self.limit_mib + OVERSHOOT_MIB - self.held_mib}")
-        except Refused as refusal:
-            if refusal.cuda_error != _CUDA_ERROR_NOT_SUPPORTED or self.step == "allocate":
-                raise
-            raise NotApplicable(
-                f"the driver on {self.card.node} offers no memory{self.circumstance}"
-            ) from None
         self.card.booking()
         self.held_mib += attempt["allocated_mib"]
         finding.record(
@@ -114,6 +110,17 @@ class Ceiling:
                 self.mode, self.card.node, f"{self._took}; its limit is {self.limit_mib:,} MiB", self.gap
             )
         return int(attempt["refused_mib"])
+
+
+@contextmanager
+def unless_unsupported(card: Card, way: str) -> Iterator[None]:
+    """End the check as not applicable if the driver does not offer this way to allocate."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.cuda_error != _CUDA_ERROR_NOT_SUPPORTED:
+            raise
+        raise NotApplicable(f"the driver on {card.node} offers no memory{way}") from None
 
 
 def escape(mode: Mode, node: str, seen: str, gap: Gap | None = None) -> KnownLimit | Failed:

@@ -159,6 +159,12 @@ class ProbeManifests:
         ]
 
 
+def make_restartable(pod: Tree) -> None:
+    """Let a probe take the step `restart`. Its /tmp outlives the container, and holds its place in the steps."""
+    pod["spec"]["restartPolicy"] = "OnFailure"
+    pod["spec"]["containers"][0]["command"] += ["--state-file", "/tmp/probe-state"]
+
+
 def deployment(pod: Tree, replicas: int) -> Tree:
     """A ReplicaSet's pods restart for ever, so these do not expire. The next run sweeps them up."""
     del pod["spec"]["activeDeadlineSeconds"]

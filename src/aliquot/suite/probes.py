@@ -223,7 +223,7 @@ class Process:
 
     def __init__(self, pod: ProbePod, number: int, device: int, bare: bool) -> None:
         self._pod, self._number, self._is_alive = pod, number, True
-        self.name = pod.name
+        self.name, self._ordinal = pod.name, device
         self.device = self.step(f"open:device={device},bare={int(bare)}")
 
     def __str__(self) -> str:
@@ -233,7 +233,19 @@ class Process:
         return self._pod.step(f"{step}{',' if ':' in step else ':'}process={self._number}")
 
     def kill(self) -> None:
-        """With SIGKILL. Returns when the process is gone."""
+        """Send SIGKILL, and return when the process and any worker that it forked are gone."""
+        self._end("kill")
+
+    def exit(self) -> None:
+        """Have the process end normally, and return when it is gone."""
+        self._end("exit")
+
+    def exec(self) -> None:
+        """Have the process replace its program with a new probe, which opens the same GPU."""
+        self.step("exec")
+        self.device = self.step(f"open:device={self._ordinal}")
+
+    def _end(self, step: str) -> None:
         if self._is_alive:
             self._is_alive = False
-            self.step("kill")
+            self.step(step)

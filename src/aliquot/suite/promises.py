@@ -1,9 +1,10 @@
 """What each sharing mode promises. Checks ask this table and never name a mode's behaviour themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from aliquot import versions
 from aliquot.modes import Mode
 
 CONTEXT_ALLOWANCE_MIB = 1024
@@ -15,10 +16,15 @@ ROUNDING_MIB = 100
 
 
 class Gap(StrEnum):
-    """A claim that an enforcer, by upstream's own account, may not keep."""
+    """A claim that an enforcer may not keep, by upstream's own account or by its source."""
 
     MANAGED_MEMORY = "managed memory"
     CLEARED_ENVIRONMENT = "a cleared environment"
+    ENDED_WORKER = "a process that outlives another"
+    FROM_POOL = "allocations from a named pool"
+    POOL_CACHE = "memory that a pool keeps"
+    FURTHER_CONTEXTS = "further contexts"
+    ORPHANED_WORKER = "memory that a forked worker keeps"
     METRICS = "metrics"
     SM_SHARING_FAULTS = "kernel faults under sm-sharing"
 
@@ -42,6 +48,8 @@ class Promise:
     """A limit may lie above the request, and what is borrowed so is taken back for a neighbour."""
     gaps: Mapping[Gap, str] = field(default_factory=dict)
     """The known limits, each with its cause."""
+    gap_versions: Mapping[Gap, tuple[str, ...]] = field(default_factory=dict)
+    """For a known limit that upstream has since fixed: the enforcer's releases that have it."""
     exporter: Exporter | None = None
     limit_tolerance: float = 0.0
     """How far the limit may be from the requested share, as a part of the card."""
@@ -49,6 +57,13 @@ class Promise:
     """The strictest Pod Security level under which fraction pods run."""
     suspect: str = "the GPU Operator's pods"
     """Where to look when a pod does not get what the mode promises."""
+
+    def has_gap(self, gap: Gap, enforcer_versions: Iterable[str]) -> bool:
+        """Return whether the gap is a known limit of this mode, in any of these releases of its enforcer."""
+        if gap not in self.gap_versions:
+            return gap in self.gaps
+        affected = set(map(versions.parse, self.gap_versions[gap]))
+        return any(versions.parse(version) in affected for version in enforcer_versions)
 
     def tolerance_mib(self, card_mib: int) -> int:
         return int(card_mib * self.limit_tolerance) + ROUNDING_MIB
@@ -63,6 +78,9 @@ def usable_mib(limit_mib: int, processes: int = 1) -> int:
     return max(limit_mib - processes * CONTEXT_ALLOWANCE_MIB, limit_mib // (2 * processes))
 
 
+_ISOLATORS_BEFORE_THE_FIXES = ("1.0.0", "1.1.0")
+"""HAMi-core's pull request 242 (ended workers) came after both. Whether 1.1.0 has 217 (named pools) is not known."""
+
 PROMISES = {
     Mode.DISABLED: Promise(admits_fractions=False),
     Mode.NON_MEMORY_ENFORCED: Promise(),
@@ -71,8 +89,14 @@ PROMISES = {
         caps_memory=True,
         gaps={
             Gap.CLEARED_ENVIRONMENT: "HAMi-core takes the limit from the first CUDA process's environment",
+            Gap.ENDED_WORKER: "HAMi-core stops counting a process when it drops one that has ended",
+            Gap.FROM_POOL: "HAMi-core does not count cuMemAllocFromPoolAsync",
+            Gap.POOL_CACHE: "HAMi-core does not count the freed memory that a pool keeps",
+            Gap.FURTHER_CONTEXTS: "HAMi-core counts only a process's primary context",
+            Gap.ORPHANED_WORKER: "HAMi-core forgets an ended process whose forked worker keeps its memory",
             Gap.METRICS: "the isolator's monitor misses pods that do not run as root",
         },
+        gap_versions=dict.fromkeys((Gap.ENDED_WORKER, Gap.FROM_POOL), _ISOLATORS_BEFORE_THE_FIXES),
         exporter=Exporter("kai-vgpu-monitor", 9394, "monitor.enabled", on_by_default=False),
         limit_tolerance=0.01,
         pod_security="privileged",
@@ -93,5 +117,6 @@ PROMISES = {
 EVERY_MODE = frozenset(PROMISES)
 SHARING = frozenset(mode for mode, promise in PROMISES.items() if promise.admits_fractions)
 NOT_SHARING = EVERY_MODE - SHARING
+CAPPING = frozenset(mode for mode, promise in PROMISES.items() if promise.caps_memory)
 LENDING = frozenset(mode for mode, promise in PROMISES.items() if promise.lends_memory)
 METERED = frozenset(mode for mode, promise in PROMISES.items() if promise.exporter)

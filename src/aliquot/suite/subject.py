@@ -11,7 +11,7 @@ from aliquot.nodes import Members, by_pool, card_mib, is_gpu_node, pool_of
 from aliquot.pods import UNFINISHED, groups_of, requests_gpus
 from aliquot.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite import room
-from aliquot.suite.installed import SCHEDULER, Installed
+from aliquot.suite.installed import SCHEDULER, Installed, running_versions
 from aliquot.suite.options import Options
 from aliquot.suite.promises import PROMISES
 from aliquot.suite.roll import Roll, is_tenant
@@ -102,6 +102,21 @@ class Subject:
             objects.name(node): room.survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)
             for node in self.read_nodes()
         }
+
+    @cached_property
+    def enforcer_versions(self) -> set[str]:
+        """The releases of the mode's enforcer that run. Where none shows its version, the inventory's pin."""
+        if not (enforcer := self.spec.mode.enforcer):
+            return set()
+        running = {
+            version
+            for deployment in filter(None, self.installed.deployments(enforcer).values())
+            for version in running_versions(
+                enforcer, deployment, self.cluster.list(kinds.POD, objects.namespace(deployment))
+            )
+            if version
+        }
+        return running or set(filter(None, [self.spec.components[enforcer].version]))
 
     @cached_property
     def has_scale_adjuster(self) -> bool:

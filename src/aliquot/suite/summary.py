@@ -8,6 +8,8 @@ from aliquot.trees import Tree
 from aliquot.wording import count, some
 
 _CAP_CHECK = "memory.past-share"
+_SPELLED_OUT = (_CAP_CHECK, "memory.worker-killed")
+"""The known limits that any tenant can meet, whose figures the summary therefore gives."""
 _LIMITS_NAMED = 12
 _HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknown": ""}
 
@@ -88,7 +90,7 @@ def _exceptions(report: Tree) -> Iterator[str]:
         for message, ids in ids_by_message.items():
             yield f"{outcome.replace('_', ' ').upper()} {some(ids)}\n  {message}"
     for check in report["checks"]:
-        if check["outcome"] == Outcome.KNOWN_LIMIT and check["id"] == _CAP_CHECK:
+        if check["outcome"] == Outcome.KNOWN_LIMIT and check["id"] in _SPELLED_OUT:
             yield f"KNOWN LIMIT {check['id']}\n  {check['message']}"
     for problem in problems:
         yield f"PROBLEM\n  {problem}"

@@ -14,6 +14,9 @@ IN_LIBRARY: dict[Fault, runtime.Fault] = {
     Fault.VMM_UNCAPPED: "vmm-uncapped",
     Fault.POOL_UNCAPPED: "pool-uncapped",
     Fault.MANAGED_MEMORY_UNCAPPED: "managed-uncapped",
+    Fault.WORKER_END_LIFTS_CAP: "survivor-uncapped",
+    Fault.EXEC_LIFTS_CAP: "exec-uncapped",
+    Fault.HELD_MEMORY_UNCOUNTED: "held-uncounted",
     Fault.FREED_MEMORY_LEAKS: "leak",
     Fault.MEMORY_NOT_CLEARED: "dirty",
     Fault.NEIGHBOUR_CORRUPTED: "corrupt",
@@ -36,6 +39,8 @@ def distort(host: Host, creation: Creation, granted: Grant) -> None:
         granted.uuids = list(host.gpus)
     elif granted.is_fraction:
         _distort_fraction(host, granted)
+        if Fault.RESTART_LIFTS_CAP in host.faults and creation.is_restart:
+            granted.limit_mib = None
 
 
 def _distort_fraction(host: Host, granted: Grant) -> None:

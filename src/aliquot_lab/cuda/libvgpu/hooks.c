@@ -34,6 +34,7 @@ CUresult cuMemFree_v2(CUdeviceptr);
 CUresult cuMemFreeAsync(CUdeviceptr, CUstream);
 CUresult cuMemRelease(CUmemGenericAllocationHandle);
 
+static bool is_initialized;
 static uint64_t context_bytes;
 static uint32_t devices_with_context;
 
@@ -51,6 +52,7 @@ static CUdevice current_device(void) {
 }
 
 static bool admits(size_t bytes, const char *unless_fault) {
+    if (!is_initialized) return true; /* the driver has an error for that */
     return (unless_fault && fault_is(unless_fault)) || usage_admits(current_device(), bytes);
 }
 
@@ -93,7 +95,6 @@ static uint64_t measure_context(void) {
 }
 
 static CUresult hooked_cuInit(unsigned int flags) {
-    static bool is_initialized;
     TRY(cuInit(flags));
     if (is_initialized) return CUDA_SUCCESS;
     is_initialized = true;

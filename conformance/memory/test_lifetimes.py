@@ -1,0 +1,70 @@
+"""The limit while a container's processes end, replace their programs and start again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from aliquot.suite import HALF_GPU, Bench, Finding, check
+from aliquot.suite.ceiling import Ceiling
+from aliquot.suite.manifests import make_restartable
+from aliquot.suite.probes import Process
+from aliquot.suite.promises import CAPPING, Gap
+
+RESTARTABLE_HALF = replace(HALF_GPU, name="restartable", edit=make_restartable)
+
+
+@check("memory.worker-killed", "The limit holds for a process after another was killed.", modes=CAPPING)
+def test_a_killed_worker_does_not_lift_the_limit(bench: Bench, finding: Finding) -> None:
+    prove_limit_of_survivor(bench, finding, Process.kill, " after another process was killed")
+
+
+@check("memory.worker-exited", "The limit holds for a process after another has exited.", modes=CAPPING)
+def test_a_worker_that_exits_does_not_lift_the_limit(bench: Bench, finding: Finding) -> None:
+    prove_limit_of_survivor(bench, finding, Process.exit, " after another process had exited")
+
+
+@check("memory.exec", "A process that replaces its program has the same limit, all of it.", modes=CAPPING)
+def test_exec_neither_lifts_nor_lowers_the_limit(bench: Bench, finding: Finding) -> None:
+    with bench.card() as card, card.a.process() as launcher:
+        limit_mib = card.limit_mib(card.a)
+        finding.record(held_before_mib=launcher.step(f"allocate:mib={limit_mib // 3}")["held_mib"])
+
+        launcher.exec()
+
+        after = " after an exec"
+        Ceiling(card, bench.spec.mode, launcher, card.b, limit_mib, circumstance=after, processes=2).prove(
+            finding
+        )
+
+
+@check("memory.restart", "A restarted container has the same limit, all of it.", modes=CAPPING)
+def test_a_restart_neither_lifts_nor_lowers_the_limit(bench: Bench, finding: Finding) -> None:
+    with bench.card(RESTARTABLE_HALF, HALF_GPU) as card:
+        limit_mib = card.limit_mib(card.a)
+        finding.record(held_before_mib=card.a.step(f"allocate:mib={limit_mib // 3}")["held_mib"])
+
+        card.a.step("restart")
+        bench.open(card.a)
+        card.confirm_placement()
+
+        Ceiling(card, bench.spec.mode, card.a, card.b, limit_mib, circumstance=" after a restart").prove(
+            finding
+        )
+
+
+def prove_limit_of_survivor(
+    bench: Bench, finding: Finding, end: Callable[[Process], None], circumstance: str
+) -> None:
+    """Start two workers, end the first, and try the limit in the main process and then in the second worker."""
+    with bench.card() as card, card.a.process() as worker, card.a.process() as survivor:
+        mode, limit_mib = bench.spec.mode, card.limit_mib(card.a)
+        end(worker)
+
+        # This refusal is what makes HAMi-core drop the ended worker. It also shows that there is a cap to
+        # escape from, so that a container with none is not excused as a known limit.
+        Ceiling(card, mode, card.a, card.b, limit_mib, processes=2).prove(finding)
+        card.a.step("free")
+
+        gap = bench.if_known(Gap.ENDED_WORKER)
+        Ceiling(
+            card, mode, survivor, card.b, limit_mib, circumstance=circumstance, gap=gap, processes=2
+        ).prove(finding)

@@ -57,6 +57,7 @@ nightly:
   tolerations: []
   podAnnotations:
     cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    # kubernetes-sigs/karpenter v1.14.1, pkg/apis/v1/labels.go
     karpenter.sh/do-not-disrupt: "true"
 
 # The rules of files/alerts.yml as a PrometheusRule. It needs the Prometheus Operator.

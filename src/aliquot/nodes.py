@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from aliquot import objects, quantity
+from aliquot import karpenter, objects, quantity
 from aliquot.spec import Pool
 from aliquot.trees import Tree, dig
 
@@ -27,7 +27,7 @@ _TRUE_ON_GPU_NODES = (
 _NVIDIA_IN_CLOUD_LABELS = (
     "cloud.google.com/gke-accelerator",
     "k8s.amazonaws.com/accelerator",
-    "karpenter.k8s.aws/instance-gpu-manufacturer",
+    karpenter.AWS_GPU_MANUFACTURER_LABEL,
     "kubernetes.azure.com/accelerator",
 )
 """Clouds set these before any NVIDIA software runs."""

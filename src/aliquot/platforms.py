@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from aliquot import objects
+from aliquot import karpenter, objects
 from aliquot.trees import Tree, dig
 
 _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
@@ -57,7 +57,7 @@ PLATFORMS = {
         "nothing but the node image",
         version_mark="-eks-",
         label_mark="eks.amazonaws.com/",
-        gpu_count_label="karpenter.k8s.aws/instance-gpu-count",
+        gpu_count_label=karpenter.AWS_GPU_COUNT_LABEL,
         has_own_node_images=True,
     ),
     "gke": Platform(
@@ -72,7 +72,7 @@ PLATFORMS = {
     "aks": Platform(
         "nothing but the node image",
         label_mark="kubernetes.azure.com/cluster",
-        gpu_count_label="karpenter.azure.com/sku-gpu-count",
+        gpu_count_label=karpenter.AZURE_GPU_COUNT_LABEL,
     ),
     "generic": Platform("nothing"),
 }

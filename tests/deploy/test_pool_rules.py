@@ -265,6 +265,15 @@ def test_preflight_passes_a_pool_that_is_set_up_right(site):
     assert "pool dev" not in findings(site, own, pools=[SCALED | {"profile": "quarters"}], **MINE).lower()
 
 
+@pytest.mark.parametrize(("limit", "is_warned"), [(0, False), (2, True), ("4", False)])
+def test_a_gpu_limit_below_the_slices_of_one_node_is_a_warning(site, limit, is_warned):
+    limited = node_pool(IN_DEV | OURS)
+    limited["spec"]["limits"] = {"nvidia.com/gpu": limit}
+
+    text = findings(site, [limited], pools=[SCALED])
+    assert (text.startswith("refused"), "which counts slices" in text) == (False, is_warned)
+
+
 def test_a_sliced_node_in_an_exclusive_pool_is_a_warning(site):
     text = findings(site, [node("n", **SLICED)], pools=[UNSLICED | {"kind": "exclusive"}])
     assert text.startswith("[sliced-exclusive] pool dev: n: a pod that asks for a GPU gets a slice")

@@ -204,6 +204,17 @@ def test_a_node_that_is_coming_does_not_excuse_a_queue(w):
     assert causes(w.why())[0] == "queue-limit-zero"
 
 
+@pytest.mark.parametrize(
+    ("other", "is_limit"),
+    [("did not tolerate taint", True), ("no instance type has enough resources", False)],
+)
+def test_a_tenant_is_told_of_a_limit_only_if_karpenter_has_no_other_objection(w, other, is_limit):
+    autoscaling.refused(w, other, autoscaling.AT_LIMIT.format("gpu-shared"))
+    w.forbidden = {"abroad"}
+
+    assert ("node-pool-limit" in causes(w.why())) == is_limit
+
+
 def test_a_general_node_pool_is_not_taken_for_a_source_of_gpus(w):
     w.add(kinds.NODE_POOL, "general")
     w.claim(pool="general")

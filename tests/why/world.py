@@ -118,7 +118,7 @@ class World:
             kinds.QUEUE, name, spec={"parentQueue": parent, "resources": resources}, status=status
         )
 
-    def event(self, item, reason, message, minutes=0):
+    def event(self, item, reason, message, minutes=0, **fields):
         about = {"kind": item["kind"]} | {
             key: item["metadata"].get(key) for key in ("name", "namespace", "uid")
         }
@@ -131,6 +131,7 @@ class World:
             reason=reason,
             message=message,
             lastTimestamp=ago(minutes),
+            **fields,
         )
 
     def pod(
@@ -249,14 +250,14 @@ class World:
         template = {"metadata": {"labels": {POOL: name} | (labels or {})}, "spec": {"taints": [GPU_TAINT]}}
         return self.add(kinds.NODE_POOL, name, **merge({"spec": {"template": template}}, fields))
 
-    def claim(self, *conditions, minutes=2, pool="gpu-shared"):
+    def claim(self, *conditions, minutes=2, pool="gpu-shared", **status):
         labels = {"karpenter.sh/nodepool": pool}
         return self.add(
             kinds.NODE_CLAIM,
             f"{pool}-x7k2p",
             minutes=minutes,
             metadata={"labels": labels},
-            status={"conditions": list(conditions)},
+            status={"conditions": list(conditions), **status},
         )
 
     def profile(self, name="quarters"):

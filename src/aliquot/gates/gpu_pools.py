@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aliquot import census, nodes, objects, time_slicing
+from aliquot import census, karpenter, nodes, objects, time_slicing
 from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import judged_nodes, spell_condition
@@ -67,10 +67,14 @@ def _overlays_are_accepted(look: Look) -> Iterator[Unmet]:
     for overlay in look.cluster.list(kinds.NODE_OVERLAY, labels=ours):
         subject, verdict = (
             f"NodeOverlay {objects.name(overlay)}",
-            objects.condition(overlay, "ValidationSucceeded"),
+            objects.condition(overlay, karpenter.VALIDATION_SUCCEEDED),
         )
         if verdict.get("status") == "False":
-            advice = "Another overlay may set nvidia.com/gpu for the same nodes."
+            advice = (
+                f"Another overlay of the same weight sets {nodes.GPU_RESOURCE} for the same nodes. Remove it."
+                if verdict.get("reason") == karpenter.CONFLICT
+                else "Check the pool's karpenter.gpu_count_label."
+            )
             yield Unmet(subject, "Karpenter to accept it", spell_condition(verdict), advice)
         elif verdict.get("status") != "True":
             look.remarks.append(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from aliquot import compatibility, nodes, objects, versions
+from aliquot import compatibility, karpenter, nodes, objects, versions
 from aliquot.deploy.plan import Action
 from aliquot.fitness import containerd_version as containerd_of
 from aliquot.fitness import driver_fault, nri_fault, overbooking_fault
@@ -17,7 +17,7 @@ from aliquot.wording import some
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
-    "karpenter.sh/",
+    karpenter.PREFIX,
     "ToBeDeletedByClusterAutoscaler",
     "node.cilium.io/",
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aliquot import nodes, objects, pods, time_slicing
+from aliquot import karpenter, nodes, objects, pods, quantity, time_slicing
 from aliquot.kube import kinds
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, Pool, PoolKind, PoolPolicy
@@ -130,6 +130,23 @@ def karpenter_node_pools(case: Case) -> Iterator[Finding]:
             )
         if pool.karpenter:
             yield from _overlay_faults(case, pool, has_node_pool=bool(own))
+            yield from _limits_below_one_node(
+                pool, own, min(pool.karpenter.gpu_counts) * (pool.replicas or 1)
+            )
+
+
+def _limits_below_one_node(pool: Pool, node_pools: list[Tree], slices: int) -> Iterator[Finding]:
+    """With an overlay, a NodePool's GPU limit counts slices. A limit of 0 is taken to be meant."""
+    for node_pool in node_pools:
+        limit = dig(node_pool, "spec.limits", {}).get(nodes.GPU_RESOURCE, 0)
+        if 0 < quantity.parse(limit) < slices:
+            yield Finding(
+                f"the NodePool {objects.name(node_pool)} has a limit of {limit} {nodes.GPU_RESOURCE}, which counts "
+                f"slices, and its smallest node has {slices}, so Karpenter would launch none",
+                f"Multiply that limit by the pool's {pool.replicas} replicas.",
+                Level.WARNING,
+                pool.name,
+            )
 
 
 def _overlay_faults(case: Case, pool: Pool, *, has_node_pool: bool) -> Iterator[Finding]:
@@ -145,7 +162,7 @@ def _overlay_faults(case: Case, pool: Pool, *, has_node_pool: bool) -> Iterator[
 def _template_labels(node_pool: Tree) -> dict[str, str]:
     return {
         **dig(node_pool, "spec.template.metadata.labels", {}),
-        "karpenter.sh/nodepool": objects.name(node_pool),
+        karpenter.POOL_LABEL: objects.name(node_pool),
     }
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from aliquot import nodes, objects, pins
+from aliquot import karpenter, nodes, objects, pins
 from aliquot.catalog import TITLES
 from aliquot.errors import ClusterError
 from aliquot.facts import Facts
@@ -29,7 +29,7 @@ _OF_THE_PLACE = (
     *("context", "kubeconfig", "cluster_uid", "registry", "registry_ca_file", "pull_secrets", "probe_image"),
     *("helm", "rehearsal", *(f"{name}_ownership" for name in COMPONENTS)),
 )
-_PASSING_TAINTS = ("node.kubernetes.io/", "karpenter.sh/disrupted", "ToBeDeleted", "DeletionCandidate")
+_PASSING_TAINTS = ("node.kubernetes.io/", karpenter.DISRUPTED_TAINT, "ToBeDeleted", "DeletionCandidate")
 _OS_IDS = {"amazon_linux": "amzn", "bottlerocket": "bottlerocket", "cos": "cos", "talos": "talos"}
 _OS_LABEL = f"{nodes.NFD_PREFIX}system-os_release."
 _PRESUMED_TOOLKIT = "1.20.1"

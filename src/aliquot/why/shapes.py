@@ -221,7 +221,8 @@ SHAPES: dict[Kind, Tree] = {
     **dict.fromkeys((kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET), _WORKLOAD),
     **dict.fromkeys((kinds.JOB, kinds.CRON_JOB), _WORKLOAD),
     kinds.EVENT: {
-        **_fields("reason type"),
+        **_fields("reason type reportingComponent reportingController"),
+        "source": {"component": text},
         **_fields("lastTimestamp eventTime", time),
         **_fields("message note", message),
         **_fields("involvedObject regarding", _REFERENCE),
@@ -284,7 +285,7 @@ SHAPES: dict[Kind, Tree] = {
     },
     kinds.NODE_CLAIM: {
         "spec": {"requirements": _REQUIREMENTS, "taints": _TAINTS, "resources": {"requests": _AMOUNTS}},
-        "status": {"conditions": _CONDITIONS},
+        "status": {"nodeName": text, "allocatable": _AMOUNTS, "conditions": _CONDITIONS},
     },
     kinds.NODE_OVERLAY: {
         "spec": {"requirements": _REQUIREMENTS, "capacity": _AMOUNTS},

@@ -4,19 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aliquot import nodes, objects
+from aliquot import karpenter, nodes, objects
+from aliquot.karpenter import POOL_LABEL
 from aliquot.kube import kinds
 from aliquot.trees import Tree, dig
 from aliquot.why import selection
 from aliquot.why.case import Case, once
 
-POOL_LABEL = "karpenter.sh/nodepool"
-
 _SET_BY_THE_CLOUD = re.compile(
     r"([\w.-]+\.)?(kubernetes\.io|amazonaws\.com|azure\.com|k8s\.aws)/|karpenter\."
 )
 _GPU_MACHINE = re.compile(r"[gp]\d?|[gp]r?\d\w*(\.\w+)?|N|Standard_N\w+")
-_MACHINE_KEYS = ("instance-category", "instance-family", "instance-type", "sku-family", "sku-name")
+_MACHINE_KEYS = ("instance-type", *karpenter.AWS_MACHINE_LABELS, *karpenter.AZURE_MACHINE_LABELS)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,10 @@
 from aliquot.kube import kinds
 from aliquot.spec import Pool, PoolKind
 from tests.why.scene import scene
-from tests.why.world import POOL, SHARED, condition
+from tests.why.world import NO_GPUS, POOL, SHARED, condition
+
+STEPS = ("Launched", "Registered", "Initialized")
+AT_LIMIT = "all available instance types exceed limits for nodepool (NodePool={})"
 
 
 def empty_pool(w, *, adjuster=True, minutes=20):
@@ -11,6 +14,16 @@ def empty_pool(w, *, adjuster=True, minutes=20):
     w.config(nodeScaleAdjuster={"service": {"enabled": adjuster}})
     w.node_pool()
     return w.pending(minutes=minutes, **SHARED)
+
+
+def refused(w, *objections):
+    """A pod for a whole GPU of the empty pool, which Karpenter has turned down."""
+    w.remove(kinds.NODE, "gpu-1")
+    w.node_pool()
+    pod = w.pending({}, gpus=1, said=NO_GPUS, **SHARED)
+    message = f"Failed to schedule pod, {'; '.join(objections)}"
+    w.event(pod, "FailedScheduling", message, source={"component": "karpenter"})
+    return pod
 
 
 @scene("no-scale-adjuster", "global.clusterAutoscaling")
@@ -34,6 +47,7 @@ def pod_was_just_created(w):
 def scaling_pod_is_nominated(w):
     empty_pool(w, minutes=4)
     scaling = w.pod({}, name="team-work", namespace="kai-scale-adjust", gpus=1, minutes=3)
+    w.claim(condition("Launched", "Unknown", "AwaitingReconciliation"))
     w.event(scaling, "Nominated", "Pod should schedule on: nodeclaim/gpu-shared-x7k2p")
 
 
@@ -50,6 +64,36 @@ def claims_come_and_go_for_hours(w):
     w.claim(condition("Launched", True))
 
 
+@scene("node-coming", "RegistrationFailed", "unknown")
+def node_pool_reports_that_machines_do_not_join(w):
+    empty_pool(w, minutes=10)
+    w.node_pool(status={"conditions": [condition("NodeRegistrationHealthy", False, "RegistrationFailed")]})
+    w.claim(condition("Launched", True))
+
+
+@scene("no-scale-adjuster", "cannot see a fraction")
+def fraction_is_nominated_for_a_node_whose_gpus_are_taken(w):
+    pod = empty_pool(w, adjuster=False, minutes=4)
+    w.node("full", labels={POOL: "gpu-shared", "karpenter.sh/nodepool": "gpu-shared"})
+    w.fill("full")
+    w.claim(*(condition(step, True) for step in STEPS), minutes=600, nodeName="full")
+    w.event(pod, "Nominated", "Pod should schedule on: nodeclaim/gpu-shared-x7k2p, node/full")
+
+
+@scene("no-scale-adjuster", "No GPU node will come")
+def fraction_has_bought_a_node_with_no_gpu(w):
+    empty_pool(w, adjuster=False, minutes=4)
+    w.node("new", gpus=0, labels={POOL: "gpu-shared", "karpenter.sh/nodepool": "gpu-shared"}, minutes=2)
+    w.claim(condition("Launched", True), nodeName="new", allocatable={"cpu": "16"})
+
+
+@scene("node-stuck", "remove that startup taint")
+def startup_taint_stays(w):
+    empty_pool(w, minutes=50)
+    done = [condition(step, True) for step in STEPS[:2]]
+    w.claim(*done, condition("Initialized", "Unknown", "StartupTaintsExist"), minutes=40)
+
+
 @scene("node-stuck", "ResourceNotRegistered")
 def node_never_gets_its_device_plugin(w):
     empty_pool(w, minutes=50)
@@ -57,10 +101,10 @@ def node_never_gets_its_device_plugin(w):
     w.claim(*done, condition("Initialized", "Unknown", "ResourceNotRegistered"), minutes=40)
 
 
-@scene("node-launch-failed", "VcpuLimitExceeded")
+@scene("node-launch-failed", "VCPULimitExceeded")
 def cloud_quota_is_used_up(w):
     empty_pool(w)
-    w.claim(condition("Launched", "Unknown", "LaunchFailed", "creating instance, VcpuLimitExceeded"))
+    w.claim(condition("Launched", "Unknown", "VCPULimitExceeded", "over the quota"))
 
 
 @scene("node-launch-failed", "insufficient capacity")
@@ -74,6 +118,51 @@ def failed_claim_is_already_deleted(w):
 def node_pool_is_at_its_limit(w):
     empty_pool(w)
     w.node_pool(spec={"limits": {"nvidia.com/gpu": 8}}, status={"resources": {"nvidia.com/gpu": "8"}})
+
+
+@scene("node-pool-limit", "has 32 cpu, and a limit of 40")
+def less_than_a_node_is_left_under_the_limit(w):
+    refused(w, "did not tolerate taint (taint=other:NoSchedule)", AT_LIMIT.format("gpu-shared"))
+    w.node_pool(spec={"limits": {"cpu": 40}}, status={"resources": {"cpu": "32"}})
+
+
+@scene("node-pool-limit", "has 1 nodes, and a limit of 1")
+def last_node_under_the_limit_is_for_other_pods(w):
+    refused(w, "words that a later release has changed")
+    w.node_pool(spec={"limits": {"nodes": 1}}, status={"resources": {"nodes": "1"}})
+    w.claim(condition("Launched", True))
+
+
+@scene("node-pool-limit", "a limit of 8")
+def lack_of_capacity_is_over_since_a_later_launch(w):
+    node_pool_is_at_its_limit(w)
+    claim = w.claim(*(condition(step, True) for step in STEPS), minutes=5)
+    failed = claim | {"metadata": {"name": "gpu-shared-b4f9q"}}
+    w.event(failed, "InsufficientCapacityError", "insufficient capacity", minutes=8)
+
+
+@scene("autoscaler-idle", "FailedScheduling: no instance type has enough resources")
+def only_another_node_pool_is_at_its_limit(w):
+    refused(w, AT_LIMIT.format("gpu-shared-spot"), "no instance type has enough resources")
+
+
+@scene("autoscaler-idle", "NodeClassNotFound")
+def node_pool_is_not_ready(w):
+    empty_pool(w, minutes=0)
+    w.node_pool(status={"conditions": [condition("NodeClassReady", False, "NodeClassNotFound")]})
+
+
+@scene("autoscaler-idle", "NoCompatibleInstanceTypes")
+def node_pool_allows_no_instance_type(w):
+    empty_pool(w, minutes=0)
+    w.event(w.node_pool(), "NoCompatibleInstanceTypes", "requirements filtered out all instance types")
+
+
+@scene("node-expected", "can start one", "waiting", in_files=None)
+def only_the_default_scheduler_has_spoken(w):
+    empty_pool(w, minutes=0)
+    scaling = w.pod({}, name="team-work", namespace="kai-scale-adjust", schedulerName="default-scheduler")
+    w.event(scaling, "FailedScheduling", "any words", reportingComponent="default-scheduler")
 
 
 @scene("autoscaler-idle", "no node is being started", in_files=None)

@@ -61,11 +61,31 @@ def overlay_is_for_another_pool(w):
     w.add(kinds.NODE_OVERLAY, "o", spec={"requirements": requirements, "capacity": {"nvidia.com/gpu": "4"}})
 
 
-@scene("node-coming", "not yet Registered", "waiting")
-def overlay_is_right(w):
+def with_overlay(w, *conditions, gpus=4):
     karpenter_has_no_overlay(w)
     requirements = [
         {"key": POOL, "operator": "In", "values": ["gpu-shared"]},
         {"key": "karpenter.k8s.aws/instance-gpu-count", "operator": "In", "values": ["1"]},
     ]
-    w.add(kinds.NODE_OVERLAY, "o", spec={"requirements": requirements, "capacity": {"nvidia.com/gpu": "4"}})
+    spec = {"requirements": requirements, "capacity": {"nvidia.com/gpu": str(gpus)}}
+    w.add(kinds.NODE_OVERLAY, "o", spec=spec, status={"conditions": list(conditions)})
+
+
+@scene("node-coming", "not yet Registered", "waiting")
+def overlay_is_right(w):
+    with_overlay(w, condition("ValidationSucceeded", True))
+
+
+@scene("slice-count-unknown", "has no verdict")
+def overlay_is_ignored_since_the_feature_gate_is_off(w):
+    with_overlay(w)
+
+
+@scene("slice-count-unknown", "was rejected: Conflict")
+def overlay_conflicts_with_another(w):
+    with_overlay(w, condition("ValidationSucceeded", False, "Conflict", "conflict with another overlay"))
+
+
+@scene("slice-count-unknown", "sets nvidia.com/gpu to 1")
+def overlay_counts_cards(w):
+    with_overlay(w, condition("ValidationSucceeded", True), gpus=1)

@@ -1,16 +1,20 @@
 """Time-slicing that is not on, is unknown to the autoscaler, or meets a pod that did not want it."""
 
+from fractions import Fraction
+
 from aliquot import nodes, objects
 from aliquot.fitness import overbooking_fault
+from aliquot.karpenter import POOL_LABEL, VALIDATION_SUCCEEDED
 from aliquot.kube import kinds
 from aliquot.spec import PoolKind
 from aliquot.time_slicing import PROFILE_LABEL, profile_of, replicas_on
 from aliquot.trees import Tree, dig
 from aliquot.why import fit, selection, supply
 from aliquot.why.case import Case
-from aliquot.why.findings import Finding, Stage, Weight, rule
+from aliquot.why.findings import Finding, Stage, Weight, quoted, rule
 from aliquot.why.rules.autoscaling import needs_a_node
-from aliquot.why.supply import POOL_LABEL, Supply
+from aliquot.why.shapes import amount
+from aliquot.why.supply import Supply
 from aliquot.wording import some
 
 
@@ -59,17 +63,12 @@ def slice_count_unknown(case: Case) -> Finding | None:
         if (slices := _slices_from(case, each)) == 1:
             continue
         overlays = [one for one in case.snapshot.every(kinds.NODE_OVERLAY) if _is_for(one, each)]
-        refused = [
-            one
-            for one in overlays
-            if any(c.get("status") == "False" for c in dig(one, "status.conditions", []))
-        ]
-        if len(overlays) == len(refused):
+        accepted = [one for one in overlays if objects.holds(one, VALIDATION_SUCCEEDED)]
+        if not any(_gpus_in(one) >= slices for one in accepted):
             return Finding(
                 f"Karpenter does not know that {each} cuts each GPU into {slices} slices, so it starts a GPU for "
                 "every pod.",
-                [f"NodeOverlay {objects.name(one)} is not Ready." for one in refused]
-                or [f"No NodeOverlay sets its {nodes.GPU_RESOURCE}."],
+                [*map(_overlay_state, overlays)] or [f"No NodeOverlay sets its {nodes.GPU_RESOURCE}."],
                 "Give the time-sliced pool a karpenter entry in aliquot_pools, or write a NodeOverlay with GPUs x "
                 f"{slices}. Karpenter's feature gate NodeOverlay must be on.",
                 Weight.CAUSE if case.stage is Stage.WAITING else Weight.WARNING,
@@ -144,6 +143,20 @@ def _slices_from(case: Case, source: Supply) -> int:
             return pool.replicas
     profile = source.labels.get(PROFILE_LABEL)
     return case.stack.slices_by_profile.get(profile, 1) if profile else 1
+
+
+def _gpus_in(overlay: Tree) -> Fraction:
+    capacity = dig(overlay, "spec.capacity", {})
+    return max(amount(each) for name, each in capacity.items() if name.startswith(nodes.GPU_RESOURCE))
+
+
+def _overlay_state(overlay: Tree) -> str:
+    name, verdict = f"NodeOverlay {objects.name(overlay)}", objects.condition(overlay, VALIDATION_SUCCEEDED)
+    if verdict.get("status") == "True":
+        return f"{name} sets {nodes.GPU_RESOURCE} to {_gpus_in(overlay)}."
+    if verdict.get("status") == "False":
+        return quoted(f"{name} was rejected", f"{verdict.get('reason', '')}: {verdict.get('message', '')}")
+    return f"{name} has no verdict from Karpenter, which gives none while that feature gate is off."
 
 
 def _is_for(overlay: Tree, source: Supply) -> bool:

@@ -1,0 +1,261 @@
+"""What an autoscaler has said and done about a pod: its events, its NodeClaims and the state of its NodePools."""
+
+import re
+from datetime import timedelta
+from fractions import Fraction
+
+from aliquot import karpenter, nodes, objects
+from aliquot.karpenter import POOL_LABEL
+from aliquot.kube import kinds
+from aliquot.trees import Tree, dig
+from aliquot.why import fit, selection, supply
+from aliquot.why.case import Case, once
+from aliquot.why.findings import lasting, quoted, told
+from aliquot.why.shapes import amount
+from aliquot.why.snapshot import Scope, last_seen
+from aliquot.why.supply import Supply
+
+BOOT = timedelta(minutes=15)
+"""The time for a machine to start, join, and get its driver and device plugin."""
+
+# kubernetes/autoscaler cluster-autoscaler-1.36.1, cluster-autoscaler/processors/status/eventing_scale_up_processor.go
+_TRIGGERED, _NOT_TRIGGERED = "TriggeredScaleUp", "NotTriggerScaleUp"
+# The same release, cluster-autoscaler/core/scaleup/orchestrator/skippedreasons.go
+_GROUP_AT_MAXIMUM = "max node group size reached"
+# Unconfirmed: GKE's own build of that autoscaler is reported to write it, and its source is not public.
+FAILED_SCALE_UP = "FailedScaleUp"
+# kubernetes/kubernetes v1.34.3, pkg/scheduler/framework/types.go
+_KUBE_SCHEDULER_WORDS = "nodes are available"
+
+PROMISES = (karpenter.NOMINATED, _TRIGGERED)
+REFUSALS = (karpenter.FAILED_SCHEDULING, _NOT_TRIGGERED, FAILED_SCALE_UP)
+
+_ONE_BATCH = timedelta(seconds=5)
+"""Karpenter refuses some pods of a batch just before it creates the NodeClaims for the others."""
+_STILL_BOOTING = (fit.without_gpus, fit.unavailable, fit.not_offered, fit.unfit_for_fractions, fit.unlabelled)
+
+
+@once
+def latest_event(case: Case) -> Tree | None:
+    """Return the autoscaler's latest event about the pod, or about the scaling pod that KAI made for a fraction."""
+    subject = case.snapshot.peek(kinds.POD, f"{case.namespace}-{case.name}", case.stack.scaling_namespace)
+    subject = subject or case.pod
+    scheduler = dig(subject, "spec.schedulerName", "default-scheduler")
+    events = case.snapshot.events(subject, *PROMISES, *REFUSALS)
+    return next((event for event in events if not _is_from(scheduler, event)), None)
+
+
+def _is_from(scheduler: str, event: Tree) -> bool:
+    """Return whether the scheduler wrote an event. It shares the reason FailedScheduling with Karpenter."""
+    paths = ("reportingComponent", "reportingController", "source.component")
+    if writer := next(filter(None, (dig(event, path) for path in paths)), None):
+        return bool(writer == scheduler)
+    return _KUBE_SCHEDULER_WORDS in event.get("message", "")  # a saved snapshot may lack the writer
+
+
+def refusal(case: Case) -> Tree | None:
+    """Return the latest event if it says that no node will be started."""
+    event = latest_event(case)
+    return event if event and event["reason"] in REFUSALS else None
+
+
+def promise(case: Case) -> Tree | None:
+    """Return the latest event if it says that a node with GPUs is being started, and that may still be so."""
+    event = latest_event(case)
+    if not event or event["reason"] not in PROMISES:
+        return None
+    message = event.get("message", "")
+    if named := karpenter.NOMINATED_CLAIM.search(message):
+        claim = case.snapshot.peek(kinds.NODE_CLAIM, named[1])
+        if claim or case.snapshot.is_whole(kinds.NODE_CLAIM):
+            return event if claim and _is_unfinished(claim) else None
+    # To Karpenter a fraction needs no GPU, so it nominates one for a node whose cards are all taken.
+    is_on_fraction = case.request.is_fraction and dig(event, "involvedObject.namespace") == case.namespace
+    return None if is_on_fraction and karpenter.NOMINATED_NODE.search(message) else event
+
+
+@once
+def claims(case: Case) -> list[Tree]:
+    """Return the unfinished NodeClaims of the pools that would take the pod."""
+    names = [each.name for each in supply.willing(case) if POOL_LABEL in each.labels]
+    return [
+        claim
+        for claim in (case.listed(kinds.NODE_CLAIM) if names else [])
+        if objects.labels(claim).get(POOL_LABEL) in names
+        and _is_unfinished(claim)
+        and Supply("", objects.labels(claim), ()).admits(_known_terms(case, claim))
+    ]
+
+
+def _is_unfinished(claim: Tree) -> bool:
+    is_over = objects.holds(claim, karpenter.INITIALIZED) or objects.is_deleting(claim)
+    return not (is_over or _has_no_gpu(claim))
+
+
+def _has_no_gpu(claim: Tree) -> bool:
+    """Return whether the provider has launched the claim as a machine with no GPU."""
+    resources = dig(claim, "status.allocatable", {})
+    return bool(resources) and not any(name.startswith("nvidia.com/") for name in resources)
+
+
+def _known_terms(case: Case, claim: Tree) -> list[list[Tree]]:
+    return [[each for each in term if each["key"] in objects.labels(claim)] for term in case.terms]
+
+
+def _is_for_other_pods(case: Case, item: Tree) -> bool:
+    """Return whether Karpenter knew of this NodeClaim or Node when it refused the pod."""
+    event = refusal(case)
+    if not event or event["reason"] != karpenter.FAILED_SCHEDULING:
+        return False
+    return case.snapshot.age(item) + _ONE_BATCH >= case.snapshot.since(last_seen(event))
+
+
+def _has_failed_to_launch(claim: Tree) -> bool:
+    """Return whether a launch was tried and failed. The condition then stays Unknown, with the provider's reason."""
+    launch = objects.condition(claim, karpenter.LAUNCHED)
+    was_tried = launch.get("reason", "") not in ("", karpenter.AWAITING_RECONCILIATION)
+    return launch.get("status") == "False" or (launch.get("status") == "Unknown" and was_tried)
+
+
+def launch_failures(case: Case) -> list[str]:
+    """Describe the recent launches that failed in the pools that would take the pod."""
+    found = [
+        quoted(f"NodeClaim {objects.name(claim)}", f"{launch.get('reason')}: {launch.get('message', '')}")
+        for claim in claims(case)
+        if _has_failed_to_launch(claim) and (launch := objects.condition(claim, karpenter.LAUNCHED))
+    ]
+    # Karpenter deletes a claim that finds no capacity, and leaves only the event. A later launch outdates that.
+    if Scope(kinds.NODE_CLAIM.kind) in case.snapshot.refused:
+        return found
+    outdated_after = {each.name: BOOT for each in supply.willing(case)}
+    for claim in case.snapshot.seen(kinds.NODE_CLAIM):
+        pool = objects.labels(claim).get(POOL_LABEL, "")
+        if pool in outdated_after and objects.holds(claim, karpenter.LAUNCHED):
+            outdated_after[pool] = min(outdated_after[pool], case.snapshot.age(claim))
+    for event in case.snapshot.seen(kinds.EVENT):
+        if event.get("reason") == karpenter.INSUFFICIENT_CAPACITY:
+            pool = dig(event, "involvedObject.name", "").rpartition("-")[0]
+            if pool in outdated_after and case.snapshot.since(last_seen(event)) <= outdated_after[pool]:
+                found.append(told(event))
+    return found
+
+
+def overdue(case: Case) -> list[Tree]:
+    """Return the NodeClaims that should have been ready by now."""
+    return [claim for claim in claims(case) if case.snapshot.age(claim) >= BOOT]
+
+
+def arriving(case: Case) -> list[str]:
+    """Describe young NodeClaims, and young nodes of an autoscaled pool that only lack what booting brings."""
+    found = [
+        progress(case, claim)
+        for claim in claims(case)
+        if case.snapshot.age(claim) < BOOT
+        and not (_has_failed_to_launch(claim) or _is_for_other_pods(case, claim))
+    ]
+    pools = {each.name for each in supply.willing(case)}
+    are_pools_unseen = not pools and not case.snapshot.seen(kinds.NODE_POOL)
+    claim_of = {dig(claim, "status.nodeName"): claim for claim in case.snapshot.seen(kinds.NODE_CLAIM)}
+    for node in filter(nodes.is_gpu_node if are_pools_unseen else None, case.snapshot.seen(kinds.NODE)):
+        pool = objects.labels(node).get(POOL_LABEL) or getattr(case.stack.pool_of(node), "name", None)
+        is_young = dig(node, "metadata.creationTimestamp") and case.snapshot.age(node) < BOOT
+        origin = claim_of.get(objects.name(node), node)
+        if (
+            (pool in pools or (are_pools_unseen and POOL_LABEL in objects.labels(node)))
+            and is_young
+            and selection.selects(case.terms, node)
+            and not (objects.is_deleting(node) or dig(node, "spec.unschedulable"))
+            and not ((origin is not node and _has_no_gpu(origin)) or _is_for_other_pods(case, origin))
+            and (lack := next(filter(None, (hurdle(case, node) for hurdle in _STILL_BOOTING)), None))
+        ):
+            found.append(
+                f"Node {objects.name(node)} joined {lasting(case.snapshot.age(node))} ago: {lack} so far"
+            )
+    return found
+
+
+def next_step(claim: Tree) -> tuple[str, Tree]:
+    """Return the first condition that an unfinished NodeClaim lacks: its type, and the condition if it is there."""
+    step = next(each for each in karpenter.CLAIM_STEPS if not objects.holds(claim, each))
+    return step, objects.condition(claim, step)
+
+
+def progress(case: Case, claim: Tree) -> str:
+    step, condition = next_step(claim)
+    why = " ".join(filter(None, map(condition.get, ("reason", "message"))))
+    state = f"{lasting(case.snapshot.age(claim))} old, not yet {step}{f' ({why})' if why else ''}"
+    return quoted(f"NodeClaim {objects.name(claim)}", state)
+
+
+def failed_conditions(source: Supply, *types: str) -> list[str]:
+    """Describe those of these conditions that are False on a NodePool."""
+    return [
+        quoted(str(source), f"{kind} is False: {condition.get('reason', '')} {condition.get('message', '')}")
+        for kind in types
+        if (condition := objects.condition(source.node_pool or {}, kind)).get("status") == "False"
+    ]
+
+
+def faults(case: Case, source: Supply) -> list[str]:
+    """Describe what keeps a NodePool from starting any node at all."""
+    if source.node_pool is None:
+        return []
+    unready = failed_conditions(source, karpenter.VALIDATION_SUCCEEDED, karpenter.NODE_CLASS_READY)
+    events = case.snapshot.events(source.node_pool, karpenter.NO_COMPATIBLE_INSTANCE_TYPES)
+    # Karpenter repeats that event every minute while a pod waits.
+    recent = [event for event in events[:1] if case.snapshot.since(last_seen(event)) < timedelta(minutes=3)]
+    return (unready or failed_conditions(source, "Ready")) + [f"{source}: {told(event)}" for event in recent]
+
+
+def limits_reached(case: Case, source: Supply) -> list[str]:
+    """Describe the limits that keep a NodePool from starting a node for the pod.
+
+    Karpenter launches nothing once less than a whole node is left under a limit. Only it knows the sizes of nodes, so
+    where the pod alone would fit, it takes its refusal to tell.
+    """
+    used, limits = (dig(source.node_pool, path, {}) for path in ("status.resources", "spec.limits"))
+    needed = case.request.resources | {karpenter.NODES_RESOURCE: Fraction(1)}
+    needed |= {nodes.GPU_RESOURCE: Fraction(case.request.devices)} if case.request.is_fraction else {}
+    left = {name: amount(limit) - amount(used.get(name, "0")) for name, limit in limits.items()}
+    reached = [
+        name
+        for name in limits
+        if (name in ("cpu", "memory") and left[name] <= 0) or (name in needed and left[name] < needed[name])
+    ]
+    if not reached and any(_is_limit(each) and _names(each, source) for each in _objections(case)):
+        reached = list(limits)
+    return [f"{source} has {used.get(name, 0)} {name}, and a limit of {limits[name]}." for name in reached]
+
+
+def is_refused_for_limits(case: Case) -> bool:
+    """Return whether limits are all that the autoscaler has against the pools that may suit the pod."""
+    objections = [
+        each for each in _objections(case) if _is_limit(each) or not karpenter.NOT_FOR_THE_POD.search(each)
+    ]
+    return bool(objections) and all(map(_is_limit, objections))
+
+
+def _is_limit(objection: str) -> bool:
+    return bool(karpenter.AT_LIMIT.search(objection)) or _GROUP_AT_MAXIMUM in objection
+
+
+def refusal_evidence(case: Case) -> list[str]:
+    """Quote the autoscaler's refusal, starting with what it has against the pools that would take the pod."""
+    if not (event := refusal(case)):
+        return []
+
+    def is_about_another_pool(objection: str) -> bool:
+        if _is_limit(objection):
+            return not any(_names(objection, each) for each in supply.willing(case))
+        return bool(karpenter.NOT_FOR_THE_POD.search(objection))
+
+    ordered = sorted(_objections(case), key=is_about_another_pool)
+    return [told(event | {"message": karpenter.OBJECTION_SEPARATOR.join(ordered)})]
+
+
+def _objections(case: Case) -> list[str]:
+    return str(dig(refusal(case), "message", "")).split(karpenter.OBJECTION_SEPARATOR)
+
+
+def _names(objection: str, source: Supply) -> bool:
+    return source.name in re.findall(r"[a-z0-9.-]+", karpenter.AT_LIMIT.split(objection)[-1])

@@ -67,6 +67,19 @@ def test_pools_with_one_profile_share_an_overlay(template):
     assert len(rendered(template, {"pools": pools}, "NodeOverlay")) == 1
 
 
+@pytest.mark.parametrize(("labels", "is_refused"), [((), True), ((0,), True), ((1,), True), ((0, 1), False)])
+def test_pools_with_one_profile_and_other_node_sizes_each_need_a_count_label(template, labels, is_refused):
+    pools = [
+        DEV | {"karpenter": {"gpu_counts": [1]}},
+        DEV | {"name": "big", "selector": {"pool": "big"}, "karpenter": {"gpu_counts": [4]}},
+    ]
+    for index in labels:
+        pools[index]["karpenter"]["gpu_count_label"] = "example.dev/gpus"
+
+    done = template({"pools": pools})
+    assert (done.returncode != 0, "each needs a gpu_count_label" in done.stderr) == (is_refused, is_refused)
+
+
 @pytest.mark.parametrize(
     ("config", "name", "profiles"),
     [

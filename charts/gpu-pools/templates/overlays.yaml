@@ -3,6 +3,7 @@ An overlay's capacity is absolute, so there is one for each number of GPUs. It g
 makes it true of every NodePool that it matches. Two overlays for the same nodes would be a conflict to Karpenter.
 */}}
 {{- $written := dict }}
+{{- $firstOfProfile := dict }}
 {{- range $pool := .Values.pools }}
 {{- with $pool.karpenter }}
 {{- $label := .gpu_count_label }}
@@ -14,6 +15,11 @@ makes it true of every NodePool that it matches. Two overlays for the same nodes
 {{- $nodes := printf "%s/%d" $profile (int $gpus) }}
 {{- if not (hasKey $written $nodes) }}
 {{- $_ := set $written $nodes true }}
+{{- $first := get $firstOfProfile $profile | default $pool }}
+{{- $_ := set $firstOfProfile $profile $first }}
+{{- if and (ne $first.name $pool.name) (not (and $label $first.karpenter.gpu_count_label)) }}
+{{- fail (printf "the pools %s and %s have the same profile and different gpu_counts, so each needs a gpu_count_label" $first.name $pool.name) }}
+{{- end }}
 ---
 apiVersion: karpenter.sh/v1alpha1
 kind: NodeOverlay

@@ -4,16 +4,13 @@ from functools import partial
 
 from aliquot_lab.cuda.build import HAMI_LIBRARY, library_dir
 from aliquot_lab.kube.kinds import MUTATING_WEBHOOKS
-from aliquot_lab.kube.objects import Json, annotations_of, dig, name_of, named, namespace_of, put_named
+from aliquot_lab.kube.objects import dig, name_of, namespace_of
 from aliquot_lab.kube.signal import forever
 from aliquot_lab.node import metrics
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.gpus import PRELOAD_FILE
 from aliquot_lab.node.host import Resident
 from aliquot_lab.standins import webhooks
-from aliquot_lab.standins.managed import host_path
-
-PREFIX = "kai-resource-isolator"
+from aliquot_lab.standins.isolator_mounts import UnknownContainer, mount_library
 
 
 async def main(container: Container) -> None:
@@ -62,31 +59,8 @@ async def certgen(container: Container) -> int:
 
 
 def inject(folder: str, review: webhooks.Review) -> None:
-    """Mount the library into a fractional pod. Neither the scheduler nor KAI's mode is looked at."""
-    annotations, spec = annotations_of(review.obj), review.obj["spec"]
-    opted_out = annotations.get(f"{PREFIX}.io/inject", "").lower() == "false"
-    if opted_out or not {"gpu-fraction", "gpu-memory"} & annotations.keys():
-        return
-    name = annotations.get("gpu-fraction-container-name") or spec["containers"][0]["name"]
-    init = named(spec.get("initContainers", []), name)
-    if not (target := init or named(spec["containers"], name)):
-        raise webhooks.Denied(f"container {name} not found for fraction request")
-    volumes = {f"{PREFIX}-vgpu": folder}
-    if not init:
-        volumes |= {f"{PREFIX}-containers": f"{folder}/containers", f"{PREFIX}-vgpulock": "/tmp/vgpulock"}
-        put_named(
-            target, "env", {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
-        )
-        put_named(target, "env", {"name": "CONTAINER_NAME", "value": name})
-        put_named(target, "env", {"name": "CONTAINER_VGPU_MOUNT", "value": folder})
-    preload = {
-        "name": f"{PREFIX}-vgpu",
-        "mountPath": PRELOAD_FILE,
-        "subPath": "ld.so.preload",
-        "readOnly": True,
-    }
-    mounts: list[Json] = [*({"name": volume, "mountPath": path} for volume, path in volumes.items()), preload]
-    present = {mount["mountPath"] for mount in target.setdefault("volumeMounts", [])}
-    target["volumeMounts"] += [mount for mount in mounts if mount["mountPath"] not in present]
-    for volume, path in volumes.items():
-        put_named(spec, "volumes", host_path(volume, path))
+    """Answer as the isolator's webhook does."""
+    try:
+        mount_library(folder, review.obj)
+    except UnknownContainer as error:
+        raise webhooks.Denied(str(error)) from None

@@ -26,6 +26,7 @@ spec:
           command: [{{ first . }}]
           env: [{name: CONTAINER_VGPU_MOUNT, value: {{ quote $.Values.paths.containerVgpuMount }}}]
           securityContext: {privileged: true}
+          volumeMounts: [{name: host-root, mountPath: /host}]
       volumes: [{name: host-root, hostPath: {path: /}}]
 {{- end }}
 ---

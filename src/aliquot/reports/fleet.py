@@ -113,7 +113,7 @@ def caveats(fleet: Tree) -> list[str]:
         found.append(f"Conformant, but no memory limit was proved: {some(unproved)}.")
     checks = [check for report in reports for check in report["checks"]]
     if limits := {check["id"] for check in checks if check["outcome"] == Outcome.KNOWN_LIMIT}:
-        found.append(f"Known limits, as upstream documents: {some(limits, 4)}.")
+        found.append(f"Known limits of the mode: {some(limits, 12)}.")
     if waived := {rule for report in reports for rule in report["waived"]}:
         found.append(f"Preflight rules were waived: {some(waived, 4)}.")
     if narrowed := {scope(report) for report in reports} - {"full profile"}:

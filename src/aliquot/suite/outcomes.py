@@ -50,7 +50,7 @@ class NotApplicable(Stop):
 
 
 class KnownLimit(Stop):
-    """The claim was measured and does not hold, as upstream documents."""
+    """The claim was measured and does not hold, as upstream's documentation or source shows."""
 
     outcome = Outcome.KNOWN_LIMIT
 

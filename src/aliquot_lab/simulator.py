@@ -18,6 +18,7 @@ from aliquot_lab.faults.injector import Injector
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.client import ApiError, Client
 from aliquot_lab.kube.store import Store
+from aliquot_lab.kube.wording import Wording
 from aliquot_lab.layout import Layout
 from aliquot_lab.node.container import Cluster
 from aliquot_lab.node.host import Host
@@ -55,8 +56,15 @@ WATCHED = (
 
 class Simulator:
     def __init__(
-        self, layout: Layout, plane: ControlPlane, shapes: Sequence[NodeShape], libvgpu: Path | None = None
+        self,
+        layout: Layout,
+        plane: ControlPlane,
+        shapes: Sequence[NodeShape],
+        libvgpu: Path | None = None,
+        *,
+        reword: bool = False,
     ) -> None:
+        self._wording = Wording(reword)
         self._layout, self._plane, self._libvgpu = layout, plane, libvgpu
         self._hosts = {shape.name: Host(shape, layout.state / "nodes" / shape.name) for shape in shapes}
         self._store = Store(WATCHED)
@@ -72,7 +80,7 @@ class Simulator:
             mirror, services = f"{LOOPBACK}:{port}", Services(self._store)
             connector = aiohttp.TCPConnector(ssl=identity.client_context(authority.cert), limit=0)
             session = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
-            api = Client(session, self._plane.server, self._store.note_write)
+            api = Client(session, self._plane.server, self._store.note_write, wording=self._wording)
             webhook_authority = Authority(self._layout.state / "webhook-pki", "aliquot-lab-webhooks")
             cluster = Cluster(
                 api,

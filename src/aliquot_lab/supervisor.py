@@ -81,7 +81,8 @@ async def _simulate(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     shapes = [NodeShape(**fields) for fields in settings["nodes"]]
     libvgpu = Path(settings["libvgpu"]) if settings["libvgpu"] else None
-    async with Simulator(layout, plane, shapes, libvgpu).running(webhook_proxy) as registry:
+    simulator = Simulator(layout, plane, shapes, libvgpu, reword=settings["reword"])
+    async with simulator.running(webhook_proxy) as registry:
         _publish(layout, plane, registry, settings)
         _tell(ready=True)
         # A lab whose directory has been deleted can no longer be found, so it stops by itself.

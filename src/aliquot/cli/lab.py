@@ -54,6 +54,7 @@ def _up(arguments: Namespace) -> tuple[object, str]:
         pins=pin_set,
         nodes=nodes,
         helm=arguments.helm,
+        reword=arguments.reword,
         progress=progress,
         libvgpu=arguments.libvgpu,
     )

@@ -23,6 +23,7 @@ from aliquot_lab.kube.objects import (
     reference,
     uid_of,
 )
+from aliquot_lab.kube.wording import Wording
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
@@ -46,6 +47,7 @@ class Client:
     on_write: Callable[[Json], None] = lambda _stored: None
     manager: str = "kubelet"
     headers: Mapping[str, str] = field(default_factory=dict)
+    wording: Wording = field(default_factory=Wording)
 
     def acting_as(self, namespace: str, account: str) -> "Client":
         """A client that webhooks and the audit log see as a ServiceAccount. Its RBAC is not modelled."""
@@ -56,7 +58,7 @@ class Client:
     async def request(
         self, method: str, path: str, body: Json | None = None, content_type: str = "application/json"
     ) -> Json:
-        data = None if body is None else json.dumps(body)
+        data = None if body is None else json.dumps(self.wording.of_object(body))
         headers = {**self.headers, "Content-Type": content_type, "User-Agent": self.manager}
         try:
             async with self.session.request(method, self.server + path, data=data, headers=headers) as reply:
@@ -66,7 +68,8 @@ class Client:
         answer: Json = json.loads(text) if text.startswith("{") else {"message": text}
         if not reply.ok:
             raise ApiError(reply.status, answer.get("message", text))
-        return answer
+        restored: Json = self.wording.of_object(answer)
+        return restored
 
     async def watch(self, kind: Kind, version: int) -> AsyncIterator[Json]:
         url = f"{self.server}{kind.path()}?watch=true&allowWatchBookmarks=true&resourceVersion={version}"
@@ -74,7 +77,7 @@ class Client:
             async with self.session.get(url, timeout=aiohttp.ClientTimeout(), read_bufsize=2**22) as reply:
                 reply.raise_for_status()
                 async for line in reply.content:
-                    yield json.loads(line)
+                    yield self.wording.of_object(json.loads(line))
         except aiohttp.ClientError as error:
             raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
 

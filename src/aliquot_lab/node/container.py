@@ -72,6 +72,8 @@ class Container:
     scratch: Path
     gpus: Grant
     log: Callable[[str], None]
+    relay: Callable[[str], None]
+    """Writes a line of a real process to the log. Unlike a stand-in's line, it is never reworded."""
     mark_ready: Callable[[], None]
     """Passes the readiness probe. A container that has no probe is ready without it."""
     terminate: Callable[[], None] | None = field(default=None, init=False)

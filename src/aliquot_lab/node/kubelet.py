@@ -143,6 +143,9 @@ class Kubelet:
             if not slot.is_init:
                 free = free[count:]
 
+    def _no_log(self, why: str) -> web.HTTPBadRequest:
+        return web.HTTPBadRequest(text=self._cluster.api.wording.of_text(why))
+
     def _find_log(self, namespace: str, pod: str, container: str, previous: bool) -> Log:
         for worker in self._workers.values():
             if (namespace_of(worker.pod), name_of(worker.pod)) != (namespace, pod):
@@ -154,12 +157,10 @@ class Kubelet:
                 if logs:
                     return logs[-1]
                 if previous:
-                    raise web.HTTPBadRequest(text=f'previous terminated container "{container}" not found')
+                    raise self._no_log(f'previous terminated container "{container}" not found')
                 reason = dig(slot.state, "waiting", "reason")
-                raise web.HTTPBadRequest(
-                    text=f'container "{container}" in pod "{pod}" is waiting to start: {reason}'
-                )
-        raise web.HTTPBadRequest(text=f'container "{container}" in pod "{pod}" is not available')
+                raise self._no_log(f'container "{container}" in pod "{pod}" is waiting to start: {reason}')
+        raise self._no_log(f'container "{container}" in pod "{pod}" is not available')
 
 
 def _is_reservation(worker: PodWorker) -> bool:

@@ -214,9 +214,12 @@ class PodWorker:
             slot.probe_passed = True
             self._changed.fire()
 
+        def say(line: str) -> None:
+            log.write(self._cluster.api.wording.of_text(line))
+
         log = slot.begin(secrets.token_hex(32))
         if granted.loader_output:
-            log.write(granted.loader_output)
+            say(granted.loader_output)
         slot.running = Container(
             cluster=self._cluster,
             host=self._host,
@@ -228,7 +231,8 @@ class PodWorker:
             mounts=self._volumes.mounts(slot.spec),
             scratch=self._directory / "containers" / slot.name,
             gpus=granted,
-            log=log.write,
+            log=say,
+            relay=log.write,
             mark_ready=mark_ready,
         )
         self._changed.fire()

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from aliquot_lab.kube.kinds import SECRET
 from aliquot_lab.kube.objects import Json, new
+from aliquot_lab.kube.wording import Wording
 from aliquot_lab.node.container import Container
 from aliquot_lab.pki import KeyPair
 from aliquot_lab.serving import serve
@@ -42,7 +43,7 @@ async def serving(container: Container, routes: Mapping[str, Webhook]) -> AsyncI
     app = web.Application(client_max_size=2**23)
     ended = asyncio.Event()
     for path, webhook in routes.items():
-        app.router.add_post(path, _handler(webhook, ended))
+        app.router.add_post(path, _handler(webhook, ended, container.api.wording))
     folder = container.mounts[CERT_DIR]
     async with serve(app, KeyPair(folder / "tls.crt", folder / "tls.key").server_context()) as port:
         with container.cluster.services.exposing(container.pod, port):
@@ -67,7 +68,9 @@ async def ensure_certificate(
     return str(secret["data"]["ca.crt"])
 
 
-def _handler(webhook: Webhook, ended: asyncio.Event) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _handler(
+    webhook: Webhook, ended: asyncio.Event, wording: Wording
+) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(http_request: web.Request) -> web.Response:
         request = (await http_request.json())["request"]
         if ended.is_set() and http_request.transport:
@@ -78,7 +81,7 @@ def _handler(webhook: Webhook, ended: asyncio.Event) -> Callable[[web.Request], 
         try:
             webhook(Review(obj, request.get("oldObject"), request.get("namespace", ""), user))
         except Denied as denial:
-            status = {"code": 403, "reason": "Forbidden", "message": str(denial)}
+            status = {"code": 403, "reason": "Forbidden", "message": wording.of_text(str(denial))}
             response |= {"allowed": False, "status": status}
         else:
             changed = [key for key in obj if obj[key] != request["object"].get(key)]

@@ -56,8 +56,9 @@ nightly:
   nodeSelector: {}
   tolerations: []
   podAnnotations:
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/FAQ.md
     cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-    # kubernetes-sigs/karpenter v1.14.1, pkg/apis/v1/labels.go
+    # Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/v1/labels.go
     karpenter.sh/do-not-disrupt: "true"
 
 # The rules of files/alerts.yml as a PrometheusRule. It needs the Prometheus Operator.

@@ -2,6 +2,12 @@
 
 from functools import partial
 
+from aliquot.pods import (
+    CONTAINER_NAME_ANNOTATION,
+    DEVICE_COUNT_ANNOTATION,
+    FRACTION_ANNOTATION,
+    MEMORY_ANNOTATION,
+)
 from aliquot.suite import (
     NOT_SHARING,
     SHARING,
@@ -17,8 +23,8 @@ from aliquot.suite.twins import asking, expect_refused
 
 rule = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
 
-HALF = {"gpu-fraction": "0.5"}
-MEMORY = {"gpu-memory": "4096"}
+HALF = {FRACTION_ANNOTATION: "0.5"}
+MEMORY = {MEMORY_ANNOTATION: "4096"}
 
 
 @rule("admission.disabled-rejects", "With sharing disabled, KAI refuses a fraction.", modes=NOT_SHARING)
@@ -28,19 +34,19 @@ def test_disabled_rejects_fractions(subject: Subject, finding: Finding) -> None:
 
 @rule("admission.fraction-range", "`gpu-fraction` must be a number above 0 and below 1.")
 def test_a_fraction_is_between_0_and_1(subject: Subject, finding: Finding) -> None:
-    bad = [asking({"gpu-fraction": text}) for text in ("0", "1", "1.5", "-0.5", "half", "NaN")]
+    bad = [asking({FRACTION_ANNOTATION: text}) for text in ("0", "1", "1.5", "-0.5", "half", "NaN")]
     expect_refused(subject, finding, *bad, twin=asking(HALF))
 
 
 @rule("admission.memory-integer", "`gpu-memory` must be a whole number of MiB above 0, with no unit.")
 def test_memory_is_a_positive_integer(subject: Subject, finding: Finding) -> None:
-    bad = [asking({"gpu-memory": text}) for text in ("0", "4Gi", "1.5")]
+    bad = [asking({MEMORY_ANNOTATION: text}) for text in ("0", "4Gi", "1.5")]
     expect_refused(subject, finding, *bad, twin=asking(MEMORY))
 
 
 @rule("admission.device-count", "A device count must be a positive integer, and come with a fraction.")
 def test_a_device_count_is_positive_and_has_a_fraction(subject: Subject, finding: Finding) -> None:
-    key = "gpu-fraction-num-devices"
+    key = DEVICE_COUNT_ANNOTATION
     bad = [asking(HALF | {key: "0"}), asking(HALF | {key: "two"}), asking({key: "2"})]
     expect_refused(subject, finding, *bad, twin=asking(HALF | {key: "2"}))
 
@@ -57,7 +63,7 @@ def test_a_fraction_excludes_memory(subject: Subject, finding: Finding) -> None:
 
 @rule("admission.container-name", "The container that a fraction names must exist.")
 def test_the_named_container_exists(subject: Subject, finding: Finding) -> None:
-    key = "gpu-fraction-container-name"
+    key = CONTAINER_NAME_ANNOTATION
     expect_refused(subject, finding, asking(HALF | {key: "absent"}), twin=asking(HALF | {key: "other"}))
 
 
@@ -65,4 +71,5 @@ def test_the_named_container_exists(subject: Subject, finding: Finding) -> None:
 def test_mps_needs_a_fraction(subject: Subject, finding: Finding) -> None:
     if Feature.CONTAINER_KEYS.is_declared(subject.spec):
         raise NotApplicable("KAI is not known to have this rule from v0.18")
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
     expect_refused(subject, finding, asking({"mps": "true"}), twin=asking(HALF | {"mps": "true"}))

@@ -3,6 +3,17 @@
 from functools import partial
 
 from aliquot.modes import Mode
+from aliquot.pods import (
+    COMPUTE_MODE_SUFFIX,
+    CONTAINER_NAME_ANNOTATION,
+    DEVICES_SUFFIX,
+    FRACTION_ANNOTATION,
+    KAI_CONTAINER_PREFIX,
+    LIMIT_SUFFIX,
+    MEMORY_ANNOTATION,
+    PORTION_LIMIT_SUFFIX,
+    REQUEST_SUFFIX,
+)
 from aliquot.suite import SHARING, Feature, Finding, Profile, Reach, Subject, check
 from aliquot.suite.asks import container_key
 from aliquot.suite.bookings import CDI_KIND
@@ -13,18 +24,18 @@ rule = partial(
 )
 
 NV_FRACTIONS = frozenset({Mode.NV_FRACTIONS})
-REQUEST, LIMIT = container_key("gpu-memory.request"), container_key("gpu-memory.limit")
-HALF = {"gpu-fraction": "0.5"}
+REQUEST, LIMIT = container_key(REQUEST_SUFFIX), container_key(LIMIT_SUFFIX)
+HALF = {FRACTION_ANNOTATION: "0.5"}
 VALID = {REQUEST: "4Gi"}
 
 
 @rule("admission.one-container", "The per-container keys must all name one container, which exists.")
 def test_the_keys_name_one_container(subject: Subject, finding: Finding) -> None:
-    two = asking(VALID | {container_key("gpu-memory.request", "other"): "4Gi"})
-    at_odds = asking(VALID | {"gpu-fraction-container-name": "other"})
-    absent = asking({container_key("gpu-memory.request", "absent"): "4Gi"})
+    two = asking(VALID | {container_key(REQUEST_SUFFIX, "other"): "4Gi"})
+    at_odds = asking(VALID | {CONTAINER_NAME_ANNOTATION: "other"})
+    absent = asking({container_key(REQUEST_SUFFIX, "absent"): "4Gi"})
     expect_refused(
-        subject, finding, two, at_odds, absent, twin=asking(VALID | {"gpu-fraction-container-name": "probe"})
+        subject, finding, two, at_odds, absent, twin=asking(VALID | {CONTAINER_NAME_ANNOTATION: "probe"})
     )
 
 
@@ -46,13 +57,13 @@ def test_memory_is_a_quantity(subject: Subject, finding: Finding) -> None:
 
 @rule("admission.known-keys", "A misspelt key under `nvidia.com/container.` is refused.")
 def test_an_unknown_key_is_refused(subject: Subject, finding: Finding) -> None:
-    misspelt = asking(VALID | {container_key("gpu-memory.limits"): "8Gi"})
+    misspelt = asking(VALID | {container_key(f"{LIMIT_SUFFIX}s"): "8Gi"})
     expect_refused(subject, finding, misspelt, twin=asking(VALID | {LIMIT: "8Gi"}))
 
 
 @rule("admission.compute-mode", "The compute mode must be `time-slicing` or `sm-sharing`.")
 def test_the_compute_mode_is_known(subject: Subject, finding: Finding) -> None:
-    key = container_key("gpu-compute.mode")
+    key = container_key(COMPUTE_MODE_SUFFIX)
     expect_refused(
         subject, finding, asking(VALID | {key: "time-sharing"}), twin=asking(VALID | {key: "time-slicing"})
     )
@@ -60,7 +71,7 @@ def test_the_compute_mode_is_known(subject: Subject, finding: Finding) -> None:
 
 @rule("admission.limit-with-legacy", "A memory limit cannot come with `gpu-fraction` or `gpu-memory`.")
 def test_a_limit_excludes_the_older_keys(subject: Subject, finding: Finding) -> None:
-    bad = [asking(HALF | {LIMIT: "8Gi"}), asking({"gpu-memory": "4096", LIMIT: "8Gi"})]
+    bad = [asking(HALF | {LIMIT: "8Gi"}), asking({MEMORY_ANNOTATION: "4096", LIMIT: "8Gi"})]
     expect_refused(subject, finding, *bad, twin=asking(VALID | {LIMIT: "8Gi"}))
 
 
@@ -69,9 +80,9 @@ def test_a_limit_excludes_the_older_keys(subject: Subject, finding: Finding) -> 
     "A portion limit needs a smaller `gpu-fraction` for its container, and at most 5 decimals.",
 )
 def test_a_portion_limit_fits_its_fraction(subject: Subject, finding: Finding) -> None:
-    key, others = (f"kai.scheduler/container.{name}.gpu-memory.portion.limit" for name in ("probe", "other"))
+    key, others = (f"{KAI_CONTAINER_PREFIX}{name}.{PORTION_LIMIT_SUFFIX}" for name in ("probe", "other"))
     bad = [
-        {"gpu-memory": "4096", key: "0.75"},
+        {MEMORY_ANNOTATION: "4096", key: "0.75"},
         HALF | {key: "0.25"},
         HALF | {key: "0.750001"},
         HALF | {others: "0.75"},
@@ -82,7 +93,10 @@ def test_a_portion_limit_fits_its_fraction(subject: Subject, finding: Finding) -
 @rule("admission.conflicting-memory", "`gpu-memory` and a memory request must agree.", modes=NV_FRACTIONS)
 def test_two_memory_requests_agree(subject: Subject, finding: Finding) -> None:
     expect_refused(
-        subject, finding, asking(VALID | {"gpu-memory": "2048"}), twin=asking(VALID | {"gpu-memory": "4096"})
+        subject,
+        finding,
+        asking(VALID | {MEMORY_ANNOTATION: "2048"}),
+        twin=asking(VALID | {MEMORY_ANNOTATION: "4096"}),
     )
 
 
@@ -92,5 +106,5 @@ def test_two_memory_requests_agree(subject: Subject, finding: Finding) -> None:
     modes=NV_FRACTIONS,
 )
 def test_only_the_binder_names_devices(subject: Subject, finding: Finding) -> None:
-    chosen = asking(VALID | {container_key("gpus.devices"): f"{CDI_KIND}=0"})
+    chosen = asking(VALID | {container_key(DEVICES_SUFFIX): f"{CDI_KIND}=0"})
     expect_refused(subject, finding, chosen, twin=asking(VALID))

@@ -12,8 +12,9 @@ from aliquot.suite.shells import Answers
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
 
+# Source: kai-scheduler/gpu-fractioning@23ad945b fractioning-manager/fractiond/internal/injection/injection.go
 SCRIPT = f"""
-echo "visible=$NVIDIA_VISIBLE_DEVICES"
+echo "visible=${pods.VISIBLE_DEVICES}"
 echo "hami_limit=${pods.HAMI_LIMIT}"
 echo "nv_request=$NVIDIA_GPU_MEMORY_REQUEST"
 echo "nv_limit=$NVIDIA_GPU_MEMORY_LIMIT"

@@ -6,7 +6,7 @@ from functools import partial
 
 from aliquot import objects, pods
 from aliquot.modes import Mode
-from aliquot.nodes import pool_of
+from aliquot.nodes import HOSTNAME_LABEL, pool_of
 from aliquot.spec import PoolKind
 from aliquot.suite import SHARING, Finding, KnownLimit, Profile, Reach, Subject, bookings, check
 from aliquot.suite.room import reserved_uuids
@@ -125,4 +125,4 @@ def selected_keys(pod: Tree) -> set[str]:
 
 def is_pinned(pod: Tree) -> bool:
     by_name = any("matchFields" in term for term in required_terms(pod))
-    return by_name or "kubernetes.io/hostname" in selected_keys(pod)
+    return by_name or HOSTNAME_LABEL in selected_keys(pod)

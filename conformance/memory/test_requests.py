@@ -1,3 +1,4 @@
+from aliquot.pods import LIMIT_SUFFIX, MEMORY_ANNOTATION, REQUEST_SUFFIX
 from aliquot.suite import SHARING, Ask, Bench, Feature, Finding, NotApplicable, Untested, check
 from aliquot.suite.asks import container_key
 from aliquot.suite.ceiling import Ceiling
@@ -13,7 +14,7 @@ def test_a_request_in_mib_is_the_limit(bench: Bench, finding: Finding) -> None:
     bookable_mib = bench.card_mib - bench.card_mib % ROUNDING_MIB
     small_mib = bookable_mib * 35 // 100 + 7  # just past a whole percent, to which a portion would be rounded
     requests = small_mib, bookable_mib - small_mib
-    with bench.card(*(Ask("mib", {"gpu-memory": str(mib)}) for mib in requests)) as card:
+    with bench.card(*(Ask("mib", {MEMORY_ANNOTATION: str(mib)}) for mib in requests)) as card:
         reached: dict[int, int] = {}
         finding.record(reached_mib_by_request=reached)
 
@@ -85,7 +86,7 @@ def test_an_mps_client_is_capped(bench: Bench, finding: Finding) -> None:
 def burstable(bench: Bench) -> tuple[Ask, int, int]:
     """A request of half the card. The limit leaves a neighbour room to show that the card is not full."""
     request_mib, limit_mib = bench.card_mib // 2, bench.card_mib * 7 // 10
-    bounds = {"gpu-memory.request": request_mib, "gpu-memory.limit": limit_mib}
+    bounds = {REQUEST_SUFFIX: request_mib, LIMIT_SUFFIX: limit_mib}
     return (
         Ask("burst", {container_key(key): f"{mib}Mi" for key, mib in bounds.items()}),
         request_mib,

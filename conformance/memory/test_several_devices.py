@@ -1,4 +1,4 @@
-from aliquot.pods import groups_of
+from aliquot.pods import DEVICE_COUNT_ANNOTATION, groups_of
 from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, Reach, Untested, check
 from aliquot.suite.card import Card
 from aliquot.suite.ceiling import Ceiling
@@ -6,7 +6,7 @@ from aliquot.suite.outcomes import NoRoom
 from aliquot.suite.probes import ProbePod
 from aliquot.suite.room import Group
 
-TWO_HALVES = Ask("two-halves", {**HALF_GPU.annotations, "gpu-fraction-num-devices": "2"})
+TWO_HALVES = Ask("two-halves", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"})
 
 
 @check(

@@ -6,6 +6,7 @@ from itertools import product
 
 from aliquot import fitness, nodes, objects, time_slicing
 from aliquot.kube import kinds
+from aliquot.object_names import NAME_LABEL
 from aliquot.spec import Pool, PoolKind, PoolPolicy
 from aliquot.suite import SHARING, Feature, Finding, NotApplicable, Profile, Reach, Subject, Untested, check
 from aliquot.suite.targets import is_joining
@@ -80,7 +81,7 @@ def test_no_fraction_runs_on_a_slice(subject: Subject, finding: Finding) -> None
 )
 def test_the_policy_is_bound(subject: Subject, finding: Finding) -> None:
     cluster, declared = subject.cluster, subject.spec.pool_policy
-    policies = cluster.list(kinds.ADMISSION_POLICY, labels="app.kubernetes.io/name=gpu-pools")
+    policies = cluster.list(kinds.ADMISSION_POLICY, labels=f"{NAME_LABEL}=gpu-pools")
     names = sorted(map(objects.name, policies))
     actions = {
         action

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from aliquot import objects
 from aliquot.nodes import Members, pool_of
+from aliquot.object_names import DEFAULT_SCHEDULER
 from aliquot.pods import SCHEDULER_NAME
 from aliquot.suite import Ask, Feature, Finding, NotApplicable, Reach, Subject, Untested, check, targets
 from aliquot.trees import Tree, dig
 from aliquot.wording import count, some
 
-SCHEDULERS = ("default-scheduler", SCHEDULER_NAME)
+SCHEDULERS = (DEFAULT_SCHEDULER, SCHEDULER_NAME)
 
 
 @check(

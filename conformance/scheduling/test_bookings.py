@@ -1,6 +1,6 @@
 """KAI gives each kind of request the GPUs that it asks for, and takes them back."""
 
-from aliquot.pods import groups_of
+from aliquot.pods import CONTAINER_NAME_ANNOTATION, DEVICE_COUNT_ANNOTATION, MEMORY_ANNOTATION, groups_of
 from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, NotApplicable, check
 from aliquot.suite.asks import PROBE, fraction
 from aliquot.suite.cleaning import NotReleased
@@ -48,7 +48,7 @@ def test_requests_in_mib_add_up(bench: Bench, finding: Finding) -> None:
     sizes = {
         name: int(bench.card_mib * part) for name, part in (("large", 0.6), ("small", 0.35), ("extra", 0.1))
     }
-    large, small, extra = (Ask(name, {"gpu-memory": str(mib)}) for name, mib in sizes.items())
+    large, small, extra = (Ask(name, {MEMORY_ANNOTATION: str(mib)}) for name, mib in sizes.items())
     finding.record(node=bench.node, card_mib=bench.card_mib, asked_mib=sizes)
 
     pair = bench.book(large, small)
@@ -75,7 +75,7 @@ def test_requests_in_mib_add_up(bench: Bench, finding: Finding) -> None:
 )
 def test_a_fraction_of_two_devices(bench: Bench, finding: Finding) -> None:
     bench.need_free_gpus(2)
-    pod = bench.place(Ask("wide", {**HALF_GPU.annotations, "gpu-fraction-num-devices": "2"}))
+    pod = bench.place(Ask("wide", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
 
     seen = sorted(bench.devices_in(pod))
 
@@ -94,7 +94,7 @@ def test_a_fraction_of_two_devices(bench: Bench, finding: Finding) -> None:
 @check("scheduling.named-container", "The fraction goes to the container that the pod names.", modes=SHARING)
 def test_the_named_container_gets_the_gpu(bench: Bench, finding: Finding) -> None:
     bench.need_free_gpus(1)
-    annotations = {**HALF_GPU.annotations, "gpu-fraction-container-name": PROBE}
+    annotations = {**HALF_GPU.annotations, CONTAINER_NAME_ANNOTATION: PROBE}
     pod = bench.place(Ask("named", annotations, containers=("first", PROBE)))
 
     seen = bench.devices_in(pod)

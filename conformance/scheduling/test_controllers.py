@@ -5,6 +5,8 @@ from functools import partial
 from aliquot import objects
 from aliquot.kube import kinds
 from aliquot.nodes import allocatable_gpus
+from aliquot.object_names import DEFAULT_SCHEDULER
+from aliquot.pods import CONFIG_MAP_ANNOTATION, POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION
 from aliquot.suite import (
     HALF_GPU,
     SHARING,
@@ -23,7 +25,7 @@ from aliquot.trees import Tree
 
 scheduling = partial(check, modes=SHARING, reach=Reach.ONE_NODE)
 
-KAI_MARKS = ("pod-group-name", "received-resource-type", "runai/shared-gpu-configmap")
+KAI_MARKS = (POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION, CONFIG_MAP_ANNOTATION)
 
 
 @scheduling("scheduling.deployment", "Each replica of a Deployment gets its fraction.")
@@ -79,7 +81,7 @@ def test_a_gang_is_bound_whole_or_not_at_all(bench: Bench, finding: Finding) -> 
 def test_the_default_scheduler_is_untouched(bench: Bench, finding: Finding) -> None:
     def as_anyones(pod: Tree) -> None:
         """With no requests it fits anywhere, so the default scheduler has no cause to preempt."""
-        pod["spec"]["schedulerName"] = "default-scheduler"
+        pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER
         pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "0", "memory": "0"}
 
     probe = bench.submit(Ask("ordinary", edit=as_anyones))
@@ -91,7 +93,7 @@ def test_the_default_scheduler_is_untouched(bench: Bench, finding: Finding) -> N
         ) from None
 
     marks = [f"the annotation {key}" for key in KAI_MARKS if key in objects.annotations(probe.pod)]
-    if (scheduler := probe.pod["spec"]["schedulerName"]) != "default-scheduler":
+    if (scheduler := probe.pod["spec"]["schedulerName"]) != DEFAULT_SCHEDULER:
         marks.append(f"the scheduler {scheduler}")
     if bench.cluster.get(kinds.BIND_REQUEST, probe.name, manifests.NAMESPACE):
         marks.append("a BindRequest")

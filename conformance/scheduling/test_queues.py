@@ -6,7 +6,7 @@ from functools import partial
 from aliquot import objects
 from aliquot.kube import kinds
 from aliquot.nodes import allocatable_gpus
-from aliquot.pods import SCHEDULER_NAME
+from aliquot.pods import NON_PREEMPTIBLE, OVER_LIMIT, OVER_QUOTA, QUEUE_LABEL, SCHEDULER_NAME
 from aliquot.suite import (
     HALF_GPU,
     SHARING,
@@ -26,7 +26,6 @@ from aliquot.suite.manifests import (
     LIMITED_QUEUE,
     OWED_QUEUE,
     PREEMPTIBILITY_LABEL,
-    QUEUE_LABEL,
 )
 from aliquot.suite.waiting import TimedOut
 from aliquot.trees import dig
@@ -52,7 +51,7 @@ def test_a_queues_limit_holds(bench: Bench, finding: Finding) -> None:
         not second.node,
         f"a queue with a limit of 0.5 GPUs got two halves on {bench.node}. Check KAI's scheduler.",
     )
-    if "OverLimit" not in reasons:
+    if OVER_LIMIT not in reasons:
         raise Untested(f"{second} stayed Pending for {some(reasons)}, and not for its queue's limit.")
     finding.passed(f"{first} was bound, and {second} was held back as OverLimit")
 
@@ -63,7 +62,7 @@ def test_a_non_preemptible_pod_needs_quota(bench: Bench, finding: Finding) -> No
     preemptible = bench.place(HALF_GPU)
 
     firm, reasons = workloads.refused_for(
-        bench, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: "non-preemptible"})
+        bench, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: NON_PREEMPTIBLE})
     )
 
     finding.record(node=bench.node, quota_gpus=0, reasons=reasons)
@@ -71,7 +70,7 @@ def test_a_non_preemptible_pod_needs_quota(bench: Bench, finding: Finding) -> No
         not firm.node,
         f"a non-preemptible half was bound on {bench.node}, although its queue has quota 0. Check KAI's scheduler.",
     )
-    if "NonPreemptibleOverQuota" not in reasons:
+    if OVER_QUOTA not in reasons:
         raise Untested(f"{firm} stayed Pending for {some(reasons)}, and not for its queue's quota.")
     finding.passed(f"with quota 0, {preemptible} was bound and its non-preemptible twin was held back")
 

@@ -19,6 +19,7 @@ from aliquot.trees import dig
 
 reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
 
+# Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
 BINDER_PLUGINS = {
     Mode.NON_MEMORY_ENFORCED: {"gpusharing"},
     Mode.HAMI_CORE: {"gpusharing", "hamicore"},
@@ -81,6 +82,7 @@ def test_the_effective_mode_is_the_declared_one(subject: Subject, finding: Findi
     declared, scheduler = subject.spec.mode, subject.installed.kai_service(SCHEDULER)
     seen = {
         "Config": configured_mode(subject.kai_config),
+        # Source: kai-scheduler/KAI-Scheduler@03398e23 cmd/scheduler/app/options/options.go
         "scheduler": scheduler and argument(scheduler, "gpu-sharing-mode"),
     }
     plugins = subject.installed.binder_plugins()
@@ -119,6 +121,7 @@ def test_kai_and_the_gpu_operator_agree_on_cdi(subject: Subject, finding: Findin
         subject.spec.mode,
         subject.installed.has_cdi,
     )
+    # Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
     settings = {plugins.get(name, {}).get("cdiEnabled") for name in BINDER_PLUGINS[mode]} - {None}
     finding.record(gpu_operator=offered, binder=sorted(map(str, settings)))
 

@@ -6,6 +6,7 @@ from functools import partial
 from aliquot import fitness, nodes, objects, pods, versions
 from aliquot.compatibility import NV_FRACTIONS_OPERANDS
 from aliquot.modes import Mode
+from aliquot.object_names import FRACTIOND, LIBSYNC, MPSD
 from aliquot.spec import Pool, PoolKind
 from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, Untested, check
 from aliquot.suite.targets import is_joining
@@ -14,7 +15,7 @@ from aliquot.wording import count
 
 reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
 
-DAEMONS = {Mode.NV_FRACTIONS: ("fractiond", "mpsd"), Mode.HAMI_CORE: ("libsync",)}
+DAEMONS = {Mode.NV_FRACTIONS: (FRACTIOND, MPSD), Mode.HAMI_CORE: (LIBSYNC,)}
 
 
 @reading("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")

@@ -1,8 +1,10 @@
 from collections.abc import Iterator
 
-from aliquot.admission import Admission
+from aliquot.admission import MISSING_RUNTIME_CLASS, Admission
 from aliquot.kube import ApiError, kinds
+from aliquot.kube.failures import is_onward
 from aliquot.modes import Mode
+from aliquot.pods import FRACTION_ANNOTATION
 from aliquot.suite import (
     HALF_GPU,
     WHOLE_GPU,
@@ -47,7 +49,7 @@ def pod_faults(subject: Subject) -> Iterator[str]:
     valid = kai_answers(subject, HALF_GPU if subject.promise.admits_fractions else WHOLE_GPU)
     if fault := obstacle(valid, "a valid GPU pod"):
         yield fault
-    elif not isinstance(kai_answers(subject, asking({"gpu-fraction": "1.5"})), ApiError):
+    elif not isinstance(kai_answers(subject, asking({FRACTION_ANNOTATION: "1.5"})), ApiError):
         yield "KAI's validating webhook let a pod with gpu-fraction=1.5 through"
 
 
@@ -79,6 +81,6 @@ def obstacle(answer: Tree | ApiError, what: str) -> str | None:
     """A refusal by a quota, a policy or RBAC says nothing about the stack."""
     if not isinstance(answer, ApiError) or denied_by_kai(answer):
         return None
-    if "failed calling webhook" in answer.message or "RuntimeClass" in answer.message:
+    if is_onward(answer) or MISSING_RUNTIME_CLASS.search(answer.message):
         return f"{what} cannot be created: {answer.message}"
     raise Untested(f"{what} was refused, but not by the stack: {answer.message}")

@@ -1,23 +1,32 @@
 """What admission does to a half-GPU pod, found by a dry run that stores nothing."""
 
+import re
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from aliquot import objects, pods
 from aliquot.kube import ApiError, Cluster
+from aliquot.kube.failures import WEBHOOK_DENIED, WEBHOOK_UNREACHABLE
 from aliquot.modes import Mode
 from aliquot.trees import Tree, dig
 
+# Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
 ISOLATOR_VOLUME = "kai-resource-isolator-vgpu"
 
-NO_PERMISSION = "cannot create resource"
+# KAI names its pod webhooks after their Service, and the API server names the webhook that refuses.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/admission/resources.go
+# Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/errors/statuserror.go
+KAI_REFUSAL = re.compile(rf'webhook "admission\.[a-z0-9-]+\.svc" {WEBHOOK_DENIED}')
 
-_POLICY_MARKS = (
-    NO_PERMISSION,
-    "denied the request",
-    "ValidatingAdmissionPolicy",
-    "exceeded quota",
-    "failed quota",
-)
+# Source: kubernetes/kubernetes@04791b49 plugin/pkg/admission/runtimeclass/admission.go
+MISSING_RUNTIME_CLASS = re.compile(r'RuntimeClass "([^"]+)" not found')
+
+# A pod that names a missing RuntimeClass or ServiceAccount gets the same status as one that a policy refuses.
+# Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
+_MISSING_OBJECT = re.compile(r'"[^"]+" not found')
+
+_DECISIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+"""The statuses with which RBAC, quotas, admission policies and webhooks refuse."""
 
 
 @dataclass(frozen=True)
@@ -25,16 +34,26 @@ class Admission:
     pod: Tree | None
     """The pod as it would be stored; None if it was refused."""
     refusal: str = ""
+    status: int = HTTPStatus.FORBIDDEN
+    """The HTTP status of the refusal."""
 
     @property
     def is_refused_by_kai(self) -> bool:
         """Refused by a decision of KAI's webhook, as against a webhook that could not be reached."""
-        return 'admission webhook "admission.' in self.refusal and "denied the request" in self.refusal
+        return bool(KAI_REFUSAL.search(self.refusal))
 
     @property
     def is_refused_by_policy(self) -> bool:
-        """Refused by the cluster's own rules for pods and users, which hides what KAI and the isolator did."""
-        return not self.is_refused_by_kai and any(mark in self.refusal for mark in _POLICY_MARKS)
+        """Return whether the cluster's own rules refused the pod, which hides what KAI and the isolator did.
+
+        The status decides, so a refusal in unknown words counts as one of these and holds up no gate.
+        """
+        if not self.refusal or self.is_refused_by_kai:
+            return False
+        if WEBHOOK_DENIED in self.refusal:  # another webhook, which may choose any status
+            return True
+        is_broken = WEBHOOK_UNREACHABLE in self.refusal or _MISSING_OBJECT.search(self.refusal)
+        return self.status in _DECISIONS and not is_broken
 
     @property
     def has_isolator_mount(self) -> bool:
@@ -50,7 +69,7 @@ class Admission:
         variables = {entry["name"] for entry in objects.containers(self.pod)[0].get("env", [])}
         if pods.HAMI_LIMIT in variables:
             return Mode.HAMI_CORE
-        uses_config_map = "runai/shared-gpu-configmap" in objects.annotations(self.pod)
+        uses_config_map = pods.CONFIG_MAP_ANNOTATION in objects.annotations(self.pod)
         return Mode.NON_MEMORY_ENFORCED if uses_config_map else Mode.NV_FRACTIONS
 
 
@@ -63,7 +82,9 @@ def try_half_gpu_pod(
     isolate: bool = False,
 ) -> Admission:
     """Without `isolate` the pod opts out of the HAMi isolator, and so meets Pod Security `restricted`."""
-    annotations = {"gpu-fraction": "0.5"} | ({} if isolate else {"kai-resource-isolator.io/inject": "false"})
+    annotations = {pods.FRACTION_ANNOTATION: "0.5"} | (
+        {} if isolate else {pods.ISOLATOR_INJECT_ANNOTATION: "false"}
+    )
     pod = {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -85,4 +106,4 @@ def try_half_gpu_pod(
     try:
         return Admission(cluster.create(pod, dry_run=True))
     except ApiError as error:
-        return Admission(None, error.message)
+        return Admission(None, error.message, error.status)

@@ -26,6 +26,10 @@ class Upstream:
         return self.chart.rpartition("/")[2]
 
 
+# Source: NVIDIA/cloud-native-docs@52dcb7b8 gpu-operator/getting-started.rst
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 README.md docs/gpu-sharing/hami/README.md
+# Source: kai-scheduler/KAI-Scheduler@008ac1a4 deployments/kai-scheduler/Chart.yaml
+# Unconfirmed: the GPU Operator's OCI address, which only gives its path in a mirror, is in none of these.
 UPSTREAM = {
     GPU_OPERATOR: Upstream(
         "GPU Operator",

@@ -8,6 +8,7 @@ from aliquot import objects, pods
 from aliquot.kube import Cluster, kinds
 from aliquot.trees import Tree
 
+# Source: kubernetes/api@v0.34.3 core/v1/annotation_key_constants.go
 _APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CONDITIONS = ("Ready", "PodScheduled")
 

@@ -7,15 +7,19 @@ from aliquot.helm.releases import Release, read_release
 from aliquot.installs import Install, component_of, describe_install
 from aliquot.kube import Cluster, kinds
 from aliquot.modes import Mode
+from aliquot.object_names import VERSION_LABEL
 from aliquot.platforms import detect_platform
 from aliquot.record import Record, read_record
 from aliquot.spec import COMPONENTS
 from aliquot.trees import Tree, dig
 from aliquot.wiring import CDI_BY_DEFAULT
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
 KAI_CONFIG_NAME = "kai-config"
+# Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
 FRACTIONING_CONFIG_NAME = "default"
 
+# Source: rancher/rke2@6ce1a801 charts/build-chart.sh
 _HELM_CHART = kinds.Kind("helm.cattle.io/v1", "HelmChart", "helmcharts", True)
 
 
@@ -112,9 +116,10 @@ def oldest_cluster_policy(cluster: Cluster) -> Tree | None:
 
 def offers_cdi(policy: Tree | None) -> bool:
     """Whether the GPU Operator offers GPUs as CDI devices."""
+    # Source: kai-scheduler/KAI-Scheduler@45103d4c pkg/operator/operands/common/gpu_operator.go
     if policy is None or not dig(policy, "spec.cdi.enabled"):
         return False
-    is_old = versions.below(objects.labels(policy).get("app.kubernetes.io/version"), CDI_BY_DEFAULT)
+    is_old = versions.below(objects.labels(policy).get(VERSION_LABEL), CDI_BY_DEFAULT)
     return not is_old or bool(dig(policy, "spec.cdi.default"))
 
 

@@ -28,18 +28,20 @@ def driver_fault(node: Tree) -> str | None:
 
 def overbooking_fault(node: Tree) -> str | None:
     """KAI takes each slice or MIG device for a whole card."""
+    # Source: NVIDIA/gpu-operator@v26.7.0 controllers/state_manager.go
+    # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/lm/mig-strategy.go internal/lm/resource.go
     labels = objects.labels(node)
     if (
         labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled"
-        or "-MIG-" in labels.get("nvidia.com/gpu.product", "")
+        or "-MIG-" in labels.get(nodes.PRODUCT_LABEL, "")
         or any(
-            key.startswith("nvidia.com/mig-") and amount != "0"
+            key.startswith(nodes.MIG_PREFIX) and amount != "0"
             for key, amount in dig(node, "status.allocatable", {}).items()
         )
     ):
         return "its GPUs are split by MIG, which does not mix with fractions"
     cards = labels.get(nodes.COUNT_LABEL, "")
-    is_sliced = labels.get("nvidia.com/gpu.sharing-strategy", "none") != "none"
+    is_sliced = labels.get(nodes.SHARING_STRATEGY_LABEL, "none") != "none"
     if is_sliced or (cards.isdigit() and nodes.allocatable_gpus(node) > int(cards)):
         return "the device plugin already shares its GPUs, so fractions would overbook them"
     return None

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Mode(StrEnum):
+    # Source: kai-scheduler/KAI-Scheduler@39165828 docs/gpu-sharing/nv-fraction/README.md
+    # Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
     NON_MEMORY_ENFORCED = "NonMemoryEnforced"
     HAMI_CORE = "HamiCore"
     NV_FRACTIONS = "NvFractions"

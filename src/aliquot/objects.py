@@ -59,6 +59,8 @@ def satisfies(value: str | None, requirement: Tree) -> bool:
     return {"Gt": gap > 0, "Gte": gap >= 0, "Lt": gap < 0, "Lte": gap <= 0}.get(operator, False)
 
 
+# Kubernetes' own condition types, such as Ready and PodScheduled, and the phases of a pod are part of its API.
+# Source: kubernetes/api@v0.34.3 core/v1/types.go apps/v1/types.go batch/v1/types.go
 def condition(item: Tree, kind: str) -> Tree:
     """A status condition, or an empty mapping."""
     return next((entry for entry in dig(item, "status.conditions", []) if entry.get("type") == kind), {})

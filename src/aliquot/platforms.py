@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from aliquot import karpenter, objects
 from aliquot.trees import Tree, dig
 
+# Source: rancher/rke2@6ce1a801 Dockerfile
 _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
+# Source: NVIDIA/cloud-native-docs@52dcb7b8 gpu-operator/google-gke.rst
 _COS_DIRECTORY = "/home/kubernetes/bin/nvidia"
 
 
@@ -32,18 +34,25 @@ class Platform:
 
 
 PLATFORMS = {
+    # Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/openshift/api/config/v1/register.go
+    # Source: NVIDIA/cloud-native-docs@52dcb7b8 openshift/gpu-operator-with-precompiled-drivers.rst
     "openshift": Platform(
         "the GPU Operator belongs to OLM, in `nvidia-gpu-operator`, and is only verified; KAI and the fractioning "
         "operator get their SCCs; before GPU Operator v25.10.0 fraction pods get no runtime class",
         api_group="config.openshift.io",
         olm_namespace="nvidia-gpu-operator",
     ),
+    # Source: rancher/rke2@6ce1a801 channels.yaml
+    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
     "rke2": Platform(
         "the toolkit and fractiond use RKE2's containerd socket",
         version_mark="+rke2",
         toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
         cri_socket=_K3S_SOCKET,
     ),
+    # Source: rancher/rke2@6ce1a801 developer-docs/k3s.md
+    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
+    # Unconfirmed: the path of k3s's config file follows field practice.
     "k3s": Platform(
         "the toolkit and fractiond use k3s's containerd socket and config path",
         version_mark="+k3s",
@@ -53,6 +62,9 @@ PLATFORMS = {
         },
         cri_socket=_K3S_SOCKET,
     ),
+    # Source: NVIDIA/cloud-native-docs@52dcb7b8 gpu-operator/amazon-eks.rst
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/aws/aws_wrapper.go
+    # Source: aws/karpenter-provider-aws@1d927085 pkg/apis/v1/labels.go pkg/apis/apis.go
     "eks": Platform(
         "nothing but the node image",
         version_mark="-eks-",
@@ -60,6 +72,9 @@ PLATFORMS = {
         gpu_count_label=karpenter.AWS_GPU_COUNT_LABEL,
         has_own_node_images=True,
     ),
+    # Source: NVIDIA/cloud-native-docs@52dcb7b8 gpu-operator/google-gke.rst gpu-operator/index.rst
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/gce/gce_cloud_provider.go
+    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
     "gke": Platform(
         "the toolkit reads containerd's config file; a ResourceQuota admits critical pods; the isolator drops its "
         "critical priority",
@@ -69,6 +84,7 @@ PLATFORMS = {
         rations_critical_priority=True,
         has_own_node_images=True,
     ),
+    # Source: Azure/karpenter-provider-azure@352646f5 pkg/apis/v1beta1/labels.go
     "aks": Platform(
         "nothing but the node image",
         label_mark="kubernetes.azure.com/cluster",
@@ -91,6 +107,8 @@ class NodeImage:
 
 _OWN_DRIVER_AND_TOOLKIT = {"driver.enabled": False, "toolkit.enabled": False}
 
+# Source: NVIDIA/cloud-native-docs@52dcb7b8 gpu-operator/google-gke.rst gpu-operator/microsoft-aks.rst
+# Unconfirmed: no vendor's file was read for the marks in `osImage`. aliquot_node_image overrides them.
 NODE_IMAGES = {
     "amazon_linux": NodeImage("Amazon Linux", _OWN_DRIVER_AND_TOOLKIT),
     "bottlerocket": NodeImage("Bottlerocket", _OWN_DRIVER_AND_TOOLKIT | {"devicePlugin.enabled": False}),

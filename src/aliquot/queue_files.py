@@ -8,11 +8,13 @@ from typing import Any
 
 from aliquot import quantity, schema
 from aliquot.errors import InputError
+from aliquot.object_names import MANAGED_BY_LABEL
 from aliquot.problems import Problems, did_you_mean
 from aliquot.queues import RESOURCES, UNLIMITED, Queue, Share, describe, to_kai_units
 from aliquot.trees import Tree, dig
 from aliquot.yamlfiles import read_documents
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_queues.yaml
 API_VERSION = "scheduling.run.ai/v2"
 _SPEC_FIELDS = {
     "displayName": str,
@@ -28,11 +30,16 @@ _SUSPICIOUSLY_SMALL = {"cpu": (100, "cores", ""), "memory": (100, "GiB", "Gi")}
 """Below this many of KAI's units, the author was probably thinking in a larger one."""
 _SUSPICIOUSLY_LARGE_MB = 10**9
 _BOOKKEEPING = (
+    # Source: kubernetes/api@v0.34.3 core/v1/annotation_key_constants.go
     "kubectl.kubernetes.io/",
+    # Source: helm/helm@v4.2.0 pkg/action/validate.go
     "meta.helm.sh/",
-    "app.kubernetes.io/managed-by",
+    MANAGED_BY_LABEL,
+    # Source: argoproj/argo-cd@37ee0097 common/common.go
     "argocd.argoproj.io/",
+    # Source: fluxcd/helm-controller@0f61a860 docs/spec/v2beta1/helmreleases.md
     "helm.toolkit.fluxcd.io/",
+    # Source: fluxcd/kustomize-controller@186fb3b2 docs/spec/v1beta2/kustomizations.md
     "kustomize.toolkit.fluxcd.io/",
 )
 """What an earlier manager wrote on a queue that was saved from a cluster."""

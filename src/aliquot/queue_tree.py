@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
+from aliquot.object_names import DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE
 from aliquot.problems import Problems, did_you_mean
 from aliquot.queues import RESOURCES, UNLIMITED, Queue, describe
 
-KAI_DEFAULT_QUEUES = ("default-parent-queue", "default-queue")
+KAI_DEFAULT_QUEUES = (DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE)
 """KAI's chart creates these, so they may be parents without being declared."""
 
 

@@ -36,7 +36,7 @@ def _against_nv_fractions(node: Tree) -> list[str]:
     driver = fitness.driver_fault(node)
     if nodes.DRIVER_LABEL not in objects.labels(node):
         driver = "its driver's version is not known"
-    elif driver and objects.labels(node).get("nvidia.com/gpu.deploy.driver") == "true":
+    elif driver and objects.labels(node).get(nodes.DEPLOY_DRIVER_LABEL) == "true":
         driver += ", which the GPU Operator can change"
     return list(
         filter(

@@ -10,9 +10,10 @@ from aliquot.platforms import PLATFORMS
 from aliquot.spec import GPU_OPERATOR, Pool, Spec
 from aliquot.trees import Tree, dig
 
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 cmd/config-manager/main.go docs/gpu-feature-discovery/README.md
 PROFILE_LABEL = "nvidia.com/device-plugin.config"
 REPLICAS_LABEL = "nvidia.com/gpu.replicas"
-CHANGING_LABELS = (PROFILE_LABEL, REPLICAS_LABEL, "nvidia.com/gpu.sharing-strategy", "nvidia.com/gpu.product")
+CHANGING_LABELS = (PROFILE_LABEL, REPLICAS_LABEL, nodes.SHARING_STRATEGY_LABEL, nodes.PRODUCT_LABEL)
 """The product gains the suffix -SHARED."""
 
 OPERATORS_PROFILES = "aliquot-time-slicing"

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from aliquot import versions
 from aliquot.merge import distinct_tolerations, merge
+from aliquot.nodes import GPU_RESOURCE
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.spec import GPU_OPERATOR, Spec
 from aliquot.trees import Tree, dig, nest
 
-GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
+GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
 CDI_BY_DEFAULT = "v25.10.0"
 
 

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from aliquot.admission import Admission
 from aliquot.gates.enforcers import config_is_ready
 from aliquot.gates.kai_scheduler import dependencies_are_met
 from aliquot.gates.waiting import Look
@@ -69,3 +70,20 @@ def test_a_broken_node_hides_no_other_missing_dependency_of_kai():
     assert list(dependencies_are_met(look_at(broken), kai("HamiCore")))
     assert list(dependencies_are_met(look_at(broken), monitored))
     assert not list(dependencies_are_met(look_at(broken | {kinds.CRD: {"metadata": {}}}), monitored))
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "by_kai", "by_policy"),
+    [
+        (403, 'admission webhook "admission.kai-scheduler.svc" denied the request: any words', True, False),
+        (400, 'admission webhook "admission.example.com" denied the request: any words', False, True),
+        (403, "a quota, a policy or RBAC, in words that nobody has seen", False, True),
+        (422, "a policy, in words that nobody has seen", False, True),
+        (500, "a webhook that is down, in words that nobody has seen", False, False),
+        (403, 'pod rejected: RuntimeClass "nvidia" not found', False, False),
+        (403, 'serviceaccount "default" not found', False, False),
+    ],
+)
+def test_a_refused_dry_run_is_put_down_to_a_policy_by_its_status(status, words, by_kai, by_policy):
+    answer = Admission(None, words, status)
+    assert (answer.is_refused_by_kai, answer.is_refused_by_policy) == (by_kai, by_policy)

@@ -32,6 +32,7 @@ spec:
     {{- with concat $policy.stackNamespaces $policy.exemptNamespaces | uniq }}
     namespaceSelector:
       matchExpressions:
+        {{- /* Source: kubernetes/api@v0.34.3 core/v1/well_known_labels.go */}}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson . }}}
     {{- end }}
   matchConditions:
@@ -91,6 +92,8 @@ spec:
         This pod puts a fraction on a time-sliced pool, where KAI would take a slice for a whole card.
         Use a fractional pool, or ask for nvidia.com/gpu: 1.
     {{- if eq $policy.sharingMode "HamiCore" }}
+    {{- /* Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go */}}
+    {{- /* Source: Project-HAMi/KAI-resource-isolator@23634c6a chart/kai-resource-isolator/templates/daemonset.yaml */}}
     - expression: >-
         !variables.isFraction ||
         !(variables.annotations[?'kai-resource-isolator.io/inject'].orValue('').lowerAscii() == 'false' ||

@@ -1,4 +1,6 @@
 {{/* A queue holds tenants' workloads, so neither Helm nor Argo CD may delete it. */}}
+{{/* Source: argoproj/argo-cd@37ee0097 docs/user-guide/sync-options.md */}}
+{{/* Source: helm/helm@v4.2.0 pkg/kube/resource_policy.go */}}
 {{- define "gpu-tenancy.keep" -}}
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false

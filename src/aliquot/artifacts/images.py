@@ -7,6 +7,8 @@ from aliquot import nodes, objects
 from aliquot.helm.manifests import parse_manifests
 from aliquot.trees import Tree, dig
 
+# Sections of the ClusterPolicy, and the systems for which a driver's tag has only the major version.
+# Source: NVIDIA/gpu-operator@v26.7.0 api/nvidia/v1/clusterpolicy_types.go controllers/state_manager.go
 _BUILT_PER_SYSTEM = ("driver", "gds", "gdrcopy")
 _FOR_VIRTUAL_MACHINES = (
     "ccManager",
@@ -28,8 +30,7 @@ def named_in(manifests: Iterable[Tree], systems: Collection[str]) -> set[str]:
 def system_of(node: Tree, *, precompiled: bool) -> str | None:
     """The ending of the driver's tag for this node; None until NFD has labelled it."""
     name, version, kernel = (
-        objects.labels(node).get(nodes.NFD_PREFIX + key, "")
-        for key in ("system-os_release.ID", "system-os_release.VERSION_ID", "kernel-version.full")
+        objects.labels(node).get(key, "") for key in (*nodes.OS_LABELS, nodes.KERNEL_LABEL)
     )
     if not (name and version):
         return None
@@ -54,6 +55,7 @@ def _of_object(item: Tree, systems: Collection[str]) -> Iterator[str]:
     elif item["kind"] == "NVIDIADriver":
         yield from _of_operand("driver", item["spec"], systems)
     elif item["kind"] == "ConfigMap":  # KAI's Config waits in one for the hook that applies it
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
         for name, text in (item.get("data") or {}).items():
             if name.endswith(".yaml") and "apiVersion: kai.scheduler/" in text:
                 yield from _anywhere(parse_manifests(text))
@@ -85,10 +87,12 @@ def _anywhere(value: Any) -> Iterator[str]:
         return
     if isinstance(value.get("image"), str):
         yield value["image"]
+    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/templates/operator.yaml
     if str(value.get("name")).endswith("_IMAGE") and "/" in str(value.get("value")):
         yield value["value"]
     if isinstance(value.get("env"), list):
         yield from _in_variable_pairs(value["env"])
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
     if all(isinstance(value.get(key), str) for key in ("repository", "name", "tag")):
         yield f"{value['repository']}/{value['name']}:{value['tag']}"
     yield from _anywhere(list(value.values()))

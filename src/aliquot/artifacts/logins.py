@@ -32,6 +32,7 @@ def basic_login(host: str) -> str | None:
 
 def _files() -> list[Path]:
     usual = Path.home() / ("Library/Preferences" if sys.platform == "darwin" else ".config")
+    # Source: helm/helm@v4.2.0 pkg/helmpath/lazypath.go pkg/cli/environment.go
     helm = os.environ.get("HELM_CONFIG_HOME") or Path(os.environ.get("XDG_CONFIG_HOME") or usual, "helm")
     return [
         Path(os.environ.get("HELM_REGISTRY_CONFIG") or Path(helm, "registry/config.json")),

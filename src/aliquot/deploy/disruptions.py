@@ -12,6 +12,7 @@ from aliquot.deploy.plan import ABSENT, Action, Disruption, Step
 from aliquot.facts import Facts
 from aliquot.helm.releases import Release
 from aliquot.modes import Mode
+from aliquot.object_names import VERSION_LABEL
 from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
 from aliquot.trees import Tree, dig, unflatten
 from aliquot.wiring import Wiring
@@ -71,7 +72,7 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
     if _resumes_upgrades(step, policy):
         causes.insert(0, "paused driver upgrades resume")
         drifted[_AUTO_UPGRADE] = False
-    running = objects.labels(policy).get("app.kubernetes.io/version", step.release.version)
+    running = objects.labels(policy).get(VERSION_LABEL, step.release.version)
     if step.runs_helm and not versions.same(running, step.component.version):
         causes.insert(0, f"the chart goes to {step.component.version}")
     affected = restarting_nodes(facts)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from aliquot import objects
+from aliquot.catalog import UPSTREAM
 from aliquot.deploy.differences import departures
 from aliquot.deploy.plan import Change, Drift
 from aliquot.helm.manifests import parse_manifests
@@ -14,11 +15,14 @@ from aliquot.helm.releases import Release
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.client import UnknownKindError
 from aliquot.merge import merge
+from aliquot.object_names import MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION
+from aliquot.spec import KAI_SCHEDULER
 from aliquot.trees import Tree
 
 PARALLEL_READS = 8
 
-_RENDERED_ONCE = {"kai-scheduler": ("Queue", "Namespace")}
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/default-queue.yaml
+_RENDERED_ONCE = {UPSTREAM[KAI_SCHEDULER].chart_name: ("Queue", "Namespace")}
 """By chart: objects that only a first install renders, and that belong to the user from then on."""
 
 
@@ -34,10 +38,10 @@ def repair(cluster: Cluster, release: Release, drift: Drift) -> None:
         _restore(cluster, drift.declared, dry_run=False)
         return
     marks = {
-        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "labels": {MANAGED_BY_LABEL: "Helm"},
         "annotations": {
-            "meta.helm.sh/release-name": release.name,
-            "meta.helm.sh/release-namespace": release.namespace,
+            RELEASE_NAME_ANNOTATION: release.name,
+            RELEASE_NAMESPACE_ANNOTATION: release.namespace,
         },
     }
     cluster.create(merge(drift.declared, {"metadata": marks}))

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from aliquot import objects, pods
 from aliquot.gates.waiting import Unmet
 from aliquot.kube import Cluster, kinds
+from aliquot.object_names import DRIVER_DAEMON_SET
 from aliquot.trees import Tree, dig
 
-_NAMES = ("nvidia-driver-daemonset", "nvidia-gpu-driver")
+# Source: NVIDIA/gpu-operator@v26.7.0 internal/state/driver.go
+_NAMES = (DRIVER_DAEMON_SET, "nvidia-gpu-driver")
+# Source: kubernetes/api@v0.34.3 apps/v1/types.go
 _REVISION_LABEL = "controller-revision-hash"
 
 

@@ -17,6 +17,7 @@ from aliquot.gates.diagnosis import await_or_explain
 from aliquot.gates.waiting import Look, StuckError, Unmet, wait_until_met
 from aliquot.gates.workloads import Workloads
 from aliquot.kube import Cluster, kinds
+from aliquot.object_names import GPU_OPERATOR_DEPLOYMENT
 from aliquot.spec import GPU_OPERATOR
 from aliquot.trees import Tree, dig
 
@@ -95,7 +96,8 @@ class DriverRollout:
     def _await_operator(self) -> None:
         operator = self.look.spec.components[GPU_OPERATOR]
         self._await(
-            lambda: Workloads(self.look, operator).rolled_out("gpu-operator"), "the GPU Operator is not ready"
+            lambda: Workloads(self.look, operator).rolled_out(GPU_OPERATOR_DEPLOYMENT),
+            "the GPU Operator is not ready",
         )
         nothing_yet = [Unmet("the nodes", "one to need its driver restarted", "none")]
         with suppress(StuckError):  # the plan errs towards naming a restart, so there may be none

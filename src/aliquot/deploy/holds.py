@@ -14,8 +14,10 @@ from aliquot.trees import Tree, dig
 SKIP_LABEL = nodes.UPGRADE_SKIP_LABEL
 HELD = "aliquot.dev/driver-held"
 CORDONED = "aliquot.dev/driver-cordoned"
+# Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/NVIDIA/k8s-operator-libs/pkg/upgrade/consts.go
+# Source: NVIDIA/gpu-operator@v26.7.0 cmd/gpu-operator/main.go
 _WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
-DONE, REQUIRED, FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
+DONE, REQUIRED, FAILED = nodes.UPGRADE_DONE, nodes.UPGRADE_REQUIRED, nodes.UPGRADE_FAILED
 
 
 def is_held(node: Tree) -> bool:

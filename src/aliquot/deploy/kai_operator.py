@@ -3,6 +3,7 @@
 from aliquot import objects
 from aliquot.kube import Cluster, kinds
 from aliquot.modes import Mode
+from aliquot.object_names import KAI_OPERATOR
 from aliquot.spec import KAI_SCHEDULER, Spec
 from aliquot.trees import Tree, dig
 
@@ -18,7 +19,7 @@ def unaware_pods(cluster: Cluster, spec: Spec) -> list[Tree]:
         )
     ]
     newest = max((crd["metadata"]["creationTimestamp"] for crd in crds), default="")
-    running = cluster.list(kinds.POD, spec.components[KAI_SCHEDULER].namespace, labels="app=kai-operator")
+    running = cluster.list(kinds.POD, spec.components[KAI_SCHEDULER].namespace, labels=f"app={KAI_OPERATOR}")
     return [pod for pod in running if not objects.is_deleting(pod) and "" < _started(pod) < newest]
 
 

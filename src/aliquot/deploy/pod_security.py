@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 from aliquot import objects
 from aliquot.deploy.plan import Edit
-from aliquot.deploy.prerequisites import POD_SECURITY_LABEL
 from aliquot.kube import Cluster, kinds
 from aliquot.modes import Mode
+from aliquot.object_names import POD_SECURITY_LABEL
 from aliquot.spec import Spec
 from aliquot.trees import Tree
 

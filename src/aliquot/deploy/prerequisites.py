@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from aliquot import objects
 from aliquot.deploy.differences import departures
 from aliquot.kube import Cluster
+from aliquot.object_names import POD_SECURITY_LABEL
 from aliquot.platforms import PLATFORMS
+from aliquot.pods import SCALING_NAMESPACE
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, TENANCY, Component, Spec
 from aliquot.trees import Tree, dig
 from aliquot.values.enforcers import DAEMON_ACCOUNT
 
-POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
+# Source: helm/helm@v4.2.0 pkg/kube/resource_policy.go
 KEEP = {"helm.sh/resource-policy": "keep"}
 QUEUE_LABEL_PREFIX = "queue.aliquot.dev/"
 
+# Source: kubernetes/kubernetes@v1.29.0 pkg/apis/scheduling/types.go
 _CRITICAL_CLASSES = ["system-node-critical", "system-cluster-critical"]
 _CRITICAL_PODS = "10k"
 """Each GPU node runs about eight of them, and NFD one on every node."""
@@ -54,7 +57,7 @@ def _wanted(component: Component, spec: Spec, values: Tree) -> Iterator[Tree]:
         if dig(
             values, "global.clusterAutoscaling"
         ):  # left to the chart, every second upgrade would delete it
-            scaling = dig(values, "nodescaleadjuster.scalingPodNamespace", "kai-scale-adjust")
+            scaling = dig(values, "nodescaleadjuster.scalingPodNamespace", SCALING_NAMESPACE)
             yield namespace(scaling, annotations=KEEP)
     elif component.name != GPU_POOLS:  # which runs no pod
         yield namespace(component.namespace, {POD_SECURITY_LABEL: "privileged"})

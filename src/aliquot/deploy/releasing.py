@@ -20,6 +20,7 @@ from aliquot.helm.program import Helm, HelmError
 from aliquot.helm.releases import Release
 from aliquot.kube import Cluster, kinds
 from aliquot.merge import merge
+from aliquot.object_names import DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE
 from aliquot.record import read_record, write_record
 from aliquot.spec import ENFORCERS, GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
 from aliquot.trees import Tree, dig, nest
@@ -28,7 +29,9 @@ from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 HELM_PAUSES = (0.5, 2, 8)
 """Before each further try at a Helm operation that the API server failed."""
 
-_DEFAULT_QUEUE_KEYS = {"parentName": "default-parent-queue", "childName": "default-queue"}
+_DEFAULT_QUEUE_KEYS = {"parentName": DEFAULT_PARENT_QUEUE, "childName": DEFAULT_QUEUE}
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/charts/node-feature-discovery/crds/nfd-api-crds.yaml
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/resource.nvidia.com_computedomains.yaml
 _SHARED_GROUPS = ("nfd.k8s-sigs.io", "resource.nvidia.com")
 """The GPU Operator ships these CRDs, but someone else's NFD or DRA driver may rely on them."""
 _SERVER_FAILS = "The API server keeps failing Helm's requests. Run again when it is steady: the run resumes."
@@ -152,6 +155,7 @@ class Releaser:
 
     def _delete_leftover_hooks(self, release: Release) -> None:
         """A hook Job that never finished would run beside its successor, or keep it from being created."""
+        # Source: helm/helm@v4.2.0 pkg/release/v1/hook.go
         for hook in release.hooks:
             policies = hook.get("delete_policies") or ["before-hook-creation"]
             if hook["kind"] == "Job" or "before-hook-creation" not in policies:

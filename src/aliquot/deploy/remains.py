@@ -9,6 +9,7 @@ from aliquot.gates.diagnosis import await_or_explain
 from aliquot.gates.waiting import Unmet
 from aliquot.installs import component_of
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.object_names import FRACTIONING_NAME, MANAGED_BY_LABEL
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.trees import dig
 
@@ -48,7 +49,7 @@ def stop_fractioning_daemons(cluster: Cluster, namespace: str, seconds: int) -> 
                 _drop_finalizer(cluster)
                 yield Unmet("GpuFractioningConfig default", "it to go", "no operator to finalize it")
         alive = {objects.name(node) for node in cluster.list(kinds.NODE) if objects.holds(node, "Ready")}
-        for pod in cluster.list(kinds.POD, namespace, labels="app.kubernetes.io/managed-by=gpu-fractioning"):
+        for pod in cluster.list(kinds.POD, namespace, labels=f"{MANAGED_BY_LABEL}={FRACTIONING_NAME}"):
             if pod["spec"].get("nodeName") in alive:
                 yield Unmet(f"pod {objects.full_name(pod)}", "it to go", "it", suspects=(pod,))
 

@@ -17,6 +17,7 @@ from aliquot.suite.report import BUNDLES
 from aliquot.trees import Tree, dig
 
 CONTEXT = "in-cluster"
+# Source: kubernetes/client-go@v0.34.3 rest/config.go
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CRON_JOB = NAMESPACE
 REPORT = f"{NAMESPACE}-report"

@@ -8,6 +8,7 @@ from aliquot.facts import FRACTIONING_CONFIG_NAME
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
 from aliquot.kube import kinds
+from aliquot.object_names import DEFAULT_SCHEDULER, FRACTIOND, LIBSYNC, MPSD
 from aliquot.spec import GPU_FRACTIONING, HAMI_ISOLATOR, SYSTEM_NAMESPACE, PoolKind
 from aliquot.trees import Tree, dig
 
@@ -37,8 +38,8 @@ def gpu_fractioning(look: Look) -> Iterator[Unmet]:
     every_node = census.read_nodes(look.cluster)
     judged, empty_pools = judged_nodes(look, every_node, PoolKind.FRACTIONAL)
     yield from empty_pools
-    yield from workloads.daemons_on("-fractiond", judged)
-    yield from workloads.daemons_on("-mpsd", judged)
+    yield from workloads.daemons_on(f"-{FRACTIOND}", judged)
+    yield from workloads.daemons_on(f"-{MPSD}", judged)
     for node in judged:
         yield from condition_met(node, nodes.FRACTIONING_READY, f"node {objects.name(node)}")
     has_others = len(judged) < sum(map(nodes.is_gpu_node, every_node))
@@ -74,10 +75,10 @@ def hami_isolator(look: Look) -> Iterator[Unmet]:
         return
     judged, empty_pools = judged_nodes(look, census.read_nodes(look.cluster), PoolKind.FRACTIONAL)
     yield from empty_pools
-    yield from workloads.daemons_on("-libsync", judged)
+    yield from workloads.daemons_on(f"-{LIBSYNC}", judged)
     # Under the default scheduler KAI's webhook, which may still be in another mode, has no say.
     answer = try_half_gpu_pod(
-        look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image, scheduler="default-scheduler", isolate=True
+        look.cluster, SYSTEM_NAMESPACE, look.spec.probe_image, scheduler=DEFAULT_SCHEDULER, isolate=True
     )
     if answer.is_refused_by_policy and not answer.has_isolator_mount:
         look.remarks.append(f"the isolator's webhook was not tried, as a dry run failed: {answer.refusal}")

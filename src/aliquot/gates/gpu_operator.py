@@ -14,13 +14,17 @@ from aliquot.gates.workloads import Workloads, judged_nodes, spell_condition
 from aliquot.installs import is_pinned_driver
 from aliquot.kube import kinds
 from aliquot.nodes import UPGRADE_SKIP_LABEL, UPGRADE_STATE_LABEL
+from aliquot.object_names import DRIVER_DAEMON_SET, GPU_OPERATOR_DEPLOYMENT, NFD
 from aliquot.spec import GPU_OPERATOR
 from aliquot.trees import Tree, dig
 from aliquot.wording import some
 
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-operator-validation/0500_daemonset.yaml
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-container-toolkit/0500_daemonset.yaml
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-device-plugin/0500_daemonset.yaml
 _VALIDATOR = "nvidia-operator-validator"
 _LAYERS = (
-    ("driver", "nvidia-driver-daemonset"),
+    ("driver", DRIVER_DAEMON_SET),
     ("container-toolkit", "nvidia-container-toolkit-daemonset"),
     ("device-plugin", "nvidia-device-plugin-daemonset"),
 )
@@ -29,7 +33,7 @@ _LAYERS = (
 
 def gate(look: Look) -> Iterator[Unmet]:
     workloads = Workloads(look, look.spec.components[GPU_OPERATOR])
-    if unmet := list(workloads.rolled_out("gpu-operator")):
+    if unmet := list(workloads.rolled_out(GPU_OPERATOR_DEPLOYMENT)):
         yield from unmet
         return
     policy = oldest_cluster_policy(look.cluster)
@@ -52,7 +56,7 @@ def gate(look: Look) -> Iterator[Unmet]:
 
 def _nodes_are_surveyed(workloads: Workloads, every_node: list[Tree]) -> Iterator[Unmet]:
     """Until NFD has labelled a node, nobody knows whether it has a GPU."""
-    worker = workloads.daemon_set("node-feature-discovery-worker")
+    worker = workloads.daemon_set(f"{NFD}-worker")
     if worker is None:
         return
     by_node = workloads.daemon_pods(worker)
@@ -75,7 +79,7 @@ def _layers_are_up(look: Look, workloads: Workloads, policy: Tree, judged: list[
     lowest: dict[str, Unmet] = {}
     for operand, name in _LAYERS:
         if name in workloads.daemon_sets:
-            label = f"nvidia.com/gpu.deploy.{operand}"
+            label = nodes.DEPLOY_PREFIX + operand
             targets = [node for node in judged if objects.labels(node).get(label) == "true"]
             # With upgrades paused, or on a node that is held, a driver pod stays as it is.
             resting = [node for node in targets if operand == "driver" and _is_held(node, policy)]
@@ -109,7 +113,7 @@ def _is_held(node: Tree, policy: Tree) -> bool:
 
 def _offers_gpus(look: Look, node: Tree, *, is_held: bool) -> Iterator[Unmet]:
     subject, labels = f"node {objects.name(node)}", objects.labels(node)
-    if not is_held and (state := labels.get(UPGRADE_STATE_LABEL, "upgrade-done")) != "upgrade-done":
+    if not is_held and (state := labels.get(UPGRADE_STATE_LABEL, nodes.UPGRADE_DONE)) != nodes.UPGRADE_DONE:
         advice = f"To retry a failed node, clear its GPU pods and set its label {UPGRADE_STATE_LABEL}=upgrade-required."
         yield Unmet(subject, "its driver upgrade to be done", state, advice)
     if not nodes.offers_devices(node):
@@ -142,6 +146,8 @@ def _installs_driver(look: Look) -> bool:
 
 def _policy_is_ready(policy: Tree, *, has_gpu_nodes: bool, may_lag: bool) -> Iterator[Unmet]:
     """With `may_lag`, some node outside our judgement may be what keeps an operand from being ready."""
+    # Source: NVIDIA/gpu-operator@v26.7.0 internal/conditions/conditions.go internal/conditions/consts.go
+    # Source: NVIDIA/gpu-operator@v26.7.0 controllers/clusterpolicy_controller.go
     ready, error = objects.condition(policy, "Ready"), objects.condition(policy, "Error")
     accepted = ("Reconciled",) if has_gpu_nodes else ("Reconciled", "NoGPUNodes")
     if (

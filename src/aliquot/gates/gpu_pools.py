@@ -7,6 +7,7 @@ from aliquot.facts import oldest_cluster_policy
 from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import judged_nodes, spell_condition
 from aliquot.kube import kinds
+from aliquot.object_names import INSTANCE_LABEL
 from aliquot.spec import GPU_OPERATOR, GPU_POOLS, Pool, PoolKind
 from aliquot.time_slicing import PROFILE_LABEL
 from aliquot.trees import Tree, dig
@@ -63,7 +64,8 @@ def _is_becoming_whole(node: Tree, plugin: Tree) -> bool:
 
 def _overlays_are_accepted(look: Look) -> Iterator[Unmet]:
     """With its feature gate off Karpenter says nothing, which no wait can tell from being slow."""
-    ours = f"app.kubernetes.io/instance={look.spec.components[GPU_POOLS].release}"
+    ours = f"{INSTANCE_LABEL}={look.spec.components[GPU_POOLS].release}"
+    # Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/v1alpha1/nodeoverlay_status.go
     for overlay in look.cluster.list(kinds.NODE_OVERLAY, labels=ours):
         subject, verdict = (
             f"NodeOverlay {objects.name(overlay)}",

@@ -6,7 +6,7 @@ Helm returns when only the operator exists, and the Config's Ready leaves out th
 from collections.abc import Iterator
 
 from aliquot import census, nodes, objects
-from aliquot.admission import NO_PERMISSION, try_half_gpu_pod
+from aliquot.admission import try_half_gpu_pod
 from aliquot.facts import FRACTIONING_CONFIG_NAME, KAI_CONFIG_NAME, configured_mode
 from aliquot.fitness import overbooking_fault
 from aliquot.gates.enforcers import only_lacks_ready_pods
@@ -14,19 +14,12 @@ from aliquot.gates.waiting import Look, Unmet
 from aliquot.gates.workloads import Workloads, condition_met, judged_nodes
 from aliquot.kube import ApiError, kinds
 from aliquot.modes import Mode
+from aliquot.object_names import KAI_DEPLOYMENTS, KAI_OPERATOR
 from aliquot.pods import SCHEDULER_NAME
 from aliquot.spec import KAI_SCHEDULER, SYSTEM_NAMESPACE, PoolKind
 from aliquot.trees import Tree, dig
 
-_SERVICES = {
-    "admission": "admission",
-    "binder": "binder",
-    "podGrouper": "pod-grouper",
-    "podGroupController": "podgroup-controller",
-    "queueController": "queue-controller",
-    "nodeScaleAdjuster": "node-scale-adjuster",
-}
-"""Deployment names by their section of the Config."""
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/controller/config_controller.go
 _WEBHOOKS = (
     (kinds.MUTATING_WEBHOOKS, "mutating-kai-admission"),
     (kinds.VALIDATING_WEBHOOKS, "validating-kai-admission"),
@@ -36,7 +29,7 @@ _WEBHOOKS = (
 
 def gate(look: Look) -> Iterator[Unmet]:
     workloads = Workloads(look, look.spec.components[KAI_SCHEDULER])
-    if unmet := list(workloads.rolled_out("kai-operator")):
+    if unmet := list(workloads.rolled_out(KAI_OPERATOR)):
         yield from unmet
         return
     subject = f"Config {KAI_CONFIG_NAME}"
@@ -54,10 +47,11 @@ def gate(look: Look) -> Iterator[Unmet]:
 def _deployments(look: Look, config: Tree) -> list[str]:
     names = [
         name
-        for section, name in _SERVICES.items()
+        for section, name in KAI_DEPLOYMENTS.items()
         if dig(config, f"spec.{section}.service.enabled", section != "nodeScaleAdjuster")
     ]
     shards = [objects.name(shard) for shard in look.cluster.list(kinds.SCHEDULING_SHARD)] or ["default"]
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/scheduler/resources_for_shard.go
     return names + [f"{SCHEDULER_NAME}-{shard}" for shard in shards]
 
 
@@ -108,7 +102,7 @@ def _webhooks_answer(look: Look) -> Iterator[Unmet]:
     try:
         look.cluster.create(queue, dry_run=True)
     except ApiError as error:
-        if NO_PERMISSION in error.message:
+        if not look.cluster.may("create", kinds.QUEUE.group, kinds.QUEUE.plural):
             look.remarks.append("KAI's webhooks were not tried, as this user may not make a dry run")
             return
         yield Unmet("a Queue (dry run)", "it to be accepted", _without_addresses(error.message))
@@ -150,5 +144,6 @@ def sharing_mode(look: Look) -> Iterator[Unmet]:
 
 def _without_addresses(message: str) -> str:
     """A connection error less its ever-changing ports, which would pass for progress."""
+    # Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/mutating/dispatcher.go
     head, found, tail = message.partition(": failed to call webhook")
     return f"{head}: {tail.rpartition(': ')[2]}" if found else message

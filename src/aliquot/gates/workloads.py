@@ -70,6 +70,7 @@ class Workloads:
                 yield Unmet(f"DaemonSet {self._component.namespace}/*{suffix}", "it to exist", "none")
             return
         by_node = self.daemon_pods(daemon_set)
+        # Source: kubernetes/api@v0.34.3 apps/v1/types.go extensions/v1beta1/types.go
         generation = objects.annotations(daemon_set).get("deprecated.daemonset.template.generation")
         status = daemon_set.get("status", {})
         # A template that was changed and changed back has a new generation, and its pods are still current.

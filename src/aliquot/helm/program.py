@@ -25,9 +25,18 @@ from aliquot.trees import Tree
 OLDEST = "v3.17.0"
 """The first Helm with --take-ownership."""
 _OFFLINE_SECONDS = 180
+# Source: helm/helm@v4.2.0 pkg/cli/environment.go pkg/cmd/root.go
 _REDIRECTING_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DEBUG")
 """These would send Helm to another cluster or store than ours, or make it print the values."""
+# Source: helm/helm@v4.2.0 pkg/registry/client.go pkg/cmd/template.go
+# Unconfirmed: the rest are the prefixes of log lines. One that is missed only makes an error longer.
 _NOISE = re.compile(r"(WARNING: |Pulled: |Digest: |level=(INFO|WARN)|[IW][0-9]{4} |Use --debug)")
+# Helm has one exit status for every failure. One in other words is not tried again, and is reported as it is.
+# Source: helm/helm@v4.2.0 pkg/kube/client.go
+# Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
+# Source: kubernetes/apiserver@v0.34.3 pkg/server/filters/waitgroup.go pkg/server/filters/priority-and-fairness.go
+# Source: kubernetes/client-go@v0.34.3 plugin/pkg/client/auth/exec/exec.go
+# Unconfirmed: the words of Go's network errors and of etcd were not looked up in their files.
 _API_TROUBLE = re.compile(
     r"cluster unreachable|connection (refused|reset)|broken pipe|\bEOF\b|i/o timeout|handshake timeout|http2: "
     r"|closed (idle|network) connection|etcdserver: |apiserver (is shutting down|not ready)|too many requests"
@@ -43,11 +52,13 @@ class HelmError(AliquotError):
     @property
     def is_api_trouble(self) -> bool:
         """Whether the API server failed Helm, as against refusing what the chart holds."""
+        # Source: kubernetes/apiserver@v0.34.3 pkg/util/webhook/error.go
         return bool(_API_TROUBLE.search(str(self))) and not re.search(r'webhook "', str(self))
 
     @property
     def is_only_unrecorded(self) -> bool:
         """Whether an upgrade did all of its work, and failed at its last write, which says so."""
+        # Source: helm/helm@v4.2.0 pkg/cmd/upgrade.go pkg/storage/driver/secrets.go
         return str(self).startswith("UPGRADE FAILED: update: failed to update")
 
 
@@ -134,6 +145,7 @@ class Helm:
             self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
         except HelmError as error:
             # Helm has just created the chart's CRDs, and nothing else; a busy API server did not list them yet.
+            # Source: kubernetes/cli-runtime@v0.34.3 pkg/resource/mapper.go
             if "ensure CRDs are installed first" not in str(error):
                 raise
             self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)

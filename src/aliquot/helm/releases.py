@@ -31,6 +31,7 @@ class Release:
     @property
     def is_busy(self) -> bool:
         """Whether a Helm operation is running, or died while it ran."""
+        # Source: helm/helm@v4.2.0 pkg/release/common/status.go
         return self.status.startswith("pending-") or self.status == "uninstalling"
 
 
@@ -66,7 +67,10 @@ def next_revision(cluster: Cluster, name: str, namespace: str) -> int:
 def set_status(cluster: Cluster, release: Release, status: str) -> None:
     """Rewrite the latest revision's status, to close a dead operation as Helm would have done had it lived."""
     secret = cluster.get(
-        kinds.SECRET, f"sh.helm.release.v1.{release.name}.v{release.revision}", release.namespace
+        # Source: helm/helm@v4.2.0 pkg/storage/storage.go
+        kinds.SECRET,
+        f"sh.helm.release.v1.{release.name}.v{release.revision}",
+        release.namespace,
     )
     if secret is None:
         return
@@ -85,6 +89,7 @@ def forget(cluster: Cluster, release: Release) -> None:
 
 
 def _history(cluster: Cluster, name: str, namespace: str) -> list[Tree]:
+    # Source: helm/helm@v4.2.0 pkg/storage/driver/secrets.go
     secrets = cluster.list(kinds.SECRET, namespace, labels=f"owner=helm,name={name}", metadata_only=True)
     return sorted(secrets, key=lambda secret: int(objects.labels(secret).get("version", 0)))
 

@@ -15,6 +15,7 @@ SECONDS = 120
 """For a plugin that has no terminal at which to ask."""
 _LONGEST_COMPLAINT = 400
 _SHOWN_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+# Source: kubernetes/client-go@v0.34.3 pkg/apis/clientauthentication/types.go
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -80,6 +81,7 @@ def _environment(context: Context, settings: Tree, *, at_terminal: bool) -> dict
         spec["cluster"] = _cluster_info(context)
     request = {"apiVersion": settings.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     own = {str(dig(entry, "name")): str(dig(entry, "value", "")) for entry in settings.get("env") or []}
+    # Source: kubernetes/client-go@v0.34.3 plugin/pkg/client/auth/exec/exec.go
     return os.environ | own | {"KUBERNETES_EXEC_INFO": json.dumps(request, default=str)}
 
 

@@ -5,12 +5,20 @@ import re
 
 from aliquot.errors import ClusterError
 
+# A Status has no field that tells a webhook's refusal, or its silence, from the server's own.
+# Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/errors/statuserror.go pkg/util/webhook/error.go
+WEBHOOK_DENIED = "denied the request"
+WEBHOOK_UNREACHABLE = "failed calling webhook"
+
+# Source: kubernetes/kubernetes@04791b49 pkg/registry/core/pod/storage/eviction.go
+# Source: kubernetes/apimachinery@v0.34.3 pkg/util/managedfields/internal/structuredmerge.go
 _DECISIONS = (
-    "denied the request",
+    WEBHOOK_DENIED,
     "disruption budget",
     "PodDisruptionBudget",
     "failed to create typed",  # an apply that does not fit the schema
 )
+
 _ALWAYS_SERVED = (
     "/api/",
     "/version",
@@ -20,7 +28,10 @@ _ALWAYS_SERVED = (
     "/apis/coordination.k8s.io/",
 )
 _TO_A_POD = re.compile(r"/pods/[^/]+/proxy/")
-_ONWARD_FAILURES = ("failed calling webhook", "error trying to reach service", "/containerLogs/")
+
+# Source: kubernetes/apimachinery@v0.34.3 pkg/util/proxy/transport.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/server/server.go
+_ONWARD_FAILURES = (WEBHOOK_UNREACHABLE, "error trying to reach service", "/containerLogs/")
 
 
 class ApiError(ClusterError):
@@ -65,4 +76,5 @@ def is_onward(refusal: ApiError) -> bool:
 
 def needs_login(refusal: ApiError) -> bool:
     """A request for which an exec plugin gave no token is refused as the anonymous user's."""
+    # Source: kubernetes/apiserver@v0.34.3 pkg/endpoints/handlers/responsewriters/errors.go pkg/authentication/user/user.go
     return refusal.status == 401 or (refusal.status == 403 and 'User "system:anonymous"' in refusal.message)

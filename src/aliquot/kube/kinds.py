@@ -68,15 +68,25 @@ ADMISSION_POLICY_BINDING = Kind(
     False,
 )
 
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_clusterpolicies.yaml
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)
+# Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
 FRACTIONING_CONFIG = Kind(
     "gpu-fractioning.kai.scheduler/v1alpha1", "GpuFractioningConfig", "gpufractioningconfigs", False
 )
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/kai.scheduler_configs.yaml
 KAI_CONFIG = Kind("kai.scheduler/v1", "Config", "configs", False)
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/kai.scheduler_schedulingshards.yaml
 SCHEDULING_SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards", False)
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_queues.yaml
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", False)
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_podgroups.yaml
 POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups", True)
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_bindrequests.yaml
 BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest", "bindrequests", True)
+# Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/crds/karpenter.sh_nodepools.yaml
+# Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/crds/karpenter.sh_nodeoverlays.yaml
+# Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/crds/karpenter.sh_nodeclaims.yaml
 NODE_POOL = Kind("karpenter.sh/v1", "NodePool", "nodepools", False)
 NODE_OVERLAY = Kind("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", False)
 NODE_CLAIM = Kind("karpenter.sh/v1", "NodeClaim", "nodeclaims", False)

@@ -15,10 +15,13 @@ from aliquot.trees import Tree, dig
 from aliquot.wording import some
 
 _PASSING_TAINTS = (
-    "node.kubernetes.io/",
+    nodes.STATE_TAINT_PREFIX,
+    # Source: kubernetes/cloud-provider@v0.34.3 api/well_known_taints.go
     "node.cloudprovider.kubernetes.io/",
     karpenter.PREFIX,
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
     "ToBeDeletedByClusterAutoscaler",
+    # Source: aws/karpenter-provider-aws@1d927085 website/content/en/docs/concepts/nodepools.md
     "node.cilium.io/",
 )
 _OWN_POOL = "or put these nodes in a pool of kind exclusive"
@@ -37,7 +40,7 @@ def pool_nodes(case: Case) -> Iterator[Finding]:
             yield Finding(f"left out: {absent}", level=Level.NOTE, pool=pool.name)
         if members.live or pool.autoscaled:
             continue
-        awaits_labels = any(key.startswith((nodes.NFD_PREFIX, "nvidia.com/")) for key in pool.selector)
+        awaits_labels = any(key.startswith((nodes.NFD_PREFIX, nodes.NVIDIA_PREFIX)) for key in pool.selector)
         if case.plan.changes_release(GPU_OPERATOR) and (awaits_labels or not (pool.selector or is_surveyed)):
             message = (
                 "its nodes cannot be known until the GPU Operator has labelled them; the gate checks them"
@@ -170,9 +173,7 @@ def node_image(case: Case) -> Iterator[Finding]:
 
 
 def _system(node: Tree) -> str | None:
-    name, version = (
-        objects.labels(node).get(f"{nodes.NFD_PREFIX}system-os_release.{key}") for key in ("ID", "VERSION_ID")
-    )
+    name, version = (objects.labels(node).get(key) for key in nodes.OS_LABELS)
     if not name or not version:
         return None
     return f"{name} {version.partition('.')[0] if name in ('rhel', 'rocky', 'ol') else version}"

@@ -11,11 +11,11 @@ from aliquot.deploy.plan import ABSENT, Action, Step
 from aliquot.deploy.plan_text import describe_change
 from aliquot.installs import Install, Manager, synced_by
 from aliquot.kube import kinds
+from aliquot.object_names import NFD, RELEASE_NAME_ANNOTATION
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.queue_tree import KAI_DEFAULT_QUEUES
 from aliquot.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, OWN_CHARTS, TENANCY, Component
 from aliquot.trees import dig
-from aliquot.values.gpu_operator import NFD
 from aliquot.wiring import CDI_BY_DEFAULT
 from aliquot.wording import some
 
@@ -75,9 +75,7 @@ def adoption(case: Case) -> Iterator[Finding]:
         return
     release = case.spec.components[TENANCY].release
     existing = [live for queue in case.spec.queues if (live := case.facts.queues.get(queue.name))]
-    foreign = [
-        live for live in existing if objects.annotations(live).get("meta.helm.sh/release-name") != release
-    ]
+    foreign = [live for live in existing if objects.annotations(live).get(RELEASE_NAME_ANNOTATION) != release]
     names = {objects.name(live) for live in foreign}
     if not case.facts.installs[KAI_SCHEDULER]:  # its chart is about to create these
         names |= {queue.name for queue in case.spec.queues} & set(KAI_DEFAULT_QUEUES)
@@ -145,6 +143,7 @@ def second_nfd(case: Case) -> Iterator[Finding]:
     theirs = {each.namespace for each in case.facts.installs[GPU_OPERATOR]} | {step.component.namespace}
     for daemon_set in case.facts.cluster.list(kinds.DAEMON_SET, metadata_only=True):
         if (
+            # Source: kubernetes-sigs/node-feature-discovery@v0.18.3 deployment/base/worker-daemonset/worker-daemonset.yaml
             objects.name(daemon_set).endswith((f"{NFD}-worker", "nfd-worker"))
             and objects.namespace(daemon_set) not in theirs
         ):

@@ -132,6 +132,7 @@ def gpu_delivery(case: Case) -> Iterator[Finding]:
         return
     settings = case.operator_settings
     variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
+    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/toolkit/toolkit.go
     hardening = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
     if variables.get(hardening) == "false" and not wiring.nri_plugin:
         yield Finding(

@@ -10,6 +10,7 @@ from aliquot.deploy import clearing
 from aliquot.deploy.disruptions import restarting_nodes, tenants_on
 from aliquot.deploy.plan import Action
 from aliquot.kube import kinds
+from aliquot.object_names import RELEASE_NAME_ANNOTATION
 from aliquot.preflight.rule import Case, Finding, Level, rule
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.trees import Tree, dig
@@ -83,7 +84,7 @@ def leftover_crd(case: Case) -> Iterator[Finding]:
             message = f"the CRD {crd} is left from an earlier install; the chart's CRDs replace the old ones"
             yield Finding(message, level=Level.NOTE)
     policy, operator = case.facts.cluster_policy, case.plan.steps[GPU_OPERATOR]
-    owner = objects.annotations(policy).get("meta.helm.sh/release-name") if policy else None
+    owner = objects.annotations(policy).get(RELEASE_NAME_ANNOTATION) if policy else None
     if (
         policy
         and operator.action is Action.INSTALL

@@ -161,6 +161,7 @@ class Holders:
 
 
 def _loss(pod: Tree | None) -> tuple[Fate, str] | None:
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go
     if pod is None or objects.is_deleting(pod) or dig(pod, "status.reason") == "Evicted":
         return Fate.EVICTED, objects.condition(pod or {}, "DisruptionTarget").get("message", "it was deleted")
     for status in dig(pod, "status.containerStatuses", []):

@@ -29,9 +29,10 @@ _OF_THE_PLACE = (
     *("context", "kubeconfig", "cluster_uid", "registry", "registry_ca_file", "pull_secrets", "probe_image"),
     *("helm", "rehearsal", *(f"{name}_ownership" for name in COMPONENTS)),
 )
-_PASSING_TAINTS = ("node.kubernetes.io/", karpenter.DISRUPTED_TAINT, "ToBeDeleted", "DeletionCandidate")
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
+_PASSING_TAINTS = (nodes.STATE_TAINT_PREFIX, karpenter.DISRUPTED_TAINT, "ToBeDeleted", "DeletionCandidate")
 _OS_IDS = {"amazon_linux": "amzn", "bottlerocket": "bottlerocket", "cos": "cos", "talos": "talos"}
-_OS_LABEL = f"{nodes.NFD_PREFIX}system-os_release."
+_OS_ID_LABEL, _OS_VERSION_LABEL = nodes.OS_LABELS
 _PRESUMED_TOOLKIT = "1.20.1"
 
 
@@ -122,7 +123,9 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
     # Only the labels that the settings mention: the rest tell like nodes apart, or are the stack's own work.
     selectors = {key for pool in spec.pools for key in pool.selector}
     values = json.dumps([component.values for component in spec.components.values()])
-    mentioned = {key for key in labels if json.dumps(key) in values and not key.startswith("nvidia.com/")}
+    mentioned = {
+        key for key in labels if json.dumps(key) in values and not key.startswith(nodes.NVIDIA_PREFIX)
+    }
     shape: Tree = {
         "labels": {key: value for key, value in labels.items() if key in selectors | mentioned},
         "taints": sorted(
@@ -138,8 +141,8 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
         "gpus": int(counted) if counted.isdecimal() else max(1, nodes.allocatable_gpus(node)),
         "gpu_model": targets.model(node).replace("-", " ", 1),
         "gpu_memory_mib": nodes.card_mib(node),
-        "os_id": labels.get(f"{_OS_LABEL}ID") or _OS_IDS.get(image_of(node)),
-        "os_version": labels.get(f"{_OS_LABEL}VERSION_ID"),
+        "os_id": labels.get(_OS_ID_LABEL) or _OS_IDS.get(image_of(node)),
+        "os_version": labels.get(_OS_VERSION_LABEL),
         "runtime": dig(node, "status.nodeInfo.containerRuntimeVersion"),
         "runtime_socket": PLATFORMS[platform].cri_socket,
     }

@@ -7,7 +7,8 @@ from contextlib import suppress
 from aliquot import objects, pods
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
-from aliquot.nodes import UPGRADE_STATE_LABEL
+from aliquot.nodes import UPGRADE_DONE, UPGRADE_REQUIRED, UPGRADE_STATE_LABEL
+from aliquot.object_names import FRACTIOND
 from aliquot.rehearsal.observed import Outages
 from aliquot.spec import GPU_FRACTIONING, Spec
 from aliquot.trees import Tree, dig
@@ -15,7 +16,7 @@ from aliquot.trees import Tree, dig
 WATCH_SECONDS = 60
 RETRY_SECONDS = 0.5
 
-_NOT_RESTARTING = ("upgrade-done", "upgrade-required")
+_NOT_RESTARTING = (UPGRADE_DONE, UPGRADE_REQUIRED)
 
 OnChange = Callable[[dict[str, Tree]], None]
 
@@ -125,5 +126,6 @@ def follow_enforcers(lookouts: Lookouts, ends: list[Spec], names: Collection[str
 def _caps(enforcer: str, pod: Tree, node: str) -> bool:
     owner = pods.controller(pod) or {}
     if enforcer == GPU_FRACTIONING:
-        return str(owner.get("name")).endswith("-fractiond") and node == pod["spec"].get("nodeName")
+        return str(owner.get("name")).endswith(f"-{FRACTIOND}") and node == pod["spec"].get("nodeName")
+    # Source: Project-HAMi/KAI-resource-isolator@01469bcf chart/kai-resource-isolator/templates/_helpers.tpl
     return owner.get("kind") == "ReplicaSet" and "-webhook-" in owner["name"]

@@ -52,7 +52,9 @@ class Stream:
         cards = [subject.card_mib(node) or 0 for node in nodes]
         self._most_mib = LIMIT_MIB + max(PROMISES[mode].tolerance_mib(max(cards)) for mode in leg.modes)
         self._room = max(1, min(MOST_AT_ONCE, min(cards) // 2 // self._most_mib))
-        self._template = subject.workspace.manifest(Ask("new", {"gpu-memory": str(LIMIT_MIB)}), None)
+        self._template = subject.workspace.manifest(
+            Ask("new", {pods.MEMORY_ANNOTATION: str(LIMIT_MIB)}), None
+        )
         self._shape(self._template["spec"])
         self._numbers = count(1)
         self._seen: Mapping[str, Tree] = {}
@@ -152,7 +154,7 @@ class Stream:
         probe["command"] = [*probe["command"][: probe["command"].index("--steps-file")], *steps]
         if Mode.NV_FRACTIONS in self._leg.modes and not self._blocks_visible_devices():
             # As NVIDIA's CUDA images have it. Such a container gets every GPU when fractiond misses it.
-            probe["env"].append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"})
+            probe["env"].append({"name": pods.VISIBLE_DEVICES, "value": "all"})
         fields = [[{"key": "metadata.name", "operator": "In", "values": [node]}] for node in self._nodes]
         terms = {"nodeSelectorTerms": [{"matchFields": each} for each in fields]}
         spec["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}

@@ -13,6 +13,7 @@ from aliquot.facts import Facts
 from aliquot.helm.program import Helm
 from aliquot.installs import Manager
 from aliquot.kube import kinds
+from aliquot.object_names import RELEASE_NAME_ANNOTATION
 from aliquot.preflight.access import Permission, lacking, to_change_release
 from aliquot.preflight.identity import confirm_identity
 from aliquot.preflight.ownership import busy_release
@@ -35,10 +36,15 @@ ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_POOLS, GPU_
 
 _CRDS = {
     KAI_SCHEDULER: (
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/rbac/crd-manager.yaml
         *(f"{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")),
         *(f"{plural}.scheduling.run.ai" for plural in ("queues", "podgroups", "bindrequests")),
     ),
+    # Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
     GPU_FRACTIONING: ("gpufractioningconfigs.gpu-fractioning.kai.scheduler",),
+    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_clusterpolicies.yaml
+    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_nvidiadrivers.yaml
+    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_gpuclusters.yaml
     GPU_OPERATOR: ("clusterpolicies.nvidia.com", "nvidiadrivers.nvidia.com", "gpuclusters.nvidia.com"),
 }
 """NFD's CRDs stay in any case, since other operators use them."""
@@ -180,7 +186,7 @@ class Uninstall:
             doomed += [
                 queue
                 for name, queue in facts.queues.items()
-                if objects.annotations(queue).get("meta.helm.sh/release-name") == ours
+                if objects.annotations(queue).get(RELEASE_NAME_ANNOTATION) == ours
                 or (name in KAI_DEFAULT_QUEUES and KAI_SCHEDULER in gone)
             ]
         if spec.uninstall_crds:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from aliquot.pods import NV_FRACTIONS_PREFIX
+from aliquot.pods import FRACTION_ANNOTATION, NV_FRACTIONS_PREFIX
 from aliquot.trees import Tree
 
 PROBE = "probe"
@@ -25,7 +25,7 @@ class Ask:
 
 
 def fraction(share: float, name: str = "fraction") -> Ask:
-    return Ask(name, {"gpu-fraction": str(share)})
+    return Ask(name, {FRACTION_ANNOTATION: str(share)})
 
 
 def container_key(suffix: str, container: str = PROBE) -> str:

@@ -4,10 +4,20 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from aliquot import objects, quantity
-from aliquot.pods import HAMI_LIMIT, NV_FRACTIONS_PREFIX, PRELOAD_FILE, every_container
+from aliquot.pods import (
+    CONTAINER_NAME_ANNOTATION,
+    DEVICES_SUFFIX,
+    FRACTION_ANNOTATION,
+    HAMI_LIMIT,
+    MEMORY_ANNOTATION,
+    NV_FRACTIONS_PREFIX,
+    PRELOAD_FILE,
+    every_container,
+)
 from aliquot.suite.asks import container_key
 from aliquot.trees import Tree, dig
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/plugins/gpusharing/gpu_sharing.go
 CDI_KIND = "k8s.device-plugin.nvidia.com/gpu"
 ROUNDING = 0.01
 """KAI rounds a pod's portion of a card to two decimals."""
@@ -23,13 +33,13 @@ def container_of(pod: Tree) -> Tree | None:
         for key in annotations
         if key.startswith(NV_FRACTIONS_PREFIX)
     )
-    name = annotations.get("gpu-fraction-container-name") or next(keyed, objects.containers(pod)[0]["name"])
+    name = annotations.get(CONTAINER_NAME_ANNOTATION) or next(keyed, objects.containers(pod)[0]["name"])
     return next((each for each in every_container(pod) if each["name"] == name), None)
 
 
 def keyed_mib(pod: Tree, suffix: str) -> int | None:
     """The per-container `request` or `limit`, if it is one that fractiond would accept."""
-    key = container_key(f"gpu-memory.{suffix}", dig(container_of(pod), "name", ""))
+    key = container_key(f"{MEMORY_ANNOTATION}.{suffix}", dig(container_of(pod), "name", ""))
     try:
         text = objects.annotations(pod)[key]
         return quantity.mib(text) if quantity.parse(text) >= quantity.MIB else None
@@ -41,10 +51,10 @@ def booked_mib(pod: Tree, card_mib: int) -> int | None:
     """What the pod takes of each of its GPUs, by what its author asked for."""
     annotations = objects.annotations(pod)
     try:
-        if "gpu-fraction" in annotations:
-            return int(Fraction(annotations["gpu-fraction"]) * card_mib)
-        if "gpu-memory" in annotations:
-            return int(annotations["gpu-memory"])
+        if FRACTION_ANNOTATION in annotations:
+            return int(Fraction(annotations[FRACTION_ANNOTATION]) * card_mib)
+        if MEMORY_ANNOTATION in annotations:
+            return int(annotations[MEMORY_ANNOTATION])
     except (ValueError, ZeroDivisionError):
         return None
     return keyed_mib(pod, "request") or keyed_mib(pod, "limit")
@@ -90,7 +100,7 @@ def nv_fractions_fault(pod: Tree, card_mib: int | None) -> str | None:
         return (
             "has no memory request that fractiond can use: it is under 1 MiB, or KAI bound it in another mode"
         )
-    devices = objects.annotations(pod).get(container_key("gpus.devices", container["name"]))
+    devices = objects.annotations(pod).get(container_key(DEVICES_SUFFIX, container["name"]))
     if not devices:
         return "was not bound under NvFractions: it has no gpus.devices annotation"
     if not all(device.startswith(f"{CDI_KIND}=") for device in devices.split(",")):

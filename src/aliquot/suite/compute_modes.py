@@ -4,14 +4,15 @@ from collections import defaultdict
 
 from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.pods import groups_of, has_ended, is_reservation
+from aliquot.pods import COMPUTE_MODE_SUFFIX, groups_of, has_ended, is_reservation
 from aliquot.suite.asks import HALF_GPU, Ask, container_key
 from aliquot.suite.bench import Bench
 from aliquot.trees import Tree
 
+# Source: kai-scheduler/gpu-fractioning@5f83ba76 fractioning-manager/fractiond/internal/annotations/annotations.go
 TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"
-_KEY = "gpu-compute.mode"
-SM_SHARING_HALF = Ask("sm-half", {**HALF_GPU.annotations, container_key(_KEY): SM_SHARING})
+
+SM_SHARING_HALF = Ask("sm-half", {**HALF_GPU.annotations, container_key(COMPUTE_MODE_SUFFIX): SM_SHARING})
 
 
 def compute_modes(bench: Bench) -> dict[str, dict[str, str]]:
@@ -25,5 +26,7 @@ def compute_modes(bench: Bench) -> dict[str, dict[str, str]]:
 
 
 def _mode_of(pod: Tree) -> str:
-    asked = (value for key, value in objects.annotations(pod).items() if key.endswith(f".{_KEY}"))
+    asked = (
+        value for key, value in objects.annotations(pod).items() if key.endswith(f".{COMPUTE_MODE_SUFFIX}")
+    )
     return next(asked, TIME_SLICING)

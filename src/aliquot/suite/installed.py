@@ -10,11 +10,13 @@ from aliquot import objects
 from aliquot.facts import offers_cdi, oldest_cluster_policy
 from aliquot.installs import component_of, describe_install
 from aliquot.kube import Cluster, kinds
+from aliquot.object_names import BINDER, KAI_DEPLOYMENTS, SCALE_ADJUSTER
 from aliquot.pods import SCHEDULER_NAME, controller
 from aliquot.spec import KAI_SCHEDULER
 from aliquot.trees import Tree, dig
 
-KAI_SERVICES = ("admission", "binder", "pod-grouper", "podgroup-controller", "queue-controller")
+KAI_SERVICES = tuple(name for name in KAI_DEPLOYMENTS.values() if name != SCALE_ADJUSTER)
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/scheduler/resources_for_shard.go
 SCHEDULER = f"{SCHEDULER_NAME}-default"
 
 
@@ -78,7 +80,8 @@ class Installed:
 
     def binder_plugins(self) -> dict[str, Tree] | None:
         """The plugins that the binder runs, each with its arguments. None where its command line does not say."""
-        binder = self.kai_service("binder")
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/binder/resources.go pkg/apis/kai/v1/binder/binder.go
+        binder = self.kai_service(BINDER)
         try:
             plugins = json.loads((binder and argument(binder, "plugins")) or "")
         except ValueError:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from aliquot.kube import kinds
 from aliquot.nodes import GPU_RESOURCE
-from aliquot.pods import SCHEDULER_NAME
+from aliquot.object_names import POD_SECURITY_LABEL
+from aliquot.pods import QUEUE_LABEL, SCHEDULER_NAME
 from aliquot.spec import Spec
 from aliquot.suite.asks import PROBE, Ask
 from aliquot.trees import Tree
@@ -15,7 +17,7 @@ LIMITED_QUEUE = f"{QUEUE}-limited"
 OWED_QUEUE = f"{QUEUE}-owed"
 QUEUES = (QUEUE, LIMITED_QUEUE, OWED_QUEUE)
 DRY_RUN_QUEUE = f"{QUEUE}-dry-run"
-QUEUE_LABEL = "kai.scheduler/queue"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
 PREEMPTIBILITY_LABEL = "kai.scheduler/preemptibility"
 DELAY_ANNOTATION = "kai.scheduler/preemption-delay"
 RUN_LABEL = "aliquot.dev/conformance-run"
@@ -30,7 +32,7 @@ _UNPRIVILEGED_USER = 65532
 
 
 def namespace(pod_security: str, other_labels: Mapping[str, str]) -> Tree:
-    labels = {**other_labels, TEMPORARY_LABEL: "true", "pod-security.kubernetes.io/enforce": pod_security}
+    labels = {**other_labels, TEMPORARY_LABEL: "true", POD_SECURITY_LABEL: pod_security}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
 
 
@@ -46,7 +48,7 @@ def queue(name: str = QUEUE, *, gpu_quota: float = 0, gpu_limit: float = -1) -> 
     others = nothing_owed | {"quota": -1 if gpu_quota else 0}
     gpu = nothing_owed | {"quota": gpu_quota, "limit": gpu_limit}
     return {
-        "apiVersion": "scheduling.run.ai/v2",
+        "apiVersion": kinds.QUEUE.api_version,
         "kind": "Queue",
         "metadata": {"name": name, "labels": {TEMPORARY_LABEL: "true"}},
         "spec": {"resources": {"gpu": gpu, "cpu": others, "memory": others}},
@@ -131,7 +133,9 @@ class ProbeManifests:
             "image": self.spec.probe_image,
             "command": ["python3", "-u", "/probe/probe.py", *options],
             "env": [
+                # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 internal/config/image/envvars.go
                 {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"},
+                # Unconfirmed: CUDA's manual has this variable. It is set, and nothing is matched on it.
                 {"name": "CUDA_CACHE_DISABLE", "value": "1"},
             ],
             "resources": {"requests": {"cpu": "10m", "memory": "256Mi"}, "limits": limits},
@@ -178,6 +182,7 @@ def gang(pod: Tree, size: int) -> Tree:
     life = pod["spec"]["activeDeadlineSeconds"]
     terms = {"parallelism": size, "completions": size, "backoffLimit": 0, "activeDeadlineSeconds": life}
     job = _workload("batch/v1", "Job", pod, terms | {"ttlSecondsAfterFinished": 0})
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
     job["metadata"]["annotations"]["kai.scheduler/batch-min-member"] = str(size)
     return job
 

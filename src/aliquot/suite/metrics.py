@@ -31,6 +31,8 @@ class Meter:
         assert exporter is not None
         if not dig(enforcer.values, exporter.switch, exporter.on_by_default):
             raise NotApplicable(f"{exporter.switch} is off in the values of {enforcer.name}")
+        # Source: kai-scheduler/gpu-fractioning@340d7e56 operator/internal/common/daemonmgr/managed_daemon.go
+        # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
         pods = bench.cluster.list(
             kinds.POD,
             enforcer.namespace,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from aliquot import objects
 from aliquot.kube import ApiError, Cluster, Deadline
 from aliquot.kube.kinds import POD
-from aliquot.pods import groups_of, has_ended
+from aliquot.pods import BOUND_CONDITION, groups_of, has_ended
 from aliquot.suite import records
 from aliquot.suite.asks import PROBE
 from aliquot.suite.manifests import NAMESPACE, steps_annotation
@@ -18,7 +18,11 @@ from aliquot.trees import Tree, dig
 
 _QUIET_SECONDS = 3
 """After this much silence in the log, look whether the pod is still there."""
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kuberuntime/kuberuntime_container.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
+# Source: containerd/containerd@v2.1.4 internal/cri/server/helpers.go
 _CANNOT_CREATE = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
 _CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
@@ -33,6 +37,7 @@ class Refused(Failed):
 def refusal(pod: Tree) -> str | None:
     """The scheduler's words, if it has found no place for the pod."""
     scheduled = objects.condition(pod, "PodScheduled")
+    # Source: kubernetes/api@v0.34.3 core/v1/types.go
     if dig(pod, "spec.nodeName") or scheduled.get("reason") != "Unschedulable":
         return None
     return " ".join(scheduled.get("message", "Unschedulable").split()).rstrip(".")
@@ -45,7 +50,7 @@ def container_state(pod: Tree) -> Tree:
 
 
 def describe(pod: Tree) -> str:
-    state, binding = container_state(pod), objects.condition(pod, "PodBound")
+    state, binding = container_state(pod), objects.condition(pod, BOUND_CONDITION)
     details = [
         dig(pod, "status.phase"),
         refusal(pod),
@@ -215,6 +220,7 @@ class ProbePod:
         raise Untested(f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}")
 
     def _cannot_find_python(self) -> bool:
+        # Source: golang/go@11d83d11 src/os/exec/lp_unix.go
         return "executable file not found" in container_state(self.pod).get("message", "")
 
 

@@ -97,6 +97,8 @@ PROMISES = {
             Gap.METRICS: "the isolator's monitor misses pods that do not run as root",
         },
         gap_versions=dict.fromkeys((Gap.ENDED_WORKER, Gap.FROM_POOL), _ISOLATORS_BEFORE_THE_FIXES),
+        # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
+        # Source: Project-HAMi/KAI-resource-isolator@09c0bb90 chart/kai-resource-isolator/values.yaml
         exporter=Exporter("kai-vgpu-monitor", 9394, "monitor.enabled", on_by_default=False),
         limit_tolerance=0.01,
         pod_security="privileged",
@@ -109,6 +111,7 @@ PROMISES = {
             Gap.MANAGED_MEMORY: "the driver's limit does not cover managed memory",
             Gap.SM_SHARING_FAULTS: "the pods that use sm-sharing on a GPU share its faults",
         },
+        # Source: kai-scheduler/gpu-fractioning@c449effe operator/internal/fractioningmanager/components/fractiond/fractiond.go
         exporter=Exporter("fractiond", 2112, "metricsAgent.enabled", on_by_default=True),
         suspect="fractiond and the container toolkit's version",
     ),

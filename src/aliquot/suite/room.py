@@ -10,6 +10,7 @@ from aliquot.pods import every_container, groups_of, has_ended, is_reservation
 from aliquot.suite.manifests import RUN_LABEL
 from aliquot.trees import Tree, dig
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/patcher/pod_patcher.go
 RESERVED_UUID = "run.ai/reserve_for_gpu_index"
 
 

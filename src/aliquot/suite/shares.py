@@ -1,6 +1,7 @@
 """What a try at a limit leaves for the report, from which the page draws a card."""
 
 from aliquot import objects, quantity
+from aliquot.pods import FRACTION_ANNOTATION, LIMIT_SUFFIX, MEMORY_ANNOTATION, REQUEST_SUFFIX
 from aliquot.suite.asks import container_key
 from aliquot.suite.probes import ProbePod
 from aliquot.trees import Tree
@@ -9,11 +10,11 @@ from aliquot.trees import Tree
 def share_of(pod: ProbePod, card_mib: int) -> Tree:
     """A fraction's request and limit, as its annotations ask for them."""
     asked = objects.annotations(pod.pod)
-    request, limit = (asked.get(container_key(f"gpu-memory.{bound}")) for bound in ("request", "limit"))
-    if "gpu-fraction" in asked:
-        request_mib = int(card_mib * float(asked["gpu-fraction"]))
-    elif "gpu-memory" in asked:
-        request_mib = int(asked["gpu-memory"])
+    request, limit = (asked.get(container_key(suffix)) for suffix in (REQUEST_SUFFIX, LIMIT_SUFFIX))
+    if FRACTION_ANNOTATION in asked:
+        request_mib = int(card_mib * float(asked[FRACTION_ANNOTATION]))
+    elif MEMORY_ANNOTATION in asked:
+        request_mib = int(asked[MEMORY_ANNOTATION])
     else:
         request_mib = quantity.mib(request or limit or 0)
     return {

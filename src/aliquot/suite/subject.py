@@ -8,6 +8,7 @@ from aliquot import census, objects, versions
 from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import Cluster, kinds
 from aliquot.nodes import Members, by_pool, card_mib, is_gpu_node, pool_of
+from aliquot.object_names import SCALE_ADJUSTER
 from aliquot.pods import UNFINISHED, groups_of, requests_gpus
 from aliquot.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite import room
@@ -120,7 +121,7 @@ class Subject:
 
     @cached_property
     def has_scale_adjuster(self) -> bool:
-        return bool(self.cluster.list(kinds.DEPLOYMENT, self.kai_namespace, labels="app=node-scale-adjuster"))
+        return bool(self.cluster.list(kinds.DEPLOYMENT, self.kai_namespace, labels=f"app={SCALE_ADJUSTER}"))
 
     @cached_property
     def has_preemption_delay(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from aliquot import fitness, objects
-from aliquot.nodes import MEMORY_LABEL, allocatable_gpus, card_mib, pool_of
+from aliquot.nodes import MEMORY_LABEL, PRODUCT_LABEL, allocatable_gpus, card_mib, pool_of
 from aliquot.spec import Pool, PoolKind, Spec
 from aliquot.suite.manifests import tolerations
 from aliquot.suite.timeouts import Timeouts
@@ -16,7 +16,9 @@ FOR_WHOLE_GPUS = (PoolKind.FRACTIONAL, PoolKind.EXCLUSIVE)
 
 _SIMULATOR_KEYS = {
     "aliquot.dev/simulated",
+    # Source: kubernetes-sigs/kwok@v0.8.0 charts/kwok/conf/kwok.yaml
     "kwok.x-k8s.io/node",
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/binder/resources.go hack/e2e-kind-config-1-32.yaml
     "run.ai/fake.gpu",
     "run.ai/simulated-gpu-node-pool",
 }
@@ -28,7 +30,7 @@ def is_simulated(node: Tree) -> bool:
 
 
 def model(node: Tree) -> str:
-    return objects.labels(node).get("nvidia.com/gpu.product", "unknown model")
+    return objects.labels(node).get(PRODUCT_LABEL, "unknown model")
 
 
 def sort_of(node: Tree, spec: Spec) -> str:

@@ -5,6 +5,9 @@ from dataclasses import replace
 
 from aliquot import objects
 from aliquot.kube import ApiError
+from aliquot.kube.failures import WEBHOOK_DENIED
+from aliquot.nodes import GPU_RESOURCE
+from aliquot.pods import ISOLATOR_INJECT_ANNOTATION
 from aliquot.suite.asks import Ask
 from aliquot.suite.outcomes import Failed, Finding, Untested
 from aliquot.suite.subject import Subject
@@ -12,7 +15,7 @@ from aliquot.suite.workspace import denied_by_kai
 from aliquot.trees import Tree, dig
 from aliquot.wording import count
 
-_NO_ISOLATOR = {"kai-resource-isolator.io/inject": "false"}
+_NO_ISOLATOR = {ISOLATOR_INJECT_ANNOTATION: "false"}
 """The isolator has refusals of its own, and adds host paths that Pod Security may refuse."""
 
 
@@ -54,7 +57,7 @@ def expect_refused(subject: Subject, finding: Finding, *bad: Ask, twin: Ask) -> 
             raise Untested(
                 f"a pod with {_spell(ask)} was refused, but not by KAI's webhook: {answer.message}"
             )
-        refusals[_spell(ask)] = answer.message.partition("denied the request: ")[2]
+        refusals[_spell(ask)] = answer.message.partition(f"{WEBHOOK_DENIED}: ")[2]
     finding.passed(
         f"KAI's webhook refused {count(len(bad), 'bad pod')}, and admitted one with {_spell(twin)}"
     )
@@ -62,4 +65,4 @@ def expect_refused(subject: Subject, finding: Finding, *bad: Ask, twin: Ask) -> 
 
 def _spell(ask: Ask) -> str:
     terms = [f"{key}={value}" for key, value in ask.annotations.items()]
-    return ", ".join(terms + [f"nvidia.com/gpu={ask.gpus}"] * bool(ask.gpus))
+    return ", ".join(terms + [f"{GPU_RESOURCE}={ask.gpus}"] * bool(ask.gpus))

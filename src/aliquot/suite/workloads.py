@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from aliquot import objects
 from aliquot.kube import kinds
+from aliquot.pods import POD_GROUP_ANNOTATION
 from aliquot.suite import hazards
 from aliquot.suite.asks import Ask
 from aliquot.suite.bench import Bench
@@ -73,7 +74,7 @@ def _await_reasons(bench: Bench, probe: ProbePod) -> list[str]:
         return None if reasons else "no reason"
 
     what = f"KAI's reason for refusing {probe}"
-    fields = f"metadata.name={objects.annotations(probe.pod).get('pod-group-name')}"
+    fields = f"metadata.name={objects.annotations(probe.pod).get(POD_GROUP_ANNOTATION)}"
     wait_for(
         bench.cluster,
         what,

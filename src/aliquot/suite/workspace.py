@@ -194,6 +194,7 @@ class Workspace:
             self.run_id,
             self._timeouts.pod_life,
             whole_gpu_runtime_class="nvidia" if self._cluster.get(kinds.RUNTIME_CLASS, "nvidia") else None,
+            # Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/openshift/api/security/v1/consts.go
             platform_assigns_user="openshift.io/sa.scc.uid-range" in objects.annotations(namespace),
             namespace=objects.name(namespace),
             labels=dig(self._kai_settings, "podLabelSelector", {}),

@@ -10,6 +10,11 @@ from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHED
 from aliquot.trees import dig, has
 from aliquot.values.kai_scheduler import MODES_BY_NAME
 
+# The keys in this module are those of the charts, and of the templates beside these files.
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml
+# Source: kai-scheduler/gpu-fractioning@75e001b4 operator/charts/values.yaml
+# Source: Project-HAMi/KAI-resource-isolator@09c0bb90 chart/kai-resource-isolator/values.yaml
 DEAD_KEYS = {
     GPU_OPERATOR: {
         "operator.defaultRuntime": "The operator detects the runtime.",

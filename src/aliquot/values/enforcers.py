@@ -25,6 +25,7 @@ def gpu_fractioning(spec: Spec, wiring: Wiring) -> Tree:
         flat["openshift.enabled"] = True
     if spec.registry:
         for image in ("operator", "fractiond", "metricsd", "mpsd"):
+            # Source: kai-scheduler/gpu-fractioning@23ad945b operator/charts/tests/fips_test.yaml
             upstream = f"ghcr.io/kai-scheduler/gpu-fractioning/{image}"
             flat[f"images.{image}.repository"] = mirrored(upstream, spec.registry)
     if spec.pull_secrets:

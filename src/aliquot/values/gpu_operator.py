@@ -2,25 +2,27 @@
 
 from aliquot import time_slicing
 from aliquot.catalog import mirrored
+from aliquot.object_names import NFD
 from aliquot.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, Spec
 from aliquot.trees import Tree, dig, nest
 from aliquot.wiring import GPU_TOLERATION, Wiring
 
-NFD = "node-feature-discovery"
-
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
 _CONTROL_PLANE = {
     "key": "node-role.kubernetes.io/control-plane",
     "operator": "Equal",
     "value": "",
     "effect": "NoSchedule",
 }
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
 _REPOSITORIES = {
     "nvcr.io/nvidia": ("operator", "validator", "nodeStatusExporter", "driver", "devicePlugin", "gfd"),
     "nvcr.io/nvidia/k8s": ("toolkit", "dcgmExporter"),
     "nvcr.io/nvidia/cloud-native": ("driver.manager", "migManager", "dcgm", "gds", "gdrcopy"),
 }
 """The chart has no global registry."""
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
 _FOR_VIRTUAL_MACHINES = {
     "nvcr.io/nvidia": ("sandboxDevicePlugin",),
     "nvcr.io/nvidia/cloud-native": (
@@ -51,6 +53,7 @@ def _toolkit_env(spec: Spec, wiring: Wiring) -> dict[str, str]:
         return dict(PLATFORMS[wiring.platform].toolkit_env)
     # The plugin leaves containerd's configuration alone, but hands management devices only to listed namespaces.
     daemons = [part.namespace for part in spec.stack if part.name in (GPU_FRACTIONING, HAMI_ISOLATOR)]
+    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/main.go
     return {"NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES": ",".join(daemons)} if daemons else {}
 
 
@@ -67,6 +70,7 @@ def _image_sources(spec: Spec) -> dict[str, object]:
             if spec.pull_secrets and "." not in operand:  # a manager shares its operand's pod
                 flat[f"{operand}.imagePullSecrets"] = list(spec.pull_secrets)
     if spec.registry:
+        # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/charts/node-feature-discovery/values.yaml
         flat[f"{NFD}.image.repository"] = mirrored(f"registry.k8s.io/nfd/{NFD}", spec.registry)
     if spec.pull_secrets:
         flat[f"{NFD}.imagePullSecrets"] = spec.pull_secret_references

@@ -1,6 +1,7 @@
 """Our values for charts/gpu-pools."""
 
 from aliquot import time_slicing
+from aliquot.pods import RESERVATION_NAMESPACE, SCALING_NAMESPACE
 from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, SYSTEM_NAMESPACE, Pool, PoolPolicy, Spec
 from aliquot.trees import Tree, dig
 from aliquot.wiring import Wiring
@@ -34,8 +35,8 @@ def stack_namespaces(spec: Spec) -> list[str]:
     kai = spec.components[KAI_SCHEDULER].values
     return [
         spec.components[GPU_OPERATOR].namespace,
-        dig(kai, "global.resourceReservation.namespace", "kai-resource-reservation"),
-        dig(kai, "nodescaleadjuster.scalingPodNamespace", "kai-scale-adjust"),
+        dig(kai, "global.resourceReservation.namespace", RESERVATION_NAMESPACE),
+        dig(kai, "nodescaleadjuster.scalingPodNamespace", SCALING_NAMESPACE),
         SYSTEM_NAMESPACE,
         _SUITE_NAMESPACE,
     ]

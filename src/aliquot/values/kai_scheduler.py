@@ -29,6 +29,7 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
     if wiring.platform == "openshift" and not versions.below(version, _OPENSHIFT_SWITCH):
         flat["openshift"] = True
     if spec.registry:
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 README.md
         flat["global.registry"] = mirrored("ghcr.io/kai-scheduler/kai-scheduler", spec.registry)
     if spec.pull_secrets:
         flat["global.imagePullSecrets"] = spec.pull_secret_references

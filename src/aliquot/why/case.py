@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from aliquot import objects, pods
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
+from aliquot.object_names import DEFAULT_QUEUE, DEFAULT_SCHEDULER
 from aliquot.trees import Tree, dig
 from aliquot.why import owners, selection, shapes
 from aliquot.why.findings import Stage, quoted
@@ -15,10 +16,16 @@ from aliquot.why.request import Request
 from aliquot.why.snapshot import NOT_IN_FILES, NotSeen, Scope
 from aliquot.why.stack import Stack
 
-DEFAULT_QUEUE = "default-queue"
-
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/types.go
 _NODE_COUNTS = re.compile(r"(\d+) node\(s\)|0/(\d+) nodes")
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/actions/common/allocate.go
 _PREAMBLE = re.compile(r"^Resources were not found for pod \S+ due to: ")
+
+# The reason of a PodGroup that its queues let through, and that no node takes.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/podgroup_info/job_info.go
+NO_NODE = "PodSchedulingErrors"
+
 _T = TypeVar("_T")
 _U = TypeVar("_U")
 
@@ -28,7 +35,7 @@ class Case:
         self.stack, self.snapshot, self.pod = stack, stack.snapshot, pod
         self.name, self.namespace = objects.name(pod), objects.namespace(pod)
         self.request = Request.of(pod)
-        self.scheduler: str = dig(pod, "spec.schedulerName", "default-scheduler")
+        self.scheduler: str = dig(pod, "spec.schedulerName", DEFAULT_SCHEDULER)
         self.group_name = objects.annotations(pod).get(pods.POD_GROUP_ANNOTATION)
         self.is_for_kai = self.scheduler == stack.scheduler_name or self.group_name is not None
         self.node_name: str | None = dig(pod, "spec.nodeName")
@@ -114,6 +121,7 @@ class Case:
                 raise self.snapshot.lack(Scope(reference["kind"], self.namespace, reference["name"]))
             top = owner
         labels = objects.labels(self.pod) | objects.labels(top)
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
         return labels.get(self.stack.queue_label) or labels.get("project") or DEFAULT_QUEUE
 
     @cached_property
@@ -121,7 +129,11 @@ class Case:
         """The scheduler's reasons on the PodGroup, where it repeats them, each once."""
         conditions = dig(self.seen_group, "status.schedulingConditions", [])
         found = [reason for condition in conditions for reason in condition.get("reasons", [])]
-        return list({reason.get("message"): reason for reason in found}.values())
+        return list({(reason.get("reason"), reason.get("message")): reason for reason in found}.values())
+
+    def has_reason(self, *reasons: str) -> bool:
+        """Return whether the PodGroup gives one of these reasons. Unlike a message, a reason is part of KAI's API."""
+        return any(each.get("reason") in reasons for each in self.reasons)
 
     @cached_property
     def said(self) -> str:
@@ -152,7 +164,9 @@ class Case:
         """The binder's last complaint, unless the scheduler has turned the pod down since."""
         if reason := dig(self.bind_request, "status.reason"):
             return str(reason)
-        bound, scheduled = (objects.condition(self.pod, each) for each in ("PodBound", "PodScheduled"))
+        bound, scheduled = (
+            objects.condition(self.pod, each) for each in (pods.BOUND_CONDITION, "PodScheduled")
+        )
         if bound.get("status") != "False":
             return ""
         times = [shapes.moment(each.get("lastTransitionTime", "1970-01-01")) for each in (bound, scheduled)]
@@ -161,6 +175,7 @@ class Case:
 
     @property
     def bind_node(self) -> str | None:
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
         named = re.search(r"to node ([a-z0-9.-]+)", self.bind_failure)
         return dig(self.bind_request, "spec.selectedNode") or (named[1] if named else None)
 

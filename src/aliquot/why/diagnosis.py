@@ -202,7 +202,10 @@ def _alike(snapshot: Snapshot, members: list[Tree]) -> list[list[Tree]]:
             pods.trouble(pod),
             str(Request.of(pod)),
             dig(owners.owner_of(pod), "name"),
-            *(objects.condition(pod, each).get("status") for each in ("PodBound", "DisruptionTarget")),
+            *(
+                objects.condition(pod, each).get("status")
+                for each in (pods.BOUND_CONDITION, "DisruptionTarget")
+            ),
             bool(pods.groups_of(pod)),
             bool(running.bare_devices(pod)),
             node

@@ -6,20 +6,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
-from aliquot import objects
+from aliquot import objects, pods
 from aliquot.kube import kinds
 from aliquot.queues import UNLIMITED, describe, to_kai_units
 from aliquot.trees import dig
-from aliquot.why.case import Case, once
+from aliquot.why.case import NO_NODE, Case, once
 from aliquot.why.live_queues import LiveQueue, ancestry, read_queues
 from aliquot.why.request import Request
 from aliquot.why.snapshot import Scope
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/train.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/build-preemptible.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/build.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/inference.yaml
 NON_PREEMPTIBLE_FROM = 100
 _KAI_PRIORITIES = {"train": 50, "build-preemptible": 75, "build": 100, "inference": 125}
 _ORDER = ("cpu", "memory", "gpu")
 """In which KAI checks them."""
 _NUMBER = r"(\d+(?:\.\d+)?)"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
 _OVER_LIMIT = re.compile(
     rf"(?:^|: |\. |: \d+ )([^:.]+?) quota has reached the allowable limit of (GPUs|CPU|memory)[^.]*\. "
     rf"Limit is {_NUMBER} \w+, currently {_NUMBER} \w+ allocated and workload requested {_NUMBER}"
@@ -63,11 +68,20 @@ def excesses(case: Case) -> list[Excess]:
     is_bound_by_quota = bool(chain) and case.attempt(lambda: is_non_preemptible(case), False)
     worked_out = [*_over(case, chain, "limit"), *(_over(case, chain, "quota") if is_bound_by_quota else ())]
     said = list(_as_said(case))
-    if "node(s)" in case.said and not said:
+    if _has_reached_the_nodes(case) and not said:
         # KAI looks at nodes only once the queues have let a pod through, and their status may lag behind it.
         worked_out = [each for each in worked_out if each.wanted > each.allowed or not each.allowed]
     bounds = {each.bound for each in worked_out}
     return worked_out + [each for each in said if each.bound not in bounds]
+
+
+def _has_reached_the_nodes(case: Case) -> bool:
+    """Return whether KAI turned the pod down for its nodes, and not for its queues."""
+    if case.has_reason(pods.OVER_LIMIT, pods.OVER_QUOTA):
+        return False
+    # KAI holds a request for memory to its queues node by node, so there the reason alone does not tell.
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
+    return "node(s)" in case.said or (case.has_reason(NO_NODE) and not case.request.is_by_memory)
 
 
 def priority_class(case: Case) -> str | None:
@@ -79,7 +93,7 @@ def is_non_preemptible(case: Case) -> bool:
     if (group := case.group) is None:
         return False
     if chosen := dig(group, "spec.preemptibility"):
-        return bool(chosen == "non-preemptible")
+        return bool(chosen == pods.NON_PREEMPTIBLE)
     if (name := priority_class(case)) is None:
         return False
     if name in _KAI_PRIORITIES and not case.snapshot.is_whole(kinds.PRIORITY_CLASS):

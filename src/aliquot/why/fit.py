@@ -17,8 +17,8 @@ from aliquot.wording import count, some
 
 Hurdle = Callable[[Case, Tree], str | None]
 
-_STATE_TAINT = "node.kubernetes.io/"
-"""Kubernetes sets these on a node that is cordoned, NotReady or under pressure."""
+# Source: kai-scheduler/KAI-Scheduler@667f3f77 pkg/scheduler/plugins/gpusharingnodevalidation/gpusharingnodevalidation.go
+NOT_READY_FOR_FRACTIONS = "not ready for fractional"
 
 
 def unselected(case: Case, node: Tree) -> str | None:
@@ -26,27 +26,33 @@ def unselected(case: Case, node: Tree) -> str | None:
 
 
 def without_gpus(case: Case, node: Tree) -> str | None:
-    has_any = any(name.startswith("nvidia.com/") for name in dig(node, "status.allocatable", {}))
+    has_any = any(name.startswith(nodes.NVIDIA_PREFIX) for name in dig(node, "status.allocatable", {}))
     return "no GPU" if case.request.wants_gpu and not (has_any or nodes.is_gpu_node(node)) else None
 
 
 def unavailable(case: Case, node: Tree) -> str | None:
     if objects.condition(node, "Ready").get("status", "True") != "True":
         return "NotReady"
-    cordon = {"key": f"{_STATE_TAINT}unschedulable", "effect": "NoSchedule"}
+    cordon = {"key": f"{nodes.STATE_TAINT_PREFIX}unschedulable", "effect": "NoSchedule"}
     if dig(node, "spec.unschedulable") and selection.untolerated(case.pod, [cordon]):
-        upgrade = objects.labels(node).get(nodes.UPGRADE_STATE_LABEL, "upgrade-done")
-        return "cordoned" if upgrade == "upgrade-done" else f"cordoned for a driver upgrade ({upgrade})"
+        upgrade = objects.labels(node).get(nodes.UPGRADE_STATE_LABEL, nodes.UPGRADE_DONE)
+        return "cordoned" if upgrade == nodes.UPGRADE_DONE else f"cordoned for a driver upgrade ({upgrade})"
     taints = selection.untolerated(case.pod, dig(node, "spec.taints", []))
     states = [
-        each["key"].removeprefix(_STATE_TAINT) for each in taints if each["key"].startswith(_STATE_TAINT)
+        each["key"].removeprefix(nodes.STATE_TAINT_PREFIX)
+        for each in taints
+        if each["key"].startswith(nodes.STATE_TAINT_PREFIX)
     ]
     return ", ".join(states) or None
 
 
 def tainted(case: Case, node: Tree) -> str | None:
     taints = selection.untolerated(case.pod, dig(node, "spec.taints", []))
-    own = [selection.describe_taint(each) for each in taints if not each["key"].startswith(_STATE_TAINT)]
+    own = [
+        selection.describe_taint(each)
+        for each in taints
+        if not each["key"].startswith(nodes.STATE_TAINT_PREFIX)
+    ]
     return f"the taint {', '.join(own)}" if own else None
 
 
@@ -61,12 +67,13 @@ def unfit_for_fractions(case: Case, node: Tree) -> str | None:
     if not case.request.is_fraction:
         return None
     labels, offered = objects.labels(node), dig(node, "status.allocatable", {})
-    has_mig = any(name.startswith("nvidia.com/mig-") and amount(each) for name, each in offered.items())
+    has_mig = any(name.startswith(nodes.MIG_PREFIX) and amount(each) for name, each in offered.items())
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
     is_mig = labels.get("node-role.kubernetes.io/mig-enabled", str(has_mig).lower()) == "true"
     if is_mig and labels.get("nvidia.com/mig.strategy") in ("single", "mixed"):
         return "MIG is on"
     condition = objects.condition(node, nodes.FRACTIONING_READY)
-    is_gated = case.stack.mode is Mode.NV_FRACTIONS or "not ready for fractional" in case.said
+    is_gated = case.stack.mode is Mode.NV_FRACTIONS or NOT_READY_FOR_FRACTIONS in case.said
     if is_gated and condition.get("status") != "True":
         detail = " ".join(filter(None, map(condition.get, ("status", "reason", "message"))))
         return f"{nodes.FRACTIONING_READY} is {detail or 'absent'}"

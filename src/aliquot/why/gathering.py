@@ -22,6 +22,10 @@ from aliquot.why.target import Target
 MOST_LOGS = 3
 MOST_ANCESTORS = 10
 _LOG_LINES = 5
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go pkg/controller/controller_utils.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/schedule_one.go
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
+# Source: kubernetes/api@v0.34.3 core/v1/types.go
 _ROUTINE = (
     "Scheduled",
     "Bound",

@@ -36,6 +36,7 @@ def owned(snapshot: Snapshot, target: Target, kind: Kind) -> list[Tree]:
     def is_target(reference: Tree, owner: Tree | None, item: Tree) -> bool:
         word = reference["kind"].lower()
         if (word, target.word, owner) == ("replicaset", "deployment", None):  # its name gives its owner away
+            # Source: kubernetes/api@v0.34.3 apps/v1/types.go
             return bool(reference["name"] == f"{target.name}-{objects.labels(item).get('pod-template-hash')}")
         return target.word in (word, f"{word}s") and reference["name"] == target.name
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from aliquot import objects, quantity
-from aliquot.nodes import GPU_RESOURCE
+from aliquot.nodes import GPU_RESOURCE, NVIDIA_PREFIX
+from aliquot.pods import DEVICE_COUNT_ANNOTATION, FRACTION_ANNOTATION, MEMORY_ANNOTATION, NV_FRACTIONS_PREFIX
 from aliquot.trees import Tree, dig
 from aliquot.why.shapes import amount
 from aliquot.wording import count
 
-FRACTION, MEMORY, DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
-CONTAINER_KEY = re.compile(r"nvidia\.com/container\.[a-z0-9-]+\.gpu-memory\.(request|limit)")
+FRACTION, MEMORY, DEVICES = FRACTION_ANNOTATION, MEMORY_ANNOTATION, DEVICE_COUNT_ANNOTATION
+CONTAINER_KEY = re.compile(rf"{re.escape(NV_FRACTIONS_PREFIX)}[a-z0-9-]+\.{MEMORY}\.(request|limit)")
 _DECIMAL = re.compile(r"\+?(\d{1,9}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?")
 
 
@@ -80,7 +81,7 @@ class Request:
     @property
     def gpu_resources(self) -> dict[str, Fraction]:
         """Whole GPUs, slices and MIG devices."""
-        return {name: each for name, each in self.resources.items() if name.startswith("nvidia.com/")}
+        return {name: each for name, each in self.resources.items() if name.startswith(NVIDIA_PREFIX)}
 
     @property
     def wants_gpu(self) -> bool:

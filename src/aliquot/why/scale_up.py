@@ -7,6 +7,7 @@ from fractions import Fraction
 from aliquot import karpenter, nodes, objects
 from aliquot.karpenter import POOL_LABEL
 from aliquot.kube import kinds
+from aliquot.object_names import DEFAULT_SCHEDULER
 from aliquot.trees import Tree, dig
 from aliquot.why import fit, selection, supply
 from aliquot.why.case import Case, once
@@ -18,13 +19,13 @@ from aliquot.why.supply import Supply
 BOOT = timedelta(minutes=15)
 """The time for a machine to start, join, and get its driver and device plugin."""
 
-# kubernetes/autoscaler cluster-autoscaler-1.36.1, cluster-autoscaler/processors/status/eventing_scale_up_processor.go
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.36.1 cluster-autoscaler/processors/status/eventing_scale_up_processor.go
 _TRIGGERED, _NOT_TRIGGERED = "TriggeredScaleUp", "NotTriggerScaleUp"
-# The same release, cluster-autoscaler/core/scaleup/orchestrator/skippedreasons.go
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.36.1 cluster-autoscaler/core/scaleup/orchestrator/skippedreasons.go
 _GROUP_AT_MAXIMUM = "max node group size reached"
 # Unconfirmed: GKE's own build of that autoscaler is reported to write it, and its source is not public.
 FAILED_SCALE_UP = "FailedScaleUp"
-# kubernetes/kubernetes v1.34.3, pkg/scheduler/framework/types.go
+# Source: kubernetes/kubernetes@v1.34.3 pkg/scheduler/framework/types.go
 _KUBE_SCHEDULER_WORDS = "nodes are available"
 
 PROMISES = (karpenter.NOMINATED, _TRIGGERED)
@@ -40,7 +41,7 @@ def latest_event(case: Case) -> Tree | None:
     """Return the autoscaler's latest event about the pod, or about the scaling pod that KAI made for a fraction."""
     subject = case.snapshot.peek(kinds.POD, f"{case.namespace}-{case.name}", case.stack.scaling_namespace)
     subject = subject or case.pod
-    scheduler = dig(subject, "spec.schedulerName", "default-scheduler")
+    scheduler = dig(subject, "spec.schedulerName", DEFAULT_SCHEDULER)
     events = case.snapshot.events(subject, *PROMISES, *REFUSALS)
     return next((event for event in events if not _is_from(scheduler, event)), None)
 
@@ -71,7 +72,10 @@ def promise(case: Case) -> Tree | None:
             return event if claim and _is_unfinished(claim) else None
     # To Karpenter a fraction needs no GPU, so it nominates one for a node whose cards are all taken.
     is_on_fraction = case.request.is_fraction and dig(event, "involvedObject.namespace") == case.namespace
-    return None if is_on_fraction and karpenter.NOMINATED_NODE.search(message) else event
+    may_be_for_a_node = event["reason"] == karpenter.NOMINATED and not named
+    return (
+        None if is_on_fraction and (may_be_for_a_node or karpenter.NOMINATED_NODE.search(message)) else event
+    )
 
 
 @once
@@ -95,7 +99,7 @@ def _is_unfinished(claim: Tree) -> bool:
 def _has_no_gpu(claim: Tree) -> bool:
     """Return whether the provider has launched the claim as a machine with no GPU."""
     resources = dig(claim, "status.allocatable", {})
-    return bool(resources) and not any(name.startswith("nvidia.com/") for name in resources)
+    return bool(resources) and not any(name.startswith(nodes.NVIDIA_PREFIX) for name in resources)
 
 
 def _known_terms(case: Case, claim: Tree) -> list[list[Tree]]:

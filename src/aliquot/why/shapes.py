@@ -17,6 +17,7 @@ from aliquot.masking import scrub
 from aliquot.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
+# Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
 _VARIABLES = re.compile(rf"{pods.HAMI_LIMIT}|\w+_SET_AS_DEFAULT")
 
 
@@ -127,6 +128,7 @@ def _variable(value: Any) -> Tree | None:
 
 def _plugins_argument(value: Any) -> str | None:
     """Of any command line, only what KAI's binder says about CDI."""
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/kai/v1/binder/binder.go
     found = re.search(r'"cdiEnabled":\s*"(true|false)"', text(value))
     return found[0] if found else None
 

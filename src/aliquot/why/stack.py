@@ -8,14 +8,15 @@ from aliquot import nodes, objects, pods, versions
 from aliquot.facts import KAI_CONFIG_NAME, configured_mode, offers_cdi
 from aliquot.kube import kinds
 from aliquot.modes import Mode
+from aliquot.object_names import BINDER, GPU_OPERATOR_DEPLOYMENT, KAI_OPERATOR
 from aliquot.spec import Pool
 from aliquot.time_slicing import replicas_in
 from aliquot.trees import Tree, dig
 from aliquot.why.request import Request
 from aliquot.why.snapshot import Snapshot
 
-KAI_NAMESPACE = "kai-scheduler"
-OPERATOR = "kai-operator"
+KAI_NAMESPACE = pods.SCHEDULER_NAME
+OPERATOR = KAI_OPERATOR
 
 
 class Stack:
@@ -72,7 +73,7 @@ class Stack:
 
     @property
     def binder_has_cdi(self) -> bool | None:
-        binder = self.snapshot.peek(kinds.DEPLOYMENT, "binder", self.namespace)
+        binder = self.snapshot.peek(kinds.DEPLOYMENT, BINDER, self.namespace)
         said = [word for container in objects.containers(binder or {}) for word in container.get("args", [])]
         setting: bool | None = dig(self._seen_config, "spec.binder.cdiEnabled")
         return "true" in said[0] if said else setting
@@ -94,7 +95,7 @@ class Stack:
     def profiles_place(self) -> tuple[str, str] | None:
         """The name and namespace of the device plugin's ConfigMap."""
         name = dig(self.policy, "spec.devicePlugin.config.name")
-        return (name, dig(self.policy, "status.namespace", "gpu-operator")) if name else None
+        return (name, dig(self.policy, "status.namespace", GPU_OPERATOR_DEPLOYMENT)) if name else None
 
     @property
     def slices_by_profile(self) -> dict[str, int]:

@@ -11,6 +11,9 @@ from aliquot.trees import Tree, dig
 from aliquot.why import selection
 from aliquot.why.case import Case, once
 
+# Source: kubernetes/api@v0.34.3 core/v1/well_known_labels.go
+# Source: aws/karpenter-provider-aws@v1.14.1 pkg/apis/v1/labels.go
+# Source: Azure/karpenter-provider-azure@v1.14.2 pkg/apis/v1beta1/labels.go
 _SET_BY_THE_CLOUD = re.compile(
     r"([\w.-]+\.)?(kubernetes\.io|amazonaws\.com|azure\.com|k8s\.aws)/|karpenter\."
 )
@@ -36,7 +39,7 @@ class Supply:
             return objects.satisfies(self.labels[key], wanted)
         own = [each for each in self.requirements if each["key"] == key]
         if not own:
-            is_later = key.startswith(nodes.NFD_PREFIX) or key == "kubernetes.io/hostname"
+            is_later = key.startswith(nodes.NFD_PREFIX) or key == nodes.HOSTNAME_LABEL
             return objects.satisfies(None, wanted) or (bool(_SET_BY_THE_CLOUD.match(key)) and not is_later)
         choices = [
             value for each in (*own, wanted) if each["operator"] == "In" for value in each.get("values", [])

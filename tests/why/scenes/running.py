@@ -27,7 +27,7 @@ def volume_never_mounts(w):
 
 @scene("kubelet-refused", "Ask for one slice")
 def two_slices(w):
-    words = "Allocate failed: request for 'nvidia.com/gpu: 2' too large"
+    words = "Allocate failed: invalid request: maximum request size for shared resources is 1; found 2"
     w.running({}, gpus=2)["status"] = {
         "phase": "Failed",
         "reason": "UnexpectedAdmissionError",

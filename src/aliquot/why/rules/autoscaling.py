@@ -19,11 +19,11 @@ from aliquot.wording import some
 REACTION = timedelta(minutes=3)
 """For the scale adjuster, whose cool-down is a minute, and then the autoscaler, to act."""
 
-# kai-scheduler/KAI-Scheduler v0.17.0, under pkg/scheduler: api/common_info/pod_errors.go,
-# k8s_internal/predicates/maxNodeResources.go and actions/common/allocate.go.
-# "nodes are available" is in kubernetes/kubernetes v1.34.3, pkg/scheduler/framework/types.go.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go pkg/scheduler/actions/common/allocate.go
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
+# Source: kubernetes/kubernetes@v1.34.3 pkg/scheduler/framework/types.go
 _NO_FIT = re.compile(r"no nodes with enough|node\(s\)|nodes are available|node-pool|gang scheduling")
-# The same release of KAI, pkg/scheduler/cache/cluster_info/cluster_info.go
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
 _NO_QUEUE = "does not exist"
 
 _STUCK_ADVICE = {

@@ -11,12 +11,15 @@ from aliquot.why.findings import UNPLACED, Finding, Stage, Weight, lasting, quot
 from aliquot.why.rules.kai import PROMPT
 from aliquot.wording import count, some
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/discovery/discovery.go
 _NO_NVML = re.compile(r"NVML|libnvidia-ml", re.IGNORECASE)
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kubelet_pods.go
 _IN_PROGRESS = (None, "ContainerCreating")
 
 
 @rule("scaling-pod-blocks", Stage.BINDING)
 def scaling_pod_blocks(case: Case) -> Finding | None:
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
     if "cluster is scaling up" not in case.bind_failure:
         return None
     namespace = case.stack.scaling_namespace
@@ -76,13 +79,15 @@ def failed_reservations(case: Case) -> Finding | None:
 @rule("reservation-not-ready", Stage.BINDING, last_resort=True)
 def reservation_not_ready(case: Case) -> Finding | None:
     troubled = [pod for pod in _reservations(case) if _exit_of(pod) or _waits_for(pod) not in _IN_PROGRESS]
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
     if not (troubled or re.search("reservation pod", case.bind_failure)):
         return None
     namespace = case.stack.reservation_namespace
     case.listed(kinds.POD, namespace)  # to say so if they were not seen
     is_classless = not troubled or not dig(troubled[0], "spec.runtimeClassName")
     return Finding(
-        f"The reservation pod on {case.bind_node} does not report its GPU, so KAI cannot share that GPU.",
+        f"The reservation pod on {case.bind_node or 'the chosen node'} does not report its GPU, so KAI cannot "
+        "share that GPU.",
         [*(f"{objects.full_name(pod)}: {pods.trouble(pod)}" for pod in troubled[:3]), *_complaint(case)],
         f"Read its log and events in {namespace}; the binder replaces it every 40 s."
         + (
@@ -95,9 +100,12 @@ def reservation_not_ready(case: Case) -> Finding | None:
 
 @rule("gpu-memory-label-missing", Stage.BINDING)
 def bind_lacks_label(case: Case) -> Finding | None:
+    # Source: kai-scheduler/KAI-Scheduler@253c8275 pkg/binder/plugins/nvfractions/nv_fractions.go
     if "node does not include" not in case.bind_failure:
         return None
-    return label_missing(f"KAI cannot size the pod's fraction on {case.bind_node}", _complaint(case))
+    return label_missing(
+        f"KAI cannot size the pod's fraction on {case.bind_node or 'the chosen node'}", _complaint(case)
+    )
 
 
 @rule("bind-failed", Stage.BINDING, last_resort=True)
@@ -139,13 +147,18 @@ def _reservations(case: Case) -> list[Tree]:
     ]
     if case.bind_node:
         return [pod for pod in held if dig(pod, "spec.nodeName") == case.bind_node]
-    if not held or re.search("quota|does not exist", case.said):
+    if not held or case.has_reason(pods.OVER_LIMIT, pods.OVER_QUOTA, pods.NO_SUCH_QUEUE):
+        return []
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
+    if re.search("quota|does not exist", case.said):
         return []
     objections = fit.fit_of(case).objections
     return [pod for pod in held if objections.get(dig(pod, "spec.nodeName")) == {}]
 
 
 def _crashed(case: Case) -> list[Tree]:
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
     return [pod for pod in _reservations(case) if _exit_of(pod) or _waits_for(pod) == "CrashLoopBackOff"]
 
 

@@ -6,6 +6,7 @@ from aliquot import objects, pods
 from aliquot.facts import KAI_CONFIG_NAME
 from aliquot.kube import kinds
 from aliquot.modes import Mode
+from aliquot.object_names import BINDER, POD_GROUPER
 from aliquot.trees import dig
 from aliquot.why.case import Case
 from aliquot.why.findings import UNPLACED, Finding, Stage, lasting, rule, told
@@ -69,7 +70,7 @@ def not_installed(case: Case) -> Finding | None:
 @rule("pod-grouper-down", Stage.WAITING)
 def grouper_down(case: Case) -> Finding | None:
     is_waiting = case.is_for_kai and not case.group_name
-    return _down(case, "pod-grouper", "no new pod gets the PodGroup that it needs") if is_waiting else None
+    return _down(case, POD_GROUPER, "no new pod gets the PodGroup that it needs") if is_waiting else None
 
 
 @rule("scheduler-down", Stage.WAITING)
@@ -79,7 +80,7 @@ def scheduler_down(case: Case) -> Finding | None:
 
 @rule("binder-down", Stage.BINDING)
 def binder_down(case: Case) -> Finding | None:
-    return _down(case, "binder", f"the pod is not put on {case.bind_node or 'its node'}")
+    return _down(case, BINDER, f"the pod is not put on {case.bind_node or 'its node'}")
 
 
 @rule("namespace-skipped", *UNPLACED)
@@ -107,9 +108,10 @@ def sharing_disabled(case: Case) -> Finding | None:
 def not_grouped(case: Case) -> Finding | None:
     if not case.is_for_kai or case.group_name or case.said:
         return None
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
     complaints = case.snapshot.events(case.pod, "PodGrouperWarning")
     age = case.snapshot.age(case.pod)
-    if not (complaints or (age > PROMPT and case.stack.services("pod-grouper"))):
+    if not (complaints or (age > PROMPT and case.stack.services(POD_GROUPER))):
         return None
     return Finding(
         "KAI's pod grouper runs, but has not given the pod the PodGroup that it needs.",
@@ -130,6 +132,7 @@ def gang_incomplete(case: Case) -> Finding | None:
         or (needed := dig(group, "spec.minMember", 1)) <= len(case.gang)
     ):
         return None
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/status_updater/default_status_updater.go
     events = case.snapshot.events(group, "NotReady")
     if not (events or case.snapshot.is_whole(kinds.POD, case.namespace)):
         raise case.snapshot.lack(Scope("Pod", case.namespace))

@@ -7,12 +7,13 @@ from aliquot.kube import kinds
 from aliquot.problems import did_you_mean
 from aliquot.trees import dig
 from aliquot.why import fit, selection, supply
-from aliquot.why.case import Case
+from aliquot.why.case import NO_NODE, Case
 from aliquot.why.findings import Finding, Stage, rule
 from aliquot.why.rules.binding import label_missing
 from aliquot.why.snapshot import ANYWHERE, Scope
 from aliquot.wording import some
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
 _REASONS = re.compile(r"\d+ node(?:\(s\))? ")
 
 
@@ -20,6 +21,7 @@ _REASONS = re.compile(r"\d+ node(?:\(s\))? ")
 def no_matching_node(case: Case) -> Finding | None:
     if any(each.admits(case.terms) for each in supply.supplies(case)):
         return None
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go
     evidence = _stopped(case, fit.unselected, "didn't match Pod's node affinity")
     if evidence is None and _stopped(case, fit.without_gpus) and any(map(nodes.is_gpu_node, case.nodes)):
         evidence = fit.fit_of(case).account()
@@ -39,6 +41,7 @@ def no_gpu_node(case: Case) -> Finding | None:
     if any(each.admits(case.terms) for each in supply.supplies(case)):
         return None
     evidence = _stopped(case, fit.without_gpus)
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
     if evidence is None and not re.search(r"No node in the \S+ node-pool has GPU", case.said):
         return None
     if any(map(nodes.is_gpu_node, case.snapshot.seen(kinds.NODE))):
@@ -52,6 +55,8 @@ def no_gpu_node(case: Case) -> Finding | None:
 
 @rule("nodes-unavailable", Stage.WAITING)
 def nodes_unavailable(case: Case) -> Finding | None:
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/scheduler_util/scheduler_utils.go
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/nodeunschedulable/node_unschedulable.go
     if (evidence := _stopped(case, fit.unavailable, "unschedulable")) is None:
         return None
     return Finding(
@@ -64,6 +69,7 @@ def nodes_unavailable(case: Case) -> Finding | None:
 @rule("taint-not-tolerated", Stage.WAITING)
 def taint_not_tolerated(case: Case) -> Finding | None:
     sources = [each for each in supply.supplies(case) if each.admits(case.terms)]
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go
     evidence = _stopped(case, fit.tainted, "untolerated taint")
     taints = []
     if evidence is not None and (nearest := case.attempt(lambda: fit.fit_of(case).nearest, None)):
@@ -112,7 +118,7 @@ def not_offered(case: Case) -> Finding | None:
 
 @rule("node-takes-no-fractions", Stage.WAITING)
 def takes_no_fractions(case: Case) -> Finding | None:
-    if (evidence := _stopped(case, fit.unfit_for_fractions, "not ready for fractional")) is None:
+    if (evidence := _stopped(case, fit.unfit_for_fractions, fit.NOT_READY_FOR_FRACTIONS)) is None:
         return None
     return Finding(
         "KAI puts no fraction on the nodes that could take the pod.",
@@ -131,6 +137,7 @@ def memory_label_missing(case: Case) -> Finding | None:
 @rule("request-too-large", Stage.WAITING)
 def too_large(case: Case) -> Finding | None:
     evidence = _stopped(case, fit.too_small)
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
     if evidence is None and "topped at" in case.said and not case.snapshot.seen(kinds.NODE):
         evidence = case.testimony
     if evidence is None:
@@ -167,6 +174,7 @@ def node_full(case: Case) -> Finding | None:
 
 @rule("gang-does-not-fit", Stage.WAITING, last_resort=True)
 def gang_does_not_fit(case: Case) -> Finding | None:
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/actions/common/allocate.go
     if "required for gang scheduling" not in case.said:
         return None
     return Finding(
@@ -181,7 +189,11 @@ def no_node_fits(case: Case) -> Finding | None:
     """The scheduler has reasons, and they cannot be told apart or are not modelled here."""
     if not case.snapshot.is_whole(kinds.POD, ANYWHERE):
         case.not_seen[str(case.snapshot.lack(Scope("Pod", ANYWHERE)))] = None
-    if not re.search(
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/types.go
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/volumebinding/volume_binding.go
+    if not case.has_reason(NO_NODE) and not re.search(
         r"no nodes with enough|node\(s\)|nodes are available|node-pool|[Vv]olume ?[Cc]laim", case.said
     ):
         return None
@@ -196,6 +208,7 @@ def _stopped(case: Case, hurdle: fit.Hurdle, words: str | None = None) -> list[s
     """Evidence that a hurdle stops the pod. Without the nodes, only the scheduler's sole reason will do."""
     found = case.attempt(lambda: fit.fit_of(case), None)
     if found is None:
+        # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go
         reasons = {each.strip(" .") for each in _REASONS.split(case.said.partition("preemption:")[0])[1:]}
         return case.testimony if words and reasons and all(words in each for each in reasons) else None
     if found.has_room or not found.stops_at(hurdle):

@@ -4,17 +4,19 @@ import re
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
-from aliquot import objects
+from aliquot import objects, pods
 from aliquot.kube import kinds
+from aliquot.object_names import DEFAULT_QUEUE
 from aliquot.problems import did_you_mean
 from aliquot.trees import dig
 from aliquot.why import fit
-from aliquot.why.case import DEFAULT_QUEUE, Case
+from aliquot.why.case import Case
 from aliquot.why.excess import Excess, chain_of, excesses, priority_class, tree_of
 from aliquot.why.findings import Finding, Stage, Weight, rule
 from aliquot.why.live_queues import NAMES
 from aliquot.wording import some
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
 _SAID_MISSING = re.compile(r"Queue '([^']*)' does not exist")
 
 
@@ -145,6 +147,7 @@ def label_ignored(case: Case) -> Finding | None:
     for item in (case.pod, *case.owners) if case.is_for_kai else ():
         for place, written in (("label", objects.labels(item)), ("annotation", objects.annotations(item))):
             for each, value in written.items():
+                # Source: kai-scheduler/KAI-Scheduler@v0.17.0 docs/migrationguides/v0.6.0/values.yaml
                 is_near = each in ("queue", "runai/queue") or SequenceMatcher(None, each, key).ratio() > 0.85
                 if is_near and (place, each) != ("label", key) and case.queue_name == DEFAULT_QUEUE != value:
                     is_blocked = case.stage is Stage.WAITING and excesses(case)
@@ -158,7 +161,7 @@ def label_ignored(case: Case) -> Finding | None:
 
 def _is_missing(case: Case, name: str) -> bool:
     """By the API server, or else by KAI, which says the same of a queue whose parent is missing."""
-    if _SAID_MISSING.search(case.said):
+    if case.has_reason(pods.NO_SUCH_QUEUE) or _SAID_MISSING.search(case.said):
         return True
     return case.snapshot.find(kinds.QUEUE, name) is None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 
 from aliquot import objects, pods, versions
+from aliquot.object_names import DEFAULT_SCHEDULER
 from aliquot.trees import Tree, dig
 from aliquot.why.case import Case
 from aliquot.why.findings import UNPLACED, Finding, Stage, rule
@@ -13,10 +14,12 @@ from aliquot.why.request import CONTAINER_KEY, DEVICES, FRACTION, MEMORY, Reques
 SMALLEST_USEFUL_MIB = 100
 """CUDA's own context takes more."""
 
-_CONTAINER_NAME = "gpu-fraction-container-name"
+# Source: kai-scheduler/KAI-Scheduler@3d6d6a54 pkg/admission/webhook/v1alpha2/nvfractions/mutation.go
 _SHORTHANDS = (f"{FRACTION}.limit", f"{MEMORY}.limit")
+
 _OTHER_KEYS = re.compile(
-    r"(nvidia\.com|kai\.scheduler)/container\.[a-z0-9-]+\.(gpu-compute\.mode|gpus\.devices|gpu-memory\.portion\.limit)"
+    rf"({re.escape(pods.NV_FRACTIONS_PREFIX)}|{re.escape(pods.KAI_CONTAINER_PREFIX)})[a-z0-9-]+\."
+    rf"({'|'.join(map(re.escape, (pods.COMPUTE_MODE_SUFFIX, pods.DEVICES_SUFFIX, pods.PORTION_LIMIT_SUFFIX)))})"
 )
 _SEEMS_PER_CONTAINER = re.compile(r"containers?\W.*gpu.?mem\w*\W(req|lim)", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[0-9.,]+\s*(%|[A-Za-z]{0,3})\s*")
@@ -28,7 +31,7 @@ def wrong_scheduler(case: Case) -> Finding | None:
     is_near = "kai" in case.scheduler.lower() or SequenceMatcher(None, case.scheduler, kai).ratio() > 0.85
     if case.is_for_kai or not (case.request.keys or (is_near and case.stage in UNPLACED and not case.said)):
         return None
-    if case.scheduler != "default-scheduler":
+    if case.scheduler != DEFAULT_SCHEDULER:
         case.attempt(lambda: case.stack.config, None)  # KAI can be given another name
     ignored = f", which ignores {' and '.join(case.request.keys)}" if case.request.keys else ""
     return Finding(
@@ -107,12 +110,13 @@ def unsupported(case: Case) -> Finding | None:
 @rule("request-ignored", Stage.PLACED, last_resort=True)
 def ignored(case: Case) -> Finding | None:
     """A bare absence of KAI's marks could be an edited file, so this goes by what KAI wrote in their place."""
-    received = objects.annotations(case.pod).get("received-resource-type")
+    received = objects.annotations(case.pod).get(pods.RECEIVED_TYPE_ANNOTATION)
     is_pinned = case.group_name is None and received is None and dig(case.pod, "metadata.uid")
     if (
         not case.request.is_fraction
         or pods.groups_of(case.pod)
         or not case.node_name
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/common/constants.go
         or not (received == "Regular" or is_pinned)
     ):
         return None
@@ -130,18 +134,18 @@ def _near_misses(pod: Tree, request: Request) -> Iterator[tuple[str, str]]:
     if request.gpu_resources:
         return
     container = next((each["name"] for each in objects.containers(pod)), "NAME")
-    limit_key = f"nvidia.com/container.{container}.gpu-memory.limit"
-    meanings = {_bare(key): key for key in (FRACTION, MEMORY, DEVICES, _CONTAINER_NAME)}
+    limit_key = f"{pods.NV_FRACTIONS_PREFIX}{container}.{pods.LIMIT_SUFFIX}"
+    meanings = {_bare(key): key for key in (FRACTION, MEMORY, DEVICES, pods.CONTAINER_NAME_ANNOTATION)}
     meanings |= {"gpumem": MEMORY, "gpufrac": FRACTION, **{_bare(key): limit_key for key in _SHORTHANDS}}
     for key, value in objects.annotations(pod).items():
-        if key in (*request.keys, _CONTAINER_NAME, *_SHORTHANDS) or _OTHER_KEYS.fullmatch(key):
+        if key in (*request.keys, pods.CONTAINER_NAME_ANNOTATION, *_SHORTHANDS) or _OTHER_KEYS.fullmatch(key):
             continue
         if match := _SEEMS_PER_CONTAINER.search(key):
             yield key, limit_key if match[1].lower() == "lim" else limit_key.removesuffix("limit") + "request"
         elif near := get_close_matches(_bare(key), meanings, n=1, cutoff=0.85):
             meant = meanings[near[0]]
             is_answered = request.is_fraction and meant in (FRACTION, MEMORY)
-            if not is_answered and (meant == _CONTAINER_NAME or _NUMBER.fullmatch(value)):
+            if not is_answered and (meant == pods.CONTAINER_NAME_ANNOTATION or _NUMBER.fullmatch(value)):
                 yield key, meant
 
 

@@ -17,12 +17,14 @@ START = timedelta(minutes=10)
 STOP = timedelta(minutes=1)
 
 _AFTER_EVICTION = "Create it again. KAI does not evict a pod that is not preemptible to make room for others."
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
 @rule("pod-evicted", Stage.PLACED, Stage.WAITING, final=True)
 def evicted(case: Case) -> Finding | None:
     target = objects.condition(case.pod, "DisruptionTarget")
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go pkg/kubelet/events/event.go
     if dig(case.pod, "status.reason") not in ("Evicted", "Preempting") and target.get("status") != "True":
         return None
     return Finding(
@@ -34,6 +36,8 @@ def evicted(case: Case) -> Finding | None:
 
 def evicted_by_kai(snapshot: Snapshot, target: Target) -> Finding | None:
     """KAI evicts by deleting, so all that is left of the pod is an event on its PodGroup."""
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/status_updater/default_status_updater.go
     named = re.compile(rf"(Pod|remaining pod:) {re.escape(f'{target.namespace}/{target.name}')}(\s|$)")
     for event in sorted(snapshot.seen(kinds.EVENT, target.namespace), key=last_seen, reverse=True):
         if event.get("reason") == "Evict" and named.search(event.get("message", "")):
@@ -59,20 +63,24 @@ def node_down(case: Case) -> Finding | None:
 @rule("kubelet-refused", Stage.PLACED, final=True)
 def kubelet_refused(case: Case) -> Finding | None:
     reason = dig(case.pod, "status.reason", "")
+    # Source: kubernetes/kubernetes@0080b770 pkg/kubelet/lifecycle/predicate.go
     if reason != "UnexpectedAdmissionError" and not reason.startswith("OutOf"):
         return None
     words = dig(case.pod, "status.message", "")
+    # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/rm/rm.go
+    asks_for_two_slices = "maximum request size for shared resources" in words
     return Finding(
         f"The kubelet of {case.node_name} refused the pod.",
         [quoted(reason, words)],
         "Ask for one slice: two would be of the same GPU, and no larger."
-        if "too large" in words
+        if asks_for_two_slices
         else "Check the device plugin on that node, and create the pod again.",
     )
 
 
 @rule("cdi-device-unresolvable", Stage.PLACED, final=True)
 def cdi_unresolvable(case: Case) -> Finding | None:
+    # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/cache.go
     if not (words := _complaint(case, "unresolvable CDI device")):
         return None
     offered, used = case.attempt(lambda: case.stack.has_cdi, None), case.stack.binder_has_cdi
@@ -108,13 +116,15 @@ def bare_devices(pod: Tree) -> list[str]:
     return [
         f"{key}: {devices}"
         for key, devices in objects.annotations(pod).items()
-        if key.startswith(pods.NV_FRACTIONS_PREFIX) and key.endswith(".gpus.devices")
+        if key.startswith(pods.NV_FRACTIONS_PREFIX) and key.endswith(f".{pods.DEVICES_SUFFIX}")
         if not all("=" in device for device in devices.split(","))
     ]
 
 
 @rule("runtime-handler-missing", Stage.PLACED, final=True)
 def handler_missing(case: Case) -> Finding | None:
+    # Source: containerd/containerd@v2.1.4 internal/cri/config/config.go
+    # Source: cri-o/cri-o@f954a17e internal/oci/oci.go
     if not (words := _complaint(case, r"no runtime for \S+ is configured|failed to find runtime handler")):
         return None
     return Finding(
@@ -128,7 +138,8 @@ def handler_missing(case: Case) -> Finding | None:
 def runtime_class_needed(case: Case) -> Finding | None:
     """Without CDI every GPU, and without NRI every fraction, comes by a variable that only that runtime reads."""
     marks = objects.annotations(case.pod)
-    by_variable = "runai/shared-gpu-configmap" in marks and not any("cdi.k8s.io" in key for key in marks)
+    # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/annotations.go
+    by_variable = pods.CONFIG_MAP_ANNOTATION in marks and not any("cdi.k8s.io" in key for key in marks)
     if dig(case.pod, "spec.runtimeClassName") or not (case.request.gpu_resources or by_variable):
         return None
     stack = case.stack
@@ -190,6 +201,8 @@ def container_failing(case: Case) -> Finding | None:
     for status in _statuses(case):
         waiting = dig(status, "state.waiting", {})
         ended = dig(status, "state.terminated") or (waiting and dig(status, "lastState.terminated"))
+        # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kuberuntime/kuberuntime_container.go
+        # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
         if re.match("Create|Run|CrashLoop", waiting.get("reason", "")) or dig(ended, "exitCode"):
             state = ended or waiting
             code = f", exit code {state['exitCode']}" if "exitCode" in state else ""
@@ -205,7 +218,7 @@ def container_failing(case: Case) -> Finding | None:
 
 @rule("starting", Stage.PLACED, last_resort=True)
 def starting(case: Case) -> Finding | None:
-    if not _is_starting(case) or _waited(case) > START:
+    if not _is_starting(case) or _waited(case) > START or _lacks_sandbox(case):
         return None
     case.listed(kinds.EVENT, case.namespace)  # to say so if they were not seen
     return Finding(
@@ -282,6 +295,16 @@ def _is_starting(case: Case) -> bool:
     is_unready = objects.condition(case.pod, "Ready").get("status") == "False"
     is_alive = not (pods.has_ended(case.pod) or objects.is_deleting(case.pod))
     return is_alive and (is_unready or dig(case.pod, "status.phase") != "Running")
+
+
+def _lacks_sandbox(case: Case) -> bool:
+    """Return whether the runtime has failed to create the pod's sandbox, and has not succeeded since."""
+    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go
+    # Source: kubernetes/api@v0.34.3 core/v1/types.go
+    has_one = dig(case.pod, "status.phase") == "Running" or objects.holds(
+        case.pod, "PodReadyToStartContainers"
+    )
+    return not has_one and bool(case.snapshot.events(case.pod, "FailedCreatePodSandBox"))
 
 
 def _waited(case: Case) -> timedelta:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aliquot import objects, pods
+from aliquot.admission import KAI_REFUSAL, MISSING_RUNTIME_CLASS
 from aliquot.kube import kinds
+from aliquot.kube.failures import WEBHOOK_UNREACHABLE
+from aliquot.modes import Mode
 from aliquot.trees import Tree, dig
 from aliquot.why.findings import Finding, quoted, rule
 from aliquot.why.stack import Stack
@@ -67,6 +70,7 @@ class Workload:
         for maker in makers:
             if objects.holds(maker, "ReplicaFailure"):
                 return str(objects.condition(maker, "ReplicaFailure").get("message", "no reason given"))
+        # Source: kubernetes/kubernetes@v1.29.0 pkg/controller/controller_utils.go
         events = [event for maker in makers[:2] for event in snapshot.events(maker, "FailedCreate")]
         return str(events[0].get("message", "")) if events and self.is_short else ""
 
@@ -82,7 +86,7 @@ class Workload:
 def runtime_class_missing(workload: Workload) -> Finding | None:
     named = dig(workload.template, "spec.runtimeClassName")
     snapshot = workload.stack.snapshot
-    if said := re.search(r'RuntimeClass "([^"]+)" not found', workload.refusal):
+    if said := MISSING_RUNTIME_CLASS.search(workload.refusal):
         name, evidence = said[1], [quoted("FailedCreate", workload.refusal)]
     elif (
         named and workload.is_short and not workload.refusal and not snapshot.find(kinds.RUNTIME_CLASS, named)
@@ -109,8 +113,12 @@ def runtime_class_missing(workload: Workload) -> Finding | None:
 
 @rule("sharing-disabled")
 def sharing_disabled(workload: Workload) -> Finding | None:
+    is_off = workload.stack.mode is Mode.DISABLED and pods.asks_for_fraction(
+        {"metadata": {}} | workload.template
+    )
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/admission/webhook/v1alpha2/gpusharing/gpu_sharing.go
     return workload.refused(
-        "GPU sharing is disabled",
+        KAI_REFUSAL.pattern if is_off else "GPU sharing is disabled",
         "Its pods ask for a part of a GPU, and GPU sharing is off.",
         "Ask for a whole nvidia.com/gpu, or change aliquot_sharing_mode.",
     )
@@ -119,7 +127,7 @@ def sharing_disabled(workload: Workload) -> Finding | None:
 @rule("webhook-down")
 def webhook_down(workload: Workload) -> Finding | None:
     return workload.refused(
-        "failed calling webhook",
+        WEBHOOK_UNREACHABLE,
         "Its pods are refused, because an admission webhook does not answer.",
         f"Bring that service back. KAI's is the Deployment admission in {workload.stack.namespace}. If it was "
         "uninstalled, delete its webhook configuration.",
@@ -129,15 +137,17 @@ def webhook_down(workload: Workload) -> Finding | None:
 @rule("request-invalid", last_resort=True)
 def request_invalid(workload: Workload) -> Finding | None:
     return workload.refused(
-        r'webhook "admission\.[^"]*" denied',
+        KAI_REFUSAL.pattern,
         "KAI's admission refuses the request of its pods.",
-        'Correct the template, and ask in one way: gpu-fraction: "0.5", gpu-memory: "4096", or nvidia.com/gpu.',
+        'Act on its message. A pod asks in one way: gpu-fraction: "0.5", gpu-memory: "4096", or nvidia.com/gpu, and '
+        "the first two need GPU sharing to be on.",
     )
 
 
 @rule("pod-security")
 def pod_security(workload: Workload) -> Finding | None:
     return workload.refused(
+        # Source: kubernetes/pod-security-admission@v0.34.3 admission/admission.go
         "violates PodSecurity",
         "Its pods break the Pod Security level of their namespace.",
         "Remove what the message names. HamiCore adds a hostPath volume to a fraction, which needs privileged.",
@@ -147,6 +157,7 @@ def pod_security(workload: Workload) -> Finding | None:
 @rule("resource-quota")
 def resource_quota(workload: Workload) -> Finding | None:
     return workload.refused(
+        # Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/resourcequota/controller.go
         "(exceeded|failed) quota",
         "A ResourceQuota of the namespace refuses its pods. That is apart from KAI's queues.",
         "Raise the ResourceQuota, or change the pod's requests.",

@@ -23,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
         action.add_argument("--dir", type=Path, required=True, help="the rig's directory")
     up.add_argument("--upstream", type=Path, required=True, help="folder of charts and image archives")
     up.add_argument("--pins", default=Settings.pins, help="pin set (default: %(default)s)")
+    up.add_argument("--upgrade-to", metavar="PINS", help="a second pin set whose images the node gets")
     up.add_argument("--mode", default=Settings.mode, choices=["NonMemoryEnforced", "Disabled"])
     up.add_argument("--gpus", type=int, default=Settings.gpus, help="simulated cards (default: %(default)s)")
     up.add_argument("--helm", type=int, default=Settings.helm_major, choices=[3, 4])
@@ -34,7 +35,14 @@ def main() -> None:
     options = _parser().parse_args()
     if options.action == "up":
         upstream = str(options.upstream.resolve())
-        settings = Settings(upstream, options.pins, options.mode, options.gpus, helm_major=options.helm)
+        settings = Settings(
+            upstream,
+            options.pins,
+            options.mode,
+            options.gpus,
+            helm_major=options.helm,
+            upgrade_to=options.upgrade_to,
+        )
         print(f"The rig is up. Its inventory is {lifecycle.up(options.dir, settings).inventory}")
     elif options.action == "exec":
         command = lifecycle.Rig(options.dir.resolve()).command(*options.command)

@@ -1,18 +1,19 @@
 """What the rig needs of the machine that it runs on."""
 
-import importlib.util
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.rig.errors import RigError
+from tests.rig.errors import RigError, run
 
 _DEBIAN_PACKAGES = {
     "busybox": "busybox-static",
     "cc": "gcc",
     "conntrack": "conntrack",
     "containerd": "containerd",
+    "containerd-shim-runc-v2": "containerd",
     "ctr": "containerd",
     "ip": "iproute2",
     "iptables": "iptables",
@@ -32,10 +33,19 @@ def check() -> None:
         missing.append("a static busybox (busybox-static)")
     if not cni_folder():
         missing.append("the CNI plugins (containernetworking-plugins)")
-    if not importlib.util.find_spec("grpc"):
-        missing.append("Python's grpcio (the project's dev extra)")
     if missing:
         raise RigError(f"the rig needs, with Debian's package in brackets: {', '.join(missing)}")
+    require_containerd_2(run("containerd", "--version"))
+
+
+def require_containerd_2(version_line: str) -> None:
+    """Refuse a containerd that is too old, given what `containerd --version` printed."""
+    major = re.search(r" v?(\d+)\.\d+\.\d+", version_line)
+    if not major or int(major[1]) < 2:
+        raise RigError(
+            f"the rig needs containerd 2 or later, for CDI and NRI, but the one on PATH says "
+            f"`{version_line.strip()}`. docs/rig.md says where to get one"
+        )
 
 
 def program(name: str) -> Path:

@@ -5,14 +5,13 @@ from typing import Any
 import yaml
 
 from tests.rig.settings import NAME, REGISTRY, Files, Settings
-from tests.rig.standins import VALIDATOR_IMAGE
 
 QUEUE = "vision"
 
 _QUICK_PROBE = {"initialDelaySeconds": 1, "periodSeconds": 2}
 GPU_OPERATOR_VALUES = {
-    "cdi": {"enabled": False},
-    "validator": {"image": VALIDATOR_IMAGE},
+    # The workload is CUDA's sample vectorAdd, whose runtime library needs a real driver.
+    "validator": {"cuda": {"env": [{"name": "WITH_WORKLOAD", "value": "false"}]}},
     "driver": {"startupProbe": _QUICK_PROBE},
     # Its readiness probe starts after 45 s, which no value changes, and nothing here reads GPU metrics.
     "dcgmExporter": {"enabled": False},
@@ -36,7 +35,6 @@ def write(files: Files, settings: Settings) -> None:
         "aliquot_helm": str(files.bin / "helm"),
         "aliquot_queues": queues(settings),
         "aliquot_gpu_operator_values": GPU_OPERATOR_VALUES,
-        "aliquot_waive": {"containerd-version": "the rig runs with CDI off, so containerd 1.6 is enough"},
     }
     document = {"gpu_clusters": {"hosts": {NAME: variables}}}
     files.inventory.write_text(yaml.safe_dump(document, sort_keys=False))

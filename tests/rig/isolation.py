@@ -22,6 +22,9 @@ EMPTIED = (Path("/run"), Path("/var/lib"), Path("/var/log"))
 """Folders that the node gets empty and in memory; it cannot see what the host has in them."""
 
 _OVERLAID = ("etc", "usr")
+_HOST_CONFIGURATION = (Path("/etc/cdi"), Path("/etc/containerd"), Path("/etc/nri"))
+"""Folders from which containerd would take the host's own devices, settings and plugins."""
+
 _DEVICES = {
     "null": (1, 3),
     "zero": (1, 5),
@@ -43,7 +46,10 @@ def isolate(logs: Path) -> None:
         run("mount", "-t", "tmpfs", "-o", "mode=755", "node", folder)
     for name in _OVERLAID:
         _overlay(name)
-    _replace_dev()
+    for folder in _HOST_CONFIGURATION:
+        folder.mkdir(exist_ok=True)
+        run("mount", "-t", "tmpfs", "-o", "mode=755", "node", folder)
+    replace_dev()
     for name in GUARDED_SYSCTLS:
         _cover(Path("/proc/sys", name), Path("/proc/sys", name).read_text())
     # The operator picks the driver image by the node's OS, which should not vary with the host's.
@@ -71,7 +77,7 @@ def _overlay(name: str) -> None:
     run("mount", "-t", "overlay", "-o", options, "node", f"/{name}")
 
 
-def _replace_dev() -> None:
+def replace_dev() -> None:
     """A privileged container gets every device of its node, so the node has none of the host's disks."""
     dev = _SCRATCH / "dev"
     for folder in ("pts", "shm"):

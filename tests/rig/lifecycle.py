@@ -73,10 +73,11 @@ def _prepare(directory: Path, settings: Settings) -> Rig:
         raise RigError(f"a rig needs at least one GPU, not {settings.gpus}")
     upstream = Upstream.read(Path(settings.upstream))
     pin_sets = _pin_sets()
-    if settings.pins not in pin_sets:
-        raise RigError(f"there is no pin set {settings.pins}; choose from {', '.join(pin_sets)}")
-    pins = pin_sets[settings.pins]
-    upstream.require(gpu_operator=pins["gpu_operator"], kai_scheduler=pins["kai_scheduler"])
+    for name in filter(None, (settings.pins, settings.upgrade_to)):
+        if name not in pin_sets:
+            raise RigError(f"there is no pin set {name}; choose from {', '.join(pin_sets)}")
+        pins = pin_sets[name]
+        upstream.require(gpu_operator=pins["gpu_operator"], kai_scheduler=pins["kai_scheduler"])
     rig = _claim(directory.resolve(), needed=[upstream.folder, ROOT])
 
     tools = binaries.locate(settings.helm_major)

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from aliquot import pins
 from aliquot_lab import binaries
 from aliquot_lab.control_plane import ControlPlane, Network
 from aliquot_lab.errors import LabError
@@ -15,7 +16,7 @@ from tests.rig.errors import RigError
 from tests.rig.isolation import isolate
 from tests.rig.node import Node
 from tests.rig.settings import NODE_ADDRESS, REGISTRY_PORT, SERVICE_CIDR, Files, Settings
-from tests.rig.upstream import Upstream
+from tests.rig.upstream import Image, Upstream
 
 
 def main(files: Files) -> None:
@@ -25,7 +26,7 @@ def main(files: Files) -> None:
 
     node = Node(files, settings)
     node.start_runtime()
-    node.load_images(upstream.images)
+    node.load_images(_images_to_load(upstream, settings))
 
     authority = Authority(files.pki, "aliquot-rig")
     network = Network(bind=NODE_ADDRESS, advertise=NODE_ADDRESS, port=6443, service_cidr=SERVICE_CIDR)
@@ -43,6 +44,16 @@ def main(files: Files) -> None:
             node.check_alive()
             _reap_orphans()
             time.sleep(1)
+
+
+def _images_to_load(upstream: Upstream, settings: Settings) -> list[Image]:
+    """Leave out what only the pin sets that this rig will not install need. Each image takes time and memory."""
+    needed, unneeded = set[str](), set[str]()
+    for name, pin_set in pins.shipped().items():
+        versions = {part: pin_set.charts[part] for part in ("gpu_operator", "kai_scheduler")}
+        group = needed if name in (settings.pins, settings.upgrade_to) else unneeded
+        group.update(upstream.needed_images(**versions))
+    return [image for image in upstream.images if image.reference not in unneeded - needed]
 
 
 def _reap_orphans() -> None:

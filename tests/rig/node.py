@@ -2,46 +2,63 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from aliquot_lab import binaries
 from aliquot_lab.control_plane import ControlPlane
 from aliquot_lab.processes import last_lines
-from tests.rig import host, runtime
+from tests.rig import hardware, host
 from tests.rig.errors import RigError, run
-from tests.rig.operands.features import FEATURE_FILES
 from tests.rig.settings import NODE, NODE_ADDRESS, POD_CIDR, REGISTRY, Files, Settings
 from tests.rig.standins import PAUSE_IMAGE
 from tests.rig.upstream import Image, mirrored
 
 _START_SECONDS = 120
+_PARALLEL_IMPORTS = 4
 _CONFIG = Path("/run/rig/config")
 _SOCKET = Path("/run/containerd/containerd.sock")
 _CTR = ("ctr", "--address", str(_SOCKET), "--namespace", "k8s.io", "images")
+_IMPORT = (
+    *_CTR,
+    "import",
+    "--local",
+    "--no-unpack",
+)  # containerd unpacks an image when a pod first needs it.
 
-# With CDI off, NVIDIA's toolkit makes its handler the default, so whole-GPU pods need no runtime class.
+# The toolkit adds its runtime handlers to this file's folder, as copies of the handler `runc`.
+_CONTAINERD_CONFIG = Path("/etc/containerd/config.toml")
 _CONTAINERD = """\
-version = 2
+version = 3
 disabled_plugins = [
-  "io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs",
+  "io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.btrfs",
   "io.containerd.snapshotter.v1.devmapper", "io.containerd.snapshotter.v1.zfs",
 ]
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "{pause}"
+[plugins."io.containerd.nri.v1.nri"]
+disable = false
+plugin_path = "/etc/nri/plugins"
+[plugins."io.containerd.cri.v1.images".pinned_images]
+sandbox = "{pause}"
+[plugins."io.containerd.cri.v1.runtime"]
+enable_cdi = true
 restrict_oom_score_adj = true
 disable_apparmor = true
-cni = {{ bin_dir = "{cni_programs}", conf_dir = "{cni_config}" }}
-[plugins."io.containerd.grpc.v1.cri".containerd]
-default_runtime_name = "nvidia"
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia]
+[plugins."io.containerd.cri.v1.runtime".cni]
+bin_dirs = ["{cni_programs}"]
+conf_dir = "{cni_config}"
+[plugins."io.containerd.cri.v1.runtime".containerd]
+default_runtime_name = "runc"
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
-options = {{ BinaryName = "{handler}" }}
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
+base_runtime_spec = "{base_spec}"
 """
+# The toolkit ends containerd with SIGHUP after it has changed the configuration, and expects systemd to start
+# it again. Any other exit ends the rig.
+_RUN_CONTAINERD = f"while containerd; [ $? = {128 + signal.SIGHUP} ]; do :; done; exit 1"
 _BRIDGE = {
     "type": "bridge",
     "bridge": "cni0",
@@ -67,26 +84,29 @@ class Node:
         cni.mkdir(parents=True)
         network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [_BRIDGE]}
         (cni / "pods.conflist").write_text(json.dumps(network))
-        config = _CONFIG / "containerd.toml"
-        handler = runtime.install(self._settings)
-        config.write_text(
+        hardware.install(self._settings)
+        base_spec = _CONFIG / "base-spec.json"
+        base_spec.write_text(hardware.base_runtime_spec())
+        _CONTAINERD_CONFIG.write_text(
             _CONTAINERD.format(
-                pause=PAUSE_IMAGE, cni_programs=host.cni_folder(), cni_config=cni, handler=handler
+                pause=PAUSE_IMAGE, cni_programs=host.cni_folder(), cni_config=cni, base_spec=base_spec
             )
         )
-        # What NFD would read from the PCI bus.
-        FEATURE_FILES.mkdir(parents=True, exist_ok=True)
-        (FEATURE_FILES / "pci").write_text("feature.node.kubernetes.io/pci-10de.present=true\n")
-        self._spawn(host.program("containerd"), f"--config={config}")
+        path = f"PATH={hardware.PROGRAMS}:{os.environ['PATH']}"
+        self._spawn(Path("env"), path, "sh", "-c", _RUN_CONTAINERD, name="containerd")
         self._await("containerd's socket", _SOCKET.exists)
 
     def load_images(self, images: list[Image]) -> None:
         """Keep each image under its mirrored name alone, so that values which miss the mirror fail."""
-        run(*_CTR, "import", self._files.operands)
-        for image in images:
-            run(*_CTR, "import", image.archive)
+
+        def load(image: Image) -> None:
+            run(*_IMPORT, image.archive)
             run(*_CTR, "tag", image.reference, mirrored(image.reference, REGISTRY))
             run(*_CTR, "remove", image.reference)
+
+        run(*_IMPORT, self._files.operands)
+        with ThreadPoolExecutor(_PARALLEL_IMPORTS) as workers:
+            list(workers.map(load, images))
 
     def join(self, control_plane: ControlPlane) -> None:
         """Start the kubelet and kube-proxy, and return when the node is Ready."""
@@ -137,18 +157,15 @@ class Node:
         # A node registers with a taint, which the controller manager lifts once it is Ready.
         return bool(nodes) and not nodes[0]["spec"].get("taints")
 
-    def _spawn(self, program: Path, *arguments: str) -> None:
-        with (self._files.logs / f"{program.name}.log").open("wb") as log:
-            self._processes[program.name] = subprocess.Popen(
+    def _spawn(self, program: Path, *arguments: str, name: str = "") -> None:
+        name = name or program.name
+        with (self._files.logs / f"{name}.log").open("wb") as log:
+            self._processes[name] = subprocess.Popen(
                 [program, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={
-                    name: os.environ[name]
-                    for name in ("PATH", "HOME", "XDG_CACHE_HOME")
-                    if name in os.environ
-                },
+                env={key: os.environ[key] for key in ("PATH", "HOME", "XDG_CACHE_HOME") if key in os.environ},
             )
 
     def _await(self, what: str, condition: Callable[[], bool]) -> None:

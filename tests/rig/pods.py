@@ -10,6 +10,7 @@ from tests.rig.sites import Object, Site, wait_for
 HALF = {"gpu-fraction": "0.5"}
 GROUP_LABEL = "runai-gpu-group"
 UUID_ANNOTATION = "run.ai/reserve_for_gpu_index"
+CDI_PREFIX = "k8s.device-plugin.nvidia.com/gpu="
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,15 @@ class Tenant:
         return self.site.items("pods", "-n", "kai-resource-reservation", selector)
 
     def device(self, pod: Object) -> str:
-        """The device that the binder gave a fraction pod, from its ConfigMap."""
+        """Return the CDI name of the device that the binder gave a fraction pod, from its ConfigMap."""
         name = f"{pod['metadata']['annotations']['runai/shared-gpu-configmap']}-0"
         return str(self.get("configmap", name)["data"]["NVIDIA_VISIBLE_DEVICES"])
+
+    def cards_inside(self, name: str) -> list[str]:
+        """Return the UUIDs that NVML shows inside a running pod."""
+        query = ("nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits")
+        lines = self.site.kubectl("exec", "-n", self.namespace, name, "--", *query).splitlines()
+        return [line.split(",")[0] for line in lines]
 
     def _await(self, name: str, condition: str, status: str) -> Object:
         def pod_once_it_holds() -> Object | None:

@@ -23,6 +23,8 @@ class Settings:
     gpu_name: str = "NVIDIA A100-SXM4-40GB"
     gpu_memory_mib: int = 40960
     helm_major: int = 4
+    upgrade_to: str | None = None
+    """A second pin set whose images the node gets."""
 
     @property
     def gpu_uuids(self) -> list[str]:

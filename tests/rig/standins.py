@@ -1,31 +1,28 @@
-"""Builds the images that stand in for what needs hardware, under the names that the real chart asks for."""
+"""Builds the images that stand in for the driver's, under the names that the real chart asks for."""
 
-import importlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from aliquot_lab.cuda.build import LIBRARY, library_dir
+from aliquot_lab.cuda.build import library_dir
 from tests.rig import host
 from tests.rig.errors import run
 from tests.rig.oci import PATH, Archive, Layer
 from tests.rig.operands.commands import COMMANDS
-from tests.rig.operands.driver import IMAGE_LIBRARIES
+from tests.rig.operands.driver import LIBRARIES, LIBRARY_FOLDER, NVIDIA_SMI
 from tests.rig.settings import OS_ID, OS_VERSION, REGISTRY
-from tests.rig.upstream import Chart, mirrored
+from tests.rig.upstream import Chart, image_reference, mirrored
 
 PAUSE_IMAGE = f"{REGISTRY}/pause:rig"
-VALIDATOR_IMAGE = "stand-in-validator"
-"""The real validator shares the operator's image, which stays real, so its stand-in needs another name."""
 
 _Config = dict[str, object]
 
 _HERE = Path(__file__).parent
-_NO_GPUS, _ALL_GPUS = "NVIDIA_VISIBLE_DEVICES=void", "NVIDIA_VISIBLE_DEVICES=all"
+_NO_GPUS = "NVIDIA_VISIBLE_DEVICES=void"
 
 
 def build(target: Path, operator_charts: Iterable[Chart], driver_versions: Iterable[str]) -> None:
-    """Write one archive with the pause image and the operands of these GPU Operator charts."""
+    """Write one archive with the pause image and the driver images of these GPU Operator charts."""
     archive = Archive()
     shell = Layer()
     shell.busybox(host.program("busybox"))
@@ -33,47 +30,32 @@ def build(target: Path, operator_charts: Iterable[Chart], driver_versions: Itera
     pause = ["sh", "-c", 'trap "exit 0" TERM INT; sleep 2147483647 & wait']
     archive.add_image(PAUSE_IMAGE, layers[:1], Env=[PATH], Entrypoint=pause)
 
-    images = dict(image for chart in operator_charts for image in _operand_images(chart, driver_versions))
+    images = dict(image for chart in operator_charts for image in _driver_images(chart, driver_versions))
     for reference, config in images.items():
         archive.add_image(mirrored(reference, REGISTRY), layers, **config)
     archive.write(target)
 
 
-def _operand_images(chart: Chart, driver_versions: Iterable[str]) -> Iterator[tuple[str, _Config]]:
-    """Each image's name, and the settings that the real one has built in."""
-    values = chart.document("values.yaml")
-    driver = values["driver"]
-    operands = [
-        (driver["manager"], _NO_GPUS),
-        (values["toolkit"], _NO_GPUS),
-        (values["devicePlugin"], _ALL_GPUS),
-        (values["gfd"], _ALL_GPUS),
-        (values["validator"] | {"image": VALIDATOR_IMAGE, "version": chart.version}, _NO_GPUS),
-    ]
-    for operand, gpus in operands:
-        yield "{repository}/{image}:{version}".format_map(operand), {"Env": [PATH, gpus]}
+def _driver_images(chart: Chart, driver_versions: Iterable[str]) -> Iterator[tuple[str, _Config]]:
+    """Yield each image's name, and the settings that the real one has built in."""
+    driver = chart.document("values.yaml")["driver"]
+    yield image_reference(driver["manager"]), {"Env": [PATH, _NO_GPUS]}
     for version in {driver["version"], *driver_versions}:
-        reference = f"{driver['repository']}/{driver['image']}:{version}-{OS_ID}{OS_VERSION}"
+        reference = image_reference(driver | {"version": f"{version}-{OS_ID}{OS_VERSION}"})
         yield reference, {"Env": [PATH, _NO_GPUS, f"DRIVER_VERSION={version}"]}
-    nfd_repository = chart.document("charts/node-feature-discovery/values.yaml")["image"]["repository"]
-    nfd_version = chart.document("charts/node-feature-discovery/Chart.yaml")["appVersion"]
-    yield f"{nfd_repository}:{nfd_version}", {"Env": [PATH], "User": "65534:65534"}
 
 
 def _programs() -> Layer:
     layer = Layer()
-    layer.python([_location("grpc").parent, _location("typing_extensions")])
+    layer.python()
     layer.copy(_HERE / "operands", "/opt/rig/tests/rig/operands", skip=lambda name: "__pycache__" in name)
     for command in COMMANDS:
         launcher = f'#!/bin/sh\nPYTHONPATH=/opt/rig exec python3 -u -m tests.rig.operands {command} "$@"\n'
         layer.text(f"/usr/bin/{command}", launcher, 0o755)
-    layer.copy(library_dir() / LIBRARY, f"{IMAGE_LIBRARIES}/{LIBRARY}")
+    for name in LIBRARIES:
+        layer.copy(library_dir() / name, str(LIBRARY_FOLDER / name))
     with tempfile.TemporaryDirectory() as folder:
-        nvml = Path(folder, "libnvidia-ml.so.1")
-        run("cc", "-O2", "-Wall", "-shared", "-fPIC", _HERE / "nvml.c", "-o", nvml)
-        layer.copy(nvml, f"{IMAGE_LIBRARIES}/{nvml.name}")
+        program = Path(folder, NVIDIA_SMI.name)
+        run("cc", "-O2", "-Wall", _HERE / "nvidia_smi.c", library_dir() / "libnvidia-ml.so.1", "-o", program)
+        layer.copy(program, str(NVIDIA_SMI))
     return layer
-
-
-def _location(module: str) -> Path:
-    return Path(str(importlib.import_module(module).__file__))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.pods import GROUP_LABEL, Tenant
+from tests.rig.pods import CDI_PREFIX, GROUP_LABEL, Tenant
 
 MOST, SOME = {"gpu-fraction": "0.6"}, {"gpu-fraction": "0.3"}
 NEED_MORE_THAN_ONE_FREE_GPU = {"scheduling.reclaim", "scheduling.multi-device", "memory.per-device"}
@@ -37,7 +37,10 @@ def test_exec_shows_each_tenant_on_its_booked_gpu(real, scattered):
 
     (check,) = real.conform("--opt-in=exec", "--check=audit.inside")["checks"]
 
-    expected = {f"{tenant.namespace}/{pod['metadata']['name']}": [tenant.device(pod)] for pod in pods}
+    expected = {
+        f"{tenant.namespace}/{pod['metadata']['name']}": [tenant.device(pod).removeprefix(CDI_PREFIX)]
+        for pod in pods
+    }
     assert (check["outcome"], check["evidence"]["gpus_seen"]) == ("passed", expected)
 
 

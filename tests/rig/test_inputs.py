@@ -3,14 +3,12 @@
 import io
 import tarfile
 
-import hypothesis
 import pytest
-from hypothesis import strategies as st
+import yaml
 
 from tests.rig.errors import RigError
+from tests.rig.host import require_containerd_2
 from tests.rig.oci import Archive, Layer
-from tests.rig.operands.protobuf import field, values
-from tests.rig.runtime import visible_gpus
 from tests.rig.upstream import PYTHON_IMAGE, Upstream, mirrored
 
 
@@ -20,22 +18,32 @@ def write_image(path, reference):
     archive.write(path)
 
 
-def write_chart(folder, name, version):
-    with tarfile.open(folder / f"{name}-{version}.tgz", "w:gz") as package:
-        entry = tarfile.TarInfo(f"{name}/Chart.yaml")
-        content = f"name: {name}\nversion: {version}\n".encode()
-        entry.size = len(content)
-        package.addfile(entry, io.BytesIO(content))
+def write_operator_chart(folder, version):
+    plugin = {"repository": "nvcr.io/nvidia", "image": "k8s-device-plugin", "version": "v0.20.0"}
+    toolkit = {"repository": "nvcr.io/nvidia/k8s", "image": "container-toolkit", "version": "v1.20.0"}
+    documents = {
+        "Chart.yaml": {"name": "gpu-operator", "version": version},
+        "values.yaml": {"toolkit": toolkit, "devicePlugin": plugin, "gfd": plugin},
+        "charts/node-feature-discovery/Chart.yaml": {"appVersion": "v0.19.0"},
+        "charts/node-feature-discovery/values.yaml": {"image": {"repository": "registry.k8s.io/nfd/nfd"}},
+    }
+    with tarfile.open(folder / f"gpu-operator-{version}.tgz", "w:gz") as package:
+        for path, document in documents.items():
+            entry, content = tarfile.TarInfo(f"gpu-operator/{path}"), yaml.safe_dump(document).encode()
+            entry.size = len(content)
+            package.addfile(entry, io.BytesIO(content))
 
 
 def test_a_folder_is_told_all_that_it_lacks_and_nothing_that_it_has(tmp_path):
     write_image(tmp_path / "any-name.tar", PYTHON_IMAGE)
-    write_chart(tmp_path, "gpu-operator", "v26.7.0")
+    write_operator_chart(tmp_path, "v26.7.0")
     with pytest.raises(RigError) as refusal:
         Upstream.read(tmp_path).require(gpu_operator="v26.7.0", kai_scheduler="v0.17.0")
     message = str(refusal.value)
     assert "chart kai-scheduler v0.17.0" in message
     assert "image ghcr.io/kai-scheduler/kai-scheduler/binder:v0.17.0" in message
+    for operand in ("container-toolkit:v1.20.0", "k8s-device-plugin:v0.20.0", "nfd/nfd:v0.19.0"):
+        assert message.count(operand) == 1
     assert "chart gpu-operator" not in message
     assert PYTHON_IMAGE not in message
 
@@ -57,25 +65,13 @@ def test_a_mirror_replaces_only_the_host():
     assert mirrored("nvcr.io/nvidia/k8s/toolkit:v1", "mirror:5000") == "mirror:5000/nvidia/k8s/toolkit:v1"
 
 
-@pytest.mark.parametrize(
-    ("variable", "expected"),
-    [("", []), ("void", []), ("all", ["GPU-a", "GPU-b"]), ("GPU-b", ["GPU-b"]), ("1,0", ["GPU-b", "GPU-a"])],
-)
-def test_the_runtime_shows_only_the_cards_that_are_named(variable, expected):
-    assert visible_gpus(variable, ["GPU-a", "GPU-b"]) == expected
+@pytest.mark.parametrize("version", ["1.6.20~ds1 1.6.20~ds1-1+deb12u1", "v1.7.27 05044ec0", "unknown"])
+def test_a_containerd_before_2_is_refused_with_what_it_said(version):
+    with pytest.raises(RigError, match="needs containerd 2 or later") as refusal:
+        require_containerd_2(f"containerd github.com/containerd/containerd {version}\n")
+    assert version in str(refusal.value)
 
 
-def test_the_runtime_refuses_a_cdi_name_as_one_without_cdi_does():
-    with pytest.raises(ValueError, match="unknown device"):
-        visible_gpus("k8s.device-plugin.nvidia.com/gpu=GPU-a", ["GPU-a"])
-
-
-def test_a_field_is_encoded_as_protobuf_specifies():
-    assert field(2, "x" * 150) == b"\x12\x96\x01" + b"x" * 150
-
-
-@hypothesis.settings(derandomize=True, max_examples=50)
-@hypothesis.given(st.lists(st.tuples(st.sampled_from([1, 2, 300]), st.binary(max_size=400))))
-def test_fields_survive_the_round_trip(fields):
-    message = b"".join(field(number, value) for number, value in fields)
-    assert list(values(message, 300)) == [value for number, value in fields if number == 300]
+@pytest.mark.parametrize("version", ["2.1.9+unknown", "v2.0.0 207ad711"])
+def test_containerd_2_is_accepted(version):
+    assert require_containerd_2(f"containerd github.com/containerd/containerd/v2 {version}\n") is None

@@ -6,21 +6,19 @@ import pytest
 
 from aliquot_lab import lifecycle as lab_lifecycle
 from aliquot_lab.shapes import NodeShape
-from tests.rig.inventory import GPU_OPERATOR_VALUES, queues
+from tests.rig.inventory import queues
 from tests.rig.observations import REFUSED, TOPICS, observe
 from tests.rig.sites import Site
 
 
 @pytest.fixture(scope="session")
 def lab(settings, tmp_path_factory):
-    """What a lab showed at the rig's pins, in its mode and with CDI off. The lab itself is gone again."""
+    """What a lab showed at the rig's pins and in its mode. The lab itself is gone again."""
     directory = tmp_path_factory.mktemp("lab")
     nodes = [NodeShape("cpu-1"), NodeShape("gpu-1", gpus=settings.gpus)]
     with lab_lifecycle.running(directory, mode=settings.mode, pins=settings.pins, nodes=nodes) as running:
         site = Site("lab", directory, running.inventory).with_variables(
-            "parity",
-            aliquot_queues=queues(settings),
-            aliquot_gpu_operator_values={"cdi": GPU_OPERATOR_VALUES["cdi"]},
+            "parity", aliquot_queues=queues(settings)
         )
         site.install()
         return SimpleNamespace(seen=observe(site), report=site.conform("--opt-in=reclaim"))

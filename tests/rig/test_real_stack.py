@@ -7,18 +7,8 @@ import pytest
 import yaml
 
 from tests.rig.lifecycle import ROOT
-from tests.rig.pods import GROUP_LABEL, HALF, UUID_ANNOTATION, Tenant
+from tests.rig.pods import CDI_PREFIX, GROUP_LABEL, HALF, UUID_ANNOTATION, Tenant
 from tests.rig.settings import NODE, REGISTRY
-
-ASK_NVML_FOR_THE_UUIDS = """
-import ctypes
-nvml, device, uuid = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p(), ctypes.create_string_buffer(96)
-index = 0
-while nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device)) == 0:
-    nvml.nvmlDeviceGetUUID(device, uuid, 96)
-    print(uuid.value.decode())
-    index += 1
-"""
 
 
 @pytest.fixture
@@ -61,7 +51,7 @@ def test_the_live_cluster_policy_carries_our_values_and_is_reconciled(real, pins
     assert policy["metadata"]["labels"]["app.kubernetes.io/version"] == pins["gpu_operator"]
     assert policy["spec"]["driver"]["version"] == pins["driver"]
     assert policy["spec"]["toolkit"]["repository"] == f"{REGISTRY}/nvidia/k8s"
-    assert policy["spec"]["cdi"]["enabled"] is False
+    assert policy["spec"]["cdi"]["enabled"] is True
     (ready,) = (each for each in policy["status"]["conditions"] if each["type"] == "Ready")
     assert (ready["status"], ready["reason"]) == ("True", "Reconciled")
 
@@ -70,6 +60,7 @@ def test_the_operands_gave_the_node_its_gpus_and_the_pinned_driver(real, pins, s
     node = real.get("node", NODE)
     assert node["status"]["allocatable"]["nvidia.com/gpu"] == str(settings.gpus)
     assert node["metadata"]["labels"]["nvidia.com/cuda.driver-version.full"] == pins["driver"]
+    assert node["metadata"]["labels"]["nvidia.com/gpu.memory"] == str(settings.gpu_memory_mib)
     assert "run.ai/fake.gpu" not in node["metadata"]["labels"]
 
 
@@ -96,16 +87,26 @@ def test_two_halves_share_one_card_while_another_is_free(real, tenant, settings)
     assert "/resourcereservation:" in reservation["spec"]["containers"][0]["image"]
     uuid = reservation["metadata"]["annotations"][UUID_ANNOTATION]
     assert uuid in settings.gpu_uuids
-    assert [tenant.device(pod) for pod in pods] == [uuid, uuid]
+    assert [tenant.device(pod) for pod in pods] == [CDI_PREFIX + uuid] * 2
 
-    for name in names:
-        inside = real.kubectl(
-            "exec", "-n", tenant.namespace, name, "--", "python3", "-c", ASK_NVML_FOR_THE_UUIDS
-        )
-        assert inside.split() == [uuid]
+    assert [tenant.cards_inside(name) for name in names] == [[uuid], [uuid]]
 
     tenant.submit(tenant.manifest("third", HALF))
-    assert tenant.device(tenant.running("third")) in set(settings.gpu_uuids) - {uuid}
+    assert tenant.device(tenant.running("third")).removeprefix(CDI_PREFIX) in set(settings.gpu_uuids) - {uuid}
+
+
+def test_containerd_itself_gives_a_whole_gpu_pod_its_card_and_a_plain_pod_none(real, tenant, settings):
+    tenant.submit(tenant.manifest("whole", {}, gpus=1), tenant.manifest("plain", {}))
+    pod, _ = tenant.running("whole"), tenant.running("plain")
+
+    def card_nodes(name):
+        nodes = real.kubectl("exec", "-n", tenant.namespace, name, "--", "ls", "/dev").split()
+        return [node for node in nodes if node.removeprefix("nvidia").isdecimal()]
+
+    assert "runtimeClassName" not in pod["spec"]
+    (uuid,) = tenant.cards_inside("whole")
+    assert card_nodes("whole") == [f"nvidia{settings.gpu_uuids.index(uuid)}"]
+    assert card_nodes("plain") == []
 
 
 def test_the_suite_finds_it_conformant_and_says_what_it_did_not_prove(real_report):

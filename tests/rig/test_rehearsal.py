@@ -24,7 +24,9 @@ def site(settings, tmp_path):
         Upstream.read(Path(settings.upstream)).require(**pins.shipped()[OLD].charts)
     except RigError as lack:
         pytest.skip(str(lack))
-    with lifecycle.running(tmp_path / "rig", replace(settings, pins=OLD, gpus=2)) as rig:
+    with lifecycle.running(
+        tmp_path / "rig", replace(settings, pins=OLD, upgrade_to=settings.pins, gpus=2)
+    ) as rig:
         yield Site(NAME, rig.directory, rig.inventory, enter=tuple(rig.command()))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,15 @@ class Upstream:
         charts = {(chart.name, chart.version): chart for chart in self.charts}
         wanted_charts = [("gpu-operator", gpu_operator), ("kai-scheduler", kai_scheduler)]
         missing = [f"chart {' '.join(key)}" for key in wanted_charts if key not in charts]
+        present = {image.reference for image in self.images}
+        wanted_images = self.needed_images(gpu_operator=gpu_operator, kai_scheduler=kai_scheduler)
+        missing += [f"image {reference}" for reference in wanted_images if reference not in present]
+        if missing:
+            raise RigError(f"{self.folder} lacks: {', '.join(missing)}. docs/rig.md says how to fetch them")
 
+    def needed_images(self, *, gpu_operator: str, kai_scheduler: str) -> list[str]:
+        """Return the images that an install of these versions starts, as far as the folder's charts tell."""
+        charts = {(chart.name, chart.version): chart for chart in self.charts}
         kai_images = list(_KAI_IMAGES)
         if kai := charts.get(("kai-scheduler", kai_scheduler)):
             kai_images.append(kai.document("values.yaml")["kaiConfigDeployer"]["image"]["name"])
@@ -79,15 +88,28 @@ class Upstream:
             f"nvcr.io/nvidia/gpu-operator:{gpu_operator}",
             *(f"ghcr.io/kai-scheduler/kai-scheduler/{name}:{kai_scheduler}" for name in kai_images),
         ]
-        present = {image.reference for image in self.images}
-        missing += [f"image {reference}" for reference in wanted_images if reference not in present]
-        if missing:
-            raise RigError(f"{self.folder} lacks: {', '.join(missing)}. docs/rig.md says how to fetch them")
+        if operator := charts.get(("gpu-operator", gpu_operator)):
+            wanted_images += _operand_images(operator)
+        return wanted_images
 
 
 def mirrored(reference: str, registry: str) -> str:
     """The name that a mirror gives an image: the same path under another host."""
     return f"{registry}/{reference.split('/', 1)[1]}"
+
+
+def image_reference(values: Mapping[str, Any]) -> str:
+    """Return the image that one component's section of the GPU Operator's values names."""
+    return "{repository}/{image}:{version}".format_map(values)
+
+
+def _operand_images(operator: Chart) -> list[str]:
+    """Return the images of the toolkit, the device plugin, GFD and NFD that this chart deploys."""
+    values = operator.document("values.yaml")
+    nfd_repository = operator.document("charts/node-feature-discovery/values.yaml")["image"]["repository"]
+    nfd_version = operator.document("charts/node-feature-discovery/Chart.yaml")["appVersion"]
+    images = {image_reference(values[name]) for name in ("toolkit", "devicePlugin", "gfd")}
+    return [*sorted(images), f"{nfd_repository}:{nfd_version}"]
 
 
 def _read_chart(package: Path) -> Chart:

@@ -1,19 +1,23 @@
-"""The driver and toolkit pods: they put on the node what the simulated runtime injects."""
+"""The driver pod. It puts the stand-in driver's files where the real toolkit looks for a driver's."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 from tests.rig.operands import api
 
-IMAGE_LIBRARIES = Path("/opt/driver")
-LIBRARIES = Path("/run/nvidia/driver/usr/lib")
-VERSION_FILE = Path("/run/nvidia/driver/version")
-TOOLKIT_FILE = Path("/usr/local/nvidia/toolkit/installed")
+GPU_HOME = Path("/var/lib/simulated-gpus")
+"""The cards' state, which stands for the kernel's. The node and every container have it at this path."""
+
+VERSION_FILE = GPU_HOME / "driver-version"
+LIBRARY_FOLDER = Path(f"usr/lib/{platform.machine()}-linux-gnu")
+LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
+NVIDIA_SMI = Path("usr/bin/nvidia-smi")
+_DRIVER_ROOT = Path("/run/nvidia/driver")
 _USED_BEFORE = Path("/run/nvidia/driver-was-loaded")
 _CLIENTS = ("operator-validator", "container-toolkit", "device-plugin", "gpu-feature-discovery")
 
@@ -42,13 +46,22 @@ def _clients_remain() -> bool:
 
 def unload() -> None:
     VERSION_FILE.unlink(missing_ok=True)
-    shutil.rmtree(LIBRARIES, ignore_errors=True)
+    shutil.rmtree(_DRIVER_ROOT / "usr", ignore_errors=True)
 
 
 def load() -> None:
     """Offer the image's libraries and version for as long as the pod runs."""
-    shutil.copytree(IMAGE_LIBRARIES, LIBRARIES, dirs_exist_ok=True)
-    VERSION_FILE.write_text(os.environ["DRIVER_VERSION"])
+    version = os.environ["DRIVER_VERSION"]
+    unload()
+    for folder in (LIBRARY_FOLDER, NVIDIA_SMI.parent):
+        (_DRIVER_ROOT / folder).mkdir(parents=True)
+    shutil.copy("/" / NVIDIA_SMI, _DRIVER_ROOT / NVIDIA_SMI)
+    for name in LIBRARIES:
+        # The toolkit takes the driver's version from these names, and injects the files that bear it.
+        link = _DRIVER_ROOT / LIBRARY_FOLDER / name
+        shutil.copy("/" / LIBRARY_FOLDER / name, link.with_suffix(f".{version}"))
+        link.symlink_to(link.with_suffix(f".{version}").name)
+    VERSION_FILE.write_text(version)
     # The operator's start-up probe looks for the kernel module. This mount is the container's alone.
     subprocess.run(["mount", "-t", "tmpfs", "modules", "/sys/module"], check=True)
     Path("/sys/module/nvidia").mkdir()
@@ -57,18 +70,3 @@ def load() -> None:
         signal.pause()
     finally:
         unload()
-
-
-def report() -> None:
-    if not VERSION_FILE.exists():
-        sys.exit("no driver is loaded")
-    print(f"Driver Version: {VERSION_FILE.read_text()} (simulated)")
-
-
-def install_toolkit() -> None:
-    TOOLKIT_FILE.parent.mkdir(exist_ok=True)
-    TOOLKIT_FILE.touch()
-    try:
-        signal.pause()
-    finally:
-        TOOLKIT_FILE.unlink()

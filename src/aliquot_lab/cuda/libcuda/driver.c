@@ -9,7 +9,7 @@
 
 #include "sim.h"
 
-enum { MAX_DEVICES = 16, DRIVER_VERSION = 13040, MAX_BLOCK_SIZE = 1024 };
+enum { MAX_DEVICES = 16, MAX_BLOCK_SIZE = 1024 };
 enum { A100_MULTIPROCESSORS = 108, A100_THREADS_PER_MULTIPROCESSOR = 2048 };
 
 static struct CUctx_st devices[MAX_DEVICES];

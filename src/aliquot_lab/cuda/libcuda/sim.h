@@ -1,6 +1,7 @@
 /* What the parts of the stand-in offer each other. It serves one thread per process. */
 #pragma once
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "api.h"
@@ -26,6 +27,12 @@ struct settings {
 extern struct settings settings;
 void settings_read(void);
 bool fault_is(const char *name);
+
+/* Also settings.c: the rig's node, which shares this folder with every container. */
+#define NODE_HOME "/var/lib/simulated-gpus"
+enum { UUID_SIZE = 96, DRIVER_VERSION = 13040 };
+bool node_minor(const char *uuid, unsigned int *minor);
+bool node_limits_path(char *path, size_t size, const char *uuid, const char *cgroup);
 
 /* accounts.c: who holds how much of a card. cards.py knows the same layout. */
 enum { CARD_SLOTS = 256 };

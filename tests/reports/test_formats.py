@@ -57,7 +57,7 @@ def test_a_green_answer_owns_up_to_what_it_does_not_cover(tmp_path):
         "All 2 clusters are conformant",
         "SIMULATED GPUs in lab: this says nothing about real hardware.",
         "Conformant, but no memory limit was proved: metal.",
-        f"Known limits, as upstream documents: {CAP}.",
+        f"Known limits of the mode: {CAP}.",
         "Not the whole suite: smoke profile.",
     )
 

@@ -4,8 +4,7 @@ from enum import StrEnum
 
 
 class Mode(StrEnum):
-    # Source: kai-scheduler/KAI-Scheduler@39165828 docs/gpu-sharing/nv-fraction/README.md
-    # Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
+    # Source: kai-scheduler/KAI-Scheduler@066a7b65 docs/gpu-sharing/README.md
     NON_MEMORY_ENFORCED = "NonMemoryEnforced"
     HAMI_CORE = "HamiCore"
     NV_FRACTIONS = "NvFractions"

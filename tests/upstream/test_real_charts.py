@@ -4,6 +4,7 @@ import json
 import subprocess
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from aliquot import objects, pins
 from aliquot.catalog import UPSTREAM
 from aliquot.helm.chart_keys import ChartKeys
 from aliquot.helm.manifests import chart_crds, parse_manifests
+from aliquot.helm.program import Helm
 from aliquot.kube import kinds
 from aliquot.merge import merge
 from aliquot.modes import Mode
@@ -147,3 +149,17 @@ def test_preflight_knows_the_charts_keys(case):
     paths = {path for values in (defaults, *variants) for path, _ in leaves(values)}
     assert [path for path in paths if keys.first_unknown(path)] == []
     assert keys.first_unknown(("operator", "replicas")) == ("operator", "replicas")
+
+
+def test_helm_names_the_charts_crds_but_none_of_a_disabled_subchart(case):
+    chart, variants = case
+    helm = Helm(SimpleNamespace(helm=str(binaries.helm(4))))
+    component = SimpleNamespace(release="release", namespace="namespace")
+    shipped = chart_crds(chart)
+    without_nfd = [crd for crd in shipped if crd["spec"]["group"] != "nfd.k8s-sigs.io"]
+
+    def installed(nfd):
+        return helm.crds(component, chart, merge(variants[0], {"nfd": {"enabled": nfd}}), "v1.34.0")
+
+    assert (len(without_nfd) < len(shipped)) == (chart.name == "gpu-operator")
+    assert (installed(nfd=True), installed(nfd=False)) == (shipped, without_nfd)

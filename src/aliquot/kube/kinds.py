@@ -70,7 +70,7 @@ ADMISSION_POLICY_BINDING = Kind(
 
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_clusterpolicies.yaml
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)
-# Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
+# Source: kai-scheduler/gpu-fractioning@c2076b45 operator/charts/crds/gpu-fractioning.kai.scheduler_gpufractioningconfigs.yaml
 FRACTIONING_CONFIG = Kind(
     "gpu-fractioning.kai.scheduler/v1alpha1", "GpuFractioningConfig", "gpufractioningconfigs", False
 )

@@ -40,7 +40,7 @@ _CRDS = {
         *(f"{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")),
         *(f"{plural}.scheduling.run.ai" for plural in ("queues", "podgroups", "bindrequests")),
     ),
-    # Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
+    # Source: kai-scheduler/gpu-fractioning@c2076b45 operator/charts/crds/gpu-fractioning.kai.scheduler_gpufractioningconfigs.yaml
     GPU_FRACTIONING: ("gpufractioningconfigs.gpu-fractioning.kai.scheduler",),
     # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_clusterpolicies.yaml
     # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_nvidiadrivers.yaml

@@ -7,6 +7,9 @@ from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
 from aliquot.trees import Tree, nest
 from aliquot.wiring import Wiring
 
+# The keys in this module are those of the chart, before v0.18 and from then on.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml
+# Source: kai-scheduler/KAI-Scheduler@066a7b65 docs/gpu-sharing/README.md
 MODES_BY_NAME = "v0.18.0"
 """From here the chart takes the mode by name, and its default turns from off to on. So it is always sent."""
 CREATES_DEFAULT_QUEUES = "defaultQueue.createDefaultQueue"

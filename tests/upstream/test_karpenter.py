@@ -17,9 +17,12 @@ CHART = CHARTS / "gpu-pools"
 
 @pytest.fixture(scope="module")
 def site(upstream, tmp_path_factory):
-    files = [upstream.folder / f"karpenter.sh_{plural}.yaml" for plural in ("nodeoverlays", "nodepools")]
-    if missing := [path.name for path in files if not path.is_file()]:
-        pytest.skip(f"the upstream folder lacks {' and '.join(missing)}; see docs/pools.md")
+    files = [
+        upstream.folder / "karpenter" / f"karpenter.sh_{plural}.yaml"
+        for plural in ("nodeoverlays", "nodepools")
+    ]
+    if missing := [f"karpenter/{path.name}" for path in files if not path.is_file()]:
+        pytest.skip(f"the upstream folder lacks {' and '.join(missing)}; see docs/karpenter.md")
     with running_site(tmp_path_factory.mktemp("lab"), nodes=[NodeShape("cpu-1")]) as site:
         for path in files:
             site.cluster.create(yaml.safe_load(path.read_text()))

@@ -54,6 +54,13 @@ def karpenter_has_no_overlay(w):
     w.pending({}, gpus=1, said=NO_GPUS, **SHARED)
 
 
+@scene("slice-count-unknown", "8 slices")
+def profile_of_aliquots_has_its_count_in_its_name(w):
+    w.node_pool(labels={"nvidia.com/device-plugin.config": "aliquot-time-sliced-8"})
+    w.add(kinds.NODE_OVERLAY, "o", spec={"capacity": {"example.dev/other": "1"}})
+    w.pending({}, gpus=1, said=NO_GPUS, minutes=1, **SHARED)
+
+
 @scene("slice-count-unknown", "No NodeOverlay")
 def overlay_is_for_another_pool(w):
     karpenter_has_no_overlay(w)

@@ -7,7 +7,7 @@ from aliquot.fitness import overbooking_fault
 from aliquot.karpenter import POOL_LABEL, VALIDATION_SUCCEEDED
 from aliquot.kube import kinds
 from aliquot.spec import PoolKind
-from aliquot.time_slicing import PROFILE_LABEL, profile_of, replicas_on
+from aliquot.time_slicing import PROFILE_LABEL, is_ours, profile_of, replicas_on
 from aliquot.trees import Tree, dig
 from aliquot.why import fit, selection, supply
 from aliquot.why.case import Case
@@ -142,7 +142,11 @@ def _slices_from(case: Case, source: Supply) -> int:
         if pool.replicas and pool.selector and pool.selector.items() <= source.labels.items():
             return pool.replicas
     profile = source.labels.get(PROFILE_LABEL)
-    return case.stack.slices_by_profile.get(profile, 1) if profile else 1
+    if not profile:
+        return 1
+    return (
+        int(profile.rpartition("-")[2]) if is_ours(profile) else case.stack.slices_by_profile.get(profile, 1)
+    )
 
 
 def _gpus_in(overlay: Tree) -> Fraction:

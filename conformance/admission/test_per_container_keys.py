@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from aliquot.kube import ApiError
 from aliquot.modes import Mode
 from aliquot.pods import (
     COMPUTE_MODE_SUFFIX,
@@ -14,10 +15,10 @@ from aliquot.pods import (
     PORTION_LIMIT_SUFFIX,
     REQUEST_SUFFIX,
 )
-from aliquot.suite import SHARING, Feature, Finding, Profile, Reach, Subject, check
+from aliquot.suite import SHARING, Feature, Finding, NotApplicable, Profile, Reach, Subject, check
 from aliquot.suite.asks import container_key
 from aliquot.suite.bookings import CDI_KIND
-from aliquot.suite.twins import asking, expect_refused
+from aliquot.suite.twins import asking, expect_refused, kai_answers
 
 rule = partial(
     check, modes=SHARING, needs=Feature.CONTAINER_KEYS, profile=Profile.READ_ONLY, reach=Reach.CLUSTER
@@ -87,6 +88,15 @@ def test_a_portion_limit_fits_its_fraction(subject: Subject, finding: Finding) -
         HALF | {key: "0.750001"},
         HALF | {others: "0.75"},
     ]
+
+    def is_refused(annotations: dict[str, str]) -> bool:
+        return isinstance(kai_answers(subject, asking(annotations)), ApiError)
+
+    # The key's spelling is unconfirmed, so a webhook that works and does not know the key is not at fault.
+    if not any(map(is_refused, bad)) and is_refused({FRACTION_ANNOTATION: "1.5"}):
+        raise NotApplicable(
+            f"this release of KAI validates fractions, and does not know the annotation {key}"
+        )
     expect_refused(subject, finding, *map(asking, bad), twin=asking(HALF | {key: "0.75"}))
 
 

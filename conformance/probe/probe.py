@@ -436,6 +436,8 @@ class Child:
         self._steps, self._records = self._process.stdin, self._process.stdout
 
     def run(self, name: str, arguments: dict[str, int]) -> Record:
+        if (status := self._process.poll()) is not None:  # a worker that it forked would keep the pipes open
+            raise StepError("died", f"the process ended with status {status}")
         step = f"{name}:{','.join(f'{key}={value}' for key, value in arguments.items())}"
         with suppress(BrokenPipeError):
             self._steps.write(f"{step}\n".encode())

@@ -25,6 +25,12 @@ MISSING_RUNTIME_CLASS = re.compile(r'RuntimeClass "([^"]+)" not found')
 # Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
 _MISSING_OBJECT = re.compile(r'"[^"]+" not found')
 
+# The API server validates a pod after its webhooks have changed it, so these blame the stack and not a policy.
+# Source: kubernetes/apimachinery@v0.34.1 pkg/api/errors/errors.go
+_INVALID = " is invalid: "
+# Source: kubernetes/kubernetes@v1.34.1 plugin/pkg/admission/runtimeclass/admission.go
+_AGAINST_RUNTIME_CLASS = ("pod rejected: ", "conflict: runtimeClass")
+
 _DECISIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 """The statuses with which RBAC, quotas, admission policies and webhooks refuse."""
 
@@ -52,7 +58,8 @@ class Admission:
             return False
         if WEBHOOK_DENIED in self.refusal:  # another webhook, which may choose any status
             return True
-        is_broken = WEBHOOK_UNREACHABLE in self.refusal or _MISSING_OBJECT.search(self.refusal)
+        signs = (WEBHOOK_UNREACHABLE, _INVALID, *_AGAINST_RUNTIME_CLASS)
+        is_broken = any(sign in self.refusal for sign in signs) or _MISSING_OBJECT.search(self.refusal)
         return self.status in _DECISIONS and not is_broken
 
     @property

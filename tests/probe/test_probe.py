@@ -179,6 +179,10 @@ def test_an_orphaned_worker_ends_with_the_probe(gpu):
     assert last(gpu("other"))["free_mib"] == empty
 
 
+def test_a_step_for_an_orphaned_workers_parent_is_refused(gpu):
+    assert last(gpu(), "open:process=1", "orphan:process=1", "memory:process=1")["error"] == "died"
+
+
 def test_a_childs_error_is_passed_on(gpu):
     status, (refused,), _ = run(gpu(), "verify:process=1")
     assert (status, refused["step"], refused["error"]) == (1, "verify:process=1", "bad_step")

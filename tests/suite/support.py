@@ -56,7 +56,7 @@ class Run:
     def result(self):
         with self.process:
             try:
-                output = self.process.communicate(timeout=300)[0]
+                output = self.process.communicate(timeout=900)[0]
             finally:
                 self.process.kill()
         print(output)

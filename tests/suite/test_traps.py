@@ -43,6 +43,7 @@ def outcome(directory, name, *arguments, **options):
         ("NvFractions", 8192, 416, 1, {"managed"}),
         ("NvFractions", 81559, 1000, 1, {"managed"}),
         ("HamiCore", 15360, 102, 1.02, HAMI_LIMITS),
+        ("HamiCore", 8192, 520, 0.98, HAMI_LIMITS),
         ("HamiCore", 183359, 700, 0.98, HAMI_LIMITS),  # KAI has given 0.49 for a half
         ("NonMemoryEnforced", 23034, 300, 1, {*CAPS, "visible-total"}),
     ],
@@ -135,10 +136,35 @@ def test_memory_that_the_driver_takes_back_from_an_orphan_is_no_escape(tmp_path)
     assert (finding.outcome, "neighbour_gained_mib" in finding.evidence) == ("passed", False)
 
 
+@pytest.mark.parametrize("name", ["pool-cache", "fork", "further-contexts"])
+def test_a_cap_that_is_lost_half_way_is_no_known_limit(tmp_path, name):
+    with local(tmp_path, "HamiCore") as bench:
+        pod, frees = bench.halves().a, []
+        step = pod.step
+
+        def lose_the_cap_after_the_first_proof(text):
+            frees.append(text == "free")
+            return step(
+                text.replace("allocate:mib=21504", "allocate-from-pool:mib=21504") if any(frees) else text
+            )
+
+        pod.step = lose_the_cap_after_the_first_proof
+        finding = bench.run(CHECKS[name])
+    assert (finding.outcome, finding.evidence["reached_mib"]) == ("failed", 21504)
+
+
+def test_further_contexts_that_cost_nothing_fail_no_enforcer(tmp_path):
+    with local(tmp_path) as bench:
+        pod = bench.halves().a
+        step = pod.step
+        pod.step = lambda text: {"created": True} if text.startswith("context") else step(text)
+        assert bench.run(CHECKS["further-contexts"]).outcome == "not_applicable"
+
+
 def test_memory_that_someone_else_holds_is_not_blamed_on_an_orphan(tmp_path):
     with local(tmp_path, "HamiCore") as bench:
         free_instead_of_orphaning(bench.halves().a)
-        cards.occupy(tmp_path, UUIDS[0], 8000)
+        cards.occupy(tmp_path, UUIDS[0], 12000)
         assert bench.run(CHECKS["fork"]).outcome == "untested"
 
 

@@ -81,6 +81,13 @@ def test_a_broken_node_hides_no_other_missing_dependency_of_kai():
         (422, "a policy, in words that nobody has seen", False, True),
         (500, "a webhook that is down, in words that nobody has seen", False, False),
         (403, 'pod rejected: RuntimeClass "nvidia" not found', False, False),
+        (403, "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead", False, False),
+        (
+            422,
+            'Pod "x" is invalid: spec.containers[0].volumeMounts[1].mountPath: must be unique',
+            False,
+            False,
+        ),
         (403, 'serviceaccount "default" not found', False, False),
     ],
 )

@@ -1,12 +1,16 @@
 """The real libvgpu.so over the stand-in driver. Where the lab's stand-in for it differs, the stand-in is wrong."""
 
 import json
+import os
+import re
+import subprocess
+import sys
 
 import pytest
 
 from aliquot_lab.cuda import cards, runtime
 from aliquot_lab.shapes import NodeShape
-from tests.probe.support import LABEL_MIB, UUIDS, hardware_tests, resident, run
+from tests.probe.support import LABEL_MIB, PROBE, UUIDS, hardware_tests, resident, run
 from tests.suite.support import installed, only
 
 LIMIT_MIB = 20480
@@ -74,6 +78,47 @@ def test_listing_devices_opens_a_context_for_a_moment(libvgpu, tmp_path, is_real
 
         assert b"half" in (tmp_path / UUIDS[0]).read_bytes(), "the container never joined the card"
         assert cards.usage(tmp_path, UUIDS[0]) == {}
+
+
+FORKS_BEFORE_CUDA_STARTS = """
+import os, runpy, sys, time
+session = runpy.run_path(sys.argv[1])["Session"]()
+filled, say_filled = os.pipe()
+if (worker := os.fork()) == 0:
+    session.run("open"), session.run("allocate:mib=6000"), os.write(say_filled, b"."), time.sleep(60)
+os.read(filled, 1), session.run("open")
+print(session.run("allocate:mib=21504")["held_mib"])
+os.kill(worker, 9)
+"""
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_a_worker_forked_before_cuda_starts_shares_the_limit(libvgpu, tmp_path, is_real):
+    command = [sys.executable, "-I", "-c", FORKS_BEFORE_CUDA_STARTS, PROBE]
+    environment = container(tmp_path, libvgpu if is_real else None)
+
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+
+    assert done.stdout.split() == ["13644"], done.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="a PID namespace with its own /proc needs root")
+@pytest.mark.parametrize("is_real", [True, False])
+@pytest.mark.parametrize(("others", "held_mib"), [(0, 20062), (6, 13644)])
+def test_after_a_restart_a_dead_worker_stays_charged_if_its_pid_is_taken(
+    libvgpu, tmp_path, is_real, others, held_mib
+):
+    environment = container(tmp_path, libvgpu if is_real else None) | {"PATH": os.defpath}
+
+    def start_container(script, *steps):
+        command = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", f'{script} exec "$@"', "sh"]
+        command += [sys.executable, "-I", PROBE, *steps]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60).stdout
+
+    start_container("", "open", "open:process=1", "allocate:mib=6000,process=1")
+    log = start_container("sleep 60 & " * others, "open", FILL)
+
+    assert re.findall(r'"held_mib": (\d+)', log) == [str(held_mib)]
 
 
 def test_the_hardware_tests_prove_its_cap_and_show_the_escape(libvgpu, tmp_path):

@@ -35,7 +35,7 @@ def locked_digests(case: Case) -> Iterator[Finding]:
     if strangers := _needed_images(case) - digests.images.keys():
         yield Finding(
             f"{case.spec.pins} is locked, but not for {some(strangers, 4)}",
-            f"After a change of registry, driver, values or node OS, {_LOCK_AGAIN}",
+            f"After a change of registry, driver, values or node OS, or an upgrade of aliquot, {_LOCK_AGAIN}",
         )
     try:
         now = Registries(case.spec.registry_ca_file).digests(digests.images)

@@ -106,7 +106,7 @@ class Subject:
 
     @cached_property
     def enforcer_versions(self) -> set[str]:
-        """The releases of the mode's enforcer that run. Where none shows its version, the inventory's pin."""
+        """The releases of the mode's enforcer that run. Where no image tag is a version, the inventory's pin."""
         if not (enforcer := self.spec.mode.enforcer):
             return set()
         running = {
@@ -115,7 +115,7 @@ class Subject:
             for version in running_versions(
                 enforcer, deployment, self.cluster.list(kinds.POD, objects.namespace(deployment))
             )
-            if version
+            if version and versions.parse(version)
         }
         return running or set(filter(None, [self.spec.components[enforcer].version]))
 

@@ -25,7 +25,7 @@ _TRIGGERED, _NOT_TRIGGERED = "TriggeredScaleUp", "NotTriggerScaleUp"
 _GROUP_AT_MAXIMUM = "max node group size reached"
 # Unconfirmed: GKE's own build of that autoscaler is reported to write it, and its source is not public.
 FAILED_SCALE_UP = "FailedScaleUp"
-# Source: kubernetes/kubernetes@v1.34.3 pkg/scheduler/framework/types.go
+# Source: kubernetes/kubernetes@v1.34.1 pkg/scheduler/framework/types.go
 _KUBE_SCHEDULER_WORDS = "nodes are available"
 
 PROMISES = (karpenter.NOMINATED, _TRIGGERED)

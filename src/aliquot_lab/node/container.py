@@ -72,10 +72,10 @@ class Container:
     scratch: Path
     gpus: Grant
     log: Callable[[str], None]
-    relay: Callable[[str], None]
-    """Writes a line of a real process to the log. Unlike a stand-in's line, it is never reworded."""
     mark_ready: Callable[[], None]
     """Passes the readiness probe. A container that has no probe is ready without it."""
+    relay: Callable[[str], None] | None = None
+    """Writes a line of a real process to the log. Unlike a stand-in's line, it is never reworded."""
     terminate: Callable[[], None] | None = field(default=None, init=False)
     """Set by a program that wants SIGTERM and its grace period. Any other is stopped at once."""
 

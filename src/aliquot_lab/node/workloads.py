@@ -55,7 +55,7 @@ async def python(container: Container) -> int | None:
         )
         container.terminate = lambda: _terminate_as_init(process.pid)
         container.mark_ready()
-        copying = asyncio.create_task(_copy_output(process, container.relay))
+        copying = asyncio.create_task(_copy_output(process, container.relay or container.log))
         # `wait` would also wait for children that hold the pipe, and those die only with the group.
         await _exit_of(process)
     await copying

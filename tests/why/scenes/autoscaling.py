@@ -120,6 +120,13 @@ def node_pool_is_at_its_limit(w):
     w.node_pool(spec={"limits": {"nvidia.com/gpu": 8}}, status={"resources": {"nvidia.com/gpu": "8"}})
 
 
+@scene("node-pool-limit", "NodeClassNotFound")
+def the_only_other_node_pool_is_not_ready(w):
+    node_pool_is_at_its_limit(w)
+    unready = {"conditions": [condition("NodeClassReady", False, "NodeClassNotFound")]}
+    w.node_pool("gpu-shared-spot", labels={POOL: "gpu-shared"}, status=unready)
+
+
 @scene("node-pool-limit", "has 32 cpu, and a limit of 40")
 def less_than_a_node_is_left_under_the_limit(w):
     refused(w, "did not tolerate taint (taint=other:NoSchedule)", AT_LIMIT.format("gpu-shared"))

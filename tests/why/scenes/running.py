@@ -20,6 +20,13 @@ def image_is_being_pulled(w):
     w.starting({"waiting": {"reason": "ContainerCreating"}})
 
 
+@scene("starting", "has been starting", "waiting")
+def sandbox_came_at_the_second_try(w):
+    pod = w.starting({"waiting": {"reason": "ContainerCreating"}})
+    w.event(pod, "FailedCreatePodSandBox", "no address is free yet", minutes=1)
+    w.event(pod, "Pulling", "Pulling image")
+
+
 @scene("start-stuck", "FailedMount")
 def volume_never_mounts(w):
     w.event(w.starting({"waiting": {"reason": "ContainerCreating"}}, minutes=30), "FailedMount", "no secret")

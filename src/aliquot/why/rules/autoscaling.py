@@ -21,7 +21,7 @@ REACTION = timedelta(minutes=3)
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go pkg/scheduler/actions/common/allocate.go
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
-# Source: kubernetes/kubernetes@v1.34.3 pkg/scheduler/framework/types.go
+# Source: kubernetes/kubernetes@v1.34.1 pkg/scheduler/framework/types.go
 _NO_FIT = re.compile(r"no nodes with enough|node\(s\)|nodes are available|node-pool|gang scheduling")
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
 _NO_QUEUE = "does not exist"
@@ -130,9 +130,11 @@ def pool_limit(case: Case) -> Finding | None:
         return None
     willing = supply.willing(case)
     reached = [scale_up.limits_reached(case, each) for each in willing]
-    if case.snapshot.seen(kinds.NODE_POOL):
+    faults = [scale_up.faults(case, each) for each in willing]
+    is_other_autoscalers = dig(scale_up.refusal(case), "reason") not in (None, karpenter.FAILED_SCHEDULING)
+    if case.snapshot.seen(kinds.NODE_POOL) and (any(reached) or not is_other_autoscalers):
         # Karpenter's refusal mentions every NodePool that is at its limit, whether or not it would take the pod.
-        if not (reached and all(reached)):
+        if not (any(reached) and all(map(any, zip(reached, faults, strict=True)))):
             return None
         summary = "No node will come: the pools that could take the pod are at their limits."
     elif scale_up.is_refused_for_limits(case):
@@ -145,7 +147,11 @@ def pool_limit(case: Case) -> Finding | None:
     )
     return Finding(
         summary,
-        [*(line for lines in reached for line in lines), *scale_up.refusal_evidence(case), *_today(case)],
+        [
+            *(line for lines in (*reached, *faults) for line in lines),
+            *scale_up.refusal_evidence(case),
+            *_today(case),
+        ],
         "Raise the NodePool's spec.limits or the node group's maximum by a whole node, or wait for other pods to end."
         + (
             f" On a time-sliced NodePool, a limit of {nodes.GPU_RESOURCE} counts slices." if is_sliced else ""

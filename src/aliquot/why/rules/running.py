@@ -304,7 +304,9 @@ def _lacks_sandbox(case: Case) -> bool:
     has_one = dig(case.pod, "status.phase") == "Running" or objects.holds(
         case.pod, "PodReadyToStartContainers"
     )
-    return not has_one and bool(case.snapshot.events(case.pod, "FailedCreatePodSandBox"))
+    # The kubelet pulls an image only once there is a sandbox, and may set that condition only afterwards.
+    latest = case.snapshot.events(case.pod, "FailedCreatePodSandBox", "Pulling")[:1]
+    return not has_one and any(event["reason"] == "FailedCreatePodSandBox" for event in latest)
 
 
 def _waited(case: Case) -> timedelta:

@@ -8,7 +8,7 @@ from aliquot.why.output import as_text
 from aliquot_lab.kube.wording import Wording
 from tests.why.scenes import SCENES
 from tests.why.test_causes import causes
-from tests.why.world import NO_GPUS, SHARED, World
+from tests.why.world import NO_GPUS, POOL, SHARED, World
 
 WITH_A_TARGET = {name: scene for name, scene in SCENES.items() if name != "kai_deleted_the_pod"}
 REWORDED = Wording(is_reworded=True)
@@ -79,7 +79,8 @@ def test_an_eviction_in_unknown_words_is_not_put_down_to_the_pod():
 
 def test_a_node_groups_maximum_is_named_beside_a_karpenter_for_other_nodes_unless_it_is_reworded():
     world = World()
-    world.fill("gpu-1")
+    world.node("full", labels={POOL: "gpu-shared"})
+    world.fill("full")
     world.node_pool("cpu")
     pod = world.pending({}, gpus=1, said=NO_GPUS, **SHARED)
     world.event(pod, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached")

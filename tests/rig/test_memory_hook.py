@@ -19,6 +19,7 @@ from tests.rig import cgroup2_host
 
 (UUID,) = cgroup2_host.SETTINGS.gpu_uuids
 CARD_MIB = cgroup2_host.SETTINGS.gpu_memory_mib
+SCRATCH_MIB = 4  # The probe keeps two small buffers for its kernels, each on a page of its own.
 # The variables that fractiond gives a container, and that the hook reads.
 REQUEST, LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
 
@@ -64,11 +65,11 @@ def start(hook, tmp_path):
 
 
 def ceiling_mib(probe):
-    """Return how much the probe can take, with its context, and give the allocation back."""
+    """Return how much the probe can take, with what it needs for itself, and give the allocation back."""
     assert probe.step("open")["ok"]
     held_mib = probe.step(f"allocate:mib={CARD_MIB}")["held_mib"]
     assert probe.step("free")["ok"]
-    return held_mib + CONTEXT_MIB
+    return held_mib + CONTEXT_MIB + SCRATCH_MIB
 
 
 def test_each_container_is_capped_at_the_limit_that_the_hook_set_for_it(start):

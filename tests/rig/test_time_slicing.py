@@ -2,27 +2,25 @@
 
 import pytest
 
-from tests.rig import lifecycle
 from tests.rig.pods import Tenant
-from tests.rig.settings import NAME, NODE
-from tests.rig.sites import Site
+from tests.rig.settings import NODE
 
 SELECTOR = {"example.dev/node-type": "gpu-sliced"}
 
 
 @pytest.fixture(scope="module")
-def whole(settings, tmp_path_factory):
-    """A rig of its own, since a node with slices can take no fractions. Its inventory declares no pool."""
-    with lifecycle.running(tmp_path_factory.mktemp("rig"), settings) as rig:
-        site = Site(NAME, rig.directory, rig.inventory, enter=tuple(rig.command()))
-        site.kubectl("label", "node", NODE, *(f"{key}={value}" for key, value in SELECTOR.items()))
-        yield site
+def whole(real):
+    """Return the rig, whose own inventory declares no pool. Afterwards it offers whole cards again."""
+    real.kubectl("label", "node", NODE, *(f"{key}={value}" for key, value in SELECTOR.items()))
+    yield real
+    real.install()
+    real.kubectl("label", "node", NODE, *(f"{key}-" for key in SELECTOR))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def sliced(whole):
     site = with_replicas(whole, 4)
-    site.install()
+    assert site.install() > 0
     return site
 
 
@@ -67,17 +65,13 @@ def test_the_suite_finds_the_pool_as_declared_and_shows_that_slices_share_memory
     assert isolation["evidence"]["neighbour_lost_mib"] >= isolation["evidence"]["allocated_mib"]
 
 
-def test_other_replicas_fail_the_check_until_they_are_installed(sliced, settings):
+def test_the_plugin_follows_other_replicas_and_then_the_end_of_the_pool(sliced, whole, settings):
     halved = with_replicas(sliced, 2)
     (check,) = halved.conform("--check=pools.slices")["checks"]
     assert check["outcome"] == "failed"
 
     assert halved.install() > 0
-
     assert offer(halved) == (settings.gpus * 2, "2", "time-slicing")
 
-
-def test_a_node_that_leaves_the_pool_offers_whole_cards_again(sliced, whole, settings):
     assert whole.install() > 0
-
     assert offer(whole) == (settings.gpus, "1", "none")

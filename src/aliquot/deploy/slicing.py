@@ -1,18 +1,20 @@
 """Which nodes must select another time-slicing profile, and what that does to the pods on them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from aliquot import nodes, objects, pods, time_slicing
 from aliquot.deploy.consent import digest
 from aliquot.deploy.plan import Disruption, Edit, Step
 from aliquot.facts import Facts
-from aliquot.kube import kinds
+from aliquot.kube import Cluster, kinds
 from aliquot.spec import GPU_OPERATOR, GPU_POOLS, Pool, Spec
 from aliquot.time_slicing import PROFILE_LABEL
 from aliquot.trees import Tree, dig
 from aliquot.wording import count, some
 
 _MOST_NAMES = 25
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-device-plugin/0500_daemonset.yaml assets/gpu-feature-discovery/0500_daemonset.yaml
+_PROFILE_READERS = "app in (nvidia-device-plugin-daemonset,gpu-feature-discovery)"
 
 
 def edits(pools: Sequence[Pool], every_node: Iterable[Tree]) -> tuple[Edit, ...]:
@@ -24,6 +26,26 @@ def edits(pools: Sequence[Pool], every_node: Iterable[Tree]) -> tuple[Edit, ...]
             what = f"label {PROFILE_LABEL}={wanted}" if wanted else f"remove the label {PROFILE_LABEL}={now}"
             found.append(Edit(kinds.NODE, objects.name(node), {"labels": {PROFILE_LABEL: wanted}}, what))
     return tuple(found)
+
+
+def restart_profile_readers(cluster: Cluster, namespace: str, node_names: Collection[str]) -> None:
+    """Delete the pods of the device plugin and GFD on nodes that have left one of our profiles.
+
+    That profile leaves the ConfigMap in the same run. config-manager cannot replace its link to a file that is
+    gone (`updateSymlink` in the plugin's cmd/config-manager/main.go), and crashes until its pod is replaced.
+    Running GPU pods keep their devices.
+    """
+    for pod in cluster.list(kinds.POD, namespace, labels=_PROFILE_READERS) if node_names else ():
+        if dig(pod, "spec.nodeName") in node_names and not objects.is_deleting(pod):
+            cluster.delete(kinds.POD, objects.name(pod), namespace, uid=pod["metadata"]["uid"])
+
+
+def leaving_our_profiles(relabelling: Iterable[Edit], every_node: Iterable[Tree]) -> set[str]:
+    """Return the names of the nodes that these edits take off a profile of ours."""
+    on_ours = {
+        objects.name(node) for node in every_node if time_slicing.is_ours(time_slicing.selected_by(node))
+    }
+    return on_ours & {edit.name for edit in relabelling}
 
 
 def disruptions(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:

@@ -163,7 +163,16 @@ class Run:
         """Label the nodes, once the release `name` has brought the profiles that they are to select."""
         if GPU_POOLS not in outline.actions or not outline.has_work or not self.spec.components[name].managed:
             return Outcome()
-        return self.edit(slicing.edits(self.spec.pools, self.cluster.list(kinds.NODE)))
+        every_node = self.cluster.list(kinds.NODE)
+        edits = slicing.edits(self.spec.pools, every_node)
+        outcome = self.edit(edits)
+        if name == GPU_OPERATOR and (leaving := slicing.leaving_our_profiles(edits, every_node)):
+            with self.writing() as may_write:
+                if may_write:
+                    slicing.restart_profile_readers(
+                        self.cluster, self.spec.components[name].namespace, leaving
+                    )
+        return outcome
 
     def set_pod_security(self, outline: Outline, *, restore: bool) -> Outcome:
         if TENANCY not in outline.actions or not outline.has_work:

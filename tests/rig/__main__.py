@@ -24,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--upstream", type=Path, required=True, help="folder of charts and image archives")
     up.add_argument("--pins", default=Settings.pins, help="pin set (default: %(default)s)")
     up.add_argument("--upgrade-to", metavar="PINS", help="a second pin set whose images the node gets")
-    up.add_argument("--mode", default=Settings.mode, choices=["NonMemoryEnforced", "Disabled"])
+    up.add_argument("--mode", default=Settings.mode, choices=["NonMemoryEnforced", "HamiCore", "Disabled"])
     up.add_argument("--gpus", type=int, default=Settings.gpus, help="simulated cards (default: %(default)s)")
     up.add_argument("--helm", type=int, default=Settings.helm_major, choices=[3, 4])
     execute.add_argument("command", nargs="+", help="the command, after --")

@@ -46,6 +46,7 @@ def isolate(logs: Path) -> None:
         run("mount", "-t", "tmpfs", "-o", "mode=755", "node", folder)
     for name in _OVERLAID:
         _overlay(name)
+    _overlay_tmp(keep=logs.parent)
     for folder in _HOST_CONFIGURATION:
         folder.mkdir(exist_ok=True)
         run("mount", "-t", "tmpfs", "-o", "mode=755", "node", folder)
@@ -75,6 +76,16 @@ def _overlay(name: str) -> None:
     work.mkdir()
     options = f"lowerdir=/{name},upperdir={upper},workdir={work}"
     run("mount", "-t", "overlay", "-o", options, "node", f"/{name}")
+
+
+def _overlay_tmp(keep: Path) -> None:
+    """Hide what the isolator's hostPath volume creates in /tmp. The folder `keep` stays the host's own."""
+    parked = _SCRATCH / "directory"
+    parked.mkdir()
+    run("mount", "--bind", "--make-private", keep, parked)
+    _overlay("tmp")
+    run("chmod", "1777", "/tmp")
+    run("mount", "--bind", "--make-shared", parked, keep)
 
 
 def replace_dev() -> None:

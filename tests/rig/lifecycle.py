@@ -14,7 +14,7 @@ import yaml
 
 from aliquot_lab import binaries
 from aliquot_lab.processes import last_lines
-from tests.rig import host, inventory, keeper, node, standins
+from tests.rig import host, inventory, isolator, keeper, node, standins
 from tests.rig.errors import RigError
 from tests.rig.isolation import EMPTIED
 from tests.rig.settings import Files, Settings
@@ -78,6 +78,9 @@ def _prepare(directory: Path, settings: Settings) -> Rig:
             raise RigError(f"there is no pin set {name}; choose from {', '.join(pin_sets)}")
         pins = pin_sets[name]
         upstream.require(gpu_operator=pins["gpu_operator"], kai_scheduler=pins["kai_scheduler"])
+    isolator_version = pin_sets[settings.pins].get("hami_isolator")
+    if settings.mode == "HamiCore" and not isolator_version:
+        raise RigError(f"the pin set {settings.pins} has no HAMi isolator, which HamiCore needs")
     rig = _claim(directory.resolve(), needed=[upstream.folder, ROOT])
 
     tools = binaries.locate(settings.helm_major)
@@ -86,6 +89,9 @@ def _prepare(directory: Path, settings: Settings) -> Rig:
         (rig.bin / name).symlink_to(program)
     operator_charts = [chart for chart in upstream.charts if chart.name == "gpu-operator"]
     standins.build(rig.operands, operator_charts, [pin_set["driver"] for pin_set in pin_sets.values()])
+    rig.isolator.mkdir()
+    if settings.mode == "HamiCore" and all(chart.name != isolator.CHART for chart in upstream.charts):
+        isolator.build(rig.isolator, upstream, str(isolator_version))
     settings.save(rig.settings)
     inventory.write(rig, settings)
     return rig

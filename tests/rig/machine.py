@@ -21,12 +21,12 @@ from tests.rig.upstream import Image, Upstream
 
 def main(files: Files) -> None:
     settings = Settings.load(files.settings)
-    upstream = Upstream.read(Path(settings.upstream))
+    upstream, isolator = Upstream.read(Path(settings.upstream)), Upstream.read(files.isolator)
     isolate(files.logs)
 
     node = Node(files, settings)
     node.start_runtime()
-    node.load_images(_images_to_load(upstream, settings))
+    node.load_images([*_images_to_load(upstream, settings), *isolator.images])
 
     authority = Authority(files.pki, "aliquot-rig")
     network = Network(bind=NODE_ADDRESS, advertise=NODE_ADDRESS, port=6443, service_cidr=SERVICE_CIDR)
@@ -35,7 +35,7 @@ def main(files: Files) -> None:
     node.join(control_plane)
 
     registry = Registry()
-    for chart in upstream.charts:
+    for chart in (*upstream.charts, *isolator.charts):
         registry.add_chart(chart.repository, chart.package.read_bytes())
     with registry.serve_in_thread(authority.issue("registry", hosts=["127.0.0.1"]), port=REGISTRY_PORT):
         files.ready.touch()

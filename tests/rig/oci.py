@@ -35,7 +35,7 @@ class Layer:
         self._tar.addfile(_entry(path, tarfile.DIRTYPE, mode))
 
     def text(self, path: str, content: str, mode: int = 0o644) -> None:
-        _add_bytes(self._tar, path, content.encode(), mode)
+        add_bytes(self._tar, path, content.encode(), mode)
 
     def link(self, path: str, target: str) -> None:
         entry = _entry(path, tarfile.SYMTYPE, 0o777)
@@ -111,10 +111,10 @@ class Archive:
     def write(self, path: Path) -> None:
         index = {"schemaVersion": 2, "manifests": self._manifests}
         with tarfile.open(path, "w") as tar:
-            _add_bytes(tar, "oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
-            _add_bytes(tar, "index.json", json.dumps(index).encode())
+            add_bytes(tar, "oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
+            add_bytes(tar, "index.json", json.dumps(index).encode())
             for digest, content in self._blobs.items():
-                _add_bytes(tar, f"blobs/sha256/{digest}", content)
+                add_bytes(tar, f"blobs/sha256/{digest}", content)
 
     def _blob(self, kind: str, content: bytes) -> dict[str, Any]:
         digest = hashlib.sha256(content).hexdigest()
@@ -129,7 +129,7 @@ def _entry(path: str, kind: bytes, mode: int) -> tarfile.TarInfo:
     return entry
 
 
-def _add_bytes(tar: tarfile.TarFile, path: str, content: bytes, mode: int = 0o644) -> None:
+def add_bytes(tar: tarfile.TarFile, path: str, content: bytes, mode: int = 0o644) -> None:
     entry = _entry(path, tarfile.REGTYPE, mode)
     entry.size = len(content)
     tar.addfile(entry, io.BytesIO(content))

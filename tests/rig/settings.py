@@ -55,3 +55,4 @@ class Files:
         self.lock = self.state / "keeper.lock"
         self.ready = self.state / "ready"
         self.operands = self.state / "operands.tar"
+        self.isolator = self.state / "isolator"

@@ -48,8 +48,6 @@ class Promise:
     """A limit may lie above the request, and what is borrowed so is taken back for a neighbour."""
     gaps: Mapping[Gap, str] = field(default_factory=dict)
     """The known limits, each with its cause."""
-    gap_versions: Mapping[Gap, tuple[str, ...]] = field(default_factory=dict)
-    """For a known limit that upstream has since fixed: the enforcer's releases that have it."""
     exporter: Exporter | None = None
     limit_tolerance: float = 0.0
     """How far the limit may be from the requested share, as a part of the card."""
@@ -57,6 +55,8 @@ class Promise:
     """The strictest Pod Security level under which fraction pods run."""
     suspect: str = "the GPU Operator's pods"
     """Where to look when a pod does not get what the mode promises."""
+    gap_versions: Mapping[Gap, tuple[str, ...]] = field(default_factory=dict)
+    """For a known limit that upstream has since fixed: the enforcer's releases that have it."""
 
     def has_gap(self, gap: Gap, enforcer_versions: Iterable[str]) -> bool:
         """Return whether the gap is a known limit of this mode, in any of these releases of its enforcer."""

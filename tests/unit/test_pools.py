@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from aliquot import __version__, time_slicing
+from aliquot.deploy import slicing
 from aliquot.resources import CHARTS
+from aliquot.spec import Pool, PoolKind
 from aliquot.suite.manifests import NAMESPACE, RUN_LABEL
 from aliquot_lab import binaries
 
@@ -189,3 +191,15 @@ def test_an_unreadable_profile_has_no_replicas(text):
 
 def test_the_chart_has_the_packages_version():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["version"] == __version__
+
+
+def test_the_plan_says_where_a_change_of_profile_restarts_the_device_plugin():
+    old_profile = time_slicing.profile_of(Pool("dev", PoolKind.TIME_SLICED, {"pool": "dev"}, replicas=2))
+    pools = [Pool("dev", PoolKind.TIME_SLICED, {"pool": "dev"}, replicas=4)]
+    labels = {"new": {"pool": "dev"}, "sliced": {"pool": "dev", time_slicing.PROFILE_LABEL: old_profile}}
+    nodes = [{"metadata": {"name": name, "labels": each}} for name, each in labels.items()]
+
+    edits = slicing.edits(pools, nodes, restarts_readers=True)
+
+    assert {edit.name: "restart" in edit.what for edit in edits} == {"new": False, "sliced": True}
+    assert slicing.leaving_our_profiles(edits, nodes) == {"sliced"}

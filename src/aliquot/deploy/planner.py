@@ -121,7 +121,7 @@ def _step(component: Component, spec: Spec, wiring: Wiring, facts: Facts, stored
 
 def _edits(component: Component, spec: Spec, facts: Facts) -> tuple[Edit, ...]:
     if component.name == GPU_POOLS:
-        return slicing.edits(spec.pools, facts.nodes)
+        return slicing.edits(spec.pools, facts.nodes, restarts_readers=spec.components[GPU_OPERATOR].managed)
     return (
         pod_security.edits(facts.cluster, pod_security.needed_by(spec)) if component.name == TENANCY else ()
     )

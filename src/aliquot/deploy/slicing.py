@@ -17,13 +17,20 @@ _MOST_NAMES = 25
 _PROFILE_READERS = "app in (nvidia-device-plugin-daemonset,gpu-feature-discovery)"
 
 
-def edits(pools: Sequence[Pool], every_node: Iterable[Tree]) -> tuple[Edit, ...]:
-    """Outside the time-sliced pools only a profile of ours is taken off a node."""
+def edits(
+    pools: Sequence[Pool], every_node: Iterable[Tree], *, restarts_readers: bool = False
+) -> tuple[Edit, ...]:
+    """Return the changes to the nodes' profile label. Outside the time-sliced pools, only ours is taken off.
+
+    With `restarts_readers`, an edit also says where `restart_profile_readers` will follow it.
+    """
     found = []
     for node in every_node:
         now, wanted = time_slicing.selected_by(node), time_slicing.profile_of(nodes.pool_of(node, pools))
         if now != wanted and (wanted or time_slicing.is_ours(now)) and not objects.is_deleting(node):
             what = f"label {PROFILE_LABEL}={wanted}" if wanted else f"remove the label {PROFILE_LABEL}={now}"
+            if restarts_readers and time_slicing.is_ours(now):
+                what += ", and restart its device plugin and GFD"
             found.append(Edit(kinds.NODE, objects.name(node), {"labels": {PROFILE_LABEL: wanted}}, what))
     return tuple(found)
 

@@ -60,7 +60,7 @@ class KeptMemory:
         """Have pod A allocate until it is refused, and return what it holds. With no cap left, the check fails."""
         card = self._card
         card.booking()
-        self._reached_mib = card.a.step(f"allocate:mib={self.limit_mib + OVERSHOOT_MIB}")["held_mib"]
+        self._reached_mib = int(card.a.step(f"allocate:mib={self.limit_mib + OVERSHOOT_MIB}")["held_mib"])
         self._finding.record(reached_mib=self._reached_mib)
         if self._reached_mib > self.limit_mib:
             seen = f"{card.node}: {card.a} allocated {self._reached_mib:,} MiB; its limit is {self.limit_mib:,} MiB"

@@ -12,10 +12,15 @@ def in_background(coroutine):
     stop = Event()
 
     async def run():
-        async with asyncio.TaskGroup() as group:
-            task = group.create_task(coroutine)
-            await asyncio.to_thread(stop.wait)
-            task.cancel()
+        task = asyncio.create_task(coroutine)
+        await asyncio.to_thread(stop.wait)
+        # A pod of the lab's that is stopping at that moment can swallow one cancellation.
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            for other in others:
+                other.cancel()
+            await asyncio.wait(others, timeout=1)
+        if not task.cancelled():
+            task.result()
 
     with ThreadPoolExecutor(1) as thread:
         outcome = thread.submit(asyncio.run, run())

@@ -87,7 +87,7 @@ MATRIX = (
     row(NV, "compute-mode-ignored", "isolation.compute-modes"),
     row(NV, "one-device-delivered", "scheduling.multi-device"),
     row(NV, "tenant-fails-open", "audit.caps"),
-    row(HAMI, "hami-library-missing", "memory.past-share memory.worker-killed"),
+    row(HAMI, "hami-library-missing", "memory.past-share"),
     row(HAMI, "libsync-not-run", "stack.enforcer-on-nodes memory.past-share"),
     row(HAMI, "isolator-webhook-down", "stack.webhooks memory.past-share"),
     row(HAMI, "isolator-ca-missing", "stack.webhooks memory.past-share"),

@@ -33,7 +33,7 @@ test-soak: .venv/.dev  ## Every pin set, killed runs, 20 healthy runs, rehearsal
 	$(PYTEST) -m soak
 
 test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>
-	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/upstream -rs
+	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/real_parts -rs
 
 bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale]
 	@$(BIN)/python -m benchmarks $(ONLY)

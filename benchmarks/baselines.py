@@ -6,11 +6,11 @@ from pathlib import Path
 
 import yaml
 
-from aliquot.catalog import UPSTREAM, mirrored
-from aliquot.inventory import load_spec
+from aliquot.inventory.loader import load_spec
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, OWN_CHARTS, TENANCY, Component, Spec
 from aliquot.resources import CHARTS
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, OWN_CHARTS, TENANCY, Component, Spec
-from aliquot.trees import Tree
+from aliquot.upstream.catalog import UPSTREAM, mirrored
+from aliquot.util.trees import Tree
 from aliquot_lab import binaries
 from aliquot_lab.lifecycle import Lab
 from benchmarks.measuring import BIN, Sample, measure

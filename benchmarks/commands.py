@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 from benchmarks.measuring import BIN, BenchmarkError, Row, Sample, measure, median
 
 CLUSTERS = 100

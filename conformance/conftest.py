@@ -1,5 +1,5 @@
 """pytest conformance --ansible-inventory INV --cluster NAME --report-dir DIR"""
 
-from aliquot.suite.plugin import pytest_addoption, pytest_configure
+from aliquot.suite.runner.plugin import pytest_addoption, pytest_configure
 
 __all__ = ["pytest_addoption", "pytest_configure"]

@@ -1,7 +1,16 @@
 import os
 import signal
 
+import pytest
+
+from tests.user import User
+
 # A shell's background job ignores Ctrl-C, and so would every program that the tests start and then interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Options meant for this run must not reach the runs of the conformance suite that it starts.
 os.environ.pop("PYTEST_ADDOPTS", None)
+
+
+@pytest.fixture
+def user(tmp_path, capsys):
+    return User(tmp_path, capsys)

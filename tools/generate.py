@@ -14,14 +14,14 @@ from pathlib import Path
 
 import yaml
 
-from aliquot import schema
-from aliquot.platforms import NODE_IMAGES, PLATFORMS
-from aliquot.preflight.rules import RULES
+from aliquot.deploy.preflight.rules import RULES
+from aliquot.model import schema
+from aliquot.model.spec import COMPONENTS
 from aliquot.resources import ROOT, SCHEMAS
-from aliquot.spec import COMPONENTS
-from aliquot.suite import catalogue
-from aliquot.suite.promises import EVERY_MODE, SHARING
-from aliquot.trees import Tree
+from aliquot.suite.guarantees import EVERY_MODE, SHARING
+from aliquot.suite.runner import catalogue
+from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
+from aliquot.util.trees import Tree
 
 EVERY_ROLE = ("aliquot_context", "aliquot_kubeconfig", "aliquot_pins", "aliquot_sharing_mode")
 ROLE_PREFIXES = {
@@ -167,7 +167,7 @@ def variables_page() -> Iterator[str]:
 
 
 def rules_page() -> Iterator[str]:
-    yield f"# Preflight rules\n\n<!-- {NOTICE} from src/aliquot/preflight. -->\n"
+    yield f"# Preflight rules\n\n<!-- {NOTICE} from src/aliquot/deploy/preflight. -->\n"
     yield "Preflight reports every blocker at once, by pool, before anything is written. To pass over a rule, give"
     yield "its id and your reason in `aliquot_waive`. `aliquot validate` runs the offline rules too.\n"
     yield "| Id | Holds when | |\n|---|---|---|"

@@ -10,11 +10,11 @@ from typing import TypeVar
 
 import yaml
 
-from aliquot import objects
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
 from aliquot.resources import ROOT
-from aliquot.trees import Tree, dig
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 from aliquot_lab import binaries
 from aliquot_lab.control_plane import USER, ControlPlane
 from aliquot_lab.lifecycle import Lab, running

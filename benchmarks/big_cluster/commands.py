@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 from benchmarks.big_cluster.cluster import ANSIBLE, TEAMS, WAITING_POD, BigCluster
 from benchmarks.labs import playbook
 from benchmarks.measuring import BIN, BenchmarkError, Sample, measure

@@ -6,9 +6,9 @@ Whatever must differ between nodes has SERIAL or TEAM in it.
 import hashlib
 from copy import deepcopy
 
-from aliquot import objects
-from aliquot.merge import merge
-from aliquot.trees import Tree, nest
+from aliquot.util import objects
+from aliquot.util.merge import merge
+from aliquot.util.trees import Tree, nest
 
 SERIAL, TEAM = "abcd0000", "team-00"
 NODE = f"gpu-{SERIAL}"

@@ -9,7 +9,7 @@ from http.client import HTTPSConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 from benchmarks.measuring import BenchmarkError
 
 _MOST_READS, _MOST_WRITES, _MOST_BYTES = 50, 128, 500_000

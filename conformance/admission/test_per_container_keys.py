@@ -3,8 +3,21 @@
 from functools import partial
 
 from aliquot.kube import ApiError
-from aliquot.modes import Mode
-from aliquot.pods import (
+from aliquot.model.modes import Mode
+from aliquot.suite import (
+    SHARING,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    Feature,
+    NotApplicable,
+    Profile,
+    check,
+)
+from aliquot.suite.cluster.admission_pairs import asking, expect_refused, kai_answers
+from aliquot.suite.cluster.bookings import CDI_KIND
+from aliquot.suite.pods.probe_specs import container_key
+from aliquot.upstream.pod_keys import (
     COMPUTE_MODE_SUFFIX,
     CONTAINER_NAME_ANNOTATION,
     DEVICES_SUFFIX,
@@ -15,13 +28,9 @@ from aliquot.pods import (
     PORTION_LIMIT_SUFFIX,
     REQUEST_SUFFIX,
 )
-from aliquot.suite import SHARING, Feature, Finding, NotApplicable, Profile, Reach, Subject, check
-from aliquot.suite.asks import container_key
-from aliquot.suite.bookings import CDI_KIND
-from aliquot.suite.twins import asking, expect_refused, kai_answers
 
 rule = partial(
-    check, modes=SHARING, needs=Feature.CONTAINER_KEYS, profile=Profile.READ_ONLY, reach=Reach.CLUSTER
+    check, modes=SHARING, needs=Feature.CONTAINER_KEYS, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER
 )
 
 NV_FRACTIONS = frozenset({Mode.NV_FRACTIONS})
@@ -31,7 +40,7 @@ VALID = {REQUEST: "4Gi"}
 
 
 @rule("admission.one-container", "The per-container keys must all name one container, which exists.")
-def test_the_keys_name_one_container(subject: Subject, finding: Finding) -> None:
+def test_the_keys_name_one_container(subject: ClusterUnderTest, finding: CheckResult) -> None:
     two = asking(VALID | {container_key(REQUEST_SUFFIX, "other"): "4Gi"})
     at_odds = asking(VALID | {CONTAINER_NAME_ANNOTATION: "other"})
     absent = asking({container_key(REQUEST_SUFFIX, "absent"): "4Gi"})
@@ -41,12 +50,12 @@ def test_the_keys_name_one_container(subject: Subject, finding: Finding) -> None
 
 
 @rule("admission.request-within-limit", "A memory request cannot be above its limit.")
-def test_the_request_is_within_the_limit(subject: Subject, finding: Finding) -> None:
+def test_the_request_is_within_the_limit(subject: ClusterUnderTest, finding: CheckResult) -> None:
     expect_refused(subject, finding, asking(VALID | {LIMIT: "2Gi"}), twin=asking(VALID | {LIMIT: "8Gi"}))
 
 
 @rule("admission.quantity", "A memory request or limit must be a quantity above 0.")
-def test_memory_is_a_quantity(subject: Subject, finding: Finding) -> None:
+def test_memory_is_a_quantity(subject: ClusterUnderTest, finding: CheckResult) -> None:
     bad = [
         asking({REQUEST: "lots"}),
         asking({REQUEST: "0"}),
@@ -57,13 +66,13 @@ def test_memory_is_a_quantity(subject: Subject, finding: Finding) -> None:
 
 
 @rule("admission.known-keys", "A misspelt key under `nvidia.com/container.` is refused.")
-def test_an_unknown_key_is_refused(subject: Subject, finding: Finding) -> None:
+def test_an_unknown_key_is_refused(subject: ClusterUnderTest, finding: CheckResult) -> None:
     misspelt = asking(VALID | {container_key(f"{LIMIT_SUFFIX}s"): "8Gi"})
     expect_refused(subject, finding, misspelt, twin=asking(VALID | {LIMIT: "8Gi"}))
 
 
 @rule("admission.compute-mode", "The compute mode must be `time-slicing` or `sm-sharing`.")
-def test_the_compute_mode_is_known(subject: Subject, finding: Finding) -> None:
+def test_the_compute_mode_is_known(subject: ClusterUnderTest, finding: CheckResult) -> None:
     key = container_key(COMPUTE_MODE_SUFFIX)
     expect_refused(
         subject, finding, asking(VALID | {key: "time-sharing"}), twin=asking(VALID | {key: "time-slicing"})
@@ -71,7 +80,7 @@ def test_the_compute_mode_is_known(subject: Subject, finding: Finding) -> None:
 
 
 @rule("admission.limit-with-legacy", "A memory limit cannot come with `gpu-fraction` or `gpu-memory`.")
-def test_a_limit_excludes_the_older_keys(subject: Subject, finding: Finding) -> None:
+def test_a_limit_excludes_the_older_keys(subject: ClusterUnderTest, finding: CheckResult) -> None:
     bad = [asking(HALF | {LIMIT: "8Gi"}), asking({MEMORY_ANNOTATION: "4096", LIMIT: "8Gi"})]
     expect_refused(subject, finding, *bad, twin=asking(VALID | {LIMIT: "8Gi"}))
 
@@ -80,7 +89,7 @@ def test_a_limit_excludes_the_older_keys(subject: Subject, finding: Finding) -> 
     "admission.portion-limit",
     "A portion limit needs a smaller `gpu-fraction` for its container, and at most 5 decimals.",
 )
-def test_a_portion_limit_fits_its_fraction(subject: Subject, finding: Finding) -> None:
+def test_a_portion_limit_fits_its_fraction(subject: ClusterUnderTest, finding: CheckResult) -> None:
     key, others = (f"{KAI_CONTAINER_PREFIX}{name}.{PORTION_LIMIT_SUFFIX}" for name in ("probe", "other"))
     bad = [
         {MEMORY_ANNOTATION: "4096", key: "0.75"},
@@ -101,7 +110,7 @@ def test_a_portion_limit_fits_its_fraction(subject: Subject, finding: Finding) -
 
 
 @rule("admission.conflicting-memory", "`gpu-memory` and a memory request must agree.", modes=NV_FRACTIONS)
-def test_two_memory_requests_agree(subject: Subject, finding: Finding) -> None:
+def test_two_memory_requests_agree(subject: ClusterUnderTest, finding: CheckResult) -> None:
     expect_refused(
         subject,
         finding,
@@ -115,6 +124,6 @@ def test_two_memory_requests_agree(subject: Subject, finding: Finding) -> None:
     "A pod cannot choose its own GPU through `gpus.devices`.",
     modes=NV_FRACTIONS,
 )
-def test_only_the_binder_names_devices(subject: Subject, finding: Finding) -> None:
+def test_only_the_binder_names_devices(subject: ClusterUnderTest, finding: CheckResult) -> None:
     chosen = asking(VALID | {container_key(DEVICES_SUFFIX): f"{CDI_KIND}=0"})
     expect_refused(subject, finding, chosen, twin=asking(VALID))

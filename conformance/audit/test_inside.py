@@ -4,24 +4,37 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from aliquot import objects, pods
-from aliquot.modes import Mode
-from aliquot.suite import SHARING, Finding, OptIn, Profile, Reach, Shell, Subject, Untested, bookings, check
-from aliquot.suite.room import reserved_uuids
-from aliquot.suite.shells import Answers
-from aliquot.trees import Tree, dig
-from aliquot.wording import count
+from aliquot.cluster import pods
+from aliquot.model.modes import Mode
+from aliquot.suite import (
+    SHARING,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    OptIn,
+    Profile,
+    Shell,
+    Untested,
+    check,
+)
+from aliquot.suite.cluster import bookings
+from aliquot.suite.cluster.occupancy import reserved_uuids
+from aliquot.suite.cluster.shells import Answers
+from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE, VISIBLE_DEVICES
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count
 
 # Source: kai-scheduler/gpu-fractioning@23ad945b fractioning-manager/fractiond/internal/injection/injection.go
 SCRIPT = f"""
-echo "visible=${pods.VISIBLE_DEVICES}"
-echo "hami_limit=${pods.HAMI_LIMIT}"
+echo "visible=${VISIBLE_DEVICES}"
+echo "hami_limit=${HAMI_LIMIT}"
 echo "nv_request=$NVIDIA_GPU_MEMORY_REQUEST"
 echo "nv_limit=$NVIDIA_GPU_MEMORY_LIMIT"
-if [ -f {pods.PRELOAD_FILE} ]; then
+if [ -f {PRELOAD_FILE} ]; then
   while read -r library || [ -n "$library" ]; do
     case "$library" in *libvgpu*) [ -s "$library" ] && [ -r "$library" ] && echo "library=$library";; esac
-  done < {pods.PRELOAD_FILE}
+  done < {PRELOAD_FILE}
 fi
 echo smi=$(nvidia-smi --query-gpu=uuid,memory.total --format=csv,noheader,nounits 2>/dev/null)
 """
@@ -34,9 +47,9 @@ UUID = r"GPU-[0-9a-f-]{36}"
     modes=SHARING,
     opt_in=OptIn.EXEC,
     profile=Profile.READ_ONLY,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_running_fractions_from_inside(subject: Subject, shell: Shell, finding: Finding) -> None:
+def test_running_fractions_from_inside(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
     reserved = reserved_uuids(subject.roll.tenants)
     fractions = [pod for pod in subject.roll.running_fractions if running_container(pod)]
     faults, refusals, seen = list[str](), dict[str, str](), dict[str, list[str]]()
@@ -78,7 +91,7 @@ def running_container(pod: Tree) -> str:
     )
 
 
-def cap_faults(subject: Subject, inside: Answers) -> Iterator[str]:
+def cap_faults(subject: ClusterUnderTest, inside: Answers) -> Iterator[str]:
     if not subject.promise.caps_memory:
         return
     if subject.spec.mode is Mode.HAMI_CORE:

@@ -4,20 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from aliquot import objects, pods
-from aliquot.modes import Mode
-from aliquot.nodes import HOSTNAME_LABEL, pool_of
-from aliquot.spec import PoolKind
-from aliquot.suite import SHARING, Finding, KnownLimit, Profile, Reach, Subject, bookings, check
-from aliquot.suite.room import reserved_uuids
-from aliquot.trees import Tree, dig
-from aliquot.wording import count, some
+from aliquot.cluster import pods
+from aliquot.cluster.nodes import pool_of
+from aliquot.model.modes import Mode
+from aliquot.model.spec import PoolKind
+from aliquot.suite import SHARING, CheckResult, CheckScope, ClusterUnderTest, KnownLimit, Profile, check
+from aliquot.suite.cluster import bookings
+from aliquot.suite.cluster.occupancy import reserved_uuids
+from aliquot.upstream.node_labels import HOSTNAME_LABEL
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count, some
 
-reading = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+reading = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
 
 @reading("audit.caps", "Each running fraction pod has what the mode needs to cap it at its request.")
-def test_running_fractions_have_their_cap(subject: Subject, finding: Finding) -> None:
+def test_running_fractions_have_their_cap(subject: ClusterUnderTest, finding: CheckResult) -> None:
     fractions = subject.roll.running_fractions
     finding.record(fraction_pods=len(fractions))
     if fractions and not subject.promise.caps_memory:
@@ -37,7 +40,7 @@ def test_running_fractions_have_their_cap(subject: Subject, finding: Finding) ->
 
 
 @reading("audit.bookings", "No shared GPU is booked past its memory, and each is held by a reservation pod.")
-def test_no_gpu_is_overbooked(subject: Subject, finding: Finding) -> None:
+def test_no_gpu_is_overbooked(subject: ClusterUnderTest, finding: CheckResult) -> None:
     uuids = reserved_uuids(subject.roll.tenants)
     faults, cards = [], defaultdict(list)
     for pod in subject.roll.running_fractions:
@@ -70,7 +73,7 @@ def test_no_gpu_is_overbooked(subject: Subject, finding: Finding) -> None:
     modes=frozenset(Mode),
     only_measures=True,
 )
-def test_stray_requests_are_listed(subject: Subject, finding: Finding) -> None:
+def test_stray_requests_are_listed(subject: ClusterUnderTest, finding: CheckResult) -> None:
     running = subject.roll.running
 
     warnings = [f"{objects.full_name(pod)} {slip}" for pod in running for slip in slips(subject, pod)]
@@ -79,7 +82,7 @@ def test_stray_requests_are_listed(subject: Subject, finding: Finding) -> None:
     finding.passed(f"{count(len(warnings), 'warning')} among {count(len(running), 'running pod')}")
 
 
-def cap_faults(subject: Subject, fractions: list[Tree]) -> dict[str, str | None]:
+def cap_faults(subject: ClusterUnderTest, fractions: list[Tree]) -> dict[str, str | None]:
     """By namespace/name."""
     is_hami = subject.spec.mode is Mode.HAMI_CORE
     places = {
@@ -100,7 +103,7 @@ def cap_faults(subject: Subject, fractions: list[Tree]) -> dict[str, str | None]
     return {objects.full_name(pod): fault(pod) for pod in fractions}
 
 
-def slips(subject: Subject, pod: Tree) -> Iterator[str]:
+def slips(subject: ClusterUnderTest, pod: Tree) -> Iterator[str]:
     """A tenant's own mistakes, which are no fault of the cluster."""
     spec = pod["spec"]
     if pods.asks_for_fraction(pod) and not pods.is_fraction(pod):

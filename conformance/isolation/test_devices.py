@@ -1,5 +1,5 @@
-from aliquot.nodes import allocatable_gpus
-from aliquot.suite import SHARING, Bench, Failed, Finding, Profile, Untested, check
+from aliquot.cluster.nodes import allocatable_gpus
+from aliquot.suite import SHARING, CheckResult, Failed, NodeUnderTest, Profile, Untested, check
 
 
 @check(
@@ -8,7 +8,7 @@ from aliquot.suite import SHARING, Bench, Failed, Finding, Profile, Untested, ch
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_a_fraction_sees_only_its_device(bench: Bench, finding: Finding) -> None:
+def test_a_fraction_sees_only_its_device(bench: NodeUnderTest, finding: CheckResult) -> None:
     try:
         card = bench.halves()
     except Failed as failure:

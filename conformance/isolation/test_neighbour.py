@@ -1,7 +1,7 @@
 import secrets
 
-from aliquot.suite import SHARING, Bench, Finding, Profile, Untested, check
-from aliquot.suite.neighbour import Neighbour, provoke_fault
+from aliquot.suite import SHARING, CheckResult, NodeUnderTest, Profile, Untested, check
+from aliquot.suite.gpu.neighbour import Neighbour, provoke_fault
 
 WORKING_SET_MIB = 256
 
@@ -12,7 +12,7 @@ WORKING_SET_MIB = 256
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_through_a_neighbours_out_of_memory(bench: Bench, finding: Finding) -> None:
+def test_through_a_neighbours_out_of_memory(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         neighbour = Neighbour(card, finding)
 
@@ -31,7 +31,7 @@ def test_through_a_neighbours_out_of_memory(bench: Bench, finding: Finding) -> N
     "A half keeps its data, and keeps computing, when its neighbour is killed at work.",
     modes=SHARING,
 )
-def test_through_a_neighbours_kill(bench: Bench, finding: Finding) -> None:
+def test_through_a_neighbours_kill(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card, card.a.process() as doomed:
         doomed.step(f"allocate:mib={WORKING_SET_MIB}")
         neighbour = Neighbour(card, finding)
@@ -47,7 +47,7 @@ def test_through_a_neighbours_kill(bench: Bench, finding: Finding) -> None:
     "A half keeps its data, and keeps computing, when its neighbour's kernel faults.",
     modes=SHARING,
 )
-def test_through_a_neighbours_fault(bench: Bench, finding: Finding) -> None:
+def test_through_a_neighbours_fault(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card, card.a.process() as culprit:
         neighbour = Neighbour(card, finding)
 
@@ -57,7 +57,7 @@ def test_through_a_neighbours_fault(bench: Bench, finding: Finding) -> None:
 
 
 @check("isolation.fresh-memory", "Fresh memory holds nothing that an earlier process wrote.", modes=SHARING)
-def test_fresh_memory_is_clean(bench: Bench, finding: Finding) -> None:
+def test_fresh_memory_is_clean(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         # Both halves leave the mark, so that wherever the next allocation lies, most of it was marked.
         terms = f"mib={card.half_mib},mark={secrets.randbits(31) | 0x80}"

@@ -1,8 +1,18 @@
-from aliquot.suite import HALF_GPU, SHARING, Bench, Feature, Finding, KnownLimit, NotApplicable, Reach, check
-from aliquot.suite.compute_modes import SM_SHARING, SM_SHARING_HALF, TIME_SLICING, compute_modes
-from aliquot.suite.neighbour import Neighbour, provoke_fault
-from aliquot.suite.probes import ProbePod
-from aliquot.suite.promises import Gap
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    CheckResult,
+    CheckScope,
+    Feature,
+    KnownLimit,
+    NodeUnderTest,
+    NotApplicable,
+    check,
+)
+from aliquot.suite.gpu.compute_modes import SM_SHARING, SM_SHARING_HALF, TIME_SLICING, compute_modes
+from aliquot.suite.gpu.neighbour import Neighbour, provoke_fault
+from aliquot.suite.guarantees import EnforcementGap
+from aliquot.suite.pods.probes import ProbePod
 
 
 @check(
@@ -12,7 +22,7 @@ from aliquot.suite.promises import Gap
     needs=Feature.SM_SHARING,
     only_measures=True,
 )
-def test_the_fault_domain_of_sm_sharing(bench: Bench, finding: Finding) -> None:
+def test_the_fault_domain_of_sm_sharing(bench: NodeUnderTest, finding: CheckResult) -> None:
     modes = {pod: mode for pods in compute_modes(bench).values() for pod, mode in pods.items()}
     if any(modes.get(tenant) == SM_SHARING for tenant in bench.survey().tenants):
         raise NotApplicable(f"a tenant uses the MPS server of {bench.node}, which the fault would reach")
@@ -25,7 +35,7 @@ def test_the_fault_domain_of_sm_sharing(bench: Bench, finding: Finding) -> None:
         card.booking()
         bench.discard_card()
         if harm:
-            cause = bench.promise.gaps[Gap.SM_SHARING_FAULTS]
+            cause = bench.promise.gaps[EnforcementGap.SM_SHARING_FAULTS]
             raise KnownLimit(f"{card.node}: {harm} after {event}. Under {bench.spec.mode}, {cause}.")
         finding.passed(f"{card.b} kept computing after {event}")
 
@@ -35,9 +45,9 @@ def test_the_fault_domain_of_sm_sharing(bench: Bench, finding: Finding) -> None:
     "Pods in time-slicing and in sm-sharing never share a GPU.",
     modes=SHARING,
     needs=Feature.SM_SHARING,
-    reach=Reach.ONE_NODE,
+    reach=CheckScope.ONE_NODE,
 )
-def test_the_compute_modes_stay_apart(bench: Bench, finding: Finding) -> None:
+def test_the_compute_modes_stay_apart(bench: NodeUnderTest, finding: CheckResult) -> None:
     (bait,) = bench.book(HALF_GPU)
     offered: list[ProbePod] = []
 

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from aliquot.suite import HALF_GPU, NO_GPU, SHARING, Bench, Finding, Untested, check
-from aliquot.suite.asks import PROBE
-from aliquot.suite.probes import ProbePod
+from aliquot.suite import HALF_GPU, NO_GPU, SHARING, CheckResult, NodeUnderTest, Untested, check
+from aliquot.suite.pods.probe_specs import PROBE
+from aliquot.suite.pods.probes import ProbePod
 
 SIDECAR = "sidecar"
 NO_DEVICE = (None, 34, 100)
@@ -10,7 +10,7 @@ NO_DEVICE = (None, 34, 100)
 
 
 @check("isolation.sidecar", "A fraction pod's other container sees no GPU.", modes=SHARING)
-def test_a_sidecar_sees_no_gpu(bench: Bench, finding: Finding) -> None:
+def test_a_sidecar_sees_no_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(1)
     pod = bench.place(replace(HALF_GPU, name="paired", containers=(PROBE, SIDECAR)))
     pod.await_start()
@@ -24,14 +24,14 @@ def test_a_sidecar_sees_no_gpu(bench: Bench, finding: Finding) -> None:
 
 
 @check("isolation.no-request", "A pod that asks for no GPU sees none.", whole_gpus=True)
-def test_a_pod_that_asks_for_nothing_sees_no_gpu(bench: Bench, finding: Finding) -> None:
+def test_a_pod_that_asks_for_nothing_sees_no_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
     pod = bench.place(NO_GPU)
     pod.await_start()
 
     expect_no_gpu(pod, finding)
 
 
-def expect_no_gpu(probe: ProbePod, finding: Finding) -> None:
+def expect_no_gpu(probe: ProbePod, finding: CheckResult) -> None:
     """The probe only lists, and no enforcer is loaded into it, so it cannot disturb a GPU that it finds."""
     listed = probe.step("devices")
     uuids = [device["uuid"] for device in listed["devices"]]

@@ -1,13 +1,13 @@
-from aliquot.suite import HALF_GPU, Bench, Finding, check, targets
-from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB
+from aliquot.suite import HALF_GPU, CheckResult, NodeUnderTest, check, node_eligibility
+from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB
 
 IDLE_MIB = 2 * CONTEXT_ALLOWANCE_MIB
 """What may be in use on a card of one's own: the pod's context, and that of the node's MPS server."""
 
 
 @check("isolation.whole-gpu", "A pod with a whole GPU shares it with nobody.", whole_gpus=True)
-def test_a_whole_gpu_has_no_co_tenant(bench: Bench, finding: Finding) -> None:
-    is_fractional = not targets.unfit(bench.subject.nodes[bench.node], bench.spec)
+def test_a_whole_gpu_has_no_co_tenant(bench: NodeUnderTest, finding: CheckResult) -> None:
+    is_fractional = not node_eligibility.unfit(bench.subject.nodes[bench.node], bench.spec)
     room = bench.survey()
     if bench.promise.admits_fractions and is_fractional and not room.groups and room.free_gpus > 1:
         bench.place(HALF_GPU).await_start()  # so that there is a shared GPU to be confused with

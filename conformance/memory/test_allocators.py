@@ -1,15 +1,15 @@
-from aliquot.suite import SHARING, Bench, Finding, check
-from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.promises import CAPPING, Gap
+from aliquot.suite import SHARING, CheckResult, NodeUnderTest, check
+from aliquot.suite.gpu.limit_proof import LimitProof
+from aliquot.suite.guarantees import CAPPING, EnforcementGap
 
 
 @check("memory.vmm", "The limit covers virtual memory management (cuMemCreate).", modes=SHARING)
-def test_virtual_memory_is_capped(bench: Bench, finding: Finding) -> None:
+def test_virtual_memory_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
     prove_limit(bench, finding, "allocate-vmm", " through cuMemCreate")
 
 
 @check("memory.pool", "The limit covers stream-ordered pools (cuMemAllocAsync).", modes=SHARING)
-def test_a_pool_is_capped(bench: Bench, finding: Finding) -> None:
+def test_a_pool_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
     prove_limit(bench, finding, "allocate-pool", " through cuMemAllocAsync")
 
 
@@ -18,24 +18,32 @@ def test_a_pool_is_capped(bench: Bench, finding: Finding) -> None:
     "The limit covers a pool that the caller names (cuMemAllocFromPoolAsync).",
     modes=CAPPING,
 )
-def test_a_named_pool_is_capped(bench: Bench, finding: Finding) -> None:
+def test_a_named_pool_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:  # a container with no cap at all must not pass for this known limit
-        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
 
-    gap = bench.if_known(Gap.FROM_POOL)
+    gap = bench.if_known(EnforcementGap.FROM_POOL)
     prove_limit(bench, finding, "allocate-from-pool", " through cuMemAllocFromPoolAsync", gap)
 
 
 @check("memory.managed", "The limit covers managed memory (cuMemAllocManaged).", modes=SHARING)
-def test_managed_memory_is_capped(bench: Bench, finding: Finding) -> None:
-    prove_limit(bench, finding, "allocate-managed", " through cuMemAllocManaged", Gap.MANAGED_MEMORY)
+def test_managed_memory_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
+    prove_limit(
+        bench, finding, "allocate-managed", " through cuMemAllocManaged", EnforcementGap.MANAGED_MEMORY
+    )
 
 
-def prove_limit(bench: Bench, finding: Finding, step: str, circumstance: str, gap: Gap | None = None) -> None:
+def prove_limit(
+    bench: NodeUnderTest,
+    finding: CheckResult,
+    step: str,
+    circumstance: str,
+    gap: EnforcementGap | None = None,
+) -> None:
     """In a process of its own, whose end gives back whatever the allocator would have kept."""
     with bench.card() as card, card.a.process() as taker:
         limit_mib = card.limit_mib(card.a)
 
-        Ceiling(card, bench.spec.mode, taker, card.b, limit_mib, step, circumstance, gap, processes=2).prove(
-            finding
-        )
+        LimitProof(
+            card, bench.spec.mode, taker, card.b, limit_mib, step, circumstance, gap, processes=2
+        ).prove(finding)

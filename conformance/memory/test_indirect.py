@@ -1,10 +1,10 @@
 """Memory that a container holds without a live allocation. It must count against the limit all the same."""
 
-from aliquot.suite import Bench, Finding, NotApplicable, Untested, check
-from aliquot.suite.ceiling import DRIFT_MIB, escape, unless_unsupported
-from aliquot.suite.kept_memory import KeptMemory
-from aliquot.suite.probes import Refused
-from aliquot.suite.promises import CAPPING, Gap
+from aliquot.suite import CheckResult, NodeUnderTest, NotApplicable, Untested, check
+from aliquot.suite.gpu.kept_memory import KeptMemory
+from aliquot.suite.gpu.limit_proof import DRIFT_MIB, escape, unless_unsupported
+from aliquot.suite.guarantees import CAPPING, EnforcementGap
+from aliquot.suite.pods.probes import CudaError
 
 FURTHER_CONTEXTS = 2
 """The smallest primary context on record is a T4's, of 102 MiB. Two such are well above the drift of a ceiling."""
@@ -13,12 +13,12 @@ FURTHER_CONTEXTS = 2
 @check(
     "memory.further-contexts", "The limit covers a process's further contexts (cuCtxCreate).", modes=CAPPING
 )
-def test_further_contexts_are_counted(bench: Bench, finding: Finding) -> None:
+def test_further_contexts_are_counted(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card, card.a.process() as holder:
         trial = KeptMemory(card, bench.spec.mode, holder, finding)
         try:
             created = sum(holder.step("context")["created"] for _ in range(FURTHER_CONTEXTS))
-        except Refused as refusal:
+        except CudaError as refusal:
             raise Untested(f"no further context could be created: {refusal}") from None
         if not created:
             raise Untested(f"{card.node}: {holder} had no room for a further context.")
@@ -30,7 +30,7 @@ def test_further_contexts_are_counted(bench: Bench, finding: Finding) -> None:
             finding.passed(f"{created} further contexts took {cost_mib:,} MiB of the limit of {card.a}")
             return
         # An enforcer that is not known to miss them fails only if the card shows that they take memory.
-        if not bench.if_known(Gap.FURTHER_CONTEXTS):
+        if not bench.if_known(EnforcementGap.FURTHER_CONTEXTS):
             trial.fill_neighbour()
             if not trial.end_holder():
                 raise NotApplicable(f"further contexts take no memory that can be measured on {card.uuid}")
@@ -38,18 +38,18 @@ def test_further_contexts_are_counted(bench: Bench, finding: Finding) -> None:
             f"{card.node}: {card.a} allocated {reached_mib:,} MiB beside {created} further contexts, and "
             f"{trial.first_mib:,} MiB without them; its limit is {trial.limit_mib:,} MiB"
         )
-        raise escape(bench.spec.mode, card.node, seen, Gap.FURTHER_CONTEXTS)
+        raise escape(bench.spec.mode, card.node, seen, EnforcementGap.FURTHER_CONTEXTS)
 
 
 @check("memory.pool-cache", "The limit covers the freed memory that a pool keeps.", modes=CAPPING)
-def test_what_a_pool_keeps_is_counted(bench: Bench, finding: Finding) -> None:
+def test_what_a_pool_keeps_is_counted(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card, card.a.process() as holder:
         trial = KeptMemory(card, bench.spec.mode, holder, finding)
 
         with unless_unsupported(card, " through a pool"):
             kept_mib = holder.step(f"cache-in-pool:mib={trial.first_mib // 2}")["cached_mib"]
 
-        trial.judge(kept_mib, "a pool", Gap.POOL_CACHE)
+        trial.judge(kept_mib, "a pool", EnforcementGap.POOL_CACHE)
 
 
 @check(
@@ -57,11 +57,11 @@ def test_what_a_pool_keeps_is_counted(bench: Bench, finding: Finding) -> None:
     "The limit covers the memory that a forked worker keeps for its dead parent.",
     modes=CAPPING,
 )
-def test_what_an_orphaned_worker_keeps_is_counted(bench: Bench, finding: Finding) -> None:
+def test_what_an_orphaned_worker_keeps_is_counted(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card, card.a.process() as parent:
         trial = KeptMemory(card, bench.spec.mode, parent, finding)
         kept_mib = parent.step(f"allocate:mib={trial.first_mib // 2}")["held_mib"]
 
         parent.step("orphan")
 
-        trial.judge(kept_mib, "an orphaned worker", Gap.ORPHANED_WORKER)
+        trial.judge(kept_mib, "an orphaned worker", EnforcementGap.ORPHANED_WORKER)

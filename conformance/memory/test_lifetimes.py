@@ -3,27 +3,27 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from aliquot.suite import HALF_GPU, Bench, Finding, check
-from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.manifests import make_restartable
-from aliquot.suite.probes import Process
-from aliquot.suite.promises import CAPPING, Gap
+from aliquot.suite import HALF_GPU, CheckResult, NodeUnderTest, check
+from aliquot.suite.gpu.limit_proof import LimitProof
+from aliquot.suite.guarantees import CAPPING, EnforcementGap
+from aliquot.suite.pods.manifests import make_restartable
+from aliquot.suite.pods.probes import ProbeProcess
 
 RESTARTABLE_HALF = replace(HALF_GPU, name="restartable", edit=make_restartable)
 
 
 @check("memory.worker-killed", "The limit holds for a process after another was killed.", modes=CAPPING)
-def test_a_killed_worker_does_not_lift_the_limit(bench: Bench, finding: Finding) -> None:
-    prove_limit_of_survivor(bench, finding, Process.kill, " after another process was killed")
+def test_a_killed_worker_does_not_lift_the_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
+    prove_limit_of_survivor(bench, finding, ProbeProcess.kill, " after another process was killed")
 
 
 @check("memory.worker-exited", "The limit holds for a process after another has exited.", modes=CAPPING)
-def test_a_worker_that_exits_does_not_lift_the_limit(bench: Bench, finding: Finding) -> None:
-    prove_limit_of_survivor(bench, finding, Process.exit, " after another process had exited")
+def test_a_worker_that_exits_does_not_lift_the_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
+    prove_limit_of_survivor(bench, finding, ProbeProcess.exit, " after another process had exited")
 
 
 @check("memory.exec", "A process that replaces its program has the same limit, all of it.", modes=CAPPING)
-def test_exec_neither_lifts_nor_lowers_the_limit(bench: Bench, finding: Finding) -> None:
+def test_exec_neither_lifts_nor_lowers_the_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card, card.a.process() as launcher:
         limit_mib = card.limit_mib(card.a)
         finding.record(held_before_mib=launcher.step(f"allocate:mib={limit_mib // 3}")["held_mib"])
@@ -31,13 +31,13 @@ def test_exec_neither_lifts_nor_lowers_the_limit(bench: Bench, finding: Finding)
         launcher.exec()
 
         after = " after an exec"
-        Ceiling(card, bench.spec.mode, launcher, card.b, limit_mib, circumstance=after, processes=2).prove(
+        LimitProof(card, bench.spec.mode, launcher, card.b, limit_mib, circumstance=after, processes=2).prove(
             finding
         )
 
 
 @check("memory.restart", "A restarted container has the same limit, all of it.", modes=CAPPING)
-def test_a_restart_neither_lifts_nor_lowers_the_limit(bench: Bench, finding: Finding) -> None:
+def test_a_restart_neither_lifts_nor_lowers_the_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card(RESTARTABLE_HALF, HALF_GPU) as card:
         limit_mib = card.limit_mib(card.a)
         finding.record(held_before_mib=card.a.step(f"allocate:mib={limit_mib // 3}")["held_mib"])
@@ -46,13 +46,13 @@ def test_a_restart_neither_lifts_nor_lowers_the_limit(bench: Bench, finding: Fin
         bench.open(card.a)
         card.confirm_placement()
 
-        Ceiling(card, bench.spec.mode, card.a, card.b, limit_mib, circumstance=" after a restart").prove(
+        LimitProof(card, bench.spec.mode, card.a, card.b, limit_mib, circumstance=" after a restart").prove(
             finding
         )
 
 
 def prove_limit_of_survivor(
-    bench: Bench, finding: Finding, end: Callable[[Process], None], circumstance: str
+    bench: NodeUnderTest, finding: CheckResult, end: Callable[[ProbeProcess], None], circumstance: str
 ) -> None:
     """Start two workers, end the first, and try the limit in the main process and then in the second worker."""
     with bench.card() as card, card.a.process() as worker, card.a.process() as survivor:
@@ -61,10 +61,10 @@ def prove_limit_of_survivor(
 
         # This refusal is what makes HAMi-core drop the ended worker. It also shows that there is a cap to
         # escape from, so that a container with none is not excused as a known limit.
-        Ceiling(card, mode, card.a, card.b, limit_mib, processes=2).prove(finding)
+        LimitProof(card, mode, card.a, card.b, limit_mib, processes=2).prove(finding)
         card.a.step("free")
 
-        gap = bench.if_known(Gap.ENDED_WORKER)
-        Ceiling(
+        gap = bench.if_known(EnforcementGap.ENDED_WORKER)
+        LimitProof(
             card, mode, survivor, card.b, limit_mib, circumstance=circumstance, gap=gap, processes=2
         ).prove(finding)

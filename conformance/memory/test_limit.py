@@ -1,7 +1,7 @@
-from aliquot.suite import SHARING, Bench, Finding, Profile, Reach, check
-from aliquot.suite.ceiling import Ceiling, escape
-from aliquot.suite.probes import ProbePod, Process
-from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB, usable_mib
+from aliquot.suite import SHARING, CheckResult, CheckScope, NodeUnderTest, Profile, check
+from aliquot.suite.gpu.limit_proof import LimitProof, escape
+from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, usable_mib
+from aliquot.suite.pods.probes import ProbePod, ProbeProcess
 
 
 @check(
@@ -9,18 +9,18 @@ from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB, usable_mib
     "An allocation is refused at the share, less the CUDA context, while the card has room.",
     modes=SHARING,
     profile=Profile.SMOKE,
-    reach=Reach.EVERY_NODE,
+    reach=CheckScope.EVERY_NODE,
     proves_enforcement=True,
 )
-def test_an_allocation_past_the_share_is_refused(bench: Bench, finding: Finding) -> None:
+def test_an_allocation_past_the_share_is_refused(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         finding.record(reported_total_mib=card.a.device["total_mib"])
 
-        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
 
 
 @check("memory.within-share", "Each half can allocate its share, less the CUDA context.", modes=SHARING)
-def test_an_allocation_within_the_share_succeeds(bench: Bench, finding: Finding) -> None:
+def test_an_allocation_within_the_share_succeeds(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         held: dict[str, int] = {}
         finding.record(**card.evidence, context_allowance_mib=CONTEXT_ALLOWANCE_MIB, held_mib=held)
@@ -52,7 +52,7 @@ def test_an_allocation_within_the_share_succeeds(bench: Bench, finding: Finding)
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_the_visible_total_is_the_share(bench: Bench, finding: Finding) -> None:
+def test_the_visible_total_is_the_share(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         tolerance_mib = bench.promise.tolerance_mib(card.label_mib)
 
@@ -77,13 +77,13 @@ def test_the_visible_total_is_the_share(bench: Bench, finding: Finding) -> None:
 @check(
     "memory.reuse", "Memory that was freed, or held by a killed process, can be used again.", modes=SHARING
 )
-def test_memory_can_be_used_again(bench: Bench, finding: Finding) -> None:
+def test_memory_can_be_used_again(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         wanted_mib = usable_mib(card.limit_mib(card.a), processes=2)
         got: dict[str, int] = {}
         finding.record(**card.evidence, pod=card.a.name, wanted_mib=wanted_mib, got_mib=got)
 
-        def fill(taker: ProbePod | Process, when: str) -> None:
+        def fill(taker: ProbePod | ProbeProcess, when: str) -> None:
             allocation = taker.step(f"allocate:mib={wanted_mib}")
             if allocation["refused_mib"]:  # the driver may still have been clearing up after the killed one
                 allocation = taker.step(f"allocate:mib={allocation['refused_mib']}")

@@ -1,14 +1,14 @@
-from aliquot.suite import Bench, Failed, Finding, KnownLimit, Untested, check
-from aliquot.suite.metrics import Meter
-from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB, METERED, Gap, usable_mib
+from aliquot.suite import CheckResult, Failed, KnownLimit, NodeUnderTest, Untested, check
+from aliquot.suite.gpu.metrics import MetricsReader
+from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, METERED, EnforcementGap, usable_mib
 
 SAMPLE_MIB = 3072
 """Well above any context, so that an idle pod's figure cannot be taken for it."""
 
 
 @check("memory.metrics", "What a fraction allocates shows in the enforcer's metrics.", modes=METERED)
-def test_usage_shows_in_the_metrics(bench: Bench, finding: Finding) -> None:
-    meter = Meter(bench)
+def test_usage_shows_in_the_metrics(bench: NodeUnderTest, finding: CheckResult) -> None:
+    meter = MetricsReader(bench)
     with bench.card() as card:
         allocation = card.a.step(f"allocate:mib={min(SAMPLE_MIB, usable_mib(card.limit_mib(card.a)))}")
         held_mib = allocation["held_mib"]
@@ -29,6 +29,8 @@ def test_usage_shows_in_the_metrics(bench: Bench, finding: Finding) -> None:
             f"{card.node}: {card.a} holds {held_mib:,} MiB, and after {bench.timeouts.metrics:g} s "
             f"{meter.namespace}/{meter.name} reports {reported} for it"
         )
-        if not figures and Gap.METRICS in bench.promise.gaps:
-            raise KnownLimit(f"{seen}. Under {bench.spec.mode}, {bench.promise.gaps[Gap.METRICS]}.")
+        if not figures and EnforcementGap.METRICS in bench.promise.gaps:
+            raise KnownLimit(
+                f"{seen}. Under {bench.spec.mode}, {bench.promise.gaps[EnforcementGap.METRICS]}."
+            )
         raise Failed(f"{seen}. Restart that pod: it may have started before the driver.")

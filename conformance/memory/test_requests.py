@@ -1,25 +1,34 @@
-from aliquot.pods import LIMIT_SUFFIX, MEMORY_ANNOTATION, REQUEST_SUFFIX
-from aliquot.suite import SHARING, Ask, Bench, Feature, Finding, NotApplicable, Untested, check
-from aliquot.suite.asks import container_key
-from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.compute_modes import SM_SHARING_HALF
-from aliquot.suite.probes import ProbePod, container_state, describe
-from aliquot.suite.promises import LENDING, ROUNDING_MIB, usable_mib
+from aliquot.suite import (
+    SHARING,
+    CheckResult,
+    Feature,
+    NodeUnderTest,
+    NotApplicable,
+    ProbeSpec,
+    Untested,
+    check,
+)
+from aliquot.suite.gpu.compute_modes import SM_SHARING_HALF
+from aliquot.suite.gpu.limit_proof import LimitProof
+from aliquot.suite.guarantees import LENDING, ROUNDING_MIB, usable_mib
+from aliquot.suite.pods.probe_specs import container_key
+from aliquot.suite.pods.probes import ProbePod, container_state, describe
+from aliquot.upstream.pod_keys import LIMIT_SUFFIX, MEMORY_ANNOTATION, REQUEST_SUFFIX
 
 KILLED = 137
 
 
 @check("memory.exact-request", "Two unequal requests in MiB each get their own limit.", modes=SHARING)
-def test_a_request_in_mib_is_the_limit(bench: Bench, finding: Finding) -> None:
+def test_a_request_in_mib_is_the_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
     bookable_mib = bench.card_mib - bench.card_mib % ROUNDING_MIB
     small_mib = bookable_mib * 35 // 100 + 7  # just past a whole percent, to which a portion would be rounded
     requests = small_mib, bookable_mib - small_mib
-    with bench.card(*(Ask("mib", {MEMORY_ANNOTATION: str(mib)}) for mib in requests)) as card:
+    with bench.card(*(ProbeSpec("mib", {MEMORY_ANNOTATION: str(mib)}) for mib in requests)) as card:
         reached: dict[int, int] = {}
         finding.record(reached_mib_by_request=reached)
 
         for taker, witness, asked_mib in zip((card.a, card.b), (card.b, card.a), requests, strict=True):
-            ceiling = Ceiling(card, bench.spec.mode, taker, witness, card.limit_mib(taker, asked_mib))
+            ceiling = LimitProof(card, bench.spec.mode, taker, witness, card.limit_mib(taker, asked_mib))
             ceiling.prove(finding)
             taker.step("free")
             reached[asked_mib] = ceiling.held_mib
@@ -28,16 +37,16 @@ def test_a_request_in_mib_is_the_limit(bench: Bench, finding: Finding) -> None:
 
 
 @check("memory.burst", "A pod can allocate past its request, up to its limit and no further.", modes=LENDING)
-def test_a_pod_bursts_up_to_its_limit(bench: Bench, finding: Finding) -> None:
+def test_a_pod_bursts_up_to_its_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
     ask, request_mib, limit_mib = burstable(bench)
     with bench.card(ask, ask) as card:
         finding.record(request_mib=request_mib)
 
-        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(finding)
+        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(finding)
 
 
 @check("memory.guarantee", "A pod gets its request even while a neighbour has borrowed it.", modes=LENDING)
-def test_a_request_is_honoured_against_a_borrower(bench: Bench, finding: Finding) -> None:
+def test_a_request_is_honoured_against_a_borrower(bench: NodeUnderTest, finding: CheckResult) -> None:
     ask, request_mib, limit_mib = burstable(bench)
     wanted_mib = usable_mib(request_mib)
     if usable_mib(limit_mib) + wanted_mib <= bench.card_mib * 0.9:
@@ -78,17 +87,17 @@ def test_a_request_is_honoured_against_a_borrower(bench: Bench, finding: Finding
     modes=SHARING,
     needs=Feature.SM_SHARING,
 )
-def test_an_mps_client_is_capped(bench: Bench, finding: Finding) -> None:
+def test_an_mps_client_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
-        Ceiling(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
 
 
-def burstable(bench: Bench) -> tuple[Ask, int, int]:
+def burstable(bench: NodeUnderTest) -> tuple[ProbeSpec, int, int]:
     """A request of half the card. The limit leaves a neighbour room to show that the card is not full."""
     request_mib, limit_mib = bench.card_mib // 2, bench.card_mib * 7 // 10
     bounds = {REQUEST_SUFFIX: request_mib, LIMIT_SUFFIX: limit_mib}
     return (
-        Ask("burst", {container_key(key): f"{mib}Mi" for key, mib in bounds.items()}),
+        ProbeSpec("burst", {container_key(key): f"{mib}Mi" for key, mib in bounds.items()}),
         request_mib,
         limit_mib,
     )

@@ -1,21 +1,32 @@
-from aliquot.pods import DEVICE_COUNT_ANNOTATION, groups_of
-from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, Reach, Untested, check
-from aliquot.suite.card import Card
-from aliquot.suite.ceiling import Ceiling
-from aliquot.suite.outcomes import NoRoom
-from aliquot.suite.probes import ProbePod
-from aliquot.suite.room import Group
+from aliquot.cluster.pods import groups_of
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    CheckResult,
+    CheckScope,
+    Failed,
+    NodeUnderTest,
+    ProbeSpec,
+    Untested,
+    check,
+)
+from aliquot.suite.cluster.occupancy import SharedGpu
+from aliquot.suite.gpu.booked_card import BookedCard
+from aliquot.suite.gpu.limit_proof import LimitProof
+from aliquot.suite.outcomes import NoFreeGpu
+from aliquot.suite.pods.probes import ProbePod
+from aliquot.upstream.pod_keys import DEVICE_COUNT_ANNOTATION
 
-TWO_HALVES = Ask("two-halves", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"})
+TWO_HALVES = ProbeSpec("two-halves", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"})
 
 
 @check(
     "memory.per-device",
     "A pod with a share of two GPUs has a limit of its own on each.",
     modes=SHARING,
-    reach=Reach.ONE_NODE,
+    reach=CheckScope.ONE_NODE,
 )
-def test_each_device_has_its_own_limit(bench: Bench, finding: Finding) -> None:
+def test_each_device_has_its_own_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
     try:
         pod, witnesses = book_two_cards(bench)
     except Failed as failure:
@@ -32,8 +43,8 @@ def test_each_device_has_its_own_limit(bench: Bench, finding: Finding) -> None:
     with pod.process(device=0) as first, pod.process(device=1) as second:
         for taker in (first, second):
             pod.device, witness = taker.device, witnesses[taker.device["uuid"]]
-            card = Card(pod, witness, bench.node, bench.card_mib, bench.promise, bench.survey)
-            ceiling = Ceiling(
+            card = BookedCard(pod, witness, bench.node, bench.card_mib, bench.promise, bench.survey)
+            ceiling = LimitProof(
                 card, bench.spec.mode, taker, witness, card.limit_mib(pod), circumstance=f" on {card.uuid}"
             )
             ceiling.prove(finding)
@@ -44,7 +55,7 @@ def test_each_device_has_its_own_limit(bench: Bench, finding: Finding) -> None:
     )
 
 
-def book_two_cards(bench: Bench) -> tuple[ProbePod, dict[str, ProbePod]]:
+def book_two_cards(bench: NodeUnderTest) -> tuple[ProbePod, dict[str, ProbePod]]:
     """A pod with half of two GPUs, and by UUID the opened halves that fill them. Others only steer KAI."""
     bench.need_free_gpus(2)
     # Halves first fill every gap beside a tenant, into which the pod would be packed.
@@ -60,12 +71,12 @@ def book_two_cards(bench: Bench) -> tuple[ProbePod, dict[str, ProbePod]]:
         if len(groups_of(pod.pod)) != 2:
             raise Untested(f"{bench.node}: {pod} asked for a share of two GPUs, and KAI did not book two.")
         if has_tenants(bench, pod):
-            raise NoRoom(f"{bench.node}: a tenant took a GPU before the suite could book it whole.")
+            raise NoFreeGpu(f"{bench.node}: a tenant took a GPU before the suite could book it whole.")
         if (half := bench.place(HALF_GPU)).group in groups_of(pod.pod):
             witnesses[str(half.group)] = half
     for group, witness in witnesses.items():
         bench.open(witness)
-        booked = bench.survey().groups.get(group, Group()).uuid or ""
+        booked = bench.survey().groups.get(group, SharedGpu()).uuid or ""
         if booked.startswith("GPU-") and booked != witness.device["uuid"]:
             raise Untested(
                 f"{bench.node}: {witness} is not on {booked}, so filling its GPU could hurt a tenant."
@@ -73,5 +84,5 @@ def book_two_cards(bench: Bench) -> tuple[ProbePod, dict[str, ProbePod]]:
     return pod, {witness.device["uuid"]: witness for witness in witnesses.values()}
 
 
-def has_tenants(bench: Bench, pod: ProbePod) -> bool:
+def has_tenants(bench: NodeUnderTest, pod: ProbePod) -> bool:
     return any(group.tenants for name, group in bench.survey().groups.items() if name in groups_of(pod.pod))

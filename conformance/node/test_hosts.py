@@ -5,27 +5,37 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from aliquot import objects, versions
-from aliquot.compatibility import NV_FRACTIONS_OPERANDS
-from aliquot.hostvars import NODE_GROUP
-from aliquot.inventory import NodeHost
-from aliquot.modes import Mode
-from aliquot.nodes import DRIVER_LABEL, pool_of
-from aliquot.spec import PoolKind
-from aliquot.suite import Finding, NotApplicable, Profile, Reach, Shell, Subject, Untested, check
-from aliquot.suite.bookings import CDI_KIND
-from aliquot.suite.dispatch import conclude
-from aliquot.suite.shells import Answers
-from aliquot.trees import Tree, dig
+from aliquot.cluster.nodes import pool_of
+from aliquot.inventory.hostvars import NODE_GROUP
+from aliquot.inventory.loader import NodeHost
+from aliquot.model.modes import Mode
+from aliquot.model.spec import PoolKind
+from aliquot.suite import (
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    NotApplicable,
+    Profile,
+    Shell,
+    Untested,
+    check,
+)
+from aliquot.suite.cluster.bookings import CDI_KIND
+from aliquot.suite.cluster.shells import Answers
+from aliquot.suite.runner.dispatch import conclude
+from aliquot.upstream.compatibility import NV_FRACTIONS_OPERANDS
+from aliquot.upstream.node_labels import DRIVER_LABEL
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
 FACTS = Path(__file__).with_name("facts.sh").read_text()
 NV_FRACTIONS = frozenset({Mode.NV_FRACTIONS})
 
 
 class Host:
-    def __init__(self, subject: Subject, node: Tree, facts: Answers) -> None:
+    def __init__(self, subject: ClusterUnderTest, node: Tree, facts: Answers) -> None:
         self.name, self.labels, self._facts = objects.name(node), objects.labels(node), facts
         pool = pool_of(node, subject.spec.pools)
         self.enforces = subject.spec.mode is Mode.NV_FRACTIONS and bool(
@@ -43,8 +53,8 @@ class Host:
 @reading(
     "node.driver", "The loaded driver is the one that the node's label names, and can account for memory."
 )
-def test_the_driver(subject: Subject, shell: Shell, finding: Finding) -> None:
-    def judge(host: Host, found: Finding) -> None:
+def test_the_driver(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
+    def judge(host: Host, found: CheckResult) -> None:
         loaded, labelled = host["driver"], host.labels.get(DRIVER_LABEL)
         found.record(loaded=loaded, labelled=labelled, accounting_mode=host["accounting"])
         found.expect(bool(loaded), f"{host.name} has no NVIDIA kernel module loaded. Check its driver pod.")
@@ -62,7 +72,7 @@ def test_the_driver(subject: Subject, shell: Shell, finding: Finding) -> None:
 
 
 @reading("node.runtime", "The container runtime has the NVIDIA handler, from a toolkit that is new enough.")
-def test_the_runtime(subject: Subject, shell: Shell, finding: Finding) -> None:
+def test_the_runtime(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
     policy, floor = subject.installed.cluster_policy, NV_FRACTIONS_OPERANDS["toolkit"]
     handler = (
         None
@@ -70,7 +80,7 @@ def test_the_runtime(subject: Subject, shell: Shell, finding: Finding) -> None:
         else dig(policy, "spec.operator.runtimeClass", "nvidia")
     )
 
-    def judge(host: Host, found: Finding) -> None:
+    def judge(host: Host, found: CheckResult) -> None:
         found.record(toolkit=host["toolkit"])
         found.expect(
             not (host.enforces and versions.below(host["toolkit"], floor)),
@@ -89,8 +99,8 @@ def test_the_runtime(subject: Subject, shell: Shell, finding: Finding) -> None:
 
 
 @reading("node.nri", "The container runtime has NRI on, which fractiond needs.", modes=NV_FRACTIONS)
-def test_nri(subject: Subject, shell: Shell, finding: Finding) -> None:
-    def judge(host: Host, found: Finding) -> None:
+def test_nri(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
+    def judge(host: Host, found: CheckResult) -> None:
         if not host.enforces:
             raise NotApplicable(f"{host.name} takes no fractions")
         found.record(socket=host["nri"])
@@ -105,8 +115,8 @@ def test_nri(subject: Subject, shell: Shell, finding: Finding) -> None:
 @reading(
     "node.cdi", "The device plugin's CDI specification is there, under NvFractions with the memory hook."
 )
-def test_cdi(subject: Subject, shell: Shell, finding: Finding) -> None:
-    def judge(host: Host, found: Finding) -> None:
+def test_cdi(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
+    def judge(host: Host, found: CheckResult) -> None:
         if not subject.installed.has_cdi:
             raise NotApplicable("CDI is off in the ClusterPolicy")
         found.record(specification=host["cdi_spec"], memory_hook=bool(host["cdi_hook"]))
@@ -129,8 +139,8 @@ def test_cdi(subject: Subject, shell: Shell, finding: Finding) -> None:
     "The node uses cgroup v2, on which the driver keeps its memory limits.",
     modes=NV_FRACTIONS,
 )
-def test_cgroups(subject: Subject, shell: Shell, finding: Finding) -> None:
-    def judge(host: Host, found: Finding) -> None:
+def test_cgroups(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
+    def judge(host: Host, found: CheckResult) -> None:
         if not host.enforces:
             raise NotApplicable(f"{host.name} takes no fractions")
         found.record(version=int(host["cgroups"]))
@@ -143,12 +153,12 @@ def test_cgroups(subject: Subject, shell: Shell, finding: Finding) -> None:
 
 
 def on_each_host(
-    subject: Subject, shell: Shell, finding: Finding, judge: Callable[[Host, Finding], None]
+    subject: ClusterUnderTest, shell: Shell, finding: CheckResult, judge: Callable[[Host, CheckResult], None]
 ) -> None:
     if not shell.hosts:
         raise NotApplicable(f"the inventory's group {NODE_GROUP} has no node of this cluster")
 
-    def examine(host: NodeHost, found: Finding) -> None:
+    def examine(host: NodeHost, found: CheckResult) -> None:
         if host.node not in subject.nodes:
             raise Untested(
                 f"{subject.spec.name} has no GPU node named {host.node}. Set aliquot_node_name for {host.name}."
@@ -156,7 +166,7 @@ def on_each_host(
         judge(Host(subject, subject.nodes[host.node], shell.on_node(host, FACTS)), found)
 
     def visit(host: NodeHost) -> None:
-        found = finding.nodes[host.node] = Finding()
+        found = finding.nodes[host.node] = CheckResult()
         conclude(found, partial(examine, host, found))
 
     with ThreadPoolExecutor(subject.options.parallel) as workers:

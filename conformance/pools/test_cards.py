@@ -1,17 +1,17 @@
 """What a pod that asks for one nvidia.com/gpu really gets, in each kind of pool."""
 
-from aliquot import time_slicing
-from aliquot.spec import PoolKind
-from aliquot.suite import Ask, Bench, Failed, Feature, Finding, KnownLimit, Untested, check
-from aliquot.suite.outcomes import NoRoom
-from aliquot.suite.probes import ProbePod
-from aliquot.suite.promises import CONTEXT_ALLOWANCE_MIB
-from aliquot.wording import some
+from aliquot.model.spec import PoolKind
+from aliquot.suite import CheckResult, Failed, Feature, KnownLimit, NodeUnderTest, ProbeSpec, Untested, check
+from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB
+from aliquot.suite.outcomes import NoFreeGpu
+from aliquot.suite.pods.probes import ProbePod
+from aliquot.util.wording import some
+from aliquot.values import time_slicing
 
 IDLE_MIB = 2 * CONTEXT_ALLOWANCE_MIB
 """What may be in use on a card of one's own: the pod's context, and that of the node's MPS server."""
 SAMPLE_MIB = 256
-SLICE = Ask("slice", gpus=1)
+SLICE = ProbeSpec("slice", gpus=1)
 
 
 @check(
@@ -20,7 +20,7 @@ SLICE = Ask("slice", gpus=1)
     needs=Feature.EXCLUSIVE_POOL,
     pool_kind=PoolKind.EXCLUSIVE,
 )
-def test_an_exclusive_pod_has_its_card_alone(bench: Bench, finding: Finding) -> None:
+def test_an_exclusive_pod_has_its_card_alone(bench: NodeUnderTest, finding: CheckResult) -> None:
     pods = [bench.whole_gpu()]
     if bench.survey().free_gpus:
         pods.append(bench.whole_gpu())
@@ -53,7 +53,7 @@ def test_an_exclusive_pod_has_its_card_alone(bench: Bench, finding: Finding) -> 
     needs=Feature.TIME_SLICED_POOL,
     pool_kind=PoolKind.TIME_SLICED,
 )
-def test_slices_are_not_isolated(bench: Bench, finding: Finding) -> None:
+def test_slices_are_not_isolated(bench: NodeUnderTest, finding: CheckResult) -> None:
     a, b, uuid = two_on_one_card(bench)
     finding.record(node=bench.node, gpu_uuid=uuid, pods=[a.name, b.name], isolation="none")
     limit = f"{bench.node}: time-slicing has no isolation. {a} and {b} both got the whole of {uuid}"
@@ -71,13 +71,13 @@ def test_slices_are_not_isolated(bench: Bench, finding: Finding) -> None:
     raise KnownLimit(f"{limit}: each sees {total_mib:,} MiB, and what one allocates the other loses.")
 
 
-def two_on_one_card(bench: Bench) -> tuple[ProbePod, ProbePod, str]:
+def two_on_one_card(bench: NodeUnderTest) -> tuple[ProbePod, ProbePod, str]:
     """One slice more than the node has cards is sure to bring two together."""
     cards = time_slicing.cards_of(bench.subject.nodes[bench.node]) or 1
     first_on: dict[str, ProbePod] = {}
     for _ in range(cards + 1):
         if not bench.survey().free_gpus:
-            raise NoRoom(f"{bench.node} has too few free slices to put two on one card.")
+            raise NoFreeGpu(f"{bench.node} has too few free slices to put two on one card.")
         pod = bench.place(SLICE)
         if len(seen := bench.devices_in(pod)) != 1:
             raise Failed(

@@ -4,18 +4,32 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
-from aliquot import fitness, nodes, objects, time_slicing
+from aliquot.cluster import fitness, nodes
+from aliquot.cluster.nodes import replicas_on
 from aliquot.kube import kinds
-from aliquot.object_names import NAME_LABEL
-from aliquot.spec import Pool, PoolKind, PoolPolicy
-from aliquot.suite import SHARING, Feature, Finding, NotApplicable, Profile, Reach, Subject, Untested, check
-from aliquot.suite.targets import is_joining
-from aliquot.time_slicing import PROFILE_LABEL
-from aliquot.trees import Tree, dig
-from aliquot.wiring import GPU_TOLERATION
-from aliquot.wording import count, some
+from aliquot.model.spec import Pool, PoolKind, PoolPolicy
+from aliquot.suite import (
+    SHARING,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    Feature,
+    NotApplicable,
+    Profile,
+    Untested,
+    check,
+)
+from aliquot.suite.node_eligibility import is_joining
+from aliquot.upstream.node_labels import COUNT_LABEL
+from aliquot.upstream.object_names import NAME_LABEL
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count, some
+from aliquot.values import time_slicing
+from aliquot.values.time_slicing import PROFILE_LABEL
+from aliquot.values.wiring import GPU_TOLERATION
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
 ACTIONS = {PoolPolicy.WARN: "Warn", PoolPolicy.REFUSE: "Deny"}
 
@@ -25,11 +39,11 @@ ACTIONS = {PoolPolicy.WARN: "Warn", PoolPolicy.REFUSE: "Deny"}
     "A time-sliced node offers its GPUs times the replicas.",
     needs=Feature.TIME_SLICED_POOL,
 )
-def test_a_time_sliced_node_offers_its_slices(subject: Subject, finding: Finding) -> None:
+def test_a_time_sliced_node_offers_its_slices(subject: ClusterUnderTest, finding: CheckResult) -> None:
     def fault(node: Tree, pool: Pool) -> str | None:
         cards, offered = time_slicing.cards_of(node), nodes.allocatable_gpus(node)
         if cards is None:
-            return f"lacks the label {nodes.COUNT_LABEL}"
+            return f"lacks the label {COUNT_LABEL}"
         if offered == (expected := cards * (pool.replicas or 1)):
             return None
         profile = time_slicing.selected_by(node)
@@ -46,9 +60,9 @@ def test_a_time_sliced_node_offers_its_slices(subject: Subject, finding: Finding
     "No node of an exclusive pool offers a card more than once.",
     needs=Feature.EXCLUSIVE_POOL,
 )
-def test_an_exclusive_node_offers_whole_cards(subject: Subject, finding: Finding) -> None:
+def test_an_exclusive_node_offers_whole_cards(subject: ClusterUnderTest, finding: CheckResult) -> None:
     def fault(node: Tree, _: Pool) -> str | None:
-        replicas = time_slicing.replicas_on(node)
+        replicas = replicas_on(node)
         return f"offers each GPU {replicas} times" if replicas > 1 else None
 
     advice = f"Remove its label {PROFILE_LABEL} or the default profile, or declare the pool time_sliced."
@@ -59,7 +73,7 @@ def test_an_exclusive_node_offers_whole_cards(subject: Subject, finding: Finding
 @reading(
     "pools.no-mixing", "No fraction runs on a node whose GPUs are time-sliced or split by MIG.", modes=SHARING
 )
-def test_no_fraction_runs_on_a_slice(subject: Subject, finding: Finding) -> None:
+def test_no_fraction_runs_on_a_slice(subject: ClusterUnderTest, finding: CheckResult) -> None:
     fractions = subject.roll.running_fractions
 
     faults = [
@@ -79,7 +93,7 @@ def test_no_fraction_runs_on_a_slice(subject: Subject, finding: Finding) -> None
     "The pool policy is installed, and bound with the declared action.",
     needs=Feature.POOL_POLICY,
 )
-def test_the_policy_is_bound(subject: Subject, finding: Finding) -> None:
+def test_the_policy_is_bound(subject: ClusterUnderTest, finding: CheckResult) -> None:
     cluster, declared = subject.cluster, subject.spec.pool_policy
     policies = cluster.list(kinds.ADMISSION_POLICY, labels=f"{NAME_LABEL}=gpu-pools")
     names = sorted(map(objects.name, policies))
@@ -106,7 +120,7 @@ def test_the_policy_is_bound(subject: Subject, finding: Finding) -> None:
     needs=Feature.TIME_SLICED_POOL,
     only_measures=True,
 )
-def test_overlapping_pools_are_listed(subject: Subject, finding: Finding) -> None:
+def test_overlapping_pools_are_listed(subject: ClusterUnderTest, finding: CheckResult) -> None:
     is_guarded = subject.spec.pool_policy is PoolPolicy.REFUSE
     warnings = [] if is_guarded else list(overlaps(subject.spec.pools))
 
@@ -132,7 +146,11 @@ def overlaps(pools: tuple[Pool, ...]) -> Iterator[str]:
 
 
 def judge_nodes(
-    subject: Subject, finding: Finding, kind: PoolKind, fault: Callable[[Tree, Pool], str | None], advice: str
+    subject: ClusterUnderTest,
+    finding: CheckResult,
+    kind: PoolKind,
+    fault: Callable[[Tree, Pool], str | None],
+    advice: str,
 ) -> dict[str, int]:
     """Fail if a node of this kind of pool has the fault. Returns what each of them offers."""
     pools = [members for members in subject.roll.pools if members.pool.kind is kind]

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable
 
-from aliquot import objects
-from aliquot.nodes import Members, pool_of
-from aliquot.object_names import DEFAULT_SCHEDULER
-from aliquot.pods import SCHEDULER_NAME
-from aliquot.suite import Ask, Feature, Finding, NotApplicable, Reach, Subject, Untested, check, targets
-from aliquot.trees import Tree, dig
-from aliquot.wording import count, some
+from aliquot.cluster.nodes import PoolNodes, pool_of
+from aliquot.suite import (
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    Feature,
+    NotApplicable,
+    ProbeSpec,
+    Untested,
+    check,
+    node_eligibility,
+)
+from aliquot.upstream.object_names import DEFAULT_SCHEDULER
+from aliquot.upstream.pod_keys import SCHEDULER_NAME
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count, some
 
 SCHEDULERS = (DEFAULT_SCHEDULER, SCHEDULER_NAME)
 
@@ -17,9 +27,9 @@ SCHEDULERS = (DEFAULT_SCHEDULER, SCHEDULER_NAME)
     "pools.taints",
     "A pod without the toleration stays off a pool's nodes.",
     needs=Feature.POOL_TAINT,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_a_pod_without_the_toleration_stays_off(subject: Subject, finding: Finding) -> None:
+def test_a_pod_without_the_toleration_stays_off(subject: ClusterUnderTest, finding: CheckResult) -> None:
     pools = [members for members in subject.pools() if barriers(members)]
     finding.expect_none(
         (
@@ -55,9 +65,9 @@ def test_a_pod_without_the_toleration_stays_off(subject: Subject, finding: Findi
     "pools.selector",
     "A pod with a pool's selector lands in that pool.",
     needs=Feature.POOL_SELECTOR,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_a_selector_lands_on_its_pool(subject: Subject, finding: Finding) -> None:
+def test_a_selector_lands_on_its_pool(subject: ClusterUnderTest, finding: CheckResult) -> None:
     pools = [members for members in subject.pools() if members.pool.selector]
     faults = [
         f"no node has the labels of the pool {members.pool.name}"
@@ -90,17 +100,17 @@ def test_a_selector_lands_on_its_pool(subject: Subject, finding: Finding) -> Non
     finding.passed(f"a pod landed in each of {count(len(landed), 'pool')}")
 
 
-def barriers(members: Members) -> list[Tree]:
+def barriers(members: PoolNodes) -> list[Tree]:
     return [dict(taint) for taint in members.pool.taints if taint["effect"] != "PreferNoSchedule"]
 
 
-def reachable(subject: Subject, pools: list[Members]) -> dict[str, str]:
+def reachable(subject: ClusterUnderTest, pools: list[PoolNodes]) -> dict[str, str]:
     """A node of each pool that has one. A pod for an empty pool could buy a node."""
     found = {
         members.pool.name: objects.name(node)
         for members in pools
         for node in reversed(members.live)
-        if not targets.unreachable(node, subject.spec)
+        if not node_eligibility.unreachable(node, subject.spec)
     }
     if found:
         return found
@@ -116,9 +126,9 @@ def under(scheduler: str, **spec: object) -> Callable[[Tree], None]:
     return edit
 
 
-def lands_on(subject: Subject, node: str | None, edit: Callable[[Tree], None]) -> str | None:
+def lands_on(subject: ClusterUnderTest, node: str | None, edit: Callable[[Tree], None]) -> str | None:
     """Where the scheduler puts a pod, which is deleted at its first verdict."""
-    probe = subject.workspace.submit(Ask("place", edit=edit), node)
+    probe = subject.workspace.submit(ProbeSpec("place", edit=edit), node)
     try:
         probe.await_placement(accept_refusal=lambda: True)
         return probe.node

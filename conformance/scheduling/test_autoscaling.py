@@ -1,22 +1,22 @@
-from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.spec import Pool, PoolKind
+from aliquot.model.spec import Pool, PoolKind
 from aliquot.suite import (
     HALF_GPU,
     SHARING,
-    Ask,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
     Failed,
-    Finding,
     NotApplicable,
     OptIn,
-    Reach,
-    Subject,
+    ProbeSpec,
     check,
-    hazards,
 )
-from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.gpu import pending_risks
+from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.waiting import TimedOut, wait_for
-from aliquot.trees import Tree, dig
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 
 
 @check(
@@ -24,9 +24,9 @@ from aliquot.trees import Tree, dig
     "A fraction for an empty autoscaled pool gets a node.",
     modes=SHARING,
     opt_in=OptIn.SCALE_UP,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_an_empty_pool_scales_up(subject: Subject, finding: Finding) -> None:
+def test_an_empty_pool_scales_up(subject: ClusterUnderTest, finding: CheckResult) -> None:
     if subject.options.nodes:
         raise NotApplicable("--node names the nodes to use")
     empty = [
@@ -50,7 +50,7 @@ def test_an_empty_pool_scales_up(subject: Subject, finding: Finding) -> None:
     finding.passed(", ".join(f"the pool {pool} got {node}" for pool, node in new_nodes.items()) + beyond)
 
 
-def node_for_a_half(subject: Subject, pool: Pool) -> str:
+def node_for_a_half(subject: ClusterUnderTest, pool: Pool) -> str:
     def into_pool(pod: Tree) -> None:
         pod["spec"]["nodeSelector"] = dict(pool.selector)
 
@@ -58,7 +58,7 @@ def node_for_a_half(subject: Subject, pool: Pool) -> str:
         probe.confirm_alive()
         return None if dig(pods[0], "spec.nodeName") else "Pending"
 
-    probe = subject.workspace.submit(Ask("scale", HALF_GPU.annotations, edit=into_pool), node=None)
+    probe = subject.workspace.submit(ProbeSpec("scale", HALF_GPU.annotations, edit=into_pool), node=None)
     what, fields = f"a node in the pool {pool.name}", f"metadata.name={probe.name}"
     try:
         wait_for(
@@ -71,11 +71,11 @@ def node_for_a_half(subject: Subject, pool: Pool) -> str:
             seconds=subject.timeouts.scale_up,
         )
     except TimedOut as late:
-        scaling = subject.cluster.list(kinds.POD, hazards.scaling_namespace(subject))
+        scaling = subject.cluster.list(kinds.POD, pending_risks.scaling_namespace(subject))
         if not any(objects.name(pod).endswith(probe.name) for pod in scaling):
             raise Failed(f"{late}, and KAI made no scaling pod for it. Check node-scale-adjuster.") from None
         raise  # KAI asked, and the cloud may just have no GPU to give
     finally:
         subject.workspace.remove([probe])
-        hazards.await_no_scaling_pod(subject)
+        pending_risks.await_no_scaling_pod(subject)
     return str(probe.node)

@@ -1,16 +1,26 @@
 """KAI gives each kind of request the GPUs that it asks for, and takes them back."""
 
-from aliquot.pods import CONTAINER_NAME_ANNOTATION, DEVICE_COUNT_ANNOTATION, MEMORY_ANNOTATION, groups_of
-from aliquot.suite import HALF_GPU, SHARING, Ask, Bench, Failed, Finding, NotApplicable, check
-from aliquot.suite.asks import PROBE, fraction
-from aliquot.suite.cleaning import NotReleased
-from aliquot.suite.outcomes import NoRoom
+from aliquot.cluster.pods import groups_of
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    CheckResult,
+    Failed,
+    NodeUnderTest,
+    NotApplicable,
+    ProbeSpec,
+    check,
+)
+from aliquot.suite.outcomes import NoFreeGpu
+from aliquot.suite.pods.cleanup import NotReleased
+from aliquot.suite.pods.probe_specs import PROBE, fraction
+from aliquot.upstream.pod_keys import CONTAINER_NAME_ANNOTATION, DEVICE_COUNT_ANNOTATION, MEMORY_ANNOTATION
 
 
 @check(
     "scheduling.gpu-released", "A shared GPU is free again once its last fraction has gone.", modes=SHARING
 )
-def test_the_gpu_is_released(bench: Bench, finding: Finding) -> None:
+def test_the_gpu_is_released(bench: NodeUnderTest, finding: CheckResult) -> None:
     (half,) = bench.book(HALF_GPU)
     group = bench.survey().groups.get(half.group or "")
     half.confirm_alive()
@@ -26,12 +36,12 @@ def test_the_gpu_is_released(bench: Bench, finding: Finding) -> None:
         ) from None
 
     if (after := bench.survey().groups.get(half.group or "")) and after.tenants:
-        raise NoRoom(f"{bench.node}: a tenant joined {group.uuid}, so KAI rightly kept it.")
+        raise NoFreeGpu(f"{bench.node}: a tenant joined {group.uuid}, so KAI rightly kept it.")
     finding.passed(f"the reservation of {group.uuid} went after {half}")
 
 
 @check("scheduling.quarters", "Four quarters run on one GPU.", modes=SHARING)
-def test_four_quarters_share_one_gpu(bench: Bench, finding: Finding) -> None:
+def test_four_quarters_share_one_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
     quarters = bench.book(*[fraction(0.25, "quarter")] * 4)
 
     seen = {quarter.name: bench.devices_in(quarter) for quarter in quarters}
@@ -44,11 +54,11 @@ def test_four_quarters_share_one_gpu(bench: Bench, finding: Finding) -> None:
 @check(
     "scheduling.by-memory", "Requests in MiB share a GPU as long as they fit, and no longer.", modes=SHARING
 )
-def test_requests_in_mib_add_up(bench: Bench, finding: Finding) -> None:
+def test_requests_in_mib_add_up(bench: NodeUnderTest, finding: CheckResult) -> None:
     sizes = {
         name: int(bench.card_mib * part) for name, part in (("large", 0.6), ("small", 0.35), ("extra", 0.1))
     }
-    large, small, extra = (Ask(name, {MEMORY_ANNOTATION: str(mib)}) for name, mib in sizes.items())
+    large, small, extra = (ProbeSpec(name, {MEMORY_ANNOTATION: str(mib)}) for name, mib in sizes.items())
     finding.record(node=bench.node, card_mib=bench.card_mib, asked_mib=sizes)
 
     pair = bench.book(large, small)
@@ -73,9 +83,9 @@ def test_requests_in_mib_add_up(bench: Bench, finding: Finding) -> None:
     "A fraction of two devices sees the two GPUs that KAI booked for it.",
     modes=SHARING,
 )
-def test_a_fraction_of_two_devices(bench: Bench, finding: Finding) -> None:
+def test_a_fraction_of_two_devices(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(2)
-    pod = bench.place(Ask("wide", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
+    pod = bench.place(ProbeSpec("wide", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
 
     seen = sorted(bench.devices_in(pod))
 
@@ -92,10 +102,10 @@ def test_a_fraction_of_two_devices(bench: Bench, finding: Finding) -> None:
 
 
 @check("scheduling.named-container", "The fraction goes to the container that the pod names.", modes=SHARING)
-def test_the_named_container_gets_the_gpu(bench: Bench, finding: Finding) -> None:
+def test_the_named_container_gets_the_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(1)
     annotations = {**HALF_GPU.annotations, CONTAINER_NAME_ANNOTATION: PROBE}
-    pod = bench.place(Ask("named", annotations, containers=("first", PROBE)))
+    pod = bench.place(ProbeSpec("named", annotations, containers=("first", PROBE)))
 
     seen = bench.devices_in(pod)
 
@@ -108,7 +118,7 @@ def test_the_named_container_gets_the_gpu(bench: Bench, finding: Finding) -> Non
     finding.passed(f"the second container of {pod} sees {seen[0]}")
 
 
-def expect_one_gpu(bench: Bench, finding: Finding, seen: dict[str, list[str]]) -> str:
+def expect_one_gpu(bench: NodeUnderTest, finding: CheckResult, seen: dict[str, list[str]]) -> str:
     first = next(iter(seen.values()))
     finding.expect(
         len(first) == 1 and all(uuids == first for uuids in seen.values()),

@@ -2,34 +2,24 @@
 
 from functools import partial
 
-from aliquot import objects
+from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.kube import kinds
-from aliquot.nodes import allocatable_gpus
-from aliquot.object_names import DEFAULT_SCHEDULER
-from aliquot.pods import CONFIG_MAP_ANNOTATION, POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION
-from aliquot.suite import (
-    HALF_GPU,
-    SHARING,
-    Ask,
-    Bench,
-    Failed,
-    Finding,
-    Reach,
-    check,
-    hazards,
-    manifests,
-    workloads,
-)
-from aliquot.suite.asks import fraction
-from aliquot.trees import Tree
+from aliquot.suite import HALF_GPU, SHARING, CheckResult, CheckScope, Failed, NodeUnderTest, ProbeSpec, check
+from aliquot.suite.gpu import pending_risks, workloads
+from aliquot.suite.pods import manifests
+from aliquot.suite.pods.probe_specs import fraction
+from aliquot.upstream.object_names import DEFAULT_SCHEDULER
+from aliquot.upstream.pod_keys import CONFIG_MAP_ANNOTATION, POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION
+from aliquot.util import objects
+from aliquot.util.trees import Tree
 
-scheduling = partial(check, modes=SHARING, reach=Reach.ONE_NODE)
+scheduling = partial(check, modes=SHARING, reach=CheckScope.ONE_NODE)
 
 KAI_MARKS = (POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION, CONFIG_MAP_ANNOTATION)
 
 
 @scheduling("scheduling.deployment", "Each replica of a Deployment gets its fraction.")
-def test_a_deployment_of_halves_runs(bench: Bench, finding: Finding) -> None:
+def test_a_deployment_of_halves_runs(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(1)
 
     with workloads.running(bench, manifests.deployment, HALF_GPU, size=2) as replicas:
@@ -49,13 +39,13 @@ def test_a_deployment_of_halves_runs(bench: Bench, finding: Finding) -> None:
 
 
 @scheduling("scheduling.gang", "The pods of a gang are bound all together, or not at all.")
-def test_a_gang_is_bound_whole_or_not_at_all(bench: Bench, finding: Finding) -> None:
+def test_a_gang_is_bound_whole_or_not_at_all(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(1)
     too_many = allocatable_gpus(bench.subject.nodes[bench.node]) + 1
     finding.record(node=bench.node, oversized_gang=too_many)
 
     with (
-        hazards.pending_on_purpose(bench.subject, bench.node),
+        pending_risks.pending_on_purpose(bench.subject, bench.node),
         workloads.running(bench, manifests.gang, fraction(0.6, "oversized"), too_many) as pods,
     ):
         bound = sum(bool(pod.node) for pod in pods)
@@ -75,16 +65,16 @@ def test_a_gang_is_bound_whole_or_not_at_all(bench: Bench, finding: Finding) -> 
 @check(
     "scheduling.default-scheduler",
     "KAI leaves a pod of the default scheduler alone.",
-    reach=Reach.ONE_NODE,
+    reach=CheckScope.ONE_NODE,
     whole_gpus=True,
 )
-def test_the_default_scheduler_is_untouched(bench: Bench, finding: Finding) -> None:
+def test_the_default_scheduler_is_untouched(bench: NodeUnderTest, finding: CheckResult) -> None:
     def as_anyones(pod: Tree) -> None:
         """With no requests it fits anywhere, so the default scheduler has no cause to preempt."""
         pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER
         pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "0", "memory": "0"}
 
-    probe = bench.submit(Ask("ordinary", edit=as_anyones))
+    probe = bench.submit(ProbeSpec("ordinary", edit=as_anyones))
     try:
         probe.await_placement(accept_refusal=lambda: False)
     except Failed:

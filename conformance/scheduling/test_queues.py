@@ -3,41 +3,36 @@
 from dataclasses import replace
 from functools import partial
 
-from aliquot import objects
+from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.kube import kinds
-from aliquot.nodes import allocatable_gpus
-from aliquot.pods import NON_PREEMPTIBLE, OVER_LIMIT, OVER_QUOTA, QUEUE_LABEL, SCHEDULER_NAME
 from aliquot.suite import (
     HALF_GPU,
     SHARING,
-    Ask,
-    Bench,
+    CheckResult,
+    CheckScope,
     Failed,
-    Finding,
+    NodeUnderTest,
     OptIn,
-    Reach,
+    ProbeSpec,
     Untested,
     check,
-    manifests,
-    workloads,
 )
-from aliquot.suite.manifests import (
-    DELAY_ANNOTATION,
-    LIMITED_QUEUE,
-    OWED_QUEUE,
-    PREEMPTIBILITY_LABEL,
-)
+from aliquot.suite.gpu import workloads
+from aliquot.suite.pods import manifests
+from aliquot.suite.pods.manifests import DELAY_ANNOTATION, LIMITED_QUEUE, OWED_QUEUE, PREEMPTIBILITY_LABEL
 from aliquot.suite.waiting import TimedOut
-from aliquot.trees import dig
-from aliquot.wording import some
+from aliquot.upstream.pod_keys import NON_PREEMPTIBLE, OVER_LIMIT, OVER_QUOTA, QUEUE_LABEL, SCHEDULER_NAME
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.util.wording import some
 
-scheduling = partial(check, modes=SHARING, reach=Reach.ONE_NODE)
+scheduling = partial(check, modes=SHARING, reach=CheckScope.ONE_NODE)
 
 
 @scheduling(
     "scheduling.queue-limit", "A queue with a limit of half a GPU runs one half, and holds back the next."
 )
-def test_a_queues_limit_holds(bench: Bench, finding: Finding) -> None:
+def test_a_queues_limit_holds(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(1)
     bench.workspace.provide_queue(manifests.queue(LIMITED_QUEUE, gpu_limit=0.5))
     limited = replace(HALF_GPU, labels={QUEUE_LABEL: LIMITED_QUEUE})
@@ -57,7 +52,7 @@ def test_a_queues_limit_holds(bench: Bench, finding: Finding) -> None:
 
 
 @scheduling("scheduling.non-preemptible-quota", "Only a preemptible fraction may exceed its queue's quota.")
-def test_a_non_preemptible_pod_needs_quota(bench: Bench, finding: Finding) -> None:
+def test_a_non_preemptible_pod_needs_quota(bench: NodeUnderTest, finding: CheckResult) -> None:
     bench.need_free_gpus(1)
     preemptible = bench.place(HALF_GPU)
 
@@ -78,11 +73,11 @@ def test_a_non_preemptible_pod_needs_quota(bench: Bench, finding: Finding) -> No
 @check(
     "scheduling.reclaim",
     "A queue that is owed a GPU takes it back from one that is over its quota.",
-    reach=Reach.ONE_NODE,
+    reach=CheckScope.ONE_NODE,
     opt_in=OptIn.RECLAIM,
     whole_gpus=True,
 )
-def test_a_queue_reclaims_its_quota(bench: Bench, finding: Finding) -> None:
+def test_a_queue_reclaims_its_quota(bench: NodeUnderTest, finding: CheckResult) -> None:
     def wait_on() -> bool:
         confirm_nobody_can_lose(bench)
         return False
@@ -90,14 +85,14 @@ def test_a_queue_reclaims_its_quota(bench: Bench, finding: Finding) -> None:
     confirm_nobody_can_lose(bench)
     gpus = allocatable_gpus(bench.subject.nodes[bench.node])
     bench.need_free_gpus(gpus)
-    borrower = bench.place(Ask("borrower", gpus=gpus))
+    borrower = bench.place(ProbeSpec("borrower", gpus=gpus))
     borrower.await_start()
     finding.record(node=bench.node, borrowed_gpus=gpus, quota_gpus=1)
 
     confirm_nobody_can_lose(bench)
     bench.workspace.provide_queue(manifests.queue(OWED_QUEUE, gpu_quota=1))
     try:
-        owner = bench.submit(Ask("owner", {DELAY_ANNOTATION: "0s"}, {QUEUE_LABEL: OWED_QUEUE}, gpus=1))
+        owner = bench.submit(ProbeSpec("owner", {DELAY_ANNOTATION: "0s"}, {QUEUE_LABEL: OWED_QUEUE}, gpus=1))
         owner.await_placement(accept_refusal=wait_on)
         survivor = bench.cluster.get(kinds.POD, borrower.name, manifests.NAMESPACE)
     except TimedOut as late:
@@ -115,7 +110,7 @@ def test_a_queue_reclaims_its_quota(bench: Bench, finding: Finding) -> None:
     finding.passed(f"{owner} got one of the {gpus} GPUs that {borrower} had borrowed")
 
 
-def confirm_nobody_can_lose(bench: Bench) -> None:
+def confirm_nobody_can_lose(bench: NodeUnderTest) -> None:
     """Real quota changes every queue's fair share, so a tenant anywhere could be the one to pay."""
     tenants = [pod for pod in bench.subject.tenants() if dig(pod, "spec.schedulerName") == SCHEDULER_NAME]
     if names := some(map(objects.full_name, tenants), 3):

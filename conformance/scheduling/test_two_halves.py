@@ -1,5 +1,5 @@
-from aliquot.suite import HALF_GPU, SHARING, Bench, Finding, Profile, check
-from aliquot.suite.probes import refusal
+from aliquot.suite import HALF_GPU, SHARING, CheckResult, NodeUnderTest, Profile, check
+from aliquot.suite.pods.probes import refusal
 
 
 @check(
@@ -8,7 +8,7 @@ from aliquot.suite.probes import refusal
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_two_halves_share_one_gpu(bench: Bench, finding: Finding) -> None:
+def test_two_halves_share_one_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
     card = bench.halves()
 
     misplacement = card.misplacement()
@@ -21,7 +21,7 @@ def test_two_halves_share_one_gpu(bench: Bench, finding: Finding) -> None:
 @check(
     "scheduling.third-half", "A third half does not join a GPU that two halves have booked.", modes=SHARING
 )
-def test_a_third_half_does_not_join(bench: Bench, finding: Finding) -> None:
+def test_a_third_half_does_not_join(bench: NodeUnderTest, finding: CheckResult) -> None:
     with bench.card() as card:
         third = bench.attempt(HALF_GPU)
 

@@ -1,4 +1,4 @@
-from aliquot.suite import Bench, Finding, Profile, check
+from aliquot.suite import CheckResult, NodeUnderTest, Profile, check
 
 SAMPLE_MIB = 256
 
@@ -9,7 +9,7 @@ SAMPLE_MIB = 256
     whole_gpus=True,
     profile=Profile.SMOKE,
 )
-def test_a_whole_gpu_pod_runs(bench: Bench, finding: Finding) -> None:
+def test_a_whole_gpu_pod_runs(bench: NodeUnderTest, finding: CheckResult) -> None:
     pod = bench.whole_gpu()
     device, gpus = pod.device, len(pod.device["devices"])
     finding.record(node=pod.node, gpu_uuid=device["uuid"], gpu_name=device["name"], pod=pod.name)

@@ -3,21 +3,33 @@
 from collections.abc import Iterator
 from functools import partial
 
-from aliquot import nodes, objects
-from aliquot.admission import Admission
-from aliquot.catalog import TITLES
-from aliquot.facts import configured_mode
-from aliquot.installs import is_pinned_driver, is_pinned_tag
+from aliquot.cluster import nodes
+from aliquot.cluster.admission import Admission
+from aliquot.cluster.facts import configured_mode
+from aliquot.cluster.installs import is_pinned_driver, is_pinned_tag
 from aliquot.kube import ApiError
-from aliquot.modes import Mode
-from aliquot.spec import GPU_OPERATOR
-from aliquot.suite import HALF_GPU, SHARING, Failed, Finding, Profile, Reach, Subject, Untested, check
-from aliquot.suite.installed import SCHEDULER, argument, running_versions
-from aliquot.suite.twins import kai_answers
-from aliquot.suite.workspace import denied_by_kai
-from aliquot.trees import dig
+from aliquot.model.modes import Mode
+from aliquot.model.spec import GPU_OPERATOR
+from aliquot.suite import (
+    HALF_GPU,
+    SHARING,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    Failed,
+    Profile,
+    Untested,
+    check,
+)
+from aliquot.suite.cluster.admission_pairs import kai_answers
+from aliquot.suite.cluster.installed import SCHEDULER, argument, running_versions
+from aliquot.suite.pods.workspace import denied_by_kai
+from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.node_labels import DRIVER_LABEL, UPGRADE_SKIP_LABEL
+from aliquot.util import objects
+from aliquot.util.trees import dig
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
 # Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
 BINDER_PLUGINS = {
@@ -29,7 +41,7 @@ NO_CONFIG = "KAI has no Config kai-config, so it runs no services. Install it wi
 
 
 @reading("stack.services", "Each component's Deployments exist and have a ready replica.")
-def test_the_services_run(subject: Subject, finding: Finding) -> None:
+def test_the_services_run(subject: ClusterUnderTest, finding: CheckResult) -> None:
     faults, ready = [], {}
     for component in subject.spec.stack:
         if not (deployments := subject.installed.deployments(component.name)):
@@ -48,7 +60,7 @@ def test_the_services_run(subject: Subject, finding: Finding) -> None:
 
 
 @reading("stack.versions", "The pinned versions of the components and of the driver are what runs.")
-def test_the_pinned_versions_run(subject: Subject, finding: Finding) -> None:
+def test_the_pinned_versions_run(subject: ClusterUnderTest, finding: CheckResult) -> None:
     faults, running, unknown = [], {}, []
     for component in subject.spec.stack:
         tags = {
@@ -76,7 +88,7 @@ def test_the_pinned_versions_run(subject: Subject, finding: Finding) -> None:
 
 
 @reading("stack.mode", "KAI's Config, scheduler, binder and admission are all in the declared mode.")
-def test_the_effective_mode_is_the_declared_one(subject: Subject, finding: Finding) -> None:
+def test_the_effective_mode_is_the_declared_one(subject: ClusterUnderTest, finding: CheckResult) -> None:
     if subject.kai_config is None:
         raise Failed(NO_CONFIG)
     declared, scheduler = subject.spec.mode, subject.installed.kai_service(SCHEDULER)
@@ -115,7 +127,7 @@ def test_the_effective_mode_is_the_declared_one(subject: Subject, finding: Findi
     "KAI's binder names GPUs as CDI devices exactly if the GPU Operator offers them so.",
     modes=SHARING,
 )
-def test_kai_and_the_gpu_operator_agree_on_cdi(subject: Subject, finding: Finding) -> None:
+def test_kai_and_the_gpu_operator_agree_on_cdi(subject: ClusterUnderTest, finding: CheckResult) -> None:
     plugins, mode, offered = (
         subject.installed.binder_plugins() or {},
         subject.spec.mode,
@@ -138,7 +150,7 @@ def test_kai_and_the_gpu_operator_agree_on_cdi(subject: Subject, finding: Findin
     finding.passed(f"CDI is {'on' if offered else 'off'}{unseen or ' in both'}")
 
 
-def driver_faults(subject: Subject) -> Iterator[str]:
+def driver_faults(subject: ClusterUnderTest) -> Iterator[str]:
     """The pin binds only a driver that the inventory has the GPU Operator install."""
     pinned, policy = subject.spec.driver_version, subject.installed.cluster_policy
     is_ours = subject.spec.components[GPU_OPERATOR].managed and dig(policy, "spec.driver.enabled", True)
@@ -146,7 +158,7 @@ def driver_faults(subject: Subject) -> Iterator[str]:
         return
     for node in (node for members in subject.roll.pools for node in members.live):
         labels = objects.labels(node)
-        is_exempt = nodes.has_host_driver(node) or labels.get(nodes.UPGRADE_SKIP_LABEL) == "true"
-        driver = labels.get(nodes.DRIVER_LABEL)
+        is_exempt = nodes.has_host_driver(node) or labels.get(UPGRADE_SKIP_LABEL) == "true"
+        driver = labels.get(DRIVER_LABEL)
         if driver and not is_exempt and not is_pinned_driver(driver, pinned):
             yield f"{objects.name(node)} runs driver {driver}; the pin is {pinned}"

@@ -3,23 +3,25 @@
 from collections.abc import Iterator
 from functools import partial
 
-from aliquot import fitness, nodes, objects, pods, versions
-from aliquot.compatibility import NV_FRACTIONS_OPERANDS
-from aliquot.modes import Mode
-from aliquot.object_names import FRACTIOND, LIBSYNC, MPSD
-from aliquot.spec import Pool, PoolKind
-from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, Untested, check
-from aliquot.suite.targets import is_joining
-from aliquot.trees import Tree, dig
-from aliquot.wording import count
+from aliquot.cluster import fitness, nodes, pods
+from aliquot.model.modes import Mode
+from aliquot.model.spec import Pool, PoolKind
+from aliquot.suite import CheckResult, CheckScope, ClusterUnderTest, NotApplicable, Profile, Untested, check
+from aliquot.suite.node_eligibility import is_joining
+from aliquot.upstream.compatibility import NV_FRACTIONS_OPERANDS
+from aliquot.upstream.node_labels import COUNT_LABEL, FRACTIONING_READY, GPU_RESOURCE, MEMORY_LABEL
+from aliquot.upstream.object_names import FRACTIOND, LIBSYNC, MPSD
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=Reach.CLUSTER)
+reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
 DAEMONS = {Mode.NV_FRACTIONS: (FRACTIOND, MPSD), Mode.HAMI_CORE: (LIBSYNC,)}
 
 
 @reading("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
-def test_every_node_is_fit(subject: Subject, finding: Finding) -> None:
+def test_every_node_is_fit(subject: ClusterUnderTest, finding: CheckResult) -> None:
     faults, judged, left_out = [], [], dict[str, str]()
     for members in subject.roll.pools:
         pool = members.pool
@@ -46,7 +48,7 @@ def test_every_node_is_fit(subject: Subject, finding: Finding) -> None:
     "The enforcer's daemons are ready on every node that takes fractions.",
     modes=frozenset(DAEMONS),
 )
-def test_the_enforcer_runs_on_every_node(subject: Subject, finding: Finding) -> None:
+def test_the_enforcer_runs_on_every_node(subject: ClusterUnderTest, finding: CheckResult) -> None:
     mode = subject.spec.mode
     pools = [members for members in subject.roll.pools if members.pool.kind is PoolKind.FRACTIONAL]
     if not pools:
@@ -68,9 +70,9 @@ def test_the_enforcer_runs_on_every_node(subject: Subject, finding: Finding) -> 
 
 
 def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
-    offered, cards = nodes.allocatable_gpus(node), objects.labels(node).get(nodes.COUNT_LABEL, "")
+    offered, cards = nodes.allocatable_gpus(node), objects.labels(node).get(COUNT_LABEL, "")
     if not offered and (pool.kind is PoolKind.FRACTIONAL or not nodes.offers_devices(node)):
-        yield f"it offers no {nodes.GPU_RESOURCE}"
+        yield f"it offers no {GPU_RESOURCE}"
     elif offered and cards.isdecimal() and pool.kind is not PoolKind.FRACTIONAL:
         expected = int(cards) * (pool.replicas or 1)
         if offered > expected or (pool.replicas and offered < expected):
@@ -78,13 +80,13 @@ def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
     if pool.kind is not PoolKind.FRACTIONAL or mode is Mode.DISABLED:
         return
     if not nodes.card_mib(node):
-        yield f"it lacks the label {nodes.MEMORY_LABEL}, by which KAI sizes a fraction"
+        yield f"it lacks the label {MEMORY_LABEL}, by which KAI sizes a fraction"
     yield from filter(None, [fitness.overbooking_fault(node)])
     if mode is Mode.NV_FRACTIONS:
         yield from filter(None, [fitness.driver_fault(node), fitness.nri_fault(node)])
 
 
-def enforcer_daemons(subject: Subject) -> dict[tuple[str, str], Tree]:
+def enforcer_daemons(subject: ClusterUnderTest) -> dict[tuple[str, str], Tree]:
     """The DaemonSets' pods in the enforcer's namespace, by node and by the last word of their DaemonSet's name."""
     namespaces = subject.installed.namespaces(subject.spec.mode.enforcer or "")
     return {
@@ -103,11 +105,11 @@ def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode
             yield f"{name} has no {daemon} pod"
         elif trouble := pods.trouble(pod):
             yield f"{name}: {objects.full_name(pod)} is not ready ({trouble})"
-    if mode is Mode.NV_FRACTIONS and not objects.holds(node, nodes.FRACTIONING_READY):
-        yield f"{name} lacks the condition {nodes.FRACTIONING_READY}=True"
+    if mode is Mode.NV_FRACTIONS and not objects.holds(node, FRACTIONING_READY):
+        yield f"{name} lacks the condition {FRACTIONING_READY}=True"
 
 
-def old_operands(subject: Subject) -> Iterator[str]:
+def old_operands(subject: ClusterUnderTest) -> Iterator[str]:
     """With these the daemons are ready and the limit is never set."""
     if subject.spec.mode is Mode.NV_FRACTIONS:
         for operand, floor in NV_FRACTIONS_OPERANDS.items():

@@ -1,21 +1,21 @@
 from collections.abc import Iterator
 from math import isclose
 
-from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.queues import RESOURCES, Queue
-from aliquot.suite import Finding, NotApplicable, Profile, Reach, Subject, check
-from aliquot.trees import Tree, dig
-from aliquot.wording import count
+from aliquot.model.queues import RESOURCES, Queue
+from aliquot.suite import CheckResult, CheckScope, ClusterUnderTest, NotApplicable, Profile, check
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count
 
 
 @check(
     "stack.queues",
     "The inventory's queues exist, with the declared parent, quotas, limits and weights.",
     profile=Profile.READ_ONLY,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_the_queues_match(subject: Subject, finding: Finding) -> None:
+def test_the_queues_match(subject: ClusterUnderTest, finding: CheckResult) -> None:
     if not (declared := subject.spec.queues):
         raise NotApplicable("the inventory declares no queue")
 

@@ -1,13 +1,14 @@
 from contextlib import suppress
 
-from aliquot import objects
+from aliquot.cluster.pods import groups_of, has_ended, is_reservation
 from aliquot.kube import kinds
-from aliquot.pods import GROUP_LABEL, groups_of, has_ended, is_reservation
-from aliquot.suite import Finding, Profile, Reach, Subject, check
-from aliquot.suite.roll import living_pods
+from aliquot.suite import CheckResult, CheckScope, ClusterUnderTest, Profile, check
+from aliquot.suite.cluster.snapshot import living_pods
 from aliquot.suite.waiting import TimedOut, wait_for
-from aliquot.trees import Tree, dig
-from aliquot.wording import count
+from aliquot.upstream.pod_keys import GROUP_LABEL
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count
 
 MOST_NAMED = 50
 """In a label selector."""
@@ -17,9 +18,9 @@ MOST_NAMED = 50
     "stack.reservations",
     "Every reservation pod is alive, and holds a GPU for at least one fraction.",
     profile=Profile.READ_ONLY,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_no_reservation_pod_is_orphaned(subject: Subject, finding: Finding) -> None:
+def test_no_reservation_pod_is_orphaned(subject: ClusterUnderTest, finding: CheckResult) -> None:
     pods = subject.roll.every_pod
     total, suspects = sum(map(is_reservation, pods)), orphans(pods)
 

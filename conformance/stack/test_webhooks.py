@@ -1,34 +1,34 @@
 from collections.abc import Iterator
 
-from aliquot.admission import MISSING_RUNTIME_CLASS, Admission
+from aliquot.cluster.admission import MISSING_RUNTIME_CLASS, Admission
 from aliquot.kube import ApiError, kinds
 from aliquot.kube.failures import is_onward
-from aliquot.modes import Mode
-from aliquot.pods import FRACTION_ANNOTATION
+from aliquot.model.modes import Mode
 from aliquot.suite import (
     HALF_GPU,
     WHOLE_GPU,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
     Failed,
-    Finding,
     Profile,
-    Reach,
-    Subject,
     Untested,
     check,
-    manifests,
 )
-from aliquot.suite.twins import asking, kai_answers
-from aliquot.suite.workspace import denied_by_kai
-from aliquot.trees import Tree
+from aliquot.suite.cluster.admission_pairs import asking, kai_answers
+from aliquot.suite.pods import manifests
+from aliquot.suite.pods.workspace import denied_by_kai
+from aliquot.upstream.pod_keys import FRACTION_ANNOTATION
+from aliquot.util.trees import Tree
 
 
 @check(
     "stack.webhooks",
     "KAI's pod and queue webhooks answer, and so does the HAMi isolator's.",
     profile=Profile.READ_ONLY,
-    reach=Reach.CLUSTER,
+    reach=CheckScope.CLUSTER,
 )
-def test_the_webhooks_answer(subject: Subject, finding: Finding) -> None:
+def test_the_webhooks_answer(subject: ClusterUnderTest, finding: CheckResult) -> None:
     if subject.kai_config is None:
         raise Failed("KAI has no Config kai-config, so it has no webhooks. Install it with Helm's hooks on.")
 
@@ -44,7 +44,7 @@ def test_the_webhooks_answer(subject: Subject, finding: Finding) -> None:
     finding.passed(f"{', '.join(asked)} answered dry runs")
 
 
-def pod_faults(subject: Subject) -> Iterator[str]:
+def pod_faults(subject: ClusterUnderTest) -> Iterator[str]:
     """A webhook that is gone admits everything, so only a refusal shows that it is there."""
     valid = kai_answers(subject, HALF_GPU if subject.promise.admits_fractions else WHOLE_GPU)
     if fault := obstacle(valid, "a valid GPU pod"):
@@ -53,7 +53,7 @@ def pod_faults(subject: Subject) -> Iterator[str]:
         yield "KAI's validating webhook let a pod with gpu-fraction=1.5 through"
 
 
-def queue_faults(subject: Subject) -> Iterator[str]:
+def queue_faults(subject: ClusterUnderTest) -> Iterator[str]:
     def dry_run(queue: Tree) -> Tree | ApiError:
         try:
             return subject.cluster.apply(queue, dry_run=True)
@@ -67,7 +67,7 @@ def queue_faults(subject: Subject) -> Iterator[str]:
         yield "KAI's queue webhook let a Queue with no resources through"
 
 
-def isolator_faults(subject: Subject) -> Iterator[str]:
+def isolator_faults(subject: ClusterUnderTest) -> Iterator[str]:
     """Its webhook fails open, so only a mutated pod shows that it answers."""
     if subject.spec.mode is not Mode.HAMI_CORE:
         return

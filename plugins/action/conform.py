@@ -2,14 +2,14 @@
 
 from ansible.utils.display import Display
 
-from aliquot.action import ControllerAction
-from aliquot.fleet.playbook import conform_host
-from aliquot.fleet.progress import Lines
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ControllerAction
+from aliquot.ansible_support.conformance_role import conform_host
+from aliquot.fleet.progress import LineDisplay
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ControllerAction):
     _supports_check_mode = False
 
     def perform(self, arguments: Tree) -> Tree:
-        return conform_host(self._task_vars, self._templar.template, Lines(Display().display))
+        return conform_host(self._task_vars, self._templar.template, LineDisplay(Display().display))

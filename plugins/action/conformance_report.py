@@ -2,9 +2,9 @@
 
 from ansible.utils.display import Display
 
-from aliquot.action import ControllerAction
-from aliquot.fleet.playbook import report_on
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ControllerAction
+from aliquot.ansible_support.conformance_role import report_on
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ControllerAction):

@@ -1,9 +1,9 @@
 """Hold every node's driver before the GPU Operator changes, or restart it node by node afterwards."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.operator_change import OperatorChange
-from aliquot.runs.run import Outcome, Run
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.operator_change import OperatorChange
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -16,6 +16,6 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         change = OperatorChange(run, self.outline)
         return change.hold_drivers() if arguments["state"] == "held" else change.restart_drivers()

@@ -1,9 +1,9 @@
 """Wait until a component, or the sharing mode, really works."""
 
-from aliquot.action import ClusterAction
-from aliquot.gates.registry import GATES
-from aliquot.runs.run import Outcome, Run
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.deploy.gates.registry import GATES
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -16,6 +16,6 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         name = arguments["name"]
         return run.wait_for_all(self.outline) if name == "all" else run.wait(self.outline, name)

@@ -1,13 +1,13 @@
 """List what uninstalling would remove, refuse if that is unsafe, and otherwise take the cluster's lock."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.runs.uninstall import Uninstall
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.deploy.apply.uninstall import Uninstall
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
     opens_run = True
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return Uninstall(run).plan()

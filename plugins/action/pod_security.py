@@ -1,8 +1,8 @@
 """Raise team namespaces to `privileged` under HamiCore. With `restore`, lower those that no longer need it."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -14,5 +14,5 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return run.set_pod_security(self.outline, restore=arguments["restore"])

@@ -1,9 +1,9 @@
 """Put in place the namespaces and other objects that a release needs but does not own."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.spec import COMPONENTS, TENANCY
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.model.spec import COMPONENTS, TENANCY
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -16,5 +16,5 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return run.prepare(self.outline, arguments["component"])

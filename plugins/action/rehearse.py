@@ -4,16 +4,16 @@ from pathlib import Path
 
 from ansible.utils.display import Display
 
-from aliquot.action import ControllerAction
-from aliquot.hostvars import inventory_folder, variables_of
-from aliquot.problems import Problems
+from aliquot.ansible_support.action import ControllerAction
+from aliquot.inventory.hostvars import inventory_folder, variables_of
+from aliquot.model.problems import Problems
+from aliquot.model.rehearsal_record import FILE_NAME, RehearsalVerdict
 from aliquot.rehearsal import summary
 from aliquot.rehearsal.journal import Journal
 from aliquot.rehearsal.run import confirm_marked, rehearse
-from aliquot.rehearsal.stacks import Stack, confirm_change
-from aliquot.rehearsal_record import FILE_NAME, Verdict
+from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
 from aliquot.suite.declaration import Profile
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ControllerAction):
@@ -36,7 +36,7 @@ class ActionModule(ControllerAction):
         variables = variables_of(self._task_vars, self._templar.template, problems)
         if problems.errors:
             raise problems.as_error()
-        declared = Stack(problems.cluster, variables, inventory_folder(self._task_vars))
+        declared = DeclaredStack(problems.cluster, variables, inventory_folder(self._task_vars))
         origin = declared.at(arguments["origin"], arguments["origin_mode"], declared.base)
         target = declared.at(arguments["to"], arguments["mode"], declared.base)
         journal = Journal(origin.spec, target.spec, arguments["profile"])
@@ -50,7 +50,7 @@ class ActionModule(ControllerAction):
 
         folder = declared.base / Path(arguments["report_dir"]).expanduser()
         record = rehearse(origin, target, journal, folder, tell)
-        has_failed = record["verdict"] == Verdict.FAILED
+        has_failed = record["verdict"] == RehearsalVerdict.FAILED
         if not has_failed:
             Display().display(summary.render(record))
         return {

@@ -1,9 +1,9 @@
 """Install, upgrade or repair one component's Helm release, as planned."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.spec import COMPONENTS, OWN_CHARTS
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.model.spec import COMPONENTS, OWN_CHARTS
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -16,5 +16,5 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return run.release(self.outline, arguments["component"])

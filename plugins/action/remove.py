@@ -1,9 +1,9 @@
 """Uninstall one component, if aliquot installed it, and wait until all that its operator made is gone."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.runs.uninstall import ORDER, Uninstall
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.deploy.apply.uninstall import ORDER, Uninstall
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -16,5 +16,5 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return Uninstall(run).remove(arguments["component"])

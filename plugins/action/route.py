@@ -1,11 +1,11 @@
 """Take the GPU Operator through each release line that lies before the pinned one."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.operator_change import OperatorChange
-from aliquot.runs.run import Outcome, Run
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.operator_change import OperatorChange
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return OperatorChange(run, self.outline).follow_route()

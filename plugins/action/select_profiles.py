@@ -1,9 +1,9 @@
 """Label each time-sliced node with its device plugin profile, and take ours off every other node."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.spec import GPU_OPERATOR, GPU_POOLS
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
@@ -16,5 +16,5 @@ class ActionModule(ClusterAction):
         }
     }
 
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         return run.select_profiles(self.outline, arguments["component"])

@@ -2,12 +2,12 @@
 
 from ansible.errors import AnsibleError
 
-from aliquot.action import ControllerAction
+from aliquot.ansible_support.action import ControllerAction
+from aliquot.cluster.facts import Facts
+from aliquot.cluster.survey import survey
 from aliquot.errors import AliquotError, InputError
-from aliquot.facts import Facts
 from aliquot.kube import Cluster
-from aliquot.survey import survey
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ControllerAction):

@@ -2,9 +2,9 @@
 
 from ansible.utils.display import Display
 
-from aliquot import survey_report
-from aliquot.action import ControllerAction
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ControllerAction
+from aliquot.reports import survey
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ControllerAction):
@@ -13,10 +13,10 @@ class ActionModule(ControllerAction):
     }
 
     def perform(self, arguments: Tree) -> Tree:
-        table = survey_report.table(arguments["fleet"])
+        table = survey.table(arguments["fleet"])
         Display().display(table)
         path = self.path_variable("aliquot_survey_inventory")
         if path and not self._task.check_mode:
-            survey_report.write_inventory(arguments["fleet"], path)
+            survey.write_inventory(arguments["fleet"], path)
             Display().display(f"\nWrote {path}")
         return {"changed": path is not None, "table": table}

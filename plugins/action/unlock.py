@@ -1,12 +1,12 @@
 """Give the cluster's lock back."""
 
-from aliquot.action import ClusterAction
-from aliquot.runs.run import Outcome, Run
-from aliquot.trees import Tree
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.util.trees import Tree
 
 
 class ActionModule(ClusterAction):
-    def act(self, run: Run, arguments: Tree) -> Outcome:
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         if not run.check_mode:
             run.lock.release()
-        return Outcome()
+        return StepResult()

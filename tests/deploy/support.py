@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import yaml
 
-from aliquot import objects
+from aliquot.deploy.apply.run import DeployRun
 from aliquot.deploy.lock import Lock
-from aliquot.inventory import load_spec
+from aliquot.inventory.loader import load_spec
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
-from aliquot.runs.run import Run
-from aliquot.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import dig
 from aliquot_lab import lifecycle
 from tests.lab.driver import eventually
 
@@ -110,7 +110,7 @@ class Site:
         """The playbook's first task, in this process."""
         with self.writing_nothing():
             spec = load_spec(self.inventory, self.host)
-            return Run(spec, self.cluster, Lock(self.cluster, "test"), check_mode, print).preflight()
+            return DeployRun(spec, self.cluster, Lock(self.cluster, "test"), check_mode, print).preflight()
 
     def conform(self, *flags):
         folder = self.lab.directory / "report"

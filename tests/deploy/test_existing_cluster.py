@@ -3,14 +3,14 @@
 import pytest
 import yaml
 
-from aliquot import objects
-from aliquot.admission import try_half_gpu_pod
+from aliquot.cluster.admission import try_half_gpu_pod
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
 from aliquot.helm import releases
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import dig
 from tests.deploy.support import kubeconfig_of, running_site
 from tests.lab.driver import Driver, eventually
 

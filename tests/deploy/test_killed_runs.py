@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from aliquot import objects
 from aliquot.kube import kinds
+from aliquot.util import objects
 from tests.deploy.support import QUEUES, running_site
 
 pytestmark = pytest.mark.soak

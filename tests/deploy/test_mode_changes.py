@@ -4,9 +4,9 @@ from itertools import pairwise, permutations
 
 import pytest
 
-from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.modes import Mode
+from aliquot.model.modes import Mode
+from aliquot.util import objects
 from tests.deploy.support import running_site
 
 PLAIN, HAMI, NV, OFF = Mode

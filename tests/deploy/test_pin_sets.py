@@ -2,9 +2,9 @@
 
 import pytest
 
-from aliquot import pins
-from aliquot.facts import Facts
-from aliquot.modes import Mode
+from aliquot.cluster.facts import Facts
+from aliquot.model.modes import Mode
+from aliquot.upstream import pins
 from tests.deploy.support import running_site
 
 PAIRS = [

@@ -5,16 +5,17 @@ import subprocess
 
 import pytest
 
-from aliquot import objects, time_slicing
-from aliquot.deploy.prerequisites import namespace
+from aliquot.deploy.gates import gpu_pools
+from aliquot.deploy.gates.waiting import GateContext
+from aliquot.deploy.plan.prerequisites import namespace
 from aliquot.errors import RefusedError
-from aliquot.gates import gpu_pools
-from aliquot.gates.waiting import Look
 from aliquot.kube import ApiError, kinds
 from aliquot.resources import CHARTS
-from aliquot.suite.manifests import RUN_LABEL
-from aliquot.time_slicing import PROFILE_LABEL
-from aliquot.trees import dig
+from aliquot.suite.pods.manifests import RUN_LABEL
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.values import time_slicing
+from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import crd, node, running_site
 from tests.lab.driver import eventually
@@ -288,7 +289,7 @@ def test_the_gate_wants_gpus_times_replicas_and_an_overlay_that_karpenter_accept
     stuck = node("stuck", **SLICED | {"allocatable": {"nvidia.com/gpu": "1"}})
 
     with site.having(node("good", **SLICED), stuck, overlay | {"status": {"conditions": [conflict]}}):
-        unmet = list(map(str, gpu_pools.gate(Look(site.cluster, plan.spec, plan.wiring))))
+        unmet = list(map(str, gpu_pools.gate(GateContext(site.cluster, plan.spec, plan.wiring))))
 
     assert unmet == [
         f"node {objects.name(stuck)}: expected 4 nvidia.com/gpu (1 GPU x 4 replicas); saw 1",

@@ -2,13 +2,14 @@
 
 import pytest
 
-from aliquot import nodes, objects
-from aliquot.deploy.pod_security import LEVEL_BEFORE
-from aliquot.deploy.prerequisites import POD_SECURITY_LABEL, namespace
+from aliquot.cluster import nodes
+from aliquot.deploy.plan.pod_security import LEVEL_BEFORE
+from aliquot.deploy.plan.prerequisites import POD_SECURITY_LABEL, namespace
 from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, kinds
-from aliquot.time_slicing import PROFILE_LABEL
-from aliquot.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import running_site
 from tests.lab.driver import eventually

@@ -4,7 +4,7 @@ import pytest
 
 from aliquot.errors import RefusedError
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util.trees import dig
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import crd, kubeconfig_of, node, running_site, workload
 from tests.lab.driver import eventually

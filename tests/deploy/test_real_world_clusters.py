@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import dig
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import crd, node, running_site
 

@@ -4,9 +4,9 @@ import codecs
 
 import pytest
 
-from aliquot import objects
 from aliquot.kube import ApiError, kinds
-from aliquot.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import dig
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import running_site
 

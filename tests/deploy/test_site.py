@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import dig
 from tests.deploy.support import QUEUES, running_site
 from tests.lab.driver import eventually
 

@@ -1,6 +1,6 @@
 """The matrix leaves out no fault and no check, and the docs show it as it is."""
 
-from aliquot.suite.catalogue import checks
+from aliquot.suite.runner.catalogue import checks
 from aliquot_lab.faults import FAULTS
 from tests.faults import page
 from tests.faults.matrix import FAILED, MATRIX, TURNED_RED_ELSEWHERE

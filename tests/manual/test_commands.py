@@ -6,13 +6,13 @@ import pytest
 import yaml
 
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util.trees import dig
 from aliquot_lab.charts.packaging import package
 from aliquot_lab.charts.releases import RELEASES
+from tests.artifacts.oci_registry import running_registry
 from tests.lab.driver import eventually
 from tests.manual.blocks import block
 from tests.manual.reader import Reader
-from tests.upgrades.oci_registry import running_registry
 
 pytestmark = pytest.mark.soak
 

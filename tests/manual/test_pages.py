@@ -16,7 +16,7 @@ ELSEWHERE = {
     ("docs/rig.md", "apt-get"): "changes the machine",
     ("docs/rig.md", "helm pull"): "needs upstream's registries",
     ("docs/performance.md", "make bench"): "needs an idle machine",
-    ("docs/karpenter.md", "pytest tests/upstream"): "needs Karpenter and KAI's images",
+    ("docs/karpenter.md", "pytest tests/real_parts"): "needs Karpenter and KAI's images",
 }
 TYPED = [
     found

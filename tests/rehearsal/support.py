@@ -7,10 +7,10 @@ from pathlib import Path
 import jsonschema
 import yaml
 
-from aliquot import schema
-from aliquot.problems import Problems
+from aliquot.inventory.variables import read_spec
+from aliquot.model import schema
+from aliquot.model.problems import Problems
 from aliquot.resources import PINS
-from aliquot.variables import read_spec
 
 
 def spec(name="a", **changes):

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from aliquot import objects
 from aliquot.kube import kinds
-from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.pods.manifests import NAMESPACE
+from aliquot.util import objects
 from aliquot_lab.standins import defects
 from tests.deploy.support import QUEUES, running_site
 from tests.rehearsal.support import codes, command, pins_with, written

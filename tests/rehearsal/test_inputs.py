@@ -7,11 +7,11 @@ import yaml
 
 from aliquot import cli
 from aliquot.errors import ClusterError
-from aliquot.inventory import Inventory, load_spec
-from aliquot.rehearsal import residue
-from aliquot.rehearsal.likeness import take_likeness
-from aliquot.rehearsal.stacks import Stack
-from aliquot.rehearsal_record import fingerprint
+from aliquot.inventory.loader import Inventory, load_spec
+from aliquot.model.rehearsal_record import fingerprint
+from aliquot.rehearsal import round_trip
+from aliquot.rehearsal.cluster_profile import read_cluster_profile
+from aliquot.rehearsal.stacks import DeclaredStack
 from aliquot.resources import PINS
 from aliquot_lab.shapes import NodeShape
 from tests.deploy.support import node
@@ -56,7 +56,7 @@ def test_the_cluster_is_declared_anew_with_its_text_and_paths_unchanged(tmp_path
     path = inventory(
         tmp_path, aliquot_kai_scheduler_values=text, aliquot_kai_scheduler_values_files=["kai.yml"]
     )
-    stack = Stack("prod", *Inventory(path).variables("prod")).at("2026-11", "NvFractions", tmp_path)
+    stack = DeclaredStack("prod", *Inventory(path).variables("prod")).at("2026-11", "NvFractions", tmp_path)
     (elsewhere := tmp_path / "elsewhere").mkdir()
 
     copy = stack.write(elsewhere)
@@ -86,7 +86,7 @@ def test_a_lab_gets_one_node_of_each_kind():
     nodes = [gpu_node("a"), gpu_node("b"), gpu_node("down", mib="1024", ready=False)]
     nodes.append(gpu_node("c", "Tesla-T4", "15360", {"pool": "t4"}, taints=[taint]))
 
-    likeness = take_likeness(spec(pools=pools), facts("rke2", *nodes))
+    likeness = read_cluster_profile(spec(pools=pools), facts("rke2", *nodes))
 
     rare, common = (NodeShape(**shape) for shape in likeness.shapes)
     assert (common.gpus, common.gpu_memory_mib, common.labels, common.host_driver) == (4, 40960, {}, None)
@@ -95,15 +95,15 @@ def test_a_lab_gets_one_node_of_each_kind():
 
 
 def test_a_lab_says_where_it_is_unlike_the_cluster():
-    amazon = take_likeness(spec(), facts("eks", gpu_node("a", osImage="Amazon Linux 2023")))
-    openshift = take_likeness(spec(), facts("openshift", gpu_node("a")))
+    amazon = read_cluster_profile(spec(), facts("eks", gpu_node("a", osImage="Amazon Linux 2023")))
+    openshift = read_cluster_profile(spec(), facts("openshift", gpu_node("a")))
 
     assert (amazon.node_image, amazon.shapes[0]["host_driver"]) == ("amazon_linux", "615.71.09")
     assert "toolkit's version" in amazon.notes[-1]
     assert openshift.platform == "generic"
     assert "Someone else installs the GPU Operator" in openshift.notes[1]
     with pytest.raises(ClusterError, match="no Ready GPU node"):
-        take_likeness(spec(), facts("generic", node("bare")))
+        read_cluster_profile(spec(), facts("generic", node("bare")))
 
 
 def test_a_lab_gets_the_settings_but_no_way_to_the_real_cluster(tmp_path):
@@ -115,12 +115,12 @@ def test_a_lab_gets_the_settings_but_no_way_to_the_real_cluster(tmp_path):
         "aliquot_cluster_uid": UID,
         "aliquot_registry": "mirror.example.com",
     }
-    stack = Stack(
+    stack = DeclaredStack(
         "prod", HOST | real | {"aliquot_gpu_operator_values": {"dcgm": {"enabled": True}}}, tmp_path
     )
     place = {"aliquot_context": "lab", "aliquot_kubeconfig": "lab.conf", "aliquot_pins": "2026-11"}
 
-    likeness = take_likeness(spec(), facts("generic", gpu_node("a")))
+    likeness = read_cluster_profile(spec(), facts("generic", gpu_node("a")))
     found = likeness.applied_to(stack, place, tmp_path / "pins.yml").spec
 
     assert (found.context, found.kubeconfig.name) == ("lab", "lab.conf")
@@ -132,16 +132,16 @@ def test_what_a_round_trip_leaves_is_named():
     def queue(quota, **added):
         return {"spec": {"resources": {"gpu": {"quota": quota}}, **added}}
 
-    before = residue.Survey(
+    before = round_trip.ClusterBaseline(
         {"node a": "driver 595", "the GPU pod x/old": ""},
         {"kept": queue(1), "reset": queue(2), "lost": queue(1)},
     )
-    after = residue.Survey(
+    after = round_trip.ClusterBaseline(
         {"node a": "driver 595, cordoned", "CRD new": "schema 1", "the GPU pod x/new": ""},
         {"kept": queue(1, priority=100), "reset": queue(0)},
     )
 
-    assert list(residue.not_undone(before, after)) == [
+    assert list(round_trip.not_undone(before, after)) == [
         "queue lost is gone",
         "queue reset has another resources.gpu.quota",
         "CRD new is left behind",

@@ -6,28 +6,36 @@ import re
 import jsonschema
 import pytest
 
-from aliquot import schema
-from aliquot.modes import Mode
+from aliquot.model import schema
+from aliquot.model.modes import Mode
 from aliquot.rehearsal import page, summary
 from aliquot.rehearsal.gaps import scheduling_gaps, total_seconds
 from aliquot.rehearsal.journal import Journal, exit_code
-from aliquot.rehearsal.judging import Code, Effect, Reason, reasons_against
-from aliquot.rehearsal.observed import Fate, Holder, Leg, Newcomer, Proof, Result, Span
+from aliquot.rehearsal.judging import Effect, FailureCode, FailureReason, reasons_against
+from aliquot.rehearsal.observed import (
+    HolderOutcome,
+    Interval,
+    MemoryHolder,
+    NewPod,
+    NewPodResult,
+    ProofResult,
+    Transition,
+)
 from aliquot.rehearsal.stream import conclude
 from tests.rehearsal.support import codes, spec
 
 PLAIN, HAMI, NV, OFF = Mode
-RESTART = [Span("gpu-1", 20, 30)]
+RESTART = [Interval("gpu-1", 20, 30)]
 
 
 def holder(**changes):
-    return Holder(
+    return MemoryHolder(
         **{"name": "h", "node": "gpu-1", "start": 1, "held_mib": 5120, "is_told_its_share": True} | changes
     )
 
 
 def newcomer(created, result, bound=None):
-    return Newcomer("n", created, "gpu-1", bound, created + 4, result, 3172)
+    return NewPod("n", created, "gpu-1", bound, created + 4, result, 3172)
 
 
 def gaps(**spans):
@@ -37,7 +45,7 @@ def gaps(**spans):
 def record(*announced, modes=(NV, NV), error="", **seen):
     """Of a change that site.yml made from second 10 to second 60."""
     usual = {"has_canaries": True, "has_recovered": True, "announced": dict.fromkeys(announced, "words")}
-    leg = Leg("upgrade", modes, 0, 70, Span("site.yml", 10, 60, error), **usual | seen)
+    leg = Transition("upgrade", modes, 0, 70, Interval("site.yml", 10, 60, error), **usual | seen)
     journal = Journal(spec(pins="2026-10"), spec(), "smoke", legs=[leg], reasons=reasons_against(leg))
     found = json.loads(json.dumps(journal.record()))
     jsonschema.validate(found, schema.load("rehearsal"))
@@ -46,7 +54,9 @@ def record(*announced, modes=(NV, NV), error="", **seen):
 
 def test_a_change_that_nobody_felt_passes_whatever_was_announced():
     found = record(
-        "driver_restart", holders=[holder(data=Proof.HELD)], newcomers=[newcomer(20, Result.CAPPED)]
+        "driver_restart",
+        holders=[holder(data=ProofResult.HELD)],
+        newcomers=[newcomer(20, NewPodResult.CAPPED)],
     )
 
     assert (found["verdict"], exit_code(found)) == ("passed", 0)
@@ -57,22 +67,26 @@ def test_a_change_that_nobody_felt_passes_whatever_was_announced():
     [
         (
             "driver_restart",
-            {"holders": [holder(fate=Fate.EVICTED, lost=21)], "driver_restarts": RESTART},
+            {"holders": [holder(fate=HolderOutcome.EVICTED, lost=21)], "driver_restarts": RESTART},
             "canaries_killed",
         ),
-        ("mode_change", {"holders": [holder(fate=Fate.RESTARTED, lost=21)]}, "canaries_killed"),
-        ("mode_change", {"holders": [holder(data=Proof.HELD, cap=Proof.BROKEN)]}, "enforcement_lost"),
-        ("enforcer_restart", {"newcomers": [newcomer(20, Result.UNCAPPED)]}, "enforcement_lost"),
-        ("enforcer_restart", {"gaps": gaps(enforcement=[Span("gpu-1", 20, 25)])}, "enforcement_lost"),
+        ("mode_change", {"holders": [holder(fate=HolderOutcome.RESTARTED, lost=21)]}, "canaries_killed"),
+        (
+            "mode_change",
+            {"holders": [holder(data=ProofResult.HELD, cap=ProofResult.BROKEN)]},
+            "enforcement_lost",
+        ),
+        ("enforcer_restart", {"newcomers": [newcomer(20, NewPodResult.UNCAPPED)]}, "enforcement_lost"),
+        ("enforcer_restart", {"gaps": gaps(enforcement=[Interval("gpu-1", 20, 25)])}, "enforcement_lost"),
         (
             "enforcer_restart",
-            {"holders": [holder(start=22, is_told_its_share=False, fate=Fate.RESTARTED, lost=25)]},
+            {"holders": [holder(start=22, is_told_its_share=False, fate=HolderOutcome.RESTARTED, lost=25)]},
             "starts_failed",
         ),
-        ("kai_downgrade", {"newcomers": [newcomer(20, Result.STRANDED)]}, "starts_failed"),
-        ("kai_scheduler", {"gaps": gaps(admission=[Span("", 20, 25)])}, "admission_lost"),
-        ("kai_scheduler", {"gaps": gaps(scheduling=[Span("", 20, 25)])}, "scheduling_lost"),
-        ("kai_scheduler", {"gaps": gaps(scheduling=[Span("", 20, 100)])}, "scheduling_lost"),
+        ("kai_downgrade", {"newcomers": [newcomer(20, NewPodResult.STRANDED)]}, "starts_failed"),
+        ("kai_scheduler", {"gaps": gaps(admission=[Interval("", 20, 25)])}, "admission_lost"),
+        ("kai_scheduler", {"gaps": gaps(scheduling=[Interval("", 20, 25)])}, "scheduling_lost"),
+        ("kai_scheduler", {"gaps": gaps(scheduling=[Interval("", 20, 100)])}, "scheduling_lost"),
     ],
 )
 def test_a_disruption_passes_only_if_it_was_announced(key, seen, otherwise):
@@ -86,21 +100,24 @@ def test_a_disruption_passes_only_if_it_was_announced(key, seen, otherwise):
 @pytest.mark.parametrize(
     ("seen", "code"),
     [
-        ({"holders": [holder(fate=Fate.EVICTED, lost=31)]}, "canaries_killed"),
-        ({"holders": [holder(fate=Fate.EVICTED, lost=21, node="gpu-2")]}, "canaries_killed"),
-        ({"holders": [holder(data=Proof.BROKEN)]}, "data_lost"),
-        ({"holders": [holder(data=Proof.HELD, cap=Proof.BROKEN)]}, "enforcement_lost"),
-        ({"newcomers": [newcomer(61, Result.UNCAPPED)]}, "enforcement_lost"),
-        ({"newcomers": [newcomer(61, Result.FAILED)]}, "starts_failed"),
-        ({"gaps": gaps(scheduling=[Span("", 20)]), "has_recovered": False}, "scheduling_lost"),
-        ({"gaps": gaps(enforcement=[Span("gpu-1", 20)])}, "enforcement_lost"),
-        ({"gaps": gaps(enforcement=[Span("gpu-1", 55, 69)])}, "enforcement_lost"),
-        ({"gaps": gaps(scheduling=[Span("", 55, 130)])}, "scheduling_lost"),
+        ({"holders": [holder(fate=HolderOutcome.EVICTED, lost=31)]}, "canaries_killed"),
+        ({"holders": [holder(fate=HolderOutcome.EVICTED, lost=21, node="gpu-2")]}, "canaries_killed"),
+        ({"holders": [holder(data=ProofResult.BROKEN)]}, "data_lost"),
+        ({"holders": [holder(data=ProofResult.HELD, cap=ProofResult.BROKEN)]}, "enforcement_lost"),
+        ({"newcomers": [newcomer(61, NewPodResult.UNCAPPED)]}, "enforcement_lost"),
+        ({"newcomers": [newcomer(61, NewPodResult.FAILED)]}, "starts_failed"),
+        ({"gaps": gaps(scheduling=[Interval("", 20)]), "has_recovered": False}, "scheduling_lost"),
+        ({"gaps": gaps(enforcement=[Interval("gpu-1", 20)])}, "enforcement_lost"),
+        ({"gaps": gaps(enforcement=[Interval("gpu-1", 55, 69)])}, "enforcement_lost"),
+        ({"gaps": gaps(scheduling=[Interval("", 55, 130)])}, "scheduling_lost"),
         (
-            {"holders": [holder(is_told_its_share=False, data=Proof.HELD, cap=Proof.BROKEN)]},
+            {"holders": [holder(is_told_its_share=False, data=ProofResult.HELD, cap=ProofResult.BROKEN)]},
             "enforcement_lost",
         ),
-        ({"holders": [holder(is_told_its_share=False, fate=Fate.RESTARTED, lost=45)]}, "canaries_killed"),
+        (
+            {"holders": [holder(is_told_its_share=False, fate=HolderOutcome.RESTARTED, lost=45)]},
+            "canaries_killed",
+        ),
         ({"has_recovered": False}, "starts_failed"),
         ({"lost_queues": ["vision is gone"]}, "queues_lost"),
         ({"error": "Helm failed"}, "site_failed"),
@@ -113,7 +130,8 @@ def test_an_upgrade_of_everything_does_not_excuse_everything(seen, code):
 
 
 @pytest.mark.parametrize(
-    "seen", [{"holders": [holder(data=Proof.UNTESTED)]}, {"newcomers": [newcomer(61, Result.UNCLEAR)]}]
+    "seen",
+    [{"holders": [holder(data=ProofResult.UNTESTED)]}, {"newcomers": [newcomer(61, NewPodResult.UNCLEAR)]}],
 )
 def test_what_could_not_be_told_is_no_pass(seen):
     found = record(**seen)
@@ -132,14 +150,14 @@ def test_what_could_not_be_told_is_no_pass(seen):
     ],
 )
 def test_an_uncapped_pod_is_judged_by_the_mode(modes, created, verdict):
-    found = record("mode_change", modes=modes, newcomers=[newcomer(created, Result.UNCAPPED)])
+    found = record("mode_change", modes=modes, newcomers=[newcomer(created, NewPodResult.UNCAPPED)])
 
     assert found["verdict"] == verdict
 
 
 def test_a_pause_is_put_down_to_the_step_under_way_and_a_late_one_only_if_short():
-    roles = [Span("gpu_operator", 10, 30), Span("kai_scheduler", 30, 60)]
-    pauses = [Span("", 12, 15), Span("", 35, 40), Span("", 61, 64), Span("", 65, 130)]
+    roles = [Interval("gpu_operator", 10, 30), Interval("kai_scheduler", 30, 60)]
+    pauses = [Interval("", 12, 15), Interval("", 35, 40), Interval("", 61, 64), Interval("", 65, 130)]
 
     found = record("gpu_operator", "kai_scheduler", roles=roles, gaps=gaps(scheduling=pauses))
 
@@ -152,16 +170,16 @@ def test_a_pause_is_put_down_to_the_step_under_way_and_a_late_one_only_if_short(
 
 def test_a_gap_in_scheduling_runs_from_the_first_wait_to_the_next_bind():
     binds = {1: 1.2, 2: 2.2, 11: 11.2, 12: None, 13: 19, 14: 19.1, 30: 30.2, 31: None}
-    pods = [Newcomer("n", created, bound=bound) for created, bound in binds.items()]
+    pods = [NewPod("n", created, bound=bound) for created, bound in binds.items()]
 
     found = list(scheduling_gaps(pods, 10, 40))
 
     assert [(gap.start, gap.end) for gap in found] == [(12, 19), (31, None)]
-    assert total_seconds([*found, Span("", 15, 20)], 40) == 17
+    assert total_seconds([*found, Interval("", 15, 20)], 40) == 17
 
 
 def test_the_usual_wait_of_a_slow_cluster_is_no_gap():
-    pods = [Newcomer("n", created, bound=created + 3) for created in (0, 4, 12, 20)]
+    pods = [NewPod("n", created, bound=created + 3) for created in (0, 4, 12, 20)]
 
     assert list(scheduling_gaps(pods, 10, 30)) == []
 
@@ -169,11 +187,11 @@ def test_the_usual_wait_of_a_slow_cluster_is_no_gap():
 @pytest.mark.parametrize(
     ("last", "result"),
     [
-        ({"ok": True, "allocated_mib": 1628}, Result.CAPPED),
-        ({"ok": True, "allocated_mib": 2150}, Result.UNCAPPED),
-        ({"ok": True, "allocated_mib": 200}, Result.UNCLEAR),
-        ({"ok": False, "message": "no libcuda"}, Result.FAILED),
-        ({"ok": True}, Result.FAILED),
+        ({"ok": True, "allocated_mib": 1628}, NewPodResult.CAPPED),
+        ({"ok": True, "allocated_mib": 2150}, NewPodResult.UNCAPPED),
+        ({"ok": True, "allocated_mib": 200}, NewPodResult.UNCLEAR),
+        ({"ok": False, "message": "no libcuda"}, NewPodResult.FAILED),
+        ({"ok": True}, NewPodResult.FAILED),
     ],
 )
 def test_only_an_allocation_shows_a_cap(last, result):
@@ -186,9 +204,9 @@ def test_the_schema_knows_every_word():
     document = schema.load("rehearsal")
     leg, pod = (document["$defs"][name]["properties"] for name in ("leg", "newcomer"))
 
-    assert document["properties"]["reasons"]["items"]["properties"]["code"]["enum"] == list(Code)
+    assert document["properties"]["reasons"]["items"]["properties"]["code"]["enum"] == list(FailureCode)
     assert leg["disruptions"]["items"]["properties"]["effect"]["enum"] == list(Effect)
-    assert pod["result"]["enum"] == [*Result, None]
+    assert pod["result"]["enum"] == [*NewPodResult, None]
 
 
 def test_the_page_keeps_a_clusters_text_as_text():
@@ -196,10 +214,10 @@ def test_the_page_keeps_a_clusters_text_as_text():
     found = record(
         text,
         error=text,
-        roles=[Span(text, 10, 20)],
-        holders=[holder(name=text, node=text, detail=text, fate=Fate.EVICTED, lost=21)],
-        newcomers=[Newcomer(text, 20, text, 21, 24, Result.FAILED, detail=text)],
-        gaps=gaps(enforcement=[Span(text, 20, 25, text)], admission=[Span("", 20, None, text)]),
+        roles=[Interval(text, 10, 20)],
+        holders=[holder(name=text, node=text, detail=text, fate=HolderOutcome.EVICTED, lost=21)],
+        newcomers=[NewPod(text, 20, text, 21, 24, NewPodResult.FAILED, detail=text)],
+        gaps=gaps(enforcement=[Interval(text, 20, 25, text)], admission=[Interval("", 20, None, text)]),
     )
     found |= {"cluster": text, "notes": [text], "not_undone": [text], "waived": {text: text}}
     found["conformance"] = {
@@ -216,7 +234,10 @@ def test_the_page_keeps_a_clusters_text_as_text():
 
 def test_a_rehearsal_that_never_began_claims_nothing():
     journal = Journal(
-        spec(pins="2026-10"), spec(), "smoke", reasons=[Reason(Code.INCONCLUSIVE, "baseline", "no GPU")]
+        spec(pins="2026-10"),
+        spec(),
+        "smoke",
+        reasons=[FailureReason(FailureCode.INCONCLUSIVE, "baseline", "no GPU")],
     )
     found = json.loads(json.dumps(journal.record()))
 

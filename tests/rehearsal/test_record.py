@@ -6,12 +6,15 @@ from dataclasses import asdict
 import pytest
 
 from aliquot.errors import InputError
-from aliquot.rehearsal_record import End, Verdict, fingerprint, read_record
+from aliquot.model.rehearsal_record import RehearsalVerdict, RehearsedStack, fingerprint, read_record
 from tests.rehearsal.support import spec
 
 
 def head(**changes):
-    ends = {"origin": asdict(End.of(spec(pins="2026-10"))), "target": asdict(End.of(spec()))}
+    ends = {
+        "origin": asdict(RehearsedStack.of(spec(pins="2026-10"))),
+        "target": asdict(RehearsedStack.of(spec())),
+    }
     return {"format_version": 1, "cluster": "a", "verdict": "passed", "hardware": "real"} | ends | changes
 
 
@@ -49,8 +52,8 @@ def test_a_record_is_read_from_its_folder(tmp_path, encoding):
 
     record = read_record(tmp_path)
 
-    assert (record.verdict, record.hardware, record.has_passed) == (Verdict.PASSED, "real", True)
-    assert record.target == End.of(spec())
+    assert (record.verdict, record.hardware, record.has_passed) == (RehearsalVerdict.PASSED, "real", True)
+    assert record.target == RehearsedStack.of(spec())
     assert record.origin.versions["kai_scheduler"] == "v0.18.6"
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from aliquot.inventory import load_spec
-from aliquot.rehearsal_record import fingerprint, read_record
+from aliquot.inventory.loader import load_spec
+from aliquot.model.rehearsal_record import fingerprint, read_record
 from tests.deploy.support import QUEUES, running_site
 from tests.rehearsal.support import command, written
 

@@ -3,7 +3,7 @@
 import pytest
 
 from aliquot.kube import kinds
-from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot_lab.shapes import NodeShape
 from tests.deploy.support import running_site
 from tests.rehearsal.support import pins_with, written

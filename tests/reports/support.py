@@ -10,13 +10,13 @@ import pytest
 from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
-from aliquot import schema
+from aliquot.model import schema
 from aliquot.reports.findings import rerun_by_cli
 from aliquot.reports.publishing import publish
 from aliquot.suite.declaration import Check
-from aliquot.suite.outcomes import Finding, Outcome
-from aliquot.suite.report import Run
-from aliquot.suite.selection import Selection
+from aliquot.suite.outcomes import CheckResult, Outcome
+from aliquot.suite.runner.report import SuiteRun
+from aliquot.suite.runner.selection import Selection
 from aliquot_lab import binaries
 
 ROOT = Path(__file__).parents[2]
@@ -52,7 +52,7 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
     """One cluster's report with two checks. `text` goes wherever a cluster's own words do."""
     uuid, reached = f"GPU-1{text}", reached or (21504 if cap == "failed" else 20060)
     half = {"request_mib": 20480, "limit_mib": 20480}
-    found = Finding(
+    found = CheckResult(
         Outcome(cap), f"{node}: pod half1{text} allocated {reached:,} MiB. Check fractiond on {node}."
     )
     found.record(node=node, card_mib=40960, tried_mib=21504, cuda_error=None)
@@ -66,13 +66,13 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
         pod = "aliquot-conformance/half1"
         found.bundle = {"file": f"bundles/{CAP}.json", "pods": [pod], "logs": {pod: f"a log{text}"}}
         found.bundle["events"] = [f"an event{text}"]
-    proof = Finding(nodes={node: found})
+    proof = CheckResult(nodes={node: found})
     proof.adopt_worst()
     findings = {
-        Check("stack.services", "The services run."): Finding(Outcome.PASSED, "they do"),
+        Check("stack.services", "The services run."): CheckResult(Outcome.PASSED, "they do"),
         Check(CAP, "A half is capped.", proves_enforcement=True): proof,
     }
-    made = _dated(Run(cluster, findings=findings), day)
+    made = _dated(SuiteRun(cluster, findings=findings), day)
     made["scope"] |= {
         "nodes_tested": 1,
         "nodes_total": 2,
@@ -84,8 +84,8 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
 
 def unreachable(cluster="prod", *, day=1, text=""):
     problem = f"cannot reach the API server at https://127.0.0.1:1: refused{text}"
-    findings = {Check(id, "A claim."): Finding(message=problem) for id in ("stack.services", CAP)}
-    return _dated(Run(cluster, findings=findings, problems=[problem]), day)
+    findings = {Check(id, "A claim."): CheckResult(message=problem) for id in ("stack.services", CAP)}
+    return _dated(SuiteRun(cluster, findings=findings, problems=[problem]), day)
 
 
 def _dated(run, day):

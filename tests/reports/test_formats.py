@@ -9,9 +9,9 @@ import pytest
 from jsonschema import ValidationError
 from markdown_it import MarkdownIt
 
+from aliquot.ansible_support.conformance_role import report_on
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError
-from aliquot.fleet.playbook import report_on
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder
 from aliquot.reports.findings import split

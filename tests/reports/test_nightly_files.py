@@ -16,8 +16,8 @@ from aliquot.cli import main
 from aliquot.cli.arguments import parser
 from aliquot.cli.conform import read_selection
 from aliquot.fleet import in_cluster
-from aliquot.merge import merge
-from aliquot.suite.handover import Handover
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.util.merge import merge
 from aliquot_lab import binaries
 from tests.reports.support import ROOT, actionlint, promtool, published, report, unreachable
 
@@ -50,7 +50,7 @@ def test_the_cron_jobs_command_and_variables_are_what_the_runner_takes(tmp_path)
     for name, content in found["Secret"]["data"].items():
         (tmp_path / name).write_bytes(base64.b64decode(content))
     given = json.loads((tmp_path / arguments.variables.name).read_text()) | {"aliquot_context": "any"}
-    spec = Handover(given, tmp_path).spec("prod")
+    spec = PipedVariables(given, tmp_path).spec("prod")
     assert (spec.mode, spec.queues[0].name, spec.waive) == (
         "NvFractions",
         "vision",

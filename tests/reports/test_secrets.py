@@ -12,13 +12,13 @@ import yaml
 
 from aliquot.cli import main
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util.trees import dig
 from aliquot_lab.charts.packaging import package
 from aliquot_lab.charts.releases import RELEASES
+from tests.artifacts.oci_registry import PASSWORD, USER, running_registry
 from tests.deploy.support import kubeconfig_of, running_site
 from tests.lab.driver import eventually, kai_pod
 from tests.reports.support import CAP, conform_command
-from tests.upgrades.oci_registry import PASSWORD, USER, running_registry
 
 pytestmark = pytest.mark.slow
 

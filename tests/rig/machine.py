@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from aliquot import pins
+from aliquot.upstream import pins
 from aliquot_lab import binaries
 from aliquot_lab.control_plane import ControlPlane, Network
 from aliquot_lab.errors import LabError

@@ -7,7 +7,7 @@ from io import BytesIO
 
 import pytest
 
-from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.pods.manifests import NAMESPACE
 from tests.reports.support import validate
 from tests.rig import keeper, runner_image
 from tests.rig.errors import run

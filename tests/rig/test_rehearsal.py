@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from aliquot import pins
 from aliquot.rehearsal import summary
+from aliquot.upstream import pins
 from tests.rehearsal.support import written
 from tests.rig import lifecycle
 from tests.rig.errors import RigError

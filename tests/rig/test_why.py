@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from aliquot.merge import merge
+from aliquot.util.merge import merge
 from tests.rig.lifecycle import ROOT
 from tests.rig.pods import HALF, Tenant
 from tests.rig.sites import wait_for

@@ -4,14 +4,14 @@ import signal
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
-from aliquot.modes import Mode
-from aliquot.suite.asks import HALF_GPU, container_key
-from aliquot.suite.bench import Bench
-from aliquot.suite.card import Card
-from aliquot.suite.outcomes import Finding, Stop, Untested
-from aliquot.suite.probes import ProbePod
-from aliquot.suite.promises import PROMISES
-from aliquot.suite.room import Group, Room
+from aliquot.model.modes import Mode
+from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
+from aliquot.suite.gpu.booked_card import BookedCard
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
+from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.outcomes import CheckEnded, CheckResult, Untested
+from aliquot.suite.pods.probe_specs import HALF_GPU, container_key
+from aliquot.suite.pods.probes import ProbePod
 from aliquot_lab.cuda import cards, runtime
 from tests.probe.support import UUIDS, resident
 
@@ -56,14 +56,14 @@ class LocalPod(ProbePod):
         pass
 
 
-class LocalBench(Bench):
+class LocalBench(NodeUnderTest):
     """`scale` multiplies every limit. `options` go to the stand-in library, over what the mode would set."""
 
     def __init__(self, directory, stack, mode, label_mib, scale=1, **options):
         self.directory, self._stack, self._scale, self._options = directory, stack, scale, options
         self.spec, self.promise = SimpleNamespace(mode=mode), PROMISES[mode]
         self.node, self.card_mib, self._card, self._count = NODE, label_mib, None, 0
-        self.group, self.uuids = Group(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]]
+        self.group, self.uuids = SharedGpu(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]]
         node = {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}
         self.subject = SimpleNamespace(nodes={NODE: node}, tested={}, enforcer_versions={"v1.1.0"})
         for uuid in UUIDS:
@@ -88,20 +88,20 @@ class LocalBench(Bench):
             pods = self.book(a, b)
             for pod in pods:
                 self.open(pod)
-            self._card = Card(*pods, NODE, self.card_mib, self.promise, self.survey)
+            self._card = BookedCard(*pods, NODE, self.card_mib, self.promise, self.survey)
         return self._card
 
     def survey(self):
-        return Room(0, {"ours": self.group}, [])
+        return NodeOccupancy(0, {"ours": self.group}, [])
 
     def discard_card(self):
         self._card = None
 
     def run(self, check):
-        finding = Finding()
+        finding = CheckResult()
         try:
             check(self, finding)
-        except Stop as stop:
+        except CheckEnded as stop:
             finding.outcome, finding.message = stop.outcome, str(stop)
         print(finding.message)
         return finding

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from aliquot.kube import Cluster, kinds
-from aliquot.suite.manifests import NAMESPACE, QUEUES
+from aliquot.suite.pods.manifests import NAMESPACE, QUEUES
 from aliquot_lab import lifecycle
 from tests.lab.driver import Driver, eventually, kai_pod
 

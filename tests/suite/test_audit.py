@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from aliquot.modes import Mode
-from aliquot.pods import HAMI_LIMIT
-from aliquot.suite import bookings
-from aliquot.suite.promises import PROMISES
+from aliquot.model.modes import Mode
+from aliquot.suite.cluster import bookings
+from aliquot.suite.guarantees import PROMISES
+from aliquot.upstream.pod_keys import HAMI_LIMIT
 from conformance.audit import test_inside as inside
 
 CARD_MIB = 40960

@@ -8,14 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aliquot.errors import InputError
-from aliquot.kube import ApiError, Patience
-from aliquot.modes import Mode
-from aliquot.suite import catalogue, records, report, room, summary
-from aliquot.suite.declaration import AREAS, Check, Profile, Reach
-from aliquot.suite.manifests import RUN_LABEL
-from aliquot.suite.outcomes import Failed, Finding, Outcome, Untested
-from aliquot.suite.probes import ProbePod
-from aliquot.suite.promises import PROMISES
+from aliquot.kube import ApiError, RetryPolicy
+from aliquot.model.modes import Mode
+from aliquot.suite.cluster import occupancy
+from aliquot.suite.declaration import AREAS, Check, CheckScope, Profile
+from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.outcomes import CheckResult, Failed, Outcome, Untested
+from aliquot.suite.pods import probe_log
+from aliquot.suite.pods.manifests import RUN_LABEL
+from aliquot.suite.pods.probes import ProbePod
+from aliquot.suite.runner import catalogue, report, summary
 from aliquot.suite.timeouts import Timeouts
 
 NODE = {"metadata": {"name": "gpu-1"}, "status": {"allocatable": {"nvidia.com/gpu": "4"}}}
@@ -36,14 +38,14 @@ def test_every_mode_has_a_promise():
 @settings(derandomize=True)
 @given(st.text(), st.dictionaries(st.text(), st.text() | st.just("} END ALIQUOT-PROBE {")), st.text())
 def test_a_record_survives_foreign_text_on_its_line(before, record, after):
-    assert records.parse(f"{before}ALIQUOT-PROBE {json.dumps(record)} END{after}") == record
+    assert probe_log.parse(f"{before}ALIQUOT-PROBE {json.dumps(record)} END{after}") == record
 
 
 @pytest.mark.parametrize(
     "line", ["", '{"ok": true}', 'ALIQUOT-PROBE {"ok": tr', 'ALIQUOT-PROBE {"ok": 1} EN']
 )
 def test_a_foreign_or_broken_line_is_no_record(line):
-    assert records.parse(line) is None
+    assert probe_log.parse(line) is None
 
 
 def test_room_counts_each_shared_gpu_once_and_what_is_still_being_bound():
@@ -60,11 +62,11 @@ def test_room_counts_each_shared_gpu_once_and_what_is_still_being_bound():
         {"metadata": {"name": name, "namespace": "ml"}, "spec": {"selectedNode": "gpu-1", **spec}}
         for name, spec in (("soon", {"selectedGPUGroups": ["g2"]}), ("whole", {"receivedGPU": {"count": 1}}))
     ]
-    seen = room.survey(NODE, pods, requests, "run")
+    seen = occupancy.survey(NODE, pods, requests, "run")
     assert (seen.free_gpus, seen.tenants) == (1, ["ml/another-run", "ml/whole", "ml/soon"])
     assert seen.groups == {
-        "g1": room.Group(["ml/mine"], ["ml/another-run"]),
-        "g2": room.Group([], ["ml/soon"]),
+        "g1": occupancy.SharedGpu(["ml/mine"], ["ml/another-run"]),
+        "g2": occupancy.SharedGpu([], ["ml/soon"]),
     }
 
 
@@ -98,9 +100,9 @@ def test_hardware_stamp(marks, devices, stamp):
 
 
 def test_the_summary_names_each_cause_once_and_shows_waivers():
-    findings = {Check(f"a.{n}", "claim"): Finding(Outcome.UNTESTED, "no free GPU") for n in (1, 2)}
+    findings = {Check(f"a.{n}", "claim"): CheckResult(Outcome.UNTESTED, "no free GPU") for n in (1, 2)}
     spec = SimpleNamespace(mode="HamiCore", pins="2026-11", waive={"old-driver": "until May"})
-    run = report.Run("prod", spec, Profile.SMOKE, "-k a", findings=findings)
+    run = report.SuiteRun("prod", spec, Profile.SMOKE, "-k a", findings=findings)
     assert summary.render(json.loads(json.dumps(run.report()))).splitlines() == [
         "prod: INCOMPLETE (HamiCore; smoke profile; only -k a; 0 of 0 GPU nodes tested; enforcement not proved; "
         "waived: old-driver)",
@@ -115,7 +117,7 @@ def test_every_check_has_its_own_id_in_a_known_area_and_only_what_reads_is_read_
     checks = catalogue.checks()
     assert len({check.id for check in checks}) == len(checks)
     assert {check.area for check in checks} == set(AREAS)
-    assert {check.reach for check in checks if check.profile is Profile.READ_ONLY} == {Reach.CLUSTER}
+    assert {check.reach for check in checks if check.profile is Profile.READ_ONLY} == {CheckScope.CLUSTER}
 
 
 @pytest.mark.parametrize(
@@ -128,8 +130,10 @@ def test_every_check_has_its_own_id_in_a_known_area_and_only_what_reads_is_read_
     ],
 )
 def test_the_worst_node_decides(outcomes, worst, message):
-    nodes = {f"n{n}": Finding(Outcome(each), f"n{n}", {"n": n}) for n, each in enumerate(outcomes.split())}
-    finding = Finding(nodes=nodes)
+    nodes = {
+        f"n{n}": CheckResult(Outcome(each), f"n{n}", {"n": n}) for n, each in enumerate(outcomes.split())
+    }
+    finding = CheckResult(nodes=nodes)
     finding.adopt_worst()
     assert (finding.outcome, finding.message, finding.evidence) == (worst, message, {"n": 1})
 
@@ -156,7 +160,7 @@ class StillCluster:
         return self._pod
 
     patch = get
-    patience = Patience()
+    patience = RetryPolicy()
 
     def follow_logs(self, *_, **__):
         if self._log is None:

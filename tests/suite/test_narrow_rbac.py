@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from aliquot.kube import kinds
-from aliquot.suite import manifests
-from aliquot.suite.manifests import NAMESPACE
+from aliquot.suite.pods import manifests
+from aliquot.suite.pods.manifests import NAMESPACE
 from tests.lab.driver import eventually
 from tests.suite.support import ROOT, installed, only
 

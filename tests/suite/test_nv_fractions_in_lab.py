@@ -5,12 +5,12 @@ import signal
 
 import pytest
 
-from aliquot import objects
-from aliquot.inventory import load_spec
+from aliquot.inventory.loader import load_spec
 from aliquot.kube import kinds
-from aliquot.suite import manifests
-from aliquot.suite.asks import fraction
-from aliquot.suite.manifests import NAMESPACE, QUEUE, STEPS_ANNOTATION
+from aliquot.suite.pods import manifests
+from aliquot.suite.pods.manifests import NAMESPACE, QUEUE, STEPS_ANNOTATION
+from aliquot.suite.pods.probe_specs import fraction
+from aliquot.util import objects
 from tests.lab.driver import eventually, python_pod
 from tests.suite.support import installed, only
 

@@ -6,8 +6,8 @@ from contextlib import chdir
 
 import pytest
 
-from aliquot import objects
 from aliquot.kube import kinds
+from aliquot.util import objects
 from aliquot_lab.shapes import NodeShape
 from tests.lab.driver import eventually
 from tests.suite.support import installed, only

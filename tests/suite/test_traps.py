@@ -2,7 +2,7 @@
 
 import pytest
 
-from aliquot.suite import metrics
+from aliquot.suite.gpu import metrics
 from aliquot_lab.cuda import cards
 from conformance.isolation import test_devices, test_neighbour
 from conformance.memory import (

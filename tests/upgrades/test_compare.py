@@ -3,12 +3,11 @@ from itertools import permutations
 
 import pytest
 
-from aliquot import pins, route
-from tests.unit.conftest import user  # noqa: F401
+from aliquot.upstream import pins, route
 
 
 @pytest.fixture
-def compare(user):  # noqa: F811
+def compare(user):
     def run(*arguments):
         code, out, err = user.run("pins", "compare", "--json", *arguments)
         assert out, err

@@ -7,7 +7,7 @@ import yaml
 
 from aliquot.cli import main
 from aliquot.kube import kinds
-from aliquot.trees import dig
+from aliquot.util.trees import dig
 from tests.deploy.support import kubeconfig_of
 from tests.faults.stands import Stand
 from tests.lab.driver import eventually

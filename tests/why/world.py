@@ -5,11 +5,11 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from aliquot.kube import ApiError, kinds
-from aliquot.merge import merge
-from aliquot.trees import dig
+from aliquot.util.merge import merge
+from aliquot.util.trees import dig
+from aliquot.why.collection import gather
 from aliquot.why.diagnosis import diagnose
 from aliquot.why.dump import read_dump
-from aliquot.why.gathering import gather
 from aliquot.why.target import Target
 
 HALF = {"gpu-fraction": "0.5"}

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from aliquot import nodes, objects
 from aliquot.helm.manifests import parse_manifests
-from aliquot.trees import Tree, dig
+from aliquot.upstream.node_labels import KERNEL_LABEL, OS_LABELS
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 
 # Sections of the ClusterPolicy, and the systems for which a driver's tag has only the major version.
 # Source: NVIDIA/gpu-operator@v26.7.0 api/nvidia/v1/clusterpolicy_types.go controllers/state_manager.go
@@ -29,9 +30,7 @@ def named_in(manifests: Iterable[Tree], systems: Collection[str]) -> set[str]:
 
 def system_of(node: Tree, *, precompiled: bool) -> str | None:
     """The ending of the driver's tag for this node; None until NFD has labelled it."""
-    name, version, kernel = (
-        objects.labels(node).get(key, "") for key in (*nodes.OS_LABELS, nodes.KERNEL_LABEL)
-    )
+    name, version, kernel = (objects.labels(node).get(key, "") for key in (*OS_LABELS, KERNEL_LABEL))
     if not (name and version):
         return None
     system = name + (version.partition(".")[0] if name in _MAJOR_VERSION_ONLY else version)

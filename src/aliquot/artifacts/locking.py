@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from aliquot import pins
-from aliquot.artifacts.needs import Setting, find_needs
 from aliquot.artifacts.registry import Registries
+from aliquot.artifacts.requirements import RenderContext, find_required_artifacts
 from aliquot.errors import RefusedError
-from aliquot.spec import COMPONENTS
-from aliquot.trees import Tree
-from aliquot.wording import some
+from aliquot.model.spec import COMPONENTS
+from aliquot.upstream import pins
+from aliquot.util.trees import Tree
+from aliquot.util.wording import some
 
 
-def locked_set(setting: Setting) -> Tree:
+def locked_set(setting: RenderContext) -> Tree:
     spec = replace(setting.spec, digests=None)  # locking anew accepts what the registry now holds
-    needs = find_needs(replace(setting, spec=spec))
+    needs = find_required_artifacts(replace(setting, spec=spec))
     images = Registries(spec.registry_ca_file).digests(needs.images)
     if missing := [image for image, digest in images.items() if digest is None]:
         raise RefusedError(

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from aliquot.errors import InputError
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 HELPER_SECONDS = 30
 _DOCKER_HUB = "https://index.docker.io/v1/"

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from aliquot.artifacts import images
-from aliquot.artifacts.needs import Setting, images_of
 from aliquot.artifacts.registry import Registries, split
-from aliquot.catalog import PROBE_IMAGE, UPSTREAM, mirrored
+from aliquot.artifacts.requirements import RenderContext, images_of
 from aliquot.helm.program import Helm, HelmError
-from aliquot.spec import Component, Spec
-from aliquot.trees import Tree
+from aliquot.model.spec import Component, Spec
+from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
+from aliquot.util.trees import Tree
 
 
 @dataclass(frozen=True)
-class Piece:
+class Artifact:
     kind: str
     """`chart` or `image`."""
     source: str | None
@@ -23,7 +23,7 @@ class Piece:
     """The name under which the cluster asks for it."""
 
 
-def pieces_of(setting: Setting, *, from_upstream: bool) -> Iterator[Piece]:
+def artifacts_of(setting: RenderContext, *, from_upstream: bool) -> Iterator[Artifact]:
     """Each chart is rendered twice, with the mirror and without, to learn both names of each image."""
     spec = setting.spec
     direct = replace(setting, spec=replace(spec, registry=None))
@@ -42,12 +42,12 @@ def pieces_of(setting: Setting, *, from_upstream: bool) -> Iterator[Piece]:
         yield from _paired(asked, published, spec.registry)
 
 
-def charts_of(spec: Spec) -> list[Piece]:
+def charts_of(spec: Spec) -> list[Artifact]:
     sources = [f"{UPSTREAM[component.name].chart}:{component.version}" for component in _managed(spec)]
-    return [Piece("chart", source, mirrored(source, spec.registry)) for source in sources]
+    return [Artifact("chart", source, mirrored(source, spec.registry)) for source in sources]
 
 
-def gaps(spec: Spec, pieces: Iterable[Piece]) -> dict[str, str]:
+def gaps(spec: Spec, pieces: Iterable[Artifact]) -> dict[str, str]:
     """Why each piece could not be had with the mirror as the only source. No other registry is asked."""
     targets = sorted({piece.target for piece in pieces})
     host = str(spec.registry).partition("/")[0]
@@ -61,7 +61,7 @@ def gaps(spec: Spec, pieces: Iterable[Piece]) -> dict[str, str]:
     }
 
 
-def for_skopeo(pieces: Iterable[Piece]) -> Tree:
+def for_skopeo(pieces: Iterable[Artifact]) -> Tree:
     """The document that `skopeo sync --src yaml` takes."""
     hosts: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for source in filter(None, (piece.source for piece in pieces)):
@@ -77,8 +77,8 @@ def _managed(spec: Spec) -> list[Component]:
     return [component for component in spec.stack if component.managed]
 
 
-def _paired(asked: set[str], published: set[str], registry: str | None) -> Iterator[Piece]:
+def _paired(asked: set[str], published: set[str], registry: str | None) -> Iterator[Artifact]:
     sources = {mirrored(image, registry): image for image in published}
     for image in sorted(asked):
         is_users_own = registry and image.startswith(f"{registry.partition('/')[0]}/")
-        yield Piece("image", sources.get(image, None if is_users_own else image), image)
+        yield Artifact("image", sources.get(image, None if is_users_own else image), image)

@@ -7,9 +7,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from aliquot import exit_codes
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
+from aliquot.model import exit_codes
 
 INTERRUPTED, UNREAD = 130, 141
 """As a shell reports SIGINT and SIGPIPE."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from aliquot import __version__
-from aliquot.modes import Mode
+from aliquot.model.modes import Mode
 
 DEFAULT_PINS = "2026-11"
 

@@ -6,19 +6,19 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from aliquot import exit_codes
 from aliquot.errors import AliquotError, InputError
 from aliquot.fleet import progress
 from aliquot.fleet.conformance import Interrupted, Job, Runner
-from aliquot.inventory import Inventory
+from aliquot.inventory.loader import Inventory
+from aliquot.model import exit_codes
 from aliquot.reports import folder
 from aliquot.reports.findings import Rerun, rerun_by_cli
 from aliquot.reports.publishing import as_text, publish
 from aliquot.reports.pushgateway import Pushgateway
 from aliquot.suite.declaration import Profile
-from aliquot.suite.report import EXIT_CODES
-from aliquot.suite.selection import Selection
-from aliquot.trees import Tree
+from aliquot.suite.runner.report import EXIT_CODES
+from aliquot.suite.runner.selection import Selection
+from aliquot.util.trees import Tree
 
 
 def run(arguments: Namespace) -> int:

@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 
 from aliquot.cli.lab import chosen_stack, lab_errors, progress
 from aliquot.errors import ClusterError
-from aliquot.fleet.programs import run_module
+from aliquot.launch.processes import run_module
 from aliquot.reports.folder import PAGE
 from aliquot.reports.publishing import write_page
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
-from aliquot.suite import summary
+from aliquot.suite.runner import summary
 from aliquot_lab import lifecycle
 
 LINES_OF_A_FAILURE = 25

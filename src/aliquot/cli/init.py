@@ -6,8 +6,9 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from aliquot import exit_codes, pins
 from aliquot.errors import InputError
+from aliquot.model import exit_codes
+from aliquot.upstream import pins
 
 _HOSTS = """\
 ---

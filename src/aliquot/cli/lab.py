@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from aliquot import exit_codes, pins
 from aliquot.errors import InputError
-from aliquot.modes import Mode
-from aliquot.problems import did_you_mean
+from aliquot.model import exit_codes
+from aliquot.model.modes import Mode
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
+from aliquot.upstream import pins
+from aliquot.util.wording import did_you_mean
 from aliquot_lab import lifecycle
 from aliquot_lab.faults import FAULTS
 

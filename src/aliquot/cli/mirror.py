@@ -6,14 +6,14 @@ from dataclasses import asdict
 
 import yaml
 
-from aliquot import exit_codes
 from aliquot.artifacts import mirror
-from aliquot.artifacts.mirror import Piece
-from aliquot.artifacts.needs import setting_of
+from aliquot.artifacts.mirror import Artifact
+from aliquot.artifacts.requirements import render_context_of
 from aliquot.errors import InputError
-from aliquot.inventory import Inventory
-from aliquot.spec import Spec
-from aliquot.wording import count
+from aliquot.inventory.loader import Inventory
+from aliquot.model import exit_codes
+from aliquot.model.spec import Spec
+from aliquot.util.wording import count
 
 
 def run(arguments: Namespace) -> int:
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
         raise InputError(
             f"{', '.join(bare)}: there is no aliquot_registry to check. Choose clusters with --limit."
         )
-    pieces: dict[Piece, None] = {}
+    pieces: dict[Artifact, None] = {}
     gaps: dict[str, str] = {}
     for spec in specs:
         needed, lacking = _examine(spec, arguments)
@@ -52,17 +52,17 @@ def run(arguments: Namespace) -> int:
     return exit_codes.FINDING if gaps else exit_codes.OK
 
 
-def _examine(spec: Spec, arguments: Namespace) -> tuple[list[Piece], dict[str, str]]:
-    setting = setting_of(spec, arguments.node_os)
+def _examine(spec: Spec, arguments: Namespace) -> tuple[list[Artifact], dict[str, str]]:
+    setting = render_context_of(spec, arguments.node_os)
     if arguments.check and not arguments.from_upstream:
         charts = mirror.charts_of(setting.spec)
         if lacking := mirror.gaps(spec, charts):
             return charts, {chart: f"{why}, so no image was checked" for chart, why in lacking.items()}
-    pieces = list(mirror.pieces_of(setting, from_upstream=arguments.from_upstream))
+    pieces = list(mirror.artifacts_of(setting, from_upstream=arguments.from_upstream))
     return pieces, mirror.gaps(spec, pieces) if arguments.check else {}
 
 
-def _tally(pieces: list[Piece]) -> str:
+def _tally(pieces: list[Artifact]) -> str:
     return " and ".join(
         count(sum(piece.kind == kind for piece in pieces), kind) for kind in ("chart", "image")
     )

@@ -9,11 +9,11 @@ from aliquot.errors import AliquotError
 from aliquot.fleet import in_cluster
 from aliquot.fleet.conformance import Job
 from aliquot.kube import Cluster
-from aliquot.merge import merge
 from aliquot.reports import folder
 from aliquot.reports.pushgateway import Pushgateway
-from aliquot.suite.handover import Handover
-from aliquot.yamlfiles import read_mappings
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.util.merge import merge
+from aliquot.util.yamlfiles import read_mappings
 
 
 def run(arguments: Namespace) -> int:
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
         kubeconfig = Path(scratch, "kubeconfig")
         in_cluster.write_kubeconfig(kubeconfig)
         variables |= {"aliquot_context": in_cluster.CONTEXT, "aliquot_kubeconfig": str(kubeconfig)}
-        job = Job(arguments.cluster, None, Handover(variables, arguments.variables.absolute().parent))
+        job = Job(arguments.cluster, None, PipedVariables(variables, arguments.variables.absolute().parent))
         with Cluster(in_cluster.CONTEXT, kubeconfig) as cluster, folder.claimed(reports):
             # If this fails the run ends here: to go on would write over the history, and reset its alerts.
             in_cluster.recall(cluster, reports)

@@ -4,10 +4,11 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
-from aliquot import exit_codes, pins
-from aliquot.compatibility import DRIVER, PIN_TITLES
-from aliquot.spec import COMPONENTS
-from aliquot.trees import Tree
+from aliquot.model import exit_codes
+from aliquot.model.spec import COMPONENTS
+from aliquot.upstream import pins
+from aliquot.upstream.compatibility import DRIVER, PIN_TITLES
+from aliquot.util.trees import Tree
 
 
 def run(arguments: Namespace) -> int:

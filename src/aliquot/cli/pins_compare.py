@@ -5,18 +5,19 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from aliquot import exit_codes, pins
-from aliquot.compatibility import PIN_TITLES
 from aliquot.errors import InputError
-from aliquot.inventory import Inventory
-from aliquot.modes import Mode
-from aliquot.spec import Spec
+from aliquot.inventory.loader import Inventory
+from aliquot.inventory.variables import spec_of
+from aliquot.model import exit_codes
+from aliquot.model.modes import Mode
+from aliquot.model.spec import Spec
 from aliquot.upgrades import chart_defaults
-from aliquot.upgrades.comparison import Comparison, Verdict, compare
-from aliquot.variables import spec_of
-from aliquot.wiring import on_declared_platform
+from aliquot.upgrades.comparison import Comparison, UpgradeVerdict, compare
+from aliquot.upstream import pins
+from aliquot.upstream.compatibility import PIN_TITLES
+from aliquot.values.wiring import on_declared_platform
 
-_EXIT_CODES = {Verdict.SAFE: exit_codes.OK, Verdict.UNKNOWN: exit_codes.UNKNOWN}
+_EXIT_CODES = {UpgradeVerdict.SAFE: exit_codes.OK, UpgradeVerdict.UNKNOWN: exit_codes.UNKNOWN}
 
 
 def run(arguments: Namespace) -> int:

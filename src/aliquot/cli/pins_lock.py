@@ -6,14 +6,15 @@ from pathlib import Path
 
 import yaml
 
-from aliquot import exit_codes, pins
 from aliquot.artifacts.locking import locked_set
-from aliquot.artifacts.needs import setting_of
+from aliquot.artifacts.requirements import render_context_of
 from aliquot.errors import InputError
-from aliquot.files import write_whole
-from aliquot.inventory import Inventory
-from aliquot.wiring import on_declared_platform
-from aliquot.wording import count
+from aliquot.inventory.loader import Inventory
+from aliquot.model import exit_codes
+from aliquot.upstream import pins
+from aliquot.util.files import write_whole
+from aliquot.util.wording import count
+from aliquot.values.wiring import on_declared_platform
 
 
 def run(arguments: Namespace) -> int:
@@ -22,7 +23,7 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"{output} exists and is not a locked pin set. Choose another --output.")
     changes = {"aliquot_pins": pins.absolute(arguments.pins)} if arguments.pins else {}
     spec = on_declared_platform(Inventory(arguments.inventory).spec(arguments.cluster, changes))
-    document = locked_set(setting_of(spec, arguments.node_os))
+    document = locked_set(render_context_of(spec, arguments.node_os))
     try:
         write_whole(output, f"---\n{yaml.safe_dump(document, sort_keys=False, width=200)}")
     except OSError as error:

@@ -5,16 +5,16 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
-from aliquot import exit_codes, queues
 from aliquot.cli.source import read_source, show
 from aliquot.errors import ClusterError
 from aliquot.kube import kinds
-from aliquot.queues import RESOURCES, UNLIMITED
-from aliquot.trees import Tree
-from aliquot.why.gathering import gather_queues
+from aliquot.model import exit_codes, queues
+from aliquot.model.queues import RESOURCES, UNLIMITED
+from aliquot.util.trees import Tree
+from aliquot.why.collection import gather_queues
 from aliquot.why.live_queues import NAMES, LiveQueue, ancestry, read_queues
 from aliquot.why.output import printable
-from aliquot.why.snapshot import NotSeen
+from aliquot.why.snapshot import NotInSnapshot
 
 _UNITS = {"gpu": Fraction(1), "cpu": Fraction(1000), "memory": Fraction(2**30, 10**6)}
 """GPUs, cores and GiB, each in KAI's units."""
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     source = read_source(arguments, lambda cluster, _: gather_queues(cluster))
     try:
         tree = read_queues(source.snapshot.every(kinds.QUEUE))
-    except NotSeen as unseen:
+    except NotInSnapshot as unseen:
         raise ClusterError(f"{source.name}: could not see {unseen}") from None
     is_whole = source.snapshot.is_whole(kinds.QUEUE)
     rows = [_row(queue, depth, tree, is_whole) for queue, depth in _walk(tree)]

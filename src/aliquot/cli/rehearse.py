@@ -5,15 +5,15 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from aliquot.inventory import Inventory
+from aliquot.inventory.loader import Inventory
 from aliquot.rehearsal import page, summary
 from aliquot.rehearsal.journal import Journal, exit_code
 from aliquot.rehearsal.run import rehearse
-from aliquot.rehearsal.stacks import Stack
+from aliquot.rehearsal.stacks import DeclaredStack
 
 
 def run(arguments: Namespace) -> int:
-    declared = Stack(arguments.cluster, *Inventory(arguments.inventory).variables(arguments.cluster))
+    declared = DeclaredStack(arguments.cluster, *Inventory(arguments.inventory).variables(arguments.cluster))
     origin = declared.at(arguments.origin, arguments.from_mode, Path.cwd())
     target = declared.at(arguments.to, arguments.mode, Path.cwd())
     folder = arguments.report_dir.expanduser().absolute()

@@ -7,21 +7,23 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from aliquot.cli.lab import lab_errors, progress
-from aliquot.facts import Facts
-from aliquot.inventory import GROUP
+from aliquot.cluster.facts import Facts
+from aliquot.inventory.loader import GROUP
 from aliquot.kube import Cluster
+from aliquot.rehearsal.cluster_profile import read_cluster_profile
 from aliquot.rehearsal.journal import Journal
-from aliquot.rehearsal.likeness import take_likeness
 from aliquot.rehearsal.run import Tell, rehearse
-from aliquot.rehearsal.stacks import Stack, confirm_change
-from aliquot.trees import Tree
+from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
+from aliquot.util.trees import Tree
 from aliquot_lab import lifecycle
 
 
-def rehearse_in_lab(origin: Stack, target: Stack, profile: str, folder: Path, tell: Tell) -> Tree:
+def rehearse_in_lab(
+    origin: DeclaredStack, target: DeclaredStack, profile: str, folder: Path, tell: Tell
+) -> Tree:
     confirm_change(origin, target)
     with Cluster(origin.spec.context, origin.spec.kubeconfig) as cluster:
-        likeness = take_likeness(origin.spec, Facts(cluster))
+        likeness = read_cluster_profile(origin.spec, Facts(cluster))
     tell(f"Starting a lab like {origin.cluster}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     with TemporaryDirectory(prefix="aliquot-lab-") as scratch, lab_errors():

@@ -5,10 +5,10 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 
-from aliquot import exit_codes
 from aliquot.errors import InputError
-from aliquot.fleet.rollout import Rollout, State, in_waves
-from aliquot.inventory import Inventory
+from aliquot.fleet.rollout import Rollout, RolloutState, in_waves
+from aliquot.inventory.loader import Inventory
+from aliquot.model import exit_codes
 
 
 def run(arguments: Namespace) -> int:
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> int:
         progress = Rollout(inventory.source, arguments.report_dir, _tell).run(specs)
 
     states = {each.state for each in progress}
-    is_halted = not arguments.list and states != {State.DONE}
+    is_halted = not arguments.list and states != {RolloutState.DONE}
     if arguments.json:
         print(json.dumps({"halted": is_halted, "clusters": [asdict(each) for each in progress]}, indent=2))
     else:
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
             )
         if is_halted:
             print("The rollout has halted. Fix the cause and run it again: it resumes.")
-    if states & {State.FAILED, State.VIOLATED}:
+    if states & {RolloutState.FAILED, RolloutState.VIOLATED}:
         return exit_codes.FINDING
     return exit_codes.UNKNOWN if is_halted else exit_codes.OK
 

@@ -6,14 +6,14 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from aliquot.cluster.facts import Facts
+from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.errors import InputError, RefusedError
-from aliquot.facts import Facts
 from aliquot.kube import ApiError, Cluster
-from aliquot.preflight.identity import confirm_identity
-from aliquot.spec import Spec
+from aliquot.model.spec import Spec
+from aliquot.util.wording import some
 from aliquot.why.dump import read_dump
 from aliquot.why.snapshot import Snapshot
-from aliquot.wording import some
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ def read_source(arguments: Namespace, gather: Callable[[Cluster, Spec | None], S
     if arguments.files:
         return Source(some(map(str, arguments.files), 3), read_dump(arguments.files))
     if arguments.inventory:
-        from aliquot.inventory import load_spec  # Ansible is slow to load, and a tenant has no use for it
+        from aliquot.inventory.loader import (
+            load_spec,  # Ansible is slow to load, and a tenant has no use for it
+        )
 
         spec = load_spec(arguments.inventory, arguments.cluster)
         with Cluster(spec.context, spec.kubeconfig) as cluster:

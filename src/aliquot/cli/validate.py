@@ -7,13 +7,13 @@ from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 
-from aliquot import exit_codes
-from aliquot.inventory import Inventory
-from aliquot.preflight.rules import check_offline, check_waivers
-from aliquot.problems import Problems
-from aliquot.spec import Spec
-from aliquot.wiring import on_declared_platform
-from aliquot.wording import count
+from aliquot.deploy.preflight.rules import check_offline, check_waivers
+from aliquot.inventory.loader import Inventory
+from aliquot.model import exit_codes
+from aliquot.model.problems import Problems
+from aliquot.model.spec import Spec
+from aliquot.util.wording import count
+from aliquot.values.wiring import on_declared_platform
 
 CLUSTERS_WORTH_A_PROCESS = 20
 

@@ -6,16 +6,16 @@ from argparse import Namespace
 
 import yaml
 
-from aliquot import exit_codes
-from aliquot.catalog import TITLES
 from aliquot.cli.validate import examine
 from aliquot.errors import InputError
-from aliquot.inventory import Inventory
-from aliquot.platforms import PLATFORMS
-from aliquot.problems import did_you_mean
-from aliquot.spec import OWN_CHARTS
+from aliquot.inventory.loader import Inventory
+from aliquot.model import exit_codes
+from aliquot.model.spec import OWN_CHARTS
+from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.platforms import PLATFORMS
+from aliquot.util.wording import did_you_mean
 from aliquot.values.compose import values_for
-from aliquot.wiring import derive
+from aliquot.values.wiring import derive
 
 
 class _Dumper(yaml.SafeDumper):

@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from aliquot.cli.source import read_source, show
 from aliquot.kube import Cluster
-from aliquot.spec import KAI_SCHEDULER, Spec
+from aliquot.model.spec import KAI_SCHEDULER, Spec
 from aliquot.why import output
+from aliquot.why.collection import gather
 from aliquot.why.diagnosis import diagnose
 from aliquot.why.dump import write_dump
-from aliquot.why.gathering import gather
 from aliquot.why.snapshot import Snapshot
 from aliquot.why.stack import KAI_NAMESPACE
 from aliquot.why.target import Target

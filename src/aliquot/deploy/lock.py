@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from aliquot import objects
 from aliquot.deploy import processes
 from aliquot.errors import ClusterError, RefusedError
 from aliquot.kube import ApiError, Cluster, kinds
-from aliquot.spec import SYSTEM_NAMESPACE
-from aliquot.trees import Tree, dig
+from aliquot.model.spec import SYSTEM_NAMESPACE
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 
 NAME = "aliquot-run"
 DURATION_SECONDS = 60

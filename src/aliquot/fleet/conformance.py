@@ -15,16 +15,16 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from aliquot.fleet.programs import child_environment
-from aliquot.fleet.progress import Progress, Step
-from aliquot.masking import scrub
+from aliquot.fleet.progress import CheckProgress, ProgressDisplay
+from aliquot.launch.processes import child_environment
 from aliquot.reports.folder import cluster_folder
 from aliquot.resources import CONFORMANCE
-from aliquot.suite import report
 from aliquot.suite.declaration import OptIn
-from aliquot.suite.handover import Handover
-from aliquot.suite.selection import Selection
-from aliquot.trees import Tree
+from aliquot.suite.runner import report
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.suite.runner.selection import Selection
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree
 
 AT_A_TIME = 4
 SECONDS = 7200
@@ -47,7 +47,7 @@ class Interrupted(KeyboardInterrupt):
 class Job:
     cluster: str
     inventory: Path | None
-    handover: Handover | None = None
+    handover: PipedVariables | None = None
     """The cluster's variables, in place of the inventory's."""
 
 
@@ -55,7 +55,7 @@ class Job:
 class Runner:
     reports: Path
     selection: Selection
-    progress: Progress = field(default_factory=Progress)
+    progress: ProgressDisplay = field(default_factory=ProgressDisplay)
     at_a_time: int = AT_A_TIME
     seconds: float = SECONDS
     """For each cluster."""
@@ -78,7 +78,7 @@ class Runner:
 
     def give_up(self, cluster: str, problem: str) -> Tree:
         """The report of a cluster whose suite could not start, or wrote none."""
-        run = report.Run(cluster, profile=self.selection.profile, selection=self.selection.narrowing)
+        run = report.SuiteRun(cluster, profile=self.selection.profile, selection=self.selection.narrowing)
         run.opted_in = frozenset(each for each in OptIn if each in self.selection.opt_in)
         run.problems.append(problem)
         found: Tree = json.loads(json.dumps(run.report()))
@@ -116,7 +116,7 @@ class Runner:
                 descriptors.append(files.enter_context(job.handover.offered()))
                 options.append(f"--variables-fd={descriptors[-1]}")
             # A long traceback would print arguments, among them the Spec with its Helm values.
-            plugins = ["-p", "aliquot.fleet.beacon", "--tb=short", "--color=no"]
+            plugins = ["-p", "aliquot.launch.progress_plugin", "--tb=short", "--color=no"]
             with subprocess.Popen(
                 [sys.executable, "-P", "-m", "pytest", str(CONFORMANCE), *plugins, *options],
                 stdin=subprocess.DEVNULL,
@@ -146,7 +146,7 @@ class Runner:
                 process.wait(_POLL_SECONDS)
             for line in os.pread(steps.fileno(), 2**16, offset).split(b"\n")[:-1]:
                 offset += len(line) + 1
-                self.progress.advanced(cluster, Step(**json.loads(line)))
+                self.progress.advanced(cluster, CheckProgress(**json.loads(line)))
             is_late = time.monotonic() > deadline
             if cause and is_late:
                 process.kill()

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aliquot.errors import ClusterError, InputError
-from aliquot.files import write_whole
 from aliquot.kube import Cluster, kinds
 from aliquot.reports import folder
-from aliquot.suite.manifests import NAMESPACE
-from aliquot.suite.report import BUNDLES
-from aliquot.trees import Tree, dig
+from aliquot.suite.pods.manifests import NAMESPACE
+from aliquot.suite.runner.report import BUNDLES
+from aliquot.util.files import write_whole
+from aliquot.util.trees import Tree, dig
 
 CONTEXT = "in-cluster"
 # Source: kubernetes/client-go@v0.34.3 rest/config.go

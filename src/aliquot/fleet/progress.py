@@ -12,21 +12,25 @@ from rich.console import Console
 from rich.table import Column
 
 from aliquot.reports.text import one_line
-from aliquot.suite import summary
-from aliquot.suite.report import Verdict
-from aliquot.trees import Tree
+from aliquot.suite.runner import summary
+from aliquot.suite.runner.report import ConformanceVerdict
+from aliquot.util.trees import Tree
 
-_COLOURS = {Verdict.CONFORMANT: "green", Verdict.VIOLATED: "red", Verdict.INCOMPLETE: "yellow"}
+_COLOURS = {
+    ConformanceVerdict.CONFORMANT: "green",
+    ConformanceVerdict.VIOLATED: "red",
+    ConformanceVerdict.INCOMPLETE: "yellow",
+}
 
 
-class Step(NamedTuple):
+class CheckProgress(NamedTuple):
     check: str
     """The one that is starting."""
     done: int
     total: int
 
 
-class Progress:
+class ProgressDisplay:
     """Shows nothing. Its methods are called from each cluster's thread."""
 
     def say(self, text: str) -> None:
@@ -35,14 +39,14 @@ class Progress:
     def started(self, cluster: str) -> None:
         pass
 
-    def advanced(self, cluster: str, step: Step) -> None:
+    def advanced(self, cluster: str, step: CheckProgress) -> None:
         pass
 
     def finished(self, cluster: str, report: Tree) -> None:
         pass
 
 
-class Lines(Progress):
+class LineDisplay(ProgressDisplay):
     """A line when a cluster starts, enters an area and ends."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
@@ -56,7 +60,7 @@ class Lines(Progress):
     def started(self, cluster: str) -> None:
         self.say(f"{cluster}: started")
 
-    def advanced(self, cluster: str, step: Step) -> None:
+    def advanced(self, cluster: str, step: CheckProgress) -> None:
         if (area := step.check.partition(".")[0]) != self._areas.get(cluster):
             self._areas[cluster] = area
             self.say(f"{cluster}: {area} checks ({step.done} of {step.total} done)")
@@ -65,7 +69,7 @@ class Lines(Progress):
         self.say(summary.headline(report))
 
 
-class Table(Progress):
+class TableDisplay(ProgressDisplay):
     def __init__(self, console: Console, clusters: Sequence[str]) -> None:
         self.bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -87,7 +91,7 @@ class Table(Progress):
         self.bars.start_task(self._rows[cluster])
         self.bars.update(self._rows[cluster], state="connecting", style="none")
 
-    def advanced(self, cluster: str, step: Step) -> None:
+    def advanced(self, cluster: str, step: CheckProgress) -> None:
         state = f"{step.done + 1}/{step.total} {step.check}"
         self.bars.update(self._rows[cluster], completed=step.done, total=step.total, state=state)
 
@@ -98,11 +102,11 @@ class Table(Progress):
 
 
 @contextmanager
-def on_stderr(clusters: Sequence[str]) -> Iterator[Progress]:
+def on_stderr(clusters: Sequence[str]) -> Iterator[ProgressDisplay]:
     console = Console(stderr=True)
     if sys.stderr.isatty() and console.is_interactive:
-        table = Table(console, clusters)
+        table = TableDisplay(console, clusters)
         with table.bars:
             yield table
     else:
-        yield Lines(lambda line: print(line, file=sys.stderr, flush=True))
+        yield LineDisplay(lambda line: print(line, file=sys.stderr, flush=True))

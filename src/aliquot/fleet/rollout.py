@@ -13,18 +13,18 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from aliquot.fleet.conformance import Job, Runner
-from aliquot.fleet.programs import run_module
+from aliquot.launch.processes import run_module
+from aliquot.model.spec import Spec
 from aliquot.resources import PLAYBOOKS
-from aliquot.spec import Spec
-from aliquot.suite import summary
 from aliquot.suite.declaration import Profile
-from aliquot.suite.report import Verdict
-from aliquot.suite.selection import Selection
+from aliquot.suite.runner import summary
+from aliquot.suite.runner.report import ConformanceVerdict
+from aliquot.suite.runner.selection import Selection
 
 _RECAP = re.compile(r"(\S+) +: ok=\d+ +changed=(\d+) +unreachable=(\d+) +failed=(\d+)")
 
 
-class State(StrEnum):
+class RolloutState(StrEnum):
     DONE = "done"
     FAILED = "failed"
     """site.yml failed, or was refused."""
@@ -34,17 +34,17 @@ class State(StrEnum):
 
 
 _STATES = {
-    Verdict.CONFORMANT: State.DONE,
-    Verdict.VIOLATED: State.VIOLATED,
-    Verdict.INCOMPLETE: State.INCOMPLETE,
+    ConformanceVerdict.CONFORMANT: RolloutState.DONE,
+    ConformanceVerdict.VIOLATED: RolloutState.VIOLATED,
+    ConformanceVerdict.INCOMPLETE: RolloutState.INCOMPLETE,
 }
 
 
 @dataclass
-class Progress:
+class ClusterStatus:
     cluster: str
     wave: int
-    state: State = State.NOT_STARTED
+    state: RolloutState = RolloutState.NOT_STARTED
     changed: bool = False
     detail: str = ""
 
@@ -55,18 +55,18 @@ class Rollout:
     reports: Path
     tell: Callable[[str], None]
 
-    def run(self, specs: Iterable[Spec]) -> list[Progress]:
+    def run(self, specs: Iterable[Spec]) -> list[ClusterStatus]:
         everything = in_waves(specs)
         for number, members in groupby(everything, key=lambda each: each.wave):
             wave = {each.cluster: each for each in members}
             self.tell(f"Wave {number}: {', '.join(wave)}")
             self._converge(wave)
-            self._prove([each for each in wave.values() if each.state is not State.FAILED])
-            if any(each.state is not State.DONE for each in wave.values()):
+            self._prove([each for each in wave.values() if each.state is not RolloutState.FAILED])
+            if any(each.state is not RolloutState.DONE for each in wave.values()):
                 break
         return everything
 
-    def _converge(self, wave: dict[str, Progress]) -> None:
+    def _converge(self, wave: dict[str, ClusterStatus]) -> None:
         succeeded = set()
 
         def on_line(line: str) -> None:
@@ -82,9 +82,12 @@ class Rollout:
             command = ["ansible", "playbook", f"--inventory={self.inventory}", f"--limit=@{hosts.name}"]
             code = run_module([*command, str(PLAYBOOKS / "site.yml")], on_line)
         for name in wave.keys() - succeeded:
-            wave[name].state, wave[name].detail = State.FAILED, f"site.yml exited {code}; its output says why"
+            wave[name].state, wave[name].detail = (
+                RolloutState.FAILED,
+                f"site.yml exited {code}; its output says why",
+            )
 
-    def _prove(self, converged: Sequence[Progress]) -> None:
+    def _prove(self, converged: Sequence[ClusterStatus]) -> None:
         if converged:
             self.tell(f"Smoke conformance on {', '.join(each.cluster for each in converged)}")
         jobs = [Job(each.cluster, self.inventory) for each in converged]
@@ -95,9 +98,9 @@ class Rollout:
             each.state, each.detail = _STATES[report["verdict"]], summary.headline(report).partition(": ")[2]
 
 
-def in_waves(specs: Iterable[Spec]) -> list[Progress]:
+def in_waves(specs: Iterable[Spec]) -> list[ClusterStatus]:
     """In order. The clusters that name no wave form the last one."""
     every = list(specs)
     last = 1 + max((spec.wave for spec in every if spec.wave is not None), default=0)
-    found = [Progress(spec.name, last if spec.wave is None else spec.wave) for spec in every]
+    found = [ClusterStatus(spec.name, last if spec.wave is None else spec.wave) for spec in every]
     return sorted(found, key=lambda each: each.wave)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from aliquot.problems import did_you_mean
-from aliquot.trees import Tree, leaves
+from aliquot.util.trees import Tree, leaves
+from aliquot.util.wording import did_you_mean
 
 _VALUE_IN_TEMPLATE = re.compile(r"\.Values((?:\.\w+)+)")
 _KEY_IN_TEMPLATE = re.compile(r'\.Values((?:\.\w+)*) "([\w-]+)"')

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from aliquot.trees import Tree, dig
+from aliquot.util.trees import Tree, dig
 
 _TEXT_TO_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 

@@ -11,16 +11,17 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aliquot import pins, versions
-from aliquot.catalog import UPSTREAM, mirrored
 from aliquot.errors import AliquotError, InputError
 from aliquot.helm import packages
+from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.manifests import chart_crds, parse_manifests
-from aliquot.helm.shelf import Shelf
-from aliquot.masking import scrub
+from aliquot.model.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
 from aliquot.resources import CHARTS
-from aliquot.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
-from aliquot.trees import Tree
+from aliquot.upstream import pins
+from aliquot.upstream.catalog import UPSTREAM, mirrored
+from aliquot.util import versions
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree
 
 OLDEST = "v3.17.0"
 """The first Helm with --take-ownership."""
@@ -67,7 +68,7 @@ class ChangedChartError(AliquotError):
 
 
 class Helm:
-    def __init__(self, spec: Spec, shelf: Shelf | None = None) -> None:
+    def __init__(self, spec: Spec, shelf: ChartCache | None = None) -> None:
         program = shutil.which(spec.helm)
         if program is None:
             raise InputError(
@@ -75,7 +76,7 @@ class Helm:
             )
         self._program = program
         self._spec = spec
-        self._shelf = shelf or Shelf()
+        self._shelf = shelf or ChartCache()
 
     @cached_property
     def version(self) -> str:

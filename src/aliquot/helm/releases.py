@@ -6,10 +6,10 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from aliquot import objects
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
-from aliquot.trees import Tree
+from aliquot.util import objects
+from aliquot.util.trees import Tree
 
 
 @dataclass(frozen=True)

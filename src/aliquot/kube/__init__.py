@@ -2,6 +2,6 @@
 
 from aliquot.kube.client import Cluster
 from aliquot.kube.failures import ApiError, UnreachableError
-from aliquot.kube.patience import Deadline, Patience
+from aliquot.kube.retry import Deadline, RetryPolicy
 
-__all__ = ["ApiError", "Cluster", "Deadline", "Patience", "UnreachableError"]
+__all__ = ["ApiError", "Cluster", "Deadline", "RetryPolicy", "UnreachableError"]

@@ -15,9 +15,9 @@ from aliquot.kube import paging
 from aliquot.kube.credentials import load_credentials
 from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, POD, Kind, api_root
-from aliquot.kube.patience import Patience
+from aliquot.kube.retry import RetryPolicy
 from aliquot.kube.transport import Request, Transport
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 FIELD_MANAGER = "aliquot"
 PAGE_SIZE = 500
@@ -41,9 +41,9 @@ class Cluster:
     """
 
     def __init__(
-        self, context: str, kubeconfig: Path | None = None, patience: Patience | None = None
+        self, context: str, kubeconfig: Path | None = None, patience: RetryPolicy | None = None
     ) -> None:
-        self.patience = patience or Patience()
+        self.patience = patience or RetryPolicy()
         self._transport = Transport(partial(load_credentials, context, kubeconfig), self.patience)
         self._kinds = dict(KNOWN)
 

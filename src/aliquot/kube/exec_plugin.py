@@ -8,8 +8,8 @@ import sys
 
 from aliquot.kube.failures import UnreachableError
 from aliquot.kube.kubeconfig import Context
-from aliquot.masking import scrub
-from aliquot.trees import Tree, dig
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree, dig
 
 SECONDS = 120
 """For a plugin that has no terminal at which to ask."""

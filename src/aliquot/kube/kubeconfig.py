@@ -9,8 +9,8 @@ from pathlib import Path
 import yaml
 
 from aliquot.errors import InputError
-from aliquot.problems import did_you_mean
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
+from aliquot.util.wording import did_you_mean
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import orjson
 
 from aliquot.kube.transport import Request, Transport
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 _TOKEN = re.compile(rb'"continue":"([\w=-]+)"')
 _HEAD_BYTES = 4096

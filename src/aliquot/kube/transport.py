@@ -17,7 +17,7 @@ from aliquot.kube import failures
 from aliquot.kube.connection import Connection
 from aliquot.kube.credentials import Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
-from aliquot.kube.patience import Patience
+from aliquot.kube.retry import RetryPolicy
 
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 2.0
@@ -61,7 +61,7 @@ class _Setback:
 
 
 class Transport:
-    def __init__(self, load: Callable[[], Credentials], patience: Patience) -> None:
+    def __init__(self, load: Callable[[], Credentials], patience: RetryPolicy) -> None:
         self._load, self._patience = load, patience
         self._connection: Connection | None = None
         self._logging_in = threading.Lock()

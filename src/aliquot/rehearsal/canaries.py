@@ -7,23 +7,25 @@ import time
 from collections.abc import Callable
 from itertools import zip_longest
 
-from aliquot import objects
 from aliquot.kube import Cluster, kinds
+from aliquot.model.spec import Spec
 from aliquot.rehearsal.gaps import scheduling_gaps
-from aliquot.rehearsal.holders import Holders
-from aliquot.rehearsal.lookouts import Lookouts, follow_driver_restarts, follow_enforcers
-from aliquot.rehearsal.observed import Clock, Leg, Outages, Result
-from aliquot.rehearsal.stream import Stream
-from aliquot.spec import Spec
-from aliquot.suite import manifests, report, targets
-from aliquot.suite.bench import Bench
+from aliquot.rehearsal.holders import MemoryHolders
+from aliquot.rehearsal.observed import Clock, NewPodResult, Outages, Transition
+from aliquot.rehearsal.stream import NewPodStream
+from aliquot.rehearsal.watchers import Watchers, follow_driver_restarts, follow_enforcers
+from aliquot.suite import node_eligibility
+from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
+from aliquot.suite.guarantees import PROMISES
 from aliquot.suite.options import Options
 from aliquot.suite.outcomes import Untested
-from aliquot.suite.promises import PROMISES
-from aliquot.suite.subject import Subject
+from aliquot.suite.pods import manifests
+from aliquot.suite.runner import report
 from aliquot.suite.timeouts import Timeouts
-from aliquot.trees import Tree
-from aliquot.wording import some
+from aliquot.util import objects
+from aliquot.util.trees import Tree
+from aliquot.util.wording import some
 
 MOST_NODES = 4
 IN_A_ROW = 3
@@ -36,15 +38,15 @@ _TIMEOUTS = Timeouts(pod_life=24 * 3600)
 
 
 class Canaries:
-    def __init__(self, cluster: Cluster, before: Spec, after: Spec, leg: Leg, clock: Clock) -> None:
+    def __init__(self, cluster: Cluster, before: Spec, after: Spec, leg: Transition, clock: Clock) -> None:
         self._ends, self._leg, self._clock = [before, after], leg, clock
         self._before, self._after = PROMISES[before.mode], PROMISES[after.mode]
         # The namespace must admit the pods of both modes.
         laxest = after if self._after.pod_security == "privileged" else before
-        self._subject = Subject(cluster, laxest, Options(timeouts=_TIMEOUTS))
-        self._lookouts = Lookouts(cluster)
-        self._holders: list[Holders] = []
-        self._stream: Stream | None = None
+        self._subject = ClusterUnderTest(cluster, laxest, Options(timeouts=_TIMEOUTS))
+        self._lookouts = Watchers(cluster)
+        self._holders: list[MemoryHolders] = []
+        self._stream: NewPodStream | None = None
 
     @property
     def hardware(self) -> str:
@@ -55,9 +57,9 @@ class Canaries:
         self._subject.workspace.sweep()
         leg, nodes = self._leg, self._choose_nodes()
         for node in nodes if self._before.admits_fractions else ():
-            self._holders.append(Holders(Bench(self._subject, node), leg, self._clock))
+            self._holders.append(MemoryHolders(NodeUnderTest(self._subject, node), leg, self._clock))
             self._holders[-1].start()
-        stream = self._stream = Stream(self._subject, nodes, leg, self._clock)
+        stream = self._stream = NewPodStream(self._subject, nodes, leg, self._clock)
 
         def see(found: dict[str, Tree]) -> None:
             stream.see(found)
@@ -120,12 +122,14 @@ class Canaries:
         subject, sorts, reasons = self._subject, dict[str, list[str]](), []
         for name, room in sorted(subject.survey_all().items(), key=lambda entry: -entry[1].free_gpus):
             node = subject.nodes[name]
-            pool_kinds = targets.FOR_FRACTIONS if self._needs_fractions else targets.FOR_WHOLE_GPUS
-            unfit = [targets.unfit(node, spec, pool_kinds) for spec in self._ends]
+            pool_kinds = (
+                node_eligibility.FOR_FRACTIONS if self._needs_fractions else node_eligibility.FOR_WHOLE_GPUS
+            )
+            unfit = [node_eligibility.unfit(node, spec, pool_kinds) for spec in self._ends]
             if reason := (all(unfit) and unfit[0]) or (not room.free_gpus and "every GPU is in use"):
                 reasons.append(f"{objects.name(node)}: {reason}")
             else:
-                sorts.setdefault(targets.sort_of(node, subject.spec), []).append(name)
+                sorts.setdefault(node_eligibility.sort_of(node, subject.spec), []).append(name)
         if not sorts:
             raise Untested(f"no node has a free GPU for them ({some(reasons, 5) or 'there is no GPU node'}).")
         return [name for row in zip_longest(*sorts.values()) for name in row if name][:MOST_NODES]
@@ -140,7 +144,11 @@ class Canaries:
             refusals = [gap.detail for gap in self._leg.gaps["admission"]]
             seen = (refusals or [each.detail for each in newcomers if each.detail] or ["Pending"])[-1]
             raise Untested(f"waited {_TIMEOUTS.start:g} s for new fraction pods to run; last seen: {seen}")
-        fine = (Result.CAPPED,) if self._before.caps_memory else (Result.CAPPED, Result.UNCAPPED)
+        fine = (
+            (NewPodResult.CAPPED,)
+            if self._before.caps_memory
+            else (NewPodResult.CAPPED, NewPodResult.UNCAPPED)
+        )
         if odd := next((each for each in newcomers if each.has_run and each.result not in fine), None):
             raise Untested(f"{odd.node}: pod {odd.name} was {odd.result} before any change. {odd.detail}")
 

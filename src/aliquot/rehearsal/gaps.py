@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
-from aliquot.rehearsal.observed import Newcomer, Span
+from aliquot.rehearsal.observed import Interval, NewPod
 
 SHORTEST_GAP_SECONDS = 2.0
 """KAI's scheduler makes one pass a second, so a shorter wait is no outage."""
@@ -12,7 +12,9 @@ USUAL_WAITS = 3
 """On a slow cluster, a gap must also be this many times the median wait."""
 
 
-def scheduling_gaps(newcomers: Sequence[Newcomer], change_began: float, watch_ended: float) -> Iterator[Span]:
+def scheduling_gaps(
+    newcomers: Sequence[NewPod], change_began: float, watch_ended: float
+) -> Iterator[Interval]:
     """The spans in which an admitted pod waited and no pod was bound."""
     binds = sorted(each.bound for each in newcomers if each.bound is not None)
     usual = [each.bound - each.created for each in newcomers if each.bound is not None]
@@ -27,10 +29,12 @@ def scheduling_gaps(newcomers: Sequence[Newcomer], change_began: float, watch_en
         ]
         start, end = max(previous, min(waiting, default=math.inf)), min(following, watch_ended)
         if end > change_began and end - start >= shortest:
-            yield Span("", start, end if following <= watch_ended else None, "admitted pods stayed unbound")
+            yield Interval(
+                "", start, end if following <= watch_ended else None, "admitted pods stayed unbound"
+            )
 
 
-def total_seconds(spans: Iterable[Span], until: float) -> float:
+def total_seconds(spans: Iterable[Interval], until: float) -> float:
     """The time during which at least one of the spans lasted."""
     total, reached = 0.0, 0.0
     for span in sorted(spans, key=lambda span: span.start):

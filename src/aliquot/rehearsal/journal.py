@@ -5,15 +5,24 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
-from aliquot import __version__, exit_codes
+from aliquot import __version__
+from aliquot.model import exit_codes
+from aliquot.model.rehearsal_record import FORMAT_VERSION, RehearsalVerdict, RehearsedStack
+from aliquot.model.spec import Spec
 from aliquot.rehearsal import judging
 from aliquot.rehearsal.gaps import total_seconds
-from aliquot.rehearsal.judging import Code, Reason
-from aliquot.rehearsal.observed import RETURN, UPGRADE, Fate, Leg, Proof, Result, Span
-from aliquot.rehearsal_record import FORMAT_VERSION, End, Verdict
-from aliquot.spec import Spec
-from aliquot.suite import report, summary
-from aliquot.trees import Tree
+from aliquot.rehearsal.judging import FailureCode, FailureReason
+from aliquot.rehearsal.observed import (
+    RETURN,
+    UPGRADE,
+    HolderOutcome,
+    Interval,
+    NewPodResult,
+    ProofResult,
+    Transition,
+)
+from aliquot.suite.runner import report, summary
+from aliquot.util.trees import Tree
 
 BASELINE = "baseline"
 STAGES = (BASELINE, UPGRADE, RETURN)
@@ -27,12 +36,12 @@ class Journal:
     in_lab: bool = False
     """Whether a lab stands for the cluster."""
     notes: list[str] = field(default_factory=list)
-    activities: list[Span] = field(default_factory=list)
-    legs: list[Leg] = field(default_factory=list)
+    activities: list[Interval] = field(default_factory=list)
+    legs: list[Transition] = field(default_factory=list)
     reports: dict[str, Tree] = field(default_factory=dict)
     """The conformance report that ends each stage."""
     hardware: set[str] = field(default_factory=set)
-    reasons: list[Reason] = field(default_factory=list)
+    reasons: list[FailureReason] = field(default_factory=list)
     not_undone: list[str] = field(default_factory=list)
     is_restored: bool = False
     started: str = field(default_factory=report.now)
@@ -49,8 +58,8 @@ class Journal:
             "in_lab": self.in_lab,
             "verdict": judging.verdict(self.reasons, self.legs),
             "hardware": next((each for each in ("simulated", "real") if each in self.hardware), "unknown"),
-            "origin": asdict(End.of(self.origin)),
-            "target": asdict(End.of(self.target)),
+            "origin": asdict(RehearsedStack.of(self.origin)),
+            "target": asdict(RehearsedStack.of(self.target)),
             "profile": self.profile,
             "waived": dict(self.target.waive),
             "started": self.started,
@@ -85,23 +94,23 @@ class Journal:
                 yield {"id": name, "outcomes": outcomes, "message": odd["message"]}
 
 
-def _leg(leg: Leg) -> Tree:
+def _leg(leg: Transition) -> Tree:
     fates = Counter(holder.fate for holder in leg.holders)
     results = Counter(each.result for each in leg.newcomers)
     return asdict(leg) | {
         "seconds_without": {kind: total_seconds(spans, leg.end) for kind, spans in leg.gaps.items()},
-        "holder_counts": {fate: fates[fate] for fate in Fate}
+        "holder_counts": {fate: fates[fate] for fate in HolderOutcome}
         | {
-            "data_intact": sum(holder.data is Proof.HELD for holder in leg.holders),
-            "cap_in_force": sum(holder.cap is Proof.HELD for holder in leg.holders),
+            "data_intact": sum(holder.data is ProofResult.HELD for holder in leg.holders),
+            "cap_in_force": sum(holder.cap is ProofResult.HELD for holder in leg.holders),
         },
-        "newcomer_counts": {result: results[result] for result in Result},
+        "newcomer_counts": {result: results[result] for result in NewPodResult},
         "disruptions": [asdict(each) for each in judging.disruptions(leg)],
     }
 
 
 def exit_code(record: Tree) -> int:
-    if record["verdict"] != Verdict.FAILED:
+    if record["verdict"] != RehearsalVerdict.FAILED:
         return exit_codes.OK
-    could_not_tell = all(reason["code"] == Code.INCONCLUSIVE for reason in record["reasons"])
+    could_not_tell = all(reason["code"] == FailureCode.INCONCLUSIVE for reason in record["reasons"])
     return exit_codes.UNKNOWN if could_not_tell else exit_codes.FINDING

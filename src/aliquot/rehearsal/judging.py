@@ -6,14 +6,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from aliquot.rehearsal.observed import Fate, Holder, Leg, Newcomer, Proof, Result
-from aliquot.rehearsal_record import Verdict
-from aliquot.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
-from aliquot.suite.promises import PROMISES
-from aliquot.wording import count, some
+from aliquot.model.rehearsal_record import RehearsalVerdict
+from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
+from aliquot.rehearsal.observed import (
+    HolderOutcome,
+    MemoryHolder,
+    NewPod,
+    NewPodResult,
+    ProofResult,
+    Transition,
+)
+from aliquot.suite.guarantees import PROMISES
+from aliquot.util.wording import count, some
 
 
-class Code(StrEnum):
+class FailureCode(StrEnum):
     """Why a rehearsal failed. The likelier a reason is to be the cause of others, the earlier it stands."""
 
     BASELINE = "baseline_not_conformant"
@@ -30,8 +37,8 @@ class Code(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reason:
-    code: Code
+class FailureReason:
+    code: FailureCode
     stage: str
     message: str
 
@@ -48,7 +55,7 @@ class Effect(StrEnum):
 
 
 @dataclass(frozen=True)
-class Disruption:
+class ObservedDisruption:
     effect: Effect
     message: str
     announced_by: str | None
@@ -100,46 +107,46 @@ _PODS = {
     Effect.CAP_LOST: "no longer held to the limit",
 }
 _UNANNOUNCED = {
-    Effect.NO_ADMISSION: Code.ADMISSION_LOST,
-    Effect.NO_SCHEDULING: Code.SCHEDULING_LOST,
-    Effect.NO_ENFORCER: Code.ENFORCEMENT_LOST,
-    Effect.UNCAPPED: Code.ENFORCEMENT_LOST,
-    Effect.CAP_LOST: Code.ENFORCEMENT_LOST,
-    Effect.FAILED_START: Code.STARTS_FAILED,
-    Effect.EVICTED: Code.CANARIES_KILLED,
-    Effect.RESTARTED: Code.CANARIES_KILLED,
+    Effect.NO_ADMISSION: FailureCode.ADMISSION_LOST,
+    Effect.NO_SCHEDULING: FailureCode.SCHEDULING_LOST,
+    Effect.NO_ENFORCER: FailureCode.ENFORCEMENT_LOST,
+    Effect.UNCAPPED: FailureCode.ENFORCEMENT_LOST,
+    Effect.CAP_LOST: FailureCode.ENFORCEMENT_LOST,
+    Effect.FAILED_START: FailureCode.STARTS_FAILED,
+    Effect.EVICTED: FailureCode.CANARIES_KILLED,
+    Effect.RESTARTED: FailureCode.CANARIES_KILLED,
 }
 
 
-def verdict(reasons: list[Reason], legs: Iterable[Leg]) -> Verdict:
+def verdict(reasons: list[FailureReason], legs: Iterable[Transition]) -> RehearsalVerdict:
     if reasons:
-        return Verdict.FAILED
-    return Verdict.PASSED_WITH_DISRUPTION if any(map(disruptions, legs)) else Verdict.PASSED
+        return RehearsalVerdict.FAILED
+    return RehearsalVerdict.PASSED_WITH_DISRUPTION if any(map(disruptions, legs)) else RehearsalVerdict.PASSED
 
 
-def disruptions(leg: Leg) -> list[Disruption]:
+def disruptions(leg: Transition) -> list[ObservedDisruption]:
     return [*_gaps(leg), *_pods(leg)] if leg.has_canaries and leg.site else []
 
 
-def reasons_against(leg: Leg) -> list[Reason]:
+def reasons_against(leg: Transition) -> list[FailureReason]:
     found = [
         (_UNANNOUNCED[each.effect], f"{each.message}. The plan did not announce that.")
         for each in disruptions(leg)
         if each.announced_by is None
     ]
     if leg.site and leg.site.detail:
-        found.append((Code.SITE_FAILED, leg.site.detail))
+        found.append((FailureCode.SITE_FAILED, leg.site.detail))
     if leg.lost_queues:
-        found.append((Code.QUEUES_LOST, f"queues did not survive: {some(leg.lost_queues)}."))
+        found.append((FailureCode.QUEUES_LOST, f"queues did not survive: {some(leg.lost_queues)}."))
     if leg.has_canaries and leg.site:
         found += [*_of_recovery(leg), *_of_holders(leg)]
     return [
-        Reason(code, leg.name, text)
-        for code, text in sorted(found, key=lambda each: list(Code).index(each[0]))
+        FailureReason(code, leg.name, text)
+        for code, text in sorted(found, key=lambda each: list(FailureCode).index(each[0]))
     ]
 
 
-def _announcer(leg: Leg, effect: Effect, node: str, start: float, end: float) -> str | None:
+def _announcer(leg: Transition, effect: Effect, node: str, start: float, end: float) -> str | None:
     """Nothing is announced for the time after site.yml has said that all is ready."""
     assert leg.site is not None
     is_a_hiccup = effect in _PAUSE and end - start < HICCUP_SECONDS
@@ -164,14 +171,14 @@ def _announcer(leg: Leg, effect: Effect, node: str, start: float, end: float) ->
     return max((key for key in keys if key != DRIVER_RESTART), key=began, default=None)
 
 
-def _gaps(leg: Leg) -> Iterator[Disruption]:
+def _gaps(leg: Transition) -> Iterator[ObservedDisruption]:
     for kind, (effect, words) in _GAPS.items():
         spells: dict[tuple[str, str | None], list[float]] = defaultdict(list)
         for gap in leg.gaps[kind]:
             subject = f"{words} on {gap.subject}" if gap.subject else words
             if gap.end is None:
                 seconds = leg.end - gap.start
-                yield Disruption(
+                yield ObservedDisruption(
                     effect, f"{subject} for the last {seconds:.0f} s of the watch ({gap.detail})", None
                 )
             else:
@@ -179,16 +186,16 @@ def _gaps(leg: Leg) -> Iterator[Disruption]:
                 spells[subject, None if _lingers(leg, effect, gap.end) else by].append(gap.end - gap.start)
         for (subject, by), lengths in spells.items():
             split = f", in {len(lengths)} spells of up to {max(lengths):.1f} s" * (len(lengths) > 1)
-            yield Disruption(effect, f"{subject} for {sum(lengths):.1f} s{split}", by)
+            yield ObservedDisruption(effect, f"{subject} for {sum(lengths):.1f} s{split}", by)
 
 
-def _lingers(leg: Leg, effect: Effect, end: float) -> bool:
+def _lingers(leg: Transition, effect: Effect, end: float) -> bool:
     """Whether a gap went on well after site.yml had said that all is ready, whenever it began."""
     grace = HICCUP_SECONDS if effect in _PAUSE else NEAR_SECONDS
     return bool(leg.site and leg.site.end is not None and end - leg.site.end >= grace)
 
 
-def _pods(leg: Leg) -> Iterator[Disruption]:
+def _pods(leg: Transition) -> Iterator[ObservedDisruption]:
     groups: dict[tuple[str, Effect, str | None], list[tuple[str, str]]] = defaultdict(list)
     for holder in leg.holders:
         if effect := _holder_effect(leg, holder):
@@ -207,42 +214,42 @@ def _pods(leg: Leg) -> Iterator[Disruption]:
     for (noun, effect, by), members in groups.items():
         name, detail = members[0]
         example = name + f": {detail}" * bool(detail)
-        yield Disruption(effect, f"{count(len(members), noun)} {_PODS[effect]} ({example})", by)
+        yield ObservedDisruption(effect, f"{count(len(members), noun)} {_PODS[effect]} ({example})", by)
 
 
-def _holder_effect(leg: Leg, holder: Holder) -> Effect | None:
+def _holder_effect(leg: Transition, holder: MemoryHolder) -> Effect | None:
     # Only a replacement can have started in an enforcer's absence, whatever CUDA told the others.
     was_missed = (
         bool(leg.site and holder.start >= leg.site.start)
         and not holder.is_told_its_share
         and all(PROMISES[mode].caps_memory for mode in leg.modes)
     )
-    if holder.fate is Fate.EVICTED:
+    if holder.fate is HolderOutcome.EVICTED:
         return Effect.EVICTED
-    if holder.fate is Fate.RESTARTED:  # fractiond stops what started in its absence
+    if holder.fate is HolderOutcome.RESTARTED:  # fractiond stops what started in its absence
         return Effect.FAILED_START if was_missed else Effect.RESTARTED
-    if holder.cap is Proof.BROKEN:
+    if holder.cap is ProofResult.BROKEN:
         return Effect.UNCAPPED if was_missed else Effect.CAP_LOST
     return None
 
 
-def _newcomer_effect(leg: Leg, pod: Newcomer) -> Effect | None:
-    if pod.result is Result.UNCAPPED:
+def _newcomer_effect(leg: Transition, pod: NewPod) -> Effect | None:
+    if pod.result is NewPodResult.UNCAPPED:
         before, after = (PROMISES[mode] for mode in leg.modes)
         may_be_uncapped = before.admits_fractions and not before.caps_memory and not _is_late(leg, pod)
         return Effect.UNCAPPED if after.caps_memory and not may_be_uncapped else None
-    if pod.result in (Result.FAILED, Result.STRANDED):
+    if pod.result in (NewPodResult.FAILED, NewPodResult.STRANDED):
         return Effect.FAILED_START
-    return Effect.EVICTED if pod.result is Result.EVICTED else None
+    return Effect.EVICTED if pod.result is NewPodResult.EVICTED else None
 
 
-def _is_late(leg: Leg, pod: Newcomer) -> bool:
+def _is_late(leg: Transition, pod: NewPod) -> bool:
     """Whether it was created after site.yml had succeeded."""
     site = leg.site
     return bool(site and site.end is not None and not site.detail and pod.created > site.end)
 
 
-def _of_recovery(leg: Leg) -> Iterator[tuple[Code, str]]:
+def _of_recovery(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
     promise = PROMISES[leg.modes[1]]
     is_explained = (leg.site and leg.site.detail) or any(
         gap.end is None for kind in _GAPS for gap in leg.gaps[kind]
@@ -250,26 +257,29 @@ def _of_recovery(leg: Leg) -> Iterator[tuple[Code, str]]:
     if not leg.has_recovered and not is_explained:
         if promise.admits_fractions:
             seen = next((each.detail for each in reversed(leg.newcomers) if each.detail), "none was admitted")
-            yield Code.STARTS_FAILED, f"new fraction pods no longer run; last seen: {seen}."
+            yield FailureCode.STARTS_FAILED, f"new fraction pods no longer run; last seen: {seen}."
         else:
-            yield Code.NOT_CONFORMANT, f"KAI still admits fractions in {leg.modes[1]}."
+            yield FailureCode.NOT_CONFORMANT, f"KAI still admits fractions in {leg.modes[1]}."
     late = [each for each in leg.newcomers if _is_late(leg, each) and each.has_run]
-    if promise.caps_memory and late and all(each.result is Result.UNCLEAR for each in late):
+    if promise.caps_memory and late and all(each.result is NewPodResult.UNCLEAR for each in late):
         yield (
-            Code.INCONCLUSIVE,
+            FailureCode.INCONCLUSIVE,
             f"new pods got only {late[0].allocated_mib:,} of their {leg.limit_mib:,} MiB. Look for other users of "
             f"the GPUs of {late[0].node}.",
         )
 
 
-def _of_holders(leg: Leg) -> Iterator[tuple[Code, str]]:
+def _of_holders(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
     # Where KAI refuses fractions it refuses every update to them too, so no step can reach a holder.
     could_be_asked = leg.has_recovered and PROMISES[leg.modes[1]].admits_fractions
     for holder in leg.holders:
-        if holder.data is Proof.BROKEN:
-            yield Code.DATA_LOST, f"{holder.node}: pod {holder.name} kept running, but {holder.detail}."
-        elif Proof.UNTESTED in (holder.data, holder.cap) and could_be_asked:
+        if holder.data is ProofResult.BROKEN:
             yield (
-                Code.INCONCLUSIVE,
+                FailureCode.DATA_LOST,
+                f"{holder.node}: pod {holder.name} kept running, but {holder.detail}.",
+            )
+        elif ProofResult.UNTESTED in (holder.data, holder.cap) and could_be_asked:
+            yield (
+                FailureCode.INCONCLUSIVE,
                 f"{holder.node}: pod {holder.name} could not be examined: {holder.detail}",
             )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from aliquot.modes import Mode
+from aliquot.model.modes import Mode
 
 Clock = Callable[[], float]
 
@@ -12,7 +12,7 @@ UPGRADE, RETURN = "upgrade", "return"
 
 
 @dataclass
-class Span:
+class Interval:
     subject: str
     """A stage, a role or a node. Empty for the cluster as a whole."""
     start: float
@@ -21,14 +21,14 @@ class Span:
     detail: str = ""
 
 
-class Fate(StrEnum):
+class HolderOutcome(StrEnum):
     SURVIVED = "survived"
     RESTARTED = "restarted"
     """Its container ended, so its GPU memory is gone."""
     EVICTED = "evicted"
 
 
-class Proof(StrEnum):
+class ProofResult(StrEnum):
     HELD = "held"
     BROKEN = "broken"
     UNTESTED = "untested"
@@ -36,7 +36,7 @@ class Proof(StrEnum):
 
 
 @dataclass
-class Holder:
+class MemoryHolder:
     """A half-GPU pod that holds a pattern in GPU memory."""
 
     name: str
@@ -45,14 +45,14 @@ class Holder:
     held_mib: int
     is_told_its_share: bool
     """Whether CUDA reported its share as the total when it started. That proves nothing, but tells of a cap."""
-    fate: Fate = Fate.SURVIVED
+    fate: HolderOutcome = HolderOutcome.SURVIVED
     lost: float | None = None
-    data: Proof = Proof.NOT_APPLICABLE
-    cap: Proof = Proof.NOT_APPLICABLE
+    data: ProofResult = ProofResult.NOT_APPLICABLE
+    cap: ProofResult = ProofResult.NOT_APPLICABLE
     detail: str = ""
 
 
-class Result(StrEnum):
+class NewPodResult(StrEnum):
     CAPPED = "capped"
     UNCAPPED = "uncapped"
     UNCLEAR = "unclear"
@@ -67,7 +67,7 @@ class Result(StrEnum):
 
 
 @dataclass
-class Newcomer:
+class NewPod:
     """A pod of the stream: a new fraction that tries to allocate past its limit, and ends."""
 
     name: str
@@ -75,36 +75,41 @@ class Newcomer:
     node: str = ""
     bound: float | None = None
     ended: float | None = None
-    result: Result | None = None
+    result: NewPodResult | None = None
     allocated_mib: int | None = None
     detail: str = ""
 
     @property
     def has_run(self) -> bool:
-        return self.result in (Result.CAPPED, Result.UNCAPPED, Result.UNCLEAR, Result.FAILED)
+        return self.result in (
+            NewPodResult.CAPPED,
+            NewPodResult.UNCAPPED,
+            NewPodResult.UNCLEAR,
+            NewPodResult.FAILED,
+        )
 
 
 @dataclass
-class Leg:
+class Transition:
     name: str
     modes: tuple[Mode, Mode]
     """Before and after."""
     start: float
     end: float = 0
-    site: Span | None = None
+    site: Interval | None = None
     """The run of site.yml. Its detail is the error, if it failed."""
     announced: dict[str, str] = field(default_factory=dict)
     """The plan's words, by key of `aliquot_allow` or by the component whose release changes."""
-    roles: list[Span] = field(default_factory=list)
+    roles: list[Interval] = field(default_factory=list)
     has_canaries: bool = False
     has_recovered: bool = False
     """Whether new pods were treated as the mode demands once site.yml had ended."""
-    holders: list[Holder] = field(default_factory=list)
-    newcomers: list[Newcomer] = field(default_factory=list)
+    holders: list[MemoryHolder] = field(default_factory=list)
+    newcomers: list[NewPod] = field(default_factory=list)
     limit_mib: int = 0
     """What each newcomer asked for."""
-    driver_restarts: list[Span] = field(default_factory=list)
-    gaps: dict[str, list[Span]] = field(
+    driver_restarts: list[Interval] = field(default_factory=list)
+    gaps: dict[str, list[Interval]] = field(
         default_factory=lambda: {"admission": [], "scheduling": [], "enforcement": []}
     )
     lost_queues: list[str] = field(default_factory=list)
@@ -113,13 +118,13 @@ class Leg:
 class Outages:
     """Turns repeated looks at some subjects into the spans during which each was down."""
 
-    def __init__(self, spans: list[Span], clock: Clock) -> None:
+    def __init__(self, spans: list[Interval], clock: Clock) -> None:
         self._spans, self._clock = spans, clock
-        self._open: dict[str, Span] = {}
+        self._open: dict[str, Interval] = {}
 
     def note(self, subject: str, trouble: str | None, since: float | None = None) -> None:
         if trouble and subject not in self._open:
-            self._open[subject] = Span(subject, self._clock() if since is None else since, detail=trouble)
+            self._open[subject] = Interval(subject, self._clock() if since is None else since, detail=trouble)
             self._spans.append(self._open[subject])
         elif not trouble and subject in self._open:
             self._open.pop(subject).end = self._clock()

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jinja2
 
-from aliquot.catalog import TITLES
+from aliquot.model.spec import COMPONENTS
 from aliquot.rehearsal import summary
-from aliquot.rehearsal.observed import Fate, Result
-from aliquot.spec import COMPONENTS
-from aliquot.trees import Tree
+from aliquot.rehearsal.observed import HolderOutcome, NewPodResult
+from aliquot.upstream.catalog import TITLES
+from aliquot.util.trees import Tree
 
 FILE_NAME = "rehearsal.html"
 MOST_TICKS = 10
@@ -19,7 +19,12 @@ PERCENT_PER_LETTER = 0.8
 
 _TEMPLATE = Path(__file__).with_name("page.html")
 _ROLE_LABELS = {"sharing_mode": "mode", "preflight": "preflight", **TITLES}
-_TONES = {Result.CAPPED: "good", Result.WITHDRAWN: "plain", Result.UNCLEAR: "plain", Result.EVICTED: "warn"}
+_TONES = {
+    NewPodResult.CAPPED: "good",
+    NewPodResult.WITHDRAWN: "plain",
+    NewPodResult.UNCLEAR: "plain",
+    NewPodResult.EVICTED: "warn",
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Timeline:
         yield from self._by_node("no enforcer", leg["gaps"]["enforcement"], "bad")
         for holder in leg["holders"]:
             is_broken = "broken" in (holder["data"], holder["cap"])
-            tone = "bad" if is_broken else "good" if holder["fate"] == Fate.SURVIVED else "warn"
+            tone = "bad" if is_broken else "good" if holder["fate"] == HolderOutcome.SURVIVED else "warn"
             yield (
                 holder["name"],
                 [self._bar(holder["start"], holder["lost"], tone, holder["fate"], holder["detail"])],
@@ -70,7 +75,7 @@ class Timeline:
             yield f"{label}, {node}", [self._span(span, tone) for span in spans if span["subject"] == node]
 
     def _newcomer(self, pod: Tree) -> Bar:
-        is_expected = pod["result"] == Result.UNCAPPED and "enforcement" not in summary.watched_gaps(
+        is_expected = pod["result"] == NewPodResult.UNCAPPED and "enforcement" not in summary.watched_gaps(
             self._leg
         )
         tone = "step" if is_expected else _TONES.get(pod["result"], "bad")

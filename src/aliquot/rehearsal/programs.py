@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aliquot.errors import ClusterError
-from aliquot.fleet.programs import run_module
-from aliquot.rehearsal.stacks import Stack
+from aliquot.launch.processes import run_module
+from aliquot.rehearsal.stacks import DeclaredStack
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
-from aliquot.suite import report
-from aliquot.suite.handover import Handover
-from aliquot.trees import Tree
+from aliquot.suite.runner import report
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.util.trees import Tree
 
 LINES_OF_A_FAILURE = 15
 
@@ -33,7 +33,7 @@ class Programs:
     reports: Path
     """Each run gets a folder of its own in here."""
 
-    def converge(self, stack: Stack, name: str, on_role: Callable[[str], None]) -> str | None:
+    def converge(self, stack: DeclaredStack, name: str, on_role: Callable[[str], None]) -> str | None:
         """Why site.yml failed, if it did."""
 
         def on_line(line: str) -> None:
@@ -49,11 +49,11 @@ class Programs:
                 return str(json.loads(match[1])["msg"]).removeprefix(f"{stack.cluster}: ")
         return "".join(lines[-LINES_OF_A_FAILURE:]).strip()
 
-    def conform(self, stack: Stack, name: str, profile: str) -> Tree:
+    def conform(self, stack: DeclaredStack, name: str, profile: str) -> Tree:
         """The suite gets no inventory, to which Ansible would add the current folder's host_vars."""
         folder = self.reports / name
         options = [f"--cluster={stack.cluster}", f"--report-dir={folder}", f"--profile={profile}"]
-        with Handover(stack.variables, stack.base).offered() as descriptor:
+        with PipedVariables(stack.variables, stack.base).offered() as descriptor:
             command = ["pytest", str(CONFORMANCE), *options, f"--variables-fd={descriptor}"]
             _, lines = self._run(command, folder / "conformance.log", lambda _: None, descriptor)
         try:

@@ -12,28 +12,29 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aliquot.catalog import TITLES
-from aliquot.deploy import consent, plan_text, prerequisites, processes
+from aliquot.cluster.facts import Facts
+from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan import Action, Plan
-from aliquot.deploy.planner import make_plan
+from aliquot.deploy.plan import consent, plan_text, prerequisites
+from aliquot.deploy.plan.model import Action, Plan
+from aliquot.deploy.plan.planner import make_plan
+from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.errors import AliquotError, InputError, RefusedError
-from aliquot.facts import Facts
 from aliquot.kube import Cluster, kinds
-from aliquot.preflight.identity import confirm_identity
-from aliquot.rehearsal import judging, page, residue
+from aliquot.model.rehearsal_record import FILE_NAME
+from aliquot.model.spec import SYSTEM_NAMESPACE, Spec
+from aliquot.rehearsal import judging, page, round_trip
 from aliquot.rehearsal.canaries import Canaries
 from aliquot.rehearsal.journal import BASELINE, STAGES, Journal
-from aliquot.rehearsal.judging import Code, Reason
-from aliquot.rehearsal.observed import RETURN, UPGRADE, Leg, Span
+from aliquot.rehearsal.judging import FailureCode, FailureReason
+from aliquot.rehearsal.observed import RETURN, UPGRADE, Interval, Transition
 from aliquot.rehearsal.programs import Programs
-from aliquot.rehearsal.stacks import Stack, confirm_change
-from aliquot.rehearsal_record import FILE_NAME
-from aliquot.spec import SYSTEM_NAMESPACE, Spec
-from aliquot.suite import report, summary
-from aliquot.suite.outcomes import Outcome, Stop
-from aliquot.trees import Tree
-from aliquot.wording import some
+from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
+from aliquot.suite.outcomes import CheckEnded, Outcome
+from aliquot.suite.runner import report, summary
+from aliquot.upstream.catalog import TITLES
+from aliquot.util.trees import Tree
+from aliquot.util.wording import some
 
 LEASE = "aliquot-rehearsal"
 
@@ -49,7 +50,9 @@ def confirm_marked(spec: Spec) -> None:
         )
 
 
-def rehearse(origin: Stack, target: Stack, journal: Journal, folder: Path, tell: Tell) -> Tree:
+def rehearse(
+    origin: DeclaredStack, target: DeclaredStack, journal: Journal, folder: Path, tell: Tell
+) -> Tree:
     """Write the record into `folder`, and return it. An error is raised only before anything has changed."""
     confirm_marked(origin.spec)
     confirm_change(origin, target)
@@ -110,7 +113,13 @@ def _interruptible() -> Iterator[None]:
 
 class Rehearsal:
     def __init__(
-        self, cluster: Cluster, origin: Stack, target: Stack, programs: Programs, journal: Journal, tell: Tell
+        self,
+        cluster: Cluster,
+        origin: DeclaredStack,
+        target: DeclaredStack,
+        programs: Programs,
+        journal: Journal,
+        tell: Tell,
     ) -> None:
         self._cluster, self._origin, self._target = cluster, origin, target
         self._programs, self._journal, self._tell = programs, journal, tell
@@ -120,7 +129,7 @@ class Rehearsal:
         try:
             with self._stage_of(BASELINE):
                 self._establish_baseline()
-                before = residue.survey(self._cluster, self._origin.spec)
+                before = round_trip.survey(self._cluster, self._origin.spec)
             if self._journal.reasons:
                 return
             with self._stage_of(UPGRADE):
@@ -131,7 +140,7 @@ class Rehearsal:
                 self._go_back(before)
         except KeyboardInterrupt:
             advice = "The cluster may be between the two ends. Run site.yml, or rehearse again."
-            self._fail(Code.INCONCLUSIVE, f"the rehearsal was interrupted. {advice}")
+            self._fail(FailureCode.INCONCLUSIVE, f"the rehearsal was interrupted. {advice}")
 
     def _establish_baseline(self) -> None:
         plan = self._plan(self._origin)
@@ -141,29 +150,29 @@ class Rehearsal:
             if step.action is Action.VERIFY
         ]
         if plan.has_work and (error := self._converge(self._origin, plan, []).detail):
-            self._fail(Code.INCONCLUSIVE, f"site.yml did not reach the old pins: {error}")
+            self._fail(FailureCode.INCONCLUSIVE, f"site.yml did not reach the old pins: {error}")
         else:
             self._conform(self._origin)
 
-    def _go_back(self, before: residue.Survey) -> None:
+    def _go_back(self, before: round_trip.ClusterBaseline) -> None:
         journal = self._journal
         if not any(leg.site for leg in journal.legs):
             journal.is_restored = True  # the canaries did not start, so nothing was changed
             return
         leg = self._change(self._target, self._origin)
-        after = residue.survey(self._cluster, self._origin.spec)
-        journal.not_undone += residue.not_undone(before, after)
+        after = round_trip.survey(self._cluster, self._origin.spec)
+        journal.not_undone += round_trip.not_undone(before, after)
         if leg.site and not leg.site.detail:
-            if names := residue.put_queues_back(self._cluster, before, after):
+            if names := round_trip.put_queues_back(self._cluster, before, after):
                 journal.notes.append(
                     f"The rehearsal created the lost queues {some(names)} again, from its own copy."
                 )
             journal.is_restored = self._conform(self._origin)
 
-    def _change(self, before: Stack, after: Stack) -> Leg:
+    def _change(self, before: DeclaredStack, after: DeclaredStack) -> Transition:
         """After a failure only the restoration matters, so the way back then goes without canaries."""
         journal = self._journal
-        leg = Leg(self._stage, (before.spec.mode, after.spec.mode), journal.clock())
+        leg = Transition(self._stage, (before.spec.mode, after.spec.mode), journal.clock())
         journal.legs.append(leg)
         place = len(journal.reasons)
         try:
@@ -176,7 +185,9 @@ class Rehearsal:
             journal.reasons[place:place] = judging.reasons_against(leg)
         return leg
 
-    def _start_canaries(self, before: Stack, after: Stack, leg: Leg, stack: ExitStack) -> Canaries | None:
+    def _start_canaries(
+        self, before: DeclaredStack, after: DeclaredStack, leg: Transition, stack: ExitStack
+    ) -> Canaries | None:
         with self._doing("canaries", "Starting the canaries"), self._stage_of(self._stage):
             canaries = Canaries(self._cluster, before.spec, after.spec, leg, self._journal.clock)
             stack.callback(self._remove, canaries)
@@ -184,11 +195,11 @@ class Rehearsal:
             return canaries
         return None
 
-    def _carry_out(self, stack: Stack, leg: Leg, canaries: Canaries | None) -> None:
-        queues, plan = residue.read_queues(self._cluster), self._plan(stack)
+    def _carry_out(self, stack: DeclaredStack, leg: Transition, canaries: Canaries | None) -> None:
+        queues, plan = round_trip.read_queues(self._cluster), self._plan(stack)
         leg.announced = _announcements(plan)
         leg.site = self._converge(stack, plan, leg.roles)
-        leg.lost_queues += residue.lost_queues(queues, residue.read_queues(self._cluster))
+        leg.lost_queues += round_trip.lost_queues(queues, round_trip.read_queues(self._cluster))
         if canaries:
             with self._doing("canaries", "Examining the canaries"):
                 canaries.conclude(has_converged=not leg.site.detail)
@@ -197,13 +208,13 @@ class Rehearsal:
     def _remove(self, canaries: Canaries) -> None:
         try:
             canaries.remove()
-        except (Stop, AliquotError) as error:
+        except (CheckEnded, AliquotError) as error:
             self._journal.notes.append(f"Removing the canaries of the {self._stage} met an obstacle: {error}")
 
-    def _plan(self, stack: Stack) -> Plan:
+    def _plan(self, stack: DeclaredStack) -> Plan:
         return make_plan(stack.spec, Facts(self._cluster))
 
-    def _converge(self, stack: Stack, plan: Plan, roles: list[Span]) -> Span:
+    def _converge(self, stack: DeclaredStack, plan: Plan, roles: list[Interval]) -> Interval:
         """Marking the cluster is the consent to each disruption of the plan, but not to adopting a release."""
         allow = stack.spec.allow | consent.spent_by(plan.disruptions)
         clock = self._journal.clock
@@ -212,33 +223,33 @@ class Rehearsal:
             if roles and roles[-1].subject != role:
                 roles[-1].end = clock()
             if role and (not roles or roles[-1].end is not None):
-                roles.append(Span(role, clock()))
+                roles.append(Interval(role, clock()))
 
         with self._doing("site.yml", f"Converging to {stack.spec.mode} at pins {stack.spec.pins}") as span:
             error = self._programs.converge(stack.having({"aliquot_allow": allow}), self._stage, on_role)
         on_role(None)
-        return Span(span.subject, span.start, span.end, error or "")
+        return Interval(span.subject, span.start, span.end, error or "")
 
-    def _conform(self, stack: Stack) -> bool:
+    def _conform(self, stack: DeclaredStack) -> bool:
         with self._doing("conformance", "Running conformance"):
             found = self._programs.conform(stack, self._stage, self._journal.profile)
         self._journal.reports[self._stage] = found
         self._journal.hardware.add(found["hardware"])
-        if found["verdict"] == report.Verdict.CONFORMANT:
+        if found["verdict"] == report.ConformanceVerdict.CONFORMANT:
             return True
-        is_violated = found["verdict"] == report.Verdict.VIOLATED
+        is_violated = found["verdict"] == report.ConformanceVerdict.VIOLATED
         outcome = Outcome.FAILED if is_violated else Outcome.UNTESTED
         checks = [check for check in found["checks"] if check["outcome"] == outcome]
         cause = next(
             iter([check["message"] for check in checks] + found["problems"]), summary.headline(found)
         )
-        code = Code.BASELINE if self._stage == BASELINE else Code.NOT_CONFORMANT
+        code = FailureCode.BASELINE if self._stage == BASELINE else FailureCode.NOT_CONFORMANT
         names = some(check["id"] for check in checks) or "conformance"
-        self._fail(code if is_violated else Code.INCONCLUSIVE, f"{names} {outcome}: {cause}")
+        self._fail(code if is_violated else FailureCode.INCONCLUSIVE, f"{names} {outcome}: {cause}")
         return False
 
-    def _fail(self, code: Code, message: str) -> None:
-        self._journal.reasons.append(Reason(code, self._stage, message))
+    def _fail(self, code: FailureCode, message: str) -> None:
+        self._journal.reasons.append(FailureReason(code, self._stage, message))
 
     @contextmanager
     def _stage_of(self, stage: str) -> Iterator[None]:
@@ -246,13 +257,13 @@ class Rehearsal:
         self._stage = stage
         try:
             yield
-        except (Stop, AliquotError) as error:
+        except (CheckEnded, AliquotError) as error:
             activity = self._journal.activities[-1].detail if self._journal.activities else "Planning"
-            self._fail(Code.INCONCLUSIVE, f"{activity}: {error}")
+            self._fail(FailureCode.INCONCLUSIVE, f"{activity}: {error}")
 
     @contextmanager
-    def _doing(self, subject: str, words: str) -> Iterator[Span]:
-        span = Span(subject, self._journal.clock(), detail=words)
+    def _doing(self, subject: str, words: str) -> Iterator[Interval]:
+        span = Interval(subject, self._journal.clock(), detail=words)
         self._journal.activities.append(span)
         self._tell(f"[{span.start:3.0f} s] {self._stage}: {words}")
         try:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import yaml
 
-from aliquot import pins
 from aliquot.errors import InputError
-from aliquot.files import resolve
-from aliquot.inventory import GROUP
-from aliquot.rehearsal_record import fingerprint
-from aliquot.spec import Spec
-from aliquot.trees import Tree
-from aliquot.variables import spec_of
+from aliquot.inventory.loader import GROUP
+from aliquot.inventory.variables import spec_of
+from aliquot.model.rehearsal_record import fingerprint
+from aliquot.model.spec import Spec
+from aliquot.upstream import pins
+from aliquot.util.files import resolve
+from aliquot.util.trees import Tree
 
 _OF_A_ROLLOUT = ("wave", "require_rehearsal", "rehearsal_records", "accept_simulated_rehearsal")
 
@@ -36,7 +36,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 @dataclass(frozen=True)
-class Stack:
+class DeclaredStack:
     cluster: str
     variables: Tree = field(repr=False)
     base: Path
@@ -46,14 +46,14 @@ class Stack:
     def spec(self) -> Spec:
         return spec_of(self.cluster, self.variables, self.base)
 
-    def at(self, pin_set: str | None, mode: str | None, here: Path) -> "Stack":
+    def at(self, pin_set: str | None, mode: str | None, here: Path) -> "DeclaredStack":
         """With these in place of the inventory's. A pin set's path starts at `here`."""
         if pin_set and pins.load(pin_set, here).name not in pins.shipped():
             pin_set = str(resolve(here, pin_set).resolve())
         changes = {"aliquot_pins": pin_set, "aliquot_sharing_mode": mode}
         return self.having({name: value for name, value in changes.items() if value})
 
-    def having(self, changes: Tree) -> "Stack":
+    def having(self, changes: Tree) -> "DeclaredStack":
         return replace(self, variables=self.variables | changes)
 
     def write(self, folder: Path) -> Path:
@@ -69,7 +69,7 @@ class Stack:
         return path
 
 
-def confirm_change(origin: Stack, target: Stack) -> None:
+def confirm_change(origin: DeclaredStack, target: DeclaredStack) -> None:
     if fingerprint(origin.spec) == fingerprint(target.spec):
         raise InputError(
             f"{origin.cluster}: there is nothing to rehearse: {origin.spec.pins} and {target.spec.pins} give the "

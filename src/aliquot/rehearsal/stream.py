@@ -5,20 +5,22 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 
-from aliquot import objects, pods
+from aliquot.cluster import pods
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, kinds
-from aliquot.modes import Mode
-from aliquot.rehearsal.observed import Clock, Leg, Newcomer, Outages, Result
-from aliquot.spec import KAI_SCHEDULER
-from aliquot.suite import records
-from aliquot.suite.asks import PROBE, Ask
-from aliquot.suite.manifests import NAMESPACE
-from aliquot.suite.probes import describe
-from aliquot.suite.promises import OVERSHOOT_MIB, PROMISES, usable_mib
-from aliquot.suite.subject import Subject
-from aliquot.suite.workspace import denied_by_kai
-from aliquot.trees import Tree, dig
+from aliquot.model.modes import Mode
+from aliquot.model.spec import KAI_SCHEDULER
+from aliquot.rehearsal.observed import Clock, NewPod, NewPodResult, Outages, Transition
+from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
+from aliquot.suite.guarantees import OVERSHOOT_MIB, PROMISES, usable_mib
+from aliquot.suite.pods import probe_log
+from aliquot.suite.pods.manifests import NAMESPACE
+from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
+from aliquot.suite.pods.probes import describe
+from aliquot.suite.pods.workspace import denied_by_kai
+from aliquot.upstream.pod_keys import MEMORY_ANNOTATION, VISIBLE_DEVICES
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 
 LIMIT_MIB = 2048
 EVERY_SECONDS = 1.0
@@ -31,21 +33,21 @@ STRANDED_SECONDS = 15
 """A pod that has not run is given up once one that is this much younger has."""
 
 
-def conclude(log: str, most_mib: int) -> tuple[Result, int | None, str]:
+def conclude(log: str, most_mib: int) -> tuple[NewPodResult, int | None, str]:
     """What a newcomer's log shows: the result, the MiB that it got, and any cause."""
-    steps = [record for record in map(records.parse, log.splitlines()) if record and "step" in record]
+    steps = [record for record in map(probe_log.parse, log.splitlines()) if record and "step" in record]
     if failure := next((record for record in steps if not record["ok"]), None):
-        return Result.FAILED, None, failure["message"]
+        return NewPodResult.FAILED, None, failure["message"]
     if not steps or "allocated_mib" not in steps[-1]:
-        return Result.FAILED, None, ""
+        return NewPodResult.FAILED, None, ""
     got = steps[-1]["allocated_mib"]
     if got > most_mib:
-        return Result.UNCAPPED, got, ""
-    return Result.CAPPED if got >= usable_mib(LIMIT_MIB) else Result.UNCLEAR, got, ""
+        return NewPodResult.UNCAPPED, got, ""
+    return NewPodResult.CAPPED if got >= usable_mib(LIMIT_MIB) else NewPodResult.UNCLEAR, got, ""
 
 
-class Stream:
-    def __init__(self, subject: Subject, nodes: list[str], leg: Leg, clock: Clock) -> None:
+class NewPodStream:
+    def __init__(self, subject: ClusterUnderTest, nodes: list[str], leg: Transition, clock: Clock) -> None:
         self._subject, self._cluster, self._nodes = subject, subject.cluster, nodes
         self._leg, self._clock = leg, clock
         self._refusals = Outages(leg.gaps["admission"], clock)
@@ -53,7 +55,7 @@ class Stream:
         self._most_mib = LIMIT_MIB + max(PROMISES[mode].tolerance_mib(max(cards)) for mode in leg.modes)
         self._room = max(1, min(MOST_AT_ONCE, min(cards) // 2 // self._most_mib))
         self._template = subject.workspace.manifest(
-            Ask("new", {pods.MEMORY_ANNOTATION: str(LIMIT_MIB)}), None
+            ProbeSpec("new", {MEMORY_ANNOTATION: str(LIMIT_MIB)}), None
         )
         self._shape(self._template["spec"])
         self._numbers = count(1)
@@ -66,7 +68,7 @@ class Stream:
         leg.limit_mib = LIMIT_MIB
 
     @property
-    def under_way(self) -> list[Newcomer]:
+    def under_way(self) -> list[NewPod]:
         return [each for each in self._leg.newcomers if each.result is None]
 
     def see(self, found: Mapping[str, Tree]) -> None:
@@ -99,36 +101,38 @@ class Stream:
             self._last_try = now
             self._submit()
         elif len(waiting) > 1 and waiting[-1].bound is None and now - waiting[-1].created > RETRY_SECONDS:
-            self._end(waiting[-1], Result.WITHDRAWN)
+            self._end(waiting[-1], NewPodResult.WITHDRAWN)
 
     def finish(self) -> None:
         """Give up the pods that are still under way."""
         youngest = max((each.created for each in self._leg.newcomers if each.has_run), default=0)
         for newcomer in self.under_way:
-            self._end(newcomer, Result.STRANDED if newcomer.created < youngest else Result.WITHDRAWN)
+            self._end(
+                newcomer, NewPodResult.STRANDED if newcomer.created < youngest else NewPodResult.WITHDRAWN
+            )
 
     def _submit(self) -> None:
         manifest = copy.deepcopy(self._template)
         manifest["metadata"]["name"] = f"new-{next(self._numbers)}-{self._subject.workspace.run_id}"
         began = self._clock()
         with suppress(ApiError):  # the dry runs measure that
-            self._leg.newcomers.append(Newcomer(objects.name(self._cluster.create(manifest)), began))
+            self._leg.newcomers.append(NewPod(objects.name(self._cluster.create(manifest)), began))
 
-    def _follow(self, newcomer: Newcomer) -> None:
+    def _follow(self, newcomer: NewPod) -> None:
         has_appeared, pod = newcomer.name in self._appeared, self._seen.get(newcomer.name)
         newcomer.node, newcomer.bound = self._bound.get(newcomer.name, ("", None))
         if pod and pods.has_ended(pod) and not objects.is_deleting(pod):
             result, newcomer.allocated_mib, cause = conclude(self._log(newcomer), self._most_mib)
             self._end(newcomer, result, cause)
         elif has_appeared and (pod is None or objects.is_deleting(pod)):
-            self._end(newcomer, Result.EVICTED)
+            self._end(newcomer, NewPodResult.EVICTED)
         elif any(
             each.has_run and each.created > newcomer.created + STRANDED_SECONDS
             for each in self._leg.newcomers
         ):
-            self._end(newcomer, Result.STRANDED)
+            self._end(newcomer, NewPodResult.STRANDED)
 
-    def _log(self, newcomer: Newcomer) -> str:
+    def _log(self, newcomer: NewPod) -> str:
         try:
             return self._cluster.logs(newcomer.name, NAMESPACE, container=PROBE)
         except ApiError as error:
@@ -136,12 +140,12 @@ class Stream:
                 return ""
             raise
 
-    def _end(self, newcomer: Newcomer, result: Result, cause: str = "") -> None:
+    def _end(self, newcomer: NewPod, result: NewPodResult, cause: str = "") -> None:
         pod = self._seen.get(newcomer.name)
         is_ours_to_delete = self._cluster.delete(kinds.POD, newcomer.name, NAMESPACE)
-        if result is Result.FAILED and not (cause or is_ours_to_delete):
-            result = Result.EVICTED
-        if pod and result in (Result.FAILED, Result.STRANDED, Result.WITHDRAWN):
+        if result is NewPodResult.FAILED and not (cause or is_ours_to_delete):
+            result = NewPodResult.EVICTED
+        if pod and result in (NewPodResult.FAILED, NewPodResult.STRANDED, NewPodResult.WITHDRAWN):
             newcomer.detail = cause or describe(pod)
         newcomer.ended, newcomer.result = self._clock(), result
 
@@ -154,7 +158,7 @@ class Stream:
         probe["command"] = [*probe["command"][: probe["command"].index("--steps-file")], *steps]
         if Mode.NV_FRACTIONS in self._leg.modes and not self._blocks_visible_devices():
             # As NVIDIA's CUDA images have it. Such a container gets every GPU when fractiond misses it.
-            probe["env"].append({"name": pods.VISIBLE_DEVICES, "value": "all"})
+            probe["env"].append({"name": VISIBLE_DEVICES, "value": "all"})
         fields = [[{"key": "metadata.name", "operator": "In", "values": [node]}] for node in self._nodes]
         terms = {"nodeSelectorTerms": [{"matchFields": each} for each in fields]}
         spec["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from aliquot.modes import Mode
-from aliquot.suite.promises import PROMISES
-from aliquot.trees import Tree
-from aliquot.wording import count, some
+from aliquot.model.modes import Mode
+from aliquot.suite.guarantees import PROMISES
+from aliquot.util.trees import Tree
+from aliquot.util.wording import count, some
 
 _HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknown": " on unknown hardware"}
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from aliquot.suite.outcomes import Outcome
-from aliquot.suite.selection import Selection
-from aliquot.trees import Tree
+from aliquot.suite.runner.selection import Selection
+from aliquot.util.trees import Tree
 
 Rerun = Callable[[str, Sequence[str], Sequence[str]], str]
 """From a cluster, checks and nodes to the command that runs them again. No checks means all."""

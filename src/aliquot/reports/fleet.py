@@ -10,12 +10,12 @@ from aliquot.reports.folder import folder_name
 from aliquot.reports.history import History
 from aliquot.suite.declaration import AREAS
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
-from aliquot.suite.report import Verdict
-from aliquot.trees import Tree
-from aliquot.wording import count, some
+from aliquot.suite.runner.report import ConformanceVerdict
+from aliquot.util.trees import Tree
+from aliquot.util.wording import count, some
 
 FORMAT_VERSION = 1
-VERDICTS = (Verdict.VIOLATED, Verdict.INCOMPLETE, Verdict.CONFORMANT)
+VERDICTS = (ConformanceVerdict.VIOLATED, ConformanceVerdict.INCOMPLETE, ConformanceVerdict.CONFORMANT)
 """Each outranks those after it."""
 
 
@@ -108,7 +108,7 @@ def caveats(fleet: Tree) -> list[str]:
     if unproved := [
         report["cluster"]
         for report in reports
-        if report["verdict"] == Verdict.CONFORMANT and not report["scope"]["enforcement_proved"]
+        if report["verdict"] == ConformanceVerdict.CONFORMANT and not report["scope"]["enforcement_proved"]
     ]:
         found.append(f"Conformant, but no memory limit was proved: {some(unproved)}.")
     checks = [check for report in reports for check in report["checks"]]

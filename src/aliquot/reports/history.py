@@ -12,17 +12,17 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-from aliquot import schema
+from aliquot.model import schema
 from aliquot.suite.outcomes import Outcome
-from aliquot.suite.report import NOT_SELECTED, Verdict
-from aliquot.trees import Tree
+from aliquot.suite.runner.report import NOT_SELECTED, ConformanceVerdict
+from aliquot.util.trees import Tree
 
 FORMAT_VERSION = 1
 RUNS_KEPT = 30
 FORGET_AFTER = timedelta(days=60)
 
 _BADNESS: Tree = {Outcome.FAILED: 3, Outcome.UNTESTED: 2, Outcome.KNOWN_LIMIT: 1}
-_BADNESS_OF_VERDICT: Tree = {Verdict.VIOLATED: 3, Verdict.INCOMPLETE: 2}
+_BADNESS_OF_VERDICT: Tree = {ConformanceVerdict.VIOLATED: 3, ConformanceVerdict.INCOMPLETE: 2}
 
 
 class History:
@@ -65,7 +65,9 @@ class History:
         run = {key: report[key] for key in ("started", "finished", "verdict")}
         if run not in track["runs"][-1:]:  # a playbook with `serial` reports again after each batch
             _advance(track, report, run)
-        streak = takewhile(lambda each: each["verdict"] == Verdict.INCOMPLETE, reversed(track["runs"]))
+        streak = takewhile(
+            lambda each: each["verdict"] == ConformanceVerdict.INCOMPLETE, reversed(track["runs"])
+        )
         return {
             "runs": track["runs"],
             "changes": track["changes"],
@@ -141,6 +143,6 @@ def _changes(track: Tree, verdict: str, facts: Tree, outcomes: Tree) -> Iterator
 def _change(what: str, checks: list[str], before: str, after: str, badness: Tree) -> Tree:
     """To go from failed to untested is no improvement."""
     old, new = badness.get(before, 0), badness.get(after, 0)
-    is_blind = after in (Outcome.UNTESTED, Verdict.INCOMPLETE, Outcome.NOT_APPLICABLE)
+    is_blind = after in (Outcome.UNTESTED, ConformanceVerdict.INCOMPLETE, Outcome.NOT_APPLICABLE)
     trend = "worse" if new > old else "better" if new < old and not is_blind else "neutral"
     return {"what": what, "checks": checks, "before": before, "after": after, "trend": trend}

@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from aliquot.reports.fleet import area_of
 from aliquot.reports.text import one_line, printable
-from aliquot.suite import summary
 from aliquot.suite.outcomes import Outcome
-from aliquot.trees import Tree
+from aliquot.suite.runner import summary
+from aliquot.util.trees import Tree
 
 _TAGS = {
     Outcome.FAILED: "failure",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aliquot.reports import fleet as words
 from aliquot.reports.text import one_line, printable
 from aliquot.suite.outcomes import Outcome
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 MOST_FINDINGS = 10
 """For each cluster."""

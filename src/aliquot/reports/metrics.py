@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from aliquot.quantity import MIB
 from aliquot.reports.text import printable
 from aliquot.suite.outcomes import Outcome
-from aliquot.suite.report import Verdict
-from aliquot.trees import Tree
+from aliquot.suite.runner.report import ConformanceVerdict
+from aliquot.util.quantity import MIB
+from aliquot.util.trees import Tree
 
 PREFIX = "aliquot_conformance_"
 GAUGES = {
@@ -54,7 +54,7 @@ def _samples(cluster: Tree) -> Iterator[Sample]:
     started, finished = (datetime.fromisoformat(report[key]).timestamp() for key in ("started", "finished"))
     facts = {key: report[key] or "" for key in ("mode", "pins", "hardware")}
     yield "info", facts | {"profile": scope["profile"], "selection": scope["selection"] or ""}, 1
-    for verdict in Verdict:
+    for verdict in ConformanceVerdict:
         yield "verdict", {"verdict": verdict}, report["verdict"] == verdict
     for outcome in Outcome:
         yield "checks", {"outcome": outcome}, tally[outcome]

@@ -12,8 +12,8 @@ import jinja2
 from aliquot.reports import fleet as words
 from aliquot.reports.text import printable
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
-from aliquot.trees import Tree
-from aliquot.wording import count, some
+from aliquot.util.trees import Tree
+from aliquot.util.wording import count, some
 
 RUNS_SHOWN = 14
 GPUS_SHOWN = 4

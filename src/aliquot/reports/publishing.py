@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aliquot.errors import AliquotError
-from aliquot.files import write_whole
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder, junit, markdown, metrics, page
 from aliquot.reports.findings import Rerun
 from aliquot.reports.history import History
 from aliquot.reports.text import printable
-from aliquot.suite import summary
-from aliquot.trees import Tree
+from aliquot.suite.runner import summary
+from aliquot.util.files import write_whole
+from aliquot.util.trees import Tree
 
 
 def publish(reports: Sequence[Tree], place: Path, rerun: Rerun) -> Tree:

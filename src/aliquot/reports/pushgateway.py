@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 
 from aliquot.errors import ClusterError, InputError
 from aliquot.reports import metrics
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 VARIABLE = "ALIQUOT_PUSHGATEWAY"
 JOB = "aliquot-conformance"

@@ -4,13 +4,13 @@ A check needs only the names below. It takes the expected state from the invento
 from the cluster, so it works on a stack that someone else installed.
 """
 
-from aliquot.suite.asks import HALF_GPU, NO_GPU, WHOLE_GPU, Ask
-from aliquot.suite.bench import Bench
-from aliquot.suite.declaration import Feature, OptIn, Profile, Reach, check
-from aliquot.suite.outcomes import Failed, Finding, KnownLimit, NotApplicable, Untested
-from aliquot.suite.promises import NOT_SHARING, SHARING
-from aliquot.suite.shells import Shell
-from aliquot.suite.subject import Subject
+from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
+from aliquot.suite.cluster.shells import Shell
+from aliquot.suite.declaration import CheckScope, Feature, OptIn, Profile, check
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
+from aliquot.suite.guarantees import NOT_SHARING, SHARING
+from aliquot.suite.outcomes import CheckResult, Failed, KnownLimit, NotApplicable, Untested
+from aliquot.suite.pods.probe_specs import HALF_GPU, NO_GPU, WHOLE_GPU, ProbeSpec
 
 __all__ = [
     "HALF_GPU",
@@ -18,18 +18,18 @@ __all__ = [
     "NO_GPU",
     "SHARING",
     "WHOLE_GPU",
-    "Ask",
-    "Bench",
+    "CheckResult",
+    "CheckScope",
+    "ClusterUnderTest",
     "Failed",
     "Feature",
-    "Finding",
     "KnownLimit",
+    "NodeUnderTest",
     "NotApplicable",
     "OptIn",
+    "ProbeSpec",
     "Profile",
-    "Reach",
     "Shell",
-    "Subject",
     "Untested",
     "check",
 ]

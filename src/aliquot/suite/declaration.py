@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import pytest
 
-from aliquot import versions
-from aliquot.modes import Mode
-from aliquot.spec import KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
-from aliquot.suite.promises import EVERY_MODE
-from aliquot.suite.targets import FOR_FRACTIONS, FOR_WHOLE_GPUS
+from aliquot.model.modes import Mode
+from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
+from aliquot.suite.guarantees import EVERY_MODE
+from aliquot.suite.node_eligibility import FOR_FRACTIONS, FOR_WHOLE_GPUS
+from aliquot.util import versions
 
 AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation")
 """In the order in which they run: what only reads comes first."""
@@ -30,7 +30,7 @@ class Profile(StrEnum):
         return list(Profile).index(other) <= list(Profile).index(self)
 
 
-class Reach(StrEnum):
+class CheckScope(StrEnum):
     """Where a check runs. A cluster-wide one takes `subject`; any other takes `bench`, once for each node."""
 
     CLUSTER = "the cluster"
@@ -85,7 +85,7 @@ class Check:
     modes: frozenset[Mode] = EVERY_MODE
     profile: Profile = Profile.FULL
     """The narrowest profile that has it."""
-    reach: Reach = Reach.EACH_MODEL
+    reach: CheckScope = CheckScope.EACH_MODEL
     needs: Feature | None = None
     opt_in: OptIn | None = None
     whole_gpus: bool = False

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
 
-from aliquot.trees import Tree
-from aliquot.wording import some
+from aliquot.util.trees import Tree
+from aliquot.util.wording import some
 
 
 class Outcome(StrEnum):
@@ -21,48 +21,48 @@ _FAULTS_NAMED = 4
 WORST_FIRST = (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT, Outcome.PASSED, Outcome.NOT_APPLICABLE)
 
 
-class Stop(Exception):
+class CheckEnded(Exception):
     """Ends a check with any outcome but `passed`."""
 
     outcome: ClassVar[Outcome]
 
 
-class Failed(Stop):
+class Failed(CheckEnded):
     """The claim was observed not to hold."""
 
     outcome = Outcome.FAILED
 
 
-class Untested(Stop):
+class Untested(CheckEnded):
     """The claim applies but could not be tried."""
 
     outcome = Outcome.UNTESTED
 
 
-class NoRoom(Untested):
+class NoFreeGpu(Untested):
     """A node's last free GPU went to a tenant. Another node may still do."""
 
 
-class NotApplicable(Stop):
+class NotApplicable(CheckEnded):
     """The declared cluster has no such feature, or the check is opt-in and off."""
 
     outcome = Outcome.NOT_APPLICABLE
 
 
-class KnownLimit(Stop):
+class KnownLimit(CheckEnded):
     """The claim was measured and does not hold, as upstream's documentation or source shows."""
 
     outcome = Outcome.KNOWN_LIMIT
 
 
 @dataclass
-class Finding:
+class CheckResult:
     """One check's result. It stays `untested` until the check says otherwise, so silence is never a pass."""
 
     outcome: Outcome = Outcome.UNTESTED
     message: str = "the run ended before this check reached a conclusion"
     evidence: Tree = field(default_factory=dict)
-    nodes: dict[str, "Finding"] = field(default_factory=dict)
+    nodes: dict[str, "CheckResult"] = field(default_factory=dict)
     """For a check that runs on nodes, the result on each."""
     ceilings: list[Tree] = field(default_factory=list)
     """Each try at a limit: the card, the two pods on it, and what each got."""

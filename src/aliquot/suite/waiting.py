@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from aliquot import objects
 from aliquot.kube import Cluster, Deadline
 from aliquot.kube.kinds import Kind
 from aliquot.suite.outcomes import Untested
-from aliquot.trees import Tree
+from aliquot.util import objects
+from aliquot.util.trees import Tree
 
 Obstacle = Callable[[list[Tree]], str | None]
 """Says what still stands in the way, or None when nothing does. It may also end the check by raising."""

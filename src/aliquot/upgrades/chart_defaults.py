@@ -8,9 +8,9 @@ import yaml
 
 from aliquot.helm.chart_keys import ChartKeys
 from aliquot.helm.program import Helm
-from aliquot.spec import COMPONENTS, Component, Spec
-from aliquot.trees import leaves
+from aliquot.model.spec import COMPONENTS, Component, Spec
 from aliquot.upgrades.comparison import ChangedDefault, Comparison, retired_value
+from aliquot.util.trees import leaves
 
 LONGEST_VALUE = 60
 

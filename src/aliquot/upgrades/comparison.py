@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from aliquot import compatibility, route, versions
-from aliquot.catalog import TITLES
-from aliquot.compatibility import DRIVER
-from aliquot.deploy import consequences
-from aliquot.preflight.rule import Level
-from aliquot.preflight.rules import RULES
-from aliquot.spec import COMPONENTS, GPU_OPERATOR, KAI_SCHEDULER, Spec
-from aliquot.trees import has
+from aliquot.deploy.plan import consequences
+from aliquot.deploy.preflight.rules import RULES
+from aliquot.model.finding import Level
+from aliquot.model.spec import COMPONENTS, GPU_OPERATOR, KAI_SCHEDULER, Spec
 from aliquot.upgrades import history
-from aliquot.wiring import derive
+from aliquot.upstream import compatibility, route
+from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.compatibility import DRIVER
+from aliquot.util import versions
+from aliquot.util.trees import has
+from aliquot.values.wiring import derive
 
 
-class Verdict(StrEnum):
+class UpgradeVerdict(StrEnum):
     SAFE = "safe"
     DISRUPTIVE = "disruptive"
     BLOCKED = "blocked"
@@ -24,7 +25,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Leg:
+class UpgradePath:
     component: str
     versions: tuple[str | None, ...]
     """From first to last. None where the component is not installed."""
@@ -50,7 +51,7 @@ class RetiredValue:
 
 
 @dataclass(frozen=True)
-class Expected:
+class ExpectedDisruption:
     consent: str
     """Its key in `aliquot_allow`."""
     what: str
@@ -58,24 +59,24 @@ class Expected:
 
 @dataclass(frozen=True)
 class Comparison:
-    route: tuple[Leg, ...] = ()
+    route: tuple[UpgradePath, ...] = ()
     changed_defaults: tuple[ChangedDefault, ...] = ()
     retired_values: tuple[RetiredValue, ...] = ()
     known_issues: tuple[str, ...] = ()
     fixed_issues: tuple[str, ...] = ()
-    disruption: tuple[Expected, ...] = ()
+    disruption: tuple[ExpectedDisruption, ...] = ()
     blockers: tuple[str, ...] = ()
     unknowns: tuple[str, ...] = ()
     not_judged: tuple[str, ...] = ()
     """The components that aliquot only verifies."""
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> UpgradeVerdict:
         if self.blockers:
-            return Verdict.BLOCKED
+            return UpgradeVerdict.BLOCKED
         if self.unknowns or any(value.set_in for value in self.retired_values):
-            return Verdict.UNKNOWN
-        return Verdict.DISRUPTIVE if self.disruption else Verdict.SAFE
+            return UpgradeVerdict.UNKNOWN
+        return UpgradeVerdict.DISRUPTIVE if self.disruption else UpgradeVerdict.SAFE
 
 
 def compare(old: Spec, new: Spec) -> Comparison:
@@ -121,7 +122,7 @@ def retired_value(spec: Spec, component: str, key: str, advice: str = "") -> Ret
 _Versions = dict[str, str | None]
 
 
-def _route(before: _Versions, after: _Versions) -> Iterator[Leg]:
+def _route(before: _Versions, after: _Versions) -> Iterator[UpgradePath]:
     order = [GPU_OPERATOR, DRIVER, *COMPONENTS[1:]]
     for name in sorted(order, key=lambda each: each not in after):  # the old enforcer goes last
         old, new = before.get(name), after.get(name)
@@ -133,11 +134,11 @@ def _route(before: _Versions, after: _Versions) -> Iterator[Leg]:
             how = "uninstall and install" if name == KAI_SCHEDULER else "downgrade"
         else:
             how = "upgrade"
-        yield Leg(name, (old, *(route.stops(old, new) if name == GPU_OPERATOR else ()), new), how)
+        yield UpgradePath(name, (old, *(route.stops(old, new) if name == GPU_OPERATOR else ()), new), how)
 
 
 def _changed_defaults(before: _Versions, after: _Versions) -> Iterator[ChangedDefault]:
-    crossed: dict[tuple[str, str], list[history.Default]] = {}
+    crossed: dict[tuple[str, str], list[history.DefaultChange]] = {}
     for entry in history.DEFAULTS:
         if history.crosses(entry.since, before.get(entry.component), after.get(entry.component)):
             crossed.setdefault((entry.component, entry.key), []).append(entry)
@@ -149,24 +150,26 @@ def _changed_defaults(before: _Versions, after: _Versions) -> Iterator[ChangedDe
         )
 
 
-def _disruption(old: Spec, new: Spec, before: _Versions, after: _Versions) -> Iterator[Expected]:
+def _disruption(old: Spec, new: Spec, before: _Versions, after: _Versions) -> Iterator[ExpectedDisruption]:
     if DRIVER in after and any(before.get(name) != after[name] for name in (GPU_OPERATOR, DRIVER)):
         rounds = 1 + len(route.stops(before.get(GPU_OPERATOR), after[GPU_OPERATOR]))
         again = f", {rounds} times over" if rounds > 1 else ""
-        yield Expected(
+        yield ExpectedDisruption(
             "driver_restart", f"The driver restarts, and GPU pods are evicted, node by node{again}."
         )
     enforcer = new.mode.enforcer
     if enforcer and enforcer in before and before[enforcer] != after.get(enforcer):
         what = consequences.WHILE_AN_ENFORCER_CHANGES[enforcer]
-        yield Expected("enforcer_restart", f"The {TITLES[enforcer]} changes: {what}.")
+        yield ExpectedDisruption("enforcer_restart", f"The {TITLES[enforcer]} changes: {what}.")
     if versions.below(after.get(KAI_SCHEDULER), before.get(KAI_SCHEDULER) or ""):
-        yield Expected(
+        yield ExpectedDisruption(
             "kai_downgrade", f"KAI is uninstalled and installed: {consequences.WHILE_KAI_IS_AWAY}."
         )
     if old.mode is not new.mode:
         what = consequences.AFTER_A_MODE_CHANGE[new.mode]
-        yield Expected("mode_change", f"The mode changes to {new.mode}. If fraction pods exist, {what}.")
+        yield ExpectedDisruption(
+            "mode_change", f"The mode changes to {new.mode}. If fraction pods exist, {what}."
+        )
 
 
 def _blockers(new: Spec, before: _Versions, after: _Versions) -> Iterator[str]:
@@ -187,4 +190,4 @@ def _unknowns(before: _Versions, after: _Versions) -> Iterator[str]:
 def _findings(spec: Spec, rule_id: str, level: Level) -> list[str]:
     check = RULES[rule_id].offline
     found = check(spec) if check and rule_id not in spec.waive else ()
-    return [f"{each.message}. {each.fix}".strip() for each in found if each.level is level]
+    return [f"{each.message}. {each.next_step}".strip() for each in found if each.level is level]

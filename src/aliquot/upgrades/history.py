@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from aliquot import pins, versions
-from aliquot.trees import Tree
+from aliquot.upstream import pins
+from aliquot.util import versions
+from aliquot.util.trees import Tree
 
 
-class Default(NamedTuple):
+class DefaultChange(NamedTuple):
     component: str
     since: str
     key: str
@@ -15,14 +16,14 @@ class Default(NamedTuple):
     remark: str = ""
 
 
-class Retired(NamedTuple):
+class RetiredKey(NamedTuple):
     component: str
     since: str
     key: str
     advice: str = ""
 
 
-class Hazard(NamedTuple):
+class UpgradeHazard(NamedTuple):
     """A fault of the step across a version, not of the version itself."""
 
     component: str
@@ -34,10 +35,10 @@ def _entries(section: str) -> list[Tree]:
     return [entry for each in pins.shipped().values() for entry in each.upstream.get(section, ())]
 
 
-DEFAULTS = tuple(Default(**entry) for entry in _entries("defaults"))
+DEFAULTS = tuple(DefaultChange(**entry) for entry in _entries("defaults"))
 """In order of version for each key. The ones that bear on GPU sharing; the charts hold many more."""
-RETIRED = tuple(Retired(**entry) for entry in _entries("retired"))
-HAZARDS = tuple(Hazard(**entry) for entry in _entries("hazards"))
+RETIRED = tuple(RetiredKey(**entry) for entry in _entries("retired"))
+HAZARDS = tuple(UpgradeHazard(**entry) for entry in _entries("hazards"))
 
 
 def crosses(since: str, old: str | None, new: str | None) -> bool:

@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from aliquot import versions
-from aliquot.modes import Mode
-from aliquot.problems import Problems
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component, Spec
-from aliquot.trees import dig, has
+from aliquot.model.modes import Mode
+from aliquot.model.problems import Problems
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component, Spec
+from aliquot.util import versions
+from aliquot.util.trees import dig, has
 from aliquot.values.kai_scheduler import MODES_BY_NAME
 
 # The keys in this module are those of the charts, and of the templates beside these files.

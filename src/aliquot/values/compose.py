@@ -2,11 +2,19 @@
 
 from collections.abc import Callable
 
-from aliquot.merge import merge
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, Spec
-from aliquot.trees import Tree
+from aliquot.model.spec import (
+    GPU_FRACTIONING,
+    GPU_OPERATOR,
+    GPU_POOLS,
+    HAMI_ISOLATOR,
+    KAI_SCHEDULER,
+    TENANCY,
+    Spec,
+)
+from aliquot.util.merge import merge
+from aliquot.util.trees import Tree
 from aliquot.values import enforcers, gpu_operator, gpu_pools, kai_scheduler
-from aliquot.wiring import Wiring
+from aliquot.values.wiring import Wiring
 
 
 def _tenancy(spec: Spec, _: Wiring) -> Tree:

@@ -1,11 +1,11 @@
 """Our values for the charts of the two memory enforcers."""
 
-from aliquot.catalog import mirrored
-from aliquot.nodes import PRESENT_LABEL
-from aliquot.platforms import NODE_IMAGES, PLATFORMS
-from aliquot.spec import Spec
-from aliquot.trees import Tree, nest
-from aliquot.wiring import Wiring
+from aliquot.model.spec import Spec
+from aliquot.upstream.catalog import mirrored
+from aliquot.upstream.node_labels import PRESENT_LABEL
+from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
+from aliquot.util.trees import Tree, nest
+from aliquot.values.wiring import Wiring
 
 DAEMON_ACCOUNT = "gpu-fractioning-daemon-pull"
 """The fractioning daemons take pull secrets only from a ServiceAccount that the chart does not create."""

@@ -1,12 +1,12 @@
 """Our values for the GPU Operator's chart."""
 
-from aliquot import time_slicing
-from aliquot.catalog import mirrored
-from aliquot.object_names import NFD
-from aliquot.platforms import NODE_IMAGES, PLATFORMS
-from aliquot.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, Spec
-from aliquot.trees import Tree, dig, nest
-from aliquot.wiring import GPU_TOLERATION, Wiring
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, Spec
+from aliquot.upstream.catalog import mirrored
+from aliquot.upstream.object_names import NFD
+from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
+from aliquot.util.trees import Tree, dig, nest
+from aliquot.values import time_slicing
+from aliquot.values.wiring import GPU_TOLERATION, Wiring
 
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
 _CONTROL_PLANE = {

@@ -1,10 +1,10 @@
 """Our values for charts/gpu-pools."""
 
-from aliquot import time_slicing
-from aliquot.pods import RESERVATION_NAMESPACE, SCALING_NAMESPACE
-from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, SYSTEM_NAMESPACE, Pool, PoolPolicy, Spec
-from aliquot.trees import Tree, dig
-from aliquot.wiring import Wiring
+from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, SYSTEM_NAMESPACE, Pool, PoolPolicy, Spec
+from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE, SCALING_NAMESPACE
+from aliquot.util.trees import Tree, dig
+from aliquot.values import time_slicing
+from aliquot.values.wiring import Wiring
 
 _SUITE_NAMESPACE = "aliquot-conformance"
 

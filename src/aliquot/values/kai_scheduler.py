@@ -1,11 +1,11 @@
 """Our values for KAI Scheduler's chart."""
 
-from aliquot import versions
-from aliquot.catalog import mirrored
-from aliquot.modes import Mode
-from aliquot.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
-from aliquot.trees import Tree, nest
-from aliquot.wiring import Wiring
+from aliquot.model.modes import Mode
+from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
+from aliquot.upstream.catalog import mirrored
+from aliquot.util import versions
+from aliquot.util.trees import Tree, nest
+from aliquot.values.wiring import Wiring
 
 # The keys in this module are those of the chart, before v0.18 and from then on.
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml

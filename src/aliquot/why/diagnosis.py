@@ -4,16 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from aliquot import exit_codes, nodes, objects, pods
+from aliquot.cluster import pods
+from aliquot.cluster.fitness import overbooking_fault
 from aliquot.errors import ClusterError, InputError
-from aliquot.fitness import overbooking_fault
 from aliquot.kube import kinds
-from aliquot.problems import did_you_mean
-from aliquot.spec import Pool
-from aliquot.trees import Tree, dig
+from aliquot.model import exit_codes
+from aliquot.model.spec import Pool
+from aliquot.upstream.node_labels import MEMORY_LABEL
+from aliquot.upstream.pod_keys import BOUND_CONDITION
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count, did_you_mean
 from aliquot.why import owners
-from aliquot.why.case import Case
-from aliquot.why.findings import UNPLACED, Finding, Rule, Stage, Weight, lasting, rules_of
+from aliquot.why.findings import UNPLACED, DiagnosisRule, Finding, Stage, Weight, lasting, rules_of
+from aliquot.why.pod_context import PodContext
 from aliquot.why.request import Request
 from aliquot.why.rules import (
     autoscaling,
@@ -27,10 +31,9 @@ from aliquot.why.rules import (
     workloads,
 )
 from aliquot.why.rules.workloads import Workload
-from aliquot.why.snapshot import NotSeen, Scope, Snapshot
-from aliquot.why.stack import Stack
+from aliquot.why.snapshot import NotInSnapshot, Scope, Snapshot
+from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
-from aliquot.wording import count
 
 POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running)
 WORKLOAD_RULES = rules_of(workloads)
@@ -39,7 +42,7 @@ MOST_SAMPLES = 20
 """Of a workload's pods that are alike, one is examined; and no more than this many kinds."""
 
 
-class Verdict(StrEnum):
+class DiagnosisVerdict(StrEnum):
     OK = "ok"
     WAITING = "waiting"
     CAUSE = "cause"
@@ -66,12 +69,12 @@ class Diagnosis:
         return [each for each in self.findings if each.weight is weight]
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> DiagnosisVerdict:
         if self.of_weight(Weight.CAUSE):
-            return Verdict.CAUSE
+            return DiagnosisVerdict.CAUSE
         if self.unexplained:
-            return Verdict.UNKNOWN
-        return Verdict.WAITING if self.of_weight(Weight.NORMAL) else Verdict.OK
+            return DiagnosisVerdict.UNKNOWN
+        return DiagnosisVerdict.WAITING if self.of_weight(Weight.NORMAL) else DiagnosisVerdict.OK
 
     def add(self, found: Iterable[Finding], names: Sequence[str] = ()) -> None:
         for finding in found:
@@ -83,10 +86,10 @@ class Diagnosis:
 
 def diagnose(snapshot: Snapshot, target: Target, pools: Sequence[Pool] = ()) -> Diagnosis:
     """`pools` are the inventory's, if there is one. InputError if the target is not there."""
-    stack, diagnosis = Stack(snapshot, pools), Diagnosis(target)
+    stack, diagnosis = ObservedStack(snapshot, pools), Diagnosis(target)
     item = snapshot.peek(target.kind, target.name, target.namespace) if target.kind else None
     if item and target.kind is kinds.POD:
-        case = Case(stack, item)
+        case = PodContext(stack, item)
         diagnosis.state, diagnosis.asks = _state(case), _asks(case)
         _examine(case, diagnosis, [case.name])
     elif (members := owners.owned(snapshot, target, kinds.POD)) or item:
@@ -100,14 +103,16 @@ def diagnose(snapshot: Snapshot, target: Target, pools: Sequence[Pool] = ()) -> 
     return diagnosis
 
 
-def _judge(rules: Iterable[Rule], subject: Case | Workload, not_seen: dict[str, None]) -> list[Finding]:
+def _judge(
+    rules: Iterable[DiagnosisRule], subject: PodContext | Workload, not_seen: dict[str, None]
+) -> list[Finding]:
     found: list[Finding] = []
     for rule in rules:
         if rule.is_last_resort and any(each.weight is not Weight.WARNING for each in found):
             continue
         try:
             finding = rule.judge(subject)
-        except NotSeen as lack:
+        except NotInSnapshot as lack:
             not_seen[str(lack)] = None
             continue
         if finding:
@@ -118,7 +123,7 @@ def _judge(rules: Iterable[Rule], subject: Case | Workload, not_seen: dict[str, 
     return found
 
 
-def _examine(case: Case, diagnosis: Diagnosis, names: Sequence[str]) -> None:
+def _examine(case: PodContext, diagnosis: Diagnosis, names: Sequence[str]) -> None:
     found = _judge((rule for rule in POD_RULES if case.stage in rule.stages), case, case.not_seen)
     diagnosis.add(found, names)
     if case.stage in UNPLACED and all(each.weight is Weight.WARNING for each in found):
@@ -132,7 +137,9 @@ def _examine(case: Case, diagnosis: Diagnosis, names: Sequence[str]) -> None:
     diagnosis.assumed |= case.assumed
 
 
-def _examine_workload(stack: Stack, item: Tree | None, members: list[Tree], diagnosis: Diagnosis) -> None:
+def _examine_workload(
+    stack: ObservedStack, item: Tree | None, members: list[Tree], diagnosis: Diagnosis
+) -> None:
     snapshot, target = stack.snapshot, diagnosis.target
     living = [pod for pod in members if not pods.has_ended(pod) and not objects.is_deleting(pod)]
     ready = sum(objects.holds(pod, "Ready") for pod in living)
@@ -148,7 +155,7 @@ def _examine_workload(stack: Stack, item: Tree | None, members: list[Tree], diag
         if not living:
             sample = _from_template(workload)
             rules = (rule for rule in TEMPLATE_RULES if Stage.WAITING in rule.stages)
-            diagnosis.add(_judge(rules, Case(stack, sample), diagnosis.not_seen))
+            diagnosis.add(_judge(rules, PodContext(stack, sample), diagnosis.not_seen))
         _account_for_missing_pods(workload, living, diagnosis)
         if not (living or workload.wanted or workload.failed_job):
             members = []  # it is complete or at rest, whatever became of its earlier tries
@@ -156,11 +163,11 @@ def _examine_workload(stack: Stack, item: Tree | None, members: list[Tree], diag
         living = sorted(members, key=snapshot.age)[:1]
     groups = _alike(snapshot, living)
     for group in groups[:MOST_SAMPLES]:
-        _examine(Case(stack, group[0]), diagnosis, [objects.name(pod) for pod in group])
+        _examine(PodContext(stack, group[0]), diagnosis, [objects.name(pod) for pod in group])
     if left := sum(map(len, groups[MOST_SAMPLES:])):
         diagnosis.not_seen[f"{count(left, 'more pod')} of the workload: ask about them by name"] = None
     if sample := (groups[0][0] if groups else sample):
-        diagnosis.asks = _asks(Case(stack, sample))
+        diagnosis.asks = _asks(PodContext(stack, sample))
 
 
 def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis: Diagnosis) -> None:
@@ -180,7 +187,7 @@ def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis:
         )
         try:
             snapshot.every(kinds.EVENT, namespace)
-        except NotSeen as lack:
+        except NotInSnapshot as lack:
             diagnosis.not_seen[str(lack)] = None
 
 
@@ -202,24 +209,21 @@ def _alike(snapshot: Snapshot, members: list[Tree]) -> list[list[Tree]]:
             pods.trouble(pod),
             str(Request.of(pod)),
             dig(owners.owner_of(pod), "name"),
-            *(
-                objects.condition(pod, each).get("status")
-                for each in (pods.BOUND_CONDITION, "DisruptionTarget")
-            ),
+            *(objects.condition(pod, each).get("status") for each in (BOUND_CONDITION, "DisruptionTarget")),
             bool(pods.groups_of(pod)),
             bool(running.bare_devices(pod)),
             node
             and (
                 overbooking_fault(node),
                 objects.holds(node, "Ready"),
-                nodes.MEMORY_LABEL in objects.labels(node),
+                MEMORY_LABEL in objects.labels(node),
             ),
         )
         groups.setdefault(plight, []).append(pod)
     return list(groups.values())
 
 
-def _state(case: Case) -> str:
+def _state(case: PodContext) -> str:
     phase = dig(case.pod, "status.phase", "Pending")
     if objects.is_deleting(case.pod):
         return "is being deleted"
@@ -231,12 +235,12 @@ def _state(case: Case) -> str:
     return f"is {phase}{place}" + (f", {least}{lasting(age)} old" if age else "")
 
 
-def _asks(case: Case) -> str:
+def _asks(case: PodContext) -> str:
     if not case.is_for_kai:
         return f"{Request(case.request.resources)}, from {case.scheduler}"
     try:
         return f"{case.request}, in the queue {case.queue_name}"
-    except NotSeen:
+    except NotInSnapshot:
         return str(case.request)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from aliquot.errors import InputError
-from aliquot.trees import Tree, dig
-from aliquot.why import shapes
+from aliquot.util.trees import Tree, dig
+from aliquot.util.yamlfiles import parse_documents, read_text
+from aliquot.why import kept_fields
 from aliquot.why.snapshot import Scope, Snapshot
-from aliquot.yamlfiles import parse_documents, read_text
 
 MOST_BYTES = 512 * 2**20
 COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
@@ -20,9 +20,9 @@ COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _COVERAGE_SHAPE = {
-    "takenAt": shapes.time,
-    "scopes": [dict.fromkeys((*Scope._fields, "refused"), shapes.text)],
-    "logs": shapes.mapping(shapes.message),
+    "takenAt": kept_fields.time,
+    "scopes": [dict.fromkeys((*Scope._fields, "refused"), kept_fields.text)],
+    "logs": kept_fields.mapping(kept_fields.message),
 }
 _DOCUMENT_MARK = re.compile(r"^(?:---|apiVersion:|[A-Za-z])", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
@@ -36,14 +36,14 @@ def read_dump(paths: Sequence[Path]) -> Snapshot:
         for item in _items(_documents(path), path):
             try:
                 if COVERAGE.items() <= item.items():
-                    _cover(snapshot, shapes.trim(item, _COVERAGE_SHAPE))
-                elif kind := shapes.kind_of(item):
-                    snapshot.add(kind, shapes.reduced(item, kind))
-            except shapes.ShapeError as error:
+                    _cover(snapshot, kept_fields.trim(item, _COVERAGE_SHAPE))
+                elif kind := kept_fields.kind_of(item):
+                    snapshot.add(kind, kept_fields.reduced(item, kind))
+            except kept_fields.ShapeError as error:
                 name = dig(item, "metadata.name", "without a name")
                 raise InputError(f"{path}: {item['kind']} {name}: {error}") from None
     if snapshot.now is None:
-        snapshot.now = max(map(shapes.moment, set(_times(list(snapshot)))), default=None)
+        snapshot.now = max(map(kept_fields.moment, set(_times(list(snapshot)))), default=None)
     return snapshot
 
 
@@ -142,7 +142,7 @@ def _items(documents: list[Any], path: Path) -> Iterator[Tree]:
 
 def _cover(snapshot: Snapshot, coverage: Tree) -> None:
     snapshot.is_from_kubectl = False
-    snapshot.now = shapes.moment(coverage["takenAt"]) if "takenAt" in coverage else None
+    snapshot.now = kept_fields.moment(coverage["takenAt"]) if "takenAt" in coverage else None
     snapshot.logs |= coverage.get("logs", {})
     for entry in coverage.get("scopes", []):
         scope = Scope(*(entry.get(field, "") for field in Scope._fields))

@@ -7,7 +7,7 @@ from enum import Enum, StrEnum, auto
 from types import ModuleType
 from typing import Any
 
-from aliquot.trees import Tree
+from aliquot.util.trees import Tree
 
 LONGEST_QUOTE = 400
 
@@ -45,7 +45,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Rule:
+class DiagnosisRule:
     id: str
     judge: Callable[[Any], Finding | None]
     stages: tuple[Stage, ...]
@@ -57,13 +57,13 @@ class Rule:
 
 def rule(
     id: str, *stages: Stage, final: bool = False, last_resort: bool = False
-) -> Callable[[Callable[[Any], Finding | None]], Rule]:
+) -> Callable[[Callable[[Any], Finding | None]], DiagnosisRule]:
     """Declare a cause. With no stage, it applies in all."""
-    return lambda judge: Rule(id, judge, stages or tuple(Stage), final, last_resort)
+    return lambda judge: DiagnosisRule(id, judge, stages or tuple(Stage), final, last_resort)
 
 
-def rules_of(*modules: ModuleType) -> list[Rule]:
-    return [each for module in modules for each in vars(module).values() if isinstance(each, Rule)]
+def rules_of(*modules: ModuleType) -> list[DiagnosisRule]:
+    return [each for module in modules for each in vars(module).values() if isinstance(each, DiagnosisRule)]
 
 
 def quoted(who: str, words: str) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from aliquot import objects
-from aliquot.nodes import GPU_RESOURCE
-from aliquot.queues import RESOURCES, to_kai_units
-from aliquot.trees import Tree, dig
-from aliquot.why.shapes import amount
+from aliquot.model.queues import RESOURCES, to_kai_units
+from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.why.kept_fields import amount
 
 NAMES = {"gpu": "GPU", "cpu": "CPU", "memory": "memory"}
 

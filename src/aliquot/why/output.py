@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from aliquot.trees import Tree
-from aliquot.why.diagnosis import Diagnosis, Verdict
+from aliquot.util.trees import Tree
+from aliquot.util.wording import some
+from aliquot.why.diagnosis import Diagnosis, DiagnosisVerdict
 from aliquot.why.findings import Finding, Weight
-from aliquot.wording import some
 
 FORMAT_VERSION = 1
 
@@ -35,7 +35,7 @@ def as_tree(diagnosis: Diagnosis, source: str) -> Tree:
         "causes": listed(Weight.CAUSE),
         "waiting": listed(Weight.NORMAL),
         "warnings": listed(Weight.WARNING),
-        "unexplained": diagnosis.unexplained if diagnosis.verdict is Verdict.UNKNOWN else [],
+        "unexplained": diagnosis.unexplained if diagnosis.verdict is DiagnosisVerdict.UNKNOWN else [],
         "not_seen": list(diagnosis.not_seen),
         "assumed": list(diagnosis.assumed),
     }
@@ -54,9 +54,9 @@ def _lines(diagnosis: Diagnosis, source: str) -> Iterator[str]:
     yield f"{source}: {diagnosis.target} {diagnosis.state}."
     if diagnosis.asks:
         yield f"It asks for {diagnosis.asks}."
-    if diagnosis.verdict is Verdict.OK:
+    if diagnosis.verdict is DiagnosisVerdict.OK:
         yield from ("", f"Nothing is wrong{' in what could be seen' if diagnosis.not_seen else ''}.")
-    if diagnosis.verdict is Verdict.UNKNOWN:
+    if diagnosis.verdict is DiagnosisVerdict.UNKNOWN:
         yield from ("", "Cannot tell why.", *(f"  - {line}" for line in diagnosis.unexplained))
     name_pods = diagnosis.target.word != "pod"
     for index, cause in enumerate(diagnosis.of_weight(Weight.CAUSE)):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from aliquot import objects, pods
+from aliquot.cluster import pods
 from aliquot.kube.kinds import Kind
-from aliquot.trees import Tree, dig
-from aliquot.why import shapes
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.why import kept_fields
 from aliquot.why.snapshot import Snapshot
 from aliquot.why.target import Target
 
@@ -22,7 +23,7 @@ def lineage(snapshot: Snapshot, item: Tree) -> Iterator[tuple[Tree, Tree | None]
     for _ in range(_DEEPEST):
         if not (reference := owner_of(item)):
             return
-        kind = shapes.kind_of(reference)
+        kind = kept_fields.kind_of(reference)
         owner = snapshot.peek(kind, reference["name"], namespace) if kind else None
         yield reference, owner
         if owner is None:

@@ -5,12 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from aliquot import objects, quantity
-from aliquot.nodes import GPU_RESOURCE, NVIDIA_PREFIX
-from aliquot.pods import DEVICE_COUNT_ANNOTATION, FRACTION_ANNOTATION, MEMORY_ANNOTATION, NV_FRACTIONS_PREFIX
-from aliquot.trees import Tree, dig
-from aliquot.why.shapes import amount
-from aliquot.wording import count
+from aliquot.upstream.node_labels import GPU_RESOURCE, NVIDIA_PREFIX
+from aliquot.upstream.pod_keys import (
+    DEVICE_COUNT_ANNOTATION,
+    FRACTION_ANNOTATION,
+    MEMORY_ANNOTATION,
+    NV_FRACTIONS_PREFIX,
+)
+from aliquot.util import objects, quantity
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count
+from aliquot.why.kept_fields import amount
 
 FRACTION, MEMORY, DEVICES = FRACTION_ANNOTATION, MEMORY_ANNOTATION, DEVICE_COUNT_ANNOTATION
 CONTAINER_KEY = re.compile(rf"{re.escape(NV_FRACTIONS_PREFIX)}[a-z0-9-]+\.{MEMORY}\.(request|limit)")

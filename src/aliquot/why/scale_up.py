@@ -4,17 +4,20 @@ import re
 from datetime import timedelta
 from fractions import Fraction
 
-from aliquot import karpenter, nodes, objects
-from aliquot.karpenter import POOL_LABEL
+from aliquot.cluster import nodes
 from aliquot.kube import kinds
-from aliquot.object_names import DEFAULT_SCHEDULER
-from aliquot.trees import Tree, dig
-from aliquot.why import fit, selection, supply
-from aliquot.why.case import Case, once
+from aliquot.upstream import karpenter
+from aliquot.upstream.karpenter import POOL_LABEL
+from aliquot.upstream.node_labels import GPU_RESOURCE, NVIDIA_PREFIX
+from aliquot.upstream.object_names import DEFAULT_SCHEDULER
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.why import fit, node_sources, selection
 from aliquot.why.findings import lasting, quoted, told
-from aliquot.why.shapes import amount
+from aliquot.why.kept_fields import amount
+from aliquot.why.node_sources import NodeSource
+from aliquot.why.pod_context import PodContext, once
 from aliquot.why.snapshot import Scope, last_seen
-from aliquot.why.supply import Supply
 
 BOOT = timedelta(minutes=15)
 """The time for a machine to start, join, and get its driver and device plugin."""
@@ -37,7 +40,7 @@ _STILL_BOOTING = (fit.without_gpus, fit.unavailable, fit.not_offered, fit.unfit_
 
 
 @once
-def latest_event(case: Case) -> Tree | None:
+def latest_event(case: PodContext) -> Tree | None:
     """Return the autoscaler's latest event about the pod, or about the scaling pod that KAI made for a fraction."""
     subject = case.snapshot.peek(kinds.POD, f"{case.namespace}-{case.name}", case.stack.scaling_namespace)
     subject = subject or case.pod
@@ -54,13 +57,13 @@ def _is_from(scheduler: str, event: Tree) -> bool:
     return _KUBE_SCHEDULER_WORDS in event.get("message", "")  # a saved snapshot may lack the writer
 
 
-def refusal(case: Case) -> Tree | None:
+def refusal(case: PodContext) -> Tree | None:
     """Return the latest event if it says that no node will be started."""
     event = latest_event(case)
     return event if event and event["reason"] in REFUSALS else None
 
 
-def promise(case: Case) -> Tree | None:
+def promise(case: PodContext) -> Tree | None:
     """Return the latest event if it says that a node with GPUs is being started, and that may still be so."""
     event = latest_event(case)
     if not event or event["reason"] not in PROMISES:
@@ -79,15 +82,15 @@ def promise(case: Case) -> Tree | None:
 
 
 @once
-def claims(case: Case) -> list[Tree]:
+def claims(case: PodContext) -> list[Tree]:
     """Return the unfinished NodeClaims of the pools that would take the pod."""
-    names = [each.name for each in supply.willing(case) if POOL_LABEL in each.labels]
+    names = [each.name for each in node_sources.willing(case) if POOL_LABEL in each.labels]
     return [
         claim
         for claim in (case.listed(kinds.NODE_CLAIM) if names else [])
         if objects.labels(claim).get(POOL_LABEL) in names
         and _is_unfinished(claim)
-        and Supply("", objects.labels(claim), ()).admits(_known_terms(case, claim))
+        and NodeSource("", objects.labels(claim), ()).admits(_known_terms(case, claim))
     ]
 
 
@@ -99,14 +102,14 @@ def _is_unfinished(claim: Tree) -> bool:
 def _has_no_gpu(claim: Tree) -> bool:
     """Return whether the provider has launched the claim as a machine with no GPU."""
     resources = dig(claim, "status.allocatable", {})
-    return bool(resources) and not any(name.startswith(nodes.NVIDIA_PREFIX) for name in resources)
+    return bool(resources) and not any(name.startswith(NVIDIA_PREFIX) for name in resources)
 
 
-def _known_terms(case: Case, claim: Tree) -> list[list[Tree]]:
+def _known_terms(case: PodContext, claim: Tree) -> list[list[Tree]]:
     return [[each for each in term if each["key"] in objects.labels(claim)] for term in case.terms]
 
 
-def _is_for_other_pods(case: Case, item: Tree) -> bool:
+def _is_for_other_pods(case: PodContext, item: Tree) -> bool:
     """Return whether Karpenter knew of this NodeClaim or Node when it refused the pod."""
     event = refusal(case)
     if not event or event["reason"] != karpenter.FAILED_SCHEDULING:
@@ -121,7 +124,7 @@ def _has_failed_to_launch(claim: Tree) -> bool:
     return launch.get("status") == "False" or (launch.get("status") == "Unknown" and was_tried)
 
 
-def launch_failures(case: Case) -> list[str]:
+def launch_failures(case: PodContext) -> list[str]:
     """Describe the recent launches that failed in the pools that would take the pod."""
     found = [
         quoted(f"NodeClaim {objects.name(claim)}", f"{launch.get('reason')}: {launch.get('message', '')}")
@@ -131,7 +134,7 @@ def launch_failures(case: Case) -> list[str]:
     # Karpenter deletes a claim that finds no capacity, and leaves only the event. A later launch outdates that.
     if Scope(kinds.NODE_CLAIM.kind) in case.snapshot.refused:
         return found
-    outdated_after = {each.name: BOOT for each in supply.willing(case)}
+    outdated_after = {each.name: BOOT for each in node_sources.willing(case)}
     for claim in case.snapshot.seen(kinds.NODE_CLAIM):
         pool = objects.labels(claim).get(POOL_LABEL, "")
         if pool in outdated_after and objects.holds(claim, karpenter.LAUNCHED):
@@ -144,12 +147,12 @@ def launch_failures(case: Case) -> list[str]:
     return found
 
 
-def overdue(case: Case) -> list[Tree]:
+def overdue(case: PodContext) -> list[Tree]:
     """Return the NodeClaims that should have been ready by now."""
     return [claim for claim in claims(case) if case.snapshot.age(claim) >= BOOT]
 
 
-def arriving(case: Case) -> list[str]:
+def arriving(case: PodContext) -> list[str]:
     """Describe young NodeClaims, and young nodes of an autoscaled pool that only lack what booting brings."""
     found = [
         progress(case, claim)
@@ -157,7 +160,7 @@ def arriving(case: Case) -> list[str]:
         if case.snapshot.age(claim) < BOOT
         and not (_has_failed_to_launch(claim) or _is_for_other_pods(case, claim))
     ]
-    pools = {each.name for each in supply.willing(case)}
+    pools = {each.name for each in node_sources.willing(case)}
     are_pools_unseen = not pools and not case.snapshot.seen(kinds.NODE_POOL)
     claim_of = {dig(claim, "status.nodeName"): claim for claim in case.snapshot.seen(kinds.NODE_CLAIM)}
     for node in filter(nodes.is_gpu_node if are_pools_unseen else None, case.snapshot.seen(kinds.NODE)):
@@ -184,14 +187,14 @@ def next_step(claim: Tree) -> tuple[str, Tree]:
     return step, objects.condition(claim, step)
 
 
-def progress(case: Case, claim: Tree) -> str:
+def progress(case: PodContext, claim: Tree) -> str:
     step, condition = next_step(claim)
     why = " ".join(filter(None, map(condition.get, ("reason", "message"))))
     state = f"{lasting(case.snapshot.age(claim))} old, not yet {step}{f' ({why})' if why else ''}"
     return quoted(f"NodeClaim {objects.name(claim)}", state)
 
 
-def failed_conditions(source: Supply, *types: str) -> list[str]:
+def failed_conditions(source: NodeSource, *types: str) -> list[str]:
     """Describe those of these conditions that are False on a NodePool."""
     return [
         quoted(str(source), f"{kind} is False: {condition.get('reason', '')} {condition.get('message', '')}")
@@ -200,7 +203,7 @@ def failed_conditions(source: Supply, *types: str) -> list[str]:
     ]
 
 
-def faults(case: Case, source: Supply) -> list[str]:
+def faults(case: PodContext, source: NodeSource) -> list[str]:
     """Describe what keeps a NodePool from starting any node at all."""
     if source.node_pool is None:
         return []
@@ -211,7 +214,7 @@ def faults(case: Case, source: Supply) -> list[str]:
     return (unready or failed_conditions(source, "Ready")) + [f"{source}: {told(event)}" for event in recent]
 
 
-def limits_reached(case: Case, source: Supply) -> list[str]:
+def limits_reached(case: PodContext, source: NodeSource) -> list[str]:
     """Describe the limits that keep a NodePool from starting a node for the pod.
 
     Karpenter launches nothing once less than a whole node is left under a limit. Only it knows the sizes of nodes, so
@@ -219,7 +222,7 @@ def limits_reached(case: Case, source: Supply) -> list[str]:
     """
     used, limits = (dig(source.node_pool, path, {}) for path in ("status.resources", "spec.limits"))
     needed = case.request.resources | {karpenter.NODES_RESOURCE: Fraction(1)}
-    needed |= {nodes.GPU_RESOURCE: Fraction(case.request.devices)} if case.request.is_fraction else {}
+    needed |= {GPU_RESOURCE: Fraction(case.request.devices)} if case.request.is_fraction else {}
     left = {name: amount(limit) - amount(used.get(name, "0")) for name, limit in limits.items()}
     reached = [
         name
@@ -231,7 +234,7 @@ def limits_reached(case: Case, source: Supply) -> list[str]:
     return [f"{source} has {used.get(name, 0)} {name}, and a limit of {limits[name]}." for name in reached]
 
 
-def is_refused_for_limits(case: Case) -> bool:
+def is_refused_for_limits(case: PodContext) -> bool:
     """Return whether limits are all that the autoscaler has against the pools that may suit the pod."""
     objections = [
         each for each in _objections(case) if _is_limit(each) or not karpenter.NOT_FOR_THE_POD.search(each)
@@ -243,23 +246,23 @@ def _is_limit(objection: str) -> bool:
     return bool(karpenter.AT_LIMIT.search(objection)) or _GROUP_AT_MAXIMUM in objection
 
 
-def refusal_evidence(case: Case) -> list[str]:
+def refusal_evidence(case: PodContext) -> list[str]:
     """Quote the autoscaler's refusal, starting with what it has against the pools that would take the pod."""
     if not (event := refusal(case)):
         return []
 
     def is_about_another_pool(objection: str) -> bool:
         if _is_limit(objection):
-            return not any(_names(objection, each) for each in supply.willing(case))
+            return not any(_names(objection, each) for each in node_sources.willing(case))
         return bool(karpenter.NOT_FOR_THE_POD.search(objection))
 
     ordered = sorted(_objections(case), key=is_about_another_pool)
     return [told(event | {"message": karpenter.OBJECTION_SEPARATOR.join(ordered)})]
 
 
-def _objections(case: Case) -> list[str]:
+def _objections(case: PodContext) -> list[str]:
     return str(dig(refusal(case), "message", "")).split(karpenter.OBJECTION_SEPARATOR)
 
 
-def _names(objection: str, source: Supply) -> bool:
+def _names(objection: str, source: NodeSource) -> bool:
     return source.name in re.findall(r"[a-z0-9.-]+", karpenter.AT_LIMIT.split(objection)[-1])

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from aliquot import objects
-from aliquot.trees import Tree, dig
-from aliquot.why.shapes import REQUIRED_AFFINITY
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.why.kept_fields import REQUIRED_AFFINITY
 
 _NAME_FIELD = "metadata.name"
 

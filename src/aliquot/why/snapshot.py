@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from aliquot import objects
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
-from aliquot.trees import Tree, dig
-from aliquot.why.shapes import moment
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.why.kept_fields import moment
 
 ANYWHERE = "*"
 """As a namespace: the pods that hold a place on any node."""
@@ -34,7 +34,7 @@ class Scope(NamedTuple):
         return f"the {plural}{self.namespace and ' in ' + self.namespace}"
 
 
-class NotSeen(Exception):
+class NotInSnapshot(Exception):
     """A question cannot be answered from this snapshot. The text says what is lacking, and why."""
 
 
@@ -84,11 +84,11 @@ class Snapshot:
     def is_whole(self, kind: Kind, namespace: str = "") -> bool:
         return Scope(kind.kind, namespace) in self.covered
 
-    def lack(self, scope: Scope) -> NotSeen:
+    def lack(self, scope: Scope) -> NotInSnapshot:
         for asked in (scope._replace(name=""), scope):
             if asked in self.refused:
-                return NotSeen(f"{asked}: {self.refused[asked]}")
-        return NotSeen(f"{scope}: {NOT_IN_FILES if self.is_from_kubectl else 'not read'}")
+                return NotInSnapshot(f"{asked}: {self.refused[asked]}")
+        return NotInSnapshot(f"{scope}: {NOT_IN_FILES if self.is_from_kubectl else 'not read'}")
 
     def events(self, item: Tree, *reasons: str) -> list[Tree]:
         """The events seen about an object and not about an earlier one of its name, the latest first."""

@@ -4,34 +4,34 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from aliquot import nodes, objects, pods, versions
-from aliquot.facts import KAI_CONFIG_NAME, configured_mode, offers_cdi
+from aliquot.cluster import nodes, pods
+from aliquot.cluster.facts import KAI_CONFIG_NAME, configured_mode, offers_cdi
 from aliquot.kube import kinds
-from aliquot.modes import Mode
-from aliquot.object_names import BINDER, GPU_OPERATOR_DEPLOYMENT, KAI_OPERATOR
-from aliquot.spec import Pool
-from aliquot.time_slicing import replicas_in
-from aliquot.trees import Tree, dig
+from aliquot.model.modes import Mode
+from aliquot.model.spec import Pool
+from aliquot.upstream.object_names import BINDER, GPU_OPERATOR_DEPLOYMENT, KAI_OPERATOR
+from aliquot.upstream.pod_keys import QUEUE_LABEL, RESERVATION_NAMESPACE, SCALING_NAMESPACE, SCHEDULER_NAME
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig
+from aliquot.values.time_slicing import replicas_in
 from aliquot.why.request import Request
 from aliquot.why.snapshot import Snapshot
 
-KAI_NAMESPACE = pods.SCHEDULER_NAME
+KAI_NAMESPACE = SCHEDULER_NAME
 OPERATOR = KAI_OPERATOR
 
 
-class Stack:
+class ObservedStack:
     def __init__(self, snapshot: Snapshot, pools: Sequence[Pool] = ()) -> None:
         self.snapshot = snapshot
         self.pools = pools
         """The inventory's, if there is one."""
         self._seen_config = snapshot.peek(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
-        self.scheduler_name = self._setting("global.schedulerName", pods.SCHEDULER_NAME)
-        self.queue_label = self._setting("global.queueLabelKey", pods.QUEUE_LABEL)
-        self.scaling_namespace = self._setting(
-            "nodeScaleAdjuster.args.nodeScaleNamespace", pods.SCALING_NAMESPACE
-        )
+        self.scheduler_name = self._setting("global.schedulerName", SCHEDULER_NAME)
+        self.queue_label = self._setting("global.queueLabelKey", QUEUE_LABEL)
+        self.scaling_namespace = self._setting("nodeScaleAdjuster.args.nodeScaleNamespace", SCALING_NAMESPACE)
         self.reservation_namespace = self._setting(
-            "binder.resourceReservation.namespace", pods.RESERVATION_NAMESPACE
+            "binder.resourceReservation.namespace", RESERVATION_NAMESPACE
         )
         self.operator = next(
             (each for each in snapshot.seen(kinds.DEPLOYMENT) if objects.name(each) == OPERATOR), None

@@ -1,7 +1,7 @@
 """A node is coming, or is not."""
 
 from aliquot.kube import kinds
-from aliquot.spec import Pool, PoolKind
+from aliquot.model.spec import Pool, PoolKind
 from tests.why.scene import scene
 from tests.why.world import NO_GPUS, POOL, SHARED, condition
 

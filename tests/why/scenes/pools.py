@@ -1,7 +1,7 @@
 """Time-slicing and MIG."""
 
 from aliquot.kube import kinds
-from aliquot.spec import Pool, PoolKind
+from aliquot.model.spec import Pool, PoolKind
 from tests.why.scene import scene
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, SHARED, TOLERANT, condition
 

@@ -3,18 +3,20 @@
 import re
 from datetime import timedelta
 
-from aliquot import karpenter, nodes, objects
 from aliquot.kube import kinds
-from aliquot.time_slicing import PROFILE_LABEL
-from aliquot.trees import dig
-from aliquot.why import fit, scale_up, supply
-from aliquot.why.case import Case
-from aliquot.why.excess import excesses
+from aliquot.upstream import karpenter
+from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.util.wording import some
+from aliquot.values.time_slicing import PROFILE_LABEL
+from aliquot.why import fit, node_sources, scale_up
 from aliquot.why.findings import Finding, Stage, Weight, lasting, rule, told
+from aliquot.why.node_sources import NodeSource
+from aliquot.why.pod_context import PodContext
+from aliquot.why.quota_violations import excesses
 from aliquot.why.scale_up import BOOT
 from aliquot.why.snapshot import last_seen
-from aliquot.why.supply import Supply
-from aliquot.wording import some
 
 REACTION = timedelta(minutes=3)
 """For the scale adjuster, whose cool-down is a minute, and then the autoscaler, to act."""
@@ -34,7 +36,7 @@ _STUCK_ADVICE = {
 }
 
 
-def needs_a_node(case: Case) -> bool:
+def needs_a_node(case: PodContext) -> bool:
     """Whether lack of a node is what holds the pod, and not its queue."""
     if not case.request.wants_gpu or excesses(case) or _NO_QUEUE in case.said:
         return False
@@ -43,7 +45,7 @@ def needs_a_node(case: Case) -> bool:
 
 
 @rule("node-launch-failed", Stage.WAITING, final=True)
-def launch_failed(case: Case) -> Finding | None:
+def launch_failed(case: PodContext) -> Finding | None:
     if not needs_a_node(case) or scale_up.arriving(case):
         return None
     evidence = scale_up.launch_failures(case)
@@ -60,7 +62,7 @@ def launch_failed(case: Case) -> Finding | None:
 
 
 @rule("node-coming", Stage.WAITING, final=True)
-def coming(case: Case) -> Finding | None:
+def coming(case: PodContext) -> Finding | None:
     if not needs_a_node(case):
         return None
     evidence, age = scale_up.arriving(case), case.snapshot.age(case.pod)
@@ -79,7 +81,7 @@ def coming(case: Case) -> Finding | None:
         pools = {objects.labels(claim).get(karpenter.POOL_LABEL) for claim in claims}
         failures = [
             line
-            for each in supply.willing(case)
+            for each in node_sources.willing(case)
             if each.name in pools
             for line in scale_up.failed_conditions(each, karpenter.NODE_REGISTRATION_HEALTHY)
         ]
@@ -99,7 +101,7 @@ def coming(case: Case) -> Finding | None:
 
 
 @rule("node-stuck", Stage.WAITING, final=True)
-def stuck(case: Case) -> Finding | None:
+def stuck(case: PodContext) -> Finding | None:
     if not (needs_a_node(case) and (overdue := scale_up.overdue(case))):
         return None
     reason = scale_up.next_step(overdue[0])[1].get("reason", "")
@@ -111,8 +113,8 @@ def stuck(case: Case) -> Finding | None:
 
 
 @rule("no-scale-adjuster", Stage.WAITING, final=True)
-def no_scale_adjuster(case: Case) -> Finding | None:
-    if not (case.request.is_fraction and needs_a_node(case) and (willing := supply.willing(case))):
+def no_scale_adjuster(case: PodContext) -> Finding | None:
+    if not (case.request.is_fraction and needs_a_node(case) and (willing := node_sources.willing(case))):
         return None
     if (config := case.stack.config) is None or dig(config, "spec.nodeScaleAdjuster.service.enabled"):
         return None
@@ -125,10 +127,10 @@ def no_scale_adjuster(case: Case) -> Finding | None:
 
 
 @rule("node-pool-limit", Stage.WAITING, final=True)
-def pool_limit(case: Case) -> Finding | None:
+def pool_limit(case: PodContext) -> Finding | None:
     if not needs_a_node(case):
         return None
-    willing = supply.willing(case)
+    willing = node_sources.willing(case)
     reached = [scale_up.limits_reached(case, each) for each in willing]
     faults = [scale_up.faults(case, each) for each in willing]
     is_other_autoscalers = dig(scale_up.refusal(case), "reason") not in (None, karpenter.FAILED_SCHEDULING)
@@ -142,7 +144,7 @@ def pool_limit(case: Case) -> Finding | None:
     else:
         return None
     is_sliced = any(
-        PROFILE_LABEL in each.labels and nodes.GPU_RESOURCE in dig(each.node_pool, "spec.limits", {})
+        PROFILE_LABEL in each.labels and GPU_RESOURCE in dig(each.node_pool, "spec.limits", {})
         for each in willing
     )
     return Finding(
@@ -153,14 +155,12 @@ def pool_limit(case: Case) -> Finding | None:
             *_today(case),
         ],
         "Raise the NodePool's spec.limits or the node group's maximum by a whole node, or wait for other pods to end."
-        + (
-            f" On a time-sliced NodePool, a limit of {nodes.GPU_RESOURCE} counts slices." if is_sliced else ""
-        ),
+        + (f" On a time-sliced NodePool, a limit of {GPU_RESOURCE} counts slices." if is_sliced else ""),
     )
 
 
 @rule("node-expected", Stage.WAITING, final=True)
-def expected(case: Case) -> Finding | None:
+def expected(case: PodContext) -> Finding | None:
     able = [each for each in _could_act(case) if not scale_up.faults(case, each)]
     if not able or scale_up.refusal(case) or scale_up.promise(case):
         return None
@@ -174,7 +174,7 @@ def expected(case: Case) -> Finding | None:
 
 
 @rule("autoscaler-idle", Stage.WAITING)
-def idle(case: Case) -> Finding | None:
+def idle(case: PodContext) -> Finding | None:
     if not (willing := _could_act(case)):
         return None
     refusal, faults = scale_up.refusal_evidence(case), [scale_up.faults(case, each) for each in willing]
@@ -196,11 +196,11 @@ def idle(case: Case) -> Finding | None:
     )
 
 
-def _could_act(case: Case) -> list[Supply]:
+def _could_act(case: PodContext) -> list[NodeSource]:
     """The pools that would take the pod, if something asks them to."""
-    willing = supply.willing(case) if needs_a_node(case) else []
+    willing = node_sources.willing(case) if needs_a_node(case) else []
     return willing if willing and (not case.request.is_fraction or case.stack.config) else []
 
 
-def _today(case: Case) -> list[str]:
+def _today(case: PodContext) -> list[str]:
     return case.attempt(lambda: fit.fit_of(case).account(most=3), case.testimony)

@@ -2,14 +2,17 @@
 
 import re
 
-from aliquot import nodes, objects, pods
+from aliquot.cluster import pods
 from aliquot.kube import kinds
-from aliquot.trees import Tree, dig
+from aliquot.upstream.node_labels import MEMORY_LABEL
+from aliquot.upstream.pod_keys import NO_SUCH_QUEUE, OVER_LIMIT, OVER_QUOTA
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count, some
 from aliquot.why import fit
-from aliquot.why.case import Case
 from aliquot.why.findings import UNPLACED, Finding, Stage, Weight, lasting, quoted, rule
+from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.kai import PROMPT
-from aliquot.wording import count, some
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/discovery/discovery.go
 _NO_NVML = re.compile(r"NVML|libnvidia-ml", re.IGNORECASE)
@@ -18,7 +21,7 @@ _IN_PROGRESS = (None, "ContainerCreating")
 
 
 @rule("scaling-pod-blocks", Stage.BINDING)
-def scaling_pod_blocks(case: Case) -> Finding | None:
+def scaling_pod_blocks(case: PodContext) -> Finding | None:
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
     if "cluster is scaling up" not in case.bind_failure:
         return None
@@ -36,7 +39,7 @@ def scaling_pod_blocks(case: Case) -> Finding | None:
 
 
 @rule("reservation-no-gpu", *UNPLACED)
-def reservation_sees_no_gpu(case: Case) -> Finding | None:
+def reservation_sees_no_gpu(case: PodContext) -> Finding | None:
     for pod in _crashed(case):
         words = f"{case.snapshot.logs.get(objects.full_name(pod), '')}\n{_exit_of(pod).get('message', '')}"
         lines = [line for line in words.splitlines() if _NO_NVML.search(line)]
@@ -61,7 +64,7 @@ def reservation_sees_no_gpu(case: Case) -> Finding | None:
 
 
 @rule("reservation-pods-failed", *UNPLACED)
-def failed_reservations(case: Case) -> Finding | None:
+def failed_reservations(case: PodContext) -> Finding | None:
     failed = [pod for pod in _reservations(case) if dig(pod, "status.phase") == "Failed"]
     if not failed:
         return None
@@ -77,7 +80,7 @@ def failed_reservations(case: Case) -> Finding | None:
 
 
 @rule("reservation-not-ready", Stage.BINDING, last_resort=True)
-def reservation_not_ready(case: Case) -> Finding | None:
+def reservation_not_ready(case: PodContext) -> Finding | None:
     troubled = [pod for pod in _reservations(case) if _exit_of(pod) or _waits_for(pod) not in _IN_PROGRESS]
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
     if not (troubled or re.search("reservation pod", case.bind_failure)):
@@ -99,7 +102,7 @@ def reservation_not_ready(case: Case) -> Finding | None:
 
 
 @rule("gpu-memory-label-missing", Stage.BINDING)
-def bind_lacks_label(case: Case) -> Finding | None:
+def bind_lacks_label(case: PodContext) -> Finding | None:
     # Source: kai-scheduler/KAI-Scheduler@253c8275 pkg/binder/plugins/nvfractions/nv_fractions.go
     if "node does not include" not in case.bind_failure:
         return None
@@ -109,7 +112,7 @@ def bind_lacks_label(case: Case) -> Finding | None:
 
 
 @rule("bind-failed", Stage.BINDING, last_resort=True)
-def bind_failed(case: Case) -> Finding | None:
+def bind_failed(case: PodContext) -> Finding | None:
     if not (case.bind_failure or dig(case.bind_request, "status.phase") == "Failed"):
         return None
     return Finding(
@@ -120,7 +123,7 @@ def bind_failed(case: Case) -> Finding | None:
 
 
 @rule("binding", Stage.BINDING, last_resort=True)
-def binding(case: Case) -> Finding | None:
+def binding(case: PodContext) -> Finding | None:
     if not case.bind_request or case.snapshot.age(case.bind_request) > PROMPT:
         return None
     return Finding(f"KAI has chosen {case.bind_node}, and is putting the pod there.", weight=Weight.NORMAL)
@@ -128,17 +131,17 @@ def binding(case: Case) -> Finding | None:
 
 def label_missing(effect: str, evidence: list[str]) -> Finding:
     return Finding(
-        f"{effect}: the label {nodes.MEMORY_LABEL} is missing.",
+        f"{effect}: the label {MEMORY_LABEL} is missing.",
         evidence,
         "Check gpu-feature-discovery on that node, which writes the label, or set it to the MiB of one GPU.",
     )
 
 
-def _complaint(case: Case) -> list[str]:
+def _complaint(case: PodContext) -> list[str]:
     return [quoted("KAI's binder", case.bind_failure)] if case.bind_failure else []
 
 
-def _reservations(case: Case) -> list[Tree]:
+def _reservations(case: PodContext) -> list[Tree]:
     """Those on the node that KAI chose. Between two tries there is none, so then on any that has room."""
     if not case.request.is_fraction:
         return []
@@ -147,7 +150,7 @@ def _reservations(case: Case) -> list[Tree]:
     ]
     if case.bind_node:
         return [pod for pod in held if dig(pod, "spec.nodeName") == case.bind_node]
-    if not held or case.has_reason(pods.OVER_LIMIT, pods.OVER_QUOTA, pods.NO_SUCH_QUEUE):
+    if not held or case.has_reason(OVER_LIMIT, OVER_QUOTA, NO_SUCH_QUEUE):
         return []
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
@@ -157,7 +160,7 @@ def _reservations(case: Case) -> list[Tree]:
     return [pod for pod in held if objections.get(dig(pod, "spec.nodeName")) == {}]
 
 
-def _crashed(case: Case) -> list[Tree]:
+def _crashed(case: PodContext) -> list[Tree]:
     # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
     return [pod for pod in _reservations(case) if _exit_of(pod) or _waits_for(pod) == "CrashLoopBackOff"]
 
@@ -173,6 +176,6 @@ def _waits_for(pod: Tree) -> str | None:
     return reason
 
 
-def _needs_a_class(case: Case) -> bool:
+def _needs_a_class(case: PodContext) -> bool:
     stack = case.stack
     return case.attempt(lambda: not stack.has_cdi and stack.is_nvidia_the_default_runtime is False, False)

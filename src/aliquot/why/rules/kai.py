@@ -2,24 +2,26 @@
 
 from datetime import timedelta
 
-from aliquot import objects, pods
-from aliquot.facts import KAI_CONFIG_NAME
+from aliquot.cluster import pods
+from aliquot.cluster.facts import KAI_CONFIG_NAME
 from aliquot.kube import kinds
-from aliquot.modes import Mode
-from aliquot.object_names import BINDER, POD_GROUPER
-from aliquot.trees import dig
-from aliquot.why.case import Case
+from aliquot.model.modes import Mode
+from aliquot.upstream.object_names import BINDER, POD_GROUPER
+from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.util.wording import count
 from aliquot.why.findings import UNPLACED, Finding, Stage, lasting, rule, told
+from aliquot.why.pod_context import PodContext
 from aliquot.why.snapshot import ANYWHERE, Scope
 from aliquot.why.stack import OPERATOR
-from aliquot.wording import count
 
 PROMPT = timedelta(minutes=1)
 """KAI's cycle is one second."""
 
 
 @rule("scheduling-gated", Stage.WAITING, final=True)
-def gated(case: Case) -> Finding | None:
+def gated(case: PodContext) -> Finding | None:
     if not (gates := [gate["name"] for gate in dig(case.pod, "spec.schedulingGates", [])]):
         return None
     return Finding(
@@ -29,7 +31,7 @@ def gated(case: Case) -> Finding | None:
 
 
 @rule("kai-config-missing", *UNPLACED, final=True)
-def config_missing(case: Case) -> Finding | None:
+def config_missing(case: PodContext) -> Finding | None:
     operator = case.stack.operator
     if not (case.is_for_kai and operator):
         return None
@@ -56,7 +58,7 @@ def config_missing(case: Case) -> Finding | None:
 
 
 @rule("kai-not-installed", *UNPLACED, final=True)
-def not_installed(case: Case) -> Finding | None:
+def not_installed(case: PodContext) -> Finding | None:
     is_sure = Scope("Deployment", ANYWHERE, OPERATOR) in case.snapshot.covered
     if not (case.is_for_kai and is_sure) or case.stack.operator or case.stack.config:
         return None
@@ -68,23 +70,23 @@ def not_installed(case: Case) -> Finding | None:
 
 
 @rule("pod-grouper-down", Stage.WAITING)
-def grouper_down(case: Case) -> Finding | None:
+def grouper_down(case: PodContext) -> Finding | None:
     is_waiting = case.is_for_kai and not case.group_name
     return _down(case, POD_GROUPER, "no new pod gets the PodGroup that it needs") if is_waiting else None
 
 
 @rule("scheduler-down", Stage.WAITING)
-def scheduler_down(case: Case) -> Finding | None:
+def scheduler_down(case: PodContext) -> Finding | None:
     return _down(case, case.stack.scheduler_name, "no pod is given a node") if case.is_for_kai else None
 
 
 @rule("binder-down", Stage.BINDING)
-def binder_down(case: Case) -> Finding | None:
+def binder_down(case: PodContext) -> Finding | None:
     return _down(case, BINDER, f"the pod is not put on {case.bind_node or 'its node'}")
 
 
 @rule("namespace-skipped", *UNPLACED)
-def namespace_skipped(case: Case) -> Finding | None:
+def namespace_skipped(case: PodContext) -> Finding | None:
     if not (case.request.is_fraction and case.namespace in ("kube-system", case.stack.namespace)):
         return None
     return Finding(
@@ -94,7 +96,7 @@ def namespace_skipped(case: Case) -> Finding | None:
 
 
 @rule("sharing-disabled", *UNPLACED)
-def sharing_disabled(case: Case) -> Finding | None:
+def sharing_disabled(case: PodContext) -> Finding | None:
     if not (case.request.is_fraction and case.stack.mode is Mode.DISABLED):
         return None
     return Finding(
@@ -105,7 +107,7 @@ def sharing_disabled(case: Case) -> Finding | None:
 
 
 @rule("pod-not-grouped", Stage.WAITING, last_resort=True)
-def not_grouped(case: Case) -> Finding | None:
+def not_grouped(case: PodContext) -> Finding | None:
     if not case.is_for_kai or case.group_name or case.said:
         return None
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
@@ -116,7 +118,7 @@ def not_grouped(case: Case) -> Finding | None:
     return Finding(
         "KAI's pod grouper runs, but has not given the pod the PodGroup that it needs.",
         [
-            f"After {lasting(age)} it has no {pods.POD_GROUP_ANNOTATION} annotation.",
+            f"After {lasting(age)} it has no {POD_GROUP_ANNOTATION} annotation.",
             *map(told, complaints[:1]),
         ],
         f"Read `kubectl logs -n {case.stack.namespace} deployment/pod-grouper`. It must be allowed to read the pod's "
@@ -125,7 +127,7 @@ def not_grouped(case: Case) -> Finding | None:
 
 
 @rule("gang-incomplete", Stage.WAITING)
-def gang_incomplete(case: Case) -> Finding | None:
+def gang_incomplete(case: PodContext) -> Finding | None:
     if (
         case.said
         or not (group := case.group)
@@ -144,7 +146,7 @@ def gang_incomplete(case: Case) -> Finding | None:
     )
 
 
-def _down(case: Case, name: str, effect: str) -> Finding | None:
+def _down(case: PodContext, name: str, effect: str) -> Finding | None:
     found, namespace = case.stack.services(name), case.stack.namespace
     if any(dig(each, "status.availableReplicas") or dig(each, "status.readyReplicas") for each in found):
         return None

@@ -2,24 +2,25 @@
 
 import re
 
-from aliquot import nodes, objects
+from aliquot.cluster import nodes
 from aliquot.kube import kinds
-from aliquot.problems import did_you_mean
-from aliquot.trees import dig
-from aliquot.why import fit, selection, supply
-from aliquot.why.case import NO_NODE, Case
+from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.util.wording import did_you_mean, some
+from aliquot.why import fit, node_sources, selection
 from aliquot.why.findings import Finding, Stage, rule
+from aliquot.why.pod_context import NO_NODE, PodContext
 from aliquot.why.rules.binding import label_missing
 from aliquot.why.snapshot import ANYWHERE, Scope
-from aliquot.wording import some
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
 _REASONS = re.compile(r"\d+ node(?:\(s\))? ")
 
 
 @rule("no-matching-node", Stage.WAITING)
-def no_matching_node(case: Case) -> Finding | None:
-    if any(each.admits(case.terms) for each in supply.supplies(case)):
+def no_matching_node(case: PodContext) -> Finding | None:
+    if any(each.admits(case.terms) for each in node_sources.supplies(case)):
         return None
     # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go
     evidence = _stopped(case, fit.unselected, "didn't match Pod's node affinity")
@@ -27,7 +28,7 @@ def no_matching_node(case: Case) -> Finding | None:
         evidence = fit.fit_of(case).account()
     if evidence is None:
         return None
-    pools = [f"{each} cannot start such a node." for each in supply.supplies(case)[:3]]
+    pools = [f"{each} cannot start such a node." for each in node_sources.supplies(case)[:3]]
     return Finding(
         f"No {'GPU ' if case.request.wants_gpu else ''}node matches the pod's selector, "
         f"{selection.describe_terms(case.terms)}.",
@@ -37,8 +38,8 @@ def no_matching_node(case: Case) -> Finding | None:
 
 
 @rule("no-gpu-node", Stage.WAITING)
-def no_gpu_node(case: Case) -> Finding | None:
-    if any(each.admits(case.terms) for each in supply.supplies(case)):
+def no_gpu_node(case: PodContext) -> Finding | None:
+    if any(each.admits(case.terms) for each in node_sources.supplies(case)):
         return None
     evidence = _stopped(case, fit.without_gpus)
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
@@ -54,7 +55,7 @@ def no_gpu_node(case: Case) -> Finding | None:
 
 
 @rule("nodes-unavailable", Stage.WAITING)
-def nodes_unavailable(case: Case) -> Finding | None:
+def nodes_unavailable(case: PodContext) -> Finding | None:
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/scheduler_util/scheduler_utils.go
     # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/nodeunschedulable/node_unschedulable.go
     if (evidence := _stopped(case, fit.unavailable, "unschedulable")) is None:
@@ -67,8 +68,8 @@ def nodes_unavailable(case: Case) -> Finding | None:
 
 
 @rule("taint-not-tolerated", Stage.WAITING)
-def taint_not_tolerated(case: Case) -> Finding | None:
-    sources = [each for each in supply.supplies(case) if each.admits(case.terms)]
+def taint_not_tolerated(case: PodContext) -> Finding | None:
+    sources = [each for each in node_sources.supplies(case) if each.admits(case.terms)]
     # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go
     evidence = _stopped(case, fit.tainted, "untolerated taint")
     taints = []
@@ -76,7 +77,7 @@ def taint_not_tolerated(case: Case) -> Finding | None:
         node = case.snapshot.peek(kinds.NODE, nearest[0])
         taints = selection.untolerated(case.pod, dig(node, "spec.taints", []))
     elif evidence is None:
-        if not sources or supply.willing(case) or fit.fit_of(case).candidates:
+        if not sources or node_sources.willing(case) or fit.fit_of(case).candidates:
             return None
         taints = selection.untolerated(case.pod, sources[0].taints)
         evidence = [f"{sources[0]} has the taint {', '.join(map(selection.describe_taint, taints))}."]
@@ -89,7 +90,7 @@ def taint_not_tolerated(case: Case) -> Finding | None:
 
 
 @rule("gpus-not-offered", Stage.WAITING)
-def not_offered(case: Case) -> Finding | None:
+def not_offered(case: PodContext) -> Finding | None:
     if (evidence := _stopped(case, fit.not_offered)) is None:
         return None
     offered = {
@@ -99,14 +100,14 @@ def not_offered(case: Case) -> Finding | None:
         if each != "0"
     }
     unknown = [
-        name for name in case.request.resources if "/" in name and name not in (*offered, nodes.GPU_RESOURCE)
+        name for name in case.request.resources if "/" in name and name not in (*offered, GPU_RESOURCE)
     ]
     if unknown:
         extended = [name for name in offered if "/" in name]
         return Finding(
             f"The pod asks for {unknown[0]}, which no node offers.{did_you_mean(unknown[0], extended)}",
             evidence,
-            f"Ask for a resource that exists: {some(extended) or nodes.GPU_RESOURCE}. A part of a GPU is asked for "
+            f"Ask for a resource that exists: {some(extended) or GPU_RESOURCE}. A part of a GPU is asked for "
             "with the annotation gpu-fraction or gpu-memory.",
         )
     return Finding(
@@ -117,7 +118,7 @@ def not_offered(case: Case) -> Finding | None:
 
 
 @rule("node-takes-no-fractions", Stage.WAITING)
-def takes_no_fractions(case: Case) -> Finding | None:
+def takes_no_fractions(case: PodContext) -> Finding | None:
     if (evidence := _stopped(case, fit.unfit_for_fractions, fit.NOT_READY_FOR_FRACTIONS)) is None:
         return None
     return Finding(
@@ -128,14 +129,14 @@ def takes_no_fractions(case: Case) -> Finding | None:
 
 
 @rule("gpu-memory-label-missing", Stage.WAITING)
-def memory_label_missing(case: Case) -> Finding | None:
+def memory_label_missing(case: PodContext) -> Finding | None:
     if (evidence := _stopped(case, fit.unlabelled)) is None:
         return None
     return label_missing("KAI takes each GPU to have 100 MiB, so a request for memory never fits", evidence)
 
 
 @rule("request-too-large", Stage.WAITING)
-def too_large(case: Case) -> Finding | None:
+def too_large(case: PodContext) -> Finding | None:
     evidence = _stopped(case, fit.too_small)
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/k8s_internal/predicates/maxNodeResources.go
     if evidence is None and "topped at" in case.said and not case.snapshot.seen(kinds.NODE):
@@ -150,7 +151,7 @@ def too_large(case: Case) -> Finding | None:
 
 
 @rule("gpus-full", Stage.WAITING)
-def gpus_full(case: Case) -> Finding | None:
+def gpus_full(case: PodContext) -> Finding | None:
     if (evidence := _stopped(case, fit.gpus_taken)) is None:
         return None
     return Finding(
@@ -162,7 +163,7 @@ def gpus_full(case: Case) -> Finding | None:
 
 
 @rule("node-full", Stage.WAITING)
-def node_full(case: Case) -> Finding | None:
+def node_full(case: PodContext) -> Finding | None:
     if (evidence := _stopped(case, fit.otherwise_full)) is None:
         return None
     return Finding(
@@ -173,7 +174,7 @@ def node_full(case: Case) -> Finding | None:
 
 
 @rule("gang-does-not-fit", Stage.WAITING, last_resort=True)
-def gang_does_not_fit(case: Case) -> Finding | None:
+def gang_does_not_fit(case: PodContext) -> Finding | None:
     # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/actions/common/allocate.go
     if "required for gang scheduling" not in case.said:
         return None
@@ -185,7 +186,7 @@ def gang_does_not_fit(case: Case) -> Finding | None:
 
 
 @rule("no-node-fits", Stage.WAITING, last_resort=True)
-def no_node_fits(case: Case) -> Finding | None:
+def no_node_fits(case: PodContext) -> Finding | None:
     """The scheduler has reasons, and they cannot be told apart or are not modelled here."""
     if not case.snapshot.is_whole(kinds.POD, ANYWHERE):
         case.not_seen[str(case.snapshot.lack(Scope("Pod", ANYWHERE)))] = None
@@ -204,7 +205,7 @@ def no_node_fits(case: Case) -> Finding | None:
     )
 
 
-def _stopped(case: Case, hurdle: fit.Hurdle, words: str | None = None) -> list[str] | None:
+def _stopped(case: PodContext, hurdle: fit.Hurdle, words: str | None = None) -> list[str] | None:
     """Evidence that a hurdle stops the pod. Without the nodes, only the scheduler's sole reason will do."""
     found = case.attempt(lambda: fit.fit_of(case), None)
     if found is None:
@@ -217,10 +218,12 @@ def _stopped(case: Case, hurdle: fit.Hurdle, words: str | None = None) -> list[s
     return [*found.account(hurdle), *case.testimony]
 
 
-def _near_labels(case: Case) -> list[str]:
+def _near_labels(case: PodContext) -> list[str]:
     """For each requirement that no node meets, what the nodes have in its place."""
     seen, lines = case.snapshot.seen(kinds.NODE), []
-    labelled = [objects.labels(node) for node in seen] + [dict(each.labels) for each in supply.supplies(case)]
+    labelled = [objects.labels(node) for node in seen] + [
+        dict(each.labels) for each in node_sources.supplies(case)
+    ]
     for wanted in (each for term in case.terms for each in term) if seen else ():
         key = wanted["key"]
         if any(objects.satisfies(selection.label_of(node, key), wanted) for node in seen):

@@ -4,24 +4,24 @@ import re
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
-from aliquot import objects, pods
 from aliquot.kube import kinds
-from aliquot.object_names import DEFAULT_QUEUE
-from aliquot.problems import did_you_mean
-from aliquot.trees import dig
+from aliquot.upstream.object_names import DEFAULT_QUEUE
+from aliquot.upstream.pod_keys import NO_SUCH_QUEUE
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.util.wording import did_you_mean, some
 from aliquot.why import fit
-from aliquot.why.case import Case
-from aliquot.why.excess import Excess, chain_of, excesses, priority_class, tree_of
 from aliquot.why.findings import Finding, Stage, Weight, rule
 from aliquot.why.live_queues import NAMES
-from aliquot.wording import some
+from aliquot.why.pod_context import PodContext
+from aliquot.why.quota_violations import QuotaViolation, chain_of, excesses, priority_class, tree_of
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
 _SAID_MISSING = re.compile(r"Queue '([^']*)' does not exist")
 
 
 @rule("queue-parent-missing", Stage.WAITING)
-def parent_missing(case: Case) -> Finding | None:
+def parent_missing(case: PodContext) -> Finding | None:
     chain = chain_of(case)
     if (
         not chain
@@ -44,7 +44,7 @@ def parent_missing(case: Case) -> Finding | None:
 
 
 @rule("queue-missing", Stage.WAITING)
-def missing(case: Case) -> Finding | None:
+def missing(case: PodContext) -> Finding | None:
     said = _SAID_MISSING.search(case.said)
     if not case.is_for_kai or (name := said[1] if said else case.queue_name) in tree_of(case):
         return None
@@ -65,7 +65,7 @@ def missing(case: Case) -> Finding | None:
 
 
 @rule("queue-cycle", Stage.WAITING, final=True)
-def cycle(case: Case) -> Finding | None:
+def cycle(case: PodContext) -> Finding | None:
     chain = chain_of(case)
     if not chain or chain[-1].parent not in tree_of(case):
         return None
@@ -77,7 +77,7 @@ def cycle(case: Case) -> Finding | None:
 
 
 @rule("queue-not-leaf", Stage.WAITING)
-def not_leaf(case: Case) -> Finding | None:
+def not_leaf(case: PodContext) -> Finding | None:
     if not (chain := chain_of(case)):
         return None
     name, tree = chain[0].name, tree_of(case)
@@ -95,7 +95,7 @@ def not_leaf(case: Case) -> Finding | None:
 
 
 @rule("queue-limit-zero", Stage.WAITING)
-def limit_zero(case: Case) -> Finding | None:
+def limit_zero(case: PodContext) -> Finding | None:
     if not (found := _limits(case, lambda each: each.allowed == 0)):
         return None
     first = found[0]
@@ -110,19 +110,19 @@ def limit_zero(case: Case) -> Finding | None:
 
 
 @rule("queue-limit", Stage.WAITING)
-def limit(case: Case) -> Finding | None:
+def limit(case: PodContext) -> Finding | None:
     found = _limits(case, lambda each: each.allowed != 0 and each.is_own is not False)
     return _over_limit(case, found) if found else None
 
 
 @rule("parent-queue-limit", Stage.WAITING)
-def parent_limit(case: Case) -> Finding | None:
+def parent_limit(case: PodContext) -> Finding | None:
     found = _limits(case, lambda each: each.allowed != 0 and each.is_own is False)
     return _over_limit(case, found) if found else None
 
 
 @rule("queue-quota", Stage.WAITING)
-def quota(case: Case) -> Finding | None:
+def quota(case: PodContext) -> Finding | None:
     if not (found := [each for each in excesses(case) if each.bound == "quota"]):
         return None
     first, named = found[0], priority_class(case)
@@ -142,7 +142,7 @@ def quota(case: Case) -> Finding | None:
 
 
 @rule("queue-label-ignored", Stage.WAITING, Stage.PLACED)
-def label_ignored(case: Case) -> Finding | None:
+def label_ignored(case: PodContext) -> Finding | None:
     key = case.stack.queue_label
     for item in (case.pod, *case.owners) if case.is_for_kai else ():
         for place, written in (("label", objects.labels(item)), ("annotation", objects.annotations(item))):
@@ -159,19 +159,19 @@ def label_ignored(case: Case) -> Finding | None:
     return None
 
 
-def _is_missing(case: Case, name: str) -> bool:
+def _is_missing(case: PodContext, name: str) -> bool:
     """By the API server, or else by KAI, which says the same of a queue whose parent is missing."""
-    if case.has_reason(pods.NO_SUCH_QUEUE) or _SAID_MISSING.search(case.said):
+    if case.has_reason(NO_SUCH_QUEUE) or _SAID_MISSING.search(case.said):
         return True
     return case.snapshot.find(kinds.QUEUE, name) is None
 
 
-def _limits(case: Case, chosen: Callable[[Excess], bool]) -> list[Excess]:
+def _limits(case: PodContext, chosen: Callable[[QuotaViolation], bool]) -> list[QuotaViolation]:
     found = [each for each in excesses(case) if each.bound == "limit" and chosen(each)]
     return [each for each in found if not _is_an_echo(case, each)]
 
 
-def _is_an_echo(case: Case, excess: Excess) -> bool:
+def _is_an_echo(case: PodContext, excess: QuotaViolation) -> bool:
     """KAI sizes a request for more memory than a card has, or than an unlabelled one has, as several GPUs."""
     return (
         excess.resource == "gpu"
@@ -182,7 +182,7 @@ def _is_an_echo(case: Case, excess: Excess) -> bool:
     )
 
 
-def _over_limit(case: Case, found: list[Excess]) -> Finding:
+def _over_limit(case: PodContext, found: list[QuotaViolation]) -> Finding:
     first = found[0]
     wait = "" if first.wanted > first.allowed else " or wait for its other pods to end,"
     return Finding(
@@ -192,16 +192,16 @@ def _over_limit(case: Case, found: list[Excess]) -> Finding:
     )
 
 
-def _whose(excess: Excess) -> str:
+def _whose(excess: QuotaViolation) -> str:
     place = {True: "", False: ", which is above the pod's own,", None: ", the pod's own or one above it,"}
     return f"Queue {excess.queue}{place[excess.is_own]}"
 
 
-def _to(excess: Excess) -> str:
+def _to(excess: QuotaViolation) -> str:
     return f" to at least {excess.amount(excess.used + excess.wanted)}" if excess.wanted else ""
 
 
-def _figures(excess: Excess) -> str:
+def _figures(excess: QuotaViolation) -> str:
     by = " by non-preemptible pods" if excess.bound == "quota" else ""
     wanted = excess.amount(excess.wanted) if excess.wanted else "a part of a GPU"
     return (

@@ -4,11 +4,22 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 
-from aliquot import objects, pods, versions
-from aliquot.object_names import DEFAULT_SCHEDULER
-from aliquot.trees import Tree, dig
-from aliquot.why.case import Case
+from aliquot.cluster import pods
+from aliquot.upstream.object_names import DEFAULT_SCHEDULER
+from aliquot.upstream.pod_keys import (
+    COMPUTE_MODE_SUFFIX,
+    CONTAINER_NAME_ANNOTATION,
+    DEVICES_SUFFIX,
+    KAI_CONTAINER_PREFIX,
+    LIMIT_SUFFIX,
+    NV_FRACTIONS_PREFIX,
+    PORTION_LIMIT_SUFFIX,
+    RECEIVED_TYPE_ANNOTATION,
+)
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import UNPLACED, Finding, Stage, rule
+from aliquot.why.pod_context import PodContext
 from aliquot.why.request import CONTAINER_KEY, DEVICES, FRACTION, MEMORY, Request, in_mib
 
 SMALLEST_USEFUL_MIB = 100
@@ -18,15 +29,15 @@ SMALLEST_USEFUL_MIB = 100
 _SHORTHANDS = (f"{FRACTION}.limit", f"{MEMORY}.limit")
 
 _OTHER_KEYS = re.compile(
-    rf"({re.escape(pods.NV_FRACTIONS_PREFIX)}|{re.escape(pods.KAI_CONTAINER_PREFIX)})[a-z0-9-]+\."
-    rf"({'|'.join(map(re.escape, (pods.COMPUTE_MODE_SUFFIX, pods.DEVICES_SUFFIX, pods.PORTION_LIMIT_SUFFIX)))})"
+    rf"({re.escape(NV_FRACTIONS_PREFIX)}|{re.escape(KAI_CONTAINER_PREFIX)})[a-z0-9-]+\."
+    rf"({'|'.join(map(re.escape, (COMPUTE_MODE_SUFFIX, DEVICES_SUFFIX, PORTION_LIMIT_SUFFIX)))})"
 )
 _SEEMS_PER_CONTAINER = re.compile(r"containers?\W.*gpu.?mem\w*\W(req|lim)", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[0-9.,]+\s*(%|[A-Za-z]{0,3})\s*")
 
 
 @rule("wrong-scheduler", final=True)
-def wrong_scheduler(case: Case) -> Finding | None:
+def wrong_scheduler(case: PodContext) -> Finding | None:
     kai = case.stack.scheduler_name
     is_near = "kai" in case.scheduler.lower() or SequenceMatcher(None, case.scheduler, kai).ratio() > 0.85
     if case.is_for_kai or not (case.request.keys or (is_near and case.stage in UNPLACED and not case.said)):
@@ -42,7 +53,7 @@ def wrong_scheduler(case: Case) -> Finding | None:
 
 
 @rule("request-invalid", final=True)
-def invalid(case: Case) -> Finding | None:
+def invalid(case: PodContext) -> Finding | None:
     if not case.request.faults:
         return None
     return Finding(
@@ -52,7 +63,7 @@ def invalid(case: Case) -> Finding | None:
 
 
 @rule("request-misplaced")
-def misplaced(case: Case) -> Finding | None:
+def misplaced(case: PodContext) -> Finding | None:
     if case.request.wants_gpu:
         return None
     places = [("the pod's labels", objects.labels(case.pod))]
@@ -71,7 +82,7 @@ def misplaced(case: Case) -> Finding | None:
 
 
 @rule("request-misspelt")
-def misspelt(case: Case) -> Finding | None:
+def misspelt(case: PodContext) -> Finding | None:
     if not (misses := dict(_near_misses(case.pod, case.request))):
         return None
     return Finding(
@@ -82,7 +93,7 @@ def misspelt(case: Case) -> Finding | None:
 
 
 @rule("request-unit")
-def wrong_unit(case: Case) -> Finding | None:
+def wrong_unit(case: PodContext) -> Finding | None:
     request = case.request
     if not (request.is_by_memory and request.mib and request.mib < SMALLEST_USEFUL_MIB):
         return None
@@ -95,7 +106,7 @@ def wrong_unit(case: Case) -> Finding | None:
 
 
 @rule("request-unsupported")
-def unsupported(case: Case) -> Finding | None:
+def unsupported(case: PodContext) -> Finding | None:
     version = case.stack.version
     for key in objects.annotations(case.pod):
         floor = "v0.19" if key in _SHORTHANDS else "v0.18" if CONTAINER_KEY.fullmatch(key) else None
@@ -108,9 +119,9 @@ def unsupported(case: Case) -> Finding | None:
 
 
 @rule("request-ignored", Stage.PLACED, last_resort=True)
-def ignored(case: Case) -> Finding | None:
+def ignored(case: PodContext) -> Finding | None:
     """A bare absence of KAI's marks could be an edited file, so this goes by what KAI wrote in their place."""
-    received = objects.annotations(case.pod).get(pods.RECEIVED_TYPE_ANNOTATION)
+    received = objects.annotations(case.pod).get(RECEIVED_TYPE_ANNOTATION)
     is_pinned = case.group_name is None and received is None and dig(case.pod, "metadata.uid")
     if (
         not case.request.is_fraction
@@ -134,18 +145,18 @@ def _near_misses(pod: Tree, request: Request) -> Iterator[tuple[str, str]]:
     if request.gpu_resources:
         return
     container = next((each["name"] for each in objects.containers(pod)), "NAME")
-    limit_key = f"{pods.NV_FRACTIONS_PREFIX}{container}.{pods.LIMIT_SUFFIX}"
-    meanings = {_bare(key): key for key in (FRACTION, MEMORY, DEVICES, pods.CONTAINER_NAME_ANNOTATION)}
+    limit_key = f"{NV_FRACTIONS_PREFIX}{container}.{LIMIT_SUFFIX}"
+    meanings = {_bare(key): key for key in (FRACTION, MEMORY, DEVICES, CONTAINER_NAME_ANNOTATION)}
     meanings |= {"gpumem": MEMORY, "gpufrac": FRACTION, **{_bare(key): limit_key for key in _SHORTHANDS}}
     for key, value in objects.annotations(pod).items():
-        if key in (*request.keys, pods.CONTAINER_NAME_ANNOTATION, *_SHORTHANDS) or _OTHER_KEYS.fullmatch(key):
+        if key in (*request.keys, CONTAINER_NAME_ANNOTATION, *_SHORTHANDS) or _OTHER_KEYS.fullmatch(key):
             continue
         if match := _SEEMS_PER_CONTAINER.search(key):
             yield key, limit_key if match[1].lower() == "lim" else limit_key.removesuffix("limit") + "request"
         elif near := get_close_matches(_bare(key), meanings, n=1, cutoff=0.85):
             meant = meanings[near[0]]
             is_answered = request.is_fraction and meant in (FRACTION, MEMORY)
-            if not is_answered and (meant == pods.CONTAINER_NAME_ANNOTATION or _NUMBER.fullmatch(value)):
+            if not is_answered and (meant == CONTAINER_NAME_ANNOTATION or _NUMBER.fullmatch(value)):
                 yield key, meant
 
 

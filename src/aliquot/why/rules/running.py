@@ -3,11 +3,14 @@
 import re
 from datetime import timedelta
 
-from aliquot import nodes, objects, pods
+from aliquot.cluster import pods
 from aliquot.kube import kinds
-from aliquot.trees import Tree, dig
-from aliquot.why.case import Case
+from aliquot.upstream.node_labels import MEMORY_LABEL
+from aliquot.upstream.pod_keys import CONFIG_MAP_ANNOTATION, DEVICES_SUFFIX, HAMI_LIMIT, NV_FRACTIONS_PREFIX
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import Finding, Stage, Weight, lasting, quoted, rule, told
+from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.binding import label_missing
 from aliquot.why.snapshot import Snapshot, last_seen
 from aliquot.why.target import Target
@@ -22,7 +25,7 @@ _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrIm
 
 
 @rule("pod-evicted", Stage.PLACED, Stage.WAITING, final=True)
-def evicted(case: Case) -> Finding | None:
+def evicted(case: PodContext) -> Finding | None:
     target = objects.condition(case.pod, "DisruptionTarget")
     # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go pkg/kubelet/events/event.go
     if dig(case.pod, "status.reason") not in ("Evicted", "Preempting") and target.get("status") != "True":
@@ -48,7 +51,7 @@ def evicted_by_kai(snapshot: Snapshot, target: Target) -> Finding | None:
 
 
 @rule("node-down", Stage.PLACED, final=True)
-def node_down(case: Case) -> Finding | None:
+def node_down(case: PodContext) -> Finding | None:
     if not case.node_name or pods.has_ended(case.pod):
         return None
     node = case.node
@@ -61,7 +64,7 @@ def node_down(case: Case) -> Finding | None:
 
 
 @rule("kubelet-refused", Stage.PLACED, final=True)
-def kubelet_refused(case: Case) -> Finding | None:
+def kubelet_refused(case: PodContext) -> Finding | None:
     reason = dig(case.pod, "status.reason", "")
     # Source: kubernetes/kubernetes@0080b770 pkg/kubelet/lifecycle/predicate.go
     if reason != "UnexpectedAdmissionError" and not reason.startswith("OutOf"):
@@ -79,7 +82,7 @@ def kubelet_refused(case: Case) -> Finding | None:
 
 
 @rule("cdi-device-unresolvable", Stage.PLACED, final=True)
-def cdi_unresolvable(case: Case) -> Finding | None:
+def cdi_unresolvable(case: PodContext) -> Finding | None:
     # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/cache.go
     if not (words := _complaint(case, "unresolvable CDI device")):
         return None
@@ -100,7 +103,7 @@ def cdi_unresolvable(case: Case) -> Finding | None:
 
 
 @rule("cdi-bypassed", Stage.PLACED)
-def cdi_bypassed(case: Case) -> Finding | None:
+def cdi_bypassed(case: PodContext) -> Finding | None:
     if not (bare := bare_devices(case.pod)):
         return None
     return Finding(
@@ -116,13 +119,13 @@ def bare_devices(pod: Tree) -> list[str]:
     return [
         f"{key}: {devices}"
         for key, devices in objects.annotations(pod).items()
-        if key.startswith(pods.NV_FRACTIONS_PREFIX) and key.endswith(f".{pods.DEVICES_SUFFIX}")
+        if key.startswith(NV_FRACTIONS_PREFIX) and key.endswith(f".{DEVICES_SUFFIX}")
         if not all("=" in device for device in devices.split(","))
     ]
 
 
 @rule("runtime-handler-missing", Stage.PLACED, final=True)
-def handler_missing(case: Case) -> Finding | None:
+def handler_missing(case: PodContext) -> Finding | None:
     # Source: containerd/containerd@v2.1.4 internal/cri/config/config.go
     # Source: cri-o/cri-o@f954a17e internal/oci/oci.go
     if not (words := _complaint(case, r"no runtime for \S+ is configured|failed to find runtime handler")):
@@ -135,11 +138,11 @@ def handler_missing(case: Case) -> Finding | None:
 
 
 @rule("runtime-class-needed", Stage.PLACED)
-def runtime_class_needed(case: Case) -> Finding | None:
+def runtime_class_needed(case: PodContext) -> Finding | None:
     """Without CDI every GPU, and without NRI every fraction, comes by a variable that only that runtime reads."""
     marks = objects.annotations(case.pod)
     # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/annotations.go
-    by_variable = pods.CONFIG_MAP_ANNOTATION in marks and not any("cdi.k8s.io" in key for key in marks)
+    by_variable = CONFIG_MAP_ANNOTATION in marks and not any("cdi.k8s.io" in key for key in marks)
     if dig(case.pod, "spec.runtimeClassName") or not (case.request.gpu_resources or by_variable):
         return None
     stack = case.stack
@@ -168,24 +171,22 @@ def runtime_class_needed(case: Case) -> Finding | None:
 
 
 @rule("gpu-memory-label-missing", Stage.PLACED)
-def uncapped(case: Case) -> Finding | None:
+def uncapped(case: PodContext) -> Finding | None:
     variables = [
         each["name"] for container in objects.containers(case.pod) for each in container.get("env", [])
     ]
-    if not (case.request.is_fraction and pods.HAMI_LIMIT in variables and (node := case.node)):
+    if not (case.request.is_fraction and HAMI_LIMIT in variables and (node := case.node)):
         return None
-    if nodes.MEMORY_LABEL in objects.labels(node):
+    if MEMORY_LABEL in objects.labels(node):
         return None
     return label_missing(
         f"KAI cannot work out a HamiCore memory cap on {case.node_name}, and starts a pod there without one",
-        [
-            f"The pod is capped only if the label was there when it was bound. Read {pods.HAMI_LIMIT} inside it."
-        ],
+        [f"The pod is capped only if the label was there when it was bound. Read {HAMI_LIMIT} inside it."],
     )
 
 
 @rule("image-pull-failed", Stage.PLACED)
-def image_pull(case: Case) -> Finding | None:
+def image_pull(case: PodContext) -> Finding | None:
     for status in _statuses(case):
         if (waiting := dig(status, "state.waiting", {})).get("reason") in _PULL_FAILURES:
             return Finding(
@@ -197,7 +198,7 @@ def image_pull(case: Case) -> Finding | None:
 
 
 @rule("container-failing", Stage.PLACED)
-def container_failing(case: Case) -> Finding | None:
+def container_failing(case: PodContext) -> Finding | None:
     for status in _statuses(case):
         waiting = dig(status, "state.waiting", {})
         ended = dig(status, "state.terminated") or (waiting and dig(status, "lastState.terminated"))
@@ -217,7 +218,7 @@ def container_failing(case: Case) -> Finding | None:
 
 
 @rule("starting", Stage.PLACED, last_resort=True)
-def starting(case: Case) -> Finding | None:
+def starting(case: PodContext) -> Finding | None:
     if not _is_starting(case) or _waited(case) > START or _lacks_sandbox(case):
         return None
     case.listed(kinds.EVENT, case.namespace)  # to say so if they were not seen
@@ -229,7 +230,7 @@ def starting(case: Case) -> Finding | None:
 
 
 @rule("start-stuck", Stage.PLACED, last_resort=True)
-def start_stuck(case: Case) -> Finding | None:
+def start_stuck(case: PodContext) -> Finding | None:
     if not _is_starting(case):
         return None
     return Finding(
@@ -240,7 +241,7 @@ def start_stuck(case: Case) -> Finding | None:
 
 
 @rule("pod-terminating", Stage.PLACED, last_resort=True)
-def terminating(case: Case) -> Finding | None:
+def terminating(case: PodContext) -> Finding | None:
     if not objects.is_deleting(case.pod) or pods.has_ended(case.pod):
         return None
     late = case.snapshot.since(case.pod["metadata"]["deletionTimestamp"])  # the end of its grace period
@@ -254,7 +255,7 @@ def terminating(case: Case) -> Finding | None:
 
 
 @rule("pod-failed", Stage.PLACED, last_resort=True)
-def failed(case: Case) -> Finding | None:
+def failed(case: PodContext) -> Finding | None:
     if dig(case.pod, "status.phase") != "Failed":
         return None
     words = [
@@ -263,11 +264,11 @@ def failed(case: Case) -> Finding | None:
     return Finding("The pod has failed.", words, "Create it again.")
 
 
-def _describe(case: Case) -> str:
+def _describe(case: PodContext) -> str:
     return f"Read `kubectl describe pod -n {case.namespace} {case.name}`."
 
 
-def _statuses(case: Case) -> list[Tree]:
+def _statuses(case: PodContext) -> list[Tree]:
     return (
         []
         if objects.is_deleting(case.pod)
@@ -275,7 +276,7 @@ def _statuses(case: Case) -> list[Tree]:
     )
 
 
-def _complaint(case: Case, pattern: str) -> str | None:
+def _complaint(case: PodContext, pattern: str) -> str | None:
     """What the runtime says, where it matches. Old events do not count against a pod that is Ready."""
     said = [
         (phase.get("reason", "The runtime"), phase.get("message", ""))
@@ -291,13 +292,13 @@ def _complaint(case: Case, pattern: str) -> str | None:
     return next((quoted(who, words) for who, words in said if re.search(pattern, words)), None)
 
 
-def _is_starting(case: Case) -> bool:
+def _is_starting(case: PodContext) -> bool:
     is_unready = objects.condition(case.pod, "Ready").get("status") == "False"
     is_alive = not (pods.has_ended(case.pod) or objects.is_deleting(case.pod))
     return is_alive and (is_unready or dig(case.pod, "status.phase") != "Running")
 
 
-def _lacks_sandbox(case: Case) -> bool:
+def _lacks_sandbox(case: PodContext) -> bool:
     """Return whether the runtime has failed to create the pod's sandbox, and has not succeeded since."""
     # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go
     # Source: kubernetes/api@v0.34.3 core/v1/types.go
@@ -309,6 +310,6 @@ def _lacks_sandbox(case: Case) -> bool:
     return not has_one and any(event["reason"] == "FailedCreatePodSandBox" for event in latest)
 
 
-def _waited(case: Case) -> timedelta:
+def _waited(case: PodContext) -> timedelta:
     placed = objects.condition(case.pod, "PodScheduled").get("lastTransitionTime")
     return case.snapshot.since(placed) if placed else case.snapshot.age(case.pod)

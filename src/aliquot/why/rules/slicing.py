@@ -2,24 +2,27 @@
 
 from fractions import Fraction
 
-from aliquot import nodes, objects
-from aliquot.fitness import overbooking_fault
-from aliquot.karpenter import POOL_LABEL, VALIDATION_SUCCEEDED
+from aliquot.cluster import nodes
+from aliquot.cluster.fitness import overbooking_fault
+from aliquot.cluster.nodes import replicas_on
 from aliquot.kube import kinds
-from aliquot.spec import PoolKind
-from aliquot.time_slicing import PROFILE_LABEL, is_ours, profile_of, replicas_on
-from aliquot.trees import Tree, dig
-from aliquot.why import fit, selection, supply
-from aliquot.why.case import Case
+from aliquot.model.spec import PoolKind
+from aliquot.upstream.karpenter import POOL_LABEL, VALIDATION_SUCCEEDED
+from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import some
+from aliquot.values.time_slicing import PROFILE_LABEL, is_ours, profile_of
+from aliquot.why import fit, node_sources, selection
 from aliquot.why.findings import Finding, Stage, Weight, quoted, rule
+from aliquot.why.kept_fields import amount
+from aliquot.why.node_sources import NodeSource
+from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.autoscaling import needs_a_node
-from aliquot.why.shapes import amount
-from aliquot.why.supply import Supply
-from aliquot.wording import some
 
 
 @rule("time-slicing-unselected", Stage.WAITING)
-def profile_unselected(case: Case) -> Finding | None:
+def profile_unselected(case: PodContext) -> Finding | None:
     found = fit.fit_of(case)
     if not case.request.gpus or not (found.stops_at(fit.gpus_taken) or found.stops_at(fit.too_small)):
         return None
@@ -34,7 +37,9 @@ def profile_unselected(case: Case) -> Finding | None:
         profiles = [str(profile_of(pool))]
     else:
         in_use = [objects.labels(node) for node in case.nodes]
-        in_use += [dict(supply.from_node_pool(each).labels) for each in case.snapshot.seen(kinds.NODE_POOL)]
+        in_use += [
+            dict(node_sources.from_node_pool(each).labels) for each in case.snapshot.seen(kinds.NODE_POOL)
+        ]
         if not whole or not (profiles := list(case.stack.slices_by_profile)):
             return None
         default = dig(case.stack.policy, "spec.devicePlugin.config.default")
@@ -51,14 +56,14 @@ def profile_unselected(case: Case) -> Finding | None:
 
 
 @rule("slice-count-unknown", Stage.WAITING, Stage.PLACED)
-def slice_count_unknown(case: Case) -> Finding | None:
+def slice_count_unknown(case: PodContext) -> Finding | None:
     if not case.request.gpus or not case.snapshot.seen(kinds.NODE_POOL):
         return None
     if case.stage is Stage.WAITING:
-        concerned = supply.willing(case) if needs_a_node(case) else []
+        concerned = node_sources.willing(case) if needs_a_node(case) else []
     else:
         own = case.snapshot.peek(kinds.NODE_POOL, objects.labels(case.node or case.pod).get(POOL_LABEL, ""))
-        concerned = [supply.from_node_pool(own)] if own else []
+        concerned = [node_sources.from_node_pool(own)] if own else []
     for each in concerned:
         if (slices := _slices_from(case, each)) == 1:
             continue
@@ -68,7 +73,7 @@ def slice_count_unknown(case: Case) -> Finding | None:
             return Finding(
                 f"Karpenter does not know that {each} cuts each GPU into {slices} slices, so it starts a GPU for "
                 "every pod.",
-                [*map(_overlay_state, overlays)] or [f"No NodeOverlay sets its {nodes.GPU_RESOURCE}."],
+                [*map(_overlay_state, overlays)] or [f"No NodeOverlay sets its {GPU_RESOURCE}."],
                 "Give the time-sliced pool a karpenter entry in aliquot_pools, or write a NodeOverlay with GPUs x "
                 f"{slices}. Karpenter's feature gate NodeOverlay must be on.",
                 Weight.CAUSE if case.stage is Stage.WAITING else Weight.WARNING,
@@ -77,22 +82,22 @@ def slice_count_unknown(case: Case) -> Finding | None:
 
 
 @rule("double-sharing", Stage.PLACED)
-def double_sharing(case: Case) -> Finding | None:
+def double_sharing(case: PodContext) -> Finding | None:
     if not (case.request.is_fraction and (node := case.node) and (fault := overbooking_fault(node))):
         return None
     return Finding(
         f"The pod's fraction is booked on {case.node_name}, but {fault}.",
         [
             "KAI takes each device for a whole card. The node offers "
-            f"{nodes.allocatable_gpus(node)}, and {nodes.COUNT_LABEL} is "
-            f"{objects.labels(node).get(nodes.COUNT_LABEL, 'absent')}."
+            f"{nodes.allocatable_gpus(node)}, and {COUNT_LABEL} is "
+            f"{objects.labels(node).get(COUNT_LABEL, 'absent')}."
         ],
         "Give the pod the node selector of a fractional pool, or turn time-slicing and MIG off on that node.",
     )
 
 
 @rule("slice-not-whole-gpu", Stage.PLACED)
-def slice_for_whole(case: Case) -> Finding | None:
+def slice_for_whole(case: PodContext) -> Finding | None:
     if not (case.request.gpus and (node := case.node)):
         return None
     is_slice = replicas_on(node) > 1
@@ -105,7 +110,9 @@ def slice_for_whole(case: Case) -> Finding | None:
         and not fit.tainted(case, other)
     ]
     if case.snapshot.seen(kinds.NODE_POOL) or case.stack.pools:
-        rivals += [str(each) for each in supply.willing(case) if (_slices_from(case, each) > 1) != is_slice]
+        rivals += [
+            str(each) for each in node_sources.willing(case) if (_slices_from(case, each) > 1) != is_slice
+        ]
     if not rivals:
         if is_slice and not any(case.terms):
             return Finding(
@@ -126,14 +133,14 @@ def slice_for_whole(case: Case) -> Finding | None:
     )
 
 
-def _got_a_slice(case: Case, node: Tree) -> str:
+def _got_a_slice(case: PodContext, node: Tree) -> str:
     return (
-        f"The pod asked for {nodes.GPU_RESOURCE}, and on {case.node_name} that is one of {replicas_on(node)} time "
+        f"The pod asked for {GPU_RESOURCE}, and on {case.node_name} that is one of {replicas_on(node)} time "
         "slices of a GPU, with no memory of its own."
     )
 
 
-def _slices_from(case: Case, source: Supply) -> int:
+def _slices_from(case: PodContext, source: NodeSource) -> int:
     """By its nodes, by the inventory, or by the profile that its template names."""
     for node in case.snapshot.seen(kinds.NODE):
         if objects.labels(node).get(POOL_LABEL) == source.name and replicas_on(node) > 1:
@@ -151,18 +158,18 @@ def _slices_from(case: Case, source: Supply) -> int:
 
 def _gpus_in(overlay: Tree) -> Fraction:
     capacity = dig(overlay, "spec.capacity", {})
-    return max(amount(each) for name, each in capacity.items() if name.startswith(nodes.GPU_RESOURCE))
+    return max(amount(each) for name, each in capacity.items() if name.startswith(GPU_RESOURCE))
 
 
 def _overlay_state(overlay: Tree) -> str:
     name, verdict = f"NodeOverlay {objects.name(overlay)}", objects.condition(overlay, VALIDATION_SUCCEEDED)
     if verdict.get("status") == "True":
-        return f"{name} sets {nodes.GPU_RESOURCE} to {_gpus_in(overlay)}."
+        return f"{name} sets {GPU_RESOURCE} to {_gpus_in(overlay)}."
     if verdict.get("status") == "False":
         return quoted(f"{name} was rejected", f"{verdict.get('reason', '')}: {verdict.get('message', '')}")
     return f"{name} has no verdict from Karpenter, which gives none while that feature gate is off."
 
 
-def _is_for(overlay: Tree, source: Supply) -> bool:
-    has_gpus = any(name.startswith(nodes.GPU_RESOURCE) for name in dig(overlay, "spec.capacity", {}))
+def _is_for(overlay: Tree, source: NodeSource) -> bool:
+    has_gpus = any(name.startswith(GPU_RESOURCE) for name in dig(overlay, "spec.capacity", {}))
     return has_gpus and source.admits([dig(overlay, "spec.requirements", [])])

@@ -4,19 +4,20 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from aliquot import objects, pods
-from aliquot.admission import KAI_REFUSAL, MISSING_RUNTIME_CLASS
+from aliquot.cluster import pods
+from aliquot.cluster.admission import KAI_REFUSAL, MISSING_RUNTIME_CLASS
 from aliquot.kube import kinds
 from aliquot.kube.failures import WEBHOOK_UNREACHABLE
-from aliquot.modes import Mode
-from aliquot.trees import Tree, dig
+from aliquot.model.modes import Mode
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import Finding, quoted, rule
-from aliquot.why.stack import Stack
+from aliquot.why.stack import ObservedStack
 
 
 @dataclass
 class Workload:
-    stack: Stack
+    stack: ObservedStack
     item: Tree
     children: list[Tree]
     """Its ReplicaSets or Jobs."""

@@ -1,5 +1,5 @@
 /* A stand-in for HAMi-core's libvgpu.so. Like the real one, it is preloaded into each process of a container,
- * keeps accounts of its own, and tells the driver nothing. tests/upstream/test_hami_core.py compares the two.
+ * keeps accounts of its own, and tells the driver nothing. tests/real_parts/test_hami_core.py compares the two.
  */
 #pragma once
 #include "../libnvml/nvml.h"

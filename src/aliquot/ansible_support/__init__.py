@@ -1,0 +1,1 @@
+"""The library's side of the collection's action plugins."""

@@ -1,0 +1,146 @@
+"""What all of the collection's action plugins share: the Spec, the connection, and errors without tracebacks."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from aliquot.deploy import processes
+from aliquot.deploy.apply.run import DeployRun, PlanOutline, StepResult
+from aliquot.deploy.lock import Lock
+from aliquot.deploy.preflight.engine import NOTE_MARK
+from aliquot.deploy.preflight.rules import check_waivers
+from aliquot.errors import AliquotError, RefusedError
+from aliquot.helm.chart_cache import ChartCache
+from aliquot.inventory.hostvars import inventory_folder, plain, spec_from_hostvars
+from aliquot.kube import Cluster, RetryPolicy
+from aliquot.model.problems import Problems
+from aliquot.model.spec import Spec
+from aliquot.util.trees import Tree
+
+PLAN_VARIABLE = "__aliquot_plan"
+"""Where the preflight role registers its result."""
+
+gc.freeze()  # Ansible forks for each task. No fork, and no exit, need search all that is loaded by now
+
+
+class ControllerAction(ActionBase):  # type: ignore[misc]
+    """An action that runs on the controller and connects to no host."""
+
+    _requires_connection = False
+    _supports_check_mode = True
+    _supports_async = False
+
+    options: ClassVar[Tree] = {}
+
+    def perform(self, arguments: Tree) -> Tree:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: Tree | None = None) -> Tree:
+        result: Tree = super().run(tmp, task_vars)
+        _, arguments = self.validate_argument_spec(self.options)
+        self._task_vars = task_vars or {}
+        try:
+            return result | self.perform(plain(arguments))
+        except AliquotError as error:
+            return result | {"failed": True, "msg": str(error)}
+
+    def variable(self, name: str) -> Any:
+        return plain(self._templar.template(self._task_vars.get(name)))
+
+    def path_variable(self, name: str) -> Path | None:
+        text = self.variable(name)
+        return inventory_folder(self._task_vars) / Path(str(text)).expanduser() if text else None
+
+
+class ClusterAction(ControllerAction):
+    """One step of a run on the cluster that the task's host stands for."""
+
+    shows_input_warnings: ClassVar[bool] = False
+    opens_run: ClassVar[bool] = False
+    """Such a task gives up soon on a cluster that is down. The later ones wait for it to come back."""
+
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
+        raise NotImplementedError
+
+    def perform(self, arguments: Tree) -> Tree:
+        spec = self._spec()
+
+        def tell(text: str) -> None:
+            Display().display(f"{spec.name}: {text}")
+
+        shelf = ChartCache(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
+        patience = RetryPolicy(spec.timeout, is_known_up=not self.opens_run)
+        try:
+            with Cluster(spec.context, spec.kubeconfig, patience) as cluster:
+                lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
+                outcome = self.act(
+                    DeployRun(spec, cluster, lock, self._task.check_mode, tell, shelf), arguments
+                )
+        except AliquotError as error:
+            raise AliquotError(f"{spec.name}: {error}") from None
+        for remark in outcome.remarks:
+            if not remark.startswith(NOTE_MARK):
+                Display().warning(f"{spec.name}: {remark}")
+        return self._as_result(outcome)
+
+    def _spec(self) -> Spec:
+        problems = Problems(str(self._task_vars["inventory_hostname"]))
+        spec = spec_from_hostvars(self._task_vars, self._templar.template, problems)
+        if spec:
+            check_waivers(spec, problems)
+        for warning in problems.warnings if self.shows_input_warnings else ():
+            Display().warning(f"{warning.cluster}: {warning.where}: {warning.message}")
+        if spec is None or problems.errors:
+            raise problems.as_error()
+        return spec
+
+    @property
+    def preflight_result(self) -> Tree:
+        registered = self._task_vars.get(PLAN_VARIABLE)
+        if not registered or "outline" not in registered:
+            raise RefusedError(
+                "preflight has not passed in this run. Run the role aliquot.gpu.preflight first."
+            )
+        result: Tree = plain(registered)
+        return result
+
+    @property
+    def outline(self) -> PlanOutline:
+        return PlanOutline.from_data(self.preflight_result["outline"])
+
+    def _as_result(self, outcome: StepResult) -> Tree:
+        result: Tree = {"changed": outcome.changed, "msg": outcome.message}
+        if outcome.outline:
+            result["outline"] = outcome.outline.as_data()
+        if outcome.plan:
+            result["plan"] = outcome.plan
+            if self._task.diff:
+                result["diff"] = {"prepared": outcome.plan}
+        return result
+
+
+def _playbook_process() -> int:
+    """The pid of ansible-playbook. If that is killed, this worker and its Helm go too, not on without a lock."""
+    parent = multiprocessing.parent_process()
+    if parent is None or parent.pid is None:
+        return os.getpid()
+    pid = parent.pid
+
+    def follow() -> None:
+        while os.getppid() == pid:
+            time.sleep(0.1)
+        os.killpg(0, signal.SIGKILL)
+
+    if os.getpgrp() == os.getpid():  # Ansible gives each worker a process group of its own
+        threading.Thread(target=follow, daemon=True).start()
+    return pid

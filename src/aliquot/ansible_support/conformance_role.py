@@ -1,0 +1,116 @@
+"""The role `conformance`. The suite gets a host's variables from the play, so extra variables and vaults apply."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from aliquot.errors import AliquotError, InputError
+from aliquot.fleet.conformance import Job, Runner
+from aliquot.fleet.progress import ProgressDisplay
+from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, plain, variables_of
+from aliquot.inventory.variables import read_settings
+from aliquot.model.problems import Problems
+from aliquot.reports import folder
+from aliquot.reports.findings import rerun_by_cli
+from aliquot.reports.fleet import VERDICTS
+from aliquot.reports.publishing import as_text, publish
+from aliquot.reports.text import one_line
+from aliquot.suite.declaration import Profile
+from aliquot.suite.runner import summary
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.suite.runner.report import FILE_NAME
+from aliquot.suite.runner.selection import Selection
+from aliquot.util.files import resolve
+from aliquot.util.trees import Tree
+
+
+def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: ProgressDisplay) -> Tree:
+    """Bad variables cost only this cluster's result."""
+    cluster, base = str(task_vars["inventory_hostname"]), inventory_folder(task_vars)
+    problems = Problems(cluster)
+    variables = variables_of(task_vars, template, problems)
+    settings = read_settings(variables, Problems(cluster))  # the suite reports a bad one
+    reports = resolve(base, settings["aliquot_report_dir"])
+    selection = Selection(
+        Profile(settings["aliquot_conformance_profile"]),
+        checks=tuple(settings["aliquot_conformance_checks"]),
+        nodes=tuple(settings["aliquot_conformance_nodes"]),
+        opt_in=tuple(settings["aliquot_conformance_opt_in"]),
+        waits=tuple(f"{name}={seconds}" for name, seconds in settings["aliquot_conformance_waits"].items()),
+    )
+    sources = plain(task_vars.get("ansible_inventory_sources") or [])
+    has_nodes = bool(task_vars["groups"].get(NODE_GROUP))
+    if has_nodes and len(sources) != 1:
+        problems.error(
+            NODE_GROUP, "the node checks read one inventory. Put its files in a folder, and name that."
+        )
+    inventory = Path(sources[0] if len(sources) == 1 else task_vars.get("inventory_file") or base)
+
+    folder.clear(reports)
+    runner = Runner(reports, selection, progress, seconds=settings["aliquot_conformance_timeout"])
+    if problems.errors:
+        report = runner.give_up(cluster, str(problems.as_error()))
+    else:
+        report = runner.run(
+            [Job(cluster, inventory if has_nodes else None, PipedVariables(variables, base))]
+        )[cluster]
+    return {
+        "changed": False,
+        "verdict": report["verdict"],
+        "headline": one_line(summary.headline(report)),
+        "run": {
+            "cluster": cluster,
+            "started": report["started"],
+            "reports": str(reports),
+            "inventory": str(inventory),
+            "selection": json.loads(json.dumps(asdict(selection))),
+        },
+    }
+
+
+def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]:
+    """The fleet's verdict, and its summary. Clusters that name different folders get a report in each."""
+    if not runs:
+        raise InputError("the suite has run on no cluster, so there is nothing to report.")
+    runs = [*runs, *(_given_up(cluster, like=runs[0]) for cluster in lost)]
+    by_cluster = {run["cluster"]: run for run in runs}
+
+    def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
+        run = by_cluster[cluster]
+        return rerun_by_cli(Path(run["inventory"]), Path(run["reports"]), _selection(run))(
+            cluster, checks, nodes
+        )
+
+    fleets = {
+        place: publish([_read(run) for run in runs if Path(run["reports"]) == place], place, rerun)
+        for place in sorted({Path(run["reports"]) for run in runs})
+    }
+    verdicts = {str(fleet["verdict"]) for fleet in fleets.values()}
+    worst = next(str(verdict) for verdict in VERDICTS if verdict in verdicts)
+    return worst, "\n\n".join(as_text(fleet, place) for place, fleet in fleets.items())
+
+
+def _given_up(cluster: str, like: Tree) -> Tree:
+    """A cluster whose task failed is in the report too, or the others alone could make it green."""
+    problem = "its Ansible task failed before the suite could report. Ansible's output says why."
+    report = Runner(Path(like["reports"]), _selection(like)).give_up(cluster, problem)
+    return like | {"cluster": cluster, "started": report["started"]}
+
+
+def _selection(run: Tree) -> Selection:
+    return Selection(**run["selection"] | {"profile": Profile(run["selection"]["profile"])})
+
+
+def _read(run: Tree) -> Tree:
+    path = folder.cluster_folder(Path(run["reports"]), run["cluster"]) / FILE_NAME
+    try:
+        report: Tree = json.loads(path.read_text())
+    except (OSError, ValueError):
+        raise AliquotError(f"{run['cluster']}: cannot read {path}. Is another run writing there?") from None
+    if report["started"] != run.get("started", report["started"]):
+        raise AliquotError(
+            f"{run['cluster']}: {path} is of another run. Is the folder writable, and this run's alone?"
+        )
+    return report

@@ -1,0 +1,121 @@
+"""What admission does to a half-GPU pod, found by a dry run that stores nothing."""
+
+import re
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from aliquot.kube import ApiError, Cluster
+from aliquot.kube.failures import WEBHOOK_DENIED, WEBHOOK_UNREACHABLE
+from aliquot.model.modes import Mode
+from aliquot.upstream.pod_keys import (
+    CONFIG_MAP_ANNOTATION,
+    FRACTION_ANNOTATION,
+    HAMI_LIMIT,
+    ISOLATOR_INJECT_ANNOTATION,
+    SCHEDULER_NAME,
+)
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+# Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
+ISOLATOR_VOLUME = "kai-resource-isolator-vgpu"
+
+# KAI names its pod webhooks after their Service, and the API server names the webhook that refuses.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/admission/resources.go
+# Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/errors/statuserror.go
+KAI_REFUSAL = re.compile(rf'webhook "admission\.[a-z0-9-]+\.svc" {WEBHOOK_DENIED}')
+
+# Source: kubernetes/kubernetes@04791b49 plugin/pkg/admission/runtimeclass/admission.go
+MISSING_RUNTIME_CLASS = re.compile(r'RuntimeClass "([^"]+)" not found')
+
+# A pod that names a missing RuntimeClass or ServiceAccount gets the same status as one that a policy refuses.
+# Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
+_MISSING_OBJECT = re.compile(r'"[^"]+" not found')
+
+# The API server validates a pod after its webhooks have changed it, so these blame the stack and not a policy.
+# Source: kubernetes/apimachinery@v0.34.1 pkg/api/errors/errors.go
+_INVALID = " is invalid: "
+# Source: kubernetes/kubernetes@v1.34.1 plugin/pkg/admission/runtimeclass/admission.go
+_AGAINST_RUNTIME_CLASS = ("pod rejected: ", "conflict: runtimeClass")
+
+_DECISIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+"""The statuses with which RBAC, quotas, admission policies and webhooks refuse."""
+
+
+@dataclass(frozen=True)
+class Admission:
+    pod: Tree | None
+    """The pod as it would be stored; None if it was refused."""
+    refusal: str = ""
+    status: int = HTTPStatus.FORBIDDEN
+    """The HTTP status of the refusal."""
+
+    @property
+    def is_refused_by_kai(self) -> bool:
+        """Refused by a decision of KAI's webhook, as against a webhook that could not be reached."""
+        return bool(KAI_REFUSAL.search(self.refusal))
+
+    @property
+    def is_refused_by_policy(self) -> bool:
+        """Return whether the cluster's own rules refused the pod, which hides what KAI and the isolator did.
+
+        The status decides, so a refusal in unknown words counts as one of these and holds up no gate.
+        """
+        if not self.refusal or self.is_refused_by_kai:
+            return False
+        if WEBHOOK_DENIED in self.refusal:  # another webhook, which may choose any status
+            return True
+        signs = (WEBHOOK_UNREACHABLE, _INVALID, *_AGAINST_RUNTIME_CLASS)
+        is_broken = any(sign in self.refusal for sign in signs) or _MISSING_OBJECT.search(self.refusal)
+        return self.status in _DECISIONS and not is_broken
+
+    @property
+    def has_isolator_mount(self) -> bool:
+        # Pod Security judges the mutated pod, so its refusal of the host path also shows the mutation.
+        volumes = [volume["name"] for volume in dig(self.pod, "spec.volumes", [])]
+        return ISOLATOR_VOLUME in volumes or ISOLATOR_VOLUME in self.refusal
+
+    @property
+    def mode(self) -> Mode | None:
+        """The sharing mode that KAI's answer shows."""
+        if self.pod is None:
+            return Mode.DISABLED if self.is_refused_by_kai else None
+        variables = {entry["name"] for entry in objects.containers(self.pod)[0].get("env", [])}
+        if HAMI_LIMIT in variables:
+            return Mode.HAMI_CORE
+        uses_config_map = CONFIG_MAP_ANNOTATION in objects.annotations(self.pod)
+        return Mode.NON_MEMORY_ENFORCED if uses_config_map else Mode.NV_FRACTIONS
+
+
+def try_half_gpu_pod(
+    cluster: Cluster,
+    namespace: str,
+    image: str,
+    *,
+    scheduler: str = SCHEDULER_NAME,
+    isolate: bool = False,
+) -> Admission:
+    """Without `isolate` the pod opts out of the HAMi isolator, and so meets Pod Security `restricted`."""
+    annotations = {FRACTION_ANNOTATION: "0.5"} | ({} if isolate else {ISOLATOR_INJECT_ANNOTATION: "false"})
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        # KAI names the pod's ConfigMap after the pod; with only a generateName that name is invalid.
+        "metadata": {"name": "aliquot-dry-run", "namespace": namespace, "annotations": annotations},
+        "spec": {
+            "schedulerName": scheduler,
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [
+                {
+                    "name": "main",
+                    "image": image,
+                    "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
+                    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+                }
+            ],
+        },
+    }
+    try:
+        return Admission(cluster.create(pod, dry_run=True))
+    except ApiError as error:
+        return Admission(None, error.message, error.status)

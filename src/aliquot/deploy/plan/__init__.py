@@ -1,0 +1,1 @@
+"""Decides what a run must do."""

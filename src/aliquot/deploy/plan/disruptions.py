@@ -1,0 +1,198 @@
+"""What a run would do to tenants: which nodes restart their driver, which pods die or lose their cap."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from aliquot.cluster import nodes, pods
+from aliquot.cluster.facts import Facts
+from aliquot.deploy.apply import eviction
+from aliquot.deploy.plan import driver_holds, queue_changes, slicing
+from aliquot.deploy.plan.consent import digest
+from aliquot.deploy.plan.consequences import AFTER_A_MODE_CHANGE, WHILE_AN_ENFORCER_CHANGES, WHILE_KAI_IS_AWAY
+from aliquot.deploy.plan.differences import between, departures
+from aliquot.deploy.plan.model import ABSENT, Action, Disruption, Step
+from aliquot.helm.releases import Release
+from aliquot.model.modes import Mode
+from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
+from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.object_names import VERSION_LABEL
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig, unflatten
+from aliquot.util.wording import count, some
+from aliquot.values.wiring import Wiring
+
+MOST_NAMES = 25
+
+_DRIVER_POD_SETTINGS = ("driver.", "daemonsets.", "hostPaths.", "sandboxWorkloads.")
+_AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
+_DRIVER_KINDS = {"ClusterPolicy": "", "NVIDIADriver": "driver."}
+"""Where each kind's spec sits in the values."""
+_DRIVER_SIDECARS = ("gds", "gdrcopy")
+_NOT_IN_THE_DRIVER_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
+
+
+def find_disruptions(
+    spec: Spec, wiring: Wiring, steps: dict[str, Step], facts: Facts
+) -> Iterator[Disruption]:
+    yield from _driver_restart(spec, wiring, steps[GPU_OPERATOR], facts)
+    mode_change = list(_mode_change(spec, steps, facts))
+    if spec.mode.enforcer:
+        yield from _enforcer_restart(steps[spec.mode.enforcer], facts, is_named_already=bool(mode_change))
+    yield from _kai_downgrade(steps[KAI_SCHEDULER])
+    yield from mode_change
+    yield from slicing.disruptions(spec, steps, facts)
+    yield from queue_changes.disruptions(spec, steps, facts)
+
+
+def restarting_nodes(facts: Facts) -> set[str]:
+    """Those that a person has told the GPU Operator to skip keep their driver."""
+    return {
+        objects.name(node)
+        for node in facts.nodes
+        if nodes.has_operator_driver(node) and not driver_holds.is_skipped_by_user(node)
+    }
+
+
+def tenants_on(node_names: set[str], facts: Facts) -> list[Tree]:
+    return [
+        pod
+        for pod in facts.gpu_pods
+        if dig(pod, "spec.nodeName") in node_names
+        and eviction.is_evicted(pod)
+        and not pods.is_reservation(pod)
+    ]
+
+
+def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Iterator[Disruption]:
+    policy = facts.cluster_policy
+    if policy is None or step.release is None or not step.release.was_ever_deployed:
+        return
+    if not wiring.operator_driver and not dig(policy, "spec.driver.enabled", True):
+        return
+    is_in_the_pod = _driver_pod_test(step, policy)
+    drifted = {key: live for key, live in _driver_drift(step) if is_in_the_pod(key)}
+    causes = sorted({*filter(is_in_the_pod, _changed_settings(step, step.release, policy)), *drifted})
+    if _resumes_upgrades(step, policy):
+        causes.insert(0, "paused driver upgrades resume")
+        drifted[_AUTO_UPGRADE] = False
+    running = objects.labels(policy).get(VERSION_LABEL, step.release.version)
+    if step.runs_helm and not versions.same(running, step.component.version):
+        causes.insert(0, f"the chart goes to {step.component.version}")
+    affected = restarting_nodes(facts)
+    if not causes and (
+        held := [node for node in facts.nodes if driver_holds.is_held(node) and objects.holds(node, "Ready")]
+    ):
+        causes = ["an earlier run did not finish it"]
+        affected = {
+            objects.name(node)
+            for node in [each for each in held if driver_holds.state_of(each) != driver_holds.DONE] or held
+        }
+    if causes and affected:
+        tenants = tenants_on(affected, facts)
+        losses = {
+            "of those, with no controller to replace them": [
+                pod for pod in tenants if not pods.controller(pod)
+            ],
+            "of those, with an emptyDir that is lost": list(filter(_has_scratch_volume, tenants)),
+        }
+        again = f", {len(step.stops) + 1} times over" if step.stops else ""
+        yield Disruption(
+            "driver_restart",
+            spec.driver_version,
+            digest(
+                step.component.version, step.values, drifted and (drifted, policy["metadata"]["generation"])
+            ),
+            f"The driver restarts on {count(len(affected), 'node')}, one after another{again} ({some(causes, 4)}).",
+            (
+                f"nodes: {some(affected, MOST_NAMES)}",
+                _name_pods("GPU pods that die", tenants),
+                *(_name_pods(title, found) for title, found in losses.items() if found),
+            ),
+        )
+
+
+def _has_scratch_volume(pod: Tree) -> bool:
+    return any("emptyDir" in volume for volume in dig(pod, "spec.volumes", []))
+
+
+def _changed_settings(step: Step, release: Release, policy: Tree) -> Iterator[str]:
+    """Values map to the ClusterPolicy's spec key for key. One that only spells out what is live changes nothing."""
+    # A revision that failed holds values which may never have been applied.
+    suspects = step.changes if release.status == "deployed" else (*step.changes, *between({}, step.values))
+    for change in suspects:
+        if change.after is ABSENT or any(departures(policy["spec"], unflatten({change.path: change.after}))):
+            yield change.key
+
+
+def _driver_drift(step: Step) -> Iterator[tuple[str, object]]:
+    """Each drifted setting under the name of its value, and what it is now."""
+    for drift in step.drift:
+        if (prefix := _DRIVER_KINDS.get(drift.declared["kind"])) is not None:
+            if not drift.changes:
+                yield f"driver.{drift.declared['kind']}", None
+            for change in drift.changes:
+                if change.path[0] == "spec":
+                    yield prefix + change.key.removeprefix("spec."), repr(change.before)
+
+
+def _driver_pod_test(step: Step, policy: Tree) -> Callable[[str], bool]:
+    in_the_pod = _DRIVER_POD_SETTINGS + tuple(
+        f"{sidecar}."
+        for sidecar in _DRIVER_SIDECARS
+        if dig(step.values, f"{sidecar}.enabled") or dig(policy, f"spec.{sidecar}.enabled")
+    )
+    return lambda key: key.startswith(in_the_pod) and not key.startswith(_NOT_IN_THE_DRIVER_POD)
+
+
+def _resumes_upgrades(step: Step, policy: Tree) -> bool:
+    """Whoever paused a rollout did so to stop its evictions."""
+    is_paused = dig(policy, f"spec.{_AUTO_UPGRADE}") is False
+    return is_paused and step.action is not Action.KEEP and dig(step.values, _AUTO_UPGRADE) is not False
+
+
+def _enforcer_restart(step: Step, facts: Facts, *, is_named_already: bool) -> Iterator[Disruption]:
+    name = step.component.name
+    if step.action is Action.UPGRADE or any(drift.changes for drift in step.drift):
+        summary = f"The {TITLES[name]} changes: {WHILE_AN_ENFORCER_CHANGES[name]}."
+    elif (
+        step.action is Action.INSTALL
+        and name == GPU_FRACTIONING
+        and facts.fraction_pods
+        and not is_named_already
+    ):
+        summary = f"The {TITLES[name]} is installed: {AFTER_A_MODE_CHANGE[Mode.NV_FRACTIONS]}."
+    else:
+        return
+    version = str(step.component.version)
+    details = (_name_pods("fraction pods", facts.fraction_pods),)
+    drifted = [(change.key, repr(change.before)) for drift in step.drift for change in drift.changes]
+    yield Disruption("enforcer_restart", version, digest(version, step.values, drifted), summary, details)
+
+
+def _kai_downgrade(step: Step) -> Iterator[Disruption]:
+    if step.reinstalls:
+        version = str(step.component.version)
+        summary = f"KAI goes back to {version} by uninstall and install: {WHILE_KAI_IS_AWAY}."
+        yield Disruption("kai_downgrade", version, digest(version, step.values), summary)
+
+
+def _mode_change(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
+    leaving = [name for name in ENFORCERS if name in steps and steps[name].action is Action.REMOVE]
+    if facts.mode not in (None, spec.mode):
+        summary = f"The mode changes from {facts.mode} to {spec.mode}"
+    elif leaving:
+        summary = f"The {TITLES[leaving[0]]} is removed, which ends the change to {spec.mode},"
+    else:
+        return
+    if facts.fraction_pods:
+        yield Disruption(
+            "mode_change",
+            spec.mode.value,
+            digest(spec.mode),
+            f"{summary} while fraction pods exist. aliquot deletes none, but pending ones may never start, and "
+            f"{AFTER_A_MODE_CHANGE[spec.mode]}.",
+            (_name_pods("fraction pods", facts.fraction_pods),),
+        )
+
+
+def _name_pods(title: str, affected: Iterable[Tree]) -> str:
+    return f"{title}: {some(map(objects.full_name, affected), MOST_NAMES) or 'none'}"

@@ -1,0 +1,152 @@
+"""Rules about whether this run is able to act."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.errors import InputError
+from aliquot.helm.program import OLDEST
+from aliquot.kube import Cluster, kinds
+from aliquot.model.finding import Finding, Level
+from aliquot.model.modes import Mode
+from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, OWN_CHARTS, SYSTEM_NAMESPACE, TENANCY
+from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE
+from aliquot.util import versions
+from aliquot.util.trees import dig
+from aliquot.util.wording import some
+
+Permission = tuple[str, str, str, str | None]
+"""Verb, API group, resource, and the namespace if it has one."""
+
+_RBAC = "rbac.authorization.k8s.io"
+_WRITE = ("create", "update", "patch", "delete")
+
+
+@rule(waivable=False)
+def helm_version(case: PreflightContext) -> Iterator[Finding]:
+    """Helm can be run, and is recent enough."""
+    if not case.plan.has_work:
+        return
+    try:
+        version = case.helm.version
+    except InputError as error:
+        message, _, fix = str(error).partition(". ")
+        yield Finding(message, fix)
+        return
+    if versions.below(version, OLDEST):
+        yield Finding(f"Helm {version} is too old", f"Install Helm {OLDEST} or later.")
+
+
+@rule(waivable=False)
+def other_run(case: PreflightContext) -> Iterator[Finding]:
+    """No other run is changing the cluster."""
+    if case.plan.has_work and (rival := case.lock.rival()):
+        message, _, fix = rival.partition(". ")
+        yield Finding(message, fix, Level.WARNING if case.check_mode else Level.BLOCKER)
+
+
+@rule()
+def permissions(case: PreflightContext) -> Iterator[Finding]:
+    """The kubeconfig's user may do all that the plan needs."""
+    if case.plan.has_work:
+        yield from lacking(case.facts.cluster, set(_needed(case)), check_mode=case.check_mode)
+
+
+def lacking(cluster: Cluster, needed: set[Permission], *, check_mode: bool) -> Iterator[Finding]:
+    if cluster.may("*", "*", "*"):
+        return
+    ordered = sorted(needed, key=str)
+    with ThreadPoolExecutor(8) as pool:
+        granted = list(pool.map(lambda permission: cluster.may(*permission), ordered))
+    denied = [
+        f"{verb} {resource}{f' in {namespace}' if namespace else ''}"
+        for (verb, _, resource, namespace), is_granted in zip(ordered, granted, strict=True)
+        if not is_granted
+    ]
+    if denied:
+        yield Finding(
+            f"the kubeconfig's user may not {some(denied)}",
+            "Use a cluster administrator: the charts create CRDs, webhooks and cluster roles.",
+            Level.WARNING if check_mode else Level.BLOCKER,
+        )
+
+
+def _needed(case: PreflightContext) -> Iterator[Permission]:
+    yield "create", "", "namespaces", None
+    for verb in ("create", "update", "patch"):
+        yield verb, kinds.LEASE.group, "leases", SYSTEM_NAMESPACE
+        yield verb, "", "configmaps", SYSTEM_NAMESPACE
+    if case.plan.restarts_driver:
+        yield from (("patch", "", "nodes", None), ("create", "", "pods/eviction", None))
+    for name, step in case.plan.steps.items():
+        if step.prerequisites:
+            yield "patch", "", "namespaces", None
+        yield from (("patch", "", edit.kind.plural, None) for edit in step.edits)
+        if step.has_work:
+            yield from to_change_release(name, step.component.namespace)
+
+
+def to_change_release(component: str, namespace: str) -> Iterator[Permission]:
+    for verb in _WRITE:
+        yield verb, "", "secrets", namespace
+        if component == TENANCY:
+            yield verb, kinds.QUEUE.group, "queues", None
+            continue
+        if component == GPU_POOLS:
+            for kind in (kinds.ADMISSION_POLICY, kinds.ADMISSION_POLICY_BINDING, kinds.NODE_OVERLAY):
+                yield verb, kind.group, kind.plural, None
+            continue
+        yield from ((verb, "apps", "deployments", namespace), (verb, "batch", "jobs", namespace))
+        yield from ((verb, _RBAC, "clusterroles", None), (verb, _RBAC, "clusterrolebindings", None))
+        yield verb, kinds.CRD.group, kinds.CRD.plural, None
+    if component not in OWN_CHARTS:
+        yield from (("escalate", _RBAC, "clusterroles", None), ("bind", _RBAC, "clusterroles", None))
+
+
+@rule()
+def pull_secrets(case: PreflightContext) -> Iterator[Finding]:
+    """Each pull Secret is in each namespace whose pods name it."""
+    namespaces = {
+        step.component.namespace
+        for name, step in case.plan.steps.items()
+        if step.runs_helm and name not in OWN_CHARTS
+    }
+    kai = case.plan.steps[KAI_SCHEDULER]
+    if kai.runs_helm and case.spec.mode is not Mode.DISABLED:
+        namespaces.add(dig(kai.values, "global.resourceReservation.namespace", RESERVATION_NAMESPACE))
+    for secret in case.spec.pull_secrets:
+        missing = [
+            namespace
+            for namespace in namespaces
+            if not case.facts.cluster.list(
+                kinds.SECRET, namespace, fields=f"metadata.name={secret}", metadata_only=True
+            )
+        ]
+        if missing:  # only a warning, as a controller may copy it into each new namespace
+            yield Finding(
+                f"the pull Secret {secret} is not in {some(missing)}",
+                "Images may not be pulled.",
+                Level.WARNING,
+            )
+
+
+@rule()
+def runtime_class(case: PreflightContext) -> Iterator[Finding]:
+    """The RuntimeClass that KAI gives to fraction pods exists, or the GPU Operator will create it."""
+    wiring, kai = case.plan.wiring, case.plan.steps[KAI_SCHEDULER]
+    key = "admission.gpuFractionRuntimeClassName"
+    name = (
+        dig(kai.values, key, "") if kai.component.managed else dig(case.facts.kai_config, f"spec.{key}", "")
+    )
+    is_coming = name == wiring.runtime_class and case.spec.components[GPU_OPERATOR].managed
+    is_going = wiring.nri_plugin and name.startswith("nvidia")
+    if case.spec.mode is Mode.DISABLED or not name or is_coming:
+        return
+    if is_going or case.facts.cluster.get(kinds.RUNTIME_CLASS, name) is None:
+        cause = "the GPU Operator's NRI plugin removes it" if is_going else "it does not exist"
+        yield Finding(
+            f"KAI gives fraction pods the RuntimeClass {name}, but {cause}: the API server would refuse them",
+            f"Set KAI's {key} to {wiring.runtime_class!r}."
+            if name != wiring.runtime_class
+            else "Check the GPU Operator.",
+        )

@@ -1,0 +1,229 @@
+"""Rules about GPU nodes. They judge live nodes pool by pool, and say what cannot be known yet."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from aliquot.cluster import nodes
+from aliquot.cluster.fitness import containerd_version as containerd_of
+from aliquot.cluster.fitness import driver_fault, nri_fault, overbooking_fault
+from aliquot.deploy.plan.model import Action
+from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.model.finding import Finding, Level
+from aliquot.model.modes import Mode
+from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, PoolKind
+from aliquot.upstream import compatibility, karpenter
+from aliquot.upstream.node_labels import (
+    DRIVER_LABEL,
+    MEMORY_LABEL,
+    NFD_PREFIX,
+    NVIDIA_PREFIX,
+    OS_LABELS,
+    STATE_TAINT_PREFIX,
+)
+from aliquot.upstream.platforms import image_of
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import some
+
+_PASSING_TAINTS = (
+    STATE_TAINT_PREFIX,
+    # Source: kubernetes/cloud-provider@v0.34.3 api/well_known_taints.go
+    "node.cloudprovider.kubernetes.io/",
+    karpenter.PREFIX,
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
+    "ToBeDeletedByClusterAutoscaler",
+    # Source: aws/karpenter-provider-aws@1d927085 website/content/en/docs/concepts/nodepools.md
+    "node.cilium.io/",
+)
+_OWN_POOL = "or put these nodes in a pool of kind exclusive"
+
+
+@rule()
+def pool_nodes(case: PreflightContext) -> Iterator[Finding]:
+    """Each pool has a node that can be judged, unless it scales from zero; each GPU node is in one pool."""
+    is_surveyed = any(key.startswith(NFD_PREFIX) for node in case.facts.nodes for key in objects.labels(node))
+    for members in case.pools:
+        pool = members.pool
+        if members.left_out:
+            absent = some(f"{name} ({reason})" for name, reason in members.left_out.items())
+            yield Finding(f"left out: {absent}", level=Level.NOTE, pool=pool.name)
+        if members.live or pool.autoscaled:
+            continue
+        awaits_labels = any(key.startswith((NFD_PREFIX, NVIDIA_PREFIX)) for key in pool.selector)
+        if case.plan.changes_release(GPU_OPERATOR) and (awaits_labels or not (pool.selector or is_surveyed)):
+            message = (
+                "its nodes cannot be known until the GPU Operator has labelled them; the gate checks them"
+            )
+            yield Finding(message, level=Level.NOTE, pool=pool.name)
+        elif pool.selector:
+            selector = ",".join(f"{key}={value}" for key, value in pool.selector.items())
+            fix = "Correct the selector, or set autoscaled: true on a pool that scales from zero."
+            yield Finding(f"no Ready node matches {selector}", fix, pool=pool.name)
+    chosen = [pool for pool in case.spec.pools if pool.selector]
+    contested = defaultdict(list)
+    for node in case.facts.nodes:
+        if len(both := [pool.name for pool in chosen if objects.matches(node, pool.selector)]) > 1:
+            contested[some(both)].append(objects.name(node))
+    for pools, names in contested.items():
+        which = f"node {names[0]} matches" if len(names) == 1 else f"the nodes {some(names)} match"
+        yield Finding(f"{which} the pools {pools}", "Narrow their selectors.")
+    strays = [
+        objects.name(node)
+        for node in case.facts.nodes
+        if nodes.is_gpu_node(node) and not nodes.pool_of(node, case.spec.pools)
+    ]
+    if strays:
+        yield Finding(
+            f"no pool selects the GPU nodes {some(strays)}, so no gate judges them", level=Level.WARNING
+        )
+
+
+@rule()
+def node_taints(case: PreflightContext) -> Iterator[Finding]:
+    """The daemons tolerate every taint of the GPU nodes."""
+
+    def fault(node: Tree) -> str | None:
+        keys = [
+            f"{taint['key']}:{taint['effect']}"
+            for taint in dig(node, "spec.taints", [])
+            if taint["effect"] != "PreferNoSchedule"
+            and not taint["key"].startswith(_PASSING_TAINTS)
+            and not objects.tolerates(case.plan.wiring.tolerations, taint)
+        ]
+        return f"the taint {some(keys)} keeps the GPU daemons off" if keys else None
+
+    yield from case.on_nodes(
+        fault, "Add it to the pool's taints in aliquot_pools, or cordon a node that is under repair."
+    )
+
+
+@rule()
+def containerd_version(case: PreflightContext) -> Iterator[Finding]:
+    """The nodes' containerd is one that the GPU Operator supports."""
+    operator = case.spec.components[GPU_OPERATOR]
+    line = compatibility.OPERATOR_LINES.get(versions.line(operator.version) or "")
+    if line is None or not operator.managed:
+        return
+    span = line.containerd
+
+    def fault(node: Tree) -> str | None:
+        version = containerd_of(node)
+        if versions.below(version, span.oldest):
+            return f"GPU Operator {operator.version} needs containerd {span.oldest} or later, found {version}"
+        return None
+
+    yield from case.on_nodes(fault, "Upgrade the nodes, or use an earlier pin set.")
+
+
+@rule()
+def runtime_nri(case: PreflightContext) -> Iterator[Finding]:
+    """Under NvFractions, the runtime of each fractional node can have NRI."""
+    if case.spec.mode is Mode.NV_FRACTIONS:
+        yield from case.on_nodes(nri_fault, f"Upgrade the runtime, {_OWN_POOL}.", only=PoolKind.FRACTIONAL)
+
+
+@rule()
+def host_driver(case: PreflightContext) -> Iterator[Finding]:
+    """Under NvFractions, a driver that aliquot does not install is 615 or later."""
+    if case.spec.mode is not Mode.NV_FRACTIONS:
+        return
+    is_ours = case.spec.components[GPU_OPERATOR].managed and case.plan.wiring.operator_driver
+
+    def theirs(node: Tree) -> bool:
+        return not is_ours or nodes.has_host_driver(node)
+
+    def unknown(node: Tree) -> str | None:
+        is_unknown = theirs(node) and DRIVER_LABEL not in objects.labels(node)
+        return (
+            "the driver's version cannot be known until the GPU Operator has labelled the node"
+            if is_unknown
+            else None
+        )
+
+    yield from case.on_nodes(
+        lambda node: driver_fault(node) if theirs(node) else None,
+        f"Upgrade the driver on the nodes, use the mode HamiCore, {_OWN_POOL}.",
+        only=PoolKind.FRACTIONAL,
+    )
+    yield from case.on_nodes(unknown, "The gate checks it.", only=PoolKind.FRACTIONAL, level=Level.NOTE)
+
+
+@rule()
+def node_image(case: PreflightContext) -> Iterator[Finding]:
+    """The GPU nodes run one OS that suits the driver settings."""
+    step, wiring = case.plan.steps[GPU_OPERATOR], case.plan.wiring
+    if step.action is Action.VERIFY:
+        return
+    builds_driver = wiring.operator_driver and not dig(step.values, "driver.nvidiaDriverCRD.enabled")
+
+    def fault(node: Tree) -> str | None:
+        system = dig(node, "status.nodeInfo.osImage")
+        if image_of(node) != "standard" and builds_driver and not nodes.has_host_driver(node):
+            return f"there is no driver image for {system}"
+        if (
+            image_of(node) == "standard"
+            and wiring.node_image not in ("standard", "aks_gpu")
+            and case.spec.node_image == "auto"
+        ):
+            return f"{system} needs other settings than the other GPU nodes ({wiring.node_image})"
+        return None
+
+    yield from case.on_nodes(
+        fault, "Give all GPU nodes one kind of image, and name it in aliquot_node_image."
+    )
+    systems = {
+        _system(node) for members in case.pools for node in members.live if not nodes.has_host_driver(node)
+    } - {None}
+    if builds_driver and len(systems) > 1:
+        yield Finding(
+            f"the GPU nodes run {some(map(str, systems))}, but the GPU Operator picks one driver image for all",
+            "Give them one OS version, or set driver.nvidiaDriverCRD.enabled in its values.",
+        )
+
+
+def _system(node: Tree) -> str | None:
+    name, version = (objects.labels(node).get(key) for key in OS_LABELS)
+    if not name or not version:
+        return None
+    return f"{name} {version.partition('.')[0] if name in ('rhel', 'rocky', 'ol') else version}"
+
+
+@rule()
+def double_sharing(case: PreflightContext) -> Iterator[Finding]:
+    """No node of a fractional pool is also split by MIG or time-slicing."""
+    fractional = [pool for pool in case.spec.pools if pool.kind is PoolKind.FRACTIONAL]
+    if case.spec.mode is Mode.DISABLED or not fractional:
+        return
+    step = case.plan.steps.get(GPU_POOLS)
+    made_whole = {edit.name for edit in step.edits} if step else set()
+    yield from case.on_nodes(
+        lambda node: None if objects.name(node) in made_whole else overbooking_fault(node),
+        "Turn that off there, or put these nodes in a pool of kind time_sliced, or for MIG exclusive.",
+        only=PoolKind.FRACTIONAL,
+    )
+    config = dig(case.plan.steps[GPU_OPERATOR].values, "devicePlugin.config", {})
+    default = dig(config, "default")
+    if default and "replicas" in str(dig(config, "data", {}).get(default)):
+        yield Finding(
+            f"the device plugin's default profile, {default}, shares GPUs on fractional nodes too",
+            "Remove devicePlugin.config.default, and label the nodes that are to use the profile.",
+        )
+
+
+@rule()
+def gpu_memory_label(case: PreflightContext) -> Iterator[Finding]:
+    """Each fractional node whose driver runs says how much memory its GPUs have."""
+    if dig(case.operator_settings, "gfd.enabled") is False:
+        yield Finding(
+            "gfd.enabled is false, so nothing labels a node's driver and GPU memory", "Remove that value."
+        )
+    if case.spec.mode is Mode.DISABLED:
+        return
+    fix = "Check gpu-feature-discovery there. Without the label, fractions cannot be sized and may run uncapped."
+
+    def fault(node: Tree) -> str | None:
+        labels = objects.labels(node)
+        is_missing = DRIVER_LABEL in labels and MEMORY_LABEL not in labels
+        return f"the label {MEMORY_LABEL} is missing" if is_missing else None
+
+    yield from case.on_nodes(fault, fix, only=PoolKind.FRACTIONAL)

@@ -1,0 +1,158 @@
+"""Rules about the versions that are to run together."""
+
+from collections.abc import Iterator
+
+from aliquot.deploy.preflight.rule import PreflightContext, offline_rule, rule
+from aliquot.model.finding import Finding, Level
+from aliquot.model.modes import Mode
+from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, Spec
+from aliquot.upstream import compatibility
+from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.compatibility import DRIVER, FLOORS, VersionRange
+from aliquot.upstream.platforms import NODE_IMAGES
+from aliquot.util import versions
+from aliquot.util.trees import dig
+from aliquot.values.kai_scheduler import MODES_BY_NAME
+
+
+@offline_rule
+def mode_versions(spec: Spec) -> Iterator[Finding]:
+    """Each pinned component, and the driver, is new enough for the sharing mode."""
+    floors = FLOORS[spec.mode]
+    for component in spec.stack:
+        floor = floors.get(component.name)
+        if floor and component.managed and versions.below(component.version, floor):
+            yield Finding(
+                f"{spec.mode} needs {TITLES[component.name]} {floor} or later, but {component.version} is pinned",
+                f"Use a later pin set, or raise aliquot_{component.name}_version.",
+            )
+    operator = spec.components[GPU_OPERATOR]
+    image = NODE_IMAGES.get(spec.node_image, NODE_IMAGES["standard"])
+    installs_driver = dig(
+        operator.values, "driver.enabled", image.operator_values.get("driver.enabled", True)
+    )
+    if (
+        DRIVER in floors
+        and operator.managed
+        and installs_driver
+        and versions.below(spec.driver_version, floors[DRIVER])
+    ):
+        yield Finding(
+            f"{spec.mode} needs driver 615 or later, but {spec.driver_version} is pinned",
+            "Use a later pin set, or raise aliquot_driver_version.",
+        )
+
+
+@offline_rule
+def known_bad_version(spec: Spec) -> Iterator[Finding]:
+    """No pinned version is retracted or has a known fault."""
+    for component in (each for each in spec.stack if each.managed):
+        name = f"{TITLES[component.name]} {component.version}"
+        if component.version in compatibility.RETRACTED.get(component.name, ()):
+            yield Finding(
+                f"{name} is retracted: it is older than its number suggests", "Use a shipped pin set."
+            )
+        for issue in compatibility.KNOWN_ISSUES:
+            if (
+                issue.component == component.name
+                and issue.platform in (None, spec.platform)
+                and versions.below(component.version, issue.fixed_in)
+                and not versions.below(component.version, issue.since)
+            ):
+                level = Level.BLOCKER if issue.is_blocker else Level.WARNING
+                yield Finding(f"{name}: {issue.what}", f"It is fixed in {issue.fixed_in}.", level)
+
+
+@offline_rule
+def unknown_version(spec: Spec) -> Iterator[Finding]:
+    """Each pinned version is one that this release of aliquot knows."""
+    for component in spec.stack:
+        known = compatibility.KNOWN_VERSIONS[component.name]
+        if component.managed and component.version not in known:
+            line = versions.line(component.version)
+            basis = (
+                f"the {line} line" if line in map(versions.line, known) else "the nearest line that it knows"
+            )
+            yield Finding(
+                f"aliquot does not know {TITLES[component.name]} {component.version}, and treats it as {basis}",
+                "Run conformance before you rely on it.",
+                Level.WARNING,
+            )
+
+
+@rule()
+def kubernetes_version(case: PreflightContext) -> Iterator[Finding]:
+    """The GPU Operator and KAI support the cluster's Kubernetes."""
+    operator = case.spec.components[GPU_OPERATOR]
+    spans = {KAI_SCHEDULER: compatibility.KAI_KUBERNETES}
+    if line := compatibility.OPERATOR_LINES.get(versions.line(operator.version) or ""):
+        spans[GPU_OPERATOR] = line.kubernetes
+    for name, span in spans.items():
+        component = case.spec.components[name]
+        if component.managed and (level := _outside(case.facts.kubernetes, span)):
+            yield Finding(
+                f"{TITLES[name]} {component.version} supports Kubernetes {span.oldest} to {span.newest}, but the "
+                f"cluster runs {case.facts.kubernetes}",
+                "Upgrade Kubernetes, or use an earlier pin set." if level is Level.BLOCKER else "",
+                level,
+            )
+
+
+def _outside(version: str, span: VersionRange) -> Level | None:
+    """Too old is known not to work; too new is only untested."""
+    if versions.below(version, span.oldest):
+        return Level.BLOCKER
+    return Level.WARNING if versions.below(span.newest, versions.line(version) or "") else None
+
+
+@rule()
+def operand_versions(case: PreflightContext) -> Iterator[Finding]:
+    """Under NvFractions, the container toolkit and the device plugin have the hook that applies limits."""
+    if case.spec.mode is not Mode.NV_FRACTIONS:
+        return
+    settings = case.operator_settings
+    for operand, floor in compatibility.NV_FRACTIONS_OPERANDS.items():
+        version = str(dig(settings, f"{operand}.version", floor))
+        if dig(settings, f"{operand}.enabled") is False or versions.parse(version) is None:
+            yield Finding(
+                f"the version of the nodes' {operand} cannot be seen from here, and below {floor} no limit is applied",
+                "Only conformance can tell.",
+                Level.WARNING,
+            )
+        elif versions.below(version, floor):
+            yield Finding(
+                f"NvFractions needs {operand} {floor} or later, but {version} is set: pods would run uncapped",
+                f"Remove or raise {operand}.version in the GPU Operator's values.",
+            )
+
+
+@rule()
+def gpu_delivery(case: PreflightContext) -> Iterator[Finding]:
+    """A fraction pod will really be given its GPU by the container runtime."""
+    wiring, spec = case.plan.wiring, case.spec
+    if spec.mode is Mode.DISABLED:
+        return
+    settings = case.operator_settings
+    variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
+    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/toolkit/toolkit.go
+    hardening = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
+    if variables.get(hardening) == "false" and not wiring.nri_plugin:
+        yield Finding(
+            f"toolkit.env sets {hardening}=false, so fraction pods would run with no GPU",
+            "Remove that variable.",
+        )
+    if wiring.node_image == "bottlerocket":
+        yield Finding(
+            "Bottlerocket's runtime ignores NVIDIA_VISIBLE_DEVICES, so fraction pods would run with no GPU",
+            "Use another node image for GPU nodes, or the mode Disabled.",
+        )
+    if wiring.nri_plugin and versions.below(spec.components[KAI_SCHEDULER].version, MODES_BY_NAME):
+        yield Finding(
+            "the GPU Operator's NRI plugin removes the RuntimeClass nvidia, which KAI needs before v0.18",
+            "Set cdi.nriPluginEnabled to false, or use a pin set with KAI v0.18.",
+        )
+    if spec.mode is Mode.NV_FRACTIONS and not wiring.cdi:
+        yield Finding(
+            "NvFractions applies its limits through CDI, which is off",
+            "Set cdi.enabled in the ClusterPolicy.",
+        )

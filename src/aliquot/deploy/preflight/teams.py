@@ -1,0 +1,25 @@
+"""Rules about the teams' namespaces."""
+
+from collections.abc import Iterator
+
+from aliquot.deploy.plan import pod_security
+from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.model.finding import Finding, Level
+from aliquot.model.spec import TENANCY
+from aliquot.util.wording import some
+
+
+@rule(waivable=False)
+def privileged_namespaces(case: PreflightContext) -> Iterator[Finding]:
+    """A team's namespace gets the Pod Security level `privileged`, which HamiCore needs, only with consent."""
+    step, allowed = case.plan.steps.get(TENANCY), case.spec.allow.get(pod_security.CONSENT, [])
+    raised = [edit.name for edit in (step.edits if step else ()) if pod_security.raises(edit)]
+    if unapproved := [name for name in raised if name not in allowed]:
+        names = ", ".join(f'"{name}"' for name in [*allowed, *unapproved])
+        yield Finding(
+            f"HamiCore mounts host paths into fraction pods, so Pod Security must be privileged in {some(unapproved)}. "
+            "Whoever can create a pod there can then take over a node",
+            f"Add aliquot_allow: {{{pod_security.CONSENT}: [{names}]}}, or use NvFractions, which needs no privilege. "
+            "The old level returns when the mode is left.",
+            Level.WARNING if case.check_mode else Level.BLOCKER,
+        )

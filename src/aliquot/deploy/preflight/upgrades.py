@@ -1,0 +1,116 @@
+"""Rules about the way from what is installed to what is pinned."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from aliquot.cluster import listing, pods
+from aliquot.deploy.apply import eviction
+from aliquot.deploy.plan.disruptions import restarting_nodes, tenants_on
+from aliquot.deploy.plan.model import Action
+from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.kube import kinds
+from aliquot.model.finding import Finding, Level
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
+from aliquot.upstream import route
+from aliquot.upstream.compatibility import OLDEST_OPERATOR_TO_LEAVE
+from aliquot.upstream.object_names import RELEASE_NAME_ANNOTATION
+from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import some
+
+_AWAITED = "driver.upgradePolicy.waitForCompletion.podSelector"
+_MAIN_CRDS = {
+    GPU_OPERATOR: kinds.CLUSTER_POLICY,
+    GPU_FRACTIONING: kinds.FRACTIONING_CONFIG,
+    KAI_SCHEDULER: kinds.KAI_CONFIG,
+}
+
+
+@rule()
+def upgrade_route(case: PreflightContext) -> Iterator[Finding]:
+    """There is a route from the installed GPU Operator to the pinned one, and KAI can go back if it must."""
+    step = case.plan.steps[GPU_OPERATOR]
+    installed = step.release.version if step.action is Action.UPGRADE and step.release else None
+    if obstacle := route.obstacle(installed, step.component.version):
+        yield Finding(obstacle, f"Upgrade it to the {OLDEST_OPERATOR_TO_LEAVE} line with Helm first.")
+    kai = case.plan.steps[KAI_SCHEDULER]
+    if kai.reinstalls and kai.release and dig(kai.release.values, "postCleanup.enabled") is False:
+        yield Finding(
+            "KAI's release has postCleanup.enabled false, so an uninstall would leave its services running",
+            "Turn that on at the present version first.",
+        )
+
+
+@rule()
+def driver_eviction(case: PreflightContext) -> Iterator[Finding]:
+    """No disruption budget, DaemonSet or awaited job keeps a driver restart from clearing a node."""
+    if not case.plan.restarts_driver:
+        return
+    level = Level.WARNING if case.check_mode else Level.BLOCKER
+    affected = restarting_nodes(case.facts)
+
+    def on_those_nodes(found: Iterable[Tree]) -> str:
+        return some(objects.full_name(pod) for pod in found if dig(pod, "spec.nodeName") in affected)
+
+    if pinned := on_those_nodes(filter(eviction.is_pinned, case.facts.gpu_pods)):
+        message = f"{pinned} cannot be evicted from a GPU, and the GPU Operator would fail their nodes"
+        yield Finding(message, "Take their DaemonSets, or the static pods, off those nodes first.", level)
+    selector = dig(case.operator_settings, _AWAITED)
+    matching = (
+        listing.read_pods(case.facts.cluster, labels=selector, only=eviction.is_evicted) if selector else []
+    )
+    if awaited := on_those_nodes(matching):
+        yield Finding(f"{_AWAITED} asks to let {awaited} finish", "Run again when they have.", level)
+    tenants = defaultdict(list)
+    for pod in tenants_on(affected, case.facts):
+        tenants[objects.namespace(pod)].append(pod)
+    for budget in case.facts.cluster.list(kinds.DISRUPTION_BUDGET) if tenants else ():
+        if dig(budget, "status.disruptionsAllowed"):
+            continue
+        chosen = partial(objects.selects, dig(budget, "spec.selector"))
+        if guarded := list(map(objects.full_name, filter(chosen, tenants[objects.namespace(budget)]))):
+            yield Finding(
+                f"the PodDisruptionBudget {objects.full_name(budget)} allows no eviction of {some(guarded)}",
+                "Have their owners give it room, or stop them.",
+                level,
+            )
+
+
+@rule()
+def leftover_crd(case: PreflightContext) -> Iterator[Finding]:
+    """A CRD left by an earlier install is brought up to date, and what else is left does not get in the way."""
+    for name, kind in _MAIN_CRDS.items():
+        step = case.plan.steps.get(name)
+        crd = f"{kind.plural}.{kind.group}"
+        if step and step.action is Action.INSTALL and case.facts.cluster.get(kinds.CRD, crd):
+            message = f"the CRD {crd} is left from an earlier install; the chart's CRDs replace the old ones"
+            yield Finding(message, level=Level.NOTE)
+    policy, operator = case.facts.cluster_policy, case.plan.steps[GPU_OPERATOR]
+    owner = objects.annotations(policy).get(RELEASE_NAME_ANNOTATION) if policy else None
+    if (
+        policy
+        and operator.action is Action.INSTALL
+        and not case.facts.installs[GPU_OPERATOR]
+        and owner != operator.component.release
+    ):
+        yield Finding(
+            f"the ClusterPolicy {objects.name(policy)} is left from an earlier install, and would win over ours",
+            f"Delete it: kubectl delete clusterpolicies.nvidia.com {objects.name(policy)}",
+        )
+
+
+@rule(waivable=False)
+def reservation_namespace(case: PreflightContext) -> Iterator[Finding]:
+    """KAI's reservation namespace does not move while fraction pods run."""
+    kai = case.plan.steps[KAI_SCHEDULER]
+    wanted = dig(kai.values, "global.resourceReservation.namespace", RESERVATION_NAMESPACE)
+    if not kai.runs_helm:
+        return
+    if live := {objects.namespace(pod) for pod in case.facts.gpu_pods if pods.is_reservation(pod)} - {wanted}:
+        yield Finding(
+            f"KAI's reservation pods are in {some(live)}, but its new values say {wanted}. Its binder would find "
+            f"none, and delete {some(map(objects.full_name, case.facts.fraction_pods)) or 'their fraction pods'}",
+            f"Set global.resourceReservation.namespace to {min(live)} in its values, or stop those pods first.",
+        )

@@ -1,0 +1,187 @@
+"""Reading an inventory outside a playbook run, exactly as Ansible reads it."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # ansible-core imports deprecated parts of cryptography
+    from ansible import constants
+    from ansible.errors import AnsibleError
+    from ansible.inventory.manager import InventoryManager
+    from ansible.parsing import vault
+    from ansible.parsing.dataloader import DataLoader
+    from ansible.plugins.loader import init_plugin_loader
+    from ansible.template import Templar
+    from ansible.utils.collection_loader import AnsibleCollectionConfig
+    from ansible.vars.manager import VariableManager
+
+from aliquot.errors import InputError
+from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, spec_from_hostvars, variables_of
+from aliquot.model.problems import Problems
+from aliquot.model.spec import Spec
+from aliquot.util.files import resolve
+from aliquot.util.trees import Tree
+from aliquot.util.wording import did_you_mean
+from aliquot.util.yamlfiles import check_shape, check_syntax
+
+GROUP = "gpu_clusters"
+
+_INI_SECTION = re.compile(r"^\[.+\]", re.MULTILINE)
+
+
+class NodeHost(NamedTuple):
+    """An inventory host that is a GPU node, for the conformance suite's node checks."""
+
+    name: str
+    node: str
+    """Its name in Kubernetes."""
+    root: str
+    """Where the connection sees the node's root file system, with no slash at the end."""
+
+
+class Inventory:
+    def __init__(self, source: str | Path) -> None:
+        self.source = resolve(Path.cwd(), source)
+        if not self.source.exists():
+            raise InputError(f"there is no inventory at {self.source}")
+        _check_files(self.source)
+        self._loader = DataLoader()
+        try:
+            self._loader.set_vault_secrets(_start_ansible())
+            self._hosts = InventoryManager(self._loader, sources=[str(self.source)])
+        except AnsibleError as error:
+            raise InputError(f"cannot read the inventory {self.source}: {error.message}") from None
+        self._variables = VariableManager(self._loader, self._hosts)
+        self.groups = frozenset(map(str, self._hosts.groups))
+        group = self._hosts.groups.get(GROUP)
+        self.clusters: list[str] = [str(host.name) for host in group.get_hosts()] if group else []
+        if not self.clusters:
+            raise InputError(
+                f"{self.source} has no host in the group {GROUP}. Each host there is one cluster."
+            )
+
+    def matching(self, pattern: str | None) -> list[str]:
+        """The clusters that the host pattern of `--limit` selects; all, if there is none."""
+        if pattern is None:
+            return self.clusters
+        if not pattern.strip(" ,:"):  # an unset shell variable must not select the whole fleet
+            raise InputError("--limit is empty. Leave it out to take every cluster.")
+        selected = {host.name for host in self._hosts.get_hosts(pattern)}
+        if not (clusters := [name for name in self.clusters if name in selected]):
+            raise InputError(
+                f"no cluster of {self.source} matches {pattern}.{did_you_mean(pattern, self.clusters)}"
+            )
+        return clusters
+
+    def confirm_has(self, cluster: str) -> None:
+        if cluster not in self.clusters:
+            hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
+            raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
+
+    def spec(self, cluster: str, changes: Mapping[str, object] | None = None) -> Spec:
+        """One cluster's Spec; InputError, listing every error, if it has any."""
+        spec, problems = self.examine(cluster, changes)
+        if spec is None:
+            raise problems.as_error()
+        return spec
+
+    def specs(self, pattern: str | None = None) -> list[Spec]:
+        """Of every cluster, or of those that a pattern selects; InputError, listing all their errors."""
+        examined = [self.examine(name) for name in self.matching(pattern)]
+        if errors := [str(error) for _, problems in examined for error in problems.errors]:
+            raise InputError("\n".join([f"{self.source} has errors:", *errors]))
+        return [spec for spec, _ in examined if spec]
+
+    def node_hosts(self, cluster: str) -> list[NodeHost]:
+        """The hosts of NODE_GROUP whose `aliquot_node_of` names this cluster."""
+        group, found = self._hosts.groups.get(NODE_GROUP), []
+        for host in group.get_hosts() if group else []:
+            try:
+                hostvars = self._variables.get_vars(host=host)
+                settings = {"of": "", "name": host.name, "root": ""}
+                of, node, root = (
+                    str(
+                        Templar(self._loader, hostvars).template(hostvars.get(f"aliquot_node_{key}", default))
+                    )
+                    for key, default in settings.items()
+                )
+            except AnsibleError as error:
+                raise InputError(f"{host.name}: {error.message}") from None
+            if of not in self.clusters:
+                raise InputError(
+                    f"{host.name} is in {NODE_GROUP}, so its aliquot_node_of must name a cluster, not {of!r}."
+                    f"{did_you_mean(of, self.clusters)}"
+                )
+            if of == cluster:
+                found.append(NodeHost(str(host.name), node, root.rstrip("/")))
+        return found
+
+    def examine(
+        self, cluster: str, changes: Mapping[str, object] | None = None
+    ) -> tuple[Spec | None, Problems]:
+        """A cluster's Spec, if its input has no error, and everything found on the way. `changes` win over it."""
+        self.confirm_has(cluster)
+        problems = Problems(cluster)
+        try:
+            hostvars = {**self._variables.get_vars(host=self._hosts.get_host(cluster)), **(changes or {})}
+        except AnsibleError as error:
+            problems.error(_place(error) or "variables", error.message)
+            return None, problems
+        return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
+
+    def variables(self, cluster: str) -> tuple[Tree, Path]:
+        """A cluster's variables, and where their relative paths start; InputError if they have any error."""
+        self.spec(cluster)
+        hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
+        template = Templar(self._loader, hostvars).template
+        return variables_of(hostvars, template, Problems(cluster)), inventory_folder(hostvars)
+
+
+def load_spec(inventory: str | Path, cluster: str) -> Spec:
+    return Inventory(inventory).spec(cluster)
+
+
+def _place(error: BaseException | None) -> str | None:
+    """The file and line of a parser's error, without the text around it, which may hold secrets."""
+    if error is None:
+        return None
+    found = re.match(r"Origin: (.*)", getattr(error, "_formatted_source_context", None) or "")
+    return found[1] if found else _place(error.__cause__ or error.__context__)
+
+
+def _check_files(source: Path) -> None:
+    """Ansible expands aliases without bound, and answers bad syntax in an inventory by quoting the lines around it."""
+    folders = [source] if source.is_dir() else [source.parent / "group_vars", source.parent / "host_vars"]
+    for path in [source, *(path for folder in folders for path in folder.rglob("*"))]:
+        if path.suffix in ("", ".yml", ".yaml", ".json") and path.is_file():
+            with suppress(OSError):
+                text = path.read_text(errors="replace")
+                is_yaml_inventory = path == source and path.suffix and not _INI_SECTION.search(text)
+                (check_syntax if is_yaml_inventory else check_shape)(text, path)
+
+
+@cache
+def _start_ansible() -> list[tuple[str, object]]:
+    """Do once what Ansible's own commands do at start-up, and return the configured vault secrets."""
+    if not AnsibleCollectionConfig.collection_finder:
+        init_plugin_loader()
+    os.environ.setdefault("ANSIBLE_DUPLICATE_YAML_DICT_KEY", "error")
+    constants.INVENTORY_ANY_UNPARSED_IS_FAILED = True
+    identities = [entry.rpartition("@") for entry in constants.DEFAULT_VAULT_IDENTITY_LIST]
+    files = [(name or constants.DEFAULT_VAULT_IDENTITY, path) for name, _, path in identities]
+    if constants.DEFAULT_VAULT_PASSWORD_FILE:
+        files.append((constants.DEFAULT_VAULT_IDENTITY, constants.DEFAULT_VAULT_PASSWORD_FILE))
+    secrets: list[tuple[str, object]] = []
+    for name, path in files:
+        secret = vault.get_file_vault_secret(filename=path, vault_id=name, loader=DataLoader())
+        secret.load()
+        secrets.append((name, secret))
+    if not vault.VaultSecretsContext.current(optional=True):
+        vault.VaultSecretsContext.initialize(vault.VaultSecretsContext(secrets))
+    return secrets

@@ -1,0 +1,192 @@
+"""From one cluster's `aliquot_*` variables to its Spec."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from aliquot import __version__
+from aliquot.errors import InputError
+from aliquot.inventory.pools import check_pools, read_pools
+from aliquot.inventory.queue_files import read_queue_file
+from aliquot.inventory.queue_tree import check_tree
+from aliquot.model import schema
+from aliquot.model.modes import Mode
+from aliquot.model.problems import Problems
+from aliquot.model.queues import Queue, from_short_form
+from aliquot.model.spec import (
+    COMPONENTS,
+    GPU_OPERATOR,
+    OWN_CHARTS,
+    SYSTEM_NAMESPACE,
+    Component,
+    Layers,
+    PoolPolicy,
+    Spec,
+)
+from aliquot.upstream import pins
+from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
+from aliquot.util.files import resolve
+from aliquot.util.merge import merge
+from aliquot.util.trees import Tree, dig
+from aliquot.util.yamlfiles import read_mappings, read_text
+from aliquot.values.checks import check_user_values
+
+_OWN = {
+    name: Component(name, __version__, SYSTEM_NAMESPACE, chart, managed=True, values={})
+    for name, chart in OWN_CHARTS.items()
+}
+_ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
+
+
+def spec_of(cluster: str, variables: Tree, base: Path) -> Spec:
+    """The Spec; InputError, listing every error, if there is any."""
+    problems = Problems(cluster)
+    if (spec := read_spec(variables, base, problems)) is None:
+        raise problems.as_error()
+    return spec
+
+
+def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
+    """The Spec, or None if there is any error. Relative paths start at `base`.
+
+    A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
+    """
+    settings = read_settings(variables, problems)
+    layers = {name: _read_layers(name, settings, base, problems) for name in COMPONENTS}
+    queues = _read_queues(settings, base, problems)
+    if any(name not in settings for name in _ESSENTIAL):
+        return None
+    try:
+        pin_set = pins.load(settings["aliquot_pins"], base)
+    except InputError as error:
+        problems.error("aliquot_pins", str(error))
+        return None
+
+    mode = Mode(settings["aliquot_sharing_mode"])
+    registry = settings.get("aliquot_registry", "").removeprefix("oci://").rstrip("/") or None
+    helm = settings["aliquot_helm"]
+    driver = settings.get("aliquot_driver_version", pin_set.driver)
+    components = {name: _component(name, settings, pin_set, layers[name]) for name in COMPONENTS}
+    spec = Spec(
+        name=problems.cluster,
+        context=settings.get("aliquot_context", ""),
+        kubeconfig=_path(base, settings.get("aliquot_kubeconfig")),
+        cluster_uid=settings.get("aliquot_cluster_uid"),
+        pins=pin_set.name,
+        mode=mode,
+        platform=settings["aliquot_platform"],
+        node_image=settings["aliquot_node_image"],
+        driver_version=str(dig(components[GPU_OPERATOR].values, "driver.version", driver)),
+        components=components | _OWN,
+        queues=queues,
+        pools=read_pools(settings["aliquot_pools"], mode, problems),
+        sm_sharing=settings["aliquot_sm_sharing"],
+        registry=registry,
+        registry_ca_file=_path(base, settings.get("aliquot_registry_ca_file")),
+        pull_secrets=tuple(settings["aliquot_pull_secrets"]),
+        probe_image=settings.get("aliquot_probe_image") or mirrored(PROBE_IMAGE, registry),
+        helm=str(_path(base, helm)) if "/" in helm else helm,
+        timeout=settings.get("aliquot_timeout"),
+        allow=settings["aliquot_allow"],
+        waive=settings["aliquot_waive"],
+        rehearsal=settings["aliquot_rehearsal"],
+        uninstall_queues=settings["aliquot_uninstall_queues"],
+        uninstall_crds=settings["aliquot_uninstall_crds"],
+        digests=pin_set.digests,
+        wave=settings.get("aliquot_wave"),
+        require_rehearsal=settings["aliquot_require_rehearsal"],
+        rehearsal_records=tuple(resolve(base, each) for each in settings["aliquot_rehearsal_records"]),
+        accept_simulated_rehearsal=settings["aliquot_accept_simulated_rehearsal"],
+        pool_policy=PoolPolicy(settings["aliquot_pool_policy"]),
+        pool_policy_exempt=tuple(settings["aliquot_pool_policy_exempt"]),
+    )
+    if mode.enforcer and spec.components[mode.enforcer].version is None:
+        problems.error("aliquot_sharing_mode", pins.lacks(spec.pins, mode))
+    if spec.uninstall_crds and not spec.uninstall_queues:
+        problems.error(
+            "aliquot_uninstall_crds", "would delete every queue too. Set aliquot_uninstall_queues as well."
+        )
+    if spec.registry_ca_file and not spec.registry_ca_file.is_file():
+        problems.error("aliquot_registry_ca_file", f"there is no file at {spec.registry_ca_file}.")
+    check_user_values(spec, problems)
+    check_pools(spec, problems)
+    return None if problems.errors else spec
+
+
+def read_settings(variables: Tree, problems: Problems) -> Tree:
+    """The variables that the schema accepts, over its defaults."""
+    given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
+    if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
+        given["aliquot_pool_policy"] = PoolPolicy.OFF.value
+    unusable = {problem.where for problem in problems.errors}
+    for where, message in list(schema.violations("inventory", given)):
+        if where not in unusable:
+            problems.error(where, message)
+        given.pop(where.partition(".")[0].partition("[")[0], None)
+    return schema.defaults("inventory") | given
+
+
+def _path(base: Path, text: str | None) -> Path | None:
+    return resolve(base, text) if text else None
+
+
+def _component(name: str, settings: Tree, pin_set: pins.PinSet, layers: Layers) -> Component:
+    version = settings.get(f"aliquot_{name}_version") or pin_set.charts.get(name)
+    return Component(
+        name=name,
+        version=version and UPSTREAM[name].tag(version),
+        namespace=settings[f"aliquot_{name}_namespace"],
+        release=settings[f"aliquot_{name}_release"],
+        managed=settings[f"aliquot_{name}_ownership"] == "manage",
+        values=merge(*(values for _, values in layers)),
+        layers=layers,
+    )
+
+
+def _read_layers(component: str, settings: Tree, base: Path, problems: Problems) -> Layers:
+    variable = f"aliquot_{component}_values"
+    found = []
+    for entry in settings[f"{variable}_files"]:
+        path = resolve(base, entry)
+        try:
+            documents = read_mappings(path)
+        except InputError as error:
+            problems.error(f"{variable}_files", str(error))
+            continue
+        if not documents and not read_text(path).strip():  # as a failed `helm get values >` leaves it
+            problems.warn(f"{variable}_files", f"{path} is empty. If that is meant, write {{}} in it.")
+        found += [(str(path), document) for document in documents]
+    layers = []
+    for source, document in [*found, (variable, settings[variable])]:
+        try:  # Helm stores values as JSON, so only what survives JSON can be compared with a release
+            values = json.loads(json.dumps(document, allow_nan=False))
+        except (TypeError, ValueError):
+            problems.error(
+                source, "holds something that Helm cannot take, such as binary data, a set or .inf."
+            )
+            continue
+        values.pop("USER-SUPPLIED VALUES", None)  # the heading that `helm get values` prints
+        if component == GPU_OPERATOR and type(branch := dig(values, "driver.version")) is int:
+            values["driver"]["version"] = str(branch)
+        layers.append((source, values))
+    return tuple(layers)
+
+
+def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue, ...]:
+    def each() -> Iterator[Queue]:
+        for index, entry in enumerate(settings["aliquot_queues"]):
+            try:
+                yield from_short_form(entry, f"aliquot_queues[{index}]")
+            except ValueError as error:
+                problems.error(f"aliquot_queues[{index}]", f"{error}.")
+        for entry in settings["aliquot_queue_files"]:
+            yield from read_queue_file(resolve(base, entry), problems)
+
+    errors_before = len(problems.errors)
+    queues = tuple(each())
+    is_whole = len(problems.errors) == errors_before and not any(
+        problem.where.startswith("aliquot_queue") for problem in problems.errors
+    )
+    if is_whole:  # with a queue missing, its children would be blamed
+        check_tree(queues, problems)
+    return queues

@@ -1,0 +1,63 @@
+"""Queues in KAI's own units, whether written in the short form or as manifests."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from aliquot.util import quantity
+from aliquot.util.trees import Tree
+
+UNLIMITED = Fraction(-1)
+RESOURCES = ("gpu", "cpu", "memory")
+
+_PER_BASE_UNIT = {"gpu": Fraction(1), "cpu": Fraction(1000), "memory": Fraction(1, 10**6)}
+"""KAI counts GPUs, millicores and megabytes."""
+
+_DEFAULT_QUOTA = {"gpu": 0, "cpu": "unlimited", "memory": "unlimited"}
+"""A CPU or memory quota of 0 would keep out every non-preemptible pod, whatever the GPU quota."""
+
+
+class Share(NamedTuple):
+    quota: Fraction
+    limit: Fraction
+
+
+@dataclass(frozen=True)
+class Queue:
+    name: str
+    parent: str | None
+    shares: dict[str, Share]
+    where: str
+    """The variable or file that defines it."""
+    definition: Tree = field(repr=False)
+    """The short form, or the manifest, as the tenancy chart takes it."""
+    is_manifest: bool = False
+    namespaces: tuple[str, ...] = ()
+
+
+def to_kai_units(resource: str, amount: str | float) -> Fraction:
+    return UNLIMITED if amount == "unlimited" else quantity.parse(amount) * _PER_BASE_UNIT[resource]
+
+
+def describe(resource: str, amount: Fraction) -> str:
+    """An amount in KAI's units, in words."""
+    if amount == UNLIMITED:
+        return "unlimited"
+    value = float(amount / _PER_BASE_UNIT[resource])
+    if resource == "memory":
+        return f"{value / 2**30:g} GiB" if value >= 2**30 else f"{value / 2**20:g} MiB"
+    return f"{value:g} {'GPU' if resource == 'gpu' else 'core'}{'' if value == 1 else 's'}"
+
+
+def from_short_form(entry: Tree, where: str) -> Queue:
+    """A queue of `aliquot_queues`, which has passed the schema."""
+    shares = {
+        resource: Share(
+            to_kai_units(resource, entry.get(resource, {}).get("quota", _DEFAULT_QUOTA[resource])),
+            to_kai_units(resource, entry.get(resource, {}).get("limit", "unlimited")),
+        )
+        for resource in RESOURCES
+    }
+    definition = {key: value for key, value in entry.items() if key != "namespaces"}
+    namespaces = tuple(entry.get("namespaces", ()))
+    return Queue(entry["name"], entry.get("parent"), shares, where, definition, namespaces=namespaces)

@@ -1,0 +1,132 @@
+"""Watching the cluster from threads while site.yml runs."""
+
+import threading
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from aliquot.cluster import pods
+from aliquot.errors import ClusterError
+from aliquot.kube import Cluster, kinds
+from aliquot.model.spec import GPU_FRACTIONING, Spec
+from aliquot.rehearsal.observed import Outages
+from aliquot.upstream.node_labels import UPGRADE_DONE, UPGRADE_REQUIRED, UPGRADE_STATE_LABEL
+from aliquot.upstream.object_names import FRACTIOND
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+WATCH_SECONDS = 60
+RETRY_SECONDS = 0.5
+
+_NOT_RESTARTING = (UPGRADE_DONE, UPGRADE_REQUIRED)
+
+OnChange = Callable[[dict[str, Tree]], None]
+
+
+class Watchers:
+    """Threads that ride out the API server's absence. Any other error of theirs is raised by `stop`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._is_over = threading.Event()
+        self._telling = threading.Lock()
+        self._repeaters: list[threading.Thread] = []
+        self._errors: list[Exception] = []
+
+    def repeat(self, action: Callable[[], None], pause: float) -> None:
+        self._repeaters.append(self._start(action, pause))
+
+    def follow(self, kind: kinds.Kind, namespace: str | None, on_change: OnChange) -> None:
+        """Call `on_change` with the objects by name: once before this returns, and then after each event."""
+
+        def tell(known: dict[str, Tree]) -> None:
+            with self._telling:
+                if not self._is_over.is_set():
+                    on_change(known)
+
+        def look() -> tuple[dict[str, Tree], str]:
+            items, version = self._cluster.snapshot(kind, namespace)
+            tell(known := {objects.name(item): item for item in items})
+            return known, version
+
+        def watch() -> None:
+            known, version = look()
+            for event, item in self._cluster.watch(kind, namespace, seconds=WATCH_SECONDS, since=version):
+                if self._is_over.is_set():
+                    return
+                known = known | {objects.name(item): item}
+                if event == "DELETED":
+                    del known[objects.name(item)]
+                tell(known)
+
+        look()
+        self._start(watch, 0.05)
+
+    def stop(self) -> None:
+        """Nothing is called after this. A watch is left to lapse, as it cannot be broken off."""
+        with self._telling:
+            self._is_over.set()
+        for thread in self._repeaters:
+            thread.join()
+        if self._errors:
+            raise self._errors.pop()
+
+    def _start(self, action: Callable[[], None], pause: float) -> threading.Thread:
+        def work() -> None:
+            while not self._is_over.is_set():
+                wait = RETRY_SECONDS
+                try:
+                    with suppress(ClusterError):
+                        action()
+                        wait = pause
+                except Exception as error:
+                    self._errors.append(error)
+                    return
+                self._is_over.wait(wait)
+
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        return thread
+
+
+def follow_driver_restarts(lookouts: Watchers, names: Collection[str], outages: Outages) -> None:
+    def on_change(nodes: dict[str, Tree]) -> None:
+        for name in nodes.keys() & names:
+            state = objects.labels(nodes[name]).get(UPGRADE_STATE_LABEL) or _NOT_RESTARTING[0]
+            is_out = dig(nodes[name], "spec.unschedulable") or state not in _NOT_RESTARTING
+            outages.note(name, "out of service for its driver" if is_out else None)
+
+    lookouts.follow(kinds.NODE, None, on_change)
+
+
+def follow_enforcers(lookouts: Watchers, ends: list[Spec], names: Collection[str], outages: Outages) -> None:
+    """A node is without an enforcer while neither end's would give a new container its cap."""
+    namespaces = {
+        str(spec.mode.enforcer): spec.components[str(spec.mode.enforcer)].namespace for spec in ends
+    }
+    covered: dict[str, set[str]] = {}
+    ever_covered: set[str] = set()
+    trouble = " and ".join(
+        "no fractiond was ready" if name == GPU_FRACTIONING else "the isolator's webhook was down"
+        for name in namespaces
+    )
+
+    def follow(enforcer: str) -> None:
+        def on_change(found: dict[str, Tree]) -> None:
+            ready = [pod for pod in found.values() if pods.trouble(pod) is None]
+            covered[enforcer] = {name for name in names if any(_caps(enforcer, pod, name) for pod in ready)}
+            ever_covered.update(covered[enforcer])
+            for name in ever_covered:
+                outages.note(name, None if any(name in each for each in covered.values()) else trouble)
+
+        lookouts.follow(kinds.POD, namespaces[enforcer], on_change)
+
+    for enforcer in namespaces:
+        follow(enforcer)
+
+
+def _caps(enforcer: str, pod: Tree, node: str) -> bool:
+    owner = pods.controller(pod) or {}
+    if enforcer == GPU_FRACTIONING:
+        return str(owner.get("name")).endswith(f"-{FRACTIOND}") and node == pod["spec"].get("nodeName")
+    # Source: Project-HAMi/KAI-resource-isolator@01469bcf chart/kai-resource-isolator/templates/_helpers.tpl
+    return owner.get("kind") == "ReplicaSet" and "-webhook-" in owner["name"]

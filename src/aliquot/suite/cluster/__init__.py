@@ -1,0 +1,1 @@
+"""Support for the checks that read the cluster."""

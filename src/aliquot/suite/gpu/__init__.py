@@ -1,0 +1,1 @@
+"""Support for the checks that run probes on cards."""

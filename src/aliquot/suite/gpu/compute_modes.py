@@ -1,0 +1,35 @@
+"""NvFractions' two compute modes: how a pod asks for one, and which one each pod on a node has."""
+
+from collections import defaultdict
+
+from aliquot.cluster.pods import groups_of, has_ended, is_reservation
+from aliquot.kube import kinds
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
+from aliquot.suite.pods.probe_specs import HALF_GPU, ProbeSpec, container_key
+from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX
+from aliquot.util import objects
+from aliquot.util.trees import Tree
+
+# Source: kai-scheduler/gpu-fractioning@5f83ba76 fractioning-manager/fractiond/internal/annotations/annotations.go
+TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"
+
+SM_SHARING_HALF = ProbeSpec(
+    "sm-half", {**HALF_GPU.annotations, container_key(COMPUTE_MODE_SUFFIX): SM_SHARING}
+)
+
+
+def compute_modes(bench: NodeUnderTest) -> dict[str, dict[str, str]]:
+    """For each shared GPU of the node, its fraction pods and their modes."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for pod in bench.cluster.list(kinds.POD, fields=f"spec.nodeName={bench.node}"):
+        if not (has_ended(pod) or is_reservation(pod) or objects.is_deleting(pod)):
+            for group in groups_of(pod):
+                found[group][objects.full_name(pod)] = _mode_of(pod)
+    return found
+
+
+def _mode_of(pod: Tree) -> str:
+    asked = (
+        value for key, value in objects.annotations(pod).items() if key.endswith(f".{COMPUTE_MODE_SUFFIX}")
+    )
+    return next(asked, TIME_SLICING)

@@ -1,0 +1,68 @@
+"""Reads an enforcer's per-fraction metrics through the API server."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from aliquot.kube import ApiError, Deadline, kinds
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
+from aliquot.suite.outcomes import Failed, NotApplicable, Untested
+from aliquot.util import objects
+from aliquot.util.trees import dig
+
+_POLL_SECONDS = 0.25
+_SAMPLE = re.compile(r"^(\w+)\{(.*)\} +(\d+(?:\.\d*)?(?:[eE]\+?\d{1,2})?)(?!\S)", re.MULTILINE)
+
+
+def usage_mib(page: str, pod: str) -> list[int]:
+    """Each figure about a pod, taken as bytes. Names and labels can be configured, so none is relied on."""
+    return [
+        int(float(value)) // 2**20
+        for name, labels, value in _SAMPLE.findall(page)
+        if f'="{pod}"' in labels and "limit" not in name
+    ]
+
+
+class MetricsReader:
+    """The exporter on a bench's node."""
+
+    def __init__(self, bench: NodeUnderTest) -> None:
+        exporter, enforcer = bench.promise.exporter, bench.spec.components[str(bench.spec.mode.enforcer)]
+        assert exporter is not None
+        if not dig(enforcer.values, exporter.switch, exporter.on_by_default):
+            raise NotApplicable(f"{exporter.switch} is off in the values of {enforcer.name}")
+        # Source: kai-scheduler/gpu-fractioning@340d7e56 operator/internal/common/daemonmgr/managed_daemon.go
+        # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
+        pods = bench.cluster.list(
+            kinds.POD,
+            enforcer.namespace,
+            labels=f"app.kubernetes.io/component={exporter.component}",
+            fields=f"spec.nodeName={bench.node},status.phase=Running",
+        )
+        if not pods:
+            raise Failed(
+                f"{bench.node}: no {exporter.component} pod of {enforcer.namespace} runs here to serve "
+                "metrics. Check its DaemonSet."
+            )
+        self._bench, self._port = bench, exporter.port
+        self.namespace, self.name = enforcer.namespace, objects.name(pods[0])
+
+    def readings(self, pod: str) -> Iterator[list[int]]:
+        """The pod's figures, again and again until the deadline. Metrics cannot be watched."""
+        deadline = Deadline(self._bench.timeouts.metrics, self._bench.cluster.patience)
+        while True:
+            yield usage_mib(self._page(), pod)
+            if not deadline.left():
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def _page(self) -> str:
+        try:
+            return self._bench.cluster.through_proxy(self.name, self.namespace, self._port, "/metrics")
+        except ApiError as error:
+            if error.status == 403:
+                raise
+            raise Untested(
+                f"{self._bench.node}: the API server could not fetch the metrics of {self.namespace}/{self.name}: "
+                f"{error.message}. Check that the control plane may reach port {self._port} of pods."
+            ) from None

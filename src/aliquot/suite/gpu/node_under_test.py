@@ -1,0 +1,240 @@
+"""What a check works with on one node. It places probes only where that cannot cost a tenant anything."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from aliquot.cluster.nodes import allocatable_gpus
+from aliquot.errors import ClusterError
+from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
+from aliquot.suite.cluster.occupancy import NodeOccupancy
+from aliquot.suite.gpu import pending_risks
+from aliquot.suite.gpu.booked_card import BookedCard
+from aliquot.suite.guarantees import EnforcementGap
+from aliquot.suite.outcomes import CheckEnded, Failed, NoFreeGpu, NotApplicable, Untested
+from aliquot.suite.pods.probe_specs import HALF_GPU, WHOLE_GPU, ProbeSpec
+from aliquot.suite.pods.probes import ProbePod, refusal
+from aliquot.suite.waiting import TimedOut
+from aliquot.util import objects
+
+
+class NodeUnderTest:
+    def __init__(self, subject: ClusterUnderTest, node: str) -> None:
+        self.subject, self.node = subject, node
+        self.cluster, self.spec, self.workspace = subject.cluster, subject.spec, subject.workspace
+        self.promise, self.timeouts = subject.promise, subject.timeouts
+        self.card_mib = subject.card_mib(node) or 0
+        self._asks: dict[ProbePod, ProbeSpec] = {}
+        """The pods that this bench has on the cluster."""
+        self._card: BookedCard | None = None
+        self._halves_failure: CheckEnded | None = None
+
+    @property
+    def has_card(self) -> bool:
+        return self._card is not None
+
+    @property
+    def probes(self) -> list[ProbePod]:
+        return list(self._asks)
+
+    def survey(self) -> NodeOccupancy:
+        return self.subject.survey(self.node)
+
+    def if_known(self, gap: EnforcementGap) -> EnforcementGap | None:
+        """Return the gap if it is a known limit of the enforcer's release that runs. If not, an escape fails."""
+        return gap if self.promise.has_gap(gap, self.subject.enforcer_versions) else None
+
+    def need_free_gpus(self, count: int) -> None:
+        """Stop the check unless this many GPUs are free. The bench gives up its own card if that helps."""
+        if (installed := allocatable_gpus(self.subject.nodes[self.node])) < count:
+            raise NotApplicable(f"it needs {count} GPUs on one node, and {self.node} has {installed}")
+        if self.survey().free_gpus < count:
+            self.discard_card()
+            if (free := self.survey().free_gpus) < count:
+                raise NoFreeGpu(f"{self.node} has {free} free GPUs, and this check needs {count}.")
+
+    def whole_gpu(self, ask: ProbeSpec = WHOLE_GPU) -> ProbePod:
+        """A running probe with a GPU of its own."""
+        self.need_free_gpus(ask.gpus)
+        probe = self.place(ask)
+        self.open(probe)
+        return probe
+
+    def halves(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> BookedCard:
+        """Two running pods that KAI has booked on one GPU. Checks share them, and find them empty."""
+        if self._card and [self._asks[self._card.a], self._asks[self._card.b]] == [a, b]:
+            return self._card
+        if self._halves_failure and a == b == HALF_GPU:
+            raise self._halves_failure
+        self.discard_card()
+        try:
+            first, second = self.book(a, b)
+            self.open(first)
+            self.open(second)
+        except (Failed, TimedOut) as failure:
+            if a == b == HALF_GPU:
+                self._halves_failure = failure  # or each check would sit out the same deadline
+            raise
+        self._card = BookedCard(first, second, self.node, self.card_mib, self.promise, self.survey)
+        return self._card
+
+    @contextmanager
+    def card(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> Iterator[BookedCard]:
+        """Two pods that fill a card, known to be alone on it. If that changes, what was seen proves nothing."""
+        try:
+            card = self.halves(a, b)
+        except Failed as failure:
+            raise Untested(f"two fractions could not be set up: {failure}") from None
+        card.confirm_placement()
+        try:
+            yield card
+        except CheckEnded as stop:
+            if not isinstance(stop, Untested):
+                self._leave(card)
+            raise
+        self._leave(card)
+
+    def discard_card(self) -> None:
+        if self._card:
+            self.remove(self._card.a, self._card.b)
+
+    def book(self, *asks: ProbeSpec) -> list[ProbePod]:
+        """Bound pods, one for each ask and in that order, alone on one GPU. They have not opened it."""
+        self.need_free_gpus(1)
+        return self._fill(asks, beside=None)
+
+    def join(self, neighbour: ProbePod, ask: ProbeSpec) -> ProbePod:
+        """A new pod on the GPU that `neighbour` has to itself."""
+        return self._fill([self._asks[neighbour], ask], beside=neighbour)[1]
+
+    def place(self, ask: ProbeSpec) -> ProbePod:
+        """A bound pod. It must fit in room that was seen free; a fraction may land beside a tenant."""
+        return self._place([ask])[0]
+
+    def attempt(self, ask: ProbeSpec) -> ProbePod:
+        """Submit a pod that may not fit, and return it bound, or refused and already deleted."""
+        if self.survey().free_gpus:
+            return self.place(ask)
+        with pending_risks.pending_on_purpose(self.subject, self.node):
+            probe = self.submit(ask)
+            probe.await_placement(accept_refusal=lambda: True)
+            if not probe.node:
+                self.remove(probe)
+        return probe
+
+    def submit(self, ask: ProbeSpec) -> ProbePod:
+        """Only creates the pod. One that may stay Pending belongs inside `hazards.pending_on_purpose`."""
+        probe = self.workspace.submit(ask, self.node)
+        self._asks[probe] = ask
+        return probe
+
+    def await_bound(self, probes: Sequence[ProbePod]) -> None:
+        """For pods that fit in room that was seen free.
+
+        A refusal is final unless waiting on is harmless, for the scheduler may not have seen a GPU come free.
+        """
+
+        def accept_refusal() -> bool:
+            return bool(pending_risks.of_pending(self.subject, self.node)) or not self.survey().free_gpus
+
+        for probe in probes:
+            probe.await_placement(accept_refusal)
+            if not probe.node:
+                raise NoFreeGpu(
+                    f"{self.node}: there was room for {probe}, but KAI says: {refusal(probe.pod)}."
+                )
+
+    def devices_in(self, probe: ProbePod) -> list[str]:
+        """Return the UUIDs that a bound probe sees.
+
+        This is safe beside a tenant. The probe allocates nothing, and the context that HAMi-core opens for a
+        moment fits in the share that the probe has booked.
+        """
+        probe.await_start()
+        self.subject.tested.setdefault(self.node, [])
+        return [device["uuid"] for device in probe.step("devices")["devices"]]
+
+    def open(self, probe: ProbePod) -> None:
+        """Wait for a bound probe to start, and have it open its GPU, which also runs a first kernel."""
+        probe.await_start()
+        devices = self.subject.tested.setdefault(self.node, [])
+        probe.device = probe.step("open")
+        if (device := {key: probe.device[key] for key in ("uuid", "name")}) not in devices:
+            devices.append(device)
+
+    def uuid_of(self, fraction: ProbePod) -> str:
+        """A bound fraction's GPU: as seen from inside, or beside a tenant as its reservation pod saw it."""
+        group = self.survey().groups.get(fraction.group or "")
+        if group and not group.tenants:
+            self.open(fraction)
+            return str(fraction.device["uuid"])
+        if not group or not group.uuid:
+            raise Untested(f"{self.node}: no reservation pod says which GPU {fraction} is on.")
+        return group.uuid
+
+    def remove(self, *probes: ProbePod) -> None:
+        """Delete pods, and wait until the GPUs that only they used are free again."""
+        if self._card and {self._card.a, self._card.b} & set(probes):
+            self._card = None
+        for probe in probes:
+            self._asks.pop(probe, None)
+        self.workspace.remove(probes)
+
+    def tidy(self, *, keep_card: bool) -> None:
+        kept = {self._card.a, self._card.b} if self._card and keep_card else set()
+        self.remove(*(self._asks.keys() - kept))
+
+    def _leave(self, card: BookedCard) -> None:
+        if card is not self._card:
+            return
+        card.booking()
+        try:
+            for half in (card.a, card.b):
+                half.step("free")
+        except (
+            CheckEnded,
+            ClusterError,
+        ):  # the check has its answer, so this only means that the next books again
+            self._card = None
+
+    def _fill(self, asks: Sequence[ProbeSpec], beside: ProbePod | None) -> list[ProbePod]:
+        """Submit pods until one for each ask is on a GPU with nobody else.
+
+        Bin-packing puts a fraction beside a tenant wherever one fits, and spreading gives each a GPU of its
+        own. Such pods stay until the set is complete, to steer the next one. They never touch their GPU.
+        """
+        placed = [beside] if beside else []
+        while True:
+            seen = self.survey()
+            seats = max(self._seatings(asks, placed, seen, beside), key=len, default={})
+            if len(seats) == len(asks):
+                self.remove(*(set(placed) - set(seats.values())))
+                return [seats[index] for index in range(len(asks))]
+            if not seats and (beside or not seen.free_gpus):
+                raise NoFreeGpu(f"{self.node}: a tenant took the GPU before the suite could book it whole.")
+            for probe in self._place([ask for index, ask in enumerate(asks) if index not in seats]):
+                if probe.group is None:
+                    raise Failed(
+                        f"{self.node}: {probe} was bound with no share of a GPU. Check KAI's sharing mode."
+                    )
+                placed.append(probe)
+            if len(placed) > len(asks) * (len(asks) + allocatable_gpus(self.subject.nodes[self.node])):
+                raise Untested(f"{self.node}: KAI keeps placing the suite's pods on different GPUs.")
+
+    def _seatings(
+        self, asks: Sequence[ProbeSpec], placed: list[ProbePod], seen: NodeOccupancy, beside: ProbePod | None
+    ) -> Iterator[dict[int, ProbePod]]:
+        """For each GPU that holds nothing but pods for these asks: which ask each pod answers."""
+        for name, group in seen.groups.items():
+            if group.tenants or (beside and name != beside.group):
+                continue
+            seats: dict[int, ProbePod] = {}
+            for probe in (each for each in placed if objects.full_name(each.pod) in group.ours):
+                vacant = [i for i, ask in enumerate(asks) if i not in seats and ask == self._asks[probe]]
+                seats |= dict.fromkeys(vacant[:1], probe)
+            if len(seats) == len(group.ours):
+                yield seats
+
+    def _place(self, asks: Sequence[ProbeSpec]) -> list[ProbePod]:
+        probes = [self.submit(ask) for ask in asks]
+        self.await_bound(probes)
+        return probes

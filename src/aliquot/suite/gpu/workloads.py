@@ -1,0 +1,89 @@
+"""Deployments and Jobs of probes, and the reasons that KAI gives for leaving a pod Pending."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from aliquot.kube import kinds
+from aliquot.suite.gpu import pending_risks
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
+from aliquot.suite.outcomes import Failed
+from aliquot.suite.pods.manifests import NAMESPACE, OWNER_LABEL
+from aliquot.suite.pods.probe_specs import ProbeSpec
+from aliquot.suite.pods.probes import ProbePod, describe, refusal
+from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+
+@contextmanager
+def running(
+    bench: NodeUnderTest, wrap: Callable[[Tree, int], Tree], ask: ProbeSpec, size: int
+) -> Iterator[list[ProbePod]]:
+    """A workload's pods, once KAI has bound or refused every one. The workload goes when the block ends."""
+    workload = bench.workspace.create(wrap(bench.workspace.manifest(ask, bench.node), size))
+    try:
+        yield [ProbePod(bench.cluster, pod, bench.timeouts) for pod in _await_verdicts(bench, workload, size)]
+    finally:
+        bench.workspace.cleaner.remove_workload(workload)
+
+
+def refused_for(bench: NodeUnderTest, ask: ProbeSpec) -> tuple[ProbePod, list[str]]:
+    """Submit a pod that its queue should hold back. Returns it deleted, with its PodGroup's reasons if unbound."""
+    with pending_risks.pending_on_purpose(bench.subject, bench.node):
+        probe = bench.submit(ask)
+        try:
+            probe.await_placement(accept_refusal=lambda: True)
+            return probe, [] if probe.node else _await_reasons(bench, probe)
+        finally:
+            bench.remove(probe)
+
+
+def _await_verdicts(bench: NodeUnderTest, workload: Tree, size: int) -> list[Tree]:
+    name, seen = objects.name(workload), list[Tree]()
+
+    def undecided(pods: list[Tree]) -> str | None:
+        seen[:] = pods
+        waiting = [pod for pod in pods if not dig(pod, "spec.nodeName") and not refusal(pod)]
+        if len(pods) < size:
+            return f"{len(pods)} of its {size} pods exist"
+        return f"{objects.name(waiting[0])} is {describe(waiting[0])}" if waiting else None
+
+    what, labels = f"KAI to decide on the {workload['kind']} {name}", f"{OWNER_LABEL}={name}"
+    try:
+        wait_for(
+            bench.cluster,
+            what,
+            undecided,
+            kinds.POD,
+            NAMESPACE,
+            labels=labels,
+            seconds=bench.timeouts.placement,
+        )
+    except TimedOut as late:
+        if len(seen) < size:  # a quota or a policy may keep its controller from making them
+            raise
+        raise Failed(f"{late}. Check KAI's pod-grouper and scheduler.") from None
+    return seen
+
+
+def _await_reasons(bench: NodeUnderTest, probe: ProbePod) -> list[str]:
+    reasons: list[str] = []
+
+    def unexplained(groups: list[Tree]) -> str | None:
+        conditions = [each for group in groups for each in dig(group, "status.schedulingConditions", [])]
+        reasons[:] = [entry["reason"] for condition in conditions for entry in condition.get("reasons", [])]
+        return None if reasons else "no reason"
+
+    what = f"KAI's reason for refusing {probe}"
+    fields = f"metadata.name={objects.annotations(probe.pod).get(POD_GROUP_ANNOTATION)}"
+    wait_for(
+        bench.cluster,
+        what,
+        unexplained,
+        kinds.POD_GROUP,
+        NAMESPACE,
+        fields=fields,
+        seconds=bench.timeouts.placement,
+    )
+    return reasons

@@ -1,0 +1,102 @@
+"""Removing what the suite made, and waiting until the cluster has let go of it."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+
+from aliquot.cluster.pods import groups_of, has_ended, is_reservation
+from aliquot.kube import Cluster, kinds
+from aliquot.suite.outcomes import Untested
+from aliquot.suite.pods.manifests import NAMESPACE, OWNER_LABEL, RUN_LABEL, TEMPORARY_LABEL
+from aliquot.suite.pods.probes import describe
+from aliquot.suite.timeouts import Timeouts
+from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.upstream.pod_keys import GROUP_LABEL
+from aliquot.util import objects
+from aliquot.util.trees import Tree
+
+
+class NotReleased(Untested):
+    """The suite's pods have gone, but KAI still holds their GPU."""
+
+
+class Cleaner:
+    def __init__(self, cluster: Cluster, timeouts: Timeouts) -> None:
+        self._cluster, self._seconds = cluster, timeouts.release
+
+    def remove_pods(self, names: Collection[str]) -> None:
+        """Delete pods, and wait until the GPUs that only they used are free again."""
+
+        def delete() -> None:
+            for name in names:
+                self._cluster.delete(kinds.POD, name, NAMESPACE)
+
+        if names:
+            self._see_off("the suite's pods", delete, names=names)
+
+    def remove_workload(self, workload: Tree) -> None:
+        """Its pods are left to the garbage collector: a controller would replace one that we deleted."""
+        name = objects.name(workload)
+        delete = partial(self._cluster.delete, self._cluster.kind_of(workload), name, NAMESPACE)
+        self._see_off(f"the pods of {name}", delete, labels=f"{OWNER_LABEL}={name}")
+
+    def remove_all(self) -> list[str]:
+        """Remove every run's objects, and name the pods among them. Only for the holder of the Lease."""
+        pods = [objects.name(pod) for pod in self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL)]
+        for kind in (kinds.DEPLOYMENT, kinds.JOB):
+            for workload in self._cluster.list(kind, NAMESPACE, labels=RUN_LABEL):
+                self.remove_workload(workload)
+        self.remove_pods(pods)
+        for config_map in self._cluster.list(kinds.CONFIG_MAP, NAMESPACE, labels=RUN_LABEL):
+            self._cluster.delete(kinds.CONFIG_MAP, objects.name(config_map), NAMESPACE)
+        return pods
+
+    def remove_if_temporary(self, kind: kinds.Kind, name: str) -> None:
+        existing = self._cluster.get(kind, name)
+        if existing and TEMPORARY_LABEL in objects.labels(existing):
+            self._cluster.delete(kind, name, uid=existing["metadata"]["uid"])
+
+    def _see_off(
+        self,
+        what: str,
+        delete: Callable[[], object],
+        *,
+        names: Collection[str] = (),
+        labels: str | None = None,
+    ) -> None:
+        groups: set[str] = set()
+
+        def remaining(pods: list[Tree]) -> str | None:
+            doomed = [pod for pod in pods if not names or objects.name(pod) in names]
+            groups.update(*map(groups_of, doomed))
+            return _listed(doomed)
+
+        cluster, seconds = self._cluster, self._seconds
+        remaining(cluster.list(kinds.POD, NAMESPACE, labels=labels))
+        delete()
+        wait_for(cluster, f"{what} to go", remaining, kinds.POD, NAMESPACE, labels=labels, seconds=seconds)
+        for group in groups:
+            self._await_release(group)
+
+    def _await_release(self, group: str) -> None:
+        """A GPU on which another fraction runs is rightly kept."""
+
+        def idle_reservation(pods: list[Tree]) -> str | None:
+            held = [pod for pod in pods if not has_ended(pod)]
+            is_in_use = any(
+                group in groups_of(pod) and not has_ended(pod) for pod in self._wide_fractions(group)
+            )
+            return _listed(held) if all(map(is_reservation, held)) and not is_in_use else None
+
+        what, labels = "KAI to release the suite's GPU", f"{GROUP_LABEL}={group}"
+        try:
+            wait_for(self._cluster, what, idle_reservation, kinds.POD, labels=labels, seconds=self._seconds)
+        except TimedOut as late:
+            raise NotReleased(str(late)) from None
+
+    def _wide_fractions(self, group: str) -> list[Tree]:
+        """A pod on several GPUs names each group in a label of its own."""
+        return self._cluster.list(kinds.POD, labels=f"{GROUP_LABEL}/{group}")
+
+
+def _listed(pods: Iterable[Tree]) -> str | None:
+    return "; ".join(f"{objects.full_name(pod)} is {describe(pod)}" for pod in pods) or None

@@ -1,0 +1,203 @@
+"""The objects that the suite creates."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from aliquot.kube import kinds
+from aliquot.model.spec import Spec
+from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
+from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.object_names import POD_SECURITY_LABEL
+from aliquot.upstream.pod_keys import QUEUE_LABEL, SCHEDULER_NAME
+from aliquot.util.trees import Tree
+
+NAMESPACE = QUEUE = "aliquot-conformance"
+LIMITED_QUEUE = f"{QUEUE}-limited"
+OWED_QUEUE = f"{QUEUE}-owed"
+QUEUES = (QUEUE, LIMITED_QUEUE, OWED_QUEUE)
+DRY_RUN_QUEUE = f"{QUEUE}-dry-run"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
+PREEMPTIBILITY_LABEL = "kai.scheduler/preemptibility"
+DELAY_ANNOTATION = "kai.scheduler/preemption-delay"
+RUN_LABEL = "aliquot.dev/conformance-run"
+OWNER_LABEL = "aliquot.dev/conformance-workload"
+TEMPORARY_LABEL = "aliquot.dev/temporary"
+"""On a namespace or queue that the suite made, and may therefore remove."""
+STEPS_ANNOTATION = "aliquot.dev/probe-steps"
+
+# A pod that is never bound has no deadline, so the delay must outlast even a forgotten one.
+_PREEMPTION_DELAY = "87600h"
+_UNPRIVILEGED_USER = 65532
+
+
+def namespace(pod_security: str, other_labels: Mapping[str, str]) -> Tree:
+    labels = {**other_labels, TEMPORARY_LABEL: "true", POD_SECURITY_LABEL: pod_security}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
+
+
+def copy_of(secret: Tree) -> Tree:
+    metadata = {"name": secret["metadata"]["name"], "namespace": NAMESPACE}
+    return {key: secret[key] for key in ("apiVersion", "kind", "type", "data")} | {"metadata": metadata}
+
+
+def queue(name: str = QUEUE, *, gpu_quota: float = 0, gpu_limit: float = -1) -> Tree:
+    """By default a queue that is owed nothing, so that it never reclaims, and may use what is idle."""
+    nothing_owed = {"quota": 0, "overQuotaWeight": 0, "limit": -1}
+    # KAI reclaims only for a workload that is within its queue's share of every resource.
+    others = nothing_owed | {"quota": -1 if gpu_quota else 0}
+    gpu = nothing_owed | {"quota": gpu_quota, "limit": gpu_limit}
+    return {
+        "apiVersion": kinds.QUEUE.api_version,
+        "kind": "Queue",
+        "metadata": {"name": name, "labels": {TEMPORARY_LABEL: "true"}},
+        "spec": {"resources": {"gpu": gpu, "cpu": others, "memory": others}},
+    }
+
+
+def steps_annotation(container: str) -> str:
+    return STEPS_ANNOTATION if container == PROBE else f"{STEPS_ANNOTATION}-{container}"
+
+
+def config_map_name(run_id: str) -> str:
+    return f"probe-{run_id}"
+
+
+def tolerations(spec: Spec) -> list[Tree]:
+    found = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
+    for pool in spec.pools:
+        found += [toleration for toleration in pool.tolerations if toleration not in found]
+    return found
+
+
+@dataclass(frozen=True)
+class ProbeManifests:
+    """What all probe pods of one run have in common."""
+
+    spec: Spec
+    run_id: str
+    life_seconds: float
+    whole_gpu_runtime_class: str | None = None
+    """KAI sets a fraction's runtime class, but not a whole-GPU pod's."""
+    platform_assigns_user: bool = False
+    namespace: str = NAMESPACE
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Those without which KAI, as configured, would pass a pod by."""
+
+    def config_map(self, source: str) -> Tree:
+        metadata = self._metadata(config_map_name(self.run_id))
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"probe.py": source}}
+
+    def pod(self, ask: ProbeSpec, name: str, node: str | None = None) -> Tree:
+        """A probe pod. It is idle until it gets a step."""
+        metadata = self._metadata(f"{name}-{self.run_id}")
+        metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **ask.labels}
+        no_steps = dict.fromkeys(map(steps_annotation, ask.containers), "")
+        metadata["annotations"] = {DELAY_ANNOTATION: _PREEMPTION_DELAY, **no_steps, **ask.annotations}
+        spec = {
+            "schedulerName": SCHEDULER_NAME,
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": math.ceil(self.life_seconds),
+            "terminationGracePeriodSeconds": 2,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "imagePullSecrets": self.spec.pull_secret_references,
+            "tolerations": tolerations(self.spec),
+            "securityContext": {
+                "runAsNonRoot": True,
+                "seccompProfile": {"type": "RuntimeDefault"},
+                **({} if self.platform_assigns_user else {"runAsUser": _UNPRIVILEGED_USER}),
+            },
+            "containers": [self._container(each, ask.gpus * (each == PROBE)) for each in ask.containers],
+            "volumes": self._volumes(ask.containers),
+        }
+        if ask.gpus and self.whole_gpu_runtime_class:
+            spec["runtimeClassName"] = self.whole_gpu_runtime_class
+        if node:
+            term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+            required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+            spec["affinity"] = {"nodeAffinity": required}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        if ask.edit:
+            ask.edit(pod)
+        return pod
+
+    def _metadata(self, name: str) -> Tree:
+        return {"name": name, "namespace": self.namespace, "labels": {**self.labels, RUN_LABEL: self.run_id}}
+
+    def _container(self, name: str, gpus: int) -> Tree:
+        options = ["--steps-file", f"/steps/{name}", "--deadline", f"{self.life_seconds:g}"]
+        limits = {"memory": "1Gi"} | ({GPU_RESOURCE: str(gpus)} if gpus else {})
+        return {
+            "name": name,
+            "image": self.spec.probe_image,
+            "command": ["python3", "-u", "/probe/probe.py", *options],
+            "env": [
+                # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 internal/config/image/envvars.go
+                {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"},
+                # Unconfirmed: CUDA's manual has this variable. It is set, and nothing is matched on it.
+                {"name": "CUDA_CACHE_DISABLE", "value": "1"},
+            ],
+            "resources": {"requests": {"cpu": "10m", "memory": "256Mi"}, "limits": limits},
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+                "readOnlyRootFilesystem": True,
+            },
+            "volumeMounts": [
+                {"name": "probe", "mountPath": "/probe", "readOnly": True},
+                {"name": "steps", "mountPath": "/steps", "readOnly": True},
+                {"name": "tmp", "mountPath": "/tmp"},
+            ],
+        }
+
+    def _volumes(self, containers: tuple[str, ...]) -> list[Tree]:
+        steps = [
+            {"path": each, "fieldRef": {"fieldPath": f"metadata.annotations['{steps_annotation(each)}']"}}
+            for each in containers
+        ]
+        return [
+            {"name": "probe", "configMap": {"name": config_map_name(self.run_id)}},
+            {"name": "steps", "downwardAPI": {"items": steps}},
+            {"name": "tmp", "emptyDir": {}},
+        ]
+
+
+def make_restartable(pod: Tree) -> None:
+    """Let a probe take the step `restart`. Its /tmp outlives the container, and holds its place in the steps."""
+    pod["spec"]["restartPolicy"] = "OnFailure"
+    pod["spec"]["containers"][0]["command"] += ["--state-file", "/tmp/probe-state"]
+
+
+def deployment(pod: Tree, replicas: int) -> Tree:
+    """A ReplicaSet's pods restart for ever, so these do not expire. The next run sweeps them up."""
+    del pod["spec"]["activeDeadlineSeconds"]
+    pod["spec"]["restartPolicy"] = "Always"
+    selector = {"matchLabels": {OWNER_LABEL: pod["metadata"]["name"]}}
+    return _workload("apps/v1", "Deployment", pod, {"replicas": replicas, "selector": selector})
+
+
+def gang(pod: Tree, size: int) -> Tree:
+    """A Job whose pods KAI must bind all together, or not at all."""
+    life = pod["spec"]["activeDeadlineSeconds"]
+    terms = {"parallelism": size, "completions": size, "backoffLimit": 0, "activeDeadlineSeconds": life}
+    job = _workload("batch/v1", "Job", pod, terms | {"ttlSecondsAfterFinished": 0})
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
+    job["metadata"]["annotations"]["kai.scheduler/batch-min-member"] = str(size)
+    return job
+
+
+def _workload(api_version: str, kind: str, pod: Tree, terms: Tree) -> Tree:
+    """KAI reads the queue, the preemptibility and the delay from the top owner first, so both carry them."""
+    metadata = pod["metadata"]
+    marks = {
+        "labels": metadata["labels"] | {OWNER_LABEL: metadata["name"]},
+        "annotations": metadata["annotations"],
+    }
+    delay = {DELAY_ANNOTATION: metadata["annotations"][DELAY_ANNOTATION]}
+    return {
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": metadata | {"annotations": delay},
+        "spec": terms | {"template": {"metadata": marks, "spec": pod["spec"]}},
+    }

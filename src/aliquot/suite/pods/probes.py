@@ -1,0 +1,258 @@
+"""Drives one probe pod: steps go in through an annotation, and records come back in its log."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from aliquot.cluster.pods import groups_of, has_ended
+from aliquot.kube import ApiError, Cluster, Deadline
+from aliquot.kube.kinds import POD
+from aliquot.suite.outcomes import CheckEnded, Failed, Untested
+from aliquot.suite.pods import probe_log
+from aliquot.suite.pods.manifests import NAMESPACE, steps_annotation
+from aliquot.suite.pods.probe_specs import PROBE
+from aliquot.suite.timeouts import Timeouts
+from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.upstream.pod_keys import BOUND_CONDITION
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+_QUIET_SECONDS = 3
+"""After this much silence in the log, look whether the pod is still there."""
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kuberuntime/kuberuntime_container.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
+# Source: containerd/containerd@v2.1.4 internal/cri/server/helpers.go
+_CANNOT_CREATE = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
+_CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+class CudaError(Failed):
+    """CUDA answered a step with an error, or with a wrong result."""
+
+    def __init__(self, message: str, cuda_error: int | None) -> None:
+        super().__init__(message)
+        self.cuda_error = cuda_error
+
+
+def refusal(pod: Tree) -> str | None:
+    """The scheduler's words, if it has found no place for the pod."""
+    scheduled = objects.condition(pod, "PodScheduled")
+    # Source: kubernetes/api@v0.34.3 core/v1/types.go
+    if dig(pod, "spec.nodeName") or scheduled.get("reason") != "Unschedulable":
+        return None
+    return " ".join(scheduled.get("message", "Unschedulable").split()).rstrip(".")
+
+
+def container_state(pod: Tree) -> Tree:
+    """Why the probe's container is waiting or has ended; empty while it runs."""
+    states = [status.get("state", {}) for status in dig(pod, "status.containerStatuses", [])]
+    return next((found for state in states if (found := state.get("waiting") or state.get("terminated"))), {})
+
+
+def describe(pod: Tree) -> str:
+    state, binding = container_state(pod), objects.condition(pod, BOUND_CONDITION)
+    details = [
+        dig(pod, "status.phase"),
+        refusal(pod),
+        binding.get("message") if binding.get("status") == "False" else None,
+        dig(pod, "status.reason"),
+        state.get("reason"),
+        f"exit code {state['exitCode']}" if "exitCode" in state else None,
+        state.get("message"),
+    ]
+    return ", ".join(filter(None, details))
+
+
+class ProbePod:
+    def __init__(self, cluster: Cluster, pod: Tree, timeouts: Timeouts, container: str = PROBE) -> None:
+        self._cluster, self._timeouts, self._container = cluster, timeouts, container
+        self._steps: list[str] = []
+        self._process_numbers = itertools.count(1)
+        self.pod = pod
+        """As last seen."""
+        self.name = objects.name(pod)
+        self.device: Tree = {}
+        """The answer to `open`: uuid, name, total_mib and more."""
+
+    def __str__(self) -> str:
+        return f"pod {self.name}" if self._container == PROBE else f"the {self._container} of pod {self.name}"
+
+    def in_container(self, container: str) -> "ProbePod":
+        """The probe in another container of this pod. Ask once: it counts its own steps."""
+        return ProbePod(self._cluster, self.pod, self._timeouts, container)
+
+    @contextmanager
+    def process(self, *, device: int = 0, bare: bool = False) -> Iterator["ProbeProcess"]:
+        """One more process in the container, with its GPU open. `bare` clears its environment."""
+        process = ProbeProcess(self, next(self._process_numbers), device, bare)
+        try:
+            yield process
+        except CheckEnded as stop:
+            if not isinstance(stop, Untested):  # after which the pod goes anyway, and may not be answering
+                with suppress(CheckEnded):
+                    process.kill()
+            raise
+        process.kill()
+
+    @property
+    def node(self) -> str | None:
+        return dig(self.pod, "spec.nodeName") or None
+
+    @property
+    def group(self) -> str | None:
+        return next(iter(groups_of(self.pod)), None)
+
+    def await_placement(self, accept_refusal: Callable[[], bool]) -> None:
+        """Wait until the pod is bound, or is refused and `accept_refusal` sees no point in waiting on."""
+
+        def obstacle() -> str | None:
+            return None if self.node or (refusal(self.pod) and accept_refusal()) else describe(self.pod)
+
+        try:
+            self._wait(f"KAI to place {self}", obstacle, self._timeouts.placement)
+        except TimedOut as late:
+            if refusal(self.pod):  # perhaps for want of CPU or memory, which the suite does not count
+                raise
+            raise Failed(f"{late}. Check KAI's pod-grouper, scheduler and binder.") from None
+
+    def await_start(self) -> None:
+        def obstacle() -> str | None:
+            reason = container_state(self.pod).get("reason")
+            if reason in _CANNOT_CREATE and not self._cannot_find_python():
+                raise Failed(
+                    f"{self.node}: {self} cannot start: {describe(self.pod)}. Check the GPU runtime."
+                )
+            if reason in (*_CANNOT_CREATE, *_CANNOT_PULL):
+                raise Untested(
+                    f"{self.node}: {self} cannot use its image: {describe(self.pod)}. "
+                    f"Check aliquot_probe_image, and that aliquot_pull_secrets exist in {NAMESPACE}."
+                )
+            self._raise_if_ended()
+            return None if dig(self.pod, "status.phase") == "Running" else describe(self.pod)
+
+        self._wait(f"{self} to start on {self.node}", obstacle, self._timeouts.start)
+
+    def step(self, step: str) -> Tree:
+        """Have the probe do a step, and return its record. A step that CUDA refuses fails the check."""
+        record = self.attempt(step)
+        if record["ok"]:
+            return record
+        if record["error"] == "no_driver":
+            raise Failed(
+                f"{self.node}: {self} runs with no GPU driver inside ({record['message']}). "
+                "Check the node's runtime class and CDI settings."
+            )
+        raise CudaError(
+            f"{self.node}: {self} could not do the step {step}: {record['message']}. "
+            "Check the node's driver, and its kernel log for Xid errors.",
+            record["cuda_error"],
+        )
+
+    def attempt(self, step: str) -> Tree:
+        """Like `step`, but what CUDA refused is for the check to judge. A probe's own trouble never is."""
+        self._steps.append(step)
+        annotations = {steps_annotation(self._container): " ".join(self._steps)}
+        try:
+            self._cluster.patch(POD, self.name, {"metadata": {"annotations": annotations}}, NAMESPACE)
+        except ApiError:
+            self.confirm_alive()
+            raise
+        record = self._await_record(len(self._steps) - 1)
+        if not record["ok"]:
+            self.confirm_alive()
+            if record["error"] in ("bad_step", "died"):
+                raise Untested(f"{self.node}: {self} could not do the step {step}: {record['message']}.")
+        return record
+
+    def confirm_alive(self) -> None:
+        pod = self._cluster.get(POD, self.name, NAMESPACE)
+        self._update([pod] if pod else [])
+        self._raise_if_ended()
+
+    def _await_record(self, index: int) -> Tree:
+        deadline = Deadline(self._timeouts.step, self._cluster.patience)
+        last_line, quiet = "", min(_QUIET_SECONDS, self._timeouts.step)
+        while deadline.left():
+            try:
+                for line in self._cluster.follow_logs(
+                    self.name, NAMESPACE, seconds=quiet, container=self._container
+                ):
+                    record = probe_log.parse(line)
+                    if record and record.get("index") == index:
+                        return record
+                    last_line = line.strip()[:200] or last_line
+                    if not deadline.left():
+                        break
+            except ApiError as error:
+                if error.status == 403:
+                    raise
+                last_line = f"no log: {error.message}"
+            with suppress(TimedOut):  # the log ends a moment before the pod's status says why
+                self._wait("the pod to end", self._still_running, 0.5)
+        last_seen = f"{describe(self.pod)}, and the log's last line was {last_line!r}"
+        raise TimedOut(
+            f"{self} on {self.node} to answer {self._steps[index]}", self._timeouts.step, last_seen
+        )
+
+    def _wait(self, what: str, obstacle: Callable[[], str | None], seconds: float) -> None:
+        def observe(pods: list[Tree]) -> str | None:
+            self._update(pods)
+            return obstacle()
+
+        fields = f"metadata.name={self.name}"
+        wait_for(self._cluster, what, observe, POD, NAMESPACE, fields=fields, seconds=seconds)
+
+    def _update(self, pods: list[Tree]) -> None:
+        if not pods or objects.is_deleting(pods[0]):
+            raise Untested(f"{self} was evicted or deleted during the check. Run again when a GPU is idle.")
+        self.pod = pods[0]
+
+    def _still_running(self) -> str:
+        self._raise_if_ended()
+        return describe(self.pod)
+
+    def _raise_if_ended(self) -> None:
+        if not has_ended(self.pod):
+            return
+        tail = ""
+        with suppress(ApiError):
+            tail = self._cluster.logs(self.name, NAMESPACE, container=self._container, tail=3).strip()[-300:]
+        raise Untested(f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}")
+
+    def _cannot_find_python(self) -> bool:
+        # Source: golang/go@11d83d11 src/os/exec/lp_unix.go
+        return "executable file not found" in container_state(self.pod).get("message", "")
+
+
+class ProbeProcess:
+    """A child of a pod's probe. It takes the same steps."""
+
+    def __init__(self, pod: ProbePod, number: int, device: int, bare: bool) -> None:
+        self._pod, self._number, self._is_alive = pod, number, True
+        self.name, self._ordinal = pod.name, device
+        self.device = self.step(f"open:device={device},bare={int(bare)}")
+
+    def __str__(self) -> str:
+        return f"a process in {self._pod}"
+
+    def step(self, step: str) -> Tree:
+        return self._pod.step(f"{step}{',' if ':' in step else ':'}process={self._number}")
+
+    def kill(self) -> None:
+        """Send SIGKILL, and return when the process and any worker that it forked are gone."""
+        self._end("kill")
+
+    def exit(self) -> None:
+        """Have the process end normally, and return when it is gone."""
+        self._end("exit")
+
+    def exec(self) -> None:
+        """Have the process replace its program with a new probe, which opens the same GPU."""
+        self.step("exec")
+        self.device = self.step(f"open:device={self._ordinal}")
+
+    def _end(self, step: str) -> None:
+        if self._is_alive:
+            self._is_alive = False
+            self.step(step)

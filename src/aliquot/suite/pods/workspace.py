@@ -1,0 +1,213 @@
+"""The suite's place on the cluster: a namespace, a Lease, queues and pods, made on first use."""
+
+import os
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import cached_property
+
+from aliquot.cluster.admission import Admission
+from aliquot.deploy import processes
+from aliquot.deploy.lock import Lock
+from aliquot.errors import RefusedError
+from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.model.spec import KAI_SCHEDULER, Spec
+from aliquot.resources import CONFORMANCE
+from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.outcomes import Failed, Untested
+from aliquot.suite.pods import manifests
+from aliquot.suite.pods.cleanup import Cleaner
+from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL, TEMPORARY_LABEL, ProbeManifests
+from aliquot.suite.pods.probe_specs import ProbeSpec
+from aliquot.suite.pods.probes import ProbePod
+from aliquot.suite.timeouts import Timeouts
+from aliquot.suite.waiting import Obstacle, wait_for
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+
+def denied_by_kai(error: ApiError) -> bool:
+    """Judged by the webhook's name, which Kubernetes supplies, and not by KAI's wording."""
+    return Admission(None, error.message).is_refused_by_kai
+
+
+class Workspace:
+    """Safe to share between the threads that test nodes."""
+
+    def __init__(self, cluster: Cluster, spec: Spec, timeouts: Timeouts, kai_config: Tree | None) -> None:
+        self._cluster, self._spec, self._timeouts = cluster, spec, timeouts
+        self._kai_settings = dig(kai_config, "spec.global", {})
+        self.run_id = secrets.token_hex(3)
+        self.cleaner = Cleaner(cluster, timeouts)
+        self.swept: list[str] = []
+        """What an earlier run had left behind."""
+        self._lock = Lock(cluster, processes.identify(os.getpid()), NAMESPACE)
+        self._tenure: ExitStack | None = None
+        self._rival: str | None = None
+        """Why the Lease could not be had. A run that has missed some checks does not join in later."""
+        self._writing = threading.RLock()
+        self._is_closed = False
+        self._names: Counter[str] = Counter()
+
+    def sweep(self) -> None:
+        """A killed run's pods may hold the only free GPU, so this comes before any search for one."""
+        if self._tenure is None and self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL):
+            self._claim()
+
+    def manifest(self, ask: ProbeSpec, node: str | None) -> Tree:
+        with self._writing:
+            self._names[ask.name] += 1
+            return self._furnished.pod(ask, f"{ask.name}{self._names[ask.name]}", node)
+
+    def create(self, manifest: Tree) -> Tree:
+        """Go through Bench, which first makes sure that this is safe."""
+        with self._writing:
+            self._claim()
+            if rival := self._lock.rival():
+                raise RefusedError(rival)
+            try:
+                return self._cluster.create(manifest)
+            except ApiError as error:
+                if not denied_by_kai(error):
+                    raise
+                raise Failed(
+                    f"KAI refused a pod that {self._spec.mode} allows: {error.message}. "
+                    "Check KAI's sharing mode."
+                ) from None
+
+    def submit(self, ask: ProbeSpec, node: str | None) -> ProbePod:
+        return ProbePod(self._cluster, self.create(self.manifest(ask, node)), self._timeouts)
+
+    def provide_queue(self, manifest: Tree) -> None:
+        """One that an administrator made is used only if it is owed no more than ours would be."""
+        name = objects.name(manifest)
+        with self._writing:
+            self._claim()
+            existing = self._cluster.get(kinds.QUEUE, name)
+            if existing is None or TEMPORARY_LABEL in objects.labels(existing):
+                self._cluster.apply(manifest)
+                return
+        if any(
+            dig(existing, f"spec.resources.gpu.{term}", 0) != manifest["spec"]["resources"]["gpu"][term]
+            for term in ("quota", "overQuotaWeight")
+        ):
+            raise Untested(
+                f"the queue {name} has a GPU quota or weight, with which the suite could evict a tenant. "
+                "Set both to 0, or delete the queue."
+            )
+
+    @cached_property
+    def dry_run_namespace(self) -> Tree:
+        """A dry run needs a namespace that exists and stays, and a read-only run may not make one."""
+        own = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
+        if own and TEMPORARY_LABEL not in objects.labels(own):
+            return own
+        return dict(self._cluster.read(kinds.NAMESPACE.path(name="default")))
+
+    def dry_run(self, ask: ProbeSpec) -> Tree | ApiError:
+        """The pod as admission would store it, or the refusal. Nothing is stored, and no Lease is needed."""
+        try:
+            return self._cluster.create(self._dry_manifests.pod(ask, "dry-run"), dry_run=True)
+        except ApiError as error:
+            return error
+
+    def remove(self, probes: Iterable[ProbePod]) -> None:
+        self.cleaner.remove_pods([probe.name for probe in probes])
+
+    def close(self) -> None:
+        """Remove all that this run made, found by label in case an interrupt hid something from us."""
+        with self._writing:
+            self._is_closed = True
+        if self._tenure is None:
+            return
+        with self._tenure:
+            if rival := self._lock.rival():  # this run stalled until its Lease lapsed, and has been swept up
+                raise RefusedError(rival)
+            self.cleaner.remove_all()
+            for name in manifests.QUEUES:
+                self.cleaner.remove_if_temporary(kinds.QUEUE, name)
+            self.cleaner.remove_if_temporary(kinds.NAMESPACE, NAMESPACE)
+
+    def _claim(self) -> None:
+        """Take the Lease. Whatever then carries a run's label is a dead run's."""
+        with self._writing:
+            if self._is_closed:
+                raise Untested("the run was interrupted")
+            if self._tenure:
+                return
+            if self._rival:
+                raise RefusedError(self._rival)
+            self._await_named(
+                kinds.NAMESPACE, NAMESPACE, "an earlier run's namespace to go", _none_terminating
+            )
+            existing = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
+            self._rival = self._lock.rival() if existing else None
+            if self._rival:
+                raise RefusedError(self._rival)
+            if existing is None or TEMPORARY_LABEL in objects.labels(existing):
+                labels = dig(self._kai_settings, "namespaceLabelSelector", {})
+                self._cluster.apply(manifests.namespace(PROMISES[self._spec.mode].pod_security, labels))
+            self._lock.acquire()
+            self._tenure = ExitStack()
+            self._tenure.callback(self._release)
+            self._tenure.enter_context(self._lock.held())
+            self.swept = self.cleaner.remove_all()
+            self.cleaner.remove_if_temporary(kinds.QUEUE, manifests.OWED_QUEUE)
+
+    def _release(self) -> None:
+        try:
+            self._lock.release()
+        except ApiError as error:
+            if error.status != 404:  # the Lease goes with a temporary namespace
+                raise
+
+    @cached_property
+    def _furnished(self) -> ProbeManifests:
+        if not self._cluster.get(kinds.CRD, f"{kinds.QUEUE.plural}.{kinds.QUEUE.group}"):
+            raise Failed("KAI Scheduler is not installed: the cluster has no Queue CRD. Run site.yml first.")
+        self.provide_queue(manifests.queue())
+        self._await_named(kinds.SERVICE_ACCOUNT, "default", f"a ServiceAccount in {NAMESPACE}", _exists)
+        namespace = self._cluster.read(kinds.NAMESPACE.path(name=NAMESPACE))
+        if TEMPORARY_LABEL in objects.labels(namespace):
+            self._lend_pull_secrets()
+        made = self._manifests_for(namespace)
+        self._cluster.create(made.config_map((CONFORMANCE / "probe" / "probe.py").read_text()))
+        return made
+
+    @cached_property
+    def _dry_manifests(self) -> ProbeManifests:
+        return self._manifests_for(self.dry_run_namespace)
+
+    def _lend_pull_secrets(self) -> None:
+        """Nobody else can put them in a namespace that lasts one run. KAI's has them, for KAI's own images."""
+        for name in self._spec.pull_secrets:
+            if secret := self._cluster.get(
+                kinds.SECRET, name, self._spec.components[KAI_SCHEDULER].namespace
+            ):
+                self._cluster.apply(manifests.copy_of(secret))
+
+    def _manifests_for(self, namespace: Tree) -> ProbeManifests:
+        return ProbeManifests(
+            self._spec,
+            self.run_id,
+            self._timeouts.pod_life,
+            whole_gpu_runtime_class="nvidia" if self._cluster.get(kinds.RUNTIME_CLASS, "nvidia") else None,
+            # Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/openshift/api/security/v1/consts.go
+            platform_assigns_user="openshift.io/sa.scc.uid-range" in objects.annotations(namespace),
+            namespace=objects.name(namespace),
+            labels=dig(self._kai_settings, "podLabelSelector", {}),
+        )
+
+    def _await_named(self, kind: kinds.Kind, name: str, what: str, obstacle: Obstacle) -> None:
+        fields, seconds = f"metadata.name={name}", self._timeouts.namespace
+        wait_for(self._cluster, what, obstacle, kind, NAMESPACE, fields=fields, seconds=seconds)
+
+
+def _exists(found: list[Tree]) -> str | None:
+    return None if found else "none"
+
+
+def _none_terminating(found: list[Tree]) -> str | None:
+    return "Terminating" if any(map(objects.is_deleting, found)) else None

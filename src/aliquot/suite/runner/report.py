@@ -1,0 +1,142 @@
+"""`report.json`: the verdict, and how much it covers."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+from aliquot import __version__
+from aliquot.model import exit_codes
+from aliquot.model.spec import Spec
+from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
+from aliquot.suite.node_eligibility import is_simulated, sort_of
+from aliquot.suite.outcomes import CheckResult, Outcome
+from aliquot.util.files import write_whole
+from aliquot.util.trees import Tree
+
+FORMAT_VERSION = 1
+FILE_NAME = "report.json"
+BUNDLES = "bundles"
+NOT_SELECTED = "not selected"
+INTERRUPTED = "the run was interrupted"
+
+
+class ConformanceVerdict(StrEnum):
+    CONFORMANT = "conformant"
+    VIOLATED = "violated"
+    INCOMPLETE = "incomplete"
+
+
+EXIT_CODES = {
+    ConformanceVerdict.CONFORMANT: exit_codes.OK,
+    ConformanceVerdict.VIOLATED: exit_codes.FINDING,
+    ConformanceVerdict.INCOMPLETE: exit_codes.UNKNOWN,
+}
+
+
+def judge(outcomes: Iterable[Outcome], problems: Iterable[str] = ()) -> ConformanceVerdict:
+    seen = set(outcomes)
+    if Outcome.FAILED in seen:
+        return ConformanceVerdict.VIOLATED
+    if Outcome.UNTESTED in seen or any(problems) or seen <= {Outcome.NOT_APPLICABLE}:
+        return ConformanceVerdict.INCOMPLETE
+    return ConformanceVerdict.CONFORMANT
+
+
+def hardware(nodes: Mapping[str, Tree], tested: Mapping[str, list[Tree]]) -> str:
+    names = [device["name"] for devices in tested.values() for device in devices]
+    if any(is_simulated(nodes[node]) for node in tested or nodes) or any(
+        "(simulated)" in name for name in names
+    ):
+        return "simulated"
+    return "real" if names else "unknown"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass
+class SuiteRun:
+    """All that is known about a run so far. It makes an honest report at any moment."""
+
+    cluster: str | None
+    spec: Spec | None = None
+    profile: Profile = Profile.FULL
+    selection: str | None = None
+    opted_in: frozenset[OptIn] = frozenset()
+    findings: dict[Check, CheckResult] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    """What went wrong outside any check."""
+    nodes: Mapping[str, Tree] = field(default_factory=dict)
+    tested: Mapping[str, list[Tree]] = field(default_factory=dict)
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    swept: list[str] = field(default_factory=list)
+    started: str = field(default_factory=now)
+
+    def report(self) -> Tree:
+        return {
+            "format_version": FORMAT_VERSION,
+            "aliquot_version": __version__,
+            "cluster": self.cluster,
+            "mode": self.spec and self.spec.mode,
+            "pins": self.spec and self.spec.pins,
+            "verdict": judge((finding.outcome for finding in self.findings.values()), self.problems),
+            "hardware": hardware(self.nodes, self.tested),
+            "started": self.started,
+            "finished": now(),
+            "scope": self._scope(),
+            "waived": dict(self.spec.waive) if self.spec else {},
+            "swept": self.swept,
+            "problems": self.problems,
+            "checks": [
+                {"id": check.id, "claim": check.claim, **_result(finding)}
+                | {"nodes": {name: _result(each) for name, each in sorted(finding.nodes.items())}}
+                for check, finding in self.findings.items()
+            ],
+        }
+
+    def _scope(self) -> Tree:
+        proofs = [found for check, found in self.findings.items() if check.proves_enforcement]
+        outcomes = {proof.outcome for proof in proofs} - {Outcome.NOT_APPLICABLE}
+        proved_on = {
+            name for proof in proofs for name, each in proof.nodes.items() if each.outcome is Outcome.PASSED
+        }
+        sorts = {name: sort_of(node, self.spec) for name, node in self.nodes.items() if self.spec}
+        covered = {sorts[name] for name in self.tested}
+        return {
+            "profile": self.profile,
+            "selection": self.selection,
+            "opted_in": sorted(self.opted_in),
+            "nodes_tested": len(self.tested),
+            "nodes_total": len(self.nodes),
+            "devices": dict(self.tested),
+            "nodes_not_tested": {
+                name: self.passed_over.get(name, NOT_SELECTED)
+                for name in self.nodes
+                if name not in self.tested
+            },
+            "models_tested": sorted(covered),
+            "models_not_tested": sorted(set(sorts.values()) - covered),
+            "enforcement_proved": outcomes == {Outcome.PASSED},
+            "enforcement_proved_on": sorted(proved_on),
+        }
+
+
+def _result(finding: CheckResult) -> Tree:
+    result = {"outcome": finding.outcome, "message": finding.message, "evidence": finding.evidence}
+    extras = {"ceilings": finding.ceilings, "bundle": finding.bundle}
+    return result | {key: value for key, value in extras.items() if value}
+
+
+def write(report: Tree, path: Path) -> None:
+    write_whole(path, json.dumps(report, indent=2) + "\n")
+
+
+def remove_bundles(folder: Path) -> None:
+    """Only files that are named after a check, since the folder is the user's."""
+    for area in AREAS:
+        for path in folder.glob(f"{BUNDLES}/{area}.*.json"):
+            path.unlink()

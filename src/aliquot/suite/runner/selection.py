@@ -1,0 +1,56 @@
+"""What a fleet's run asks of each cluster's suite."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from aliquot.errors import InputError
+from aliquot.suite.declaration import OptIn, Profile
+from aliquot.suite.runner import catalogue
+from aliquot.suite.timeouts import Timeouts
+from aliquot.util.wording import did_you_mean
+
+
+@dataclass(frozen=True)
+class Selection:
+    profile: Profile = Profile.FULL
+    checks: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    opt_in: tuple[str, ...] = ()
+    waits: tuple[str, ...] = ()
+    parallel: int | None = None
+    max_new_nodes: int | None = None
+
+    @property
+    def options(self) -> list[str]:
+        """For pytest, and for `aliquot conform`."""
+        counts = {"parallel": self.parallel, "max-new-nodes": self.max_new_nodes}
+        lists = {"check": self.checks, "node": self.nodes, "opt-in": self.opt_in, "wait": self.waits}
+        return [
+            *[f"--profile={self.profile}"] * (self.profile is not Profile.FULL),
+            *(f"--{flag}={entry}" for flag, entries in lists.items() for entry in entries),
+            *(f"--{flag}={number}" for flag, number in counts.items() if number is not None),
+        ]
+
+    @property
+    def narrowing(self) -> str | None:
+        """As a report's `scope.selection` has it."""
+        words = [f"--check {each}" for each in self.checks] + [f"--node {each}" for each in self.nodes]
+        return " ".join(words) or None
+
+    def validate(self) -> None:
+        """What every cluster's suite would refuse is refused once, before any starts."""
+        Timeouts.overridden(self.waits)
+        for name in self.opt_in:
+            if name not in list(OptIn):
+                raise InputError(f"--opt-in {name}: choose from {', '.join(OptIn)}")
+        for flag, number in (("--parallel", self.parallel), ("--max-new-nodes", self.max_new_nodes)):
+            if number is not None and number < 1:
+                raise InputError(f"{flag} {number}: write a whole number above 0")
+        known = catalogue.checks() if self.checks else []
+        for pattern in self.checks:
+            named = [check for check in known if fnmatchcase(check.id, pattern)]
+            if not named:
+                hint = did_you_mean(pattern, [check.id for check in known])
+                raise InputError(f"--check {pattern}: no check has such an id.{hint}")
+            if not any(self.profile.includes(check.profile) for check in named):
+                raise InputError(f"--check {pattern}: the {self.profile} profile has no such check")

@@ -1,0 +1,96 @@
+"""A report in a few lines of plain text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from aliquot.suite.outcomes import Outcome
+from aliquot.util.trees import Tree
+from aliquot.util.wording import count, some
+
+_CAP_CHECK = "memory.past-share"
+_SPELLED_OUT = (_CAP_CHECK, "memory.worker-killed")
+"""The known limits that any tenant can meet, whose figures the summary therefore gives."""
+_LIMITS_NAMED = 12
+_HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknown": ""}
+
+
+def render(report: Tree) -> str:
+    """The headline, the evidence for the memory limit, and the cause of each failed or untested check."""
+    rows = [f"  {label:<11} {text}" for label, text in _evidence(report)]
+    return "\n".join([headline(report), *rows, *_exceptions(report)])
+
+
+def headline(report: Tree) -> str:
+    scope = report["scope"]
+    limits = [check["id"] for check in report["checks"] if check["outcome"] == Outcome.KNOWN_LIMIT]
+    facts = [
+        report["mode"],
+        None if scope["selection"] and scope["profile"] == "full" else f"{scope['profile']} profile",
+        f"only {scope['selection']}" if scope["selection"] else None,
+        f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
+        _enforcement(scope),
+        f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
+        f"waived: {some(report['waived'])}" if report["waived"] else None,
+    ]
+    verdict = report["verdict"].upper() + _HARDWARE[report["hardware"]]
+    return f"{report['cluster'] or 'no cluster'}: {verdict} ({'; '.join(filter(None, facts))})"
+
+
+def _enforcement(scope: Tree) -> str:
+    if not scope["enforcement_proved"]:
+        return "enforcement not proved"
+    nodes = len(scope["enforcement_proved_on"])
+    return "enforcement proved" + (f" on {nodes}" if nodes < scope["nodes_tested"] else "")
+
+
+def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
+    evidence = {check["id"]: check["evidence"] for check in report["checks"]}
+    cap, neighbour = evidence.get(_CAP_CHECK, {}), evidence.get("isolation.neighbour-oom", {})
+    if "gpu_uuid" in (gpu := cap or evidence.get("scheduling.whole-gpu", {})):
+        yield "GPU", f"{gpu['gpu_uuid']}, {gpu['gpu_name']} on {gpu['node']}"
+    if "reached_mib" in cap:
+        yield "limit", f"{cap['limit_mib']:,} MiB for one half of {cap['card_mib']:,} MiB"
+        yield "reached", f"{cap['reached_mib']:,} MiB of the {cap['tried_mib']:,} MiB that it tried"
+        error = f"{cap['cuda_error']} ({cap['cuda_error_name']})" if cap["cuda_error"] else "none"
+        room = f", while the other half could take {cap['room_mib']:,} MiB" if "room_mib" in cap else ""
+        yield "CUDA error", error + room
+    if "wrong_words" in neighbour:
+        state = (
+            f"CORRUPTED, {neighbour['wrong_words']:,} words of" if neighbour["wrong_words"] else "intact, all"
+        )
+        yield "neighbour", f"{state} {neighbour['verified_mib']:,} MiB"
+    scope = report["scope"]
+    if len(scope["models_tested"]) > 1:
+        yield "models", some(scope["models_tested"])
+    if scope["nodes_tested"] and scope["nodes_not_tested"]:
+        yield "not tested", some((f"{node} ({why})" for node, why in scope["nodes_not_tested"].items()), 4)
+    counts = Counter(check["outcome"] for check in report["checks"])
+    tally = [_tally(counts[outcome], outcome) for outcome in Outcome if counts[outcome]]
+    yield "checks", ", ".join(tally) or "none ran"
+    for check in report["checks"]:
+        if warnings := check["evidence"].get("warnings"):
+            yield "warning", warnings[0] + (f" (and {len(warnings) - 1} more)" if warnings[1:] else "")
+    for rule, reason in report.get("waived", {}).items():
+        yield "waived", f"{rule}: {reason}"
+
+
+def _tally(number: int, outcome: Outcome) -> str:
+    words = outcome.replace("_", " ")
+    return count(number, words) if outcome is Outcome.KNOWN_LIMIT else f"{number} {words}"
+
+
+def _exceptions(report: Tree) -> Iterator[str]:
+    """One entry for each cause, however many checks it stopped."""
+    problems = report.get("problems", [])
+    for outcome in (Outcome.FAILED, Outcome.UNTESTED):
+        ids_by_message = defaultdict(list)
+        for check in report["checks"]:
+            if check["outcome"] == outcome and check["message"] not in problems:
+                ids_by_message[check["message"]].append(check["id"])
+        for message, ids in ids_by_message.items():
+            yield f"{outcome.replace('_', ' ').upper()} {some(ids)}\n  {message}"
+    for check in report["checks"]:
+        if check["outcome"] == Outcome.KNOWN_LIMIT and check["id"] in _SPELLED_OUT:
+            yield f"KNOWN LIMIT {check['id']}\n  {check['message']}"
+    for problem in problems:
+        yield f"PROBLEM\n  {problem}"

@@ -1,0 +1,1 @@
+"""Every fact about other people's software, as data with its source."""

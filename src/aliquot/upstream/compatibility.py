@@ -1,0 +1,102 @@
+"""What upstream says about versions, as data. A version that is not listed follows its release line.
+
+What is known when a pin set ships is in its file. What holds across sets, or is found out later, is here.
+"""
+
+from typing import NamedTuple
+
+from aliquot.model.modes import Mode
+from aliquot.model.spec import COMPONENTS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
+from aliquot.upstream import pins
+from aliquot.upstream.catalog import TITLES
+from aliquot.util import versions
+from aliquot.util.trees import dig
+
+DRIVER = "driver"
+PIN_TITLES = {DRIVER: "Driver", **TITLES}
+
+
+class VersionRange(NamedTuple):
+    """Release lines, both ends included."""
+
+    oldest: str
+    newest: str
+
+
+class OperatorLine(NamedTuple):
+    kubernetes: VersionRange
+    containerd: VersionRange
+
+
+def _known(component: str) -> tuple[str, ...]:
+    """Oldest first."""
+    found: set[str | None] = set()
+    for each in pins.shipped().values():
+        found.add(each.driver if component == DRIVER else each.charts.get(component))
+        found.update(dig(each.upstream, f"other_versions.{component}", ()))
+    return tuple(sorted(filter(None, found), key=lambda version: versions.parse(version) or ()))
+
+
+KNOWN_VERSIONS = {name: _known(name) for name in (*COMPONENTS, DRIVER)}
+
+OPERATOR_LINES = {
+    line: OperatorLine(VersionRange(*supports["kubernetes"]), VersionRange(*supports["containerd"]))
+    for each in pins.shipped().values()
+    for line, supports in each.upstream.get("operator_lines", {}).items()
+}
+
+OLDEST_OPERATOR_TO_LEAVE = "25.3"
+"""The line just before the known ones."""
+
+KAI_KUBERNETES = VersionRange("1.28", "1.36")
+
+_ANY_MODE = {GPU_OPERATOR: "v25.10.0", KAI_SCHEDULER: "v0.16.0"}
+FLOORS = {
+    Mode.DISABLED: _ANY_MODE,
+    Mode.NON_MEMORY_ENFORCED: _ANY_MODE,
+    Mode.HAMI_CORE: _ANY_MODE | {KAI_SCHEDULER: "v0.17.0"},
+    Mode.NV_FRACTIONS: {
+        GPU_OPERATOR: "v26.7.1",
+        KAI_SCHEDULER: "v0.18.0",
+        GPU_FRACTIONING: "v0.1.3",
+        DRIVER: "615.0",
+    },
+}
+NV_FRACTIONS_OPERANDS = {"toolkit": "v1.20.1", "devicePlugin": "v0.20.1"}
+"""The first with the hook that applies memory limits."""
+
+
+class KnownIssue(NamedTuple):
+    component: str
+    since: str
+    fixed_in: str
+    what: str
+    is_blocker: bool = False
+    platform: str | None = None
+
+
+KNOWN_ISSUES = (
+    KnownIssue(
+        GPU_OPERATOR, "v25.10.0", "v25.10.1", "its toolkit overwrites containerd's imports", is_blocker=True
+    ),
+    KnownIssue(
+        GPU_OPERATOR, "v26.3.0", "v26.3.3", "every ibverbs device is injected into GPU pods", is_blocker=True
+    ),
+    KnownIssue(
+        GPU_FRACTIONING, "v0.1.0", "v0.1.9", "mpsd is killed for memory on nodes with four or more GPUs"
+    ),
+    KnownIssue(
+        KAI_SCHEDULER,
+        "v0.18.0",
+        "v0.18.7",
+        "the binder can panic, or drop a GPU reservation while it retries a bind",
+    ),
+    KnownIssue(
+        KAI_SCHEDULER,
+        "v0.17.0",
+        "v0.18.7",
+        "its SCC leaves out the hook that creates the Config",
+        platform="openshift",
+    ),
+)
+RETRACTED = {KAI_SCHEDULER: ("v0.20.0", "v0.20.1")}

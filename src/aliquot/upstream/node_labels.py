@@ -1,0 +1,60 @@
+"""The labels, taints and resource names that other programs put on nodes."""
+
+from aliquot.upstream import karpenter
+
+# The device plugin's resources. The name of a MIG device's goes on with its profile.
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 api/config/v1/consts.go internal/lm/mig-strategy.go
+NVIDIA_PREFIX = "nvidia.com/"
+GPU_RESOURCE = "nvidia.com/gpu"
+MIG_PREFIX = "nvidia.com/mig-"
+
+# The labels of GPU Feature Discovery.
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/lm/resource.go internal/lm/mig-strategy.go internal/lm/nvml.go
+MEMORY_LABEL = "nvidia.com/gpu.memory"
+COUNT_LABEL = "nvidia.com/gpu.count"
+PRODUCT_LABEL = "nvidia.com/gpu.product"
+SHARING_STRATEGY_LABEL = "nvidia.com/gpu.sharing-strategy"
+DRIVER_LABEL = "nvidia.com/cuda.driver-version.full"
+
+# The labels that the GPU Operator writes, and those of NFD that it reads.
+# Source: NVIDIA/gpu-operator@v26.7.0 controllers/state_manager.go
+PRESENT_LABEL = "nvidia.com/gpu.present"
+DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
+DEPLOY_DRIVER_LABEL, DEPLOY_OPERANDS_LABEL = f"{DEPLOY_PREFIX}driver", f"{DEPLOY_PREFIX}operands"
+NFD_PREFIX = "feature.node.kubernetes.io/"
+OS_LABELS = (f"{NFD_PREFIX}system-os_release.ID", f"{NFD_PREFIX}system-os_release.VERSION_ID")
+KERNEL_LABEL = f"{NFD_PREFIX}kernel-version.full"
+TRUE_ON_GPU_NODES = (
+    PRESENT_LABEL,
+    f"{NFD_PREFIX}pci-10de.present",
+    f"{NFD_PREFIX}pci-0302_10de.present",
+    f"{NFD_PREFIX}pci-0300_10de.present",
+)
+
+# Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/NVIDIA/k8s-operator-libs/pkg/upgrade/consts.go
+# Source: NVIDIA/gpu-operator@v26.7.0 cmd/gpu-operator/main.go
+UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+UPGRADE_SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
+UPGRADE_DONE, UPGRADE_REQUIRED, UPGRADE_FAILED = "upgrade-done", "upgrade-required", "upgrade-failed"
+
+# Source: kai-scheduler/gpu-fractioning@c449effe operator/internal/common/daemonmgr/status.go
+FRACTIONING_READY = "gpu-fractioning.nvidia.com/Ready"
+"""A condition."""
+
+# Source: kubernetes/api@v0.34.3 core/v1/well_known_labels.go core/v1/well_known_taints.go
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+STATE_TAINT_PREFIX = "node.kubernetes.io/"
+"""Kubernetes sets these taints on a node that is cordoned, NotReady or under pressure."""
+
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/gce/gce_cloud_provider.go
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/aws/aws_cloud_provider.go
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/azure/azure_cloud_provider.go
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/azure/azure_template.go
+# Source: aws/karpenter-provider-aws@1d927085 pkg/apis/v1/labels.go pkg/apis/apis.go
+NVIDIA_IN_CLOUD_LABELS = (
+    "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator",
+    karpenter.AWS_GPU_MANUFACTURER_LABEL,
+    "kubernetes.azure.com/accelerator",
+)
+"""Clouds set these before any NVIDIA software runs."""

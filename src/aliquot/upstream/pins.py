@@ -1,0 +1,97 @@
+"""Pin sets: the exact versions that are installed together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from aliquot.errors import InputError
+from aliquot.model import schema
+from aliquot.model.modes import Mode
+from aliquot.model.spec import COMPONENTS, Component, Digests
+from aliquot.resources import PINS
+from aliquot.upstream.catalog import TITLES, UPSTREAM
+from aliquot.util.files import resolve
+from aliquot.util.trees import Tree
+from aliquot.util.yamlfiles import read_mappings
+
+FORMAT_VERSION = 1
+_WEAKEST_FIRST = (Mode.DISABLED, Mode.NON_MEMORY_ENFORCED, Mode.HAMI_CORE, Mode.NV_FRACTIONS)
+
+
+@dataclass(frozen=True)
+class PinSet:
+    name: str
+    driver: str
+    charts: Mapping[str, str]
+    """Chart version by component. A set may lack an enforcer."""
+    description: str = ""
+    digests: Digests | None = None
+    upstream: Tree = field(default_factory=dict, repr=False)
+    """What upstream released between the set before and this one."""
+
+    @property
+    def modes(self) -> list[Mode]:
+        """Those that the set can install, ending with the one that enforces best."""
+        return [mode for mode in _WEAKEST_FIRST if mode.enforcer in (None, *self.charts)]
+
+    def choose_mode(self, wanted: str | None) -> Mode:
+        """The mode that was asked for, if the set has it; by default the best."""
+        mode = Mode(wanted or self.modes[-1])
+        if mode not in self.modes:
+            raise InputError(lacks(self.name, mode))
+        return mode
+
+
+@cache
+def shipped() -> dict[str, PinSet]:
+    """The sets that come with aliquot, oldest first."""
+    return {path.stem: _read(path, path.stem) for path in sorted(PINS.glob("*.yml"))}
+
+
+def load(reference: str, base: Path) -> PinSet:
+    """A shipped set by name, or the user's own by a path relative to `base`."""
+    if reference in shipped():
+        return shipped()[reference]
+    path = resolve(base, reference)
+    if not path.is_file():
+        raise InputError(
+            f"{reference} is neither a shipped pin set ({', '.join(shipped())}) nor a file at {path}."
+        )
+    return _read(path, reference)
+
+
+def absolute(reference: str) -> str:
+    """A set named on the command line, in a form that means the same from the inventory's folder."""
+    return reference if reference in shipped() else str(resolve(Path.cwd(), reference))
+
+
+def chart_key(component: Component) -> str:
+    """A chart's name in a locked set."""
+    return f"{UPSTREAM[component.name].chart_name}:{component.version}"
+
+
+def lacks(name: str, mode: Mode) -> str:
+    """The message for a set that has no enforcer for this mode."""
+    enforcer = str(mode.enforcer)
+    first = next(each.name for each in shipped().values() if enforcer in each.charts)
+    return (
+        f"pin set {name} has no {TITLES[enforcer]}, and so no {mode}. The first set that has it is {first}."
+    )
+
+
+def _read(path: Path, name: str) -> PinSet:
+    given = {key: value for part in read_mappings(path) for key, value in part.items() if value is not None}
+    document = schema.tidy("pins", given)
+    if faults := dict(schema.violations("pins", document)):
+        raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
+    charts = {key: UPSTREAM[key].tag(document[key]) for key in COMPONENTS if key in document}
+    digests = Digests(**document["digests"]) if "digests" in document else None
+    return PinSet(
+        name,
+        document["driver"],
+        charts,
+        document.get("description", ""),
+        digests,
+        document.get("upstream", {}),
+    )

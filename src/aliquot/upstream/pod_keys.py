@@ -1,0 +1,40 @@
+"""The labels, annotations, variables and reasons that KAI and the enforcers use on GPU pods."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
+SCHEDULER_NAME = "kai-scheduler"
+QUEUE_LABEL = "kai.scheduler/queue"
+FRACTION_ANNOTATION, MEMORY_ANNOTATION = "gpu-fraction", "gpu-memory"
+DEVICE_COUNT_ANNOTATION = "gpu-fraction-num-devices"
+CONTAINER_NAME_ANNOTATION = "gpu-fraction-container-name"
+POD_GROUP_ANNOTATION = "pod-group-name"
+RECEIVED_TYPE_ANNOTATION = "received-resource-type"
+CONFIG_MAP_ANNOTATION = "runai/shared-gpu-configmap"
+VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
+GROUP_LABEL = "runai-gpu-group"
+"""KAI's name for one shared GPU, on its fraction pods and on the reservation pod that holds it."""
+RESERVATION_NAMESPACE, SCALING_NAMESPACE = "kai-resource-reservation", "kai-scale-adjust"
+"""Where KAI keeps GPU pods of its own, by default."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/scheduling/v2alpha2/podgroup_types.go
+NON_PREEMPTIBLE = "non-preemptible"
+# Why a queue holds a pod back, as its PodGroup gives the reason.
+OVER_LIMIT, OVER_QUOTA, NO_SUCH_QUEUE = "OverLimit", "NonPreemptibleOverQuota", "QueueDoesNotExist"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
+BOUND_CONDITION = "PodBound"
+
+# From KAI v0.18, an annotation about one container is the prefix, the container's name, a dot and a suffix.
+# Source: kai-scheduler/gpu-fractioning@5f83ba76 fractioning-manager/fractiond/internal/annotations/annotations.go
+NV_FRACTIONS_PREFIX = "nvidia.com/container."
+REQUEST_SUFFIX, LIMIT_SUFFIX = "gpu-memory.request", "gpu-memory.limit"
+COMPUTE_MODE_SUFFIX, DEVICES_SUFFIX = "gpu-compute.mode", "gpus.devices"
+# Source: kai-scheduler/api@804b7b91 utilities/resources/gpu_memory_portion_limit.go
+# Unconfirmed: that file does not spell out the prefix, which was seen only in third parties' code.
+KAI_CONTAINER_PREFIX, PORTION_LIMIT_SUFFIX = "kai.scheduler/container.", "gpu-memory.portion.limit"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/common/constants.go
+HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
+
+# Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
+PRELOAD_FILE = "/etc/ld.so.preload"
+ISOLATOR_INJECT_ANNOTATION = "kai-resource-isolator.io/inject"

@@ -1,0 +1,22 @@
+"""Small pieces of the messages that people read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 8) -> str:
+    """Names in order, cut short when there are many."""
+    ordered = sorted(names)
+    rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + rest
+
+
+def did_you_mean(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence that offers the nearest choice, with a leading space; empty if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = get_close_matches(str(word).casefold(), by_folded, n=1, cutoff=cutoff)
+    return f" Did you mean {by_folded[near[0]]}?" if near else ""

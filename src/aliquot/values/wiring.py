@@ -1,0 +1,70 @@
+"""The settings on which all components must agree, derived once."""
+
+from dataclasses import dataclass, replace
+
+from aliquot.model.spec import GPU_OPERATOR, Spec
+from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
+from aliquot.util import versions
+from aliquot.util.merge import distinct_tolerations, merge
+from aliquot.util.trees import Tree, dig, nest
+
+GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
+CDI_BY_DEFAULT = "v25.10.0"
+
+
+@dataclass(frozen=True)
+class Wiring:
+    platform: str
+    node_image: str
+    cdi: bool
+    nri_plugin: bool
+    """The GPU Operator's CDI NRI plugin, which replaces the RuntimeClasses."""
+    runtime_class: str
+    """What a pod names to be given GPUs by environment variable. Empty where no class is needed."""
+    operator_driver: bool
+    """Whether the GPU Operator installs the driver."""
+    tolerations: list[Tree]
+
+
+def on_platform(spec: Spec, platform: str) -> Spec:
+    """The Spec with its platform known, and what follows from that."""
+    components = dict(spec.components)
+    if namespace := PLATFORMS[platform].olm_namespace:
+        components[GPU_OPERATOR] = replace(components[GPU_OPERATOR], managed=False, namespace=namespace)
+    return replace(spec, platform=platform, components=components)
+
+
+def on_declared_platform(spec: Spec) -> Spec:
+    """As far as that is known with no cluster to look at."""
+    return spec if spec.platform == "auto" else on_platform(spec, spec.platform)
+
+
+def derive(
+    spec: Spec, node_image: str, cluster_policy: Tree | None = None, live_version: str | None = None
+) -> Wiring:
+    """Follow the GPU Operator's settings: ours if we install it, else those of the live ClusterPolicy."""
+    operator = spec.components[GPU_OPERATOR]
+    settings = merge(nest(NODE_IMAGES[node_image].operator_values), operator.values)
+    version = operator.version
+    if cluster_policy and not operator.managed:
+        settings = cluster_policy.get("spec", {})
+        version = live_version or version
+    is_old = versions.below(version, CDI_BY_DEFAULT)
+    nri_plugin = dig(settings, "cdi.nriPluginEnabled", False)
+    needs_no_class = nri_plugin or (spec.platform == "openshift" and is_old)
+    return Wiring(
+        platform=spec.platform,
+        node_image=node_image,
+        cdi=dig(settings, "cdi.enabled", not is_old) and (not is_old or dig(settings, "cdi.default", False)),
+        nri_plugin=nri_plugin,
+        runtime_class="" if needs_no_class else dig(settings, "operator.runtimeClass", "nvidia"),
+        operator_driver=dig(settings, "driver.enabled", True),
+        tolerations=distinct_tolerations(
+            [
+                GPU_TOLERATION,
+                *(toleration for pool in spec.pools for toleration in pool.tolerations),
+                *dig(settings, "daemonsets.tolerations", []),
+            ]
+        ),
+    )

@@ -1,0 +1,195 @@
+"""Reading from a cluster all that a diagnosis needs. The number of requests grows only by pages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from aliquot.cluster import pods
+from aliquot.cluster.facts import KAI_CONFIG_NAME
+from aliquot.cluster.listing import without_collecting
+from aliquot.errors import ClusterError
+from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.kube.kinds import Kind
+from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
+from aliquot.util import objects
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree, dig
+from aliquot.why import kept_fields, owners
+from aliquot.why.pod_context import PodContext
+from aliquot.why.snapshot import ANYWHERE, NotInSnapshot, Scope, Snapshot
+from aliquot.why.stack import KAI_NAMESPACE, OPERATOR, ObservedStack
+from aliquot.why.target import Target
+
+MOST_LOGS = 3
+MOST_ANCESTORS = 10
+_LOG_LINES = 5
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go pkg/controller/controller_utils.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/schedule_one.go
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
+# Source: kubernetes/api@v0.34.3 core/v1/types.go
+_ROUTINE = (
+    "Scheduled",
+    "Bound",
+    "Pulled",
+    "Created",
+    "Started",
+    "Killing",
+    "SuccessfulCreate",
+    "Unschedulable",
+)
+_NOTABLE_EVENTS = ",".join(f"reason!={reason}" for reason in _ROUTINE)
+_ON_A_NODE = f"spec.nodeName!=,{pods.UNFINISHED}"
+
+
+class _Reader:
+    """Fills a snapshot. What is refused is noted there, and the reading goes on."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.snapshot = Snapshot(datetime.now(UTC))
+
+    def one(self, kind: Kind, name: str, namespace: str = "") -> Tree | None:
+        scope = Scope(kind.kind, namespace, name)
+        is_known = self.snapshot.is_whole(kind, namespace) or self.snapshot.peek(kind, name, namespace)
+        if not (is_known or scope in self.snapshot.covered or scope in self.snapshot.refused):
+            with self._reading(scope):
+                found = self._cluster.get(kind, name, namespace)
+                if kept := found and self._reduced(scope, kind, found):
+                    self.snapshot.add(kind, kept)
+        return self.snapshot.peek(kind, name, namespace)
+
+    def all(self, kind: Kind, namespace: str = "", fields: str | None = None, name: str = "") -> None:
+        """With `name`, the objects of that name in every namespace."""
+        scope = Scope(kind.kind, namespace, name)
+        if scope in self.snapshot.covered or scope in self.snapshot.refused:
+            return
+        place, fields = (
+            None if namespace == ANYWHERE else namespace,
+            f"metadata.name={name}" if name else fields,
+        )
+        with self._reading(scope), without_collecting():
+            for kept in self._cluster.list(
+                kind, place, fields=fields, keep=partial(self._reduced, scope, kind)
+            ):
+                self.snapshot.add(kind, kept)
+
+    def log(self, pod: Tree) -> None:
+        with suppress(ClusterError):  # a container that never started has none
+            text = self._cluster.logs(objects.name(pod), objects.namespace(pod), tail=_LOG_LINES)
+            self.snapshot.logs[objects.full_name(pod)] = scrub(text)
+
+    def _reduced(self, scope: Scope, kind: Kind, item: Tree) -> Tree | None:
+        is_bystander = kind is kinds.POD and scope.namespace == ANYWHERE
+        try:
+            return kept_fields.reduced(kept_fields.at_rest(item) if is_bystander else item, kind)
+        except kept_fields.ShapeError as error:
+            self.snapshot.refused[scope] = f"one is malformed ({error})"
+            return None
+
+    @contextmanager
+    def _reading(self, scope: Scope) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            self.snapshot.refused[scope] = "forbidden" if error.status == 403 else f"HTTP {error.status}"
+        if scope not in self.snapshot.refused:
+            self.snapshot.covered.add(scope)
+
+
+def gather_queues(cluster: Cluster) -> Snapshot:
+    reader = _Reader(cluster)
+    reader.all(kinds.QUEUE)
+    return reader.snapshot
+
+
+def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE) -> Snapshot:
+    """Only reads. `dump.as_list` turns the result into a redacted List."""
+    reader = _Reader(cluster)
+    subjects = _read_target(reader, target)
+    reader.all(kinds.EVENT, target.namespace, _NOTABLE_EVENTS)
+    if not subjects and not (target.kind and reader.one(target.kind, target.name, target.namespace)):
+        return reader.snapshot
+    stack = _read_stack(reader, kai_namespace)
+    if waiting := [pod for pod in subjects if not (dig(pod, "spec.nodeName") or pods.has_ended(pod))]:
+        _read_scheduling(reader, stack, waiting)
+    return reader.snapshot
+
+
+def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_namespace: str) -> Snapshot:
+    """What it takes to diagnose any of `subjects` later. The `others` are only kept."""
+    reader = _Reader(cluster)
+    for pod in (*subjects, *others):
+        with suppress(kept_fields.ShapeError):
+            reader.snapshot.add(kinds.POD, kept_fields.reduced(pod, kinds.POD))
+    stack = _read_stack(reader, kai_namespace)
+    for pod in subjects:
+        found = _read_target(reader, Target(objects.namespace(pod), objects.name(pod)))
+        reader.all(kinds.EVENT, objects.namespace(pod), _NOTABLE_EVENTS)
+        if found and not (dig(pod, "spec.nodeName") or pods.has_ended(pod)):
+            _read_scheduling(reader, stack, found)
+    return reader.snapshot
+
+
+def _read_target(reader: _Reader, target: Target) -> list[Tree]:
+    """The pods in question, and their owners."""
+    namespace = target.namespace
+    if target.kind is not kinds.POD:
+        for kind in (kinds.POD, kinds.REPLICA_SET, kinds.JOB, kinds.STATEFUL_SET, kinds.DEPLOYMENT):
+            reader.all(kind, namespace)
+        if target.kind:
+            reader.one(target.kind, target.name, namespace)
+        return owners.owned(reader.snapshot, target, kinds.POD)
+    pod = item = reader.one(kinds.POD, target.name, namespace)
+    if pod is None:
+        reader.all(kinds.POD, namespace)  # to offer the nearest name
+    for _ in range(MOST_ANCESTORS):
+        if item and (owner := owners.owner_of(item)) and (known := kept_fields.kind_of(owner)):
+            item = reader.one(known, owner["name"], namespace)
+    return [pod] if pod else []
+
+
+def _read_stack(reader: _Reader, kai_namespace: str) -> ObservedStack:
+    config = reader.one(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+    if config is None:
+        reader.all(kinds.DEPLOYMENT, ANYWHERE, name=OPERATOR)
+    reader.all(kinds.DEPLOYMENT, dig(config, "spec.namespace", kai_namespace))
+    for kind in (kinds.NODE, kinds.CLUSTER_POLICY, kinds.RUNTIME_CLASS, kinds.NODE_POOL, kinds.NODE_OVERLAY):
+        reader.all(kind)
+    stack = ObservedStack(reader.snapshot)
+    with suppress(NotInSnapshot):
+        if place := stack.profiles_place:
+            reader.one(kinds.CONFIG_MAP, *place)
+    return stack
+
+
+def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree]) -> None:
+    snapshot, first = reader.snapshot, waiting[0]
+    namespace = objects.namespace(first)
+    for kind in (kinds.QUEUE, kinds.PRIORITY_CLASS, kinds.NODE_CLAIM):
+        reader.all(kind)
+    if len(waiting) > 1:
+        reader.all(kinds.POD_GROUP, namespace)
+        reader.all(kinds.BIND_REQUEST, namespace)
+    reader.one(kinds.BIND_REQUEST, objects.name(first), namespace)
+    group = objects.annotations(first).get(POD_GROUP_ANNOTATION)
+    if group and dig(reader.one(kinds.POD_GROUP, group, namespace), "spec.minMember", 1) > 1:
+        reader.all(kinds.POD, namespace)
+    with suppress(NotInSnapshot):  # a tenant who may not list queues may still be allowed its own
+        queue = PodContext(stack, first).queue_name
+        for _ in range(MOST_ANCESTORS):
+            queue = queue and dig(reader.one(kinds.QUEUE, queue), "spec.parentQueue")
+    reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
+    if snapshot.seen(kinds.NODE_POOL):  # the events of cluster-scoped objects
+        reader.all(kinds.EVENT, "default", _NOTABLE_EVENTS)
+    cases = [PodContext(stack, pod) for pod in waiting]
+    if any(case.request.is_fraction for case in cases):
+        rest = "status.phase!=Running" if snapshot.is_whole(kinds.POD, ANYWHERE) else None
+        reader.all(kinds.POD, stack.reservation_namespace, rest)
+        reader.all(kinds.POD, stack.scaling_namespace)
+        reader.all(kinds.EVENT, stack.scaling_namespace, _NOTABLE_EVENTS)
+        chosen = {case.bind_node for case in cases} - {None}
+        held = snapshot.seen(kinds.POD, stack.reservation_namespace)
+        failing = [pod for pod in held if dig(pod, "spec.nodeName") in chosen and pods.trouble(pod)]
+        for pod in sorted(failing, key=snapshot.age)[:MOST_LOGS]:
+            reader.log(pod)

@@ -1,0 +1,333 @@
+"""The fields that a diagnosis reads. All else is dropped on the way in, which is also the redaction.
+
+A shape is a mapping of the keys to keep, a list of one shape, or a function that checks a value.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from aliquot.cluster import pods
+from aliquot.kube import kinds
+from aliquot.kube.kinds import Kind
+from aliquot.upstream.pod_keys import HAMI_LIMIT
+from aliquot.util import quantity
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree
+
+_GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
+# Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
+_VARIABLES = re.compile(rf"{HAMI_LIMIT}|\w+_SET_AS_DEFAULT")
+
+
+class ShapeError(ValueError):
+    def __init__(self, expected: str) -> None:
+        self.expected, self.path = expected, ""
+
+    def __str__(self) -> str:
+        return f"{self.path[1:]}: expected {self.expected}".removeprefix(": ")
+
+
+def trim(value: Any, shape: Any) -> Any:
+    if isinstance(shape, list):
+        if not isinstance(value, list):
+            raise ShapeError("a list")
+        return [kept for each in value if (kept := trim(each, shape[0])) is not None]
+    if not isinstance(shape, dict):
+        return shape(value)
+    if not isinstance(value, dict):
+        raise ShapeError("a mapping")
+    tree = {}
+    for key, inner in shape.items():
+        try:
+            if (found := value.get(key)) is not None:
+                tree[key] = found if inner is text and type(found) is str else trim(found, inner)
+        except ShapeError as error:
+            error.path = f".{key}{error.path}"
+            raise
+    return tree
+
+
+@lru_cache(maxsize=4096)
+def amount(written: str) -> Fraction:
+    """A quantity. Ten thousand pods have few different ones."""
+    return quantity.parse(written)
+
+
+def moment(written: str) -> datetime:
+    parsed = datetime.fromisoformat(written)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    if value is None or isinstance(value, dict | list):
+        raise ShapeError("text")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def message(value: Any) -> str:
+    return scrub(text(value))
+
+
+def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        try:
+            check(written := text(value))
+        except ValueError:
+            raise ShapeError(expected) from None
+        return written
+
+    return read
+
+
+time = _checked(moment, "a time such as 2026-01-31T12:00:00Z")
+_quantity = _checked(amount, "a quantity such as 2, 500m or 16Gi")
+_whole_number = _checked(int, "a whole number")
+
+
+def _number(value: Any) -> int:
+    return int(_whole_number(value))
+
+
+def _flag(value: Any) -> bool:
+    if text(value).lower() not in ("true", "false"):
+        raise ShapeError("true or false")
+    return text(value).lower() == "true"
+
+
+def _status(value: Any) -> str:
+    return text(value).capitalize()
+
+
+def mapping(read: Callable[[Any], Any], keep: Callable[[str, Any], object] = lambda *_: True) -> Any:
+    def read_all(value: Any) -> Tree:
+        if not isinstance(value, dict):
+            raise ShapeError("a mapping")
+        return {
+            str(key): read("" if each is None else each)
+            for key, each in value.items()
+            if keep(str(key), each)
+        }
+
+    return read_all
+
+
+def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
+    return lambda value: defaults | trim(value, shape)
+
+
+def _variable(value: Any) -> Tree | None:
+    if isinstance(value, dict) and not _VARIABLES.fullmatch(str(value.get("name"))):
+        return None
+    entry: Tree = trim(value, {"name": text, "value": text})
+    return entry
+
+
+def _plugins_argument(value: Any) -> str | None:
+    """Of any command line, only what KAI's binder says about CDI."""
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/kai/v1/binder/binder.go
+    found = re.search(r'"cdiEnabled":\s*"(true|false)"', text(value))
+    return found[0] if found else None
+
+
+def _fields(names: str, shape: Any = text) -> Tree:
+    return dict.fromkeys(names.split(), shape)
+
+
+_TEXTS, _AMOUNTS = mapping(text), mapping(_quantity)
+_METADATA = {
+    **_fields("name namespace uid"),
+    **_fields("creationTimestamp deletionTimestamp", time),
+    "labels": _TEXTS,
+    "annotations": mapping(message, lambda key, _: _GPU_WORDS.search(key)),
+    "ownerReferences": [
+        _filled({**_fields("apiVersion kind name uid"), "controller": _flag}, kind="", name="")
+    ],
+}
+_CONDITIONS = [
+    {
+        **_fields("type reason"),
+        **_fields("lastTransitionTime lastHeartbeatTime", time),
+        "status": _status,
+        "message": message,
+    }
+]
+_CONTAINER = _filled(
+    {
+        **_fields("name image restartPolicy"),
+        "resources": _fields("requests limits", _AMOUNTS),
+        "env": [_variable],
+        "args": [_plugins_argument],
+    },
+    name="",
+)
+_REQUIREMENTS = [_filled({**_fields("key operator"), "values": [text]}, key="", operator="In")]
+_TAINTS = [_filled(_fields("key value effect"), key="", effect="NoSchedule")]
+REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
+_POD_SPEC = {
+    **_fields("schedulerName nodeName runtimeClassName priorityClassName"),
+    **_fields("containers initContainers", [_CONTAINER]),
+    "priority": _number,
+    "overhead": _AMOUNTS,
+    "nodeSelector": _TEXTS,
+    "tolerations": [_fields("key operator value effect")],
+    "schedulingGates": [_filled({"name": text}, name="")],
+    "resourceClaims": [{"name": text}],
+    "affinity": {
+        "nodeAffinity": {
+            REQUIRED_AFFINITY: {"nodeSelectorTerms": [_fields("matchExpressions matchFields", _REQUIREMENTS)]}
+        }
+    },
+}
+_PHASE = {"reason": text, "message": message, "exitCode": _number, **_fields("startedAt finishedAt", time)}
+_CONTAINER_STATUS = _filled(
+    {
+        "name": text,
+        "ready": _flag,
+        "restartCount": _number,
+        **_fields("state lastState", _fields("waiting running terminated", _PHASE)),
+    },
+    name="",
+)
+_TEMPLATE = {"metadata": _METADATA, "spec": _POD_SPEC}
+_WORKLOAD = {
+    "spec": {
+        **_fields("replicas parallelism completions", _number),
+        "suspend": _flag,
+        "template": _TEMPLATE,
+        "jobTemplate": {"spec": {"template": _TEMPLATE}},
+    },
+    "status": {
+        **_fields("replicas availableReplicas readyReplicas active ready succeeded", _number),
+        **_fields("desiredNumberScheduled currentNumberScheduled numberReady", _number),
+        "conditions": _CONDITIONS,
+    },
+}
+_REASON = {"reason": text, "message": message, "details": {"queueDetails": {"name": text}}}
+_REFERENCE = _fields("kind namespace name uid")
+_ENABLED = {"enabled": _flag}
+
+SHAPES: dict[Kind, Tree] = {
+    kinds.POD: {
+        "spec": _POD_SPEC,
+        "status": {
+            **_fields("phase reason"),
+            **_fields("containerStatuses initContainerStatuses", [_CONTAINER_STATUS]),
+            "message": message,
+            "conditions": _CONDITIONS,
+        },
+    },
+    **dict.fromkeys((kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET), _WORKLOAD),
+    **dict.fromkeys((kinds.JOB, kinds.CRON_JOB), _WORKLOAD),
+    kinds.EVENT: {
+        **_fields("reason type reportingComponent reportingController"),
+        "source": {"component": text},
+        **_fields("lastTimestamp eventTime", time),
+        **_fields("message note", message),
+        **_fields("involvedObject regarding", _REFERENCE),
+        "series": {"lastObservedTime": time},
+    },
+    kinds.NODE: {
+        "spec": {"unschedulable": _flag, "taints": _TAINTS},
+        "status": {"allocatable": _AMOUNTS, "conditions": _CONDITIONS},
+    },
+    kinds.CONFIG_MAP: {"data": mapping(message, lambda _, profile: "timeSlicing" in str(profile))},
+    kinds.RUNTIME_CLASS: {},
+    kinds.PRIORITY_CLASS: {"value": _number},
+    kinds.QUEUE: {
+        "spec": {
+            **_fields("parentQueue displayName"),
+            "priority": _number,
+            "resources": _fields("gpu cpu memory", _fields("quota limit overQuotaWeight", _quantity)),
+        },
+        "status": {**_fields("allocated allocatedNonPreemptible requested", _AMOUNTS), "childQueues": [text]},
+    },
+    kinds.POD_GROUP: {
+        "spec": {**_fields("queue priorityClassName preemptibility"), "minMember": _number},
+        "status": {"schedulingConditions": [{"message": message, "reasons": [_REASON]}]},
+    },
+    kinds.BIND_REQUEST: {
+        "spec": _fields("podName selectedNode"),
+        "status": {"phase": text, "reason": message},
+    },
+    kinds.KAI_CONFIG: {
+        "spec": {
+            "namespace": text,
+            "global": _fields("gpuSharingMode schedulerName queueLabelKey"),
+            "admission": {"gpuSharing": _flag, "gpuFractionRuntimeClassName": text},
+            "binder": {
+                "cdiEnabled": _flag,
+                "plugins": {"hamicore": _ENABLED},
+                "resourceReservation": {"namespace": text},
+            },
+            "nodeScaleAdjuster": {"service": _ENABLED, "args": {"nodeScaleNamespace": text}},
+        }
+    },
+    kinds.CLUSTER_POLICY: {
+        "spec": {
+            "cdi": _fields("enabled default nriPluginEnabled", _flag),
+            "operator": {"runtimeClass": text},
+            "toolkit": {"enabled": _flag, "env": [_variable]},
+            "devicePlugin": {"config": _fields("name default")},
+        },
+        "status": _fields("namespace state"),
+    },
+    kinds.NODE_POOL: {
+        "spec": {
+            "limits": _AMOUNTS,
+            "template": {
+                "metadata": {"labels": _TEXTS},
+                "spec": {"requirements": _REQUIREMENTS, "taints": _TAINTS},
+            },
+        },
+        "status": {"resources": _AMOUNTS, "conditions": _CONDITIONS},
+    },
+    kinds.NODE_CLAIM: {
+        "spec": {"requirements": _REQUIREMENTS, "taints": _TAINTS, "resources": {"requests": _AMOUNTS}},
+        "status": {"nodeName": text, "allocatable": _AMOUNTS, "conditions": _CONDITIONS},
+    },
+    kinds.NODE_OVERLAY: {
+        "spec": {"requirements": _REQUIREMENTS, "capacity": _AMOUNTS},
+        "status": {"conditions": _CONDITIONS},
+    },
+}
+_BY_GROUP = {(kind.group, kind.kind): kind for kind in SHAPES} | {("events.k8s.io", "Event"): kinds.EVENT}
+
+
+def kind_of(item: Tree) -> Kind | None:
+    """By API group too, since Kyverno has a ClusterPolicy and Volcano a Queue and a PodGroup."""
+    return _BY_GROUP.get((str(item.get("apiVersion")).rpartition("/")[0], str(item.get("kind"))))
+
+
+def at_rest(pod: Tree) -> Tree:
+    """A pod from the API server, less what no rule reads of one that is Ready. Most of a large cluster is such."""
+    if pods.trouble(pod) or pods.has_ended(pod):
+        return pod
+    unread = () if pods.requests_gpus(pod) else ("tolerations", "affinity", "nodeSelector")
+    conditions = [
+        each for each in pod["status"]["conditions"] if each["type"] in ("Ready", "DisruptionTarget")
+    ]
+    return pod | {
+        "spec": {key: value for key, value in pod["spec"].items() if key not in unread},
+        "status": {"phase": pod["status"].get("phase"), "conditions": conditions},
+    }
+
+
+def reduced(item: Tree, kind: Kind) -> Tree:
+    """An object cut down to its shape; ShapeError if a field that is read has the wrong type."""
+    kept: Tree = trim(item, {"metadata": _METADATA, **SHAPES[kind]})
+    if not kept.get("metadata", {}).get("name"):
+        raise ShapeError("metadata.name")
+    if kind.namespaced:
+        kept["metadata"].setdefault("namespace", "default")
+    else:
+        kept["metadata"].pop("namespace", None)
+    for new, old in (("note", "message"), ("regarding", "involvedObject")):  # events.k8s.io renamed these
+        if new in kept:
+            kept[old] = kept.pop(new)
+    return {"apiVersion": kind.api_version, "kind": kind.kind, **kept}

@@ -1,0 +1,58 @@
+"""A pod that is cut down for a long list gives the answers of the whole one."""
+
+from copy import deepcopy
+
+import pytest
+
+from aliquot.cluster import pods
+from aliquot.cluster.listing import slim
+from aliquot.deploy.apply import eviction
+from aliquot.suite.cluster import bookings, occupancy
+from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
+from aliquot.util import objects
+from aliquot.util.merge import merge
+from benchmarks.big_cluster import samples
+
+HALF, _, WHOLE, RESERVATION, *_ = samples.tenants()
+UNREADY = [{"type": "Ready", "status": "False"}]
+CRASHING = [{"name": "setup", "ready": False, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]
+CAPPED = {
+    "name": "main",
+    "env": [{"name": "OTHER", "value": "1"}, {"name": HAMI_LIMIT, "value": "20480m"}],
+    "volumeMounts": [{"mountPath": "/data"}, {"mountPath": PRELOAD_FILE}],
+}
+PLAIN = merge(WHOLE, {"spec": {"containers": [{"name": "main"}]}})
+PODS = {
+    "half": HALF,
+    "whole": WHOLE,
+    "reservation": RESERVATION,
+    "waiting": samples.waiting("late")[0],
+    "hami": merge(HALF, {"spec": {"containers": [CAPPED]}}),
+    "plain": PLAIN,
+    "gpu at first": merge(PLAIN, {"spec": {"initContainers": objects.containers(WHOLE)}}),
+    "crashing": merge(PLAIN, {"status": {"conditions": UNREADY, "initContainerStatuses": CRASHING}}),
+}
+
+
+def answers(pod):
+    return (
+        pods.trouble(pod),
+        pods.is_fraction(pod),
+        pods.is_reservation(pod),
+        eviction.is_evicted(pod),
+        occupancy.whole_gpus(pod),
+        bookings.nv_fractions_fault(pod, 40960),
+        bookings.hami_fault(pod, 40960, lambda _: None),
+    )
+
+
+@pytest.mark.parametrize("pod", PODS.values(), ids=PODS)
+def test_the_answers_stay(pod):
+    assert answers(slim(deepcopy(pod))) == answers(pod)
+
+
+def test_a_fraction_that_a_renamed_kai_has_booked_is_one():
+    renamed = {"spec": {"schedulerName": "gpu-scheduler"}}
+
+    assert pods.is_fraction(merge(HALF, renamed))
+    assert not pods.is_fraction(merge(PODS["waiting"], renamed))

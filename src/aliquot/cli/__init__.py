@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
 from aliquot.model import exit_codes
+from aliquot.util.logs import show_log
 
 INTERRUPTED, UNREAD = 130, 141
 """As a shell reports SIGINT and SIGPIPE."""
@@ -20,6 +21,7 @@ _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    show_log((lambda line: print(line, file=sys.stderr)) if arguments.verbose else None)
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)  # or Python would search them all once more
     try:

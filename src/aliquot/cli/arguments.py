@@ -1,8 +1,9 @@
-"""The command line's grammar."""
+"""The subcommands and options of the `aliquot` command."""
 
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from aliquot import __version__
 from aliquot.model.modes import Mode
@@ -14,14 +15,24 @@ _PROFILES = ("read-only", "smoke", "full")
 _LIMIT = "only the clusters that this host pattern selects"
 
 
+class _CommandParser(ArgumentParser):
+    """A parser that accepts `-v`. Its subcommands get this class too, so `-v` can come before or after them."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        about = "show each API request and Helm call on standard error"
+        self.add_argument("-v", "--verbose", action="store_true", default=SUPPRESS, help=about)
+
+
 def parser() -> ArgumentParser:
-    root = ArgumentParser(
+    """Return the parser of the whole command line."""
+    root: ArgumentParser = _CommandParser(
         prog="aliquot",
         description="Install fractional GPU sharing on Kubernetes clusters, and prove that it holds.",
         epilog="Exit codes: 0 all is well, 1 a finding, 2 bad usage or input, 10 it could not tell.",
     )
     root.add_argument("--version", action="version", version=f"aliquot {__version__}")
-    root.set_defaults(module=None)  # for an action that has a module of its own
+    root.set_defaults(verbose=False, module=None)  # `module` is set by an action that has one of its own
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:

@@ -1,4 +1,4 @@
-"""What one run's tasks keep for each other, so that the chart that preflight examined is the one that is installed."""
+"""A cache that one run's tasks share, so that the chart that preflight examined is the one that is installed."""
 
 import hashlib
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from aliquot.util.files import write_whole
 
 @dataclass(frozen=True)
 class ChartCache:
-    folder: Path | None = None
-    """Private, and removed when the run ends. With none, nothing is kept."""
+    """Chart packages and Helm's version, kept in a private folder that the caller removes when the run ends."""
 
-    def recall(self, key: str, obtain: Callable[[], bytes]) -> bytes:
-        if self.folder is None:
-            return obtain()
+    folder: Path
+
+    def get(self, key: str, fetch: Callable[[], bytes]) -> bytes:
+        """Return the bytes that are stored under `key`. The first call for a key gets them from `fetch`."""
         path = self.folder / hashlib.sha256(key.encode()).hexdigest()
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_whole(path, obtain())
+            write_whole(path, fetch())
         return path.read_bytes()

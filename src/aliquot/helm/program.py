@@ -1,11 +1,13 @@
 """Running Helm 3 or 4 against one cluster."""
 
 import json
+import logging
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +48,8 @@ _API_TROUBLE = re.compile(
     re.IGNORECASE,
 )
 
+_log = logging.getLogger(__name__)
+
 
 class HelmError(AliquotError):
     """Helm failed. The message is Helm's own, less any secret."""
@@ -68,7 +72,7 @@ class ChangedChartError(AliquotError):
 
 
 class Helm:
-    def __init__(self, spec: Spec, shelf: ChartCache | None = None) -> None:
+    def __init__(self, spec: Spec, chart_cache: ChartCache | None = None) -> None:
         program = shutil.which(spec.helm)
         if program is None:
             raise InputError(
@@ -76,14 +80,12 @@ class Helm:
             )
         self._program = program
         self._spec = spec
-        self._shelf = shelf or ChartCache()
+        self._chart_cache = chart_cache
 
     @cached_property
     def version(self) -> str:
-        said = self._shelf.recall(
-            self._program, lambda: self._run("version", "--template={{.Version}}").encode()
-        )
-        return said.decode().strip()
+        output = self._cached(self._program, lambda: self._run("version", "--template={{.Version}}").encode())
+        return output.decode().strip()
 
     def address(self, component: Component) -> str:
         """Where a component's chart comes from, for messages."""
@@ -103,7 +105,7 @@ class Helm:
         """An upstream chart, and its package's digest. Each pull is held to the locked one, if there is one."""
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:
             package, key = Path(folder, "chart.tgz"), f"{self.address(component)} {component.version}"
-            package.write_bytes(self._shelf.recall(key, lambda: self._pull(component)))
+            package.write_bytes(self._cached(key, lambda: self._pull(component)))
             digest, name = packages.digest_of(package), pins.chart_key(component)
             if self._spec.digests and (locked := self._spec.digests.charts.get(name, digest)) != digest:
                 raise ChangedChartError(
@@ -156,6 +158,9 @@ class Helm:
         options = [f"--timeout={seconds}s", "--keep-history", *self._target(namespace)]
         self._run("uninstall", release, *options, seconds=None)
 
+    def _cached(self, key: str, fetch: Callable[[], bytes]) -> bytes:
+        return self._chart_cache.get(key, fetch) if self._chart_cache else fetch()
+
     def _pull(self, component: Component) -> bytes:
         trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:
@@ -181,9 +186,12 @@ class Helm:
         environment = {
             name: text for name, text in os.environ.items() if not name.startswith(_REDIRECTING_VARIABLES)
         }
+        arguments += () if values is None else ("--values=-",)
+        began = time.monotonic()
+        _log.debug("helm %s", scrub(" ".join(arguments)))
         try:
             done = subprocess.run(
-                [self._program, *arguments, *([] if values is None else ["--values=-"])],
+                [self._program, *arguments],
                 input="" if values is None else json.dumps(values, ensure_ascii=False),
                 capture_output=True,
                 encoding="utf-8",
@@ -194,6 +202,7 @@ class Helm:
             )
         except subprocess.TimeoutExpired:
             raise HelmError(f"helm {arguments[0]} gave no answer in {seconds} s") from None
+        _log.debug("helm %s -> exit %d in %.1f s", arguments[0], done.returncode, time.monotonic() - began)
         if done.returncode != 0:
             said = " ".join(line.strip() for line in done.stderr.splitlines() if not _NOISE.match(line))
             raise HelmError(

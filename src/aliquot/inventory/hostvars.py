@@ -1,9 +1,10 @@
-"""From Ansible's variables for a host to a Spec. The roles, the CLI and the suite all come through here."""
+"""Builds a Spec from Ansible's variables for a host. The roles, the CLI and the suite all use it."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+# No public API of Ansible's gives a variable's file and line, so pyproject.toml bounds ansible-core's version.
 from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 
@@ -18,17 +19,18 @@ NODE_GROUP = "gpu_nodes"
 def spec_from_hostvars(
     hostvars: Mapping[str, Any], template: Callable[[Any], Any], problems: Problems
 ) -> Spec | None:
+    """Return the Spec, or None if the variables have errors. A task's variables include its play's and role's."""
     return read_spec(variables_of(hostvars, template, problems), inventory_folder(hostvars), problems)
 
 
 def variables_of(
     hostvars: Mapping[str, Any], template: Callable[[Any], Any], problems: Problems
 ) -> dict[str, Any]:
-    """A host's `aliquot_*` variables, evaluated."""
+    """Return a host's `aliquot_*` variables, evaluated, and record in `problems` where each was set."""
     variables = {}
     for name in hostvars:
         if name.startswith(PREFIX):
-            if origin := _origin(name) or _origin(hostvars[name]):
+            if origin := _origin(name, hostvars[name]):
                 problems.origins[str(name)] = origin
             try:
                 value = hostvars[name]
@@ -42,12 +44,12 @@ def variables_of(
 
 
 def inventory_folder(hostvars: Mapping[str, Any]) -> Path:
-    """Where a host's relative paths start."""
+    """Return the folder in which a host's relative paths start."""
     return Path(hostvars.get("inventory_dir") or Path.cwd())
 
 
 def _is_literal(value: object) -> bool:
-    """Whether templating, which is slow even where it finds nothing to do, would leave it as it is."""
+    """Return whether the value holds no template. Ansible's templating is slow even where it finds none."""
     if isinstance(value, dict):
         return all(map(_is_literal, value)) and all(map(_is_literal, value.values()))
     if isinstance(value, list):
@@ -57,14 +59,16 @@ def _is_literal(value: object) -> bool:
     return value is None or isinstance(value, int | float)
 
 
-def _origin(value: object) -> str | None:
-    """The file and line that Ansible read something from."""
-    origin = Origin.get_tag(value)
+def _origin(name: str, value: object) -> str | None:
+    """Return the file and line at which a variable was set, if Ansible knows them."""
+    origin, of_value = Origin.get_tag(name), Origin.get_tag(value)
+    if of_value and not (origin and origin.path == of_value.path):
+        origin = of_value  # an overridden variable keeps the name, and its origin, of the first definition
     return f"{origin.path}, line {origin.line_num}" if origin and origin.path and origin.line_num else None
 
 
 def plain(value: Any) -> Any:
-    """The value in built-in types, free of Ansible's tags, with vaulted text decrypted."""
+    """Return the value in built-in types, free of Ansible's tags, with vaulted text decrypted."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Mapping):

@@ -43,8 +43,8 @@ class Cluster:
     def __init__(
         self, context: str, kubeconfig: Path | None = None, patience: RetryPolicy | None = None
     ) -> None:
-        self.patience = patience or RetryPolicy()
-        self._transport = Transport(partial(load_credentials, context, kubeconfig), self.patience)
+        self.retry_policy = self.patience = patience or RetryPolicy()
+        self._transport = Transport(partial(load_credentials, context, kubeconfig), self.retry_policy)
         self._kinds = dict(KNOWN)
 
     def __enter__(self) -> Self:

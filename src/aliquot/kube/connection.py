@@ -1,18 +1,23 @@
 """One exchange with the API server, over TLS and any proxy, as the kubeconfig's user."""
 
 import json
+import logging
+import time
 import urllib.request
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import urllib3
 
 from aliquot import __version__
 from aliquot.kube.credentials import Credentials
+from aliquot.util.masking import scrub
 
 CONNECT_SECONDS = 10
 READ_SECONDS = 60
+
+_log = logging.getLogger(__name__)
 
 
 class Connection:
@@ -42,15 +47,22 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         stream_seconds: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        return self._pool.request(
-            method,
-            self.server + target,
-            body=None if body is None else json.dumps(body).encode(),
-            headers={**self._headers, **(headers or {})},
-            redirect=False,
-            preload_content=stream_seconds is None,
-            timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=stream_seconds or READ_SECONDS),
-        )
+        began, outcome = time.monotonic(), "no answer"
+        try:
+            response = self._pool.request(
+                method,
+                self.server + target,
+                body=None if body is None else json.dumps(body).encode(),
+                headers={**self._headers, **(headers or {})},
+                redirect=False,
+                preload_content=stream_seconds is None,
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=stream_seconds or READ_SECONDS),
+            )
+            outcome = str(response.status)
+            return response
+        finally:
+            milliseconds = 1000 * (time.monotonic() - began)
+            _log.debug("%s %s -> %s in %.0f ms", method, scrub(unquote(target)), outcome, milliseconds)
 
 
 def _proxy(credentials: Credentials) -> str | None:

@@ -25,6 +25,7 @@ from aliquot.deploy.preflight.rule import PreflightContext
 from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.program import Helm
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.model.finding import Finding
 from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, SYSTEM_NAMESPACE, TENANCY, Spec
 from aliquot.upstream.catalog import TITLES
 from aliquot.util.trees import Tree
@@ -83,6 +84,7 @@ class StepResult:
     remarks: list[str] = field(default_factory=list)
     plan: str = ""
     outline: PlanOutline | None = None
+    findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,11 @@ class DeployRun:
         facts = Facts(self.cluster)
         confirm_identity(self.spec, facts)
         plan = make_plan(self.spec, facts)
-        remarks = engine.clear(
+        findings = engine.check_plan(
             PreflightContext(plan, facts, self.lock, self.check_mode, self.shelf), with_charts=with_charts
         )
+        remarks = list(engine.describe_findings(plan, findings))
+        remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
         message = "there is work to do" if plan.has_work else "nothing to change"
         return plan, StepResult(
             False, message, remarks, plan_text.describe(plan, remarks), PlanOutline.of(plan)

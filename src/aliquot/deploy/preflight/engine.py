@@ -1,8 +1,10 @@
-"""Running every rule, and saying all that they found at once."""
+"""Runs every preflight rule against a plan, and reports all that they find at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from aliquot.deploy.plan import consent, plan_text
+from aliquot.deploy.plan.model import Plan
 from aliquot.deploy.preflight.rule import PreflightContext, PreflightRule
 from aliquot.deploy.preflight.rules import RULES
 from aliquot.errors import RefusedError
@@ -10,64 +12,80 @@ from aliquot.kube import ApiError
 from aliquot.model.finding import Finding, Level
 from aliquot.util.wording import count
 
+CONSENT = "consent"
+"""The id of a finding about a disruption that `aliquot_allow` does not approve."""
 NOTE_MARK = "note: "
 
 
-def clear(case: PreflightContext, *, with_charts: bool) -> list[str]:
-    """The remarks on a plan that may go ahead; RefusedError, listing every blocker, for one that may not.
+class PreflightError(RefusedError):
+    """Preflight refused a plan. `findings` holds all that it found, warnings and notes included."""
 
-    In check mode, missing consent is part of the plan and no refusal: the plan is how one learns what to allow.
+    def __init__(self, plan: Plan, findings: Sequence[Finding]) -> None:
+        super().__init__("\n".join(_describe_refusal(plan, findings)))
+        self.findings = findings
+
+
+def check_plan(context: PreflightContext, *, with_charts: bool) -> list[Finding]:
+    """Return the warnings and notes about a plan that may go ahead, or raise PreflightError.
+
+    In check mode missing consent is only a warning, because the plan is how a user learns what to allow.
     """
-    plan = case.plan
-    rules = [rule for rule in RULES.values() if with_charts or not rule.pulls_charts]
-    blockers, remarks = sort_out(rules, case)
+    plan = context.plan
+    findings = [
+        replace(finding, id=rule.id)
+        for rule in RULES.values()
+        if with_charts or not rule.pulls_charts
+        if not (rule.waivable and rule.id in plan.spec.waive)
+        for finding in _run_rule(rule, context)
+    ]
+    findings += [
+        Finding(
+            disruption.summary,
+            f"add {consent.line_to_add(disruption, plan)}",
+            context.blocker_in_real_run,
+            id=CONSENT,
+            objects=(disruption.key,),
+        )
+        for disruption in plan.disruptions
+        if not consent.is_given(disruption, plan)
+    ]
+    if any(finding.level is Level.BLOCKER for finding in findings):
+        raise PreflightError(plan, findings)
+    return findings
+
+
+def describe_findings(plan: Plan, findings: Iterable[Finding]) -> Iterator[str]:
+    """Yield one line for each waiver, warning and note."""
+    yield from (f"waived [{name}]: {reason}" for name, reason in plan.spec.waive.items())
+    for finding in findings:
+        if finding.id == CONSENT:
+            yield f"a real run needs consent: {finding.next_step}"
+        else:
+            mark = NOTE_MARK if finding.level is Level.NOTE else ""
+            place = f"pool {finding.pool}: " if finding.pool else ""
+            text = " ".join([f"{finding.message}.", *finding.details, finding.next_step]).strip()
+            yield f"{mark}[{finding.id}] {place}{text}"
+
+
+def _describe_refusal(plan: Plan, findings: Sequence[Finding]) -> Iterator[str]:
+    blockers = [each for each in findings if each.level is Level.BLOCKER and each.id != CONSENT]
     unapproved = [each for each in plan.disruptions if not consent.is_given(each, plan)]
-    if case.check_mode and not blockers:
-        return remarks + [
-            f"a real run needs consent: add {consent.line_to_add(each, plan)}" for each in unapproved
-        ]
-    if not blockers and not unapproved:
-        return remarks + [each.summary for each in plan.disruptions]
-    lines = [f"preflight found {count(len(blockers) + len(unapproved), 'blocker')}. Nothing was changed."]
-    lines += describe_blockers(blockers)
-    if unapproved:
-        lines.append("Disruption:")
-        lines += [f"  {line}" for each in unapproved for line in plan_text.describe_disruption(each, plan)]
-    raise RefusedError("\n".join(lines))
-
-
-def sort_out(
-    rules: Iterable[PreflightRule], case: PreflightContext
-) -> tuple[list[tuple[PreflightRule, Finding]], list[str]]:
-    blockers = []
-    remarks = [f"waived [{name}]: {reason}" for name, reason in case.spec.waive.items()]
-    for rule in rules:
-        if rule.waivable and rule.id in case.spec.waive:
-            continue
-        for finding in _findings(rule, case):
-            if finding.level is Level.BLOCKER:
-                blockers.append((rule, finding))
-            else:
-                mark = NOTE_MARK if finding.level is Level.NOTE else ""
-                place = f"pool {finding.pool}: " if finding.pool else ""
-                text = " ".join([f"{finding.message}.", *finding.details, finding.next_step]).strip()
-                remarks.append(f"{mark}[{rule.id}] {place}{text}")
-    return blockers, remarks
-
-
-def describe_blockers(blockers: list[tuple[PreflightRule, Finding]]) -> Iterator[str]:
-    for pool in sorted({finding.pool or "" for _, finding in blockers}):
+    yield f"preflight found {count(len(blockers) + len(unapproved), 'blocker')}. Nothing was changed."
+    for pool in sorted({finding.pool or "" for finding in blockers}):
         yield f"Pool {pool}:" if pool else "Cluster:"
-        for rule, finding in blockers:
+        for finding in blockers:
             if (finding.pool or "") == pool:
-                yield f"  [{rule.id}] {finding.message}."
+                yield f"  [{finding.id}] {finding.message}."
                 yield from (f"      {detail}" for detail in finding.details)
                 yield f"    Fix: {finding.next_step}"
+    if unapproved:
+        yield "Disruption:"
+        yield from (f"  {line}" for each in unapproved for line in plan_text.describe_disruption(each, plan))
 
 
-def _findings(rule: PreflightRule, case: PreflightContext) -> list[Finding]:
+def _run_rule(rule: PreflightRule, context: PreflightContext) -> list[Finding]:
     try:
-        return list(rule.on_cluster(case))
+        return list(rule.on_cluster(context))
     except ApiError as error:
         if error.status != 403:
             raise

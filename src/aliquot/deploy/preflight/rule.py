@@ -34,6 +34,11 @@ class PreflightContext:
         return self.plan.spec
 
     @property
+    def blocker_in_real_run(self) -> Level:
+        """Return the level of a finding that stops a real run, but that check mode only shows."""
+        return Level.WARNING if self.check_mode else Level.BLOCKER
+
+    @property
     def operator_settings(self) -> Tree:
         """The GPU Operator's settings once the plan is applied. Values and ClusterPolicy have the same keys."""
         step = self.plan.steps[GPU_OPERATOR]

@@ -5,9 +5,10 @@ from copy import deepcopy
 import pytest
 
 from aliquot.cluster import pods
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.cluster.listing import slim
 from aliquot.deploy.apply import eviction
-from aliquot.suite.cluster import bookings, occupancy
+from aliquot.suite.cluster import bookings
 from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util import objects
 from aliquot.util.merge import merge
@@ -21,6 +22,7 @@ CAPPED = {
     "env": [{"name": "OTHER", "value": "1"}, {"name": HAMI_LIMIT, "value": "20480m"}],
     "volumeMounts": [{"mountPath": "/data"}, {"mountPath": PRELOAD_FILE}],
 }
+SIDECAR = objects.containers(WHOLE)[0] | {"name": "sidecar", "restartPolicy": "Always"}
 PLAIN = merge(WHOLE, {"spec": {"containers": [{"name": "main"}]}})
 PODS = {
     "half": HALF,
@@ -30,6 +32,8 @@ PODS = {
     "hami": merge(HALF, {"spec": {"containers": [CAPPED]}}),
     "plain": PLAIN,
     "gpu at first": merge(PLAIN, {"spec": {"initContainers": objects.containers(WHOLE)}}),
+    "gpu in a sidecar": merge(WHOLE, {"spec": {"initContainers": [SIDECAR]}}),
+    "claim": merge(PLAIN, {"spec": {"resourceClaims": [{"name": "gpu"}]}}),
     "crashing": merge(PLAIN, {"status": {"conditions": UNREADY, "initContainerStatuses": CRASHING}}),
 }
 
@@ -40,7 +44,7 @@ def answers(pod):
         pods.is_fraction(pod),
         pods.is_reservation(pod),
         eviction.is_evicted(pod),
-        occupancy.whole_gpus(pod),
+        read_gpu_request(pod),
         bookings.nv_fractions_fault(pod, 40960),
         bookings.hami_fault(pod, 40960, lambda _: None),
     )

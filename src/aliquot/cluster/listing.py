@@ -1,17 +1,16 @@
-"""Every node and every pod of a cluster, cut down page by page so that ten thousand fit in memory."""
+"""These functions list all nodes or pods of a cluster, cut down page by page so that they fit in memory."""
 
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from aliquot.cluster import pods
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.kube import Cluster, kinds
-from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
+from aliquot.upstream.pod_keys import HAMI_LIMIT, LAST_APPLIED_ANNOTATION, PRELOAD_FILE
 from aliquot.util import objects
 from aliquot.util.trees import Tree
 
-# Source: kubernetes/api@v0.34.3 core/v1/annotation_key_constants.go
-_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CONDITIONS = ("Ready", "PodScheduled")
 
 
@@ -29,7 +28,7 @@ def without_collecting() -> Iterator[None]:
 
 @without_collecting()
 def read_nodes(cluster: Cluster) -> list[Tree]:
-    """Whole, but for their lists of images."""
+    """Return the nodes without `status.images`, which is large and unused."""
     return cluster.list(kinds.NODE, keep=_without_images)
 
 
@@ -42,21 +41,21 @@ def read_pods(
     fields: str | None = None,
     only: Callable[[Tree], object] = lambda _: True,
 ) -> list[Tree]:
-    """With the fields that `slim` keeps. `only` sees each pod whole."""
+    """Return the pods that `only` accepts, with the fields that `slim` keeps. `only` is given each pod whole."""
     return cluster.list(
         kinds.POD, namespace, labels=labels, fields=fields, keep=lambda pod: slim(pod) if only(pod) else None
     )
 
 
 def slim(pod: Tree) -> Tree:
-    """Whose it is, where it runs, what it asks for and whether it is Ready.
+    """Return a pod with only its metadata, its node, its requests and what shows whether it is Ready.
 
     Of variables and mounts only HAMi's stay, and of volumes one emptyDir, which shows that an eviction loses data.
     A Ready pod with no GPU, as most are, also loses its selectors and the states of its containers.
     """
     spec, status = pod["spec"], pod.get("status", {})
-    objects.annotations(pod).pop(_APPLIED, None)
-    kept_spec = _fields(spec, "nodeName", "schedulerName")
+    objects.annotations(pod).pop(LAST_APPLIED_ANNOTATION, None)
+    kept_spec = _fields(spec, "nodeName", "schedulerName", "resourceClaims", "overhead")
     kept_status = _fields(status, "phase") | {
         "conditions": [
             _fields(each, "type", "status")
@@ -66,7 +65,8 @@ def slim(pod: Tree) -> Tree:
     }
     for key in _fields(spec, "containers", "initContainers"):
         kept_spec[key] = list(map(_container, spec[key]))
-    if pods.trouble(pod) or pods.asks_for_fraction(pod) or pods.requests_gpus(pod):
+    request = read_gpu_request(pod)
+    if request.has_fraction_annotation or request.has_gpu_devices or request.claims or pods.trouble(pod):
         kept_spec |= _fields(spec, "nodeSelector", "affinity")
         kept_spec["volumes"] = [each for each in spec.get("volumes", ()) if "emptyDir" in each][:1]
         for key in _fields(status, "containerStatuses", "initContainerStatuses"):
@@ -81,7 +81,7 @@ def _container(container: Tree) -> Tree:
             each for each in container.get("volumeMounts", ()) if each["mountPath"] == PRELOAD_FILE
         ],
     }
-    return _fields(container | hami, "name", "image", "resources", *hami)
+    return _fields(container | hami, "name", "image", "resources", "restartPolicy", *hami)
 
 
 def _without_images(node: Tree) -> Tree:
@@ -90,5 +90,5 @@ def _without_images(node: Tree) -> Tree:
 
 
 def _fields(tree: Tree, *keys: str) -> Tree:
-    """Those that are not empty."""
+    """Return those of the named fields that are not empty."""
     return {key: tree[key] for key in keys if tree.get(key)}

@@ -1,21 +1,12 @@
-"""Questions about pods."""
+"""These functions answer questions about one pod, with no connection to a cluster."""
 
-from aliquot.upstream.node_labels import GPU_RESOURCE, MIG_PREFIX
-from aliquot.upstream.pod_keys import (
-    FRACTION_ANNOTATION,
-    GROUP_LABEL,
-    MEMORY_ANNOTATION,
-    NV_FRACTIONS_PREFIX,
-    SCHEDULER_NAME,
-)
+from aliquot.cluster.gpu_requests import read_gpu_request
+from aliquot.upstream.pod_keys import GROUP_LABEL, RESERVATION_POD_PREFIX, SCHEDULER_NAME
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-"""A field selector."""
-
-_FRACTION_KEYS = (FRACTION_ANNOTATION, MEMORY_ANNOTATION)
-_GPU_RESOURCES = (GPU_RESOURCE, MIG_PREFIX)
+"""The field selector for the pods that have not ended."""
 
 
 def has_ended(pod: Tree) -> bool:
@@ -23,56 +14,51 @@ def has_ended(pod: Tree) -> bool:
 
 
 def every_container(pod: Tree) -> list[Tree]:
+    """Return the pod's containers, init containers first."""
     return [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
 
 
 def statuses(pod: Tree) -> list[Tree]:
-    """Of its containers, init containers first."""
+    """Return the statuses of the pod's containers, init containers first."""
     return [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
 
 
 def asks_for_fraction(pod: Tree) -> bool:
-    """Only KAI listens."""
-    return any(
-        key in _FRACTION_KEYS or (key.startswith(NV_FRACTIONS_PREFIX) and ".gpu-memory." in key)
-        for key in objects.annotations(pod)
-    )
+    """Return whether the pod has a GPU-fraction annotation, whatever its scheduler."""
+    return read_gpu_request(pod).has_fraction_annotation
 
 
 def is_fraction(pod: Tree) -> bool:
-    """KAI can be given another name. Its label then shows that it has booked the fraction."""
-    return asks_for_fraction(pod) and (
-        dig(pod, "spec.schedulerName") == SCHEDULER_NAME or bool(groups_of(pod))
-    )
+    """Return whether the pod requests a fraction from KAI. Other schedulers ignore the annotations."""
+    # KAI can be given another name. Its label then shows that it has booked the fraction.
+    is_for_kai = dig(pod, "spec.schedulerName") == SCHEDULER_NAME or bool(groups_of(pod))
+    return is_for_kai and asks_for_fraction(pod)
 
 
 def requests_gpus(pod: Tree) -> bool:
-    """Whether it asks for whole devices, as KAI's reservation pods also do."""
-    return any(
-        resource.startswith(_GPU_RESOURCES) and str(amount) != "0"
-        for container in every_container(pod)
-        for resource, amount in dig(container, "resources.limits", {}).items()
-    )
+    """Return whether the pod requests whole GPUs, slices or MIG devices, as KAI's reservation pods also do."""
+    return read_gpu_request(pod).has_gpu_devices
 
 
 def is_reservation(pod: Tree) -> bool:
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
-    return objects.name(pod).startswith("gpu-reservation-") and GROUP_LABEL in objects.labels(pod)
+    """Return whether this is the pod with which KAI holds a shared GPU for its fractions."""
+    return objects.name(pod).startswith(RESERVATION_POD_PREFIX) and GROUP_LABEL in objects.labels(pod)
 
 
 def groups_of(pod: Tree) -> list[str]:
-    """The shared GPUs that it is on. For several, KAI writes a label `runai-gpu-group/ID` for each."""
+    """Return KAI's ids of the shared GPUs that the pod is on. For several, each has a label `runai-gpu-group/ID`."""
     return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
 
 
 def controller(pod: Tree) -> Tree | None:
+    """Return the owner reference of the pod's controller, or None for a bare pod."""
     return next(
         (owner for owner in dig(pod, "metadata.ownerReferences", []) if owner.get("controller")), None
     )
 
 
 def trouble(pod: Tree) -> str | None:
-    """Why the pod is not Ready, in a few words; None if it is."""
+    """Return in a few words why the pod is not Ready, or None if it is."""
     if objects.is_deleting(pod):
         return "terminating"
     if objects.holds(pod, "Ready"):
@@ -87,7 +73,7 @@ def trouble(pod: Tree) -> str | None:
 
 
 def stuck_container(pod: Tree) -> Tree | None:
-    """The status of the first container, init containers first, that holds the pod back."""
+    """Return the status of the first container, init containers first, that keeps the pod from being Ready."""
     return next(
         (
             each

@@ -1,4 +1,6 @@
-"""The labels, annotations, variables and reasons that KAI and the enforcers use on GPU pods."""
+"""These are the labels, annotations, variables and reasons that KAI and the enforcers use on GPU pods."""
+
+import re
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
 SCHEDULER_NAME = "kai-scheduler"
@@ -15,6 +17,17 @@ GROUP_LABEL = "runai-gpu-group"
 RESERVATION_NAMESPACE, SCALING_NAMESPACE = "kai-resource-reservation", "kai-scale-adjust"
 """Where KAI keeps GPU pods of its own, by default."""
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
+RESERVATION_POD_PREFIX = "gpu-reservation-"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/patcher/pod_patcher.go
+RESERVED_UUID = "run.ai/reserve_for_gpu_index"
+"""The annotation in which a reservation pod reports its GPU. Despite the name, the value is a UUID."""
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/plugins/gpusharing/gpu_sharing.go
+CDI_KIND = "k8s.device-plugin.nvidia.com/gpu"
+
+# Source: kubernetes/api@v0.34.3 core/v1/annotation_key_constants.go
+LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
+
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/scheduling/v2alpha2/podgroup_types.go
 NON_PREEMPTIBLE = "non-preemptible"
 # Why a queue holds a pod back, as its PodGroup gives the reason.
@@ -28,6 +41,9 @@ BOUND_CONDITION = "PodBound"
 NV_FRACTIONS_PREFIX = "nvidia.com/container."
 REQUEST_SUFFIX, LIMIT_SUFFIX = "gpu-memory.request", "gpu-memory.limit"
 COMPUTE_MODE_SUFFIX, DEVICES_SUFFIX = "gpu-compute.mode", "gpus.devices"
+CONTAINER_MEMORY_KEY = re.compile(
+    rf"{re.escape(NV_FRACTIONS_PREFIX)}[a-z0-9-]+\.({re.escape(REQUEST_SUFFIX)}|{re.escape(LIMIT_SUFFIX)})"
+)
 # Source: kai-scheduler/api@804b7b91 utilities/resources/gpu_memory_portion_limit.go
 # Unconfirmed: that file does not spell out the prefix, which was seen only in third parties' code.
 KAI_CONTAINER_PREFIX, PORTION_LIMIT_SUFFIX = "kai.scheduler/container.", "gpu-memory.portion.limit"

@@ -1,23 +1,21 @@
-"""Who is on a node's GPUs, and how many are free. Pure: it reads objects and asks the cluster nothing."""
+"""These functions work out, from objects already read, which pods use a node's GPUs and how many are free."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.cluster.nodes import allocatable_gpus
-from aliquot.cluster.pods import every_container, groups_of, has_ended, is_reservation
+from aliquot.cluster.pods import groups_of, has_ended, is_reservation
 from aliquot.suite.pods.manifests import RUN_LABEL
-from aliquot.upstream.node_labels import GPU_RESOURCE
-from aliquot.util import objects, quantity
+from aliquot.upstream.pod_keys import RESERVED_UUID
+from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/patcher/pod_patcher.go
-RESERVED_UUID = "run.ai/reserve_for_gpu_index"
 
 
 @dataclass
 class SharedGpu:
-    """One shared GPU."""
+    """A GPU that KAI shares, with the names of the suite's pods and of the tenants on it."""
 
     ours: list[str] = field(default_factory=list)
     tenants: list[str] = field(default_factory=list)
@@ -26,40 +24,33 @@ class SharedGpu:
 
 @dataclass(frozen=True)
 class NodeOccupancy:
+    """The use of one node's GPUs at one moment."""
+
     free_gpus: int
     groups: dict[str, SharedGpu]
+    """The shared GPUs, by KAI's id for each."""
     tenants: list[str]
-    """Everybody else's pods that use a GPU of the node, or a part of one."""
+    """The pods, other than this run's, that use a GPU of the node or a part of one."""
 
 
 def reserved_uuids(pods: Iterable[Tree]) -> dict[str, str]:
-    """The card of each group that a reservation pod holds; empty until that has reported it."""
+    """Return the UUID of each shared GPU by KAI's id. It is empty until the reservation pod has reported it."""
     return {
         groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID, "")
         for pod in filter(is_reservation, pods)
     }
 
 
-def whole_gpus(pod: Tree) -> int:
-    """An upper bound, since init containers are added although most of them end before the others start."""
-    return sum(
-        int(quantity.parse(dig(each, "resources.limits", {}).get(GPU_RESOURCE, 0)))
-        for each in every_container(pod)
-    )
-
-
 def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_id: str) -> NodeOccupancy:
-    """A pod that is being deleted still counts, and so does one that KAI has placed but not yet bound."""
+    """Return a node's occupancy. Pods that are being deleted count, as do those that KAI has yet to bind."""
     name = objects.name(node)
     groups: dict[str, SharedGpu] = defaultdict(SharedGpu)
     taken, tenants, bound = 0, [], set()
 
-    def seat(pod_name: str, in_groups: list[str], gpus: int, is_ours: bool) -> None:
-        nonlocal taken
-        taken += gpus
+    def add(pod_name: str, in_groups: list[str], has_devices: bool, is_ours: bool) -> None:
         for group in in_groups:
             (groups[group].ours if is_ours else groups[group].tenants).append(pod_name)
-        if not is_ours and (gpus or in_groups):
+        if not is_ours and (has_devices or in_groups):
             tenants.append(pod_name)
 
     for pod in (pod for pod in pods if dig(pod, "spec.nodeName") == name):
@@ -70,7 +61,9 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
             groups[groups_of(pod)[0]].uuid = objects.annotations(pod).get(RESERVED_UUID)
         else:
             is_ours = objects.labels(pod).get(RUN_LABEL) == run_id
-            seat(objects.full_name(pod), groups_of(pod), whole_gpus(pod), is_ours)
+            gpu_request = read_gpu_request(pod)
+            taken += gpu_request.gpus
+            add(objects.full_name(pod), groups_of(pod), gpu_request.has_gpu_devices, is_ours)
 
     for request in bind_requests:
         is_open = dig(request, "status.phase") not in ("Succeeded", "Failed")
@@ -79,6 +72,7 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
                 entry["id"] for entry in dig(request, "spec.selectedFractionalGpuGroups", [])
             ]
             gpus = 0 if chosen else dig(request, "spec.receivedGPU.count", 0)
-            seat(objects.full_name(request), chosen, gpus, objects.name(request).endswith(f"-{run_id}"))
+            taken += gpus
+            add(objects.full_name(request), chosen, gpus > 0, objects.name(request).endswith(f"-{run_id}"))
 
     return NodeOccupancy(max(0, allocatable_gpus(node) - taken - len(groups)), dict(groups), tenants)

@@ -1,0 +1,157 @@
+"""This is the one reader of what a pod requests of GPUs. It reads a pod as Kubernetes and KAI do."""
+
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+
+from aliquot.model.gpu_request import DeviceKind, DeviceRequest, GpuRequest
+from aliquot.upstream.node_labels import GPU_RESOURCE, MIG_PREFIX, NVIDIA_PREFIX
+from aliquot.upstream.pod_keys import (
+    CONTAINER_MEMORY_KEY,
+    CONTAINER_NAME_ANNOTATION,
+    DEVICE_COUNT_ANNOTATION,
+    FRACTION_ANNOTATION,
+    LIMIT_SUFFIX,
+    MEMORY_ANNOTATION,
+    NV_FRACTIONS_PREFIX,
+    REQUEST_SUFFIX,
+)
+from aliquot.util import quantity
+from aliquot.util.trees import Tree, dig
+
+_NO_GPU = GpuRequest()
+_DECIMAL = re.compile(r"\+?(\d{1,9}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?")
+
+
+def read_gpu_request(pod: Tree) -> GpuRequest:
+    """Return what a pod, or a workload's pod template, requests of GPUs. It is cheap for a pod with no GPU."""
+    spec, annotations = pod.get("spec") or {}, dig(pod, "metadata.annotations", {})
+    written = {key: text for key, text in annotations.items() if key in _PARSERS or is_size_key(key)}
+    devices = tuple(
+        DeviceRequest(name, int(amount), _kind_of(name))
+        for name, amount in effective_requests(pod, NVIDIA_PREFIX).items()
+    )
+    claims = len(spec.get("resourceClaims") or ())
+    if not written:
+        return GpuRequest(devices, claims) if devices or claims else _NO_GPU
+
+    values, faults = _parse(written)
+    if written.keys() == {DEVICE_COUNT_ANNOTATION}:
+        faults.append(
+            f"{DEVICE_COUNT_ANNOTATION} needs {FRACTION_ANNOTATION} or {MEMORY_ANNOTATION} beside it"
+        )
+    if {FRACTION_ANNOTATION, MEMORY_ANNOTATION} <= written.keys():
+        faults.append(f"it has both {FRACTION_ANNOTATION} and {MEMORY_ANNOTATION}")
+    if any(map(is_size_key, values)) and any(each.kind is DeviceKind.GPU for each in devices):
+        faults.append(f"it asks for a part of a GPU and for {GPU_RESOURCE} too")
+    container = _container_name(spec, annotations)
+    return GpuRequest(
+        devices,
+        claims,
+        has_fraction_annotation=any(map(is_size_key, written)),
+        annotations=written,
+        container=container,
+        fraction=values.get(FRACTION_ANNOTATION),
+        memory_mib=values.get(MEMORY_ANNOTATION),
+        container_request_mib=values.get(f"{NV_FRACTIONS_PREFIX}{container}.{REQUEST_SUFFIX}"),
+        limit_mib=values.get(f"{NV_FRACTIONS_PREFIX}{container}.{LIMIT_SUFFIX}"),
+        device_count=int(values.get(DEVICE_COUNT_ANNOTATION, 1)),
+        faults=tuple(faults),
+    )
+
+
+def is_size_key(key: str) -> bool:
+    """Return whether KAI takes an annotation with this key for the size of a fraction."""
+    return key in (FRACTION_ANNOTATION, MEMORY_ANNOTATION) or bool(CONTAINER_MEMORY_KEY.fullmatch(key))
+
+
+def effective_requests(pod: Tree, prefix: str = "") -> dict[str, Fraction]:
+    """Return what a node is charged for the pod, for each resource whose name has the prefix.
+
+    Containers and sidecars add up. An init container runs alone, but for the sidecars that start before it.
+    """
+
+    def plus(total: dict[str, Fraction], written: Tree) -> dict[str, Fraction]:
+        for name, amount in written.items():
+            if name.startswith(prefix):
+                total = total | {name: total.get(name, 0) + quantity.parse(amount)}
+        return total
+
+    spec = pod.get("spec") or {}
+    steady: dict[str, Fraction] = {}
+    peaks: list[tuple[str, Fraction]] = []
+    for container in spec.get("initContainers") or ():
+        if container.get("restartPolicy") == "Always":
+            steady = plus(steady, _requests_of(container))
+        else:
+            peaks += plus(steady, _requests_of(container)).items()
+    for container in spec.get("containers") or ():
+        steady = plus(steady, _requests_of(container))
+    for name, peak in peaks:
+        steady[name] = max(steady.get(name, peak), peak)
+    return {name: amount for name, amount in plus(steady, spec.get("overhead") or {}).items() if amount > 0}
+
+
+def _requests_of(container: Tree) -> Tree:
+    """Return a container's requests. Kubernetes takes the limit for a request that is left out."""
+    resources = container.get("resources") or {}
+    return {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
+
+
+def _kind_of(resource: str) -> DeviceKind:
+    # The GPU Operator takes a pod for a user of the driver by the same two prefixes, in cmd/gpu-operator/main.go.
+    if resource.startswith(GPU_RESOURCE):
+        return DeviceKind.GPU if resource == GPU_RESOURCE else DeviceKind.SLICE
+    return DeviceKind.MIG if resource.startswith(MIG_PREFIX) else DeviceKind.OTHER
+
+
+def _container_name(spec: Tree, annotations: Mapping[str, str]) -> str | None:
+    """Return the name of the container that gets the fraction. By default it is the first that is no init container."""
+    # KAI v0.18 refuses a pod whose name annotation and keys disagree, and an older one reads only the annotation.
+    keys = sorted(annotations, key=is_size_key, reverse=True)
+    names = [
+        annotations.get(CONTAINER_NAME_ANNOTATION),
+        *(
+            key.removeprefix(NV_FRACTIONS_PREFIX).partition(".")[0]
+            for key in keys
+            if key.startswith(NV_FRACTIONS_PREFIX)
+        ),
+        *(each.get("name") for each in spec.get("containers") or ()),
+    ]
+    return next(filter(None, names), None)
+
+
+def _parse(written: Mapping[str, str]) -> tuple[dict[str, Fraction], list[str]]:
+    """Return the valid values by key, and a description of each invalid one."""
+    values, faults = {}, []
+    for key, text in written.items():
+        parse, expected = _PARSERS.get(key, (_quantity_in_mib, "a quantity such as 4Gi"))
+        if (value := parse(str(text))) > 0:
+            values[key] = value
+        else:
+            faults.append(f"{key} is {text!r}, and must be {expected}")
+    return values, faults
+
+
+def _share(text: str) -> Fraction:
+    return share if _DECIMAL.fullmatch(text) and (share := Fraction(text)) < 1 else Fraction(0)
+
+
+def _whole_number(text: str) -> Fraction:
+    return Fraction(int(text) if re.fullmatch(r"\+?[0-9]{1,18}", text) else 0)
+
+
+def _quantity_in_mib(text: str) -> Fraction:
+    try:
+        size = quantity.parse(text)
+    except ValueError:
+        return Fraction(0)
+    return size / quantity.MIB if size < 2**63 else Fraction(0)
+
+
+_PARSERS: dict[str, tuple[Callable[[str], Fraction], str]] = {
+    FRACTION_ANNOTATION: (_share, "a number above 0 and below 1"),
+    MEMORY_ANNOTATION: (_whole_number, "a whole number of MiB, with no unit"),
+    DEVICE_COUNT_ANNOTATION: (_whole_number, "a whole number"),
+}
+"""Each key's parser, which returns 0 for an invalid value, and the words for a valid one."""

@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from tests.memory_cluster.fixtures import memory, new_memory_cluster  # noqa: F401
 from tests.user import User
 
 # A shell's background job ignores Ctrl-C, and so would every program that the tests start and then interrupt.

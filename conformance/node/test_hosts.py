@@ -74,11 +74,7 @@ def test_the_driver(subject: ClusterUnderTest, shell: Shell, finding: CheckResul
 @reading("node.runtime", "The container runtime has the NVIDIA handler, from a toolkit that is new enough.")
 def test_the_runtime(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
     policy, floor = subject.installed.cluster_policy, NV_FRACTIONS_OPERANDS["toolkit"]
-    handler = (
-        None
-        if dig(policy, "spec.cdi.nriPluginEnabled")
-        else dig(policy, "spec.operator.runtimeClass", "nvidia")
-    )
+    handler = None if dig(policy, "spec.cdi.nriPluginEnabled") else subject.installed.runtime_class
 
     def judge(host: Host, found: CheckResult) -> None:
         found.record(toolkit=host["toolkit"])

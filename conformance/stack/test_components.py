@@ -5,8 +5,8 @@ from functools import partial
 
 from aliquot.cluster import nodes
 from aliquot.cluster.admission import Admission
-from aliquot.cluster.facts import configured_mode
 from aliquot.cluster.installs import is_pinned_driver, is_pinned_tag
+from aliquot.cluster.stack import SCHEDULER, argument, configured_mode, running_versions
 from aliquot.kube import ApiError
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR
@@ -22,7 +22,6 @@ from aliquot.suite import (
     check,
 )
 from aliquot.suite.cluster.admission_pairs import kai_answers
-from aliquot.suite.cluster.installed import SCHEDULER, argument, running_versions
 from aliquot.suite.pods.workspace import denied_by_kai
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.node_labels import DRIVER_LABEL, UPGRADE_SKIP_LABEL

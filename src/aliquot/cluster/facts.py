@@ -3,22 +3,19 @@
 from functools import cached_property
 
 from aliquot.cluster import listing, pods
-from aliquot.cluster.installs import Install, component_of, describe_install
+from aliquot.cluster.installs import Install, describe_install
 from aliquot.cluster.record import ClusterRecord, read_record
+from aliquot.cluster.stack import InstalledStack
+from aliquot.cluster.stack import configured_mode as configured_mode
 from aliquot.helm.releases import Release, read_release
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS
-from aliquot.upstream.object_names import VERSION_LABEL
+from aliquot.upstream.object_names import FRACTIONING_CONFIG_NAME as FRACTIONING_CONFIG_NAME
+from aliquot.upstream.object_names import KAI_CONFIG_NAME as KAI_CONFIG_NAME
 from aliquot.upstream.platforms import detect_platform
-from aliquot.util import objects, versions
+from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.values.wiring import CDI_BY_DEFAULT
-
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
-KAI_CONFIG_NAME = "kai-config"
-# Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
-FRACTIONING_CONFIG_NAME = "default"
 
 # Source: rancher/rke2@6ce1a801 charts/build-chart.sh
 _HELM_CHART = kinds.Kind("helm.cattle.io/v1", "HelmChart", "helmcharts", True)
@@ -27,6 +24,7 @@ _HELM_CHART = kinds.Kind("helm.cattle.io/v1", "HelmChart", "helmcharts", True)
 class Facts:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.stack = InstalledStack(cluster)
         self._releases: dict[tuple[str, str], Release | None] = {}
 
     @cached_property
@@ -55,36 +53,33 @@ class Facts:
 
     @cached_property
     def deployments(self) -> list[Tree]:
-        """Every Deployment's metadata."""
-        return self.cluster.list(kinds.DEPLOYMENT, metadata_only=True)
+        """Return the metadata of every Deployment."""
+        return self.stack.every_deployment
 
     @cached_property
     def installs(self) -> dict[str, list[Install]]:
         """Every copy of each component."""
         ours = self.record.releases if self.record else {}
         charts = self.cluster.list(_HELM_CHART) if _HELM_CHART.group in self.api_groups else []
-        found: dict[str, list[Install]] = {component: [] for component in COMPONENTS}
-        for entry in self.deployments:
-            if (component := component_of(entry)) and not objects.is_deleting(entry):
-                deployment = self.cluster.get(kinds.DEPLOYMENT, objects.name(entry), objects.namespace(entry))
-                if deployment:
-                    found[component].append(
-                        describe_install(component, deployment, ours.get(component), charts)
-                    )
-        return found
+        return {
+            name: [
+                describe_install(name, each, ours.get(name), charts)
+                for each in self.stack.main_deployments(name)
+            ]
+            for name in COMPONENTS
+        }
 
     @cached_property
     def cluster_policy(self) -> Tree | None:
-        return oldest_cluster_policy(self.cluster)
+        return self.stack.cluster_policy
 
     @cached_property
     def kai_config(self) -> Tree | None:
-        return self.cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+        return self.stack.kai_config
 
     @cached_property
     def mode(self) -> Mode | None:
-        """The sharing mode that KAI is configured for; None without KAI."""
-        return configured_mode(self.kai_config) if self.kai_config else None
+        return self.stack.mode
 
     @cached_property
     def queues(self) -> dict[str, Tree]:
@@ -110,24 +105,10 @@ class Facts:
 
 
 def oldest_cluster_policy(cluster: Cluster) -> Tree | None:
-    """The one ClusterPolicy that the GPU Operator obeys."""
-    policies = cluster.list(kinds.CLUSTER_POLICY)
-    return min(policies, key=lambda policy: policy["metadata"]["creationTimestamp"], default=None)
+    return InstalledStack(cluster).cluster_policy
 
 
 def offers_cdi(policy: Tree | None) -> bool:
-    """Whether the GPU Operator offers GPUs as CDI devices."""
-    # Source: kai-scheduler/KAI-Scheduler@45103d4c pkg/operator/operands/common/gpu_operator.go
-    if policy is None or not dig(policy, "spec.cdi.enabled"):
-        return False
-    is_old = versions.below(objects.labels(policy).get(VERSION_LABEL), CDI_BY_DEFAULT)
-    return not is_old or bool(dig(policy, "spec.cdi.default"))
-
-
-def configured_mode(kai_config: Tree) -> Mode:
-    """The mode that KAI's operator works out from its Config."""
-    if (named := dig(kai_config, "spec.global.gpuSharingMode")) in tuple(Mode):
-        return Mode(named)
-    if dig(kai_config, "spec.binder.plugins.hamicore.enabled"):
-        return Mode.HAMI_CORE
-    return Mode.NON_MEMORY_ENFORCED if dig(kai_config, "spec.admission.gpuSharing") else Mode.DISABLED
+    stack = InstalledStack(None)  # type: ignore[arg-type]
+    stack.cluster_policy = policy
+    return stack.has_cdi

@@ -1,8 +1,6 @@
 """Why a node cannot take fractions, as far as its Node object shows."""
 
 from aliquot.cluster import nodes
-from aliquot.model.modes import Mode
-from aliquot.upstream.compatibility import DRIVER, FLOORS
 from aliquot.upstream.node_labels import (
     COUNT_LABEL,
     DRIVER_LABEL,
@@ -10,10 +8,9 @@ from aliquot.upstream.node_labels import (
     PRODUCT_LABEL,
     SHARING_STRATEGY_LABEL,
 )
+from aliquot.upstream.thresholds import CONTAINERD_NRI, DRIVER_NV_FRACTIONS
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
-
-_CONTAINERD_WITH_NRI = "2.0"
 
 
 def containerd_version(node: Tree) -> str | None:
@@ -23,15 +20,16 @@ def containerd_version(node: Tree) -> str | None:
 
 def nri_fault(node: Tree) -> str | None:
     runtime = dig(node, "status.nodeInfo.containerRuntimeVersion", "")
-    if runtime.startswith("docker") or versions.below(containerd_version(node), _CONTAINERD_WITH_NRI):
-        return f"NvFractions needs NRI, from containerd {_CONTAINERD_WITH_NRI} or CRI-O, found {runtime}"
+    if runtime.startswith("docker") or versions.below(containerd_version(node), CONTAINERD_NRI):
+        return f"NvFractions needs NRI, from containerd {CONTAINERD_NRI} or CRI-O, found {runtime}"
     return None
 
 
 def driver_fault(node: Tree) -> str | None:
     driver = objects.labels(node).get(DRIVER_LABEL)
-    is_old = versions.below(driver, FLOORS[Mode.NV_FRACTIONS][DRIVER])
-    return f"NvFractions needs driver 615 or later, found {driver}" if is_old else None
+    is_old = versions.below(driver, DRIVER_NV_FRACTIONS)
+    branch = DRIVER_NV_FRACTIONS.partition(".")[0]
+    return f"NvFractions needs driver {branch} or later, found {driver}" if is_old else None
 
 
 def overbooking_fault(node: Tree) -> str | None:

@@ -80,13 +80,17 @@ def describe_install(
 ) -> Install:
     """`ours` is the release that the cluster's record lists for this component, as namespace/name."""
     manager, owner = _manager(deployment, ours, helm_charts)
-    image = next((container.get("image", "") for container in objects.containers(deployment)), "")
-    version = objects.image_tag(image) or objects.labels(deployment).get(VERSION_LABEL)
+    version = image_version(deployment) or objects.labels(deployment).get(VERSION_LABEL)
     if version is None and manager is Manager.OLM and owner:  # OLM pins images by digest
         version = owner.partition(".")[2] or None
     return Install(
         component, objects.namespace(deployment), objects.name(deployment), version, manager, owner
     )
+
+
+def image_version(workload: Tree | None) -> str | None:
+    """Return the image tag of the first container of a pod or a workload, if it has one."""
+    return objects.image_tag(next((each.get("image", "") for each in objects.containers(workload or {})), ""))
 
 
 def is_pinned_tag(tag: str, component: Component) -> bool:

@@ -11,6 +11,7 @@ from aliquot.model.modes import Mode
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
 from aliquot.suite.guarantees import EVERY_MODE
 from aliquot.suite.node_eligibility import FOR_FRACTIONS, FOR_WHOLE_GPUS
+from aliquot.upstream.thresholds import KAI_CONTAINER_KEYS
 from aliquot.util import versions
 
 AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation")
@@ -51,7 +52,7 @@ class OptIn(StrEnum):
 class Feature(StrEnum):
     """Something that the inventory may declare, beyond the mode."""
 
-    CONTAINER_KEYS = "per-container annotations (KAI v0.18)"
+    CONTAINER_KEYS = f"per-container annotations (KAI {KAI_CONTAINER_KEYS})"
     SM_SHARING = "the compute mode sm-sharing"
     EXCLUSIVE_POOL = "an exclusive pool"
     TIME_SLICED_POOL = "a time-sliced pool"
@@ -66,7 +67,7 @@ class Feature(StrEnum):
             return spec.pool_policy is not PoolPolicy.OFF
         if self is Feature.SM_SHARING:
             return spec.mode is Mode.NV_FRACTIONS and spec.sm_sharing
-        return not versions.below(spec.components[KAI_SCHEDULER].version, "v0.18")
+        return not versions.below(spec.components[KAI_SCHEDULER].version, KAI_CONTAINER_KEYS)
 
 
 _OF_A_POOL: dict[Feature, Callable[[Pool], object]] = {
@@ -85,7 +86,7 @@ class Check:
     modes: frozenset[Mode] = EVERY_MODE
     profile: Profile = Profile.FULL
     """The narrowest profile that has it."""
-    reach: CheckScope = CheckScope.EACH_MODEL
+    scope: CheckScope = CheckScope.EACH_MODEL
     needs: Feature | None = None
     opt_in: OptIn | None = None
     whole_gpus: bool = False
@@ -101,7 +102,7 @@ class Check:
         return self.id.partition(".")[0]
 
     @property
-    def turn(self) -> tuple[int, bool]:
+    def run_order(self) -> tuple[int, bool]:
         """Its place in a run. Scaling up leads its area, so that the checks after it find the new node."""
         return AREAS.index(self.area), self.opt_in is not OptIn.SCALE_UP
 
@@ -111,6 +112,14 @@ class Check:
         if self.pool_kind:
             return (self.pool_kind,)
         return FOR_WHOLE_GPUS if self.whole_gpus else FOR_FRACTIONS
+
+    @property
+    def reach(self) -> CheckScope:  # old name
+        return self.scope
+
+    @property
+    def turn(self) -> tuple[int, bool]:  # old name
+        return self.run_order
 
     def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
         if spec.mode not in self.modes:
@@ -124,6 +133,9 @@ class Check:
 
 def check(id: str, claim: str, **terms: Any) -> Callable[[_Body], _Body]:
     """Declare a test function to be a conformance check. `terms` are the other fields of Check."""
+
+    if "reach" in terms:  # old name
+        terms["scope"] = terms.pop("reach")
 
     def declare(body: _Body) -> _Body:
         vars(body)["declaration"] = Check(id, claim, **terms)

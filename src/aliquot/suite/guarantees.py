@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from aliquot.model.modes import Mode
+from aliquot.upstream.thresholds import ISOLATORS_WITH_ACCOUNTING_GAPS
 from aliquot.util import versions
 
 CONTEXT_ALLOWANCE_MIB = 1024
@@ -78,9 +79,6 @@ def usable_mib(limit_mib: int, processes: int = 1) -> int:
     return max(limit_mib - processes * CONTEXT_ALLOWANCE_MIB, limit_mib // (2 * processes))
 
 
-_ISOLATORS_BEFORE_THE_FIXES = ("1.0.0", "1.1.0")
-"""HAMi-core's pull request 242 (ended workers) came after both. Whether 1.1.0 has 217 (named pools) is not known."""
-
 PROMISES = {
     Mode.DISABLED: ModeGuarantees(admits_fractions=False),
     Mode.NON_MEMORY_ENFORCED: ModeGuarantees(),
@@ -97,7 +95,7 @@ PROMISES = {
             EnforcementGap.METRICS: "the isolator's monitor misses pods that do not run as root",
         },
         gap_versions=dict.fromkeys(
-            (EnforcementGap.ENDED_WORKER, EnforcementGap.FROM_POOL), _ISOLATORS_BEFORE_THE_FIXES
+            (EnforcementGap.ENDED_WORKER, EnforcementGap.FROM_POOL), ISOLATORS_WITH_ACCOUNTING_GAPS
         ),
         # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
         # Source: Project-HAMi/KAI-resource-isolator@09c0bb90 chart/kai-resource-isolator/values.yaml

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
-from aliquot.upstream import pins
+from aliquot.upstream import pins, thresholds
 from aliquot.upstream.catalog import TITLES
 from aliquot.util import versions
 from aliquot.util.trees import dig
@@ -54,16 +54,15 @@ _ANY_MODE = {GPU_OPERATOR: "v25.10.0", KAI_SCHEDULER: "v0.16.0"}
 FLOORS = {
     Mode.DISABLED: _ANY_MODE,
     Mode.NON_MEMORY_ENFORCED: _ANY_MODE,
-    Mode.HAMI_CORE: _ANY_MODE | {KAI_SCHEDULER: "v0.17.0"},
+    Mode.HAMI_CORE: _ANY_MODE | {KAI_SCHEDULER: thresholds.KAI_HAMI_CORE},
     Mode.NV_FRACTIONS: {
-        GPU_OPERATOR: "v26.7.1",
-        KAI_SCHEDULER: "v0.18.0",
+        GPU_OPERATOR: thresholds.OPERATOR_NV_FRACTIONS,
+        KAI_SCHEDULER: thresholds.KAI_NV_FRACTIONS,
         GPU_FRACTIONING: "v0.1.3",
-        DRIVER: "615.0",
+        DRIVER: thresholds.DRIVER_NV_FRACTIONS,
     },
 }
-NV_FRACTIONS_OPERANDS = {"toolkit": "v1.20.1", "devicePlugin": "v0.20.1"}
-"""The first with the hook that applies memory limits."""
+NV_FRACTIONS_OPERANDS = thresholds.OPERANDS_NV_FRACTIONS
 
 
 class KnownIssue(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any
 from aliquot.model.modes import Mode
 from aliquot.model.problems import Problems
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component, Spec
+from aliquot.upstream import thresholds
 from aliquot.util import versions
 from aliquot.util.trees import dig, has
-from aliquot.values.kai_scheduler import MODES_BY_NAME
 
 # The keys in this module are those of the charts, and of the templates beside these files.
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
@@ -115,7 +115,7 @@ def _check_kai(kai: Component, problems: Problems) -> None:
         problems.error(
             _where(kai, key), 'is null, which KAI turns back into nvidia. For no runtime class, write "".'
         )
-    if versions.below(kai.version, MODES_BY_NAME):
+    if versions.below(kai.version, thresholds.KAI_MODES_BY_NAME):
         if has(kai.values, "global.gpuSharingMode"):
             problems.warn(_where(kai, "global.gpuSharingMode"), f"KAI {kai.version} ignores it. Remove it.")
     elif has(kai.values, "global.gpuSharing"):

@@ -2,6 +2,7 @@
 
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
+from aliquot.upstream import thresholds
 from aliquot.upstream.catalog import mirrored
 from aliquot.util import versions
 from aliquot.util.trees import Tree, nest
@@ -10,11 +11,9 @@ from aliquot.values.wiring import Wiring
 # The keys in this module are those of the chart, before v0.18 and from then on.
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml
 # Source: kai-scheduler/KAI-Scheduler@066a7b65 docs/gpu-sharing/README.md
-MODES_BY_NAME = "v0.18.0"
-"""From here the chart takes the mode by name, and its default turns from off to on. So it is always sent."""
+MODES_BY_NAME = thresholds.KAI_MODES_BY_NAME
 CREATES_DEFAULT_QUEUES = "defaultQueue.createDefaultQueue"
 """Read on a first install only, so a later difference in it is no change."""
-_OPENSHIFT_SWITCH = "v0.17.0"
 
 
 def values(spec: Spec, wiring: Wiring) -> Tree:
@@ -29,7 +28,7 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
         pool.autoscaled and pool.kind is PoolKind.FRACTIONAL for pool in spec.pools
     ):
         flat["global.clusterAutoscaling"] = True
-    if wiring.platform == "openshift" and not versions.below(version, _OPENSHIFT_SWITCH):
+    if wiring.platform == "openshift" and not versions.below(version, thresholds.KAI_OPENSHIFT_VALUE):
         flat["openshift"] = True
     if spec.registry:
         # Source: kai-scheduler/KAI-Scheduler@v0.17.0 README.md
@@ -40,7 +39,9 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
 
 
 def _mode(mode: Mode, version: str | None) -> dict[str, object]:
-    if not versions.below(version, MODES_BY_NAME):
+    if not versions.below(
+        version, thresholds.KAI_MODES_BY_NAME
+    ):  # always sent, since the default is to share
         return {"global.gpuSharingMode": mode.value}
     flat: dict[str, object] = {"global.gpuSharing": mode is not Mode.DISABLED}
     if mode is Mode.HAMI_CORE:

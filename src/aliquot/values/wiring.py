@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 
 from aliquot.model.spec import GPU_OPERATOR, Spec
+from aliquot.upstream import thresholds
 from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.object_names import RUNTIME_CLASS
 from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.util import versions
 from aliquot.util.merge import distinct_tolerations, merge
 from aliquot.util.trees import Tree, dig, nest
 
 GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
-CDI_BY_DEFAULT = "v25.10.0"
+CDI_BY_DEFAULT = thresholds.OPERATOR_CDI_BY_DEFAULT
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def derive(
     if cluster_policy and not operator.managed:
         settings = cluster_policy.get("spec", {})
         version = live_version or version
-    is_old = versions.below(version, CDI_BY_DEFAULT)
+    is_old = versions.below(version, thresholds.OPERATOR_CDI_BY_DEFAULT)
     nri_plugin = dig(settings, "cdi.nriPluginEnabled", False)
     needs_no_class = nri_plugin or (spec.platform == "openshift" and is_old)
     return Wiring(
@@ -58,7 +60,7 @@ def derive(
         node_image=node_image,
         cdi=dig(settings, "cdi.enabled", not is_old) and (not is_old or dig(settings, "cdi.default", False)),
         nri_plugin=nri_plugin,
-        runtime_class="" if needs_no_class else dig(settings, "operator.runtimeClass", "nvidia"),
+        runtime_class="" if needs_no_class else dig(settings, "operator.runtimeClass", RUNTIME_CLASS),
         operator_driver=dig(settings, "driver.enabled", True),
         tolerations=distinct_tolerations(
             [

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from aliquot.cluster import listing, nodes
 from aliquot.cluster.admission import try_half_gpu_pod
-from aliquot.cluster.facts import FRACTIONING_CONFIG_NAME
+from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
 from aliquot.deploy.gates.workloads import Workloads, condition_met, judged_nodes
-from aliquot.kube import kinds
 from aliquot.model.spec import GPU_FRACTIONING, HAMI_ISOLATOR, SYSTEM_NAMESPACE, PoolKind
 from aliquot.upstream.node_labels import FRACTIONING_READY
-from aliquot.upstream.object_names import DEFAULT_SCHEDULER, FRACTIOND, LIBSYNC, MPSD
+from aliquot.upstream.object_names import DEFAULT_SCHEDULER, FRACTIOND, FRACTIONING_CONFIG_NAME, LIBSYNC, MPSD
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -30,7 +29,7 @@ def gpu_fractioning(look: GateContext) -> Iterator[UnmetCondition]:
         yield from unmet
         return
     subject = f"GpuFractioningConfig {FRACTIONING_CONFIG_NAME}"
-    config = look.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
+    config = InstalledStack(look.cluster).fractioning_config
     if config is None or objects.is_deleting(config):
         yield UnmetCondition(
             subject, "it to exist", "none", "The chart creates it in a hook, so hooks must be on."
@@ -87,11 +86,10 @@ def hami_isolator(look: GateContext) -> Iterator[UnmetCondition]:
     if answer.is_refused_by_policy and not answer.has_isolator_mount:
         look.remarks.append(f"the isolator's webhook was not tried, as a dry run failed: {answer.refusal}")
     elif not answer.has_isolator_mount:
-        selector = dig(workloads.deployments[webhook], "spec.selector.matchLabels", {})
         yield UnmetCondition(
             "a half-GPU pod (dry run)",
             "the isolator's library to be mounted",
             answer.refusal or "an unchanged pod",
             "The API server cannot reach the isolator's webhook, or has no CA bundle for it.",
-            tuple(pod for pod in workloads.pods if objects.matches(pod, selector)),
+            tuple(workloads.deployment_pods(workloads.deployments[webhook])),
         )

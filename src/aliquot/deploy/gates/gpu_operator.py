@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from aliquot.cluster import listing, nodes, pods
-from aliquot.cluster.facts import oldest_cluster_policy
 from aliquot.cluster.installs import is_pinned_driver
+from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
 from aliquot.deploy.gates.workloads import Workloads, judged_nodes, spell_condition
 from aliquot.kube import kinds
@@ -44,7 +44,7 @@ def gate(look: GateContext) -> Iterator[UnmetCondition]:
     if unmet := list(workloads.rolled_out(GPU_OPERATOR_DEPLOYMENT)):
         yield from unmet
         return
-    policy = oldest_cluster_policy(look.cluster)
+    policy = InstalledStack(look.cluster).cluster_policy
     if policy is None:
         yield UnmetCondition("ClusterPolicy", "it to exist", "none")
         return

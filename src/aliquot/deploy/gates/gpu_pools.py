@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from aliquot.cluster import listing, nodes
-from aliquot.cluster.facts import oldest_cluster_policy
 from aliquot.cluster.nodes import replicas_on
+from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
 from aliquot.deploy.gates.workloads import judged_nodes, spell_condition
 from aliquot.kube import kinds
@@ -21,7 +21,7 @@ from aliquot.values.time_slicing import PROFILE_LABEL
 
 def gate(look: GateContext) -> Iterator[UnmetCondition]:
     every_node = listing.read_nodes(look.cluster)
-    plugin = dig(oldest_cluster_policy(look.cluster), "spec.devicePlugin", {})
+    plugin = dig(InstalledStack(look.cluster).cluster_policy, "spec.devicePlugin", {})
     yield from judged_nodes(look, every_node, PoolKind.TIME_SLICED)[1]
     for members in nodes.by_pool(look.spec.pools, every_node):
         for node in members.live:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from aliquot.cluster import listing
 from aliquot.cluster.admission import try_half_gpu_pod
-from aliquot.cluster.facts import FRACTIONING_CONFIG_NAME, KAI_CONFIG_NAME, configured_mode
 from aliquot.cluster.fitness import overbooking_fault
+from aliquot.cluster.stack import InstalledStack, configured_mode
 from aliquot.deploy.gates.enforcers import only_lacks_ready_pods
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
 from aliquot.deploy.gates.workloads import Workloads, condition_met, judged_nodes
@@ -16,8 +16,13 @@ from aliquot.kube import ApiError, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import KAI_SCHEDULER, SYSTEM_NAMESPACE, PoolKind
 from aliquot.upstream.node_labels import MEMORY_LABEL
-from aliquot.upstream.object_names import KAI_DEPLOYMENTS, KAI_OPERATOR
-from aliquot.upstream.pod_keys import SCHEDULER_NAME
+from aliquot.upstream.object_names import (
+    DEFAULT_SHARD,
+    KAI_CONFIG_NAME,
+    KAI_DEPLOYMENTS,
+    KAI_OPERATOR,
+    SCHEDULER_DEPLOYMENT,
+)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -35,7 +40,7 @@ def gate(look: GateContext) -> Iterator[UnmetCondition]:
         yield from unmet
         return
     subject = f"Config {KAI_CONFIG_NAME}"
-    config = look.cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+    config = InstalledStack(look.cluster).kai_config
     if config is None:
         advice = "A post-install hook creates it. Turn Helm's hooks on, or set kaiConfig.render."
         yield UnmetCondition(subject, "it to exist", "none", advice)
@@ -52,9 +57,8 @@ def _deployments(look: GateContext, config: Tree) -> list[str]:
         for section, name in KAI_DEPLOYMENTS.items()
         if dig(config, f"spec.{section}.service.enabled", section != "nodeScaleAdjuster")
     ]
-    shards = [objects.name(shard) for shard in look.cluster.list(kinds.SCHEDULING_SHARD)] or ["default"]
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/scheduler/resources_for_shard.go
-    return names + [f"{SCHEDULER_NAME}-{shard}" for shard in shards]
+    shards = [objects.name(shard) for shard in look.cluster.list(kinds.SCHEDULING_SHARD)]
+    return names + [SCHEDULER_DEPLOYMENT.format(shard=shard) for shard in shards or [DEFAULT_SHARD]]
 
 
 def dependencies_are_met(look: GateContext, config: Tree) -> Iterator[UnmetCondition]:
@@ -77,7 +81,7 @@ def _misses_only_fractioning_pods(look: GateContext, config: Tree) -> bool:
     # Source: kai-scheduler/KAI-Scheduler@1761091b pkg/operator/operands/gpu_sharing/gpu_sharing.go
     if configured_mode(config) is not Mode.NV_FRACTIONS or _misses_prometheus(look, config):
         return False
-    fractioning = look.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
+    fractioning = InstalledStack(look.cluster).fractioning_config
     return fractioning is not None and only_lacks_ready_pods(fractioning)
 
 
@@ -118,7 +122,7 @@ def _webhooks_answer(look: GateContext) -> Iterator[UnmetCondition]:
 def sharing_mode(look: GateContext) -> Iterator[UnmetCondition]:
     """The declared mode is what KAI is configured for and what its admission does, on nodes that can take it."""
     declared = look.spec.mode
-    config = look.cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+    config = InstalledStack(look.cluster).kai_config
     if config is None or configured_mode(config) is not declared:
         seen = configured_mode(config).value if config else "no Config"
         advice = f"`aliquot values` prints the values that put KAI in {declared}."

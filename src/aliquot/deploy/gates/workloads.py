@@ -2,50 +2,39 @@
 
 from collections.abc import Collection, Iterator
 
-from aliquot.cluster import listing, nodes, pods
-from aliquot.cluster.installs import component_of, is_pinned_tag
+from aliquot.cluster import nodes, pods
+from aliquot.cluster.installs import image_version, is_pinned_tag
+from aliquot.cluster.stack import ComponentWorkloads
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
-from aliquot.kube import kinds
 from aliquot.model.spec import Component, PoolKind
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 
 
-class Workloads:
-    """The Deployments, DaemonSets and pods of one component's namespace."""
+class Workloads(ComponentWorkloads):
+    """One component's workloads, with the conditions that gates put on them."""
 
-    def __init__(self, look: GateContext, component: Component) -> None:
-        self._component = component
-        self.deployments = _by_name(look.cluster.list(kinds.DEPLOYMENT, component.namespace))
-        self.daemon_sets = _by_name(look.cluster.list(kinds.DAEMON_SET, component.namespace))
-        self.pods = listing.read_pods(look.cluster, component.namespace)
-
-    def main_deployment(self) -> str:
-        found = (
-            name for name, entry in self.deployments.items() if component_of(entry) == self._component.name
-        )
-        return next(found, self._component.release)
+    def __init__(self, context: GateContext, component: Component) -> None:
+        super().__init__(context.cluster, component)
 
     def rolled_out(self, name: str) -> Iterator[UnmetCondition]:
         """Every replica is current and available, and runs the pinned version."""
-        subject = f"Deployment {self._component.namespace}/{name}"
+        subject = f"Deployment {self.component.namespace}/{name}"
         deployment = self.deployments.get(name)
         if deployment is None:
             yield UnmetCondition(subject, "it to exist", "none")
             return
-        tag = objects.image_tag(objects.containers(deployment)[0].get("image", ""))
+        tag = image_version(deployment)
         # Preflight reports another owner's version; waiting would not change it.
-        if tag and self._component.managed and not is_pinned_tag(tag, self._component):
-            yield UnmetCondition(subject, f"version {self._component.version}", f"image tag {tag}")
+        if tag and self.component.managed and not is_pinned_tag(tag, self.component):
+            yield UnmetCondition(subject, f"version {self.component.version}", f"image tag {tag}")
             return
         wanted = max(1, dig(deployment, "spec.replicas", 1))
         status = deployment.get("status", {})
         counts = {status.get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")}
         if counts != {wanted} or status.get("observedGeneration") != deployment["metadata"]["generation"]:
-            selector = dig(deployment, "spec.selector.matchLabels", {})
-            own = [pod for pod in self.pods if objects.matches(pod, selector) and not pods.has_ended(pod)]
-            ailing = [pod for pod in own if pods.trouble(pod)]
+            ailing = [pod for pod in self.deployment_pods(deployment) if pods.trouble(pod)]
             seen = f"{status.get('availableReplicas', 0)} available, {status.get('updatedReplicas', 0)} up to date"
             troubles = "".join(
                 f" ({trouble})" for trouble in sorted({str(pods.trouble(pod)) for pod in ailing})
@@ -55,14 +44,6 @@ class Workloads:
                 subject, f"{wanted} available and up to date", seen + troubles, failure, tuple(ailing)
             )
 
-    def daemon_set(self, suffix: str) -> Tree | None:
-        return next((entry for name, entry in self.daemon_sets.items() if name.endswith(suffix)), None)
-
-    def daemon_pods(self, daemon_set: Tree) -> dict[str, Tree]:
-        """A DaemonSet's pods by node, also those not yet bound."""
-        uid = daemon_set["metadata"]["uid"]
-        return {_node_of(pod): pod for pod in self.pods if dig(pods.controller(pod), "uid") == uid}
-
     def daemons_on(
         self, suffix: str, targets: Collection[Tree], *, current: bool = True
     ) -> Iterator[UnmetCondition]:
@@ -70,9 +51,7 @@ class Workloads:
         daemon_set = self.daemon_set(suffix)
         if daemon_set is None:
             if targets:
-                yield UnmetCondition(
-                    f"DaemonSet {self._component.namespace}/*{suffix}", "it to exist", "none"
-                )
+                yield UnmetCondition(f"DaemonSet {self.component.namespace}/*{suffix}", "it to exist", "none")
             return
         by_node = self.daemon_pods(daemon_set)
         # Source: kubernetes/api@v0.34.3 apps/v1/types.go extensions/v1beta1/types.go
@@ -137,13 +116,3 @@ def spell_condition(condition: Tree) -> str:
         return "no such condition"
     message = f": {condition['message']}" if condition.get("message") else ""
     return f"{condition.get('status')}, {condition.get('reason')}{message}"
-
-
-def _by_name(items: list[Tree]) -> dict[str, Tree]:
-    return {objects.name(item): item for item in items if not objects.is_deleting(item)}
-
-
-def _node_of(daemon_pod: Tree) -> str:
-    required = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
-    fields = [entry for term in dig(daemon_pod, required, []) for entry in term.get("matchFields", [])]
-    return str(dig(daemon_pod, "spec.nodeName") or next((entry["values"][0] for entry in fields), ""))

@@ -5,54 +5,54 @@ from collections.abc import Collection
 from functools import cached_property
 
 from aliquot.cluster import listing
-from aliquot.cluster.facts import KAI_CONFIG_NAME
+from aliquot.cluster.installs import image_version
 from aliquot.cluster.nodes import PoolNodes, by_pool, card_mib, is_gpu_node, pool_of
 from aliquot.cluster.pods import UNFINISHED, groups_of, requests_gpus
+from aliquot.cluster.stack import SCHEDULER, InstalledStack, running_versions
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
-from aliquot.suite.cluster import occupancy
-from aliquot.suite.cluster.installed import SCHEDULER, Installed, running_versions
-from aliquot.suite.cluster.occupancy import NodeOccupancy
+from aliquot.suite.cluster.occupancy import NodeOccupancy, survey
 from aliquot.suite.cluster.snapshot import ClusterSnapshot, is_tenant
 from aliquot.suite.guarantees import PROMISES
 from aliquot.suite.options import Options
 from aliquot.suite.pods.workspace import Workspace
 from aliquot.upstream.object_names import SCALE_ADJUSTER
+from aliquot.upstream.thresholds import KAI_PREEMPTION_DELAY
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 
-_FIRST_WITH_PREEMPTION_DELAY = (0, 17, 0)
-
 
 class ClusterUnderTest:
     def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
-        self.cluster, self.spec, self.options = cluster, spec, options
-        self.promise, self.timeouts = PROMISES[spec.mode], options.timeouts
-        self.kai_config = cluster.get(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
-        self.kai_namespace = dig(self.kai_config, "spec.namespace", spec.components[KAI_SCHEDULER].namespace)
-        self.installed = Installed(cluster, self.kai_namespace)
+        self.api, self.spec, self.options = cluster, spec, options
+        self.guarantees, self.timeouts = PROMISES[spec.mode], options.timeouts
+        self.cluster, self.promise = self.api, self.guarantees  # old names
+        self.installed = InstalledStack(cluster, spec.components[KAI_SCHEDULER].namespace)
+        self.kai_config, self.kai_namespace = self.installed.kai_config, self.installed.kai.namespace
         self.workspace = Workspace(cluster, spec, options.timeouts, self.kai_config)
         self.nodes: dict[str, Tree] = {}
         """Every GPU node that the run has seen, as last seen."""
         self.tested: dict[str, list[Tree]] = {}
         """The nodes on which a probe started, each with the devices on which one ran a kernel."""
-        self._roll: ClusterSnapshot | None = ClusterSnapshot(cluster, self.pools(), self.is_selected)
+        self._snapshot: ClusterSnapshot | None = ClusterSnapshot(cluster, self.pools(), self.is_selected)
 
     @property
-    def roll(self) -> ClusterSnapshot:
+    def snapshot(self) -> ClusterSnapshot:
         """It lasts until the nodes are read again, as they are before any check places a pod."""
-        roll = self._roll = self._roll or ClusterSnapshot(self.cluster, self.pools(), self.is_selected)
-        return roll
+        snapshot = self._snapshot = self._snapshot or ClusterSnapshot(
+            self.api, self.pools(), self.is_selected
+        )
+        return snapshot
 
     def read_nodes(self) -> list[Tree]:
         """The GPU nodes as they are now. A pool's node counts even if it shows no sign of a GPU."""
         found = [
             node
-            for node in listing.read_nodes(self.cluster)
+            for node in listing.read_nodes(self.api)
             if is_gpu_node(node) or pool_of(node, self.spec.pools)
         ]
-        self._roll = None
+        self._snapshot = None
         self.nodes.update({objects.name(node): node for node in found})
         return [node for node in found if self.is_selected(objects.name(node))]
 
@@ -82,26 +82,26 @@ class ClusterUnderTest:
 
     def tenants(self) -> list[Tree]:
         """As they are now."""
-        return listing.read_pods(self.cluster, fields=UNFINISHED, only=is_tenant)
+        return listing.read_pods(self.api, fields=UNFINISHED, only=is_tenant)
 
     def card_mib(self, node: str) -> int | None:
         return card_mib(self.nodes[node]) if node in self.nodes else None
 
-    def survey(self, node: str) -> NodeOccupancy:
+    def occupancy(self, node: str) -> NodeOccupancy:
         # Bind requests first: a pod that is bound in between then shows twice and not never.
-        requests = self.cluster.list(kinds.BIND_REQUEST)
-        pods = self.cluster.list(kinds.POD, fields=f"spec.nodeName={node}")
-        return occupancy.survey(self.nodes[node], pods, requests, self.workspace.run_id)
+        requests = self.api.list(kinds.BIND_REQUEST)
+        pods = self.api.list(kinds.POD, fields=f"spec.nodeName={node}")
+        return survey(self.nodes[node], pods, requests, self.workspace.run_id)
 
-    def survey_all(self) -> dict[str, NodeOccupancy]:
+    def occupancy_by_node(self) -> dict[str, NodeOccupancy]:
         """Every selected node's room, from one list of pods."""
         pods_on: dict[str, list[Tree]] = defaultdict(list)
         for pod in listing.read_pods(
-            self.cluster, fields=UNFINISHED, only=lambda pod: groups_of(pod) or requests_gpus(pod)
+            self.api, fields=UNFINISHED, only=lambda pod: groups_of(pod) or requests_gpus(pod)
         ):
             pods_on[dig(pod, "spec.nodeName", "")].append(pod)
         return {
-            objects.name(node): occupancy.survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)
+            objects.name(node): survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)
             for node in self.read_nodes()
         }
 
@@ -112,9 +112,9 @@ class ClusterUnderTest:
             return set()
         running = {
             version
-            for deployment in filter(None, self.installed.deployments(enforcer).values())
+            for deployment in self.installed.main_deployments(enforcer)
             for version in running_versions(
-                enforcer, deployment, self.cluster.list(kinds.POD, objects.namespace(deployment))
+                enforcer, deployment, self.api.list(kinds.POD, objects.namespace(deployment))
             )
             if version and versions.parse(version)
         }
@@ -122,11 +122,17 @@ class ClusterUnderTest:
 
     @cached_property
     def has_scale_adjuster(self) -> bool:
-        return bool(self.cluster.list(kinds.DEPLOYMENT, self.kai_namespace, labels=f"app={SCALE_ADJUSTER}"))
+        return bool(self.api.list(kinds.DEPLOYMENT, self.kai_namespace, labels=f"app={SCALE_ADJUSTER}"))
 
     @cached_property
     def has_preemption_delay(self) -> bool:
         """By the scheduler that really runs. One whose version cannot be told counts as old."""
-        scheduler = self.installed.kai_service(SCHEDULER)
-        version = scheduler and versions.parse(objects.image_tag(objects.containers(scheduler)[0]["image"]))
-        return bool(version and version >= _FIRST_WITH_PREEMPTION_DELAY)
+        version = image_version(self.installed.kai_service(SCHEDULER))
+        return bool(versions.parse(version)) and not versions.below(version, KAI_PREEMPTION_DELAY)
+
+    # old names
+    survey, survey_all = occupancy, occupancy_by_node
+
+    @property
+    def roll(self) -> ClusterSnapshot:
+        return self.snapshot

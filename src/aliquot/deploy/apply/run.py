@@ -109,7 +109,7 @@ class DeployRun:
         remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
         message = "there is work to do" if plan.has_work else "nothing to change"
         return plan, StepResult(
-            False, message, remarks, plan_text.describe(plan, remarks), PlanOutline.of(plan)
+            False, message, remarks, plan_text.describe(plan, remarks), PlanOutline.of(plan), findings
         )
 
     def claim(self) -> StepResult:

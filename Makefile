@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # One more than two cores, as a test in a lab often waits.
 WORKERS ?= 3
-PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)

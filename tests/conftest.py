@@ -6,6 +6,8 @@ import pytest
 from tests.memory_cluster.fixtures import memory, new_memory_cluster  # noqa: F401
 from tests.user import User
 
+pytest_plugins = ["tests.shared_labs.plugin"]
+
 # A shell's background job ignores Ctrl-C, and so would every program that the tests start and then interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Options meant for this run must not reach the runs of the conformance suite that it starts.

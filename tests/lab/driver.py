@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 from http.client import HTTPSConnection
 
+import urllib3
 import yaml
 
 from aliquot_lab.kube import kinds
@@ -96,21 +97,32 @@ class Driver:
             cadata=base64.b64decode(cluster["certificate-authority-data"]).decode()
         )
         self._tls.load_cert_chain(identity)
+        # Connections are kept, since a TLS handshake costs the API server more than most requests do.
+        self._connections = urllib3.connection_from_url(
+            cluster["server"], ssl_context=self._tls, timeout=90, retries=False, maxsize=4
+        )
 
-    def open(self, method, path, body=None):
+    def open(self, method, path):
+        """Return a response that can be read as a stream, on a connection of its own."""
         connection = HTTPSConnection(self._address, context=self._tls, timeout=90)
-        style = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Content-Type": style, "Connection": "close"}
-        connection.request(method, path, body and json.dumps(body), headers)
+        connection.request(method, path, headers={"Connection": "close"})
         response = connection.getresponse()
         if response.status >= 400:
             with closing(response):
                 raise Refused(json.load(response)["message"])
         return response
 
-    def request(self, method, path, body=None):
-        with self.open(method, path, body) as response:
-            return json.load(response)
+    def request(self, method, path, body=None, accept="application/json"):
+        return json.loads(self._send(method, path, body, accept))
+
+    def _send(self, method, path, body=None, accept="*/*"):
+        style = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        # With no User-Agent, the audit log tells these requests from the product's.
+        headers = {"Content-Type": style, "Accept": accept, "User-Agent": urllib3.util.SKIP_HEADER}
+        response = self._connections.request(method, path, body=body and json.dumps(body), headers=headers)
+        if response.status >= 400:
+            raise Refused(response.json()["message"])
+        return response.data
 
     def get(self, kind, name="", namespace=""):
         return self.request("GET", kind.path(namespace, name))
@@ -132,8 +144,7 @@ class Driver:
         return self.request("DELETE", kind.path(namespace, name))
 
     def log(self, name, query="", namespace="default"):
-        with self.open("GET", f"{kinds.POD.path(namespace, name)}/log?{query}") as response:
-            return response.read().decode()
+        return self._send("GET", f"{kinds.POD.path(namespace, name)}/log?{query}").decode()
 
     def report(self, name):
         """What a pod that runs ``REPORT`` saw."""

@@ -1,0 +1,63 @@
+"""The pytest plugin that offers shared labs, and that orders and groups tests by the lab that they need."""
+
+from collections import defaultdict
+
+import pytest
+
+from tests.shared_labs.pool import LabPool
+
+POOL, GROUP = pytest.StashKey[LabPool](), pytest.StashKey[str]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lab(spec): runs in the shared lab of a tests.shared_labs.LabSpec")
+
+
+@pytest.fixture(scope="session")
+def lab_pool(request, tmp_path_factory):
+    """Return the shared labs, for a fixture that holds one over several tests with ``lab_pool.borrow(spec)``."""
+    pool = request.config.stash[POOL] = LabPool(lambda: tmp_path_factory.mktemp("lab"))
+    yield pool
+    pool.stop_unused()
+
+
+@pytest.fixture
+def lab(request, lab_pool):
+    """Return the shared lab that the test's ``lab`` mark names, as it was when it was new."""
+    mark = request.node.get_closest_marker("lab")
+    assert mark, "name the lab with @pytest.mark.lab(SPEC)"
+    with lab_pool.borrow(mark.args[0]) as borrowed:
+        yield borrowed
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Run the tests of one lab, or else of one file, together and on one worker, and the longest group first."""
+    for item in items:
+        mark = item.get_closest_marker("lab")
+        item.stash[GROUP] = f"lab-{mark.args[0].name}" if mark else item.nodeid.partition("::")[0]
+        if config.pluginmanager.hasplugin("xdist"):
+            item.add_marker(pytest.mark.xdist_group(item.stash[GROUP].replace("/", ".")))
+    yield
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.stash[GROUP]].append(item)
+    longest_first = sorted(groups.values(), key=lambda group: -sum(map(_estimated_seconds, group)))
+    items[:] = [item for group in longest_first for item in group]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Stop a shared lab after the last test of its group."""
+    try:
+        return (yield)
+    finally:
+        if POOL in item.config.stash and (not nextitem or nextitem.stash[GROUP] != item.stash[GROUP]):
+            item.config.stash[POOL].stop_unused()
+
+
+def _estimated_seconds(item):
+    is_slow = any(map(item.get_closest_marker, ("slow", "soak")))
+    if item.get_closest_marker("lab"):
+        return 10 if is_slow else 5
+    return 15 if is_slow else 0.1

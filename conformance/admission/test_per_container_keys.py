@@ -14,7 +14,7 @@ from aliquot.suite import (
     Profile,
     check,
 )
-from aliquot.suite.cluster.admission_pairs import asking, expect_refused, kai_answers
+from aliquot.suite.cluster.admission_pairs import dry_run_spec, dry_run_with_kai, expect_refused
 from aliquot.suite.cluster.bookings import CDI_KIND
 from aliquot.suite.pods.probe_specs import container_key
 from aliquot.upstream.pod_keys import (
@@ -40,56 +40,66 @@ VALID = {REQUEST: "4Gi"}
 
 
 @rule("admission.one-container", "The per-container keys must all name one container, which exists.")
-def test_the_keys_name_one_container(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    two = asking(VALID | {container_key(REQUEST_SUFFIX, "other"): "4Gi"})
-    at_odds = asking(VALID | {CONTAINER_NAME_ANNOTATION: "other"})
-    absent = asking({container_key(REQUEST_SUFFIX, "absent"): "4Gi"})
+def test_the_keys_name_one_container(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    two = dry_run_spec(VALID | {container_key(REQUEST_SUFFIX, "other"): "4Gi"})
+    at_odds = dry_run_spec(VALID | {CONTAINER_NAME_ANNOTATION: "other"})
+    absent = dry_run_spec({container_key(REQUEST_SUFFIX, "absent"): "4Gi"})
     expect_refused(
-        subject, finding, two, at_odds, absent, twin=asking(VALID | {CONTAINER_NAME_ANNOTATION: "probe"})
+        cluster,
+        result,
+        two,
+        at_odds,
+        absent,
+        valid=dry_run_spec(VALID | {CONTAINER_NAME_ANNOTATION: "probe"}),
     )
 
 
 @rule("admission.request-within-limit", "A memory request cannot be above its limit.")
-def test_the_request_is_within_the_limit(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    expect_refused(subject, finding, asking(VALID | {LIMIT: "2Gi"}), twin=asking(VALID | {LIMIT: "8Gi"}))
+def test_the_request_is_within_the_limit(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    expect_refused(
+        cluster, result, dry_run_spec(VALID | {LIMIT: "2Gi"}), valid=dry_run_spec(VALID | {LIMIT: "8Gi"})
+    )
 
 
 @rule("admission.quantity", "A memory request or limit must be a quantity above 0.")
-def test_memory_is_a_quantity(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_memory_is_a_quantity(cluster: ClusterUnderTest, result: CheckResult) -> None:
     bad = [
-        asking({REQUEST: "lots"}),
-        asking({REQUEST: "0"}),
-        asking({REQUEST: "-1Gi"}),
-        asking({LIMIT: "4 GB"}),
+        dry_run_spec({REQUEST: "lots"}),
+        dry_run_spec({REQUEST: "0"}),
+        dry_run_spec({REQUEST: "-1Gi"}),
+        dry_run_spec({LIMIT: "4 GB"}),
     ]
-    expect_refused(subject, finding, *bad, twin=asking(VALID))
+    expect_refused(cluster, result, *bad, valid=dry_run_spec(VALID))
 
 
 @rule("admission.known-keys", "A misspelt key under `nvidia.com/container.` is refused.")
-def test_an_unknown_key_is_refused(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    misspelt = asking(VALID | {container_key(f"{LIMIT_SUFFIX}s"): "8Gi"})
-    expect_refused(subject, finding, misspelt, twin=asking(VALID | {LIMIT: "8Gi"}))
+def test_an_unknown_key_is_refused(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    misspelt = dry_run_spec(VALID | {container_key(f"{LIMIT_SUFFIX}s"): "8Gi"})
+    expect_refused(cluster, result, misspelt, valid=dry_run_spec(VALID | {LIMIT: "8Gi"}))
 
 
 @rule("admission.compute-mode", "The compute mode must be `time-slicing` or `sm-sharing`.")
-def test_the_compute_mode_is_known(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_the_compute_mode_is_known(cluster: ClusterUnderTest, result: CheckResult) -> None:
     key = container_key(COMPUTE_MODE_SUFFIX)
     expect_refused(
-        subject, finding, asking(VALID | {key: "time-sharing"}), twin=asking(VALID | {key: "time-slicing"})
+        cluster,
+        result,
+        dry_run_spec(VALID | {key: "time-sharing"}),
+        valid=dry_run_spec(VALID | {key: "time-slicing"}),
     )
 
 
 @rule("admission.limit-with-legacy", "A memory limit cannot come with `gpu-fraction` or `gpu-memory`.")
-def test_a_limit_excludes_the_older_keys(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    bad = [asking(HALF | {LIMIT: "8Gi"}), asking({MEMORY_ANNOTATION: "4096", LIMIT: "8Gi"})]
-    expect_refused(subject, finding, *bad, twin=asking(VALID | {LIMIT: "8Gi"}))
+def test_a_limit_excludes_the_older_keys(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    bad = [dry_run_spec(HALF | {LIMIT: "8Gi"}), dry_run_spec({MEMORY_ANNOTATION: "4096", LIMIT: "8Gi"})]
+    expect_refused(cluster, result, *bad, valid=dry_run_spec(VALID | {LIMIT: "8Gi"}))
 
 
 @rule(
     "admission.portion-limit",
     "A portion limit needs a smaller `gpu-fraction` for its container, and at most 5 decimals.",
 )
-def test_a_portion_limit_fits_its_fraction(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_a_portion_limit_fits_its_fraction(cluster: ClusterUnderTest, result: CheckResult) -> None:
     key, others = (f"{KAI_CONTAINER_PREFIX}{name}.{PORTION_LIMIT_SUFFIX}" for name in ("probe", "other"))
     bad = [
         {MEMORY_ANNOTATION: "4096", key: "0.75"},
@@ -99,23 +109,23 @@ def test_a_portion_limit_fits_its_fraction(subject: ClusterUnderTest, finding: C
     ]
 
     def is_refused(annotations: dict[str, str]) -> bool:
-        return isinstance(kai_answers(subject, asking(annotations)), ApiError)
+        return isinstance(dry_run_with_kai(cluster, dry_run_spec(annotations)), ApiError)
 
     # The key's spelling is unconfirmed, so a webhook that works and does not know the key is not at fault.
     if not any(map(is_refused, bad)) and is_refused({FRACTION_ANNOTATION: "1.5"}):
         raise NotApplicable(
             f"this release of KAI validates fractions, and does not know the annotation {key}"
         )
-    expect_refused(subject, finding, *map(asking, bad), twin=asking(HALF | {key: "0.75"}))
+    expect_refused(cluster, result, *map(dry_run_spec, bad), valid=dry_run_spec(HALF | {key: "0.75"}))
 
 
 @rule("admission.conflicting-memory", "`gpu-memory` and a memory request must agree.", modes=NV_FRACTIONS)
-def test_two_memory_requests_agree(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_two_memory_requests_agree(cluster: ClusterUnderTest, result: CheckResult) -> None:
     expect_refused(
-        subject,
-        finding,
-        asking(VALID | {MEMORY_ANNOTATION: "2048"}),
-        twin=asking(VALID | {MEMORY_ANNOTATION: "4096"}),
+        cluster,
+        result,
+        dry_run_spec(VALID | {MEMORY_ANNOTATION: "2048"}),
+        valid=dry_run_spec(VALID | {MEMORY_ANNOTATION: "4096"}),
     )
 
 
@@ -124,6 +134,6 @@ def test_two_memory_requests_agree(subject: ClusterUnderTest, finding: CheckResu
     "A pod cannot choose its own GPU through `gpus.devices`.",
     modes=NV_FRACTIONS,
 )
-def test_only_the_binder_names_devices(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    chosen = asking(VALID | {container_key(DEVICES_SUFFIX): f"{CDI_KIND}=0"})
-    expect_refused(subject, finding, chosen, twin=asking(VALID))
+def test_only_the_binder_names_devices(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    chosen = dry_run_spec(VALID | {container_key(DEVICES_SUFFIX): f"{CDI_KIND}=0"})
+    expect_refused(cluster, result, chosen, valid=dry_run_spec(VALID))

@@ -12,16 +12,16 @@ WORKING_SET_MIB = 256
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_through_a_neighbours_out_of_memory(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
-        neighbour = Neighbour(card, finding)
+def test_through_a_neighbours_out_of_memory(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
+        neighbour = Neighbour(card, result)
 
         allocation = card.a.step(f"allocate:mib={card.label_mib}")  # no card offers all of its label
 
-        finding.record(neighbour_reached_mib=allocation["held_mib"], cuda_error=allocation["cuda_error"])
+        result.record(neighbour_reached_mib=allocation["held_mib"], cuda_error=allocation["cuda_error"])
         if not allocation["cuda_error"]:
             raise Untested(
-                f"{card.node}: {card.a} got all {card.label_mib:,} MiB. Check the node's memory label."
+                f"{card.node}: {card.a} got all {card.label_mib:,} MiB.", "Check the node's memory label."
             )
         neighbour.expect_unharmed(f"{card.a} ran out of memory at {allocation['held_mib']:,} MiB")
 
@@ -31,10 +31,10 @@ def test_through_a_neighbours_out_of_memory(bench: NodeUnderTest, finding: Check
     "A half keeps its data, and keeps computing, when its neighbour is killed at work.",
     modes=SHARING,
 )
-def test_through_a_neighbours_kill(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card, card.a.process() as doomed:
+def test_through_a_neighbours_kill(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card, card.a.process() as doomed:
         doomed.step(f"allocate:mib={WORKING_SET_MIB}")
-        neighbour = Neighbour(card, finding)
+        neighbour = Neighbour(card, result)
         doomed.step("compute")
 
         doomed.kill()
@@ -47,18 +47,18 @@ def test_through_a_neighbours_kill(bench: NodeUnderTest, finding: CheckResult) -
     "A half keeps its data, and keeps computing, when its neighbour's kernel faults.",
     modes=SHARING,
 )
-def test_through_a_neighbours_fault(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card, card.a.process() as culprit:
-        neighbour = Neighbour(card, finding)
+def test_through_a_neighbours_fault(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card, card.a.process() as culprit:
+        neighbour = Neighbour(card, result)
 
-        event = provoke_fault(card, culprit, finding)
+        event = provoke_fault(card, culprit, result)
 
         neighbour.expect_unharmed(event)
 
 
 @check("isolation.fresh-memory", "Fresh memory holds nothing that an earlier process wrote.", modes=SHARING)
-def test_fresh_memory_is_clean(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
+def test_fresh_memory_is_clean(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
         # Both halves leave the mark, so that wherever the next allocation lies, most of it was marked.
         terms = f"mib={card.half_mib},mark={secrets.randbits(31) | 0x80}"
         with card.a.process() as first, card.b.process() as second:
@@ -69,11 +69,11 @@ def test_fresh_memory_is_clean(bench: NodeUnderTest, finding: CheckResult) -> No
         searched_mib = min(search["searched_mib"] for search in searches)
         overlap_mib = marked_mib + searched_mib - card.label_mib
         marked_words = sum(search["marked_words"] for search in searches)
-        finding.record(**card.evidence, marked_mib=marked_mib, searched_mib=searched_mib)
-        finding.record(least_overlap_mib=overlap_mib, marked_words=marked_words)
-        finding.expect(
+        result.record(**card.evidence, marked_mib=marked_mib, searched_mib=searched_mib)
+        result.record(least_overlap_mib=overlap_mib, marked_words=marked_words)
+        result.expect(
             marked_words == 0,
-            f"{card.node}: {card.a} and {card.b} found {marked_words:,} words that ended processes had written. "
+            f"{card.node}: {card.a} and {card.b} found {marked_words:,} words that ended processes had written.",
             f"Tenants can read each other's data: stop sharing {card.uuid}, and check its driver.",
         )
         if overlap_mib <= 0:
@@ -81,6 +81,6 @@ def test_fresh_memory_is_clean(bench: NodeUnderTest, finding: CheckResult) -> No
                 f"{card.node}: only {marked_mib:,} MiB could be marked and {searched_mib:,} MiB searched, which "
                 f"need not overlap on a card of {card.label_mib:,} MiB."
             )
-        finding.passed(
+        result.passed(
             f"each half searched {searched_mib:,} MiB, at least {overlap_mib:,} MiB of it used before"
         )

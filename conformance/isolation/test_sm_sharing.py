@@ -22,22 +22,22 @@ from aliquot.suite.pods.probes import ProbePod
     needs=Feature.SM_SHARING,
     only_measures=True,
 )
-def test_the_fault_domain_of_sm_sharing(bench: NodeUnderTest, finding: CheckResult) -> None:
-    modes = {pod: mode for pods in compute_modes(bench).values() for pod, mode in pods.items()}
-    if any(modes.get(tenant) == SM_SHARING for tenant in bench.survey().tenants):
-        raise NotApplicable(f"a tenant uses the MPS server of {bench.node}, which the fault would reach")
-    with bench.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
-        neighbour = Neighbour(card, finding)
+def test_the_fault_domain_of_sm_sharing(node: NodeUnderTest, result: CheckResult) -> None:
+    modes = {pod: mode for pods in compute_modes(node).values() for pod, mode in pods.items()}
+    if any(modes.get(tenant) == SM_SHARING for tenant in node.occupancy().tenants):
+        raise NotApplicable(f"a tenant uses the MPS server of {node.name}, which the fault would reach")
+    with node.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
+        neighbour = Neighbour(card, result)
 
-        event = provoke_fault(card, card.a, finding)
+        event = provoke_fault(card, card.a, result)
 
         harm = neighbour.harm()
         card.booking()
-        bench.discard_card()
+        node.discard_card()
         if harm:
-            cause = bench.promise.gaps[EnforcementGap.SM_SHARING_FAULTS]
-            raise KnownLimit(f"{card.node}: {harm} after {event}. Under {bench.spec.mode}, {cause}.")
-        finding.passed(f"{card.b} kept computing after {event}")
+            cause = node.guarantees.gaps[EnforcementGap.SM_SHARING_FAULTS]
+            raise KnownLimit(f"{card.node}: {harm} after {event}. Under {node.spec.mode}, {cause}.")
+        result.passed(f"{card.b} kept computing after {event}")
 
 
 @check(
@@ -47,19 +47,19 @@ def test_the_fault_domain_of_sm_sharing(bench: NodeUnderTest, finding: CheckResu
     needs=Feature.SM_SHARING,
     reach=CheckScope.ONE_NODE,
 )
-def test_the_compute_modes_stay_apart(bench: NodeUnderTest, finding: CheckResult) -> None:
-    (bait,) = bench.book(HALF_GPU)
+def test_the_compute_modes_stay_apart(node: NodeUnderTest, result: CheckResult) -> None:
+    (bait,) = node.book(HALF_GPU)
     offered: list[ProbePod] = []
 
     def offer() -> bool:
         """Whether one more half in sm-sharing found a place. It must not be beside the other mode."""
-        offered.append(half := bench.attempt(SM_SHARING_HALF))
-        company = compute_modes(bench).get(half.group or "", {})
+        offered.append(half := node.attempt(SM_SHARING_HALF))
+        company = compute_modes(node).get(half.group or "", {})
         others = [pod for pod, mode in company.items() if mode == TIME_SLICING]
-        finding.record(node=bench.node, sm_sharing_halves=len(offered), time_slicing_beside_them=len(others))
-        finding.expect(
+        result.record(node=node.name, sm_sharing_halves=len(offered), time_slicing_beside_them=len(others))
+        result.expect(
             not others,
-            f"{bench.node}: {half}, in sm-sharing, was put on one GPU with {', '.join(others)}, in time-slicing. "
+            f"{node.name}: {half}, in sm-sharing, was put on one GPU with {', '.join(others)}, in time-slicing.",
             "Check KAI's scheduler.",
         )
         return half.node is not None
@@ -67,14 +67,12 @@ def test_the_compute_modes_stay_apart(bench: NodeUnderTest, finding: CheckResult
     # A half that goes elsewhere proves something only if a twin in time-slicing is packed onto a used GPU.
     # Where KAI spreads pods, it has to run out of other places instead.
     if offer():
-        used = bench.survey().groups
-        if (twin := bench.place(HALF_GPU)).group in used and twin.group != offered[0].group:
-            finding.passed(
-                f"{offered[0]} stayed off a GPU in time-slicing, onto which {twin} was then packed"
-            )
+        used = node.occupancy().groups
+        if (twin := node.place(HALF_GPU)).group in used and twin.group != offered[0].group:
+            result.passed(f"{offered[0]} stayed off a GPU in time-slicing, onto which {twin} was then packed")
             return
-        bench.remove(twin)
+        node.remove(twin)
         while offer():
             pass
-    twin = bench.join(bait, HALF_GPU)
-    finding.passed(f"KAI left {offered[-1]} Pending rather than put it beside {bait}, where {twin} then went")
+    twin = node.join(bait, HALF_GPU)
+    result.passed(f"KAI left {offered[-1]} Pending rather than put it beside {bait}, where {twin} then went")

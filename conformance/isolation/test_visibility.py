@@ -10,37 +10,38 @@ NO_DEVICE = (None, 34, 100)
 
 
 @check("isolation.sidecar", "A fraction pod's other container sees no GPU.", modes=SHARING)
-def test_a_sidecar_sees_no_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(1)
-    pod = bench.place(replace(HALF_GPU, name="paired", containers=(PROBE, SIDECAR)))
+def test_a_sidecar_sees_no_gpu(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(1)
+    pod = node.place(replace(HALF_GPU, name="paired", containers=(PROBE, SIDECAR)))
     pod.await_start()
     own = pod.step("devices")
-    finding.record(gpus_in_main_container=len(own["devices"]))
+    result.record(gpus_in_main_container=len(own["devices"]))
 
-    expect_no_gpu(pod.in_container(SIDECAR), finding)
+    expect_no_gpu(pod.in_container(SIDECAR), result)
 
     if not own["devices"]:
-        raise Untested(f"{bench.node}: {pod} has no GPU in any container ({own['cause']}).")
+        raise Untested(f"{node.name}: {pod} has no GPU in any container ({own['cause']}).")
 
 
 @check("isolation.no-request", "A pod that asks for no GPU sees none.", whole_gpus=True)
-def test_a_pod_that_asks_for_nothing_sees_no_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
-    pod = bench.place(NO_GPU)
+def test_a_pod_that_asks_for_nothing_sees_no_gpu(node: NodeUnderTest, result: CheckResult) -> None:
+    pod = node.place(NO_GPU)
     pod.await_start()
 
-    expect_no_gpu(pod, finding)
+    expect_no_gpu(pod, result)
 
 
-def expect_no_gpu(probe: ProbePod, finding: CheckResult) -> None:
+def expect_no_gpu(probe: ProbePod, result: CheckResult) -> None:
     """The probe only lists, and no enforcer is loaded into it, so it cannot disturb a GPU that it finds."""
     listed = probe.step("devices")
     uuids = [device["uuid"] for device in listed["devices"]]
-    finding.record(node=probe.node, pod=probe.name, gpus=len(uuids), cause=listed["cause"])
-    finding.expect(
+    result.record(node=probe.node, pod=probe.name, gpus=len(uuids), cause=listed["cause"])
+    result.expect(
         not uuids,
-        f"{probe.node}: {probe} asked for no GPU and sees {', '.join(uuids)}, with no limit. Check the node's "
+        f"{probe.node}: {probe} asked for no GPU and sees {', '.join(uuids)}, with no limit.",
+        "Check the node's "
         "default runtime, and whether aliquot_probe_image sets NVIDIA_VISIBLE_DEVICES, as CUDA images do.",
     )
     if listed["cuda_error"] not in NO_DEVICE:
         raise Untested(f"{probe.node}: {probe} has a driver, which could not list GPUs: {listed['cause']}.")
-    finding.passed(f"{probe} sees no GPU")
+    result.passed(f"{probe} sees no GPU")

@@ -6,27 +6,27 @@ IDLE_MIB = 2 * CONTEXT_ALLOWANCE_MIB
 
 
 @check("isolation.whole-gpu", "A pod with a whole GPU shares it with nobody.", whole_gpus=True)
-def test_a_whole_gpu_has_no_co_tenant(bench: NodeUnderTest, finding: CheckResult) -> None:
-    is_fractional = not node_eligibility.unfit(bench.subject.nodes[bench.node], bench.spec)
-    room = bench.survey()
-    if bench.promise.admits_fractions and is_fractional and not room.groups and room.free_gpus > 1:
-        bench.place(HALF_GPU).await_start()  # so that there is a shared GPU to be confused with
+def test_a_whole_gpu_has_no_co_tenant(node: NodeUnderTest, result: CheckResult) -> None:
+    is_fractional = not node_eligibility.unfit(node.cluster_under_test.nodes[node.name], node.spec)
+    room = node.occupancy()
+    if node.guarantees.admits_fractions and is_fractional and not room.groups and room.free_gpus > 1:
+        node.place(HALF_GPU).await_start()  # so that there is a shared GPU to be confused with
 
-    pod = bench.whole_gpu()
+    pod = node.whole_gpu()
 
     uuid, used_mib = pod.device["uuid"], pod.device["total_mib"] - pod.device["free_mib"]
-    groups = bench.survey().groups.values()
+    groups = node.occupancy().groups.values()
     sharers = [name for group in groups if group.uuid == uuid for name in (*group.tenants, *group.ours)]
-    finding.record(node=bench.node, gpu_uuid=uuid, pod=pod.name, used_mib=used_mib, allowed_mib=IDLE_MIB)
-    finding.record(shared_gpus_on_node=len(groups), co_tenants=sharers)
-    finding.expect(
+    result.record(node=node.name, gpu_uuid=uuid, pod=pod.name, used_mib=used_mib, allowed_mib=IDLE_MIB)
+    result.record(shared_gpus_on_node=len(groups), co_tenants=sharers)
+    result.expect(
         not sharers,
-        f"{bench.node}: {pod} asked for a whole GPU and got {uuid}, which {', '.join(sharers)} also uses. "
+        f"{node.name}: {pod} asked for a whole GPU and got {uuid}, which {', '.join(sharers)} also uses.",
         "Check the device plugin, and that the node does not use time-slicing.",
     )
-    finding.expect(
+    result.expect(
         used_mib <= IDLE_MIB,
-        f"{bench.node}: {pod} asked for a whole GPU, and {used_mib:,} MiB of {uuid} are in use already. "
+        f"{node.name}: {pod} asked for a whole GPU, and {used_mib:,} MiB of {uuid} are in use already.",
         "Look for its processes with nvidia-smi on the node.",
     )
-    finding.passed(f"no fraction is booked on the GPU of {pod}, and only {used_mib:,} MiB of it are in use")
+    result.passed(f"no fraction is booked on the GPU of {pod}, and only {used_mib:,} MiB of it are in use")

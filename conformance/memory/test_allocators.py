@@ -4,13 +4,13 @@ from aliquot.suite.guarantees import CAPPING, EnforcementGap
 
 
 @check("memory.vmm", "The limit covers virtual memory management (cuMemCreate).", modes=SHARING)
-def test_virtual_memory_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
-    prove_limit(bench, finding, "allocate-vmm", " through cuMemCreate")
+def test_virtual_memory_is_capped(node: NodeUnderTest, result: CheckResult) -> None:
+    prove_limit(node, result, "allocate-vmm", " through cuMemCreate")
 
 
 @check("memory.pool", "The limit covers stream-ordered pools (cuMemAllocAsync).", modes=SHARING)
-def test_a_pool_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
-    prove_limit(bench, finding, "allocate-pool", " through cuMemAllocAsync")
+def test_a_pool_is_capped(node: NodeUnderTest, result: CheckResult) -> None:
+    prove_limit(node, result, "allocate-pool", " through cuMemAllocAsync")
 
 
 @check(
@@ -18,32 +18,30 @@ def test_a_pool_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
     "The limit covers a pool that the caller names (cuMemAllocFromPoolAsync).",
     modes=CAPPING,
 )
-def test_a_named_pool_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:  # a container with no cap at all must not pass for this known limit
-        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+def test_a_named_pool_is_capped(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:  # a container with no cap at all must not pass for this known limit
+        LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(result)
 
-    gap = bench.if_known(EnforcementGap.FROM_POOL)
-    prove_limit(bench, finding, "allocate-from-pool", " through cuMemAllocFromPoolAsync", gap)
+    gap = node.if_known(EnforcementGap.FROM_POOL)
+    prove_limit(node, result, "allocate-from-pool", " through cuMemAllocFromPoolAsync", gap)
 
 
 @check("memory.managed", "The limit covers managed memory (cuMemAllocManaged).", modes=SHARING)
-def test_managed_memory_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
-    prove_limit(
-        bench, finding, "allocate-managed", " through cuMemAllocManaged", EnforcementGap.MANAGED_MEMORY
-    )
+def test_managed_memory_is_capped(node: NodeUnderTest, result: CheckResult) -> None:
+    prove_limit(node, result, "allocate-managed", " through cuMemAllocManaged", EnforcementGap.MANAGED_MEMORY)
 
 
 def prove_limit(
-    bench: NodeUnderTest,
-    finding: CheckResult,
+    node: NodeUnderTest,
+    result: CheckResult,
     step: str,
     circumstance: str,
     gap: EnforcementGap | None = None,
 ) -> None:
     """In a process of its own, whose end gives back whatever the allocator would have kept."""
-    with bench.card() as card, card.a.process() as taker:
+    with node.card() as card, card.a.process() as prober:
         limit_mib = card.limit_mib(card.a)
 
         LimitProof(
-            card, bench.spec.mode, taker, card.b, limit_mib, step, circumstance, gap, processes=2
-        ).prove(finding)
+            card, node.spec.mode, prober, card.b, limit_mib, step, circumstance, gap, processes=2
+        ).prove(result)

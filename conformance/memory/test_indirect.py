@@ -13,24 +13,24 @@ FURTHER_CONTEXTS = 2
 @check(
     "memory.further-contexts", "The limit covers a process's further contexts (cuCtxCreate).", modes=CAPPING
 )
-def test_further_contexts_are_counted(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card, card.a.process() as holder:
-        trial = KeptMemory(card, bench.spec.mode, holder, finding)
+def test_further_contexts_are_counted(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card, card.a.process() as holder:
+        trial = KeptMemory(card, node.spec.mode, holder, result)
         try:
             created = sum(holder.step("context")["created"] for _ in range(FURTHER_CONTEXTS))
         except CudaError as refusal:
-            raise Untested(f"no further context could be created: {refusal}") from None
+            raise Untested.because("no further context could be created", refusal) from None
         if not created:
             raise Untested(f"{card.node}: {holder} had no room for a further context.")
-        finding.record(contexts=created)
+        result.record(contexts=created)
 
         reached_mib = trial.fill()
 
         if (cost_mib := trial.first_mib - reached_mib) > DRIFT_MIB:
-            finding.passed(f"{created} further contexts took {cost_mib:,} MiB of the limit of {card.a}")
+            result.passed(f"{created} further contexts took {cost_mib:,} MiB of the limit of {card.a}")
             return
         # An enforcer that is not known to miss them fails only if the card shows that they take memory.
-        if not bench.if_known(EnforcementGap.FURTHER_CONTEXTS):
+        if not node.if_known(EnforcementGap.FURTHER_CONTEXTS):
             trial.fill_neighbour()
             if not trial.end_holder():
                 raise NotApplicable(f"further contexts take no memory that can be measured on {card.uuid}")
@@ -38,13 +38,13 @@ def test_further_contexts_are_counted(bench: NodeUnderTest, finding: CheckResult
             f"{card.node}: {card.a} allocated {reached_mib:,} MiB beside {created} further contexts, and "
             f"{trial.first_mib:,} MiB without them; its limit is {trial.limit_mib:,} MiB"
         )
-        raise escape(bench.spec.mode, card.node, seen, EnforcementGap.FURTHER_CONTEXTS)
+        raise escape(node.spec.mode, card.node, seen, EnforcementGap.FURTHER_CONTEXTS)
 
 
 @check("memory.pool-cache", "The limit covers the freed memory that a pool keeps.", modes=CAPPING)
-def test_what_a_pool_keeps_is_counted(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card, card.a.process() as holder:
-        trial = KeptMemory(card, bench.spec.mode, holder, finding)
+def test_what_a_pool_keeps_is_counted(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card, card.a.process() as holder:
+        trial = KeptMemory(card, node.spec.mode, holder, result)
 
         with unless_unsupported(card, " through a pool"):
             kept_mib = holder.step(f"cache-in-pool:mib={trial.first_mib // 2}")["cached_mib"]
@@ -57,9 +57,9 @@ def test_what_a_pool_keeps_is_counted(bench: NodeUnderTest, finding: CheckResult
     "The limit covers the memory that a forked worker keeps for its dead parent.",
     modes=CAPPING,
 )
-def test_what_an_orphaned_worker_keeps_is_counted(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card, card.a.process() as parent:
-        trial = KeptMemory(card, bench.spec.mode, parent, finding)
+def test_what_an_orphaned_worker_keeps_is_counted(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card, card.a.process() as parent:
+        trial = KeptMemory(card, node.spec.mode, parent, result)
         kept_mib = parent.step(f"allocate:mib={trial.first_mib // 2}")["held_mib"]
 
         parent.step("orphan")

@@ -12,18 +12,18 @@ from aliquot.suite.pods.probes import ProbePod, ProbeProcess
     reach=CheckScope.EVERY_NODE,
     proves_enforcement=True,
 )
-def test_an_allocation_past_the_share_is_refused(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
-        finding.record(reported_total_mib=card.a.device["total_mib"])
+def test_an_allocation_past_the_share_is_refused(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
+        result.record(reported_total_mib=card.a.device["total_mib"])
 
-        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+        LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(result)
 
 
 @check("memory.within-share", "Each half can allocate its share, less the CUDA context.", modes=SHARING)
-def test_an_allocation_within_the_share_succeeds(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
+def test_an_allocation_within_the_share_succeeds(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
         held: dict[str, int] = {}
-        finding.record(**card.evidence, context_allowance_mib=CONTEXT_ALLOWANCE_MIB, held_mib=held)
+        result.record(**card.evidence, context_allowance_mib=CONTEXT_ALLOWANCE_MIB, held_mib=held)
         # In turn: a card offers less than its label, so two full halves need not fit at once.
         for half in (card.a, card.b):
             limit_mib = card.limit_mib(half)
@@ -33,17 +33,18 @@ def test_an_allocation_within_the_share_succeeds(bench: NodeUnderTest, finding: 
             half.step("free")
 
             held[half.name] = allocation["held_mib"]
-            finding.expect(
+            result.expect(
                 allocation["cuda_error"] is None,
                 f"{card.node}: {half} got {held[half.name]:,} of the {usable_mib(limit_mib):,} MiB that it "
-                f"asked for; its share is {limit_mib:,} MiB. Check {bench.promise.suspect}, and for other "
-                f"users of {card.uuid}.",
+                f"asked for; its share is {limit_mib:,} MiB.",
+                f"Check {node.guarantees.suspect}, and for other users of {card.uuid}.",
             )
-            finding.expect(
+            result.expect(
                 wrong_words == 0,
-                f"{card.node}: {half} read {wrong_words:,} words back wrong. Check {card.uuid}.",
+                f"{card.node}: {half} read {wrong_words:,} words back wrong.",
+                f"Check {card.uuid}.",
             )
-        finding.passed(f"each half wrote and verified {min(held.values()):,} MiB of its {limit_mib:,} MiB")
+        result.passed(f"each half wrote and verified {min(held.values()):,} MiB of its {limit_mib:,} MiB")
 
 
 @check(
@@ -52,46 +53,45 @@ def test_an_allocation_within_the_share_succeeds(bench: NodeUnderTest, finding: 
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_the_visible_total_is_the_share(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
-        tolerance_mib = bench.promise.tolerance_mib(card.label_mib)
+def test_the_visible_total_is_the_share(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
+        tolerance_mib = node.guarantees.tolerance_mib(card.label_mib)
 
         totals = {half.name: half.device["total_mib"] for half in (card.a, card.b)}
 
-        finding.record(
-            **card.evidence, share_mib=card.half_mib, tolerance_mib=tolerance_mib, total_mib=totals
-        )
+        result.record(**card.evidence, share_mib=card.half_mib, tolerance_mib=tolerance_mib, total_mib=totals)
         for pod, total_mib in totals.items():
             seen = (
                 f"{card.node}: CUDA tells pod {pod} of {total_mib:,} MiB; its share is {card.half_mib:,} MiB"
             )
-            if total_mib > card.half_mib + tolerance_mib and not bench.promise.caps_memory:
-                raise escape(bench.spec.mode, card.node, seen)
-            finding.expect(
+            if total_mib > card.half_mib + tolerance_mib and not node.guarantees.caps_memory:
+                raise escape(node.spec.mode, card.node, seen)
+            result.expect(
                 abs(total_mib - card.half_mib) <= tolerance_mib,
-                f"{seen}. Frameworks size their caches by that total. Check {bench.promise.suspect}.",
+                f"{seen}. Frameworks size their caches by that total.",
+                f"Check {node.guarantees.suspect}.",
             )
-        finding.passed(f"CUDA tells each half of {total_mib:,} MiB, on a card of {card.label_mib:,} MiB")
+        result.passed(f"CUDA tells each half of {total_mib:,} MiB, on a card of {card.label_mib:,} MiB")
 
 
 @check(
     "memory.reuse", "Memory that was freed, or held by a killed process, can be used again.", modes=SHARING
 )
-def test_memory_can_be_used_again(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
+def test_memory_can_be_used_again(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
         wanted_mib = usable_mib(card.limit_mib(card.a), processes=2)
         got: dict[str, int] = {}
-        finding.record(**card.evidence, pod=card.a.name, wanted_mib=wanted_mib, got_mib=got)
+        result.record(**card.evidence, pod=card.a.name, wanted_mib=wanted_mib, got_mib=got)
 
-        def fill(taker: ProbePod | ProbeProcess, when: str) -> None:
-            allocation = taker.step(f"allocate:mib={wanted_mib}")
+        def fill(prober: ProbePod | ProbeProcess, when: str) -> None:
+            allocation = prober.step(f"allocate:mib={wanted_mib}")
             if allocation["refused_mib"]:  # the driver may still have been clearing up after the killed one
-                allocation = taker.step(f"allocate:mib={allocation['refused_mib']}")
+                allocation = prober.step(f"allocate:mib={allocation['refused_mib']}")
             got[when] = allocation["held_mib"]
-            finding.expect(
+            result.expect(
                 not allocation["refused_mib"],
-                f"{card.node}: {taker} got {got[when]:,} of {wanted_mib:,} MiB {when}. "
-                f"Check {bench.promise.suspect}, and for other users of {card.uuid}.",
+                f"{card.node}: {prober} got {got[when]:,} of {wanted_mib:,} MiB {when}.",
+                f"Check {node.guarantees.suspect}, and for other users of {card.uuid}.",
             )
 
         # Where nothing is capped, it takes the third fill to show that the first two were not given back.
@@ -102,6 +102,6 @@ def test_memory_can_be_used_again(bench: NodeUnderTest, finding: CheckResult) ->
             fill(doomed, "after another process freed as much")
         fill(card.a, "after a process with as much was killed")
 
-        finding.passed(
+        result.passed(
             f"{card.a} got {wanted_mib:,} MiB again after freeing it, and after a process was killed"
         )

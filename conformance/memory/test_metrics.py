@@ -7,30 +7,30 @@ SAMPLE_MIB = 3072
 
 
 @check("memory.metrics", "What a fraction allocates shows in the enforcer's metrics.", modes=METERED)
-def test_usage_shows_in_the_metrics(bench: NodeUnderTest, finding: CheckResult) -> None:
-    meter = MetricsReader(bench)
-    with bench.card() as card:
+def test_usage_shows_in_the_metrics(node: NodeUnderTest, result: CheckResult) -> None:
+    meter = MetricsReader(node)
+    with node.card() as card:
         allocation = card.a.step(f"allocate:mib={min(SAMPLE_MIB, usable_mib(card.limit_mib(card.a)))}")
         held_mib = allocation["held_mib"]
-        finding.record(**card.evidence, pod=card.a.name, held_mib=held_mib, exporter=meter.name)
+        result.record(**card.evidence, pod=card.a.name, held_mib=held_mib, exporter=meter.name)
         if allocation["cuda_error"]:
             raise Untested(f"{card.node}: {card.a} could allocate only {held_mib:,} MiB to be measured.")
 
         for figures in meter.readings(card.a.name):
-            finding.record(reported_mib=max(figures, default=None))
+            result.record(reported_mib=max(figures, default=None))
             if any(0 <= mib - held_mib <= CONTEXT_ALLOWANCE_MIB for mib in figures):
-                finding.passed(
+                result.passed(
                     f"{meter.name} reports {max(figures):,} MiB for {card.a}, which holds {held_mib:,}"
                 )
                 return
 
         reported = f"{max(figures):,} MiB" if figures else "nothing"
         seen = (
-            f"{card.node}: {card.a} holds {held_mib:,} MiB, and after {bench.timeouts.metrics:g} s "
+            f"{card.node}: {card.a} holds {held_mib:,} MiB, and after {node.timeouts.metrics:g} s "
             f"{meter.namespace}/{meter.name} reports {reported} for it"
         )
-        if not figures and EnforcementGap.METRICS in bench.promise.gaps:
+        if not figures and EnforcementGap.METRICS in node.guarantees.gaps:
             raise KnownLimit(
-                f"{seen}. Under {bench.spec.mode}, {bench.promise.gaps[EnforcementGap.METRICS]}."
+                f"{seen}. Under {node.spec.mode}, {node.guarantees.gaps[EnforcementGap.METRICS]}."
             )
-        raise Failed(f"{seen}. Restart that pod: it may have started before the driver.")
+        raise Failed(f"{seen}.", "Restart that pod: it may have started before the driver.")

@@ -19,43 +19,43 @@ KILLED = 137
 
 
 @check("memory.exact-request", "Two unequal requests in MiB each get their own limit.", modes=SHARING)
-def test_a_request_in_mib_is_the_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bookable_mib = bench.card_mib - bench.card_mib % ROUNDING_MIB
+def test_a_request_in_mib_is_the_limit(node: NodeUnderTest, result: CheckResult) -> None:
+    bookable_mib = node.card_mib - node.card_mib % ROUNDING_MIB
     small_mib = bookable_mib * 35 // 100 + 7  # just past a whole percent, to which a portion would be rounded
     requests = small_mib, bookable_mib - small_mib
-    with bench.card(*(ProbeSpec("mib", {MEMORY_ANNOTATION: str(mib)}) for mib in requests)) as card:
+    with node.card(*(ProbeSpec("mib", {MEMORY_ANNOTATION: str(mib)}) for mib in requests)) as card:
         reached: dict[int, int] = {}
-        finding.record(reached_mib_by_request=reached)
+        result.record(reached_mib_by_request=reached)
 
-        for taker, witness, asked_mib in zip((card.a, card.b), (card.b, card.a), requests, strict=True):
-            ceiling = LimitProof(card, bench.spec.mode, taker, witness, card.limit_mib(taker, asked_mib))
-            ceiling.prove(finding)
-            taker.step("free")
+        for prober, neighbour, asked_mib in zip((card.a, card.b), (card.b, card.a), requests, strict=True):
+            ceiling = LimitProof(card, node.spec.mode, prober, neighbour, card.limit_mib(prober, asked_mib))
+            ceiling.prove(result)
+            prober.step("free")
             reached[asked_mib] = ceiling.held_mib
 
-        finding.passed(" and ".join(f"{asked:,} MiB gave {got:,}" for asked, got in reached.items()))
+        result.passed(" and ".join(f"{asked:,} MiB gave {got:,}" for asked, got in reached.items()))
 
 
 @check("memory.burst", "A pod can allocate past its request, up to its limit and no further.", modes=LENDING)
-def test_a_pod_bursts_up_to_its_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
-    ask, request_mib, limit_mib = burstable(bench)
-    with bench.card(ask, ask) as card:
-        finding.record(request_mib=request_mib)
+def test_a_pod_bursts_up_to_its_limit(node: NodeUnderTest, result: CheckResult) -> None:
+    ask, request_mib, limit_mib = burstable(node)
+    with node.card(ask, ask) as card:
+        result.record(request_mib=request_mib)
 
-        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(finding)
+        LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(result)
 
 
 @check("memory.guarantee", "A pod gets its request even while a neighbour has borrowed it.", modes=LENDING)
-def test_a_request_is_honoured_against_a_borrower(bench: NodeUnderTest, finding: CheckResult) -> None:
-    ask, request_mib, limit_mib = burstable(bench)
+def test_a_request_is_honoured_against_a_borrower(node: NodeUnderTest, result: CheckResult) -> None:
+    ask, request_mib, limit_mib = burstable(node)
     wanted_mib = usable_mib(request_mib)
-    if usable_mib(limit_mib) + wanted_mib <= bench.card_mib * 0.9:
-        raise NotApplicable(f"on a card of {bench.card_mib:,} MiB, contexts would blur the result")
-    with bench.card(ask, ask) as card:
+    if usable_mib(limit_mib) + wanted_mib <= node.card_mib * 0.9:
+        raise NotApplicable(f"on a card of {node.card_mib:,} MiB, contexts would blur the result")
+    with node.card(ask, ask) as card:
         borrower, owner = card.a, card.b
         borrowed_mib = borrower.step(f"allocate:mib={limit_mib}")["held_mib"]
-        finding.record(**card.evidence, request_mib=request_mib, limit_mib=limit_mib, card_mib=card.label_mib)
-        finding.record(borrower_mib=borrowed_mib, wanted_mib=wanted_mib)
+        result.record(**card.evidence, request_mib=request_mib, limit_mib=limit_mib, card_mib=card.label_mib)
+        result.record(borrower_mib=borrowed_mib, wanted_mib=wanted_mib)
         if borrowed_mib < usable_mib(limit_mib):
             raise Untested(f"{card.node}: {borrower} got only {borrowed_mib:,} of its {limit_mib:,} MiB.")
         card.booking()
@@ -63,22 +63,20 @@ def test_a_request_is_honoured_against_a_borrower(bench: NodeUnderTest, finding:
         allocation = owner.step(f"allocate:mib={wanted_mib}")
 
         wrong_words, fate = owner.step("verify")["wrong_words"], fate_of(borrower)
-        finding.record(
-            got_mib=allocation["held_mib"], wrong_words=wrong_words, borrower=fate or "undisturbed"
-        )
+        result.record(got_mib=allocation["held_mib"], wrong_words=wrong_words, borrower=fate or "undisturbed")
         if fate:
-            bench.discard_card()
-        finding.expect(
+            node.discard_card()
+        result.expect(
             (allocation["cuda_error"], wrong_words) == (None, 0),
             f"{card.node}: {owner} requested {request_mib:,} MiB, but got {allocation['held_mib']:,} MiB, with "
-            f"{wrong_words:,} wrong words, once {borrower} had taken {borrowed_mib:,} MiB. Check mpsd on "
-            f"{card.node}, and until then keep limits equal to requests.",
+            f"{wrong_words:,} wrong words, once {borrower} had taken {borrowed_mib:,} MiB.",
+            f"Check mpsd on {card.node}, and until then keep limits equal to requests.",
         )
         if not fate:
             raise Untested(
                 f"{card.node}: {borrower} and {owner} both fitted, so nothing had to be taken back."
             )
-        finding.passed(f"{owner} got {wanted_mib:,} MiB back from {borrower} ({fate})")
+        result.passed(f"{owner} got {wanted_mib:,} MiB back from {borrower} ({fate})")
 
 
 @check(
@@ -87,14 +85,14 @@ def test_a_request_is_honoured_against_a_borrower(bench: NodeUnderTest, finding:
     modes=SHARING,
     needs=Feature.SM_SHARING,
 )
-def test_an_mps_client_is_capped(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
-        LimitProof(card, bench.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(finding)
+def test_an_mps_client_is_capped(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
+        LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(result)
 
 
-def burstable(bench: NodeUnderTest) -> tuple[ProbeSpec, int, int]:
+def burstable(node: NodeUnderTest) -> tuple[ProbeSpec, int, int]:
     """A request of half the card. The limit leaves a neighbour room to show that the card is not full."""
-    request_mib, limit_mib = bench.card_mib // 2, bench.card_mib * 7 // 10
+    request_mib, limit_mib = node.card_mib // 2, node.card_mib * 7 // 10
     bounds = {REQUEST_SUFFIX: request_mib, LIMIT_SUFFIX: limit_mib}
     return (
         ProbeSpec("burst", {container_key(key): f"{mib}Mi" for key, mib in bounds.items()}),

@@ -26,63 +26,59 @@ TWO_HALVES = ProbeSpec("two-halves", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOT
     modes=SHARING,
     reach=CheckScope.ONE_NODE,
 )
-def test_each_device_has_its_own_limit(bench: NodeUnderTest, finding: CheckResult) -> None:
+def test_each_device_has_its_own_limit(node: NodeUnderTest, result: CheckResult) -> None:
     try:
-        pod, witnesses = book_two_cards(bench)
+        pod, neighbours = book_two_cards(node)
     except Failed as failure:
-        raise Untested(f"a share of two GPUs could not be set up: {failure}") from None
+        raise Untested.because("a share of two GPUs could not be set up", failure) from None
     uuids = [device["uuid"] for device in pod.step("devices")["devices"]]
-    if sorted(uuids) != sorted(witnesses):
-        raise Untested(
-            f"{bench.node}: {pod} sees {', '.join(uuids) or 'no GPU'}, not the two that it booked."
-        )
+    if sorted(uuids) != sorted(neighbours):
+        raise Untested(f"{node.name}: {pod} sees {', '.join(uuids) or 'no GPU'}, not the two that it booked.")
     reached: dict[str, int] = {}
-    finding.record(reached_mib_by_gpu=reached)
+    result.record(reached_mib_by_gpu=reached)
 
     # The first device stays full meanwhile, so that one limit for both would show.
     with pod.process(device=0) as first, pod.process(device=1) as second:
-        for taker in (first, second):
-            pod.device, witness = taker.device, witnesses[taker.device["uuid"]]
-            card = BookedCard(pod, witness, bench.node, bench.card_mib, bench.promise, bench.survey)
+        for prober in (first, second):
+            pod.device, neighbour = prober.device, neighbours[prober.device["uuid"]]
+            card = BookedCard(pod, neighbour, node.name, node.card_mib, node.guarantees, node.occupancy)
             ceiling = LimitProof(
-                card, bench.spec.mode, taker, witness, card.limit_mib(pod), circumstance=f" on {card.uuid}"
+                card, node.spec.mode, prober, neighbour, card.limit_mib(pod), circumstance=f" on {card.uuid}"
             )
-            ceiling.prove(finding)
+            ceiling.prove(result)
             reached[card.uuid] = ceiling.held_mib
 
-    finding.passed(
-        f"{pod} was stopped at {' and '.join(f'{mib:,}' for mib in reached.values())} MiB, at once"
-    )
+    result.passed(f"{pod} was stopped at {' and '.join(f'{mib:,}' for mib in reached.values())} MiB, at once")
 
 
-def book_two_cards(bench: NodeUnderTest) -> tuple[ProbePod, dict[str, ProbePod]]:
+def book_two_cards(node: NodeUnderTest) -> tuple[ProbePod, dict[str, ProbePod]]:
     """A pod with half of two GPUs, and by UUID the opened halves that fill them. Others only steer KAI."""
-    bench.need_free_gpus(2)
+    node.need_free_gpus(2)
     # Halves first fill every gap beside a tenant, into which the pod would be packed.
-    half = bench.place(HALF_GPU)
-    while has_tenants(bench, half):
-        half = bench.place(HALF_GPU)
-    bench.remove(half)
-    bench.need_free_gpus(2)
-    pod = bench.place(TWO_HALVES)
+    half = node.place(HALF_GPU)
+    while has_tenants(node, half):
+        half = node.place(HALF_GPU)
+    node.remove(half)
+    node.need_free_gpus(2)
+    pod = node.place(TWO_HALVES)
     pod.await_start()
-    witnesses: dict[str, ProbePod] = {}
-    while len(witnesses) < 2:
+    neighbours: dict[str, ProbePod] = {}
+    while len(neighbours) < 2:
         if len(groups_of(pod.pod)) != 2:
-            raise Untested(f"{bench.node}: {pod} asked for a share of two GPUs, and KAI did not book two.")
-        if has_tenants(bench, pod):
-            raise NoFreeGpu(f"{bench.node}: a tenant took a GPU before the suite could book it whole.")
-        if (half := bench.place(HALF_GPU)).group in groups_of(pod.pod):
-            witnesses[str(half.group)] = half
-    for group, witness in witnesses.items():
-        bench.open(witness)
-        booked = bench.survey().groups.get(group, SharedGpu()).uuid or ""
-        if booked.startswith("GPU-") and booked != witness.device["uuid"]:
+            raise Untested(f"{node.name}: {pod} asked for a share of two GPUs, and KAI did not book two.")
+        if has_tenants(node, pod):
+            raise NoFreeGpu(f"{node.name}: a tenant took a GPU before the suite could book it whole.")
+        if (half := node.place(HALF_GPU)).group in groups_of(pod.pod):
+            neighbours[str(half.group)] = half
+    for group, neighbour in neighbours.items():
+        node.open(neighbour)
+        booked = node.occupancy().groups.get(group, SharedGpu()).uuid or ""
+        if booked.startswith("GPU-") and booked != neighbour.device["uuid"]:
             raise Untested(
-                f"{bench.node}: {witness} is not on {booked}, so filling its GPU could hurt a tenant."
+                f"{node.name}: {neighbour} is not on {booked}, so filling its GPU could hurt a tenant."
             )
-    return pod, {witness.device["uuid"]: witness for witness in witnesses.values()}
+    return pod, {neighbour.device["uuid"]: neighbour for neighbour in neighbours.values()}
 
 
-def has_tenants(bench: NodeUnderTest, pod: ProbePod) -> bool:
-    return any(group.tenants for name, group in bench.survey().groups.items() if name in groups_of(pod.pod))
+def has_tenants(node: NodeUnderTest, pod: ProbePod) -> bool:
+    return any(group.tenants for name, group in node.occupancy().groups.items() if name in groups_of(pod.pod))

@@ -39,7 +39,7 @@ ACTIONS = {PoolPolicy.WARN: "Warn", PoolPolicy.REFUSE: "Deny"}
     "A time-sliced node offers its GPUs times the replicas.",
     needs=Feature.TIME_SLICED_POOL,
 )
-def test_a_time_sliced_node_offers_its_slices(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_a_time_sliced_node_offers_its_slices(cluster: ClusterUnderTest, result: CheckResult) -> None:
     def fault(node: Tree, pool: Pool) -> str | None:
         cards, offered = time_slicing.cards_of(node), nodes.allocatable_gpus(node)
         if cards is None:
@@ -51,8 +51,8 @@ def test_a_time_sliced_node_offers_its_slices(subject: ClusterUnderTest, finding
         return f"offers {offered}, not {count(cards, 'GPU')} x {pool.replicas} = {expected}, and {cause}"
 
     advice = "Run site.yml, and put the profile's label in the template of nodes that are yet to come."
-    offered = judge_nodes(subject, finding, PoolKind.TIME_SLICED, fault, advice)
-    finding.passed(f"{count(sum(offered.values()), 'slice')} on {count(len(offered), 'node')}, as declared")
+    offered = judge_nodes(cluster, result, PoolKind.TIME_SLICED, fault, advice)
+    result.passed(f"{count(sum(offered.values()), 'slice')} on {count(len(offered), 'node')}, as declared")
 
 
 @reading(
@@ -60,32 +60,32 @@ def test_a_time_sliced_node_offers_its_slices(subject: ClusterUnderTest, finding
     "No node of an exclusive pool offers a card more than once.",
     needs=Feature.EXCLUSIVE_POOL,
 )
-def test_an_exclusive_node_offers_whole_cards(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_an_exclusive_node_offers_whole_cards(cluster: ClusterUnderTest, result: CheckResult) -> None:
     def fault(node: Tree, _: Pool) -> str | None:
         replicas = replicas_on(node)
         return f"offers each GPU {replicas} times" if replicas > 1 else None
 
     advice = f"Remove its label {PROFILE_LABEL} or the default profile, or declare the pool time_sliced."
-    offered = judge_nodes(subject, finding, PoolKind.EXCLUSIVE, fault, advice)
-    finding.passed(f"{count(sum(offered.values()), 'whole GPU')} on {count(len(offered), 'node')}")
+    offered = judge_nodes(cluster, result, PoolKind.EXCLUSIVE, fault, advice)
+    result.passed(f"{count(sum(offered.values()), 'whole GPU')} on {count(len(offered), 'node')}")
 
 
 @reading(
     "pools.no-mixing", "No fraction runs on a node whose GPUs are time-sliced or split by MIG.", modes=SHARING
 )
-def test_no_fraction_runs_on_a_slice(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    fractions = subject.roll.running_fractions
+def test_no_fraction_runs_on_a_slice(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    fractions = cluster.roll.running_fractions
 
     faults = [
         f"{objects.full_name(pod)} runs on {name}, where {fault}"
         for pod in fractions
-        if (name := pod["spec"]["nodeName"]) in subject.nodes
-        and (fault := fitness.overbooking_fault(subject.nodes[name]))
+        if (name := pod["spec"]["nodeName"]) in cluster.nodes
+        and (fault := fitness.overbooking_fault(cluster.nodes[name]))
     ]
 
-    finding.record(fraction_pods=len(fractions))
-    finding.expect_none(faults, "Move them to a fractional pool. aliquot_pool_policy keeps new ones off.")
-    finding.passed(f"{count(len(fractions), 'fraction pod')}, and none on a slice")
+    result.record(fraction_pods=len(fractions))
+    result.expect_none(faults, "Move them to a fractional pool. aliquot_pool_policy keeps new ones off.")
+    result.passed(f"{count(len(fractions), 'fraction pod')}, and none on a slice")
 
 
 @reading(
@@ -93,25 +93,28 @@ def test_no_fraction_runs_on_a_slice(subject: ClusterUnderTest, finding: CheckRe
     "The pool policy is installed, and bound with the declared action.",
     needs=Feature.POOL_POLICY,
 )
-def test_the_policy_is_bound(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    cluster, declared = subject.cluster, subject.spec.pool_policy
-    policies = cluster.list(kinds.ADMISSION_POLICY, labels=f"{NAME_LABEL}=gpu-pools")
+def test_the_policy_is_bound(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    declared = cluster.spec.pool_policy
+    policies = cluster.cluster.list(kinds.ADMISSION_POLICY, labels=f"{NAME_LABEL}=gpu-pools")
     names = sorted(map(objects.name, policies))
     actions = {
         action
-        for binding in cluster.list(kinds.ADMISSION_POLICY_BINDING)
+        for binding in cluster.cluster.list(kinds.ADMISSION_POLICY_BINDING)
         if dig(binding, "spec.policyName") in names
         for action in dig(binding, "spec.validationActions", [])
     }
 
-    finding.record(policies=names, actions=sorted(actions))
-    finding.expect(bool(names), "there is no ValidatingAdmissionPolicy of the chart gpu-pools. Run site.yml.")
-    finding.expect(
+    result.record(policies=names, actions=sorted(actions))
+    result.expect(
+        bool(names), "there is no ValidatingAdmissionPolicy of the chart gpu-pools.", "Run site.yml."
+    )
+    result.expect(
         actions & set(ACTIONS.values()) == {ACTIONS[declared]},
         f"aliquot_pool_policy is {declared}, so {some(names)} should be bound with {ACTIONS[declared]}; it is bound "
-        f"with {some(actions) or 'nothing'}. Run site.yml.",
+        f"with {some(actions) or 'nothing'}.",
+        "Run site.yml.",
     )
-    finding.passed(f"{some(names)} is bound with {ACTIONS[declared]}")
+    result.passed(f"{some(names)} is bound with {ACTIONS[declared]}")
 
 
 @reading(
@@ -120,12 +123,12 @@ def test_the_policy_is_bound(subject: ClusterUnderTest, finding: CheckResult) ->
     needs=Feature.TIME_SLICED_POOL,
     only_measures=True,
 )
-def test_overlapping_pools_are_listed(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    is_guarded = subject.spec.pool_policy is PoolPolicy.REFUSE
-    warnings = [] if is_guarded else list(overlaps(subject.spec.pools))
+def test_overlapping_pools_are_listed(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    is_guarded = cluster.spec.pool_policy is PoolPolicy.REFUSE
+    warnings = [] if is_guarded else list(overlaps(cluster.spec.pools))
 
-    finding.record(warnings=warnings)
-    finding.passed(
+    result.record(warnings=warnings)
+    result.passed(
         "the policy refuses a pod that names no pool" if is_guarded else count(len(warnings), "warning")
     )
 
@@ -146,25 +149,25 @@ def overlaps(pools: tuple[Pool, ...]) -> Iterator[str]:
 
 
 def judge_nodes(
-    subject: ClusterUnderTest,
-    finding: CheckResult,
+    cluster: ClusterUnderTest,
+    result: CheckResult,
     kind: PoolKind,
     fault: Callable[[Tree, Pool], str | None],
     advice: str,
 ) -> dict[str, int]:
     """Fail if a node of this kind of pool has the fault. Returns what each of them offers."""
-    pools = [members for members in subject.roll.pools if members.pool.kind is kind]
+    pools = [members for members in cluster.roll.pools if members.pool.kind is kind]
     faults, offered = [], {}
     for pool, node in ((members.pool, node) for members in pools for node in members.live):
         found = fault(node, pool)
-        if not (found and is_joining(node, pool, subject.timeouts)):
+        if not (found and is_joining(node, pool, cluster.timeouts)):
             offered[objects.name(node)] = nodes.allocatable_gpus(node)
             faults += [f"{objects.name(node)} in the pool {pool.name} {found}"] if found else []
 
-    finding.record(offered=offered)
-    finding.expect_none(faults, advice)
+    result.record(offered=offered)
+    result.expect_none(faults, advice)
     if offered:
         return offered
-    if absence := subject.why_none_in([members.pool for members in pools]):
+    if absence := cluster.why_none_in([members.pool for members in pools]):
         raise NotApplicable(absence)
     raise Untested(f"no node of a pool of kind {kind} is Ready and not cordoned.")

@@ -29,9 +29,9 @@ SCHEDULERS = (DEFAULT_SCHEDULER, SCHEDULER_NAME)
     needs=Feature.POOL_TAINT,
     reach=CheckScope.CLUSTER,
 )
-def test_a_pod_without_the_toleration_stays_off(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    pools = [members for members in subject.pools() if barriers(members)]
-    finding.expect_none(
+def test_a_pod_without_the_toleration_stays_off(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    pools = [members for members in cluster.pools() if barriers(members)]
+    result.expect_none(
         (
             f"{objects.name(node)} lacks the taint {taint['key']}:{taint['effect']} of the pool {members.pool.name}"
             for members in pools
@@ -44,19 +44,20 @@ def test_a_pod_without_the_toleration_stays_off(subject: ClusterUnderTest, findi
         "Taint the node and its node template, or correct aliquot_pools.",
     )
 
-    tried = reachable(subject, pools)
-    finding.record(nodes=tried)
+    tried = reachable(cluster, pools)
+    result.record(nodes=tried)
     for node in tried.values():
         for scheduler in SCHEDULERS:
-            finding.expect(
-                lands_on(subject, node, under(scheduler, tolerations=[])) is None,
-                f"{scheduler} put a pod with no toleration on {node}. Look for a webhook that adds tolerations.",
+            result.expect(
+                lands_on(cluster, node, under(scheduler, tolerations=[])) is None,
+                f"{scheduler} put a pod with no toleration on {node}.",
+                "Look for a webhook that adds tolerations.",
             )
-            if lands_on(subject, node, under(scheduler)) != node:
+            if lands_on(cluster, node, under(scheduler)) != node:
                 raise Untested(
                     f"{scheduler} keeps a pod off {node} even with the toleration, so that shows nothing."
                 )
-    finding.passed(
+    result.passed(
         f"both schedulers placed a pod on {some(tried.values())} with the toleration, and none without"
     )
 
@@ -67,12 +68,12 @@ def test_a_pod_without_the_toleration_stays_off(subject: ClusterUnderTest, findi
     needs=Feature.POOL_SELECTOR,
     reach=CheckScope.CLUSTER,
 )
-def test_a_selector_lands_on_its_pool(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    pools = [members for members in subject.pools() if members.pool.selector]
+def test_a_selector_lands_on_its_pool(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    pools = [members for members in cluster.pools() if members.pool.selector]
     faults = [
         f"no node has the labels of the pool {members.pool.name}"
         for members in pools
-        if not (members.live or members.left_out or members.pool.autoscaled or subject.options.nodes)
+        if not (members.live or members.left_out or members.pool.autoscaled or cluster.options.nodes)
     ]
     faults += [
         f"{objects.name(node)} is in the pool {members.pool.name}, and has the labels of {other.pool.name} too"
@@ -81,40 +82,40 @@ def test_a_selector_lands_on_its_pool(subject: ClusterUnderTest, finding: CheckR
         for other in pools
         if other is not members and objects.matches(node, other.pool.selector)
     ]
-    finding.expect_none(faults, "Label the nodes, or correct aliquot_pools.")
+    result.expect_none(faults, "Label the nodes, or correct aliquot_pools.")
 
-    candidates, landed = reachable(subject, pools), dict[str, str]()
-    finding.record(landed=landed)
+    candidates, landed = reachable(cluster, pools), dict[str, str]()
+    result.record(landed=landed)
     for pool in (members.pool for members in pools if members.pool.name in candidates):
-        pinned = candidates[pool.name] if subject.options.nodes else None
-        node = lands_on(subject, pinned, under(SCHEDULER_NAME, nodeSelector=dict(pool.selector)))
+        pinned = candidates[pool.name] if cluster.options.nodes else None
+        node = lands_on(cluster, pinned, under(SCHEDULER_NAME, nodeSelector=dict(pool.selector)))
         if node is None:
             raise Untested(f"KAI found no room for a small pod in the pool {pool.name}.")
         landed[pool.name] = node
-        subject.read_nodes()
-        finding.expect(
-            node in subject.nodes and pool_of(subject.nodes[node], subject.spec.pools) == pool,
-            f"a pod with the selector of the pool {pool.name} landed on {node}, outside it. "
+        cluster.read_nodes()
+        result.expect(
+            node in cluster.nodes and pool_of(cluster.nodes[node], cluster.spec.pools) == pool,
+            f"a pod with the selector of the pool {pool.name} landed on {node}, outside it.",
             "Look for a webhook that changes node selectors.",
         )
-    finding.passed(f"a pod landed in each of {count(len(landed), 'pool')}")
+    result.passed(f"a pod landed in each of {count(len(landed), 'pool')}")
 
 
 def barriers(members: PoolNodes) -> list[Tree]:
     return [dict(taint) for taint in members.pool.taints if taint["effect"] != "PreferNoSchedule"]
 
 
-def reachable(subject: ClusterUnderTest, pools: list[PoolNodes]) -> dict[str, str]:
+def reachable(cluster: ClusterUnderTest, pools: list[PoolNodes]) -> dict[str, str]:
     """A node of each pool that has one. A pod for an empty pool could buy a node."""
     found = {
         members.pool.name: objects.name(node)
         for members in pools
         for node in reversed(members.live)
-        if not node_eligibility.unreachable(node, subject.spec)
+        if not node_eligibility.unreachable(node, cluster.spec)
     }
     if found:
         return found
-    if absence := subject.why_none_in([members.pool for members in pools]):
+    if absence := cluster.why_none_in([members.pool for members in pools]):
         raise NotApplicable(absence)
     raise Untested("no node of such a pool can take a pod now.")
 
@@ -126,11 +127,11 @@ def under(scheduler: str, **spec: object) -> Callable[[Tree], None]:
     return edit
 
 
-def lands_on(subject: ClusterUnderTest, node: str | None, edit: Callable[[Tree], None]) -> str | None:
+def lands_on(cluster: ClusterUnderTest, node: str | None, edit: Callable[[Tree], None]) -> str | None:
     """Where the scheduler puts a pod, which is deleted at its first verdict."""
-    probe = subject.workspace.submit(ProbeSpec("place", edit=edit), node)
+    probe = cluster.workspace.submit(ProbeSpec("place", edit=edit), node)
     try:
         probe.await_placement(accept_refusal=lambda: True)
         return probe.node
     finally:
-        subject.workspace.remove([probe])
+        cluster.workspace.remove([probe])

@@ -26,31 +26,32 @@ from aliquot.util.trees import Tree, dig
     opt_in=OptIn.SCALE_UP,
     reach=CheckScope.CLUSTER,
 )
-def test_an_empty_pool_scales_up(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    if subject.options.nodes:
+def test_an_empty_pool_scales_up(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    if cluster.options.nodes:
         raise NotApplicable("--node names the nodes to use")
     empty = [
         members.pool
-        for members in subject.pools()
+        for members in cluster.pools()
         if members.pool.kind is PoolKind.FRACTIONAL and members.pool.autoscaled and not members.live
     ]
     if not empty:
         raise NotApplicable("no autoscaled fractional pool is empty")
-    finding.expect(
-        subject.has_scale_adjuster,
-        "KAI's scale adjuster does not run, and an autoscaler cannot see a fraction. Set global.clusterAutoscaling.",
+    result.expect(
+        cluster.has_scale_adjuster,
+        "KAI's scale adjuster does not run, and an autoscaler cannot see a fraction.",
+        "Set global.clusterAutoscaling.",
     )
-    most, new_nodes = subject.options.max_new_nodes, dict[str, str]()
-    finding.record(new_nodes=new_nodes, pools_left_empty=[pool.name for pool in empty[most:]])
+    most, new_nodes = cluster.options.max_new_nodes, dict[str, str]()
+    result.record(new_nodes=new_nodes, pools_left_empty=[pool.name for pool in empty[most:]])
 
     for pool in empty[:most]:
-        new_nodes[pool.name] = node_for_a_half(subject, pool)
+        new_nodes[pool.name] = node_for_a_half(cluster, pool)
 
     beyond = f"; --max-new-nodes left {len(empty) - most} empty" if empty[most:] else ""
-    finding.passed(", ".join(f"the pool {pool} got {node}" for pool, node in new_nodes.items()) + beyond)
+    result.passed(", ".join(f"the pool {pool} got {node}" for pool, node in new_nodes.items()) + beyond)
 
 
-def node_for_a_half(subject: ClusterUnderTest, pool: Pool) -> str:
+def node_for_a_half(cluster: ClusterUnderTest, pool: Pool) -> str:
     def into_pool(pod: Tree) -> None:
         pod["spec"]["nodeSelector"] = dict(pool.selector)
 
@@ -58,24 +59,26 @@ def node_for_a_half(subject: ClusterUnderTest, pool: Pool) -> str:
         probe.confirm_alive()
         return None if dig(pods[0], "spec.nodeName") else "Pending"
 
-    probe = subject.workspace.submit(ProbeSpec("scale", HALF_GPU.annotations, edit=into_pool), node=None)
+    probe = cluster.workspace.submit(ProbeSpec("scale", HALF_GPU.annotations, edit=into_pool), node=None)
     what, fields = f"a node in the pool {pool.name}", f"metadata.name={probe.name}"
     try:
         wait_for(
-            subject.cluster,
+            cluster.cluster,
             what,
             unbound,
             kinds.POD,
             NAMESPACE,
             fields=fields,
-            seconds=subject.timeouts.scale_up,
+            seconds=cluster.timeouts.scale_up,
         )
     except TimedOut as late:
-        scaling = subject.cluster.list(kinds.POD, pending_risks.scaling_namespace(subject))
+        scaling = cluster.cluster.list(kinds.POD, pending_risks.scaling_namespace(cluster))
         if not any(objects.name(pod).endswith(probe.name) for pod in scaling):
-            raise Failed(f"{late}, and KAI made no scaling pod for it. Check node-scale-adjuster.") from None
+            raise Failed(
+                f"{late}, and KAI made no scaling pod for it.", "Check node-scale-adjuster."
+            ) from None
         raise  # KAI asked, and the cloud may just have no GPU to give
     finally:
-        subject.workspace.remove([probe])
-        pending_risks.await_no_scaling_pod(subject)
+        cluster.workspace.remove([probe])
+        pending_risks.await_no_scaling_pod(cluster)
     return str(probe.node)

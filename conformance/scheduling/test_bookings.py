@@ -20,62 +20,62 @@ from aliquot.upstream.pod_keys import CONTAINER_NAME_ANNOTATION, DEVICE_COUNT_AN
 @check(
     "scheduling.gpu-released", "A shared GPU is free again once its last fraction has gone.", modes=SHARING
 )
-def test_the_gpu_is_released(bench: NodeUnderTest, finding: CheckResult) -> None:
-    (half,) = bench.book(HALF_GPU)
-    group = bench.survey().groups.get(half.group or "")
+def test_the_gpu_is_released(node: NodeUnderTest, result: CheckResult) -> None:
+    (half,) = node.book(HALF_GPU)
+    group = node.occupancy().groups.get(half.group or "")
     half.confirm_alive()
     if group is None or group.uuid is None:
-        raise Failed(f"{bench.node}: no reservation pod holds the GPU of {half}. Check KAI's binder.")
-    finding.record(node=bench.node, gpu_uuid=group.uuid)
+        raise Failed(f"{node.name}: no reservation pod holds the GPU of {half}.", "Check KAI's binder.")
+    result.record(node=node.name, gpu_uuid=group.uuid)
 
     try:
-        bench.remove(half)
+        node.remove(half)
     except NotReleased as late:
         raise Failed(
-            f"{bench.node}: {late}. No whole-GPU pod can have {group.uuid}. Check KAI's binder."
+            f"{node.name}: {late}. No whole-GPU pod can have {group.uuid}.", "Check KAI's binder."
         ) from None
 
-    if (after := bench.survey().groups.get(half.group or "")) and after.tenants:
-        raise NoFreeGpu(f"{bench.node}: a tenant joined {group.uuid}, so KAI rightly kept it.")
-    finding.passed(f"the reservation of {group.uuid} went after {half}")
+    if (after := node.occupancy().groups.get(half.group or "")) and after.tenants:
+        raise NoFreeGpu(f"{node.name}: a tenant joined {group.uuid}, so KAI rightly kept it.")
+    result.passed(f"the reservation of {group.uuid} went after {half}")
 
 
 @check("scheduling.quarters", "Four quarters run on one GPU.", modes=SHARING)
-def test_four_quarters_share_one_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
-    quarters = bench.book(*[fraction(0.25, "quarter")] * 4)
+def test_four_quarters_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> None:
+    quarters = node.book(*[fraction(0.25, "quarter")] * 4)
 
-    seen = {quarter.name: bench.devices_in(quarter) for quarter in quarters}
+    seen = {quarter.name: node.devices_in(quarter) for quarter in quarters}
 
-    finding.record(node=bench.node, seen=seen)
-    uuid = expect_one_gpu(bench, finding, seen)
-    finding.passed(f"4 quarters all see {uuid}")
+    result.record(node=node.name, seen=seen)
+    uuid = expect_one_gpu(node, result, seen)
+    result.passed(f"4 quarters all see {uuid}")
 
 
 @check(
     "scheduling.by-memory", "Requests in MiB share a GPU as long as they fit, and no longer.", modes=SHARING
 )
-def test_requests_in_mib_add_up(bench: NodeUnderTest, finding: CheckResult) -> None:
+def test_requests_in_mib_add_up(node: NodeUnderTest, result: CheckResult) -> None:
     sizes = {
-        name: int(bench.card_mib * part) for name, part in (("large", 0.6), ("small", 0.35), ("extra", 0.1))
+        name: int(node.card_mib * part) for name, part in (("large", 0.6), ("small", 0.35), ("extra", 0.1))
     }
     large, small, extra = (ProbeSpec(name, {MEMORY_ANNOTATION: str(mib)}) for name, mib in sizes.items())
-    finding.record(node=bench.node, card_mib=bench.card_mib, asked_mib=sizes)
+    result.record(node=node.name, card_mib=node.card_mib, asked_mib=sizes)
 
-    pair = bench.book(large, small)
+    pair = node.book(large, small)
 
-    uuid = expect_one_gpu(bench, finding, {pod.name: bench.devices_in(pod) for pod in pair})
+    uuid = expect_one_gpu(node, result, {pod.name: node.devices_in(pod) for pod in pair})
     shared = f"{sizes['large']:,} and {sizes['small']:,} MiB share {uuid}"
     try:
-        third = bench.attempt(extra)
+        third = node.attempt(extra)
     except NotApplicable as hazard:
-        finding.passed(f"{shared}. One more was not tried: {hazard}")
+        result.passed(f"{shared}. One more was not tried: {hazard}")
         return
-    finding.expect(
+    result.expect(
         third.group != pair[0].group,
-        f"{bench.node}: {shared}, which has {bench.card_mib:,} MiB, and {sizes['extra']:,} MiB more joined them. "
+        f"{node.name}: {shared}, which has {node.card_mib:,} MiB, and {sizes['extra']:,} MiB more joined them.",
         "Check KAI's scheduler.",
     )
-    finding.passed(f"{shared}, and {sizes['extra']:,} MiB more did not join them")
+    result.passed(f"{shared}, and {sizes['extra']:,} MiB more did not join them")
 
 
 @check(
@@ -83,45 +83,47 @@ def test_requests_in_mib_add_up(bench: NodeUnderTest, finding: CheckResult) -> N
     "A fraction of two devices sees the two GPUs that KAI booked for it.",
     modes=SHARING,
 )
-def test_a_fraction_of_two_devices(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(2)
-    pod = bench.place(ProbeSpec("wide", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
+def test_a_fraction_of_two_devices(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(2)
+    pod = node.place(ProbeSpec("wide", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
 
-    seen = sorted(bench.devices_in(pod))
+    seen = sorted(node.devices_in(pod))
 
-    groups = bench.survey().groups
+    groups = node.occupancy().groups
     pod.confirm_alive()
     booked = sorted(groups[group].uuid or "" for group in groups_of(pod.pod) if group in groups)
-    finding.record(node=bench.node, seen=seen, booked=booked)
-    finding.expect(
+    result.record(node=node.name, seen=seen, booked=booked)
+    result.expect(
         len(set(seen)) == len(booked) == 2
         and all(uuid in seen for uuid in booked if uuid.startswith("GPU-")),
-        f"{bench.node}: {pod} asked for 2 devices; KAI booked {booked}, and it sees {seen}. Check KAI's binder.",
+        f"{node.name}: {pod} asked for 2 devices; KAI booked {booked}, and it sees {seen}.",
+        "Check KAI's binder.",
     )
-    finding.passed(f"{pod} sees {' and '.join(seen)}")
+    result.passed(f"{pod} sees {' and '.join(seen)}")
 
 
 @check("scheduling.named-container", "The fraction goes to the container that the pod names.", modes=SHARING)
-def test_the_named_container_gets_the_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(1)
+def test_the_named_container_gets_the_gpu(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(1)
     annotations = {**HALF_GPU.annotations, CONTAINER_NAME_ANNOTATION: PROBE}
-    pod = bench.place(ProbeSpec("named", annotations, containers=("first", PROBE)))
+    pod = node.place(ProbeSpec("named", annotations, containers=("first", PROBE)))
 
-    seen = bench.devices_in(pod)
+    seen = node.devices_in(pod)
 
-    finding.record(node=bench.node, seen=seen)
-    finding.expect(
+    result.record(node=node.name, seen=seen)
+    result.expect(
         len(seen) == 1,
-        f"{bench.node}: the second container of {pod} was named for the fraction, and sees {len(seen)} GPUs. "
+        f"{node.name}: the second container of {pod} was named for the fraction, and sees {len(seen)} GPUs.",
         "Check KAI's admission and binder.",
     )
-    finding.passed(f"the second container of {pod} sees {seen[0]}")
+    result.passed(f"the second container of {pod} sees {seen[0]}")
 
 
-def expect_one_gpu(bench: NodeUnderTest, finding: CheckResult, seen: dict[str, list[str]]) -> str:
+def expect_one_gpu(node: NodeUnderTest, result: CheckResult, seen: dict[str, list[str]]) -> str:
     first = next(iter(seen.values()))
-    finding.expect(
+    result.expect(
         len(first) == 1 and all(uuids == first for uuids in seen.values()),
-        f"{bench.node}: KAI booked one GPU for these pods, but they see {seen}. Check its binder and the GPU runtime.",
+        f"{node.name}: KAI booked one GPU for these pods, but they see {seen}.",
+        "Check its binder and the GPU runtime.",
     )
     return first[0]

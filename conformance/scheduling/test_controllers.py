@@ -19,47 +19,47 @@ KAI_MARKS = (POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION, CONFIG_MAP_ANNOTATI
 
 
 @scheduling("scheduling.deployment", "Each replica of a Deployment gets its fraction.")
-def test_a_deployment_of_halves_runs(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(1)
+def test_a_deployment_of_halves_runs(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(1)
 
-    with workloads.running(bench, manifests.deployment, HALF_GPU, size=2) as replicas:
-        bench.await_bound(replicas)
-        seen = {pod.name: bench.devices_in(pod) for pod in replicas}
+    with workloads.running(node, manifests.deployment, HALF_GPU, size=2) as replicas:
+        node.await_bound(replicas)
+        seen = {pod.name: node.devices_in(pod) for pod in replicas}
 
-    finding.record(node=bench.node, seen=seen)
-    finding.expect_none(
+    result.record(node=node.name, seen=seen)
+    result.expect_none(
         (
-            f"{bench.node}: pod {name} sees {len(uuids)} GPUs, not 1"
+            f"{node.name}: pod {name} sees {len(uuids)} GPUs, not 1"
             for name, uuids in seen.items()
             if len(uuids) != 1
         ),
         "Check KAI's admission and binder.",
     )
-    finding.passed("both replicas run, and each sees one GPU")
+    result.passed("both replicas run, and each sees one GPU")
 
 
 @scheduling("scheduling.gang", "The pods of a gang are bound all together, or not at all.")
-def test_a_gang_is_bound_whole_or_not_at_all(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(1)
-    too_many = allocatable_gpus(bench.subject.nodes[bench.node]) + 1
-    finding.record(node=bench.node, oversized_gang=too_many)
+def test_a_gang_is_bound_whole_or_not_at_all(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(1)
+    too_many = allocatable_gpus(node.cluster_under_test.nodes[node.name]) + 1
+    result.record(node=node.name, oversized_gang=too_many)
 
     with (
-        pending_risks.pending_on_purpose(bench.subject, bench.node),
-        workloads.running(bench, manifests.gang, fraction(0.6, "oversized"), too_many) as pods,
+        pending_risks.pending_on_purpose(node.cluster_under_test, node.name),
+        workloads.running(node, manifests.gang, fraction(0.6, "oversized"), too_many) as pods,
     ):
         bound = sum(bool(pod.node) for pod in pods)
 
-    finding.record(bound_of_oversized=bound)
-    finding.expect(
+    result.record(bound_of_oversized=bound)
+    result.expect(
         bound == 0,
-        f"{bench.node}: {bound} pods of a gang of {too_many} were bound, although the gang cannot fit. "
+        f"{node.name}: {bound} pods of a gang of {too_many} were bound, although the gang cannot fit.",
         "Check KAI's pod-grouper and scheduler.",
     )
-    bench.need_free_gpus(1)
-    with workloads.running(bench, manifests.gang, fraction(0.5, "gang"), size=2) as pods:
-        bench.await_bound(pods)
-    finding.passed(f"a gang of 2 was bound, and no pod of a gang of {too_many} that did not fit")
+    node.need_free_gpus(1)
+    with workloads.running(node, manifests.gang, fraction(0.5, "gang"), size=2) as pods:
+        node.await_bound(pods)
+    result.passed(f"a gang of 2 was bound, and no pod of a gang of {too_many} that did not fit")
 
 
 @check(
@@ -68,28 +68,28 @@ def test_a_gang_is_bound_whole_or_not_at_all(bench: NodeUnderTest, finding: Chec
     reach=CheckScope.ONE_NODE,
     whole_gpus=True,
 )
-def test_the_default_scheduler_is_untouched(bench: NodeUnderTest, finding: CheckResult) -> None:
+def test_the_default_scheduler_is_untouched(node: NodeUnderTest, result: CheckResult) -> None:
     def as_anyones(pod: Tree) -> None:
         """With no requests it fits anywhere, so the default scheduler has no cause to preempt."""
         pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER
         pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "0", "memory": "0"}
 
-    probe = bench.submit(ProbeSpec("ordinary", edit=as_anyones))
+    probe = node.submit(ProbeSpec("ordinary", edit=as_anyones))
     try:
         probe.await_placement(accept_refusal=lambda: False)
     except Failed:
         raise Failed(
-            f"{bench.node}: the default scheduler did not bind {probe}. Check kube-scheduler."
+            f"{node.name}: the default scheduler did not bind {probe}.", "Check kube-scheduler."
         ) from None
 
     marks = [f"the annotation {key}" for key in KAI_MARKS if key in objects.annotations(probe.pod)]
     if (scheduler := probe.pod["spec"]["schedulerName"]) != DEFAULT_SCHEDULER:
         marks.append(f"the scheduler {scheduler}")
-    if bench.cluster.get(kinds.BIND_REQUEST, probe.name, manifests.NAMESPACE):
+    if node.api.get(kinds.BIND_REQUEST, probe.name, manifests.NAMESPACE):
         marks.append("a BindRequest")
-    finding.record(node=bench.node, scheduler=scheduler, marks_of_kai=len(marks))
-    finding.expect_none(
+    result.record(node=node.name, scheduler=scheduler, marks_of_kai=len(marks))
+    result.expect_none(
         (f"{probe} asked for the default scheduler and got {mark}" for mark in marks),
         "Check the cluster's mutating webhooks, and KAI's pod-grouper.",
     )
-    finding.passed(f"the default scheduler bound {probe}, and KAI left no mark on it")
+    result.passed(f"the default scheduler bound {probe}, and KAI left no mark on it")

@@ -32,42 +32,44 @@ scheduling = partial(check, modes=SHARING, reach=CheckScope.ONE_NODE)
 @scheduling(
     "scheduling.queue-limit", "A queue with a limit of half a GPU runs one half, and holds back the next."
 )
-def test_a_queues_limit_holds(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(1)
-    bench.workspace.provide_queue(manifests.queue(LIMITED_QUEUE, gpu_limit=0.5))
+def test_a_queues_limit_holds(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(1)
+    node.workspace.provide_queue(manifests.queue(LIMITED_QUEUE, gpu_limit=0.5))
     limited = replace(HALF_GPU, labels={QUEUE_LABEL: LIMITED_QUEUE})
-    first = bench.place(limited)
+    first = node.place(limited)
 
-    second, reasons = workloads.refused_for(bench, limited)
+    second, reasons = workloads.refused_for(node, limited)
 
     first.confirm_alive()
-    finding.record(node=bench.node, limit_gpus=0.5, bound_gpus=1.0 if second.node else 0.5, reasons=reasons)
-    finding.expect(
+    result.record(node=node.name, limit_gpus=0.5, bound_gpus=1.0 if second.node else 0.5, reasons=reasons)
+    result.expect(
         not second.node,
-        f"a queue with a limit of 0.5 GPUs got two halves on {bench.node}. Check KAI's scheduler.",
+        f"a queue with a limit of 0.5 GPUs got two halves on {node.name}.",
+        "Check KAI's scheduler.",
     )
     if OVER_LIMIT not in reasons:
         raise Untested(f"{second} stayed Pending for {some(reasons)}, and not for its queue's limit.")
-    finding.passed(f"{first} was bound, and {second} was held back as OverLimit")
+    result.passed(f"{first} was bound, and {second} was held back as OverLimit")
 
 
 @scheduling("scheduling.non-preemptible-quota", "Only a preemptible fraction may exceed its queue's quota.")
-def test_a_non_preemptible_pod_needs_quota(bench: NodeUnderTest, finding: CheckResult) -> None:
-    bench.need_free_gpus(1)
-    preemptible = bench.place(HALF_GPU)
+def test_a_non_preemptible_pod_needs_quota(node: NodeUnderTest, result: CheckResult) -> None:
+    node.need_free_gpus(1)
+    preemptible = node.place(HALF_GPU)
 
     firm, reasons = workloads.refused_for(
-        bench, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: NON_PREEMPTIBLE})
+        node, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: NON_PREEMPTIBLE})
     )
 
-    finding.record(node=bench.node, quota_gpus=0, reasons=reasons)
-    finding.expect(
+    result.record(node=node.name, quota_gpus=0, reasons=reasons)
+    result.expect(
         not firm.node,
-        f"a non-preemptible half was bound on {bench.node}, although its queue has quota 0. Check KAI's scheduler.",
+        f"a non-preemptible half was bound on {node.name}, although its queue has quota 0.",
+        "Check KAI's scheduler.",
     )
     if OVER_QUOTA not in reasons:
         raise Untested(f"{firm} stayed Pending for {some(reasons)}, and not for its queue's quota.")
-    finding.passed(f"with quota 0, {preemptible} was bound and its non-preemptible twin was held back")
+    result.passed(f"with quota 0, {preemptible} was bound and its non-preemptible twin was held back")
 
 
 @check(
@@ -77,41 +79,44 @@ def test_a_non_preemptible_pod_needs_quota(bench: NodeUnderTest, finding: CheckR
     opt_in=OptIn.RECLAIM,
     whole_gpus=True,
 )
-def test_a_queue_reclaims_its_quota(bench: NodeUnderTest, finding: CheckResult) -> None:
+def test_a_queue_reclaims_its_quota(node: NodeUnderTest, result: CheckResult) -> None:
     def wait_on() -> bool:
-        confirm_nobody_can_lose(bench)
+        confirm_nobody_can_lose(node)
         return False
 
-    confirm_nobody_can_lose(bench)
-    gpus = allocatable_gpus(bench.subject.nodes[bench.node])
-    bench.need_free_gpus(gpus)
-    borrower = bench.place(ProbeSpec("borrower", gpus=gpus))
+    confirm_nobody_can_lose(node)
+    gpus = allocatable_gpus(node.cluster_under_test.nodes[node.name])
+    node.need_free_gpus(gpus)
+    borrower = node.place(ProbeSpec("borrower", gpus=gpus))
     borrower.await_start()
-    finding.record(node=bench.node, borrowed_gpus=gpus, quota_gpus=1)
+    result.record(node=node.name, borrowed_gpus=gpus, quota_gpus=1)
 
-    confirm_nobody_can_lose(bench)
-    bench.workspace.provide_queue(manifests.queue(OWED_QUEUE, gpu_quota=1))
+    confirm_nobody_can_lose(node)
+    node.workspace.provide_queue(manifests.queue(OWED_QUEUE, gpu_quota=1))
     try:
-        owner = bench.submit(ProbeSpec("owner", {DELAY_ANNOTATION: "0s"}, {QUEUE_LABEL: OWED_QUEUE}, gpus=1))
+        owner = node.submit(ProbeSpec("owner", {DELAY_ANNOTATION: "0s"}, {QUEUE_LABEL: OWED_QUEUE}, gpus=1))
         owner.await_placement(accept_refusal=wait_on)
-        survivor = bench.cluster.get(kinds.POD, borrower.name, manifests.NAMESPACE)
+        survivor = node.api.get(kinds.POD, borrower.name, manifests.NAMESPACE)
     except TimedOut as late:
         raise Failed(
-            f"{late}. KAI did not reclaim a GPU from {borrower}. Check the scheduler's actions."
+            f"{late}. KAI did not reclaim a GPU from {borrower}.", "Check the scheduler's actions."
         ) from None
     finally:
-        bench.tidy(keep_card=False)
-        bench.workspace.cleaner.remove_if_temporary(kinds.QUEUE, OWED_QUEUE)
+        node.clean_up(keep_card=False)
+        node.workspace.cleaner.remove_if_temporary(kinds.QUEUE, OWED_QUEUE)
 
-    finding.expect(
+    result.expect(
         survivor is None or objects.is_deleting(survivor),
-        f"{bench.node}: {owner} was bound while {borrower} still holds every GPU. Check KAI's scheduler.",
+        f"{node.name}: {owner} was bound while {borrower} still holds every GPU.",
+        "Check KAI's scheduler.",
     )
-    finding.passed(f"{owner} got one of the {gpus} GPUs that {borrower} had borrowed")
+    result.passed(f"{owner} got one of the {gpus} GPUs that {borrower} had borrowed")
 
 
-def confirm_nobody_can_lose(bench: NodeUnderTest) -> None:
+def confirm_nobody_can_lose(node: NodeUnderTest) -> None:
     """Real quota changes every queue's fair share, so a tenant anywhere could be the one to pay."""
-    tenants = [pod for pod in bench.subject.tenants() if dig(pod, "spec.schedulerName") == SCHEDULER_NAME]
+    tenants = [
+        pod for pod in node.cluster_under_test.tenants() if dig(pod, "spec.schedulerName") == SCHEDULER_NAME
+    ]
     if names := some(map(objects.full_name, tenants), 3):
         raise Untested(f"reclaim is tried only while KAI has no tenant, and it has {names}.")

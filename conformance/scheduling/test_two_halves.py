@@ -8,31 +8,33 @@ from aliquot.suite.pods.probes import refusal
     modes=SHARING,
     profile=Profile.SMOKE,
 )
-def test_two_halves_share_one_gpu(bench: NodeUnderTest, finding: CheckResult) -> None:
-    card = bench.halves()
+def test_two_halves_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> None:
+    card = node.halves()
 
     misplacement = card.misplacement()
 
-    finding.record(**card.evidence, seen={half.name: half.device["uuid"] for half in (card.a, card.b)})
-    finding.expect(not misplacement, f"{card.node}: {misplacement}. Check KAI's binder and the GPU runtime.")
-    finding.passed(f"{card.a} and {card.b} both ran a kernel on {card.uuid}")
+    result.record(**card.evidence, seen={half.name: half.device["uuid"] for half in (card.a, card.b)})
+    result.expect(
+        not misplacement, f"{card.node}: {misplacement}.", "Check KAI's binder and the GPU runtime."
+    )
+    result.passed(f"{card.a} and {card.b} both ran a kernel on {card.uuid}")
 
 
 @check(
     "scheduling.third-half", "A third half does not join a GPU that two halves have booked.", modes=SHARING
 )
-def test_a_third_half_does_not_join(bench: NodeUnderTest, finding: CheckResult) -> None:
-    with bench.card() as card:
-        third = bench.attempt(HALF_GPU)
+def test_a_third_half_does_not_join(node: NodeUnderTest, result: CheckResult) -> None:
+    with node.card() as card:
+        third = node.attempt(HALF_GPU)
 
-        finding.record(**card.evidence, third_half=third.name, scheduler_said=refusal(third.pod))
+        result.record(**card.evidence, third_half=third.name, scheduler_said=refusal(third.pod))
         joined = f"{card.node}: {third} joined two halves on {card.uuid}, which is now booked 150%."
-        finding.expect(third.group != card.a.group, f"{joined} Check KAI's scheduler.")
+        result.expect(third.group != card.a.group, f"{joined}", "Check KAI's scheduler.")
         if not third.node:
-            finding.passed(f"{card.node} has no room for a third half, and KAI left it Pending")
+            result.passed(f"{card.node} has no room for a third half, and KAI left it Pending")
             return
         # KAI's books can be right and the card still the same, where one card is offered as several.
-        uuid = bench.uuid_of(third)
-        finding.record(third_half_uuid=uuid)
-        finding.expect(uuid != card.uuid, f"{joined} Check that the node does not use time-slicing.")
-        finding.passed(f"{third} went to another GPU, {uuid}")
+        uuid = node.uuid_of(third)
+        result.record(third_half_uuid=uuid)
+        result.expect(uuid != card.uuid, f"{joined}", "Check that the node does not use time-slicing.")
+        result.passed(f"{third} went to another GPU, {uuid}")

@@ -200,6 +200,7 @@ ALIASES = {
     "aliquot.suite.metrics": "aliquot.suite.gpu.metrics",
     "aliquot.suite.metrics:Meter": "aliquot.suite.gpu.metrics:MetricsReader",
     "aliquot.suite.neighbour": "aliquot.suite.gpu.neighbour",
+    "aliquot.suite.outcomes:CheckResult.expect_none(advice)": "next_step",
     "aliquot.suite.outcomes:Finding": "aliquot.suite.outcomes:CheckResult",
     "aliquot.suite.outcomes:NoRoom": "aliquot.suite.outcomes:NoFreeGpu",
     "aliquot.suite.outcomes:Stop": "aliquot.suite.outcomes:CheckEnded",
@@ -264,4 +265,7 @@ ALIASES = {
     "aliquot.wiring": "aliquot.values.wiring",
     "aliquot.wording": "aliquot.util.wording",
     "aliquot.yamlfiles": "aliquot.util.yamlfiles",
+    "pytest fixture:bench": "node",
+    "pytest fixture:finding": "result",
+    "pytest fixture:subject": "cluster",
 }

@@ -11,10 +11,11 @@ from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
 from aliquot.model import schema
+from aliquot.model.finding import Finding
 from aliquot.reports.findings import rerun_by_cli
 from aliquot.reports.publishing import publish
 from aliquot.suite.declaration import Check
-from aliquot.suite.outcomes import CheckResult, Outcome
+from aliquot.suite.outcomes import CheckEnded, CheckResult, Outcome
 from aliquot.suite.runner.report import SuiteRun
 from aliquot.suite.runner.selection import Selection
 from aliquot_lab import binaries
@@ -52,9 +53,8 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
     """One cluster's report with two checks. `text` goes wherever a cluster's own words do."""
     uuid, reached = f"GPU-1{text}", reached or (21504 if cap == "failed" else 20060)
     half = {"request_mib": 20480, "limit_mib": 20480}
-    found = CheckResult(
-        Outcome(cap), f"{node}: pod half1{text} allocated {reached:,} MiB. Check fractiond on {node}."
-    )
+    ended = CheckEnded(f"{node}: pod half1{text} allocated {reached:,} MiB.", f"Check fractiond on {node}.")
+    found = CheckResult(Outcome(cap), str(ended), finding=ended.finding)
     found.record(node=node, card_mib=40960, tried_mib=21504, cuda_error=None)
     found.record(limit_mib=20480, reached_mib=reached, faults=[f"a fault{text}"])
     found.ceilings.append(
@@ -68,11 +68,11 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
         found.bundle["events"] = [f"an event{text}"]
     proof = CheckResult(nodes={node: found})
     proof.adopt_worst()
-    findings = {
+    results = {
         Check("stack.services", "The services run."): CheckResult(Outcome.PASSED, "they do"),
         Check(CAP, "A half is capped.", proves_enforcement=True): proof,
     }
-    made = _dated(SuiteRun(cluster, findings=findings), day)
+    made = _dated(SuiteRun(cluster, results=results), day)
     made["scope"] |= {
         "nodes_tested": 1,
         "nodes_total": 2,
@@ -84,8 +84,8 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
 
 def unreachable(cluster="prod", *, day=1, text=""):
     problem = f"cannot reach the API server at https://127.0.0.1:1: refused{text}"
-    findings = {Check(id, "A claim."): CheckResult(message=problem) for id in ("stack.services", CAP)}
-    return _dated(SuiteRun(cluster, findings=findings, problems=[problem]), day)
+    results = {Check(id, "A claim."): CheckResult(message=problem) for id in ("stack.services", CAP)}
+    return _dated(SuiteRun(cluster, results=results, problems=[Finding(problem)]), day)
 
 
 def _dated(run, day):

@@ -14,9 +14,7 @@ from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder
-from aliquot.reports.findings import split
 from aliquot.reports.publishing import as_text, write_page
-from aliquot.suite.outcomes import Outcome
 from tests.reports.support import CAP, promtool, published, report, unreachable, validate
 
 AWKWARD = '\n# x | <b>y</b> [z](http://example.com) `$(a)` "b" \\ @all \x1b[2J \x00 \ud800 \u202e'
@@ -122,20 +120,6 @@ def test_one_cause_is_one_finding_and_its_command_parses(tmp_path):
     assert asked.report_dir != tmp_path
     (finding,) = cut_off["findings"]
     assert (len(finding["checks"]), "--check" in finding["rerun"]) == (2, False)
-
-
-@pytest.mark.parametrize(
-    ("message", "step"),
-    [
-        ("It got 3 MiB. Nothing caps it. Check fractiond. Then retry.", "Check fractiond. Then retry."),
-        ("GET /api/v1/nodes: 403 forbidden", "Grant the rights"),
-        ("pod a is Running, and Checks are slow", "Remove that obstacle"),
-    ],
-)
-def test_every_finding_has_a_next_step(message, step):
-    seen, found = split(message, Outcome.UNTESTED)
-    assert found.startswith(step)
-    assert message in (seen, f"{seen} {found}")
 
 
 @pytest.mark.parametrize("name", ["..", ".", "../x", "index.html", "history.json", ".rerun"])

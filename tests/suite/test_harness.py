@@ -100,9 +100,9 @@ def test_hardware_stamp(marks, devices, stamp):
 
 
 def test_the_summary_names_each_cause_once_and_shows_waivers():
-    findings = {Check(f"a.{n}", "claim"): CheckResult(Outcome.UNTESTED, "no free GPU") for n in (1, 2)}
+    results = {Check(f"a.{n}", "claim"): CheckResult(Outcome.UNTESTED, "no free GPU") for n in (1, 2)}
     spec = SimpleNamespace(mode="HamiCore", pins="2026-11", waive={"old-driver": "until May"})
-    run = report.SuiteRun("prod", spec, Profile.SMOKE, "-k a", findings=findings)
+    run = report.SuiteRun("prod", spec, Profile.SMOKE, "-k a", results=results)
     assert summary.render(json.loads(json.dumps(run.report()))).splitlines() == [
         "prod: INCOMPLETE (HamiCore; smoke profile; only -k a; 0 of 0 GPU nodes tested; enforcement not proved; "
         "waived: old-driver)",
@@ -133,9 +133,9 @@ def test_the_worst_node_decides(outcomes, worst, message):
     nodes = {
         f"n{n}": CheckResult(Outcome(each), f"n{n}", {"n": n}) for n, each in enumerate(outcomes.split())
     }
-    finding = CheckResult(nodes=nodes)
-    finding.adopt_worst()
-    assert (finding.outcome, finding.message, finding.evidence) == (worst, message, {"n": 1})
+    result = CheckResult(nodes=nodes)
+    result.adopt_worst()
+    assert (result.outcome, result.message, result.evidence) == (worst, message, {"n": 1})
 
 
 @pytest.mark.parametrize("setting", ["step", "step=0", "step=nan", "step=soon", "stp=5"])

@@ -14,7 +14,7 @@ from conformance.memory import (
     test_requests,
 )
 from tests.probe.support import UUIDS
-from tests.suite.local_bench import local
+from tests.suite.local_node import local
 
 CHECKS = {
     body.declaration.id.partition(".")[2]: body
@@ -33,8 +33,8 @@ CAPS = {"past-share", "vmm", "pool", "managed", "per-container", "cleared-enviro
 
 
 def outcome(directory, name, *arguments, **options):
-    with local(directory / name, *arguments, **options) as bench:
-        return bench.run(CHECKS[name]).outcome
+    with local(directory / name, *arguments, **options) as node:
+        return node.run(CHECKS[name]).outcome
 
 
 @pytest.mark.parametrize(
@@ -117,10 +117,10 @@ def test_what_is_wrong_fails(tmp_path, name, mode, wrong):
 def test_a_fault_that_upstream_has_fixed_is_known_only_in_the_releases_before(
     tmp_path, name, running, expected
 ):
-    with local(tmp_path, "HamiCore") as bench:
-        bench.subject.enforcer_versions = running
-        finding = bench.run(CHECKS[name])
-    assert (finding.outcome, finding.evidence["reached_mib"]) == (expected, 21504)
+    with local(tmp_path, "HamiCore") as node:
+        node.cluster_under_test.enforcer_versions = running
+        result = node.run(CHECKS[name])
+    assert (result.outcome, result.evidence["reached_mib"]) == (expected, 21504)
 
 
 def free_instead_of_orphaning(pod):
@@ -130,16 +130,16 @@ def free_instead_of_orphaning(pod):
 
 
 def test_memory_that_the_driver_takes_back_from_an_orphan_is_no_escape(tmp_path):
-    with local(tmp_path, "HamiCore") as bench:
-        free_instead_of_orphaning(bench.halves().a)
-        finding = bench.run(CHECKS["fork"])
-    assert (finding.outcome, "neighbour_gained_mib" in finding.evidence) == ("passed", False)
+    with local(tmp_path, "HamiCore") as node:
+        free_instead_of_orphaning(node.halves().a)
+        result = node.run(CHECKS["fork"])
+    assert (result.outcome, "neighbour_gained_mib" in result.evidence) == ("passed", False)
 
 
 @pytest.mark.parametrize("name", ["pool-cache", "fork", "further-contexts"])
 def test_a_cap_that_is_lost_half_way_is_no_known_limit(tmp_path, name):
-    with local(tmp_path, "HamiCore") as bench:
-        pod, frees = bench.halves().a, []
+    with local(tmp_path, "HamiCore") as node:
+        pod, frees = node.halves().a, []
         step = pod.step
 
         def lose_the_cap_after_the_first_proof(text):
@@ -149,23 +149,23 @@ def test_a_cap_that_is_lost_half_way_is_no_known_limit(tmp_path, name):
             )
 
         pod.step = lose_the_cap_after_the_first_proof
-        finding = bench.run(CHECKS[name])
-    assert (finding.outcome, finding.evidence["reached_mib"]) == ("failed", 21504)
+        result = node.run(CHECKS[name])
+    assert (result.outcome, result.evidence["reached_mib"]) == ("failed", 21504)
 
 
 def test_further_contexts_that_cost_nothing_fail_no_enforcer(tmp_path):
-    with local(tmp_path) as bench:
-        pod = bench.halves().a
+    with local(tmp_path) as node:
+        pod = node.halves().a
         step = pod.step
         pod.step = lambda text: {"created": True} if text.startswith("context") else step(text)
-        assert bench.run(CHECKS["further-contexts"]).outcome == "not_applicable"
+        assert node.run(CHECKS["further-contexts"]).outcome == "not_applicable"
 
 
 def test_memory_that_someone_else_holds_is_not_blamed_on_an_orphan(tmp_path):
-    with local(tmp_path, "HamiCore") as bench:
-        free_instead_of_orphaning(bench.halves().a)
+    with local(tmp_path, "HamiCore") as node:
+        free_instead_of_orphaning(node.halves().a)
         cards.occupy(tmp_path, UUIDS[0], 12000)
-        assert bench.run(CHECKS["fork"]).outcome == "untested"
+        assert node.run(CHECKS["fork"]).outcome == "untested"
 
 
 @pytest.mark.parametrize("name", sorted(CHECKS.keys() - {"visible-total", "own-device"}))
@@ -175,57 +175,57 @@ def test_a_crash_is_no_answer(tmp_path, name):
 
 @pytest.mark.parametrize("name", sorted(CAPS - {"managed", "exact-request"}))
 def test_an_uncapped_pod_on_a_full_card_does_not_pass(tmp_path, name):
-    with local(tmp_path, limit_mib=None) as bench:
+    with local(tmp_path, limit_mib=None) as node:
         cards.occupy(tmp_path, UUIDS[0], 19500)
-        assert bench.run(CHECKS[name]).outcome == "untested"
+        assert node.run(CHECKS[name]).outcome == "untested"
 
 
 @pytest.mark.parametrize(("left_mib", "expected"), [(0, "failed"), (19500, "untested")])
 def test_nor_when_the_card_is_full_only_at_first(tmp_path, left_mib, expected):
-    with local(tmp_path, limit_mib=None) as bench:
+    with local(tmp_path, limit_mib=None) as node:
         cards.occupy(tmp_path, UUIDS[0], 21000)
-        bench.halves().a.after_first_step = lambda: cards.occupy(tmp_path, UUIDS[0], left_mib)
-        assert bench.run(CHECKS["past-share"]).outcome == expected
+        node.halves().a.after_first_step = lambda: cards.occupy(tmp_path, UUIDS[0], left_mib)
+        assert node.run(CHECKS["past-share"]).outcome == expected
 
 
 @pytest.mark.parametrize("name", ["past-share", "neighbour-oom"])
 @pytest.mark.parametrize("enforcement", [{}, {"limit_mib": None, "fault": "corrupt"}])
 def test_a_tenant_that_joins_turns_any_answer_into_untested(tmp_path, name, enforcement):
-    with local(tmp_path, **enforcement) as bench:
-        bench.halves().a.after_first_step = lambda: bench.group.tenants.append("ml/train")
-        assert bench.run(CHECKS[name]).outcome == "untested"
+    with local(tmp_path, **enforcement) as node:
+        node.halves().a.after_first_step = lambda: node.group.tenants.append("ml/train")
+        assert node.run(CHECKS[name]).outcome == "untested"
 
 
 @pytest.mark.parametrize("name", ["neighbour-oom", "neighbour-fault"])
 def test_nothing_is_provoked_once_a_tenant_has_joined(tmp_path, name):
-    with local(tmp_path) as bench:
-        bench.halves().b.after_first_step = lambda: bench.group.tenants.append("ml/train")
-        finding = bench.run(CHECKS[name])
-    assert (finding.outcome, "cuda_error" in finding.evidence) == ("untested", False)
+    with local(tmp_path) as node:
+        node.halves().b.after_first_step = lambda: node.group.tenants.append("ml/train")
+        result = node.run(CHECKS[name])
+    assert (result.outcome, "cuda_error" in result.evidence) == ("untested", False)
 
 
 @pytest.mark.parametrize("uuids", [[UUIDS[:1], UUIDS[1:]], [UUIDS[1:], UUIDS[1:]], [UUIDS, UUIDS]])
 def test_nothing_is_allocated_unless_both_halves_are_on_the_booked_card_alone(tmp_path, uuids):
-    with local(tmp_path) as bench:
-        bench.uuids = uuids
-        assert bench.run(CHECKS["own-device"]).outcome == "failed"
+    with local(tmp_path) as node:
+        node.uuids = uuids
+        assert node.run(CHECKS["own-device"]).outcome == "failed"
         for name in ("past-share", "cleared-environment"):
-            finding = bench.run(CHECKS[name])
-            assert (finding.outcome, "reached_mib" in finding.evidence) == ("untested", False)
+            result = node.run(CHECKS[name])
+            assert (result.outcome, "reached_mib" in result.evidence) == ("untested", False)
 
 
 def test_a_borrower_that_need_not_give_way_proves_nothing(tmp_path):
-    with local(tmp_path) as bench:
+    with local(tmp_path) as node:
         cards.create_card(tmp_path, UUIDS[0], "larger than its label", 81920)
-        assert bench.run(CHECKS["guarantee"]).outcome == "untested"
+        assert node.run(CHECKS["guarantee"]).outcome == "untested"
 
 
 def test_a_borrower_that_ends_for_another_reason_proves_nothing(tmp_path):
-    with local(tmp_path) as bench:
-        card = bench.halves(*[test_requests.burstable(bench)[0]] * 2)
+    with local(tmp_path) as node:
+        card = node.halves(*[test_requests.burstable(node)[0]] * 2)
         step = card.b.step
         card.b.step = lambda text: card.a.crash() or step(text)
-        assert bench.run(CHECKS["guarantee"]).outcome == "untested"
+        assert node.run(CHECKS["guarantee"]).outcome == "untested"
 
 
 def test_metrics_are_found_under_any_name_and_only_for_the_pod():

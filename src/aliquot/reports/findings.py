@@ -1,8 +1,8 @@
-"""What a reader has to act on: one finding for each cause, however many checks it stopped."""
+"""Groups a cluster's failed and untested checks into findings, one for each cause."""
 
-import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,31 +11,19 @@ from aliquot.suite.runner.selection import Selection
 from aliquot.util.trees import Tree
 
 Rerun = Callable[[str, Sequence[str], Sequence[str]], str]
-"""From a cluster, checks and nodes to the command that runs them again. No checks means all."""
+"""A function that returns the command to rerun some checks on some nodes of a cluster. No checks means all."""
 
 MOST_NAMED = 6
 """With more checks or nodes than this, a command reruns all that the run had."""
 
-_ADVICE = re.compile(
-    r"(?<=\. )(?:Check|Run|Set|Remove|Wait|Look|Install|Delete|Stop|Restart|Read|Upgrade|Turn|Try:|Mend|Keep"
-    r"|Raise|Restore|Use|Name|Confirm|Change|Declare) "
-)
-_USUAL_STEPS = {
-    "cannot reach the API server": "Check that the cluster is up, and the route to it from this machine.",
-    ": 401 ": "Renew the credentials in the cluster's kubeconfig.",
-    ": 403 ": "Grant the rights of the chart gpu-conformance to the kubeconfig's user.",
-    "no free GPU": "Free one GPU, or run at a quieter hour.",
-    "was interrupted": "Run it again.",
-    "aliquot_": "Correct the cluster's variables. `aliquot validate` lists their errors.",
-}
-_LAST_RESORT = {
+_DEFAULT_NEXT_STEP = {
     Outcome.FAILED: "Compare the cluster with its inventory: run site.yml with --check --diff.",
     Outcome.UNTESTED: "Remove that obstacle and run it again. Until then nothing is known about this.",
 }
 
 
 def rerun_by_cli(inventory: Path, reports: Path, selection: Selection) -> Rerun:
-    """It writes to a folder of its own, and so leaves the report that names it alone."""
+    """Return a Rerun that makes `aliquot conform` commands, which leave the reports in `reports` alone."""
 
     def command(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
         narrower = replace(
@@ -48,48 +36,34 @@ def rerun_by_cli(inventory: Path, reports: Path, selection: Selection) -> Rerun:
 
 
 def findings(report: Tree, reports: Path, folder: str, rerun: Rerun) -> list[Tree]:
-    """Failures first, then problems, which are often why the rest is untested. `folder` is the cluster's own."""
-    found = [
-        _finding(report, outcome, message, checks, reports, folder, rerun)
-        for outcome in (Outcome.FAILED, Outcome.UNTESTED)
-        for message, checks in _by_message(report, outcome).items()
-    ]
-    told = {check["message"] for check in report["checks"]}
-    problems = [problem for problem in report["problems"] if problem not in told]
-    found += [_finding(report, Outcome.UNTESTED, each, [], reports, folder, rerun) for each in problems]
-    return sorted(found, key=lambda each: (each["outcome"] is not Outcome.FAILED, bool(each["checks"])))
+    """Return the `findings` of fleet.json for the cluster whose report.json is in `reports / folder`.
 
-
-def split(message: str, outcome: Outcome) -> tuple[str, str]:
-    """What was seen, and the next step. A check's message ends with the step, where it knows one."""
-    if advice := _ADVICE.search(message):
-        return message[: advice.start()].rstrip(), message[advice.start() :]
-    usual = (step for mark, step in _USUAL_STEPS.items() if mark in message and outcome is Outcome.UNTESTED)
-    return message, next(usual, _LAST_RESORT[outcome])
-
-
-def _by_message(report: Tree, outcome: Outcome) -> dict[str, list[Tree]]:
-    grouped: dict[str, list[Tree]] = {}
+    Failures come first, then the run's problems, which are often why the remaining checks are untested.
+    """
+    causes: dict[tuple[Outcome, str], list[Tree]] = defaultdict(list)
     for check in report["checks"]:
-        if check["outcome"] == outcome:
-            grouped.setdefault(check["message"], []).append(check)
-    return grouped
-
-
-def _affected(check: Tree) -> Iterator[tuple[str, Tree]]:
-    return ((node, each) for node, each in check["nodes"].items() if each["outcome"] == check["outcome"])
+        if check["outcome"] in _DEFAULT_NEXT_STEP:
+            causes[Outcome(check["outcome"]), check["message"]].append(check)
+    for problem in report["problems"]:
+        causes.setdefault((Outcome.UNTESTED, problem), [])
+    found = [_finding(report, *cause, checks, reports, folder, rerun) for cause, checks in causes.items()]
+    return sorted(found, key=lambda each: (each["outcome"] is not Outcome.FAILED, bool(each["checks"])))
 
 
 def _finding(
     report: Tree, outcome: Outcome, message: str, checks: list[Tree], reports: Path, folder: str, rerun: Rerun
 ) -> Tree:
-    cluster, ids = report["cluster"], [check["id"] for check in checks]
-    results = [each for check in checks for _, each in _affected(check)]
-    nodes = sorted({node for check in checks for node, _ in _affected(check)})
-    seen, step = split(results[0]["message"] if results else message, outcome)
+    ids = [check["id"] for check in checks]
+    on_nodes = [pair for check in checks for pair in check["nodes"].items() if pair[1]["outcome"] == outcome]
+    nodes, results = sorted({node for node, _ in on_nodes}), [*(each for _, each in on_nodes), *checks]
+    # An older report has no findings, only messages. They are shown whole.
+    if results:
+        stored = results[0].get("finding", results[0])
+    else:
+        problems = report.get("problem_findings", [])
+        stored = next((each for each in problems if each["message"] == message), {"message": message})
     are_few = len(ids) <= MOST_NAMED and message not in report["problems"]
-    bundle = next((each["bundle"] for each in (*results, *checks) if each.get("bundle")), None)
-    if bundle:
+    if bundle := next((each["bundle"] for each in results if each.get("bundle")), None):
         file = f"{folder}/{bundle['file']}"
         why = [shlex.join(["aliquot", "why", pod, f"--from={reports / file}"]) for pod in bundle["pods"]]
         bundle = bundle | {"file": file, "why": why}
@@ -98,9 +72,9 @@ def _finding(
         "checks": ids,
         "claim": checks[0]["claim"] if len(checks) == 1 else None,
         "nodes": nodes,
-        "seen": seen,
-        "next_step": step,
+        "seen": stored["message"],
+        "next_step": stored.get("next_step") or _DEFAULT_NEXT_STEP[outcome],
         "evidence": checks[0]["evidence"] if checks else {},
         "bundle": bundle,
-        "rerun": rerun(cluster, ids * are_few, nodes * (are_few and len(nodes) <= MOST_NAMED)),
+        "rerun": rerun(report["cluster"], ids * are_few, nodes * (are_few and len(nodes) <= MOST_NAMED)),
     }

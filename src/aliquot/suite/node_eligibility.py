@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 from aliquot.cluster import fitness
 from aliquot.cluster.nodes import allocatable_gpus, card_mib, pool_of, replicas_on
 from aliquot.model.spec import Pool, PoolKind, Spec
-from aliquot.suite.pods.manifests import tolerations
 from aliquot.suite.timeouts import Timeouts
-from aliquot.upstream.node_labels import MEMORY_LABEL, PRODUCT_LABEL
+from aliquot.upstream.node_labels import GPU_RESOURCE, MEMORY_LABEL, PRODUCT_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -44,6 +43,14 @@ def is_joining(node: Tree, pool: Pool, timeouts: Timeouts) -> bool:
     """A node that an autoscaler has just added needs minutes for its driver."""
     age = datetime.now(UTC) - datetime.fromisoformat(node["metadata"]["creationTimestamp"])
     return pool.autoscaled and age < timedelta(seconds=timeouts.scale_up)
+
+
+def tolerations(spec: Spec) -> list[Tree]:
+    """Return the tolerations of the suite's pods: for nvidia.com/gpu, and for the taints of every pool."""
+    found = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
+    for pool in spec.pools:
+        found += [toleration for toleration in pool.tolerations if toleration not in found]
+    return found
 
 
 def unreachable(node: Tree, spec: Spec) -> str | None:

@@ -1,15 +1,20 @@
-"""How a check ends, and what it leaves for the report."""
+"""A check ends with an outcome, and leaves a result for the report."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Self
 
+from aliquot.errors import AliquotError, InputError
+from aliquot.kube import ApiError, UnreachableError
+from aliquot.model.finding import Finding
 from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 
 
 class Outcome(StrEnum):
+    """An outcome says what a check showed of its claim."""
+
     PASSED = "passed"
     FAILED = "failed"
     UNTESTED = "untested"
@@ -17,14 +22,29 @@ class Outcome(StrEnum):
     KNOWN_LIMIT = "known_limit"
 
 
-_FAULTS_NAMED = 4
 WORST_FIRST = (Outcome.FAILED, Outcome.UNTESTED, Outcome.KNOWN_LIMIT, Outcome.PASSED, Outcome.NOT_APPLICABLE)
+INTERRUPTION = Finding("the run was interrupted", "Run it again.")
+
+_FAULTS_NAMED = 4
+_NEXT_STEP_BY_STATUS = {
+    401: "Renew the credentials in the cluster's kubeconfig.",
+    403: "Grant the rights of the chart gpu-conformance to the kubeconfig's user.",
+}
 
 
 class CheckEnded(Exception):
-    """Ends a check with any outcome but `passed`."""
+    """Raising this ends a check with an outcome other than `passed`. Its text is both of its arguments."""
 
     outcome: ClassVar[Outcome]
+
+    def __init__(self, message: object = "", next_step: str = "") -> None:
+        self.finding = Finding(str(message), next_step)
+        super().__init__(f"{str(message).removesuffix('.')}. {next_step}" if next_step else message)
+
+    @classmethod
+    def because(cls, consequence: str, cause: "CheckEnded") -> Self:
+        """Return an exception that names the consequence and its cause, and has the cause's next step."""
+        return cls(f"{consequence}: {cause.finding.message}", cause.finding.next_step)
 
 
 class Failed(CheckEnded):
@@ -40,7 +60,10 @@ class Untested(CheckEnded):
 
 
 class NoFreeGpu(Untested):
-    """A node's last free GPU went to a tenant. Another node may still do."""
+    """The node has too few free GPUs for the check, which may still run on another node."""
+
+    def __init__(self, message: str, next_step: str = "Free a GPU, or run at a quieter hour.") -> None:
+        super().__init__(message, next_step)
 
 
 class NotApplicable(CheckEnded):
@@ -57,42 +80,81 @@ class KnownLimit(CheckEnded):
 
 @dataclass
 class CheckResult:
-    """One check's result. It stays `untested` until the check says otherwise, so silence is never a pass."""
+    """A check leaves its evidence and outcome here. It starts as `untested`, so silence is never a pass."""
 
     outcome: Outcome = Outcome.UNTESTED
     message: str = "the run ended before this check reached a conclusion"
     evidence: Tree = field(default_factory=dict)
     nodes: dict[str, "CheckResult"] = field(default_factory=dict)
-    """For a check that runs on nodes, the result on each."""
+    """The result on each node, if the check runs on nodes."""
     ceilings: list[Tree] = field(default_factory=list)
-    """Each try at a limit: the card, the two pods on it, and what each got."""
+    """One entry for each try at a limit: the card, the two pods on it, and what each allocated."""
     bundle: Tree | None = None
-    """What was saved of the cluster before clean-up."""
+    """The summary of the bundle that was saved before clean-up, if one was."""
+    finding: Finding | None = None
+    """What was seen and the next step, if the check ended without passing."""
 
     def record(self, **evidence: object) -> None:
         """Keep figures for the report, whatever the outcome turns out to be."""
         self.evidence.update(evidence)
 
-    def expect(self, holds: bool, otherwise: str) -> None:
+    def expect(self, holds: bool, otherwise: str, next_step: str = "") -> None:
+        """Fail the check with the message `otherwise` unless the condition holds."""
         if not holds:
-            raise Failed(otherwise)
+            raise Failed(otherwise, next_step)
 
-    def expect_none(self, faults: Iterable[str], advice: str = "") -> None:
-        """Fail with the first few faults, and keep all of them as evidence."""
+    def expect_none(self, faults: Iterable[str], next_step: str = "") -> None:
+        """Fail the check if there are faults. The message names the first few, and the evidence has all."""
         if found := list(faults):
             self.record(faults=found)
             more = f"; and {len(found) - _FAULTS_NAMED} more" if len(found) > _FAULTS_NAMED else ""
-            raise Failed(f"{'; '.join(found[:_FAULTS_NAMED])}{more}. {advice}".strip())
+            raise Failed(f"{'; '.join(found[:_FAULTS_NAMED])}{more}.", next_step)
 
     def passed(self, message: str) -> None:
-        self.outcome, self.message = Outcome.PASSED, message
+        """Record that the claim holds. The check goes on, and may still fail."""
+        self.outcome, self.message, self.finding = Outcome.PASSED, message, None
+
+    def not_tested(self, finding: Finding) -> None:
+        """Record that something outside the check kept it from being tried."""
+        self.outcome, self.message, self.finding = Outcome.UNTESTED, finding.message, finding
 
     def adopt_worst(self) -> None:
-        """Conclude from the nodes' results. The evidence is that of the first node with the worst outcome."""
+        """Take the outcome, message, finding and evidence of the first node that has the worst outcome."""
         self.outcome = min((each.outcome for each in self.nodes.values()), key=WORST_FIRST.index)
-        deciding = [each for _, each in sorted(self.nodes.items()) if each.outcome is self.outcome]
-        self.evidence, self.message = deciding[0].evidence, deciding[0].message
-        if others := [
-            name for name, each in self.nodes.items() if each in deciding and each is not deciding[0]
-        ]:
-            self.message += f" (also on {some(others)})"
+        first, *others = sorted(name for name, each in self.nodes.items() if each.outcome is self.outcome)
+        worst = self.nodes[first]
+        self.evidence, self.finding = worst.evidence, worst.finding
+        self.message = worst.message + (f" (also on {some(others)})" if others else "")
+
+
+def finding_of(error: AliquotError) -> Finding:
+    """Return the finding for an error. Its type and its HTTP status decide the next step."""
+    next_step = ""
+    if isinstance(error, ApiError):
+        next_step = _NEXT_STEP_BY_STATUS.get(error.status, "")
+    elif isinstance(error, UnreachableError):
+        next_step = "Check that the cluster is up, and that this machine can reach it and log in."
+    elif isinstance(error, InputError):
+        next_step = "Correct the options or the inventory. `aliquot validate` lists the inventory's errors."
+    return Finding(str(error), next_step)
+
+
+def conclude(result: CheckResult, body: Callable[[], object]) -> CheckEnded | None:
+    """Run a check's body, write how it ended into the result, and return the exception that ended it, if any.
+
+    A bug or an interrupt makes the result untested, and is raised again.
+    """
+    try:
+        body()
+        if result.outcome is Outcome.UNTESTED and not result.nodes:
+            raise Untested("the check ended without a conclusion, which is a bug in the suite")
+    except CheckEnded as ended:
+        result.outcome, result.message, result.finding = ended.outcome, str(ended), ended.finding
+        return ended
+    except AliquotError as error:
+        result.not_tested(finding_of(error))
+    except BaseException as error:
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        result.not_tested(INTERRUPTION if is_interrupt else Finding(f"a bug: {error!r}"))
+        raise
+    return None

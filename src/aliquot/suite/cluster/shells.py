@@ -27,21 +27,21 @@ _LAST_LINE = "end=1"
 
 
 class Shell:
-    def __init__(self, subject: ClusterUnderTest, inventory: str | None) -> None:
-        self._subject, self._inventory = subject, inventory and str(Path(inventory).expanduser())
+    def __init__(self, cluster: ClusterUnderTest, inventory: str | None) -> None:
+        self._cluster, self._inventory = cluster, inventory and str(Path(inventory).expanduser())
         self._asked: dict[tuple[str, str], Answers | Untested] = {}
 
     @cached_property
     def hosts(self) -> list[NodeHost]:
         """The selected nodes that the inventory can reach."""
-        found = Inventory(self._inventory).node_hosts(self._subject.spec.name) if self._inventory else []
-        return [host for host in found if self._subject.is_selected(host.node)]
+        found = Inventory(self._inventory).node_hosts(self._cluster.spec.name) if self._inventory else []
+        return [host for host in found if self._cluster.is_selected(host.node)]
 
     def in_pod(self, pod: Tree, container: str, script: str) -> Answers:
         """Not through testinfra's kubectl backend, which lets a shell expand the context and the kubeconfig's path."""
         if not shutil.which("kubectl"):
             raise Untested("--opt-in exec needs kubectl on PATH")
-        spec = self._subject.spec
+        spec = self._cluster.spec
         words = [
             "kubectl",
             f"--context={spec.context}",
@@ -81,14 +81,14 @@ class Shell:
                 outcome.set_exception(error)
 
         threading.Thread(target=work, daemon=True).start()
-        seconds = self._subject.timeouts.command
+        seconds = self._cluster.timeouts.command
         try:
             result = outcome.result(seconds)
         except TimeoutError:
             raise Untested(f"{where}: waited {seconds:g} s for a shell; last seen: no answer") from None
         except Exception:  # its text may quote the host's variables
             raise Untested(
-                f"{where}: cannot connect. Try: ansible -i {self._inventory} {where} -m ping"
+                f"{where}: cannot connect.", f"Try: ansible -i {self._inventory} {where} -m ping"
             ) from None
         lines = result.stdout.splitlines()
         if _LAST_LINE not in lines:

@@ -18,8 +18,8 @@ class BookedCard:
     b: ProbePod
     node: str
     label_mib: int
-    promise: ModeGuarantees
-    survey: Callable[[], NodeOccupancy]
+    guarantees: ModeGuarantees
+    occupancy: Callable[[], NodeOccupancy]
 
     @property
     def uuid(self) -> str:
@@ -31,7 +31,7 @@ class BookedCard:
 
     def booking(self) -> SharedGpu:
         """The card as KAI has booked it now. Stops the check unless it is still ours alone."""
-        group = self.survey().groups.get(self.b.group or "", SharedGpu())
+        group = self.occupancy().groups.get(self.b.group or "", SharedGpu())
         self.a.confirm_alive()
         self.b.confirm_alive()
         if group.tenants:
@@ -63,4 +63,4 @@ class BookedCard:
 
     def limit_mib(self, pod: ProbePod, asked_mib: int | None = None) -> int:
         """The limit to hold a pod to. Unless told otherwise, it asked for a half."""
-        return self.promise.limit_mib(self.label_mib, asked_mib or self.half_mib, pod.device["total_mib"])
+        return self.guarantees.limit_mib(self.label_mib, asked_mib or self.half_mib, pod.device["total_mib"])

@@ -18,10 +18,10 @@ SM_SHARING_HALF = ProbeSpec(
 )
 
 
-def compute_modes(bench: NodeUnderTest) -> dict[str, dict[str, str]]:
+def compute_modes(node: NodeUnderTest) -> dict[str, dict[str, str]]:
     """For each shared GPU of the node, its fraction pods and their modes."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
-    for pod in bench.cluster.list(kinds.POD, fields=f"spec.nodeName={bench.node}"):
+    for pod in node.api.list(kinds.POD, fields=f"spec.nodeName={node.name}"):
         if not (has_ended(pod) or is_reservation(pod) or objects.is_deleting(pod)):
             for group in groups_of(pod):
                 found[group][objects.full_name(pod)] = _mode_of(pod)

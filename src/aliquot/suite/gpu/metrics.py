@@ -24,32 +24,33 @@ def usage_mib(page: str, pod: str) -> list[int]:
 
 
 class MetricsReader:
-    """The exporter on a bench's node."""
+    """The exporter on a node's node."""
 
-    def __init__(self, bench: NodeUnderTest) -> None:
-        exporter, enforcer = bench.promise.exporter, bench.spec.components[str(bench.spec.mode.enforcer)]
+    def __init__(self, node: NodeUnderTest) -> None:
+        exporter, enforcer = node.guarantees.exporter, node.spec.components[str(node.spec.mode.enforcer)]
         assert exporter is not None
         if not dig(enforcer.values, exporter.switch, exporter.on_by_default):
             raise NotApplicable(f"{exporter.switch} is off in the values of {enforcer.name}")
         # Source: kai-scheduler/gpu-fractioning@340d7e56 operator/internal/common/daemonmgr/managed_daemon.go
         # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
-        pods = bench.cluster.list(
+        pods = node.api.list(
             kinds.POD,
             enforcer.namespace,
             labels=f"app.kubernetes.io/component={exporter.component}",
-            fields=f"spec.nodeName={bench.node},status.phase=Running",
+            fields=f"spec.nodeName={node.name},status.phase=Running",
         )
         if not pods:
             raise Failed(
-                f"{bench.node}: no {exporter.component} pod of {enforcer.namespace} runs here to serve "
-                "metrics. Check its DaemonSet."
+                f"{node.name}: no {exporter.component} pod of {enforcer.namespace} runs here to serve "
+                "metrics.",
+                "Check its DaemonSet.",
             )
-        self._bench, self._port = bench, exporter.port
+        self._node, self._port = node, exporter.port
         self.namespace, self.name = enforcer.namespace, objects.name(pods[0])
 
     def readings(self, pod: str) -> Iterator[list[int]]:
         """The pod's figures, again and again until the deadline. Metrics cannot be watched."""
-        deadline = Deadline(self._bench.timeouts.metrics, self._bench.cluster.patience)
+        deadline = Deadline(self._node.timeouts.metrics, self._node.api.patience)
         while True:
             yield usage_mib(self._page(), pod)
             if not deadline.left():
@@ -58,11 +59,12 @@ class MetricsReader:
 
     def _page(self) -> str:
         try:
-            return self._bench.cluster.through_proxy(self.name, self.namespace, self._port, "/metrics")
+            return self._node.api.through_proxy(self.name, self.namespace, self._port, "/metrics")
         except ApiError as error:
             if error.status == 403:
                 raise
             raise Untested(
-                f"{self._bench.node}: the API server could not fetch the metrics of {self.namespace}/{self.name}: "
-                f"{error.message}. Check that the control plane may reach port {self._port} of pods."
+                f"{self._node.name}: the API server could not fetch the metrics of {self.namespace}/{self.name}: "
+                f"{error.message}.",
+                f"Check that the control plane may reach port {self._port} of pods.",
             ) from None

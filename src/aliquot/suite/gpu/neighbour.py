@@ -10,9 +10,9 @@ DATA_MIB = 512
 class Neighbour:
     """From its making until `harm` is asked for, the card's pod B holds data and runs kernels over it."""
 
-    def __init__(self, card: BookedCard, finding: CheckResult) -> None:
-        self._card, self._finding, self.pod = card, finding, card.b
-        finding.record(**card.evidence, pod=self.pod.name)
+    def __init__(self, card: BookedCard, result: CheckResult) -> None:
+        self._card, self._result, self.pod = card, result, card.b
+        result.record(**card.evidence, pod=self.pod.name)
         if self.pod.attempt(f"allocate:mib={DATA_MIB}").get("held_mib") != DATA_MIB:
             raise Untested(f"{card.node}: {self.pod} could not allocate {DATA_MIB} MiB for its data.")
         if not (started := self.pod.attempt("compute"))["ok"]:
@@ -22,24 +22,25 @@ class Neighbour:
     def harm(self) -> str | None:
         data = self.pod.attempt("verify")
         if not data["ok"]:
-            self._finding.record(neighbour_error=data["cuda_error"])
+            self._result.record(neighbour_error=data["cuda_error"])
             return f"{self.pod} could no longer compute ({data['message']})"
-        self._finding.record(**{key: data[key] for key in ("verified_mib", "wrong_words", "rounds")})
+        self._result.record(**{key: data[key] for key in ("verified_mib", "wrong_words", "rounds")})
         return f"{data['wrong_words']:,} words changed in {self.pod}" if data["wrong_words"] else None
 
     def expect_unharmed(self, event: str) -> None:
         harm = self.harm()
-        self._finding.expect(
+        self._result.expect(
             not harm,
-            f"{self._card.node}: {harm} after {event}. Stop sharing {self._card.uuid}, and check its driver.",
+            f"{self._card.node}: {harm} after {event}.",
+            f"Stop sharing {self._card.uuid}, and check its driver.",
         )
-        self._finding.passed(f"{self.pod} kept its {DATA_MIB} MiB and kept computing after {event}")
+        self._result.passed(f"{self.pod} kept its {DATA_MIB} MiB and kept computing after {event}")
 
 
-def provoke_fault(card: BookedCard, culprit: ProbePod | ProbeProcess, finding: CheckResult) -> str:
+def provoke_fault(card: BookedCard, culprit: ProbePod | ProbeProcess, result: CheckResult) -> str:
     """Have a kernel write to address 0, and say so."""
     fault = culprit.step("fault")
-    finding.record(cuda_error=fault["cuda_error"])
+    result.record(cuda_error=fault["cuda_error"])
     if not fault["cuda_error"]:
         raise Untested(f"{card.node}: a kernel of {culprit} wrote to address 0, and CUDA saw no fault.")
     return f"a kernel of {culprit} faulted with {fault['cuda_error_name']}"

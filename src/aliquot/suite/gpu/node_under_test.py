@@ -18,15 +18,21 @@ from aliquot.util import objects
 
 
 class NodeUnderTest:
-    def __init__(self, subject: ClusterUnderTest, node: str) -> None:
-        self.subject, self.node = subject, node
-        self.cluster, self.spec, self.workspace = subject.cluster, subject.spec, subject.workspace
-        self.promise, self.timeouts = subject.promise, subject.timeouts
-        self.card_mib = subject.card_mib(node) or 0
-        self._asks: dict[ProbePod, ProbeSpec] = {}
-        """The pods that this bench has on the cluster."""
+    def __init__(self, cluster: ClusterUnderTest, name: str) -> None:
+        self.cluster_under_test, self.name = cluster, name
+        self.api, self.spec, self.workspace = cluster.cluster, cluster.spec, cluster.workspace
+        self.guarantees, self.timeouts = cluster.promise, cluster.timeouts
+        self.card_mib = cluster.card_mib(name) or 0
+        self._probe_specs: dict[ProbePod, ProbeSpec] = {}
+        """The pods that this node has on the cluster."""
         self._card: BookedCard | None = None
         self._halves_failure: CheckEnded | None = None
+
+    node = property(lambda self: self.name)  # TEMPORARY
+    cluster = property(lambda self: self.api)  # TEMPORARY
+
+    def survey(self) -> NodeOccupancy:  # TEMPORARY
+        return self.occupancy()
 
     @property
     def has_card(self) -> bool:
@@ -34,34 +40,34 @@ class NodeUnderTest:
 
     @property
     def probes(self) -> list[ProbePod]:
-        return list(self._asks)
+        return list(self._probe_specs)
 
-    def survey(self) -> NodeOccupancy:
-        return self.subject.survey(self.node)
+    def occupancy(self) -> NodeOccupancy:
+        return self.cluster_under_test.survey(self.name)
 
     def if_known(self, gap: EnforcementGap) -> EnforcementGap | None:
         """Return the gap if it is a known limit of the enforcer's release that runs. If not, an escape fails."""
-        return gap if self.promise.has_gap(gap, self.subject.enforcer_versions) else None
+        return gap if self.guarantees.has_gap(gap, self.cluster_under_test.enforcer_versions) else None
 
     def need_free_gpus(self, count: int) -> None:
-        """Stop the check unless this many GPUs are free. The bench gives up its own card if that helps."""
-        if (installed := allocatable_gpus(self.subject.nodes[self.node])) < count:
-            raise NotApplicable(f"it needs {count} GPUs on one node, and {self.node} has {installed}")
-        if self.survey().free_gpus < count:
+        """Stop the check unless this many GPUs are free. The node gives up its own card if that helps."""
+        if (installed := allocatable_gpus(self.cluster_under_test.nodes[self.name])) < count:
+            raise NotApplicable(f"it needs {count} GPUs on one node, and {self.name} has {installed}")
+        if self.occupancy().free_gpus < count:
             self.discard_card()
-            if (free := self.survey().free_gpus) < count:
-                raise NoFreeGpu(f"{self.node} has {free} free GPUs, and this check needs {count}.")
+            if (free := self.occupancy().free_gpus) < count:
+                raise NoFreeGpu(f"{self.name} has {free} free GPUs, and this check needs {count}.")
 
-    def whole_gpu(self, ask: ProbeSpec = WHOLE_GPU) -> ProbePod:
+    def whole_gpu(self, probe_spec: ProbeSpec = WHOLE_GPU) -> ProbePod:
         """A running probe with a GPU of its own."""
-        self.need_free_gpus(ask.gpus)
-        probe = self.place(ask)
+        self.need_free_gpus(probe_spec.gpus)
+        probe = self.place(probe_spec)
         self.open(probe)
         return probe
 
     def halves(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> BookedCard:
         """Two running pods that KAI has booked on one GPU. Checks share them, and find them empty."""
-        if self._card and [self._asks[self._card.a], self._asks[self._card.b]] == [a, b]:
+        if self._card and [self._probe_specs[self._card.a], self._probe_specs[self._card.b]] == [a, b]:
             return self._card
         if self._halves_failure and a == b == HALF_GPU:
             raise self._halves_failure
@@ -74,7 +80,7 @@ class NodeUnderTest:
             if a == b == HALF_GPU:
                 self._halves_failure = failure  # or each check would sit out the same deadline
             raise
-        self._card = BookedCard(first, second, self.node, self.card_mib, self.promise, self.survey)
+        self._card = BookedCard(first, second, self.name, self.card_mib, self.guarantees, self.occupancy)
         return self._card
 
     @contextmanager
@@ -83,7 +89,7 @@ class NodeUnderTest:
         try:
             card = self.halves(a, b)
         except Failed as failure:
-            raise Untested(f"two fractions could not be set up: {failure}") from None
+            raise Untested.because("two fractions could not be set up", failure) from None
         card.confirm_placement()
         try:
             yield card
@@ -97,34 +103,34 @@ class NodeUnderTest:
         if self._card:
             self.remove(self._card.a, self._card.b)
 
-    def book(self, *asks: ProbeSpec) -> list[ProbePod]:
-        """Bound pods, one for each ask and in that order, alone on one GPU. They have not opened it."""
+    def book(self, *probe_specs: ProbeSpec) -> list[ProbePod]:
+        """Bound pods, one for each probe_spec and in that order, alone on one GPU. They have not opened it."""
         self.need_free_gpus(1)
-        return self._fill(asks, beside=None)
+        return self._fill(probe_specs, beside=None)
 
-    def join(self, neighbour: ProbePod, ask: ProbeSpec) -> ProbePod:
+    def join(self, neighbour: ProbePod, probe_spec: ProbeSpec) -> ProbePod:
         """A new pod on the GPU that `neighbour` has to itself."""
-        return self._fill([self._asks[neighbour], ask], beside=neighbour)[1]
+        return self._fill([self._probe_specs[neighbour], probe_spec], beside=neighbour)[1]
 
-    def place(self, ask: ProbeSpec) -> ProbePod:
+    def place(self, probe_spec: ProbeSpec) -> ProbePod:
         """A bound pod. It must fit in room that was seen free; a fraction may land beside a tenant."""
-        return self._place([ask])[0]
+        return self._place([probe_spec])[0]
 
-    def attempt(self, ask: ProbeSpec) -> ProbePod:
+    def attempt(self, probe_spec: ProbeSpec) -> ProbePod:
         """Submit a pod that may not fit, and return it bound, or refused and already deleted."""
-        if self.survey().free_gpus:
-            return self.place(ask)
-        with pending_risks.pending_on_purpose(self.subject, self.node):
-            probe = self.submit(ask)
+        if self.occupancy().free_gpus:
+            return self.place(probe_spec)
+        with pending_risks.pending_on_purpose(self.cluster_under_test, self.name):
+            probe = self.submit(probe_spec)
             probe.await_placement(accept_refusal=lambda: True)
             if not probe.node:
                 self.remove(probe)
         return probe
 
-    def submit(self, ask: ProbeSpec) -> ProbePod:
+    def submit(self, probe_spec: ProbeSpec) -> ProbePod:
         """Only creates the pod. One that may stay Pending belongs inside `hazards.pending_on_purpose`."""
-        probe = self.workspace.submit(ask, self.node)
-        self._asks[probe] = ask
+        probe = self.workspace.submit(probe_spec, self.name)
+        self._probe_specs[probe] = probe_spec
         return probe
 
     def await_bound(self, probes: Sequence[ProbePod]) -> None:
@@ -134,13 +140,16 @@ class NodeUnderTest:
         """
 
         def accept_refusal() -> bool:
-            return bool(pending_risks.of_pending(self.subject, self.node)) or not self.survey().free_gpus
+            return (
+                bool(pending_risks.of_pending(self.cluster_under_test, self.name))
+                or not self.occupancy().free_gpus
+            )
 
         for probe in probes:
             probe.await_placement(accept_refusal)
             if not probe.node:
                 raise NoFreeGpu(
-                    f"{self.node}: there was room for {probe}, but KAI says: {refusal(probe.pod)}."
+                    f"{self.name}: there was room for {probe}, but KAI says: {refusal(probe.pod)}."
                 )
 
     def devices_in(self, probe: ProbePod) -> list[str]:
@@ -150,25 +159,25 @@ class NodeUnderTest:
         moment fits in the share that the probe has booked.
         """
         probe.await_start()
-        self.subject.tested.setdefault(self.node, [])
+        self.cluster_under_test.tested.setdefault(self.name, [])
         return [device["uuid"] for device in probe.step("devices")["devices"]]
 
     def open(self, probe: ProbePod) -> None:
         """Wait for a bound probe to start, and have it open its GPU, which also runs a first kernel."""
         probe.await_start()
-        devices = self.subject.tested.setdefault(self.node, [])
+        devices = self.cluster_under_test.tested.setdefault(self.name, [])
         probe.device = probe.step("open")
         if (device := {key: probe.device[key] for key in ("uuid", "name")}) not in devices:
             devices.append(device)
 
     def uuid_of(self, fraction: ProbePod) -> str:
         """A bound fraction's GPU: as seen from inside, or beside a tenant as its reservation pod saw it."""
-        group = self.survey().groups.get(fraction.group or "")
+        group = self.occupancy().groups.get(fraction.group or "")
         if group and not group.tenants:
             self.open(fraction)
             return str(fraction.device["uuid"])
         if not group or not group.uuid:
-            raise Untested(f"{self.node}: no reservation pod says which GPU {fraction} is on.")
+            raise Untested(f"{self.name}: no reservation pod says which GPU {fraction} is on.")
         return group.uuid
 
     def remove(self, *probes: ProbePod) -> None:
@@ -176,12 +185,12 @@ class NodeUnderTest:
         if self._card and {self._card.a, self._card.b} & set(probes):
             self._card = None
         for probe in probes:
-            self._asks.pop(probe, None)
+            self._probe_specs.pop(probe, None)
         self.workspace.remove(probes)
 
-    def tidy(self, *, keep_card: bool) -> None:
+    def clean_up(self, *, keep_card: bool) -> None:
         kept = {self._card.a, self._card.b} if self._card and keep_card else set()
-        self.remove(*(self._asks.keys() - kept))
+        self.remove(*(self._probe_specs.keys() - kept))
 
     def _leave(self, card: BookedCard) -> None:
         if card is not self._card:
@@ -196,45 +205,57 @@ class NodeUnderTest:
         ):  # the check has its answer, so this only means that the next books again
             self._card = None
 
-    def _fill(self, asks: Sequence[ProbeSpec], beside: ProbePod | None) -> list[ProbePod]:
-        """Submit pods until one for each ask is on a GPU with nobody else.
+    def _fill(self, probe_specs: Sequence[ProbeSpec], beside: ProbePod | None) -> list[ProbePod]:
+        """Submit pods until one for each probe_spec is on a GPU with nobody else.
 
         Bin-packing puts a fraction beside a tenant wherever one fits, and spreading gives each a GPU of its
         own. Such pods stay until the set is complete, to steer the next one. They never touch their GPU.
         """
         placed = [beside] if beside else []
         while True:
-            seen = self.survey()
-            seats = max(self._seatings(asks, placed, seen, beside), key=len, default={})
-            if len(seats) == len(asks):
+            seen = self.occupancy()
+            seats = max(self._seatings(probe_specs, placed, seen, beside), key=len, default={})
+            if len(seats) == len(probe_specs):
                 self.remove(*(set(placed) - set(seats.values())))
-                return [seats[index] for index in range(len(asks))]
+                return [seats[index] for index in range(len(probe_specs))]
             if not seats and (beside or not seen.free_gpus):
-                raise NoFreeGpu(f"{self.node}: a tenant took the GPU before the suite could book it whole.")
-            for probe in self._place([ask for index, ask in enumerate(asks) if index not in seats]):
+                raise NoFreeGpu(f"{self.name}: a tenant took the GPU before the suite could book it whole.")
+            for probe in self._place(
+                [probe_spec for index, probe_spec in enumerate(probe_specs) if index not in seats]
+            ):
                 if probe.group is None:
                     raise Failed(
-                        f"{self.node}: {probe} was bound with no share of a GPU. Check KAI's sharing mode."
+                        f"{self.name}: {probe} was bound with no share of a GPU.", "Check KAI's sharing mode."
                     )
                 placed.append(probe)
-            if len(placed) > len(asks) * (len(asks) + allocatable_gpus(self.subject.nodes[self.node])):
-                raise Untested(f"{self.node}: KAI keeps placing the suite's pods on different GPUs.")
+            if len(placed) > len(probe_specs) * (
+                len(probe_specs) + allocatable_gpus(self.cluster_under_test.nodes[self.name])
+            ):
+                raise Untested(f"{self.name}: KAI keeps placing the suite's pods on different GPUs.")
 
     def _seatings(
-        self, asks: Sequence[ProbeSpec], placed: list[ProbePod], seen: NodeOccupancy, beside: ProbePod | None
+        self,
+        probe_specs: Sequence[ProbeSpec],
+        placed: list[ProbePod],
+        seen: NodeOccupancy,
+        beside: ProbePod | None,
     ) -> Iterator[dict[int, ProbePod]]:
-        """For each GPU that holds nothing but pods for these asks: which ask each pod answers."""
+        """For each GPU that holds nothing but pods for these probe_specs: which probe_spec each pod answers."""
         for name, group in seen.groups.items():
             if group.tenants or (beside and name != beside.group):
                 continue
             seats: dict[int, ProbePod] = {}
             for probe in (each for each in placed if objects.full_name(each.pod) in group.ours):
-                vacant = [i for i, ask in enumerate(asks) if i not in seats and ask == self._asks[probe]]
+                vacant = [
+                    i
+                    for i, probe_spec in enumerate(probe_specs)
+                    if i not in seats and probe_spec == self._probe_specs[probe]
+                ]
                 seats |= dict.fromkeys(vacant[:1], probe)
             if len(seats) == len(group.ours):
                 yield seats
 
-    def _place(self, asks: Sequence[ProbeSpec]) -> list[ProbePod]:
-        probes = [self.submit(ask) for ask in asks]
+    def _place(self, probe_specs: Sequence[ProbeSpec]) -> list[ProbePod]:
+        probes = [self.submit(probe_spec) for probe_spec in probe_specs]
         self.await_bound(probes)
         return probes

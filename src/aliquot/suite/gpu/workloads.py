@@ -18,28 +18,28 @@ from aliquot.util.trees import Tree, dig
 
 @contextmanager
 def running(
-    bench: NodeUnderTest, wrap: Callable[[Tree, int], Tree], ask: ProbeSpec, size: int
+    node: NodeUnderTest, wrap: Callable[[Tree, int], Tree], probe_spec: ProbeSpec, size: int
 ) -> Iterator[list[ProbePod]]:
     """A workload's pods, once KAI has bound or refused every one. The workload goes when the block ends."""
-    workload = bench.workspace.create(wrap(bench.workspace.manifest(ask, bench.node), size))
+    workload = node.workspace.create(wrap(node.workspace.manifest(probe_spec, node.name), size))
     try:
-        yield [ProbePod(bench.cluster, pod, bench.timeouts) for pod in _await_verdicts(bench, workload, size)]
+        yield [ProbePod(node.api, pod, node.timeouts) for pod in _await_verdicts(node, workload, size)]
     finally:
-        bench.workspace.cleaner.remove_workload(workload)
+        node.workspace.cleaner.remove_workload(workload)
 
 
-def refused_for(bench: NodeUnderTest, ask: ProbeSpec) -> tuple[ProbePod, list[str]]:
+def refused_for(node: NodeUnderTest, probe_spec: ProbeSpec) -> tuple[ProbePod, list[str]]:
     """Submit a pod that its queue should hold back. Returns it deleted, with its PodGroup's reasons if unbound."""
-    with pending_risks.pending_on_purpose(bench.subject, bench.node):
-        probe = bench.submit(ask)
+    with pending_risks.pending_on_purpose(node.cluster_under_test, node.name):
+        probe = node.submit(probe_spec)
         try:
             probe.await_placement(accept_refusal=lambda: True)
-            return probe, [] if probe.node else _await_reasons(bench, probe)
+            return probe, [] if probe.node else _await_reasons(node, probe)
         finally:
-            bench.remove(probe)
+            node.remove(probe)
 
 
-def _await_verdicts(bench: NodeUnderTest, workload: Tree, size: int) -> list[Tree]:
+def _await_verdicts(node: NodeUnderTest, workload: Tree, size: int) -> list[Tree]:
     name, seen = objects.name(workload), list[Tree]()
 
     def undecided(pods: list[Tree]) -> str | None:
@@ -52,22 +52,22 @@ def _await_verdicts(bench: NodeUnderTest, workload: Tree, size: int) -> list[Tre
     what, labels = f"KAI to decide on the {workload['kind']} {name}", f"{OWNER_LABEL}={name}"
     try:
         wait_for(
-            bench.cluster,
+            node.api,
             what,
             undecided,
             kinds.POD,
             NAMESPACE,
             labels=labels,
-            seconds=bench.timeouts.placement,
+            seconds=node.timeouts.placement,
         )
     except TimedOut as late:
         if len(seen) < size:  # a quota or a policy may keep its controller from making them
             raise
-        raise Failed(f"{late}. Check KAI's pod-grouper and scheduler.") from None
+        raise Failed(f"{late}.", "Check KAI's pod-grouper and scheduler.") from None
     return seen
 
 
-def _await_reasons(bench: NodeUnderTest, probe: ProbePod) -> list[str]:
+def _await_reasons(node: NodeUnderTest, probe: ProbePod) -> list[str]:
     reasons: list[str] = []
 
     def unexplained(groups: list[Tree]) -> str | None:
@@ -78,12 +78,12 @@ def _await_reasons(bench: NodeUnderTest, probe: ProbePod) -> list[str]:
     what = f"KAI's reason for refusing {probe}"
     fields = f"metadata.name={objects.annotations(probe.pod).get(POD_GROUP_ANNOTATION)}"
     wait_for(
-        bench.cluster,
+        node.api,
         what,
         unexplained,
         kinds.POD_GROUP,
         NAMESPACE,
         fields=fields,
-        seconds=bench.timeouts.placement,
+        seconds=node.timeouts.placement,
     )
     return reasons

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from aliquot.kube import kinds
 from aliquot.model.spec import Spec
+from aliquot.suite.node_eligibility import tolerations
 from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
 from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
@@ -63,13 +64,6 @@ def config_map_name(run_id: str) -> str:
     return f"probe-{run_id}"
 
 
-def tolerations(spec: Spec) -> list[Tree]:
-    found = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
-    for pool in spec.pools:
-        found += [toleration for toleration in pool.tolerations if toleration not in found]
-    return found
-
-
 @dataclass(frozen=True)
 class ProbeManifests:
     """What all probe pods of one run have in common."""
@@ -88,12 +82,12 @@ class ProbeManifests:
         metadata = self._metadata(config_map_name(self.run_id))
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"probe.py": source}}
 
-    def pod(self, ask: ProbeSpec, name: str, node: str | None = None) -> Tree:
+    def pod(self, probe_spec: ProbeSpec, name: str, node: str | None = None) -> Tree:
         """A probe pod. It is idle until it gets a step."""
         metadata = self._metadata(f"{name}-{self.run_id}")
-        metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **ask.labels}
-        no_steps = dict.fromkeys(map(steps_annotation, ask.containers), "")
-        metadata["annotations"] = {DELAY_ANNOTATION: _PREEMPTION_DELAY, **no_steps, **ask.annotations}
+        metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **probe_spec.labels}
+        no_steps = dict.fromkeys(map(steps_annotation, probe_spec.containers), "")
+        metadata["annotations"] = {DELAY_ANNOTATION: _PREEMPTION_DELAY, **no_steps, **probe_spec.annotations}
         spec = {
             "schedulerName": SCHEDULER_NAME,
             "restartPolicy": "Never",
@@ -108,18 +102,20 @@ class ProbeManifests:
                 "seccompProfile": {"type": "RuntimeDefault"},
                 **({} if self.platform_assigns_user else {"runAsUser": _UNPRIVILEGED_USER}),
             },
-            "containers": [self._container(each, ask.gpus * (each == PROBE)) for each in ask.containers],
-            "volumes": self._volumes(ask.containers),
+            "containers": [
+                self._container(each, probe_spec.gpus * (each == PROBE)) for each in probe_spec.containers
+            ],
+            "volumes": self._volumes(probe_spec.containers),
         }
-        if ask.gpus and self.whole_gpu_runtime_class:
+        if probe_spec.gpus and self.whole_gpu_runtime_class:
             spec["runtimeClassName"] = self.whole_gpu_runtime_class
         if node:
             term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
             required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
             spec["affinity"] = {"nodeAffinity": required}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-        if ask.edit:
-            ask.edit(pod)
+        if probe_spec.edit:
+            probe_spec.edit(pod)
         return pod
 
     def _metadata(self, name: str) -> Tree:

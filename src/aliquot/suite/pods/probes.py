@@ -30,8 +30,8 @@ _CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 class CudaError(Failed):
     """CUDA answered a step with an error, or with a wrong result."""
 
-    def __init__(self, message: str, cuda_error: int | None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, cuda_error: int | None, next_step: str = "") -> None:
+        super().__init__(message, next_step)
         self.cuda_error = cuda_error
 
 
@@ -114,19 +114,19 @@ class ProbePod:
         except TimedOut as late:
             if refusal(self.pod):  # perhaps for want of CPU or memory, which the suite does not count
                 raise
-            raise Failed(f"{late}. Check KAI's pod-grouper, scheduler and binder.") from None
+            raise Failed(f"{late}.", "Check KAI's pod-grouper, scheduler and binder.") from None
 
     def await_start(self) -> None:
         def obstacle() -> str | None:
             reason = container_state(self.pod).get("reason")
             if reason in _CANNOT_CREATE and not self._cannot_find_python():
                 raise Failed(
-                    f"{self.node}: {self} cannot start: {describe(self.pod)}. Check the GPU runtime."
+                    f"{self.node}: {self} cannot start: {describe(self.pod)}.", "Check the GPU runtime."
                 )
             if reason in (*_CANNOT_CREATE, *_CANNOT_PULL):
                 raise Untested(
-                    f"{self.node}: {self} cannot use its image: {describe(self.pod)}. "
-                    f"Check aliquot_probe_image, and that aliquot_pull_secrets exist in {NAMESPACE}."
+                    f"{self.node}: {self} cannot use its image: {describe(self.pod)}.",
+                    f"Check aliquot_probe_image, and that aliquot_pull_secrets exist in {NAMESPACE}.",
                 )
             self._raise_if_ended()
             return None if dig(self.pod, "status.phase") == "Running" else describe(self.pod)
@@ -140,13 +140,13 @@ class ProbePod:
             return record
         if record["error"] == "no_driver":
             raise Failed(
-                f"{self.node}: {self} runs with no GPU driver inside ({record['message']}). "
-                "Check the node's runtime class and CDI settings."
+                f"{self.node}: {self} runs with no GPU driver inside ({record['message']}).",
+                "Check the node's runtime class and CDI settings.",
             )
         raise CudaError(
-            f"{self.node}: {self} could not do the step {step}: {record['message']}. "
-            "Check the node's driver, and its kernel log for Xid errors.",
+            f"{self.node}: {self} could not do the step {step}: {record['message']}.",
             record["cuda_error"],
+            "Check the node's driver, and its kernel log for Xid errors.",
         )
 
     def attempt(self, step: str) -> Tree:
@@ -205,7 +205,9 @@ class ProbePod:
 
     def _update(self, pods: list[Tree]) -> None:
         if not pods or objects.is_deleting(pods[0]):
-            raise Untested(f"{self} was evicted or deleted during the check. Run again when a GPU is idle.")
+            raise Untested(
+                f"{self} was evicted or deleted during the check.", "Run again when a GPU is idle."
+            )
         self.pod = pods[0]
 
     def _still_running(self) -> str:

@@ -56,10 +56,10 @@ class Workspace:
         if self._tenure is None and self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL):
             self._claim()
 
-    def manifest(self, ask: ProbeSpec, node: str | None) -> Tree:
+    def manifest(self, probe_spec: ProbeSpec, node: str | None) -> Tree:
         with self._writing:
-            self._names[ask.name] += 1
-            return self._furnished.pod(ask, f"{ask.name}{self._names[ask.name]}", node)
+            self._names[probe_spec.name] += 1
+            return self._furnished.pod(probe_spec, f"{probe_spec.name}{self._names[probe_spec.name]}", node)
 
     def create(self, manifest: Tree) -> Tree:
         """Go through Bench, which first makes sure that this is safe."""
@@ -73,12 +73,12 @@ class Workspace:
                 if not denied_by_kai(error):
                     raise
                 raise Failed(
-                    f"KAI refused a pod that {self._spec.mode} allows: {error.message}. "
-                    "Check KAI's sharing mode."
+                    f"KAI refused a pod that {self._spec.mode} allows: {error.message}.",
+                    "Check KAI's sharing mode.",
                 ) from None
 
-    def submit(self, ask: ProbeSpec, node: str | None) -> ProbePod:
-        return ProbePod(self._cluster, self.create(self.manifest(ask, node)), self._timeouts)
+    def submit(self, probe_spec: ProbeSpec, node: str | None) -> ProbePod:
+        return ProbePod(self._cluster, self.create(self.manifest(probe_spec, node)), self._timeouts)
 
     def provide_queue(self, manifest: Tree) -> None:
         """One that an administrator made is used only if it is owed no more than ours would be."""
@@ -94,8 +94,8 @@ class Workspace:
             for term in ("quota", "overQuotaWeight")
         ):
             raise Untested(
-                f"the queue {name} has a GPU quota or weight, with which the suite could evict a tenant. "
-                "Set both to 0, or delete the queue."
+                f"the queue {name} has a GPU quota or weight, with which the suite could evict a tenant.",
+                "Set both to 0, or delete the queue.",
             )
 
     @cached_property
@@ -106,10 +106,10 @@ class Workspace:
             return own
         return dict(self._cluster.read(kinds.NAMESPACE.path(name="default")))
 
-    def dry_run(self, ask: ProbeSpec) -> Tree | ApiError:
+    def dry_run(self, probe_spec: ProbeSpec) -> Tree | ApiError:
         """The pod as admission would store it, or the refusal. Nothing is stored, and no Lease is needed."""
         try:
-            return self._cluster.create(self._dry_manifests.pod(ask, "dry-run"), dry_run=True)
+            return self._cluster.create(self._dry_manifests.pod(probe_spec, "dry-run"), dry_run=True)
         except ApiError as error:
             return error
 
@@ -166,7 +166,9 @@ class Workspace:
     @cached_property
     def _furnished(self) -> ProbeManifests:
         if not self._cluster.get(kinds.CRD, f"{kinds.QUEUE.plural}.{kinds.QUEUE.group}"):
-            raise Failed("KAI Scheduler is not installed: the cluster has no Queue CRD. Run site.yml first.")
+            raise Failed(
+                "KAI Scheduler is not installed: the cluster has no Queue CRD.", "Run site.yml first."
+            )
         self.provide_queue(manifests.queue())
         self._await_named(kinds.SERVICE_ACCOUNT, "default", f"a ServiceAccount in {NAMESPACE}", _exists)
         namespace = self._cluster.read(kinds.NAMESPACE.path(name=NAMESPACE))

@@ -37,25 +37,25 @@ LONGEST_LINE = 400
 
 
 class BundleWriter:
-    def __init__(self, subject: ClusterUnderTest, folder: Path | None) -> None:
-        self._subject, self._folder = subject, folder
+    def __init__(self, cluster: ClusterUnderTest, folder: Path | None) -> None:
+        self._cluster, self._folder = cluster, folder
         self._saved: Counter[str] = Counter()
         self._counting = threading.Lock()
 
     @contextmanager
     def watching(
-        self, check: Check, finding: CheckResult, bench: NodeUnderTest | None = None
+        self, check: Check, result: CheckResult, node: NodeUnderTest | None = None
     ) -> Iterator[None]:
         """Also for a check that ends untested while it has pods, since they show what held it up."""
         try:
             yield
         except (Failed, Untested) as stop:
-            probes = [probe.name for probe in bench.probes] if bench else []
+            probes = [probe.name for probe in node.probes] if node else []
             if isinstance(stop, Failed) or (probes and not isinstance(stop, NoFreeGpu)):
-                self._save(check, finding, bench.node if bench else None, probes)
+                self._save(check, result, node.name if node else None, probes)
             raise
 
-    def _save(self, check: Check, finding: CheckResult, node: str | None, probes: Collection[str]) -> None:
+    def _save(self, check: Check, result: CheckResult, node: str | None, probes: Collection[str]) -> None:
         if not (self._folder and self._take_turn(check)):
             return
         file = f"{BUNDLES}/{'.'.join(filter(None, [check.id, node]))[:200]}.json"
@@ -64,9 +64,9 @@ class BundleWriter:
             (self._folder / BUNDLES).mkdir(exist_ok=True)
             (self._folder / file).write_text(json.dumps(tree) + "\n")
         except (AliquotError, OSError) as error:  # the check's own result stands
-            finding.record(bundle_not_saved=str(error))
+            result.record(bundle_not_saved=str(error))
         else:
-            finding.bundle = {"file": file, **digest}
+            result.bundle = {"file": file, **digest}
 
     def _take_turn(self, check: Check) -> bool:
         with self._counting:
@@ -75,24 +75,22 @@ class BundleWriter:
             return has_turn
 
     def _gather(self, probes: Collection[str]) -> tuple[Tree, Tree]:
-        subject, cluster = self._subject, self._subject.cluster
+        cluster, api = self._cluster, self._cluster.cluster
         ours = (
-            cluster.list(kinds.POD, NAMESPACE, labels=f"{RUN_LABEL}={subject.workspace.run_id}")
-            if probes
-            else []
+            api.list(kinds.POD, NAMESPACE, labels=f"{RUN_LABEL}={cluster.workspace.run_id}") if probes else []
         )
         ours = sorted((pod for pod in ours if objects.name(pod) in probes), key=_is_well)[:MOST_PODS]
-        places = {subject.kai_namespace, *(each.namespace for each in subject.spec.components.values())}
+        places = {cluster.kai_namespace, *(each.namespace for each in cluster.spec.components.values())}
         keep = _sample({dig(pod, "spec.nodeName") for pod in ours})
-        stack = [pod for place in sorted(places) for pod in cluster.list(kinds.POD, place, keep=keep)]
+        stack = [pod for place in sorted(places) for pod in api.list(kinds.POD, place, keep=keep)]
         ailing = [pod for pod in stack if not _is_well(pod)][:MOST_PODS]
-        snapshot = gather_pods(cluster, [*ours, *ailing], stack, subject.kai_namespace)
+        snapshot = gather_pods(api, [*ours, *ailing], stack, cluster.kai_namespace)
 
         logs = {}
         for pod in ours:
             with suppress(AliquotError):  # a container that never started has none
                 container = objects.containers(pod)[0]["name"]
-                text = scrub(cluster.logs(objects.name(pod), NAMESPACE, container=container, tail=LOG_LINES))
+                text = scrub(api.logs(objects.name(pod), NAMESPACE, container=container, tail=LOG_LINES))
                 logs[objects.full_name(pod)] = "\n".join(
                     line[:LONGEST_LINE] for line in text.splitlines() if line
                 )

@@ -24,9 +24,9 @@ def read_spec(config: pytest.Config) -> Spec:
 
 def connect(spec: Spec, options: Options) -> ClusterUnderTest:
     """Only reads."""
-    cluster = Cluster(spec.context, spec.kubeconfig, RetryPolicy(options.timeouts.outage))
-    confirm_identity(spec, Facts(cluster))
-    subject = ClusterUnderTest(cluster, spec, options)
-    if unknown := [name for name in options.nodes if name not in subject.nodes]:
+    api = Cluster(spec.context, spec.kubeconfig, RetryPolicy(options.timeouts.outage))
+    confirm_identity(spec, Facts(api))
+    cluster = ClusterUnderTest(api, spec, options)
+    if unknown := [name for name in options.nodes if name not in cluster.nodes]:
         raise InputError(f"--node: {spec.name} has no GPU node named {', '.join(unknown)}")
-    return subject
+    return cluster

@@ -1,75 +1,111 @@
-"""The pytest plugin: turns test functions into checks, and a session into a report and an exit code."""
+"""The pytest plugin, which runs test functions as checks and ends with a report and an exit code."""
 
 import inspect
 import signal
+import warnings
 from collections.abc import Generator
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
-from aliquot.errors import AliquotError
+from aliquot.aliases import ALIASES
+from aliquot.errors import AliquotError, InputError
 from aliquot.model import exit_codes
+from aliquot.model.finding import Finding
 from aliquot.suite import options
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.shells import Shell
 from aliquot.suite.declaration import Check, CheckScope, declared
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
-from aliquot.suite.outcomes import CheckEnded, CheckResult, NotApplicable, Outcome
+from aliquot.suite.outcomes import (
+    INTERRUPTION,
+    CheckEnded,
+    CheckResult,
+    NotApplicable,
+    Outcome,
+    conclude,
+    finding_of,
+)
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner import connect, report, summary
 from aliquot.suite.runner.bundle import BundleWriter
-from aliquot.suite.runner.dispatch import Dispatcher, conclude, once_recovered
+from aliquot.suite.runner.dispatch import Dispatcher, once_recovered
+from aliquot.util.deprecation import DeprecatedNameWarning
 
 pytest_addoption = options.add_options
 
+_EACH_NODE = object()
+"""The value of the fixture `node`. Each call of the check gets a NodeUnderTest in its place."""
+_MEND_THE_CHECKS = "Correct the file that declares the check."
+
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the plugin, unless pytest was only asked to list something."""
     only_lists = ("collectonly", "help", "markers", "showfixtures", "show_fixtures_per_test")
-    if not any(config.getoption(name, False) for name in only_lists):
-        config.pluginmanager.register(ConformancePlugin(config), "aliquot-conformance")
+    if any(config.getoption(name, False) for name in only_lists):
+        return
+    config.pluginmanager.register(ConformancePlugin(config), "aliquot-conformance")
+    renamed = ModuleType("aliquot-renamed-fixtures")
+    for key, new in ALIASES.items():
+        kind, _, old = key.partition(":")
+        if kind == "pytest fixture":
+            setattr(renamed, old, _renamed_fixture(old, new))
+    config.pluginmanager.register(renamed)
+
+
+def _renamed_fixture(old: str, new: str) -> object:
+    @pytest.fixture(name=old)
+    def fixture(request: pytest.FixtureRequest) -> object:
+        warnings.warn(f"The fixture {old} is deprecated. Use {new}.", DeprecatedNameWarning, stacklevel=1)
+        return request.getfixturevalue(new)
+
+    return fixture
 
 
 class ConformancePlugin:
-    """One run against one cluster."""
+    """This plugin makes a pytest session one run of the suite against one cluster."""
+
+    _dispatcher: Dispatcher
+    _bundles: BundleWriter
+    _shell: Shell
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._run = report.SuiteRun(config.getoption("cluster"), selection=options.selection(config))
         self._options = options.Options()
-        self._subject: ClusterUnderTest | None = None
-        self._dispatcher: Dispatcher | None = None
-        self._shell: Shell | None = None
-        self._bundler: BundleWriter | None = None
+        self._cluster: ClusterUnderTest | None = None
         self._report_file: Path | None = None
         self._summary = ""
 
     @pytest.fixture
-    def subject(self) -> ClusterUnderTest | None:
-        """The cluster under test."""
-        return self._subject
+    def cluster(self) -> ClusterUnderTest | None:
+        """Return the cluster under test."""
+        return self._cluster
 
     @pytest.fixture
-    def shell(self) -> Shell | None:
-        """Runs a script in a pod or on a node."""
+    def shell(self) -> Shell:
+        """Return the Shell, which runs a script in a pod or on a node."""
         return self._shell
 
     @pytest.fixture
-    def bench(self) -> None:
-        """One node, and safe ways to put probes on it. The check is called once with each node's."""
+    def node(self) -> object:
+        """Stand in for the node under test. The check is called once for each node, with its NodeUnderTest."""
+        return _EACH_NODE
 
     @pytest.fixture
-    def finding(self, request: pytest.FixtureRequest) -> CheckResult:
-        """Where this check leaves its evidence and its conclusion."""
-        return self._run.findings[request.function.declaration]
+    def result(self, request: pytest.FixtureRequest) -> CheckResult:
+        """Return the CheckResult in which this check leaves its evidence and its outcome."""
+        return self._run.results[request.function.declaration]
 
     def pytest_sessionstart(self) -> None:
         self._claim_report_file()
         try:
             self._options = options.read_options(self._config)
-        except AliquotError as error:
-            self._run.problems.append(str(error))
+        except InputError as error:
+            self._problem(str(error), "Correct the option.")
         self._run.profile, self._run.opted_in = self._options.profile, self._options.opted_in
         for stopping in (signal.SIGTERM, signal.SIGHUP):  # a cancelled CI job cleans up as after Ctrl-C
             if signal.getsignal(stopping) is signal.SIG_DFL:
@@ -80,118 +116,122 @@ class ConformancePlugin:
         checks = {item: check for item in items if (check := declared(item))}
         for item in items:
             if item not in checks:
-                self._run.problems.append(f"{item.nodeid} needs @check")
+                self._problem(f"{item.nodeid} needs @check", _MEND_THE_CHECKS)
         for pattern in self._options.checks:
             if not any(fnmatchcase(check.id, pattern) for check in checks.values()):
-                self._run.problems.append(f"--check {pattern}: no check has such an id")
+                self._problem(f"--check {pattern}: no check has such an id", "Correct the option.")
         chosen = [item for item, check in checks.items() if self._is_chosen(check)]
         self._config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = sorted(chosen, key=lambda item: checks[item].turn)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.items:
-            self._run.problems.append("no check was selected")
+            self._problem("no check was selected", "Widen the profile or the selection.")
         for check in filter(None, map(declared, session.items)):
-            if any(check.id == other.id for other in self._run.findings):
-                self._run.problems.append(f"two checks have the id {check.id}")
-            self._run.findings[check] = CheckResult()
+            if any(check.id == other.id for other in self._run.results):
+                self._problem(f"two checks have the id {check.id}", _MEND_THE_CHECKS)
+            self._run.results[check] = CheckResult()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
-            self._prepare()
+            self._connect()
         except AliquotError as error:
-            self._run.problems.append(str(error))
+            self._run.problems.append(finding_of(error))
         if self._run.problems:
-            for finding in self._run.findings.values():
-                finding.message = self._run.problems[0]
+            for result in self._run.results.values():
+                result.not_tested(self._run.problems[0])
             pytest.exit("no check could run")
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
-        check = declared(pyfuncitem)
-        assert check is not None
-        finding = self._run.findings[check]
-        conclude(finding, partial(self._perform, check, pyfuncitem, finding))
-        _tell_pytest(finding)
+        check = pyfuncitem.function.declaration
+        result = self._run.results[check]
+        conclude(result, partial(self._run_check, check, pyfuncitem, result))
+        if result.outcome is Outcome.FAILED:
+            pytest.fail(result.message, pytrace=False)
+        if result.outcome is Outcome.KNOWN_LIMIT:
+            pytest.xfail(result.message)
+        if result.outcome is not Outcome.PASSED:
+            pytest.skip(f"{result.outcome}: {result.message}")
         return True
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.type is KeyboardInterrupt:
-            self._run.problems.append(report.INTERRUPTED)
+            self._run.problems.append(INTERRUPTION)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.outcome != "passed":
-            self._run.problems.append(f"the checks in {report.nodeid} could not be loaded")
+            self._problem(f"the checks in {report.nodeid} could not be loaded", _MEND_THE_CHECKS)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         session.exitstatus = exit_codes.UNKNOWN
         self._clean_up()
-        result = self._run.report()
+        document = self._run.report()
         if self._report_file:
             try:
-                report.write(result, self._report_file)
+                report.write(document, self._report_file)
             except OSError as error:
-                self._run.problems.append(f"cannot write {self._report_file}: {error.strerror}")
-                result = self._run.report()
-        session.exitstatus = report.EXIT_CODES[result["verdict"]]
-        self._summary = summary.render(result)
+                self._problem(f"cannot write {self._report_file}: {error.strerror}")
+                document = self._run.report()
+        session.exitstatus = report.EXIT_CODES[document["verdict"]]
+        self._summary = summary.render(document)
 
     def pytest_unconfigure(self) -> None:
-        """Later than pytest's own summary, whose "skipped" would otherwise have the last word."""
+        """Print the summary after pytest's own, whose "skipped" would otherwise be the last word."""
         if self._summary:
             print(f"\n{self._summary}")
+
+    def _problem(self, message: str, next_step: str = "") -> None:
+        self._run.problems.append(Finding(message, next_step))
 
     def _is_chosen(self, check: Check) -> bool:
         is_named = any(fnmatchcase(check.id, pattern) for pattern in self._options.checks or ["*"])
         return is_named and self._options.profile.includes(check.profile)
 
-    def _prepare(self) -> None:
+    def _connect(self) -> None:
         spec = self._run.spec = connect.read_spec(self._config)
         if self._run.problems:
             return
-        self._subject = connect.connect(spec, self._options)
-        self._dispatcher = Dispatcher(self._subject, self._run.problems)
-        self._bundler = BundleWriter(self._subject, self._report_file.parent if self._report_file else None)
-        self._shell = Shell(self._subject, self._config.getoption("ansible_inventory"))
-        self._run.nodes, self._run.tested = self._subject.nodes, self._subject.tested
+        cluster = self._cluster = connect.connect(spec, self._options)
+        self._dispatcher = Dispatcher(cluster, self._run.problems)
+        self._bundles = BundleWriter(cluster, self._report_file.parent if self._report_file else None)
+        self._shell = Shell(cluster, self._config.getoption("ansible_inventory"))
+        self._run.nodes, self._run.tested = cluster.nodes, cluster.tested
         self._run.passed_over = self._dispatcher.passed_over
 
-    def _perform(self, check: Check, item: pytest.Function, finding: CheckResult) -> None:
-        assert self._subject is not None
-        assert self._dispatcher is not None
-        bundler = self._bundler
-        assert bundler is not None
-        if reason := check.why_not_applicable(self._subject.spec, self._options.opted_in):
+    def _run_check(self, check: Check, item: pytest.Function, result: CheckResult) -> None:
+        assert self._cluster is not None
+        if reason := check.why_not_applicable(self._cluster.spec, self._options.opted_in):
             raise NotApplicable(reason)
         fixtures = {name: item.funcargs[name] for name in inspect.signature(item.obj).parameters}
 
-        def on_node(bench: NodeUnderTest, found: CheckResult) -> None:
-            with bundler.watching(check, found, bench):
-                item.obj(**fixtures | {"bench": bench, "finding": found})
+        def run_on_node(node: NodeUnderTest, node_result: CheckResult) -> None:
+            own = {id(_EACH_NODE): node, id(result): node_result}  # by value, as a fixture has two names
+            with self._bundles.watching(check, node_result, node):
+                item.obj(**{name: own.get(id(value), value) for name, value in fixtures.items()})
 
         if check.reach is CheckScope.CLUSTER:
-            with bundler.watching(check, finding):
-                once_recovered(self._subject, check, finding, partial(item.obj, **fixtures))
+            with self._bundles.watching(check, result):
+                once_recovered(self._cluster, check, result, partial(item.obj, **fixtures))
         else:
-            self._dispatcher.run(check, on_node, finding)
+            self._dispatcher.run(check, run_on_node, result)
 
     def _clean_up(self) -> None:
-        if self._subject is None:
+        if self._cluster is None:
             return
-        self._run.swept = self._subject.workspace.swept
+        self._run.swept = self._cluster.workspace.swept
         try:
-            self._subject.workspace.close()
+            self._cluster.workspace.close()
         except (CheckEnded, AliquotError, KeyboardInterrupt) as error:
-            self._run.problems.append(
-                f"could not clean up: {str(error) or 'interrupted'}. Look in the namespace {NAMESPACE}."
-            )
+            cause = str(error) or "interrupted"
+            self._problem(f"could not clean up: {cause}.", f"Look in the namespace {NAMESPACE}.")
         finally:
-            self._subject.cluster.close()
+            self._cluster.cluster.close()
 
     def _claim_report_file(self) -> None:
-        """An earlier run's report goes first, so that a killed run cannot leave a stale verdict."""
+        """Remove an earlier run's report, so that a killed run cannot leave a stale verdict."""
         if not (directory := self._config.getoption("report_dir")):
             return
         path = Path(directory).expanduser().absolute() / report.FILE_NAME
@@ -200,15 +240,6 @@ class ConformancePlugin:
             path.unlink(missing_ok=True)
             report.remove_bundles(path.parent)
         except OSError as error:
-            self._run.problems.append(f"--report-dir: cannot write {path}: {error.strerror}")
+            self._problem(f"--report-dir: cannot write {path}: {error.strerror}", "Name another folder.")
         else:
             self._report_file = path
-
-
-def _tell_pytest(finding: CheckResult) -> None:
-    if finding.outcome is Outcome.FAILED:
-        pytest.fail(finding.message, pytrace=False)
-    if finding.outcome is Outcome.KNOWN_LIMIT:
-        pytest.xfail(finding.message)
-    if finding.outcome is not Outcome.PASSED:
-        pytest.skip(f"{finding.outcome}: {finding.message}")

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from aliquot import __version__
 from aliquot.model import exit_codes
+from aliquot.model.finding import Finding
 from aliquot.model.spec import Spec
 from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
 from aliquot.suite.node_eligibility import is_simulated, sort_of
-from aliquot.suite.outcomes import CheckResult, Outcome
+from aliquot.suite.outcomes import INTERRUPTION, CheckResult, Outcome
 from aliquot.util.files import write_whole
 from aliquot.util.trees import Tree
 
@@ -20,7 +22,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "report.json"
 BUNDLES = "bundles"
 NOT_SELECTED = "not selected"
-INTERRUPTED = "the run was interrupted"
+INTERRUPTED = INTERRUPTION.message
 
 
 class ConformanceVerdict(StrEnum):
@@ -36,7 +38,7 @@ EXIT_CODES = {
 }
 
 
-def judge(outcomes: Iterable[Outcome], problems: Iterable[str] = ()) -> ConformanceVerdict:
+def judge(outcomes: Iterable[Outcome], problems: Iterable[object] = ()) -> ConformanceVerdict:
     seen = set(outcomes)
     if Outcome.FAILED in seen:
         return ConformanceVerdict.VIOLATED
@@ -67,8 +69,8 @@ class SuiteRun:
     profile: Profile = Profile.FULL
     selection: str | None = None
     opted_in: frozenset[OptIn] = frozenset()
-    findings: dict[Check, CheckResult] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    results: dict[Check, CheckResult] = field(default_factory=dict)
+    problems: list[Any] = field(default_factory=list)  # TEMPORARY
     """What went wrong outside any check."""
     nodes: Mapping[str, Tree] = field(default_factory=dict)
     tested: Mapping[str, list[Tree]] = field(default_factory=dict)
@@ -77,29 +79,31 @@ class SuiteRun:
     started: str = field(default_factory=now)
 
     def report(self) -> Tree:
+        problems = [each if isinstance(each, Finding) else Finding(str(each)) for each in self.problems]
         return {
             "format_version": FORMAT_VERSION,
             "aliquot_version": __version__,
             "cluster": self.cluster,
             "mode": self.spec and self.spec.mode,
             "pins": self.spec and self.spec.pins,
-            "verdict": judge((finding.outcome for finding in self.findings.values()), self.problems),
+            "verdict": judge((each.outcome for each in self.results.values()), self.problems),
             "hardware": hardware(self.nodes, self.tested),
             "started": self.started,
             "finished": now(),
             "scope": self._scope(),
             "waived": dict(self.spec.waive) if self.spec else {},
             "swept": self.swept,
-            "problems": self.problems,
+            "problems": [each.message for each in problems],
+            "problem_findings": list(map(_finding, problems)),
             "checks": [
-                {"id": check.id, "claim": check.claim, **_result(finding)}
-                | {"nodes": {name: _result(each) for name, each in sorted(finding.nodes.items())}}
-                for check, finding in self.findings.items()
+                {"id": check.id, "claim": check.claim, **_result(result)}
+                | {"nodes": {name: _result(each) for name, each in sorted(result.nodes.items())}}
+                for check, result in self.results.items()
             ],
         }
 
     def _scope(self) -> Tree:
-        proofs = [found for check, found in self.findings.items() if check.proves_enforcement]
+        proofs = [found for check, found in self.results.items() if check.proves_enforcement]
         outcomes = {proof.outcome for proof in proofs} - {Outcome.NOT_APPLICABLE}
         proved_on = {
             name for proof in proofs for name, each in proof.nodes.items() if each.outcome is Outcome.PASSED
@@ -125,10 +129,16 @@ class SuiteRun:
         }
 
 
-def _result(finding: CheckResult) -> Tree:
-    result = {"outcome": finding.outcome, "message": finding.message, "evidence": finding.evidence}
-    extras = {"ceilings": finding.ceilings, "bundle": finding.bundle}
-    return result | {key: value for key, value in extras.items() if value}
+def _result(result: CheckResult) -> Tree:
+    stored = {"outcome": result.outcome, "message": result.message, "evidence": result.evidence}
+    extras = {"ceilings": result.ceilings, "bundle": result.bundle}
+    if result.finding and result.outcome in (Outcome.FAILED, Outcome.UNTESTED):
+        extras["finding"] = _finding(result.finding)
+    return stored | {key: value for key, value in extras.items() if value}
+
+
+def _finding(finding: Finding) -> Tree:
+    return {"message": finding.message, "next_step": finding.next_step}
 
 
 def write(report: Tree, path: Path) -> None:

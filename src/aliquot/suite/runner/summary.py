@@ -80,17 +80,24 @@ def _tally(number: int, outcome: Outcome) -> str:
 
 
 def _exceptions(report: Tree) -> Iterator[str]:
-    """One entry for each cause, however many checks it stopped."""
+    """Yield one entry for each cause, however many checks it stopped."""
     problems = report.get("problems", [])
     for outcome in (Outcome.FAILED, Outcome.UNTESTED):
-        ids_by_message = defaultdict(list)
+        ids_by_text = defaultdict(list)
         for check in report["checks"]:
             if check["outcome"] == outcome and check["message"] not in problems:
-                ids_by_message[check["message"]].append(check["id"])
-        for message, ids in ids_by_message.items():
-            yield f"{outcome.replace('_', ' ').upper()} {some(ids)}\n  {message}"
+                ids_by_text[_with_next_step(check["message"], check.get("finding", {}))].append(check["id"])
+        for text, ids in ids_by_text.items():
+            yield f"{outcome.upper()} {some(ids)}\n  {text}"
     for check in report["checks"]:
         if check["outcome"] == Outcome.KNOWN_LIMIT and check["id"] in _SPELLED_OUT:
             yield f"KNOWN LIMIT {check['id']}\n  {check['message']}"
+    findings = {each["message"]: each for each in report.get("problem_findings", [])}
     for problem in problems:
-        yield f"PROBLEM\n  {problem}"
+        yield f"PROBLEM\n  {_with_next_step(problem, findings.get(problem, {}))}"
+
+
+def _with_next_step(message: str, finding: Tree) -> str:
+    """Return the message with the finding's next step, which a check's own message already includes."""
+    next_step = finding.get("next_step", "")
+    return message if next_step in message else f"{message}\n  {next_step}"

@@ -1,4 +1,4 @@
-"""A bench with no cluster: its pods are probe processes on simulated cards, so a check runs in milliseconds."""
+"""A node with no cluster: its pods are probe processes on simulated cards, so a check runs in milliseconds."""
 
 import signal
 from contextlib import ExitStack, contextmanager
@@ -56,16 +56,16 @@ class LocalPod(ProbePod):
         pass
 
 
-class LocalBench(NodeUnderTest):
+class LocalNode(NodeUnderTest):
     """`scale` multiplies every limit. `options` go to the stand-in library, over what the mode would set."""
 
     def __init__(self, directory, stack, mode, label_mib, scale=1, **options):
         self.directory, self._stack, self._scale, self._options = directory, stack, scale, options
-        self.spec, self.promise = SimpleNamespace(mode=mode), PROMISES[mode]
-        self.node, self.card_mib, self._card, self._count = NODE, label_mib, None, 0
+        self.spec, self.guarantees = SimpleNamespace(mode=mode), PROMISES[mode]
+        self.name, self.card_mib, self._card, self._count = NODE, label_mib, None, 0
         self.group, self.uuids = SharedGpu(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]]
         node = {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}
-        self.subject = SimpleNamespace(nodes={NODE: node}, tested={}, enforcer_versions={"v1.1.0"})
+        self.cluster_under_test = SimpleNamespace(nodes={NODE: node}, tested={}, enforcer_versions={"v1.1.0"})
         for uuid in UUIDS:
             cards.create_card(directory, uuid, "GPU", label_mib)
 
@@ -77,10 +77,10 @@ class LocalBench(NodeUnderTest):
             name, self._stack.enter_context(resident(environment, self.directory / name, opened=False))
         )
 
-    def book(self, *asks):
+    def book(self, *probe_specs):
         return [
-            self.start(uuids, **self._granted(ask) | self._options)
-            for ask, uuids in zip(asks, self.uuids, strict=False)
+            self.start(uuids, **self._granted(probe_spec) | self._options)
+            for probe_spec, uuids in zip(probe_specs, self.uuids, strict=False)
         ]
 
     def halves(self, a=HALF_GPU, b=HALF_GPU):
@@ -88,28 +88,28 @@ class LocalBench(NodeUnderTest):
             pods = self.book(a, b)
             for pod in pods:
                 self.open(pod)
-            self._card = BookedCard(*pods, NODE, self.card_mib, self.promise, self.survey)
+            self._card = BookedCard(*pods, NODE, self.card_mib, self.guarantees, self.occupancy)
         return self._card
 
-    def survey(self):
+    def occupancy(self):
         return NodeOccupancy(0, {"ours": self.group}, [])
 
     def discard_card(self):
         self._card = None
 
     def run(self, check):
-        finding = CheckResult()
+        result = CheckResult()
         try:
-            check(self, finding)
+            check(self, result)
         except CheckEnded as stop:
-            finding.outcome, finding.message = stop.outcome, str(stop)
-        print(finding.message)
-        return finding
+            result.outcome, result.message = stop.outcome, str(stop)
+        print(result.message)
+        return result
 
-    def _granted(self, ask):
-        if not self.promise.caps_memory:
+    def _granted(self, probe_spec):
+        if not self.guarantees.caps_memory:
             return {}
-        asked = ask.annotations
+        asked = probe_spec.annotations
         request, limit = (
             asked.get(container_key(f"gpu-memory.{bound}"), "") for bound in ("request", "limit")
         )
@@ -125,4 +125,4 @@ class LocalBench(NodeUnderTest):
 @contextmanager
 def local(directory, mode="NvFractions", label_mib=40960, **options):
     with ExitStack() as stack:
-        yield LocalBench(directory, stack, Mode(mode), label_mib, **options)
+        yield LocalNode(directory, stack, Mode(mode), label_mib, **options)

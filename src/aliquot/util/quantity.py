@@ -1,7 +1,8 @@
-"""Kubernetes quantities, parsed exactly."""
+"""Parses Kubernetes quantities exactly. The `kubernetes` package is slow to import, and accepts `nan` and `1_0`."""
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 MIB = 2**20
 
@@ -14,8 +15,9 @@ _SUFFIXES: dict[str, Fraction] = {
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([eE][+-]?[0-9]{1,3})|([A-Za-z]{0,2}))")
 
 
+@lru_cache(maxsize=4096, typed=True)  # a large cluster's pods have few different quantities
 def parse(quantity: str | float) -> Fraction:
-    """The value of a quantity in its base unit: `500m` is 1/2, `1Ki` is 1024."""
+    """Return the value of a quantity in its base unit: `500m` is 1/2, `1Ki` is 1024."""
     match = _QUANTITY.fullmatch(str(quantity))
     if not match or (match[3] or "") not in _SUFFIXES:
         raise ValueError(f"{quantity!r} is not a Kubernetes quantity such as 2, 500m or 16Gi")
@@ -23,5 +25,5 @@ def parse(quantity: str | float) -> Fraction:
 
 
 def mib(quantity: str | float) -> int:
-    """A quantity of bytes in whole MiB, rounded up as the enforcers round it."""
+    """Return a quantity of bytes in whole MiB, rounded up as the enforcers round it."""
     return -(-parse(quantity) // MIB)

@@ -1,10 +1,17 @@
-"""Kubeconfigs as kubectl reads them. No test here connects."""
+"""Kubeconfigs are read as kubectl reads them. No test here reaches an API server."""
 
 import base64
 import json
 import os
 import ssl
+import subprocess
 import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs
 
 import pytest
 import yaml
@@ -82,7 +89,7 @@ def test_a_plugin_beside_the_file_is_told_of_the_cluster(tmp_path):
 
 
 def handshake(authority, client):
-    """The name that a server sees in the client's certificate."""
+    """Return the name that a server sees in the client's certificate."""
     server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.cert)
     server.verify_mode = ssl.CERT_REQUIRED
     pair = authority.issue("server", hosts=["localhost"])
@@ -129,10 +136,13 @@ def test_the_server_is_verified_unless_the_file_says_not(tmp_path, skip, mode):
         ({"name": "its"}, "has no context named it"),
         ({"clusters": []}, "there is no cluster 'it'"),
         ({"users": []}, "there is no user 'it'"),
-        ({"users": {"it": SECRET}}, "users must be a list"),
+        ({"users": {"it": SECRET}}, "is not a kubeconfig"),
         ({"users": [{"name": "it"}, {"name": "it"}]}, "two users named it"),
         ({"user": {"tokenFile": "absent"}}, "No such file"),
         ({"user": {"client-certificate-data": SECRET}}, "not base64"),
+        ({"user": {"client-certificate": "absent", "token": SECRET}}, "File does not exist"),
+        ({"user": {"auth-provider": {"name": "oidc", "config": {"client-secret": SECRET}}}}, "key id-token"),
+        ({"users": [{"user": {"token": SECRET}}, {"name": "it"}]}, "is not a kubeconfig"),
         ({"user": plugin("", command="no-such-plugin", installHint="Get\nit.")}, "Get it."),
         ({"user": plugin(f"exit('session expired, token={SECRET}')")}, "exited with 1: session expired"),
         ({"user": plugin(f"print('{SECRET}')")}, "neither a token nor a certificate"),
@@ -159,3 +169,125 @@ def test_a_file_that_is_no_kubeconfig_is_named(tmp_path, content, cause):
         load_credentials("it", tmp_path / "config")
     assert str(tmp_path) in str(caught.value)
     assert SECRET not in str(caught.value)
+
+
+def test_a_users_files_are_found_beside_its_own_kubeconfig_and_an_empty_one_is_skipped(tmp_path, monkeypatch):
+    authority = Authority(tmp_path / "b")
+    pair = authority.issue("alice")
+    (tmp_path / "empty").write_text("# nothing yet\n")
+    first = write(tmp_path / "a" / "config", cluster={"certificate-authority": "../b/ca.crt"}, users=None)
+    second = write(
+        tmp_path / "b" / "config", {"client-certificate": pair.cert.name, "client-key": pair.key.name}
+    )
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, [tmp_path / "empty", first, second])))
+
+    assert handshake(authority, load_credentials("it", None).tls) == "alice"
+
+
+@pytest.mark.parametrize("name", ["", None])
+def test_the_current_context_is_never_used(tmp_path, name):
+    with pytest.raises(InputError, match="aliquot_context"):
+        load_credentials(name, write(tmp_path / "config", name="another"))
+
+
+@pytest.mark.parametrize("is_valid", [True, False])
+def test_no_key_is_left_on_disk(tmp_path, monkeypatch, is_valid):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    authority = Authority(tmp_path / "pki")
+    pair, other = authority.issue("alice"), authority.issue("bob")
+    files = {"client-certificate-data": pair.cert, "client-key-data": pair.key if is_valid else other.key}
+    path = write(
+        tmp_path / "config",
+        {key: base64.b64encode(file.read_bytes()).decode() for key, file in files.items()},
+    )
+
+    for _ in range(2):  # the package remembers the files of the first time
+        with nullcontext() if is_valid else pytest.raises(InputError):
+            load_credentials("it", path)
+        assert list(temporary.iterdir()) == []
+
+
+def id_token(expiry):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": expiry}).encode()).decode().rstrip("=")
+    return f"e30.{claims}.c2ln"
+
+
+FRESH = id_token(2**32)
+
+
+class Issuer(BaseHTTPRequestHandler):
+    """An OIDC issuer that accepts each refresh token once."""
+
+    def do_GET(self):
+        self.server.requests.append("discovery")
+        self.answer(200, {"token_endpoint": f"{self.server.url}/token"})
+
+    def do_POST(self):
+        (token,) = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["refresh_token"]
+        is_spent = token in self.server.requests
+        self.server.requests.append(token)
+        tokens = {"access_token": "unused", "id_token": FRESH, "refresh_token": "rotated"}
+        self.answer(
+            *((400, {"error": "invalid_grant", "error_description": token}) if is_spent else (200, tokens))
+        )
+
+    def answer(self, code, document):
+        self.send_response_only(code)
+        self.end_headers()
+        self.wfile.write(json.dumps(document).encode())
+
+
+@pytest.fixture
+def issuer(tmp_path, monkeypatch):
+    """Yield a loopback issuer. Its `user` is a public client whose token has expired."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    authority = Authority(tmp_path / "pki")
+    with HTTPServer(("127.0.0.1", 0), Issuer) as server:
+        tls = authority.issue("issuer", hosts=["127.0.0.1"]).server_context()
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url, server.requests = f"https://127.0.0.1:{server.server_port}", []
+        server.config = {
+            "client-id": "cli",
+            "id-token": id_token(1),
+            "refresh-token": SECRET,
+            "idp-issuer-url": server.url,
+            "idp-certificate-authority": str(authority.cert),
+        }
+        server.user = {"auth-provider": {"name": "oidc", "config": server.config}}
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_an_oidc_token_is_refreshed_once_and_saved_however_many_log_in(tmp_path, issuer):
+    path = write(tmp_path / "config", issuer.user)
+    path.chmod(0o600)
+    expected = yaml.safe_load(path.read_text())
+    expected["users"][0]["user"]["auth-provider"]["config"] |= {"id-token": FRESH, "refresh-token": "rotated"}
+
+    with ThreadPoolExecutor(4) as pool:
+        headers = set(pool.map(lambda _: load_credentials("it", path).authorization, range(4)))
+
+    assert headers == {f"Bearer {FRESH}"}
+    assert issuer.requests == ["discovery", SECRET]
+    assert (yaml.safe_load(path.read_text()), path.stat().st_mode & 0o777) == (expected, 0o600)
+
+
+def test_an_issuer_that_cannot_be_verified_gets_no_request(tmp_path, issuer):
+    del issuer.config["idp-certificate-authority"]
+    with pytest.raises(InputError, match="CERTIFICATE_VERIFY_FAILED"):
+        load_credentials("it", write(tmp_path / "config", issuer.user))
+    assert issuer.requests == []
+
+
+def test_a_refused_refresh_is_reported_without_the_token(tmp_path, issuer):
+    issuer.requests.append(SECRET)
+    with pytest.raises(InputError, match="InvalidGrantError") as caught:
+        load_credentials("it", write(tmp_path / "config", issuer.user))
+    assert SECRET not in str(caught.value)
+
+
+def test_neither_the_command_line_nor_an_unused_client_imports_the_kubernetes_package():
+    code = "import sys, aliquot.cli, aliquot.kube; aliquot.kube.Cluster('it'); print('kubernetes' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from aliquot.errors import ClusterError
 from aliquot.kube import paging
-from aliquot.kube.credentials import load_credentials
+from aliquot.kube.connection import Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, POD, Kind, api_root
 from aliquot.kube.retry import RetryPolicy
@@ -44,7 +44,7 @@ class Cluster:
         self, context: str, kubeconfig: Path | None = None, patience: RetryPolicy | None = None
     ) -> None:
         self.retry_policy = self.patience = patience or RetryPolicy()
-        self._transport = Transport(partial(load_credentials, context, kubeconfig), self.retry_policy)
+        self._transport = Transport(partial(_load_credentials, context, kubeconfig), self.retry_policy)
         self._kinds = dict(KNOWN)
 
     def __enter__(self) -> Self:
@@ -331,6 +331,13 @@ class Cluster:
         request = Request(method, path, options, body, {"Content-Type": content_type})
         written: Tree = self._transport.json(request, recall)
         return written
+
+
+def _load_credentials(context: str, kubeconfig: Path | None) -> Credentials:
+    # The kubernetes package takes 0.35 s to import, which a command that sends no request should not pay.
+    from aliquot.kube.credentials import load_credentials
+
+    return load_credentials(context, kubeconfig)
 
 
 def _shows(live: object, written: object) -> bool:

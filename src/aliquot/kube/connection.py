@@ -1,17 +1,18 @@
-"""One exchange with the API server, over TLS and any proxy, as the kubeconfig's user."""
+"""Sends single requests to the API server, over TLS and any proxy, and logs each of them."""
 
 import json
 import logging
+import ssl
 import time
 import urllib.request
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
 
 from aliquot import __version__
-from aliquot.kube.credentials import Credentials
 from aliquot.util.masking import scrub
 
 CONNECT_SECONDS = 10
@@ -20,7 +21,20 @@ READ_SECONDS = 60
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Credentials:
+    """Where an API server is, and what is needed to reach it and log in."""
+
+    server: str
+    tls: ssl.SSLContext
+    tls_server_name: str | None
+    proxy: str | None = field(repr=False)
+    authorization: str | None = field(repr=False)
+
+
 class Connection:
+    """A pool of connections to one API server, with one set of credentials."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.server = credentials.server
         self._headers = {"User-Agent": f"aliquot/{__version__}", "Content-Type": "application/json"}
@@ -33,7 +47,7 @@ class Connection:
                 "cert_reqs": credentials.tls.verify_mode,
                 "server_hostname": credentials.tls_server_name,
             }
-        proxy = _proxy(credentials)
+        proxy = credentials.proxy or _environment_proxy(credentials.server)
         self._pool = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
 
     def close(self) -> None:
@@ -47,6 +61,7 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         stream_seconds: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
+        """Send a request once. With `stream_seconds`, return at the headers and leave the body to be read."""
         began, outcome = time.monotonic(), "no answer"
         try:
             response = self._pool.request(
@@ -65,13 +80,10 @@ class Connection:
             _log.debug("%s %s -> %s in %.0f ms", method, scrub(unquote(target)), outcome, milliseconds)
 
 
-def _proxy(credentials: Credentials) -> str | None:
-    """The proxy that kubectl and Helm would use: the kubeconfig's, else the environment's, never for loopback."""
-    address = urlsplit(credentials.server)
+def _environment_proxy(server: str) -> str | None:
+    """Return the environment's proxy for a server. As in kubectl, and unlike in `kubernetes`, loopback has none."""
+    address = urlsplit(server)
     host = address.hostname or ""
-    from_environment = urllib.request.getproxies().get(address.scheme)
-    if credentials.proxy and credentials.proxy != from_environment:
-        return credentials.proxy
     if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
         return None
-    return from_environment
+    return urllib.request.getproxies().get(address.scheme)

@@ -1,96 +1,131 @@
-"""From a kubeconfig context to an address, a TLS context and a token."""
+"""Turns a kubeconfig context into a server address, a TLS context and an Authorization header.
+
+The `kubernetes` package does the work. Each comment here marks where it differs from kubectl, or is less safe.
+"""
 
 import base64
+import binascii
+import fcntl
+import re
 import ssl
-import tempfile
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import certifi
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from aliquot.errors import AliquotError
 from aliquot.kube import exec_plugin
-from aliquot.kube.kubeconfig import Context, Section, find_context
+from aliquot.kube.connection import Credentials
+from aliquot.kube.kubeconfig import Context, find_context, locked
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree
 
-
-@dataclass(frozen=True)
-class Credentials:
-    server: str
-    tls: ssl.SSLContext
-    tls_server_name: str | None
-    proxy: str | None
-    authorization: str | None = field(repr=False)
+_OIDC_DEFAULTS = {
+    "client-secret": "",  # the package demands one of a public client too
+    # Without a CA, it would not verify the issuer that it asks where to send the refresh token.
+    "idp-certificate-authority": ssl.get_default_verify_paths().cafile or certifi.where(),
+}
+_KEY_FILES_LOCK = threading.Lock()
+"""The package shares its temporary files among threads."""
 
 
 def load_credentials(name: str, kubeconfig: Path | None) -> Credentials:
-    """Read one named context, running its exec plugin if it has one."""
+    """Return the credentials of one named context, after running its exec plugin or refreshing its token."""
     context = find_context(name, kubeconfig)
-    cluster, user = context.cluster, context.user
+    server = str(context.cluster["server"])
+    # The package loads no certificate for a server that has no scheme.
+    cluster = context.cluster | {"server": server if "://" in server else f"https://{server}"}
     try:
-        token = _token_of_provider(context) or _stored_token(user)
-        certificate, key = user.pem("client-certificate"), user.pem("client-key")
-        if not token and user.settings.get("exec"):
-            status = exec_plugin.run(context)
-            token = status.get("token")
-            if status.get("clientCertificateData"):
-                certificate, key = (
-                    status[each].encode() for each in ("clientCertificateData", "clientKeyData")
-                )
-        tls = _tls_context(cluster, certificate, key)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise context.unusable(error) from None
-    server = str(cluster.text("server")).rstrip("/")
-    return Credentials(
-        server=server if "://" in server else f"https://{server}",
-        tls=tls,
-        tls_server_name=cluster.text("tls-server-name"),
-        proxy=cluster.text("proxy-url"),
-        authorization=f"Bearer {token.strip()}" if token else _basic(user),
-    )
+        user = _logged_in_user(context)
+        # It writes keys to files and removes them at exit, which Ansible's workers never reach.
+        with _KEY_FILES_LOCK, TemporaryDirectory(prefix="aliquot-") as folder:
+            loaded = _load(cluster, user, folder=folder)
+            tls = _tls_context(loaded, cluster)
+    except AliquotError:
+        raise
+    except Exception as error:  # it passes on whatever the libraries below it raise
+        raise context.unusable(_describe(error)) from None
+    return Credentials(loaded.host, tls, loaded.tls_server_name, loaded.proxy or None, _authorization(loaded))
 
 
-def _stored_token(user: Section) -> str | None:
-    """The file comes first, since something may be renewing it."""
-    path = user.text("tokenFile")
-    if path and ((user.folder / path).exists() or not user.text("token")):
-        return (user.folder / path).read_text()
-    return user.text("token")
+def _logged_in_user(context: Context) -> Tree:
+    """Return the context's user, with its auth provider and exec plugin replaced by what they give."""
+    user = {key: value for key, value in context.user.items() if key not in ("auth-provider", "exec")}
+    if "auth-provider" in context.user and (token := _provider_token(context)):
+        return user | {"token": token}
+    if "tokenFile" in user and Path(user["tokenFile"]).exists():
+        user.pop("token", None)  # the package prefers it to the file, which something may be renewing
+    if "exec" in context.user and not user.keys() & {"token", "tokenFile"}:
+        status = exec_plugin.run(context)
+        if status.get("token"):
+            user["token"] = status["token"]
+        if status.get("clientCertificateData"):
+            user["client-certificate-data"] = base64.b64encode(status["clientCertificateData"].encode())
+            user["client-key-data"] = base64.b64encode(status["clientKeyData"].encode())
+    return {"password": ""} | user  # the package ignores a username that has none
 
 
-def _basic(user: Section) -> str | None:
-    if not (name := user.text("username")):
-        return None
-    return "Basic " + base64.b64encode(f"{name}:{user.text('password') or ''}".encode()).decode()
+def _provider_token(context: Context) -> str | None:
+    """Return the auth provider's token. One that has expired is refreshed, and saved for kubectl and Helm."""
+    with locked(context.user_file, fcntl.LOCK_EX):  # a refresh token may work only once
+        merger = KubeConfigMerger(str(context.user_file))  # another process may have refreshed it meanwhile
+        (entry,) = (each for each in merger.config.value["users"] if str(each["name"]) == context.user_name)
+        provider = entry.value["user"]["auth-provider"]
+        stored = provider.get("config") or {}
+        config = _OIDC_DEFAULTS | stored
+
+        def save() -> None:
+            provider["config"] = stored | {key: config[key] for key in config.keys() - _OIDC_DEFAULTS.keys()}
+            with suppress(OSError):  # a kubeconfig may be read-only
+                merger.save_changes()
+
+        header = _authorization(_load({}, {"auth-provider": provider | {"config": config}}, save=save))
+    return header and header.removeprefix("Bearer ")
 
 
-def _token_of_provider(context: Context) -> str | None:
-    """An `auth-provider`, which exec plugins have replaced, is left to the kubernetes package. That is slow to load."""
-    if not context.user.settings.get("auth-provider"):
-        return None
-    from kubernetes.client import Configuration
-    from kubernetes.config import ConfigException, kube_config
-
-    only_the_provider = {
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": context.cluster.text("server")}}],
-        "users": [{"name": "it", "user": {"auth-provider": context.user.settings["auth-provider"]}}],
-    }
-    settings = type.__call__(Configuration)
-    try:
-        kube_config.KubeConfigLoader(only_the_provider, "it").load_and_set(settings)
-    except ConfigException as error:
-        raise context.unusable(error) from None
-    header: str = settings.api_key.get("BearerToken") or settings.api_key.get("authorization") or ""
-    return header.removeprefix("Bearer ") or None
+def _load(
+    cluster: Tree, user: Tree, *, folder: str | None = None, save: Callable[[], None] | None = None
+) -> Configuration:
+    """Run the package's loader on this cluster and user alone, so that it can choose no other."""
+    parts = {"context": {"cluster": "only", "user": "only"}, "cluster": cluster, "user": user}
+    document = {f"{kind}s": [{"name": "only", kind: settings}] for kind, settings in parts.items()}
+    loaded = Configuration(proxy="", no_proxy="")  # `Connection` reads the environment's proxies itself
+    KubeConfigLoader(document, "only", config_persister=save, temp_file_path=folder).load_and_set(loaded)
+    return loaded
 
 
-def _tls_context(cluster: Section, certificate: bytes | None, key: bytes | None) -> ssl.SSLContext:
-    authority = cluster.pem("certificate-authority")
-    tls = ssl.create_default_context(cadata=authority.decode("ascii", errors="ignore") if authority else None)
+def _authorization(loaded: Configuration) -> str | None:
+    return " ".join(loaded.api_key.get("BearerToken", "").split()) or None  # it keeps a file's last newline
+
+
+def _tls_context(loaded: Configuration, cluster: Tree) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # older cluster CAs lack extensions that Python 3.13 asks for
-    if cluster.settings.get("insecure-skip-tls-verify") is True:
+    if cluster.get("insecure-skip-tls-verify") is True:  # the package takes the text "false" for true
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
-    if certificate:
-        with tempfile.NamedTemporaryFile(prefix="aliquot-") as chain:  # ssl takes a key only from a file
-            chain.write(b"\n".join([certificate, key or b""]))
-            chain.flush()
-            tls.load_cert_chain(chain.name, password="")
+    if loaded.cert_file:
+        tls.load_cert_chain(loaded.cert_file, loaded.key_file, password="")
     return tls
+
+
+def _describe(error: Exception) -> str:
+    """Return the cause of a failed login without the user's entry, which the package's errors can quote."""
+    if isinstance(error, binascii.Error):
+        return "a certificate or key in it is not base64"
+    if isinstance(error, OSError | urllib3.exceptions.HTTPError):
+        return scrub(str(error))
+    # Source: kubernetes-client/python@v37.0.3 kubernetes/base/config/kube_config.py
+    safe = re.search(r"^File does not exist: .*|Expected key \S+|process returned \d+", str(error))
+    return (
+        safe[0]
+        if safe and isinstance(error, ConfigException)
+        else f"logging in raised {type(error).__name__}"
+    )

@@ -14,8 +14,7 @@ from urllib3 import BaseHTTPResponse
 
 from aliquot.errors import AliquotError
 from aliquot.kube import failures
-from aliquot.kube.connection import Connection
-from aliquot.kube.credentials import Credentials
+from aliquot.kube.connection import Connection, Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.retry import RetryPolicy
 

@@ -2,7 +2,7 @@
 
 
 class AliquotError(Exception):
-    """Base of all expected failures."""
+    """The base class of all expected failures."""
 
 
 class InputError(AliquotError):

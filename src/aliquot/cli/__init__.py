@@ -12,14 +12,15 @@ from aliquot.errors import AliquotError, InputError, RefusedError
 from aliquot.model import exit_codes
 from aliquot.util.logs import show_log
 
-INTERRUPTED, UNREAD = 130, 141
-"""As a shell reports SIGINT and SIGPIPE."""
+INTERRUPTED, BROKEN_PIPE = 130, 141
+"""The exit codes with which a shell reports SIGINT and SIGPIPE."""
 _OBJECTS_PER_COLLECTION = 100_000
 """At Python's 700, a command spends much of its time searching the modules and inventory that it has loaded."""
 _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand and return its exit code. An expected failure is printed without a traceback."""
     arguments = parser().parse_args(argv)
     show_log((lambda line: print(line, file=sys.stderr)) if arguments.verbose else None)
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, exit_codes.UNKNOWN)
     except BrokenPipeError:  # the reader has left, as `head` does. Python would flush again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return UNREAD
+        return BROKEN_PIPE
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
 

@@ -214,7 +214,7 @@ def _add_rehearse(rehearse: ArgumentParser) -> None:
 
 
 def _source() -> ArgumentParser:
-    """Where a command that only reads gets its objects."""
+    """Return the options that say where a command that only reads gets its objects."""
     source = ArgumentParser(add_help=False)
     one = source.add_mutually_exclusive_group(required=True)
     one.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory; needs --cluster")

@@ -1,1 +1,1 @@
-"""Helm: the program, its chart packages and the releases that it stores."""
+"""Runs Helm, and reads its chart packages and the releases that it stores."""

@@ -1,4 +1,4 @@
-"""Which values a chart reads."""
+"""Finds the keys that a chart reads, so that a misspelt Helm value can be reported."""
 
 import re
 from pathlib import Path
@@ -22,15 +22,16 @@ class ChartKeys:
 
     def __init__(self, chart: Path) -> None:
         self._known: set[KeyPath] = set()
-        self._open: set[KeyPath] = set()
-        """Keys whose content is passed on whole, so that anything below them is in order."""
-        self._learn(chart, ())
+        self._free_form: set[KeyPath] = set()
+        """Keys whose content is passed on whole, so that any key below them is valid."""
+        self._add_keys_of(chart, ())
         for subchart in chart.glob("charts/*/values.yaml"):
-            self._learn(subchart.parent, (subchart.parent.name,))
+            self._add_keys_of(subchart.parent, (subchart.parent.name,))
 
     def first_unknown(self, path: KeyPath) -> KeyPath | None:
+        """Return the shortest prefix of `path` that the chart does not read, or None if it may read it all."""
         for depth in range(1, len(path) + 1):
-            if path[:depth] in self._open:
+            if path[:depth] in self._free_form:
                 return None
             if path[:depth] not in self._known:
                 has_siblings = depth == 1 or any(known[:-1] == path[: depth - 1] for known in self._known)
@@ -38,13 +39,14 @@ class ChartKeys:
         return None
 
     def suggest(self, path: KeyPath) -> str:
+        """Return a sentence that names the key that was probably meant, or an empty string."""
         siblings = [known[-1] for known in self._known if known[:-1] == path[:-1]]
         elsewhere = sorted(".".join(known) for known in self._known if known[-1] == path[-1])
         return did_you_mean(path[-1], siblings, cutoff=0.8) or (
             f"It reads {' and '.join(elsewhere)}." if 0 < len(elsewhere) <= 2 else ""
         )
 
-    def _learn(self, chart: Path, prefix: KeyPath) -> None:
+    def _add_keys_of(self, chart: Path, prefix: KeyPath) -> None:
         defaults_file = chart / "values.yaml"
         defaults: Tree = (
             yaml.safe_load(defaults_file.read_text()) if defaults_file.is_file() else None
@@ -58,7 +60,9 @@ class ChartKeys:
         for path in paths:
             full = path if path[0] == "global" else (*prefix, *path)
             self._known.update(full[:depth] for depth in range(1, len(full) + 1))
-        self._open.update((*prefix, *_split(one or other)) for one, other in _WHOLE_IN_TEMPLATE.findall(text))
+        self._free_form.update(
+            (*prefix, *_split(one or other)) for one, other in _WHOLE_IN_TEMPLATE.findall(text)
+        )
 
 
 def _split(dotted: str) -> KeyPath:

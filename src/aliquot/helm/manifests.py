@@ -1,4 +1,4 @@
-"""Parsing what Helm renders."""
+"""Parses the manifests that Helm renders."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ _TEXT_TO_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    pass
+    """Reads a date and a lone `=` as text, as Kubernetes does."""
 
 
 for _tag in _TEXT_TO_KUBERNETES:
@@ -18,6 +18,7 @@ for _tag in _TEXT_TO_KUBERNETES:
 
 
 def parse_manifests(text: str) -> list[Tree]:
+    """Return the Kubernetes objects in a YAML stream, without its empty documents."""
     return [document for document in yaml.load_all(text, _Loader) if dig(document, "kind")]
 
 

@@ -1,4 +1,4 @@
-"""Chart packages: their digest, and their files."""
+"""Computes a chart package's digest, and unpacks it."""
 
 import hashlib
 import tarfile
@@ -6,12 +6,13 @@ from pathlib import Path
 
 
 def digest_of(package: Path) -> str:
-    """It is also the digest of the chart's layer in a registry. A manifest's would change with each `helm push`."""
+    """Return the package's digest, which is that of its layer in a registry. A manifest's changes with each push."""
     return f"sha256:{hashlib.sha256(package.read_bytes()).hexdigest()}"
 
 
 def unpack(package: Path, folder: Path) -> Path:
-    """The chart's folder, with the archive's plain files and nothing outside it. ValueError for a bad archive."""
+    """Unpack a package's regular files and return the chart's folder. Raise ValueError for a bad archive."""
+    # tarfile's own `filter="data"` needs Python 3.11.4, and Debian 12 has 3.11.2.
     chart = folder.resolve() / "chart"
     try:
         with tarfile.open(package) as archive:

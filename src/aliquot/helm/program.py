@@ -1,4 +1,4 @@
-"""Running Helm 3 or 4 against one cluster."""
+"""Runs Helm 3 or 4 against one cluster."""
 
 import json
 import logging
@@ -34,7 +34,7 @@ _REDIRECTING_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DE
 # Source: helm/helm@v4.2.0 pkg/registry/client.go pkg/cmd/template.go
 # Unconfirmed: the rest are the prefixes of log lines. One that is missed only makes an error longer.
 _NOISE = re.compile(r"(WARNING: |Pulled: |Digest: |level=(INFO|WARN)|[IW][0-9]{4} |Use --debug)")
-# Helm has one exit status for every failure. One in other words is not tried again, and is reported as it is.
+# Helm has one exit status for every failure. A failure with other wording is not tried again, and is reported as it is.
 # Source: helm/helm@v4.2.0 pkg/kube/client.go
 # Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
 # Source: kubernetes/apiserver@v0.34.3 pkg/server/filters/waitgroup.go pkg/server/filters/priority-and-fairness.go
@@ -56,13 +56,13 @@ class HelmError(AliquotError):
 
     @property
     def is_api_trouble(self) -> bool:
-        """Whether the API server failed Helm, as against refusing what the chart holds."""
+        """Return whether the API server failed, as opposed to refusing one of the chart's objects."""
         # Source: kubernetes/apiserver@v0.34.3 pkg/util/webhook/error.go
         return bool(_API_TROUBLE.search(str(self))) and not re.search(r'webhook "', str(self))
 
     @property
     def is_only_unrecorded(self) -> bool:
-        """Whether an upgrade did all of its work, and failed at its last write, which says so."""
+        """Return whether an upgrade did all of its work, and failed only at recording its success."""
         # Source: helm/helm@v4.2.0 pkg/cmd/upgrade.go pkg/storage/driver/secrets.go
         return str(self).startswith("UPGRADE FAILED: update: failed to update")
 
@@ -72,6 +72,8 @@ class ChangedChartError(AliquotError):
 
 
 class Helm:
+    """The `helm` program, bound to a Spec's cluster and registry. With no cache, each use of a chart pulls it."""
+
     def __init__(self, spec: Spec, chart_cache: ChartCache | None = None) -> None:
         program = shutil.which(spec.helm)
         if program is None:
@@ -88,12 +90,12 @@ class Helm:
         return output.decode().strip()
 
     def address(self, component: Component) -> str:
-        """Where a component's chart comes from, for messages."""
+        """Return where a component's chart comes from, for messages."""
         return " ".join(self._source(component)).removeprefix("--repo=")
 
     @contextmanager
     def chart(self, component: Component) -> Iterator[Path]:
-        """The component's chart at its pinned version, unpacked in a temporary folder."""
+        """Yield the component's chart at its pinned version, unpacked in a temporary folder."""
         if component.name in OWN_CHARTS:
             yield CHARTS / OWN_CHARTS[component.name]
             return
@@ -102,7 +104,7 @@ class Helm:
 
     @contextmanager
     def pulled(self, component: Component) -> Iterator[tuple[Path, str]]:
-        """An upstream chart, and its package's digest. Each pull is held to the locked one, if there is one."""
+        """Yield an upstream chart's folder and digest. Raise ChangedChartError if the pins lock another digest."""
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:
             package, key = Path(folder, "chart.tgz"), f"{self.address(component)} {component.version}"
             package.write_bytes(self._cached(key, lambda: self._pull(component)))
@@ -118,17 +120,14 @@ class Helm:
                 raise HelmError(f"the package of {name} cannot be unpacked: {error}") from None
             yield chart, digest
 
-    def render(self, component: Component, chart: Path, values: Tree, kubernetes: str) -> str:
-        """The chart's objects and hooks, without touching the cluster."""
-        options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}"]
-        return self._run("template", component.release, str(chart), *options, values=values)
+    def render(self, component: Component, chart: Path, values: Tree, kubernetes: str, *flags: str) -> str:
+        """Return the chart's objects and hooks as YAML, without contacting the cluster."""
+        target = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}"]
+        return self._run("template", component.release, str(chart), *target, *flags, values=values)
 
     def crds(self, component: Component, chart: Path, values: Tree, kubernetes: str) -> list[Tree]:
         """Return the chart's CRDs that Helm would install with these values, so none of a disabled subchart."""
-        options = [f"--namespace={component.namespace}", f"--kube-version={kubernetes}", "--include-crds"]
-        rendered = parse_manifests(
-            self._run("template", component.release, str(chart), *options, values=values)
-        )
+        rendered = parse_manifests(self.render(component, chart, values, kubernetes, "--include-crds"))
         return [crd for crd in chart_crds(chart) if crd in rendered]
 
     def install_or_upgrade(
@@ -154,7 +153,7 @@ class Helm:
             self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
 
     def uninstall(self, release: str, namespace: str, seconds: int) -> None:
-        """The records stay. Helm would purge them even after a hook that it could not start."""
+        """Uninstall a release and keep its records, which Helm would purge even after a hook that did not start."""
         options = [f"--timeout={seconds}s", "--keep-history", *self._target(namespace)]
         self._run("uninstall", release, *options, seconds=None)
 
@@ -162,10 +161,10 @@ class Helm:
         return self._chart_cache.get(key, fetch) if self._chart_cache else fetch()
 
     def _pull(self, component: Component) -> bytes:
-        trust = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
+        ca_option = [f"--ca-file={self._spec.registry_ca_file}"] if self._spec.registry_ca_file else []
         with TemporaryDirectory(prefix="aliquot-chart-") as folder:
             version = f"--version={component.version}"
-            self._run("pull", *self._source(component), version, f"--destination={folder}", *trust)
+            self._run("pull", *self._source(component), version, f"--destination={folder}", *ca_option)
             (package,) = Path(folder).iterdir()
             return package.read_bytes()
 
@@ -182,7 +181,7 @@ class Helm:
     def _run(
         self, *arguments: str, values: Tree | None = None, seconds: int | None = _OFFLINE_SECONDS
     ) -> str:
-        """Values travel on standard input, never on the command line or in a file."""
+        """Run Helm and return its output. Values go to its standard input, never to the command line or a file."""
         environment = {
             name: text for name, text in os.environ.items() if not name.startswith(_REDIRECTING_VARIABLES)
         }
@@ -204,8 +203,7 @@ class Helm:
             raise HelmError(f"helm {arguments[0]} gave no answer in {seconds} s") from None
         _log.debug("helm %s -> exit %d in %.1f s", arguments[0], done.returncode, time.monotonic() - began)
         if done.returncode != 0:
-            said = " ".join(line.strip() for line in done.stderr.splitlines() if not _NOISE.match(line))
-            raise HelmError(
-                scrub(said, values).strip().removeprefix("Error: ") or f"exit status {done.returncode}"
-            )
+            stderr = " ".join(line.strip() for line in done.stderr.splitlines() if not _NOISE.match(line))
+            message = scrub(stderr, values).strip().removeprefix("Error: ")
+            raise HelmError(message or f"exit status {done.returncode}")
         return done.stdout

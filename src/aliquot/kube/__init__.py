@@ -1,4 +1,4 @@
-"""A small Kubernetes client that speaks in plain dictionaries."""
+"""A small Kubernetes client that takes and returns plain dictionaries."""
 
 from aliquot.kube.client import Cluster
 from aliquot.kube.failures import ApiError, UnreachableError

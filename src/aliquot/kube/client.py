@@ -1,4 +1,4 @@
-"""The verbs of the Kubernetes API."""
+"""The client for one cluster, with a method for each verb of the Kubernetes API."""
 
 from __future__ import annotations
 
@@ -17,17 +17,18 @@ from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, POD, Kind, api_root
 from aliquot.kube.retry import RetryPolicy
 from aliquot.kube.transport import Request, Transport
+from aliquot.util.objects import is_deleting
 from aliquot.util.trees import Tree
 
 FIELD_MANAGER = "aliquot"
 PAGE_SIZE = 500
-MOST_LISTINGS = 4
+MAX_LIST_ATTEMPTS = 4
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 Keep = Callable[[Tree], Tree | None]
-"""What to hold of a listed object, if anything. It sees each page as it comes, and so bounds a list's memory.
+"""Returns the part of a listed object to keep, or None. It runs as each page comes, and so bounds a list's memory.
 
-A list that has to start over shows it the same objects again."""
+If a list has to start over, it gets the same objects again."""
 
 
 class UnknownKindError(ClusterError):
@@ -35,15 +36,15 @@ class UnknownKindError(ClusterError):
 
 
 class Cluster:
-    """One cluster, reached through a named kubeconfig context. Safe to share between threads.
+    """A client for the cluster of one named kubeconfig context. Threads may share it.
 
-    Every verb rides out the server's troubles, and raises UnreachableError if they outlast `patience`.
+    Every method retries transient failures, and raises UnreachableError if they outlast `retry_policy`.
     """
 
     def __init__(
-        self, context: str, kubeconfig: Path | None = None, patience: RetryPolicy | None = None
+        self, context: str, kubeconfig: Path | None = None, retry_policy: RetryPolicy | None = None
     ) -> None:
-        self.retry_policy = self.patience = patience or RetryPolicy()
+        self.retry_policy = self.patience = retry_policy or RetryPolicy()
         self._transport = Transport(partial(_load_credentials, context, kubeconfig), self.retry_policy)
         self._kinds = dict(KNOWN)
 
@@ -57,11 +58,11 @@ class Cluster:
         self._transport.close()
 
     def read(self, path: str, **query: object) -> Any:
-        """The JSON at any path, such as `/version`."""
+        """Return the JSON at any path, such as `/version`."""
         return self._transport.json(Request("GET", path, query))
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Tree | None:
-        """An object, or None if it or its kind does not exist."""
+        """Return an object, or None if it or its kind does not exist."""
         try:
             found: Tree = self.read(kind.path(namespace, name))
         except ApiError as error:
@@ -80,7 +81,7 @@ class Cluster:
         metadata_only: bool = False,
         keep: Keep | None = None,
     ) -> builtins.list[Tree]:
-        """The matching objects; none if the kind does not exist."""
+        """Return the matching objects, or none if the kind does not exist."""
         return self.snapshot(
             kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only, keep=keep
         )[0]
@@ -95,15 +96,15 @@ class Cluster:
         metadata_only: bool = False,
         keep: Keep | None = None,
     ) -> tuple[builtins.list[Tree], str]:
-        """The matching objects, read page by page, and the resource version to watch from."""
+        """Return the matching objects, read page by page, and the resource version to watch from."""
         query: dict[str, object] = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
         request = Request("GET", kind.path(namespace), query, headers=headers)
-        for _ in range(MOST_LISTINGS):
-            if (whole := self._listing(kind, request, keep)) is not None:
-                return whole
+        for _ in range(MAX_LIST_ATTEMPTS):
+            if (listed := self._read_pages(kind, request, keep)) is not None:
+                return listed
         raise UnreachableError(
-            f"the list of {kind.plural} expired {MOST_LISTINGS} times before its last page. Run again."
+            f"the list of {kind.plural} expired {MAX_LIST_ATTEMPTS} times before its last page. Run again."
         )
 
     def watch(
@@ -116,7 +117,7 @@ class Cluster:
         labels: str | None = None,
         fields: str | None = None,
     ) -> Iterator[tuple[str, Tree]]:
-        """Events as (type, object), for at most `seconds`. Without `since`, existing objects come first as ADDED.
+        """Yield (type, object) events for at most `seconds`. Without `since`, existing objects come first as ADDED.
 
         It may end early, when the connection drops or `since` has expired: take a new snapshot then.
         """
@@ -138,21 +139,20 @@ class Cluster:
                 raise
 
     def create(self, manifest: Tree, *, dry_run: bool = False) -> Tree:
-        """If the answer is lost, an object of this name counts as ours. One with no name is just sent again."""
+        """Create an object and return it. After a lost response, an existing object of its name counts as ours."""
         kind = self.kind_of(manifest)
         name, namespace = (manifest.get("metadata", {}).get(key) for key in ("name", "namespace"))
-        recall = partial(self._look_up, kind, name, namespace) if name and not dry_run else None
-        return self._write("POST", kind.path(namespace), manifest, "application/json", dry_run, recall)
+        find_stored = partial(self._get_or_list, kind, name, namespace) if name and not dry_run else None
+        return self._write("POST", kind.path(namespace), manifest, "application/json", dry_run, find_stored)
 
     def replace(self, manifest: Tree) -> Tree:
-        """Write an object back; ApiError 409 if it changed since it was read."""
+        """Write an object back and return it, or raise ApiError 409 if it changed since it was read."""
         path = self._path_of(manifest)
-        return self._write(
-            "PUT", path, manifest, "application/json", False, partial(self._showing, path, manifest)
-        )
+        find_stored = partial(self._read_if_written, path, manifest)
+        return self._write("PUT", path, manifest, "application/json", False, find_stored)
 
     def apply(self, manifest: Tree, *, dry_run: bool = False) -> Tree:
-        """Server-side apply, taking over the fields that the manifest sets."""
+        """Apply a manifest on the server side, taking over the fields that the manifest sets."""
         path = self._path_of(manifest)
         return self._write("PATCH", path, manifest, "application/apply-patch+yaml", dry_run, force="true")
 
@@ -166,11 +166,11 @@ class Cluster:
         dry_run: bool = False,
         strategic: bool = False,
     ) -> Tree:
-        """A JSON merge patch, or for built-in kinds a strategic one, which merges lists by key."""
+        """Send a JSON merge patch and return the object. A `strategic` one merges a built-in kind's lists by key."""
         content_type = f"application/{'strategic-' if strategic else ''}merge-patch+json"
         path, is_conditional = kind.path(namespace, name), "resourceVersion" in changes.get("metadata", {})
-        recall = partial(self._showing, path, changes) if is_conditional else None
-        return self._write("PATCH", path, changes, content_type, dry_run, recall)
+        find_stored = partial(self._read_if_written, path, changes) if is_conditional else None
+        return self._write("PATCH", path, changes, content_type, dry_run, find_stored)
 
     def delete(
         self,
@@ -181,18 +181,17 @@ class Cluster:
         grace_seconds: int | None = None,
         uid: str | None = None,
     ) -> bool:
-        """Ask for deletion. False if the object was already gone, or is no longer the one with this `uid`."""
+        """Request an object's deletion. Return False if it was already gone, or is no longer the one with `uid`."""
         options = {
             "propagationPolicy": "Background",
             "gracePeriodSeconds": grace_seconds,
             "preconditions": {"uid": uid} if uid else None,
         }
-        return self._remove(
-            Request("DELETE", kind.path(namespace, name), body=options), kind, name, namespace, uid
-        )
+        request = Request("DELETE", kind.path(namespace, name), body=options)
+        return self._remove(request, kind, name, namespace, uid)
 
     def evict(self, pod: Tree) -> None:
-        """Delete this very pod within its disruption budgets; ApiError 429 if they have no room."""
+        """Evict the pod with this UID, or raise ApiError 429 if a disruption budget forbids it."""
         name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
         eviction = {
             "apiVersion": "policy/v1",
@@ -204,23 +203,24 @@ class Cluster:
         self._remove(request, POD, name, namespace, uid)
 
     def logs(self, pod: str, namespace: str, *, container: str | None = None, tail: int | None = None) -> str:
+        """Return a container's log, or its last `tail` lines."""
         query = {"container": container, "tailLines": tail}
         return self._transport.text(Request("GET", f"{POD.path(namespace, pod)}/log", query))
 
     def through_proxy(self, pod: str, namespace: str, port: int, path: str) -> str:
-        """What a pod serves over HTTP, fetched by the API server."""
+        """Return what a pod serves over HTTP, fetched by the API server."""
         return self._transport.text(Request("GET", f"{POD.path(namespace, pod)}:{port}/proxy{path}"))
 
     def follow_logs(
         self, pod: str, namespace: str, *, seconds: float, container: str | None = None
     ) -> Iterator[str]:
-        """A log's lines from its start, until the container ends, the stream drops or it is silent for `seconds`."""
+        """Yield a log from its first line, until the container ends, the stream drops or is silent for `seconds`."""
         query = {"container": container, "follow": "true"}
         for line in self._transport.lines(Request("GET", f"{POD.path(namespace, pod)}/log", query), seconds):
             yield line.decode(errors="replace")
 
     def may(self, verb: str, group: str, resource: str, namespace: str | None = None) -> bool:
-        """Whether this user has a permission. The review is not stored."""
+        """Return whether this user has a permission. The review is not stored."""
         resource, _, part = resource.partition("/")
         attributes = {
             "verb": verb,
@@ -237,7 +237,7 @@ class Cluster:
         return bool(self.create(review)["status"]["allowed"])
 
     def kind_of(self, manifest: Tree) -> Kind:
-        """Where a manifest's kind is served, by discovery if it is not one of ours."""
+        """Return a manifest's Kind, by API discovery if it is not in `kinds`."""
         key = api_version, name = manifest["apiVersion"], manifest["kind"]
         if key not in self._kinds:
             try:
@@ -258,10 +258,10 @@ class Cluster:
         metadata = manifest["metadata"]
         return self.kind_of(manifest).path(metadata.get("namespace"), metadata["name"])
 
-    def _listing(
+    def _read_pages(
         self, kind: Kind, request: Request, keep: Keep | None
     ) -> tuple[builtins.list[Tree], str] | None:
-        """None if the list broke off between two pages."""
+        """Return a list's objects and resource version, or None if it expired between two pages."""
         items: builtins.list[Tree] = []
         version = None
         try:
@@ -279,8 +279,8 @@ class Cluster:
                 raise
         return items, version or ""
 
-    def _look_up(self, kind: Kind, name: str, namespace: str | None) -> Tree | None:
-        """A narrow role may allow `list` and not `get`."""
+    def _get_or_list(self, kind: Kind, name: str, namespace: str | None) -> Tree | None:
+        """Return an object or None, also under a role that allows `list` and not `get`."""
         try:
             return self.get(kind, name, namespace)
         except ApiError as error:
@@ -288,29 +288,24 @@ class Cluster:
                 raise
         return next(iter(self.list(kind, namespace, fields=f"metadata.name={name}")), None)
 
-    def _showing(self, path: str, written: Tree) -> Tree | None:
-        """The object, if it is as a write would have left it. Sent again, that write would conflict with itself."""
-        marks = {
+    def _read_if_written(self, path: str, written: Tree) -> Tree | None:
+        """Return the object if it already holds a conditional write, which would conflict if it were sent again."""
+        metadata = {
             key: written["metadata"][key] for key in ("labels", "annotations") if key in written["metadata"]
         }
         live: Tree = self.read(path)
-        return live if _shows(live, written | {"metadata": marks}) else None
+        return live if _contains(live, written | {"metadata": metadata}) else None
 
     def _remove(
         self, request: Request, kind: Kind, name: str, namespace: str | None, uid: str | None
     ) -> bool:
-        def recall() -> bool | None:
-            found = self._look_up(kind, name, namespace)
-            if (
-                found
-                and "deletionTimestamp" not in found["metadata"]
-                and uid in (None, found["metadata"]["uid"])
-            ):
-                return None
-            return True
+        def find_stored() -> bool | None:
+            found = self._get_or_list(kind, name, namespace)
+            is_untouched = found and not is_deleting(found) and uid in (None, found["metadata"]["uid"])
+            return None if is_untouched else True
 
         try:
-            self._transport.json(request, recall)
+            self._transport.json(request, find_stored)
         except ApiError as error:
             if error.status == 404 or (uid and error.status == 409):
                 return False
@@ -324,12 +319,12 @@ class Cluster:
         body: Tree,
         content_type: str,
         dry_run: bool,
-        recall: Callable[[], Tree | None] | None = None,
+        find_stored: Callable[[], Tree | None] | None = None,
         **query: str,
     ) -> Tree:
         options = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None, **query}
         request = Request(method, path, options, body, {"Content-Type": content_type})
-        written: Tree = self._transport.json(request, recall)
+        written: Tree = self._transport.json(request, find_stored)
         return written
 
 
@@ -340,8 +335,9 @@ def _load_credentials(context: str, kubeconfig: Path | None) -> Credentials:
     return load_credentials(context, kubeconfig)
 
 
-def _shows(live: object, written: object) -> bool:
+def _contains(live: object, written: object) -> bool:
+    """Return whether every field of `written` has that value in `live`."""
     if not isinstance(written, dict):
         return live == written
     fields = live if isinstance(live, dict) else {}
-    return all(_shows(fields.get(key), value) for key, value in written.items())
+    return all(_contains(fields.get(key), value) for key, value in written.items())

@@ -1,18 +1,18 @@
-"""Telling the API server's decisions from its troubles. Only a decision says anything about the cluster."""
+"""Separates the API server's final answers from its transient failures, which say nothing about the cluster."""
 
 import json
 import re
 
 from aliquot.errors import ClusterError
 
-# A Status has no field that tells a webhook's refusal, or its silence, from the server's own.
+# No field of a Status shows that a webhook denied the request or did not answer.
 # Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/errors/statuserror.go pkg/util/webhook/error.go
 WEBHOOK_DENIED = "denied the request"
 WEBHOOK_UNREACHABLE = "failed calling webhook"
 
 # Source: kubernetes/kubernetes@04791b49 pkg/registry/core/pod/storage/eviction.go
 # Source: kubernetes/apimachinery@v0.34.3 pkg/util/managedfields/internal/structuredmerge.go
-_DECISIONS = (
+_FINAL_ANSWERS = (
     WEBHOOK_DENIED,
     "disruption budget",
     "PodDisruptionBudget",
@@ -27,15 +27,15 @@ _ALWAYS_SERVED = (
     "/apis/policy/",
     "/apis/coordination.k8s.io/",
 )
-_TO_A_POD = re.compile(r"/pods/[^/]+/proxy/")
+_POD_PROXY_PATH = re.compile(r"/pods/[^/]+/proxy/")
 
 # Source: kubernetes/apimachinery@v0.34.3 pkg/util/proxy/transport.go
 # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/server/server.go
-_ONWARD_FAILURES = (WEBHOOK_UNREACHABLE, "error trying to reach service", "/containerLogs/")
+_BACKEND_FAILURES = (WEBHOOK_UNREACHABLE, "error trying to reach service", "/containerLogs/")
 
 
 class ApiError(ClusterError):
-    """The API server's answer to this very request is no. Asking again would change nothing."""
+    """The API server refused the request, and would refuse it again."""
 
     def __init__(self, request: str, status: int, message: str, *, is_status: bool = True) -> None:
         super().__init__(f"{request}: {status} {message}")
@@ -46,10 +46,11 @@ class ApiError(ClusterError):
 
 
 class UnreachableError(ClusterError):
-    """No answer could be had, so nothing is known. A write may or may not have been stored."""
+    """The API server gave no final answer, so nothing is known. A write may or may not have been stored."""
 
 
-def read_refusal(request: str, status: int, body: bytes) -> ApiError:
+def parse_api_error(request: str, status: int, body: bytes) -> ApiError:
+    """Return the error in a response's body, which is a Status object or any other text."""
     text = body.decode(errors="replace")
     try:
         return ApiError(request, status, str(json.loads(text)["message"]))
@@ -57,24 +58,22 @@ def read_refusal(request: str, status: int, body: bytes) -> ApiError:
         return ApiError(request, status, " ".join(text.split())[:300], is_status=False)
 
 
-def is_trouble(refusal: ApiError, path: str) -> bool:
-    """Overload or a breakdown, of the server or of a gateway. Some decisions come with the same statuses."""
-    if not refusal.is_status and _TO_A_POD.search(path):
+def is_transient(error: ApiError, path: str) -> bool:
+    """Return whether the server or a gateway is overloaded or broken. Some final answers have the same statuses."""
+    if not error.is_status and _POD_PROXY_PATH.search(path):
         return False  # the pod's own answer
-    if refusal.status == 404:
-        return "<html" in refusal.message.lower() or (
-            not refusal.is_status and path.startswith(_ALWAYS_SERVED)
-        )
-    is_decision = is_onward(refusal) or any(mark in refusal.message for mark in _DECISIONS)
-    return refusal.status in (408, 429, 500, 502, 503, 504) and not is_decision
+    if error.status == 404:
+        return "<html" in error.message.lower() or (not error.is_status and path.startswith(_ALWAYS_SERVED))
+    is_final = is_onward(error) or any(mark in error.message for mark in _FINAL_ANSWERS)
+    return error.status in (408, 429, 500, 502, 503, 504) and not is_final
 
 
-def is_onward(refusal: ApiError) -> bool:
-    """The server is up, and could not reach a webhook, a pod or a kubelet."""
-    return refusal.status >= 500 and any(mark in refusal.message for mark in _ONWARD_FAILURES)
+def is_onward(error: ApiError) -> bool:
+    """Return whether the server is up, but could not reach a webhook, a pod or a kubelet."""
+    return error.status >= 500 and any(mark in error.message for mark in _BACKEND_FAILURES)
 
 
-def needs_login(refusal: ApiError) -> bool:
-    """A request for which an exec plugin gave no token is refused as the anonymous user's."""
+def needs_login(error: ApiError) -> bool:
+    """Return whether the server rejected the credentials, or took the request for the anonymous user's."""
     # Source: kubernetes/apiserver@v0.34.3 pkg/endpoints/handlers/responsewriters/errors.go pkg/authentication/user/user.go
-    return refusal.status == 401 or (refusal.status == 403 and 'User "system:anonymous"' in refusal.message)
+    return error.status == 401 or (error.status == 403 and 'User "system:anonymous"' in error.message)

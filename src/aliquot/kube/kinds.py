@@ -5,6 +5,8 @@ from urllib.parse import quote
 
 
 class Kind(NamedTuple):
+    """A kind of Kubernetes object, with what is needed to build its API paths."""
+
     api_version: str
     kind: str
     plural: str
@@ -15,6 +17,7 @@ class Kind(NamedTuple):
         return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        """Return the API path of one object, or of the collection if there is no name."""
         parts = [api_root(self.api_version)]
         if self.namespaced and namespace:
             parts += ["namespaces", quote(namespace, safe="")]
@@ -25,6 +28,7 @@ class Kind(NamedTuple):
 
 
 def api_root(api_version: str) -> str:
+    """Return the path under which an API version is served."""
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 

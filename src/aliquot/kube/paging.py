@@ -1,4 +1,4 @@
-"""Reading a list page by page, so that the server prepares each page while the one before is decoded."""
+"""Reads a list page by page, so that the server prepares each page while the one before is decoded."""
 
 import re
 import threading
@@ -13,18 +13,20 @@ from aliquot.util.trees import Tree
 
 _TOKEN = re.compile(rb'"continue":"([\w=-]+)"')
 _HEAD_BYTES = 4096
-"""A built-in kind's list has its metadata first. Other lists are read without looking ahead."""
+"""How far to search for the continue token, which a built-in kind's list has first. Others are not prefetched."""
 
 
 def pages(transport: Transport, first: Request) -> Iterator[Tree]:
+    """Yield each page of a list, starting with the response to `first`."""
+
     def from_token(token: str) -> Request:
         return replace(first, query={**first.query, "continue": token})
 
     request, body = first, transport.body(first)
     while True:
-        glimpse = _TOKEN.search(body[:_HEAD_BYTES].partition(b'"items"')[0])
-        guess = glimpse[1].decode() if glimpse else None
-        ahead = _fetch(transport, from_token(guess)) if guess else None
+        match = _TOKEN.search(body[:_HEAD_BYTES].partition(b'"items"')[0])
+        early_token = match[1].decode() if match else None
+        prefetched = _prefetch(transport, from_token(early_token)) if early_token else None
         try:
             page: Tree = orjson.loads(body)  # twice as fast as json, and a pod list can be 100 MB
         except ValueError:  # it was cut short, or holds what only json reads
@@ -33,11 +35,11 @@ def pages(transport: Transport, first: Request) -> Iterator[Tree]:
         if not (token := page["metadata"].get("continue")):
             return
         request = from_token(token)
-        body = ahead.result() if ahead and token == guess else transport.body(request)
+        body = prefetched.result() if prefetched and token == early_token else transport.body(request)
 
 
-def _fetch(transport: Transport, request: Request) -> Future[bytes]:
-    """In a thread that nothing waits for at exit, as an executor would."""
+def _prefetch(transport: Transport, request: Request) -> Future[bytes]:
+    """Start a request in a daemon thread. An executor's thread would delay the exit after Ctrl-C."""
     answer: Future[bytes] = Future()
 
     def work() -> None:

@@ -1,4 +1,4 @@
-"""Getting one request answered: retrying, logging in again, and finding out what became of a write."""
+"""Gets a request answered: it retries, logs in again, and checks whether an unanswered write was stored."""
 
 import ssl
 import threading
@@ -17,15 +17,18 @@ from aliquot.kube import failures
 from aliquot.kube.connection import Connection, Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.retry import RetryPolicy
+from aliquot.util.masking import scrub
 
 FIRST_PAUSE = 0.1
-LONGEST_PAUSE = 2.0
+MAX_PAUSE = 2.0
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Request:
+    """One HTTP request to the API server. A query parameter that is None is left out."""
+
     method: str
     path: str
     query: Mapping[str, object] = field(default_factory=dict)
@@ -41,7 +44,7 @@ class Request:
         return f"{self.path}?{parameters}" if parameters else self.path
 
 
-class _Sort(Enum):
+class _Reason(Enum):
     DOWN = auto()
     BUSY = auto()
     STARTING = auto()
@@ -49,45 +52,50 @@ class _Sort(Enum):
 
 
 @dataclass(frozen=True)
-class _Setback:
-    """A try that got no decision."""
+class _FailedAttempt:
+    """An attempt on which the API server gave no final answer."""
 
-    sort: _Sort
-    cause: str
+    reason: _Reason
+    message: str
     may_be_stored: bool = False
     retry_after: int = 0
-    is_hopeless: bool = False
+    is_permanent: bool = False
 
 
 class Transport:
-    def __init__(self, load: Callable[[], Credentials], patience: RetryPolicy) -> None:
-        self._load, self._patience = load, patience
+    """Sends requests to one API server, and retries them for as long as the retry policy allows."""
+
+    def __init__(self, load: Callable[[], Credentials], retry_policy: RetryPolicy) -> None:
+        self._load, self._retry_policy = load, retry_policy
         self._connection: Connection | None = None
-        self._logging_in = threading.Lock()
+        self._login_lock = threading.Lock()
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
 
     def _connected(self) -> Connection:
-        """Made for the first request: most tasks have none, and an exec plugin can take a second."""
-        with self._logging_in:
+        """Return the connection, logging in at the first call. Most tasks send no request, and a login is slow."""
+        with self._login_lock:
             self._connection = self._connection or Connection(self._load())
             return self._connection
 
-    def json(self, request: Request, recall: Callable[[], Any] | None = None) -> Any:
-        """A write that must not happen twice brings `recall`, which gives its result if it did happen, else None."""
-        return self._answer(request, lambda response: response.json(), recall)
+    def json(self, request: Request, find_stored: Callable[[], Any] | None = None) -> Any:
+        """Return the response's JSON.
+
+        A write that must not happen twice passes `find_stored`, which returns its result if it was stored, else None.
+        """
+        return self._send_with_retries(request, lambda response: response.json(), find_stored)
 
     def body(self, request: Request) -> bytes:
-        return self._answer(request, lambda response: response.data)
+        return self._send_with_retries(request, lambda response: response.data)
 
     def text(self, request: Request) -> str:
         return self.body(request).decode(errors="replace")
 
     def lines(self, request: Request, seconds: float) -> Iterator[bytes]:
-        """The whole lines of a streamed answer, until it ends, breaks off or is silent for `seconds`."""
-        response = self._answer(request, lambda response: response, stream_seconds=seconds)
+        """Yield the whole lines of a streamed response, until it ends, breaks off or is silent for `seconds`."""
+        response = self._send_with_retries(request, lambda response: response, stream_seconds=seconds)
         pending = b""
         try:
             while chunk := response.read1(65536):
@@ -98,59 +106,59 @@ class Transport:
         finally:
             response.close()
 
-    def _answer(
+    def _send_with_retries(
         self,
         request: Request,
         read: Callable[[BaseHTTPResponse], T],
-        recall: Callable[[], T | None] | None = None,
+        find_stored: Callable[[], T | None] | None = None,
         stream_seconds: float | None = None,
     ) -> T:
         began = time.monotonic()
-        since, pause, is_in_doubt, has_logged_in = None, FIRST_PAUSE, False, False
+        since, pause, may_be_stored, has_logged_in = None, FIRST_PAUSE, False, False
         while True:
             connection = self._connected()
             try:
-                outcome = self._try(connection, request, read, stream_seconds)
-            except ApiError:  # perhaps only because an earlier try has been stored after all
-                if is_in_doubt and recall and (result := recall()) is not None:
+                outcome = self._send_once(connection, request, read, stream_seconds)
+            except ApiError:  # perhaps only because an earlier attempt has been stored after all
+                if may_be_stored and find_stored and (result := find_stored()) is not None:
                     return result
                 raise
-            if not isinstance(outcome, _Setback):
-                self._patience.note_answer()
+            if not isinstance(outcome, _FailedAttempt):
+                self._retry_policy.note_answer()
                 return outcome
             since = time.monotonic() if since is None else since
-            if outcome.sort is _Sort.LOGIN:
-                outcome = replace(outcome, cause=outcome.cause + self._log_in(connection))
+            if outcome.reason is _Reason.LOGIN:
+                outcome = replace(outcome, message=outcome.message + self._log_in(connection))
                 if not has_logged_in:
                     has_logged_in = True
                     continue
-            elif outcome.sort is not _Sort.STARTING:
-                self._patience.note_failure(began, is_down=outcome.sort is _Sort.DOWN)
+            elif outcome.reason is not _Reason.STARTING:
+                self._retry_policy.note_failure(began, is_down=outcome.reason is _Reason.DOWN)
             left = self._budget_left(outcome, time.monotonic() - since)
             time.sleep(min(left, max(pause, outcome.retry_after)))
-            pause = min(2 * pause, LONGEST_PAUSE)
-            is_in_doubt |= outcome.may_be_stored
-            if is_in_doubt and recall and (result := recall()) is not None:
+            pause = min(2 * pause, MAX_PAUSE)
+            may_be_stored |= outcome.may_be_stored
+            if may_be_stored and find_stored and (result := find_stored()) is not None:
                 return result
 
-    def _budget_left(self, setback: _Setback, waited: float) -> float:
-        is_login = setback.sort is _Sort.LOGIN
-        left = self._patience.budget(brief=is_login and not self._patience.was_just_down) - waited
-        if left > 0 and not setback.is_hopeless:
+    def _budget_left(self, attempt: _FailedAttempt, waited: float) -> float:
+        """Return the seconds left for retries, or raise UnreachableError if there are none."""
+        is_login = attempt.reason is _Reason.LOGIN
+        left = self._retry_policy.budget(brief=is_login and not self._retry_policy.was_just_down) - waited
+        if left > 0 and not attempt.is_permanent:
             return left
-        self._patience.give_up()
+        self._retry_policy.give_up()
         verb, tried = "log in to" if is_login else "reach", f" (tried for {waited:.0f} s)" * (waited >= 1)
-        raise UnreachableError(
-            f"cannot {verb} the API server at {self._connected().server}: {setback.cause}{tried}"
-        )
+        server = scrub(self._connected().server)
+        raise UnreachableError(f"cannot {verb} the API server at {server}: {attempt.message}{tried}")
 
-    def _try(
+    def _send_once(
         self,
         connection: Connection,
         request: Request,
         read: Callable[[BaseHTTPResponse], T],
         stream_seconds: float | None,
-    ) -> T | _Setback:
+    ) -> T | _FailedAttempt:
         try:
             response = connection.send(
                 request.method, request.target, request.body, request.headers, stream_seconds
@@ -159,71 +167,73 @@ class Transport:
                 try:
                     return read(response)
                 except ValueError:
-                    return _Setback(
-                        _Sort.DOWN, f"{request}: the answer is cut short, or is not JSON", may_be_stored=True
+                    return _FailedAttempt(
+                        _Reason.DOWN,
+                        f"{request}: the answer is cut short, or is not JSON",
+                        may_be_stored=True,
                     )
-            refusal = failures.read_refusal(str(request), response.status, response.data)
+            api_error = failures.parse_api_error(str(request), response.status, response.data)
         except urllib3.exceptions.HTTPError as error:
-            return self._unanswered(error)
-        if failures.needs_login(refusal):
-            return _Setback(_Sort.LOGIN, str(refusal))
-        if failures.is_trouble(refusal, request.path) or self._is_gateways(refusal):
-            asked, is_down = response.headers.get("Retry-After", ""), refusal.status != 429
-            return _Setback(
-                _Sort.DOWN if is_down else _Sort.BUSY,
-                str(refusal),
+            return self._classify_network_error(error)
+        if failures.needs_login(api_error):
+            return _FailedAttempt(_Reason.LOGIN, str(api_error))
+        if failures.is_transient(api_error, request.path) or self._is_from_gateway(api_error):
+            retry_after, is_down = response.headers.get("Retry-After", ""), api_error.status != 429
+            return _FailedAttempt(
+                _Reason.DOWN if is_down else _Reason.BUSY,
+                str(api_error),
                 may_be_stored=is_down,
-                retry_after=int(asked) if asked.isdecimal() else 0,
+                retry_after=int(retry_after) if retry_after.isdecimal() else 0,
             )
-        if self._is_premature(refusal):
-            return _Setback(_Sort.STARTING, str(refusal))
-        self._patience.note_answer()
-        raise refusal
+        if self._is_from_starting_server(api_error):
+            return _FailedAttempt(_Reason.STARTING, str(api_error))
+        self._retry_policy.note_answer()
+        raise api_error
 
-    def _unanswered(self, error: urllib3.exceptions.HTTPError) -> _Setback:
+    def _classify_network_error(self, error: urllib3.exceptions.HTTPError) -> _FailedAttempt:
         never_sent = isinstance(error, urllib3.exceptions.NewConnectionError)
-        is_silent = isinstance(error, urllib3.exceptions.TimeoutError) and not never_sent
-        is_distrusted = any(isinstance(each, ssl.SSLCertVerificationError) for each in error.args)
-        return _Setback(
-            _Sort.DOWN,
+        has_timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not never_sent
+        is_unverified = any(isinstance(each, ssl.SSLCertVerificationError) for each in error.args)
+        return _FailedAttempt(
+            _Reason.DOWN,
             str(error.__cause__ or error),
             may_be_stored=not never_sent,
-            is_hopeless=is_distrusted or (is_silent and not self._patience.is_known_up),
+            is_permanent=is_unverified or (has_timed_out and not self._retry_policy.is_known_up),
         )
 
-    def _is_gateways(self, refusal: ApiError) -> bool:
-        """For a group that it does not serve, the server's 404 is plain text too. But it always has a version."""
-        if refusal.status != 404 or refusal.is_status:
+    def _is_from_gateway(self, api_error: ApiError) -> bool:
+        """Return whether a plain-text 404 is a gateway's. The API server sends those too, but not for `/version`."""
+        if api_error.status != 404 or api_error.is_status:
             return False
         try:
             return self._connected().send("GET", "/version").status == 404
         except urllib3.exceptions.HTTPError:
             return True
 
-    def _is_premature(self, refusal: ApiError) -> bool:
-        """A server that has just started answers before it knows its RBAC and CRDs, or the way to its webhooks."""
-        if failures.is_onward(refusal):
-            return bool(self._patience.recovery_left)
-        if refusal.status not in (403, 404) or not self._patience.was_just_down:
+    def _is_from_starting_server(self, api_error: ApiError) -> bool:
+        """Return whether the error comes from a server that has not yet loaded its RBAC, CRDs or webhook routes."""
+        if failures.is_onward(api_error):
+            return bool(self._retry_policy.recovery_left)
+        if api_error.status not in (403, 404) or not self._retry_policy.was_just_down:
             return False
         try:
             readiness = self._connected().send("GET", "/readyz")
         except urllib3.exceptions.HTTPError:
             return True
         return readiness.status >= 500 or (
-            readiness.status == refusal.status == 403 and bool(self._patience.recovery_left)
+            readiness.status == api_error.status == 403 and bool(self._retry_policy.recovery_left)
         )
 
     def _log_in(self, refused: Connection) -> str:
-        """Read the kubeconfig again, which runs its exec plugin. Returns what to add to the refusal."""
-        with self._logging_in:
+        """Read the kubeconfig again, and return what to add to the error if the request still fails."""
+        with self._login_lock:
             if self._connection is refused:
                 try:
                     credentials = self._load()
                 except AliquotError as error:
                     return f"; logging in again failed: {error}"
                 if credentials.server != refused.server:  # nobody has confirmed which cluster that is
-                    return f"; the kubeconfig has changed, and now leads to {credentials.server}"
+                    return f"; the kubeconfig has changed, and now leads to {scrub(credentials.server)}"
                 self._connection = Connection(credentials)
                 refused.close()
         return "; the kubeconfig, or its exec plugin, gives no credentials that work"

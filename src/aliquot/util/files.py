@@ -1,10 +1,10 @@
-"""Paths as users write them, and files that others read while we write."""
+"""Resolves the paths that users write, and writes files atomically."""
 
 from pathlib import Path
 
 
 def resolve(base: Path, text: str | Path) -> Path:
-    """A path that is absolute, starts at a home folder, or starts at `base`."""
+    """Return a path with `~` expanded, and joined to `base` if it is relative."""
     try:
         return base / Path(text).expanduser()
     except RuntimeError:  # there is no such user, and so no such file
@@ -12,7 +12,7 @@ def resolve(base: Path, text: str | Path) -> Path:
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """A reader finds the whole file or none."""
+    """Write a file atomically, so that a reader never finds a part of it."""
     partial = path.with_name(f"{path.name}.partial")
     partial.write_bytes(content.encode() if isinstance(content, str) else content)
     partial.replace(path)

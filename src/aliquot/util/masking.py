@@ -1,4 +1,4 @@
-"""Keeping secrets in Helm values, and in what tools say about them, out of everything that we print."""
+"""Masks secrets in Helm values and in other programs' output, before anything is printed or stored."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _SHORTEST_SECRET = 4
 
 
 def masked(value: Any, path: Iterable[str] = ()) -> Any:
-    """A value found at `path` in a tree, fit to print."""
+    """Return a copy of a value with its secrets masked. `path` holds the keys that lead to it in its tree."""
     keys = tuple(path)
     if isinstance(value, dict):
         hidden = _hidden_keys(value, keys)
@@ -46,7 +46,7 @@ def _hidden_keys(mapping: dict[str, Any], path: tuple[str, ...]) -> tuple[str, .
 
 
 def scrub(text: str, *trees: Any) -> str:
-    """Text from another program, less the secrets of these trees and anything shaped like a credential."""
+    """Return the text with the secrets of these trees masked, and anything shaped like a credential too."""
     secrets = {secret for tree in trees for secret in _hidden(tree, masked(tree))}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
@@ -55,6 +55,7 @@ def scrub(text: str, *trees: Any) -> str:
 
 
 def _hidden(original: Any, shown: Any) -> Iterator[str]:
+    """Yield each value of `original` that is masked in `shown`."""
     if isinstance(original, dict):
         for key, item in original.items():
             yield from _hidden(item, shown[key] if isinstance(shown, dict) else MASK)

@@ -1,4 +1,4 @@
-"""Merging layers of Helm values."""
+"""Merges layers of Helm values."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ _TOLERATION_LISTS = ("tolerations", "daemonTolerations")
 
 
 def merge(*layers: Tree) -> Tree:
-    """Later layers win, as in Helm, but a user's list does not wipe out entries that the stack needs.
+    """Return the layers merged. Later ones win, as in Helm, but a user's list keeps the entries that the stack needs.
 
     `env` lists merge by name, with every value made a string. Tolerations and pull secrets add up.
     """
@@ -36,7 +36,7 @@ def _merge_value(key: str, old: Any, new: Any) -> Any:
 
 
 def distinct_tolerations(tolerations: list[Tree]) -> list[Tree]:
-    """Of those that match the same taints, the last one, in the place of the first."""
+    """Return the tolerations without repeats. Of those for the same taints, the last takes the place of the first."""
 
     def identity(toleration: Tree) -> str:
         fields = [toleration.get(key) or "" for key in ("key", "value", "effect")]

@@ -1,4 +1,4 @@
-"""Questions about Kubernetes objects that need no connection."""
+"""Reads the common fields of Kubernetes objects, and matches selectors and tolerations."""
 
 from collections.abc import Iterable, Mapping
 
@@ -14,7 +14,7 @@ def namespace(item: Tree) -> str:
 
 
 def full_name(item: Tree) -> str:
-    """`namespace/name`, or the name alone for a cluster-scoped object."""
+    """Return `namespace/name`, or the name alone for a cluster-scoped object."""
     return f"{namespace(item)}/{name(item)}".lstrip("/")
 
 
@@ -31,11 +31,12 @@ def is_deleting(item: Tree) -> bool:
 
 
 def matches(item: Tree, selector: Mapping[str, str]) -> bool:
+    """Return whether the object has all of these labels."""
     return selector.items() <= labels(item).items()
 
 
 def selects(selector: Tree | None, item: Tree) -> bool:
-    """Whether a LabelSelector takes in the object. An empty one takes everything, and a missing one nothing."""
+    """Return whether a LabelSelector selects the object. An empty one selects everything, and a missing one nothing."""
     return (
         selector is not None
         and matches(item, selector.get("matchLabels") or {})
@@ -46,7 +47,7 @@ def selects(selector: Tree | None, item: Tree) -> bool:
 
 
 def satisfies(value: str | None, requirement: Tree) -> bool:
-    """Whether a label's value, or its absence, meets a requirement of a selector, a node affinity or a NodePool."""
+    """Return whether a label's value, or its absence, meets a requirement of a selector, affinity or NodePool."""
     operator, values = str(requirement["operator"]), requirement.get("values") or []
     if operator in ("In", "NotIn"):
         return (value in values) == (operator == "In")
@@ -62,26 +63,29 @@ def satisfies(value: str | None, requirement: Tree) -> bool:
 # Kubernetes' own condition types, such as Ready and PodScheduled, and the phases of a pod are part of its API.
 # Source: kubernetes/api@v0.34.3 core/v1/types.go apps/v1/types.go batch/v1/types.go
 def condition(item: Tree, kind: str) -> Tree:
-    """A status condition, or an empty mapping."""
+    """Return the status condition of this type, or an empty mapping."""
     return next((entry for entry in dig(item, "status.conditions", []) if entry.get("type") == kind), {})
 
 
 def holds(item: Tree, kind: str) -> bool:
+    """Return whether the status condition of this type is True."""
     return condition(item, kind).get("status") == "True"
 
 
 def containers(workload: Tree) -> list[Tree]:
-    """The containers of a pod, or of a workload's pod template."""
+    """Return the containers of a pod, or of a workload's pod template."""
     found: list[Tree] = dig(workload, "spec.template.spec.containers") or dig(workload, "spec.containers", [])
     return found
 
 
 def image_tag(image: str) -> str | None:
+    """Return the tag of an image reference, or None if it has none."""
     last = image.partition("@")[0].rpartition("/")[2]
     return last.partition(":")[2] or None
 
 
 def tolerates(tolerations: Iterable[Mapping[str, str]], taint: Mapping[str, str]) -> bool:
+    """Return whether any of the tolerations matches the taint."""
     return any(
         toleration.get("effect", "") in ("", taint["effect"])
         and toleration.get("key", "") in ("", taint["key"])

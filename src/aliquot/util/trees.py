@@ -1,4 +1,4 @@
-"""Reading nested mappings: Kubernetes objects and Helm values."""
+"""Reads and builds nested mappings, such as Kubernetes objects and Helm values."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ Tree = dict[str, Any]
 
 
 def dig(tree: Any, path: str, default: Any = None) -> Any:
-    """The value at a dotted path, or `default` where the path ends early or in null."""
+    """Return the value at a dotted path, or `default` where the path ends early or in null."""
     for key in path.split("."):
         if type(tree) is not dict and not isinstance(tree, Mapping):  # the first test is much the faster
             return default
@@ -16,7 +16,7 @@ def dig(tree: Any, path: str, default: Any = None) -> Any:
 
 
 def has(tree: Any, path: str) -> bool:
-    """Whether the path is written out, even as null."""
+    """Return whether the dotted path exists, even with the value null."""
     parent, _, key = path.rpartition(".")
     holder = dig(tree, parent) if parent else tree
     return isinstance(holder, Mapping) and key in holder
@@ -28,7 +28,7 @@ def nest(flat: Mapping[str, Any]) -> Tree:
 
 
 def unflatten(flat: Mapping[tuple[str, ...], Any]) -> Tree:
-    """The inverse of `leaves`."""
+    """Return the tree that has these values at these key paths. It is the inverse of `leaves`."""
     tree: Tree = {}
     for (*parents, key), value in flat.items():
         holder = tree
@@ -39,7 +39,7 @@ def unflatten(flat: Mapping[tuple[str, ...], Any]) -> Tree:
 
 
 def leaves(tree: Mapping[str, Any], prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value that is not a mapping with keys, with the keys that lead to it."""
+    """Yield each key path with its value, down to the values that are not mappings or are empty."""
     for key, value in tree.items():
         if isinstance(value, Mapping) and value:
             yield from leaves(value, (*prefix, key))

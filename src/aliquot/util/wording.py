@@ -1,22 +1,23 @@
-"""Small pieces of the messages that people read."""
+"""Formats counts, lists of names and suggestions for messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 def count(number: int, noun: str) -> str:
+    """Return the number with its noun, in the plural unless it is 1."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Iterable[str], most: int = 8) -> str:
-    """Names in order, cut short when there are many."""
+    """Return the names sorted and joined by commas, with a count in place of those past `most`."""
     ordered = sorted(names)
     rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + rest
 
 
 def did_you_mean(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that offers the nearest choice, with a leading space; empty if none is near."""
+    """Return a sentence that suggests the nearest choice, with a leading space, or an empty string if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     near = get_close_matches(str(word).casefold(), by_folded, n=1, cutoff=cutoff)
     return f" Did you mean {by_folded[near[0]]}?" if near else ""

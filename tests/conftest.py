@@ -12,6 +12,8 @@ pytest_plugins = ["tests.shared_labs.plugin"]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Options meant for this run must not reach the runs of the conformance suite that it starts.
 os.environ.pop("PYTEST_ADDOPTS", None)
+# Helm and kubectl live for a moment, and take a quarter less CPU with one thread that seldom collects garbage.
+os.environ |= {"GOMAXPROCS": "1", "GOGC": "800"}
 
 
 @pytest.fixture

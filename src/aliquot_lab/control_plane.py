@@ -60,6 +60,8 @@ class ControlPlane:
     network: Network = field(default_factory=Network)
     extra_flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
     apiserver_env: Mapping[str, str] = field(default_factory=dict)
+    go_env: Mapping[str, str] = field(default_factory=dict)
+    """Settings of the Go runtime for all four programs."""
     server: str = field(default="", init=False)
     _processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict, init=False)
 
@@ -224,7 +226,7 @@ class ControlPlane:
                 stdout=log,
                 stderr=log,
                 # No proxy settings and no ETCD_* variables leak in. Collecting less often saves CPU.
-                env={"PATH": os.defpath, "GOGC": "200", **env},
+                env={"PATH": os.defpath, "GOGC": "200", **self.go_env, **env},
                 preexec_fn=die_with_parent(),
                 start_new_session=True,
             )

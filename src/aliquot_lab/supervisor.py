@@ -19,7 +19,7 @@ from pathlib import Path
 
 import yaml
 
-from aliquot_lab import binaries
+from aliquot_lab import binaries, tuning
 from aliquot_lab.control_plane import ControlPlane
 from aliquot_lab.cuda.build import BuildError, library_dir
 from aliquot_lab.errors import LabError
@@ -68,7 +68,15 @@ def _run(layout: Layout, settings: Json) -> None:
         proxy = dict.fromkeys(
             ("HTTP_PROXY", "HTTPS_PROXY"), f"http://{LOOPBACK}:{webhook_proxy.getsockname()[1]}"
         )
-        with ControlPlane(layout.directory, programs, authority, apiserver_env=proxy) as plane:
+        plane = ControlPlane(
+            layout.directory,
+            programs,
+            authority,
+            extra_flags=tuning.FLAGS,
+            apiserver_env=proxy,
+            go_env=tuning.GO_ENV,
+        )
+        with plane:
             _tell(progress="Starting the simulated nodes and the chart registry")
             asyncio.run(_simulate(layout, plane, webhook_proxy, settings))
 

@@ -13,9 +13,15 @@ from aliquot_lab.kube.objects import Json, name_of
 from aliquot_lab.versions import parse_version
 
 SOURCES = Path(__file__).parent
+# With libyaml, a lab starts a second sooner.
+_LOADER, _DUMPER = (
+    getattr(yaml, "CSafeLoader", yaml.SafeLoader),
+    getattr(yaml, "CSafeDumper", yaml.SafeDumper),
+)
 
 
 def package(release: Release) -> bytes:
+    """Return a release as a gzipped chart archive."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for path, text in _files(release).items():
@@ -40,7 +46,7 @@ def _files(release: Release) -> dict[str, str]:
             {"name": subchart.name, "version": subchart.version, "condition": condition}
             for condition, subchart in release.subcharts.items()
         ]
-    files = {"Chart.yaml": yaml.safe_dump(chart), "values.yaml": yaml.safe_dump(default_values(release))}
+    files = {"Chart.yaml": _dump(chart), "values.yaml": _dump(default_values(release))}
     for template in (SOURCES / "_shared.tpl", *sorted((folder / "templates").iterdir())):
         files[f"templates/{template.name}"] = template.read_text()
     for definition in release.crds(parse_version(release.version)):
@@ -50,10 +56,15 @@ def _files(release: Release) -> dict[str, str]:
     return files
 
 
+def _dump(document: Json) -> str:
+    return yaml.dump(document, Dumper=_DUMPER)
+
+
 def default_values(release: Release) -> Json:
+    """Return the content of a release's ``values.yaml``."""
     # Through JSON, so that no two keys share a mapping by way of a YAML anchor.
     text = (SOURCES / release.name / "values.yaml").read_text()
-    values: Json = json.loads(json.dumps(yaml.safe_load(text)))
+    values: Json = json.loads(json.dumps(yaml.load(text, _LOADER)))
     for path, value in release.defaults.items():
         *parents, key = path.split(".")
         section = values

@@ -1,0 +1,77 @@
+"""Settings that make the control plane of a lab, which has few objects, use less CPU.
+
+Every API is served as on any cluster. The rig and the benchmarks' large clusters do not use these settings.
+"""
+
+# One thread spares the Go scheduler its search for work, and a small heap need not be collected often.
+GO_ENV = {"GOMAXPROCS": "1", "GOGC": "400"}
+
+# Each watch cache costs a list and a watch at the start, and a message from etcd every second after that.
+# These resources are read from etcd instead, as events are on any cluster.
+UNCACHED = (
+    "apiservices.apiregistration.k8s.io",
+    "certificatesigningrequests.certificates.k8s.io",
+    "clusterrolebindings.rbac.authorization.k8s.io",
+    "clusterroles.rbac.authorization.k8s.io",
+    "controllerrevisions.apps",
+    "cronjobs.batch",
+    "csidrivers.storage.k8s.io",
+    "csinodes.storage.k8s.io",
+    "csistoragecapacities.storage.k8s.io",
+    "deviceclasses.resource.k8s.io",
+    "endpoints",
+    "endpointslices.discovery.k8s.io",
+    "flowschemas.flowcontrol.apiserver.k8s.io",
+    "horizontalpodautoscalers.autoscaling",
+    "ingressclasses.networking.k8s.io",
+    "ingresses.networking.k8s.io",
+    "ipaddresses.networking.k8s.io",
+    "limitranges",
+    "mutatingwebhookconfigurations.admissionregistration.k8s.io",
+    "networkpolicies.networking.k8s.io",
+    "persistentvolumeclaims",
+    "persistentvolumes",
+    "poddisruptionbudgets.policy",
+    "podtemplates",
+    "priorityclasses.scheduling.k8s.io",
+    "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
+    "replicationcontrollers",
+    "resourceclaims.resource.k8s.io",
+    "resourceclaimtemplates.resource.k8s.io",
+    "resourcequotas",
+    "resourceslices.resource.k8s.io",
+    "rolebindings.rbac.authorization.k8s.io",
+    "roles.rbac.authorization.k8s.io",
+    "runtimeclasses.node.k8s.io",
+    "serviceaccounts",
+    "servicecidrs.networking.k8s.io",
+    "services",
+    "statefulsets.apps",
+    "storageclasses.storage.k8s.io",
+    "validatingadmissionpolicies.admissionregistration.k8s.io",
+    "validatingadmissionpolicybindings.admissionregistration.k8s.io",
+    "validatingwebhookconfigurations.admissionregistration.k8s.io",
+    "volumeattachments.storage.k8s.io",
+    "volumeattributesclasses.storage.k8s.io",
+)
+# A lab has no pod network, no persistent volumes and no metrics server.
+UNUSED_CONTROLLERS = (
+    "endpoints-controller",
+    "endpointslice-controller",
+    "endpointslice-mirroring-controller",
+    "horizontal-pod-autoscaler-controller",
+    "persistentvolume-attach-detach-controller",
+    "persistentvolume-binder-controller",
+    "persistentvolume-expander-controller",
+    "ttl-controller",
+)
+FLAGS = {
+    # With one member and no fsync, neither heartbeats nor frequent commits protect anything.
+    "etcd": ["--backend-batch-interval=5s", "--heartbeat-interval=400", "--election-timeout=2000"],
+    "kube-apiserver": [
+        f"--watch-cache-sizes={','.join(f'{resource}#0' for resource in UNCACHED)}",
+        "--etcd-count-metric-poll-period=0",
+        "--etcd-db-metric-poll-interval=0",
+    ],
+    "kube-controller-manager": [f"--controllers=*,{','.join(f'-{name}' for name in UNUSED_CONTROLLERS)}"],
+}

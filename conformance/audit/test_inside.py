@@ -1,4 +1,4 @@
-"""Tenants' pods, as seen from inside. The script only reads, and makes no CUDA context."""
+"""This check examines tenants' pods from inside. Its script only reads, and makes no CUDA context."""
 
 import re
 from collections.abc import Iterator
@@ -79,7 +79,7 @@ def test_running_fractions_from_inside(subject: ClusterUnderTest, shell: Shell, 
 
 
 def running_container(pod: Tree) -> str:
-    """The fraction's container; empty if it does not run now, as an init container no longer does."""
+    """Return the name of the fraction's container, or nothing if it does not run now, like an init container."""
     name = dig(bookings.container_of(pod), "name")
     return next(
         (
@@ -92,6 +92,7 @@ def running_container(pod: Tree) -> str:
 
 
 def cap_faults(subject: ClusterUnderTest, inside: Answers) -> Iterator[str]:
+    """Yield what the script's output shows to be wrong with the pod's cap."""
     if not subject.promise.caps_memory:
         return
     if subject.spec.mode is Mode.HAMI_CORE:

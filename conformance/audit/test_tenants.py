@@ -1,10 +1,11 @@
-"""Tenants' pods, as far as the API shows them."""
+"""These checks examine tenants' pods as far as the API shows them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
 from aliquot.cluster import pods
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.cluster.nodes import pool_of
 from aliquot.model.modes import Mode
 from aliquot.model.spec import PoolKind
@@ -15,6 +16,7 @@ from aliquot.upstream.node_labels import HOSTNAME_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
+from aliquot.why import selection
 
 reading = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
@@ -76,14 +78,16 @@ def test_no_gpu_is_overbooked(subject: ClusterUnderTest, finding: CheckResult) -
 def test_stray_requests_are_listed(subject: ClusterUnderTest, finding: CheckResult) -> None:
     running = subject.roll.running
 
-    warnings = [f"{objects.full_name(pod)} {slip}" for pod in running for slip in slips(subject, pod)]
+    warnings = [
+        f"{objects.full_name(pod)} {mistake}" for pod in running for mistake in stray_requests(subject, pod)
+    ]
 
     finding.record(running_pods=len(running), warnings=warnings)
     finding.passed(f"{count(len(warnings), 'warning')} among {count(len(running), 'running pod')}")
 
 
 def cap_faults(subject: ClusterUnderTest, fractions: list[Tree]) -> dict[str, str | None]:
-    """By namespace/name."""
+    """Return what is wrong with each fraction's cap, or None, by namespace/name."""
     is_hami = subject.spec.mode is Mode.HAMI_CORE
     places = {
         (objects.namespace(pod), name)
@@ -103,29 +107,15 @@ def cap_faults(subject: ClusterUnderTest, fractions: list[Tree]) -> dict[str, st
     return {objects.full_name(pod): fault(pod) for pod in fractions}
 
 
-def slips(subject: ClusterUnderTest, pod: Tree) -> Iterator[str]:
-    """A tenant's own mistakes, which are no fault of the cluster."""
-    spec = pod["spec"]
-    if pods.asks_for_fraction(pod) and not pods.is_fraction(pod):
+def stray_requests(subject: ClusterUnderTest, pod: Tree) -> Iterator[str]:
+    """Yield the ways in which a pod does not get what it seems to request. They are no fault of the cluster."""
+    spec, request = pod["spec"], read_gpu_request(pod)
+    if request.has_fraction_annotation and not pods.is_fraction(pod):
         yield f"asks for a fraction under {spec.get('schedulerName')}, which ignores that"
-    node = subject.nodes.get(spec["nodeName"])
-    pool = pool_of(node, subject.spec.pools) if node and pods.requests_gpus(pod) else None
-    if pool and pool.kind is PoolKind.TIME_SLICED:
-        telling = {key for each in subject.spec.pools for key in each.selector}
-        if not selected_keys(pod) & telling and len(subject.spec.pools) > 1 and not is_pinned(pod):
+    node, pools = subject.nodes.get(spec["nodeName"]), subject.spec.pools
+    # A pod that names a slice's own resource, or a MIG device, has said what it wants.
+    pool = pool_of(node, pools) if node and request.gpus else None
+    if pool and pool.kind is PoolKind.TIME_SLICED and len(pools) > 1:
+        deciding = {HOSTNAME_LABEL, selection.NAME_FIELD, *(key for each in pools for key in each.selector)}
+        if not any(each["key"] in deciding for term in selection.terms_of(pod) for each in term):
             yield f"asks for a GPU and names no pool, and got a slice of one in the pool {pool.name}"
-
-
-def required_terms(pod: Tree) -> list[Tree]:
-    path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
-    return list(dig(pod, path, []))
-
-
-def selected_keys(pod: Tree) -> set[str]:
-    required = (each["key"] for term in required_terms(pod) for each in term.get("matchExpressions", []))
-    return {*dig(pod, "spec.nodeSelector", {}), *required}
-
-
-def is_pinned(pod: Tree) -> bool:
-    by_name = any("matchFields" in term for term in required_terms(pod))
-    return by_name or HOSTNAME_LABEL in selected_keys(pod)

@@ -7,9 +7,9 @@ import pytest
 
 from aliquot.errors import AliquotError
 from aliquot.kube import kinds
+from aliquot.model.finding import Level
 from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
 from aliquot.why.dump import read_dump, write_dump
-from aliquot.why.findings import Weight
 from aliquot.why.output import as_text, as_tree
 from tests.why.scenes import SCENES, autoscaling
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
@@ -27,11 +27,13 @@ def w():
 
 
 def named(diagnosis):
-    return [each.id for weight in Weight for each in diagnosis.of_weight(weight)]
+    return [
+        each.id for level in (Level.BLOCKER, Level.NOTE, Level.WARNING) for each in diagnosis.of_level(level)
+    ]
 
 
 def causes(diagnosis):
-    return [each.id for each in diagnosis.of_weight(Weight.CAUSE)]
+    return [each.id for each in diagnosis.of_level(Level.BLOCKER)]
 
 
 @every_scene
@@ -167,7 +169,7 @@ def test_a_full_node_binds_before_one_that_is_not_tolerated(w):
     w.pending()
 
     (cause,) = w.why().findings
-    assert (cause.id, cause.evidence[1]) == (
+    assert (cause.id, cause.details[1]) == (
         "gpus-full",
         "1 node (gpu-2): the taint nvidia.com/gpu:NoSchedule",
     )
@@ -194,7 +196,7 @@ def test_a_gang_is_held_against_the_limit_as_a_whole(w):
     w.pending({}, gpus=1, group={"minMember": 2})
     w.pod({"pod-group-name": "pg-work"}, name="second", gpus=1)
 
-    assert "2 GPUs asked for" in w.why().findings[0].evidence[0]
+    assert "2 GPUs asked for" in w.why().findings[0].details[0]
 
 
 def test_a_node_that_is_coming_does_not_excuse_a_queue(w):
@@ -244,7 +246,7 @@ def test_a_tenant_gets_what_kais_words_prove_and_no_more(w, said, expected):
 
     diagnosis = w.why()
     assert (causes(diagnosis), diagnosis.verdict) == (expected, "cause" if expected else "unknown")
-    assert {"the Queues: forbidden", "the Nodes: forbidden"} <= diagnosis.not_seen.keys()
+    assert {"the Queues: forbidden", "the Nodes: forbidden"} <= set(diagnosis.not_seen)
 
 
 def test_the_pod_group_tells_a_tenant_which_queue_a_display_name_stands_for(w):
@@ -325,7 +327,7 @@ def test_a_custom_workload_is_found_by_its_pods(w):
     w.pending(queue="science", owner=owner)
     w.target = "team/pytorchjob/fit"
 
-    assert [(each.id, each.pods) for each in w.why().findings] == [("queue-not-leaf", ["work"])]
+    assert [(each.id, each.objects) for each in w.why().findings] == [("queue-not-leaf", ("work",))]
 
 
 def test_requests_do_not_grow_with_nodes_or_pods(w):
@@ -341,4 +343,4 @@ def test_requests_do_not_grow_with_nodes_or_pods(w):
         w.pending(name=f"api-{number}", owner=owner)
 
     (cause,) = w.why().findings
-    assert (w.requests, cause.id, len(cause.pods)) == (small, "gpus-full", 200)
+    assert (w.requests, cause.id, len(cause.objects)) == (small, "gpus-full", 200)

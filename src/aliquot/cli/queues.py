@@ -1,4 +1,4 @@
-"""`aliquot queues`."""
+"""`aliquot queues` shows the tree of KAI's queues, with the use, quota and limit of each."""
 
 import json
 from argparse import Namespace
@@ -25,11 +25,11 @@ _COLUMNS = ("used", "quota", "limit")
 def run(arguments: Namespace) -> int:
     source = read_source(arguments, lambda cluster, _: gather_queues(cluster))
     try:
-        tree = read_queues(source.snapshot.every(kinds.QUEUE))
+        tree = read_queues(source.snapshot.list(kinds.QUEUE))
     except NotInSnapshot as unseen:
         raise ClusterError(f"{source.name}: could not see {unseen}") from None
-    is_whole = source.snapshot.is_whole(kinds.QUEUE)
-    rows = [_row(queue, depth, tree, is_whole) for queue, depth in _walk(tree)]
+    is_complete = source.snapshot.is_complete(kinds.QUEUE)
+    rows = [_row(queue, depth, tree, is_complete) for queue, depth in _walk(tree)]
     if arguments.json:
         print(json.dumps({"format_version": 1, "source": source.name, "queues": rows}, indent=2))
     else:
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _walk(tree: Mapping[str, LiveQueue]) -> Iterator[tuple[LiveQueue, int]]:
-    """Parents before their children. Orphans and cycles come last, as if they were roots."""
+    """Yield each queue with its depth, parents first. Orphans and cycles come last, as if they were roots."""
     listed: set[str] = set()
     for root in sorted(tree.values(), key=lambda each: (each.parent in tree, bool(each.parent), each.name)):
         waiting = [(root, 0)]
@@ -50,7 +50,7 @@ def _walk(tree: Mapping[str, LiveQueue]) -> Iterator[tuple[LiveQueue, int]]:
                 waiting += [(tree[name], depth + 1) for name in reversed(queue.children) if name in tree]
 
 
-def _row(queue: LiveQueue, depth: int, tree: Mapping[str, LiveQueue], is_whole: bool) -> Tree:
+def _row(queue: LiveQueue, depth: int, tree: Mapping[str, LiveQueue], is_complete: bool) -> Tree:
     def human(resource: str, amount: Fraction) -> float | str:
         return "unlimited" if amount == UNLIMITED else round(float(amount / _UNITS[resource]), 3)
 
@@ -71,13 +71,13 @@ def _row(queue: LiveQueue, depth: int, tree: Mapping[str, LiveQueue], is_whole: 
             }
             for resource, share in queue.shares.items()
         },
-        "warnings": list(_warnings(queue, tree, is_whole)),
+        "warnings": list(_warnings(queue, tree, is_complete)),
     }
 
 
-def _warnings(queue: LiveQueue, tree: Mapping[str, LiveQueue], is_whole: bool) -> Iterator[str]:
+def _warnings(queue: LiveQueue, tree: Mapping[str, LiveQueue], is_complete: bool) -> Iterator[str]:
     if queue.parent and queue.parent not in tree:
-        fate = "does not exist, so KAI ignores it and all below it" if is_whole else "is not in the files"
+        fate = "does not exist, so KAI ignores it and all below it" if is_complete else "is not in the files"
         yield f"its parent {queue.parent} {fate}"
     if ancestry(queue.name, tree)[-1].parent == queue.name:
         yield "it is its own ancestor"

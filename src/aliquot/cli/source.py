@@ -1,4 +1,4 @@
-"""From `-i INV --cluster NAME`, `--context NAME` or `--from FILE` to a snapshot."""
+"""This module reads the snapshot that `-i INV --cluster NAME`, `--context NAME` or `--from FILE` names."""
 
 import re
 import sys
@@ -18,6 +18,8 @@ from aliquot.why.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Source:
+    """A snapshot and where it came from."""
+
     name: str
     """The cluster, the context or the files."""
     snapshot: Snapshot
@@ -25,6 +27,7 @@ class Source:
 
 
 def read_source(arguments: Namespace, gather: Callable[[Cluster, Spec | None], Snapshot]) -> Source:
+    """Return the snapshot from the files that the arguments name, or by calling `gather` on their cluster."""
     if bool(arguments.inventory) != bool(arguments.cluster):
         raise InputError("-i and --cluster go together: -i INV --cluster NAME")
     if arguments.kubeconfig and arguments.context is None:
@@ -32,9 +35,8 @@ def read_source(arguments: Namespace, gather: Callable[[Cluster, Spec | None], S
     if arguments.files:
         return Source(some(map(str, arguments.files), 3), read_dump(arguments.files))
     if arguments.inventory:
-        from aliquot.inventory.loader import (
-            load_spec,  # Ansible is slow to load, and a tenant has no use for it
-        )
+        # Ansible is slow to load, and a tenant has no use for it.
+        from aliquot.inventory.loader import load_spec
 
         spec = load_spec(arguments.inventory, arguments.cluster)
         with Cluster(spec.context, spec.kubeconfig) as cluster:
@@ -56,7 +58,7 @@ def show(text: str) -> None:
 
 
 def _confirm(spec: Spec, cluster: Cluster) -> None:
-    """An answer about another cluster is no finding. Someone who may not read its name can still ask."""
+    """Raise InputError if this is not the inventory's cluster. A user who may not read its identity can go on."""
     try:
         confirm_identity(spec, Facts(cluster))
     except RefusedError as error:

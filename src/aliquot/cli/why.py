@@ -1,4 +1,4 @@
-"""`aliquot why`."""
+"""`aliquot why` says why a GPU pod or workload does not run."""
 
 import json
 from argparse import Namespace
@@ -6,12 +6,12 @@ from argparse import Namespace
 from aliquot.cli.source import read_source, show
 from aliquot.kube import Cluster
 from aliquot.model.spec import KAI_SCHEDULER, Spec
+from aliquot.upstream.object_names import KAI_NAMESPACE
 from aliquot.why import output
 from aliquot.why.collection import gather
 from aliquot.why.diagnosis import diagnose
 from aliquot.why.dump import write_dump
 from aliquot.why.snapshot import Snapshot
-from aliquot.why.stack import KAI_NAMESPACE
 from aliquot.why.target import Target
 
 

@@ -1,8 +1,6 @@
 """These functions list all nodes or pods of a cluster, cut down page by page so that they fit in memory."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from aliquot.cluster import pods
 from aliquot.cluster.gpu_requests import read_gpu_request
@@ -14,25 +12,11 @@ from aliquot.util.trees import Tree
 _CONDITIONS = ("Ready", "PodScheduled")
 
 
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """Decoded JSON has no cycles, and Python's search for them would take twice as long as the decoding."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@without_collecting()
 def read_nodes(cluster: Cluster) -> list[Tree]:
     """Return the nodes without `status.images`, which is large and unused."""
     return cluster.list(kinds.NODE, keep=_without_images)
 
 
-@without_collecting()
 def read_pods(
     cluster: Cluster,
     namespace: str | None = None,

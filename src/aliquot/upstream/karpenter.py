@@ -17,6 +17,14 @@ AWS_MACHINE_LABELS = ("instance-category", "instance-family")
 AZURE_GPU_COUNT_LABEL = "karpenter.azure.com/sku-gpu-count"
 AZURE_MACHINE_LABELS = ("sku-family", "sku-name")
 
+# The labels that an autoscaler knows before it starts a node, and the machine types that have GPUs.
+# Source: kubernetes/api@v0.34.3 core/v1/well_known_labels.go
+# Source: aws/karpenter-provider-aws@v1.14.1 pkg/apis/v1/labels.go
+# Source: Azure/karpenter-provider-azure@v1.14.2 pkg/apis/v1beta1/labels.go
+CLOUD_LABEL = re.compile(r"([\w.-]+\.)?(kubernetes\.io|amazonaws\.com|azure\.com|k8s\.aws)/|karpenter\.")
+MACHINE_LABELS = ("instance-type", *AWS_MACHINE_LABELS, *AZURE_MACHINE_LABELS)
+GPU_MACHINE = re.compile(r"[gp]\d?|[gp]r?\d\w*(\.\w+)?|N|Standard_N\w+")
+
 # The reasons of events.
 # Source: kubernetes-sigs/karpenter@v1.14.1 pkg/events/reason.go
 NOMINATED = "Nominated"

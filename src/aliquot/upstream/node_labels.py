@@ -58,3 +58,6 @@ NVIDIA_IN_CLOUD_LABELS = (
     "kubernetes.azure.com/accelerator",
 )
 """Clouds set these before any NVIDIA software runs."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
+MIG_ENABLED_LABEL, MIG_STRATEGY_LABEL = "node-role.kubernetes.io/mig-enabled", "nvidia.com/mig.strategy"

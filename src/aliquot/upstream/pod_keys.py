@@ -32,6 +32,9 @@ LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 NON_PREEMPTIBLE = "non-preemptible"
 # Why a queue holds a pod back, as its PodGroup gives the reason.
 OVER_LIMIT, OVER_QUOTA, NO_SUCH_QUEUE = "OverLimit", "NonPreemptibleOverQuota", "QueueDoesNotExist"
+# The reason of a PodGroup that its queues let through, and that no node takes.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/podgroup_info/job_info.go
+NO_NODE = "PodSchedulingErrors"
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
 BOUND_CONDITION = "PodBound"
@@ -54,3 +57,26 @@ HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
 # Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
 PRELOAD_FILE = "/etc/ld.so.preload"
 ISOLATOR_INJECT_ANNOTATION = "kai-resource-isolator.io/inject"
+
+# Source: kai-scheduler/KAI-Scheduler@3d6d6a54 pkg/admission/webhook/v1alpha2/nvfractions/mutation.go
+LIMIT_SHORTHANDS = (f"{FRACTION_ANNOTATION}.limit", f"{MEMORY_ANNOTATION}.limit")
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/common/constants.go
+RECEIVED_NO_FRACTION = "Regular"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
+PROJECT_LABEL = "project"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 docs/migrationguides/v0.6.0/values.yaml
+OLD_QUEUE_LABEL = "runai/queue"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/train.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/build-preemptible.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/build.yaml
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/inference.yaml
+KAI_PRIORITIES = {"train": 50, "build-preemptible": 75, "build": 100, "inference": 125}
+DEPLOYMENT_PRIORITY_CLASS, NON_PREEMPTIBLE_FROM = "inference", 100
+
+# Source: kubernetes/api@v0.34.3 apps/v1/types.go
+TEMPLATE_HASH_LABEL = "pod-template-hash"
+# Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/annotations.go
+CDI_ANNOTATION_DOMAIN = "cdi.k8s.io"
+# Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
+DEFAULT_RUNTIME_VARIABLE = re.compile(r"\w+_SET_AS_DEFAULT")

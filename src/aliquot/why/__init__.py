@@ -1,1 +1,4 @@
-"""Why a GPU pod does not run: `gathering` or `dump` make a Snapshot, and `diagnosis` is a pure function of it."""
+"""This package finds out why a GPU pod does not run.
+
+`collection` reads a Snapshot from a cluster and `dump` from files. `diagnosis` is a pure function of that snapshot.
+"""

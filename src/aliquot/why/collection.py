@@ -1,4 +1,4 @@
-"""Reading from a cluster all that a diagnosis needs. The number of requests grows only by pages."""
+"""This module reads from a cluster all that a diagnosis needs. A larger cluster costs only more pages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from functools import partial
 
 from aliquot.cluster import pods
-from aliquot.cluster.facts import KAI_CONFIG_NAME
-from aliquot.cluster.listing import without_collecting
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.kube.kinds import Kind
+from aliquot.upstream import kai_messages, kube_messages
+from aliquot.upstream.object_names import KAI_CONFIG_NAME, KAI_NAMESPACE, KAI_OPERATOR
 from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.masking import scrub
@@ -18,32 +18,19 @@ from aliquot.util.trees import Tree, dig
 from aliquot.why import kept_fields, owners
 from aliquot.why.pod_context import PodContext
 from aliquot.why.snapshot import ANYWHERE, NotInSnapshot, Scope, Snapshot
-from aliquot.why.stack import KAI_NAMESPACE, OPERATOR, ObservedStack
+from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
 
 MOST_LOGS = 3
-MOST_ANCESTORS = 10
 _LOG_LINES = 5
-# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go pkg/controller/controller_utils.go
-# Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/schedule_one.go
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
-# Source: kubernetes/api@v0.34.3 core/v1/types.go
-_ROUTINE = (
-    "Scheduled",
-    "Bound",
-    "Pulled",
-    "Created",
-    "Started",
-    "Killing",
-    "SuccessfulCreate",
-    "Unschedulable",
+_NOTABLE_EVENTS = ",".join(
+    f"reason!={reason}" for reason in (*kube_messages.ROUTINE_EVENTS, kai_messages.BOUND)
 )
-_NOTABLE_EVENTS = ",".join(f"reason!={reason}" for reason in _ROUTINE)
 _ON_A_NODE = f"spec.nodeName!=,{pods.UNFINISHED}"
 
 
 class _Reader:
-    """Fills a snapshot. What is refused is noted there, and the reading goes on."""
+    """A reader that fills a snapshot. It notes a refused request there, and goes on."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -51,7 +38,7 @@ class _Reader:
 
     def one(self, kind: Kind, name: str, namespace: str = "") -> Tree | None:
         scope = Scope(kind.kind, namespace, name)
-        is_known = self.snapshot.is_whole(kind, namespace) or self.snapshot.peek(kind, name, namespace)
+        is_known = self.snapshot.is_complete(kind, namespace) or self.snapshot.peek(kind, name, namespace)
         if not (is_known or scope in self.snapshot.covered or scope in self.snapshot.refused):
             with self._reading(scope):
                 found = self._cluster.get(kind, name, namespace)
@@ -60,7 +47,7 @@ class _Reader:
         return self.snapshot.peek(kind, name, namespace)
 
     def all(self, kind: Kind, namespace: str = "", fields: str | None = None, name: str = "") -> None:
-        """With `name`, the objects of that name in every namespace."""
+        """Read the objects of a kind, or with `name` those of that name in every namespace."""
         scope = Scope(kind.kind, namespace, name)
         if scope in self.snapshot.covered or scope in self.snapshot.refused:
             return
@@ -68,7 +55,7 @@ class _Reader:
             None if namespace == ANYWHERE else namespace,
             f"metadata.name={name}" if name else fields,
         )
-        with self._reading(scope), without_collecting():
+        with self._reading(scope):
             for kept in self._cluster.list(
                 kind, place, fields=fields, keep=partial(self._reduced, scope, kind)
             ):
@@ -82,7 +69,7 @@ class _Reader:
     def _reduced(self, scope: Scope, kind: Kind, item: Tree) -> Tree | None:
         is_bystander = kind is kinds.POD and scope.namespace == ANYWHERE
         try:
-            return kept_fields.reduced(kept_fields.at_rest(item) if is_bystander else item, kind)
+            return kept_fields.reduced(kept_fields.trim_if_ready(item) if is_bystander else item, kind)
         except kept_fields.ShapeError as error:
             self.snapshot.refused[scope] = f"one is malformed ({error})"
             return None
@@ -98,13 +85,14 @@ class _Reader:
 
 
 def gather_queues(cluster: Cluster) -> Snapshot:
+    """Return a snapshot of the queues alone."""
     reader = _Reader(cluster)
     reader.all(kinds.QUEUE)
     return reader.snapshot
 
 
 def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE) -> Snapshot:
-    """Only reads. `dump.as_list` turns the result into a redacted List."""
+    """Return a snapshot of all that is needed to diagnose the target. Nothing is written to the cluster."""
     reader = _Reader(cluster)
     subjects = _read_target(reader, target)
     reader.all(kinds.EVENT, target.namespace, _NOTABLE_EVENTS)
@@ -117,7 +105,7 @@ def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE)
 
 
 def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_namespace: str) -> Snapshot:
-    """What it takes to diagnose any of `subjects` later. The `others` are only kept."""
+    """Return a snapshot from which any of `subjects` can be diagnosed later. It also holds the `others`."""
     reader = _Reader(cluster)
     for pod in (*subjects, *others):
         with suppress(kept_fields.ShapeError):
@@ -132,7 +120,7 @@ def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_
 
 
 def _read_target(reader: _Reader, target: Target) -> list[Tree]:
-    """The pods in question, and their owners."""
+    """Read the target's pods and their owners, and return the pods."""
     namespace = target.namespace
     if target.kind is not kinds.POD:
         for kind in (kinds.POD, kinds.REPLICA_SET, kinds.JOB, kinds.STATEFUL_SET, kinds.DEPLOYMENT):
@@ -143,7 +131,7 @@ def _read_target(reader: _Reader, target: Target) -> list[Tree]:
     pod = item = reader.one(kinds.POD, target.name, namespace)
     if pod is None:
         reader.all(kinds.POD, namespace)  # to offer the nearest name
-    for _ in range(MOST_ANCESTORS):
+    for _ in range(owners.MOST_ANCESTORS):
         if item and (owner := owners.owner_of(item)) and (known := kept_fields.kind_of(owner)):
             item = reader.one(known, owner["name"], namespace)
     return [pod] if pod else []
@@ -152,7 +140,7 @@ def _read_target(reader: _Reader, target: Target) -> list[Tree]:
 def _read_stack(reader: _Reader, kai_namespace: str) -> ObservedStack:
     config = reader.one(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
     if config is None:
-        reader.all(kinds.DEPLOYMENT, ANYWHERE, name=OPERATOR)
+        reader.all(kinds.DEPLOYMENT, ANYWHERE, name=KAI_OPERATOR)
     reader.all(kinds.DEPLOYMENT, dig(config, "spec.namespace", kai_namespace))
     for kind in (kinds.NODE, kinds.CLUSTER_POLICY, kinds.RUNTIME_CLASS, kinds.NODE_POOL, kinds.NODE_OVERLAY):
         reader.all(kind)
@@ -177,19 +165,19 @@ def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree])
         reader.all(kinds.POD, namespace)
     with suppress(NotInSnapshot):  # a tenant who may not list queues may still be allowed its own
         queue = PodContext(stack, first).queue_name
-        for _ in range(MOST_ANCESTORS):
+        for _ in range(owners.MOST_ANCESTORS):
             queue = queue and dig(reader.one(kinds.QUEUE, queue), "spec.parentQueue")
     reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
     if snapshot.seen(kinds.NODE_POOL):  # the events of cluster-scoped objects
         reader.all(kinds.EVENT, "default", _NOTABLE_EVENTS)
-    cases = [PodContext(stack, pod) for pod in waiting]
-    if any(case.request.is_fraction for case in cases):
-        rest = "status.phase!=Running" if snapshot.is_whole(kinds.POD, ANYWHERE) else None
-        reader.all(kinds.POD, stack.reservation_namespace, rest)
-        reader.all(kinds.POD, stack.scaling_namespace)
-        reader.all(kinds.EVENT, stack.scaling_namespace, _NOTABLE_EVENTS)
-        chosen = {case.bind_node for case in cases} - {None}
-        held = snapshot.seen(kinds.POD, stack.reservation_namespace)
+    contexts = [PodContext(stack, pod) for pod in waiting]
+    if any(context.request.is_fraction for context in contexts):
+        rest = "status.phase!=Running" if snapshot.is_complete(kinds.POD, ANYWHERE) else None
+        reader.all(kinds.POD, stack.kai.reservation_namespace, rest)
+        reader.all(kinds.POD, stack.kai.scaling_namespace)
+        reader.all(kinds.EVENT, stack.kai.scaling_namespace, _NOTABLE_EVENTS)
+        chosen = {context.bind_node for context in contexts} - {None}
+        held = snapshot.seen(kinds.POD, stack.kai.reservation_namespace)
         failing = [pod for pod in held if dig(pod, "spec.nodeName") in chosen and pods.trouble(pod)]
         for pod in sorted(failing, key=snapshot.age)[:MOST_LOGS]:
             reader.log(pod)

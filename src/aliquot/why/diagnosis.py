@@ -1,14 +1,18 @@
-"""From a snapshot to an answer. Pure."""
+"""This module runs the rules on a snapshot, and returns a diagnosis. It reads nothing else."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 
 from aliquot.cluster import pods
 from aliquot.cluster.fitness import overbooking_fault
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.errors import ClusterError, InputError
 from aliquot.kube import kinds
 from aliquot.model import exit_codes
+from aliquot.model.finding import Finding, Level
+from aliquot.model.gpu_request import GpuRequest
 from aliquot.model.spec import Pool
 from aliquot.upstream.node_labels import MEMORY_LABEL
 from aliquot.upstream.pod_keys import BOUND_CONDITION
@@ -16,9 +20,8 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, did_you_mean
 from aliquot.why import owners
-from aliquot.why.findings import UNPLACED, DiagnosisRule, Finding, Stage, Weight, lasting, rules_of
+from aliquot.why.findings import UNPLACED, DiagnosisRule, Stage, duration, rules_of
 from aliquot.why.pod_context import PodContext
-from aliquot.why.request import Request
 from aliquot.why.rules import (
     autoscaling,
     binding,
@@ -37,12 +40,14 @@ from aliquot.why.target import Target
 
 POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running)
 WORKLOAD_RULES = rules_of(workloads)
-TEMPLATE_RULES = rules_of(requests)
+TEMPLATE_RULES = [rule for rule in rules_of(requests) if Stage.WAITING in rule.stages]
 MOST_SAMPLES = 20
-"""Of a workload's pods that are alike, one is examined; and no more than this many kinds."""
+"""One of each group of a workload's pods with the same symptoms is examined, for at most this many groups."""
 
 
 class DiagnosisVerdict(StrEnum):
+    """The outcome of a diagnosis, which decides the exit code."""
+
     OK = "ok"
     WAITING = "waiting"
     CAUSE = "cause"
@@ -55,86 +60,83 @@ class DiagnosisVerdict(StrEnum):
 
 @dataclass
 class Diagnosis:
+    """What was found about a target, what could not be seen, and what was assumed."""
+
     target: Target
     state: str = ""
-    asks: str = ""
+    request: str = ""
     findings: list[Finding] = field(default_factory=list)
     unexplained: list[str] = field(default_factory=list)
-    """What is wrong, and has no finding."""
-    not_seen: dict[str, None] = field(default_factory=dict)
-    assumed: dict[str, None] = field(default_factory=dict)
+    """The symptoms that no finding explains."""
+    not_seen: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
 
-    def of_weight(self, weight: Weight) -> list[Finding]:
-        """Of causes, the one that binds comes first."""
-        return [each for each in self.findings if each.weight is weight]
+    def of_level(self, level: Level) -> list[Finding]:
+        """Return the findings of one level. Of causes, the one that stops the pod first comes first."""
+        return [each for each in self.findings if each.level is level]
 
     @property
     def verdict(self) -> DiagnosisVerdict:
-        if self.of_weight(Weight.CAUSE):
+        if self.of_level(Level.BLOCKER):
             return DiagnosisVerdict.CAUSE
         if self.unexplained:
             return DiagnosisVerdict.UNKNOWN
-        return DiagnosisVerdict.WAITING if self.of_weight(Weight.NORMAL) else DiagnosisVerdict.OK
+        return DiagnosisVerdict.WAITING if self.of_level(Level.NOTE) else DiagnosisVerdict.OK
 
     def add(self, found: Iterable[Finding], names: Sequence[str] = ()) -> None:
+        """Add findings about the named pods. One with the id and level of an earlier one only adds its pods to that."""
+        by_cause = {(each.id, each.level): each for each in self.findings}
         for finding in found:
-            same = (each for each in self.findings if (each.id, each.weight) == (finding.id, finding.weight))
-            if (kept := next(same, finding)) is finding:
-                self.findings.append(finding)
-            kept.pods += names
+            kept = by_cause.get((finding.id, finding.level), finding)
+            by_cause[finding.id, finding.level] = replace(kept, objects=(*kept.objects, *names))
+        self.findings = list(by_cause.values())
 
 
 def diagnose(snapshot: Snapshot, target: Target, pools: Sequence[Pool] = ()) -> Diagnosis:
-    """`pools` are the inventory's, if there is one. InputError if the target is not there."""
+    """Return the target's diagnosis, or raise InputError if it is not there. `pools` are the inventory's."""
     stack, diagnosis = ObservedStack(snapshot, pools), Diagnosis(target)
     item = snapshot.peek(target.kind, target.name, target.namespace) if target.kind else None
     if item and target.kind is kinds.POD:
-        case = PodContext(stack, item)
-        diagnosis.state, diagnosis.asks = _state(case), _asks(case)
-        _examine(case, diagnosis, [case.name])
+        context = PodContext(stack, item)
+        diagnosis.state, diagnosis.request = _state(context), _describe_request(context)
+        _examine(context, diagnosis, [context.name])
     elif (members := owners.owned(snapshot, target, kinds.POD)) or item:
         _examine_workload(stack, item, members, diagnosis)
     elif target.kind is kinds.POD and (eviction := running.evicted_by_kai(snapshot, target)):
         diagnosis.state = "is gone"
         diagnosis.add([eviction], [target.name])
     else:
-        raise _absence(snapshot, target)
-    diagnosis.not_seen |= dict.fromkeys(str(snapshot.lack(scope)) for scope in sorted(snapshot.refused))
-    return diagnosis
+        raise _missing_target_error(snapshot, target)
+    for scope in sorted(snapshot.refused):
+        stack.note_unseen(snapshot.not_seen_error(*scope))
+    return replace(diagnosis, not_seen=tuple(stack.not_seen), assumed=tuple(stack.assumed))
 
 
-def _judge(
-    rules: Iterable[DiagnosisRule], subject: PodContext | Workload, not_seen: dict[str, None]
-) -> list[Finding]:
+def _run_rules(rules: Iterable[DiagnosisRule], subject: PodContext | Workload) -> list[Finding]:
     found: list[Finding] = []
     for rule in rules:
-        if rule.is_last_resort and any(each.weight is not Weight.WARNING for each in found):
+        if rule.is_last_resort and any(each.level is not Level.WARNING for each in found):
             continue
-        try:
-            finding = rule.judge(subject)
-        except NotInSnapshot as lack:
-            not_seen[str(lack)] = None
-            continue
-        if finding:
-            finding.id = rule.id
-            found.append(finding)
+        if finding := subject.stack.attempt(partial(rule.check, subject), None):
+            found.append(replace(finding, id=rule.id))
             if rule.is_final:
                 break
     return found
 
 
-def _examine(case: PodContext, diagnosis: Diagnosis, names: Sequence[str]) -> None:
-    found = _judge((rule for rule in POD_RULES if case.stage in rule.stages), case, case.not_seen)
+def _examine(context: PodContext, diagnosis: Diagnosis, names: Sequence[str]) -> None:
+    found = _run_rules((rule for rule in POD_RULES if context.stage in rule.stages), context)
     diagnosis.add(found, names)
-    if case.stage in UNPLACED and all(each.weight is Weight.WARNING for each in found):
-        if case.is_for_kai and not case.said:
-            case.attempt(lambda: case.snapshot.find(kinds.BIND_REQUEST, case.name, case.namespace), None)
-        age = lasting(case.snapshot.age(case.pod))
-        silence = f"{case.scheduler} has said nothing about {case.name} in {age}."
-        progress = f"KAI chose {case.bind_node} for {case.name}, and has not put it there."
-        diagnosis.unexplained += [progress] if case.stage is Stage.BINDING else case.testimony or [silence]
-    diagnosis.not_seen |= case.not_seen
-    diagnosis.assumed |= case.assumed
+    if context.stage not in UNPLACED or any(each.level is not Level.WARNING for each in found):
+        return
+    name = context.name
+    if context.is_for_kai and not context.scheduler_message:
+        context.attempt(lambda: context.snapshot.get(kinds.BIND_REQUEST, name, context.namespace), None)
+    if context.stage is Stage.BINDING:
+        diagnosis.unexplained.append(f"KAI chose {context.bind_node} for {name}, and has not put it there.")
+    else:
+        silence = f"{context.scheduler} has said nothing about {name} in {duration(context.age)}."
+        diagnosis.unexplained += context.scheduler_evidence or [silence]
 
 
 def _examine_workload(
@@ -151,48 +153,42 @@ def _examine_workload(
         ]
         workload = Workload(stack, item, children, members)
         diagnosis.state += f", and wants {workload.wanted}"
-        diagnosis.add(_judge(WORKLOAD_RULES, workload, diagnosis.not_seen))
+        diagnosis.add(_run_rules(WORKLOAD_RULES, workload))
         if not living:
             sample = _from_template(workload)
-            rules = (rule for rule in TEMPLATE_RULES if Stage.WAITING in rule.stages)
-            diagnosis.add(_judge(rules, PodContext(stack, sample), diagnosis.not_seen))
+            diagnosis.add(_run_rules(TEMPLATE_RULES, PodContext(stack, sample)))
         _account_for_missing_pods(workload, living, diagnosis)
         if not (living or workload.wanted or workload.failed_job):
             members = []  # it is complete or at rest, whatever became of its earlier tries
     if not living:  # only the last of the ended ones matters
         living = sorted(members, key=snapshot.age)[:1]
-    groups = _alike(snapshot, living)
+    groups = _group_by_symptoms(snapshot, living)
     for group in groups[:MOST_SAMPLES]:
         _examine(PodContext(stack, group[0]), diagnosis, [objects.name(pod) for pod in group])
     if left := sum(map(len, groups[MOST_SAMPLES:])):
-        diagnosis.not_seen[f"{count(left, 'more pod')} of the workload: ask about them by name"] = None
+        stack.note_unseen(f"{count(left, 'more pod')} of the workload: ask about them by name")
     if sample := (groups[0][0] if groups else sample):
-        diagnosis.asks = _asks(PodContext(stack, sample))
+        diagnosis.request = _describe_request(PodContext(stack, sample))
 
 
 def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis: Diagnosis) -> None:
-    snapshot, namespace = workload.stack.snapshot, diagnosis.target.namespace
+    stack, snapshot, namespace = workload.stack, workload.stack.snapshot, diagnosis.target.namespace
     if len(living) >= workload.wanted:
         return
-    if not snapshot.is_whole(kinds.POD, namespace):
-        diagnosis.not_seen[str(snapshot.lack(Scope("Pod", namespace)))] = None
+    if not snapshot.is_complete(kinds.POD, namespace):
+        stack.note_unseen(snapshot.not_seen_error("Pod", namespace))
         if not living:
             diagnosis.state = f"wants {count(workload.wanted, 'pod')}, and counts {workload.ready} Ready"
-    is_ordered = workload.item["kind"] == "StatefulSet" and not all(
-        objects.holds(pod, "Ready") for pod in living
-    )
-    if workload.ready < workload.wanted and not is_ordered:
-        diagnosis.unexplained.append(
-            f"Nothing that was seen accounts for {count(workload.wanted - len(living), 'pod')}."
-        )
-        try:
-            snapshot.every(kinds.EVENT, namespace)
-        except NotInSnapshot as lack:
-            diagnosis.not_seen[str(lack)] = None
+    if workload.item["kind"] == "StatefulSet" and not all(objects.holds(pod, "Ready") for pod in living):
+        return  # it creates the next pod only when the others are Ready
+    if workload.ready < workload.wanted:
+        missing = count(workload.wanted - len(living), "pod")
+        diagnosis.unexplained.append(f"Nothing that was seen accounts for {missing}.")
+        stack.attempt(lambda: snapshot.list(kinds.EVENT, namespace), None)
 
 
 def _from_template(workload: Workload) -> Tree:
-    """The pod that it would create."""
+    """Return the pod that the workload would create."""
     item = workload.item
     owner = {"apiVersion": item["apiVersion"], "kind": item["kind"], "name": objects.name(item)}
     own = {"name": objects.name(item), "namespace": objects.namespace(item), "ownerReferences": [owner]}
@@ -200,57 +196,54 @@ def _from_template(workload: Workload) -> Tree:
     return {"kind": "Pod", "metadata": metadata, "spec": workload.template.get("spec", {})}
 
 
-def _alike(snapshot: Snapshot, members: list[Tree]) -> list[list[Tree]]:
-    """Pods in the same plight, those without a node first and the healthy last."""
+def _group_by_symptoms(snapshot: Snapshot, members: list[Tree]) -> list[list[Tree]]:
+    """Group the pods that have the same symptoms, with those that have no node first and the healthy last."""
     groups: dict[object, list[Tree]] = {}
     for pod in sorted(members, key=lambda each: (bool(dig(each, "spec.nodeName")), not pods.trouble(each))):
         node = snapshot.peek(kinds.NODE, dig(pod, "spec.nodeName", ""))
-        plight = (
+        symptoms = (
             pods.trouble(pod),
-            str(Request.of(pod)),
+            str(read_gpu_request(pod)),
             dig(owners.owner_of(pod), "name"),
             *(objects.condition(pod, each).get("status") for each in (BOUND_CONDITION, "DisruptionTarget")),
             bool(pods.groups_of(pod)),
             bool(running.bare_devices(pod)),
-            node
-            and (
-                overbooking_fault(node),
-                objects.holds(node, "Ready"),
-                MEMORY_LABEL in objects.labels(node),
-            ),
+            node and overbooking_fault(node),
+            node and (objects.holds(node, "Ready"), MEMORY_LABEL in objects.labels(node)),
         )
-        groups.setdefault(plight, []).append(pod)
+        groups.setdefault(symptoms, []).append(pod)
     return list(groups.values())
 
 
-def _state(case: PodContext) -> str:
-    phase = dig(case.pod, "status.phase", "Pending")
-    if objects.is_deleting(case.pod):
+def _state(context: PodContext) -> str:
+    phase = dig(context.pod, "status.phase", "Pending")
+    if objects.is_deleting(context.pod):
         return "is being deleted"
     if phase in ("Succeeded", "Failed"):
         return f"has {phase.lower()}"
-    age = case.snapshot.age(case.pod)
-    least = "at least " if case.snapshot.is_from_kubectl else ""
-    place = f" on {case.node_name}" if case.node_name else ""
-    return f"is {phase}{place}" + (f", {least}{lasting(age)} old" if age else "")
+    least = "at least " if context.snapshot.is_from_kubectl else ""
+    place = f" on {context.node_name}" if context.node_name else ""
+    return f"is {phase}{place}" + (f", {least}{duration(context.age)} old" if context.age else "")
 
 
-def _asks(case: PodContext) -> str:
-    if not case.is_for_kai:
-        return f"{Request(case.request.resources)}, from {case.scheduler}"
+def _describe_request(context: PodContext) -> str:
+    if not context.is_for_kai:
+        return f"{GpuRequest(context.request.devices)}, from {context.scheduler}"
     try:
-        return f"{case.request}, in the queue {case.queue_name}"
+        return f"{context.request}, in the queue {context.queue_name}"
     except NotInSnapshot:
-        return str(case.request)
+        return str(context.request)
 
 
-def _absence(snapshot: Snapshot, target: Target) -> Exception:
+def _missing_target_error(snapshot: Snapshot, target: Target) -> Exception:
     kind, place = target.kind or kinds.POD, target.namespace
-    asked = Scope(kind.kind, place, target.name if target.kind else "")
-    if not (snapshot.is_from_kubectl or asked in snapshot.covered or snapshot.is_whole(kind, place)):
-        return ClusterError(f"cannot tell about {target}: could not see {snapshot.lack(asked)}")
+    scope = Scope(kind.kind, place, target.name if target.kind else "")
+    if not (snapshot.is_from_kubectl or scope in snapshot.covered or snapshot.is_complete(kind, place)):
+        return ClusterError(f"cannot tell about {target}: could not see {snapshot.not_seen_error(*scope)}")
     if target.kind is None:
-        return InputError(f"no pod that was seen in {place} is owned by a {target.word} named {target.name}")
+        return InputError(
+            f"no pod that was seen in {place} is owned by a {target.kind_name} named {target.name}"
+        )
     names = [objects.full_name(each) for each in snapshot.seen(kind)]
     where = "the files hold no" if snapshot.is_from_kubectl else "there is no"
     return InputError(f"{where} {target}.{did_you_mean(f'{place}/{target.name}', names)}")

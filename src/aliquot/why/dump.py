@@ -1,4 +1,4 @@
-"""Snapshots as files: saved `kubectl get` output, and our own, which adds a record of what was asked for."""
+"""This module reads and writes snapshots as files: saved `kubectl get` output, or what `--save` wrote."""
 
 import json
 import re
@@ -30,6 +30,7 @@ _PAST_TIME = re.compile(r"creationTimestamp|last\w*Time(stamp)?|eventTime")
 
 
 def read_dump(paths: Sequence[Path]) -> Snapshot:
+    """Return the snapshot that the files and folders hold. `-` is standard input."""
     snapshot = Snapshot()
     snapshot.is_from_kubectl = True
     for path in _files(paths):
@@ -43,12 +44,12 @@ def read_dump(paths: Sequence[Path]) -> Snapshot:
                 name = dig(item, "metadata.name", "without a name")
                 raise InputError(f"{path}: {item['kind']} {name}: {error}") from None
     if snapshot.now is None:
-        snapshot.now = max(map(kept_fields.moment, set(_times(list(snapshot)))), default=None)
+        snapshot.now = max(map(kept_fields.parse_time, set(_times(list(snapshot)))), default=None)
     return snapshot
 
 
 def as_list(snapshot: Snapshot) -> Tree:
-    """A List in kubectl's form, from which `read_dump` gives the same diagnosis. It holds only what `shapes` keeps."""
+    """Return the snapshot as a List in kubectl's form, from which `read_dump` gives the same diagnosis."""
     items = list(snapshot)
     if snapshot.now and not snapshot.is_from_kubectl:
         scopes = [scope._asdict() for scope in sorted(snapshot.covered)]
@@ -60,7 +61,7 @@ def as_list(snapshot: Snapshot) -> Tree:
 
 
 def write_dump(snapshot: Snapshot, path: Path) -> None:
-    """As YAML if the name says so, else as JSON. An existing file is left alone."""
+    """Write the snapshot to a new file, as YAML if its name says so and otherwise as JSON."""
     tree = as_list(snapshot)
     text = yaml.safe_dump(tree) if path.suffix in (".yaml", ".yml") else json.dumps(tree) + "\n"
     try:
@@ -142,7 +143,7 @@ def _items(documents: list[Any], path: Path) -> Iterator[Tree]:
 
 def _cover(snapshot: Snapshot, coverage: Tree) -> None:
     snapshot.is_from_kubectl = False
-    snapshot.now = kept_fields.moment(coverage["takenAt"]) if "takenAt" in coverage else None
+    snapshot.now = kept_fields.parse_time(coverage["takenAt"]) if "takenAt" in coverage else None
     snapshot.logs |= coverage.get("logs", {})
     for entry in coverage.get("scopes", []):
         scope = Scope(*(entry.get(field, "") for field in Scope._fields))

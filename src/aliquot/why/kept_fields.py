@@ -1,4 +1,4 @@
-"""The fields that a diagnosis reads. All else is dropped on the way in, which is also the redaction.
+"""This module lists the fields that a diagnosis reads. All others are dropped on reading, which also redacts them.
 
 A shape is a mapping of the keys to keep, a list of one shape, or a function that checks a value.
 """
@@ -6,24 +6,24 @@ A shape is a mapping of the keys to keep, a list of one shape, or a function tha
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from fractions import Fraction
-from functools import lru_cache
 from typing import Any
 
 from aliquot.cluster import pods
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
-from aliquot.upstream.pod_keys import HAMI_LIMIT
+from aliquot.upstream import kai_messages
+from aliquot.upstream.pod_keys import DEFAULT_RUNTIME_VARIABLE, HAMI_LIMIT
 from aliquot.util import quantity
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
-# Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
-_VARIABLES = re.compile(rf"{HAMI_LIMIT}|\w+_SET_AS_DEFAULT")
+_VARIABLES = re.compile(rf"{HAMI_LIMIT}|{DEFAULT_RUNTIME_VARIABLE.pattern}")
 
 
 class ShapeError(ValueError):
+    """A field that a diagnosis reads has the wrong type."""
+
     def __init__(self, expected: str) -> None:
         self.expected, self.path = expected, ""
 
@@ -32,6 +32,7 @@ class ShapeError(ValueError):
 
 
 def trim(value: Any, shape: Any) -> Any:
+    """Return the parts of a value that the shape keeps, or raise ShapeError."""
     if isinstance(shape, list):
         if not isinstance(value, list):
             raise ShapeError("a list")
@@ -51,18 +52,14 @@ def trim(value: Any, shape: Any) -> Any:
     return tree
 
 
-@lru_cache(maxsize=4096)
-def amount(written: str) -> Fraction:
-    """A quantity. Ten thousand pods have few different ones."""
-    return quantity.parse(written)
-
-
-def moment(written: str) -> datetime:
+def parse_time(written: str) -> datetime:
+    """Return the time that a timestamp gives, in UTC if it names no zone."""
     parsed = datetime.fromisoformat(written)
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
 def text(value: Any) -> str:
+    """Return a scalar as text. YAML that was edited by hand may have a number or a boolean in its place."""
     if type(value) is str:
         return value
     if value is None or isinstance(value, dict | list):
@@ -71,6 +68,7 @@ def text(value: Any) -> str:
 
 
 def message(value: Any) -> str:
+    """Return a scalar as text, with any credentials masked."""
     return scrub(text(value))
 
 
@@ -85,8 +83,8 @@ def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], s
     return read
 
 
-time = _checked(moment, "a time such as 2026-01-31T12:00:00Z")
-_quantity = _checked(amount, "a quantity such as 2, 500m or 16Gi")
+time = _checked(parse_time, "a time such as 2026-01-31T12:00:00Z")
+_quantity = _checked(quantity.parse, "a quantity such as 2, 500m or 16Gi")
 _whole_number = _checked(int, "a whole number")
 
 
@@ -105,6 +103,8 @@ def _status(value: Any) -> str:
 
 
 def mapping(read: Callable[[Any], Any], keep: Callable[[str, Any], object] = lambda *_: True) -> Any:
+    """Return the shape of a mapping with any keys. It keeps the entries that `keep` accepts."""
+
     def read_all(value: Any) -> Tree:
         if not isinstance(value, dict):
             raise ShapeError("a mapping")
@@ -129,9 +129,8 @@ def _variable(value: Any) -> Tree | None:
 
 
 def _plugins_argument(value: Any) -> str | None:
-    """Of any command line, only what KAI's binder says about CDI."""
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/kai/v1/binder/binder.go
-    found = re.search(r'"cdiEnabled":\s*"(true|false)"', text(value))
+    """Return what an argument of KAI's binder says about CDI. The rest of a command line is dropped."""
+    found = kai_messages.BINDER_CDI_ARGUMENT.search(text(value))
     return found[0] if found else None
 
 
@@ -300,12 +299,13 @@ _BY_GROUP = {(kind.group, kind.kind): kind for kind in SHAPES} | {("events.k8s.i
 
 
 def kind_of(item: Tree) -> Kind | None:
-    """By API group too, since Kyverno has a ClusterPolicy and Volcano a Queue and a PodGroup."""
+    """Return an object's kind, or None if no rule reads that kind."""
+    # The API group counts, since Kyverno has a ClusterPolicy and Volcano a Queue and a PodGroup.
     return _BY_GROUP.get((str(item.get("apiVersion")).rpartition("/")[0], str(item.get("kind"))))
 
 
-def at_rest(pod: Tree) -> Tree:
-    """A pod from the API server, less what no rule reads of one that is Ready. Most of a large cluster is such."""
+def trim_if_ready(pod: Tree) -> Tree:
+    """Return a Ready pod without the fields that no rule reads of one, and any other pod unchanged."""
     if pods.trouble(pod) or pods.has_ended(pod):
         return pod
     unread = () if pods.requests_gpus(pod) else ("tolerations", "affinity", "nodeSelector")
@@ -319,7 +319,7 @@ def at_rest(pod: Tree) -> Tree:
 
 
 def reduced(item: Tree, kind: Kind) -> Tree:
-    """An object cut down to its shape; ShapeError if a field that is read has the wrong type."""
+    """Return an object with only the fields of its shape, or raise ShapeError if one has the wrong type."""
     kept: Tree = trim(item, {"metadata": _METADATA, **SHAPES[kind]})
     if not kept.get("metadata", {}).get("name"):
         raise ShapeError("metadata.name")

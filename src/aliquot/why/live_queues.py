@@ -1,4 +1,4 @@
-"""Queue objects as the scheduler reads them: in KAI's units, with 0 for whatever is left out."""
+"""This module reads Queue objects as the scheduler does: in KAI's units, with 0 for whatever is left out."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,29 +6,32 @@ from fractions import Fraction
 
 from aliquot.model.queues import RESOURCES, to_kai_units
 from aliquot.upstream.node_labels import GPU_RESOURCE
-from aliquot.util import objects
+from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
-from aliquot.why.kept_fields import amount
 
 NAMES = {"gpu": "GPU", "cpu": "CPU", "memory": "memory"}
 
 
 @dataclass(frozen=True)
 class LiveShare:
+    """A queue's settings for one resource, and its use of that resource."""
+
     quota: Fraction
     limit: Fraction
     weight: Fraction
     used: Fraction
-    """Like the two below, it includes the queue's children."""
+    """This and the two below include the queue's children."""
     non_preemptible: Fraction
     requested: Fraction
 
 
 @dataclass(frozen=True)
 class LiveQueue:
+    """A Queue on the cluster, with its place in the tree."""
+
     name: str
     display_name: str
-    """What KAI calls it in its messages."""
+    """The name that KAI uses for it in messages."""
     parent: str | None
     priority: int
     shares: dict[str, LiveShare]
@@ -36,6 +39,7 @@ class LiveQueue:
 
 
 def read_queues(items: Iterable[Tree]) -> dict[str, LiveQueue]:
+    """Return the queues by name, each with its children."""
     tree = {
         objects.name(item): LiveQueue(
             objects.name(item),
@@ -53,7 +57,7 @@ def read_queues(items: Iterable[Tree]) -> dict[str, LiveQueue]:
 
 
 def ancestry(name: str, tree: Mapping[str, LiveQueue]) -> list[LiveQueue]:
-    """A queue and those above it, as far as the root, a missing parent or a repeat."""
+    """Return a queue and those above it, as far as the root, a missing parent or a repeat."""
     chain: dict[str, LiveQueue] = {}
     while name in tree and name not in chain:
         chain[name] = tree[name]
@@ -63,7 +67,7 @@ def ancestry(name: str, tree: Mapping[str, LiveQueue]) -> list[LiveQueue]:
 
 def _share(item: Tree, resource: str) -> LiveShare:
     def declared(key: str) -> Fraction:
-        return amount(dig(item, f"spec.resources.{resource}.{key}", "0"))
+        return quantity.parse(dig(item, f"spec.resources.{resource}.{key}", "0"))
 
     def observed(key: str) -> Fraction:
         written = dig(item, f"status.{key}", {}).get(GPU_RESOURCE if resource == "gpu" else resource, "0")

@@ -1,6 +1,5 @@
-"""Nodes that could be started: Karpenter's NodePools, or else the inventory's autoscaled pools."""
+"""This module finds what could start a node: Karpenter's NodePools, or else the inventory's autoscaled pools."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,20 +11,13 @@ from aliquot.upstream.node_labels import GPU_RESOURCE, HOSTNAME_LABEL, NFD_PREFI
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why import selection
-from aliquot.why.pod_context import PodContext, once
-
-# Source: kubernetes/api@v0.34.3 core/v1/well_known_labels.go
-# Source: aws/karpenter-provider-aws@v1.14.1 pkg/apis/v1/labels.go
-# Source: Azure/karpenter-provider-azure@v1.14.2 pkg/apis/v1beta1/labels.go
-_SET_BY_THE_CLOUD = re.compile(
-    r"([\w.-]+\.)?(kubernetes\.io|amazonaws\.com|azure\.com|k8s\.aws)/|karpenter\."
-)
-_GPU_MACHINE = re.compile(r"[gp]\d?|[gp]r?\d\w*(\.\w+)?|N|Standard_N\w+")
-_MACHINE_KEYS = ("instance-type", *karpenter.AWS_MACHINE_LABELS, *karpenter.AZURE_MACHINE_LABELS)
+from aliquot.why.pod_context import PodContext, per_context
 
 
 @dataclass(frozen=True)
 class NodeSource:
+    """A pool that can start nodes, with the labels and taints that they would have."""
+
     name: str
     labels: Mapping[str, str]
     taints: Sequence[Mapping[str, str]]
@@ -36,14 +28,16 @@ class NodeSource:
         return f"{'NodePool' if POOL_LABEL in self.labels else 'pool'} {self.name}"
 
     def can_meet(self, wanted: Tree) -> bool:
-        """Whether some node of it might. Labels that only appear after boot are unknown to an autoscaler."""
+        """Return whether a node of the pool might meet a requirement, by the labels that are known before it boots."""
         key = wanted["key"]
         if key in self.labels:
             return objects.satisfies(self.labels[key], wanted)
         own = [each for each in self.requirements if each["key"] == key]
         if not own:
             is_later = key.startswith(NFD_PREFIX) or key == HOSTNAME_LABEL
-            return objects.satisfies(None, wanted) or (bool(_SET_BY_THE_CLOUD.match(key)) and not is_later)
+            return objects.satisfies(None, wanted) or (
+                bool(karpenter.CLOUD_LABEL.match(key)) and not is_later
+            )
         choices = [
             value for each in (*own, wanted) if each["operator"] == "In" for value in each.get("values", [])
         ]
@@ -55,40 +49,42 @@ class NodeSource:
         return selection.admits(terms, self.can_meet)
 
 
-@once
-def supplies(case: PodContext) -> list[NodeSource]:
-    """Those that are known to start GPU nodes, or that the pod picks by a label of theirs."""
-    claims = case.snapshot.seen(kinds.NODE_CLAIM)
-    found = [*map(from_node_pool, case.listed(kinds.NODE_POOL))] or [*map(_from_claim, claims)]
+@per_context
+def gpu_sources(context: PodContext) -> list[NodeSource]:
+    """Return the pools that are known to start GPU nodes, or that the pod selects by a label of theirs."""
+    claims = context.snapshot.seen(kinds.NODE_CLAIM)
+    found = [*map(from_node_pool, context.list_or_empty(kinds.NODE_POOL))] or [*map(_from_claim, claims)]
     if not found:
         return [
-            NodeSource(pool.name, pool.selector, pool.taints) for pool in case.stack.pools if pool.autoscaled
+            NodeSource(pool.name, pool.selector, pool.taints)
+            for pool in context.stack.pools
+            if pool.autoscaled
         ]
     with_gpus = [
-        *filter(nodes.is_gpu_node, case.snapshot.seen(kinds.NODE)),
+        *filter(nodes.is_gpu_node, context.snapshot.seen(kinds.NODE)),
         *(claim for claim in claims if GPU_RESOURCE in dig(claim, "spec.resources.requests", {})),
     ]
     proven = {objects.labels(each).get(POOL_LABEL) for each in with_gpus}
-    wanted = [each for term in case.terms for each in term if each["operator"] == "In"]
+    wanted = [each for term in context.terms for each in term if each["operator"] == "In"]
     return [
-        supply
-        for supply in found
-        if supply.name in proven
-        or _looks_like_gpus(supply)
+        source
+        for source in found
+        if source.name in proven
+        or _looks_like_gpus(source)
         or any(
-            supply.labels.get(each["key"]) in each.get("values", [])
+            source.labels.get(each["key"]) in each.get("values", [])
             for each in wanted
-            if each["key"] == POOL_LABEL or not _SET_BY_THE_CLOUD.match(each["key"])
+            if each["key"] == POOL_LABEL or not karpenter.CLOUD_LABEL.match(each["key"])
         )
     ]
 
 
-def willing(case: PodContext) -> list[NodeSource]:
-    """Those whose nodes would take the pod."""
+def matching_sources(context: PodContext) -> list[NodeSource]:
+    """Return those of the GPU pools whose nodes would take the pod."""
     return [
-        supply
-        for supply in supplies(case)
-        if supply.admits(case.terms) and not selection.untolerated(case.pod, supply.taints)
+        source
+        for source in gpu_sources(context)
+        if source.admits(context.terms) and not selection.untolerated(context.pod, source.taints)
     ]
 
 
@@ -100,19 +96,19 @@ def from_node_pool(item: Tree) -> NodeSource:
 
 
 def _from_claim(claim: Tree) -> NodeSource:
-    """What a NodeClaim gives away of a NodePool that was not seen."""
+    """Return what a NodeClaim shows of a NodePool that was not seen."""
     taints, requirements = (dig(claim, f"spec.{key}", []) for key in ("taints", "requirements"))
     return NodeSource(objects.labels(claim).get(POOL_LABEL, ""), objects.labels(claim), taints, requirements)
 
 
-def _looks_like_gpus(supply: NodeSource) -> bool:
-    asked = [each for each in supply.requirements if each["operator"] in ("In", "Exists", "Gt", "Gte")]
-    keys = [*supply.labels, *(each["key"] for each in (*supply.taints, *asked))]
+def _looks_like_gpus(source: NodeSource) -> bool:
+    required = [each for each in source.requirements if each["operator"] in ("In", "Exists", "Gt", "Gte")]
+    keys = [*source.labels, *(each["key"] for each in (*source.taints, *required))]
     return any(
-        "gpu" in key or "nvidia" in key for key in (*keys, *dig(supply.node_pool, "spec.limits", {}))
+        "gpu" in key or "nvidia" in key for key in (*keys, *dig(source.node_pool, "spec.limits", {}))
     ) or any(
-        _GPU_MACHINE.fullmatch(value)
-        for each in asked
-        if each["key"].endswith(_MACHINE_KEYS)
+        karpenter.GPU_MACHINE.fullmatch(value)
+        for each in required
+        if each["key"].endswith(karpenter.MACHINE_LABELS)
         for value in each.get("values", [])
     )

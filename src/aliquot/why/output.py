@@ -1,40 +1,42 @@
-"""A diagnosis for people and for scripts."""
+"""These functions write a diagnosis as text for people and as JSON for scripts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from aliquot.model.finding import Finding, Level
 from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 from aliquot.why.diagnosis import Diagnosis, DiagnosisVerdict
-from aliquot.why.findings import Finding, Weight
 
 FORMAT_VERSION = 1
 
 
 def as_tree(diagnosis: Diagnosis, source: str) -> Tree:
-    def listed(weight: Weight) -> list[Tree]:
+    """Return the diagnosis in the form that `--json` prints."""
+
+    def listed(level: Level) -> list[Tree]:
         return [
             {
                 "id": each.id,
-                "summary": each.summary,
-                "evidence": list(each.evidence),
-                "fix": each.fix,
-                "pods": each.pods,
+                "summary": each.message,
+                "evidence": list(each.details),
+                "fix": each.next_step,
+                "pods": list(each.objects),
             }
-            for each in diagnosis.of_weight(weight)
+            for each in diagnosis.of_level(level)
         ]
 
     target = diagnosis.target
     return {
         "format_version": FORMAT_VERSION,
         "source": source,
-        "target": {"kind": target.word, "namespace": target.namespace, "name": target.name},
+        "target": {"kind": target.kind_name, "namespace": target.namespace, "name": target.name},
         "state": diagnosis.state,
-        "asks": diagnosis.asks,
+        "asks": diagnosis.request,
         "verdict": diagnosis.verdict.value,
-        "causes": listed(Weight.CAUSE),
-        "waiting": listed(Weight.NORMAL),
-        "warnings": listed(Weight.WARNING),
+        "causes": listed(Level.BLOCKER),
+        "waiting": listed(Level.NOTE),
+        "warnings": listed(Level.WARNING),
         "unexplained": diagnosis.unexplained if diagnosis.verdict is DiagnosisVerdict.UNKNOWN else [],
         "not_seen": list(diagnosis.not_seen),
         "assumed": list(diagnosis.assumed),
@@ -46,23 +48,23 @@ def as_text(diagnosis: Diagnosis, source: str) -> str:
 
 
 def printable(line: str) -> str:
-    """Tenants write much of what is quoted, so nothing of it may steer a terminal."""
+    """Return the line with spaces in place of control characters, since tenants write much of what is quoted."""
     return "".join(each if each.isprintable() else " " for each in line)
 
 
 def _lines(diagnosis: Diagnosis, source: str) -> Iterator[str]:
     yield f"{source}: {diagnosis.target} {diagnosis.state}."
-    if diagnosis.asks:
-        yield f"It asks for {diagnosis.asks}."
+    if diagnosis.request:
+        yield f"It asks for {diagnosis.request}."
     if diagnosis.verdict is DiagnosisVerdict.OK:
         yield from ("", f"Nothing is wrong{' in what could be seen' if diagnosis.not_seen else ''}.")
     if diagnosis.verdict is DiagnosisVerdict.UNKNOWN:
         yield from ("", "Cannot tell why.", *(f"  - {line}" for line in diagnosis.unexplained))
-    name_pods = diagnosis.target.word != "pod"
-    for index, cause in enumerate(diagnosis.of_weight(Weight.CAUSE)):
+    name_pods = diagnosis.target.kind_name != "pod"
+    for index, cause in enumerate(diagnosis.of_level(Level.BLOCKER)):
         yield from _finding("Further cause" if index else "Cause", cause, name_pods)
-    for title, weight in (("Normal", Weight.NORMAL), ("Warning", Weight.WARNING)):
-        for finding in diagnosis.of_weight(weight):
+    for title, level in (("Normal", Level.NOTE), ("Warning", Level.WARNING)):
+        for finding in diagnosis.of_level(level):
             yield from _finding(title, finding, name_pods)
     lacking = defaultdict(list)
     for what, _, reason in (line.partition(": ") for line in diagnosis.not_seen):
@@ -74,9 +76,9 @@ def _lines(diagnosis: Diagnosis, source: str) -> Iterator[str]:
 
 
 def _finding(title: str, finding: Finding, name_pods: bool) -> Iterator[str]:
-    yield from ("", f"{title} [{finding.id}]: {finding.summary}")
-    if name_pods and finding.pods:
-        yield f"  - Pods: {some(finding.pods, 3)}"
-    yield from (f"  - {line}" for line in finding.evidence)
-    if finding.fix:
-        yield f"  Fix: {finding.fix}"
+    yield from ("", f"{title} [{finding.id}]: {finding.message}")
+    if name_pods and finding.objects:
+        yield f"  - Pods: {some(finding.objects, 3)}"
+    yield from (f"  - {line}" for line in finding.details)
+    if finding.next_step:
+        yield f"  Fix: {finding.next_step}"

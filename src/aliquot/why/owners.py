@@ -1,26 +1,28 @@
-"""From a pod up to its workload, and back."""
+"""These functions follow owner references from a pod up to its workload, and back down."""
 
 from collections.abc import Iterator
 
 from aliquot.cluster import pods
 from aliquot.kube.kinds import Kind
+from aliquot.upstream.pod_keys import TEMPLATE_HASH_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why import kept_fields
 from aliquot.why.snapshot import Snapshot
 from aliquot.why.target import Target
 
-_DEEPEST = 10
+MOST_ANCESTORS = 10
 
 
 def owner_of(item: Tree) -> Tree | None:
+    """Return the reference to an object's controller, or else to its first owner."""
     return pods.controller(item) or next(iter(dig(item, "metadata.ownerReferences", [])), None)
 
 
-def lineage(snapshot: Snapshot, item: Tree) -> Iterator[tuple[Tree, Tree | None]]:
-    """Each owner reference upwards with its object, as far as the first that was not seen."""
+def owner_chain(snapshot: Snapshot, item: Tree) -> Iterator[tuple[Tree, Tree | None]]:
+    """Yield each owner reference upwards with its object. The last has None if its object was not seen."""
     namespace = objects.namespace(item)
-    for _ in range(_DEEPEST):
+    for _ in range(MOST_ANCESTORS):
         if not (reference := owner_of(item)):
             return
         kind = kept_fields.kind_of(reference)
@@ -32,17 +34,20 @@ def lineage(snapshot: Snapshot, item: Tree) -> Iterator[tuple[Tree, Tree | None]
 
 
 def owned(snapshot: Snapshot, target: Target, kind: Kind) -> list[Tree]:
-    """The objects of a kind that the target owns, at any depth."""
+    """Return the objects of a kind that the target owns, at any depth."""
 
     def is_target(reference: Tree, owner: Tree | None, item: Tree) -> bool:
-        word = reference["kind"].lower()
-        if (word, target.word, owner) == ("replicaset", "deployment", None):  # its name gives its owner away
-            # Source: kubernetes/api@v0.34.3 apps/v1/types.go
-            return bool(reference["name"] == f"{target.name}-{objects.labels(item).get('pod-template-hash')}")
-        return target.word in (word, f"{word}s") and reference["name"] == target.name
+        kind_name = reference["kind"].lower()
+        if (kind_name, target.kind_name, owner) == (
+            "replicaset",
+            "deployment",
+            None,
+        ):  # its name gives its owner away
+            return bool(reference["name"] == f"{target.name}-{objects.labels(item).get(TEMPLATE_HASH_LABEL)}")
+        return target.kind_name in (kind_name, f"{kind_name}s") and reference["name"] == target.name
 
     return [
         item
         for item in snapshot.seen(kind, target.namespace)
-        if any(is_target(reference, owner, item) for reference, owner in lineage(snapshot, item))
+        if any(is_target(reference, owner, item) for reference, owner in owner_chain(snapshot, item))
     ]

@@ -1,4 +1,4 @@
-"""One pod, and the objects around it. A property raises NotSeen where the snapshot cannot tell."""
+"""A PodContext is what a rule is given: one pod and the objects around it."""
 
 import re
 from collections.abc import Callable
@@ -6,61 +6,53 @@ from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 from aliquot.cluster import pods
+from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
+from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.object_names import DEFAULT_QUEUE, DEFAULT_SCHEDULER
-from aliquot.upstream.pod_keys import BOUND_CONDITION, POD_GROUP_ANNOTATION
+from aliquot.upstream.pod_keys import BOUND_CONDITION, POD_GROUP_ANNOTATION, PROJECT_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.why import kept_fields, owners, selection
-from aliquot.why.findings import Stage, quoted
-from aliquot.why.request import Request
-from aliquot.why.snapshot import NOT_IN_FILES, NotInSnapshot, Scope
+from aliquot.why import owners, selection
+from aliquot.why.findings import Stage, quote_event, quoted
+from aliquot.why.kept_fields import parse_time
+from aliquot.why.snapshot import NOT_IN_FILES, NotInSnapshot
 from aliquot.why.stack import ObservedStack
 
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
-# Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/framework/types.go
-_NODE_COUNTS = re.compile(r"(\d+) node\(s\)|0/(\d+) nodes")
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/actions/common/allocate.go
-_PREAMBLE = re.compile(r"^Resources were not found for pod \S+ due to: ")
-
-# The reason of a PodGroup that its queues let through, and that no node takes.
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/podgroup_info/job_info.go
-NO_NODE = "PodSchedulingErrors"
-
 _T = TypeVar("_T")
-_U = TypeVar("_U")
 
 
 class PodContext:
+    """One pod and the objects around it. A property raises NotInSnapshot if the snapshot lacks what it needs."""
+
     def __init__(self, stack: ObservedStack, pod: Tree) -> None:
         self.stack, self.snapshot, self.pod = stack, stack.snapshot, pod
+        self.kai, self.installed, self.attempt = stack.kai, stack.installed, stack.attempt
+        self.age = self.snapshot.age(pod)
         self.name, self.namespace = objects.name(pod), objects.namespace(pod)
-        self.request = Request.of(pod)
+        self.request = read_gpu_request(pod)
+        self.resources = effective_requests(pod)
+        """All that the pod requests of a node, in cores, bytes and devices."""
         self.scheduler: str = dig(pod, "spec.schedulerName", DEFAULT_SCHEDULER)
         self.group_name = objects.annotations(pod).get(POD_GROUP_ANNOTATION)
-        self.is_for_kai = self.scheduler == stack.scheduler_name or self.group_name is not None
+        self.is_for_kai = self.scheduler == self.kai.scheduler_name or self.group_name is not None
         self.node_name: str | None = dig(pod, "spec.nodeName")
         self.terms = selection.terms_of(pod)
-        self.not_seen: dict[str, None] = {}
-        self.assumed: dict[str, None] = {}
-        self.memo: dict[object, Any] = {}
+        self.cache: dict[object, Any] = {}
 
-    def attempt(self, look: Callable[[], _T], otherwise: _U) -> _T | _U:
-        """Go on without something that was not seen, and note that."""
-        try:
-            return look()
-        except NotInSnapshot as lack:
-            self.not_seen[str(lack)] = None
-            return otherwise
+    def list_or_empty(self, kind: Kind, namespace: str = "") -> list[Tree]:
+        """Return a complete list. If it was not seen, note that and return an empty one."""
+        return self.attempt(lambda: self.snapshot.list(kind, namespace), None) or []
 
-    def listed(self, kind: Kind, namespace: str = "") -> list[Tree]:
-        """A whole list; or, with a note, an empty one."""
-        return self.attempt(lambda: self.snapshot.every(kind, namespace), None) or []
-
-    def assume_whole(self, what: str, found: list[Tree]) -> None:
+    def assume_complete(self, what: str, found: list[Tree]) -> None:
+        """Note that the diagnosis takes kubectl's output to hold all objects of a kind."""
         if self.snapshot.is_from_kubectl:
-            self.assumed[f"the files hold all {what}, which is {len(found)}"] = None
+            self.stack.assumed[f"the files hold all {what}, which is {len(found)}"] = None
+
+    def quote_events(self, most: int) -> tuple[str, ...]:
+        """Return the pod's latest events as lines of evidence."""
+        return tuple(map(quote_event, self.snapshot.events(self.pod)[:most]))
 
     @cached_property
     def stage(self) -> Stage:
@@ -72,15 +64,17 @@ class PodContext:
 
     @property
     def node(self) -> Tree | None:
-        return self.snapshot.find(kinds.NODE, self.node_name) if self.node_name else None
+        return self.snapshot.get(kinds.NODE, self.node_name) if self.node_name else None
 
     @cached_property
     def nodes(self) -> list[Tree]:
-        """All of them. Files are believed to hold all unless something in them shows otherwise."""
-        found = self.snapshot.every(kinds.NODE)
+        """All nodes. Files are taken to hold all unless something in them shows otherwise."""
+        found = self.snapshot.list(kinds.NODE)
         if self.snapshot.is_from_kubectl:
-            counted = max((int(one or other) for one, other in _NODE_COUNTS.findall(self.said)), default=0)
-            if counted > len(found) or self.stack.occupants.keys() - set(map(objects.name, found)):
+            patterns = (kai_messages.NODE_COUNT, kube_messages.NODE_COUNT)
+            counts = [int(number) for each in patterns for number in each.findall(self.scheduler_message)]
+            unlisted = self.stack.occupants.keys() - set(map(objects.name, found))
+            if unlisted or max(counts, default=0) > len(found):
                 raise NotInSnapshot(f"some of the Nodes: {NOT_IN_FILES}")
         return found
 
@@ -88,7 +82,7 @@ class PodContext:
     def group(self) -> Tree | None:
         if not self.group_name:
             return None
-        return self.snapshot.find(kinds.POD_GROUP, self.group_name, self.namespace)
+        return self.snapshot.get(kinds.POD_GROUP, self.group_name, self.namespace)
 
     @property
     def seen_group(self) -> Tree | None:
@@ -107,28 +101,27 @@ class PodContext:
 
     @cached_property
     def owners(self) -> list[Tree]:
-        """Those that were seen, the nearest first."""
-        return [owner for _, owner in owners.lineage(self.snapshot, self.pod) if owner]
+        """The pod's owners that were seen, the nearest first."""
+        return [owner for _, owner in owners.owner_chain(self.snapshot, self.pod) if owner]
 
     @cached_property
     def queue_name(self) -> str:
-        """By its PodGroup, or else by the rule with which KAI fills that in."""
+        """The queue that the PodGroup names, or else the one that KAI will choose for it."""
         if queue := dig(self.seen_group, "spec.queue"):
             return str(queue)
         top = self.pod
-        for reference, owner in owners.lineage(self.snapshot, self.pod):
+        for reference, owner in owners.owner_chain(self.snapshot, self.pod):
             if owner is None:  # its label would win over the pod's
                 if self.group_name:
-                    raise self.snapshot.lack(Scope("PodGroup", self.namespace, self.group_name))
-                raise self.snapshot.lack(Scope(reference["kind"], self.namespace, reference["name"]))
+                    raise self.snapshot.not_seen_error("PodGroup", self.namespace, self.group_name)
+                raise self.snapshot.not_seen_error(reference["kind"], self.namespace, reference["name"])
             top = owner
         labels = objects.labels(self.pod) | objects.labels(top)
-        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
-        return labels.get(self.stack.queue_label) or labels.get("project") or DEFAULT_QUEUE
+        return labels.get(self.kai.queue_label) or labels.get(PROJECT_LABEL) or DEFAULT_QUEUE
 
     @cached_property
     def reasons(self) -> list[Tree]:
-        """The scheduler's reasons on the PodGroup, where it repeats them, each once."""
+        """The scheduler's reasons on the PodGroup, without repeats."""
         conditions = dig(self.seen_group, "status.schedulingConditions", [])
         found = [reason for condition in conditions for reason in condition.get("reasons", [])]
         return list({(reason.get("reason"), reason.get("message")): reason for reason in found}.values())
@@ -138,21 +131,27 @@ class PodContext:
         return any(each.get("reason") in reasons for each in self.reasons)
 
     @cached_property
-    def said(self) -> str:
-        """What the scheduler has said against the pod, there or on its PodGroup."""
+    def scheduler_message(self) -> str:
+        """The scheduler's messages on the pod and on its PodGroup, as one line."""
         condition = objects.condition(self.pod, "PodScheduled")
         on_pod = condition.get("message", "") if condition.get("status") == "False" else ""
         lines = (line.strip() for line in on_pod.splitlines())
         text = " ".join(dict.fromkeys(line for line in lines if line))
         for reason in self.reasons:
-            more = _PREAMBLE.sub("", " ".join(reason.get("message", "").split()))
+            more = kai_messages.POD_GROUP_PREAMBLE.sub("", " ".join(reason.get("message", "").split()))
             if more.rstrip(".") not in text:
                 text += f" {more}"
         return text.strip()
 
+    def scheduler_says(self, *patterns: re.Pattern[str]) -> bool:
+        """Return whether the scheduler's message matches any of the patterns."""
+        return any(pattern.search(self.scheduler_message) for pattern in patterns)
+
     @property
-    def testimony(self) -> list[str]:
-        return [quoted("KAI" if self.is_for_kai else self.scheduler, self.said)] if self.said else []
+    def scheduler_evidence(self) -> list[str]:
+        """The scheduler's message as a line of evidence, if there is one."""
+        author = "KAI" if self.is_for_kai else self.scheduler
+        return [quoted(author, self.scheduler_message)] if self.scheduler_message else []
 
     @cached_property
     def bind_request(self) -> Tree | None:
@@ -163,33 +162,31 @@ class PodContext:
 
     @cached_property
     def bind_failure(self) -> str:
-        """The binder's last complaint, unless the scheduler has turned the pod down since."""
+        """The binder's last error. It is empty if the scheduler has refused the pod since."""
         if reason := dig(self.bind_request, "status.reason"):
             return str(reason)
         bound, scheduled = (objects.condition(self.pod, each) for each in (BOUND_CONDITION, "PodScheduled"))
         if bound.get("status") != "False":
             return ""
-        times = [
-            kept_fields.moment(each.get("lastTransitionTime", "1970-01-01")) for each in (bound, scheduled)
-        ]
+        times = [parse_time(each.get("lastTransitionTime", "1970-01-01")) for each in (bound, scheduled)]
         is_overtaken = scheduled.get("status") == "False" and times[1] > times[0] and not self.bind_request
         return "" if is_overtaken else str(bound.get("message") or bound.get("reason") or "")
 
     @property
     def bind_node(self) -> str | None:
-        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
-        named = re.search(r"to node ([a-z0-9.-]+)", self.bind_failure)
+        """The node that KAI chose for the pod."""
+        named = kai_messages.BIND_NODE.search(self.bind_failure)
         return dig(self.bind_request, "spec.selectedNode") or (named[1] if named else None)
 
 
-def once(work: Callable[[PodContext], _T]) -> Callable[[PodContext], _T]:
-    """Several rules ask the same of a case. Work it out for the first."""
+def per_context(function: Callable[[PodContext], _T]) -> Callable[[PodContext], _T]:
+    """Cache a function's result on the context, since several rules need the same one."""
 
-    @wraps(work)
-    def remembered(case: PodContext) -> _T:
-        if work not in case.memo:
-            case.memo[work] = work(case)
-        result: _T = case.memo[work]
+    @wraps(function)
+    def cached(context: PodContext) -> _T:
+        if function not in context.cache:
+            context.cache[function] = function(context)
+        result: _T = context.cache[function]
         return result
 
-    return remembered
+    return cached

@@ -1,4 +1,4 @@
-"""Where a pod would take a queue past a limit or a quota: worked out from the Queues, or else read from KAI's words."""
+"""This module finds where a pod would take a queue past a limit or a quota."""
 
 import math
 import re
@@ -6,40 +6,33 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
+from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.kube import kinds
 from aliquot.model.queues import UNLIMITED, describe, to_kai_units
-from aliquot.upstream.pod_keys import NON_PREEMPTIBLE, OVER_LIMIT, OVER_QUOTA
+from aliquot.upstream import kai_messages
+from aliquot.upstream.pod_keys import (
+    KAI_PRIORITIES,
+    NO_NODE,
+    NON_PREEMPTIBLE,
+    NON_PREEMPTIBLE_FROM,
+    OVER_LIMIT,
+    OVER_QUOTA,
+)
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.why.live_queues import LiveQueue, ancestry, read_queues
-from aliquot.why.pod_context import NO_NODE, PodContext, once
-from aliquot.why.request import Request
-from aliquot.why.snapshot import Scope
+from aliquot.why.pod_context import PodContext, per_context
 
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/train.yaml
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/build-preemptible.yaml
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/build.yaml
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/priorityclasses/inference.yaml
-NON_PREEMPTIBLE_FROM = 100
-_KAI_PRIORITIES = {"train": 50, "build-preemptible": 75, "build": 100, "inference": 125}
 _ORDER = ("cpu", "memory", "gpu")
-"""In which KAI checks them."""
-_NUMBER = r"(\d+(?:\.\d+)?)"
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
-_OVER_LIMIT = re.compile(
-    rf"(?:^|: |\. |: \d+ )([^:.]+?) quota has reached the allowable limit of (GPUs|CPU|memory)[^.]*\. "
-    rf"Limit is {_NUMBER} \w+, currently {_NUMBER} \w+ allocated and workload requested {_NUMBER}"
-)
-_OVER_QUOTA = re.compile(
-    rf"Workload requested {_NUMBER} (GPUs|CPU|GB)[^,]*, but (.+?) quota is {_NUMBER} \w+, while {_NUMBER}"
-)
-_RESOURCES = {"GPUs": "gpu", "CPU": "cpu", "memory": "memory", "GB": "memory"}
+"""KAI checks the resources in this order."""
 
 
 @dataclass(frozen=True)
 class QuotaViolation:
+    """One resource of one queue that the pod would take past its limit or quota."""
+
     bound: str
-    """`limit` or `quota`."""
+    """This is `limit` or `quota`."""
     queue: str
     is_own: bool | None
     """Whether that is the pod's queue and not one above it. None if only a display name is known."""
@@ -47,74 +40,82 @@ class QuotaViolation:
     allowed: Fraction
     used: Fraction
     wanted: Fraction
-    """0 for a memory request when no card's size is known."""
+    """This is 0 for a memory request when no card's size is known."""
 
     def amount(self, number: Fraction) -> str:
         return describe(self.resource, number)
 
 
-@once
-def tree_of(case: PodContext) -> dict[str, LiveQueue]:
-    return read_queues(case.snapshot.seen(kinds.QUEUE))
+@per_context
+def tree_of(context: PodContext) -> dict[str, LiveQueue]:
+    """Return the queues that were seen, by name."""
+    return read_queues(context.snapshot.seen(kinds.QUEUE))
 
 
-def chain_of(case: PodContext) -> list[LiveQueue]:
-    """The pod's queue and its ancestors, as far as they were seen."""
-    return ancestry(case.queue_name, tree_of(case)) if case.is_for_kai else []
+def chain_of(context: PodContext) -> list[LiveQueue]:
+    """Return the pod's queue and its ancestors, as far as they were seen."""
+    return ancestry(context.queue_name, tree_of(context)) if context.is_for_kai else []
 
 
-@once
-def excesses(case: PodContext) -> list[QuotaViolation]:
-    chain = case.attempt(lambda: chain_of(case), None) or []
-    is_bound_by_quota = bool(chain) and case.attempt(lambda: is_non_preemptible(case), False)
-    worked_out = [*_over(case, chain, "limit"), *(_over(case, chain, "quota") if is_bound_by_quota else ())]
-    said = list(_as_said(case))
-    if _has_reached_the_nodes(case) and not said:
+@per_context
+def violations_of(context: PodContext) -> list[QuotaViolation]:
+    """Return the violations that the Queues show, and any other that KAI's message reports."""
+    chain = context.attempt(lambda: chain_of(context), None) or []
+    worked_out = list(_over(context, chain, "limit"))
+    if bool(chain) and context.attempt(lambda: is_non_preemptible(context), False):
+        worked_out += _over(context, chain, "quota")
+    reported = [
+        _from_message(context, bound, match)
+        for bound, pattern in (("limit", kai_messages.OVER_LIMIT), ("quota", kai_messages.OVER_QUOTA))
+        if (match := pattern.search(context.scheduler_message))
+    ]
+    if _has_reached_the_nodes(context) and not reported:
         # KAI looks at nodes only once the queues have let a pod through, and their status may lag behind it.
         worked_out = [each for each in worked_out if each.wanted > each.allowed or not each.allowed]
     bounds = {each.bound for each in worked_out}
-    return worked_out + [each for each in said if each.bound not in bounds]
+    return worked_out + [each for each in reported if each.bound not in bounds]
 
 
-def _has_reached_the_nodes(case: PodContext) -> bool:
+def _has_reached_the_nodes(context: PodContext) -> bool:
     """Return whether KAI turned the pod down for its nodes, and not for its queues."""
-    if case.has_reason(OVER_LIMIT, OVER_QUOTA):
+    if context.has_reason(OVER_LIMIT, OVER_QUOTA):
         return False
     # KAI holds a request for memory to its queues node by node, so there the reason alone does not tell.
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/common_info/pod_errors.go
-    return "node(s)" in case.said or (case.has_reason(NO_NODE) and not case.request.is_by_memory)
+    return context.scheduler_says(kai_messages.NODE_COUNT) or (
+        context.has_reason(NO_NODE) and not context.request.is_by_memory
+    )
 
 
-def priority_class(case: PodContext) -> str | None:
-    named = dig(case.seen_group, "spec.priorityClassName") or dig(case.pod, "spec.priorityClassName")
+def priority_class(context: PodContext) -> str | None:
+    named = dig(context.seen_group, "spec.priorityClassName") or dig(context.pod, "spec.priorityClassName")
     return str(named) if named else None
 
 
-def is_non_preemptible(case: PodContext) -> bool:
-    if (group := case.group) is None:
+def is_non_preemptible(context: PodContext) -> bool:
+    if (group := context.group) is None:
         return False
     if chosen := dig(group, "spec.preemptibility"):
         return bool(chosen == NON_PREEMPTIBLE)
-    if (name := priority_class(case)) is None:
+    if (name := priority_class(context)) is None:
         return False
-    if name in _KAI_PRIORITIES and not case.snapshot.is_whole(kinds.PRIORITY_CLASS):
-        value = dig(case.snapshot.peek(kinds.PRIORITY_CLASS, name), "value", _KAI_PRIORITIES[name])
-    elif name == dig(case.pod, "spec.priorityClassName") and dig(case.pod, "spec.priority") is not None:
-        value = case.pod["spec"]["priority"]
+    if name in KAI_PRIORITIES and not context.snapshot.is_complete(kinds.PRIORITY_CLASS):
+        value = dig(context.snapshot.peek(kinds.PRIORITY_CLASS, name), "value", KAI_PRIORITIES[name])
+    elif name == dig(context.pod, "spec.priorityClassName") and dig(context.pod, "spec.priority") is not None:
+        value = context.pod["spec"]["priority"]
     else:
-        value = dig(case.snapshot.find(kinds.PRIORITY_CLASS, name), "value", 0)
+        value = dig(context.snapshot.get(kinds.PRIORITY_CLASS, name), "value", 0)
     return bool(value >= NON_PREEMPTIBLE_FROM)
 
 
-def _over(case: PodContext, chain: list[LiveQueue], bound: str) -> Iterator[QuotaViolation]:
-    wanted = _demand(case) if chain else {}
+def _over(context: PodContext, chain: list[LiveQueue], bound: str) -> Iterator[QuotaViolation]:
+    wanted = _demand(context) if chain else {}
     for queue in chain:
         for resource in _ORDER:
             share = queue.shares[resource]
             allowed, used = (
                 (share.limit, share.used) if bound == "limit" else (share.quota, share.non_preemptible)
             )
-            is_unsized = resource == "gpu" and case.request.is_fraction and not wanted[resource]
+            is_unsized = resource == "gpu" and context.request.is_fraction and not wanted[resource]
             is_over = (
                 used >= allowed if is_unsized else wanted[resource] and used + wanted[resource] > allowed
             )
@@ -124,40 +125,35 @@ def _over(case: PodContext, chain: list[LiveQueue], bound: str) -> Iterator[Quot
                 )
 
 
-def _demand(case: PodContext) -> dict[str, Fraction]:
-    """What must be allowed at once: the pod, and the rest of its gang's minimum."""
-    others = [pod for pod in case.gang if objects.name(pod) != case.name]
+def _demand(context: PodContext) -> dict[str, Fraction]:
+    """Return what a queue must allow at once: the pod's requests, and those of the rest of its gang's minimum."""
+    others = [pod for pod in context.gang if objects.name(pod) != context.name]
     waiting = [pod for pod in others if not dig(pod, "spec.nodeName")]
-    short = dig(case.seen_group, "spec.minMember", 1) - (len(others) - len(waiting)) - 1
-    card = max(filter(None, map(case.stack.card_mib, case.snapshot.seen(kinds.NODE))), default=None)
-    if case.request.is_by_memory and not case.snapshot.seen(kinds.NODE):
-        case.not_seen[str(case.snapshot.lack(Scope("Node")))] = None
+    short = dig(context.seen_group, "spec.minMember", 1) - (len(others) - len(waiting)) - 1
+    card = max(filter(None, map(context.stack.card_mib, context.snapshot.seen(kinds.NODE))), default=None)
+    if context.request.is_by_memory and not context.snapshot.seen(kinds.NODE):
+        context.stack.note_unseen(context.snapshot.not_seen_error("Node"))
     total = dict.fromkeys(_ORDER, Fraction(0))
-    for request in (case.request, *map(Request.of, waiting[: max(short, 0)])):
+    for pod in (context.pod, *waiting[: max(short, 0)]):
+        request, resources = read_gpu_request(pod), effective_requests(pod)
         portion = Fraction((math.ceil if request.is_by_memory else round)(request.share_of(card) * 100), 100)
-        total["gpu"] += request.gpus + (portion * request.devices if portion <= 1 else 0)
+        total["gpu"] += request.gpus + (portion * request.device_count if portion <= 1 else 0)
         for resource in ("cpu", "memory"):
-            total[resource] += request.resources.get(resource, 0) * to_kai_units(resource, "1")
+            total[resource] += resources.get(resource, 0) * to_kai_units(resource, "1")
     return total
 
 
-def _as_said(case: PodContext) -> Iterator[QuotaViolation]:
-    if match := _OVER_LIMIT.search(case.said):
-        yield _heard(case, "limit", *match.groups())
-    if match := _OVER_QUOTA.search(case.said):
-        yield _heard(case, "quota", *match.group(3, 2, 4, 5, 1))
-
-
-def _heard(case: PodContext, bound: str, *words: str) -> QuotaViolation:
-    """KAI calls a queue by its display name, and counts in GPUs, cores and GB."""
-    shown, unit, *numbers = words
-    resource = _RESOURCES[unit]
+def _from_message(context: PodContext, bound: str, match: re.Match[str]) -> QuotaViolation:
+    """Return the violation that KAI's message reports, with the queue's real name where that can be found."""
+    shown, resource = match["queue"], kai_messages.RESOURCE_OF_UNIT[match["unit"]]
     named = [
-        dig(each, "details.queueDetails.name") for each in case.reasons if shown in each.get("message", "")
+        dig(each, "details.queueDetails.name") for each in context.reasons if shown in each.get("message", "")
     ]
-    named += [queue.name for queue in tree_of(case).values() if queue.display_name == shown]
+    named += [queue.name for queue in tree_of(context).values() if queue.display_name == shown]
     queue = next(filter(None, named), None)
-    own = case.attempt(lambda: case.queue_name, objects.labels(case.pod).get(case.stack.queue_label))
+    labelled = objects.labels(context.pod).get(context.kai.queue_label)
+    own = context.attempt(lambda: context.queue_name, labelled)
     is_own = True if (queue or shown) == own else False if queue and own else None
-    allowed, used, wanted = (Fraction(each) * (1 if resource == "gpu" else 1000) for each in numbers)
+    scale = 1 if resource == "gpu" else 1000
+    allowed, used, wanted = (Fraction(match[key]) * scale for key in ("allowed", "used", "wanted"))
     return QuotaViolation(bound, queue or shown, is_own, resource, allowed, used, wanted)

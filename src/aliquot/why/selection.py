@@ -1,4 +1,4 @@
-"""Whether a pod's node selector, affinity and tolerations admit a node, or one that does not exist yet."""
+"""These functions decide whether a pod's selector, affinity and tolerations admit a node, present or future."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -6,11 +6,11 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.kept_fields import REQUIRED_AFFINITY
 
-_NAME_FIELD = "metadata.name"
+NAME_FIELD = "metadata.name"
 
 
 def terms_of(pod: Tree) -> list[list[Tree]]:
-    """Lists of requirements. A node must meet every requirement of one list."""
+    """Return the pod's selector and affinity as lists of requirements. A node must meet all of one list."""
     plain = [
         {"key": key, "operator": "In", "values": [value]}
         for key, value in dig(pod, "spec.nodeSelector", {}).items()
@@ -25,7 +25,7 @@ def admits(terms: list[list[Tree]], meets: Callable[[Tree], bool]) -> bool:
 
 
 def label_of(node: Tree, key: str) -> str | None:
-    return objects.name(node) if key == _NAME_FIELD else objects.labels(node).get(key)
+    return objects.name(node) if key == NAME_FIELD else objects.labels(node).get(key)
 
 
 def selects(terms: list[list[Tree]], node: Tree) -> bool:

@@ -1,4 +1,4 @@
-"""The objects that were seen, and a record of where their absence means something."""
+"""A Snapshot holds the objects that a diagnosis reads, and records which lists are complete."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,15 +9,15 @@ from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.why.kept_fields import moment
+from aliquot.why.kept_fields import parse_time
 
 ANYWHERE = "*"
-"""As a namespace: the pods that hold a place on any node."""
+"""As the namespace of a Scope, this means all namespaces. Of pods it covers those that have a node."""
 NOT_IN_FILES = "not in the files"
 
 
 class Scope(NamedTuple):
-    """What one request covers."""
+    """The objects that one request to the API server covers."""
 
     kind: str
     namespace: str = ""
@@ -39,16 +39,18 @@ class NotInSnapshot(Exception):
 
 
 class Snapshot:
+    """The objects that were seen, and the scopes in which an absent object is known not to exist."""
+
     def __init__(self, now: datetime | None = None) -> None:
         self.now = now
         """When it was taken. For kubectl's output, the latest time that any object mentions."""
         self.covered: set[Scope] = set()
-        """Where an object that is absent does not exist."""
+        """The scopes that were read completely."""
         self.refused: dict[Scope, str] = {}
         self.logs: dict[str, str] = {}
         """The last lines of some pods, by namespace/name."""
         self.is_from_kubectl = False
-        """Such output does not say what was asked for, so it covers nothing."""
+        """Such output does not say what was requested for, so it covers nothing."""
         self._objects: dict[Kind, dict[tuple[str, str], Tree]] = defaultdict(dict)
         self._events: dict[Scope, list[Tree]] | None = None
 
@@ -60,38 +62,26 @@ class Snapshot:
         self._events = None
 
     def seen(self, kind: Kind, namespace: str = "") -> list[Tree]:
-        """What happens to be here. Nothing follows from what is not."""
+        """Return the objects of a kind that were seen. Others may exist."""
         return [item for (space, _), item in self._objects[kind].items() if namespace in ("", space)]
 
     def peek(self, kind: Kind, name: str, namespace: str = "") -> Tree | None:
+        """Return an object if it was seen. None does not mean that it does not exist."""
         return self._objects[kind].get((namespace, name))
 
-    def find(self, kind: Kind, name: str, namespace: str = "") -> Tree | None:
-        """An object, or None if it is known not to exist."""
-        scope = Scope(kind.kind, namespace, name)
-        found = self.peek(kind, name, namespace)
-        if found is None and scope not in self.covered and not self.is_whole(kind, namespace):
-            raise self.lack(scope)
-        return found
-
-    def every(self, kind: Kind, namespace: str = "") -> list[Tree]:
-        """A whole list. kubectl's output is taken for one if it has the kind at all: say so where that matters."""
-        found = self.seen(kind, namespace)
-        if not (self.is_whole(kind, namespace) or (found and self.is_from_kubectl)):
-            raise self.lack(Scope(kind.kind, namespace))
-        return found
-
-    def is_whole(self, kind: Kind, namespace: str = "") -> bool:
+    def is_complete(self, kind: Kind, namespace: str = "") -> bool:
         return Scope(kind.kind, namespace) in self.covered
 
-    def lack(self, scope: Scope) -> NotInSnapshot:
-        for asked in (scope._replace(name=""), scope):
-            if asked in self.refused:
-                return NotInSnapshot(f"{asked}: {self.refused[asked]}")
+    def not_seen_error(self, kind: str, namespace: str = "", name: str = "") -> NotInSnapshot:
+        """Return the error that says why the scope was not seen."""
+        scope = Scope(kind, namespace, name)
+        for requested in (Scope(kind, namespace), scope):
+            if requested in self.refused:
+                return NotInSnapshot(f"{requested}: {self.refused[requested]}")
         return NotInSnapshot(f"{scope}: {NOT_IN_FILES if self.is_from_kubectl else 'not read'}")
 
     def events(self, item: Tree, *reasons: str) -> list[Tree]:
-        """The events seen about an object and not about an earlier one of its name, the latest first."""
+        """Return the events about an object, the latest first, without those about an earlier one of its name."""
         if self._events is None:
             self._events = defaultdict(list)
             for event in sorted(self.seen(kinds.EVENT), key=last_seen, reverse=True):
@@ -108,15 +98,30 @@ class Snapshot:
         ]
 
     def since(self, time: str | datetime | None) -> timedelta:
-        """How long ago. For kubectl's output it is the least that this can be."""
+        """Return how long ago a time was. For kubectl's output, this is a lower bound."""
         if not (time and self.now):
             return timedelta()
-        return max(self.now - (moment(time) if isinstance(time, str) else time), timedelta())
+        return max(self.now - (parse_time(time) if isinstance(time, str) else time), timedelta())
 
     def age(self, item: Tree) -> timedelta:
         return self.since(item["metadata"].get("creationTimestamp"))
 
+    def get(self, kind: Kind, name: str, namespace: str | None = None) -> Tree | None:
+        """Return an object, or None if it is known not to exist. Otherwise raise NotInSnapshot."""
+        scope = Scope(kind.kind, namespace or "", name)
+        found = self.peek(kind, name, scope.namespace)
+        if found is None and scope not in self.covered and not self.is_complete(kind, scope.namespace):
+            raise self.not_seen_error(*scope)
+        return found
+
+    def list(self, kind: Kind, namespace: str = "", *, metadata_only: bool = False) -> list[Tree]:
+        """Return a complete list, or raise NotInSnapshot. kubectl's output counts as complete if it has the kind."""
+        found = self.seen(kind, namespace)
+        if not (self.is_complete(kind, namespace) or (found and self.is_from_kubectl)):
+            raise self.not_seen_error(kind.kind, namespace)
+        return found
+
 
 def last_seen(event: Tree) -> datetime:
     paths = ("series.lastObservedTime", "lastTimestamp", "eventTime", "metadata.creationTimestamp")
-    return moment(next(filter(None, (dig(event, path) for path in paths)), "1970-01-01"))
+    return parse_time(next(filter(None, (dig(event, path) for path in paths)), "1970-01-01"))

@@ -1,4 +1,4 @@
-"""What the user asks about."""
+"""A Target is the pod or workload that the user wants diagnosed."""
 
 import re
 from dataclasses import dataclass
@@ -15,22 +15,24 @@ WORKLOADS = (
     kinds.JOB,
     kinds.CRON_JOB,
 )
-_SPELLINGS = {
-    spelling: kind
+_KINDS_BY_NAME = {
+    name: kind
     for kind, short in zip(
         (kinds.POD, *WORKLOADS), ("po", "deploy", "rs", "sts", "ds", "job", "cj"), strict=True
     )
-    for spelling in (short, kind.kind.lower(), kind.plural)
+    for name in (short, kind.kind.lower(), kind.plural)
 }
 _FORM = re.compile(r"([a-z0-9][a-z0-9-]*)/(?:([A-Za-z][A-Za-z0-9.-]*)/)?([a-z0-9][a-z0-9.-]*)")
 
 
 @dataclass(frozen=True)
 class Target:
+    """The namespace, name and kind of a pod or a workload."""
+
     namespace: str
     name: str
-    word: str = "pod"
-    """Its kind in lower case."""
+    kind_name: str = "pod"
+    """The kind's name in lower case."""
 
     @classmethod
     def parse(cls, text: str) -> "Target":
@@ -38,13 +40,17 @@ class Target:
             raise InputError(
                 f"expected NAMESPACE/POD or NAMESPACE/KIND/NAME, such as ml/deployment/api, found {text!r}"
             )
-        word = (match[2] or "pod").lower().partition(".")[0]
-        return cls(match[1], match[3], _SPELLINGS[word].kind.lower() if word in _SPELLINGS else word)
+        kind_name = (match[2] or "pod").lower().partition(".")[0]
+        return cls(
+            match[1],
+            match[3],
+            _KINDS_BY_NAME[kind_name].kind.lower() if kind_name in _KINDS_BY_NAME else kind_name,
+        )
 
     @property
     def kind(self) -> Kind | None:
-        """None for a custom kind, which is known only by the owner references of its pods."""
-        return _SPELLINGS.get(self.word)
+        """The built-in kind, or None for a custom one, which is known only by the owner references of its pods."""
+        return _KINDS_BY_NAME.get(self.kind_name)
 
     def __str__(self) -> str:
-        return f"{self.word} {self.namespace}/{self.name}"
+        return f"{self.kind_name} {self.namespace}/{self.name}"

@@ -1,6 +1,5 @@
-"""The nodes and pods that the checks which only read share, so that a large cluster is listed once."""
+"""The read-only checks share one ClusterSnapshot, so that a large cluster is listed once."""
 
-import gc
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -16,16 +15,16 @@ MOST_SINGLE_READS = 20
 
 
 class ClusterSnapshot:
+    """A cluster's nodes by pool, and its pods, which are listed when first used."""
+
     def __init__(self, cluster: Cluster, pools: list[PoolNodes], is_selected: Callable[[str], bool]) -> None:
         self._cluster, self._is_selected = cluster, is_selected
         self.pools = pools
 
     @cached_property
     def every_pod(self) -> list[Tree]:
-        with listing.without_collecting():
-            found = living_pods(self._cluster)
-            gc.freeze()  # or each later collection would walk through them all
-        return found
+        """The pods that have not ended, and all reservation pods."""
+        return living_pods(self._cluster)
 
     def pods_in(self, namespace: str) -> list[Tree]:
         return [pod for pod in self.every_pod if pod["metadata"]["namespace"] == namespace]
@@ -48,7 +47,7 @@ class ClusterSnapshot:
         return list(filter(pods.is_fraction, self.running))
 
     def still_running(self, suspects: Collection[Tree]) -> list[Tree]:
-        """What belongs to a pod goes with it, which is no fault. So this looks again."""
+        """Return those of the pods that still run. One that has gone takes its ConfigMaps along, which is no fault."""
         if not suspects:
             return []
         now = self._cluster.list(kinds.POD, fields=pods.UNFINISHED, metadata_only=True, keep=_identity)
@@ -56,7 +55,7 @@ class ClusterSnapshot:
         return [pod for pod in suspects if pod["metadata"]["uid"] in uids]
 
     def config_maps(self, places: set[tuple[str, str]]) -> dict[tuple[str, str], Tree]:
-        """Those that exist, by namespace and name. The chart's ServiceAccount may only get them one by one."""
+        """Return the ConfigMaps that exist, by namespace and name. They are read singly if a list is refused."""
 
         def wanted(item: Tree) -> Tree | None:
             return item if _place(item) in places else None
@@ -72,12 +71,12 @@ class ClusterSnapshot:
 
 
 def is_tenant(pod: Tree) -> bool:
-    """It has not ended, is not on its way out and is not the suite's."""
+    """Return whether the pod is not the suite's, has not ended and is not being deleted."""
     return not (pods.has_ended(pod) or objects.is_deleting(pod) or RUN_LABEL in objects.labels(pod))
 
 
 def living_pods(cluster: Cluster) -> list[Tree]:
-    """Those that have not ended, and all reservation pods."""
+    """Return the pods that have not ended, and all reservation pods."""
     return listing.read_pods(cluster, only=lambda pod: not pods.has_ended(pod) or pods.is_reservation(pod))
 
 

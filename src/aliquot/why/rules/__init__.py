@@ -1,1 +1,1 @@
-"""The causes, one to a function. Within a module they stand in the order in which they bind."""
+"""Each rule here finds one cause. A module's rules run in the order in which they are written."""

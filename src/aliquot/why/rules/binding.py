@@ -1,168 +1,159 @@
-"""KAI chose a node, and its binder cannot put the pod there. A fraction first needs a reservation pod."""
-
-import re
+"""These rules find why KAI's binder cannot put a pod on the chosen node. A fraction first needs a reservation pod."""
 
 from aliquot.cluster import pods
 from aliquot.kube import kinds
+from aliquot.model.finding import Finding, Level
+from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.node_labels import MEMORY_LABEL
 from aliquot.upstream.pod_keys import NO_SUCH_QUEUE, OVER_LIMIT, OVER_QUOTA
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
 from aliquot.why import fit
-from aliquot.why.findings import UNPLACED, Finding, Stage, Weight, lasting, quoted, rule
+from aliquot.why.findings import UNPLACED, Stage, duration, quoted, rule
 from aliquot.why.pod_context import PodContext
-from aliquot.why.rules.kai import PROMPT
+from aliquot.why.rules.kai import RESPONSE_TIME
 
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/discovery/discovery.go
-_NO_NVML = re.compile(r"NVML|libnvidia-ml", re.IGNORECASE)
-# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kubelet_pods.go
-_IN_PROGRESS = (None, "ContainerCreating")
+_IN_PROGRESS = (None, kube_messages.CONTAINER_CREATING)
 
 
 @rule("scaling-pod-blocks", Stage.BINDING)
-def scaling_pod_blocks(case: PodContext) -> Finding | None:
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
-    if "cluster is scaling up" not in case.bind_failure:
+def scaling_pod_blocks(context: PodContext) -> Finding | None:
+    if not kai_messages.SCALING_UP.search(context.bind_failure):
         return None
-    namespace = case.stack.scaling_namespace
-    stuck = [pod for pod in case.listed(kinds.POD, namespace) if not dig(pod, "spec.nodeName")]
+    namespace = context.kai.scaling_namespace
+    stuck = [pod for pod in context.list_or_empty(kinds.POD, namespace) if not dig(pod, "spec.nodeName")]
     return Finding(
         f"KAI's binder shares no further GPU anywhere while a scaling pod in {namespace} has no node.",
-        [
-            *_complaint(case),
-            *(f"{objects.name(pod)} has waited {lasting(case.snapshot.age(pod))}." for pod in stuck[:3]),
-        ],
         "A scaling pod is named after the Pending fraction that it stands for. Unless a node is coming for that "
         "one, fix or delete it.",
+        details=(
+            *_binder_error(context),
+            *(f"{objects.name(pod)} has waited {duration(context.snapshot.age(pod))}." for pod in stuck[:3]),
+        ),
     )
 
 
 @rule("reservation-no-gpu", *UNPLACED)
-def reservation_sees_no_gpu(case: PodContext) -> Finding | None:
-    for pod in _crashed(case):
-        words = f"{case.snapshot.logs.get(objects.full_name(pod), '')}\n{_exit_of(pod).get('message', '')}"
-        lines = [line for line in words.splitlines() if _NO_NVML.search(line)]
+def reservation_sees_no_gpu(context: PodContext) -> Finding | None:
+    for pod in filter(_has_crashed, _reservations(context)):
+        log = context.snapshot.logs.get(objects.full_name(pod), "")
+        output = f"{log}\n{_exit_of(pod).get('message', '')}"
+        lines = [line for line in output.splitlines() if kai_messages.NO_NVML.search(line)]
         runtime_class = dig(pod, "spec.runtimeClassName")
-        if lines or (not runtime_class and not words.strip() and _needs_a_class(case)):
+        if lines or (not runtime_class and not output.strip() and _needs_a_class(context)):
             return Finding(
                 f"The reservation pod {objects.full_name(pod)} cannot see its GPU on {dig(pod, 'spec.nodeName')}, "
                 "so KAI cannot share that GPU.",
-                [
-                    quoted("Its log", lines[-1])
-                    if lines
-                    else "It crashes, CDI is off, and nvidia is not the default runtime.",
-                    f"Its runtime class is {runtime_class}." if runtime_class else "It has no runtime class.",
-                    *_complaint(case),
-                ],
                 "Check the driver and the container toolkit on that node."
                 if (runtime_class or "").startswith("nvidia")
                 else "Set binder.runtimeClassName: nvidia in KAI's values, as site.yml does when CDI is off. "
                 "binder.resourceReservation.runtimeClassName does nothing.",
+                details=(
+                    quoted("Its log", lines[-1])
+                    if lines
+                    else "It crashes, CDI is off, and nvidia is not the default runtime.",
+                    f"Its runtime class is {runtime_class}." if runtime_class else "It has no runtime class.",
+                    *_binder_error(context),
+                ),
             )
     return None
 
 
 @rule("reservation-pods-failed", *UNPLACED)
-def failed_reservations(case: PodContext) -> Finding | None:
-    failed = [pod for pod in _reservations(case) if dig(pod, "status.phase") == "Failed"]
+def failed_reservations(context: PodContext) -> Finding | None:
+    failed = [pod for pod in _reservations(context) if dig(pod, "status.phase") == "Failed"]
     if not failed:
         return None
     reasons = {dig(pod, "status.reason") or _exit_of(pod).get("reason") or "no reason" for pod in failed}
-    namespace = case.stack.reservation_namespace
+    namespace = context.kai.reservation_namespace
     return Finding(
         f"{count(len(failed), 'reservation pod')} on {some({dig(pod, 'spec.nodeName', '') for pod in failed}, 3)} "
         f"failed, and KAI does not replace one while it is there.",
-        [f"{some(map(objects.name, failed), 3)}: {some(reasons)}", *_complaint(case)],
         f"Run `kubectl delete pods -n {namespace} --field-selector=status.phase=Failed`. If they come back, check "
         "the device plugin on that node.",
+        details=(f"{some(map(objects.name, failed), 3)}: {some(reasons)}", *_binder_error(context)),
     )
 
 
 @rule("reservation-not-ready", Stage.BINDING, last_resort=True)
-def reservation_not_ready(case: PodContext) -> Finding | None:
-    troubled = [pod for pod in _reservations(case) if _exit_of(pod) or _waits_for(pod) not in _IN_PROGRESS]
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
-    if not (troubled or re.search("reservation pod", case.bind_failure)):
+def reservation_not_ready(context: PodContext) -> Finding | None:
+    troubled = [pod for pod in _reservations(context) if _exit_of(pod) or _waits_for(pod) not in _IN_PROGRESS]
+    if not (troubled or kai_messages.RESERVATION_FAILED.search(context.bind_failure)):
         return None
-    namespace = case.stack.reservation_namespace
-    case.listed(kinds.POD, namespace)  # to say so if they were not seen
+    namespace = context.kai.reservation_namespace
+    context.list_or_empty(kinds.POD, namespace)  # to say so if they were not seen
     is_classless = not troubled or not dig(troubled[0], "spec.runtimeClassName")
+    advice = " If it cannot load NVML, set binder.runtimeClassName: nvidia in KAI's values."
     return Finding(
-        f"The reservation pod on {case.bind_node or 'the chosen node'} does not report its GPU, so KAI cannot "
+        f"The reservation pod on {context.bind_node or 'the chosen node'} does not report its GPU, so KAI cannot "
         "share that GPU.",
-        [*(f"{objects.full_name(pod)}: {pods.trouble(pod)}" for pod in troubled[:3]), *_complaint(case)],
-        f"Read its log and events in {namespace}; the binder replaces it every 40 s."
-        + (
-            " If it cannot load NVML, set binder.runtimeClassName: nvidia in KAI's values."
-            if is_classless
-            else ""
+        f"Read its log and events in {namespace}; the binder replaces it every 40 s.{advice if is_classless else ''}",
+        details=(
+            *(f"{objects.full_name(pod)}: {pods.trouble(pod)}" for pod in troubled[:3]),
+            *_binder_error(context),
         ),
     )
 
 
 @rule("gpu-memory-label-missing", Stage.BINDING)
-def bind_lacks_label(case: PodContext) -> Finding | None:
-    # Source: kai-scheduler/KAI-Scheduler@253c8275 pkg/binder/plugins/nvfractions/nv_fractions.go
-    if "node does not include" not in case.bind_failure:
+def bind_lacks_label(context: PodContext) -> Finding | None:
+    if not kai_messages.NO_MEMORY_LABEL.search(context.bind_failure):
         return None
     return label_missing(
-        f"KAI cannot size the pod's fraction on {case.bind_node or 'the chosen node'}", _complaint(case)
+        f"KAI cannot size the pod's fraction on {context.bind_node or 'the chosen node'}",
+        _binder_error(context),
     )
 
 
 @rule("bind-failed", Stage.BINDING, last_resort=True)
-def bind_failed(case: PodContext) -> Finding | None:
-    if not (case.bind_failure or dig(case.bind_request, "status.phase") == "Failed"):
+def bind_failed(context: PodContext) -> Finding | None:
+    if not (context.bind_failure or dig(context.bind_request, "status.phase") == "Failed"):
         return None
     return Finding(
-        f"KAI chose {case.bind_node or 'a node'}, and its binder failed to put the pod there.",
-        _complaint(case),
-        f"Read `kubectl logs -n {case.stack.namespace} deployment/binder`.",
+        f"KAI chose {context.bind_node or 'a node'}, and its binder failed to put the pod there.",
+        f"Read `kubectl logs -n {context.kai.namespace} deployment/binder`.",
+        details=tuple(_binder_error(context)),
     )
 
 
 @rule("binding", Stage.BINDING, last_resort=True)
-def binding(case: PodContext) -> Finding | None:
-    if not case.bind_request or case.snapshot.age(case.bind_request) > PROMPT:
+def binding(context: PodContext) -> Finding | None:
+    if not context.bind_request or context.snapshot.age(context.bind_request) > RESPONSE_TIME:
         return None
-    return Finding(f"KAI has chosen {case.bind_node}, and is putting the pod there.", weight=Weight.NORMAL)
+    return Finding(f"KAI has chosen {context.bind_node}, and is putting the pod there.", level=Level.NOTE)
 
 
 def label_missing(effect: str, evidence: list[str]) -> Finding:
+    """Return the finding for a node that lacks the label with its GPUs' memory."""
     return Finding(
         f"{effect}: the label {MEMORY_LABEL} is missing.",
-        evidence,
         "Check gpu-feature-discovery on that node, which writes the label, or set it to the MiB of one GPU.",
+        details=tuple(evidence),
     )
 
 
-def _complaint(case: PodContext) -> list[str]:
-    return [quoted("KAI's binder", case.bind_failure)] if case.bind_failure else []
+def _binder_error(context: PodContext) -> list[str]:
+    return [quoted("KAI's binder", context.bind_failure)] if context.bind_failure else []
 
 
-def _reservations(case: PodContext) -> list[Tree]:
-    """Those on the node that KAI chose. Between two tries there is none, so then on any that has room."""
-    if not case.request.is_fraction:
+def _reservations(context: PodContext) -> list[Tree]:
+    """Return the unready reservation pods on the chosen node or, between two tries, on any that fits the pod."""
+    if not context.request.is_fraction:
         return []
-    held = [
-        pod for pod in case.snapshot.seen(kinds.POD, case.stack.reservation_namespace) if pods.trouble(pod)
-    ]
-    if case.bind_node:
-        return [pod for pod in held if dig(pod, "spec.nodeName") == case.bind_node]
-    if not held or case.has_reason(OVER_LIMIT, OVER_QUOTA, NO_SUCH_QUEUE):
+    unready = list(filter(pods.trouble, context.snapshot.seen(kinds.POD, context.kai.reservation_namespace)))
+    if context.bind_node:
+        return [pod for pod in unready if dig(pod, "spec.nodeName") == context.bind_node]
+    if not unready or context.has_reason(OVER_LIMIT, OVER_QUOTA, NO_SUCH_QUEUE):
         return []
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
-    if re.search("quota|does not exist", case.said):
+    if context.scheduler_says(kai_messages.ABOUT_A_QUEUE):
         return []
-    objections = fit.fit_of(case).objections
-    return [pod for pod in held if objections.get(dig(pod, "spec.nodeName")) == {}]
+    objections = fit.fit_of(context).objections
+    return [pod for pod in unready if objections.get(dig(pod, "spec.nodeName")) == {}]
 
 
-def _crashed(case: PodContext) -> list[Tree]:
-    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
-    return [pod for pod in _reservations(case) if _exit_of(pod) or _waits_for(pod) == "CrashLoopBackOff"]
+def _has_crashed(pod: Tree) -> bool:
+    return bool(_exit_of(pod)) or _waits_for(pod) == kube_messages.CRASH_LOOP
 
 
 def _exit_of(pod: Tree) -> Tree:
@@ -176,6 +167,8 @@ def _waits_for(pod: Tree) -> str | None:
     return reason
 
 
-def _needs_a_class(case: PodContext) -> bool:
-    stack = case.stack
-    return case.attempt(lambda: not stack.has_cdi and stack.is_nvidia_the_default_runtime is False, False)
+def _needs_a_class(context: PodContext) -> bool:
+    stack = context.stack
+    return context.attempt(
+        lambda: not stack.installed.has_cdi and stack.is_nvidia_the_default_runtime is False, False
+    )

@@ -1,121 +1,121 @@
-"""The pod has a node. It does not start, does not last, or runs without what it asked for."""
+"""These rules find why a pod that has a node does not start, does not last, or lacks what it requested."""
 
 import re
 from datetime import timedelta
 
 from aliquot.cluster import pods
 from aliquot.kube import kinds
+from aliquot.model.finding import Finding, Level
+from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.node_labels import MEMORY_LABEL
-from aliquot.upstream.pod_keys import CONFIG_MAP_ANNOTATION, DEVICES_SUFFIX, HAMI_LIMIT, NV_FRACTIONS_PREFIX
+from aliquot.upstream.pod_keys import (
+    CDI_ANNOTATION_DOMAIN,
+    CONFIG_MAP_ANNOTATION,
+    DEVICES_SUFFIX,
+    HAMI_LIMIT,
+    NV_FRACTIONS_PREFIX,
+)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.why.findings import Finding, Stage, Weight, lasting, quoted, rule, told
+from aliquot.why.findings import Stage, duration, quote_event, quoted, rule
 from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.binding import label_missing
 from aliquot.why.snapshot import Snapshot, last_seen
 from aliquot.why.target import Target
 
-START = timedelta(minutes=10)
-"""CUDA images are large."""
-STOP = timedelta(minutes=1)
+START_TIME = timedelta(minutes=10)
+"""The time that a pod may take to start. CUDA images are large."""
+STOP_TIME = timedelta(minutes=1)
 
 _AFTER_EVICTION = "Create it again. KAI does not evict a pod that is not preemptible to make room for others."
-# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
-_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
 @rule("pod-evicted", Stage.PLACED, Stage.WAITING, final=True)
-def evicted(case: PodContext) -> Finding | None:
-    target = objects.condition(case.pod, "DisruptionTarget")
-    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go pkg/kubelet/events/event.go
-    if dig(case.pod, "status.reason") not in ("Evicted", "Preempting") and target.get("status") != "True":
+def evicted(context: PodContext) -> Finding | None:
+    target = objects.condition(context.pod, "DisruptionTarget")
+    status = context.pod.get("status", {})
+    if status.get("reason") not in kube_messages.EVICTION_REASONS and target.get("status") != "True":
         return None
-    return Finding(
-        "The pod was evicted.",
-        [quoted("Its status", dig(case.pod, "status.message") or target.get("message", "no reason given"))],
-        _AFTER_EVICTION,
-    )
+    message = status.get("message") or target.get("message", "no reason given")
+    return Finding("The pod was evicted.", _AFTER_EVICTION, details=(quoted("Its status", message),))
 
 
 def evicted_by_kai(snapshot: Snapshot, target: Target) -> Finding | None:
-    """KAI evicts by deleting, so all that is left of the pod is an event on its PodGroup."""
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/api/unschedule_info.go
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/status_updater/default_status_updater.go
-    named = re.compile(rf"(Pod|remaining pod:) {re.escape(f'{target.namespace}/{target.name}')}(\s|$)")
+    """Return the finding for a pod that KAI evicted. KAI deletes it, so only an event on its PodGroup is left."""
     for event in sorted(snapshot.seen(kinds.EVENT, target.namespace), key=last_seen, reverse=True):
-        if event.get("reason") == "Evict" and named.search(event.get("message", "")):
+        named = kai_messages.EVICTED_POD.findall(event.get("message", ""))
+        if event.get("reason") == kai_messages.EVICT and f"{target.namespace}/{target.name}" in named:
             return Finding(
-                "KAI evicted the pod, which deletes it.", [told(event)], _AFTER_EVICTION, id=evicted.id
+                "KAI evicted the pod, which deletes it.",
+                _AFTER_EVICTION,
+                details=(quote_event(event),),
+                id=evicted.id,
             )
     return None
 
 
 @rule("node-down", Stage.PLACED, final=True)
-def node_down(case: PodContext) -> Finding | None:
-    if not case.node_name or pods.has_ended(case.pod):
+def node_down(context: PodContext) -> Finding | None:
+    if not context.node_name or pods.has_ended(context.pod):
         return None
-    node = case.node
+    node = context.node
     if node and objects.condition(node, "Ready").get("status", "True") == "True":
         return None
     return Finding(
-        f"The pod's node, {case.node_name}, {'is NotReady' if node else 'no longer exists'}.",
-        fix="Repair the node, or delete the pod so that it is placed again.",
+        f"The pod's node, {context.node_name}, {'is NotReady' if node else 'no longer exists'}.",
+        "Repair the node, or delete the pod so that it is placed again.",
     )
 
 
 @rule("kubelet-refused", Stage.PLACED, final=True)
-def kubelet_refused(case: PodContext) -> Finding | None:
-    reason = dig(case.pod, "status.reason", "")
-    # Source: kubernetes/kubernetes@0080b770 pkg/kubelet/lifecycle/predicate.go
-    if reason != "UnexpectedAdmissionError" and not reason.startswith("OutOf"):
+def kubelet_refused(context: PodContext) -> Finding | None:
+    reason = dig(context.pod, "status.reason", "")
+    if not kube_messages.KUBELET_REFUSAL.match(reason):
         return None
-    words = dig(case.pod, "status.message", "")
-    # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/rm/rm.go
-    asks_for_two_slices = "maximum request size for shared resources" in words
+    message = dig(context.pod, "status.message", "")
     return Finding(
-        f"The kubelet of {case.node_name} refused the pod.",
-        [quoted(reason, words)],
+        f"The kubelet of {context.node_name} refused the pod.",
         "Ask for one slice: two would be of the same GPU, and no larger."
-        if asks_for_two_slices
+        if kube_messages.MORE_THAN_ONE_SLICE.search(message)
         else "Check the device plugin on that node, and create the pod again.",
+        details=(quoted(reason, message),),
     )
 
 
 @rule("cdi-device-unresolvable", Stage.PLACED, final=True)
-def cdi_unresolvable(case: PodContext) -> Finding | None:
-    # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/cache.go
-    if not (words := _complaint(case, "unresolvable CDI device")):
+def cdi_unresolvable(context: PodContext) -> Finding | None:
+    if not (message := _runtime_error(context, kube_messages.UNRESOLVABLE_CDI_DEVICE)):
         return None
-    offered, used = case.attempt(lambda: case.stack.has_cdi, None), case.stack.binder_has_cdi
+    offered, used = context.attempt(lambda: context.installed.has_cdi, None), context.stack.binder_has_cdi
     settings = [
         f"CDI is {'on' if setting else 'off'} in {where}."
         for where, setting in (("the ClusterPolicy", offered), ("KAI's binder", used))
-        if setting is not None and case.request.is_fraction
+        if setting is not None and context.request.is_fraction
     ]
     return Finding(
-        f"The runtime on {case.node_name} does not know the GPU by the name that the pod was given.",
-        [words, *settings],
+        f"The runtime on {context.node_name} does not know the GPU by the name that the pod was given.",
         "Make KAI's binder.cdiEnabled agree with the ClusterPolicy's cdi.enabled, as site.yml does, restart "
         "kai-operator, and create the pod again."
-        if case.request.is_fraction and (offered is None or offered != used)
+        if context.request.is_fraction and (offered is None or offered != used)
         else "Check the container toolkit and the device plugin on that node, which write its CDI specs.",
+        details=(message, *settings),
     )
 
 
 @rule("cdi-bypassed", Stage.PLACED)
-def cdi_bypassed(case: PodContext) -> Finding | None:
-    if not (bare := bare_devices(case.pod)):
+def cdi_bypassed(context: PodContext) -> Finding | None:
+    if not (bare := bare_devices(context.pod)):
         return None
     return Finding(
         "The pod's GPU was not passed as a CDI device, so NvFractions sets no memory limit on it.",
-        bare,
         "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does, restart "
         "kai-operator, and create the pod again.",
+        details=tuple(bare),
     )
 
 
 def bare_devices(pod: Tree) -> list[str]:
-    """Only the NvFractions binder writes this annotation, and that mode's limit is set by a CDI hook."""
+    """Return the annotations in which NvFractions passes a GPU by its bare UUID, so that no CDI hook caps it."""
     return [
         f"{key}: {devices}"
         for key, devices in objects.annotations(pod).items()
@@ -125,191 +125,181 @@ def bare_devices(pod: Tree) -> list[str]:
 
 
 @rule("runtime-handler-missing", Stage.PLACED, final=True)
-def handler_missing(case: PodContext) -> Finding | None:
-    # Source: containerd/containerd@v2.1.4 internal/cri/config/config.go
-    # Source: cri-o/cri-o@f954a17e internal/oci/oci.go
-    if not (words := _complaint(case, r"no runtime for \S+ is configured|failed to find runtime handler")):
+def handler_missing(context: PodContext) -> Finding | None:
+    if not (message := _runtime_error(context, kube_messages.NO_RUNTIME_HANDLER)):
         return None
     return Finding(
-        f"The container runtime of {case.node_name} has no handler for the pod's runtime class.",
-        [words],
+        f"The container runtime of {context.node_name} has no handler for the pod's runtime class.",
         "Check the container toolkit's pod there. On k3s and RKE2 it needs their socket, which aliquot_platform sets.",
+        details=(message,),
     )
 
 
 @rule("runtime-class-needed", Stage.PLACED)
-def runtime_class_needed(case: PodContext) -> Finding | None:
-    """Without CDI every GPU, and without NRI every fraction, comes by a variable that only that runtime reads."""
-    marks = objects.annotations(case.pod)
-    # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/annotations.go
-    by_variable = CONFIG_MAP_ANNOTATION in marks and not any("cdi.k8s.io" in key for key in marks)
-    if dig(case.pod, "spec.runtimeClassName") or not (case.request.gpu_resources or by_variable):
+def runtime_class_needed(context: PodContext) -> Finding | None:
+    """Find a pod whose GPU is passed in a variable that only the nvidia runtime reads, and that runs in another."""
+    # That is how every GPU is passed without CDI, and every fraction without NRI.
+    annotations = objects.annotations(context.pod)
+    by_cdi = any(CDI_ANNOTATION_DOMAIN in key for key in annotations)
+    by_variable = CONFIG_MAP_ANNOTATION in annotations and not by_cdi
+    if dig(context.pod, "spec.runtimeClassName") or not (context.request.has_gpu_devices or by_variable):
         return None
-    stack = case.stack
+    stack, policy = context.stack, context.installed.cluster_policy
     if (
-        not stack.policy
-        or dig(stack.policy, "spec.cdi.nriPluginEnabled")
-        or (stack.has_cdi and not by_variable)
+        not policy
+        or dig(policy, "spec.cdi.nriPluginEnabled")
+        or (context.installed.has_cdi and not by_variable)
     ):
         return None
     if (is_default := stack.is_nvidia_the_default_runtime) is None:
-        case.not_seen[
-            f"the default runtime of {case.node_name}: the pod has a GPU only if that is nvidia"
-        ] = None
+        stack.note_unseen(
+            f"the default runtime of {context.node_name}: the pod has a GPU only if that is nvidia"
+        )
     if is_default is not False:
         return None
     how = "A fraction's GPU" if by_variable else "CDI is off in the ClusterPolicy, so the GPU"
     return Finding(
         "The pod has no GPU inside, because it names no runtime class.",
-        [
+        f"Set spec.runtimeClassName: {stack.installed.runtime_class}"
+        + (", or KAI's admission.gpuFractionRuntimeClassName." if by_variable else ", or turn CDI on."),
+        details=(
             f"{how} is passed in NVIDIA_VISIBLE_DEVICES, which only the nvidia runtime reads.",
             "The ClusterPolicy's toolkit does not make that the default runtime.",
-        ],
-        f"Set spec.runtimeClassName: {stack.runtime_class}"
-        + (", or KAI's admission.gpuFractionRuntimeClassName." if by_variable else ", or turn CDI on."),
+        ),
     )
 
 
 @rule("gpu-memory-label-missing", Stage.PLACED)
-def uncapped(case: PodContext) -> Finding | None:
-    variables = [
-        each["name"] for container in objects.containers(case.pod) for each in container.get("env", [])
-    ]
-    if not (case.request.is_fraction and HAMI_LIMIT in variables and (node := case.node)):
+def uncapped(context: PodContext) -> Finding | None:
+    variables = [each["name"] for one in pods.every_container(context.pod) for each in one.get("env", [])]
+    if not (context.request.is_fraction and HAMI_LIMIT in variables and (node := context.node)):
         return None
     if MEMORY_LABEL in objects.labels(node):
         return None
     return label_missing(
-        f"KAI cannot work out a HamiCore memory cap on {case.node_name}, and starts a pod there without one",
+        f"KAI cannot work out a HamiCore memory cap on {context.node_name}, and starts a pod there without one",
         [f"The pod is capped only if the label was there when it was bound. Read {HAMI_LIMIT} inside it."],
     )
 
 
 @rule("image-pull-failed", Stage.PLACED)
-def image_pull(case: PodContext) -> Finding | None:
-    for status in _statuses(case):
-        if (waiting := dig(status, "state.waiting", {})).get("reason") in _PULL_FAILURES:
+def image_pull(context: PodContext) -> Finding | None:
+    for status in _unready_containers(context):
+        if (waiting := dig(status, "state.waiting", {})).get("reason") in kube_messages.PULL_FAILURES:
             return Finding(
-                f"{case.node_name} cannot pull the image of the container {status['name']}.",
-                [quoted(waiting["reason"], waiting.get("message", ""))],
+                f"{context.node_name} cannot pull the image of the container {status['name']}.",
                 "Check the image's name, and the pod's imagePullSecrets.",
+                details=(quoted(waiting["reason"], waiting.get("message", "")),),
             )
     return None
 
 
 @rule("container-failing", Stage.PLACED)
-def container_failing(case: PodContext) -> Finding | None:
-    for status in _statuses(case):
+def container_failing(context: PodContext) -> Finding | None:
+    for status in _unready_containers(context):
         waiting = dig(status, "state.waiting", {})
         ended = dig(status, "state.terminated") or (waiting and dig(status, "lastState.terminated"))
-        # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kuberuntime/kuberuntime_container.go
-        # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
-        if re.match("Create|Run|CrashLoop", waiting.get("reason", "")) or dig(ended, "exitCode"):
+        if kube_messages.START_FAILURE.match(waiting.get("reason", "")) or dig(ended, "exitCode"):
             state = ended or waiting
             code = f", exit code {state['exitCode']}" if "exitCode" in state else ""
             previous = " --previous" if ended and waiting else ""
-            log = f"logs -n {case.namespace} {case.name} -c {status['name']}{previous}"
+            log = f"logs -n {context.namespace} {context.name} -c {status['name']}{previous}"
+            evidence = quoted(f"{state.get('reason', 'Error')}{code}", state.get("message", "no message"))
             return Finding(
-                f"The container {status['name']} fails on {case.node_name}.",
-                [quoted(f"{state.get('reason', 'Error')}{code}", state.get("message", "no message"))],
-                f"Read `kubectl {log}`." if ended else _describe(case),
+                f"The container {status['name']} fails on {context.node_name}.",
+                f"Read `kubectl {log}`." if ended else _describe(context),
+                details=(evidence,),
             )
     return None
 
 
 @rule("starting", Stage.PLACED, last_resort=True)
-def starting(case: PodContext) -> Finding | None:
-    if not _is_starting(case) or _waited(case) > START or _lacks_sandbox(case):
+def starting(context: PodContext) -> Finding | None:
+    if not _is_starting(context) or _waited(context) > START_TIME or _lacks_sandbox(context):
         return None
-    case.listed(kinds.EVENT, case.namespace)  # to say so if they were not seen
+    context.list_or_empty(kinds.EVENT, context.namespace)  # to say so if they were not seen
     return Finding(
-        f"The pod has been starting on {case.node_name} for {lasting(_waited(case))}.",
-        [told(event) for event in case.snapshot.events(case.pod)[:1]],
-        weight=Weight.NORMAL,
+        f"The pod has been starting on {context.node_name} for {duration(_waited(context))}.",
+        level=Level.NOTE,
+        details=context.quote_events(1),
     )
 
 
 @rule("start-stuck", Stage.PLACED, last_resort=True)
-def start_stuck(case: PodContext) -> Finding | None:
-    if not _is_starting(case):
+def start_stuck(context: PodContext) -> Finding | None:
+    if not _is_starting(context):
         return None
+    waited = duration(_waited(context))
     return Finding(
-        f"The pod got {case.node_name} {lasting(_waited(case))} ago, and is not Ready ({pods.trouble(case.pod)}).",
-        [told(event) for event in case.snapshot.events(case.pod)[:2]],
-        _describe(case),
+        f"The pod got {context.node_name} {waited} ago, and is not Ready ({pods.trouble(context.pod)}).",
+        _describe(context),
+        details=context.quote_events(2),
     )
 
 
 @rule("pod-terminating", Stage.PLACED, last_resort=True)
-def terminating(case: PodContext) -> Finding | None:
-    if not objects.is_deleting(case.pod) or pods.has_ended(case.pod):
+def terminating(context: PodContext) -> Finding | None:
+    if not objects.is_deleting(context.pod) or pods.has_ended(context.pod):
         return None
-    late = case.snapshot.since(case.pod["metadata"]["deletionTimestamp"])  # the end of its grace period
-    if late <= STOP:
-        return Finding("The pod has been deleted, and is stopping.", weight=Weight.NORMAL)
+    late = context.snapshot.since(context.pod["metadata"]["deletionTimestamp"])  # the end of its grace period
+    if late <= STOP_TIME:
+        return Finding("The pod has been deleted, and is stopping.", level=Level.NOTE)
     return Finding(
-        f"The pod has been deleted, and is still on {case.node_name} {lasting(late)} after its grace period.",
-        [told(event) for event in case.snapshot.events(case.pod)[:2]],
+        f"The pod has been deleted, and is still on {context.node_name} {duration(late)} after its grace period.",
         "Look at its metadata.finalizers, and at the kubelet's log on that node.",
+        details=context.quote_events(2),
     )
 
 
 @rule("pod-failed", Stage.PLACED, last_resort=True)
-def failed(case: PodContext) -> Finding | None:
-    if dig(case.pod, "status.phase") != "Failed":
+def failed(context: PodContext) -> Finding | None:
+    if (status := context.pod.get("status", {})).get("phase") != "Failed":
         return None
-    words = [
-        quoted(dig(case.pod, "status.reason", "Its status"), dig(case.pod, "status.message", "no message"))
-    ]
-    return Finding("The pod has failed.", words, "Create it again.")
+    evidence = quoted(status.get("reason", "Its status"), status.get("message", "no message"))
+    return Finding("The pod has failed.", "Create it again.", details=(evidence,))
 
 
-def _describe(case: PodContext) -> str:
-    return f"Read `kubectl describe pod -n {case.namespace} {case.name}`."
+def _describe(context: PodContext) -> str:
+    return f"Read `kubectl describe pod -n {context.namespace} {context.name}`."
 
 
-def _statuses(case: PodContext) -> list[Tree]:
-    return (
-        []
-        if objects.is_deleting(case.pod)
-        else [each for each in pods.statuses(case.pod) if not each.get("ready")]
-    )
+def _unready_containers(context: PodContext) -> list[Tree]:
+    if objects.is_deleting(context.pod):
+        return []
+    return [each for each in pods.statuses(context.pod) if not each.get("ready")]
 
 
-def _complaint(case: PodContext, pattern: str) -> str | None:
-    """What the runtime says, where it matches. Old events do not count against a pod that is Ready."""
-    said = [
+def _runtime_error(context: PodContext, pattern: re.Pattern[str]) -> str | None:
+    """Return the runtime's first message that matches. Old events do not count against a pod that is Ready."""
+    messages = [
         (phase.get("reason", "The runtime"), phase.get("message", ""))
-        for status in _statuses(case)
+        for status in _unready_containers(context)
         for key in ("state", "lastState")
         for phase in status.get(key, {}).values()
     ]
-    if not objects.holds(case.pod, "Ready"):
-        said += [
+    if not objects.holds(context.pod, "Ready"):
+        messages += [
             (f"Event {each.get('reason')}", each.get("message", ""))
-            for each in case.snapshot.events(case.pod)
+            for each in context.snapshot.events(context.pod)
         ]
-    return next((quoted(who, words) for who, words in said if re.search(pattern, words)), None)
+    return next((quoted(author, message) for author, message in messages if pattern.search(message)), None)
 
 
-def _is_starting(case: PodContext) -> bool:
-    is_unready = objects.condition(case.pod, "Ready").get("status") == "False"
-    is_alive = not (pods.has_ended(case.pod) or objects.is_deleting(case.pod))
-    return is_alive and (is_unready or dig(case.pod, "status.phase") != "Running")
+def _is_starting(context: PodContext) -> bool:
+    is_unready = objects.condition(context.pod, "Ready").get("status") == "False"
+    is_alive = not (pods.has_ended(context.pod) or objects.is_deleting(context.pod))
+    return is_alive and (is_unready or dig(context.pod, "status.phase") != "Running")
 
 
-def _lacks_sandbox(case: PodContext) -> bool:
+def _lacks_sandbox(context: PodContext) -> bool:
     """Return whether the runtime has failed to create the pod's sandbox, and has not succeeded since."""
-    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go
-    # Source: kubernetes/api@v0.34.3 core/v1/types.go
-    has_one = dig(case.pod, "status.phase") == "Running" or objects.holds(
-        case.pod, "PodReadyToStartContainers"
-    )
+    pod = context.pod
+    has_one = dig(pod, "status.phase") == "Running" or objects.holds(pod, kube_messages.SANDBOX_READY)
     # The kubelet pulls an image only once there is a sandbox, and may set that condition only afterwards.
-    latest = case.snapshot.events(case.pod, "FailedCreatePodSandBox", "Pulling")[:1]
-    return not has_one and any(event["reason"] == "FailedCreatePodSandBox" for event in latest)
+    latest = context.snapshot.events(pod, kube_messages.FAILED_SANDBOX, kube_messages.PULLING)[:1]
+    return not has_one and any(event["reason"] == kube_messages.FAILED_SANDBOX for event in latest)
 
 
-def _waited(case: PodContext) -> timedelta:
-    placed = objects.condition(case.pod, "PodScheduled").get("lastTransitionTime")
-    return case.snapshot.since(placed) if placed else case.snapshot.age(case.pod)
+def _waited(context: PodContext) -> timedelta:
+    placed = objects.condition(context.pod, "PodScheduled").get("lastTransitionTime")
+    return context.snapshot.since(placed) if placed else context.age

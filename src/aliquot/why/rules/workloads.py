@@ -1,4 +1,4 @@
-"""A workload lacks pods: the API server refuses them, or it has given up."""
+"""These rules find why a workload lacks pods: the API server refuses them, or its controller has given up."""
 
 import re
 from dataclasses import dataclass
@@ -8,15 +8,19 @@ from aliquot.cluster import pods
 from aliquot.cluster.admission import KAI_REFUSAL, MISSING_RUNTIME_CLASS
 from aliquot.kube import kinds
 from aliquot.kube.failures import WEBHOOK_UNREACHABLE
+from aliquot.model.finding import Finding
 from aliquot.model.modes import Mode
+from aliquot.upstream import kai_messages, kube_messages
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.why.findings import Finding, quoted, rule
+from aliquot.why.findings import quoted, rule
 from aliquot.why.stack import ObservedStack
 
 
 @dataclass
 class Workload:
+    """A Deployment, Job or other workload, with the objects that it owns."""
+
     stack: ObservedStack
     item: Tree
     children: list[Tree]
@@ -45,21 +49,21 @@ class Workload:
 
     @property
     def ready(self) -> int:
-        """By its own count, which each kind keeps under another name."""
+        """The number of Ready pods by the workload's own status, where each kind has another name for it."""
         if self.item["kind"] == "CronJob":
             return sum(Workload(self.stack, job, [], []).ready for job in self.children)
         return self._counted("readyReplicas", "ready", "numberReady")
 
     @property
     def failed_job(self) -> Tree | None:
-        """Itself, or a CronJob's latest."""
+        """The Job itself, or a CronJob's latest, if that has failed."""
         jobs = self.children if self.item["kind"] == "CronJob" else [self.item]
         latest = min(jobs, key=self.stack.snapshot.age, default=None)
         return latest if latest and objects.holds(latest, "Failed") else None
 
     @property
     def is_short(self) -> bool:
-        """By its own count too, since its pods may not have been seen."""
+        """Whether it has too few pods. Its own status counts too, since its pods may not have been seen."""
         counted = self._counted("replicas", "active", "currentNumberScheduled")
         return max(sum(not pods.has_ended(pod) for pod in self.pods), counted) < self.wanted
 
@@ -71,13 +75,17 @@ class Workload:
         for maker in makers:
             if objects.holds(maker, "ReplicaFailure"):
                 return str(objects.condition(maker, "ReplicaFailure").get("message", "no reason given"))
-        # Source: kubernetes/kubernetes@v1.29.0 pkg/controller/controller_utils.go
-        events = [event for maker in makers[:2] for event in snapshot.events(maker, "FailedCreate")]
+        events = [
+            event for maker in makers[:2] for event in snapshot.events(maker, kube_messages.FAILED_CREATE)
+        ]
         return str(events[0].get("message", "")) if events and self.is_short else ""
 
-    def refused(self, pattern: str, summary: str, fix: str) -> Finding | None:
-        is_so = self.refusal and re.search(pattern, self.refusal)
-        return Finding(summary, [quoted("FailedCreate", self.refusal)], fix) if is_so else None
+    def refused(self, pattern: str | re.Pattern[str], message: str, next_step: str) -> Finding | None:
+        """Return a finding with this message and next step if the refusal of a pod matches the pattern."""
+        matches = self.refusal and re.search(pattern, self.refusal)
+        return (
+            Finding(message, next_step, details=(quoted("FailedCreate", self.refusal),)) if matches else None
+        )
 
     def _counted(self, *keys: str) -> int:
         return max(int(dig(self.item, f"status.{key}", 0)) for key in keys)
@@ -87,10 +95,10 @@ class Workload:
 def runtime_class_missing(workload: Workload) -> Finding | None:
     named = dig(workload.template, "spec.runtimeClassName")
     snapshot = workload.stack.snapshot
-    if said := MISSING_RUNTIME_CLASS.search(workload.refusal):
-        name, evidence = said[1], [quoted("FailedCreate", workload.refusal)]
+    if match := MISSING_RUNTIME_CLASS.search(workload.refusal):
+        name, evidence = match[1], [quoted("FailedCreate", workload.refusal)]
     elif (
-        named and workload.is_short and not workload.refusal and not snapshot.find(kinds.RUNTIME_CLASS, named)
+        named and workload.is_short and not workload.refusal and not snapshot.get(kinds.RUNTIME_CLASS, named)
     ):
         name, evidence = named, []
     else:
@@ -106,20 +114,19 @@ def runtime_class_missing(workload: Workload) -> Finding | None:
         evidence.append("The ClusterPolicy turns the NRI plugin on, which deletes the runtime classes.")
         fix = f"No class is needed with NRI: {drop}."
     else:
-        if not policies and snapshot.is_whole(kinds.CLUSTER_POLICY):
+        if not policies and snapshot.is_complete(kinds.CLUSTER_POLICY):
             evidence.append("There is no ClusterPolicy, so no GPU Operator creates it.")
         fix = f"Install the GPU Operator, which creates the class nvidia. If the nodes need no class, {drop}."
-    return Finding(f"Its pods are refused, because the RuntimeClass {name} does not exist.", evidence, fix)
+    return Finding(
+        f"Its pods are refused, because the RuntimeClass {name} does not exist.", fix, details=tuple(evidence)
+    )
 
 
 @rule("sharing-disabled")
 def sharing_disabled(workload: Workload) -> Finding | None:
-    is_off = workload.stack.mode is Mode.DISABLED and pods.asks_for_fraction(
-        {"metadata": {}} | workload.template
-    )
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/admission/webhook/v1alpha2/gpusharing/gpu_sharing.go
+    is_off = workload.stack.mode is Mode.DISABLED and pods.asks_for_fraction(workload.template)
     return workload.refused(
-        KAI_REFUSAL.pattern if is_off else "GPU sharing is disabled",
+        KAI_REFUSAL if is_off else kai_messages.SHARING_DISABLED,
         "Its pods ask for a part of a GPU, and GPU sharing is off.",
         "Ask for a whole nvidia.com/gpu, or change aliquot_sharing_mode.",
     )
@@ -130,7 +137,7 @@ def webhook_down(workload: Workload) -> Finding | None:
     return workload.refused(
         WEBHOOK_UNREACHABLE,
         "Its pods are refused, because an admission webhook does not answer.",
-        f"Bring that service back. KAI's is the Deployment admission in {workload.stack.namespace}. If it was "
+        f"Bring that service back. KAI's is the Deployment admission in {workload.stack.kai.namespace}. If it was "
         "uninstalled, delete its webhook configuration.",
     )
 
@@ -138,7 +145,7 @@ def webhook_down(workload: Workload) -> Finding | None:
 @rule("request-invalid", last_resort=True)
 def request_invalid(workload: Workload) -> Finding | None:
     return workload.refused(
-        KAI_REFUSAL.pattern,
+        KAI_REFUSAL,
         "KAI's admission refuses the request of its pods.",
         'Act on its message. A pod asks in one way: gpu-fraction: "0.5", gpu-memory: "4096", or nvidia.com/gpu, and '
         "the first two need GPU sharing to be on.",
@@ -148,8 +155,7 @@ def request_invalid(workload: Workload) -> Finding | None:
 @rule("pod-security")
 def pod_security(workload: Workload) -> Finding | None:
     return workload.refused(
-        # Source: kubernetes/pod-security-admission@v0.34.3 admission/admission.go
-        "violates PodSecurity",
+        kube_messages.POD_SECURITY_VIOLATION,
         "Its pods break the Pod Security level of their namespace.",
         "Remove what the message names. HamiCore adds a hostPath volume to a fraction, which needs privileged.",
     )
@@ -158,8 +164,7 @@ def pod_security(workload: Workload) -> Finding | None:
 @rule("resource-quota")
 def resource_quota(workload: Workload) -> Finding | None:
     return workload.refused(
-        # Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/resourcequota/controller.go
-        "(exceeded|failed) quota",
+        kube_messages.RESOURCE_QUOTA,
         "A ResourceQuota of the namespace refuses its pods. That is apart from KAI's queues.",
         "Raise the ResourceQuota, or change the pod's requests.",
     )
@@ -180,5 +185,7 @@ def job_failed(workload: Workload) -> Finding | None:
     which = "The Job" if job is workload.item else f"Its latest Job, {objects.name(job)},"
     words = quoted(failure.get("reason", "Failed"), failure.get("message", ""))
     return Finding(
-        f"{which} has failed, and starts no more pods.", [words], "Fix what failed, and create it again."
+        f"{which} has failed, and starts no more pods.",
+        "Fix what failed, and create it again.",
+        details=(words,),
     )

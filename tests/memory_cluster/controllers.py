@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from aliquot.kube import kinds
 from aliquot.util.trees import dig
+from aliquot_lab.kube import kinds as lab_kinds
 from aliquot_lab.kube.objects import (
     condition,
     env_of,
@@ -15,6 +16,7 @@ from aliquot_lab.kube.objects import (
     labels_of,
     name_of,
     namespace_of,
+    new,
     now,
     reference,
     uid_of,
@@ -112,7 +114,9 @@ class Controllers:
         spec, wanted = deployment["spec"]["template"]["spec"], deployment["spec"]["replicas"]
         nodes = [node for node in self._nodes() if wants_node(spec, node) and not untolerated(spec, node)]
         ready = wanted if nodes else 0
-        self._keep_pods(deployment, {str(index): name_of(nodes[0]) for index in range(ready)})
+        replica_set = self._replica_set(deployment)
+        self._keep_pods(replica_set, {str(index): name_of(nodes[0]) for index in range(ready)})
+        self._set_status(kinds.REPLICA_SET, replica_set, {"replicas": wanted, "readyReplicas": ready})
         counts = {
             "replicas": wanted,
             "updatedReplicas": wanted,
@@ -121,6 +125,32 @@ class Controllers:
         }
         available = condition(deployment, "Available", ready == wanted, "MinimumReplicasAvailable")
         self._set_status(kinds.DEPLOYMENT, deployment, counts | {"conditions": [available]})
+
+    def _replica_set(self, deployment):
+        """Return the Deployment's one ReplicaSet, after removing that of an earlier template with its pods."""
+        spec = {key: deployment["spec"][key] for key in ("replicas", "selector", "template")}
+        name, namespace = (
+            f"{name_of(deployment)}-{fingerprint(spec['template'])[:8]}",
+            namespace_of(deployment),
+        )
+        for old in self._owned(kinds.REPLICA_SET, deployment):
+            if name_of(old) == name:
+                return (
+                    old
+                    if old["spec"] == spec
+                    else self._store.update(kinds.REPLICA_SET, old | {"spec": spec})
+                )
+            self._store.delete(kinds.REPLICA_SET, name_of(old), namespace)
+        labels = labels_of(spec["template"])
+        wanted = new(lab_kinds.REPLICA_SET, name, namespace, owner=deployment, labels=labels, spec=spec)
+        return self._store.create(kinds.REPLICA_SET, wanted)
+
+    def _owned(self, kind, owner):
+        return [
+            item
+            for item in self._store.all(kind, namespace_of(owner))
+            if any(each["uid"] == uid_of(owner) for each in item["metadata"].get("ownerReferences", ()))
+        ]
 
     def _run_daemons(self, daemon_set):
         spec = daemon_set["spec"]["template"]["spec"]
@@ -138,14 +168,13 @@ class Controllers:
         wanted = {f"{name_of(owner)}-{suffix}": node for suffix, node in node_by_suffix.items()}
         keeps_old = dig(owner, "spec.updateStrategy.type") == "OnDelete"
         outdated = 0
-        for pod in self._store.all(kinds.POD, namespace):
-            if any(each["uid"] == uid_of(owner) for each in pod["metadata"].get("ownerReferences", ())):
-                is_current = labels_of(pod).get(_TEMPLATE) == revision
-                if name_of(pod) in wanted and (is_current or keeps_old):
-                    del wanted[name_of(pod)]
-                    outdated += not is_current
-                elif not is_deleting(pod):
-                    self._store.delete(kinds.POD, name_of(pod), namespace)
+        for pod in self._owned(kinds.POD, owner):
+            is_current = labels_of(pod).get(_TEMPLATE) == revision
+            if name_of(pod) in wanted and (is_current or keeps_old):
+                del wanted[name_of(pod)]
+                outdated += not is_current
+            elif not is_deleting(pod):
+                self._store.delete(kinds.POD, name_of(pod), namespace)
         for name, node in wanted.items():
             metadata = {
                 "name": name,

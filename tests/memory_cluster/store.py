@@ -45,6 +45,7 @@ _DEFAULTS = {
     "Pod": {"spec": {"schedulerName": "default-scheduler"}, "status": {"phase": "Pending"}},
     "Deployment": {"spec": {"replicas": 1}, "status": {}},
     "DaemonSet": {"status": {}},
+    "Service": {"spec": {"clusterIP": "10.96.0.2"}},
     "Secret": {"type": "Opaque"},
 }
 _SET_BY_SERVER = ("uid", "creationTimestamp", "deletionTimestamp", "generation", "resourceVersion")

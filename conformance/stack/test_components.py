@@ -25,17 +25,12 @@ from aliquot.suite.cluster.admission_pairs import kai_answers
 from aliquot.suite.pods.workspace import denied_by_kai
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.node_labels import DRIVER_LABEL, UPGRADE_SKIP_LABEL
+from aliquot.upstream.object_names import BINDER_CDI_ARGUMENT, BINDER_PLUGINS, SCHEDULER_MODE_FLAG
 from aliquot.util import objects
 from aliquot.util.trees import dig
 
 reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
 
-# Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
-BINDER_PLUGINS = {
-    Mode.NON_MEMORY_ENFORCED: {"gpusharing"},
-    Mode.HAMI_CORE: {"gpusharing", "hamicore"},
-    Mode.NV_FRACTIONS: {"nvfractions"},
-}
 NO_CONFIG = "KAI has no Config kai-config, so it runs no services. Install it with Helm's hooks on."
 
 
@@ -93,8 +88,7 @@ def test_the_effective_mode_is_the_declared_one(subject: ClusterUnderTest, findi
     declared, scheduler = subject.spec.mode, subject.installed.kai_service(SCHEDULER)
     seen = {
         "Config": configured_mode(subject.kai_config),
-        # Source: kai-scheduler/KAI-Scheduler@03398e23 cmd/scheduler/app/options/options.go
-        "scheduler": scheduler and argument(scheduler, "gpu-sharing-mode"),
+        "scheduler": scheduler and argument(scheduler, SCHEDULER_MODE_FLAG),
     }
     plugins = subject.installed.binder_plugins()
 
@@ -132,8 +126,7 @@ def test_kai_and_the_gpu_operator_agree_on_cdi(subject: ClusterUnderTest, findin
         subject.spec.mode,
         subject.installed.has_cdi,
     )
-    # Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
-    settings = {plugins.get(name, {}).get("cdiEnabled") for name in BINDER_PLUGINS[mode]} - {None}
+    settings = {plugins.get(name, {}).get(BINDER_CDI_ARGUMENT) for name in BINDER_PLUGINS[mode]} - {None}
     finding.record(gpu_operator=offered, binder=sorted(map(str, settings)))
 
     finding.expect(

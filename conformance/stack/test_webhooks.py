@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from aliquot.cluster.admission import MISSING_RUNTIME_CLASS, Admission
+from aliquot.cluster.admission import Admission
 from aliquot.kube import ApiError, kinds
 from aliquot.kube.failures import is_onward
 from aliquot.model.modes import Mode
@@ -18,6 +18,7 @@ from aliquot.suite import (
 from aliquot.suite.cluster.admission_pairs import asking, kai_answers
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.workspace import denied_by_kai
+from aliquot.upstream.api_messages import MISSING_RUNTIME_CLASS
 from aliquot.upstream.pod_keys import FRACTION_ANNOTATION
 from aliquot.util.trees import Tree
 

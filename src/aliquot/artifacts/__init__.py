@@ -1,1 +1,1 @@
-"""The charts and images that a cluster needs, and the registries that hold them."""
+"""Finds the charts and images that a cluster needs, and asks the registries that hold them."""

@@ -1,44 +1,31 @@
-"""Every image that a cluster's pods will name. Most are in no pod template, since operators create the pods."""
+"""Finds every image that a cluster's pods will name. Most are in no pod template, since operators create the pods."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from aliquot.helm.manifests import parse_manifests
+from aliquot.upstream.chart_values import OPERANDS_BUILT_PER_OS, OS_TAGGED_BY_MAJOR_VERSION, VM_OPERANDS
 from aliquot.upstream.node_labels import KERNEL_LABEL, OS_LABELS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-# Sections of the ClusterPolicy, and the systems for which a driver's tag has only the major version.
-# Source: NVIDIA/gpu-operator@v26.7.0 api/nvidia/v1/clusterpolicy_types.go controllers/state_manager.go
-_BUILT_PER_SYSTEM = ("driver", "gds", "gdrcopy")
-_FOR_VIRTUAL_MACHINES = (
-    "ccManager",
-    "kataManager",
-    "kataSandboxDevicePlugin",
-    "sandboxDevicePlugin",
-    "vfioManager",
-    "vgpuDeviceManager",
-    "vgpuManager",
-)
-_MAJOR_VERSION_ONLY = ("rhel", "rocky", "ol")
-
 
 def named_in(manifests: Iterable[Tree], systems: Collection[str]) -> set[str]:
-    """The images of a rendered chart. `systems` are the endings of the driver's tags, such as ubuntu24.04."""
+    """Return the images of a rendered chart. `systems` are the endings of the driver's tags, such as ubuntu24.04."""
     return {qualified(image) for manifest in manifests for image in _of_object(manifest, systems)}
 
 
 def system_of(node: Tree, *, precompiled: bool) -> str | None:
-    """The ending of the driver's tag for this node; None until NFD has labelled it."""
+    """Return the ending of the driver's tag for this node, or None until NFD has labelled it."""
     name, version, kernel = (objects.labels(node).get(key, "") for key in (*OS_LABELS, KERNEL_LABEL))
     if not (name and version):
         return None
-    system = name + (version.partition(".")[0] if name in _MAJOR_VERSION_ONLY else version)
+    system = name + (version.partition(".")[0] if name in OS_TAGGED_BY_MAJOR_VERSION else version)
     return f"{kernel}-{system}" if precompiled else system
 
 
 def qualified(image: str) -> str:
-    """With the host that a container runtime would assume."""
+    """Return the image's name with the host that a container runtime would assume."""
     first, slash, _ = image.partition("/")
     if not slash:
         return f"docker.io/library/{image}"
@@ -49,7 +36,7 @@ def _of_object(item: Tree, systems: Collection[str]) -> Iterator[str]:
     if item["kind"] == "ClusterPolicy":
         runs_machines = dig(item, "spec.sandboxWorkloads.enabled")
         for name, section in item["spec"].items():
-            if runs_machines or name not in _FOR_VIRTUAL_MACHINES:
+            if runs_machines or name not in VM_OPERANDS:
                 yield from _of_operand(name, section, systems)
     elif item["kind"] == "NVIDIADriver":
         yield from _of_operand("driver", item["spec"], systems)
@@ -69,7 +56,7 @@ def _of_operand(name: str, section: Any, systems: Collection[str]) -> Iterator[s
         image, version = f"{section['repository']}/{section['image']}", str(section["version"])
         if version.startswith("sha256:"):
             yield f"{image}@{version}"
-        elif name in _BUILT_PER_SYSTEM:
+        elif name in OPERANDS_BUILT_PER_OS:
             yield from (f"{image}:{version}-{system}" for system in systems)
         else:
             yield f"{image}:{version}"
@@ -78,7 +65,7 @@ def _of_operand(name: str, section: Any, systems: Collection[str]) -> Iterator[s
 
 
 def _anywhere(value: Any) -> Iterator[str]:
-    """Containers, variables that hand an image to an operator, and the images of KAI's Config."""
+    """Yield the images of containers, of variables that pass an image to an operator, and of KAI's Config."""
     if isinstance(value, list):
         for item in value:
             yield from _anywhere(item)

@@ -1,4 +1,4 @@
-"""A pin set with the digest of each chart and image, as a cluster's registry has them now."""
+"""Locks a pin set to digests."""
 
 from dataclasses import replace
 
@@ -11,10 +11,11 @@ from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 
 
-def locked_set(setting: RenderContext) -> Tree:
-    spec = replace(setting.spec, digests=None)  # locking anew accepts what the registry now holds
-    needs = find_required_artifacts(replace(setting, spec=spec))
-    images = Registries(spec.registry_ca_file).digests(needs.images)
+def locked_set(context: RenderContext) -> Tree:
+    """Return a pin set with the digest of each chart and image, as the cluster's registry has them now."""
+    spec = replace(context.spec, digests=None)  # locking anew accepts what the registry now holds
+    required = find_required_artifacts(replace(context, spec=spec))
+    images = Registries(spec.registry_ca_file).digests(required.images)
     if missing := [image for image, digest in images.items() if digest is None]:
         raise RefusedError(
             f"{spec.name}: nothing was locked, because the registry lacks {some(missing, 20)}."
@@ -29,7 +30,7 @@ def locked_set(setting: RenderContext) -> Tree:
         },
         "driver": spec.driver_version,
         "digests": {
-            "charts": {pins.chart_key(component): digest for component, digest in needs.charts},
+            "charts": {pins.chart_key(component): digest for component, digest in required.charts},
             "images": images,
         },
     }

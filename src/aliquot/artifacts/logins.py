@@ -1,4 +1,4 @@
-"""Registry credentials, from where `helm registry login` and `docker login` keep them."""
+"""Reads registry credentials from where `helm registry login` and `docker login` keep them."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ _DOCKER_HUB = "https://index.docker.io/v1/"
 
 
 def basic_login(host: str) -> str | None:
-    """The value of an Authorization header for this registry, if the user has logged in to it."""
+    """Return the value of an Authorization header for this registry, if the user has logged in to it."""
     names = (_DOCKER_HUB, host, "registry-1.docker.io") if host == "docker.io" else (host, f"https://{host}")
     for path in _files():
         try:

@@ -1,4 +1,4 @@
-"""Asking OCI registries what a tag points to."""
+"""Asks OCI registries which digest a tag points to."""
 
 import hashlib
 import json
@@ -27,6 +27,8 @@ class RegistryError(AliquotError):
 
 
 class Registries:
+    """A client for any OCI registry, with the user's logins and an optional extra CA."""
+
     def __init__(self, ca_file: Path | None) -> None:
         self._tls = ssl.create_default_context()
         try:
@@ -36,7 +38,7 @@ class Registries:
             raise InputError(f"aliquot_registry_ca_file: {ca_file} holds no PEM certificate.") from None
 
     def digests(self, references: Iterable[str]) -> dict[str, str | None]:
-        """Each reference's digest, or None where its registry does not have it."""
+        """Return each reference's digest, or None where its registry does not have it."""
         wanted = list(references)
         with ThreadPoolExecutor(6) as pool:
             return dict(zip(wanted, pool.map(self._digest, wanted), strict=True))
@@ -47,12 +49,12 @@ class Registries:
         url = f"https://{server}/v2/{repository}/manifests/{version}"
         try:
             try:
-                return self._ask(url, None)
+                return self._fetch_digest(url, None)
             except HTTPError as refusal:
                 if refusal.code != 401:
                     raise
                 challenge = refusal.headers.get("WWW-Authenticate", "")
-            return self._ask(url, self._answer(challenge, host, repository))
+            return self._fetch_digest(url, self._authorize(challenge, host, repository))
         except HTTPError as error:
             advice = f" Log in with `helm registry login {host}`." if error.code in (401, 403) else ""
             raise RegistryError(f"{host} answers {error.code} for {reference}.{advice}") from None
@@ -65,20 +67,22 @@ class Registries:
                 f"cannot ask {host} for {reference}: {getattr(error, 'reason', error)}."
             ) from None
 
-    def _ask(self, url: str, authorization: str | None) -> str | None:
-        """HEAD first: Docker Hub counts a GET as a pull."""
+    def _fetch_digest(self, url: str, authorization: str | None) -> str | None:
+        """Return the digest of the manifest at a URL. It tries HEAD first, since Docker Hub counts a GET as a pull."""
         try:
-            with urlopen(_request(url, authorization, "HEAD"), timeout=SECONDS, context=self._tls) as answer:
-                if digest := answer.headers.get("Docker-Content-Digest"):
+            with urlopen(
+                _request(url, authorization, "HEAD"), timeout=SECONDS, context=self._tls
+            ) as response:
+                if digest := response.headers.get("Docker-Content-Digest"):
                     return str(digest)
-            with urlopen(_request(url, authorization), timeout=SECONDS, context=self._tls) as answer:
-                return f"sha256:{hashlib.sha256(answer.read()).hexdigest()}"
+            with urlopen(_request(url, authorization), timeout=SECONDS, context=self._tls) as response:
+                return f"sha256:{hashlib.sha256(response.read()).hexdigest()}"
         except HTTPError as error:
             if error.code != 404:
                 raise
             return None
 
-    def _answer(self, challenge: str, host: str, repository: str) -> str | None:
+    def _authorize(self, challenge: str, host: str, repository: str) -> str | None:
         login = basic_login(host)
         if not challenge.lower().startswith("bearer"):
             return login
@@ -87,13 +91,13 @@ class Registries:
             raise RegistryError(f"{host} names no token service with TLS, so the login is not sent.")
         query = urlencode({"service": terms.get("service", host), "scope": f"repository:{repository}:pull"})
         url = f"{terms['realm']}{'&' if '?' in terms['realm'] else '?'}{query}"
-        with urlopen(_request(url, login), timeout=SECONDS, context=self._tls) as answer:
-            grant = json.load(answer)
+        with urlopen(_request(url, login), timeout=SECONDS, context=self._tls) as response:
+            grant = json.load(response)
         return f"Bearer {grant.get('token') or grant.get('access_token')}"
 
 
 def split(reference: str) -> tuple[str, str, str]:
-    """The host, the repository, and the digest or else the tag."""
+    """Return a reference's host, its repository, and its digest or else its tag."""
     named, _, digest = reference.partition("@")
     host, _, path = named.partition("/")
     repository, _, tag = path.partition(":")

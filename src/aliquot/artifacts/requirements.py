@@ -1,4 +1,4 @@
-"""The charts and images of one cluster, found by pulling each chart and rendering it with its values."""
+"""Finds the charts and images of one cluster, by pulling each chart and rendering it with its values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ ASSUMED_KUBERNETES = "v1.34.0"
 
 @dataclass(frozen=True)
 class RenderContext:
-    """What the lists depend on besides the inventory."""
+    """Everything that decides how a cluster's charts render."""
 
     spec: Spec
     wiring: Wiring
@@ -33,37 +33,40 @@ class RenderContext:
 
 @dataclass(frozen=True)
 class RequiredArtifacts:
+    """The charts and images that one cluster pulls."""
+
     charts: tuple[tuple[Component, str], ...]
-    """Each with the digest of its package."""
+    """Each component comes with the digest of its chart's package."""
     images: tuple[str, ...]
 
 
 def render_context_of(spec: Spec, systems: Sequence[str]) -> RenderContext:
-    """From the inventory alone if that and `systems` say enough; else the cluster is read."""
+    """Return the RenderContext from the inventory and `systems` if they say enough, and else from the cluster."""
     offline = _offline(spec, systems)
     if offline and (systems or not _installs_driver(offline)):
         return offline
     try:
         with Cluster(spec.context, spec.kubeconfig) as cluster:
             facts = Facts(cluster)
-            settled, wiring = resolve_spec(spec, facts)
-            setting = RenderContext(
-                settled, wiring, facts.kubernetes, tuple(systems) or systems_of(spec, facts)
+            resolved, wiring = resolve_spec(spec, facts)
+            context = RenderContext(
+                resolved, wiring, facts.kubernetes, tuple(systems) or systems_of(spec, facts)
             )
     except ClusterError as error:
         raise ClusterError(
             f"{spec.name}: {error}. To do without the cluster, set aliquot_platform and aliquot_node_image, "
             "and give --node-os."
         ) from None
-    if _installs_driver(setting) and not setting.systems:
+    if _installs_driver(context) and not context.systems:
         raise InputError(
             f"{spec.name}: the driver's image depends on the nodes' system, and no GPU node has NFD's labels "
             "yet. Name it, as in --node-os ubuntu24.04."
         )
-    return setting
+    return context
 
 
 def systems_of(spec: Spec, facts: Facts) -> tuple[str, ...]:
+    """Return the endings of the driver's tags that the cluster's GPU nodes need."""
     precompiled = dig(spec.components[GPU_OPERATOR].values, "driver.usePrecompiled", False)
     seen = {
         images.system_of(node, precompiled=precompiled)
@@ -72,20 +75,22 @@ def systems_of(spec: Spec, facts: Facts) -> tuple[str, ...]:
     return tuple(sorted(filter(None, seen)))
 
 
-def find_required_artifacts(setting: RenderContext) -> RequiredArtifacts:
-    spec, helm = setting.spec, Helm(setting.spec)
+def find_required_artifacts(context: RenderContext) -> RequiredArtifacts:
+    """Return the charts and images of the components that aliquot installs, and the probe's image."""
+    spec, helm = context.spec, Helm(context.spec)
     charts, found = [], {images.qualified(spec.probe_image)}
     for component in (each for each in spec.stack if each.managed):
         with helm.pulled(component) as (chart, digest):
-            found |= images_of(helm, component, chart, setting)
+            found |= images_of(helm, component, chart, context)
         charts.append((component, digest))
     return RequiredArtifacts(tuple(charts), tuple(sorted(found)))
 
 
-def images_of(helm: Helm, component: Component, chart: Path, setting: RenderContext) -> set[str]:
-    values = values_for(component.name, setting.spec, setting.wiring)
-    rendered = helm.render(component, chart, values, setting.kubernetes)
-    return images.named_in(parse_manifests(rendered), setting.systems)
+def images_of(helm: Helm, component: Component, chart: Path, context: RenderContext) -> set[str]:
+    """Return the images that one component's chart names."""
+    values = values_for(component.name, context.spec, context.wiring)
+    rendered = helm.render(component, chart, values, context.kubernetes)
+    return images.named_in(parse_manifests(rendered), context.systems)
 
 
 def _offline(spec: Spec, systems: Sequence[str]) -> RenderContext | None:
@@ -93,10 +98,10 @@ def _offline(spec: Spec, systems: Sequence[str]) -> RenderContext | None:
         spec.node_image == "auto" and PLATFORMS[spec.platform].has_own_node_images
     ):
         return None
-    settled = on_platform(spec, spec.platform)
-    wiring = derive(settled, spec.assumed_node_image)
-    return RenderContext(settled, wiring, ASSUMED_KUBERNETES, tuple(systems))
+    resolved = on_platform(spec, spec.platform)
+    wiring = derive(resolved, spec.assumed_node_image)
+    return RenderContext(resolved, wiring, ASSUMED_KUBERNETES, tuple(systems))
 
 
-def _installs_driver(setting: RenderContext) -> bool:
-    return setting.spec.components[GPU_OPERATOR].managed and setting.wiring.operator_driver
+def _installs_driver(context: RenderContext) -> bool:
+    return context.spec.components[GPU_OPERATOR].managed and context.wiring.operator_driver

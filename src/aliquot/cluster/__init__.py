@@ -1,1 +1,1 @@
-"""Reads what a cluster has, with one reader for each question. Only `record` writes."""
+"""Reads what a cluster has, with one reader for each question."""

@@ -1,4 +1,4 @@
-"""What admission does to a half-GPU pod, found by a dry run that stores nothing."""
+"""Finds what admission does to a half-GPU pod, by a dry run that stores nothing."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from http import HTTPStatus
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.failures import WEBHOOK_DENIED, WEBHOOK_UNREACHABLE
 from aliquot.model.modes import Mode
+from aliquot.upstream.api_messages import AGAINST_RUNTIME_CLASS, INVALID, KAI_POD_WEBHOOK, MISSING_OBJECT
+from aliquot.upstream.api_messages import MISSING_RUNTIME_CLASS as MISSING_RUNTIME_CLASS
+from aliquot.upstream.object_names import ISOLATOR_VOLUME
 from aliquot.upstream.pod_keys import (
     CONFIG_MAP_ANNOTATION,
     FRACTION_ANNOTATION,
@@ -17,26 +20,7 @@ from aliquot.upstream.pod_keys import (
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-# Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
-ISOLATOR_VOLUME = "kai-resource-isolator-vgpu"
-
-# KAI names its pod webhooks after their Service, and the API server names the webhook that refuses.
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/admission/resources.go
-# Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/errors/statuserror.go
-KAI_REFUSAL = re.compile(rf'webhook "admission\.[a-z0-9-]+\.svc" {WEBHOOK_DENIED}')
-
-# Source: kubernetes/kubernetes@04791b49 plugin/pkg/admission/runtimeclass/admission.go
-MISSING_RUNTIME_CLASS = re.compile(r'RuntimeClass "([^"]+)" not found')
-
-# A pod that names a missing RuntimeClass or ServiceAccount gets the same status as one that a policy refuses.
-# Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
-_MISSING_OBJECT = re.compile(r'"[^"]+" not found')
-
-# The API server validates a pod after its webhooks have changed it, so these blame the stack and not a policy.
-# Source: kubernetes/apimachinery@v0.34.1 pkg/api/errors/errors.go
-_INVALID = " is invalid: "
-# Source: kubernetes/kubernetes@v1.34.1 plugin/pkg/admission/runtimeclass/admission.go
-_AGAINST_RUNTIME_CLASS = ("pod rejected: ", "conflict: runtimeClass")
+KAI_REFUSAL = re.compile(f"{KAI_POD_WEBHOOK} {WEBHOOK_DENIED}")
 
 _DECISIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 """The statuses with which RBAC, quotas, admission policies and webhooks refuse."""
@@ -44,6 +28,8 @@ _DECISIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESS
 
 @dataclass(frozen=True)
 class Admission:
+    """The API server's answer to the dry run of a pod."""
+
     pod: Tree | None
     """The pod as it would be stored; None if it was refused."""
     refusal: str = ""
@@ -52,7 +38,7 @@ class Admission:
 
     @property
     def is_refused_by_kai(self) -> bool:
-        """Refused by a decision of KAI's webhook, as against a webhook that could not be reached."""
+        """Return whether KAI's webhook was reached and refused the pod."""
         return bool(KAI_REFUSAL.search(self.refusal))
 
     @property
@@ -65,19 +51,20 @@ class Admission:
             return False
         if WEBHOOK_DENIED in self.refusal:  # another webhook, which may choose any status
             return True
-        signs = (WEBHOOK_UNREACHABLE, _INVALID, *_AGAINST_RUNTIME_CLASS)
-        is_broken = any(sign in self.refusal for sign in signs) or _MISSING_OBJECT.search(self.refusal)
+        signs = (WEBHOOK_UNREACHABLE, INVALID, *AGAINST_RUNTIME_CLASS)
+        is_broken = any(sign in self.refusal for sign in signs) or MISSING_OBJECT.search(self.refusal)
         return self.status in _DECISIONS and not is_broken
 
     @property
     def has_isolator_mount(self) -> bool:
+        """Return whether the HAMi isolator added its volume to the pod."""
         # Pod Security judges the mutated pod, so its refusal of the host path also shows the mutation.
         volumes = [volume["name"] for volume in dig(self.pod, "spec.volumes", [])]
         return ISOLATOR_VOLUME in volumes or ISOLATOR_VOLUME in self.refusal
 
     @property
     def mode(self) -> Mode | None:
-        """The sharing mode that KAI's answer shows."""
+        """Return the sharing mode that KAI's answer shows, or None if KAI did not answer."""
         if self.pod is None:
             return Mode.DISABLED if self.is_refused_by_kai else None
         variables = {entry["name"] for entry in objects.containers(self.pod)[0].get("env", [])}
@@ -95,7 +82,7 @@ def try_half_gpu_pod(
     scheduler: str = SCHEDULER_NAME,
     isolate: bool = False,
 ) -> Admission:
-    """Without `isolate` the pod opts out of the HAMi isolator, and so meets Pod Security `restricted`."""
+    """Dry-run a half-GPU pod. Without `isolate` it opts out of the isolator, to meet Pod Security `restricted`."""
     annotations = {FRACTION_ANNOTATION: "0.5"} | ({} if isolate else {ISOLATOR_INJECT_ANNOTATION: "false"})
     pod = {
         "apiVersion": "v1",

@@ -10,14 +10,14 @@ from aliquot.values.wiring import Wiring, derive, on_platform
 
 
 def resolve_spec(declared: Spec, facts: Facts) -> tuple[Spec, Wiring]:
-    """The Spec on the cluster's platform, and the settings that follow from its nodes."""
+    """Return the Spec on the cluster's platform, and the Wiring that follows from its nodes."""
     spec = on_platform(declared, facts.platform if declared.platform == "auto" else declared.platform)
     live_version = next((install.version for install in facts.installs[GPU_OPERATOR]), None)
     return spec, derive(spec, _node_image(spec, facts), facts.cluster_policy, live_version)
 
 
 def _node_image(spec: Spec, facts: Facts) -> str:
-    """With no GPU node to look at, the last one seen decides, so that scaling to zero changes no value."""
+    """Return the GPU nodes' image. With no GPU node the recorded one decides, so scaling to zero changes nothing."""
     if spec.node_image != "auto":
         return spec.node_image
     images = Counter(image_of(node) for node in facts.nodes if nodes.pool_of(node, spec.pools))

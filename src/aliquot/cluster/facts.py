@@ -1,4 +1,4 @@
-"""What is on a cluster. Each fact is read when first asked for, and once; nothing here writes."""
+"""Reads the state of a cluster that a plan is made from."""
 
 from functools import cached_property
 
@@ -22,6 +22,8 @@ _HELM_CHART = kinds.Kind("helm.cattle.io/v1", "HelmChart", "helmcharts", True)
 
 
 class Facts:
+    """What is on a cluster. Each fact is read when first used and then kept, and nothing is written."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.stack = InstalledStack(cluster)
@@ -41,6 +43,7 @@ class Facts:
 
     @cached_property
     def uid(self) -> str:
+        """Return the UID of the namespace kube-system, which identifies the cluster."""
         return str(dig(self.cluster.get(kinds.NAMESPACE, "kube-system"), "metadata.uid"))
 
     @cached_property
@@ -58,7 +61,7 @@ class Facts:
 
     @cached_property
     def installs(self) -> dict[str, list[Install]]:
-        """Every copy of each component."""
+        """Return every copy of each component, with its version and who manages it."""
         ours = self.record.releases if self.record else {}
         charts = self.cluster.list(_HELM_CHART) if _HELM_CHART.group in self.api_groups else []
         return {
@@ -87,7 +90,7 @@ class Facts:
 
     @cached_property
     def gpu_pods(self) -> list[Tree]:
-        """The pods that hold or wait for a GPU or a fraction of one, KAI's reservation pods included."""
+        """Return the pods that hold or wait for a GPU or a fraction of one, KAI's reservation pods included."""
         return listing.read_pods(
             self.cluster,
             fields=pods.UNFINISHED,
@@ -99,6 +102,7 @@ class Facts:
         return [pod for pod in self.gpu_pods if pods.is_fraction(pod)]
 
     def release(self, name: str, namespace: str) -> Release | None:
+        """Return a Helm release, or None if it does not exist."""
         if (name, namespace) not in self._releases:
             self._releases[name, namespace] = read_release(self.cluster, name, namespace)
         return self._releases[name, namespace]

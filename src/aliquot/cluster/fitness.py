@@ -1,24 +1,20 @@
-"""Why a node cannot take fractions, as far as its Node object shows."""
+"""Finds why a node cannot take fractions, as far as its Node object shows."""
 
 from aliquot.cluster import nodes
-from aliquot.upstream.node_labels import (
-    COUNT_LABEL,
-    DRIVER_LABEL,
-    MIG_PREFIX,
-    PRODUCT_LABEL,
-    SHARING_STRATEGY_LABEL,
-)
+from aliquot.upstream import node_labels
 from aliquot.upstream.thresholds import CONTAINERD_NRI, DRIVER_NV_FRACTIONS
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 
 
 def containerd_version(node: Tree) -> str | None:
+    """Return the node's version of containerd, or None if it has another runtime."""
     runtime, _, version = dig(node, "status.nodeInfo.containerRuntimeVersion", "").partition("://")
     return str(version) if runtime == "containerd" else None
 
 
 def nri_fault(node: Tree) -> str | None:
+    """Return why the node's runtime cannot have NRI, or None if it can."""
     runtime = dig(node, "status.nodeInfo.containerRuntimeVersion", "")
     if runtime.startswith("docker") or versions.below(containerd_version(node), CONTAINERD_NRI):
         return f"NvFractions needs NRI, from containerd {CONTAINERD_NRI} or CRI-O, found {runtime}"
@@ -26,28 +22,27 @@ def nri_fault(node: Tree) -> str | None:
 
 
 def driver_fault(node: Tree) -> str | None:
-    driver = objects.labels(node).get(DRIVER_LABEL)
+    """Return why the node's driver is too old for NvFractions, or None if it is not known to be."""
+    driver = objects.labels(node).get(node_labels.DRIVER_LABEL)
     is_old = versions.below(driver, DRIVER_NV_FRACTIONS)
     branch = DRIVER_NV_FRACTIONS.partition(".")[0]
     return f"NvFractions needs driver {branch} or later, found {driver}" if is_old else None
 
 
 def overbooking_fault(node: Tree) -> str | None:
-    """KAI takes each slice or MIG device for a whole card."""
-    # Source: NVIDIA/gpu-operator@v26.7.0 controllers/state_manager.go
-    # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/lm/mig-strategy.go internal/lm/resource.go
+    """Return how the node already divides its GPUs, if it does. KAI would count each part as a whole card."""
     labels = objects.labels(node)
     if (
-        labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled"
-        or "-MIG-" in labels.get(PRODUCT_LABEL, "")
+        labels.get(node_labels.MIG_CONFIG_LABEL, node_labels.MIG_DISABLED) != node_labels.MIG_DISABLED
+        or node_labels.MIG_PRODUCT_MARK in labels.get(node_labels.PRODUCT_LABEL, "")
         or any(
-            key.startswith(MIG_PREFIX) and amount != "0"
+            key.startswith(node_labels.MIG_PREFIX) and amount != "0"
             for key, amount in dig(node, "status.allocatable", {}).items()
         )
     ):
         return "its GPUs are split by MIG, which does not mix with fractions"
-    cards = labels.get(COUNT_LABEL, "")
-    is_sliced = labels.get(SHARING_STRATEGY_LABEL, "none") != "none"
+    cards = labels.get(node_labels.COUNT_LABEL, "")
+    is_sliced = labels.get(node_labels.SHARING_STRATEGY_LABEL, "none") != "none"
     if is_sliced or (cards.isdigit() and nodes.allocatable_gpus(node) > int(cards)):
         return "the device plugin already shares its GPUs, so fractions would overbook them"
     return None

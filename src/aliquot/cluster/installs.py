@@ -1,49 +1,32 @@
-"""Finding each component on a cluster, under whatever name, and who manages it."""
+"""Recognizes a component by its main Deployment, and tells its version and who manages it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component
-from aliquot.upstream.object_names import (
-    FRACTIONING_NAME,
-    GPU_OPERATOR_DEPLOYMENT,
-    KAI_OPERATOR,
-    NAME_LABEL,
-    RELEASE_NAME_ANNOTATION,
-    RELEASE_NAMESPACE_ANNOTATION,
-    VERSION_LABEL,
-)
+from aliquot.upstream import object_names as names
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig, leaves
 
 
 class Manager(StrEnum):
+    """The tool that installed a component."""
+
     ALIQUOT = "aliquot"
     HELM = "Helm"
     ARGO_CD = "Argo CD"
     FLUX = "Flux"
     OLM = "OLM"
     HELM_CHART = "HelmChart"
-    """The Helm controller of RKE2 and k3s."""
+    """This is the Helm controller of RKE2 and k3s."""
     UNKNOWN = "manifests"
-
-
-_MARKS = {
-    # Source: operator-framework/operator-lifecycle-manager@992bb097 pkg/lib/ownerutil/util.go
-    "olm.owner": Manager.OLM,
-    # Source: argoproj/argo-cd@37ee0097 common/common.go docs/user-guide/resource_tracking.md
-    "argocd.argoproj.io/tracking-id": Manager.ARGO_CD,
-    "argocd.argoproj.io/instance": Manager.ARGO_CD,
-    # Source: fluxcd/helm-controller@0f61a860 docs/spec/v2beta1/helmreleases.md
-    "helm.toolkit.fluxcd.io/name": Manager.FLUX,
-    # Source: fluxcd/kustomize-controller@186fb3b2 docs/spec/v1beta2/kustomizations.md
-    "kustomize.toolkit.fluxcd.io/name": Manager.FLUX,
-}
 
 
 @dataclass(frozen=True)
 class Install:
+    """One copy of a component on a cluster."""
+
     component: str
     namespace: str
     deployment: str
@@ -60,17 +43,16 @@ class Install:
 
 
 def component_of(deployment: Tree) -> str | None:
-    """The component whose main Deployment this is. Only its metadata is needed."""
+    """Return the component whose main Deployment this is, if any. Only the metadata is needed."""
     name = objects.name(deployment)
-    chart = objects.labels(deployment).get(NAME_LABEL)
-    if name == GPU_OPERATOR_DEPLOYMENT:
+    chart = objects.labels(deployment).get(names.NAME_LABEL)
+    if name == names.GPU_OPERATOR_DEPLOYMENT:
         return GPU_OPERATOR
-    if name == KAI_OPERATOR:
+    if name == names.KAI_OPERATOR:
         return KAI_SCHEDULER
-    if chart == FRACTIONING_NAME or name.endswith(FRACTIONING_NAME):
+    if chart == names.FRACTIONING_NAME or name.endswith(names.FRACTIONING_NAME):
         return GPU_FRACTIONING
-    # Source: Project-HAMi/KAI-resource-isolator@01469bcf chart/kai-resource-isolator/templates/_helpers.tpl
-    if chart == "kai-resource-isolator" or name.endswith("kai-resource-isolator-webhook"):
+    if chart == names.ISOLATOR_NAME or name.endswith(names.ISOLATOR_DEPLOYMENT_SUFFIX):
         return HAMI_ISOLATOR
     return None
 
@@ -78,9 +60,9 @@ def component_of(deployment: Tree) -> str | None:
 def describe_install(
     component: str, deployment: Tree, ours: str | None, helm_charts: Iterable[Tree]
 ) -> Install:
-    """`ours` is the release that the cluster's record lists for this component, as namespace/name."""
+    """Return the Install for a main Deployment. `ours` is the cluster record's release, as namespace/name."""
     manager, owner = _manager(deployment, ours, helm_charts)
-    version = image_version(deployment) or objects.labels(deployment).get(VERSION_LABEL)
+    version = image_version(deployment) or objects.labels(deployment).get(names.VERSION_LABEL)
     if version is None and manager is Manager.OLM and owner:  # OLM pins images by digest
         version = owner.partition(".")[2] or None
     return Install(
@@ -94,33 +76,34 @@ def image_version(workload: Tree | None) -> str | None:
 
 
 def is_pinned_tag(tag: str, component: Component) -> bool:
-    """An image tag in the inventory's own values counts as a pin."""
+    """Return whether an image tag is the component's version, or one that the user's own values set."""
     chosen = [str(value) for path, value in leaves(component.values) if path[-1] in ("tag", "version")]
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
-    return versions.parse(tag) == versions.parse(component.version) or tag.removesuffix("-fips") in chosen
+    return (
+        versions.parse(tag) == versions.parse(component.version)
+        or tag.removesuffix(names.FIPS_TAG_SUFFIX) in chosen
+    )
 
 
 def is_pinned_driver(running: str, pinned: str) -> bool:
-    """A precompiled driver is pinned by its branch alone, and one pinned by digest cannot be compared."""
+    """Return whether a driver matches its pin: a version, a branch if precompiled, or any digest."""
     return pinned.startswith("sha256:") or pinned in (running, running.partition(".")[0])
 
 
 def synced_by(item: Tree) -> tuple[Manager, str] | None:
-    """The controller that would undo our changes to this object, and its name for it."""
+    """Return the controller that would undo a change to this object, and its name for the object."""
     marks = objects.labels(item) | objects.annotations(item)
-    return next(
-        ((manager, marks[key].partition(":")[0]) for key, manager in _MARKS.items() if key in marks), None
-    )
+    key = next((key for key in names.CONTROLLER_MARKS if key in marks), None)
+    return (Manager(names.CONTROLLER_MARKS[key]), marks[key].partition(":")[0]) if key else None
 
 
 def _manager(deployment: Tree, ours: str | None, helm_charts: Iterable[Tree]) -> tuple[Manager, str | None]:
     if controller := synced_by(deployment):
         return controller
     marks = objects.annotations(deployment)
-    release = marks.get(RELEASE_NAME_ANNOTATION)
+    release = marks.get(names.RELEASE_NAME_ANNOTATION)
     if release is None:
         return Manager.UNKNOWN, None
-    place = f"{marks.get(RELEASE_NAMESPACE_ANNOTATION, objects.namespace(deployment))}/{release}"
+    place = f"{marks.get(names.RELEASE_NAMESPACE_ANNOTATION, objects.namespace(deployment))}/{release}"
     for chart in helm_charts:
         if place == f"{dig(chart, 'spec.targetNamespace') or objects.namespace(chart)}/{objects.name(chart)}":
             return Manager.HELM_CHART, release

@@ -1,4 +1,4 @@
-"""What runs on a cluster and who manages it. A read-only user will do: no Secret is read."""
+"""Surveys a cluster. It reads no Secret, so a read-only user will do."""
 
 from collections import defaultdict
 from dataclasses import asdict
@@ -11,6 +11,7 @@ from aliquot.util.trees import Tree
 
 
 def survey(facts: Facts) -> Tree:
+    """Return what runs on the cluster, who manages it, and which nodes are fit for NvFractions."""
     gpu_nodes = [node for node in facts.nodes if nodes.is_gpu_node(node)]
     unfit = defaultdict(list)
     for node in gpu_nodes:
@@ -40,8 +41,5 @@ def _against_nv_fractions(node: Tree) -> list[str]:
         driver = "its driver's version is not known"
     elif driver and objects.labels(node).get(DEPLOY_DRIVER_LABEL) == "true":
         driver += ", which the GPU Operator can change"
-    return list(
-        filter(
-            None, (nodes.why_left_out(node), driver, fitness.nri_fault(node), fitness.overbooking_fault(node))
-        )
-    )
+    reasons = nodes.why_left_out(node), driver, fitness.nri_fault(node), fitness.overbooking_fault(node)
+    return list(filter(None, reasons))

@@ -1,4 +1,4 @@
-"""Reading an inventory outside a playbook run, exactly as Ansible reads it."""
+"""Reads an inventory outside a playbook run, exactly as Ansible reads it."""
 
 import os
 import re
@@ -46,6 +46,8 @@ class NodeHost(NamedTuple):
 
 
 class Inventory:
+    """An Ansible inventory in which each host of the group `gpu_clusters` is one cluster."""
+
     def __init__(self, source: str | Path) -> None:
         self.source = resolve(Path.cwd(), source)
         if not self.source.exists():
@@ -67,7 +69,7 @@ class Inventory:
             )
 
     def matching(self, pattern: str | None) -> list[str]:
-        """The clusters that the host pattern of `--limit` selects; all, if there is none."""
+        """Return the clusters that a host pattern, as in `--limit`, selects, or all of them for None."""
         if pattern is None:
             return self.clusters
         if not pattern.strip(" ,:"):  # an unset shell variable must not select the whole fleet
@@ -80,26 +82,27 @@ class Inventory:
         return clusters
 
     def confirm_has(self, cluster: str) -> None:
+        """Raise InputError if the inventory has no cluster of this name."""
         if cluster not in self.clusters:
             hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
             raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
 
     def spec(self, cluster: str, changes: Mapping[str, object] | None = None) -> Spec:
-        """One cluster's Spec; InputError, listing every error, if it has any."""
+        """Return one cluster's Spec, or raise an InputError that lists every error."""
         spec, problems = self.examine(cluster, changes)
         if spec is None:
             raise problems.as_error()
         return spec
 
     def specs(self, pattern: str | None = None) -> list[Spec]:
-        """Of every cluster, or of those that a pattern selects; InputError, listing all their errors."""
+        """Return the Specs of the clusters that a pattern selects, or raise an InputError that lists every error."""
         examined = [self.examine(name) for name in self.matching(pattern)]
         if errors := [str(error) for _, problems in examined for error in problems.errors]:
             raise InputError("\n".join([f"{self.source} has errors:", *errors]))
         return [spec for spec, _ in examined if spec]
 
     def node_hosts(self, cluster: str) -> list[NodeHost]:
-        """The hosts of NODE_GROUP whose `aliquot_node_of` names this cluster."""
+        """Return the hosts of NODE_GROUP whose `aliquot_node_of` names this cluster."""
         group, found = self._hosts.groups.get(NODE_GROUP), []
         for host in group.get_hosts() if group else []:
             try:
@@ -125,18 +128,18 @@ class Inventory:
     def examine(
         self, cluster: str, changes: Mapping[str, object] | None = None
     ) -> tuple[Spec | None, Problems]:
-        """A cluster's Spec, if its input has no error, and everything found on the way. `changes` win over it."""
+        """Return a cluster's Spec, or None on an error, and all its problems. `changes` override its variables."""
         self.confirm_has(cluster)
         problems = Problems(cluster)
         try:
             hostvars = {**self._variables.get_vars(host=self._hosts.get_host(cluster)), **(changes or {})}
         except AnsibleError as error:
-            problems.error(_place(error) or "variables", error.message)
+            problems.error(_origin(error) or "variables", error.message)
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
 
     def variables(self, cluster: str) -> tuple[Tree, Path]:
-        """A cluster's variables, and where their relative paths start; InputError if they have any error."""
+        """Return a cluster's variables and the folder where their relative paths start, or raise InputError."""
         self.spec(cluster)
         hostvars = self._variables.get_vars(host=self._hosts.get_host(cluster))
         template = Templar(self._loader, hostvars).template
@@ -144,19 +147,20 @@ class Inventory:
 
 
 def load_spec(inventory: str | Path, cluster: str) -> Spec:
+    """Return the Spec of one cluster of the inventory at a path."""
     return Inventory(inventory).spec(cluster)
 
 
-def _place(error: BaseException | None) -> str | None:
-    """The file and line of a parser's error, without the text around it, which may hold secrets."""
+def _origin(error: BaseException | None) -> str | None:
+    """Return the file and line of a parser's error, without the text around it, which may hold secrets."""
     if error is None:
         return None
     found = re.match(r"Origin: (.*)", getattr(error, "_formatted_source_context", None) or "")
-    return found[1] if found else _place(error.__cause__ or error.__context__)
+    return found[1] if found else _origin(error.__cause__ or error.__context__)
 
 
 def _check_files(source: Path) -> None:
-    """Ansible expands aliases without bound, and answers bad syntax in an inventory by quoting the lines around it."""
+    """Check the files before Ansible does, which expands aliases without bound and quotes lines with bad syntax."""
     folders = [source] if source.is_dir() else [source.parent / "group_vars", source.parent / "host_vars"]
     for path in [source, *(path for folder in folders for path in folder.rglob("*"))]:
         if path.suffix in ("", ".yml", ".yaml", ".json") and path.is_file():

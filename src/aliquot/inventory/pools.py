@@ -1,14 +1,16 @@
-"""From `aliquot_pools` to Pools, and the faults that the inventory alone shows."""
+"""Turns `aliquot_pools` into Pools, and reports the errors that the inventory alone shows."""
 
 from aliquot.model.modes import Mode
 from aliquot.model.problems import Problems
 from aliquot.model.spec import GPU_OPERATOR, Karpenter, Pool, PoolKind, PoolPolicy, Spec
+from aliquot.upstream.node_labels import CHANGING_LABELS
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util.trees import Tree, dig
 from aliquot.values import time_slicing
 
 
 def read_pools(entries: list[Tree], mode: Mode, problems: Problems) -> tuple[Pool, ...]:
+    """Return the declared pools, or else one default pool of every GPU node."""
     if not entries:
         return (Pool("default", PoolKind.EXCLUSIVE if mode is Mode.DISABLED else PoolKind.FRACTIONAL),)
     pools: list[Pool] = []
@@ -37,10 +39,10 @@ def read_pools(entries: list[Tree], mode: Mode, problems: Problems) -> tuple[Poo
             problems.error(f"{where}.profile", "is a name that aliquot gives its own profiles. Leave it out.")
         if pool.karpenter and not pool.autoscaled:
             problems.error(f"{where}.karpenter", "needs autoscaled: true.")
-        if is_sliced and (fleeting := sorted(pool.selector.keys() & time_slicing.CHANGING_LABELS)):
+        if is_sliced and (changing := sorted(pool.selector.keys() & CHANGING_LABELS)):
             problems.error(
                 f"{where}.selector",
-                f"time-slicing changes the label {fleeting[0]}, so it cannot choose the nodes to slice. "
+                f"time-slicing changes the label {changing[0]}, so it cannot choose the nodes to slice. "
                 "Use a label of your own.",
             )
         if pool.kind is PoolKind.FRACTIONAL and mode is Mode.DISABLED:
@@ -65,7 +67,7 @@ def _pool(entry: Tree) -> Pool:
 
 
 def check_pools(spec: Spec, problems: Problems) -> None:
-    """What the pools need of the rest of the inventory."""
+    """Report each pool that the rest of the inventory cannot support."""
     operator = spec.components[GPU_OPERATOR]
     for index, pool in enumerate(spec.pools):
         where = f"aliquot_pools[{index}]"

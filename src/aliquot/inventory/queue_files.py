@@ -1,4 +1,4 @@
-"""Existing Queue manifests: they keep KAI's meaning, and we warn where that is rarely what was meant."""
+"""Reads existing Queue manifests with KAI's meaning, and warns where that is rarely what the author meant."""
 
 import re
 from collections.abc import Iterator
@@ -10,44 +10,21 @@ from aliquot.errors import InputError
 from aliquot.model import schema
 from aliquot.model.problems import Problems
 from aliquot.model.queues import RESOURCES, UNLIMITED, Queue, Share, describe, to_kai_units
-from aliquot.upstream.object_names import MANAGED_BY_LABEL
+from aliquot.upstream.object_names import MANAGER_KEY_PREFIXES, QUEUE_API_VERSION, QUEUE_FIELDS
 from aliquot.util import quantity
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean
 from aliquot.util.yamlfiles import read_documents
 
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_queues.yaml
-API_VERSION = "scheduling.run.ai/v2"
-_SPEC_FIELDS = {
-    "displayName": str,
-    "parentQueue": str,
-    "priority": int,
-    "preemptMinRuntime": str,
-    "reclaimMinRuntime": str,
-    "resources": dict,
-}
 _NUMBERS = ("quota", "limit", "overQuotaWeight")
 _UNITS = {"gpu": "GPUs", "cpu": "millicores", "memory": "MB (10^6 bytes)"}
 _SUSPICIOUSLY_SMALL = {"cpu": (100, "cores", ""), "memory": (100, "GiB", "Gi")}
 """Below this many of KAI's units, the author was probably thinking in a larger one."""
 _SUSPICIOUSLY_LARGE_MB = 10**9
-_BOOKKEEPING = (
-    # Source: kubernetes/api@v0.34.3 core/v1/annotation_key_constants.go
-    "kubectl.kubernetes.io/",
-    # Source: helm/helm@v4.2.0 pkg/action/validate.go
-    "meta.helm.sh/",
-    MANAGED_BY_LABEL,
-    # Source: argoproj/argo-cd@37ee0097 common/common.go
-    "argocd.argoproj.io/",
-    # Source: fluxcd/helm-controller@0f61a860 docs/spec/v2beta1/helmreleases.md
-    "helm.toolkit.fluxcd.io/",
-    # Source: fluxcd/kustomize-controller@186fb3b2 docs/spec/v1beta2/kustomizations.md
-    "kustomize.toolkit.fluxcd.io/",
-)
-"""What an earlier manager wrote on a queue that was saved from a cluster."""
 
 
 def read_queue_file(path: Path, problems: Problems) -> Iterator[Queue]:
+    """Yield the valid Queues in a file, and report the problems of all of them."""
     try:
         documents = read_documents(path)
     except InputError as error:
@@ -58,10 +35,10 @@ def read_queue_file(path: Path, problems: Problems) -> Iterator[Queue]:
         problems.error("aliquot_queue_files", f"{path} holds no Queue.")
     for position, manifest in enumerate(manifests, start=1):
         name = dig(manifest, "metadata.name")
-        if (dig(manifest, "apiVersion"), dig(manifest, "kind")) != (API_VERSION, "Queue"):
+        if (dig(manifest, "apiVersion"), dig(manifest, "kind")) != (QUEUE_API_VERSION, "Queue"):
             found = f"{dig(manifest, 'kind', 'no kind')} of {dig(manifest, 'apiVersion', 'no apiVersion')}"
             problems.error(
-                f"{path}: document {position}", f"expected a Queue of {API_VERSION}, found {found}."
+                f"{path}: document {position}", f"expected a Queue of {QUEUE_API_VERSION}, found {found}."
             )
         elif not isinstance(name, str) or not re.fullmatch(_name_rule()["pattern"], name):
             problems.error(
@@ -77,7 +54,7 @@ def _name_rule() -> Tree:
 
 
 def _unwrap(document: Any) -> list[Any]:
-    """The items of a `kubectl get -o yaml` list, or the document itself."""
+    """Return the items of a `kubectl get -o yaml` list, or else the document itself."""
     items = dig(document, "items")
     return items if isinstance(items, list) else [document]
 
@@ -89,9 +66,9 @@ def _read_queue(manifest: Tree, where: str, problems: Problems) -> Queue | None:
         return None
     spec = {key: value for key, value in manifest["spec"].items() if value is not None}
     errors_before = len(problems.errors)
-    _check_keys(spec, tuple(_SPEC_FIELDS), f"{where}: spec", problems)
+    _check_keys(spec, tuple(QUEUE_FIELDS), f"{where}: spec", problems)
     _check_keys(spec["resources"], RESOURCES, f"{where}: spec.resources", problems)
-    for key, kind in _SPEC_FIELDS.items():
+    for key, kind in QUEUE_FIELDS.items():
         if key in spec and not isinstance(spec[key], kind):
             problems.error(f"{where}: spec.{key}", f"expected {'text' if kind is str else 'a whole number'}.")
     shares = {
@@ -106,7 +83,7 @@ def _read_queue(manifest: Tree, where: str, problems: Problems) -> Queue | None:
         if not isinstance(entries, dict) or not all(isinstance(value, str) for value in entries.values()):
             problems.error(f"{where}: metadata.{key}", "expected a mapping whose values are all text.")
         elif kept := {
-            name: value for name, value in entries.items() if not str(name).startswith(_BOOKKEEPING)
+            name: value for name, value in entries.items() if not str(name).startswith(MANAGER_KEY_PREFIXES)
         }:
             definition[key] = kept
     return Queue(

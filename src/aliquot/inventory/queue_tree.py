@@ -1,4 +1,4 @@
-"""Faults that show only when queues are seen together."""
+"""Checks the queues as a tree."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -13,6 +13,7 @@ KAI_DEFAULT_QUEUES = (DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE)
 
 
 def check_tree(queues: Sequence[Queue], problems: Problems) -> None:
+    """Report duplicate names, unknown or circular parents, and quotas and limits that contradict each other."""
     by_name: dict[str, Queue] = {}
     for queue in queues:
         if (first := by_name.setdefault(queue.name, queue)) is not queue:

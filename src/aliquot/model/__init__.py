@@ -1,1 +1,1 @@
-"""The nouns of the product, as frozen values."""
+"""Defines the nouns of the product, as frozen values."""

@@ -1,8 +1,8 @@
-"""Exit codes shared by every command and by the conformance suite."""
+"""Defines the exit codes that every command and the conformance suite share."""
 
 OK = 0
 FINDING = 1
 """Something was observed to be wrong."""
 BAD_INPUT = 2
 UNKNOWN = 10
-"""It could not be told whether all is well."""
+"""The command could not find out whether anything is wrong."""

@@ -1,4 +1,4 @@
-"""Errors and warnings about a user's input, collected so that all are reported at once."""
+"""Collects errors and warnings about a user's input, so that all are reported at once."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from aliquot.errors import InputError
 
 @dataclass(frozen=True)
 class Problem:
+    """An error or a warning about one variable or file of a cluster."""
+
     severity: Literal["error", "warning"]
     cluster: str
     where: str
@@ -53,4 +55,5 @@ class Problems:
         return [problem for problem in self if problem.severity == "warning"]
 
     def as_error(self) -> InputError:
+        """Return an InputError that lists every error."""
         return InputError("\n".join(map(str, self.errors)))

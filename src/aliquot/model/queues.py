@@ -1,4 +1,4 @@
-"""Queues in KAI's own units, whether written in the short form or as manifests."""
+"""Represents queues in KAI's own units, whether they were written in the short form or as manifests."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -18,12 +18,16 @@ _DEFAULT_QUOTA = {"gpu": 0, "cpu": "unlimited", "memory": "unlimited"}
 
 
 class Share(NamedTuple):
+    """A queue's quota and limit of one resource, in KAI's units."""
+
     quota: Fraction
     limit: Fraction
 
 
 @dataclass(frozen=True)
 class Queue:
+    """A KAI queue that the inventory declares."""
+
     name: str
     parent: str | None
     shares: dict[str, Share]
@@ -36,11 +40,12 @@ class Queue:
 
 
 def to_kai_units(resource: str, amount: str | float) -> Fraction:
+    """Return a Kubernetes quantity, or `unlimited`, in KAI's units for the resource."""
     return UNLIMITED if amount == "unlimited" else quantity.parse(amount) * _PER_BASE_UNIT[resource]
 
 
 def describe(resource: str, amount: Fraction) -> str:
-    """An amount in KAI's units, in words."""
+    """Return an amount in KAI's units as text for people, such as `1.5 GPUs`."""
     if amount == UNLIMITED:
         return "unlimited"
     value = float(amount / _PER_BASE_UNIT[resource])
@@ -50,7 +55,7 @@ def describe(resource: str, amount: Fraction) -> str:
 
 
 def from_short_form(entry: Tree, where: str) -> Queue:
-    """A queue of `aliquot_queues`, which has passed the schema."""
+    """Return the Queue for an entry of `aliquot_queues` that has passed the schema."""
     shares = {
         resource: Share(
             to_kai_units(resource, entry.get(resource, {}).get("quota", _DEFAULT_QUOTA[resource])),

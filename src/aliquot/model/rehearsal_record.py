@@ -1,4 +1,4 @@
-"""What a rehearsal's record vouches for: a verdict, tied to the exact stack at each end."""
+"""Reads a rehearsal's record: its verdict, and the exact stack before and after the change."""
 
 import hashlib
 import json
@@ -21,6 +21,8 @@ FILE_NAME = "rehearsal.json"
 
 
 class RehearsalVerdict(StrEnum):
+    """The outcome of a rehearsal."""
+
     PASSED = "passed"
     PASSED_WITH_DISRUPTION = "passed_with_disruption"
     FAILED = "failed"
@@ -28,7 +30,7 @@ class RehearsalVerdict(StrEnum):
 
 @dataclass(frozen=True)
 class RehearsedStack:
-    """The stack before the change, or after it."""
+    """The stack before a rehearsed change, or after it."""
 
     pins: str
     mode: Mode
@@ -45,7 +47,7 @@ class RehearsedStack:
 
 @dataclass(frozen=True)
 class RehearsalRecord:
-    """The head of a record, which is all that a decision needs."""
+    """The fields of a rehearsal's record that decide whether it covers a change."""
 
     cluster: str
     verdict: RehearsalVerdict
@@ -59,9 +61,9 @@ class RehearsalRecord:
 
 
 def fingerprint(spec: Spec) -> str:
-    """A digest of the chart versions, the driver, the mode and the user's Helm values.
+    """Return a digest of the chart versions, the driver, the mode and the user's Helm values.
 
-    It leaves out where a cluster is and where it gets its charts, so that one cluster can vouch for another.
+    It leaves out where a cluster is and where it gets its charts, so that one cluster can stand in for another.
     """
     stack = {
         "charts": {component.name: [component.version, component.values] for component in spec.stack},
@@ -73,7 +75,7 @@ def fingerprint(spec: Spec) -> str:
 
 
 def read_record(path: Path) -> RehearsalRecord:
-    """The record in a file, or in a rehearsal's report folder."""
+    """Return the record in a file, or in a rehearsal's report folder. Raise InputError if it is not valid."""
     path = path / FILE_NAME if path.is_dir() else path
     try:
         document = json.loads(path.read_bytes())
@@ -91,13 +93,13 @@ def read_record(path: Path) -> RehearsalRecord:
             f"{path} is not a rehearsal record ({where}: {fault.message[:200]}). "
             f"Name the {FILE_NAME} that `aliquot rehearse` wrote."
         )
-    ends = _end(document["origin"]), _end(document["target"])
+    stacks = _stack(document["origin"]), _stack(document["target"])
     return RehearsalRecord(
-        document["cluster"], RehearsalVerdict(document["verdict"]), document["hardware"], *ends
+        document["cluster"], RehearsalVerdict(document["verdict"]), document["hardware"], *stacks
     )
 
 
-def _end(entry: Tree) -> RehearsedStack:
+def _stack(entry: Tree) -> RehearsedStack:
     known: Tree = {field.name: entry[field.name] for field in fields(RehearsedStack)} | {
         "mode": Mode(entry["mode"])
     }

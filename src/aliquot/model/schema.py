@@ -1,4 +1,4 @@
-"""Checking input against our JSON Schemas, with messages written for people."""
+"""Checks input against aliquot's JSON Schemas, with messages written for people."""
 
 import json
 import re
@@ -28,50 +28,52 @@ _BOUNDS = {
     "uniqueItems": "each entry only once",
 }
 _NEVER_QUOTED = ("_values", "_registry")
-"""Variables whose content may hold a secret."""
+"""A variable with one of these endings may hold a secret."""
 
 
 @cache
 def load(name: str) -> Tree:
+    """Return the schema of this name in `schemas/`."""
     schema: Tree = json.loads((SCHEMAS / f"{name}.json").read_text())
     return schema
 
 
 @cache
 def resolved(name: str) -> Tree:
-    """A schema with each reference to its `$defs` written out, which validates faster. `$comment` keeps its name."""
+    """Return a schema with its `$defs` inlined, which validates faster. `$comment` keeps each definition's name."""
     definitions = load(name)["$defs"]
 
-    def written_out(part: Any) -> Any:
+    def inlined(part: Any) -> Any:
         if not isinstance(part, dict):
             return part
-        own = {key: written_out(value) for key, value in part.items() if key not in ("$ref", "$defs")}
+        own = {key: inlined(value) for key, value in part.items() if key not in ("$ref", "$defs")}
         if kind := part.get("$ref", "").rpartition("/")[2]:
-            return written_out(definitions[kind]) | own | {"$comment": kind}
+            return inlined(definitions[kind]) | own | {"$comment": kind}
         return own
 
-    schema: Tree = written_out(load(name))
+    schema: Tree = inlined(load(name))
     return schema
 
 
 def defaults(name: str) -> Tree:
+    """Return the default of each top-level property that has one."""
     return {key: entry["default"] for key, entry in load(name)["properties"].items() if "default" in entry}
 
 
 def tidy(name: str, document: Tree) -> Tree:
-    """The document with each value that was merely typed another way spelt as the schema has it."""
-    tidied: Tree = _tidy(document, resolved(name))
+    """Return the document with its values normalized to the schema's spelling and types, such as `Yes` to True."""
+    tidied: Tree = _normalize(document, resolved(name))
     return tidied
 
 
-def _tidy(value: Any, schema: Any) -> Any:
+def _normalize(value: Any, schema: Any) -> Any:
     if not isinstance(schema, dict):
         return value
     kind = schema.get("$comment")
     if isinstance(value, dict) and "properties" in schema:
-        return {key: _tidy(item, schema["properties"].get(key)) for key, item in value.items()}
+        return {key: _normalize(item, schema["properties"].get(key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_tidy(item, schema.get("items")) for item in value]
+        return [_normalize(item, schema.get("items")) for item in value]
     if kind == "driver_version" and re.fullmatch(r"[0-9]+\.[0-9]{3}", str(value)):
         return str(value)  # with fewer decimals, YAML may have dropped a zero
     if not isinstance(value, str):
@@ -89,7 +91,7 @@ def _tidy(value: Any, schema: Any) -> Any:
 
 
 def violations(name: str, document: Tree) -> Iterator[tuple[str, str]]:
-    """Each departure from a schema, as the path of the field and a message."""
+    """Yield the field's path and a message for each way in which the document breaks the schema."""
     for error in Draft202012Validator(resolved(name)).iter_errors(document):
         yield from _explain(error)
 
@@ -102,20 +104,23 @@ def _explain(error: ValidationError) -> Iterator[tuple[str, str]]:
         for key in schema["required"]:
             if key not in seen:
                 choices = schema["properties"][key].get("enum")
-                yield _spell([*path, key]), "is required" + (f": {_one_of(choices)}." if choices else ".")
+                yield (
+                    _field_path([*path, key]),
+                    "is required" + (f": {_one_of(choices)}." if choices else "."),
+                )
     elif error.validator == "additionalProperties":
         for key in seen:
             if key not in schema["properties"]:
                 hint = did_you_mean(key, schema["properties"], cutoff=0.7)
                 known = f" The keys are {', '.join(schema['properties'])}." if path and not hint else ""
-                yield _spell([*path, key]), f"is not known.{hint}{known}"
+                yield _field_path([*path, key]), f"is not known.{hint}{known}"
     else:
         hint = did_you_mean(seen, map(str, schema["enum"])) if "enum" in schema else ""
         if isinstance(seen, float) and schema.get("type") == "string":
             hint = " YAML read it as a number: write it in full, in quotes."
         secret = bool(path) and str(path[0]).endswith(_NEVER_QUOTED)
-        found = "" if secret else f", found {_sketch(seen)}"
-        yield _spell(path), f"expected {_expectation(error.validator, schema)}{found}.{hint}"
+        found = "" if secret else f", found {_summary(seen)}"
+        yield _field_path(path), f"expected {_expectation(error.validator, schema)}{found}.{hint}"
 
 
 def _expectation(keyword: Any, schema: Tree) -> str:
@@ -132,11 +137,11 @@ def _one_of(choices: Iterable[object]) -> str:
     return "one of " + ", ".join(map(str, choices))
 
 
-def _sketch(value: object) -> str:
+def _summary(value: object) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _spell(path: Iterable[object]) -> str:
+def _field_path(path: Iterable[object]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")

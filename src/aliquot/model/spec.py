@@ -1,4 +1,4 @@
-"""What the inventory asks of one cluster, validated and with every default filled in."""
+"""Defines the Spec: what the inventory declares for one cluster, validated and with every default filled in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ OWN_CHARTS = {TENANCY: "gpu-tenancy", GPU_POOLS: "gpu-pools"}
 """The components whose chart ships with aliquot. The release has the chart's name."""
 
 SYSTEM_NAMESPACE = "aliquot-system"
-"""Holds the cluster's recorded name, the run lock and the releases of our own charts."""
+"""This namespace holds the cluster's recorded name, the run lock and the releases of our own charts."""
 
 Layers = tuple[tuple[str, Tree], ...]
 """Helm values in the order in which they merge, each with the file or variable that holds it."""
@@ -31,28 +31,33 @@ Layers = tuple[tuple[str, Tree], ...]
 
 @dataclass(frozen=True)
 class Component:
+    """One Helm release of the stack, as the inventory declares it."""
+
     name: str
     version: str | None
-    """None where the pin set has no such component."""
+    """It is None if the pin set has no such component."""
     namespace: str
     release: str
     managed: bool
-    """False where someone else installs it and aliquot only verifies it."""
+    """It is False if someone else installs the component and aliquot only verifies it."""
     values: Tree = field(repr=False)
     """The user's own Helm values: the files in order, then the inline ones."""
     layers: Layers = field(default=(), repr=False)
 
     def source_of(self, key: str) -> str:
-        """The file or variable in which the user set a value."""
+        """Return the file or variable in which the user set a Helm value."""
         sources = [source for source, values in self.layers if has(values, key)]
         return sources[-1] if sources else f"aliquot_{self.name}_values"
 
     @property
     def place(self) -> str:
+        """Return the release as namespace/name."""
         return f"{self.namespace}/{self.release}"
 
 
 class PoolKind(StrEnum):
+    """The way in which a pool's GPUs are given to pods."""
+
     EXCLUSIVE = "exclusive"
     FRACTIONAL = "fractional"
     TIME_SLICED = "time_sliced"
@@ -72,11 +77,13 @@ class Karpenter:
 
     gpu_counts: tuple[int, ...]
     gpu_count_label: str | None = None
-    """None where the platform's own label will do."""
+    """If it is None, the platform's own label is used."""
 
 
 @dataclass(frozen=True)
 class Pool:
+    """A set of GPU nodes that share their GPUs in the same way."""
+
     name: str
     kind: PoolKind
     selector: Mapping[str, str] = field(default_factory=dict)
@@ -97,15 +104,17 @@ class Pool:
 
 @dataclass(frozen=True)
 class Digests:
-    """What a locked pin set vouches for."""
+    """The digests of the charts and images that a locked pin set allows."""
 
     charts: Mapping[str, str]
-    """Of each package, by the chart's name and version."""
+    """The digest of each package, by the chart's name and version."""
     images: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Spec:
+    """Everything that the inventory declares for one cluster."""
+
     name: str
     context: str
     kubeconfig: Path | None
@@ -141,13 +150,13 @@ class Spec:
 
     @property
     def stack(self) -> tuple[Component, ...]:
-        """The components that the mode needs, in the order in which they are installed."""
+        """Return the components that the mode needs, in the order in which they are installed."""
         needed = (GPU_OPERATOR, self.mode.enforcer, KAI_SCHEDULER)
         return tuple(self.components[name] for name in needed if name)
 
     @property
     def assumed_node_image(self) -> str:
-        """For work with no cluster to look at."""
+        """Return the node image to assume when no cluster is read."""
         return "standard" if self.node_image == "auto" else self.node_image
 
     @property
@@ -155,4 +164,5 @@ class Spec:
         return [{"name": name} for name in self.pull_secrets]
 
     def needs(self, component: str) -> bool:
+        """Return whether the mode needs this component."""
         return any(entry.name == component for entry in self.stack)

@@ -1,4 +1,4 @@
-"""A fleet's survey as one table, and as an inventory to start from."""
+"""Formats a fleet's survey as a table, and as an inventory to start from."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _HEADINGS = (
 
 
 def table(fleet: Mapping[str, Tree]) -> str:
-    """`fleet` holds each cluster's survey, or its `error`."""
+    """Return the table and its notes. `fleet` holds each cluster's survey, or its `error`."""
     rows = [_HEADINGS, *(_row(name, found) for name, found in fleet.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -61,6 +61,7 @@ def _notes(name: str, found: Tree) -> Iterator[str]:
 
 
 def write_inventory(fleet: Mapping[str, Tree], path: Path) -> None:
+    """Write the inventory to a new file. Raise InputError if the file exists."""
     try:
         with path.open("x") as file:
             file.write(inventory(fleet))
@@ -73,6 +74,7 @@ def write_inventory(fleet: Mapping[str, Tree], path: Path) -> None:
 
 
 def inventory(fleet: Mapping[str, Tree]) -> str:
+    """Return an inventory, as YAML, that declares each cluster as it was surveyed."""
     lines = [
         "---",
         "# Each cluster as it was surveyed. What aliquot did not install is only verified: to take over a",
@@ -88,7 +90,7 @@ def inventory(fleet: Mapping[str, Tree]) -> str:
 
 
 def _literal(text: str) -> str:
-    """Text that came from a cluster must not become a template."""
+    """Return text from a cluster as a YAML scalar that Ansible will not evaluate as a template."""
     return f"!unsafe {json.dumps(text)}" if re.search(r"\{[{%#]", text) else json.dumps(text)
 
 
@@ -97,7 +99,7 @@ def _settings(found: Tree) -> dict[str, str]:
     mode = Mode(found["mode"] or Mode.DISABLED)
     candidates = [each for each in pins.shipped().values() if mode in each.modes]
     pin_set = max(
-        reversed(candidates), key=lambda each: sum(_likeness(each, name, live[name]) for name in live)
+        reversed(candidates), key=lambda each: sum(_similarity(each, name, live[name]) for name in live)
     )
     settings = {key: found[key] for key in ("context", "kubeconfig") if found[key]}
     settings |= {"cluster_uid": found["uid"], "platform": found["platform"]}
@@ -118,7 +120,7 @@ def _settings(found: Tree) -> dict[str, str]:
     return settings
 
 
-def _likeness(pin_set: pins.PinSet, component: str, install: Tree) -> int:
-    """2 for the same version, 1 for the same release line."""
+def _similarity(pin_set: pins.PinSet, component: str, install: Tree) -> int:
+    """Return 2 if the set pins the installed version, 1 if it pins that release line, and else 0."""
     pinned, live = pin_set.charts.get(component), install["version"]
     return (versions.parse(pinned) == versions.parse(live)) + (versions.line(pinned) == versions.line(live))

@@ -1,4 +1,4 @@
-"""How a check declares itself: what it claims, where it runs, and what it needs."""
+"""Declares a check: what it claims, where it runs, and what it needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from aliquot.upstream.thresholds import KAI_CONTAINER_KEYS
 from aliquot.util import versions
 
 AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation")
-"""In the order in which they run: what only reads comes first."""
+"""The areas run in this order, so that checks that only read come first."""
 
 _Body = TypeVar("_Body", bound=Callable[..., None])
 
 
 class Profile(StrEnum):
-    """Each takes in the ones before it."""
+    """A set of checks to run. Each profile includes the ones before it."""
 
     READ_ONLY = "read-only"
     SMOKE = "smoke"
@@ -32,7 +32,7 @@ class Profile(StrEnum):
 
 
 class CheckScope(StrEnum):
-    """Where a check runs. A cluster-wide one takes `subject`; any other takes `bench`, once for each node."""
+    """Where a check runs. A cluster-wide check takes the fixture `cluster`, and any other takes `node`."""
 
     CLUSTER = "the cluster"
     ONE_NODE = "one node"
@@ -41,7 +41,7 @@ class CheckScope(StrEnum):
 
 
 class OptIn(StrEnum):
-    """What the suite does only when `--opt-in` names it."""
+    """Something that the suite does only when `--opt-in` names it."""
 
     PENDING = "pending"
     RECLAIM = "reclaim"
@@ -80,8 +80,10 @@ _OF_A_POOL: dict[Feature, Callable[[Pool], object]] = {
 
 @dataclass(frozen=True)
 class Check:
+    """The declaration of one conformance check."""
+
     id: str
-    """`area.name`. Reports and scripts depend on it, so it never changes."""
+    """The id has the form `area.name`. Reports and scripts depend on it, so it never changes."""
     claim: str
     modes: frozenset[Mode] = EVERY_MODE
     profile: Profile = Profile.FULL
@@ -90,7 +92,7 @@ class Check:
     needs: Feature | None = None
     opt_in: OptIn | None = None
     whole_gpus: bool = False
-    """It asks for no fraction, so it also runs in exclusive pools."""
+    """It requests no fraction, so it also runs in exclusive pools."""
     pool_kind: PoolKind | None = None
     """It runs in pools of this kind alone."""
     proves_enforcement: bool = False
@@ -103,12 +105,12 @@ class Check:
 
     @property
     def run_order(self) -> tuple[int, bool]:
-        """Its place in a run. Scaling up leads its area, so that the checks after it find the new node."""
+        """Return the check's sort key. Scaling up is first in its area, so that later checks find the new node."""
         return AREAS.index(self.area), self.opt_in is not OptIn.SCALE_UP
 
     @property
     def pool_kinds(self) -> tuple[PoolKind, ...]:
-        """The kinds of pool to whose nodes it goes."""
+        """Return the kinds of pool on whose nodes the check runs."""
         if self.pool_kind:
             return (self.pool_kind,)
         return FOR_WHOLE_GPUS if self.whole_gpus else FOR_FRACTIONS
@@ -122,6 +124,7 @@ class Check:
         return self.run_order
 
     def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
+        """Return why the check does not apply to this cluster, or None if it does."""
         if spec.mode not in self.modes:
             return f"the mode is {spec.mode}"
         if self.needs and not self.needs.is_declared(spec):
@@ -145,4 +148,5 @@ def check(id: str, claim: str, **terms: Any) -> Callable[[_Body], _Body]:
 
 
 def declared(item: pytest.Item) -> Check | None:
+    """Return the Check that a pytest item declares, if it is one."""
     return getattr(item.function, "declaration", None) if isinstance(item, pytest.Function) else None

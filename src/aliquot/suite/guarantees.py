@@ -1,10 +1,11 @@
-"""What each sharing mode promises. Checks ask this table and never name a mode's behaviour themselves."""
+"""Lists what each sharing mode guarantees. Checks read this table, and never hard-code a mode's behaviour."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from aliquot.model.modes import Mode
+from aliquot.upstream.exporters import FRACTIONING_EXPORTER, ISOLATOR_EXPORTER, Exporter
 from aliquot.upstream.thresholds import ISOLATORS_WITH_ACCOUNTING_GAPS
 from aliquot.util import versions
 
@@ -31,18 +32,9 @@ class EnforcementGap(StrEnum):
 
 
 @dataclass(frozen=True)
-class Exporter:
-    """The pod on each node that serves the per-fraction metrics."""
-
-    component: str
-    port: int
-    switch: str
-    """The Helm value that turns it on."""
-    on_by_default: bool
-
-
-@dataclass(frozen=True)
 class ModeGuarantees:
+    """What a sharing mode guarantees, and its known limits."""
+
     admits_fractions: bool = True
     caps_memory: bool = False
     lends_memory: bool = False
@@ -55,7 +47,7 @@ class ModeGuarantees:
     pod_security: str = "restricted"
     """The strictest Pod Security level under which fraction pods run."""
     suspect: str = "the GPU Operator's pods"
-    """Where to look when a pod does not get what the mode promises."""
+    """Where to look when a pod does not get what the mode guarantees."""
     gap_versions: Mapping[EnforcementGap, tuple[str, ...]] = field(default_factory=dict)
     """For a known limit that upstream has since fixed: the enforcer's releases that have it."""
 
@@ -67,15 +59,20 @@ class ModeGuarantees:
         return any(versions.parse(version) in affected for version in enforcer_versions)
 
     def tolerance_mib(self, card_mib: int) -> int:
+        """Return how far a pod's limit may be from its request on a card of this size."""
         return int(card_mib * self.limit_tolerance) + ROUNDING_MIB
 
-    def limit_mib(self, card_mib: int, asked_mib: int, reported_mib: int) -> int:
-        """The limit to hold a pod to: CUDA's total if the mode may give that, else what the pod asked for."""
-        return reported_mib if abs(reported_mib - asked_mib) <= self.tolerance_mib(card_mib) else asked_mib
+    def limit_mib(self, card_mib: int, requested_mib: int, reported_mib: int) -> int:
+        """Return the limit to hold a pod to: CUDA's reported total if within tolerance, and else the request."""
+        return (
+            reported_mib
+            if abs(reported_mib - requested_mib) <= self.tolerance_mib(card_mib)
+            else requested_mib
+        )
 
 
 def usable_mib(limit_mib: int, processes: int = 1) -> int:
-    """The least that a container must be able to allocate under a limit. Each process has a context."""
+    """Return the least that a container must be able to allocate under a limit. Each process has a context."""
     return max(limit_mib - processes * CONTEXT_ALLOWANCE_MIB, limit_mib // (2 * processes))
 
 
@@ -97,9 +94,7 @@ PROMISES = {
         gap_versions=dict.fromkeys(
             (EnforcementGap.ENDED_WORKER, EnforcementGap.FROM_POOL), ISOLATORS_WITH_ACCOUNTING_GAPS
         ),
-        # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
-        # Source: Project-HAMi/KAI-resource-isolator@09c0bb90 chart/kai-resource-isolator/values.yaml
-        exporter=Exporter("kai-vgpu-monitor", 9394, "monitor.enabled", on_by_default=False),
+        exporter=ISOLATOR_EXPORTER,
         limit_tolerance=0.01,
         pod_security="privileged",
         suspect="the isolator's webhook, and libvgpu.so",
@@ -111,15 +106,14 @@ PROMISES = {
             EnforcementGap.MANAGED_MEMORY: "the driver's limit does not cover managed memory",
             EnforcementGap.SM_SHARING_FAULTS: "the pods that use sm-sharing on a GPU share its faults",
         },
-        # Source: kai-scheduler/gpu-fractioning@c449effe operator/internal/fractioningmanager/components/fractiond/fractiond.go
-        exporter=Exporter("fractiond", 2112, "metricsAgent.enabled", on_by_default=True),
+        exporter=FRACTIONING_EXPORTER,
         suspect="fractiond and the container toolkit's version",
     ),
 }
 
 EVERY_MODE = frozenset(PROMISES)
-SHARING = frozenset(mode for mode, promise in PROMISES.items() if promise.admits_fractions)
+SHARING = frozenset(mode for mode, each in PROMISES.items() if each.admits_fractions)
 NOT_SHARING = EVERY_MODE - SHARING
-CAPPING = frozenset(mode for mode, promise in PROMISES.items() if promise.caps_memory)
-LENDING = frozenset(mode for mode, promise in PROMISES.items() if promise.lends_memory)
-METERED = frozenset(mode for mode, promise in PROMISES.items() if promise.exporter)
+CAPPING = frozenset(mode for mode, each in PROMISES.items() if each.caps_memory)
+LENDING = frozenset(mode for mode, each in PROMISES.items() if each.lends_memory)
+METERED = frozenset(mode for mode, each in PROMISES.items() if each.exporter)

@@ -1,1 +1,1 @@
-"""What lies between two sets of versions, worked out with no cluster."""
+"""Works out, with no cluster, what changes between two sets of versions."""

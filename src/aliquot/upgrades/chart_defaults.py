@@ -1,4 +1,4 @@
-"""A comparison's defaults and retired values, completed from the two charts themselves."""
+"""Compares the default values of two versions of each chart."""
 
 import json
 from dataclasses import replace
@@ -16,11 +16,12 @@ LONGEST_VALUE = 60
 
 
 def completed(comparison: Comparison, old: Spec, new: Spec) -> Comparison:
+    """Return the comparison with every changed default and retired value that the charts themselves show."""
     defaults = {(each.component, each.key): each for each in comparison.changed_defaults}
     retired = {(each.component, each.key): each for each in comparison.retired_values}
-    for leg in comparison.route:
-        name = leg.component
-        if name not in COMPONENTS or None in leg.versions:
+    for upgrade in comparison.route:
+        name = upgrade.component
+        if name not in COMPONENTS or None in upgrade.versions:
             continue
         (before, old_keys), (after, new_keys) = (_read(spec, spec.components[name]) for spec in (old, new))
         for path in before.keys() & after.keys():

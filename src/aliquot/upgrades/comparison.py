@@ -1,4 +1,4 @@
-"""Two versions of one cluster's Spec, compared: the route, what changes on the way, and a verdict."""
+"""Compares two versions of one cluster's Spec."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from aliquot.values.wiring import derive
 
 
 class UpgradeVerdict(StrEnum):
+    """The overall result of a Comparison."""
+
     SAFE = "safe"
     DISRUPTIVE = "disruptive"
     BLOCKED = "blocked"
@@ -26,14 +28,18 @@ class UpgradeVerdict(StrEnum):
 
 @dataclass(frozen=True)
 class UpgradePath:
+    """The versions that one component goes through."""
+
     component: str
     versions: tuple[str | None, ...]
-    """From first to last. None where the component is not installed."""
+    """They go from first to last, with None where the component is not installed."""
     how: str
 
 
 @dataclass(frozen=True)
 class ChangedDefault:
+    """A default of a chart that differs between the two versions."""
+
     component: str
     key: str
     before: str
@@ -43,6 +49,8 @@ class ChangedDefault:
 
 @dataclass(frozen=True)
 class RetiredValue:
+    """A Helm value that the new chart no longer reads."""
+
     component: str
     key: str
     set_in: str | None
@@ -52,6 +60,8 @@ class RetiredValue:
 
 @dataclass(frozen=True)
 class ExpectedDisruption:
+    """A disruption that the change would cause, and the consent that it needs."""
+
     consent: str
     """Its key in `aliquot_allow`."""
     what: str
@@ -59,6 +69,8 @@ class ExpectedDisruption:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The route between two Specs, what changes on the way, and what blocks it."""
+
     route: tuple[UpgradePath, ...] = ()
     changed_defaults: tuple[ChangedDefault, ...] = ()
     retired_values: tuple[RetiredValue, ...] = ()
@@ -80,6 +92,7 @@ class Comparison:
 
 
 def compare(old: Spec, new: Spec) -> Comparison:
+    """Return what a change from the old Spec to the new one involves, as far as the pin sets tell."""
     before, after = versions_of(old), versions_of(new)
     issues_before, issues_after = (_findings(spec, "known-bad-version", Level.WARNING) for spec in (old, new))
     hazards = [
@@ -106,7 +119,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
 
 
 def versions_of(spec: Spec) -> dict[str, str | None]:
-    """The versions that site.yml would put on the cluster, by component, the driver's included."""
+    """Return the versions that site.yml would put on the cluster, by component, the driver's included."""
     found = {component.name: component.version for component in spec.stack if component.managed}
     image = spec.assumed_node_image
     if GPU_OPERATOR in found and derive(spec, image).operator_driver:
@@ -115,6 +128,7 @@ def versions_of(spec: Spec) -> dict[str, str | None]:
 
 
 def retired_value(spec: Spec, component: str, key: str, advice: str = "") -> RetiredValue:
+    """Return a RetiredValue that says where the user sets this key, if anywhere."""
     own = spec.components[component]
     return RetiredValue(component, key, own.source_of(key) if has(own.values, key) else None, advice)
 

@@ -1,4 +1,4 @@
-"""What each upstream release changed for those who already ran the one before, as the pin sets tell it."""
+"""Lists what each upstream release changed from the one before, as the shipped pin sets record it."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from aliquot.util.trees import Tree
 
 
 class DefaultChange(NamedTuple):
+    """A default that a release changed."""
+
     component: str
     since: str
     key: str
@@ -17,6 +19,8 @@ class DefaultChange(NamedTuple):
 
 
 class RetiredKey(NamedTuple):
+    """A Helm value that a release stopped reading."""
+
     component: str
     since: str
     key: str
@@ -24,7 +28,7 @@ class RetiredKey(NamedTuple):
 
 
 class UpgradeHazard(NamedTuple):
-    """A fault of the step across a version, not of the version itself."""
+    """A problem of upgrading across a version, which a fresh install of that version does not have."""
 
     component: str
     since: str
@@ -36,11 +40,11 @@ def _entries(section: str) -> list[Tree]:
 
 
 DEFAULTS = tuple(DefaultChange(**entry) for entry in _entries("defaults"))
-"""In order of version for each key. The ones that bear on GPU sharing; the charts hold many more."""
+"""These are the defaults that affect GPU sharing, in order of version for each key."""
 RETIRED = tuple(RetiredKey(**entry) for entry in _entries("retired"))
 HAZARDS = tuple(UpgradeHazard(**entry) for entry in _entries("hazards"))
 
 
 def crosses(since: str, old: str | None, new: str | None) -> bool:
-    """Whether one of the two versions has a change and the other lacks it."""
+    """Return whether exactly one of the two versions is older than `since`."""
     return old is not None and new is not None and versions.below(old, since) != versions.below(new, since)

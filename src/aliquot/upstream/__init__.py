@@ -1,1 +1,1 @@
-"""Every fact about other people's software, as data with its source."""
+"""Holds every fact about other people's software, as data with its source, in one module for each kind of fact."""

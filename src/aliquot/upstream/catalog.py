@@ -1,4 +1,4 @@
-"""Where upstream publishes each chart, and how a mirror holds the same things."""
+"""Lists where upstream publishes each chart, and how a mirror names the same things."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ PROBE_IMAGE = "docker.io/library/python:3.13-slim"
 
 @dataclass(frozen=True)
 class Upstream:
+    """The place where a component's chart is published."""
+
     title: str
     chart: str
     """The OCI address, without its scheme."""
@@ -17,7 +19,7 @@ class Upstream:
     """A classic Helm repository, used when there is no mirror, for charts whose older lines are not on OCI."""
 
     def tag(self, version: str) -> str:
-        """A version as upstream tags it. Helm finds only the exact tag."""
+        """Return a version as upstream tags it, since Helm finds only the exact tag."""
         numbers = version.removeprefix("v")
         return numbers if numbers.endswith("-chart") else self.tag_form.format(numbers)
 
@@ -48,5 +50,5 @@ TITLES = {name: upstream.title for name, upstream in UPSTREAM.items()} | {
 
 
 def mirrored(reference: str, registry: str | None) -> str:
-    """A chart or image reference with its host replaced by the mirror, if there is one."""
+    """Return a chart or image reference with its host replaced by the mirror, if there is one."""
     return f"{registry}/{reference.partition('/')[2]}" if registry else reference

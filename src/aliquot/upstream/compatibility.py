@@ -1,4 +1,4 @@
-"""What upstream says about versions, as data. A version that is not listed follows its release line.
+"""Lists the versions that work together. A version that is not listed follows its release line.
 
 What is known when a pin set ships is in its file. What holds across sets, or is found out later, is here.
 """
@@ -17,19 +17,21 @@ PIN_TITLES = {DRIVER: "Driver", **TITLES}
 
 
 class VersionRange(NamedTuple):
-    """Release lines, both ends included."""
+    """A range of release lines, both ends included."""
 
     oldest: str
     newest: str
 
 
 class OperatorLine(NamedTuple):
+    """The versions of Kubernetes and containerd that one release line of the GPU Operator supports."""
+
     kubernetes: VersionRange
     containerd: VersionRange
 
 
 def _known(component: str) -> tuple[str, ...]:
-    """Oldest first."""
+    """Return the component's versions that any shipped pin set names, oldest first."""
     found: set[str | None] = set()
     for each in pins.shipped().values():
         found.add(each.driver if component == DRIVER else each.charts.get(component))
@@ -46,7 +48,7 @@ OPERATOR_LINES = {
 }
 
 OLDEST_OPERATOR_TO_LEAVE = "25.3"
-"""The line just before the known ones."""
+"""This is the oldest release line from which aliquot can upgrade: the one just before the known ones."""
 
 KAI_KUBERNETES = VersionRange("1.28", "1.36")
 
@@ -66,6 +68,8 @@ NV_FRACTIONS_OPERANDS = thresholds.OPERANDS_NV_FRACTIONS
 
 
 class KnownIssue(NamedTuple):
+    """A bug in a range of a component's versions."""
+
     component: str
     since: str
     fixed_in: str

@@ -12,7 +12,7 @@ DISRUPTED_TAINT = f"{PREFIX}disrupted"
 AWS_GPU_COUNT_LABEL = "karpenter.k8s.aws/instance-gpu-count"
 AWS_GPU_MANUFACTURER_LABEL = "karpenter.k8s.aws/instance-gpu-manufacturer"
 AWS_MACHINE_LABELS = ("instance-category", "instance-family")
-"""Without their group, which EKS Auto Mode replaces with its own."""
+"""These labels are given without their group, which EKS Auto Mode replaces with its own."""
 # Source: Azure/karpenter-provider-azure@v1.14.2 pkg/apis/v1beta1/labels.go
 AZURE_GPU_COUNT_LABEL = "karpenter.azure.com/sku-gpu-count"
 AZURE_MACHINE_LABELS = ("sku-family", "sku-name")

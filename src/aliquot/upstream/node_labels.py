@@ -39,7 +39,7 @@ UPGRADE_DONE, UPGRADE_REQUIRED, UPGRADE_FAILED = "upgrade-done", "upgrade-requir
 
 # Source: kai-scheduler/gpu-fractioning@c449effe operator/internal/common/daemonmgr/status.go
 FRACTIONING_READY = "gpu-fractioning.nvidia.com/Ready"
-"""A condition."""
+"""This is the type of a node condition, and not a label."""
 
 # Source: kubernetes/api@v0.34.3 core/v1/well_known_labels.go core/v1/well_known_taints.go
 HOSTNAME_LABEL = "kubernetes.io/hostname"
@@ -61,3 +61,17 @@ NVIDIA_IN_CLOUD_LABELS = (
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
 MIG_ENABLED_LABEL, MIG_STRATEGY_LABEL = "node-role.kubernetes.io/mig-enabled", "nvidia.com/mig.strategy"
+
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 cmd/config-manager/main.go docs/gpu-feature-discovery/README.md
+PROFILE_LABEL = "nvidia.com/device-plugin.config"
+REPLICAS_LABEL = "nvidia.com/gpu.replicas"
+CHANGING_LABELS = (PROFILE_LABEL, REPLICAS_LABEL, SHARING_STRATEGY_LABEL, PRODUCT_LABEL)
+"""Time-slicing changes these labels. The product gains the suffix -SHARED."""
+
+# Source: NVIDIA/gpu-operator@v26.7.0 controllers/state_manager.go
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/lm/mig-strategy.go internal/lm/resource.go
+MIG_CONFIG_LABEL, MIG_DISABLED, MIG_PRODUCT_MARK = "nvidia.com/mig.config", "all-disabled", "-MIG-"
+
+# Source: NVIDIA/k8s-driver-manager@v0.12.0 cmd/driver-manager/main.go
+HOST_DRIVER = "pre-installed"
+"""DEPLOY_DRIVER_LABEL has this value on a node whose image brings its own driver."""

@@ -3,6 +3,7 @@
 The labels of nodes are in `node_labels`, and the labels and annotations of GPU pods in `pod_keys`.
 """
 
+from aliquot.model.modes import Mode
 from aliquot.upstream.pod_keys import SCHEDULER_NAME
 
 # Source: kubernetes/api@v0.34.3 core/v1/types.go
@@ -67,6 +68,17 @@ SCALE_ADJUSTER = KAI_DEPLOYMENTS["nodeScaleAdjuster"]
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/binder/resources.go pkg/apis/kai/v1/binder/binder.go
 BINDER_PLUGINS_FLAG = "plugins"
 
+# Source: kai-scheduler/api@804b7b91 kai/v1/binder/binder.go
+BINDER_PLUGINS = {
+    Mode.NON_MEMORY_ENFORCED: {"gpusharing"},
+    Mode.HAMI_CORE: {"gpusharing", "hamicore"},
+    Mode.NV_FRACTIONS: {"nvfractions"},
+}
+BINDER_CDI_ARGUMENT = "cdiEnabled"
+
+# Source: kai-scheduler/KAI-Scheduler@03398e23 cmd/scheduler/app/options/options.go
+SCHEDULER_MODE_FLAG = "gpu-sharing-mode"
+
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml
 DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE = "default-parent-queue", "default-queue"
 
@@ -84,3 +96,73 @@ FRACTIONING_CONFIG_NAME = "default"
 FRACTIOND, MPSD = "fractiond", "mpsd"
 # Source: Project-HAMi/KAI-resource-isolator@01469bcf chart/kai-resource-isolator/templates/_helpers.tpl
 LIBSYNC = "libsync"
+ISOLATOR_NAME, ISOLATOR_DEPLOYMENT_SUFFIX = "kai-resource-isolator", "kai-resource-isolator-webhook"
+
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-operator-validation/0500_daemonset.yaml
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-container-toolkit/0500_daemonset.yaml
+# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-device-plugin/0500_daemonset.yaml
+VALIDATOR_DAEMON_SET = "nvidia-operator-validator"
+OPERAND_DAEMON_SETS = (
+    ("driver", DRIVER_DAEMON_SET),
+    ("container-toolkit", "nvidia-container-toolkit-daemonset"),
+    ("device-plugin", "nvidia-device-plugin-daemonset"),
+)
+"""These are the operands that the validator needs, lowest first, each with its deploy label's last word."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/controller/config_controller.go
+KAI_MUTATING_WEBHOOKS = ("mutating-kai-admission",)
+KAI_VALIDATING_WEBHOOKS = ("validating-kai-admission", "kai-queue-validation-v2")
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/prometheus/prometheus.go
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/common/common.go
+PROMETHEUS_CRD = "prometheuses.monitoring.coreos.com"
+
+# The annotation of a DaemonSet, and the label of its pods, that give the generation of the pod template.
+# Source: kubernetes/api@v0.34.3 apps/v1/types.go extensions/v1beta1/types.go
+TEMPLATE_GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
+TEMPLATE_GENERATION_LABEL = "pod-template-generation"
+
+# Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
+ISOLATOR_VOLUME = "kai-resource-isolator-vgpu"
+
+CONTROLLER_MARKS = {
+    # Source: operator-framework/operator-lifecycle-manager@992bb097 pkg/lib/ownerutil/util.go
+    "olm.owner": "OLM",
+    # Source: argoproj/argo-cd@37ee0097 common/common.go docs/user-guide/resource_tracking.md
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    # Source: fluxcd/helm-controller@0f61a860 docs/spec/v2beta1/helmreleases.md
+    "helm.toolkit.fluxcd.io/name": "Flux",
+    # Source: fluxcd/kustomize-controller@186fb3b2 docs/spec/v1beta2/kustomizations.md
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+}
+"""Each of these labels or annotations shows that the named controller manages an object."""
+
+MANAGER_KEY_PREFIXES = (
+    # Source: kubernetes/api@v0.34.3 core/v1/annotation_key_constants.go
+    "kubectl.kubernetes.io/",
+    # Source: helm/helm@v4.2.0 pkg/action/validate.go
+    "meta.helm.sh/",
+    MANAGED_BY_LABEL,
+    # Source: argoproj/argo-cd@37ee0097 common/common.go
+    "argocd.argoproj.io/",
+    # Source: fluxcd/helm-controller@0f61a860 docs/spec/v2beta1/helmreleases.md
+    "helm.toolkit.fluxcd.io/",
+    # Source: fluxcd/kustomize-controller@186fb3b2 docs/spec/v1beta2/kustomizations.md
+    "kustomize.toolkit.fluxcd.io/",
+)
+"""kubectl, Helm and the GitOps controllers write labels and annotations that start with these."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
+FIPS_TAG_SUFFIX = "-fips"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_queues.yaml
+QUEUE_API_VERSION = "scheduling.run.ai/v2"
+QUEUE_FIELDS = {
+    "displayName": str,
+    "parentQueue": str,
+    "priority": int,
+    "preemptMinRuntime": str,
+    "reclaimMinRuntime": str,
+    "resources": dict,
+}

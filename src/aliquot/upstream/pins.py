@@ -1,4 +1,4 @@
-"""Pin sets: the exact versions that are installed together."""
+"""Loads pin sets, the shipped ones and the user's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,6 +21,8 @@ _WEAKEST_FIRST = (Mode.DISABLED, Mode.NON_MEMORY_ENFORCED, Mode.HAMI_CORE, Mode.
 
 @dataclass(frozen=True)
 class PinSet:
+    """The exact versions that are installed together."""
+
     name: str
     driver: str
     charts: Mapping[str, str]
@@ -32,11 +34,11 @@ class PinSet:
 
     @property
     def modes(self) -> list[Mode]:
-        """Those that the set can install, ending with the one that enforces best."""
+        """Return the modes that the set can install, ending with the one that enforces best."""
         return [mode for mode in _WEAKEST_FIRST if mode.enforcer in (None, *self.charts)]
 
     def choose_mode(self, wanted: str | None) -> Mode:
-        """The mode that was asked for, if the set has it; by default the best."""
+        """Return the wanted mode, or by default the best. Raise InputError if the set lacks its enforcer."""
         mode = Mode(wanted or self.modes[-1])
         if mode not in self.modes:
             raise InputError(lacks(self.name, mode))
@@ -45,12 +47,12 @@ class PinSet:
 
 @cache
 def shipped() -> dict[str, PinSet]:
-    """The sets that come with aliquot, oldest first."""
+    """Return the sets that come with aliquot by name, oldest first."""
     return {path.stem: _read(path, path.stem) for path in sorted(PINS.glob("*.yml"))}
 
 
 def load(reference: str, base: Path) -> PinSet:
-    """A shipped set by name, or the user's own by a path relative to `base`."""
+    """Return a shipped set by name, or the user's own by a path relative to `base`."""
     if reference in shipped():
         return shipped()[reference]
     path = resolve(base, reference)
@@ -62,17 +64,17 @@ def load(reference: str, base: Path) -> PinSet:
 
 
 def absolute(reference: str) -> str:
-    """A set named on the command line, in a form that means the same from the inventory's folder."""
+    """Return a shipped set's name unchanged, and any other reference as an absolute path."""
     return reference if reference in shipped() else str(resolve(Path.cwd(), reference))
 
 
 def chart_key(component: Component) -> str:
-    """A chart's name in a locked set."""
+    """Return the name under which a locked set holds a chart's digest."""
     return f"{UPSTREAM[component.name].chart_name}:{component.version}"
 
 
 def lacks(name: str, mode: Mode) -> str:
-    """The message for a set that has no enforcer for this mode."""
+    """Return the message for a set that has no enforcer for this mode."""
     enforcer = str(mode.enforcer)
     first = next(each.name for each in shipped().values() if enforcer in each.charts)
     return (

@@ -1,4 +1,4 @@
-"""What differs between Kubernetes distributions and between node images, as data."""
+"""Lists what differs between Kubernetes distributions and between node images."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,12 +15,14 @@ _COS_DIRECTORY = "/home/kubernetes/bin/nvidia"
 
 @dataclass(frozen=True)
 class Platform:
+    """A Kubernetes distribution: how to detect it, and the settings that it needs."""
+
     effect: str
     """What changes on it, for docs/platforms.md."""
     version_mark: str | None = None
-    """Part of the API server's or a kubelet's version that gives the platform away."""
+    """Part of the API server's or a kubelet's version that identifies the platform."""
     label_mark: str | None = None
-    """The start of a node label that does."""
+    """The start of a node label that identifies it."""
     api_group: str | None = None
     toolkit_env: Mapping[str, str] = field(default_factory=dict)
     cri_socket: str | None = None
@@ -31,7 +33,7 @@ class Platform:
     gpu_count_label: str | None = None
     """The label by which its Karpenter provider gives an instance type's number of GPUs."""
     has_own_node_images: bool = False
-    """Whether its usual GPU image is not a standard one, so that values depend on a look at the nodes."""
+    """Whether its usual GPU image is not a standard one, so that values depend on reading the nodes."""
 
 
 PLATFORMS = {
@@ -93,13 +95,15 @@ PLATFORMS = {
     ),
     "generic": Platform("nothing"),
 }
-"""In the order in which they are detected. `make generate` copies the names into the inventory's schema."""
+"""The platforms are tried in this order. `make generate` copies the names into the inventory's schema."""
 
 
 @dataclass(frozen=True)
 class NodeImage:
+    """A node's operating system image: how to detect it, and the settings that it needs."""
+
     os_mark: str | None = None
-    """Part of a node's `osImage` that gives the image away."""
+    """Part of a node's `osImage` that identifies the image."""
     operator_values: Mapping[str, object] = field(default_factory=dict)
     """GPU Operator values, by dotted path."""
     isolator_directory: str | None = None
@@ -135,6 +139,7 @@ NODE_IMAGES = {
 
 
 def detect_platform(server_version: str, api_groups: Collection[str], nodes: Iterable[Tree]) -> str:
+    """Return the name of the first platform whose marks the cluster has."""
     marks = {server_version}
     for node in nodes:
         marks.add(dig(node, "status.nodeInfo.kubeletVersion", ""))
@@ -150,6 +155,7 @@ def detect_platform(server_version: str, api_groups: Collection[str], nodes: Ite
 
 
 def image_of(node: Tree) -> str:
+    """Return the name of the node's image in NODE_IMAGES."""
     system = dig(node, "status.nodeInfo.osImage", "")
     return next(
         (name for name, image in NODE_IMAGES.items() if image.os_mark and image.os_mark in system), "standard"

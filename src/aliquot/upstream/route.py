@@ -1,4 +1,4 @@
-"""The GPU Operator's route from one version to another: it moves one release line at a time."""
+"""Finds the GPU Operator's route from one version to another, one release line at a time."""
 
 from aliquot.model.spec import GPU_OPERATOR
 from aliquot.upstream.compatibility import KNOWN_VERSIONS, OLDEST_OPERATOR_TO_LEAVE
@@ -6,7 +6,7 @@ from aliquot.util import versions
 
 
 def stops(old: str | None, new: str | None) -> tuple[str, ...]:
-    """The newest known release of each line that lies between the two, in the order of travel."""
+    """Return the newest known release of each line between the two versions, in the order of installation."""
     ends = [versions.line(old), versions.line(new)]
     if ends[0] is None or ends[1] is None:
         return ()
@@ -20,7 +20,7 @@ def stops(old: str | None, new: str | None) -> tuple[str, ...]:
 
 
 def obstacle(old: str | None, new: str | None) -> str | None:
-    """Why there is no route, if there is none."""
+    """Return the reason why no route leads from one version to the other, or None if one does."""
     if versions.line(old) != versions.line(new) and versions.below(old, OLDEST_OPERATOR_TO_LEAVE):
         return f"aliquot knows no route from GPU Operator {old} to {new}"
     return None

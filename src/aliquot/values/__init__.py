@@ -1,1 +1,1 @@
-"""The Helm values of each release: ours, from the Spec and the Wiring, and then the user's."""
+"""Computes the Helm values of each release: aliquot's own, from the Spec and the Wiring, and then the user's."""

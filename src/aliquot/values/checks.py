@@ -1,49 +1,23 @@
-"""Checks on the user's own Helm values. No upstream chart has a schema, so Helm would accept any of these."""
+"""Checks the user's own Helm values. No upstream chart has a schema, so Helm would accept any of them."""
 
 import json
 from typing import Any
 
 from aliquot.model.modes import Mode
 from aliquot.model.problems import Problems
-from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component, Spec
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Component, Spec
 from aliquot.upstream import thresholds
+from aliquot.upstream.chart_values import DEAD_KEYS as DEAD_KEYS
 from aliquot.util import versions
 from aliquot.util.trees import dig, has
 
-# The keys in this module are those of the charts, and of the templates beside these files.
-# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml
-# Source: kai-scheduler/gpu-fractioning@75e001b4 operator/charts/values.yaml
-# Source: Project-HAMi/KAI-resource-isolator@09c0bb90 chart/kai-resource-isolator/values.yaml
-DEAD_KEYS = {
-    GPU_OPERATOR: {
-        "operator.defaultRuntime": "The operator detects the runtime.",
-        "driver.useOpenKernelModules": "Use driver.kernelModuleType.",
-        "cdi.default": "cdi.enabled alone decides.",
-    },
-    GPU_FRACTIONING: {
-        "mpsDaemon": "No release reads it; see mpsd.",
-        "fractioningAgent.nriSocketPath": "No release lets the chart set the NRI socket.",
-        "fractioningAgent.failOpen": "No release lets the chart set it.",
-        "gpuOperator.minimumVersion": "No release reads it.",
-    },
-    HAMI_ISOLATOR: {
-        "paths.hostInstallBase": "Use paths.containerVgpuMount.",
-        "webhook.gpuShareResources": "The webhook looks only at KAI's annotations.",
-    },
-    KAI_SCHEDULER: {
-        "binder.resourceReservation.runtimeClassName": "Use binder.runtimeClassName.",
-        "admission.cdi": "Use binder.cdiEnabled.",
-        "admission.gpuPodRuntimeClassName": "Use admission.gpuFractionRuntimeClassName.",
-        "scheduler.gpuSharing": "aliquot_sharing_mode sets the mode.",
-    },
-}
-
+# The keys in this module are those of the charts that `chart_values` cites.
 _LISTS_OF_MAPPINGS = {GPU_OPERATOR: ("daemonsets.tolerations", "toolkit.env")}
-"""Values that aliquot itself reads to configure the other components."""
+"""aliquot itself reads these values to configure the other components."""
 
 
 def check_user_values(spec: Spec, problems: Problems) -> None:
+    """Report the user's values that are dead, of the wrong type, or against the rest of the inventory."""
     for component in spec.stack:
         for key, advice in DEAD_KEYS[component.name].items():
             if has(component.values, key):
@@ -54,7 +28,7 @@ def check_user_values(spec: Spec, problems: Problems) -> None:
             entries = dig(component.values, key, [])
             if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
                 problems.error(_where(component, key), "expected a list of mappings.")
-        for key, (needed, reason) in _settled_values(spec, component.name).items():
+        for key, (needed, reason) in _decided_values(spec, component.name).items():
             if has(component.values, key) and (given := dig(component.values, key)) != needed:
                 problems.error(
                     _where(component, key),
@@ -68,12 +42,12 @@ def _where(component: Component, key: str) -> str:
     return f"{component.source_of(key)}: {key}"
 
 
-def _settled_values(spec: Spec, component: str) -> dict[str, tuple[Any, str]]:
-    """Values that the inventory has already decided, each with what decided it."""
+def _decided_values(spec: Spec, component: str) -> dict[str, tuple[Any, str]]:
+    """Return the values that the inventory has already decided, each with what decided it."""
     by_mode = f"aliquot_sharing_mode: {spec.mode}"
-    settled: dict[str, tuple[Any, str]] = {}
+    decided: dict[str, tuple[Any, str]] = {}
     if component == KAI_SCHEDULER:
-        settled = {
+        decided = {
             "global.gpuSharing": (spec.mode is not Mode.DISABLED, by_mode),
             "global.gpuSharingMode": (spec.mode, by_mode),
             "scheduler.args.gpu-sharing-mode": (spec.mode, by_mode),
@@ -82,19 +56,19 @@ def _settled_values(spec: Spec, component: str) -> dict[str, tuple[Any, str]]:
             "global.nvFractions.set": (False, "the rule that gpu-fractioning is a release of its own"),
         }
         if spec.mode is not Mode.DISABLED:
-            settled["binder.plugins.gpusharing.enabled"] = (spec.mode is not Mode.NV_FRACTIONS, by_mode)
+            decided["binder.plugins.gpusharing.enabled"] = (spec.mode is not Mode.NV_FRACTIONS, by_mode)
         for service in ("admission", "binder", "podgrouper", "scheduler"):
-            settled[f"{service}.enabled"] = (True, "the need to schedule pods")
+            decided[f"{service}.enabled"] = (True, "the need to schedule pods")
     if component == GPU_OPERATOR:
-        settled = {"clusterPolicy.deployCR": (True, "the need for a ClusterPolicy")}
-        settled["gpuCluster.deployCR"] = (False, "the need for a ClusterPolicy")
+        decided = {"clusterPolicy.deployCR": (True, "the need for a ClusterPolicy")}
+        decided["gpuCluster.deployCR"] = (False, "the need for a ClusterPolicy")
     if component == GPU_FRACTIONING:
-        settled = {"supportSmSharing": (spec.sm_sharing, "aliquot_sm_sharing")}
+        decided = {"supportSmSharing": (spec.sm_sharing, "aliquot_sm_sharing")}
     if spec.mode is Mode.NV_FRACTIONS and (
         key := {GPU_OPERATOR: "cdi.enabled", KAI_SCHEDULER: "binder.cdiEnabled"}.get(component)
     ):
-        settled[key] = (True, f"{by_mode}, whose memory limits are applied through CDI")
-    return settled
+        decided[key] = (True, f"{by_mode}, whose memory limits are applied through CDI")
+    return decided
 
 
 def _check_gpu_operator(operator: Component, problems: Problems) -> None:

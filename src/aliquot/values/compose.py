@@ -1,4 +1,4 @@
-"""The values that Helm is given for a release."""
+"""Merges aliquot's values for a release with the user's."""
 
 from collections.abc import Callable
 
@@ -35,4 +35,5 @@ _OURS: dict[str, Callable[[Spec, Wiring], Tree]] = {
 
 
 def values_for(component: str, spec: Spec, wiring: Wiring) -> Tree:
+    """Return the values that Helm is given for a component."""
     return merge(_OURS[component](spec, wiring), spec.components[component].values)

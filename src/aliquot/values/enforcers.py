@@ -1,7 +1,8 @@
-"""Our values for the charts of the two memory enforcers."""
+"""Computes aliquot's values for the charts of the two enforcers."""
 
 from aliquot.model.spec import Spec
 from aliquot.upstream.catalog import mirrored
+from aliquot.upstream.chart_values import FRACTIONING_IMAGES, FRACTIONING_REGISTRY
 from aliquot.upstream.node_labels import PRESENT_LABEL
 from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.util.trees import Tree, nest
@@ -14,6 +15,7 @@ _EVERY_NO_SCHEDULE = {"operator": "Exists", "effect": "NoSchedule"}
 
 
 def gpu_fractioning(spec: Spec, wiring: Wiring) -> Tree:
+    """Return the values for the GPU fractioning operator's chart."""
     flat: dict[str, object] = {
         "runtimeClassName": wiring.runtime_class,
         "daemonTolerations": wiring.tolerations,
@@ -24,10 +26,8 @@ def gpu_fractioning(spec: Spec, wiring: Wiring) -> Tree:
     if wiring.platform == "openshift":
         flat["openshift.enabled"] = True
     if spec.registry:
-        for image in ("operator", "fractiond", "metricsd", "mpsd"):
-            # Source: kai-scheduler/gpu-fractioning@23ad945b operator/charts/tests/fips_test.yaml
-            upstream = f"ghcr.io/kai-scheduler/gpu-fractioning/{image}"
-            flat[f"images.{image}.repository"] = mirrored(upstream, spec.registry)
+        for image in FRACTIONING_IMAGES:
+            flat[f"images.{image}.repository"] = mirrored(f"{FRACTIONING_REGISTRY}/{image}", spec.registry)
     if spec.pull_secrets:
         flat["imagePullSecrets"] = spec.pull_secret_references
         flat["daemonServiceAccount"] = {"create": False, "name": DAEMON_ACCOUNT}
@@ -35,6 +35,7 @@ def gpu_fractioning(spec: Spec, wiring: Wiring) -> Tree:
 
 
 def hami_isolator(spec: Spec, wiring: Wiring) -> Tree:
+    """Return the values for the HAMi isolator's chart."""
     others = [toleration for toleration in wiring.tolerations if toleration.get("effect") != "NoSchedule"]
     flat: dict[str, object] = {
         "librarySync.nodeSelector": {PRESENT_LABEL: "true"},

@@ -1,4 +1,4 @@
-"""Our values for charts/gpu-pools."""
+"""Computes the values for charts/gpu-pools."""
 
 from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, SYSTEM_NAMESPACE, Pool, PoolPolicy, Spec
 from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE, SCALING_NAMESPACE
@@ -10,7 +10,7 @@ _SUITE_NAMESPACE = "aliquot-conformance"
 
 
 def is_needed(spec: Spec) -> bool:
-    """Exclusive and fractional pools alone leave nothing to install."""
+    """Return whether the chart has anything to install: a time-sliced pool or the pool policy."""
     return spec.pool_policy is not PoolPolicy.OFF or any(pool.replicas for pool in spec.pools)
 
 
@@ -31,7 +31,7 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
 
 
 def stack_namespaces(spec: Spec) -> list[str]:
-    """Where pods take GPUs on behalf of the stack: validators, reservation and scaling pods, and probes."""
+    """Return the namespaces in which the stack's own pods take GPUs: validators, KAI's pods and probes."""
     kai = spec.components[KAI_SCHEDULER].values
     return [
         spec.components[GPU_OPERATOR].namespace,

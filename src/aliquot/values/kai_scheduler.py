@@ -1,9 +1,10 @@
-"""Our values for KAI Scheduler's chart."""
+"""Computes aliquot's values for KAI Scheduler's chart."""
 
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
 from aliquot.upstream import thresholds
 from aliquot.upstream.catalog import mirrored
+from aliquot.upstream.chart_values import KAI_REGISTRY
 from aliquot.util import versions
 from aliquot.util.trees import Tree, nest
 from aliquot.values.wiring import Wiring
@@ -13,7 +14,7 @@ from aliquot.values.wiring import Wiring
 # Source: kai-scheduler/KAI-Scheduler@066a7b65 docs/gpu-sharing/README.md
 MODES_BY_NAME = thresholds.KAI_MODES_BY_NAME
 CREATES_DEFAULT_QUEUES = "defaultQueue.createDefaultQueue"
-"""Read on a first install only, so a later difference in it is no change."""
+"""The chart reads this key only on a first install, so a later difference in it is no change."""
 
 
 def values(spec: Spec, wiring: Wiring) -> Tree:
@@ -31,8 +32,7 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
     if wiring.platform == "openshift" and not versions.below(version, thresholds.KAI_OPENSHIFT_VALUE):
         flat["openshift"] = True
     if spec.registry:
-        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 README.md
-        flat["global.registry"] = mirrored("ghcr.io/kai-scheduler/kai-scheduler", spec.registry)
+        flat["global.registry"] = mirrored(KAI_REGISTRY, spec.registry)
     if spec.pull_secrets:
         flat["global.imagePullSecrets"] = spec.pull_secret_references
     return nest(flat)

@@ -1,4 +1,4 @@
-"""The device plugin's time-slicing: a profile holds the replica count, and a node selects one by a label."""
+"""Writes and reads the device plugin's time-slicing profiles, of which each node selects one by a label."""
 
 import json
 import re
@@ -6,45 +6,45 @@ import re
 import yaml
 
 from aliquot.model.spec import GPU_OPERATOR, Pool, Spec
-from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, PRODUCT_LABEL, SHARING_STRATEGY_LABEL
+from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE
+from aliquot.upstream.node_labels import PROFILE_LABEL as PROFILE_LABEL
+from aliquot.upstream.node_labels import REPLICAS_LABEL as REPLICAS_LABEL
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-# Source: NVIDIA/k8s-device-plugin@v0.20.0 cmd/config-manager/main.go docs/gpu-feature-discovery/README.md
-PROFILE_LABEL = "nvidia.com/device-plugin.config"
-REPLICAS_LABEL = "nvidia.com/gpu.replicas"
-CHANGING_LABELS = (PROFILE_LABEL, REPLICAS_LABEL, SHARING_STRATEGY_LABEL, PRODUCT_LABEL)
-"""The product gains the suffix -SHARED."""
-
 OPERATORS_PROFILES = "aliquot-time-slicing"
-"""The ConfigMap in the GPU Operator's release, which so comes and goes with the setting that names it."""
+"""This ConfigMap is in the GPU Operator's release, so it comes and goes with the setting that names it."""
 CHARTS_PROFILES = "gpu-pools-time-slicing"
 """The ConfigMap of charts/gpu-pools, for a GPU Operator that someone else installs."""
 
+# A name ends in its replica count, since the device plugin follows a changed label but not a changed profile.
 _PREFIX = "aliquot-time-sliced-"
 
 
 def profile_of(pool: Pool | None) -> str | None:
-    """The count is in our names, since the device plugin follows a changed label but not a changed profile."""
+    """Return the name of a time-sliced pool's profile, or None for any other pool."""
     return (pool.own_profile or f"{_PREFIX}{pool.replicas}") if pool and pool.replicas else None
 
 
 def is_ours(profile: str | None) -> bool:
+    """Return whether a profile has a name that aliquot gives."""
     return bool(profile and re.fullmatch(rf"{_PREFIX}\d+", profile))
 
 
 def selected_by(node: Tree) -> str | None:
+    """Return the name of the profile that the node's label selects."""
     return objects.labels(node).get(PROFILE_LABEL)
 
 
 def profile_text(replicas: int) -> str:
+    """Return the device plugin's configuration that offers each GPU as this many slices."""
     resources = [{"name": GPU_RESOURCE, "replicas": replicas}]
     return json.dumps({"version": "v1", "sharing": {"timeSlicing": {"resources": resources}}})
 
 
 def replicas_in(text: object) -> int | None:
-    """The slices of each GPU that a profile offers as nvidia.com/gpu. None if it offers none, or is unreadable."""
+    """Return the slices of each GPU that a profile offers as nvidia.com/gpu, or None if none or unreadable."""
     try:
         slicing = dig(yaml.safe_load(str(text)), "sharing.timeSlicing", {})
         entry = next(each for each in slicing["resources"] if each["name"] == GPU_RESOURCE)
@@ -54,12 +54,13 @@ def replicas_in(text: object) -> int | None:
 
 
 def cards_of(node: Tree) -> int | None:
+    """Return the node's number of physical GPUs, or None if no label gives it."""
     label = objects.labels(node).get(COUNT_LABEL, "")
     return int(label) if label.isdecimal() and int(label) else None
 
 
 def operator_values(spec: Spec) -> dict[str, object]:
-    """Our profiles join those that the user has the chart create. A ConfigMap of the user's is left alone."""
+    """Return the GPU Operator's values that add aliquot's profiles, unless the user has a ConfigMap of their own."""
     ours = {
         profile_of(pool): profile_text(pool.replicas)
         for pool in spec.pools
@@ -72,9 +73,10 @@ def operator_values(spec: Spec) -> dict[str, object]:
 
 
 def count_label(pool: Pool, platform: str) -> str | None:
-    """The label by which Karpenter's provider gives an instance type's number of GPUs."""
+    """Return the label by which Karpenter's provider gives an instance type's number of GPUs."""
     return (pool.karpenter and pool.karpenter.gpu_count_label) or PLATFORMS[platform].gpu_count_label
 
 
 def lacks_count_label(pool: Pool, platform: str) -> bool:
+    """Return whether the pool has several GPU counts and no label that tells its nodes apart."""
     return bool(pool.karpenter and len(pool.karpenter.gpu_counts) > 1 and not count_label(pool, platform))

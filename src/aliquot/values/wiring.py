@@ -1,4 +1,4 @@
-"""The settings on which all components must agree, derived once."""
+"""Derives, once, the settings on which all components must agree."""
 
 from dataclasses import dataclass, replace
 
@@ -17,6 +17,8 @@ CDI_BY_DEFAULT = thresholds.OPERATOR_CDI_BY_DEFAULT
 
 @dataclass(frozen=True)
 class Wiring:
+    """The settings that the GPU Operator, KAI and the enforcer must all share."""
+
     platform: str
     node_image: str
     cdi: bool
@@ -30,7 +32,7 @@ class Wiring:
 
 
 def on_platform(spec: Spec, platform: str) -> Spec:
-    """The Spec with its platform known, and what follows from that."""
+    """Return the Spec with its platform set. Where OLM owns the GPU Operator, that is only verified."""
     components = dict(spec.components)
     if namespace := PLATFORMS[platform].olm_namespace:
         components[GPU_OPERATOR] = replace(components[GPU_OPERATOR], managed=False, namespace=namespace)
@@ -38,14 +40,14 @@ def on_platform(spec: Spec, platform: str) -> Spec:
 
 
 def on_declared_platform(spec: Spec) -> Spec:
-    """As far as that is known with no cluster to look at."""
+    """Return the Spec on the platform that the inventory names, or unchanged if that is `auto`."""
     return spec if spec.platform == "auto" else on_platform(spec, spec.platform)
 
 
 def derive(
     spec: Spec, node_image: str, cluster_policy: Tree | None = None, live_version: str | None = None
 ) -> Wiring:
-    """Follow the GPU Operator's settings: ours if we install it, else those of the live ClusterPolicy."""
+    """Return the Wiring from the GPU Operator's settings: the inventory's if managed, else the ClusterPolicy's."""
     operator = spec.components[GPU_OPERATOR]
     settings = merge(nest(NODE_IMAGES[node_image].operator_values), operator.values)
     version = operator.version

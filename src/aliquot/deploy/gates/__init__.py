@@ -1,1 +1,1 @@
-"""Readiness gates: what must really be true before the next component is installed."""
+"""A gate checks what must be true of a component before the next one is installed."""

@@ -1,4 +1,4 @@
-"""When a wait runs out: a few lines that name what is stuck, with its events and the end of its log."""
+"""Explains a wait that timed out, by the objects that are stuck, their events and the end of their logs."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -18,15 +18,15 @@ LONGEST_LINE = 240
 
 def await_or_explain(
     cluster: Cluster,
-    look: Callable[[], Iterable[UnmetCondition]],
-    patience: float,
+    check: Callable[[], Iterable[UnmetCondition]],
+    timeout: float,
     failure: str,
-    tell: Callable[[list[UnmetCondition]], None] = lambda _: None,
+    on_waiting: Callable[[list[UnmetCondition]], None] = lambda _: None,
     remarks: Iterable[str] = (),
 ) -> None:
-    """Wait; if that runs out, fail with these words, what was last seen, and why."""
+    """Wait until `check` returns nothing. On a timeout, raise ClusterError with `failure` and the evidence."""
     try:
-        wait_until_met(look, patience, cluster.patience, tell)
+        wait_until_met(check, timeout, cluster.retry_policy, on_waiting)
     except GateTimeoutError as stuck:
         lines = [
             f"{failure}: {stuck}.",
@@ -37,9 +37,7 @@ def await_or_explain(
 
 
 def _explain(cluster: Cluster, unmet: list[UnmetCondition]) -> list[str]:
-    lines = []
-    for entry in unmet[:MOST_SUBJECTS]:
-        lines.append(f"  {entry}.{' ' + entry.advice if entry.advice else ''}")
+    lines = [f"  {entry}. {entry.next_step}".rstrip() for entry in unmet[:MOST_SUBJECTS]]
     if len(unmet) > MOST_SUBJECTS:
         lines.append(f"  ... and {len(unmet) - MOST_SUBJECTS} more.")
     suspects = [suspect for entry in unmet for suspect in entry.suspects]
@@ -47,7 +45,7 @@ def _explain(cluster: Cluster, unmet: list[UnmetCondition]) -> list[str]:
 
 
 def unfinished_hooks(cluster: Cluster, namespace: str) -> list[str]:
-    """What the Jobs of a failed Helm operation, and their pods, have to say."""
+    """Return the events and last log lines of the Jobs that a failed Helm operation left unfinished."""
     try:
         jobs = [job for job in cluster.list(kinds.JOB, namespace) if not objects.holds(job, "Complete")]
         uids = {job["metadata"]["uid"] for job in jobs}
@@ -58,16 +56,17 @@ def unfinished_hooks(cluster: Cluster, namespace: str) -> list[str]:
 
 
 def events_and_log(cluster: Cluster, suspects: Iterable[Tree]) -> Iterator[str]:
+    """Yield the state, latest warning events and last log lines of the first few objects, with secrets masked."""
     for suspect in list(suspects)[:MOST_SUSPECTS]:
         is_pod = suspect["kind"] == "Pod"
         state = f" ({pods.trouble(suspect) or 'Ready'})" if is_pod else ""
         yield f"  {suspect['kind']} {objects.full_name(suspect)}{state}"
         for source, lines in (("event", _warnings), ("log", _log_tail)):
             try:
-                said = lines(cluster, suspect)
+                found = lines(cluster, suspect)
             except ClusterError:  # a container that never started has no log
                 continue
-            yield from (f"    {source}: {scrub(line)[:LONGEST_LINE]}" for line in said[-MOST_LINES:])
+            yield from (f"    {source}: {scrub(line)[:LONGEST_LINE]}" for line in found[-MOST_LINES:])
 
 
 def _warnings(cluster: Cluster, item: Tree) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every gate by name, with the seconds that it may go without progress."""
+"""Lists every gate by name."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,23 @@ from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_IS
 
 
 class RegisteredGate(NamedTuple):
-    look: Gate
-    patience: int = 600
+    """A gate, with the seconds that it may go without progress."""
+
+    check: Gate
+    timeout: int = 600
+
+    @property
+    def look(self) -> Gate:  # old name
+        return self.check
+
+    @property
+    def patience(self) -> int:  # old name
+        return self.timeout
 
 
 GATES = {
-    GPU_OPERATOR: RegisteredGate(
-        gpu_operator.gate, patience=1500
-    ),  # the driver's own startup probe allows 21 minutes
+    # The driver's own startup probe allows 21 minutes.
+    GPU_OPERATOR: RegisteredGate(gpu_operator.gate, timeout=1500),
     GPU_POOLS: RegisteredGate(gpu_pools.gate),
     GPU_FRACTIONING: RegisteredGate(enforcers.gpu_fractioning),
     HAMI_ISOLATOR: RegisteredGate(enforcers.hami_isolator),

@@ -1,4 +1,4 @@
-"""The one loop that waits for a gate, and the words in which a gate says what is missing."""
+"""Defines what a gate takes and returns, and the one loop that waits for a gate to pass."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -16,66 +16,73 @@ LONGEST_PAUSE = 5.0
 
 @dataclass(frozen=True)
 class UnmetCondition:
-    """One thing that a gate still waits for."""
+    """Something that a gate still waits for: the object, what was expected, what was seen and the next step."""
 
     subject: str
     expected: str
     seen: str
-    advice: str = ""
+    next_step: str = ""
     suspects: tuple[Tree, ...] = field(default=(), compare=False)
-    """Objects whose events, and pods whose logs, may tell why."""
+    """These objects' events, and these pods' logs, may show why the condition is unmet."""
 
     def __str__(self) -> str:
         return f"{self.subject}: expected {self.expected}; saw {self.seen}"
 
 
+def missing(subject: str, next_step: str = "") -> UnmetCondition:
+    """Return the unmet condition for an object that does not exist."""
+    return UnmetCondition(subject, "it to exist", "none", next_step)
+
+
 @dataclass
 class GateContext:
-    """One look at the cluster by a gate."""
+    """The cluster that a gate checks, the state that it expects, and the remarks that it makes."""
 
     cluster: Cluster
     spec: Spec
     wiring: Wiring
     remarks: list[str] = field(default_factory=list)
-    """What the user should know even if the gate opens, such as the nodes that it left out."""
+    """These are shown to the user even if the gate passes. One names the nodes that it left out."""
 
 
 Gate = Callable[[GateContext], Iterable[UnmetCondition]]
 
 
 class GateTimeoutError(ClusterError):
-    def __init__(self, unmet: list[UnmetCondition], patience: float) -> None:
-        super().__init__(f"no progress for {patience:g} s")
+    """A gate made no progress for its whole timeout."""
+
+    def __init__(self, unmet: list[UnmetCondition], timeout: float) -> None:
+        super().__init__(f"no progress for {timeout:g} s")
         self.unmet = unmet
 
 
 def wait_until_met(
-    look: Callable[[], Iterable[UnmetCondition]],
-    patience: float,
-    server: RetryPolicy,
-    tell: Callable[[list[UnmetCondition]], None] = lambda _: None,
+    check: Callable[[], Iterable[UnmetCondition]],
+    timeout: float,
+    retry_policy: RetryPolicy,
+    on_waiting: Callable[[list[UnmetCondition]], None] = lambda _: None,
 ) -> None:
-    """Look until nothing is unmet. The deadline starts anew whenever a wait ends or takes a new form.
+    """Call `check` until it returns nothing. The timeout starts again whenever a condition is met or changes.
 
-    A form that was seen before does not count, so a crash loop cannot keep the gate waiting for ever.
+    A condition that was seen before is no progress, so a crash loop cannot keep the gate waiting for ever.
     """
     seen: set[UnmetCondition] = set()
     fewest = float("inf")
-    progressed, deadline = time.monotonic(), Deadline(patience, server)
+    progressed, deadline = time.monotonic(), Deadline(timeout, retry_policy)
     while True:
         began = time.monotonic()
-        unmet = list(look())
+        unmet = list(check())
         if not unmet:
             return
         answered = time.monotonic()
         if len(unmet) < fewest or not seen.issuperset(unmet):
             seen.update(unmet)
             fewest, progressed = min(fewest, len(unmet)), answered
-            deadline = Deadline(patience, server)
+            deadline = Deadline(timeout, retry_policy)
         elif not deadline.left():
-            raise GateTimeoutError(unmet, patience)
-        tell(unmet)
-        # Ease off while nothing moves, and on a large cluster, where a look is costly.
+            raise GateTimeoutError(unmet, timeout)
+        on_waiting(unmet)
+        # Ease off while nothing moves, and on a large cluster, where a check is costly.
         time.sleep(
             min(LONGEST_PAUSE, max(SHORTEST_PAUSE, (answered - progressed) / 20, 2 * (answered - began)))
         )

@@ -1,12 +1,13 @@
-"""What the gates share: Deployments that have rolled out, and daemons on the nodes of each pool."""
+"""The conditions that several gates share: Deployments have rolled out, and daemons run on each pool's nodes."""
 
 from collections.abc import Collection, Iterator
 
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.installs import image_version, is_pinned_tag
 from aliquot.cluster.stack import ComponentWorkloads
-from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
+from aliquot.deploy.gates.waiting import GateContext, UnmetCondition, missing
 from aliquot.model.spec import Component, PoolKind
+from aliquot.upstream.object_names import TEMPLATE_GENERATION_ANNOTATION, TEMPLATE_GENERATION_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
@@ -19,11 +20,11 @@ class Workloads(ComponentWorkloads):
         super().__init__(context.cluster, component)
 
     def rolled_out(self, name: str) -> Iterator[UnmetCondition]:
-        """Every replica is current and available, and runs the pinned version."""
+        """Require every replica of a Deployment to be up to date, available and on the pinned version."""
         subject = f"Deployment {self.component.namespace}/{name}"
         deployment = self.deployments.get(name)
         if deployment is None:
-            yield UnmetCondition(subject, "it to exist", "none")
+            yield missing(subject)
             return
         tag = image_version(deployment)
         # Preflight reports another owner's version; waiting would not change it.
@@ -34,28 +35,24 @@ class Workloads(ComponentWorkloads):
         status = deployment.get("status", {})
         counts = {status.get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")}
         if counts != {wanted} or status.get("observedGeneration") != deployment["metadata"]["generation"]:
-            ailing = [pod for pod in self.deployment_pods(deployment) if pods.trouble(pod)]
+            unready = tuple(filter(pods.trouble, self.deployment_pods(deployment)))
             seen = f"{status.get('availableReplicas', 0)} available, {status.get('updatedReplicas', 0)} up to date"
-            troubles = "".join(
-                f" ({trouble})" for trouble in sorted({str(pods.trouble(pod)) for pod in ailing})
-            )
-            failure = objects.condition(deployment, "ReplicaFailure").get("message", "")
-            yield UnmetCondition(
-                subject, f"{wanted} available and up to date", seen + troubles, failure, tuple(ailing)
-            )
+            seen += "".join(f" ({each})" for each in sorted({str(pods.trouble(pod)) for pod in unready}))
+            if failure := objects.condition(deployment, "ReplicaFailure").get("message"):
+                seen += f": {failure}"
+            yield UnmetCondition(subject, f"{wanted} available and up to date", seen, suspects=unready)
 
     def daemons_on(
         self, suffix: str, targets: Collection[Tree], *, current: bool = True
     ) -> Iterator[UnmetCondition]:
-        """Each of these nodes has a Ready pod of the DaemonSet's current template."""
+        """Require a Ready pod of the DaemonSet on each target node, of the current template if `current`."""
         daemon_set = self.daemon_set(suffix)
         if daemon_set is None:
             if targets:
-                yield UnmetCondition(f"DaemonSet {self.component.namespace}/*{suffix}", "it to exist", "none")
+                yield missing(f"DaemonSet {self.component.namespace}/*{suffix}")
             return
         by_node = self.daemon_pods(daemon_set)
-        # Source: kubernetes/api@v0.34.3 apps/v1/types.go extensions/v1beta1/types.go
-        generation = objects.annotations(daemon_set).get("deprecated.daemonset.template.generation")
+        generation = objects.annotations(daemon_set).get(TEMPLATE_GENERATION_ANNOTATION)
         status = daemon_set.get("status", {})
         # A template that was changed and changed back has a new generation, and its pods are still current.
         if not current or (
@@ -67,51 +64,52 @@ class Workloads(ComponentWorkloads):
         for node in map(objects.name, targets):
             pod = by_node.get(node)
             if pod is None:
-                advice = "Compare the node's taints and labels with the DaemonSet; declare taints in aliquot_pools."
-                yield UnmetCondition(f"node {node}", expected, "no pod", advice, (daemon_set,))
+                next_step = "Compare the node's taints and labels with the DaemonSet; declare taints in aliquot_pools."
+                yield UnmetCondition(f"node {node}", expected, "no pod", next_step, (daemon_set,))
             elif trouble := pods.trouble(pod):
                 yield UnmetCondition(f"node {node}", expected, trouble, suspects=(pod,))
-            elif generation and objects.labels(pod).get("pod-template-generation", generation) != generation:
+            elif generation and objects.labels(pod).get(TEMPLATE_GENERATION_LABEL, generation) != generation:
                 yield UnmetCondition(
                     f"node {node}", expected, "a pod of the previous template", suspects=(daemon_set,)
                 )
 
 
-def judged_nodes(
-    look: GateContext, every_node: list[Tree], only: PoolKind | None = None
+def nodes_to_check(
+    context: GateContext, every_node: list[Tree], only: PoolKind | None = None
 ) -> tuple[list[Tree], list[UnmetCondition]]:
-    """The nodes that a gate answers for, and the pools that should have such a node but do not."""
+    """Return the pools' nodes that a gate checks, and an unmet condition for each pool that wrongly has none."""
     live: list[Tree] = []
     empty: list[UnmetCondition] = []
-    for members in nodes.by_pool(look.spec.pools, every_node):
+    for members in nodes.by_pool(context.spec.pools, every_node):
         pool = members.pool
         if only in (None, pool.kind):
             live += members.live
             absent = some(f"{name} ({reason})" for name, reason in members.left_out.items())
             if absent:
-                look.remarks.append(f"pool {pool.name}: left out {absent}")
+                context.remarks.append(f"pool {pool.name}: left out {absent}")
             if not members.live and not pool.autoscaled:
-                advice = (
+                next_step = (
                     "If its nodes have a taint of your own, or it scales from zero, say so in aliquot_pools."
                 )
                 seen = f"only {absent}" if absent else "none"
-                empty.append(UnmetCondition(f"pool {pool.name}", "a Ready GPU node", seen, advice))
+                empty.append(UnmetCondition(f"pool {pool.name}", "a Ready GPU node", seen, next_step))
     return live, empty
 
 
 def condition_met(item: Tree, kind: str, subject: str) -> Iterator[UnmetCondition]:
-    """A condition is True, and about the object as it is now."""
+    """Require a status condition to be True, and to be about the object's current generation."""
     condition = objects.condition(item, kind)
     generation = item["metadata"].get("generation")
     if condition.get("status") != "True":
-        yield UnmetCondition(subject, f"{kind}=True", spell_condition(condition))
+        yield UnmetCondition(subject, f"{kind}=True", describe_condition(condition))
     elif generation and condition.get("observedGeneration", generation) != generation:
         yield UnmetCondition(
             subject, f"{kind} at generation {generation}", f"generation {condition['observedGeneration']}"
         )
 
 
-def spell_condition(condition: Tree) -> str:
+def describe_condition(condition: Tree) -> str:
+    """Return a status condition's status, reason and message as one line."""
     if not condition:
         return "no such condition"
     message = f": {condition['message']}" if condition.get("message") else ""

@@ -1,4 +1,4 @@
-"""The cluster under test: what the inventory declares, and what the checks of one run share."""
+"""Defines the fixture `cluster`."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -24,6 +24,8 @@ from aliquot.util.wording import some
 
 
 class ClusterUnderTest:
+    """The cluster that the suite checks: its API, what the inventory declares, and what one run's checks share."""
+
     def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
         self.api, self.spec, self.options = cluster, spec, options
         self.guarantees, self.timeouts = PROMISES[spec.mode], options.timeouts
@@ -39,14 +41,14 @@ class ClusterUnderTest:
 
     @property
     def snapshot(self) -> ClusterSnapshot:
-        """It lasts until the nodes are read again, as they are before any check places a pod."""
+        """Return the shared snapshot. It is dropped when the nodes are read again, as before any pod is placed."""
         snapshot = self._snapshot = self._snapshot or ClusterSnapshot(
             self.api, self.pools(), self.is_selected
         )
         return snapshot
 
     def read_nodes(self) -> list[Tree]:
-        """The GPU nodes as they are now. A pool's node counts even if it shows no sign of a GPU."""
+        """Read and return the selected GPU nodes. A pool's node counts even if it shows no sign of a GPU."""
         found = [
             node
             for node in listing.read_nodes(self.api)
@@ -57,18 +59,20 @@ class ClusterUnderTest:
         return [node for node in found if self.is_selected(objects.name(node))]
 
     def is_selected(self, node: str) -> bool:
+        """Return whether `--node` names this node, or is not given."""
         return not self.options.nodes or node in self.options.nodes
 
     def pools(self) -> list[PoolNodes]:
+        """Read the nodes, and return the selected ones of each pool."""
         return by_pool(self.spec.pools, self.read_nodes())
 
     def members_of(self, kind: PoolKind) -> set[str]:
-        """The selected nodes in pools of a kind, as last seen."""
+        """Return the names of the selected nodes in pools of a kind, as last seen."""
         pools = {name: pool_of(node, self.spec.pools) for name, node in self.nodes.items()}
         return {name for name, pool in pools.items() if pool and pool.kind is kind and self.is_selected(name)}
 
     def why_none_in(self, pools: Collection[Pool]) -> str | None:
-        """Why it is no fault that this run has no node in any of these pools, if it has none."""
+        """Return why this run rightly has no node in these pools, or None if it has one or should have."""
         if any(
             pool_of(node, self.spec.pools) in pools
             for name, node in self.nodes.items()
@@ -81,20 +85,21 @@ class ClusterUnderTest:
         return f"scaled to zero: {names}" if all(pool.autoscaled for pool in pools) else None
 
     def tenants(self) -> list[Tree]:
-        """As they are now."""
+        """Read and return the tenants' pods that have not ended."""
         return listing.read_pods(self.api, fields=UNFINISHED, only=is_tenant)
 
     def card_mib(self, node: str) -> int | None:
         return card_mib(self.nodes[node]) if node in self.nodes else None
 
     def occupancy(self, node: str) -> NodeOccupancy:
+        """Read and return what holds the GPUs of one node."""
         # Bind requests first: a pod that is bound in between then shows twice and not never.
         requests = self.api.list(kinds.BIND_REQUEST)
         pods = self.api.list(kinds.POD, fields=f"spec.nodeName={node}")
         return survey(self.nodes[node], pods, requests, self.workspace.run_id)
 
     def occupancy_by_node(self) -> dict[str, NodeOccupancy]:
-        """Every selected node's room, from one list of pods."""
+        """Read and return what holds the GPUs of every selected node, from one list of pods."""
         pods_on: dict[str, list[Tree]] = defaultdict(list)
         for pod in listing.read_pods(
             self.api, fields=UNFINISHED, only=lambda pod: groups_of(pod) or requests_gpus(pod)
@@ -107,7 +112,7 @@ class ClusterUnderTest:
 
     @cached_property
     def enforcer_versions(self) -> set[str]:
-        """The releases of the mode's enforcer that run. Where no image tag is a version, the inventory's pin."""
+        """Return the enforcer's versions that run, or the inventory's pin if no image tag is a version."""
         if not (enforcer := self.spec.mode.enforcer):
             return set()
         running = {
@@ -126,7 +131,7 @@ class ClusterUnderTest:
 
     @cached_property
     def has_preemption_delay(self) -> bool:
-        """By the scheduler that really runs. One whose version cannot be told counts as old."""
+        """Return whether the running scheduler has the preemption delay. An unknown version counts as too old."""
         version = image_version(self.installed.kai_service(SCHEDULER))
         return bool(versions.parse(version)) and not versions.below(version, KAI_PREEMPTION_DELAY)
 

@@ -1,4 +1,4 @@
-"""The components that the mode needs run, at their pinned versions, and agree with each other."""
+"""Checks that the components that the mode needs run, at their pinned versions, and agree with each other."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -21,7 +21,7 @@ from aliquot.suite import (
     Untested,
     check,
 )
-from aliquot.suite.cluster.admission_pairs import kai_answers
+from aliquot.suite.cluster.admission_pairs import dry_run_with_kai
 from aliquot.suite.pods.workspace import denied_by_kai
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.node_labels import DRIVER_LABEL, UPGRADE_SKIP_LABEL
@@ -29,16 +29,17 @@ from aliquot.upstream.object_names import BINDER_CDI_ARGUMENT, BINDER_PLUGINS, S
 from aliquot.util import objects
 from aliquot.util.trees import dig
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
+read_only_check = partial(check, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
 
-NO_CONFIG = "KAI has no Config kai-config, so it runs no services. Install it with Helm's hooks on."
+NO_CONFIG = "KAI has no Config kai-config, so it runs no services."
+TURN_HOOKS_ON = "Install it with Helm's hooks on."
 
 
-@reading("stack.services", "Each component's Deployments exist and have a ready replica.")
-def test_the_services_run(subject: ClusterUnderTest, finding: CheckResult) -> None:
+@read_only_check("stack.services", "Each component's Deployments exist and have a ready replica.")
+def test_the_services_run(cluster: ClusterUnderTest, result: CheckResult) -> None:
     faults, ready = [], {}
-    for component in subject.spec.stack:
-        if not (deployments := subject.installed.deployments(component.name)):
+    for component in cluster.spec.stack:
+        if not (deployments := cluster.installed.deployments(component.name)):
             faults.append(f"{TITLES[component.name]} is not installed")
         for name, deployment in deployments.items():
             ready[name] = dig(deployment, "status.readyReplicas", 0)
@@ -47,21 +48,23 @@ def test_the_services_run(subject: ClusterUnderTest, finding: CheckResult) -> No
                     f"Deployment {name} {'has no ready replica' if deployment else 'does not exist'}"
                 )
 
-    finding.record(ready_replicas=ready)
-    finding.expect_none(faults, "Run site.yml, which says why." if subject.kai_config else NO_CONFIG)
-    finding.expect(subject.kai_config is not None, NO_CONFIG)
-    finding.passed(f"all {len(ready)} Deployments have a ready replica")
+    result.record(ready_replicas=ready)
+    result.expect_none(
+        faults, "Run site.yml, which says why." if cluster.kai_config else f"{NO_CONFIG} {TURN_HOOKS_ON}"
+    )
+    result.expect(cluster.kai_config is not None, NO_CONFIG, TURN_HOOKS_ON)
+    result.passed(f"all {len(ready)} Deployments have a ready replica")
 
 
-@reading("stack.versions", "The pinned versions of the components and of the driver are what runs.")
-def test_the_pinned_versions_run(subject: ClusterUnderTest, finding: CheckResult) -> None:
+@read_only_check("stack.versions", "The pinned versions of the components and of the driver are what runs.")
+def test_the_pinned_versions_run(cluster: ClusterUnderTest, result: CheckResult) -> None:
     faults, running, unknown = [], {}, []
-    for component in subject.spec.stack:
+    for component in cluster.spec.stack:
         tags = {
             name: running_versions(
-                component.name, deployment, subject.roll.pods_in(objects.namespace(deployment))
+                component.name, deployment, cluster.snapshot.pods_in(objects.namespace(deployment))
             )
-            for name, deployment in subject.installed.deployments(component.name).items()
+            for name, deployment in cluster.installed.deployments(component.name).items()
             if deployment
         }
         running[component.name] = sorted({tag for found in tags.values() for tag in found if tag})
@@ -74,81 +77,85 @@ def test_the_pinned_versions_run(subject: ClusterUnderTest, finding: CheckResult
             if tag and not is_pinned_tag(tag, component)
         ]
 
-    finding.record(pins=subject.spec.pins, running=running)
-    finding.expect_none([*faults, *driver_faults(subject)], "Run site.yml, or correct the inventory's pins.")
+    result.record(pins=cluster.spec.pins, running=running)
+    result.expect_none([*faults, *driver_faults(cluster)], "Run site.yml, or correct the inventory's pins.")
     if unknown:
-        raise Untested(f"no version of {', '.join(unknown)} shows: it is missing, or named by digest alone.")
-    finding.passed(", ".join(f"{TITLES[name]} {' and '.join(tags)}" for name, tags in running.items()))
+        raise Untested(
+            f"no version of {', '.join(unknown)} shows: it is missing, or named by digest alone.",
+            "Install it, or give its image a tag as well.",
+        )
+    result.passed(", ".join(f"{TITLES[name]} {' and '.join(tags)}" for name, tags in running.items()))
 
 
-@reading("stack.mode", "KAI's Config, scheduler, binder and admission are all in the declared mode.")
-def test_the_effective_mode_is_the_declared_one(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    if subject.kai_config is None:
-        raise Failed(NO_CONFIG)
-    declared, scheduler = subject.spec.mode, subject.installed.kai_service(SCHEDULER)
+@read_only_check("stack.mode", "KAI's Config, scheduler, binder and admission are all in the declared mode.")
+def test_the_effective_mode_is_the_declared_one(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    if cluster.kai_config is None:
+        raise Failed(NO_CONFIG, TURN_HOOKS_ON)
+    declared, scheduler = cluster.spec.mode, cluster.installed.kai_service(SCHEDULER)
     seen = {
-        "Config": configured_mode(subject.kai_config),
+        "Config": configured_mode(cluster.kai_config),
         "scheduler": scheduler and argument(scheduler, SCHEDULER_MODE_FLAG),
     }
-    plugins = subject.installed.binder_plugins()
+    plugins = cluster.installed.binder_plugins()
 
-    answer = kai_answers(subject, HALF_GPU)
+    answer = dry_run_with_kai(cluster, HALF_GPU)
 
     if not isinstance(answer, ApiError):
         seen["admission"] = Admission(answer).mode
     elif denied_by_kai(answer):
         seen["admission"] = Mode.DISABLED
-    finding.record(declared=declared, seen=seen, binder_plugins=plugins and sorted(plugins))
+    result.record(declared=declared, seen=seen, binder_plugins=plugins and sorted(plugins))
     faults = [f"KAI's {part} acts as in {mode}" for part, mode in seen.items() if mode and mode != declared]
     if plugins is not None:
         faults += [
             f"KAI's binder lacks the plugin {name}"
             for name in BINDER_PLUGINS.get(declared, set()) - set(plugins)
         ]
-    finding.expect_none(
-        faults, f"The inventory says {declared}. `aliquot values` prints KAI's values for it."
-    )
+    result.expect_none(faults, f"The inventory says {declared}. `aliquot values` prints KAI's values for it.")
     if isinstance(answer, ApiError) and "admission" not in seen:
         raise Untested(
-            f"KAI is configured for {declared}, but a dry run got no answer from it: {answer.message}"
+            f"KAI is configured for {declared}, but a dry run got no answer from it: {answer.message}",
+            "See the check stack.webhooks.",
         )
-    finding.passed(f"KAI is configured for {declared}, and treats a half-GPU pod accordingly")
+    result.passed(f"KAI is configured for {declared}, and treats a half-GPU pod accordingly")
 
 
-@reading(
+@read_only_check(
     "stack.cdi",
     "KAI's binder names GPUs as CDI devices exactly if the GPU Operator offers them so.",
     modes=SHARING,
 )
-def test_kai_and_the_gpu_operator_agree_on_cdi(subject: ClusterUnderTest, finding: CheckResult) -> None:
+def test_kai_and_the_gpu_operator_agree_on_cdi(cluster: ClusterUnderTest, result: CheckResult) -> None:
     plugins, mode, offered = (
-        subject.installed.binder_plugins() or {},
-        subject.spec.mode,
-        subject.installed.has_cdi,
+        cluster.installed.binder_plugins() or {},
+        cluster.spec.mode,
+        cluster.installed.has_cdi,
     )
     settings = {plugins.get(name, {}).get(BINDER_CDI_ARGUMENT) for name in BINDER_PLUGINS[mode]} - {None}
-    finding.record(gpu_operator=offered, binder=sorted(map(str, settings)))
+    result.record(gpu_operator=offered, binder=sorted(map(str, settings)))
 
-    finding.expect(
+    result.expect(
         offered or mode is not Mode.NV_FRACTIONS,
-        "CDI is off in the ClusterPolicy, and NvFractions sets its limits through a CDI hook. Set cdi.enabled.",
+        "CDI is off in the ClusterPolicy, and NvFractions sets its limits through a CDI hook.",
+        "Set cdi.enabled.",
     )
-    finding.expect(
+    result.expect(
         settings <= {str(offered).lower()},
         f"CDI is {'on' if offered else 'off'} in the ClusterPolicy and {'off' if offered else 'on'} in KAI's "
-        "binder. Remove binder.cdiEnabled from KAI's values, and restart kai-operator.",
+        "binder.",
+        "Remove binder.cdiEnabled from KAI's values, and restart kai-operator.",
     )
     unseen = "" if settings else "; the binder's command line does not show its own setting"
-    finding.passed(f"CDI is {'on' if offered else 'off'}{unseen or ' in both'}")
+    result.passed(f"CDI is {'on' if offered else 'off'}{unseen or ' in both'}")
 
 
-def driver_faults(subject: ClusterUnderTest) -> Iterator[str]:
-    """The pin binds only a driver that the inventory has the GPU Operator install."""
-    pinned, policy = subject.spec.driver_version, subject.installed.cluster_policy
-    is_ours = subject.spec.components[GPU_OPERATOR].managed and dig(policy, "spec.driver.enabled", True)
+def driver_faults(cluster: ClusterUnderTest) -> Iterator[str]:
+    """Yield each node whose driver is not the pinned one, if the inventory has the GPU Operator install it."""
+    pinned, policy = cluster.spec.driver_version, cluster.installed.cluster_policy
+    is_ours = cluster.spec.components[GPU_OPERATOR].managed and dig(policy, "spec.driver.enabled", True)
     if not is_ours:
         return
-    for node in (node for members in subject.roll.pools for node in members.live):
+    for node in (node for members in cluster.snapshot.pools for node in members.live):
         labels = objects.labels(node)
         is_exempt = nodes.has_host_driver(node) or labels.get(UPGRADE_SKIP_LABEL) == "true"
         driver = labels.get(DRIVER_LABEL)

@@ -1,4 +1,4 @@
-"""Every GPU node can do what its pool and the mode ask of it."""
+"""Checks that every GPU node can do what its pool and the mode require."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,61 +15,68 @@ from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
+read_only_check = partial(check, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
 
 DAEMONS = {Mode.NV_FRACTIONS: (FRACTIOND, MPSD), Mode.HAMI_CORE: (LIBSYNC,)}
 
 
-@reading("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
-def test_every_node_is_fit(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    faults, judged, left_out = [], [], dict[str, str]()
-    for members in subject.roll.pools:
+@read_only_check("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
+def test_every_node_is_fit(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    faults, checked, left_out = [], [], dict[str, str]()
+    for members in cluster.snapshot.pools:
         pool = members.pool
         left_out |= members.left_out
-        if not members.live and not members.left_out and not pool.autoscaled and not subject.options.nodes:
+        if not members.live and not members.left_out and not pool.autoscaled and not cluster.options.nodes:
             faults.append(f"the pool {pool.name} has no node")
         for node in members.live:
-            found = [f"{objects.name(node)}: {fault}" for fault in unfitness(node, pool, subject.spec.mode)]
-            if found and is_joining(node, pool, subject.timeouts):
+            found = [f"{objects.name(node)}: {fault}" for fault in node_faults(node, pool, cluster.spec.mode)]
+            if found and is_joining(node, pool, cluster.timeouts):
                 left_out[objects.name(node)] = "still joining"
             else:
-                judged.append(objects.name(node))
+                checked.append(objects.name(node))
                 faults += found
 
-    finding.record(nodes_judged=len(judged), left_out=left_out)
-    finding.expect_none(faults, "Mend the node, or correct aliquot_pools.")
-    if not judged:
-        raise Untested("there is no GPU node that is Ready and not cordoned.")
-    finding.passed(f"{count(len(judged), 'node')} fit for {subject.spec.mode}, and {len(left_out)} left out")
+    result.record(nodes_judged=len(checked), left_out=left_out)
+    result.expect_none(faults, "Repair the node, or correct aliquot_pools.")
+    if not checked:
+        raise Untested(
+            "there is no GPU node that is Ready and not cordoned.", "Bring one back, and run again."
+        )
+    result.passed(f"{count(len(checked), 'node')} fit for {cluster.spec.mode}, and {len(left_out)} left out")
 
 
-@reading(
+@read_only_check(
     "stack.enforcer-on-nodes",
     "The enforcer's daemons are ready on every node that takes fractions.",
     modes=frozenset(DAEMONS),
 )
-def test_the_enforcer_runs_on_every_node(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    mode = subject.spec.mode
-    pools = [members for members in subject.roll.pools if members.pool.kind is PoolKind.FRACTIONAL]
+def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    mode = cluster.spec.mode
+    pools = [members for members in cluster.snapshot.pools if members.pool.kind is PoolKind.FRACTIONAL]
     if not pools:
         raise NotApplicable("the inventory declares no fractional pool")
-    daemons = enforcer_daemons(subject)
-    faults, judged = list(old_operands(subject)), 0
+    daemons = enforcer_daemons(cluster)
+    faults, checked = list(old_operands(cluster)), 0
     for members in pools:
         for node in members.live:
             found = list(enforcer_faults(node, daemons, mode))
-            if not (found and is_joining(node, members.pool, subject.timeouts)):
+            if not (found and is_joining(node, members.pool, cluster.timeouts)):
                 faults += found
-                judged += 1
+                checked += 1
 
-    finding.record(nodes_judged=judged, daemons=DAEMONS[mode])
-    finding.expect_none(faults, "Fractions there stay Pending, or run with no limit.")
-    if not judged:
-        raise Untested("no node of a fractional pool is Ready and not cordoned.")
-    finding.passed(f"{' and '.join(DAEMONS[mode])} ready on {count(judged, 'node')}")
+    result.record(nodes_judged=checked, daemons=DAEMONS[mode])
+    result.expect_none(
+        faults, "Repair the enforcer on those nodes: fractions there stay Pending, or run with no limit."
+    )
+    if not checked:
+        raise Untested(
+            "no node of a fractional pool is Ready and not cordoned.", "Bring one back, and run again."
+        )
+    result.passed(f"{' and '.join(DAEMONS[mode])} ready on {count(checked, 'node')}")
 
 
-def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
+def node_faults(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
+    """Yield each way in which the node does not offer what its pool declares, or is unfit for the mode."""
     offered, cards = nodes.allocatable_gpus(node), objects.labels(node).get(COUNT_LABEL, "")
     if not offered and (pool.kind is PoolKind.FRACTIONAL or not nodes.offers_devices(node)):
         yield f"it offers no {GPU_RESOURCE}"
@@ -86,19 +93,19 @@ def unfitness(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
         yield from filter(None, [fitness.driver_fault(node), fitness.nri_fault(node)])
 
 
-def enforcer_daemons(subject: ClusterUnderTest) -> dict[tuple[str, str], Tree]:
-    """The DaemonSets' pods in the enforcer's namespace, by node and by the last word of their DaemonSet's name."""
-    namespaces = subject.installed.namespaces(subject.spec.mode.enforcer or "")
+def enforcer_daemons(cluster: ClusterUnderTest) -> dict[tuple[str, str], Tree]:
+    """Return the DaemonSets' pods in the enforcer's namespace, by node and the last word of the DaemonSet's name."""
+    namespaces = cluster.installed.namespaces(cluster.spec.mode.enforcer or "")
     return {
         (dig(pod, "spec.nodeName"), owner["name"].rpartition("-")[2]): pod
         for namespace in namespaces
-        for pod in subject.roll.pods_in(namespace)
+        for pod in cluster.snapshot.pods_in(namespace)
         if (owner := pods.controller(pod)) and owner["kind"] == "DaemonSet" and not objects.is_deleting(pod)
     }
 
 
 def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode) -> Iterator[str]:
-    """By the pods as well as by the node's condition, which stays True when they have gone."""
+    """Yield what the enforcer lacks on a node. Its pods are checked too, as the node's condition outlives them."""
     name = objects.name(node)
     for daemon in DAEMONS[mode]:
         if (pod := daemons.get((name, daemon))) is None:
@@ -109,10 +116,10 @@ def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode
         yield f"{name} lacks the condition {FRACTIONING_READY}=True"
 
 
-def old_operands(subject: ClusterUnderTest) -> Iterator[str]:
-    """With these the daemons are ready and the limit is never set."""
-    if subject.spec.mode is Mode.NV_FRACTIONS:
+def old_operands(cluster: ClusterUnderTest) -> Iterator[str]:
+    """Yield each operand that is too old for NvFractions. With one, the daemons are ready and no limit is set."""
+    if cluster.spec.mode is Mode.NV_FRACTIONS:
         for operand, floor in NV_FRACTIONS_OPERANDS.items():
-            settings = dig(subject.installed.cluster_policy, f"spec.{operand}", {})
+            settings = dig(cluster.installed.cluster_policy, f"spec.{operand}", {})
             if settings.get("enabled", True) and versions.below(settings.get("version"), floor):
                 yield f"the ClusterPolicy has {operand} {settings['version']}, and NvFractions needs {floor}"

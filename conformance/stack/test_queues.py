@@ -1,3 +1,5 @@
+"""Checks that the queues on the cluster are those that the inventory declares."""
+
 from collections.abc import Iterator
 from math import isclose
 
@@ -13,22 +15,22 @@ from aliquot.util.wording import count
     "stack.queues",
     "The inventory's queues exist, with the declared parent, quotas, limits and weights.",
     profile=Profile.READ_ONLY,
-    reach=CheckScope.CLUSTER,
+    scope=CheckScope.CLUSTER,
 )
-def test_the_queues_match(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    if not (declared := subject.spec.queues):
+def test_the_queues_match(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    if not (declared := cluster.spec.queues):
         raise NotApplicable("the inventory declares no queue")
 
-    live = {objects.name(queue): queue for queue in subject.cluster.list(kinds.QUEUE)}
+    live = {objects.name(queue): queue for queue in cluster.api.list(kinds.QUEUE)}
 
     faults = [f"queue {queue.name} {fault}" for queue in declared for fault in differences(queue, live)]
-    finding.record(declared=len(declared), on_cluster=len(live))
-    finding.expect_none(faults, "Run site.yml, or correct the inventory.")
-    finding.passed(f"{count(len(declared), 'queue')} as declared")
+    result.record(declared=len(declared), on_cluster=len(live))
+    result.expect_none(faults, "Run site.yml, or correct the inventory.")
+    result.passed(f"{count(len(declared), 'queue')} as declared")
 
 
 def differences(queue: Queue, live: dict[str, Tree]) -> Iterator[str]:
-    """In KAI's units, and with its reading of a number that is not set: 0."""
+    """Yield how the live queue differs from the declared one, in KAI's units. KAI reads an unset number as 0."""
     if queue.name not in live:
         yield "does not exist"
         return
@@ -53,6 +55,7 @@ def differences(queue: Queue, live: dict[str, Tree]) -> Iterator[str]:
 
 
 def weight(queue: Queue, resource: str) -> float:
+    """Return the queue's declared overQuotaWeight for a resource."""
     if queue.is_manifest:
         return float(dig(queue.definition, f"spec.resources.{resource}.overQuotaWeight", 0))
     return float(dig(queue.definition, f"{resource}.weight", 1))

@@ -1,3 +1,5 @@
+"""Checks that KAI's reservation pods hold no GPU for nothing."""
+
 from contextlib import suppress
 
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
@@ -11,17 +13,17 @@ from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count
 
 MOST_NAMED = 50
-"""In a label selector."""
+"""A label selector names at most this many GPU groups."""
 
 
 @check(
     "stack.reservations",
     "Every reservation pod is alive, and holds a GPU for at least one fraction.",
     profile=Profile.READ_ONLY,
-    reach=CheckScope.CLUSTER,
+    scope=CheckScope.CLUSTER,
 )
-def test_no_reservation_pod_is_orphaned(subject: ClusterUnderTest, finding: CheckResult) -> None:
-    pods = subject.roll.every_pod
+def test_no_reservation_pod_is_orphaned(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    pods = cluster.snapshot.every_pod
     total, suspects = sum(map(is_reservation, pods)), orphans(pods)
 
     def lingering(grouped: list[Tree]) -> str | None:
@@ -29,22 +31,23 @@ def test_no_reservation_pod_is_orphaned(subject: ClusterUnderTest, finding: Chec
 
     if suspects:  # one is briefly alone before its first fraction is bound, and after its last has gone
         with suppress(TimedOut):
-            what, seconds = "orphaned reservation pods to go", subject.timeouts.orphan
+            what, seconds = "orphaned reservation pods to go", cluster.timeouts.orphan
             groups = {groups_of(pod)[0] for pod in pods if objects.full_name(pod) in suspects}
             labels = f"{GROUP_LABEL} in ({','.join(groups)})" if len(groups) <= MOST_NAMED else GROUP_LABEL
-            wait_for(subject.cluster, what, lingering, kinds.POD, labels=labels, seconds=seconds)
-        now = orphans(living_pods(subject.cluster))
+            wait_for(cluster.api, what, lingering, kinds.POD, labels=labels, seconds=seconds)
+        now = orphans(living_pods(cluster.api))
         suspects = {name: now[name] for name in suspects if name in now}
 
-    finding.record(reservation_pods=total, orphaned=len(suspects))
-    finding.expect_none(
+    result.record(reservation_pods=total, orphaned=len(suspects))
+    result.expect_none(
         (f"{name} {state}" for name, state in suspects.items()),
         "Read the binder's log, and delete such pods.",
     )
-    finding.passed(f"{count(total, 'reservation pod')}, none of them orphaned")
+    result.passed(f"{count(total, 'reservation pod')}, none of them orphaned")
 
 
 def orphans(pods: list[Tree]) -> dict[str, str]:
+    """Return what is wrong with each reservation pod that has ended or serves no fraction, by its full name."""
     used = {
         group for pod in pods if not is_reservation(pod) and not has_ended(pod) for group in groups_of(pod)
     }

@@ -1,12 +1,15 @@
-"""What the gates bear of a node that they do not answer for, decided on objects in memory."""
+"""What each gate waits for, and what it accepts of a node outside its pools, decided on objects in memory."""
 
 from types import SimpleNamespace
 
 import pytest
 
 from aliquot.cluster.admission import Admission
+from aliquot.cluster.effective_spec import resolve_spec
+from aliquot.cluster.facts import Facts
 from aliquot.deploy.gates.enforcers import config_is_ready
 from aliquot.deploy.gates.kai_scheduler import dependencies_are_met
+from aliquot.deploy.gates.registry import GATES
 from aliquot.deploy.gates.waiting import GateContext
 from aliquot.kube import kinds
 
@@ -32,7 +35,7 @@ def kai(mode="NvFractions", **spec):
     return with_conditions(spec, DependenciesFulfilled=("False", "dependencies_missing"))
 
 
-def look_at(by_kind):
+def context_with(by_kind):
     return GateContext(SimpleNamespace(get=lambda kind, _name: by_kind.get(kind)), None, None)
 
 
@@ -46,30 +49,30 @@ CONFIGS = [
 ]
 
 
-@pytest.mark.parametrize(("config", "is_borne"), CONFIGS)
-def test_the_fractioning_gate_bears_unready_pods_only_on_nodes_that_it_does_not_judge(config, is_borne):
-    look = look_at({})
-    assert (not list(config_is_ready(look, config, has_other_nodes=True))) == is_borne
-    assert bool(look.remarks) == is_borne
-    assert list(config_is_ready(look, config, has_other_nodes=False))
+@pytest.mark.parametrize(("config", "is_accepted"), CONFIGS)
+def test_the_fractioning_gate_accepts_unready_pods_only_on_nodes_that_it_does_not_check(config, is_accepted):
+    context = context_with({})
+    assert (not list(config_is_ready(context, config, has_other_nodes=True))) == is_accepted
+    assert bool(context.remarks) == is_accepted
+    assert list(config_is_ready(context, config, has_other_nodes=False))
 
 
 @pytest.mark.parametrize(
-    ("config", "is_borne"),
+    ("config", "is_accepted"),
     [*CONFIGS, (None, False), (fractioning("AllComponentsReady", "AllPodsReady"), False)],
 )
-def test_kais_gate_reads_the_fractioning_config_and_not_its_own_message(config, is_borne):
-    look = look_at({kinds.FRACTIONING_CONFIG: config})
-    assert (not list(dependencies_are_met(look, kai()))) == is_borne
-    assert bool(look.remarks) == is_borne
+def test_kais_gate_reads_the_fractioning_config_and_not_its_own_message(config, is_accepted):
+    context = context_with({kinds.FRACTIONING_CONFIG: config})
+    assert (not list(dependencies_are_met(context, kai()))) == is_accepted
+    assert bool(context.remarks) == is_accepted
 
 
 def test_a_broken_node_hides_no_other_missing_dependency_of_kai():
     broken = {kinds.FRACTIONING_CONFIG: fractioning("ComponentNotReady")}
     monitored = kai(prometheus={"enabled": True})
-    assert list(dependencies_are_met(look_at(broken), kai("HamiCore")))
-    assert list(dependencies_are_met(look_at(broken), monitored))
-    assert not list(dependencies_are_met(look_at(broken | {kinds.CRD: {"metadata": {}}}), monitored))
+    assert list(dependencies_are_met(context_with(broken), kai("HamiCore")))
+    assert list(dependencies_are_met(context_with(broken), monitored))
+    assert not list(dependencies_are_met(context_with(broken | {kinds.CRD: {"metadata": {}}}), monitored))
 
 
 @pytest.mark.parametrize(
@@ -91,6 +94,64 @@ def test_a_broken_node_hides_no_other_missing_dependency_of_kai():
         (403, 'serviceaccount "default" not found', False, False),
     ],
 )
-def test_a_refused_dry_run_is_put_down_to_a_policy_by_its_status(status, words, by_kai, by_policy):
+def test_a_refused_dry_run_is_attributed_to_a_policy_by_its_status(status, words, by_kai, by_policy):
     answer = Admission(None, words, status)
     assert (answer.is_refused_by_kai, answer.is_refused_by_policy) == (by_kai, by_policy)
+
+
+def unmet_by(memory, gate):
+    context = GateContext(memory.cluster, *resolve_spec(memory.spec(), Facts(memory.cluster)))
+    with memory.writing_nothing():
+        return list(GATES[gate].check(context))
+
+
+@pytest.mark.parametrize(
+    "gate", ["gpu_operator", "gpu_pools", "gpu_fractioning", "kai_scheduler", "sharing_mode"]
+)
+def test_a_healthy_stack_passes(memory, gate):
+    assert unmet_by(memory.install(), gate) == []
+
+
+@pytest.mark.parametrize(
+    ("gate", "removed", "subject", "has_next_step"),
+    [
+        ("gpu_operator", (kinds.CLUSTER_POLICY, "cluster-policy"), "ClusterPolicy", False),
+        ("gpu_operator", (kinds.RUNTIME_CLASS, "nvidia"), "RuntimeClass nvidia", False),
+        ("gpu_fractioning", (kinds.FRACTIONING_CONFIG, "default"), "GpuFractioningConfig default", True),
+        ("kai_scheduler", (kinds.KAI_CONFIG, "kai-config"), "Config kai-config", True),
+        (
+            "kai_scheduler",
+            (kinds.DEPLOYMENT, "binder", "kai-scheduler"),
+            "Deployment kai-scheduler/binder",
+            False,
+        ),
+        (
+            "kai_scheduler",
+            (kinds.VALIDATING_WEBHOOKS, "kai-queue-validation-v2"),
+            "ValidatingWebhookConfiguration kai-queue-validation-v2",
+            False,
+        ),
+    ],
+)
+def test_a_missing_object_is_the_only_unmet_condition(memory, gate, removed, subject, has_next_step):
+    memory.install().remove(*removed)
+    (unmet,) = unmet_by(memory, gate)
+    assert (unmet.subject, unmet.seen, bool(unmet.next_step)) == (subject, "none", has_next_step)
+
+
+def test_a_node_is_blamed_for_its_lowest_unready_operand_alone(memory):
+    memory.install()
+    for pod in memory.cluster.list(kinds.POD, "gpu-operator"):
+        if pod["metadata"]["name"].startswith("nvidia-") and "driver" not in pod["metadata"]["name"]:
+            memory.remove(kinds.POD, pod["metadata"]["name"], "gpu-operator")
+    (unmet,) = unmet_by(memory, "gpu_operator")
+    assert (unmet.subject, unmet.seen) == ("node gpu-1", "no pod")
+    assert [each["metadata"]["name"] for each in unmet.suspects] == ["nvidia-container-toolkit-daemonset"]
+
+
+def test_why_a_deployment_cannot_create_pods_is_what_was_seen_and_not_a_next_step(memory):
+    failure = {"type": "ReplicaFailure", "status": "True", "message": "any words"}
+    status = {"availableReplicas": 0, "conditions": [failure]}
+    memory.install().edit(kinds.DEPLOYMENT, "kai-operator", {"status": status}, "kai-scheduler")
+    (unmet,) = unmet_by(memory, "kai_scheduler")
+    assert (unmet.seen.endswith("any words"), unmet.next_step) == (True, "")

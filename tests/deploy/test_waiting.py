@@ -43,30 +43,30 @@ def test_a_crash_loop_is_not_progress(clock):
     assert clock.now < 12
 
 
-def outage(clock, server, seconds):
+def outage(clock, retry_policy, seconds):
     began = clock.now
     clock.sleep(seconds)
-    server.note_failure(began)
+    retry_policy.note_failure(began)
 
 
 def test_an_outage_does_not_use_up_the_deadline(clock):
-    server = RetryPolicy()
+    retry_policy = RetryPolicy()
 
-    def look():
+    def check():
         if 1 < clock.now < 20:
-            outage(clock, server, 20)
+            outage(clock, retry_policy, 20)
         return [UnmetCondition("mpsd", "Ready", "Pending")] * (clock.now < 29)
 
-    wait_until_met(look, 10, server)
+    wait_until_met(check, 10, retry_policy)
     assert clock.now >= 29
 
 
 def test_outages_without_end_are_blamed_on_the_server(clock):
-    server = RetryPolicy()
+    retry_policy = RetryPolicy()
 
-    def look():
-        outage(clock, server, 5)
+    def check():
+        outage(clock, retry_policy, 5)
         return [UnmetCondition("mpsd", "Ready", "Pending")]
 
     with pytest.raises(UnreachableError, match="Run again when it is steady"):
-        wait_until_met(look, 10, server)
+        wait_until_met(check, 10, retry_policy)

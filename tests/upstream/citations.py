@@ -7,6 +7,7 @@ The search goes by the shape of a name and by how it is used, so a plain word su
 import ast
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -66,6 +67,7 @@ class Name:
         return " " not in self.text and bool(_NAME.search(self.text))
 
 
+@cache
 def product_files():
     endings = (".py", ".sh", ".yml", ".yaml", ".tpl")
     found = (path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*")))
@@ -107,12 +109,12 @@ def _in_text(text):
 
 
 def _in_python(file, text):
-    tree = ast.parse(text)
-    ours = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}  # docstrings
-    for node in ast.walk(tree):
+    nodes = list(ast.walk(ast.parse(text)))
+    ours = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}  # docstrings
+    for node in nodes:
         for decorator in getattr(node, "decorator_list", ()):  # the ids of checks and rules
             ours.update(map(id, ast.walk(decorator)))
-    for node in ast.walk(tree):
+    for node in (node for node in nodes if isinstance(node, ast.Constant | ast.Call | ast.Compare)):
         if _is_text(node) and id(node) not in ours:
             if not re.search(r"\s", node.value) and _NAME.search(node.value):
                 if not _NOT_UPSTREAMS.search(node.value):
@@ -128,7 +130,7 @@ def _reasons(node):
     """Yield the condition types and reasons that this node asks for, or compares a reason with."""
     if isinstance(node, ast.Call) and _called(node) in _TAKE_A_REASON:
         candidates = node.args[1:]
-    elif isinstance(node, ast.Compare) and "reason" in ast.unparse(node):
+    elif isinstance(node, ast.Compare) and _has_capitalized_text(node) and "reason" in ast.unparse(node):
         candidates = [
             each for side in (node.left, *node.comparators) for each in getattr(side, "elts", [side])
         ]
@@ -148,6 +150,10 @@ def _phrases(node):
     else:
         return
     yield from (part for each in candidates for part in getattr(each, "values", [each]) if _is_text(part))
+
+
+def _has_capitalized_text(node):
+    return any(_is_text(each) and each.value[:1].isupper() for each in ast.walk(node))
 
 
 def _called(call):

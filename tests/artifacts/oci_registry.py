@@ -9,18 +9,24 @@ import ssl
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
 
 from aliquot_lab import binaries
+from aliquot_lab.charts.releases import RELEASES
 from aliquot_lab.pki import Authority
 from tests.lab.driver import eventually
 
 USER, PASSWORD = "mirror", "planted-registry-password"
 _BCRYPT = "$2b$04$vdFkJmcAtKPY7oQYn894d.2Q6PevLONqTBkspCPjXNq/aE49JbzRa"
 _MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+
+
+CHARTS = [each for each in RELEASES if each.version in ("v26.7.2", "v0.1.9", "v0.18.9")]
+"""These are the lab's charts that the pin set 2026-11 needs for NvFractions."""
 
 
 @dataclass
@@ -33,6 +39,11 @@ class OciRegistry:
     def logins(self):
         """The file for HELM_REGISTRY_CONFIG."""
         return self.folder / "logins.json"
+
+    @property
+    def variables(self):
+        """Return the inventory's variables that make this registry a cluster's mirror."""
+        return {"registry": self.host, "registry_ca_file": str(self.ca_file)}
 
     def push_chart(self, repository, package):
         file = self.folder / "chart.tgz"
@@ -57,10 +68,13 @@ class OciRegistry:
         url = f"https://{self.host}/v2/{repository}/manifests/{tag}"
         return self._send("PUT", url, manifest.encode(), _MANIFEST)["Docker-Content-Digest"]
 
+    @cached_property
+    def _tls(self):
+        return ssl.create_default_context(cafile=self.ca_file)
+
     def _send(self, method, url, body, kind="application/octet-stream"):
         headers = {"Authorization": f"Basic {_login()}", "Content-Type": kind}
-        tls = ssl.create_default_context(cafile=self.ca_file)
-        with urlopen(Request(url, body, headers, method=method), context=tls) as answer:
+        with urlopen(Request(url, body, headers, method=method), context=self._tls) as answer:
             return answer.headers
 
 

@@ -1,8 +1,9 @@
-"""Filling a mirror with skopeo from `aliquot mirror`, and then living on that mirror alone."""
+"""Filling a mirror with skopeo from `aliquot mirror`, and then installing from that mirror alone."""
 
 import json
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from io import StringIO
 
 import pytest
 import yaml
@@ -13,9 +14,9 @@ from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot_lab import binaries
 from aliquot_lab.charts.packaging import package
-from aliquot_lab.charts.releases import RELEASES
-from tests.artifacts.oci_registry import PASSWORD, running_registry
+from tests.artifacts.oci_registry import CHARTS, PASSWORD, running_registry
 from tests.deploy.support import running_site
+from tests.user import BASE
 
 pytestmark = pytest.mark.slow
 
@@ -24,8 +25,8 @@ STACK = {"platform": "generic", "pull_secrets": ["mirror-login"]}
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory):
-    """`outside` stands for all of upstream's registries at once."""
+def registries(tmp_path_factory):
+    """Return a registry that plays all of upstream's at once, with the charts, and an empty mirror."""
     with ExitStack() as stack:
         outside, mirror = (
             stack.enter_context(running_registry(tmp_path_factory.mktemp(name)))
@@ -38,25 +39,40 @@ def world(tmp_path_factory):
         for variable in ("HELM_REGISTRY_CONFIG", "REGISTRY_AUTH_FILE"):
             patch.setenv(variable, str(logins))
         patch.setenv("DOCKER_CONFIG", str(mirror.folder))
-        for release in RELEASES:
-            if release.version in ("v26.7.2", "v0.1.9", "v0.18.9"):
-                outside.push_chart(release.repository, package(release))
-        yield outside, mirror, stack.enter_context(running_site(tmp_path_factory.mktemp("lab")))
+        for release in CHARTS:
+            outside.push_chart(release.repository, package(release))
+        yield outside, mirror
 
 
-@pytest.fixture
-def ask(world, capsys):
-    """Run `aliquot mirror` for a cluster that uses this registry."""
+@pytest.fixture(scope="module")
+def mirror(registries):
+    """Return the mirror, filled by skopeo from the list that `aliquot mirror` prints."""
+    outside, mirror = registries
+    for artifact in json.loads(aliquot_mirror(outside, "--json")[1]):
+        if artifact["kind"] == "image":
+            outside.push_image(artifact["target"])
+    wanted = yaml.safe_load(aliquot_mirror(outside, "--skopeo")[1])
+    assert wanted.keys() == {"docker.io", "ghcr.io", "nvcr.io", "registry.k8s.io"}
+    everything = {name: tags for host in wanted.values() for name, tags in host["images"].items()}
+    listing, disk = mirror.folder / "list.yml", mirror.folder / "disk"
+    trust = {"cert-dir": str(outside.folder / "trust")}
+    listing.write_text(yaml.safe_dump({outside.host: {"images": everything, **trust}}))
 
-    def run(registry, *options, prefix="", **variables):
-        site = world[2]
-        site.declare(
-            **STACK, registry=registry.host + prefix, registry_ca_file=str(registry.ca_file), **variables
-        )
-        code = main(["mirror", "-i", str(site.inventory), "--node-os=ubuntu24.04", *options])
-        return code, "".join(capsys.readouterr())
+    skopeo("--src=yaml", "--dest=dir", listing, disk, trusting=outside)
+    for host in disk.iterdir():
+        skopeo("--src=dir", "--dest=docker", host, mirror.host, trusting=mirror)
+    return mirror
 
-    return run
+
+def aliquot_mirror(source, *options, **variables):
+    """Return the exit code and the output of `aliquot mirror` for a cluster that uses this registry."""
+    settings = BASE | STACK | source.variables | {"helm": str(binaries.helm())} | variables
+    host = {f"aliquot_{name}": value for name, value in settings.items()}
+    inventory = source.folder / "inventory.yml"
+    inventory.write_text(yaml.safe_dump({"gpu_clusters": {"hosts": {"prod": host}}}))
+    with redirect_stdout(StringIO()) as output, redirect_stderr(output):
+        code = main(["mirror", "-i", str(inventory), "--node-os=ubuntu24.04", *options])
+    return code, output.getvalue()
 
 
 def skopeo(*arguments, trusting):
@@ -72,57 +88,64 @@ def skopeo(*arguments, trusting):
     assert done.returncode == 0, done.stderr
 
 
-def test_an_empty_mirror_is_incomplete_and_says_how_to_begin(world, ask):
-    code, said = ask(world[1], "--check")
-    assert (code, said.count("not in the mirror, so no image was checked")) == (1, 3)
-    code, said = ask(world[1])
-    assert (code, "--from-upstream" in said) == (10, True)
+def test_an_empty_mirror_is_incomplete_and_says_how_to_begin(registries):
+    empty = f"{registries[1].host}/empty"
+    code, output = aliquot_mirror(registries[1], "--check", registry=empty)
+    assert (code, output.count("not in the mirror, so no image was checked")) == (1, 3)
+    code, output = aliquot_mirror(registries[1], registry=empty)
+    assert (code, "--from-upstream" in output) == (10, True)
 
 
-def test_skopeo_fills_the_mirror_from_the_list(world, ask, tmp_path):
-    outside, mirror, _ = world
-    for piece in json.loads(ask(outside, "--json")[1]):
-        if piece["kind"] == "image":
-            outside.push_image(piece["target"])
-    wanted = yaml.safe_load(ask(outside, "--skopeo")[1])
-    assert wanted.keys() == {"docker.io", "ghcr.io", "nvcr.io", "registry.k8s.io"}
-    everything = {name: tags for host in wanted.values() for name, tags in host["images"].items()}
-    trust = {"cert-dir": str(outside.folder / "trust")}
-    (tmp_path / "list.yml").write_text(yaml.safe_dump({outside.host: {"images": everything, **trust}}))
-
-    skopeo("--src=yaml", "--dest=dir", tmp_path / "list.yml", tmp_path / "disk", trusting=outside)
-    for host in (tmp_path / "disk").iterdir():
-        skopeo("--src=dir", "--dest=docker", host, mirror.host, trusting=mirror)
-    code, said = ask(mirror, "--check")
-    assert (code, said.startswith("Complete: 3 charts and ")) == (0, True)
+def test_skopeo_fills_the_mirror_from_the_list(mirror):
+    code, output = aliquot_mirror(mirror, "--check")
+    assert (code, output.startswith("Complete: 3 charts and ")) == (0, True)
 
 
-def test_the_check_names_what_is_missing_and_what_bypasses_the_mirror(world, ask):
-    code, said = ask(world[1], "--check", "--node-os=rhel9", probe_image="images.example.com/python:3.13")
+def test_the_check_names_what_is_missing_and_what_bypasses_the_mirror(mirror):
+    code, output = aliquot_mirror(
+        mirror, "--check", "--node-os=rhel9", probe_image="images.example.com/python:3.13"
+    )
     assert code == 1
-    assert said.splitlines()[:2] == [
-        f"{world[1].host}/nvidia/driver:615.71.09-rhel9: not in the mirror",
+    assert output.splitlines()[:2] == [
+        f"{mirror.host}/nvidia/driver:615.71.09-rhel9: not in the mirror",
         "images.example.com/python:3.13: named outside the mirror by the inventory's own settings",
     ]
 
 
-def test_a_wrong_password_is_not_read_as_missing(world, ask, monkeypatch, tmp_path):
-    (tmp_path / "wrong.json").write_text(
-        json.dumps({"auths": {world[1].host: {"username": "a", "password": "b"}}})
-    )
+def test_a_wrong_password_is_not_read_as_missing(registries, monkeypatch, tmp_path):
+    logins = {"auths": {registries[1].host: {"username": "a", "password": "b"}}}
+    (tmp_path / "wrong.json").write_text(json.dumps(logins))
     monkeypatch.setenv("HELM_REGISTRY_CONFIG", str(tmp_path / "wrong.json"))
-    code, said = ask(world[1], "--check")
-    assert (code, "answers 401" in said) == (10, True)
+    code, output = aliquot_mirror(registries[1], "--check")
+    assert (code, "answers 401" in output) == (10, True)
 
 
-def test_install_and_conformance_need_nothing_but_the_list(world, ask):
-    _, mirror, site = world
-    listed = {piece["target"] for piece in json.loads(ask(mirror, "--json")[1])}
+@pytest.fixture
+def site(tmp_path):
+    with running_site(tmp_path / "lab") as running:
+        yield running
+
+
+def test_a_locked_install_and_conformance_need_nothing_but_the_list(mirror, site, tmp_path, capsys):
+    def lock(path, *options):
+        site.declare(**STACK, **mirror.variables)
+        assert (
+            main(["pins", "lock", "-i", str(site.inventory), "--cluster=lab", f"--output={path}", *options])
+            == 0
+        )
+        return yaml.safe_load(path.read_text())["digests"]["images"]
+
+    artifacts = json.loads(aliquot_mirror(mirror, "--json")[1])
+    listed = {each["target"] for each in artifacts if each["kind"] == "image"}
+    locked = lock(tmp_path / "locked.yml", "--node-os=ubuntu24.04")
+    assert locked.keys() == listed
+    site.declare(**STACK, **mirror.variables, pins=str(tmp_path / "locked.yml"))
     _, since = site.cluster.snapshot(kinds.POD)
+
     assert PASSWORD not in site.converge("site", "-vvv").output
     assert site.conform()["scope"]["enforcement_proved"]
 
-    pods = {objects.full_name(pod): pod for _, pod in site.cluster.watch(kinds.POD, since=since, seconds=5)}
+    pods = {objects.full_name(pod): pod for _, pod in site.cluster.watch(kinds.POD, since=since, seconds=2)}
     named = {
         container["image"]
         for pod in pods.values()
@@ -133,3 +156,7 @@ def test_install_and_conformance_need_nothing_but_the_list(world, ask):
         any(part in image for image in named) for part in ("helm-hooks", "resourcereservation", "python")
     )
     assert [name for name, pod in pods.items() if not dig(pod, "spec.imagePullSecrets")] == []
+
+    capsys.readouterr()
+    assert lock(tmp_path / "again.yml", "--json") == locked, "the nodes now tell their system"
+    assert json.loads(capsys.readouterr().out)["digests"]["images"] == locked

@@ -1,6 +1,7 @@
 """Facts about the values of upstream's charts: keys that nothing reads, defaults, and where images come from."""
 
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
+from aliquot.upstream.catalog import UPSTREAM
 from aliquot.upstream.object_names import NFD
 
 # Guides still give these keys, which no template reads. Each has its advice.
@@ -64,7 +65,7 @@ NRI_NAMESPACES_VARIABLE = "NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES"
 NFD_IMAGE = f"registry.k8s.io/nfd/{NFD}"
 
 # Source: kai-scheduler/gpu-fractioning@23ad945b operator/charts/tests/fips_test.yaml
-FRACTIONING_REGISTRY = "ghcr.io/kai-scheduler/gpu-fractioning"
+FRACTIONING_REGISTRY = UPSTREAM[GPU_FRACTIONING].chart
 FRACTIONING_IMAGES = ("operator", "fractiond", "metricsd", "mpsd")
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 README.md

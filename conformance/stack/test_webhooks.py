@@ -20,7 +20,7 @@ from aliquot.suite import (
 from aliquot.suite.cluster.admission_pairs import dry_run_spec, dry_run_with_kai
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.workspace import denied_by_kai
-from aliquot.upstream.api_messages import MISSING_RUNTIME_CLASS
+from aliquot.upstream.kube_messages import MISSING_RUNTIME_CLASS
 from aliquot.upstream.pod_keys import FRACTION_ANNOTATION
 from aliquot.util.trees import Tree
 

@@ -133,13 +133,19 @@ def test_a_cluster_s_own_settings_decide(compare):
 
 @pytest.mark.parametrize(("old", "new"), list(permutations(pins.shipped(), 2)))
 def test_every_pair_of_shipped_sets_has_a_known_route(compare, old, new):
-    code, out, _ = compare.user.run("pins", "compare", old, new, "--mode", "NonMemoryEnforced")
+    result = compare(old, new, "--mode", "NonMemoryEnforced")
     before, after = (pins.shipped()[name] for name in (old, new))
     is_gentle = old < new and (before.driver, before.charts["gpu_operator"]) == (
         after.driver,
         after.charts["gpu_operator"],
     )
-    assert (code, out.splitlines()[0].split()[-1]) == ((0, "SAFE") if is_gentle else (1, "DISRUPTIVE"))
+    assert result["verdict"] == ("safe" if is_gentle else "disruptive")
+
+
+@pytest.mark.parametrize(("old", "new"), [("2026-06", "2026-11"), ("2026-11", "2026-06")])
+def test_the_text_opens_with_the_verdict(user, old, new):
+    code, out, _ = user.run("pins", "compare", old, new, "--mode", "NonMemoryEnforced")
+    assert (code, out.splitlines()[0].split()[-1]) == (1, "DISRUPTIVE")
 
 
 @pytest.mark.parametrize(

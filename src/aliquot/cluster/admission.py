@@ -7,8 +7,7 @@ from http import HTTPStatus
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.failures import WEBHOOK_DENIED, WEBHOOK_UNREACHABLE
 from aliquot.model.modes import Mode
-from aliquot.upstream.api_messages import AGAINST_RUNTIME_CLASS, INVALID, KAI_POD_WEBHOOK, MISSING_OBJECT
-from aliquot.upstream.api_messages import MISSING_RUNTIME_CLASS as MISSING_RUNTIME_CLASS
+from aliquot.upstream.kube_messages import AGAINST_RUNTIME_CLASS, INVALID, KAI_POD_WEBHOOK, MISSING_OBJECT
 from aliquot.upstream.object_names import ISOLATOR_VOLUME
 from aliquot.upstream.pod_keys import (
     CONFIG_MAP_ANNOTATION,

@@ -6,13 +6,11 @@ from aliquot.cluster import listing, pods
 from aliquot.cluster.installs import Install, describe_install
 from aliquot.cluster.record import ClusterRecord, read_record
 from aliquot.cluster.stack import InstalledStack
-from aliquot.cluster.stack import configured_mode as configured_mode
 from aliquot.helm.releases import Release, read_release
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS
 from aliquot.upstream.object_names import FRACTIONING_CONFIG_NAME as FRACTIONING_CONFIG_NAME
-from aliquot.upstream.object_names import KAI_CONFIG_NAME as KAI_CONFIG_NAME
 from aliquot.upstream.platforms import detect_platform
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -110,9 +108,3 @@ class Facts:
 
 def oldest_cluster_policy(cluster: Cluster) -> Tree | None:
     return InstalledStack(cluster).cluster_policy
-
-
-def offers_cdi(policy: Tree | None) -> bool:
-    stack = InstalledStack(None)  # type: ignore[arg-type]
-    stack.cluster_policy = policy
-    return stack.has_cdi

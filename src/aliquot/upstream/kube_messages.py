@@ -1,4 +1,4 @@
-"""These are the reasons and messages of Kubernetes, its runtimes and Cluster Autoscaler that `aliquot why` reads."""
+"""These are the reasons and messages of Kubernetes, its runtimes and Cluster Autoscaler that aliquot reads."""
 
 import re
 
@@ -52,6 +52,27 @@ UNRESOLVABLE_CDI_DEVICE = re.compile("unresolvable CDI device")
 # Source: containerd/containerd@v2.1.4 internal/cri/config/config.go
 # Source: cri-o/cri-o@f954a17e internal/oci/oci.go
 NO_RUNTIME_HANDLER = re.compile(r"no runtime for \S+ is configured|failed to find runtime handler")
+
+# KAI names its pod webhooks after their Service, and the API server names the webhook that refuses.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/admission/resources.go
+# Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/errors/statuserror.go
+KAI_POD_WEBHOOK = r'webhook "admission\.[a-z0-9-]+\.svc"'
+
+# Source: kubernetes/kubernetes@04791b49 plugin/pkg/admission/runtimeclass/admission.go
+MISSING_RUNTIME_CLASS = re.compile(r'RuntimeClass "([^"]+)" not found')
+
+# A pod that names a missing RuntimeClass or ServiceAccount gets the same status as one that a policy refuses.
+# Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
+MISSING_OBJECT = re.compile(r'"[^"]+" not found')
+
+# The API server validates a pod after its webhooks have changed it, so these blame the stack and not a policy.
+# Source: kubernetes/apimachinery@v0.34.1 pkg/api/errors/errors.go
+INVALID = " is invalid: "
+# Source: kubernetes/kubernetes@v1.34.1 plugin/pkg/admission/runtimeclass/admission.go
+AGAINST_RUNTIME_CLASS = ("pod rejected: ", "conflict: runtimeClass")
+
+# Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/webhook/mutating/dispatcher.go
+WEBHOOK_CALL_FAILED = ": failed to call webhook"
 
 # The events of Cluster Autoscaler.
 # Source: kubernetes/autoscaler@cluster-autoscaler-1.36.1 cluster-autoscaler/processors/status/eventing_scale_up_processor.go

@@ -16,8 +16,8 @@ from aliquot.kube import ApiError, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import KAI_SCHEDULER, SYSTEM_NAMESPACE, PoolKind
 from aliquot.upstream import object_names
-from aliquot.upstream.api_messages import WEBHOOK_CALL_FAILED
 from aliquot.upstream.conditions import KAI_DEPENDENCIES
+from aliquot.upstream.kube_messages import WEBHOOK_CALL_FAILED
 from aliquot.upstream.node_labels import MEMORY_LABEL
 from aliquot.upstream.object_names import KAI_CONFIG_NAME, KAI_OPERATOR
 from aliquot.util import objects

@@ -5,11 +5,10 @@ from datetime import timedelta
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.upstream import kai_messages, karpenter, kube_messages
-from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.node_labels import GPU_RESOURCE, PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
-from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot.why import fit, node_sources, scale_up
 from aliquot.why.findings import Stage, duration, quote_event, rule
 from aliquot.why.node_sources import NodeSource

@@ -9,11 +9,11 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import PoolKind
 from aliquot.upstream.karpenter import POOL_LABEL, VALIDATION_SUCCEEDED
-from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE
+from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, PROFILE_LABEL
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
-from aliquot.values.time_slicing import PROFILE_LABEL, is_ours, profile_of
+from aliquot.values.time_slicing import is_ours, profile_of
 from aliquot.why import fit, node_sources, selection
 from aliquot.why.findings import Stage, quoted, rule
 from aliquot.why.node_sources import NodeSource

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aliquot.cluster import pods
-from aliquot.cluster.admission import KAI_REFUSAL, MISSING_RUNTIME_CLASS
+from aliquot.cluster.admission import KAI_REFUSAL
 from aliquot.kube import kinds
 from aliquot.kube.failures import WEBHOOK_UNREACHABLE
 from aliquot.model.finding import Finding
 from aliquot.model.modes import Mode
 from aliquot.upstream import kai_messages, kube_messages
+from aliquot.upstream.kube_messages import MISSING_RUNTIME_CLASS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import quoted, rule

@@ -4,4 +4,4 @@
   gather_facts: false
   connection: local
   roles:
-    - aliquot.gpu.conformance
+    - {role: aliquot.gpu.conformance, tags: [conformance]}

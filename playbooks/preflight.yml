@@ -6,4 +6,4 @@
   check_mode: true
   diff: true
   roles:
-    - aliquot.gpu.preflight
+    - {role: aliquot.gpu.preflight, tags: [preflight]}

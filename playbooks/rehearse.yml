@@ -4,4 +4,4 @@
   gather_facts: false
   connection: local
   roles:
-    - aliquot.gpu.rehearsal
+    - {role: aliquot.gpu.rehearsal, tags: [rehearsal]}

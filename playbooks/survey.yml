@@ -4,4 +4,4 @@
   gather_facts: false
   connection: local
   roles:
-    - aliquot.gpu.survey
+    - {role: aliquot.gpu.survey, tags: [survey]}

@@ -5,4 +5,4 @@
   connection: local
   force_handlers: true  # the lock is given back after a failure too
   roles:
-    - aliquot.gpu.uninstall
+    - {role: aliquot.gpu.uninstall, tags: [uninstall]}

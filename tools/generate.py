@@ -24,23 +24,26 @@ from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.util.trees import Tree
 
 EVERY_ROLE = ("aliquot_context", "aliquot_kubeconfig", "aliquot_pins", "aliquot_sharing_mode")
+_PLANNING = ("aliquot_allow", "aliquot_waive", "aliquot_timeout")
 ROLE_PREFIXES = {
     "preflight": ("aliquot_",),
-    **{name: (f"aliquot_{name}_", "aliquot_timeout") for name in COMPONENTS},
+    **{name: (f"aliquot_{name}_", *_PLANNING) for name in COMPONENTS},
+    "gpu_operator": ("aliquot_gpu_operator_", "aliquot_driver_version", *_PLANNING),
     "unchanged": ("aliquot_timeout",),
-    "sharing_mode": ("aliquot_allow", "aliquot_timeout"),
-    "gpu_pools": ("aliquot_pool", "aliquot_allow", "aliquot_timeout"),
-    "tenancy": ("aliquot_queue", "aliquot_allow"),
+    "sharing_mode": _PLANNING,
+    "gpu_pools": ("aliquot_pool", *_PLANNING),
+    "tenancy": ("aliquot_queue", *_PLANNING),
     "conformance": ("aliquot_conformance_", "aliquot_report_dir", "aliquot_probe_image"),
     "survey": ("aliquot_survey",),
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }
+ANSIBLE_TYPES = {"string": "str", "integer": "int", "boolean": "bool", "array": "list", "object": "dict"}
 INVENTORY_SCHEMA = SCHEMAS / "inventory.json"
 NOTICE = "Written by `make generate`"
 
 
 def inventory_schema() -> str:
-    """All but the names of platforms and node images is its own source."""
+    """Return the inventory schema with the names of platforms and node images brought up to date."""
     document = json.loads(INVENTORY_SCHEMA.read_text())
     for variable, names in (("aliquot_platform", PLATFORMS), ("aliquot_node_image", NODE_IMAGES)):
         document["properties"][variable]["enum"] = ["auto", *sorted(names)]
@@ -48,7 +51,7 @@ def inventory_schema() -> str:
 
 
 def platforms_page(page: Path) -> str:
-    """All but the rows of its first table is its own source."""
+    """Return the page on platforms with the rows of its first table brought up to date."""
     rows = ""
     for name, each in sorted(PLATFORMS.items()):
         marks = {"version": each.version_mark, "node labels": each.label_mark, "API groups": each.api_group}
@@ -57,7 +60,7 @@ def platforms_page(page: Path) -> str:
 
 
 def variables() -> Tree:
-    """Each variable's schema, with its reference resolved."""
+    """Return each variable's schema, with its reference resolved."""
     properties: Tree = schema.resolved("inventory")["properties"]
     return properties
 
@@ -68,10 +71,16 @@ def meaning(name: str, entry: Tree) -> str:
     return f"{required}{entry['description']}{choices}"
 
 
+def role_option(name: str, entry: Tree) -> Tree:
+    """Return a variable's entry in an argument spec. It has no `choices`, which Ansible would match by case."""
+    elements = {"elements": ANSIBLE_TYPES[entry["items"].get("type", "string")]} if "items" in entry else {}
+    return {"type": ANSIBLE_TYPES[entry.get("type", "string")], **elements, "description": meaning(name, entry)}
+
+
 def argument_specs(role: str) -> str:
-    """Every option is `raw`: preflight judges them against the schema, and reports all errors at once."""
+    """Return the role's argument spec. Ansible checks only types; the schema checks the rest, all at once."""
     options = {
-        name: {"type": "raw", "description": meaning(name, entry)}
+        name: role_option(name, entry)
         for name, entry in variables().items()
         if name in EVERY_ROLE or name.startswith(ROLE_PREFIXES[role])
     }
@@ -153,7 +162,8 @@ def pools_schema() -> str:
 def variables_page() -> Iterator[str]:
     yield f"# Variables\n\n<!-- {NOTICE} from src/aliquot/schemas/inventory.json. -->\n"
     yield "Each host of the group `gpu_clusters` is one cluster. Relative paths start at the inventory's folder."
-    yield "Any other variable that starts with `aliquot_` is an error. For completion in an editor, point it at"
+    yield "A name that nearly matches one of these is an error, and any other that starts with `aliquot_` a warning."
+    yield "For completion in an editor, point it at"
     yield "`src/aliquot/schemas/inventory.json`.\n"
     yield "| Variable | Default | Meaning |\n|---|---|---|"
     for name, entry in variables().items():
@@ -191,7 +201,7 @@ def checks_page() -> Iterator[str]:
 
 
 def module_page(plugin: Path) -> str:
-    """ansible-doc reads modules only, so each action plugin has one that holds its documentation."""
+    """Return a module that holds an action plugin's documentation, since ansible-doc reads only modules."""
     source = runpy.run_path(str(plugin))
     summary, *more = inspect.cleandoc(source["__doc__"]).split("\n\n")
     document = {
@@ -210,7 +220,7 @@ def module_page(plugin: Path) -> str:
 
 
 def requirements() -> str:
-    """For a collection that is installed without the wheel. ansible-builder reads it too."""
+    """Return requirements.txt, for ansible-builder and for a collection that is installed without the wheel."""
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     lines = [
         f"# {NOTICE} from pyproject.toml.",

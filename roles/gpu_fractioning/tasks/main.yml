@@ -1,4 +1,10 @@
 ---
+- name: Plan, or confirm the play's plan, and take the cluster's lock if there is work
+  aliquot.gpu.plan:
+    role: gpu_fractioning
+  register: __aliquot_plan
+  notify: Give back the cluster's lock, taken for gpu_fractioning
+
 - name: Stop here in any mode but NvFractions
   ansible.builtin.meta: end_role
   when: __aliquot_plan.outline.mode != "NvFractions"

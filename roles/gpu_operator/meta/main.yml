@@ -4,5 +4,3 @@ galaxy_info:
   description: Install the NVIDIA GPU Operator, and wait until each GPU node offers its GPUs.
   license: Apache-2.0
   min_ansible_version: "2.19"
-dependencies:
-  - role: aliquot.gpu.preflight

@@ -1,4 +1,10 @@
 ---
+- name: Plan, or confirm the play's plan, and take the cluster's lock if there is work
+  aliquot.gpu.plan:
+    role: gpu_operator
+  register: __aliquot_plan
+  notify: Give back the cluster's lock, taken for gpu_operator
+
 - name: Prepare a privileged namespace
   aliquot.gpu.prerequisites:
     component: gpu_operator

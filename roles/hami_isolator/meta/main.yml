@@ -4,5 +4,3 @@ galaxy_info:
   description: Install the HAMi isolator, which enforces memory limits under HamiCore.
   license: Apache-2.0
   min_ansible_version: "2.19"
-dependencies:
-  - role: aliquot.gpu.preflight

@@ -1,4 +1,10 @@
 ---
+- name: Plan, or confirm the play's plan, and take the cluster's lock if there is work
+  aliquot.gpu.plan:
+    role: hami_isolator
+  register: __aliquot_plan
+  notify: Give back the cluster's lock, taken for hami_isolator
+
 - name: Let the teams' namespaces take the isolator's host paths
   aliquot.gpu.pod_security:
 

@@ -1,4 +1,10 @@
 ---
+- name: Plan, or confirm the play's plan, and take the cluster's lock if there is work
+  aliquot.gpu.plan:
+    role: kai_scheduler
+  register: __aliquot_plan
+  notify: Give back the cluster's lock, taken for kai_scheduler
+
 - name: Prepare the namespaces
   aliquot.gpu.prerequisites:
     component: kai_scheduler

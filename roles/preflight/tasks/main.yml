@@ -7,7 +7,7 @@
   ansible.builtin.meta: end_role
   when: not __aliquot_plan.outline.has_work
 
-- name: Take the cluster's lock, and plan again
+- name: Take the cluster's lock, and confirm the plan
   aliquot.gpu.lock:
   register: __aliquot_plan
   notify: Give the cluster's lock back

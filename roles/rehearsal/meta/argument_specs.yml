@@ -4,7 +4,7 @@ argument_specs:
     short_description: Rehearse an upgrade or a mode change under canaries, go back, and write the record.
     options:
       aliquot_rehearsal:
-        type: raw
+        type: bool
         description: Must be true. Any other cluster is refused.
       rehearsal_to:
         type: str

@@ -4,5 +4,3 @@ galaxy_info:
   description: Apply the queues, and label the teams' namespaces.
   license: Apache-2.0
   min_ansible_version: "2.19"
-dependencies:
-  - role: aliquot.gpu.preflight

@@ -4,5 +4,3 @@ galaxy_info:
   description: If there is nothing to change, wait for every gate in one task and end the play for that cluster.
   license: Apache-2.0
   min_ansible_version: "2.19"
-dependencies:
-  - role: aliquot.gpu.preflight

@@ -1,7 +1,12 @@
 ---
+- name: Validate the inventory, check the cluster and plan for the roles that follow
+  aliquot.gpu.plan:
+    role: unchanged
+  register: __aliquot_plan
+
 - name: Leave a cluster that has work to the other roles
   ansible.builtin.meta: end_role
-  when: __aliquot_plan.outline.has_work
+  when: __aliquot_plan.outline.has_work or not __aliquot_plan.is_whole_play
 
 - name: Confirm that every gate is open, as there is nothing to change
   aliquot.gpu.gate:

@@ -1,6 +1,5 @@
-"""What all of the collection's action plugins share: the Spec, the connection, and errors without tracebacks."""
+"""The base classes of the collection's action plugins: they give a Spec, a connection and plain errors."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -14,8 +13,11 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+import aliquot.kube.credentials  # noqa: F401  It is slow to import, so this does it once, before Ansible forks.
 from aliquot.deploy import processes
-from aliquot.deploy.apply.run import DeployRun, PlanOutline, StepResult
+from aliquot.deploy.apply.outline import PlanOutline
+from aliquot.util.logs import show_log
+from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.preflight.engine import NOTE_MARK
 from aliquot.deploy.preflight.rules import check_waivers
@@ -28,9 +30,8 @@ from aliquot.model.spec import Spec
 from aliquot.util.trees import Tree
 
 PLAN_VARIABLE = "__aliquot_plan"
-"""Where the preflight role registers its result."""
+"""The variable in which the roles register the plan."""
 
-gc.freeze()  # Ansible forks for each task. No fork, and no exit, need search all that is loaded by now
 
 
 class ControllerAction(ActionBase):  # type: ignore[misc]
@@ -49,6 +50,8 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
         result: Tree = super().run(tmp, task_vars)
         _, arguments = self.validate_argument_spec(self.options)
         self._task_vars = task_vars or {}
+        if Display().verbosity and not self._task.no_log:
+            show_log(lambda line: Display().v(line, host=self._task_vars.get("inventory_hostname")))
         try:
             return result | self.perform(plain(arguments))
         except AliquotError as error:
@@ -66,8 +69,8 @@ class ClusterAction(ControllerAction):
     """One step of a run on the cluster that the task's host stands for."""
 
     shows_input_warnings: ClassVar[bool] = False
-    opens_run: ClassVar[bool] = False
-    """Such a task gives up soon on a cluster that is down. The later ones wait for it to come back."""
+    opens_run = False
+    """Whether this is a run's first task, which gives up soon on a cluster that is down. Later ones wait for it."""
 
     def act(self, run: DeployRun, arguments: Tree) -> StepResult:
         raise NotImplementedError
@@ -75,23 +78,20 @@ class ClusterAction(ControllerAction):
     def perform(self, arguments: Tree) -> Tree:
         spec = self._spec()
 
-        def tell(text: str) -> None:
+        def show_progress(text: str) -> None:
             Display().display(f"{spec.name}: {text}")
 
-        shelf = ChartCache(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
-        patience = RetryPolicy(spec.timeout, is_known_up=not self.opens_run)
+        charts = ChartCache(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
         try:
-            with Cluster(spec.context, spec.kubeconfig, patience) as cluster:
+            with Cluster(spec.context, spec.kubeconfig, RetryPolicy(spec.timeout, is_known_up=not self.opens_run)) as cluster:
                 lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
-                outcome = self.act(
-                    DeployRun(spec, cluster, lock, self._task.check_mode, tell, shelf), arguments
-                )
+                result = self.act(DeployRun(spec, cluster, lock, self._task.check_mode, show_progress, charts), arguments)
         except AliquotError as error:
             raise AliquotError(f"{spec.name}: {error}") from None
-        for remark in outcome.remarks:
+        for remark in result.remarks:
             if not remark.startswith(NOTE_MARK):
                 Display().warning(f"{spec.name}: {remark}")
-        return self._as_result(outcome)
+        return self._as_result(result)
 
     def _spec(self) -> Spec:
         problems = Problems(str(self._task_vars["inventory_hostname"]))
@@ -115,22 +115,29 @@ class ClusterAction(ControllerAction):
         return result
 
     @property
+    def earlier_plan(self) -> StepResult | None:
+        """Return the plan that an earlier task of this play has registered, if there is one."""
+        if self._task_vars.get(PLAN_VARIABLE, {}).get("play") != self._task.get_play().get_path():
+            return None
+        return StepResult(plan=self.preflight_result.get("plan", ""), outline=self.outline)
+
+    @property
     def outline(self) -> PlanOutline:
         return PlanOutline.from_data(self.preflight_result["outline"])
 
-    def _as_result(self, outcome: StepResult) -> Tree:
-        result: Tree = {"changed": outcome.changed, "msg": outcome.message}
-        if outcome.outline:
-            result["outline"] = outcome.outline.as_data()
-        if outcome.plan:
-            result["plan"] = outcome.plan
+    def _as_result(self, step: StepResult) -> Tree:
+        result: Tree = {"changed": step.changed, "msg": step.message}
+        if step.outline:
+            result |= {"outline": step.outline.as_data(), "play": self._task.get_play().get_path()}
+        if step.plan:
+            result["plan"] = step.plan
             if self._task.diff:
-                result["diff"] = {"prepared": outcome.plan}
+                result["diff"] = {"prepared": step.plan}
         return result
 
 
 def _playbook_process() -> int:
-    """The pid of ansible-playbook. If that is killed, this worker and its Helm go too, not on without a lock."""
+    """Return the id of ansible-playbook's process. If that is killed, this worker and its Helm end too."""
     parent = multiprocessing.parent_process()
     if parent is None or parent.pid is None:
         return os.getpid()
@@ -141,6 +148,6 @@ def _playbook_process() -> int:
             time.sleep(0.1)
         os.killpg(0, signal.SIGKILL)
 
-    if os.getpgrp() == os.getpid():  # Ansible gives each worker a process group of its own
+    if os.getpgrp() == os.getpid():  # Ansible gives each worker a process group of its own.
         threading.Thread(target=follow, daemon=True).start()
     return pid

@@ -1,4 +1,4 @@
-"""What aliquot remembers about a cluster, kept on that cluster."""
+"""Reads and writes the record in which aliquot remembers a cluster. It is a ConfigMap on that cluster."""
 
 import json
 from dataclasses import asdict, dataclass, field

@@ -1,1 +1,5 @@
-"""From a Spec and the Facts to a Plan, and from a Plan to the cluster."""
+"""Takes a cluster from what it has to what its Spec asks for.
+
+`planning` reads the cluster, `plan` decides without any connection, `preflight` refuses an unsafe plan, `apply`
+carries a plan out, and `gates` waits until each component really works.
+"""

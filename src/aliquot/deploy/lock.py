@@ -1,4 +1,4 @@
-"""One run at a time on a cluster: a Lease that a run takes once it has something to do.
+"""Allows one run at a time on a cluster, with a Lease that a run takes once it has something to do.
 
 The Lease also notes each Helm operation while it runs. A later run can then tell a release that our own dead run
 left pending from one on which a person's Helm may still be working.
@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 from aliquot.deploy import processes
 from aliquot.errors import ClusterError, RefusedError
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.model.finding import Finding
 from aliquot.model.spec import SYSTEM_NAMESPACE
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -26,7 +27,16 @@ _GROUP = "aliquot.dev/process-group"
 _OPERATION_PREFIX = "helm.aliquot.dev/"
 
 
+def last_run_ended(cluster: Cluster) -> datetime | None:
+    """Return when the last run gave the lock back, by the API server's clock, or None if that is not known."""
+    lease = cluster.get(kinds.LEASE, NAME, SYSTEM_NAMESPACE)
+    times = [entry["time"] for entry in dig(lease, "metadata.managedFields", []) if "time" in entry]
+    return datetime.fromisoformat(max(times)) if times and not dig(lease, "spec.holderIdentity") else None
+
+
 class Lock:
+    """A Lease, as one holder takes, renews and releases it."""
+
     def __init__(
         self, cluster: Cluster, holder: str, namespace: str = SYSTEM_NAMESPACE, name: str = NAME
     ) -> None:
@@ -38,17 +48,24 @@ class Lock:
         self._writing = threading.Lock()
 
     def rival(self) -> str | None:
-        """A sentence about the other run that holds the lock, if one does."""
+        """Return what `rival_finding` says, as text."""
+        return _as_text(self.rival_finding())
+
+    def rival_finding(self) -> Finding | None:
+        """Return a finding about the other run that holds the lock, if one does."""
         return self._rival_in(self._read())
 
+    def is_ours(self) -> bool:
+        return bool(dig(self._read(), "spec.holderIdentity") == self._holder)
+
     def noted_revision(self, component: str) -> int | None:
-        """The Helm revision that a run of ours began for this component and did not see end."""
+        """Return the Helm revision that a run of ours began for this component and did not see end."""
         lease = self._read()
         noted = objects.annotations(lease).get(_OPERATION_PREFIX + component) if lease else None
         return int(noted) if noted else None
 
     def acquire(self) -> None:
-        self._settle(self._take)
+        self._retry_on_conflict(self._take)
 
     def release(self) -> None:
         with suppress(RefusedError):
@@ -62,7 +79,7 @@ class Lock:
 
         def keep() -> None:
             while not done.wait(RENEWAL_SECONDS):
-                with suppress(ClusterError, RefusedError):  # the work itself meets an outage, and says so
+                with suppress(ClusterError, RefusedError):  # The work itself reports an outage.
                     self.renew()
 
         keeper = threading.Thread(target=keep, daemon=True)
@@ -74,12 +91,13 @@ class Lock:
             keeper.join()
 
     def note(self, component: str, revision: int | None) -> None:
+        """Note on the Lease that Helm is writing this revision of the component, or with None that it is done."""
         self._update(
             {"metadata": {"annotations": {_OPERATION_PREFIX + component: revision and str(revision)}}}
         )
 
     def _take(self, lease: Tree | None) -> None:
-        if rival := self._rival_in(lease):
+        if rival := _as_text(self._rival_in(lease)):
             raise RefusedError(rival)
         metadata = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
         terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
@@ -90,13 +108,12 @@ class Lock:
             "spec": terms | {"acquireTime": _now(), "renewTime": _now()},
         }
         stored = self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
-        if rival := self._rival_in(
-            stored
-        ):  # the answer was lost, and the Lease that was found is another run's
+        # If the answer was lost, the client has read the Lease again, and it may be another run's.
+        if rival := _as_text(self._rival_in(stored)):
             raise RefusedError(rival)
 
     def renew(self) -> None:
-        """RefusedError if it has lapsed and another run has taken it."""
+        """Extend the Lease, or raise RefusedError if another run has taken it."""
         self._update(
             {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": _now()}}
         )
@@ -113,10 +130,10 @@ class Lock:
                 self._namespace,
             )
 
-        self._settle(change)
+        self._retry_on_conflict(change)
 
-    def _settle(self, write: Callable[[Tree | None], None]) -> None:
-        """After a conflict, reading again shows whether a rival has the lock."""
+    def _retry_on_conflict(self, write: Callable[[Tree | None], None]) -> None:
+        """Call `write` with the Lease, and again with the newer Lease after a conflict."""
         with self._writing:
             for _ in range(MOST_CONFLICTS):
                 try:
@@ -129,7 +146,7 @@ class Lock:
     def _read(self) -> Tree | None:
         return self._cluster.get(kinds.LEASE, self._name, self._namespace)
 
-    def _rival_in(self, lease: Tree | None) -> str | None:
+    def _rival_in(self, lease: Tree | None) -> Finding | None:
         holder = dig(lease, "spec.holderIdentity")
         if lease is None or holder in (None, "", self._holder):
             return None
@@ -141,10 +158,14 @@ class Lock:
             holder.partition("#")[0], objects.annotations(lease).get(_GROUP, "")
         ):
             return None
-        return (
-            f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{self._name}. Wait "
-            f"for it to end. If it has died, the Lease lapses in {left.seconds + 1} s."
+        return Finding(
+            f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{self._name}",
+            f"Wait for it to end. If it has died, the Lease lapses in {left.seconds + 1} s.",
         )
+
+
+def _as_text(finding: Finding | None) -> str | None:
+    return f"{finding.message}. {finding.next_step}" if finding else None
 
 
 def _now() -> str:

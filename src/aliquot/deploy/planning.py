@@ -1,5 +1,81 @@
-"""Reads a cluster, and has the pure planner make a Plan for it."""
+"""Reads what the planner needs from a cluster, and returns its Plan. Nothing here writes."""
 
-from aliquot.deploy.plan.planner import make_plan
+from collections import defaultdict
+from collections.abc import Sequence
 
-__all__ = ["make_plan"]
+from aliquot.cluster import pods
+from aliquot.cluster.effective_spec import resolve_spec
+from aliquot.cluster.facts import Facts
+from aliquot.deploy import kai_operator
+from aliquot.deploy.drift import find_drift
+from aliquot.deploy.ownership import verified_record
+from aliquot.deploy.plan import disruptions, planner, prerequisites, queue_changes
+from aliquot.deploy.plan.model import ROLES, Plan
+from aliquot.deploy.plan.state import ClusterState, ComponentState, DesiredState, Tenants
+from aliquot.kube import Cluster, kinds
+from aliquot.model.spec import ENFORCERS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, GPU_FRACTIONING, Component, Spec
+from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, QUEUE_LABEL, SCHEDULER_NAME
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from aliquot.values.compose import values_for
+
+
+def make_plan(declared: Spec, facts: Facts, roles: Sequence[str] = ROLES) -> Plan:
+    """Return the plan for these roles' part of the cluster."""
+    desired = DesiredState(*resolve_spec(declared, facts), tuple(name for name in ROLES if name in roles))
+    state = read_state(desired, facts)
+    steps = planner.plan_steps(desired, state)
+    tenants = Tenants(
+        facts.gpu_pods if disruptions.may_reach_gpu_pods(desired, state, steps) else (),
+        _read_pods_by_queue(facts.cluster) if queue_changes.find_moves(desired, state, steps) else {},
+    )
+    return planner.plan_run(desired, state, steps, tenants)
+
+
+def read_state(desired: DesiredState, facts: Facts) -> ClusterState:
+    """Return the state of the cluster, as far as the run's roles depend on it."""
+    record = verified_record(facts, ENFORCERS + desired.roles)
+    planned = {each.name: each for each in planner.planned_components(desired, record)}
+    managed = {name: _read_component(each, desired, facts) for name, each in planned.items() if each.managed}
+    config = facts.stack.fractioning_config if GPU_FRACTIONING in managed else None
+    has_teams = TENANCY in planned or (HAMI_ISOLATOR in planned and desired.spec.queues)
+    return ClusterState(
+        record=record,
+        components=managed,
+        mode=facts.mode,
+        nodes=facts.nodes,
+        namespaces=facts.cluster.list(kinds.NAMESPACE, metadata_only=True) if has_teams else (),
+        queues=facts.queues if TENANCY in planned else {},
+        cluster_policy=facts.cluster_policy,
+        has_fractioning_crd=kinds.FRACTIONING_CONFIG.group in facts.api_groups,
+        has_fractioning_config=config is not None and not objects.is_deleting(config),
+        has_outdated_kai_operator=bool(
+            KAI_SCHEDULER in managed and kai_operator.outdated_pods(facts.cluster, desired.spec)
+        ),
+    )
+
+
+def _read_component(component: Component, desired: DesiredState, facts: Facts) -> ComponentState:
+    cluster, release = facts.cluster, facts.release(component.release, component.namespace)
+    if component.name in ENFORCERS and not desired.spec.needs(component.name):
+        return ComponentState(release)
+    wanted = prerequisites.of(component, desired.spec, values_for(component.name, desired.spec, desired.wiring))
+    live = (cluster.get(cluster.kind_of(item), objects.name(item), objects.namespace(item)) for item in wanted)
+    return ComponentState(
+        release,
+        next((install.version for install in facts.installs.get(component.name, [])), None),
+        find_drift(cluster, release) if release and release.status == "deployed" else (),
+        list(filter(None, live)),
+    )
+
+
+def _read_pods_by_queue(cluster: Cluster) -> dict[str, list[str]]:
+    # A workload may name its queue on the pods' owner alone, and then only the PodGroup has it.
+    groups = {objects.full_name(each): dig(each, "spec.queue") for each in cluster.list(kinds.POD_GROUP)}
+    found = defaultdict(list)
+    unfinished = f"spec.schedulerName={SCHEDULER_NAME},{pods.UNFINISHED}"
+    for pod in cluster.list(kinds.POD, fields=unfinished, metadata_only=True):
+        group = f"{objects.namespace(pod)}/{objects.annotations(pod).get(POD_GROUP_ANNOTATION)}"
+        if queue := groups.get(group) or objects.labels(pod).get(QUEUE_LABEL):
+            found[queue].append(objects.full_name(pod))
+    return found

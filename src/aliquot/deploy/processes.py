@@ -1,4 +1,4 @@
-"""Naming a local process so that a later run on the same machine can tell whether it still lives."""
+"""Names a local process so that a later run on the same machine can tell whether it still lives."""
 
 import os
 import socket
@@ -10,7 +10,7 @@ _PROC = Path("/proc")
 
 @cache
 def machine() -> str:
-    """Equal for two processes only if they see the same process ids."""
+    """Return a name for this machine that two processes share only if they see the same process ids."""
     try:
         boot = (_PROC / "sys/kernel/random/boot_id").read_text()[:8]
         return f"{socket.gethostname()}/{boot}-{(_PROC / 'self/ns/pid').stat().st_ino}"
@@ -19,12 +19,13 @@ def machine() -> str:
 
 
 def identify(pid: int) -> str:
+    """Return a name for the process that no later process with the same id will have."""
     fields = _stat(str(pid))
     return f"{machine()}/{pid}-{fields[19] if fields else 0}"
 
 
 def is_known_dead(identity: str, group: str = "") -> bool:
-    """Whether the process ran here and has ended, and so has every member of the process `group`."""
+    """Return whether the process ran here and has ended, and so has every member of the process `group`."""
     where, _, process = identity.rpartition("/")
     pid = process.partition("-")[0]
     if where != machine() or where.endswith("/unknown") or not pid.isdigit():
@@ -37,7 +38,7 @@ def is_known_dead(identity: str, group: str = "") -> bool:
 
 
 def _stat(pid: str) -> list[str] | None:
-    """The fields of a live process after its name: state, parent, group, and at 19 its start time."""
+    """Return the fields of a live process after its name: state, parent, group, and at 19 its start time."""
     try:
         fields = (_PROC / pid / "stat").read_text().rpartition(")")[2].split()
     except OSError:

@@ -1,7 +1,8 @@
-"""From one cluster's `aliquot_*` variables to its Spec."""
+"""Turns one cluster's `aliquot_*` variables into its Spec."""
 
 import json
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 
 from aliquot import __version__
@@ -39,7 +40,7 @@ _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
 
 
 def spec_of(cluster: str, variables: Tree, base: Path) -> Spec:
-    """The Spec; InputError, listing every error, if there is any."""
+    """Return the Spec, or raise an InputError that lists every error."""
     problems = Problems(cluster)
     if (spec := read_spec(variables, base, problems)) is None:
         raise problems.as_error()
@@ -47,7 +48,7 @@ def spec_of(cluster: str, variables: Tree, base: Path) -> Spec:
 
 
 def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
-    """The Spec, or None if there is any error. Relative paths start at `base`.
+    """Return the Spec, or None if there is any error. Relative paths start at `base`.
 
     A faulty variable is set aside and the rest are still examined, so that one run reports every problem.
     """
@@ -114,16 +115,28 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
 
 
 def read_settings(variables: Tree, problems: Problems) -> Tree:
-    """The variables that the schema accepts, over its defaults."""
+    """Return the variables that the schema accepts, with its defaults for the others."""
     given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
     if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
         given["aliquot_pool_policy"] = PoolPolicy.OFF.value
+    for name in list(filter(is_foreign, given)):
+        problems.warn(name, "is not one of aliquot's variables, and is ignored.")
+        del given[name]
     unusable = {problem.where for problem in problems.errors}
     for where, message in list(schema.violations("inventory", given)):
         if where not in unusable:
             problems.error(where, message)
         given.pop(where.partition(".")[0].partition("[")[0], None)
     return schema.defaults("inventory") | given
+
+
+def is_foreign(name: str) -> bool:
+    """Return whether a variable is the user's own: it is none of ours, and is no likely misspelling of one."""
+    ours = [each.removeprefix("aliquot_") for each in schema.load("inventory")["properties"]]
+    word = name.removeprefix("aliquot_").casefold()
+    # A name such as aliquot_mode is ours with words left out.
+    is_shortened = any(set(word.split("_")) <= set(each.split("_")) for each in ours)
+    return not is_shortened and not get_close_matches(word, ours, cutoff=0.8)
 
 
 def _path(base: Path, text: str | None) -> Path | None:

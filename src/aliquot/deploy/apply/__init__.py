@@ -1,1 +1,1 @@
-"""Leading a whole run, step by step as the roles ask: preflight first, then what it has cleared."""
+"""Carries a plan out, step by step as the roles ask. It writes only what the plan showed."""

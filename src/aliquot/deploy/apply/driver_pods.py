@@ -1,4 +1,4 @@
-"""The driver's pod on each node, held against its DaemonSet. There may be one DaemonSet for each kernel."""
+"""Compares the driver's pod on each node with its DaemonSet. There may be one DaemonSet for each kernel."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _REVISION_LABEL = "controller-revision-hash"
 
 
 class DriverPods:
-    """The DaemonSets as they were at its making. Each question reads only the pods that it is about."""
+    """The driver's DaemonSets, read once. Each method reads only the pods that it is about."""
 
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._cluster, self._namespace = cluster, namespace
@@ -49,13 +49,13 @@ class DriverPods:
         return found
 
     def is_current(self, node: str) -> bool:
-        """False too if the node has no driver pod."""
+        """Return whether the node has a driver pod, and that pod is of its DaemonSet's newest revision."""
         pod = self._pod_on(node)
         current = pod and self._current.get(_owner(pod))
         return bool(pod and current and current == objects.labels(pod).get(_REVISION_LABEL))
 
     def keeps_settings(self, node: str) -> bool:
-        """Whether its next pod has the same images and variables, the operator's digest of the settings included."""
+        """Return whether the node's next driver pod has the same images and variables as its present one."""
         if (pod := self._pod_on(node)) is None:
             return False
         return _settings(pod) == _settings(self._daemon_sets[_owner(pod)]["spec"]["template"])
@@ -78,7 +78,4 @@ def _owner(item: Tree) -> str:
 
 
 def _settings(pod: Tree) -> list[tuple[str, object]]:
-    return [
-        (each["image"], each.get("env"))
-        for each in [*dig(pod, "spec.initContainers", []), *objects.containers(pod)]
-    ]
+    return [(each["image"], each.get("env")) for each in pods.every_container(pod)]

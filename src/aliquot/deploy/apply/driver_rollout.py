@@ -1,6 +1,6 @@
-"""Restarting the driver one node at a time. At every moment all nodes but one are held.
+"""Restarts the driver one node at a time. At every moment all nodes but one are held.
 
-All nodes are read a few times in all. One node's turn reads that node, and what label selectors pick out.
+The whole list of nodes is read only a few times. A node's turn reads that node, and what label selectors pick out.
 """
 
 from collections import Counter
@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from aliquot.cluster import nodes
-from aliquot.cluster.facts import oldest_cluster_policy
-from aliquot.deploy.apply import eviction
+from aliquot.cluster.stack import InstalledStack
+from aliquot.upstream.thresholds import OPERATOR_RESTARTS_DRIVER_IN_PLACE
+from aliquot.deploy.apply import eviction, node_holds
 from aliquot.deploy.apply.driver_pods import DriverPods
 from aliquot.deploy.gates.diagnosis import await_or_explain
 from aliquot.deploy.gates.waiting import GateContext, GateTimeoutError, UnmetCondition, wait_until_met
@@ -25,12 +26,10 @@ from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 
 REACTION_SECONDS = 30
-"""How long an operator that is up may take to win its lease and notice an outdated driver."""
+"""The seconds that an operator that is up may take to win its lease and notice an outdated driver."""
 EVICTION_SECONDS = 600
 MOST_TRIES = 3
 
-_RESTARTS_IN_PLACE = "v26.7.0"
-"""From here the operator evicts nothing for a change that leaves the driver's own settings alone."""
 _STATE = UPGRADE_STATE_LABEL
 _NOT_DONE = f"{_STATE},{_STATE}!={driver_holds.DONE}"
 _HALF_WAY = f"{_STATE},{_STATE} notin ({driver_holds.DONE},{driver_holds.REQUIRED})"
@@ -42,39 +41,42 @@ _RESUME = (
 
 @dataclass(frozen=True)
 class DriverRollout:
-    look: GateContext
-    patience: int
-    tell: Callable[[str], None]
+    """One restart of the driver on all the nodes that need it."""
+
+    context: GateContext
+    seconds: int
+    """How long each wait may go without progress."""
+    show_progress: Callable[[str], None]
     confirm_lock: Callable[[], None]
-    """After an outage another run may have it, and two must not each take a node out of service."""
+    """Raises if another run has taken the lock, because two runs must not each take a node out of service."""
 
     @property
     def cluster(self) -> Cluster:
-        return self.look.cluster
+        return self.context.cluster
 
     def hold_all(self) -> None:
         self._hold(_NOT_SKIPPED)
 
     def finish(self) -> None:
-        """After the release has changed: take each outdated node through its restart, then drop the holds."""
+        """Take each outdated node through its restart once the release has changed, and then drop the holds."""
         self._await_operator()
         tries: Counter[str] = Counter()
-        while waiting := [objects.name(node) for node in self._await_verdicts()]:
+        while waiting := [objects.name(node) for node in self._await_outdated_nodes()]:
             for place, name in enumerate(waiting, start=1):
                 while node := self._next_up_to(name):
                     self.confirm_lock()
                     tries[objects.name(node)] += 1
                     if tries[objects.name(node)] > MOST_TRIES:
                         self._give_up(node)
-                    self.tell(
+                    self.show_progress(
                         f"restarting the driver on {objects.name(node)} ({len(waiting) - place} to follow)"
                     )
                     self._restart(node)
         self._drop_holds()
 
     def _next_up_to(self, name: str) -> Tree | None:
-        """A node that is half-way, for it is out of service; else this one, while it is outdated."""
-        self._hold(f"{_STATE},{_NOT_SKIPPED}")  # a node may have joined
+        """Return a node that is half-way and so out of service, or else the named one while it is outdated."""
+        self._hold(f"{_STATE},{_NOT_SKIPPED}")  # A node may have joined.
         if half_way := self._outdated(_HALF_WAY):
             return half_way[0]
         node = self.cluster.get(kinds.NODE, name)
@@ -82,36 +84,36 @@ class DriverRollout:
 
     def _hold(self, labels: str) -> None:
         for node in filter(nodes.has_operator_driver, self.cluster.list(kinds.NODE, labels=labels)):
-            driver_holds.hold(self.cluster, node)
+            node_holds.hold(self.cluster, node)
 
     def _drop_holds(self) -> None:
         outdated = self._drivers().outdated_nodes()
         for node in self._held():
             is_old = not objects.holds(node, "Ready") and objects.name(node) in outdated
             if driver_holds.state_of(node) == driver_holds.DONE and not is_old:
-                driver_holds.uncordon(self.cluster, node)
-                driver_holds.release(self.cluster, node)
+                node_holds.uncordon(self.cluster, node)
+                node_holds.release(self.cluster, node)
             else:
-                self.look.remarks.append(
+                self.context.remarks.append(
                     f"node {objects.name(node)} is NotReady and stays held; run again when it is back"
                 )
 
     def _await_operator(self) -> None:
-        operator = self.look.spec.components[GPU_OPERATOR]
+        operator = self.context.spec.components[GPU_OPERATOR]
         self._await(
-            lambda: Workloads(self.look, operator).rolled_out(GPU_OPERATOR_DEPLOYMENT),
+            lambda: Workloads(self.context, operator).rolled_out(GPU_OPERATOR_DEPLOYMENT),
             "the GPU Operator is not ready",
         )
         nothing_yet = [UnmetCondition("the nodes", "one to need its driver restarted", "none")]
-        with suppress(GateTimeoutError):  # the plan errs towards naming a restart, so there may be none
+        with suppress(GateTimeoutError):  # The plan errs towards naming a restart, so there may be none.
             wait_until_met(
                 lambda: [] if self._outdated() or any(self._unnoticed()) else nothing_yet,
                 REACTION_SECONDS,
-                self.cluster.patience,
+                self.cluster.retry_policy,
             )
 
-    def _await_verdicts(self) -> list[Tree]:
-        """The nodes that the operator wants to restart. None only when no held node has an old driver pod."""
+    def _await_outdated_nodes(self) -> list[Tree]:
+        """Return the nodes that the operator wants to restart, once it has noticed every old driver pod."""
         self.hold_all()
         self._await(
             lambda: [] if self._outdated() else self._unnoticed(),
@@ -122,7 +124,7 @@ class DriverRollout:
         return self._outdated()
 
     def _unnoticed(self) -> Iterator[UnmetCondition]:
-        policy = oldest_cluster_policy(self.cluster)
+        policy = InstalledStack(self.cluster).cluster_policy
         if dig(policy, "spec.driver.upgradePolicy.autoUpgrade") is not False:
             outdated = self._drivers().outdated_nodes()
             for node in self._held() if outdated else ():
@@ -136,29 +138,29 @@ class DriverRollout:
     def _restart(self, node: Tree) -> None:
         name, state, drivers = objects.name(node), driver_holds.state_of(node), self._drivers()
         if state == driver_holds.REQUIRED and drivers.is_current(name):
-            driver_holds.declare_done(self.cluster, node)  # the change was taken back before this node's turn
+            node_holds.declare_done(self.cluster, node)  # The change was undone before this node's turn.
             return
         if state in (driver_holds.REQUIRED, driver_holds.FAILED):
-            driver_holds.cordon(self.cluster, node)
-            is_able = not versions.below(self.look.spec.components[GPU_OPERATOR].version, _RESTARTS_IN_PLACE)
+            node_holds.cordon(self.cluster, node)
+            is_able = not versions.below(self.context.spec.components[GPU_OPERATOR].version, OPERATOR_RESTARTS_DRIVER_IN_PLACE)
             if state == driver_holds.FAILED or not (is_able and drivers.keeps_settings(name)):
                 self._clear(name, is_intact=state == driver_holds.REQUIRED)
-        driver_holds.let_through(self.cluster, node)
+        node_holds.let_through(self.cluster, node)
         self._await(lambda: self._under_way(name), f"the driver does not come back on {name}", _RESUME)
         if after := self.cluster.get(kinds.NODE, name):
-            driver_holds.hold(self.cluster, after)  # a new operator may change the driver's pod once more
+            node_holds.hold(self.cluster, after)  # A new operator may change the driver's pod once more.
             if driver_holds.state_of(after) == driver_holds.DONE:
-                driver_holds.uncordon(self.cluster, after)
+                node_holds.uncordon(self.cluster, after)
 
     def _clear(self, name: str, *, is_intact: bool) -> None:
-        seconds = self.look.spec.timeout or EVICTION_SECONDS
+        seconds = self.context.spec.timeout or EVICTION_SECONDS
         try:
             self._await(
                 lambda: eviction.clear(self.cluster, name), f"{name} cannot be cleared", _RESUME, seconds
             )
         except ClusterError:
             if is_intact and (node := self.cluster.get(kinds.NODE, name)):
-                driver_holds.uncordon(self.cluster, node)
+                node_holds.uncordon(self.cluster, node)
             raise
 
     def _under_way(self, name: str) -> Iterator[UnmetCondition]:
@@ -182,7 +184,7 @@ class DriverRollout:
         return self.cluster.list(kinds.NODE, keep=lambda node: node if driver_holds.is_held(node) else None)
 
     def _outdated(self, labels: str = _NOT_DONE) -> list[Tree]:
-        """A node that an earlier run left half-way comes first."""
+        """Return the held nodes that need a restart, those that an earlier run left half-way first."""
         return sorted(
             filter(_is_outdated, self.cluster.list(kinds.NODE, labels=labels)),
             key=lambda node: (
@@ -193,17 +195,17 @@ class DriverRollout:
         )
 
     def _drivers(self) -> DriverPods:
-        return DriverPods(self.cluster, self.look.spec.components[GPU_OPERATOR].namespace)
+        return DriverPods(self.cluster, self.context.spec.components[GPU_OPERATOR].namespace)
 
     def _await(
         self,
-        look: Callable[[], Iterable[UnmetCondition]],
+        poll: Callable[[], Iterable[UnmetCondition]],
         failure: str,
         advice: str = "",
         seconds: int | None = None,
     ) -> None:
         await_or_explain(
-            self.cluster, look, seconds or self.patience, failure, remarks=filter(None, [advice])
+            self.cluster, poll, seconds or self.seconds, failure, remarks=filter(None, [advice])
         )
 
 

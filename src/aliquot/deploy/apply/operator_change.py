@@ -1,13 +1,13 @@
-"""The steps around a change to the GPU Operator's release: its route, and the driver's restart."""
+"""Takes the steps around a change to the GPU Operator's release: its route, and the driver's restart."""
 
 from dataclasses import dataclass, replace
 
-from aliquot.cluster.facts import oldest_cluster_policy
+from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.apply.driver_rollout import DriverRollout
-from aliquot.deploy.apply.run import DeployRun, PlanOutline, StepResult
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.deploy.apply.outline import PlanOutline
 from aliquot.deploy.gates.registry import GATES
 from aliquot.deploy.gates.waiting import GateContext
-from aliquot.deploy.plan.model import Action
 from aliquot.model.spec import GPU_OPERATOR, Spec
 from aliquot.util.merge import merge
 from aliquot.util.trees import dig
@@ -20,12 +20,12 @@ class OperatorChange:
     outline: PlanOutline
 
     def follow_route(self) -> StepResult:
-        """Each stop is a whole upgrade, gate included, on the driver version that is running."""
+        """Upgrade to each version on the way and wait for its gate, keeping the driver version that runs."""
         for stop in () if self.run.check_mode else self.outline.stops:
-            self.run.tell(f"taking the GPU Operator through {stop}")
+            self.run.show_progress(f"taking the GPU Operator through {stop}")
             leg = replace(self, run=replace(self.run, spec=self._at(stop)))
             leg.hold_drivers()
-            leg.run.release(replace(self.outline, actions={GPU_OPERATOR: Action.UPGRADE}), GPU_OPERATOR)
+            leg.run.release(self.outline, GPU_OPERATOR)
             leg.run.select_profiles(self.outline, GPU_OPERATOR)
             leg.restart_drivers()
             leg.run.wait(self.outline, GPU_OPERATOR)
@@ -46,19 +46,20 @@ class OperatorChange:
         with self.run.writing() as may_write:
             if may_write:
                 rollout.finish()
-        return StepResult(changed=True, remarks=rollout.look.remarks)
+        return StepResult(changed=True, remarks=rollout.context.remarks)
 
     def _rollout(self) -> DriverRollout:
         spec = on_platform(self.run.spec, self.outline.wiring.platform)
-        look = GateContext(self.run.cluster, spec, self.outline.wiring)
+        context = GateContext(self.run.cluster, spec, self.outline.wiring)
         return DriverRollout(
-            look, spec.timeout or GATES[GPU_OPERATOR].patience, self.run.tell, self.run.lock.renew
+            context, spec.timeout or GATES[GPU_OPERATOR].patience, self.run.show_progress, self.run.lock.renew
         )
 
     def _at(self, version: str) -> Spec:
+        """Return the Spec with the GPU Operator at this version, and the driver at the version that runs."""
         spec = self.run.spec
         operator = replace(spec.components[GPU_OPERATOR], version=version)
-        driver = dig(oldest_cluster_policy(self.run.cluster), "spec.driver.version", spec.driver_version)
+        driver = dig(InstalledStack(self.run.cluster).cluster_policy, "spec.driver.version", spec.driver_version)
         if self.outline.wiring.operator_driver:
             operator = replace(operator, values=merge(operator.values, {"driver": {"version": driver}}))
         return replace(spec, driver_version=driver, components={**spec.components, GPU_OPERATOR: operator})

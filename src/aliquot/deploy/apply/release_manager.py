@@ -1,7 +1,7 @@
-"""Carrying out one Step: running Helm, clearing what a dead run left, repairing drift, removing a release."""
+"""Runs Helm for one component, after clearing what a dead run left of its release."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from aliquot.cluster.record import read_record, write_record
 from aliquot.deploy.apply import leftovers
 from aliquot.deploy.gates import diagnosis
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan import drift
+from aliquot.deploy.drift import find_drift, repair
 from aliquot.deploy.plan.prerequisites import KEEP
 from aliquot.errors import ClusterError
 from aliquot.helm import releases
@@ -28,7 +28,7 @@ from aliquot.util.trees import Tree, dig, nest
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 
 HELM_PAUSES = (0.5, 2, 8)
-"""Before each further try at a Helm operation that the API server failed."""
+"""The seconds to wait before each further try at a Helm operation that the API server failed."""
 
 _DEFAULT_QUEUE_KEYS = {"parentName": DEFAULT_PARENT_QUEUE, "childName": DEFAULT_QUEUE}
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/charts/node-feature-discovery/crds/nfd-api-crds.yaml
@@ -44,21 +44,25 @@ _ENFORCER_CUT_OFF = (
 
 @dataclass(frozen=True)
 class ReleaseManager:
+    """Installs, upgrades, repairs or uninstalls the Helm release of one component."""
+
     cluster: Cluster
     helm: Helm
     lock: Lock
     component: Component
     seconds: int
 
-    def deploy(self, values: Tree, *, afresh: bool = False) -> None:
-        """Install or upgrade, from whatever state the release is in; or uninstall it first."""
-        with self.helm.chart(self.component) as chart:  # nothing goes before its successor is in hand
+    def deploy(self, values: Tree, *, afresh: bool = False, drift: Collection[str] | None = ()) -> None:
+        """Install or upgrade the release from whatever state it is in, and then restore the objects in `drift`.
+
+        With `afresh`, the release is uninstalled first.
+        """
+        with self.helm.chart(self.component) as chart:  # Nothing is removed before its successor is in hand.
             if afresh:
-                self._uninstall()
-                leftovers.await_gone(
-                    self.cluster, self.component.name, self.component.namespace, self.seconds
-                )
-            self._persist(lambda: self._try_to_apply(chart, values))
+                self.uninstall()
+                leftovers.await_gone(self.cluster, self.component.name, self.component.namespace, self.seconds)
+            self._retry(lambda: self._try_to_apply(chart, values))
+        self.repair(drift)  # Helm leaves a hand edit to a custom resource as it is.
 
     def _try_to_apply(self, chart: Path, values: Tree) -> None:
         found = self._read()
@@ -67,9 +71,7 @@ class ReleaseManager:
         with self._noted(revision):
             if release is None:
                 self._refresh_leftover_crds(chart, values)
-                values = self._sparing_default_queues(
-                    values, was_cut_off=bool(found and not found.was_ever_deployed)
-                )
+                values = self._sparing_default_queues(values, was_cut_off=bool(found and not found.was_ever_deployed))
             else:
                 self._protect_queues(release)
             try:
@@ -77,37 +79,33 @@ class ReleaseManager:
                     self.component, chart, values, self.seconds, take_ownership=self.component.name == TENANCY
                 )
             except HelmError as error:
-                written = self._read()
-                if not (error.is_api_trouble and written and written.revision == revision):
-                    raise
-                if written.status != "deployed" and not error.is_only_unrecorded:
-                    if self._restarts_enforcer(is_upgrade=release is not None):
-                        raise self._failure(error, _ENFORCER_CUT_OFF) from None
-                    raise
+                self._raise_unless_applied(error, revision, is_upgrade=release is not None)
             # An install exits 0 even if it could not record its success, and the next run would do it all again.
             if (written := self._read()) and written.revision == revision and written.is_busy:
                 releases.set_status(self.cluster, written, "deployed")
-        if release:
-            self.repair()
 
-    def _restarts_enforcer(self, *, is_upgrade: bool) -> bool:
-        return self.component.name in ENFORCERS and (is_upgrade or bool(Facts(self.cluster).fraction_pods))
+    def _raise_unless_applied(self, error: HelmError, revision: int, *, is_upgrade: bool) -> None:
+        """Return if the API server failed Helm only after Helm had applied the whole revision."""
+        written = self._read()
+        if not (error.is_api_trouble and written and written.revision == revision):
+            raise error
+        if written.status == "deployed" or error.is_only_unrecorded:
+            return
+        if self.component.name in ENFORCERS and (is_upgrade or Facts(self.cluster).fraction_pods):
+            raise self._failure(error, _ENFORCER_CUT_OFF) from None
+        raise error
 
-    def repair(self) -> None:
+    def repair(self, planned: Collection[str] | None) -> None:
+        """Restore the planned objects, or with None all that differ. Other drift waits for a plan that shows it."""
+        if (planned is None or planned) and (release := self._read()):
+            for drifted in find_drift(self.cluster, release):
+                if planned is None or drifted.object_name in planned:
+                    repair(self.cluster, release, drifted)
+
+    def uninstall(self) -> None:
+        """Uninstall the release, if it is still there."""
         if release := self._read():
-            for drifted in drift.find_drift(self.cluster, release):
-                drift.repair(self.cluster, release, drifted)
-
-    def remove(self) -> None:
-        """Uninstall the release, if it is still there, and strike it from the cluster's record."""
-        self._uninstall()
-        if record := read_record(self.cluster):
-            kept = {name: place for name, place in record.releases.items() if name != self.component.name}
-            write_record(self.cluster, replace(record, releases=kept))
-
-    def _uninstall(self) -> None:
-        if release := self._read():
-            self._persist(lambda: self._try_to_uninstall(release))
+            self._retry(lambda: self._try_to_uninstall(release))
 
     def _try_to_uninstall(self, release: Release) -> None:
         with self._noted(release.revision):
@@ -118,7 +116,7 @@ class ReleaseManager:
             try:
                 self.helm.uninstall(release.name, release.namespace, self.seconds)
             except HelmError as error:
-                if self._read() is None:  # Helm calls it uninstalled, although a last hook did not run
+                if self._read() is None:  # Helm calls it uninstalled, although a last hook did not run.
                     if error.is_api_trouble:
                         releases.set_status(self.cluster, release, "uninstalling")
                     else:
@@ -126,8 +124,8 @@ class ReleaseManager:
                 raise
             releases.forget(self.cluster, release)
 
-    def _persist(self, attempt: Callable[[], None]) -> None:
-        """Helm gives up at the API server's first failure. Each attempt goes on from what the last one left."""
+    def _retry(self, attempt: Callable[[], None]) -> None:
+        """Repeat a Helm operation that the API server failed. Each attempt goes on from what the last one left."""
         for pause in (*HELM_PAUSES, None):
             try:
                 attempt()
@@ -144,7 +142,7 @@ class ReleaseManager:
         return releases.read_release(self.cluster, self.component.release, self.component.namespace)
 
     def _cleared(self, release: Release | None) -> Release | None:
-        """The release in a state that Helm will work on. Preflight has made sure that nobody else is at it."""
+        """Return the release in a state that Helm will work on. Preflight has ruled out another Helm at work."""
         if release is None or release.status == "deployed":
             return release
         self._delete_leftover_hooks(release)
@@ -157,7 +155,7 @@ class ReleaseManager:
         return release
 
     def _delete_leftover_hooks(self, release: Release) -> None:
-        """A hook Job that never finished would run beside its successor, or keep it from being created."""
+        """Delete the objects of unfinished hooks, which would run beside their successors or block them."""
         # Source: helm/helm@v4.2.0 pkg/release/v1/hook.go
         for hook in release.hooks:
             policies = hook.get("delete_policies") or ["before-hook-creation"]
@@ -168,7 +166,7 @@ class ReleaseManager:
                         self.cluster.delete(self.cluster.kind_of(item), objects.name(item), namespace)
 
     def _protect_queues(self, release: Release) -> None:
-        """Helm reads the keep annotation from the live queue, which `kubectl replace` would have stripped."""
+        """Put Helm's keep annotation back on any live queue that lost it, as through `kubectl replace`."""
         names = {objects.name(item) for item in parse_manifests(release.manifest) if item["kind"] == "Queue"}
         for queue in self.cluster.list(kinds.QUEUE) if names else ():
             if objects.name(queue) in names and not objects.annotations(queue).items() >= KEEP.items():
@@ -192,7 +190,7 @@ class ReleaseManager:
                 self.cluster.apply({key: value for key, value in crd.items() if key != "status"})
 
     def _sparing_default_queues(self, values: Tree, *, was_cut_off: bool) -> Tree:
-        """A fresh install of KAI's chart would reset the default queues that an earlier one left."""
+        """Return values with which a fresh install of KAI does not reset the default queues that an old one left."""
         if self.component.name != KAI_SCHEDULER:
             return values
         names = [dig(values, f"defaultQueue.{key}", usual) for key, usual in _DEFAULT_QUEUE_KEYS.items()]
@@ -209,7 +207,7 @@ class ReleaseManager:
 
     @contextmanager
     def _noted(self, revision: int) -> Iterator[None]:
-        """The note stays if anything goes wrong, since Helm may then have left the revision pending."""
+        """Note the revision on the lock while the block runs. After an error it stays, as it may be pending."""
         self.lock.note(self.component.name, revision)
         yield
         self.lock.note(self.component.name, None)

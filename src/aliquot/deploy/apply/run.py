@@ -1,24 +1,25 @@
-"""One run on one cluster, as the steps that the roles take in turn.
-
-Each Ansible task is a process of its own. What the later tasks need of the Plan travels between them as an
-Outline, which is plain data and holds no Helm value.
-"""
+"""One run on one cluster, as the steps that the roles take in turn."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aliquot.cluster.facts import Facts
-from aliquot.cluster.record import write_record
+from aliquot.cluster.record import read_record, write_record
+from aliquot.deploy import kai_operator
+from aliquot.deploy.apply import writes
+from aliquot.deploy.apply.outline import PlanOutline, digest_of_spec
 from aliquot.deploy.apply.release_manager import ReleaseManager
 from aliquot.deploy.gates.diagnosis import await_or_explain
 from aliquot.deploy.gates.registry import GATES
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan import kai_operator, plan_text, pod_security, prerequisites, slicing
-from aliquot.deploy.plan.model import Action, MetadataPatch, Plan
-from aliquot.deploy.plan.planner import make_plan, removal
+from aliquot.deploy.ownership import verified_record
+from aliquot.deploy.plan import plan_text, pod_security, prerequisites
+from aliquot.deploy.plan.model import ROLES, Action, MetadataPatch, Plan
+from aliquot.deploy.plan.planner import placed_at
+from aliquot.deploy.planning import make_plan
 from aliquot.deploy.preflight import engine
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.deploy.preflight.rule import PreflightContext
@@ -26,12 +27,11 @@ from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.program import Helm
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.finding import Finding
-from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, SYSTEM_NAMESPACE, TENANCY, Spec
+from aliquot.model.spec import ENFORCERS, GPU_POOLS, SYSTEM_NAMESPACE, Component, Spec
 from aliquot.upstream.catalog import TITLES
-from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 from aliquot.values.compose import values_for
-from aliquot.values.wiring import Wiring, on_platform
+from aliquot.values.wiring import on_platform
 
 HELM_SECONDS = 600
 CHECK_MODE_PATIENCE = 5
@@ -39,46 +39,9 @@ PROGRESS_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class PlanOutline:
-    has_work: bool
-    mode: str
-    wiring: Wiring
-    actions: dict[str, str]
-    headlines: dict[str, str]
-    unprepared: list[str]
-    """The components whose prerequisites are not all in place."""
-    stops: list[str]
-    """The GPU Operator's."""
-    reinstalled: list[str]
-    restarts_driver: bool
-    restarts_kai_operator: bool
-
-    @classmethod
-    def of(cls, plan: Plan) -> "PlanOutline":
-        return cls(
-            has_work=plan.has_work,
-            mode=plan.spec.mode.value,
-            wiring=plan.wiring,
-            actions={name: step.action.value for name, step in plan.steps.items()},
-            headlines={name: plan_text.headline(step) for name, step in plan.steps.items()},
-            unprepared=[name for name, step in plan.steps.items() if step.prerequisites],
-            stops=list(plan.steps[GPU_OPERATOR].stops),
-            reinstalled=[name for name, step in plan.steps.items() if step.reinstalls],
-            restarts_driver=plan.restarts_driver,
-            restarts_kai_operator=plan.restarts_kai_operator,
-        )
-
-    @classmethod
-    def from_data(cls, data: Tree) -> "PlanOutline":
-        fields: Tree = data | {"wiring": Wiring(**data["wiring"])}
-        return cls(**fields)
-
-    def as_data(self) -> Tree:
-        return asdict(self)
-
-
-@dataclass(frozen=True)
 class StepResult:
+    """What one task did, for Ansible to show and to register."""
+
     changed: bool = False
     message: str = ""
     remarks: list[str] = field(default_factory=list)
@@ -89,44 +52,71 @@ class StepResult:
 
 @dataclass(frozen=True)
 class DeployRun:
+    """The steps of site.yml. Those that are given an outline write only what it holds."""
+
     spec: Spec
     cluster: Cluster
     lock: Lock
     check_mode: bool
-    tell: Callable[[str], None]
-    """Shows progress."""
-    shelf: ChartCache | None = None
+    show_progress: Callable[[str], None]
+    chart_cache: ChartCache | None = None
 
-    def preflight(self, *, with_charts: bool = True) -> tuple[Plan, StepResult]:
-        """Plan, and refuse the plan if anything stands against it. This writes nothing."""
-        facts = Facts(self.cluster)
-        confirm_identity(self.spec, facts)
-        plan = make_plan(self.spec, facts)
-        findings = engine.check_plan(
-            PreflightContext(plan, facts, self.lock, self.check_mode, self.shelf), with_charts=with_charts
-        )
-        remarks = list(engine.describe_findings(plan, findings))
-        remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
-        message = "there is work to do" if plan.has_work else "nothing to change"
-        return plan, StepResult(
-            False, message, remarks, plan_text.describe(plan, remarks), PlanOutline.of(plan), findings
-        )
+    def preflight(self, *, with_charts: bool = True, roles: Sequence[str] = ROLES) -> tuple[Plan, StepResult]:
+        """Plan these roles' part, and raise PreflightError if anything stands against it. This writes nothing."""
+        facts, plan = self._plan(roles)
+        return plan, self._check(plan, facts, with_charts=with_charts)
 
-    def claim(self) -> StepResult:
-        """Take the lock, plan again now that nobody else can act, and record what is ours."""
-        self.take_lock()
+    def start_role(self, roles: Sequence[str], earlier: StepResult | None = None) -> StepResult:
+        """Return the plan for the first of `roles` to apply, with the lock taken if there is work.
+
+        `earlier` is the play's last plan. It holds if it includes that role and was made from the same variables.
+        Otherwise the role and those that follow it in `roles` are planned now.
+        """
+        result = earlier or StepResult()
+        outline, was_shown = result.outline, bool(result.outline and result.outline.follows_work)
+        if outline and roles[0] in outline.roles and outline.spec_digest == digest_of_spec(self.spec):
+            outline = replace(outline, roles=outline.roles[outline.roles.index(roles[0]) :])
+        else:
+            plan, result = self.preflight(roles=roles)
+            outline = PlanOutline.of(plan, self.spec)
+        if outline.has_work and not self.check_mode:
+            return replace(self.claim(outline), remarks=result.remarks)
+        is_news = outline.has_work and not (was_shown and result is earlier)
+        return replace(result, changed=is_news, outline=replace(outline, follows_work=was_shown or outline.has_work))
+
+    def claim(self, outline: PlanOutline | None = None) -> StepResult:
+        """Take the lock if this run lacks it, and confirm that the plan still fits the cluster.
+
+        If the cluster has changed so that more would be written, the new plan goes through preflight, needs its own
+        consent, and is shown.
+        """
+        had_lock = self.lock.is_ours()
+        if not had_lock:
+            self.take_lock()
         try:
             with self.lock.held():
-                plan, outcome = self.preflight(with_charts=False)
-                write_record(self.cluster, plan.record)
+                facts, plan = self._plan(outline.roles if outline else ROLES)
+                current = PlanOutline.of(plan, self.spec)
+                has_changed = outline is not None and not outline.includes(current)
+                if had_lock and outline and not has_changed:
+                    return StepResult(message="the plan holds", outline=current)
+                if has_changed:
+                    self.show_progress("the cluster has changed since the plan, so this is a new plan")
+                result = self._check(plan, facts, with_charts=has_changed)
+                # A release enters the record only when its own role installs or adopts it.
+                stored = plan.stored_record.releases.items() if plan.stored_record else set()
+                write_record(self.cluster, replace(plan.record, releases=dict(plan.record.releases.items() & stored)))
         except BaseException:
             self.lock.release()
             raise
-        if not plan.has_work:  # another run has just done it, and the play may now end without its handlers
+        if not plan.has_work:  # Another run has just done the work, and the play may end without its handlers.
             self.lock.release()
-        return StepResult(True, "locked", plan=outcome.plan, outline=PlanOutline.of(plan))
+        return replace(result, changed=True, message="locked")
 
     def take_lock(self) -> None:
+        """Take the lock, and strike from the record any release that someone else installed."""
+        facts = Facts(self.cluster)
+        verified = verified_record(facts)  # Part of the evidence is the time at which the lock was last released.
         try:
             if self.cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
                 self.cluster.create(prerequisites.namespace(SYSTEM_NAMESPACE))
@@ -134,119 +124,119 @@ class DeployRun:
             if error.status != 409:
                 raise
         self.lock.acquire()
+        for name in facts.record.releases.keys() - verified.releases if facts.record and verified else ():
+            self._record_release(name, None)
 
     def prepare(self, outline: PlanOutline, name: str) -> StepResult:
-        if name not in outline.unprepared:
-            return StepResult()
-        spec = on_platform(self.spec, outline.wiring.platform)
-        values = values_for(name, spec, outline.wiring)
-        with self.writing() as may_write:
-            for item in (
-                prerequisites.unmet(self.cluster, spec.components[name], spec, values) if may_write else ()
-            ):
-                prerequisites.put_in_place(self.cluster, item)
-        return StepResult(changed=True)
+        """Put in place the planned prerequisites of a component."""
+        planned = outline.steps[name].prerequisites if name in outline.steps else []
+        if planned:
+            with self.writing() as may_write:
+                for item in planned if may_write else ():
+                    writes.create_or_patch(self.cluster, item)
+        return StepResult(changed=bool(planned))
 
     def release(self, outline: PlanOutline, name: str) -> StepResult:
-        action = outline.actions.get(name)
-        if action not in (Action.INSTALL, Action.UPGRADE, Action.REPAIR):
-            return StepResult(message=outline.headlines.get(name, "not needed"))
+        """Adopt, install, upgrade or repair a component's release, as planned."""
+        step = outline.steps.get(name)
+        if step is None or step.action in (Action.VERIFY, Action.REMOVE) or not outline.has_work:
+            return StepResult(message=step.headline if step else "not needed")
         spec = on_platform(self.spec, outline.wiring.platform)
         with self.writing() as may_write:
             if may_write:
-                releaser = ReleaseManager(
-                    self.cluster, Helm(spec, self.shelf), self.lock, spec.components[name], self.helm_seconds
-                )
-                if action == Action.REPAIR:
-                    releaser.repair()
-                else:
-                    releaser.deploy(
-                        values_for(name, spec, outline.wiring), afresh=name in outline.reinstalled
+                self._record_release(name, spec.components[name].place)
+                if step.action == Action.REPAIR:
+                    self._release_manager(spec.components[name]).repair(step.drift)
+                elif step.action != Action.KEEP:
+                    self._release_manager(spec.components[name]).deploy(
+                        values_for(name, spec, outline.wiring), afresh=step.reinstalls, drift=step.drift
                     )
-        return StepResult(True, outline.headlines[name])
+        return StepResult(step.action != Action.KEEP, step.headline)
 
     def select_profiles(self, outline: PlanOutline, name: str) -> StepResult:
-        """Label the nodes, once the release `name` has brought the profiles that they are to select."""
-        if GPU_POOLS not in outline.actions or not outline.has_work or not self.spec.components[name].managed:
-            return StepResult()
-        every_node = self.cluster.list(kinds.NODE)
-        edits = slicing.edits(self.spec.pools, every_node)
-        outcome = self.edit(edits)
-        if name == GPU_OPERATOR and (leaving := slicing.leaving_our_profiles(edits, every_node)):
+        """Label the nodes as planned, once the release `name` has brought the profiles that they select."""
+        component = on_platform(self.spec, outline.wiring.platform).components[name]
+        edits = [edit for edit in outline.edits if edit.kind == kinds.NODE and component.managed]
+        result = self.edit(edits)
+        if name != GPU_POOLS and (restarting := {edit.name for edit in edits if edit.restarts_device_plugin}):
             with self.writing() as may_write:
                 if may_write:
-                    slicing.restart_profile_readers(
-                        self.cluster, self.spec.components[name].namespace, leaving
-                    )
-        return outcome
+                    writes.restart_profile_readers(self.cluster, component.namespace, restarting)
+        return result
 
     def set_pod_security(self, outline: PlanOutline, *, restore: bool) -> StepResult:
-        if TENANCY not in outline.actions or not outline.has_work:
-            return StepResult()
-        return self.edit(pod_security.consented_edits(self.cluster, self.spec, restore=restore))
+        """Raise the planned namespaces to `privileged`, and with `restore` also lower the planned ones."""
+        edits = [edit for edit in outline.edits if edit.kind == kinds.NAMESPACE]
+        return self.edit([edit for edit in edits if restore or pod_security.raises(edit)])
 
     def edit(self, edits: Sequence[MetadataPatch]) -> StepResult:
+        """Patch those of the objects that exist."""
         if not edits:
             return StepResult()
         with self.writing() as may_write:
-            made = [edit for edit in edits if not may_write or edit.make(self.cluster)]
-        return StepResult(bool(made), some(map(str, made)))
+            made = [
+                str(edit)
+                for edit in edits
+                if not may_write
+                or writes.patch_if_present(self.cluster, edit.kind, edit.name, {"metadata": edit.metadata})
+            ]
+        return StepResult(bool(made), some(made))
 
     def remove_old_enforcer(self, outline: PlanOutline) -> StepResult:
-        leaving = [name for name in ENFORCERS if outline.actions.get(name) == Action.REMOVE]
+        leaving = {name: step.headline for name, step in outline.steps.items() if step.action == Action.REMOVE}
         for name in leaving:
             self.remove(name)
-        return StepResult(bool(leaving), "; ".join(outline.headlines[name] for name in leaving))
+        return StepResult(bool(leaving), "; ".join(leaving.values()))
 
     def remove(self, name: str) -> None:
+        """Uninstall the component's release if it is aliquot's, and strike it from the record."""
         with self.writing() as may_write:
-            facts = Facts(self.cluster)
-            if may_write and facts.record and name in facts.record.releases:
-                component = removal(self.spec.components[name], facts.record.releases[name], facts).component
-                ReleaseManager(
-                    self.cluster, Helm(self.spec), self.lock, component, self.helm_seconds
-                ).remove()
+            record = verified_record(Facts(self.cluster), [name])
+            if may_write and record and name in record.releases:
+                self._release_manager(placed_at(self.spec.components[name], record.releases[name])).uninstall()
+                self._record_release(name, None)
 
     def restart_kai_operator(self, outline: PlanOutline) -> StepResult:
+        """Delete the operator's outdated pods, which leaves its Deployment as Helm wrote it."""
         if not outline.restarts_kai_operator:
             return StepResult()
         with self.writing() as may_write:
-            return StepResult(changed=kai_operator.restart(self.cluster, self.spec) if may_write else True)
+            outdated = kai_operator.outdated_pods(self.cluster, self.spec) if may_write else []
+            for pod in outdated:
+                writes.delete_exactly(self.cluster, pod)
+        return StepResult(changed=bool(outdated) or self.check_mode)
 
     def wait(self, outline: PlanOutline, name: str) -> StepResult:
-        """Wait for a gate. In check mode that makes sense only on a cluster which the plan leaves as it is."""
+        """Wait for a gate. Check mode does so only on a cluster that the run would leave as it is."""
         gate = GATES[name]
         is_unused = (name in ENFORCERS and not self.spec.needs(name)) or (
-            name == GPU_POOLS and name not in outline.actions
+            name == GPU_POOLS and name not in outline.steps
         )
-        if is_unused or (self.check_mode and outline.has_work):
+        if is_unused or (self.check_mode and (outline.has_work or outline.follows_work)):
             return StepResult(message="not waited for")
-        look = GateContext(self.cluster, on_platform(self.spec, outline.wiring.platform), outline.wiring)
+        context = GateContext(self.cluster, on_platform(self.spec, outline.wiring.platform), outline.wiring)
         title = "The set of pools" if name == GPU_POOLS else TITLES.get(name, f"The mode {self.spec.mode}")
-        told = time.monotonic()
+        last_shown = time.monotonic()
 
-        def look_again() -> list[UnmetCondition]:
-            look.remarks.clear()
-            return list(gate.look(look))
+        def poll() -> list[UnmetCondition]:
+            context.remarks.clear()
+            return list(gate.look(context))
 
         def report(unmet: list[UnmetCondition]) -> None:
-            nonlocal told
-            if time.monotonic() - told >= PROGRESS_SECONDS:
-                told = time.monotonic()
-                self.tell(
-                    f"waiting: {unmet[0]}" + (f" (and {len(unmet) - 1} more)" if len(unmet) > 1 else "")
-                )
+            nonlocal last_shown
+            if time.monotonic() - last_shown >= PROGRESS_SECONDS:
+                last_shown, more = time.monotonic(), len(unmet) - 1
+                self.show_progress(f"waiting: {unmet[0]}" + (f" (and {more} more)" if more else ""))
 
-        patience = CHECK_MODE_PATIENCE if self.check_mode else self.spec.timeout or gate.patience
+        seconds = CHECK_MODE_PATIENCE if self.check_mode else self.spec.timeout or gate.patience
         with self.lock.held() if outline.has_work else nullcontext():
-            await_or_explain(
-                self.cluster, look_again, patience, f"{title} is not ready", report, look.remarks
-            )
-        return StepResult(message=f"{title} is ready", remarks=list(dict.fromkeys(look.remarks)))
+            await_or_explain(self.cluster, poll, seconds, f"{title} is not ready", report, context.remarks)
+        return StepResult(message=f"{title} is ready", remarks=list(dict.fromkeys(context.remarks)))
 
     def wait_for_all(self, outline: PlanOutline) -> StepResult:
-        outcomes = [self.wait(outline, name) for name in GATES]
-        remarks = dict.fromkeys(remark for outcome in outcomes for remark in outcome.remarks)
+        """Wait for the gate of each of the plan's roles in turn."""
+        results = [self.wait(outline, name) for name in GATES if name in outline.roles]
+        remarks = dict.fromkeys(remark for result in results for remark in result.remarks)
         return StepResult(message="every gate is open", remarks=list(remarks))
 
     @property
@@ -255,6 +245,30 @@ class DeployRun:
 
     @contextmanager
     def writing(self) -> Iterator[bool]:
-        """Whether to write at all; if so, the lock is confirmed and kept meanwhile."""
+        """Yield whether to write at all. If so, the lock is confirmed and is renewed while the block runs."""
         with nullcontext() if self.check_mode else self.lock.held():
             yield not self.check_mode
+
+    def _plan(self, roles: Sequence[str]) -> tuple[Facts, Plan]:
+        facts = Facts(self.cluster)
+        confirm_identity(self.spec, facts)
+        return facts, make_plan(self.spec, facts, roles)
+
+    def _check(self, plan: Plan, facts: Facts, *, with_charts: bool) -> StepResult:
+        context = PreflightContext(plan, facts, self.lock, self.check_mode, self.chart_cache)
+        findings = engine.check_plan(context, with_charts=with_charts)
+        remarks = list(engine.describe_findings(plan, findings))
+        remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
+        message = "there is work to do" if plan.has_work else "nothing to change"
+        text, outline = plan_text.describe(plan, remarks), PlanOutline.of(plan, self.spec)
+        return StepResult(False, message, remarks, text, outline, findings)
+
+    def _release_manager(self, component: Component) -> ReleaseManager:
+        helm = Helm(self.spec, self.chart_cache)
+        return ReleaseManager(self.cluster, helm, self.lock, component, self.helm_seconds)
+
+    def _record_release(self, name: str, place: str | None) -> None:
+        """Put a release in the cluster's record, or with None strike it out."""
+        if (record := read_record(self.cluster)) and record.releases.get(name) != place:
+            releases = {key: each for key, each in (record.releases | {name: place}).items() if each}
+            write_record(self.cluster, replace(record, releases=releases))

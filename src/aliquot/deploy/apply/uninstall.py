@@ -1,4 +1,4 @@
-"""Taking the stack off a cluster: only what aliquot installed, from the top down."""
+"""Removes from a cluster what aliquot installed, and only that, from the top of the stack down."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from aliquot.deploy.apply.leftovers import await_gone
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.plan import driver_holds, pod_security, slicing
 from aliquot.deploy.plan.model import MetadataPatch
-from aliquot.deploy.plan.planner import removal
+from aliquot.deploy.plan.planner import placed_at
+from aliquot.deploy.apply.writes import delete_exactly
+from aliquot.deploy.ownership import verified_record
 from aliquot.deploy.preflight.access import Permission, lacking, to_change_release
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.deploy.preflight.ownership import busy_release
@@ -47,16 +49,18 @@ _CRDS = {
 
 @dataclass(frozen=True)
 class Uninstall:
+    """The steps of uninstall.yml."""
+
     run: DeployRun
 
     def plan(self) -> StepResult:
-        """Refuse, or else take the lock if there is anything to remove."""
-        outcome = self._survey()
-        if not outcome.changed or self.run.check_mode:
-            return outcome
+        """Return what would be removed and take the lock if there is any, or refuse if removing it is unsafe."""
+        result = self._describe()
+        if not result.changed or self.run.check_mode:
+            return result
         self.run.take_lock()
         try:
-            return self._survey()
+            return self._describe()
         except BaseException:
             self.run.lock.release()
             raise
@@ -76,24 +80,23 @@ class Uninstall:
         if leftovers:
             with self.run.writing() as may_write:
                 for item in leftovers if may_write else ():
-                    kind, uid = self.run.cluster.kind_of(item), item["metadata"]["uid"]
-                    self.run.cluster.delete(kind, objects.name(item), objects.namespace(item), uid=uid)
+                    delete_exactly(self.run.cluster, item)
         return StepResult(bool(leftovers), f"deleted {count(len(leftovers), 'object')}")
 
     def undo_edits(self) -> StepResult:
         return self.run.edit(self._edits(Facts(self.run.cluster)))
 
     def _edits(self, facts: Facts) -> tuple[MetadataPatch, ...]:
-        """What gives namespaces their Pod Security level back, and nodes their whole GPUs."""
+        """Return the patches that give namespaces their Pod Security level back, and nodes their whole GPUs."""
         if facts.record is None:
             return ()
         return (
-            *pod_security.edits(facts.cluster, ()),
+            *pod_security.edits(facts.cluster.list(kinds.NAMESPACE, metadata_only=True), ()),
             *slicing.edits((), facts.nodes),
             *driver_holds.edits_to_drop(facts.nodes),
         )
 
-    def _survey(self) -> StepResult:
+    def _describe(self) -> StepResult:
         spec, facts = self.run.spec, Facts(self.run.cluster)
         confirm_identity(spec, facts)
         releases, leftovers = self._releases(facts), self._leftovers(facts)
@@ -135,21 +138,20 @@ class Uninstall:
                 f"{count(len(tenants), 'pod')} would be left without a scheduler, a cap or a driver: {some(tenants)}",
                 f"Stop them, or add aliquot_allow: {{uninstall: {spec.name}}}.",
             )
-        if rival := self.run.lock.rival():
-            message, _, fix = rival.partition(". ")
-            yield Finding(message, fix)
+        yield from filter(None, [self.run.lock.rival_finding()])
         needed: set[Permission] = set()
         for name, place in releases.items():
-            step = removal(spec.components[name], place, facts)
-            yield from busy_release(step, self.run.lock, spec.allow.get("recover", []))
-            needed.update(to_change_release(name, step.component.namespace))
+            component = placed_at(spec.components[name], place)
+            release = facts.release(component.release, component.namespace)
+            yield from busy_release(name, release, self.run.lock, spec.allow.get("recover", []))
+            needed.update(to_change_release(name, component.namespace))
         yield from lacking(self.run.cluster, needed, check_mode=False)
         if releases:
-            Helm(spec)  # fails now, not half-way, if there is no Helm
+            Helm(spec)  # If there is no Helm, this fails now and not half-way.
 
     def _releases(self, facts: Facts) -> dict[str, str]:
-        """Those that we installed, unless the inventory or the cluster says that someone else has them now."""
-        recorded = facts.record.releases if facts.record else {}
+        """Return the releases that aliquot installed, unless someone else manages them now."""
+        recorded = record.releases if (record := verified_record(facts)) else {}
         return {
             name: recorded[name]
             for name in ORDER
@@ -159,7 +161,7 @@ class Uninstall:
         }
 
     def _leftovers(self, facts: Facts) -> list[Tree]:
-        """What Helm leaves and we were told to delete, or what only holds a GPU for nobody."""
+        """Return the idle reservation pods, and the queues and CRDs that the user asked to have deleted."""
         if facts.record is None:
             return []
         spec, leaving = self.run.spec, self._releases(facts)

@@ -1,4 +1,4 @@
-"""Consent to a disruption. It is bound to a target, and once spent it approves no other change."""
+"""Decides whether a disruption has consent. Consent names a target, and once spent approves no other change."""
 
 import hashlib
 import json
@@ -8,10 +8,12 @@ from aliquot.deploy.plan.model import Disruption, Plan
 
 
 def digest(*parts: object) -> str:
+    """Return a short digest of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def spent_by(disruptions: Iterable[Disruption]) -> dict[str, str]:
+    """Return the entries with which the cluster's record notes that these disruptions used up their consent."""
     return {disruption.key: _exactly(disruption) for disruption in disruptions}
 
 
@@ -24,7 +26,7 @@ def line_to_add(disruption: Disruption, plan: Plan) -> str:
 
 
 def _needed(disruption: Disruption, plan: Plan) -> str:
-    """The target alone, unless those words have already approved a different change."""
+    """Return the value that gives consent: the target alone, unless that has approved a different change."""
     spent = plan.stored_record.spent_consent.get(disruption.key, "") if plan.stored_record else ""
     is_used_up = spent.rpartition("+")[0] == disruption.target and spent != _exactly(disruption)
     return _exactly(disruption) if is_used_up else disruption.target

@@ -1,4 +1,4 @@
-"""What each disruption does to tenants, in the words of both the plan and a comparison of pins."""
+"""Says what each disruption does to tenants. A plan and a comparison of pin sets use the same words."""
 
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, HAMI_ISOLATOR

@@ -1,4 +1,4 @@
-"""Comparing what is with what should be."""
+"""Compares Helm values with each other, and live objects with declared ones."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ _OMITTED_WHEN_STORED: tuple[object, ...] = (None, "", 0, False, [], {})
 
 
 def between(before: Tree, after: Tree) -> tuple[Change, ...]:
-    """Every value that is added, changed or dropped."""
+    """Return every value that is added, changed or dropped."""
     old, new = dict(leaves(before)), dict(leaves(after))
     changes = (
         Change(path, old.get(path, ABSENT), new.get(path, ABSENT)) for path in sorted(old.keys() | new.keys())
@@ -20,7 +20,7 @@ def between(before: Tree, after: Tree) -> tuple[Change, ...]:
 
 
 def departures(live: Any, declared: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
-    """Where a live object lacks what was declared. What the server or a controller has added is no departure."""
+    """Yield each declared field that the live object lacks. Fields that only the live object has are ignored."""
     if declared is None:
         return
     if isinstance(declared, Mapping) and isinstance(live, Mapping):

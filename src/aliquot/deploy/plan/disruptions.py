@@ -1,10 +1,9 @@
-"""What a run would do to tenants: which nodes restart their driver, which pods die or lose their cap."""
+"""Finds what a run would do to tenants: which nodes restart their driver, which pods die or lose their cap."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from aliquot.cluster import nodes, pods
-from aliquot.cluster.facts import Facts
-from aliquot.deploy.apply import eviction
+from aliquot.deploy.plan.state import ClusterState, DesiredState, Tenants
 from aliquot.deploy.plan import driver_holds, queue_changes, slicing
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.consequences import AFTER_A_MODE_CHANGE, WHILE_AN_ENFORCER_CHANGES, WHILE_KAI_IS_AWAY
@@ -25,48 +24,71 @@ MOST_NAMES = 25
 _DRIVER_POD_SETTINGS = ("driver.", "daemonsets.", "hostPaths.", "sandboxWorkloads.")
 _AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
 _DRIVER_KINDS = {"ClusterPolicy": "", "NVIDIADriver": "driver."}
-"""Where each kind's spec sits in the values."""
+"""For each kind that configures the driver, the prefix of its spec in the chart's values."""
 _DRIVER_SIDECARS = ("gds", "gdrcopy")
 _NOT_IN_THE_DRIVER_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
 
 
+def is_pinned(pod: Tree) -> bool:
+    """Return whether the pod would come back to its node after an eviction."""
+    return dig(pods.controller(pod), "kind") in ("DaemonSet", "Node")
+
+
+def is_evicted(pod: Tree) -> bool:
+    """Return whether a restart of its node's driver evicts the pod."""
+    return (
+        (pods.is_fraction(pod) or pods.requests_gpus(pod)) and not is_pinned(pod) and not pods.has_ended(pod)
+    )
+
+
+def may_reach_gpu_pods(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> bool:
+    """Return whether `find_disruptions` needs the cluster's GPU pods to judge these steps."""
+    return (
+        any(step.has_work for name, step in steps.items() if name not in (KAI_SCHEDULER, TENANCY))
+        or state.mode not in (None, desired.spec.mode)
+        or any(map(driver_holds.is_held, state.nodes))
+    )
+
+
 def find_disruptions(
-    spec: Spec, wiring: Wiring, steps: dict[str, Step], facts: Facts
+    desired: DesiredState, state: ClusterState, steps: Mapping[str, Step], tenants: Tenants
 ) -> Iterator[Disruption]:
-    yield from _driver_restart(spec, wiring, steps[GPU_OPERATOR], facts)
-    mode_change = list(_mode_change(spec, steps, facts))
-    if spec.mode.enforcer:
-        yield from _enforcer_restart(steps[spec.mode.enforcer], facts, is_named_already=bool(mode_change))
-    yield from _kai_downgrade(steps[KAI_SCHEDULER])
+    """Yield everything that these steps would do to tenants."""
+    if GPU_OPERATOR in steps:
+        yield from _driver_restart(desired, state, steps[GPU_OPERATOR], tenants)
+    mode_change = list(_mode_change(desired, state, steps, tenants))
+    if enforcer := steps.get(desired.spec.mode.enforcer or ""):
+        yield from _enforcer_restart(enforcer, tenants, is_named_already=bool(mode_change))
+    if KAI_SCHEDULER in steps:
+        yield from _kai_downgrade(steps[KAI_SCHEDULER])
     yield from mode_change
-    yield from slicing.disruptions(spec, steps, facts)
-    yield from queue_changes.disruptions(spec, steps, facts)
+    yield from slicing.disruptions(desired.spec, state, steps, tenants)
+    yield from queue_changes.disruptions(queue_changes.find_moves(desired, state, steps), state, tenants)
 
 
-def restarting_nodes(facts: Facts) -> set[str]:
-    """Those that a person has told the GPU Operator to skip keep their driver."""
+def restarting_nodes(every_node: Iterable[Tree]) -> set[str]:
+    """Return the nodes whose driver restarts. One that a person has told the GPU Operator to skip keeps it."""
     return {
         objects.name(node)
-        for node in facts.nodes
+        for node in every_node
         if nodes.has_operator_driver(node) and not driver_holds.is_skipped_by_user(node)
     }
 
 
-def tenants_on(node_names: set[str], facts: Facts) -> list[Tree]:
+def tenants_on(node_names: set[str], gpu_pods: Iterable[Tree]) -> list[Tree]:
+    """Return the tenants that a driver restart evicts from these nodes."""
     return [
         pod
-        for pod in facts.gpu_pods
-        if dig(pod, "spec.nodeName") in node_names
-        and eviction.is_evicted(pod)
-        and not pods.is_reservation(pod)
+        for pod in gpu_pods
+        if dig(pod, "spec.nodeName") in node_names and is_evicted(pod) and not pods.is_reservation(pod)
     ]
 
 
-def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Iterator[Disruption]:
-    policy = facts.cluster_policy
+def _driver_restart(desired: DesiredState, state: ClusterState, step: Step, tenants: Tenants) -> Iterator[Disruption]:
+    policy = state.cluster_policy
     if policy is None or step.release is None or not step.release.was_ever_deployed:
         return
-    if not wiring.operator_driver and not dig(policy, "spec.driver.enabled", True):
+    if not desired.wiring.operator_driver and not dig(policy, "spec.driver.enabled", True):
         return
     is_in_the_pod = _driver_pod_test(step, policy)
     drifted = {key: live for key, live in _driver_drift(step) if is_in_the_pod(key)}
@@ -77,9 +99,9 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
     running = objects.labels(policy).get(VERSION_LABEL, step.release.version)
     if step.runs_helm and not versions.same(running, step.component.version):
         causes.insert(0, f"the chart goes to {step.component.version}")
-    affected = restarting_nodes(facts)
+    affected = restarting_nodes(state.nodes)
     if not causes and (
-        held := [node for node in facts.nodes if driver_holds.is_held(node) and objects.holds(node, "Ready")]
+        held := [node for node in state.nodes if driver_holds.is_held(node) and objects.holds(node, "Ready")]
     ):
         causes = ["an earlier run did not finish it"]
         affected = {
@@ -87,24 +109,24 @@ def _driver_restart(spec: Spec, wiring: Wiring, step: Step, facts: Facts) -> Ite
             for node in [each for each in held if driver_holds.state_of(each) != driver_holds.DONE] or held
         }
     if causes and affected:
-        tenants = tenants_on(affected, facts)
+        evicted = tenants_on(affected, tenants.gpu_pods)
         losses = {
             "of those, with no controller to replace them": [
-                pod for pod in tenants if not pods.controller(pod)
+                pod for pod in evicted if not pods.controller(pod)
             ],
-            "of those, with an emptyDir that is lost": list(filter(_has_scratch_volume, tenants)),
+            "of those, with an emptyDir that is lost": list(filter(_has_scratch_volume, evicted)),
         }
         again = f", {len(step.stops) + 1} times over" if step.stops else ""
         yield Disruption(
             "driver_restart",
-            spec.driver_version,
+            desired.spec.driver_version,
             digest(
                 step.component.version, step.values, drifted and (drifted, policy["metadata"]["generation"])
             ),
             f"The driver restarts on {count(len(affected), 'node')}, one after another{again} ({some(causes, 4)}).",
             (
                 f"nodes: {some(affected, MOST_NAMES)}",
-                _name_pods("GPU pods that die", tenants),
+                _name_pods("GPU pods that die", evicted),
                 *(_name_pods(title, found) for title, found in losses.items() if found),
             ),
         )
@@ -115,7 +137,7 @@ def _has_scratch_volume(pod: Tree) -> bool:
 
 
 def _changed_settings(step: Step, release: Release, policy: Tree) -> Iterator[str]:
-    """Values map to the ClusterPolicy's spec key for key. One that only spells out what is live changes nothing."""
+    """Yield the keys of the values that change the live ClusterPolicy, whose spec has the same keys."""
     # A revision that failed holds values which may never have been applied.
     suspects = step.changes if release.status == "deployed" else (*step.changes, *between({}, step.values))
     for change in suspects:
@@ -124,7 +146,7 @@ def _changed_settings(step: Step, release: Release, policy: Tree) -> Iterator[st
 
 
 def _driver_drift(step: Step) -> Iterator[tuple[str, object]]:
-    """Each drifted setting under the name of its value, and what it is now."""
+    """Yield each drifted setting as the key of its Helm value, and its live value."""
     for drift in step.drift:
         if (prefix := _DRIVER_KINDS.get(drift.declared["kind"])) is not None:
             if not drift.changes:
@@ -135,6 +157,7 @@ def _driver_drift(step: Step) -> Iterator[tuple[str, object]]:
 
 
 def _driver_pod_test(step: Step, policy: Tree) -> Callable[[str], bool]:
+    """Return a test of whether the Helm value with a given key ends up in the driver's pod."""
     in_the_pod = _DRIVER_POD_SETTINGS + tuple(
         f"{sidecar}."
         for sidecar in _DRIVER_SIDECARS
@@ -144,26 +167,26 @@ def _driver_pod_test(step: Step, policy: Tree) -> Callable[[str], bool]:
 
 
 def _resumes_upgrades(step: Step, policy: Tree) -> bool:
-    """Whoever paused a rollout did so to stop its evictions."""
+    """Return whether the step turns paused driver upgrades back on, which lets their evictions go on."""
     is_paused = dig(policy, f"spec.{_AUTO_UPGRADE}") is False
     return is_paused and step.action is not Action.KEEP and dig(step.values, _AUTO_UPGRADE) is not False
 
 
-def _enforcer_restart(step: Step, facts: Facts, *, is_named_already: bool) -> Iterator[Disruption]:
+def _enforcer_restart(step: Step, tenants: Tenants, *, is_named_already: bool) -> Iterator[Disruption]:
     name = step.component.name
     if step.action is Action.UPGRADE or any(drift.changes for drift in step.drift):
         summary = f"The {TITLES[name]} changes: {WHILE_AN_ENFORCER_CHANGES[name]}."
     elif (
         step.action is Action.INSTALL
         and name == GPU_FRACTIONING
-        and facts.fraction_pods
+        and tenants.fraction_pods
         and not is_named_already
     ):
         summary = f"The {TITLES[name]} is installed: {AFTER_A_MODE_CHANGE[Mode.NV_FRACTIONS]}."
     else:
         return
     version = str(step.component.version)
-    details = (_name_pods("fraction pods", facts.fraction_pods),)
+    details = (_name_pods("fraction pods", tenants.fraction_pods),)
     drifted = [(change.key, repr(change.before)) for drift in step.drift for change in drift.changes]
     yield Disruption("enforcer_restart", version, digest(version, step.values, drifted), summary, details)
 
@@ -175,22 +198,27 @@ def _kai_downgrade(step: Step) -> Iterator[Disruption]:
         yield Disruption("kai_downgrade", version, digest(version, step.values), summary)
 
 
-def _mode_change(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
-    leaving = [name for name in ENFORCERS if name in steps and steps[name].action is Action.REMOVE]
-    if facts.mode not in (None, spec.mode):
-        summary = f"The mode changes from {facts.mode} to {spec.mode}"
+def _mode_change(
+    desired: DesiredState, state: ClusterState, steps: Mapping[str, Step], tenants: Tenants
+) -> Iterator[Disruption]:
+    spec = desired.spec
+    leaving = [name for name, step in steps.items() if step.action is Action.REMOVE]
+    # The fractioning daemons act on running pods from the moment that they are installed.
+    begins = GPU_FRACTIONING in steps and steps[GPU_FRACTIONING].action is Action.INSTALL
+    if state.mode not in (None, spec.mode) and (begins or KAI_SCHEDULER in steps):
+        summary = f"The mode changes from {state.mode} to {spec.mode}"
     elif leaving:
         summary = f"The {TITLES[leaving[0]]} is removed, which ends the change to {spec.mode},"
     else:
         return
-    if facts.fraction_pods:
+    if tenants.fraction_pods:
         yield Disruption(
             "mode_change",
             spec.mode.value,
             digest(spec.mode),
             f"{summary} while fraction pods exist. aliquot deletes none, but pending ones may never start, and "
             f"{AFTER_A_MODE_CHANGE[spec.mode]}.",
-            (_name_pods("fraction pods", facts.fraction_pods),),
+            (_name_pods("fraction pods", tenants.fraction_pods),),
         )
 
 

@@ -1,4 +1,4 @@
-"""A Plan: what one run would do to one cluster."""
+"""A Plan says what one run would do to one cluster."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -6,15 +6,19 @@ from typing import Any
 
 from aliquot.cluster.record import ClusterRecord
 from aliquot.helm.releases import Release
-from aliquot.kube import ApiError, Cluster
 from aliquot.kube.kinds import Kind
-from aliquot.model.spec import Component, Spec
+from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, TENANCY, Component, Spec
+from aliquot.util import objects
 from aliquot.util.trees import Tree
 from aliquot.values.wiring import Wiring
 
+SHARING_MODE = "sharing_mode"
+ROLES = (GPU_OPERATOR, GPU_POOLS, *ENFORCERS, KAI_SCHEDULER, SHARING_MODE, TENANCY)
+"""The roles that change a cluster, in the order of site.yml. All but one are named after their component."""
+
 
 class Absent:
-    """Stands for the side of a Change on which there is no value. Null is a value."""
+    """Stands for the side of a Change on which there is no value. None cannot, because null is a value."""
 
     def __repr__(self) -> str:
         return "ABSENT"
@@ -25,6 +29,8 @@ ABSENT = Absent()
 
 @dataclass(frozen=True)
 class Change:
+    """One Helm value, or one field of an object, that is added, changed or dropped."""
+
     path: tuple[str, ...]
     before: Any = field(repr=False)
     after: Any = field(repr=False)
@@ -36,35 +42,31 @@ class Change:
 
 @dataclass(frozen=True)
 class Drift:
-    """A live object that no longer is as its release declared it."""
+    """A live object that differs from its release's manifest."""
 
     declared: Tree = field(repr=False)
     changes: tuple[Change, ...]
-    """From live to declared. Empty if the object is gone."""
+    """The changes that lead from the live object to the declared one. There are none if the object is gone."""
+
+    @property
+    def object_name(self) -> str:
+        return f"{self.declared['kind']} {objects.full_name(self.declared)}"
 
 
 @dataclass(frozen=True)
 class MetadataPatch:
-    """A change to the labels or annotations of an object that is not ours, such as a node."""
+    """A change to the labels or annotations of an object that no release owns, such as a node."""
 
     kind: Kind
     name: str
     metadata: Tree
-    """A merge patch, in which None deletes."""
+    """A merge patch, in which None deletes a key."""
     what: str
+    restarts_device_plugin: bool = False
 
     def __str__(self) -> str:
-        return f"{self.kind.kind} {self.name}: {self.what}"
-
-    def make(self, cluster: Cluster) -> bool:
-        """False if the object is not there."""
-        try:
-            cluster.patch(self.kind, self.name, {"metadata": self.metadata})
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+        restart = ", and restart its device plugin and GFD" if self.restarts_device_plugin else ""
+        return f"{self.kind.kind} {self.name}: {self.what}{restart}"
 
 
 class Action(StrEnum):
@@ -73,12 +75,14 @@ class Action(StrEnum):
     INSTALL = "install"
     UPGRADE = "upgrade"
     REPAIR = "repair"
-    """Restore drifted objects one by one. An idle `helm upgrade` would restart the enforcer."""
+    """Restore drifted objects one by one, because an idle `helm upgrade` would restart the enforcer."""
     REMOVE = "remove"
 
 
 @dataclass(frozen=True)
 class Step:
+    """What a run does to one component."""
+
     component: Component
     action: Action
     release: Release | None = None
@@ -86,19 +90,24 @@ class Step:
     changes: tuple[Change, ...] = ()
     drift: tuple[Drift, ...] = ()
     prerequisites: tuple[Tree, ...] = ()
-    """Namespaces and the like that are missing or differ. No release owns them."""
+    """The namespaces and similar objects that are missing or differ. No release owns them."""
     edits: tuple[MetadataPatch, ...] = ()
     stops: tuple[str, ...] = ()
-    """The versions to go through on the way."""
+    """The versions to go through on the way to the pinned one."""
     reinstalls: bool = False
-    """The upgrade is an uninstall and an install."""
+    """Whether the upgrade is an uninstall followed by an install."""
     adopts: bool = False
     reason: str = ""
-    """Why Helm runs, where neither the version nor the values tell."""
+    """Why Helm runs, where neither the version nor the values show it."""
 
     @property
     def runs_helm(self) -> bool:
         return self.action in (Action.INSTALL, Action.UPGRADE)
+
+    @property
+    def restores_everything(self) -> bool:
+        """Return whether all drift is restored after Helm has run, since a failed revision hides what it is."""
+        return self.action is Action.UPGRADE and self.release is not None and self.release.status != "deployed"
 
     @property
     def has_work(self) -> bool:
@@ -107,6 +116,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Disruption:
+    """Something that a plan does to tenants, and that needs the user's consent."""
+
     key: str
     """Its key in `aliquot_allow`."""
     target: str
@@ -121,12 +132,14 @@ class Plan:
     spec: Spec
     wiring: Wiring
     steps: dict[str, Step]
-    """In the order in which they are taken."""
+    """The steps by component, in the order in which they are taken."""
     disruptions: tuple[Disruption, ...]
     restarts_kai_operator: bool
     record: ClusterRecord
     """The cluster's record as the run will leave it."""
     stored_record: ClusterRecord | None
+    roles: tuple[str, ...] = ROLES
+    """The roles that the plan is for. It has no step for any other role's component."""
 
     @property
     def has_work(self) -> bool:
@@ -141,5 +154,13 @@ class Plan:
     def restarts_driver(self) -> bool:
         return any(disruption.key == "driver_restart" for disruption in self.disruptions)
 
+    def step(self, component: str) -> Step:
+        """Return the component's step, or one that leaves it alone if the plan has none."""
+        return self.steps.get(component) or Step(self.spec.components[component], Action.VERIFY)
+
     def changes_release(self, component: str) -> bool:
-        return component in self.steps and self.steps[component].runs_helm
+        return self.step(component).runs_helm
+
+    def edits(self, kind: Kind) -> list[MetadataPatch]:
+        """Return the patches of all steps to objects of this kind."""
+        return [edit for step in self.steps.values() for edit in step.edits if edit.kind == kind]

@@ -1,11 +1,11 @@
-"""A Plan in words, fit for a change ticket."""
+"""Describes a Plan in words that are fit for a change ticket, with secrets masked."""
 
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aliquot.deploy.plan import consent
-from aliquot.deploy.plan.model import ABSENT, Action, Change, Disruption, Drift, Plan, Step
+from aliquot.deploy.plan.model import ABSENT, ROLES, Action, Change, Disruption, Drift, Plan, Step
 from aliquot.model.spec import TENANCY
 from aliquot.upstream.catalog import TITLES
 from aliquot.util import objects, versions
@@ -18,6 +18,7 @@ def describe(plan: Plan, remarks: Iterable[str] = ()) -> str:
     spec = plan.spec
     lines = [
         f"Plan for {spec.name} (context {spec.context}): {spec.mode}, pins {spec.pins}, platform {spec.platform}",
+        *([] if plan.roles == ROLES else [f"Roles: {', '.join(plan.roles)}"]),
         "",
     ]
     for step in plan.steps.values():
@@ -48,23 +49,26 @@ def describe_step(step: Step) -> Iterator[str]:
     yield from (f"  {edit}" for edit in step.edits)
     for drift in step.drift:
         yield from _describe_drift(drift)
+    if step.restores_everything:
+        yield "  then restore every object that differs from the release's manifest"
 
 
 def headline(step: Step) -> str:
+    """Return the step in one line, such as "upgrade v0.18.6 -> v0.18.9" or "keep v0.1.9"."""
     component, release = step.component, step.release
     now = release.version if release else None
     what = {
         Action.KEEP: f"keep {now}",
         Action.VERIFY: "verify only; someone else installs it",
         Action.INSTALL: f"install {component.version} as {component.place}",
-        Action.UPGRADE: _journey(step, now),
+        Action.UPGRADE: _version_change(step, now),
         Action.REPAIR: f"repair drift in {now}",
         Action.REMOVE: f"remove {component.place}",
     }[step.action]
     return f"{'adopt and ' if step.adopts else ''}{what}{f' ({step.reason})' if step.reason else ''}"
 
 
-def _journey(step: Step, now: str | None) -> str:
+def _version_change(step: Step, now: str | None) -> str:
     wanted = step.component.version
     if step.reinstalls:
         return f"downgrade {now} -> {wanted}, by uninstall and install"
@@ -83,7 +87,7 @@ def describe_change(change: Change) -> str:
 
 
 def _by_queue(step: Step) -> Iterator[Change]:
-    """The values are two long lists; a reader wants to see the queues that differ."""
+    """Yield one change for each queue that differs. The Helm values themselves are two long lists."""
     old, new = (
         {queue["name"]: queue for key in ("queues", "manifests") for queue in values.get(key, [])}
         for values in (
@@ -102,12 +106,8 @@ def _by_queue(step: Step) -> Iterator[Change]:
 
 
 def _describe_drift(drift: Drift) -> Iterator[str]:
-    subject = f"{drift.declared['kind']} {objects.full_name(drift.declared)}"
-    yield (
-        f"  drift in {subject}, to be restored:"
-        if drift.changes
-        else f"  {subject} is gone, and is created again"
-    )
+    name = drift.object_name
+    yield f"  drift in {name}, to be restored:" if drift.changes else f"  {name} is gone, and is created again"
     for change in drift.changes:
         yield f"    {describe_change(change)}"
 

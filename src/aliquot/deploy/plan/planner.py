@@ -1,136 +1,159 @@
-"""Deciding what a run must do. This only reads."""
+"""Works out a Plan from the desired state and the cluster's state."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from aliquot.cluster.effective_spec import resolve_spec
-from aliquot.cluster.facts import FRACTIONING_CONFIG_NAME, Facts
 from aliquot.cluster.record import ClusterRecord
-from aliquot.deploy.plan import consent, kai_operator, pod_security, prerequisites, slicing
+from aliquot.deploy.plan import consent, pod_security, prerequisites, slicing
 from aliquot.deploy.plan.differences import between
 from aliquot.deploy.plan.disruptions import find_disruptions
-from aliquot.deploy.plan.drift import find_drift
-from aliquot.deploy.plan.model import Action, MetadataPatch, Plan, Step
-from aliquot.helm.releases import Release
-from aliquot.kube import kinds
+from aliquot.deploy.plan.model import SHARING_MODE, Action, MetadataPatch, Plan, Step
+from aliquot.deploy.plan.state import ClusterState, ComponentState, DesiredState, Tenants
 from aliquot.model.modes import Mode
-from aliquot.model.spec import (
-    ENFORCERS,
-    GPU_FRACTIONING,
-    GPU_OPERATOR,
-    GPU_POOLS,
-    KAI_SCHEDULER,
-    TENANCY,
-    Component,
-    Spec,
-)
+from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, Component, Spec
 from aliquot.upstream import route
-from aliquot.util import objects, versions
+from aliquot.util import versions
 from aliquot.values import gpu_pools
 from aliquot.values.compose import values_for
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
-from aliquot.values.wiring import Wiring
 
 
-def make_plan(declared: Spec, facts: Facts) -> Plan:
-    spec, wiring = resolve_spec(declared, facts)
-    stored = facts.record or ClusterRecord(spec.name)
+def planned_components(desired: DesiredState, record: ClusterRecord | None) -> list[Component]:
+    """Return the components that get a step, in order: the wanted ones, and then the enforcer of an old mode."""
+    spec, recorded = desired.spec, record.releases if record else {}
+    old_enforcers = [
+        placed_at(spec.components[name], recorded[name])
+        for name in ENFORCERS
+        if SHARING_MODE in desired.roles and name in recorded
+        if spec.components[name].managed and not spec.needs(name)
+    ]
+    return [spec.components[name] for name in desired.roles if _is_wanted(name, spec, recorded)] + old_enforcers
 
-    wanted = list(spec.stack)
-    if gpu_pools.is_needed(spec) or GPU_POOLS in stored.releases:
-        wanted.insert(1, spec.components[GPU_POOLS])
-    if spec.queues or TENANCY in stored.releases:
-        wanted.append(spec.components[TENANCY])
-    steps = {component.name: _step(component, spec, wiring, facts, stored) for component in wanted}
-    releases = {name: step.component.place for name, step in steps.items() if step.component.managed}
-    for name in ENFORCERS:  # the old enforcer goes last, when nothing relies on it any more
-        if name not in steps and spec.components[name].managed and name in stored.releases:
-            steps[name] = removal(spec.components[name], stored.releases[name], facts)
-            releases[name] = stored.releases[name]
 
-    disruptions = tuple(find_disruptions(spec, wiring, steps, facts))
-    return Plan(
-        spec=spec,
-        wiring=wiring,
-        steps=steps,
-        disruptions=disruptions,
-        restarts_kai_operator=_restarts_kai_operator(spec, steps, facts),
-        record=ClusterRecord(
-            spec.name, releases, wiring.node_image, stored.spent_consent | consent.spent_by(disruptions)
-        ),
-        stored_record=facts.record,
+def placed_at(component: Component, place: str) -> Component:
+    """Return the component with the namespace/release that the record gives, whatever the inventory says now."""
+    namespace, _, release = place.partition("/")
+    return replace(component, namespace=namespace, release=release)
+
+
+def plan_steps(desired: DesiredState, state: ClusterState) -> dict[str, Step]:
+    """Return the step of each component that the run's roles look after."""
+    steps = {each.name: _step(each, desired, state) for each in planned_components(desired, state.record)}
+    # Edits belong to the last role that can make them. An earlier role that needs them makes them sooner.
+    for owners, edits in (
+        ((GPU_POOLS, GPU_OPERATOR), _node_edits(desired, state, steps)),
+        ((TENANCY, HAMI_ISOLATOR), _namespace_edits(desired, state)),
+    ):
+        if owner := next((name for name in owners if name in steps), None):
+            steps[owner] = replace(steps[owner], edits=edits)
+    return steps
+
+
+def plan_run(desired: DesiredState, state: ClusterState, steps: dict[str, Step], tenants: Tenants) -> Plan:
+    """Return the whole plan: the steps, what they do to tenants, and the record that they leave."""
+    disruptions = tuple(find_disruptions(desired, state, steps, tenants))
+    stored = state.record or ClusterRecord(desired.spec.name)
+    record = ClusterRecord(
+        desired.spec.name,
+        _recorded_releases(desired, stored, steps),
+        desired.wiring.node_image if GPU_OPERATOR in desired.roles else stored.node_image,
+        stored.spent_consent | consent.spent_by(disruptions),
     )
+    restarts = _restarts_kai_operator(desired, state, steps)
+    return Plan(desired.spec, desired.wiring, steps, disruptions, restarts, record, state.record, desired.roles)
 
 
-def removal(component: Component, place: str, facts: Facts) -> Step:
-    """Remove a release from where the record says it is, whatever the inventory calls it now."""
-    namespace, _, name = place.partition("/")
-    return Step(
-        replace(component, namespace=namespace, release=name), Action.REMOVE, facts.release(name, namespace)
-    )
+def _is_wanted(name: str, spec: Spec, recorded: Mapping[str, str]) -> bool:
+    """Return whether a component belongs on the cluster. A release of our own charts stays once it is there."""
+    if name in (GPU_POOLS, TENANCY):
+        return name in recorded or bool(spec.queues if name == TENANCY else gpu_pools.is_needed(spec))
+    return spec.needs(name)
 
 
-def _step(component: Component, spec: Spec, wiring: Wiring, facts: Facts, stored: ClusterRecord) -> Step:
+def _recorded_releases(desired: DesiredState, stored: ClusterRecord, steps: Mapping[str, Step]) -> dict[str, str]:
+    """Return the releases that the record will list. The entries of other roles stay as they are."""
+    components = desired.spec.components
+    kept = {
+        name: place
+        for name, place in stored.releases.items()
+        if name not in desired.roles or components[name].managed
+    }
+    return kept | {name: step.component.place for name, step in steps.items() if step.component.managed}
+
+
+def _step(component: Component, desired: DesiredState, state: ClusterState) -> Step:
     if not component.managed:
         return Step(component, Action.VERIFY)
-    values = values_for(component.name, spec, wiring)
-    release = facts.release(component.release, component.namespace)
+    live = state.components.get(component.name, ComponentState())
+    release = live.release
+    if component.name in ENFORCERS and not desired.spec.needs(component.name):
+        return Step(component, Action.REMOVE, release)
+    values = values_for(component.name, desired.spec, desired.wiring)
+    is_recorded = state.record is not None and state.record.releases.get(component.name) == component.place
     step = Step(
         component,
         Action.KEEP,
         release,
         values,
-        prerequisites=prerequisites.unmet(facts.cluster, component, spec, values),
-        edits=_edits(component, spec, facts),
-        adopts=release is not None and stored.releases.get(component.name) != component.place,
+        prerequisites=prerequisites.unmet(prerequisites.of(component, desired.spec, values), live.prerequisites),
+        adopts=release is not None and not is_recorded,
     )
+    status = f"revision {release.revision} is {release.status}" if release else ""
     if release is None or not release.was_ever_deployed or release.status == "uninstalling":
-        reason = f"revision {release.revision} is {release.status}" if release else ""
-        return replace(step, action=Action.INSTALL, changes=between({}, values), reason=reason)
+        return replace(step, action=Action.INSTALL, changes=between({}, values), reason=status)
 
-    changes = between(release.values, values)
-    step = replace(step, changes=tuple(change for change in changes if change.key != CREATES_DEFAULT_QUEUES))
-    step = _with_route(step, release, facts)
+    # A revision that failed may have changed nothing, so the way then starts at the version that runs.
+    start = release.version if release.status == "deployed" else live.running_version or release.version
+    step = replace(
+        step,
+        changes=tuple(each for each in between(release.values, values) if each.key != CREATES_DEFAULT_QUEUES),
+        drift=live.drift,
+        stops=route.stops(start, component.version) if component.name == GPU_OPERATOR else (),
+        reinstalls=component.name == KAI_SCHEDULER and versions.below(component.version, start),
+    )
     if release.status != "deployed":
-        return replace(step, action=Action.UPGRADE, reason=f"revision {release.revision} is {release.status}")
-    step = replace(step, drift=find_drift(facts.cluster, release))
+        return replace(step, action=Action.UPGRADE, reason=status)
     if step.changes or not versions.same(release.version, component.version):
         return replace(step, action=Action.UPGRADE)
-    if undone := _undone_hook(component, spec, facts):
+    if undone := _undone_hook(component.name, desired.spec, state):
         return replace(step, action=Action.UPGRADE, reason=undone)
     return replace(step, action=Action.REPAIR) if step.drift else step
 
 
-def _edits(component: Component, spec: Spec, facts: Facts) -> tuple[MetadataPatch, ...]:
-    if component.name == GPU_POOLS:
-        return slicing.edits(spec.pools, facts.nodes, restarts_readers=spec.components[GPU_OPERATOR].managed)
-    return (
-        pod_security.edits(facts.cluster, pod_security.needed_by(spec)) if component.name == TENANCY else ()
-    )
-
-
-def _with_route(step: Step, release: Release, facts: Facts) -> Step:
-    """A revision that failed may have changed nothing, so then the running version is where the route starts."""
-    name, wanted = step.component.name, step.component.version
-    running = next((install.version for install in facts.installs.get(name, [])), None)
-    start = release.version if release.status == "deployed" else running or release.version
-    if name == GPU_OPERATOR:
-        return replace(step, stops=route.stops(start, wanted))
-    return replace(step, reinstalls=name == KAI_SCHEDULER and versions.below(wanted, start))
-
-
-def _undone_hook(component: Component, spec: Spec, facts: Facts) -> str | None:
-    """What a hook writes is in no manifest, and only running Helm again restores it."""
-    if component.name == KAI_SCHEDULER and facts.mode is not spec.mode:
-        return f"KAI's Config says {facts.mode}" if facts.mode else "KAI's Config is missing"
-    if component.name == GPU_FRACTIONING:
-        config = facts.cluster.get(kinds.FRACTIONING_CONFIG, FRACTIONING_CONFIG_NAME)
-        if config is None or objects.is_deleting(config):
-            return "its GpuFractioningConfig is missing"
+def _undone_hook(component: str, spec: Spec, state: ClusterState) -> str | None:
+    """Say what a chart's hook wrote and someone has undone. It is in no manifest, so only Helm can restore it."""
+    if component == KAI_SCHEDULER and state.mode is not spec.mode:
+        return f"KAI's Config says {state.mode}" if state.mode else "KAI's Config is missing"
+    if component == GPU_FRACTIONING and not state.has_fractioning_config:
+        return "its GpuFractioningConfig is missing"
     return None
 
 
-def _restarts_kai_operator(spec: Spec, steps: dict[str, Step], facts: Facts) -> bool:
-    if steps[KAI_SCHEDULER].action in (Action.VERIFY, Action.INSTALL) or steps[KAI_SCHEDULER].reinstalls:
+def _node_edits(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> tuple[MetadataPatch, ...]:
+    """Return the changes to the nodes' time-slicing labels. They must follow a change to the profiles at once."""
+    operator = steps.get(GPU_OPERATOR)
+    changes_profiles = operator is not None and any(each.path[0] == "devicePlugin" for each in operator.changes)
+    has_pools = _is_wanted(GPU_POOLS, desired.spec, state.record.releases if state.record else {})
+    if GPU_POOLS in steps or (has_pools and changes_profiles):
+        is_ours = operator is not None and operator.component.managed
+        return slicing.edits(desired.spec.pools, state.nodes, restarts_readers=is_ours)
+    return ()
+
+
+def _namespace_edits(desired: DesiredState, state: ClusterState) -> tuple[MetadataPatch, ...]:
+    """Return the changes to the Pod Security levels of the teams' namespaces."""
+    needed = pod_security.needed_by(desired.spec)
+    changes_mode = KAI_SCHEDULER in desired.roles or (needed and HAMI_ISOLATOR in desired.roles)
+    is_hami_pending = state.mode and (state.mode is Mode.HAMI_CORE) != (desired.spec.mode is Mode.HAMI_CORE)
+    if is_hami_pending and not changes_mode:  # The levels suit the mode that runs until another role changes it.
+        return ()
+    edits = pod_security.edits(state.namespaces, needed)
+    return edits if TENANCY in desired.roles else tuple(filter(pod_security.raises, edits))
+
+
+def _restarts_kai_operator(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> bool:
+    kai = steps.get(KAI_SCHEDULER)
+    if kai is None or kai.action in (Action.VERIFY, Action.INSTALL) or kai.reinstalls:
         return False
-    brings_crd = spec.mode is Mode.NV_FRACTIONS and kinds.FRACTIONING_CONFIG.group not in facts.api_groups
-    return brings_crd or bool(kai_operator.unaware_pods(facts.cluster, spec))
+    brings_crd = desired.spec.mode is Mode.NV_FRACTIONS and not state.has_fractioning_crd
+    return brings_crd or state.has_outdated_kai_operator

@@ -1,12 +1,13 @@
-"""HamiCore mounts host paths into fraction pods, which only the Pod Security level `privileged` allows.
+"""Plans the Pod Security level of the teams' namespaces.
 
-The old level is noted on the namespace itself, in the write that raises it, so no failure can lose it.
+HamiCore mounts host paths into fraction pods, which only the level `privileged` allows. The old level is noted on
+the namespace itself, in the write that raises it, so no failure can lose it.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from aliquot.deploy.plan.model import MetadataPatch
-from aliquot.kube import Cluster, kinds
+from aliquot.kube import kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Spec
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
@@ -22,14 +23,14 @@ _LEVELS = (PRIVILEGED, "baseline", "restricted")
 
 
 def needed_by(spec: Spec) -> list[str]:
-    """The namespaces that must be privileged."""
+    """Return the namespaces that must be privileged."""
     teams = sorted({name for queue in spec.queues for name in queue.namespaces})
     return teams if spec.mode is Mode.HAMI_CORE else []
 
 
-def edits(cluster: Cluster, needed: Collection[str]) -> tuple[MetadataPatch, ...]:
-    """Raise these namespaces, and restore every other that we once raised."""
-    live = {objects.name(each): each for each in cluster.list(kinds.NAMESPACE, metadata_only=True)}
+def edits(namespaces: Iterable[Tree], needed: Collection[str]) -> tuple[MetadataPatch, ...]:
+    """Return the patches that raise the needed namespaces, and restore every other that aliquot once raised."""
+    live = {objects.name(each): each for each in namespaces}
     levels = {name: objects.labels(each).get(POD_SECURITY_LABEL) for name, each in live.items()}
     return (
         *(_raising(name, levels.get(name)) for name in needed if levels.get(name) != PRIVILEGED),
@@ -42,17 +43,8 @@ def edits(cluster: Cluster, needed: Collection[str]) -> tuple[MetadataPatch, ...
 
 
 def raises(edit: MetadataPatch) -> bool:
+    """Return whether the patch raises a namespace's level, and does not restore it."""
     return edit.metadata["annotations"][LEVEL_BEFORE] is not None
-
-
-def consented_edits(cluster: Cluster, spec: Spec, *, restore: bool) -> list[MetadataPatch]:
-    """Consent is looked at again, for a namespace may have been lowered since preflight."""
-    allowed = spec.allow.get(CONSENT, [])
-    return [
-        edit
-        for edit in edits(cluster, needed_by(spec))
-        if (edit.name in allowed if raises(edit) else restore)
-    ]
 
 
 def _raising(name: str, level: str | None) -> MetadataPatch:
@@ -70,7 +62,7 @@ def _restoring(namespace: Tree) -> MetadataPatch:
     if now != PRIVILEGED:
         what = f"Pod Security stays {now or _UNLABELLED}, as someone has set it since"
     else:
-        if before not in (*_LEVELS, _UNLABELLED):  # a damaged note must not leave the namespace open
+        if before not in (*_LEVELS, _UNLABELLED):  # A damaged note must not leave the namespace open.
             before = _LEVELS[-1]
         metadata["labels"] = {POD_SECURITY_LABEL: None if before == _UNLABELLED else before}
         what = f"Pod Security {PRIVILEGED} -> {before}"

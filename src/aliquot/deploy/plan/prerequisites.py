@@ -1,9 +1,8 @@
-"""The objects that must exist before a release, and outlive it: namespaces, above all."""
+"""Lists the objects that must exist before a release and that outlive it, which are mostly namespaces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from aliquot.deploy.plan.differences import departures
-from aliquot.kube import Cluster
 from aliquot.model.spec import (
     GPU_FRACTIONING,
     GPU_OPERATOR,
@@ -37,37 +36,27 @@ def namespace(
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
-def unmet(cluster: Cluster, component: Component, spec: Spec, values: Tree) -> tuple[Tree, ...]:
-    return tuple(item for item in _wanted(component, spec, values) if not _is_in_place(cluster, item))
+def unmet(wanted: Iterable[Tree], live: Iterable[Tree]) -> tuple[Tree, ...]:
+    """Return the wanted objects that are missing from the live ones, or that lack one of their fields there."""
+    present = {(item["kind"], objects.full_name(item)): item for item in live}
+    return tuple(
+        item for item in wanted if any(departures(present.get((item["kind"], objects.full_name(item))), item))
+    )
 
 
-def put_in_place(cluster: Cluster, item: Tree) -> None:
-    """Create it, or add what it lacks and leave the rest: it may be someone else's."""
-    kind, name, space = cluster.kind_of(item), objects.name(item), objects.namespace(item)
-    if cluster.get(kind, name, space) is None:
-        cluster.create(item)
-    else:
-        cluster.patch(kind, name, item, space)
-
-
-def _is_in_place(cluster: Cluster, item: Tree) -> bool:
-    live = cluster.get(cluster.kind_of(item), objects.name(item), objects.namespace(item))
-    return live is not None and not any(departures(live, item))
-
-
-def _wanted(component: Component, spec: Spec, values: Tree) -> Iterator[Tree]:
+def of(component: Component, spec: Spec, values: Tree) -> Iterator[Tree]:
+    """Yield the objects that must exist before the component's release is installed with these values."""
     if component.name == TENANCY:
         for name in dict.fromkeys(name for queue in spec.queues for name in queue.namespaces):
             queues = [queue.name for queue in spec.queues if name in queue.namespaces]
             yield namespace(name, {QUEUE_LABEL_PREFIX + queue: "true" for queue in queues})
     elif component.name == KAI_SCHEDULER:
         yield namespace(component.namespace)
-        if dig(
-            values, "global.clusterAutoscaling"
-        ):  # left to the chart, every second upgrade would delete it
+        # If this namespace were left to the chart, every second upgrade would delete it.
+        if dig(values, "global.clusterAutoscaling"):
             scaling = dig(values, "nodescaleadjuster.scalingPodNamespace", SCALING_NAMESPACE)
             yield namespace(scaling, annotations=KEEP)
-    elif component.name != GPU_POOLS:  # which runs no pod
+    elif component.name != GPU_POOLS:  # That chart runs no pod.
         yield namespace(component.namespace, {POD_SECURITY_LABEL: "privileged"})
 
     if component.name == GPU_OPERATOR and PLATFORMS[spec.platform].rations_critical_priority:

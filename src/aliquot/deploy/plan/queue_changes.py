@@ -1,17 +1,13 @@
-"""Changes to the tree of queues that reach workloads which are already in it."""
+"""Finds the changes to the tree of queues that reach workloads which are already in it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from aliquot.cluster import pods
-from aliquot.cluster.facts import Facts
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.model import Action, Disruption, Step
-from aliquot.kube import kinds
+from aliquot.deploy.plan.state import ClusterState, DesiredState, Tenants
 from aliquot.model.spec import TENANCY, Spec
-from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, QUEUE_LABEL, SCHEDULER_NAME
-from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
 
@@ -19,17 +15,26 @@ from aliquot.util.wording import some
 class QueueMove(NamedTuple):
     queue: str
     token: str
-    """How consent names it."""
+    """The name of this move in `aliquot_allow`."""
     effect: str
 
 
-def disruptions(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
+def find_moves(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> list[QueueMove]:
+    """Return the existing queues that leave the inventory, get another parent or get their first child."""
     step = steps.get(TENANCY)
-    if step is None or step.action is Action.KEEP:
-        return
-    parents = {name: dig(queue, "spec.parentQueue") or None for name, queue in facts.queues.items()}
-    moves = sorted(_moves(spec, step, parents))
-    under = _pods_under(parents, facts) if moves else {}
+    return sorted(_moves(desired.spec, step, _parents(state))) if step and step.action is not Action.KEEP else []
+
+
+def disruptions(moves: list[QueueMove], state: ClusterState, tenants: Tenants) -> Iterator[Disruption]:
+    """Yield one disruption if any of the moved queues has pods in it or below it."""
+    parents, under = _parents(state), defaultdict[str, list[str]](list)
+    for name, members in tenants.pods_by_queue.items():
+        chain: list[str] = []
+        queue: str | None = name
+        while queue and queue not in chain:
+            chain.append(queue)
+            under[queue] += members
+            queue = parents.get(queue)
     if busy := [move for move in moves if move.queue in under]:
         # Idle queues are in the target too, so that it holds still while workloads come and go.
         target = ",".join(move.token for move in moves)
@@ -61,18 +66,5 @@ def _moves(spec: Spec, step: Step, parents: Mapping[str, str | None]) -> Iterato
             yield QueueMove(name, f"{name}:parent", "becomes a parent, in which KAI starts no pod")
 
 
-def _pods_under(parents: Mapping[str, str | None], facts: Facts) -> dict[str, list[str]]:
-    """The unfinished pods of each queue and of all below it. A pod's queue may be set on its owner alone."""
-    groups = {
-        objects.full_name(each): dig(each, "spec.queue") for each in facts.cluster.list(kinds.POD_GROUP)
-    }
-    under = defaultdict(list)
-    unfinished = f"spec.schedulerName={SCHEDULER_NAME},{pods.UNFINISHED}"
-    for pod in facts.cluster.list(kinds.POD, fields=unfinished, metadata_only=True):
-        group = f"{objects.namespace(pod)}/{objects.annotations(pod).get(POD_GROUP_ANNOTATION)}"
-        queue, chain = groups.get(group) or objects.labels(pod).get(QUEUE_LABEL), set()
-        while queue and queue not in chain:
-            chain.add(queue)
-            under[queue].append(objects.full_name(pod))
-            queue = parents.get(queue)
-    return dict(under)
+def _parents(state: ClusterState) -> dict[str, str | None]:
+    return {name: dig(queue, "spec.parentQueue") or None for name, queue in state.queues.items()}

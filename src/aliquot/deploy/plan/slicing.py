@@ -1,13 +1,13 @@
-"""Which nodes must select another time-slicing profile, and what that does to the pods on them."""
+"""Plans which nodes select another time-slicing profile, and finds what that does to the pods on them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from aliquot.cluster import nodes, pods
-from aliquot.cluster.facts import Facts
+from aliquot.deploy.plan.state import ClusterState, Tenants
 from aliquot.cluster.nodes import replicas_on
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.model import Disruption, MetadataPatch, Step
-from aliquot.kube import Cluster, kinds
+from aliquot.kube import kinds
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, Pool, Spec
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -16,8 +16,6 @@ from aliquot.values import time_slicing
 from aliquot.values.time_slicing import PROFILE_LABEL
 
 _MOST_NAMES = 25
-# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-device-plugin/0500_daemonset.yaml assets/gpu-feature-discovery/0500_daemonset.yaml
-_PROFILE_READERS = "app in (nvidia-device-plugin-daemonset,gpu-feature-discovery)"
 
 
 def edits(
@@ -25,46 +23,25 @@ def edits(
 ) -> tuple[MetadataPatch, ...]:
     """Return the changes to the nodes' profile label. Outside the time-sliced pools, only ours is taken off.
 
-    With `restarts_readers`, an edit also says where `restart_profile_readers` will follow it.
+    With `restarts_readers`, a node that leaves a profile of ours also gets a new device plugin and GFD.
     """
     found = []
     for node in every_node:
         now, wanted = time_slicing.selected_by(node), time_slicing.profile_of(nodes.pool_of(node, pools))
         if now != wanted and (wanted or time_slicing.is_ours(now)) and not objects.is_deleting(node):
             what = f"label {PROFILE_LABEL}={wanted}" if wanted else f"remove the label {PROFILE_LABEL}={now}"
-            if restarts_readers and time_slicing.is_ours(now):
-                what += ", and restart its device plugin and GFD"
-            found.append(
-                MetadataPatch(kinds.NODE, objects.name(node), {"labels": {PROFILE_LABEL: wanted}}, what)
-            )
+            restarts = restarts_readers and time_slicing.is_ours(now)
+            labels = {"labels": {PROFILE_LABEL: wanted}}
+            found.append(MetadataPatch(kinds.NODE, objects.name(node), labels, what, restarts))
     return tuple(found)
 
 
-def restart_profile_readers(cluster: Cluster, namespace: str, node_names: Collection[str]) -> None:
-    """Delete the pods of the device plugin and GFD on nodes that have left one of our profiles.
-
-    That profile leaves the ConfigMap in the same run. config-manager cannot replace its link to a file that is
-    gone (`updateSymlink` in the plugin's cmd/config-manager/main.go), and crashes until its pod is replaced.
-    Running GPU pods keep their devices.
-    """
-    for pod in cluster.list(kinds.POD, namespace, labels=_PROFILE_READERS) if node_names else ():
-        if dig(pod, "spec.nodeName") in node_names and not objects.is_deleting(pod):
-            cluster.delete(kinds.POD, objects.name(pod), namespace, uid=pod["metadata"]["uid"])
-
-
-def leaving_our_profiles(relabelling: Iterable[MetadataPatch], every_node: Iterable[Tree]) -> set[str]:
-    """Return the names of the nodes that these edits take off a profile of ours."""
-    on_ours = {
-        objects.name(node) for node in every_node if time_slicing.is_ours(time_slicing.selected_by(node))
-    }
-    return on_ours & {edit.name for edit in relabelling}
-
-
-def disruptions(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Disruption]:
-    changes = _changing_nodes(spec, steps, facts)
+def disruptions(spec: Spec, state: ClusterState, steps: Mapping[str, Step], tenants: Tenants) -> Iterator[Disruption]:
+    """Yield one disruption if the number of slices changes on a node that has GPU pods."""
+    changes = _changing_nodes(spec, state, steps)
     affected = [
         objects.full_name(pod)
-        for pod in (facts.gpu_pods if changes else ())
+        for pod in tenants.gpu_pods
         if dig(pod, "spec.nodeName") in changes and not pods.is_reservation(pod)
     ]
     if affected:
@@ -81,14 +58,15 @@ def disruptions(spec: Spec, steps: dict[str, Step], facts: Facts) -> Iterator[Di
         )
 
 
-def _changing_nodes(spec: Spec, steps: dict[str, Step], facts: Facts) -> dict[str, tuple[int, int]]:
-    """Replicas now and afterwards. A node that has its label already changes when its profile arrives."""
-    if GPU_POOLS not in steps:
-        return {}
-    relabelled = {edit.name for edit in steps[GPU_POOLS].edits}
-    brings_profiles = steps[GPU_OPERATOR].has_work or steps[GPU_POOLS].runs_helm
+def _changing_nodes(spec: Spec, state: ClusterState, steps: Mapping[str, Step]) -> dict[str, tuple[int, int]]:
+    """Return the replicas of each node's GPUs now and afterwards, where they differ."""
+    relabelled = {edit.name for step in steps.values() for edit in step.edits if edit.kind == kinds.NODE}
+    # A node that has its label already changes when its profile arrives.
+    brings_profiles = (GPU_OPERATOR in steps and steps[GPU_OPERATOR].has_work) or (
+        GPU_POOLS in steps and steps[GPU_POOLS].runs_helm
+    )
     changes = {}
-    for node in facts.nodes:
+    for node in state.nodes if relabelled or brings_profiles else ():
         pool = nodes.pool_of(node, spec.pools)
         old, new = replicas_on(node), (pool and pool.replicas) or 1
         if old != new and (objects.name(node) in relabelled or (brings_profiles and new > 1)):

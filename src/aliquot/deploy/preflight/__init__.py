@@ -1,1 +1,1 @@
-"""Preflight: everything that stands against a plan, found before anything is written."""
+"""Finds everything that stands against a plan, before anything is written."""

@@ -1,8 +1,10 @@
-"""Rules about whether this run is able to act."""
+"""These rules are about whether this run is able to act."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+from aliquot.model.spec import KAI_SCHEDULER
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.errors import InputError
 from aliquot.helm.program import OLDEST
@@ -16,43 +18,42 @@ from aliquot.util.trees import dig
 from aliquot.util.wording import some
 
 Permission = tuple[str, str, str, str | None]
-"""Verb, API group, resource, and the namespace if it has one."""
+"""A verb, an API group, a resource, and the namespace if the resource has one."""
 
 _RBAC = "rbac.authorization.k8s.io"
 _WRITE = ("create", "update", "patch", "delete")
 
 
 @rule(waivable=False)
-def helm_version(case: PreflightContext) -> Iterator[Finding]:
+def helm_version(context: PreflightContext) -> Iterator[Finding]:
     """Helm can be run, and is recent enough."""
-    if not case.plan.has_work:
+    if not context.plan.has_work:
         return
     try:
-        version = case.helm.version
-    except InputError as error:
-        message, _, fix = str(error).partition(". ")
-        yield Finding(message, fix)
+        version = context.helm.version
+    except InputError:
+        yield Finding(f"cannot run {context.spec.helm}", f"Install Helm {OLDEST} or later, or set aliquot_helm to its path.")
         return
     if versions.below(version, OLDEST):
         yield Finding(f"Helm {version} is too old", f"Install Helm {OLDEST} or later.")
 
 
 @rule(waivable=False)
-def other_run(case: PreflightContext) -> Iterator[Finding]:
+def other_run(context: PreflightContext) -> Iterator[Finding]:
     """No other run is changing the cluster."""
-    if case.plan.has_work and (rival := case.lock.rival()):
-        message, _, fix = rival.partition(". ")
-        yield Finding(message, fix, Level.WARNING if case.check_mode else Level.BLOCKER)
+    if context.plan.has_work and (rival := context.lock.rival_finding()):
+        yield replace(rival, level=context.blocker_in_real_run)
 
 
 @rule()
-def permissions(case: PreflightContext) -> Iterator[Finding]:
+def permissions(context: PreflightContext) -> Iterator[Finding]:
     """The kubeconfig's user may do all that the plan needs."""
-    if case.plan.has_work:
-        yield from lacking(case.facts.cluster, set(_needed(case)), check_mode=case.check_mode)
+    if context.plan.has_work:
+        yield from lacking(context.facts.cluster, set(_needed(context)), check_mode=context.check_mode)
 
 
 def lacking(cluster: Cluster, needed: set[Permission], *, check_mode: bool) -> Iterator[Finding]:
+    """Yield one finding that names each of these permissions which the kubeconfig's user lacks."""
     if cluster.may("*", "*", "*"):
         return
     ordered = sorted(needed, key=str)
@@ -71,14 +72,14 @@ def lacking(cluster: Cluster, needed: set[Permission], *, check_mode: bool) -> I
         )
 
 
-def _needed(case: PreflightContext) -> Iterator[Permission]:
+def _needed(context: PreflightContext) -> Iterator[Permission]:
     yield "create", "", "namespaces", None
     for verb in ("create", "update", "patch"):
         yield verb, kinds.LEASE.group, "leases", SYSTEM_NAMESPACE
         yield verb, "", "configmaps", SYSTEM_NAMESPACE
-    if case.plan.restarts_driver:
+    if context.plan.restarts_driver:
         yield from (("patch", "", "nodes", None), ("create", "", "pods/eviction", None))
-    for name, step in case.plan.steps.items():
+    for name, step in context.plan.steps.items():
         if step.prerequisites:
             yield "patch", "", "namespaces", None
         yield from (("patch", "", edit.kind.plural, None) for edit in step.edits)
@@ -87,6 +88,7 @@ def _needed(case: PreflightContext) -> Iterator[Permission]:
 
 
 def to_change_release(component: str, namespace: str) -> Iterator[Permission]:
+    """Yield the permissions that Helm needs to install, upgrade or uninstall the component."""
     for verb in _WRITE:
         yield verb, "", "secrets", namespace
         if component == TENANCY:
@@ -104,25 +106,25 @@ def to_change_release(component: str, namespace: str) -> Iterator[Permission]:
 
 
 @rule()
-def pull_secrets(case: PreflightContext) -> Iterator[Finding]:
+def pull_secrets(context: PreflightContext) -> Iterator[Finding]:
     """Each pull Secret is in each namespace whose pods name it."""
     namespaces = {
         step.component.namespace
-        for name, step in case.plan.steps.items()
+        for name, step in context.plan.steps.items()
         if step.runs_helm and name not in OWN_CHARTS
     }
-    kai = case.plan.steps[KAI_SCHEDULER]
-    if kai.runs_helm and case.spec.mode is not Mode.DISABLED:
+    kai = context.plan.step(KAI_SCHEDULER)
+    if kai.runs_helm and context.spec.mode is not Mode.DISABLED:
         namespaces.add(dig(kai.values, "global.resourceReservation.namespace", RESERVATION_NAMESPACE))
-    for secret in case.spec.pull_secrets:
+    for secret in context.spec.pull_secrets:
         missing = [
             namespace
             for namespace in namespaces
-            if not case.facts.cluster.list(
+            if not context.facts.cluster.list(
                 kinds.SECRET, namespace, fields=f"metadata.name={secret}", metadata_only=True
             )
         ]
-        if missing:  # only a warning, as a controller may copy it into each new namespace
+        if missing:  # This is only a warning, as a controller may copy it into each new namespace.
             yield Finding(
                 f"the pull Secret {secret} is not in {some(missing)}",
                 "Images may not be pulled.",
@@ -130,19 +132,19 @@ def pull_secrets(case: PreflightContext) -> Iterator[Finding]:
             )
 
 
-@rule()
-def runtime_class(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=[KAI_SCHEDULER])
+def runtime_class(context: PreflightContext) -> Iterator[Finding]:
     """The RuntimeClass that KAI gives to fraction pods exists, or the GPU Operator will create it."""
-    wiring, kai = case.plan.wiring, case.plan.steps[KAI_SCHEDULER]
+    wiring, kai = context.plan.wiring, context.plan.step(KAI_SCHEDULER)
     key = "admission.gpuFractionRuntimeClassName"
     name = (
-        dig(kai.values, key, "") if kai.component.managed else dig(case.facts.kai_config, f"spec.{key}", "")
+        dig(kai.values, key, "") if kai.component.managed else dig(context.facts.kai_config, f"spec.{key}", "")
     )
-    is_coming = name == wiring.runtime_class and case.spec.components[GPU_OPERATOR].managed
+    is_coming = name == wiring.runtime_class and context.spec.components[GPU_OPERATOR].managed
     is_going = wiring.nri_plugin and name.startswith("nvidia")
-    if case.spec.mode is Mode.DISABLED or not name or is_coming:
+    if context.spec.mode is Mode.DISABLED or not name or is_coming:
         return
-    if is_going or case.facts.cluster.get(kinds.RUNTIME_CLASS, name) is None:
+    if is_going or context.facts.cluster.get(kinds.RUNTIME_CLASS, name) is None:
         cause = "the GPU Operator's NRI plugin removes it" if is_going else "it does not exist"
         yield Finding(
             f"KAI gives fraction pods the RuntimeClass {name}, but {cause}: the API server would refuse them",

@@ -1,4 +1,4 @@
-"""The rule that each chart can be had, and takes our values and the user's."""
+"""This rule checks that each chart can be pulled, and takes our values and the user's."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,18 +16,18 @@ from aliquot.values.checks import DEAD_KEYS
 
 
 @rule(pulls_charts=True)
-def charts(case: PreflightContext) -> Iterator[Finding]:
+def charts(context: PreflightContext) -> Iterator[Finding]:
     """Each chart can be pulled, has its locked digest, renders with the values, and reads each of the user's."""
-    steps = [step for step in case.plan.steps.values() if step.runs_helm]
+    steps = [step for step in context.plan.steps.values() if step.runs_helm]
     steps += [
         replace(step, component=replace(step.component, version=stop, values={}))
         for step in steps
         for stop in step.stops
     ]
     try:
-        renderings = case.renderings
+        renderings = context.renderings
     except InputError:
-        return  # helm-version says so
+        return  # The rule helm-version reports this.
     for step, rendering in zip(steps, renderings.of(steps), strict=True):
         if rendering.keys:
             yield from _unread_values(rendering.keys, step.component)
@@ -41,8 +41,8 @@ def _failure(rendering: RenderedChart, component: Component, helm: Helm) -> Find
         return Finding(str(error), "Find out why. To accept it, lock again with `aliquot pins lock`.")
     if rendering.is_pulled:
         return Finding(f"the chart of {name} does not render: {error}", "Correct the values.")
-    fix = "Check the version, the network and `helm registry login`, or set aliquot_registry to a mirror."
-    return Finding(f"cannot pull {name} from {helm.address(component)}: {error}", fix)
+    next_step = "Check the version, the network and `helm registry login`, or set aliquot_registry to a mirror."
+    return Finding(f"cannot pull {name} from {helm.address(component)}: {error}", next_step)
 
 
 def _unread_values(keys: ChartKeys, component: Component) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The rule that a locked pin set still describes the registry. A chart's digest is checked at each pull."""
+"""This rule checks that a locked pin set still describes the registry. A chart's digest is checked at each pull."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,28 +18,28 @@ _LOCK_AGAIN = "lock again with `aliquot pins lock`."
 
 
 @rule(pulls_charts=True)
-def locked_digests(case: PreflightContext) -> Iterator[Finding]:
+def locked_digests(context: PreflightContext) -> Iterator[Finding]:
     """A locked pin set covers each chart and image that is needed, and no image's tag has moved."""
-    digests = case.spec.digests
-    steps = [step for name, step in case.plan.steps.items() if name in COMPONENTS and step.runs_helm]
+    digests = context.spec.digests
+    steps = [step for name, step in context.plan.steps.items() if name in COMPONENTS and step.runs_helm]
     if digests is None or not steps:
         return
     for step in steps:
         if (chart := pins.chart_key(step.component)) not in digests.charts:
             yield Finding(
-                f"{case.spec.pins} is locked, but not for the chart {chart}",
+                f"{context.spec.pins} is locked, but not for the chart {chart}",
                 f"After a change of mode or version, {_LOCK_AGAIN}",
             )
         for stop in step.stops:
             if (chart := pins.chart_key(replace(step.component, version=stop))) not in digests.charts:
                 yield Finding(f"the route passes through {chart}, which is not locked", level=Level.WARNING)
-    if strangers := _needed_images(case) - digests.images.keys():
+    if unlocked := _needed_images(context) - digests.images.keys():
         yield Finding(
-            f"{case.spec.pins} is locked, but not for {some(strangers, 4)}",
+            f"{context.spec.pins} is locked, but not for {some(unlocked, 4)}",
             f"After a change of registry, driver, values or node OS, or an upgrade of aliquot, {_LOCK_AGAIN}",
         )
     try:
-        now = Registries(case.spec.registry_ca_file).digests(digests.images)
+        now = Registries(context.spec.registry_ca_file).digests(digests.images)
     except RegistryError as error:
         yield Finding(
             f"the locked images cannot be compared: {str(error).rstrip('.')}",
@@ -52,19 +52,19 @@ def locked_digests(case: PreflightContext) -> Iterator[Finding]:
         if now[image] != digest
     ]:
         yield Finding(
-            f"images have changed since {case.spec.pins} was locked: {some(moved, 4)}",
+            f"images have changed since {context.spec.pins} was locked: {some(moved, 4)}",
             f"Find out why. To accept them, {_LOCK_AGAIN}",
         )
 
 
-def _needed_images(case: PreflightContext) -> set[str]:
-    """Of a chart that cannot be rendered, none: the rules about Helm and the charts say why."""
-    steps = [case.plan.steps[each.name] for each in case.spec.stack if each.managed]
+def _needed_images(context: PreflightContext) -> set[str]:
+    """Return the images that the plan's charts name. Other rules report a chart that cannot be rendered."""
+    steps = [context.plan.step(each.name) for each in context.own_components if each.managed]
     try:
-        rendered = [item for each in case.renderings.of(steps) for item in parse_manifests(each.manifests)]
+        rendered = [item for each in context.renderings.of(steps) for item in parse_manifests(each.manifests)]
     except InputError:
         return set()
     return {
-        images.qualified(case.spec.probe_image),
-        *images.named_in(rendered, systems_of(case.spec, case.facts)),
+        images.qualified(context.spec.probe_image),
+        *images.named_in(rendered, systems_of(context.spec, context.facts)),
     }

@@ -34,7 +34,7 @@ def check_plan(context: PreflightContext, *, with_charts: bool) -> list[Finding]
     findings = [
         replace(finding, id=rule.id)
         for rule in RULES.values()
-        if with_charts or not rule.pulls_charts
+        if not set(rule.roles).isdisjoint(plan.roles) and (with_charts or not rule.pulls_charts)
         if not (rule.waivable and rule.id in plan.spec.waive)
         for finding in _run_rule(rule, context)
     ]

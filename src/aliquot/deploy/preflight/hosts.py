@@ -1,13 +1,19 @@
-"""Rules about GPU nodes. They judge live nodes pool by pool, and say what cannot be known yet."""
+"""These rules are about GPU nodes. They judge live nodes pool by pool, and say what cannot be known yet."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from aliquot.model.spec import GPU_FRACTIONING
+from aliquot.model.spec import GPU_OPERATOR
+from aliquot.deploy.preflight.rule import NODE_ROLES
+from aliquot.model.spec import KAI_SCHEDULER
+from aliquot.deploy.preflight.rule import SHARING_ROLES
 from aliquot.cluster import nodes
 from aliquot.cluster.fitness import containerd_version as containerd_of
 from aliquot.cluster.fitness import driver_fault, nri_fault, overbooking_fault
 from aliquot.deploy.plan.model import Action
 from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, PoolKind
@@ -38,11 +44,11 @@ _PASSING_TAINTS = (
 _OWN_POOL = "or put these nodes in a pool of kind exclusive"
 
 
-@rule()
-def pool_nodes(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=NODE_ROLES)
+def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
     """Each pool has a node that can be judged, unless it scales from zero; each GPU node is in one pool."""
-    is_surveyed = any(key.startswith(NFD_PREFIX) for node in case.facts.nodes for key in objects.labels(node))
-    for members in case.pools:
+    is_surveyed = any(key.startswith(NFD_PREFIX) for node in context.facts.nodes for key in objects.labels(node))
+    for members in context.pools:
         pool = members.pool
         if members.left_out:
             absent = some(f"{name} ({reason})" for name, reason in members.left_out.items())
@@ -50,18 +56,18 @@ def pool_nodes(case: PreflightContext) -> Iterator[Finding]:
         if members.live or pool.autoscaled:
             continue
         awaits_labels = any(key.startswith((NFD_PREFIX, NVIDIA_PREFIX)) for key in pool.selector)
-        if case.plan.changes_release(GPU_OPERATOR) and (awaits_labels or not (pool.selector or is_surveyed)):
+        if context.plan.changes_release(GPU_OPERATOR) and (awaits_labels or not (pool.selector or is_surveyed)):
             message = (
                 "its nodes cannot be known until the GPU Operator has labelled them; the gate checks them"
             )
             yield Finding(message, level=Level.NOTE, pool=pool.name)
         elif pool.selector:
             selector = ",".join(f"{key}={value}" for key, value in pool.selector.items())
-            fix = "Correct the selector, or set autoscaled: true on a pool that scales from zero."
-            yield Finding(f"no Ready node matches {selector}", fix, pool=pool.name)
-    chosen = [pool for pool in case.spec.pools if pool.selector]
+            next_step = "Correct the selector, or set autoscaled: true on a pool that scales from zero."
+            yield Finding(f"no Ready node matches {selector}", next_step, pool=pool.name)
+    chosen = [pool for pool in context.spec.pools if pool.selector]
     contested = defaultdict(list)
-    for node in case.facts.nodes:
+    for node in context.facts.nodes:
         if len(both := [pool.name for pool in chosen if objects.matches(node, pool.selector)]) > 1:
             contested[some(both)].append(objects.name(node))
     for pools, names in contested.items():
@@ -69,8 +75,8 @@ def pool_nodes(case: PreflightContext) -> Iterator[Finding]:
         yield Finding(f"{which} the pools {pools}", "Narrow their selectors.")
     strays = [
         objects.name(node)
-        for node in case.facts.nodes
-        if nodes.is_gpu_node(node) and not nodes.pool_of(node, case.spec.pools)
+        for node in context.facts.nodes
+        if nodes.is_gpu_node(node) and not nodes.pool_of(node, context.spec.pools)
     ]
     if strays:
         yield Finding(
@@ -78,8 +84,8 @@ def pool_nodes(case: PreflightContext) -> Iterator[Finding]:
         )
 
 
-@rule()
-def node_taints(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=NODE_ROLES)
+def node_taints(context: PreflightContext) -> Iterator[Finding]:
     """The daemons tolerate every taint of the GPU nodes."""
 
     def fault(node: Tree) -> str | None:
@@ -88,19 +94,19 @@ def node_taints(case: PreflightContext) -> Iterator[Finding]:
             for taint in dig(node, "spec.taints", [])
             if taint["effect"] != "PreferNoSchedule"
             and not taint["key"].startswith(_PASSING_TAINTS)
-            and not objects.tolerates(case.plan.wiring.tolerations, taint)
+            and not objects.tolerates(context.plan.wiring.tolerations, taint)
         ]
         return f"the taint {some(keys)} keeps the GPU daemons off" if keys else None
 
-    yield from case.on_nodes(
+    yield from context.on_nodes(
         fault, "Add it to the pool's taints in aliquot_pools, or cordon a node that is under repair."
     )
 
 
-@rule()
-def containerd_version(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=[GPU_OPERATOR])
+def containerd_version(context: PreflightContext) -> Iterator[Finding]:
     """The nodes' containerd is one that the GPU Operator supports."""
-    operator = case.spec.components[GPU_OPERATOR]
+    operator = context.spec.components[GPU_OPERATOR]
     line = compatibility.OPERATOR_LINES.get(versions.line(operator.version) or "")
     if line is None or not operator.managed:
         return
@@ -112,22 +118,22 @@ def containerd_version(case: PreflightContext) -> Iterator[Finding]:
             return f"GPU Operator {operator.version} needs containerd {span.oldest} or later, found {version}"
         return None
 
-    yield from case.on_nodes(fault, "Upgrade the nodes, or use an earlier pin set.")
+    yield from context.on_nodes(fault, "Upgrade the nodes, or use an earlier pin set.")
 
 
-@rule()
-def runtime_nri(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER))
+def runtime_nri(context: PreflightContext) -> Iterator[Finding]:
     """Under NvFractions, the runtime of each fractional node can have NRI."""
-    if case.spec.mode is Mode.NV_FRACTIONS:
-        yield from case.on_nodes(nri_fault, f"Upgrade the runtime, {_OWN_POOL}.", only=PoolKind.FRACTIONAL)
+    if context.spec.mode is Mode.NV_FRACTIONS:
+        yield from context.on_nodes(nri_fault, f"Upgrade the runtime, {_OWN_POOL}.", only=PoolKind.FRACTIONAL)
 
 
-@rule()
-def host_driver(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER))
+def host_driver(context: PreflightContext) -> Iterator[Finding]:
     """Under NvFractions, a driver that aliquot does not install is 615 or later."""
-    if case.spec.mode is not Mode.NV_FRACTIONS:
+    if context.spec.mode is not Mode.NV_FRACTIONS:
         return
-    is_ours = case.spec.components[GPU_OPERATOR].managed and case.plan.wiring.operator_driver
+    is_ours = context.spec.components[GPU_OPERATOR].managed and context.plan.wiring.operator_driver
 
     def theirs(node: Tree) -> bool:
         return not is_ours or nodes.has_host_driver(node)
@@ -140,18 +146,18 @@ def host_driver(case: PreflightContext) -> Iterator[Finding]:
             else None
         )
 
-    yield from case.on_nodes(
+    yield from context.on_nodes(
         lambda node: driver_fault(node) if theirs(node) else None,
         f"Upgrade the driver on the nodes, use the mode HamiCore, {_OWN_POOL}.",
         only=PoolKind.FRACTIONAL,
     )
-    yield from case.on_nodes(unknown, "The gate checks it.", only=PoolKind.FRACTIONAL, level=Level.NOTE)
+    yield from context.on_nodes(unknown, "The gate checks it.", only=PoolKind.FRACTIONAL, level=Level.NOTE)
 
 
 @rule()
-def node_image(case: PreflightContext) -> Iterator[Finding]:
+def node_image(context: PreflightContext) -> Iterator[Finding]:
     """The GPU nodes run one OS that suits the driver settings."""
-    step, wiring = case.plan.steps[GPU_OPERATOR], case.plan.wiring
+    step, wiring = context.plan.step(GPU_OPERATOR), context.plan.wiring
     if step.action is Action.VERIFY:
         return
     builds_driver = wiring.operator_driver and not dig(step.values, "driver.nvidiaDriverCRD.enabled")
@@ -163,16 +169,16 @@ def node_image(case: PreflightContext) -> Iterator[Finding]:
         if (
             image_of(node) == "standard"
             and wiring.node_image not in ("standard", "aks_gpu")
-            and case.spec.node_image == "auto"
+            and context.spec.node_image == "auto"
         ):
             return f"{system} needs other settings than the other GPU nodes ({wiring.node_image})"
         return None
 
-    yield from case.on_nodes(
+    yield from context.on_nodes(
         fault, "Give all GPU nodes one kind of image, and name it in aliquot_node_image."
     )
     systems = {
-        _system(node) for members in case.pools for node in members.live if not nodes.has_host_driver(node)
+        _system(node) for members in context.pools for node in members.live if not nodes.has_host_driver(node)
     } - {None}
     if builds_driver and len(systems) > 1:
         yield Finding(
@@ -188,20 +194,19 @@ def _system(node: Tree) -> str | None:
     return f"{name} {version.partition('.')[0] if name in ('rhel', 'rocky', 'ol') else version}"
 
 
-@rule()
-def double_sharing(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=SHARING_ROLES)
+def double_sharing(context: PreflightContext) -> Iterator[Finding]:
     """No node of a fractional pool is also split by MIG or time-slicing."""
-    fractional = [pool for pool in case.spec.pools if pool.kind is PoolKind.FRACTIONAL]
-    if case.spec.mode is Mode.DISABLED or not fractional:
+    fractional = [pool for pool in context.spec.pools if pool.kind is PoolKind.FRACTIONAL]
+    if context.spec.mode is Mode.DISABLED or not fractional:
         return
-    step = case.plan.steps.get(GPU_POOLS)
-    made_whole = {edit.name for edit in step.edits} if step else set()
-    yield from case.on_nodes(
+    made_whole = {edit.name for edit in context.plan.edits(kinds.NODE)}
+    yield from context.on_nodes(
         lambda node: None if objects.name(node) in made_whole else overbooking_fault(node),
         "Turn that off there, or put these nodes in a pool of kind time_sliced, or for MIG exclusive.",
         only=PoolKind.FRACTIONAL,
     )
-    config = dig(case.plan.steps[GPU_OPERATOR].values, "devicePlugin.config", {})
+    config = dig(context.plan.step(GPU_OPERATOR).values, "devicePlugin.config", {})
     default = dig(config, "default")
     if default and "replicas" in str(dig(config, "data", {}).get(default)):
         yield Finding(
@@ -210,20 +215,20 @@ def double_sharing(case: PreflightContext) -> Iterator[Finding]:
         )
 
 
-@rule()
-def gpu_memory_label(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=SHARING_ROLES)
+def gpu_memory_label(context: PreflightContext) -> Iterator[Finding]:
     """Each fractional node whose driver runs says how much memory its GPUs have."""
-    if dig(case.operator_settings, "gfd.enabled") is False:
+    if dig(context.operator_settings, "gfd.enabled") is False:
         yield Finding(
             "gfd.enabled is false, so nothing labels a node's driver and GPU memory", "Remove that value."
         )
-    if case.spec.mode is Mode.DISABLED:
+    if context.spec.mode is Mode.DISABLED:
         return
-    fix = "Check gpu-feature-discovery there. Without the label, fractions cannot be sized and may run uncapped."
+    next_step = "Check gpu-feature-discovery there. Without the label, fractions cannot be sized and may run uncapped."
 
     def fault(node: Tree) -> str | None:
         labels = objects.labels(node)
         is_missing = DRIVER_LABEL in labels and MEMORY_LABEL not in labels
         return f"the label {MEMORY_LABEL} is missing" if is_missing else None
 
-    yield from case.on_nodes(fault, fix, only=PoolKind.FRACTIONAL)
+    yield from context.on_nodes(fault, next_step, only=PoolKind.FRACTIONAL)

@@ -1,4 +1,4 @@
-"""Is this the cluster that the inventory means? No waiver covers this, and nothing else is read before it."""
+"""Confirms that a context leads to the cluster that the inventory means. This comes first, and has no waiver."""
 
 from aliquot.cluster.facts import Facts
 from aliquot.cluster.record import NAME
@@ -7,6 +7,7 @@ from aliquot.model.spec import SYSTEM_NAMESPACE, Spec
 
 
 def confirm_identity(spec: Spec, facts: Facts) -> None:
+    """Raise RefusedError if the cluster's UID or its recorded name differs from the inventory's."""
     if spec.cluster_uid and facts.uid != spec.cluster_uid:
         raise RefusedError(
             f"context {spec.context} leads to another cluster: kube-system has the UID {facts.uid}, but "

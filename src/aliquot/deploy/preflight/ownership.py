@@ -1,13 +1,15 @@
-"""Rules about who manages what. aliquot never fights another manager, and never installs a second copy."""
+"""These rules are about who manages what. aliquot never fights another manager, and never installs a second copy."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from aliquot.deploy.plan.model import SHARING_MODE
 from aliquot.cluster.installs import Install, Manager, synced_by
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan.model import ABSENT, Action, Step
 from aliquot.deploy.plan.plan_text import describe_change
 from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.helm.releases import Release
 from aliquot.inventory.queue_tree import KAI_DEFAULT_QUEUES
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
@@ -18,20 +20,21 @@ from aliquot.upstream.object_names import NFD, RELEASE_NAME_ANNOTATION
 from aliquot.util import objects, versions
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
-from aliquot.values.wiring import CDI_BY_DEFAULT
+from aliquot.upstream.thresholds import OPERATOR_CDI_BY_DEFAULT
 
+_PLAIN_HELM = (Manager.HELM, Manager.ALIQUOT)
 LONGEST_HELM_OPERATION = timedelta(hours=2)
-"""Longer than any --timeout that a person would set, even for a chart with several hooks."""
+"""This is longer than any --timeout that a person would set, even for a chart with several hooks."""
 
 
 @rule(waivable=False)
-def ownership(case: PreflightContext) -> Iterator[Finding]:
+def ownership(context: PreflightContext) -> Iterator[Finding]:
     """A component that aliquot manages has no other manager and no other copy."""
-    for component in (each for each in case.spec.stack if each.managed):
-        for install in case.facts.installs[component.name]:
+    for component in (each for each in context.own_components if each.managed):
+        for install in context.facts.installs[component.name]:
             if finding := _conflict(component, install):
                 yield finding
-        release = case.plan.steps[component.name].release
+        release = context.plan.step(component.name).release
         if release and release.chart != UPSTREAM[component.name].chart_name:
             yield Finding(
                 f"the release {component.place} is of another chart, {release.chart}",
@@ -45,7 +48,7 @@ def _conflict(component: Component, install: Install) -> Finding | None:
     if install.namespace != component.namespace:
         verify += f" and {variable}_namespace: {install.namespace}"
     message = f"{TITLES[component.name]} is already installed by {install.described}"
-    if install.manager not in (Manager.HELM, Manager.ALIQUOT):
+    if install.manager not in _PLAIN_HELM:
         return Finding(message, f"Set {verify}. `aliquot values` prints the values to give that manager.")
     if (install.namespace, install.owner) == (component.namespace, component.release):
         return None
@@ -56,12 +59,12 @@ def _conflict(component: Component, install: Install) -> Finding | None:
 
 
 @rule(waivable=False)
-def adoption(case: PreflightContext) -> Iterator[Finding]:
+def adoption(context: PreflightContext) -> Iterator[Finding]:
     """A release or a queue that someone installed by hand is taken over only with consent."""
-    allowed = case.spec.allow.get("adopt", [])
-    level = Level.WARNING if case.check_mode else Level.BLOCKER
-    for name, step in case.plan.steps.items():
-        is_plain_helm = all(each.manager is Manager.HELM for each in case.facts.installs.get(name, []))
+    allowed = context.spec.allow.get("adopt", [])
+    level = context.blocker_in_real_run
+    for name, step in context.plan.steps.items():
+        is_plain_helm = all(each.manager in _PLAIN_HELM for each in context.facts.installs.get(name, []))
         if step.adopts and is_plain_helm and name not in OWN_CHARTS and name not in allowed:
             lost = tuple(describe_change(change) for change in step.changes if change.before is not ABSENT)
             yield Finding(
@@ -72,14 +75,14 @@ def adoption(case: PreflightContext) -> Iterator[Finding]:
                 level,
                 details=lost,
             )
-    if TENANCY not in case.plan.steps or case.plan.steps[TENANCY].action is Action.KEEP:
+    if TENANCY not in context.plan.steps or context.plan.step(TENANCY).action is Action.KEEP:
         return
-    release = case.spec.components[TENANCY].release
-    existing = [live for queue in case.spec.queues if (live := case.facts.queues.get(queue.name))]
+    release = context.spec.components[TENANCY].release
+    existing = [live for queue in context.spec.queues if (live := context.facts.queues.get(queue.name))]
     foreign = [live for live in existing if objects.annotations(live).get(RELEASE_NAME_ANNOTATION) != release]
     names = {objects.name(live) for live in foreign}
-    if not case.facts.installs[KAI_SCHEDULER]:  # its chart is about to create these
-        names |= {queue.name for queue in case.spec.queues} & set(KAI_DEFAULT_QUEUES)
+    if not context.facts.installs[KAI_SCHEDULER]:  # KAI's chart is about to create these.
+        names |= {queue.name for queue in context.spec.queues} & set(KAI_DEFAULT_QUEUES)
     if synced := [objects.name(live) for live in existing if synced_by(live)]:
         yield Finding(
             f"Argo CD or Flux manages the queues {some(synced)}",
@@ -94,20 +97,20 @@ def adoption(case: PreflightContext) -> Iterator[Finding]:
 
 
 @rule()
-def verified_component(case: PreflightContext) -> Iterator[Finding]:
+def verified_component(context: PreflightContext) -> Iterator[Finding]:
     """A component that someone else installs is there, and new enough for the mode."""
-    for component in (each for each in case.spec.stack if not each.managed):
-        title, installs = TITLES[component.name], case.facts.installs[component.name]
+    for component in (each for each in context.own_components if not each.managed):
+        title, installs = TITLES[component.name], context.facts.installs[component.name]
         install = next((each for each in installs if each.namespace == component.namespace), None)
-        floor = FLOORS[case.spec.mode].get(component.name)
+        floor = FLOORS[context.spec.mode].get(component.name)
         if install is None and installs:
-            fix = f"Set aliquot_{component.name}_namespace: {installs[0].namespace}."
-            yield Finding(f"{title} is in {installs[0].namespace}, not in {component.namespace}", fix)
+            next_step = f"Set aliquot_{component.name}_namespace: {installs[0].namespace}."
+            yield Finding(f"{title} is in {installs[0].namespace}, not in {component.namespace}", next_step)
         elif install is None:
-            how = "through OLM, with its ClusterPolicy" if case.spec.platform == "openshift" else "first"
+            how = "through OLM, with its ClusterPolicy" if context.spec.platform == "openshift" else "first"
             yield Finding(f"{title} is not installed, and is not aliquot's to install", f"Install it {how}.")
-        elif floor and versions.below(install.version, floor) and not _is_old_olm_operator(install, case):
-            message = f"{case.spec.mode} needs {title} {floor} or later, but {install.described} runs {install.version}"
+        elif floor and versions.below(install.version, floor) and not _is_old_olm_operator(install, context):
+            message = f"{context.spec.mode} needs {title} {floor} or later, but {install.described} runs {install.version}"
             yield Finding(message, "Have its owner upgrade it.")
         elif versions.parse(install.version) not in (None, versions.parse(component.version)):
             yield Finding(
@@ -117,32 +120,32 @@ def verified_component(case: PreflightContext) -> Iterator[Finding]:
             )
 
 
-def _is_old_olm_operator(install: Install, case: PreflightContext) -> bool:
-    """We never render its chart, so an older line will do unless the mode needs a newer one's toolkit."""
-    return install.component == GPU_OPERATOR and FLOORS[case.spec.mode][GPU_OPERATOR] == CDI_BY_DEFAULT
+def _is_old_olm_operator(install: Install, context: PreflightContext) -> bool:
+    """Return whether someone else's GPU Operator may be older than ours, as the mode needs no newer toolkit."""
+    return install.component == GPU_OPERATOR and FLOORS[context.spec.mode][GPU_OPERATOR] == OPERATOR_CDI_BY_DEFAULT
 
 
-@rule()
-def stray_enforcer(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=[SHARING_MODE])
+def stray_enforcer(context: PreflightContext) -> Iterator[Finding]:
     """No enforcer of another mode stays behind, where it would keep changing pods."""
     for name in ENFORCERS:
-        if name not in case.plan.steps:
-            for install in case.facts.installs[name]:
+        if name not in context.plan.steps:
+            for install in context.facts.installs[name]:
                 yield Finding(
-                    f"the {TITLES[name]}, installed by {install.described}, is not part of {case.spec.mode}",
+                    f"the {TITLES[name]}, installed by {install.described}, is not part of {context.spec.mode}",
                     "Have its owner remove it.",
                     Level.WARNING,
                 )
 
 
 @rule()
-def second_nfd(case: PreflightContext) -> Iterator[Finding]:
+def second_nfd(context: PreflightContext) -> Iterator[Finding]:
     """The GPU Operator brings its own Node Feature Discovery only where none runs."""
-    step = case.plan.steps[GPU_OPERATOR]
+    step = context.plan.step(GPU_OPERATOR)
     if not step.runs_helm or dig(step.values, "nfd.enabled") is False:
         return
-    theirs = {each.namespace for each in case.facts.installs[GPU_OPERATOR]} | {step.component.namespace}
-    for daemon_set in case.facts.cluster.list(kinds.DAEMON_SET, metadata_only=True):
+    theirs = {each.namespace for each in context.facts.installs[GPU_OPERATOR]} | {step.component.namespace}
+    for daemon_set in context.facts.cluster.list(kinds.DAEMON_SET, metadata_only=True):
         if (
             # Source: kubernetes-sigs/node-feature-discovery@v0.18.3 deployment/base/worker-daemonset/worker-daemonset.yaml
             objects.name(daemon_set).endswith((f"{NFD}-worker", "nfd-worker"))
@@ -155,26 +158,25 @@ def second_nfd(case: PreflightContext) -> Iterator[Finding]:
 
 
 @rule(waivable=False)
-def stuck_release(case: PreflightContext) -> Iterator[Finding]:
+def stuck_release(context: PreflightContext) -> Iterator[Finding]:
     """No Helm operation of someone else's may still be running on a release."""
-    for step in case.plan.steps.values():
-        if step.action is not Action.VERIFY:
-            yield from busy_release(step, case.lock, case.spec.allow.get("recover", []))
+    for name, step in context.plan.steps.items():
+        yield from busy_release(name, step.release, context.lock, context.spec.allow.get("recover", []))
 
 
-def busy_release(step: Step, lock: Lock, allowed: list[str]) -> Iterator[Finding]:
-    release = step.release
+def busy_release(component: str, release: Release | None, lock: Lock, allowed: list[str]) -> Iterator[Finding]:
+    """Yield a finding if a Helm operation on the release has begun, and is not known to have died."""
     if release is None or not release.is_busy:
         return
     token = f"{release.name}/{release.revision}"
     is_dead = (
-        lock.noted_revision(step.component.name) == release.revision
+        lock.noted_revision(component) == release.revision
         or datetime.now(UTC) - release.last_written > LONGEST_HELM_OPERATION
         or token in allowed
     )
     if not is_dead:
         yield Finding(
-            f"the release {step.component.place} has been {release.status} since {release.last_written:%Y-%m-%d %H:%M} "
+            f"the release {release.namespace}/{release.name} has been {release.status} since {release.last_written:%Y-%m-%d %H:%M} "
             "UTC, and someone's Helm may still be running",
             f"Wait for it. If it has died, add aliquot_allow: {{recover: [{token}]}}.",
         )

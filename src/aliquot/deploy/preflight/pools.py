@@ -1,7 +1,9 @@
-"""Rules about time-sliced pools, Karpenter and the pool policy."""
+"""These rules are about time-sliced pools, Karpenter and the pool policy."""
 
 from collections.abc import Iterator
 
+from aliquot.model.spec import GPU_POOLS
+from aliquot.model.spec import GPU_OPERATOR
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.nodes import replicas_on
 from aliquot.deploy.preflight.rule import PreflightContext, rule
@@ -17,70 +19,75 @@ from aliquot.values import time_slicing
 from aliquot.values.gpu_pools import stack_namespaces
 from aliquot.values.time_slicing import CHARTS_PROFILES, PROFILE_LABEL
 
+_RUN_OPERATOR_FIRST = "Run the role gpu_operator first, since its release holds the profiles."
 
-@rule()
-def slicing_profile(case: PreflightContext) -> Iterator[Finding]:
+
+@rule(roles=(GPU_OPERATOR, GPU_POOLS))
+def slicing_profile(context: PreflightContext) -> Iterator[Finding]:
     """The device plugin will have each time-sliced pool's profile, with the pool's replicas."""
     operator, config = (
-        case.spec.components[GPU_OPERATOR],
-        dig(case.operator_settings, "devicePlugin.config", {}),
+        context.spec.components[GPU_OPERATOR],
+        dig(context.operator_settings, "devicePlugin.config", {}),
     )
     name = dig(config, "name")
-    for pool in case.spec.pools:
+    for pool in context.spec.pools:
         if not pool.replicas or (name == CHARTS_PROFILES and not operator.managed and not pool.own_profile):
             continue
         profile = str(time_slicing.profile_of(pool))
         if not name:
-            yield _no_profiles(case, pool)
-        elif (found := time_slicing.replicas_in(_profiles(case, config).get(profile))) != pool.replicas:
+            yield _no_profiles(context, pool)
+        elif (found := time_slicing.replicas_in(_profiles(context, config).get(profile))) != pool.replicas:
             seen = f"has {found} replicas" if found else f"is missing, or does not slice {GPU_RESOURCE}"
+            is_pending = operator.managed and not pool.own_profile and GPU_OPERATOR not in context.plan.roles
             yield Finding(
                 f"the profile {profile} in ConfigMap {operator.namespace}/{name} {seen}; the pool has {pool.replicas}",
-                f"Name one of that ConfigMap's profiles in the pool's `profile`, or give {profile} this text: "
+                _RUN_OPERATOR_FIRST if is_pending else f"Name one of that ConfigMap's profiles in the pool's `profile`, or give {profile} this text: "
                 + time_slicing.profile_text(pool.replicas),
                 pool=pool.name,
             )
 
 
-def _profiles(case: PreflightContext, config: Tree) -> Tree:
-    operator = case.spec.components[GPU_OPERATOR]
+def _profiles(context: PreflightContext, config: Tree) -> Tree:
+    operator = context.spec.components[GPU_OPERATOR]
     if not (operator.managed and config.get("create")):
-        config = case.facts.cluster.get(kinds.CONFIG_MAP, config["name"], operator.namespace) or {}
+        config = context.facts.cluster.get(kinds.CONFIG_MAP, config["name"], operator.namespace) or {}
     return data if isinstance(data := config.get("data"), dict) else {}
 
 
-def _no_profiles(case: PreflightContext, pool: Pool) -> Finding:
+def _no_profiles(context: PreflightContext, pool: Pool) -> Finding:
     message = "the GPU Operator's devicePlugin.config names no ConfigMap of profiles"
-    if pool.own_profile or case.spec.components[GPU_OPERATOR].managed:
-        fix = "Set its name, or leave out the pool's `profile` and your own devicePlugin.config."
-        return Finding(message, fix, pool=pool.name)
+    if context.spec.components[GPU_OPERATOR].managed and GPU_OPERATOR not in context.plan.roles:
+        return Finding(message, _RUN_OPERATOR_FIRST, context.blocker_in_real_run, pool.name)
+    if pool.own_profile or context.spec.components[GPU_OPERATOR].managed:
+        next_step = "Set its name, or leave out the pool's `profile` and your own devicePlugin.config."
+        return Finding(message, next_step, pool=pool.name)
     # Named before it exists, the ConfigMap would keep the device plugin from starting.
-    is_coming = case.plan.changes_release(GPU_POOLS)
+    is_coming = context.plan.changes_release(GPU_POOLS)
     when = ", which this run creates and then waits" if is_coming else ""
-    fix = f"Have the ClusterPolicy's owner set devicePlugin.config.name to {CHARTS_PROFILES}{when}."
-    return Finding(message, fix, Level.WARNING if is_coming else Level.BLOCKER, pool.name)
+    next_step = f"Have the ClusterPolicy's owner set devicePlugin.config.name to {CHARTS_PROFILES}{when}."
+    return Finding(message, next_step, Level.WARNING if is_coming else Level.BLOCKER, pool.name)
 
 
-@rule()
-def foreign_profile(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=(GPU_OPERATOR, GPU_POOLS))
+def foreign_profile(context: PreflightContext) -> Iterator[Finding]:
     """No node of a time-sliced pool selects another device plugin profile of the user's, which would be replaced."""
 
     def fault(node: Tree) -> str | None:
-        now, pool = time_slicing.selected_by(node), nodes.pool_of(node, case.spec.pools)
+        now, pool = time_slicing.selected_by(node), nodes.pool_of(node, context.spec.pools)
         is_foreign = now and not time_slicing.is_ours(now) and pool and not pool.own_profile
         return f"its label {PROFILE_LABEL} selects the profile {now}" if is_foreign else None
 
-    fix = "Name that profile in the pool's `profile`, or remove the label."
-    yield from case.on_nodes(fault, fix, only=PoolKind.TIME_SLICED)
+    next_step = "Name that profile in the pool's `profile`, or remove the label."
+    yield from context.on_nodes(fault, next_step, only=PoolKind.TIME_SLICED)
 
 
-@rule()
-def fractions_on_slices(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=(GPU_OPERATOR, GPU_POOLS))
+def fractions_on_slices(context: PreflightContext) -> Iterator[Finding]:
     """No fraction pod runs on a node of a time-sliced pool, where KAI takes each slice for a whole card."""
-    for members in case.pools:
+    for members in context.pools:
         if members.pool.replicas:
             names = {*map(objects.name, members.live), *members.left_out}
-            found = [pod for pod in case.facts.gpu_pods if dig(pod, "spec.nodeName") in names]
+            found = [pod for pod in context.facts.gpu_pods if dig(pod, "spec.nodeName") in names]
             if fractions := [objects.full_name(pod) for pod in found if pods.is_fraction(pod)]:
                 yield Finding(
                     f"the fraction pods {some(fractions)} run on its nodes, whose cards slices would overbook",
@@ -89,28 +96,27 @@ def fractions_on_slices(case: PreflightContext) -> Iterator[Finding]:
                 )
 
 
-@rule()
-def sliced_exclusive(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=[GPU_POOLS])
+def sliced_exclusive(context: PreflightContext) -> Iterator[Finding]:
     """No node of an exclusive pool offers slices."""
-    step = case.plan.steps.get(GPU_POOLS)
-    made_whole = {edit.name for edit in step.edits} if step else set()
+    made_whole = {edit.name for edit in context.plan.edits(kinds.NODE)}
 
     def fault(node: Tree) -> str | None:
         is_sliced = replicas_on(node) > 1 and objects.name(node) not in made_whole
         return "a pod that asks for a GPU gets a slice of one" if is_sliced else None
 
-    fix = "Put these nodes in a pool of kind time_sliced, or turn the slicing off."
-    yield from case.on_nodes(fault, fix, only=PoolKind.EXCLUSIVE, level=Level.WARNING)
+    next_step = "Put these nodes in a pool of kind time_sliced, or turn the slicing off."
+    yield from context.on_nodes(fault, next_step, only=PoolKind.EXCLUSIVE, level=Level.WARNING)
 
 
-@rule()
-def karpenter_node_pools(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=[GPU_POOLS])
+def karpenter_node_pools(context: PreflightContext) -> Iterator[Finding]:
     """Karpenter gives a time-sliced pool's profile to its nodes and to no others, and knows of the slices."""
-    matters = any(pool.selector or pool.replicas for pool in case.spec.pools)
-    has_karpenter = kinds.NODE_POOL.group in case.facts.api_groups
-    node_pools = case.facts.cluster.list(kinds.NODE_POOL) if matters and has_karpenter else []
-    theirs = {pool.own_profile for pool in case.spec.pools if pool.own_profile}
-    for pool in case.spec.pools:
+    matters = any(pool.selector or pool.replicas for pool in context.spec.pools)
+    has_karpenter = kinds.NODE_POOL.group in context.facts.api_groups
+    node_pools = context.facts.cluster.list(kinds.NODE_POOL) if matters and has_karpenter else []
+    theirs = {pool.own_profile for pool in context.spec.pools if pool.own_profile}
+    for pool in context.spec.pools:
         own, profile = [each for each in node_pools if _launches(each, pool)], time_slicing.profile_of(pool)
         for node_pool in own:
             name, found = objects.name(node_pool), _template_labels(node_pool).get(PROFILE_LABEL)
@@ -135,14 +141,14 @@ def karpenter_node_pools(case: PreflightContext) -> Iterator[Finding]:
                 pool=pool.name,
             )
         if pool.karpenter:
-            yield from _overlay_faults(case, pool, has_node_pool=bool(own))
+            yield from _overlay_faults(context, pool, has_node_pool=bool(own))
             yield from _limits_below_one_node(
                 pool, own, min(pool.karpenter.gpu_counts) * (pool.replicas or 1)
             )
 
 
 def _limits_below_one_node(pool: Pool, node_pools: list[Tree], slices: int) -> Iterator[Finding]:
-    """With an overlay, a NodePool's GPU limit counts slices. A limit of 0 is taken to be meant."""
+    """Warn of a NodePool whose GPU limit, which counts slices, is above 0 but below one node's slices."""
     for node_pool in node_pools:
         limit = dig(node_pool, "spec.limits", {}).get(GPU_RESOURCE, 0)
         if 0 < quantity.parse(limit) < slices:
@@ -155,14 +161,14 @@ def _limits_below_one_node(pool: Pool, node_pools: list[Tree], slices: int) -> I
             )
 
 
-def _overlay_faults(case: PreflightContext, pool: Pool, *, has_node_pool: bool) -> Iterator[Finding]:
+def _overlay_faults(context: PreflightContext, pool: Pool, *, has_node_pool: bool) -> Iterator[Finding]:
     overlays = kinds.NODE_OVERLAY
-    if case.facts.cluster.get(kinds.CRD, f"{overlays.plural}.{overlays.group}") is None:
-        fix = "Install Karpenter v1.7 or later with the feature gate NodeOverlay, or leave out `karpenter`."
-        yield Finding("the cluster has no NodeOverlay CRD", fix, pool=pool.name)
+    if context.facts.cluster.get(kinds.CRD, f"{overlays.plural}.{overlays.group}") is None:
+        next_step = "Install Karpenter v1.7 or later with the feature gate NodeOverlay, or leave out `karpenter`."
+        yield Finding("the cluster has no NodeOverlay CRD", next_step, pool=pool.name)
     elif not has_node_pool:
-        fix = f"Give one the pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)} as labels."
-        yield Finding("no NodePool launches nodes for it", fix, Level.WARNING, pool.name)
+        next_step = f"Give one the pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)} as labels."
+        yield Finding("no NodePool launches nodes for it", next_step, Level.WARNING, pool.name)
 
 
 def _template_labels(node_pool: Tree) -> dict[str, str]:
@@ -173,7 +179,7 @@ def _template_labels(node_pool: Tree) -> dict[str, str]:
 
 
 def _launches(node_pool: Tree, pool: Pool) -> bool:
-    """Whether a NodePool's nodes can be in this pool. Without a selector, only the profile label tells."""
+    """Return whether a NodePool's nodes can be in this pool. Without a selector, only the profile label tells."""
     labels = _template_labels(node_pool)
     if not pool.selector:
         return PROFILE_LABEL in labels and labels[PROFILE_LABEL] == time_slicing.profile_of(pool)
@@ -185,14 +191,14 @@ def _launches(node_pool: Tree, pool: Pool) -> bool:
     return all(value in choices.get(key, ()) for key, value in pool.selector.items())
 
 
-@rule(waivable=False)
-def policy_exemptions(case: PreflightContext) -> Iterator[Finding]:
+@rule(waivable=False, roles=[GPU_POOLS])
+def policy_exemptions(context: PreflightContext) -> Iterator[Finding]:
     """The pool policy passes over the reservation and scaling pods of a KAI that someone else configures."""
-    spec = case.spec
+    spec = context.spec
     if spec.pool_policy is PoolPolicy.OFF or spec.components[KAI_SCHEDULER].managed:
         return
     keys = ("spec.binder.resourceReservation.namespace", "spec.nodeScaleAdjuster.args.nodeScaleNamespace")
-    used = {namespace for key in keys if (namespace := dig(case.facts.kai_config, key))}
+    used = {namespace for key in keys if (namespace := dig(context.facts.kai_config, key))}
     if missing := used - {*stack_namespaces(spec), *spec.pool_policy_exempt}:
         yield Finding(
             f"KAI keeps GPU pods of its own in {some(missing)}, where the pool policy would judge them",

@@ -1,4 +1,4 @@
-"""The rule that a change of versions or of mode has been rehearsed, where the inventory asks for that."""
+"""This rule checks that a change of versions or of mode has been rehearsed, where the inventory asks for that."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,16 +21,18 @@ from aliquot.util.trees import dig
 
 MOST_RECORDS = 6
 _MODE = "mode"
+_ROLE_OF = {DRIVER: GPU_OPERATOR, _MODE: KAI_SCHEDULER}
 
 
 @rule()
-def rehearsal_record(case: PreflightContext) -> Iterator[Finding]:
+def rehearsal_record(context: PreflightContext) -> Iterator[Finding]:
     """With `aliquot_require_rehearsal`, a change of versions or of mode has a passed record that matches it."""
-    spec = case.spec
+    spec = context.spec
     if not spec.require_rehearsal or spec.rehearsal:
         return
-    live, wanted = _live(case), _as_mapping(RehearsedStack.of(spec))
-    if all(versions.same(version, wanted[name]) for name, version in live.items()):
+    live, wanted = _live(context), _as_mapping(RehearsedStack.of(spec))
+    own = [name for name in live if _ROLE_OF.get(name, name) in context.plan.roles]
+    if all(versions.same(live[name], wanted[name]) for name in own):
         return
     objections, passed, failed = [], [], []
     for path in _files(spec.rehearsal_records):
@@ -39,7 +41,7 @@ def rehearsal_record(case: PreflightContext) -> Iterator[Finding]:
         except InputError as error:
             objections.append(str(error))
             continue
-        if objection := _mismatch(record, case, live) or (record.has_passed and _doubt(record, case)):
+        if objection := _mismatch(record, context, live) or (record.has_passed and _doubt(record, context)):
             objections.append(f"{path}: {objection}")
         elif record.has_passed:
             passed.append(path)
@@ -52,7 +54,7 @@ def rehearsal_record(case: PreflightContext) -> Iterator[Finding]:
         f"no passed rehearsal matches the change to {spec.pins} in {spec.mode}",
         "Run `aliquot rehearse` from this cluster's present pins and values, and list its report folder in "
         "aliquot_rehearsal_records.",
-        Level.WARNING if case.check_mode else Level.BLOCKER,
+        context.blocker_in_real_run,
         details=tuple([*objections, *failed][-MOST_RECORDS:]),
     )
 
@@ -63,21 +65,21 @@ def _files(places: tuple[Path, ...]) -> list[Path]:
     ]
 
 
-def _live(case: PreflightContext) -> dict[str, str]:
-    """What runs now, of that which the plan would change. A failed revision's version may never have run."""
+def _live(context: PreflightContext) -> dict[str, str]:
+    """Return the versions and the mode that run now. A failed revision's version may never have run."""
     found = {}
-    for component in case.spec.stack:
-        release = case.plan.steps[component.name].release
+    for component in context.spec.stack:
+        release = context.facts.release(component.release, component.namespace) if component.managed else None
         if release and release.was_ever_deployed:
-            running = next((each.version for each in case.facts.installs[component.name]), None)
+            running = next((each.version for each in context.facts.installs[component.name]), None)
             found[component.name] = (
                 release.version if release.status == "deployed" else running or release.version
             )
-    driver = dig(case.facts.cluster_policy, "spec.driver.version")
-    if driver and GPU_OPERATOR in found and case.plan.wiring.operator_driver:
+    driver = dig(context.facts.cluster_policy, "spec.driver.version")
+    if driver and GPU_OPERATOR in found and context.plan.wiring.operator_driver:
         found[DRIVER] = driver
-    if case.facts.mode and found:
-        found[_MODE] = case.facts.mode
+    if context.facts.mode and found:
+        found[_MODE] = context.facts.mode
     return found
 
 
@@ -85,12 +87,12 @@ def _as_mapping(end: RehearsedStack) -> dict[str, str]:
     return {**end.versions, DRIVER: end.driver, _MODE: end.mode}
 
 
-def _mismatch(record: RehearsalRecord, case: PreflightContext, live: dict[str, str]) -> str | None:
-    """A record vouches for the way back too, and for each state that a run passes through on its way."""
+def _mismatch(record: RehearsalRecord, context: PreflightContext, live: dict[str, str]) -> str | None:
+    """Say why a record is not of this change. It also counts for the way back, and for each state in between."""
     start, goal = record.origin, record.target
-    if fingerprint(case.spec) == start.fingerprint:
+    if fingerprint(context.spec) == start.fingerprint:
         start, goal = goal, start
-    if fingerprint(case.spec) != goal.fingerprint:
+    if fingerprint(context.spec) != goal.fingerprint:
         return (
             f"it went from {start.pins} in {start.mode} to {goal.pins} in {goal.mode}; the versions, the mode or "
             "the Helm values differ from this cluster's"
@@ -113,8 +115,8 @@ def _states(start: RehearsedStack, goal: RehearsedStack) -> Iterator[dict[str, s
         yield state
 
 
-def _doubt(record: RehearsalRecord, case: PreflightContext) -> str | None:
-    if record.hardware == "real" or (record.hardware == "simulated" and case.spec.accept_simulated_rehearsal):
+def _doubt(record: RehearsalRecord, context: PreflightContext) -> str | None:
+    if record.hardware == "real" or (record.hardware == "simulated" and context.spec.accept_simulated_rehearsal):
         return None
     return (
         f"its hardware was {record.hardware}. A simulated one counts with aliquot_accept_simulated_rehearsal"

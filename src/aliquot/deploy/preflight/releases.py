@@ -1,7 +1,10 @@
-"""Rules about the versions that are to run together."""
+"""These rules are about the versions that are to run together."""
 
 from collections.abc import Iterator
 
+from aliquot.model.spec import GPU_FRACTIONING
+from aliquot.model.spec import KAI_SCHEDULER
+from aliquot.model.spec import GPU_OPERATOR
 from aliquot.deploy.preflight.rule import PreflightContext, offline_rule, rule
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
@@ -12,7 +15,7 @@ from aliquot.upstream.compatibility import DRIVER, FLOORS, VersionRange
 from aliquot.upstream.platforms import NODE_IMAGES
 from aliquot.util import versions
 from aliquot.util.trees import dig
-from aliquot.values.kai_scheduler import MODES_BY_NAME
+from aliquot.upstream.thresholds import KAI_MODES_BY_NAME
 
 
 @offline_rule
@@ -81,36 +84,36 @@ def unknown_version(spec: Spec) -> Iterator[Finding]:
 
 
 @rule()
-def kubernetes_version(case: PreflightContext) -> Iterator[Finding]:
+def kubernetes_version(context: PreflightContext) -> Iterator[Finding]:
     """The GPU Operator and KAI support the cluster's Kubernetes."""
-    operator = case.spec.components[GPU_OPERATOR]
+    operator = context.spec.components[GPU_OPERATOR]
     spans = {KAI_SCHEDULER: compatibility.KAI_KUBERNETES}
     if line := compatibility.OPERATOR_LINES.get(versions.line(operator.version) or ""):
         spans[GPU_OPERATOR] = line.kubernetes
     for name, span in spans.items():
-        component = case.spec.components[name]
-        if component.managed and (level := _outside(case.facts.kubernetes, span)):
+        component = context.spec.components[name]
+        if name in context.plan.roles and component.managed and (level := _outside(context.facts.kubernetes, span)):
             yield Finding(
                 f"{TITLES[name]} {component.version} supports Kubernetes {span.oldest} to {span.newest}, but the "
-                f"cluster runs {case.facts.kubernetes}",
+                f"cluster runs {context.facts.kubernetes}",
                 "Upgrade Kubernetes, or use an earlier pin set." if level is Level.BLOCKER else "",
                 level,
             )
 
 
 def _outside(version: str, span: VersionRange) -> Level | None:
-    """Too old is known not to work; too new is only untested."""
+    """Return a blocker's level for a version below the range, and a warning's for an untested one above it."""
     if versions.below(version, span.oldest):
         return Level.BLOCKER
     return Level.WARNING if versions.below(span.newest, versions.line(version) or "") else None
 
 
-@rule()
-def operand_versions(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER))
+def operand_versions(context: PreflightContext) -> Iterator[Finding]:
     """Under NvFractions, the container toolkit and the device plugin have the hook that applies limits."""
-    if case.spec.mode is not Mode.NV_FRACTIONS:
+    if context.spec.mode is not Mode.NV_FRACTIONS:
         return
-    settings = case.operator_settings
+    settings = context.operator_settings
     for operand, floor in compatibility.NV_FRACTIONS_OPERANDS.items():
         version = str(dig(settings, f"{operand}.version", floor))
         if dig(settings, f"{operand}.enabled") is False or versions.parse(version) is None:
@@ -126,13 +129,13 @@ def operand_versions(case: PreflightContext) -> Iterator[Finding]:
             )
 
 
-@rule()
-def gpu_delivery(case: PreflightContext) -> Iterator[Finding]:
+@rule(roles=(GPU_OPERATOR, KAI_SCHEDULER))
+def gpu_delivery(context: PreflightContext) -> Iterator[Finding]:
     """A fraction pod will really be given its GPU by the container runtime."""
-    wiring, spec = case.plan.wiring, case.spec
+    wiring, spec = context.plan.wiring, context.spec
     if spec.mode is Mode.DISABLED:
         return
-    settings = case.operator_settings
+    settings = context.operator_settings
     variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
     # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/toolkit/toolkit.go
     hardening = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
@@ -146,7 +149,7 @@ def gpu_delivery(case: PreflightContext) -> Iterator[Finding]:
             "Bottlerocket's runtime ignores NVIDIA_VISIBLE_DEVICES, so fraction pods would run with no GPU",
             "Use another node image for GPU nodes, or the mode Disabled.",
         )
-    if wiring.nri_plugin and versions.below(spec.components[KAI_SCHEDULER].version, MODES_BY_NAME):
+    if wiring.nri_plugin and versions.below(spec.components[KAI_SCHEDULER].version, KAI_MODES_BY_NAME):
         yield Finding(
             "the GPU Operator's NRI plugin removes the RuntimeClass nvidia, which KAI needs before v0.18",
             "Set cdi.nriPluginEnabled to false, or use a pin set with KAI v0.18.",

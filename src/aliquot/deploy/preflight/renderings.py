@@ -1,4 +1,4 @@
-"""The plan's charts, each pulled and rendered once for all the rules that look at it."""
+"""Pulls and renders each of the plan's charts once, for all the rules that look at it."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +13,7 @@ from aliquot.helm.program import ChangedChartError, Helm, HelmError
 class RenderedChart:
     is_pulled: bool = False
     keys: ChartKeys | None = None
-    """Only where the user gives values."""
+    """The keys that the chart reads. They are found only if the user gives values."""
     manifests: str = ""
     failure: HelmError | ChangedChartError | None = None
 

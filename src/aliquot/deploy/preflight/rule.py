@@ -1,22 +1,27 @@
-"""What a preflight rule is. Each is one decorated function; its name is its id and its docstring its claim."""
+"""Declares preflight rules. Each is one decorated function, whose name is its id and whose docstring its claim."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from aliquot.cluster import nodes
 from aliquot.cluster.facts import Facts
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan.model import Plan
+from aliquot.deploy.plan.model import ROLES, Action, Plan
 from aliquot.deploy.preflight.renderings import ChartRenderer
 from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.program import Helm
 from aliquot.model.finding import Finding, Level
-from aliquot.model.spec import GPU_OPERATOR, PoolKind, Spec
+from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, Component, PoolKind, Spec
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
+
+NODE_ROLES = (GPU_OPERATOR, GPU_POOLS, *ENFORCERS)
+"""The roles that run something on the GPU nodes."""
+SHARING_ROLES = (*NODE_ROLES, KAI_SCHEDULER)
+"""The roles whose component takes part in giving a pod its fraction."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,25 @@ class PreflightContext:
     facts: Facts
     lock: Lock
     check_mode: bool
-    shelf: ChartCache | None = None
+    chart_cache: ChartCache | None = None
 
     @property
     def spec(self) -> Spec:
         return self.plan.spec
+
+    @property
+    def own_components(self) -> list[Component]:
+        """Return the upstream components that the mode needs and that this run's roles look after."""
+        return [component for component in self.spec.stack if component.name in self.plan.roles]
+
+    @property
+    def own_spec(self) -> Spec:
+        """Return the Spec as if someone else managed the components of the roles that do not run."""
+        components = {
+            name: component if name in self.plan.roles else replace(component, managed=False)
+            for name, component in self.spec.components.items()
+        }
+        return replace(self.spec, components=components)
 
     @property
     def blocker_in_real_run(self) -> Level:
@@ -40,14 +59,14 @@ class PreflightContext:
 
     @property
     def operator_settings(self) -> Tree:
-        """The GPU Operator's settings once the plan is applied. Values and ClusterPolicy have the same keys."""
-        step = self.plan.steps[GPU_OPERATOR]
-        return step.values if step.component.managed else dig(self.facts.cluster_policy, "spec", {})
+        """Return the GPU Operator's settings after the run, from its values or its ClusterPolicy, which are alike."""
+        step = self.plan.step(GPU_OPERATOR)
+        return dig(self.facts.cluster_policy, "spec", {}) if step.action is Action.VERIFY else step.values
 
     @cached_property
     def helm(self) -> Helm:
-        """InputError if there is none."""
-        return Helm(self.spec, self.shelf)
+        """Return Helm, or raise InputError if it is not installed."""
+        return Helm(self.spec, self.chart_cache)
 
     @cached_property
     def renderings(self) -> ChartRenderer:
@@ -60,12 +79,12 @@ class PreflightContext:
     def on_nodes(
         self,
         fault: Callable[[Tree], str | None],
-        fix: str,
+        next_step: str,
         *,
         only: PoolKind | None = None,
         level: Level = Level.BLOCKER,
     ) -> Iterator[Finding]:
-        """One finding for each pool and each distinct fault of its live nodes."""
+        """Yield one finding for each pool and each distinct fault of its live nodes."""
         for members in self.pools:
             if only in (None, members.pool.kind):
                 by_fault = defaultdict(list)
@@ -73,7 +92,7 @@ class PreflightContext:
                     if message := fault(node):
                         by_fault[message].append(objects.name(node))
                 for message, names in by_fault.items():
-                    yield Finding(f"{some(names)}: {message}", fix, level, members.pool.name)
+                    yield Finding(f"{some(names)}: {message}", next_step, level, members.pool.name)
 
 
 @dataclass(frozen=True)
@@ -85,16 +104,20 @@ class PreflightRule:
     """Set for a rule that needs only the inventory, which `aliquot validate` then runs too."""
     waivable: bool
     pulls_charts: bool
+    roles: Collection[str] = ROLES
+    """The rule runs only if the plan is for one of these roles."""
 
 
 def rule(
-    *, waivable: bool = True, pulls_charts: bool = False
+    *, waivable: bool = True, pulls_charts: bool = False, roles: Collection[str] = ROLES
 ) -> Callable[[Callable[[PreflightContext], Iterable[Finding]]], PreflightRule]:
-    return lambda judge: PreflightRule(_id_of(judge), str(judge.__doc__), judge, None, waivable, pulls_charts)
+    """Declare a rule that may read the cluster."""
+    return lambda judge: PreflightRule(_id_of(judge), str(judge.__doc__), judge, None, waivable, pulls_charts, roles)
 
 
 def offline_rule(judge: Callable[[Spec], Iterable[Finding]]) -> PreflightRule:
-    return PreflightRule(_id_of(judge), str(judge.__doc__), lambda case: judge(case.spec), judge, True, False)
+    """Declare a rule that reads only the Spec. In it, the components of roles that do not run are not `managed`."""
+    return PreflightRule(_id_of(judge), str(judge.__doc__), lambda context: judge(context.own_spec), judge, True, False)
 
 
 def _id_of(judge: Callable[..., object]) -> str:

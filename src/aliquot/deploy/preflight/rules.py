@@ -1,4 +1,4 @@
-"""All rules, and the part of preflight that needs no cluster."""
+"""Collects all rules, and runs the part of preflight that needs no cluster."""
 
 import importlib
 import pkgutil
@@ -19,7 +19,7 @@ RULES = {
     for found in vars(importlib.import_module(f"{preflight.__name__}.{module.name}")).values()
     if isinstance(found, PreflightRule)
 }
-"""Those of every module in this package, in the order of the modules' names and then as written."""
+"""The rules of every module in this package, in the order of the modules' names and then as written."""
 
 
 def check_waivers(spec: Spec, problems: Problems) -> None:

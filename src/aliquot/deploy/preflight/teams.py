@@ -1,19 +1,19 @@
-"""Rules about the teams' namespaces."""
+"""These rules are about the teams' namespaces."""
 
 from collections.abc import Iterator
 
 from aliquot.deploy.plan import pod_security
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.model.finding import Finding, Level
-from aliquot.model.spec import TENANCY
+from aliquot.kube import kinds
 from aliquot.util.wording import some
 
 
 @rule(waivable=False)
-def privileged_namespaces(case: PreflightContext) -> Iterator[Finding]:
+def privileged_namespaces(context: PreflightContext) -> Iterator[Finding]:
     """A team's namespace gets the Pod Security level `privileged`, which HamiCore needs, only with consent."""
-    step, allowed = case.plan.steps.get(TENANCY), case.spec.allow.get(pod_security.CONSENT, [])
-    raised = [edit.name for edit in (step.edits if step else ()) if pod_security.raises(edit)]
+    allowed = context.spec.allow.get(pod_security.CONSENT, [])
+    raised = [edit.name for edit in context.plan.edits(kinds.NAMESPACE) if pod_security.raises(edit)]
     if unapproved := [name for name in raised if name not in allowed]:
         names = ", ".join(f'"{name}"' for name in [*allowed, *unapproved])
         yield Finding(
@@ -21,5 +21,5 @@ def privileged_namespaces(case: PreflightContext) -> Iterator[Finding]:
             "Whoever can create a pod there can then take over a node",
             f"Add aliquot_allow: {{{pod_security.CONSENT}: [{names}]}}, or use NvFractions, which needs no privilege. "
             "The old level returns when the mode is left.",
-            Level.WARNING if case.check_mode else Level.BLOCKER,
+            context.blocker_in_real_run,
         )

@@ -1,12 +1,11 @@
-"""Rules about the way from what is installed to what is pinned."""
+"""These rules are about the way from what is installed to what is pinned."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 from aliquot.cluster import listing, pods
-from aliquot.deploy.apply import eviction
-from aliquot.deploy.plan.disruptions import restarting_nodes, tenants_on
+from aliquot.deploy.plan.disruptions import is_evicted, is_pinned, restarting_nodes, tenants_on
 from aliquot.deploy.plan.model import Action
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.kube import kinds
@@ -29,13 +28,13 @@ _MAIN_CRDS = {
 
 
 @rule()
-def upgrade_route(case: PreflightContext) -> Iterator[Finding]:
+def upgrade_route(context: PreflightContext) -> Iterator[Finding]:
     """There is a route from the installed GPU Operator to the pinned one, and KAI can go back if it must."""
-    step = case.plan.steps[GPU_OPERATOR]
+    step = context.plan.step(GPU_OPERATOR)
     installed = step.release.version if step.action is Action.UPGRADE and step.release else None
     if obstacle := route.obstacle(installed, step.component.version):
         yield Finding(obstacle, f"Upgrade it to the {OLDEST_OPERATOR_TO_LEAVE} line with Helm first.")
-    kai = case.plan.steps[KAI_SCHEDULER]
+    kai = context.plan.step(KAI_SCHEDULER)
     if kai.reinstalls and kai.release and dig(kai.release.values, "postCleanup.enabled") is False:
         yield Finding(
             "KAI's release has postCleanup.enabled false, so an uninstall would leave its services running",
@@ -44,29 +43,29 @@ def upgrade_route(case: PreflightContext) -> Iterator[Finding]:
 
 
 @rule()
-def driver_eviction(case: PreflightContext) -> Iterator[Finding]:
+def driver_eviction(context: PreflightContext) -> Iterator[Finding]:
     """No disruption budget, DaemonSet or awaited job keeps a driver restart from clearing a node."""
-    if not case.plan.restarts_driver:
+    if not context.plan.restarts_driver:
         return
-    level = Level.WARNING if case.check_mode else Level.BLOCKER
-    affected = restarting_nodes(case.facts)
+    level = context.blocker_in_real_run
+    affected = restarting_nodes(context.facts.nodes)
 
     def on_those_nodes(found: Iterable[Tree]) -> str:
         return some(objects.full_name(pod) for pod in found if dig(pod, "spec.nodeName") in affected)
 
-    if pinned := on_those_nodes(filter(eviction.is_pinned, case.facts.gpu_pods)):
+    if pinned := on_those_nodes(filter(is_pinned, context.facts.gpu_pods)):
         message = f"{pinned} cannot be evicted from a GPU, and the GPU Operator would fail their nodes"
         yield Finding(message, "Take their DaemonSets, or the static pods, off those nodes first.", level)
-    selector = dig(case.operator_settings, _AWAITED)
+    selector = dig(context.operator_settings, _AWAITED)
     matching = (
-        listing.read_pods(case.facts.cluster, labels=selector, only=eviction.is_evicted) if selector else []
+        listing.read_pods(context.facts.cluster, labels=selector, only=is_evicted) if selector else []
     )
     if awaited := on_those_nodes(matching):
         yield Finding(f"{_AWAITED} asks to let {awaited} finish", "Run again when they have.", level)
     tenants = defaultdict(list)
-    for pod in tenants_on(affected, case.facts):
+    for pod in tenants_on(affected, context.facts.gpu_pods):
         tenants[objects.namespace(pod)].append(pod)
-    for budget in case.facts.cluster.list(kinds.DISRUPTION_BUDGET) if tenants else ():
+    for budget in context.facts.cluster.list(kinds.DISRUPTION_BUDGET) if tenants else ():
         if dig(budget, "status.disruptionsAllowed"):
             continue
         chosen = partial(objects.selects, dig(budget, "spec.selector"))
@@ -79,20 +78,20 @@ def driver_eviction(case: PreflightContext) -> Iterator[Finding]:
 
 
 @rule()
-def leftover_crd(case: PreflightContext) -> Iterator[Finding]:
+def leftover_crd(context: PreflightContext) -> Iterator[Finding]:
     """A CRD left by an earlier install is brought up to date, and what else is left does not get in the way."""
     for name, kind in _MAIN_CRDS.items():
-        step = case.plan.steps.get(name)
+        step = context.plan.steps.get(name)
         crd = f"{kind.plural}.{kind.group}"
-        if step and step.action is Action.INSTALL and case.facts.cluster.get(kinds.CRD, crd):
+        if step and step.action is Action.INSTALL and context.facts.cluster.get(kinds.CRD, crd):
             message = f"the CRD {crd} is left from an earlier install; the chart's CRDs replace the old ones"
             yield Finding(message, level=Level.NOTE)
-    policy, operator = case.facts.cluster_policy, case.plan.steps[GPU_OPERATOR]
+    policy, operator = context.facts.cluster_policy, context.plan.step(GPU_OPERATOR)
     owner = objects.annotations(policy).get(RELEASE_NAME_ANNOTATION) if policy else None
     if (
         policy
         and operator.action is Action.INSTALL
-        and not case.facts.installs[GPU_OPERATOR]
+        and not context.facts.installs[GPU_OPERATOR]
         and owner != operator.component.release
     ):
         yield Finding(
@@ -102,15 +101,15 @@ def leftover_crd(case: PreflightContext) -> Iterator[Finding]:
 
 
 @rule(waivable=False)
-def reservation_namespace(case: PreflightContext) -> Iterator[Finding]:
+def reservation_namespace(context: PreflightContext) -> Iterator[Finding]:
     """KAI's reservation namespace does not move while fraction pods run."""
-    kai = case.plan.steps[KAI_SCHEDULER]
+    kai = context.plan.step(KAI_SCHEDULER)
     wanted = dig(kai.values, "global.resourceReservation.namespace", RESERVATION_NAMESPACE)
     if not kai.runs_helm:
         return
-    if live := {objects.namespace(pod) for pod in case.facts.gpu_pods if pods.is_reservation(pod)} - {wanted}:
+    if live := {objects.namespace(pod) for pod in context.facts.gpu_pods if pods.is_reservation(pod)} - {wanted}:
         yield Finding(
             f"KAI's reservation pods are in {some(live)}, but its new values say {wanted}. Its binder would find "
-            f"none, and delete {some(map(objects.full_name, case.facts.fraction_pods)) or 'their fraction pods'}",
+            f"none, and delete {some(map(objects.full_name, context.facts.fraction_pods)) or 'their fraction pods'}",
             f"Set global.resourceReservation.namespace to {min(live)} in its values, or stop those pods first.",
         )

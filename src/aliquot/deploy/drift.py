@@ -1,4 +1,4 @@
-"""Finding and repairing live objects that have left their release's manifest.
+"""Finds and repairs the live objects that differ from their release's manifest.
 
 Helm cannot be asked: Helm 3 keeps a hand edit to a custom resource, and Helm 4's dry run hides it.
 """
@@ -27,10 +27,11 @@ PARALLEL_READS = 8
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/default-queue.yaml
 _RENDERED_ONCE = {UPSTREAM[KAI_SCHEDULER].chart_name: ("Queue", "Namespace")}
-"""By chart: objects that only a first install renders, and that belong to the user from then on."""
+"""For each chart, the kinds that only a first install renders. Those objects then belong to the user."""
 
 
 def find_drift(cluster: Cluster, release: Release) -> tuple[Drift, ...]:
+    """Return each object of the release that is gone or differs. It writes nothing but dry runs."""
     passed_over = _RENDERED_ONCE.get(release.chart, ())
     declared = [item for item in parse_manifests(release.manifest) if item["kind"] not in passed_over]
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
@@ -38,6 +39,7 @@ def find_drift(cluster: Cluster, release: Release) -> tuple[Drift, ...]:
 
 
 def repair(cluster: Cluster, release: Release, drift: Drift) -> None:
+    """Patch a drifted object back, or create it again as part of its release."""
     if drift.changes:
         _restore(cluster, drift.declared, dry_run=False)
         return
@@ -72,7 +74,7 @@ def _compare(cluster: Cluster, release: Release, item: Tree) -> Drift | None:
 def _confirmed(
     cluster: Cluster, declared: Tree, live: Tree, suspected: tuple[Change, ...]
 ) -> tuple[Change, ...]:
-    """Less what a repair would not change: the server respells quantities, and admission adds to objects."""
+    """Return the changes that a repair would really make. The server and admission rewrite some fields."""
     try:
         repaired = _restore(cluster, declared, dry_run=True)
     except ApiError:
@@ -91,7 +93,7 @@ def _restore(cluster: Cluster, declared: Tree, *, dry_run: bool) -> Tree:
 
 
 def _without_nulls(tree: Tree) -> Tree:
-    """In a patch, null deletes; in a manifest it says nothing."""
+    """Return the tree without nulls, which say nothing in a manifest but delete a field in a patch."""
     return {
         key: _without_nulls(value) if isinstance(value, dict) else value
         for key, value in tree.items()

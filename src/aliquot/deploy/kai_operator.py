@@ -1,5 +1,6 @@
-"""KAI's operator looks for its dependencies' CRDs once, at start-up. If one arrives later, it must restart."""
+"""Finds out whether KAI's operator must restart. It looks for its dependencies' CRDs only at start-up."""
 
+from aliquot.cluster import pods
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import KAI_SCHEDULER, Spec
@@ -8,8 +9,8 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 
-def unaware_pods(cluster: Cluster, spec: Spec) -> list[Tree]:
-    """The operator's pods that started before a CRD which this mode needs it to watch."""
+def outdated_pods(cluster: Cluster, spec: Spec) -> list[Tree]:
+    """Return the operator's pods that started before a CRD which this mode needs it to watch."""
     watched = [kinds.CLUSTER_POLICY, *([kinds.FRACTIONING_CONFIG] if spec.mode is Mode.NV_FRACTIONS else [])]
     crds = [
         crd
@@ -23,18 +24,5 @@ def unaware_pods(cluster: Cluster, spec: Spec) -> list[Tree]:
     return [pod for pod in running if not objects.is_deleting(pod) and "" < _started(pod) < newest]
 
 
-def restart(cluster: Cluster, spec: Spec) -> bool:
-    """Delete those pods, which leaves the release's Deployment as Helm wrote it. Scheduling does not pause."""
-    unaware = unaware_pods(cluster, spec)
-    for pod in unaware:
-        cluster.delete(kinds.POD, objects.name(pod), objects.namespace(pod), uid=pod["metadata"]["uid"])
-    return bool(unaware)
-
-
 def _started(pod: Tree) -> str:
-    return str(
-        max(
-            (dig(each, "state.running.startedAt", "") for each in dig(pod, "status.containerStatuses", [])),
-            default="",
-        )
-    )
+    return max((dig(each, "state.running.startedAt", "") for each in pods.statuses(pod)), default="")

@@ -1,0 +1,38 @@
+"""Give a role the plan for its part of the cluster, and take the cluster's lock if there is work to do.
+
+The first role of a play plans for itself and for the roles that are certain to follow it with the same variables,
+and runs preflight on that plan. Each later role only confirms that the plan still fits the cluster. If it does
+not, the new plan goes through preflight and needs consent again.
+"""
+
+from aliquot.ansible_support.action import ClusterAction
+from aliquot.ansible_support.play import RolesAhead, roles_ahead
+from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.deploy.plan.model import ROLES
+from aliquot.util.trees import Tree
+
+
+class ActionModule(ClusterAction):
+    options = {
+        "role": {
+            "type": "str",
+            "required": True,
+            "choices": [*ROLES, "unchanged"],
+            "description": "The role that is beginning. `unchanged` plans for the roles after it, and takes no lock.",
+        }
+    }
+    shows_input_warnings = True
+
+    def perform(self, arguments: Tree) -> Tree:
+        self.opens_run = self.earlier_plan is None
+        return super().perform(arguments) | {"is_whole_play": self._ahead(arguments["role"]).is_all}
+
+    def act(self, run: DeployRun, arguments: Tree) -> StepResult:
+        ahead = self._ahead(role := arguments["role"])
+        if role in ROLES:
+            return run.start_role([role, *ahead.names], self.earlier_plan)
+        return run.preflight(roles=ROLES if ahead.is_all and not ahead.names else ahead.names)[1]
+
+    def _ahead(self, role: str) -> RolesAhead:
+        tags = self._task_vars["ansible_run_tags"], self._task_vars["ansible_skip_tags"]
+        return roles_ahead(self._task.get_play(), role, *tags)

@@ -1,0 +1,117 @@
+"""The part of a Plan that travels from task to task.
+
+Each Ansible task is a process of its own, so the plan reaches the later tasks as a registered variable. An outline
+is therefore plain data, and holds no Helm value.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from aliquot.deploy.plan import plan_text
+from aliquot.deploy.plan.consent import digest
+from aliquot.deploy.plan.model import Action, MetadataPatch, Plan, Step
+from aliquot.kube.kinds import Kind
+from aliquot.model.spec import GPU_OPERATOR, Spec
+from aliquot.util.trees import Tree
+from aliquot.values.wiring import Wiring
+
+
+@dataclass(frozen=True)
+class StepOutline:
+    """What a run writes for one component."""
+
+    action: str
+    headline: str
+    prerequisites: list[Tree]
+    drift: list[str] | None
+    """The objects to restore, each as its kind and name. None stands for all that differ."""
+    reinstalls: bool
+
+
+@dataclass(frozen=True)
+class PlanOutline:
+    """What the roles that have not yet ended are to write."""
+
+    roles: list[str]
+    spec_digest: str
+    has_work: bool
+    mode: str
+    wiring: Wiring
+    steps: dict[str, StepOutline]
+    edits: list[MetadataPatch]
+    stops: list[str]
+    """The versions that the GPU Operator goes through."""
+    restarts_driver: bool
+    restarts_kai_operator: bool
+    writes: list[str]
+    """A digest of each write and disruption, by which a later plan is compared with this one."""
+    follows_work: bool = False
+    """Whether an earlier role had work that check mode has left undone."""
+
+    @classmethod
+    def of(cls, plan: Plan, declared: Spec) -> "PlanOutline":
+        steps = {
+            name: StepOutline(
+                step.action.value,
+                plan_text.headline(step),
+                list(step.prerequisites),
+                None if step.restores_everything else [drift.object_name for drift in step.drift],
+                step.reinstalls,
+            )
+            for name, step in plan.steps.items()
+        }
+        writes: list[object] = [(name, *write) for name, step in plan.steps.items() for write in _writes(step)]
+        edits = [edit for step in plan.steps.values() for edit in step.edits]
+        writes += [(edit.kind.kind, edit.name, edit.metadata) for edit in edits]
+        writes += [(disruption.key, disruption.target) for disruption in plan.disruptions]
+        writes += ["restart KAI's operator"] * plan.restarts_kai_operator
+        return cls(
+            roles=list(plan.roles),
+            spec_digest=digest_of_spec(declared),
+            has_work=plan.has_work,
+            mode=plan.spec.mode.value,
+            wiring=plan.wiring,
+            steps=steps,
+            edits=edits,
+            stops=list(plan.step(GPU_OPERATOR).stops),
+            restarts_driver=plan.restarts_driver,
+            restarts_kai_operator=plan.restarts_kai_operator,
+            writes=list(map(digest, writes)),
+        )
+
+    @classmethod
+    def from_data(cls, data: Tree) -> "PlanOutline":
+        nested: Tree = {
+            "wiring": Wiring(**data["wiring"]),
+            "steps": {name: StepOutline(**step) for name, step in data["steps"].items()},
+            "edits": [MetadataPatch(**edit | {"kind": Kind(*edit["kind"])}) for edit in data["edits"]],
+        }
+        return cls(**data | nested)
+
+    def as_data(self) -> Tree:
+        data: Tree = json.loads(json.dumps(asdict(self)))
+        return data
+
+    @property
+    def actions(self) -> dict[str, str]:
+        return {name: step.action for name, step in self.steps.items()}
+
+    def includes(self, later: "PlanOutline") -> bool:
+        """Return whether this plan showed everything that a later one would write."""
+        return set(later.writes) <= set(self.writes)
+
+
+def digest_of_spec(spec: Spec) -> str:
+    """Return a digest that differs if a role has other variables than those that were planned with."""
+    return digest(json.dumps(asdict(spec), default=str))
+
+
+def _writes(step: Step) -> Iterator[tuple[object, ...]]:
+    if step.action not in (Action.KEEP, Action.VERIFY) or step.adopts:
+        revision = step.release and step.release.revision
+        yield step.action, step.component.version, step.values, revision, step.stops, step.adopts
+    yield from (("prerequisite", item) for item in step.prerequisites)
+    for drift in step.drift:
+        yield "drift", drift.object_name
+        yield from (("drift", drift.object_name, change.key, repr(change.before)) for change in drift.changes)

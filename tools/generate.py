@@ -74,7 +74,11 @@ def meaning(name: str, entry: Tree) -> str:
 def role_option(name: str, entry: Tree) -> Tree:
     """Return a variable's entry in an argument spec. It has no `choices`, which Ansible would match by case."""
     elements = {"elements": ANSIBLE_TYPES[entry["items"].get("type", "string")]} if "items" in entry else {}
-    return {"type": ANSIBLE_TYPES[entry.get("type", "string")], **elements, "description": meaning(name, entry)}
+    return {
+        "type": ANSIBLE_TYPES[entry.get("type", "string")],
+        **elements,
+        "description": meaning(name, entry),
+    }
 
 
 def argument_specs(role: str) -> str:

@@ -10,7 +10,7 @@ import yaml
 from aliquot.cluster.facts import Facts
 from aliquot.cluster.record import write_record
 from aliquot.deploy.plan.model import Action
-from aliquot.deploy.plan.planner import make_plan
+from aliquot.deploy.planning import make_plan
 from aliquot.inventory.loader import load_spec
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import OWN_CHARTS, SYSTEM_NAMESPACE

@@ -5,40 +5,43 @@ argument_specs:
     short_description: Run the conformance suite on each cluster, and write one report on them all.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_probe_image:
-        type: raw
+        type: str
         description: 'The image that runs the conformance probe: any glibc image with python3. By default
           python:3.13-slim from Docker Hub or the mirror.'
       aliquot_report_dir:
-        type: raw
+        type: str
         description: Where conformance.yml writes its report.
       aliquot_conformance_profile:
-        type: raw
+        type: str
         description: How much of the suite conformance.yml runs. One of read-only, smoke, full.
       aliquot_conformance_checks:
-        type: raw
+        type: list
+        elements: str
         description: 'Ids or patterns: conformance.yml runs only these checks.'
       aliquot_conformance_nodes:
-        type: raw
+        type: list
+        elements: str
         description: conformance.yml tests only these nodes.
       aliquot_conformance_opt_in:
-        type: raw
+        type: list
+        elements: str
         description: The suite's opt-in features that conformance.yml turns on.
       aliquot_conformance_waits:
-        type: raw
+        type: dict
         description: Seconds by the name of a deadline, as in the suite's --wait, for conformance.yml.
       aliquot_conformance_timeout:
-        type: raw
+        type: int
         description: Seconds after which conformance.yml stops a cluster's suite.

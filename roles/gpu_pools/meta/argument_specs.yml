@@ -6,34 +6,40 @@ argument_specs:
       pool policy.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_pools:
-        type: raw
+        type: list
+        elements: dict
         description: Groups of GPU nodes. By default all GPU nodes are one pool.
       aliquot_pool_policy:
-        type: raw
+        type: str
         description: What the API server does with a GPU pod that names no pool, asks for more than one
           slice, puts a fraction on a time-sliced pool or opts out of the enforcer. One of off, warn,
           refuse.
       aliquot_pool_policy_exempt:
-        type: raw
+        type: list
+        elements: str
         description: Namespaces that the pool policy passes over, besides those of the stack and the conformance
           suite.
       aliquot_timeout:
-        type: raw
+        type: int
         description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
           for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
-        type: raw
+        type: dict
         description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+      aliquot_waive:
+        type: dict
+        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+          them.

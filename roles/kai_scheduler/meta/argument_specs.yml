@@ -5,39 +5,47 @@ argument_specs:
     short_description: Install KAI Scheduler in the declared sharing mode.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_kai_scheduler_version:
-        type: raw
+        type: str
         description: Overrides the pinned chart version of KAI Scheduler.
       aliquot_kai_scheduler_ownership:
-        type: raw
+        type: str
         description: With verify, someone else installs KAI Scheduler and aliquot only checks it. One
           of manage, verify.
       aliquot_kai_scheduler_values:
-        type: raw
+        type: dict
         description: Your Helm values for KAI Scheduler, merged last. They pass through Ansible's templating.
       aliquot_kai_scheduler_values_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of Helm values for KAI Scheduler, merged in order before the inline values.
           They are never templated.
       aliquot_kai_scheduler_namespace:
-        type: raw
+        type: str
         description: The namespace of KAI Scheduler.
       aliquot_kai_scheduler_release:
-        type: raw
+        type: str
         description: The Helm release name of KAI Scheduler.
       aliquot_timeout:
-        type: raw
+        type: int
         description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
           for the GPU Operator's gate, which may wait for a driver build.
+      aliquot_allow:
+        type: dict
+        description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+      aliquot_waive:
+        type: dict
+        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+          them.

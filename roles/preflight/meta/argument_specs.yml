@@ -5,206 +5,219 @@ argument_specs:
     short_description: Validate the inventory, check the cluster and plan the run.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_cluster_uid:
-        type: raw
+        type: str
         description: UID of the namespace kube-system. A run against any other cluster stops.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_platform:
-        type: raw
+        type: str
         description: The Kubernetes distribution. With auto it is detected from the cluster. One of auto,
           aks, eks, generic, gke, k3s, openshift, rke2.
       aliquot_node_image:
-        type: raw
+        type: str
         description: The OS image of the GPU nodes. On a standard image the GPU Operator installs the
           driver; the others bring their own. With auto it is detected, except for aks_gpu. One of auto,
           aks_gpu, amazon_linux, bottlerocket, cos, standard, talos.
       aliquot_driver_version:
-        type: raw
+        type: str
         description: Overrides the pinned NVIDIA driver.
       aliquot_gpu_operator_version:
-        type: raw
+        type: str
         description: Overrides the pinned chart version of the GPU Operator.
       aliquot_gpu_operator_ownership:
-        type: raw
+        type: str
         description: With verify, someone else installs the GPU Operator and aliquot only checks it. One
           of manage, verify.
       aliquot_gpu_operator_values:
-        type: raw
+        type: dict
         description: Your Helm values for the GPU Operator, merged last. They pass through Ansible's templating.
       aliquot_gpu_operator_values_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of Helm values for the GPU Operator, merged in order before the inline values.
           They are never templated.
       aliquot_gpu_operator_namespace:
-        type: raw
+        type: str
         description: The namespace of the GPU Operator.
       aliquot_gpu_operator_release:
-        type: raw
+        type: str
         description: The Helm release name of the GPU Operator.
       aliquot_gpu_fractioning_version:
-        type: raw
+        type: str
         description: Overrides the pinned chart version of the GPU fractioning operator.
       aliquot_gpu_fractioning_ownership:
-        type: raw
+        type: str
         description: With verify, someone else installs the GPU fractioning operator and aliquot only
           checks it. One of manage, verify.
       aliquot_gpu_fractioning_values:
-        type: raw
+        type: dict
         description: Your Helm values for the GPU fractioning operator, merged last. They pass through
           Ansible's templating.
       aliquot_gpu_fractioning_values_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of Helm values for the GPU fractioning operator, merged in order before the
           inline values. They are never templated.
       aliquot_gpu_fractioning_namespace:
-        type: raw
+        type: str
         description: The namespace of the GPU fractioning operator.
       aliquot_gpu_fractioning_release:
-        type: raw
+        type: str
         description: The Helm release name of the GPU fractioning operator.
       aliquot_hami_isolator_version:
-        type: raw
+        type: str
         description: Overrides the pinned chart version of the HAMi isolator.
       aliquot_hami_isolator_ownership:
-        type: raw
+        type: str
         description: With verify, someone else installs the HAMi isolator and aliquot only checks it.
           One of manage, verify.
       aliquot_hami_isolator_values:
-        type: raw
+        type: dict
         description: Your Helm values for the HAMi isolator, merged last. They pass through Ansible's
           templating.
       aliquot_hami_isolator_values_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of Helm values for the HAMi isolator, merged in order before the inline values.
           They are never templated.
       aliquot_hami_isolator_namespace:
-        type: raw
+        type: str
         description: The namespace of the HAMi isolator.
       aliquot_hami_isolator_release:
-        type: raw
+        type: str
         description: The Helm release name of the HAMi isolator.
       aliquot_kai_scheduler_version:
-        type: raw
+        type: str
         description: Overrides the pinned chart version of KAI Scheduler.
       aliquot_kai_scheduler_ownership:
-        type: raw
+        type: str
         description: With verify, someone else installs KAI Scheduler and aliquot only checks it. One
           of manage, verify.
       aliquot_kai_scheduler_values:
-        type: raw
+        type: dict
         description: Your Helm values for KAI Scheduler, merged last. They pass through Ansible's templating.
       aliquot_kai_scheduler_values_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of Helm values for KAI Scheduler, merged in order before the inline values.
           They are never templated.
       aliquot_kai_scheduler_namespace:
-        type: raw
+        type: str
         description: The namespace of KAI Scheduler.
       aliquot_kai_scheduler_release:
-        type: raw
+        type: str
         description: The Helm release name of KAI Scheduler.
       aliquot_queues:
-        type: raw
+        type: list
+        elements: dict
         description: KAI queues in the short form.
       aliquot_queue_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of existing Queue manifests, applied with KAI's own meaning.
       aliquot_pools:
-        type: raw
+        type: list
+        elements: dict
         description: Groups of GPU nodes. By default all GPU nodes are one pool.
       aliquot_pool_policy:
-        type: raw
+        type: str
         description: What the API server does with a GPU pod that names no pool, asks for more than one
           slice, puts a fraction on a time-sliced pool or opts out of the enforcer. One of off, warn,
           refuse.
       aliquot_pool_policy_exempt:
-        type: raw
+        type: list
+        elements: str
         description: Namespaces that the pool policy passes over, besides those of the stack and the conformance
           suite.
       aliquot_sm_sharing:
-        type: raw
+        type: bool
         description: Whether NvFractions offers the sm-sharing compute mode.
       aliquot_registry:
-        type: raw
+        type: str
         description: An OCI mirror for all charts and images, which keeps upstream's paths.
       aliquot_registry_ca_file:
-        type: raw
+        type: str
         description: A PEM file with the CA that Helm needs to trust the mirror.
       aliquot_pull_secrets:
-        type: raw
+        type: list
+        elements: str
         description: Names of image pull Secrets, which must exist in each component's namespace.
       aliquot_probe_image:
-        type: raw
+        type: str
         description: 'The image that runs the conformance probe: any glibc image with python3. By default
           python:3.13-slim from Docker Hub or the mirror.'
       aliquot_helm:
-        type: raw
+        type: str
         description: The helm program, as a name on PATH or as a path.
       aliquot_timeout:
-        type: raw
+        type: int
         description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
           for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
-        type: raw
+        type: dict
         description: Consent to a disruption, bound to its target. A refusal prints the line to add.
       aliquot_waive:
-        type: raw
+        type: dict
         description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
           them.
       aliquot_rehearsal:
-        type: raw
+        type: bool
         description: Marks a cluster on which upgrades may be rehearsed.
       aliquot_require_rehearsal:
-        type: raw
+        type: bool
         description: Whether a change of versions or of mode needs a passed rehearsal that matches it.
       aliquot_rehearsal_records:
-        type: raw
+        type: list
+        elements: str
         description: Rehearsal records, or folders that hold them at any depth.
       aliquot_accept_simulated_rehearsal:
-        type: raw
+        type: bool
         description: Whether a rehearsal on simulated GPUs counts.
       aliquot_wave:
-        type: raw
+        type: int
         description: The cluster's wave in `aliquot rollout`, lowest first. Without one it goes last.
       aliquot_survey_inventory:
-        type: raw
+        type: str
         description: A new file to which survey.yml writes an inventory of what it found.
       aliquot_report_dir:
-        type: raw
+        type: str
         description: Where conformance.yml writes its report.
       aliquot_conformance_profile:
-        type: raw
+        type: str
         description: How much of the suite conformance.yml runs. One of read-only, smoke, full.
       aliquot_conformance_checks:
-        type: raw
+        type: list
+        elements: str
         description: 'Ids or patterns: conformance.yml runs only these checks.'
       aliquot_conformance_nodes:
-        type: raw
+        type: list
+        elements: str
         description: conformance.yml tests only these nodes.
       aliquot_conformance_opt_in:
-        type: raw
+        type: list
+        elements: str
         description: The suite's opt-in features that conformance.yml turns on.
       aliquot_conformance_waits:
-        type: raw
+        type: dict
         description: Seconds by the name of a deadline, as in the suite's --wait, for conformance.yml.
       aliquot_conformance_timeout:
-        type: raw
+        type: int
         description: Seconds after which conformance.yml stops a cluster's suite.
       aliquot_uninstall_queues:
-        type: raw
+        type: bool
         description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.
       aliquot_uninstall_crds:
-        type: raw
+        type: bool
         description: Whether uninstall.yml also deletes the components' CRDs, and with them every queue
           and PodGroup.

@@ -5,18 +5,18 @@ argument_specs:
     short_description: Show what runs on each cluster and who manages it, with read-only access.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_survey_inventory:
-        type: raw
+        type: str
         description: A new file to which survey.yml writes an inventory of what it found.

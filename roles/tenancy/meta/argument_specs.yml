@@ -5,24 +5,34 @@ argument_specs:
     short_description: Apply the queues, and label the teams' namespaces.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_queues:
-        type: raw
+        type: list
+        elements: dict
         description: KAI queues in the short form.
       aliquot_queue_files:
-        type: raw
+        type: list
+        elements: str
         description: Files of existing Queue manifests, applied with KAI's own meaning.
+      aliquot_timeout:
+        type: int
+        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
+          for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
-        type: raw
+        type: dict
         description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+      aliquot_waive:
+        type: dict
+        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+          them.

@@ -6,19 +6,19 @@ argument_specs:
       for that cluster.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_timeout:
-        type: raw
+        type: int
         description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
           for the GPU Operator's gate, which may wait for a driver build.

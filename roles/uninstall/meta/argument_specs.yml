@@ -6,29 +6,29 @@ argument_specs:
       otherwise.
     options:
       aliquot_context:
-        type: raw
+        type: str
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
-        type: raw
+        type: str
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
-        type: raw
+        type: str
         description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
       aliquot_sharing_mode:
-        type: raw
+        type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_timeout:
-        type: raw
+        type: int
         description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
           for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
-        type: raw
+        type: dict
         description: Consent to a disruption, bound to its target. A refusal prints the line to add.
       aliquot_uninstall_queues:
-        type: raw
+        type: bool
         description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.
       aliquot_uninstall_crds:
-        type: raw
+        type: bool
         description: Whether uninstall.yml also deletes the components' CRDs, and with them every queue
           and PodGroup.

@@ -16,7 +16,6 @@ from ansible.utils.display import Display
 import aliquot.kube.credentials  # noqa: F401  It is slow to import, so this does it once, before Ansible forks.
 from aliquot.deploy import processes
 from aliquot.deploy.apply.outline import PlanOutline
-from aliquot.util.logs import show_log
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.preflight.engine import NOTE_MARK
@@ -27,11 +26,11 @@ from aliquot.inventory.hostvars import inventory_folder, plain, spec_from_hostva
 from aliquot.kube import Cluster, RetryPolicy
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
+from aliquot.util.logs import show_log
 from aliquot.util.trees import Tree
 
 PLAN_VARIABLE = "__aliquot_plan"
 """The variable in which the roles register the plan."""
-
 
 
 class ControllerAction(ActionBase):  # type: ignore[misc]
@@ -83,9 +82,13 @@ class ClusterAction(ControllerAction):
 
         charts = ChartCache(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
         try:
-            with Cluster(spec.context, spec.kubeconfig, RetryPolicy(spec.timeout, is_known_up=not self.opens_run)) as cluster:
+            with Cluster(
+                spec.context, spec.kubeconfig, RetryPolicy(spec.timeout, is_known_up=not self.opens_run)
+            ) as cluster:
                 lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
-                result = self.act(DeployRun(spec, cluster, lock, self._task.check_mode, show_progress, charts), arguments)
+                result = self.act(
+                    DeployRun(spec, cluster, lock, self._task.check_mode, show_progress, charts), arguments
+                )
         except AliquotError as error:
             raise AliquotError(f"{spec.name}: {error}") from None
         for remark in result.remarks:

@@ -32,7 +32,12 @@ def roles_ahead(play: Any, running: str, run_tags: Collection[str], skip_tags: C
     names = []
     for role in later:
         name = role.get_name().removeprefix(_COLLECTION)
-        if not (role.get_name().startswith(_COLLECTION) and name in remaining and _is_plain(role) and _is_plain(first)):
+        if not (
+            role.get_name().startswith(_COLLECTION)
+            and name in remaining
+            and _is_plain(role)
+            and _is_plain(first)
+        ):
             break
         names.append(name)
         remaining = remaining[remaining.index(name) + 1 :]

@@ -13,7 +13,15 @@ from aliquot.deploy.plan import disruptions, planner, prerequisites, queue_chang
 from aliquot.deploy.plan.model import ROLES, Plan
 from aliquot.deploy.plan.state import ClusterState, ComponentState, DesiredState, Tenants
 from aliquot.kube import Cluster, kinds
-from aliquot.model.spec import ENFORCERS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, GPU_FRACTIONING, Component, Spec
+from aliquot.model.spec import (
+    ENFORCERS,
+    GPU_FRACTIONING,
+    HAMI_ISOLATOR,
+    KAI_SCHEDULER,
+    TENANCY,
+    Component,
+    Spec,
+)
 from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, QUEUE_LABEL, SCHEDULER_NAME
 from aliquot.util import objects
 from aliquot.util.trees import dig
@@ -59,8 +67,12 @@ def _read_component(component: Component, desired: DesiredState, facts: Facts) -
     cluster, release = facts.cluster, facts.release(component.release, component.namespace)
     if component.name in ENFORCERS and not desired.spec.needs(component.name):
         return ComponentState(release)
-    wanted = prerequisites.of(component, desired.spec, values_for(component.name, desired.spec, desired.wiring))
-    live = (cluster.get(cluster.kind_of(item), objects.name(item), objects.namespace(item)) for item in wanted)
+    wanted = prerequisites.of(
+        component, desired.spec, values_for(component.name, desired.spec, desired.wiring)
+    )
+    live = (
+        cluster.get(cluster.kind_of(item), objects.name(item), objects.namespace(item)) for item in wanted
+    )
     return ComponentState(
         release,
         next((install.version for install in facts.installs.get(component.name, [])), None),

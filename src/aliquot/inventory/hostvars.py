@@ -8,7 +8,7 @@ from typing import Any
 from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 
-from aliquot.inventory.variables import read_spec
+from aliquot.inventory.variables import is_foreign, read_spec
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
 
@@ -33,7 +33,9 @@ def variables_of(
             if origin := _origin(name, hostvars[name]):
                 problems.origins[str(name)] = origin
             try:
-                value = hostvars[name]
+                value = (
+                    None if is_foreign(name) else hostvars[name]
+                )  # It need not be valid, and may be a secret.
                 variables[str(name)] = plain(value if _is_literal(value) else template(value))
             except AnsibleError as error:
                 advice = (

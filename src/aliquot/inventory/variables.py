@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from aliquot import __version__
@@ -29,6 +29,7 @@ from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.util.files import resolve
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import did_you_mean
 from aliquot.util.yamlfiles import read_mappings, read_text
 from aliquot.values.checks import check_user_values
 
@@ -119,9 +120,10 @@ def read_settings(variables: Tree, problems: Problems) -> Tree:
     given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
     if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
         given["aliquot_pool_policy"] = PoolPolicy.OFF.value
-    for name in list(filter(is_foreign, given)):
-        problems.warn(name, "is not one of aliquot's variables, and is ignored.")
-        del given[name]
+    for name in filter(is_foreign, variables):
+        hint = did_you_mean(name, schema.load("inventory")["properties"], cutoff=0.8)
+        problems.warn(name, f"is not one of aliquot's variables, and is ignored.{hint}")
+        given.pop(name, None)
     unusable = {problem.where for problem in problems.errors}
     for where, message in list(schema.violations("inventory", given)):
         if where not in unusable:
@@ -131,12 +133,17 @@ def read_settings(variables: Tree, problems: Problems) -> Tree:
 
 
 def is_foreign(name: str) -> bool:
-    """Return whether a variable is the user's own: it is none of ours, and is no likely misspelling of one."""
-    ours = [each.removeprefix("aliquot_") for each in schema.load("inventory")["properties"]]
-    word = name.removeprefix("aliquot_").casefold()
-    # A name such as aliquot_mode is ours with words left out.
-    is_shortened = any(set(word.split("_")) <= set(each.split("_")) for each in ours)
-    return not is_shortened and not get_close_matches(word, ours, cutoff=0.8)
+    """Return whether a variable is the user's own: it is none of ours, and is no near miss of one."""
+    ours = schema.load("inventory")["properties"]
+    return name not in ours and not any(_is_near_miss(name.casefold(), each) for each in ours)
+
+
+def _is_near_miss(name: str, ours: str) -> bool:
+    """Return whether the name is ours with a few letters wrong, or with some of its words left out or swapped."""
+    name, ours = name.removeprefix("aliquot_"), ours.removeprefix("aliquot_")
+    likeness, words = SequenceMatcher(None, name, ours).ratio(), set(name.split("_"))
+    is_misspelt = likeness >= 0.75 and round((1 - likeness) * len(name + ours)) <= 4
+    return is_misspelt or (len(words) > 1 and words <= set(ours.split("_")))
 
 
 def _path(base: Path, text: str | None) -> Path | None:

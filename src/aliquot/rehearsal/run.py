@@ -17,7 +17,7 @@ from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan import consent, plan_text, prerequisites
 from aliquot.deploy.plan.model import Action, Plan
-from aliquot.deploy.plan.planner import make_plan
+from aliquot.deploy.planning import make_plan
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.errors import AliquotError, InputError, RefusedError
 from aliquot.kube import Cluster, kinds

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from aliquot.cluster import nodes
 from aliquot.cluster.stack import InstalledStack
-from aliquot.upstream.thresholds import OPERATOR_RESTARTS_DRIVER_IN_PLACE
 from aliquot.deploy.apply import eviction, node_holds
 from aliquot.deploy.apply.driver_pods import DriverPods
 from aliquot.deploy.gates.diagnosis import await_or_explain
@@ -22,6 +21,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import GPU_OPERATOR
 from aliquot.upstream.node_labels import UPGRADE_STATE_LABEL
 from aliquot.upstream.object_names import GPU_OPERATOR_DEPLOYMENT
+from aliquot.upstream.thresholds import OPERATOR_RESTARTS_DRIVER_IN_PLACE
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 
@@ -142,7 +142,9 @@ class DriverRollout:
             return
         if state in (driver_holds.REQUIRED, driver_holds.FAILED):
             node_holds.cordon(self.cluster, node)
-            is_able = not versions.below(self.context.spec.components[GPU_OPERATOR].version, OPERATOR_RESTARTS_DRIVER_IN_PLACE)
+            is_able = not versions.below(
+                self.context.spec.components[GPU_OPERATOR].version, OPERATOR_RESTARTS_DRIVER_IN_PLACE
+            )
             if state == driver_holds.FAILED or not (is_able and drivers.keeps_settings(name)):
                 self._clear(name, is_intact=state == driver_holds.REQUIRED)
         node_holds.let_through(self.cluster, node)
@@ -204,9 +206,7 @@ class DriverRollout:
         advice: str = "",
         seconds: int | None = None,
     ) -> None:
-        await_or_explain(
-            self.cluster, poll, seconds or self.seconds, failure, remarks=filter(None, [advice])
-        )
+        await_or_explain(self.cluster, poll, seconds or self.seconds, failure, remarks=filter(None, [advice]))
 
 
 def _is_outdated(node: Tree) -> bool:

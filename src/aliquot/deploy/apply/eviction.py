@@ -1,7 +1,7 @@
 """Evicts the GPU pods from one node.
 
-The GPU Operator cannot do this. A fraction requests no GPU, so the operator overlooks it, and its reservation pod has no
-controller, so the node would fail.
+The GPU Operator cannot do this. A fraction requests no GPU, so the operator overlooks it, and its
+reservation pod has no controller, so the node would fail.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from aliquot.deploy.gates.waiting import UnmetCondition
 from aliquot.deploy.plan.disruptions import is_evicted as is_evicted
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.util import objects
-from aliquot.util.trees import Tree
 
 
 def clear(cluster: Cluster, node: str) -> Iterator[UnmetCondition]:

@@ -6,7 +6,7 @@ from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.apply import writes
 from aliquot.deploy.gates.diagnosis import await_or_explain
 from aliquot.deploy.gates.waiting import UnmetCondition
-from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.object_names import FRACTIONING_NAME, MANAGED_BY_LABEL
@@ -46,7 +46,9 @@ def stop_fractioning_daemons(cluster: Cluster, namespace: str, seconds: int) -> 
     def remaining() -> Iterator[UnmetCondition]:
         if left := (stack := InstalledStack(cluster)).fractioning_config:
             operators = stack.main_deployments(GPU_FRACTIONING)
-            if not any(objects.namespace(each) == namespace and each["spec"].get("replicas") for each in operators):
+            if not any(
+                objects.namespace(each) == namespace and each["spec"].get("replicas") for each in operators
+            ):
                 no_finalizers = {"metadata": {"finalizers": None}}  # No operator is left to remove its own.
                 writes.patch_if_present(cluster, kinds.FRACTIONING_CONFIG, objects.name(left), no_finalizers)
             yield _still_exists(left)

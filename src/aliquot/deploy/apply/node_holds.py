@@ -1,7 +1,16 @@
 """Sets and drops the marks on a node with which aliquot decides when its driver restarts."""
 
 from aliquot.deploy.apply.writes import patch_if_present
-from aliquot.deploy.plan.driver_holds import CORDONED, DONE, FAILED, HELD, REQUIRED, SKIP_LABEL, is_cordoned_by_us, state_of
+from aliquot.deploy.plan.driver_holds import (
+    CORDONED,
+    DONE,
+    FAILED,
+    HELD,
+    REQUIRED,
+    SKIP_LABEL,
+    is_cordoned_by_us,
+    state_of,
+)
 from aliquot.kube import Cluster, kinds
 from aliquot.upstream.node_labels import UPGRADE_STATE_LABEL
 from aliquot.util import objects
@@ -31,8 +40,6 @@ def declare_done(cluster: Cluster, node: Tree) -> None:
 
 def release(cluster: Cluster, node: Tree) -> None:
     _mark(cluster, node, {SKIP_LABEL: None}, {HELD: None})
-
-
 
 
 def cordon(cluster: Cluster, node: Tree) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.apply.driver_rollout import DriverRollout
-from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.apply.outline import PlanOutline
+from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.gates.registry import GATES
 from aliquot.deploy.gates.waiting import GateContext
 from aliquot.model.spec import GPU_OPERATOR, Spec
@@ -59,7 +59,9 @@ class OperatorChange:
         """Return the Spec with the GPU Operator at this version, and the driver at the version that runs."""
         spec = self.run.spec
         operator = replace(spec.components[GPU_OPERATOR], version=version)
-        driver = dig(InstalledStack(self.run.cluster).cluster_policy, "spec.driver.version", spec.driver_version)
+        driver = dig(
+            InstalledStack(self.run.cluster).cluster_policy, "spec.driver.version", spec.driver_version
+        )
         if self.outline.wiring.operator_driver:
             operator = replace(operator, values=merge(operator.values, {"driver": {"version": driver}}))
         return replace(spec, driver_version=driver, components={**spec.components, GPU_OPERATOR: operator})

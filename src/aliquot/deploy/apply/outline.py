@@ -61,7 +61,9 @@ class PlanOutline:
             )
             for name, step in plan.steps.items()
         }
-        writes: list[object] = [(name, *write) for name, step in plan.steps.items() for write in _writes(step)]
+        writes: list[object] = [
+            (name, *write) for name, step in plan.steps.items() for write in _writes(step)
+        ]
         edits = [edit for step in plan.steps.values() for edit in step.edits]
         writes += [(edit.kind.kind, edit.name, edit.metadata) for edit in edits]
         writes += [(disruption.key, disruption.target) for disruption in plan.disruptions]

@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from aliquot.cluster.facts import Facts
-from aliquot.cluster.record import read_record, write_record
 from aliquot.deploy.apply import leftovers
+from aliquot.deploy.drift import find_drift, repair
 from aliquot.deploy.gates import diagnosis
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.drift import find_drift, repair
 from aliquot.deploy.plan.prerequisites import KEEP
 from aliquot.errors import ClusterError
 from aliquot.helm import releases
@@ -60,7 +59,9 @@ class ReleaseManager:
         with self.helm.chart(self.component) as chart:  # Nothing is removed before its successor is in hand.
             if afresh:
                 self.uninstall()
-                leftovers.await_gone(self.cluster, self.component.name, self.component.namespace, self.seconds)
+                leftovers.await_gone(
+                    self.cluster, self.component.name, self.component.namespace, self.seconds
+                )
             self._retry(lambda: self._try_to_apply(chart, values))
         self.repair(drift)  # Helm leaves a hand edit to a custom resource as it is.
 
@@ -71,7 +72,9 @@ class ReleaseManager:
         with self._noted(revision):
             if release is None:
                 self._refresh_leftover_crds(chart, values)
-                values = self._sparing_default_queues(values, was_cut_off=bool(found and not found.was_ever_deployed))
+                values = self._sparing_default_queues(
+                    values, was_cut_off=bool(found and not found.was_ever_deployed)
+                )
             else:
                 self._protect_queues(release)
             try:

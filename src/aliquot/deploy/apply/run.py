@@ -82,7 +82,9 @@ class DeployRun:
         if outline.has_work and not self.check_mode:
             return replace(self.claim(outline), remarks=result.remarks)
         is_news = outline.has_work and not (was_shown and result is earlier)
-        return replace(result, changed=is_news, outline=replace(outline, follows_work=was_shown or outline.has_work))
+        return replace(
+            result, changed=is_news, outline=replace(outline, follows_work=was_shown or outline.has_work)
+        )
 
     def claim(self, outline: PlanOutline | None = None) -> StepResult:
         """Take the lock if this run lacks it, and confirm that the plan still fits the cluster.
@@ -105,18 +107,24 @@ class DeployRun:
                 result = self._check(plan, facts, with_charts=has_changed)
                 # A release enters the record only when its own role installs or adopts it.
                 stored = plan.stored_record.releases.items() if plan.stored_record else set()
-                write_record(self.cluster, replace(plan.record, releases=dict(plan.record.releases.items() & stored)))
+                write_record(
+                    self.cluster, replace(plan.record, releases=dict(plan.record.releases.items() & stored))
+                )
         except BaseException:
             self.lock.release()
             raise
-        if not plan.has_work:  # Another run has just done the work, and the play may end without its handlers.
+        if (
+            not plan.has_work
+        ):  # Another run has just done the work, and the play may end without its handlers.
             self.lock.release()
         return replace(result, changed=True, message="locked")
 
     def take_lock(self) -> None:
         """Take the lock, and strike from the record any release that someone else installed."""
         facts = Facts(self.cluster)
-        verified = verified_record(facts)  # Part of the evidence is the time at which the lock was last released.
+        verified = verified_record(
+            facts
+        )  # Part of the evidence is the time at which the lock was last released.
         try:
             if self.cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
                 self.cluster.create(prerequisites.namespace(SYSTEM_NAMESPACE))
@@ -183,7 +191,9 @@ class DeployRun:
         return StepResult(bool(made), some(made))
 
     def remove_old_enforcer(self, outline: PlanOutline) -> StepResult:
-        leaving = {name: step.headline for name, step in outline.steps.items() if step.action == Action.REMOVE}
+        leaving = {
+            name: step.headline for name, step in outline.steps.items() if step.action == Action.REMOVE
+        }
         for name in leaving:
             self.remove(name)
         return StepResult(bool(leaving), "; ".join(leaving.values()))
@@ -193,7 +203,9 @@ class DeployRun:
         with self.writing() as may_write:
             record = verified_record(Facts(self.cluster), [name])
             if may_write and record and name in record.releases:
-                self._release_manager(placed_at(self.spec.components[name], record.releases[name])).uninstall()
+                self._release_manager(
+                    placed_at(self.spec.components[name], record.releases[name])
+                ).uninstall()
                 self._record_release(name, None)
 
     def restart_kai_operator(self, outline: PlanOutline) -> StepResult:

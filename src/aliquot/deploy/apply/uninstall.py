@@ -8,11 +8,11 @@ from aliquot.cluster.facts import Facts
 from aliquot.cluster.installs import Manager
 from aliquot.deploy.apply.leftovers import await_gone
 from aliquot.deploy.apply.run import DeployRun, StepResult
+from aliquot.deploy.apply.writes import delete_exactly
+from aliquot.deploy.ownership import verified_record
 from aliquot.deploy.plan import driver_holds, pod_security, slicing
 from aliquot.deploy.plan.model import MetadataPatch
 from aliquot.deploy.plan.planner import placed_at
-from aliquot.deploy.apply.writes import delete_exactly
-from aliquot.deploy.ownership import verified_record
 from aliquot.deploy.preflight.access import Permission, lacking, to_change_release
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.deploy.preflight.ownership import busy_release

@@ -32,7 +32,9 @@ def create_or_patch(cluster: Cluster, item: Tree) -> None:
 
 def delete_exactly(cluster: Cluster, item: Tree) -> None:
     """Delete this very object, and not a later one of the same name."""
-    cluster.delete(cluster.kind_of(item), objects.name(item), objects.namespace(item), uid=item["metadata"]["uid"])
+    cluster.delete(
+        cluster.kind_of(item), objects.name(item), objects.namespace(item), uid=item["metadata"]["uid"]
+    )
 
 
 def restart_profile_readers(cluster: Cluster, namespace: str, node_names: Collection[str]) -> None:

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from aliquot.cluster import nodes, pods
-from aliquot.deploy.plan.state import ClusterState, DesiredState, Tenants
 from aliquot.deploy.plan import driver_holds, queue_changes, slicing
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.consequences import AFTER_A_MODE_CHANGE, WHILE_AN_ENFORCER_CHANGES, WHILE_KAI_IS_AWAY
 from aliquot.deploy.plan.differences import between, departures
 from aliquot.deploy.plan.model import ABSENT, Action, Disruption, Step
+from aliquot.deploy.plan.state import ClusterState, DesiredState, Tenants
 from aliquot.helm.releases import Release
 from aliquot.model.modes import Mode
-from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, TENANCY
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.object_names import VERSION_LABEL
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig, unflatten
 from aliquot.util.wording import count, some
-from aliquot.values.wiring import Wiring
 
 MOST_NAMES = 25
 
@@ -84,7 +83,9 @@ def tenants_on(node_names: set[str], gpu_pods: Iterable[Tree]) -> list[Tree]:
     ]
 
 
-def _driver_restart(desired: DesiredState, state: ClusterState, step: Step, tenants: Tenants) -> Iterator[Disruption]:
+def _driver_restart(
+    desired: DesiredState, state: ClusterState, step: Step, tenants: Tenants
+) -> Iterator[Disruption]:
     policy = state.cluster_policy
     if policy is None or step.release is None or not step.release.was_ever_deployed:
         return

@@ -107,7 +107,9 @@ class Step:
     @property
     def restores_everything(self) -> bool:
         """Return whether all drift is restored after Helm has run, since a failed revision hides what it is."""
-        return self.action is Action.UPGRADE and self.release is not None and self.release.status != "deployed"
+        return (
+            self.action is Action.UPGRADE and self.release is not None and self.release.status != "deployed"
+        )
 
     @property
     def has_work(self) -> bool:

@@ -107,7 +107,9 @@ def _by_queue(step: Step) -> Iterator[Change]:
 
 def _describe_drift(drift: Drift) -> Iterator[str]:
     name = drift.object_name
-    yield f"  drift in {name}, to be restored:" if drift.changes else f"  {name} is gone, and is created again"
+    yield (
+        f"  drift in {name}, to be restored:" if drift.changes else f"  {name} is gone, and is created again"
+    )
     for change in drift.changes:
         yield f"    {describe_change(change)}"
 

@@ -10,7 +10,17 @@ from aliquot.deploy.plan.disruptions import find_disruptions
 from aliquot.deploy.plan.model import SHARING_MODE, Action, MetadataPatch, Plan, Step
 from aliquot.deploy.plan.state import ClusterState, ComponentState, DesiredState, Tenants
 from aliquot.model.modes import Mode
-from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY, Component, Spec
+from aliquot.model.spec import (
+    ENFORCERS,
+    GPU_FRACTIONING,
+    GPU_OPERATOR,
+    GPU_POOLS,
+    HAMI_ISOLATOR,
+    KAI_SCHEDULER,
+    TENANCY,
+    Component,
+    Spec,
+)
 from aliquot.upstream import route
 from aliquot.util import versions
 from aliquot.values import gpu_pools
@@ -27,7 +37,9 @@ def planned_components(desired: DesiredState, record: ClusterRecord | None) -> l
         if SHARING_MODE in desired.roles and name in recorded
         if spec.components[name].managed and not spec.needs(name)
     ]
-    return [spec.components[name] for name in desired.roles if _is_wanted(name, spec, recorded)] + old_enforcers
+    return [
+        spec.components[name] for name in desired.roles if _is_wanted(name, spec, recorded)
+    ] + old_enforcers
 
 
 def placed_at(component: Component, place: str) -> Component:
@@ -60,7 +72,9 @@ def plan_run(desired: DesiredState, state: ClusterState, steps: dict[str, Step],
         stored.spent_consent | consent.spent_by(disruptions),
     )
     restarts = _restarts_kai_operator(desired, state, steps)
-    return Plan(desired.spec, desired.wiring, steps, disruptions, restarts, record, state.record, desired.roles)
+    return Plan(
+        desired.spec, desired.wiring, steps, disruptions, restarts, record, state.record, desired.roles
+    )
 
 
 def _is_wanted(name: str, spec: Spec, recorded: Mapping[str, str]) -> bool:
@@ -70,7 +84,9 @@ def _is_wanted(name: str, spec: Spec, recorded: Mapping[str, str]) -> bool:
     return spec.needs(name)
 
 
-def _recorded_releases(desired: DesiredState, stored: ClusterRecord, steps: Mapping[str, Step]) -> dict[str, str]:
+def _recorded_releases(
+    desired: DesiredState, stored: ClusterRecord, steps: Mapping[str, Step]
+) -> dict[str, str]:
     """Return the releases that the record will list. The entries of other roles stay as they are."""
     components = desired.spec.components
     kept = {
@@ -95,7 +111,9 @@ def _step(component: Component, desired: DesiredState, state: ClusterState) -> S
         Action.KEEP,
         release,
         values,
-        prerequisites=prerequisites.unmet(prerequisites.of(component, desired.spec, values), live.prerequisites),
+        prerequisites=prerequisites.unmet(
+            prerequisites.of(component, desired.spec, values), live.prerequisites
+        ),
         adopts=release is not None and not is_recorded,
     )
     status = f"revision {release.revision} is {release.status}" if release else ""
@@ -129,10 +147,14 @@ def _undone_hook(component: str, spec: Spec, state: ClusterState) -> str | None:
     return None
 
 
-def _node_edits(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> tuple[MetadataPatch, ...]:
+def _node_edits(
+    desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]
+) -> tuple[MetadataPatch, ...]:
     """Return the changes to the nodes' time-slicing labels. They must follow a change to the profiles at once."""
     operator = steps.get(GPU_OPERATOR)
-    changes_profiles = operator is not None and any(each.path[0] == "devicePlugin" for each in operator.changes)
+    changes_profiles = operator is not None and any(
+        each.path[0] == "devicePlugin" for each in operator.changes
+    )
     has_pools = _is_wanted(GPU_POOLS, desired.spec, state.record.releases if state.record else {})
     if GPU_POOLS in steps or (has_pools and changes_profiles):
         is_ours = operator is not None and operator.component.managed
@@ -145,7 +167,9 @@ def _namespace_edits(desired: DesiredState, state: ClusterState) -> tuple[Metada
     needed = pod_security.needed_by(desired.spec)
     changes_mode = KAI_SCHEDULER in desired.roles or (needed and HAMI_ISOLATOR in desired.roles)
     is_hami_pending = state.mode and (state.mode is Mode.HAMI_CORE) != (desired.spec.mode is Mode.HAMI_CORE)
-    if is_hami_pending and not changes_mode:  # The levels suit the mode that runs until another role changes it.
+    if (
+        is_hami_pending and not changes_mode
+    ):  # The levels suit the mode that runs until another role changes it.
         return ()
     edits = pod_security.edits(state.namespaces, needed)
     return edits if TENANCY in desired.roles else tuple(filter(pod_security.raises, edits))

@@ -22,7 +22,9 @@ class QueueMove(NamedTuple):
 def find_moves(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> list[QueueMove]:
     """Return the existing queues that leave the inventory, get another parent or get their first child."""
     step = steps.get(TENANCY)
-    return sorted(_moves(desired.spec, step, _parents(state))) if step and step.action is not Action.KEEP else []
+    return (
+        sorted(_moves(desired.spec, step, _parents(state))) if step and step.action is not Action.KEEP else []
+    )
 
 
 def disruptions(moves: list[QueueMove], state: ClusterState, tenants: Tenants) -> Iterator[Disruption]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from aliquot.cluster import nodes, pods
-from aliquot.deploy.plan.state import ClusterState, Tenants
 from aliquot.cluster.nodes import replicas_on
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.model import Disruption, MetadataPatch, Step
+from aliquot.deploy.plan.state import ClusterState, Tenants
 from aliquot.kube import kinds
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, Pool, Spec
 from aliquot.util import objects
@@ -36,7 +36,9 @@ def edits(
     return tuple(found)
 
 
-def disruptions(spec: Spec, state: ClusterState, steps: Mapping[str, Step], tenants: Tenants) -> Iterator[Disruption]:
+def disruptions(
+    spec: Spec, state: ClusterState, steps: Mapping[str, Step], tenants: Tenants
+) -> Iterator[Disruption]:
     """Yield one disruption if the number of slices changes on a node that has GPU pods."""
     changes = _changing_nodes(spec, state, steps)
     affected = [

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from aliquot.model.spec import KAI_SCHEDULER
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.errors import InputError
 from aliquot.helm.program import OLDEST
@@ -32,7 +31,10 @@ def helm_version(context: PreflightContext) -> Iterator[Finding]:
     try:
         version = context.helm.version
     except InputError:
-        yield Finding(f"cannot run {context.spec.helm}", f"Install Helm {OLDEST} or later, or set aliquot_helm to its path.")
+        yield Finding(
+            f"cannot run {context.spec.helm}",
+            f"Install Helm {OLDEST} or later, or set aliquot_helm to its path.",
+        )
         return
     if versions.below(version, OLDEST):
         yield Finding(f"Helm {version} is too old", f"Install Helm {OLDEST} or later.")
@@ -138,7 +140,9 @@ def runtime_class(context: PreflightContext) -> Iterator[Finding]:
     wiring, kai = context.plan.wiring, context.plan.step(KAI_SCHEDULER)
     key = "admission.gpuFractionRuntimeClassName"
     name = (
-        dig(kai.values, key, "") if kai.component.managed else dig(context.facts.kai_config, f"spec.{key}", "")
+        dig(kai.values, key, "")
+        if kai.component.managed
+        else dig(context.facts.kai_config, f"spec.{key}", "")
     )
     is_coming = name == wiring.runtime_class and context.spec.components[GPU_OPERATOR].managed
     is_going = wiring.nri_plugin and name.startswith("nvidia")

@@ -41,7 +41,9 @@ def _failure(rendering: RenderedChart, component: Component, helm: Helm) -> Find
         return Finding(str(error), "Find out why. To accept it, lock again with `aliquot pins lock`.")
     if rendering.is_pulled:
         return Finding(f"the chart of {name} does not render: {error}", "Correct the values.")
-    next_step = "Check the version, the network and `helm registry login`, or set aliquot_registry to a mirror."
+    next_step = (
+        "Check the version, the network and `helm registry login`, or set aliquot_registry to a mirror."
+    )
     return Finding(f"cannot pull {name} from {helm.address(component)}: {error}", next_step)
 
 

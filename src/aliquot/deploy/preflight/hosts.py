@@ -3,20 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from aliquot.model.spec import GPU_FRACTIONING
-from aliquot.model.spec import GPU_OPERATOR
-from aliquot.deploy.preflight.rule import NODE_ROLES
-from aliquot.model.spec import KAI_SCHEDULER
-from aliquot.deploy.preflight.rule import SHARING_ROLES
 from aliquot.cluster import nodes
 from aliquot.cluster.fitness import containerd_version as containerd_of
 from aliquot.cluster.fitness import driver_fault, nri_fault, overbooking_fault
 from aliquot.deploy.plan.model import Action
-from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.deploy.preflight.rule import NODE_ROLES, SHARING_ROLES, PreflightContext, rule
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
-from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, PoolKind
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, PoolKind
 from aliquot.upstream import compatibility, karpenter
 from aliquot.upstream.node_labels import (
     DRIVER_LABEL,
@@ -47,7 +42,9 @@ _OWN_POOL = "or put these nodes in a pool of kind exclusive"
 @rule(roles=NODE_ROLES)
 def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
     """Each pool has a node that can be judged, unless it scales from zero; each GPU node is in one pool."""
-    is_surveyed = any(key.startswith(NFD_PREFIX) for node in context.facts.nodes for key in objects.labels(node))
+    is_surveyed = any(
+        key.startswith(NFD_PREFIX) for node in context.facts.nodes for key in objects.labels(node)
+    )
     for members in context.pools:
         pool = members.pool
         if members.left_out:
@@ -56,7 +53,9 @@ def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
         if members.live or pool.autoscaled:
             continue
         awaits_labels = any(key.startswith((NFD_PREFIX, NVIDIA_PREFIX)) for key in pool.selector)
-        if context.plan.changes_release(GPU_OPERATOR) and (awaits_labels or not (pool.selector or is_surveyed)):
+        if context.plan.changes_release(GPU_OPERATOR) and (
+            awaits_labels or not (pool.selector or is_surveyed)
+        ):
             message = (
                 "its nodes cannot be known until the GPU Operator has labelled them; the gate checks them"
             )

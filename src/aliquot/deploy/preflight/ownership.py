@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from aliquot.deploy.plan.model import SHARING_MODE
 from aliquot.cluster.installs import Install, Manager, synced_by
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan.model import ABSENT, Action, Step
+from aliquot.deploy.plan.model import ABSENT, SHARING_MODE, Action
 from aliquot.deploy.plan.plan_text import describe_change
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.helm.releases import Release
@@ -17,10 +16,10 @@ from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, OWN_CHART
 from aliquot.upstream.catalog import TITLES, UPSTREAM
 from aliquot.upstream.compatibility import FLOORS
 from aliquot.upstream.object_names import NFD, RELEASE_NAME_ANNOTATION
+from aliquot.upstream.thresholds import OPERATOR_CDI_BY_DEFAULT
 from aliquot.util import objects, versions
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
-from aliquot.upstream.thresholds import OPERATOR_CDI_BY_DEFAULT
 
 _PLAIN_HELM = (Manager.HELM, Manager.ALIQUOT)
 LONGEST_HELM_OPERATION = timedelta(hours=2)
@@ -110,8 +109,11 @@ def verified_component(context: PreflightContext) -> Iterator[Finding]:
             how = "through OLM, with its ClusterPolicy" if context.spec.platform == "openshift" else "first"
             yield Finding(f"{title} is not installed, and is not aliquot's to install", f"Install it {how}.")
         elif floor and versions.below(install.version, floor) and not _is_old_olm_operator(install, context):
-            message = f"{context.spec.mode} needs {title} {floor} or later, but {install.described} runs {install.version}"
-            yield Finding(message, "Have its owner upgrade it.")
+            seen = f"{install.described} runs {install.version}"
+            yield Finding(
+                f"{context.spec.mode} needs {title} {floor} or later, but {seen}",
+                "Have its owner upgrade it.",
+            )
         elif versions.parse(install.version) not in (None, versions.parse(component.version)):
             yield Finding(
                 f"{install.described} runs {title} {install.version}, but {component.version} is pinned",
@@ -122,7 +124,10 @@ def verified_component(context: PreflightContext) -> Iterator[Finding]:
 
 def _is_old_olm_operator(install: Install, context: PreflightContext) -> bool:
     """Return whether someone else's GPU Operator may be older than ours, as the mode needs no newer toolkit."""
-    return install.component == GPU_OPERATOR and FLOORS[context.spec.mode][GPU_OPERATOR] == OPERATOR_CDI_BY_DEFAULT
+    return (
+        install.component == GPU_OPERATOR
+        and FLOORS[context.spec.mode][GPU_OPERATOR] == OPERATOR_CDI_BY_DEFAULT
+    )
 
 
 @rule(roles=[SHARING_MODE])
@@ -164,7 +169,9 @@ def stuck_release(context: PreflightContext) -> Iterator[Finding]:
         yield from busy_release(name, step.release, context.lock, context.spec.allow.get("recover", []))
 
 
-def busy_release(component: str, release: Release | None, lock: Lock, allowed: list[str]) -> Iterator[Finding]:
+def busy_release(
+    component: str, release: Release | None, lock: Lock, allowed: list[str]
+) -> Iterator[Finding]:
     """Yield a finding if a Helm operation on the release has begun, and is not known to have died."""
     if release is None or not release.is_busy:
         return
@@ -176,7 +183,7 @@ def busy_release(component: str, release: Release | None, lock: Lock, allowed: l
     )
     if not is_dead:
         yield Finding(
-            f"the release {release.namespace}/{release.name} has been {release.status} since {release.last_written:%Y-%m-%d %H:%M} "
-            "UTC, and someone's Helm may still be running",
+            f"the release {release.namespace}/{release.name} has been {release.status} since "
+            f"{release.last_written:%Y-%m-%d %H:%M} UTC, and someone's Helm may still be running",
             f"Wait for it. If it has died, add aliquot_allow: {{recover: [{token}]}}.",
         )

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from aliquot.model.spec import GPU_POOLS
-from aliquot.model.spec import GPU_OPERATOR
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.nodes import replicas_on
 from aliquot.deploy.preflight.rule import PreflightContext, rule
@@ -41,7 +39,9 @@ def slicing_profile(context: PreflightContext) -> Iterator[Finding]:
             is_pending = operator.managed and not pool.own_profile and GPU_OPERATOR not in context.plan.roles
             yield Finding(
                 f"the profile {profile} in ConfigMap {operator.namespace}/{name} {seen}; the pool has {pool.replicas}",
-                _RUN_OPERATOR_FIRST if is_pending else f"Name one of that ConfigMap's profiles in the pool's `profile`, or give {profile} this text: "
+                _RUN_OPERATOR_FIRST
+                if is_pending
+                else f"Name one of that ConfigMap's profiles in the pool's `profile`, or give {profile} this text: "
                 + time_slicing.profile_text(pool.replicas),
                 pool=pool.name,
             )
@@ -164,10 +164,14 @@ def _limits_below_one_node(pool: Pool, node_pools: list[Tree], slices: int) -> I
 def _overlay_faults(context: PreflightContext, pool: Pool, *, has_node_pool: bool) -> Iterator[Finding]:
     overlays = kinds.NODE_OVERLAY
     if context.facts.cluster.get(kinds.CRD, f"{overlays.plural}.{overlays.group}") is None:
-        next_step = "Install Karpenter v1.7 or later with the feature gate NodeOverlay, or leave out `karpenter`."
+        next_step = (
+            "Install Karpenter v1.7 or later with the feature gate NodeOverlay, or leave out `karpenter`."
+        )
         yield Finding("the cluster has no NodeOverlay CRD", next_step, pool=pool.name)
     elif not has_node_pool:
-        next_step = f"Give one the pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)} as labels."
+        next_step = (
+            f"Give one the pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)} as labels."
+        )
         yield Finding("no NodePool launches nodes for it", next_step, Level.WARNING, pool.name)
 
 

@@ -116,7 +116,9 @@ def _states(start: RehearsedStack, goal: RehearsedStack) -> Iterator[dict[str, s
 
 
 def _doubt(record: RehearsalRecord, context: PreflightContext) -> str | None:
-    if record.hardware == "real" or (record.hardware == "simulated" and context.spec.accept_simulated_rehearsal):
+    if record.hardware == "real" or (
+        record.hardware == "simulated" and context.spec.accept_simulated_rehearsal
+    ):
         return None
     return (
         f"its hardware was {record.hardware}. A simulated one counts with aliquot_accept_simulated_rehearsal"

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 
-from aliquot.model.spec import GPU_FRACTIONING
-from aliquot.model.spec import KAI_SCHEDULER
-from aliquot.model.spec import GPU_OPERATOR
 from aliquot.deploy.preflight.rule import PreflightContext, offline_rule, rule
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
-from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, Spec
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
 from aliquot.upstream import compatibility
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.compatibility import DRIVER, FLOORS, VersionRange
 from aliquot.upstream.platforms import NODE_IMAGES
+from aliquot.upstream.thresholds import KAI_MODES_BY_NAME
 from aliquot.util import versions
 from aliquot.util.trees import dig
-from aliquot.upstream.thresholds import KAI_MODES_BY_NAME
 
 
 @offline_rule
@@ -92,7 +89,11 @@ def kubernetes_version(context: PreflightContext) -> Iterator[Finding]:
         spans[GPU_OPERATOR] = line.kubernetes
     for name, span in spans.items():
         component = context.spec.components[name]
-        if name in context.plan.roles and component.managed and (level := _outside(context.facts.kubernetes, span)):
+        if (
+            name in context.plan.roles
+            and component.managed
+            and (level := _outside(context.facts.kubernetes, span))
+        ):
             yield Finding(
                 f"{TITLES[name]} {component.version} supports Kubernetes {span.oldest} to {span.newest}, but the "
                 f"cluster runs {context.facts.kubernetes}",

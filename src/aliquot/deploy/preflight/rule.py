@@ -112,12 +112,16 @@ def rule(
     *, waivable: bool = True, pulls_charts: bool = False, roles: Collection[str] = ROLES
 ) -> Callable[[Callable[[PreflightContext], Iterable[Finding]]], PreflightRule]:
     """Declare a rule that may read the cluster."""
-    return lambda judge: PreflightRule(_id_of(judge), str(judge.__doc__), judge, None, waivable, pulls_charts, roles)
+    return lambda judge: PreflightRule(
+        _id_of(judge), str(judge.__doc__), judge, None, waivable, pulls_charts, roles
+    )
 
 
 def offline_rule(judge: Callable[[Spec], Iterable[Finding]]) -> PreflightRule:
     """Declare a rule that reads only the Spec. In it, the components of roles that do not run are not `managed`."""
-    return PreflightRule(_id_of(judge), str(judge.__doc__), lambda context: judge(context.own_spec), judge, True, False)
+    return PreflightRule(
+        _id_of(judge), str(judge.__doc__), lambda context: judge(context.own_spec), judge, True, False
+    )
 
 
 def _id_of(judge: Callable[..., object]) -> str:

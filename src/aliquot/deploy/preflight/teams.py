@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from aliquot.deploy.plan import pod_security
 from aliquot.deploy.preflight.rule import PreflightContext, rule
-from aliquot.model.finding import Finding, Level
 from aliquot.kube import kinds
+from aliquot.model.finding import Finding
 from aliquot.util.wording import some
 
 

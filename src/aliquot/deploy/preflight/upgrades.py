@@ -57,9 +57,7 @@ def driver_eviction(context: PreflightContext) -> Iterator[Finding]:
         message = f"{pinned} cannot be evicted from a GPU, and the GPU Operator would fail their nodes"
         yield Finding(message, "Take their DaemonSets, or the static pods, off those nodes first.", level)
     selector = dig(context.operator_settings, _AWAITED)
-    matching = (
-        listing.read_pods(context.facts.cluster, labels=selector, only=is_evicted) if selector else []
-    )
+    matching = listing.read_pods(context.facts.cluster, labels=selector, only=is_evicted) if selector else []
     if awaited := on_those_nodes(matching):
         yield Finding(f"{_AWAITED} asks to let {awaited} finish", "Run again when they have.", level)
     tenants = defaultdict(list)
@@ -107,7 +105,9 @@ def reservation_namespace(context: PreflightContext) -> Iterator[Finding]:
     wanted = dig(kai.values, "global.resourceReservation.namespace", RESERVATION_NAMESPACE)
     if not kai.runs_helm:
         return
-    if live := {objects.namespace(pod) for pod in context.facts.gpu_pods if pods.is_reservation(pod)} - {wanted}:
+    if live := {objects.namespace(pod) for pod in context.facts.gpu_pods if pods.is_reservation(pod)} - {
+        wanted
+    }:
         yield Finding(
             f"KAI's reservation pods are in {some(live)}, but its new values say {wanted}. Its binder would find "
             f"none, and delete {some(map(objects.full_name, context.facts.fraction_pods)) or 'their fraction pods'}",

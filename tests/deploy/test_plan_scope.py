@@ -1,0 +1,193 @@
+"""A run plans for its own roles only, applies only what it planned, and owns only what it installed."""
+
+import pytest
+
+from aliquot.cluster.facts import Facts
+from aliquot.cluster.record import ClusterRecord, read_record, write_record
+from aliquot.deploy.apply.outline import PlanOutline
+from aliquot.deploy.apply.run import DeployRun
+from aliquot.deploy.apply.uninstall import Uninstall
+from aliquot.deploy.lock import Lock
+from aliquot.deploy.plan import planner
+from aliquot.deploy.plan.model import ROLES, Action
+from aliquot.deploy.plan.state import ClusterState, DesiredState, Tenants
+from aliquot.deploy.planning import make_plan
+from aliquot.deploy.preflight.engine import PreflightError
+from aliquot.helm.program import Helm
+from aliquot.helm.releases import read_release
+from aliquot.inventory.variables import spec_of
+from aliquot.kube import kinds
+from aliquot.model.finding import Level
+from aliquot.util.trees import dig
+from aliquot.values.wiring import derive
+
+QUEUES = [{"name": "vision", "namespaces": ["vision"], "gpu": {"quota": 1}}]
+POLICY = (kinds.CLUSTER_POLICY, "cluster-policy")
+
+
+def run_on(memory):
+    return DeployRun(memory.spec(), memory.cluster, Lock(memory.cluster, "test"), False, lambda _: None)
+
+
+def blockers(call):
+    with pytest.raises(PreflightError) as refusal:
+        call()
+    return {(each.id, *each.objects) for each in refusal.value.findings if each.level is Level.BLOCKER}
+
+
+def test_the_planner_needs_no_cluster(tmp_path):
+    variables = {
+        "context": "a",
+        "pins": "2026-11",
+        "sharing_mode": "HamiCore",
+        "platform": "generic",
+        "queues": QUEUES,
+    }
+    spec = spec_of("prod", {f"aliquot_{name}": value for name, value in variables.items()}, tmp_path)
+    desired = DesiredState(spec, derive(spec, "standard"))
+
+    plan = planner.plan_run(desired, ClusterState(), planner.plan_steps(desired, ClusterState()), Tenants())
+
+    assert list(plan.steps) == ["gpu_operator", "hami_isolator", "kai_scheduler", "tenancy"]
+    assert {step.action for step in plan.steps.values()} == {Action.INSTALL}
+    assert [edit.name for edit in plan.edits(kinds.NAMESPACE)] == ["vision"]
+    outline = PlanOutline.of(plan, spec)
+    assert PlanOutline.from_data(outline.as_data()) == outline
+
+
+@pytest.mark.parametrize(
+    ("pending", "owners"),
+    [
+        ({"driver_version": "615.80.01"}, {"gpu_operator"}),
+        ({"gpu_fractioning_version": "v0.1.8"}, {"gpu_fractioning"}),
+        ({"kai_scheduler_version": "v0.18.6"}, {"kai_scheduler"}),
+        ({"kai_scheduler_version": "v0.17.0"}, {"kai_scheduler"}),
+        ({"require_rehearsal": True, "driver_version": "615.80.01"}, {"gpu_operator"}),
+        ({"sharing_mode": "HamiCore"}, {"hami_isolator", "kai_scheduler", "sharing_mode"}),
+    ],
+    ids=str,
+)
+def test_a_role_alone_has_no_work_and_no_blocker_from_the_changes_of_others(memory, pending, owners):
+    memory.install(queues=QUEUES)
+    memory.add_tenant("trainer", fraction="0.5")
+    memory.declare(queues=QUEUES, **pending)
+
+    for role in ROLES:
+        if role in owners:
+            assert make_plan(memory.spec(), Facts(memory.cluster), [role]).has_work, role
+        else:
+            plan, _ = run_on(memory).preflight(roles=[role])
+            assert (plan.has_work, plan.disruptions) == (False, ()), role
+
+
+@pytest.mark.parametrize("role", ["kai_scheduler", "sharing_mode"])
+def test_a_role_alone_does_not_take_the_cap_off_half_way_through_a_change_of_mode(memory, role):
+    memory.install()
+    memory.declare(sharing_mode="HamiCore")
+
+    assert blockers(lambda: run_on(memory).preflight(roles=[role])) == {("role-order",)}
+
+
+def test_queues_alone_are_refused_on_a_cluster_without_kai(memory):
+    memory.declare(queues=QUEUES)
+
+    assert blockers(lambda: run_on(memory).preflight(roles=["tenancy"])) == {("role-order",)}
+
+
+def test_the_teams_namespaces_stay_privileged_until_kai_has_left_hami_core(memory):
+    memory.install(sharing_mode="HamiCore", queues=QUEUES, allow={"privileged_namespaces": ["vision"]})
+    memory.declare(queues=QUEUES)
+
+    def restored(*roles):
+        return [
+            edit.name
+            for edit in make_plan(memory.spec(), Facts(memory.cluster), roles).edits(kinds.NAMESPACE)
+        ]
+
+    assert (restored("tenancy"), restored("hami_isolator", "tenancy"), restored(*ROLES)) == (
+        [],
+        [],
+        ["vision"],
+    )
+
+
+def test_drift_that_arises_after_the_plan_needs_its_own_consent(memory):
+    memory.install()
+    memory.edit(*POLICY, {"spec": {"mig": {"strategy": "mixed"}}})
+    run = run_on(memory)
+    planned = run.start_role(ROLES)
+    memory.edit(*POLICY, {"spec": {"driver": {"version": "620.70.06"}}})
+
+    assert blockers(lambda: run.start_role(ROLES, planned)) == {("consent", "driver_restart")}
+    assert dig(memory.cluster.get(*POLICY), "spec.driver.version") == "620.70.06"
+    assert not run.lock.is_ours()
+
+
+def test_a_tenant_that_arrives_in_mid_run_makes_a_change_of_mode_need_consent(memory):
+    memory.install()
+    memory.declare(sharing_mode="NonMemoryEnforced")
+    run = run_on(memory)
+    planned = run.start_role(ROLES)
+    assert not run.start_role(["gpu_pools"], planned).changed
+    memory.add_tenant("trainer", fraction="0.5")
+
+    assert blockers(lambda: run.start_role(["kai_scheduler"], planned)) == {("consent", "mode_change")}
+
+
+def test_a_repair_leaves_what_its_plan_did_not_show_and_the_next_plan_shows_it(memory):
+    memory.install()
+    memory.edit(*POLICY, {"spec": {"mig": {"strategy": "mixed"}}})
+    run = run_on(memory)
+    planned = run.start_role(ROLES)
+    memory.edit(kinds.DEPLOYMENT, "gpu-operator", {"spec": {"replicas": 3}}, "gpu-operator")
+
+    run.release(planned.outline, "gpu_operator")
+
+    assert dig(memory.cluster.get(*POLICY), "spec.mig.strategy") == "single"
+    assert memory.cluster.get(kinds.DEPLOYMENT, "gpu-operator", "gpu-operator")["spec"]["replicas"] == 3
+    again = run.start_role(ROLES, planned)
+    assert again.changed
+    assert again.outline.steps["gpu_operator"].drift == ["Deployment gpu-operator/gpu-operator"]
+
+
+@pytest.fixture(params=["other values", "after the last run"])
+def falsely_claimed(request, memory):
+    """A record as one role of aliquot 0.1.0 left it, and a KAI that someone else has installed since."""
+    spec = memory.spec()
+    kai, values = spec.components["kai_scheduler"], {}
+    run = run_on(memory)
+    run.take_lock()
+    write_record(memory.cluster, ClusterRecord(spec.name, {each.name: each.place for each in spec.stack}))
+    if request.param == "after the last run":
+        values = memory.plan().steps["kai_scheduler"].values
+        run.lock.release()
+        long_ago = {"metadata": {"managedFields": [{"manager": "aliquot", "time": "2026-01-01T00:00:00Z"}]}}
+        memory.edit(kinds.LEASE, "aliquot-run", long_ago, "aliquot-system")
+    with Helm(spec).chart(kai) as chart:
+        where = ("--namespace", kai.namespace, "--create-namespace", "--no-hooks")
+        memory.helm("install", kai.release, str(chart), *where, "--values=-", values=values)
+    return memory
+
+
+def test_a_release_that_an_old_record_only_claims_needs_adoption(falsely_claimed):
+    assert blockers(run_on(falsely_claimed).preflight) == {("adoption",)}
+
+
+def test_a_release_that_an_old_record_only_claims_is_never_uninstalled(falsely_claimed):
+    run = run_on(falsely_claimed)
+    Uninstall(run).plan()
+
+    assert not Uninstall(run).remove("kai_scheduler").changed
+    assert read_release(falsely_claimed.cluster, "kai-scheduler", "kai-scheduler").status == "deployed"
+    assert "kai_scheduler" not in read_record(falsely_claimed.cluster).releases
+
+
+def test_a_release_stays_ours_after_someone_upgrades_it_with_other_values(memory):
+    memory.install()
+    kai = memory.spec().components["kai_scheduler"]
+    with Helm(memory.spec()).chart(kai) as chart:
+        memory.helm("upgrade", kai.release, str(chart), "-n", kai.namespace, "--reset-values", "--no-hooks")
+
+    step = memory.plan().steps["kai_scheduler"]
+
+    assert (step.action, step.adopts) == (Action.UPGRADE, False)

@@ -1,11 +1,12 @@
 """The table of old Python names that still work, each with the name that replaces it.
 
-`aliquot.util.deprecation` serves these names, and warns whoever uses one. An entry has one of four forms:
+`aliquot.util.deprecation` serves these names, and warns whoever uses one. An entry has one of these forms:
 
     "old.module": "new.module"                  The module moved, and its names with it.
     "old.module:name": "new.module:name"        A class, function or constant was renamed or moved.
     "module:Class.old": "new"                   An attribute or a method of today's class was renamed.
     "module:function(old)": "new"               An argument of today's function, class or method was renamed.
+    "pytest fixture:old": "new"                 A fixture was renamed. The suite's pytest plugin serves these.
 """
 
 ALIASES = {

@@ -95,7 +95,7 @@ def test_a_missing_name_or_argument_is_noticed():
 def test_every_alias_leads_somewhere():
     def leads_somewhere(old, new):
         module, _, name = old.partition(":")
-        owner, _, member = name.partition("(")[0].rpartition(".")
+        owner = name.rpartition(".")[0]
         if name.endswith(")"):
             return new in inspect.signature(find(module, name.partition("(")[0])).parameters
         return has_attribute(find(module, owner), new) if owner else fault_of(old) is None
@@ -112,7 +112,10 @@ def test_an_old_argument_and_an_old_attribute_work_and_warn_at_the_users_line():
 
 
 def test_an_old_import_warns_at_the_users_line():
-    program = "from aliquot.suite.bench import Bench; from aliquot.suite import *; assert Bench is NodeUnderTest and Ask"
+    program = (
+        "from aliquot.suite.bench import Bench; from aliquot.suite import *; assert Bench is NodeUnderTest"
+    )
+    program += " and Ask is ProbeSpec"
 
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
 

@@ -12,8 +12,7 @@ from aliquot.helm.manifests import parse_manifests
 from aliquot.helm.releases import Release
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.client import UnknownKindError
-from aliquot.model.spec import KAI_SCHEDULER
-from aliquot.upstream.catalog import UPSTREAM
+from aliquot.upstream.chart_objects import RENDERED_ONCE
 from aliquot.upstream.object_names import (
     MANAGED_BY_LABEL,
     RELEASE_NAME_ANNOTATION,
@@ -25,14 +24,10 @@ from aliquot.util.trees import Tree
 
 PARALLEL_READS = 8
 
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/default-queue.yaml
-_RENDERED_ONCE = {UPSTREAM[KAI_SCHEDULER].chart_name: ("Queue", "Namespace")}
-"""For each chart, the kinds that only a first install renders. Those objects then belong to the user."""
-
 
 def find_drift(cluster: Cluster, release: Release) -> tuple[Drift, ...]:
     """Return each object of the release that is gone or differs. It writes nothing but dry runs."""
-    passed_over = _RENDERED_ONCE.get(release.chart, ())
+    passed_over = RENDERED_ONCE.get(release.chart, ())
     declared = [item for item in parse_manifests(release.manifest) if item["kind"] not in passed_over]
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
         return tuple(filter(None, pool.map(partial(_compare, cluster, release), declared)))

@@ -75,3 +75,19 @@ MIG_CONFIG_LABEL, MIG_DISABLED, MIG_PRODUCT_MARK = "nvidia.com/mig.config", "all
 # Source: NVIDIA/k8s-driver-manager@v0.12.0 cmd/driver-manager/main.go
 HOST_DRIVER = "pre-installed"
 """DEPLOY_DRIVER_LABEL has this value on a node whose image brings its own driver."""
+
+# Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/NVIDIA/k8s-operator-libs/pkg/upgrade/consts.go
+# Source: NVIDIA/gpu-operator@v26.7.0 cmd/gpu-operator/main.go
+WAS_CORDONED_ANNOTATION = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
+
+TRANSIENT_TAINT_PREFIXES = (
+    STATE_TAINT_PREFIX,
+    # Source: kubernetes/cloud-provider@v0.34.3 api/well_known_taints.go
+    "node.cloudprovider.kubernetes.io/",
+    karpenter.PREFIX,
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
+    "ToBeDeletedByClusterAutoscaler",
+    # Source: aws/karpenter-provider-aws@1d927085 website/content/en/docs/concepts/nodepools.md
+    "node.cilium.io/",
+)
+"""Controllers set these taints while a node starts, fails or is removed."""

@@ -80,3 +80,6 @@ TEMPLATE_HASH_LABEL = "pod-template-hash"
 CDI_ANNOTATION_DOMAIN = "cdi.k8s.io"
 # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
 DEFAULT_RUNTIME_VARIABLE = re.compile(r"\w+_SET_AS_DEFAULT")
+
+# Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/toolkit/toolkit.go
+TOOLKIT_ACCEPTS_VARIABLE = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"

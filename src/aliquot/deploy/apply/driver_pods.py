@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from aliquot.cluster import pods
 from aliquot.deploy.gates.waiting import UnmetCondition
 from aliquot.kube import Cluster, kinds
-from aliquot.upstream.object_names import DRIVER_DAEMON_SET
+from aliquot.upstream.chart_objects import DRIVER_DAEMON_SETS, REVISION_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-
-# Source: NVIDIA/gpu-operator@v26.7.0 internal/state/driver.go
-_NAMES = (DRIVER_DAEMON_SET, "nvidia-gpu-driver")
-# Source: kubernetes/api@v0.34.3 apps/v1/types.go
-_REVISION_LABEL = "controller-revision-hash"
 
 
 class DriverPods:
@@ -23,12 +18,12 @@ class DriverPods:
         self._daemon_sets = {
             each["metadata"]["uid"]: each
             for each in cluster.list(kinds.DAEMON_SET, namespace)
-            if objects.name(each).startswith(_NAMES)
+            if objects.name(each).startswith(DRIVER_DAEMON_SETS)
         }
         revisions = sorted(
             cluster.list(kinds.CONTROLLER_REVISION, namespace), key=lambda each: each["revision"]
         )
-        newest = {_owner(each): objects.labels(each).get(_REVISION_LABEL) for each in revisions}
+        newest = {_owner(each): objects.labels(each).get(REVISION_LABEL) for each in revisions}
         self._current = {
             uid: newest.get(uid)
             for uid, each in self._daemon_sets.items()
@@ -42,7 +37,7 @@ class DriverPods:
                 f"{key}={value}" for key, value in dig(daemon_set, "spec.selector.matchLabels", {}).items()
             ]
             if current := self._current.get(uid):
-                terms.append(f"{_REVISION_LABEL}!={current}")
+                terms.append(f"{REVISION_LABEL}!={current}")
             for pod in self._cluster.list(kinds.POD, self._namespace, labels=",".join(terms), keep=_place):
                 if _owner(pod) == uid and pod["node"]:
                     found.add(pod["node"])
@@ -52,7 +47,7 @@ class DriverPods:
         """Return whether the node has a driver pod, and that pod is of its DaemonSet's newest revision."""
         pod = self._pod_on(node)
         current = pod and self._current.get(_owner(pod))
-        return bool(pod and current and current == objects.labels(pod).get(_REVISION_LABEL))
+        return bool(pod and current and current == objects.labels(pod).get(REVISION_LABEL))
 
     def keeps_settings(self, node: str) -> bool:
         """Return whether the node's next driver pod has the same images and variables as its present one."""

@@ -7,18 +7,12 @@ from aliquot.deploy.apply import writes
 from aliquot.deploy.gates.diagnosis import await_or_explain
 from aliquot.deploy.gates.waiting import UnmetCondition
 from aliquot.kube import Cluster, kinds
-from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
+from aliquot.model.spec import GPU_FRACTIONING, KAI_SCHEDULER
 from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.chart_objects import OWNER_KINDS
 from aliquot.upstream.object_names import FRACTIONING_NAME, MANAGED_BY_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-
-_OWNER_KINDS = {
-    GPU_OPERATOR: ("ClusterPolicy",),
-    GPU_FRACTIONING: ("GpuFractioningConfig",),
-    KAI_SCHEDULER: ("Config", "SchedulingShard"),
-}
-"""The kinds through which each operator owns what it has created."""
 
 
 def await_gone(cluster: Cluster, component: str, namespace: str, seconds: int) -> None:
@@ -30,10 +24,10 @@ def await_gone(cluster: Cluster, component: str, namespace: str, seconds: int) -
             candidates += [*cluster.list(kinds.MUTATING_WEBHOOKS), *cluster.list(kinds.VALIDATING_WEBHOOKS)]
         for item in candidates:
             owners = {owner["kind"] for owner in dig(item, "metadata.ownerReferences", [])}
-            if owners.intersection(_OWNER_KINDS[component]):
+            if owners.intersection(OWNER_KINDS[component]):
                 yield _still_exists(item)
 
-    if component in _OWNER_KINDS:
+    if component in OWNER_KINDS:
         await_or_explain(cluster, remaining, seconds, f"{TITLES[component]} does not go away")
 
 

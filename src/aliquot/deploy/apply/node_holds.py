@@ -12,13 +12,9 @@ from aliquot.deploy.plan.driver_holds import (
     state_of,
 )
 from aliquot.kube import Cluster, kinds
-from aliquot.upstream.node_labels import UPGRADE_STATE_LABEL
+from aliquot.upstream.node_labels import UPGRADE_STATE_LABEL, WAS_CORDONED_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-
-# Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/NVIDIA/k8s-operator-libs/pkg/upgrade/consts.go
-# Source: NVIDIA/gpu-operator@v26.7.0 cmd/gpu-operator/main.go
-_WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 
 
 def hold(cluster: Cluster, node: Tree) -> None:
@@ -31,7 +27,7 @@ def let_through(cluster: Cluster, node: Tree) -> None:
     # The operator noted cordons when it first saw the change, and would lift one that a person has set since.
     keeps_cordon = state == REQUIRED and dig(node, "spec.unschedulable") and not is_cordoned_by_us(node)
     labels = {SKIP_LABEL: None} | ({UPGRADE_STATE_LABEL: REQUIRED} if state == FAILED else {})
-    _mark(cluster, node, labels, {_WAS_CORDONED: "true"} if keeps_cordon else {})
+    _mark(cluster, node, labels, {WAS_CORDONED_ANNOTATION: "true"} if keeps_cordon else {})
 
 
 def declare_done(cluster: Cluster, node: Tree) -> None:

@@ -52,7 +52,7 @@ class OperatorChange:
         spec = on_platform(self.run.spec, self.outline.wiring.platform)
         context = GateContext(self.run.cluster, spec, self.outline.wiring)
         return DriverRollout(
-            context, spec.timeout or GATES[GPU_OPERATOR].patience, self.run.show_progress, self.run.lock.renew
+            context, spec.timeout or GATES[GPU_OPERATOR].timeout, self.run.show_progress, self.run.lock.renew
         )
 
     def _at(self, version: str) -> Spec:

@@ -50,7 +50,8 @@ class PlanOutline:
     """Whether an earlier role had work that check mode has left undone."""
 
     @classmethod
-    def of(cls, plan: Plan, declared: Spec) -> "PlanOutline":
+    def of(cls, plan: Plan, declared: Spec | None = None) -> "PlanOutline":
+        """Return a plan's outline. `declared` is the Spec as it was before the cluster's platform was known."""
         steps = {
             name: StepOutline(
                 step.action.value,
@@ -70,7 +71,7 @@ class PlanOutline:
         writes += ["restart KAI's operator"] * plan.restarts_kai_operator
         return cls(
             roles=list(plan.roles),
-            spec_digest=digest_of_spec(declared),
+            spec_digest=digest_of_spec(declared or plan.spec),
             has_work=plan.has_work,
             mode=plan.spec.mode.value,
             wiring=plan.wiring,

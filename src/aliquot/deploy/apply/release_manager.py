@@ -11,7 +11,6 @@ from aliquot.deploy.apply import leftovers
 from aliquot.deploy.drift import find_drift, repair
 from aliquot.deploy.gates import diagnosis
 from aliquot.deploy.lock import Lock
-from aliquot.deploy.plan.prerequisites import KEEP
 from aliquot.errors import ClusterError
 from aliquot.helm import releases
 from aliquot.helm.manifests import chart_crds, parse_manifests
@@ -20,6 +19,7 @@ from aliquot.helm.releases import Release
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, KAI_SCHEDULER, TENANCY, Component
 from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.chart_objects import KEEP, SHARED_CRD_GROUPS
 from aliquot.upstream.object_names import DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE
 from aliquot.util import objects
 from aliquot.util.merge import merge
@@ -30,10 +30,6 @@ HELM_PAUSES = (0.5, 2, 8)
 """The seconds to wait before each further try at a Helm operation that the API server failed."""
 
 _DEFAULT_QUEUE_KEYS = {"parentName": DEFAULT_PARENT_QUEUE, "childName": DEFAULT_QUEUE}
-# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/charts/node-feature-discovery/crds/nfd-api-crds.yaml
-# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/resource.nvidia.com_computedomains.yaml
-_SHARED_GROUPS = ("nfd.k8s-sigs.io", "resource.nvidia.com")
-"""The GPU Operator ships these CRDs, but someone else's NFD or DRA driver may rely on them."""
 _SERVER_FAILS = "The API server keeps failing Helm's requests. Run again when it is steady: the run resumes."
 _ENFORCER_CUT_OFF = (
     "The API server failed Helm half-way. Finishing may restart the enforcer's daemons once more, so this run "
@@ -184,7 +180,8 @@ class ReleaseManager:
         present = {
             objects.name(crd)
             for crd in chart_crds(chart)
-            if crd["spec"]["group"] not in _SHARED_GROUPS and self.cluster.get(kinds.CRD, objects.name(crd))
+            if crd["spec"]["group"] not in SHARED_CRD_GROUPS
+            and self.cluster.get(kinds.CRD, objects.name(crd))
         }
         if not present:
             return

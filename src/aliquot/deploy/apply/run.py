@@ -34,7 +34,7 @@ from aliquot.values.compose import values_for
 from aliquot.values.wiring import on_platform
 
 HELM_SECONDS = 600
-CHECK_MODE_PATIENCE = 5
+CHECK_MODE_SECONDS = 5
 PROGRESS_SECONDS = 15
 
 
@@ -232,7 +232,7 @@ class DeployRun:
 
         def poll() -> list[UnmetCondition]:
             context.remarks.clear()
-            return list(gate.look(context))
+            return list(gate.check(context))
 
         def report(unmet: list[UnmetCondition]) -> None:
             nonlocal last_shown
@@ -240,7 +240,7 @@ class DeployRun:
                 last_shown, more = time.monotonic(), len(unmet) - 1
                 self.show_progress(f"waiting: {unmet[0]}" + (f" (and {more} more)" if more else ""))
 
-        seconds = CHECK_MODE_PATIENCE if self.check_mode else self.spec.timeout or gate.patience
+        seconds = CHECK_MODE_SECONDS if self.check_mode else self.spec.timeout or gate.timeout
         with self.lock.held() if outline.has_work else nullcontext():
             await_or_explain(self.cluster, poll, seconds, f"{title} is not ready", report, context.remarks)
         return StepResult(message=f"{title} is ready", remarks=list(dict.fromkeys(context.remarks)))

@@ -23,6 +23,7 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_ISOLATOR, KAI_SCHEDULER, TENANCY
 from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.chart_objects import CRDS
 from aliquot.upstream.object_names import RELEASE_NAME_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree
@@ -30,21 +31,6 @@ from aliquot.util.wording import count, some
 
 ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_POOLS, GPU_OPERATOR)
 """KAI goes before the enforcer, so that no fraction starts without its cap; the driver goes last."""
-
-_CRDS = {
-    KAI_SCHEDULER: (
-        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/rbac/crd-manager.yaml
-        *(f"{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")),
-        *(f"{plural}.scheduling.run.ai" for plural in ("queues", "podgroups", "bindrequests")),
-    ),
-    # Source: kai-scheduler/gpu-fractioning@c2076b45 operator/charts/crds/gpu-fractioning.kai.scheduler_gpufractioningconfigs.yaml
-    GPU_FRACTIONING: ("gpufractioningconfigs.gpu-fractioning.kai.scheduler",),
-    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_clusterpolicies.yaml
-    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_nvidiadrivers.yaml
-    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/crds/nvidia.com_gpuclusters.yaml
-    GPU_OPERATOR: ("clusterpolicies.nvidia.com", "nvidiadrivers.nvidia.com", "gpuclusters.nvidia.com"),
-}
-"""NFD's CRDs stay in any case, since other operators use them."""
 
 
 @dataclass(frozen=True)
@@ -187,7 +173,7 @@ class Uninstall:
                 or (name in KAI_DEFAULT_QUEUES and KAI_SCHEDULER in gone)
             ]
         if spec.uninstall_crds:
-            names = {crd for name in gone for crd in _CRDS.get(name, ())}
+            names = {crd for name in gone for crd in CRDS.get(name, ())}
             doomed += [
                 crd
                 for crd in self.run.cluster.list(kinds.CRD, metadata_only=True)

@@ -3,11 +3,9 @@
 from collections.abc import Collection
 
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.upstream.chart_objects import PROFILE_READERS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-
-# Source: NVIDIA/gpu-operator@v26.7.0 assets/state-device-plugin/0500_daemonset.yaml assets/gpu-feature-discovery/0500_daemonset.yaml
-_PROFILE_READERS = "app in (nvidia-device-plugin-daemonset,gpu-feature-discovery)"
 
 
 def patch_if_present(cluster: Cluster, kind: kinds.Kind, name: str, changes: Tree) -> bool:
@@ -44,6 +42,6 @@ def restart_profile_readers(cluster: Cluster, namespace: str, node_names: Collec
     gone (`updateSymlink` in the plugin's cmd/config-manager/main.go), and crashes until its pod is replaced.
     Running GPU pods keep their devices.
     """
-    for pod in cluster.list(kinds.POD, namespace, labels=_PROFILE_READERS) if node_names else ():
+    for pod in cluster.list(kinds.POD, namespace, labels=PROFILE_READERS) if node_names else ():
         if dig(pod, "spec.nodeName") in node_names and not objects.is_deleting(pod):
             delete_exactly(cluster, pod)

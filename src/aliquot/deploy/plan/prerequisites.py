@@ -12,6 +12,7 @@ from aliquot.model.spec import (
     Component,
     Spec,
 )
+from aliquot.upstream.chart_objects import CRITICAL_CLASSES, KEEP
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.upstream.pod_keys import SCALING_NAMESPACE
@@ -19,12 +20,8 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.values.enforcers import DAEMON_ACCOUNT
 
-# Source: helm/helm@v4.2.0 pkg/kube/resource_policy.go
-KEEP = {"helm.sh/resource-policy": "keep"}
 QUEUE_LABEL_PREFIX = "queue.aliquot.dev/"
 
-# Source: kubernetes/kubernetes@v1.29.0 pkg/apis/scheduling/types.go
-_CRITICAL_CLASSES = ["system-node-critical", "system-cluster-critical"]
 _CRITICAL_PODS = "10k"
 """Each GPU node runs about eight of them, and NFD one on every node."""
 
@@ -60,7 +57,7 @@ def of(component: Component, spec: Spec, values: Tree) -> Iterator[Tree]:
         yield namespace(component.namespace, {POD_SECURITY_LABEL: "privileged"})
 
     if component.name == GPU_OPERATOR and PLATFORMS[spec.platform].rations_critical_priority:
-        scope = {"operator": "In", "scopeName": "PriorityClass", "values": _CRITICAL_CLASSES}
+        scope = {"operator": "In", "scopeName": "PriorityClass", "values": CRITICAL_CLASSES}
         yield {
             "apiVersion": "v1",
             "kind": "ResourceQuota",

@@ -11,8 +11,8 @@ from aliquot.helm.program import ChangedChartError, Helm
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import Component
 from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.chart_values import DEAD_KEYS
 from aliquot.util.trees import leaves
-from aliquot.values.checks import DEAD_KEYS
 
 
 @rule(pulls_charts=True)

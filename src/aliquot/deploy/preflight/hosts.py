@@ -12,30 +12,20 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, PoolKind
-from aliquot.upstream import compatibility, karpenter
+from aliquot.upstream import compatibility
 from aliquot.upstream.node_labels import (
     DRIVER_LABEL,
     MEMORY_LABEL,
     NFD_PREFIX,
     NVIDIA_PREFIX,
     OS_LABELS,
-    STATE_TAINT_PREFIX,
+    TRANSIENT_TAINT_PREFIXES,
 )
 from aliquot.upstream.platforms import image_of
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 
-_PASSING_TAINTS = (
-    STATE_TAINT_PREFIX,
-    # Source: kubernetes/cloud-provider@v0.34.3 api/well_known_taints.go
-    "node.cloudprovider.kubernetes.io/",
-    karpenter.PREFIX,
-    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
-    "ToBeDeletedByClusterAutoscaler",
-    # Source: aws/karpenter-provider-aws@1d927085 website/content/en/docs/concepts/nodepools.md
-    "node.cilium.io/",
-)
 _OWN_POOL = "or put these nodes in a pool of kind exclusive"
 
 
@@ -92,7 +82,7 @@ def node_taints(context: PreflightContext) -> Iterator[Finding]:
             f"{taint['key']}:{taint['effect']}"
             for taint in dig(node, "spec.taints", [])
             if taint["effect"] != "PreferNoSchedule"
-            and not taint["key"].startswith(_PASSING_TAINTS)
+            and not taint["key"].startswith(TRANSIENT_TAINT_PREFIXES)
             and not objects.tolerates(context.plan.wiring.tolerations, taint)
         ]
         return f"the taint {some(keys)} keeps the GPU daemons off" if keys else None

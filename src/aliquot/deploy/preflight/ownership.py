@@ -14,8 +14,9 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, OWN_CHARTS, TENANCY, Component
 from aliquot.upstream.catalog import TITLES, UPSTREAM
+from aliquot.upstream.chart_objects import NFD_WORKER_SUFFIXES
 from aliquot.upstream.compatibility import FLOORS
-from aliquot.upstream.object_names import NFD, RELEASE_NAME_ANNOTATION
+from aliquot.upstream.object_names import RELEASE_NAME_ANNOTATION
 from aliquot.upstream.thresholds import OPERATOR_CDI_BY_DEFAULT
 from aliquot.util import objects, versions
 from aliquot.util.trees import dig
@@ -152,8 +153,7 @@ def second_nfd(context: PreflightContext) -> Iterator[Finding]:
     theirs = {each.namespace for each in context.facts.installs[GPU_OPERATOR]} | {step.component.namespace}
     for daemon_set in context.facts.cluster.list(kinds.DAEMON_SET, metadata_only=True):
         if (
-            # Source: kubernetes-sigs/node-feature-discovery@v0.18.3 deployment/base/worker-daemonset/worker-daemonset.yaml
-            objects.name(daemon_set).endswith((f"{NFD}-worker", "nfd-worker"))
+            objects.name(daemon_set).endswith(NFD_WORKER_SUFFIXES)
             and objects.namespace(daemon_set) not in theirs
         ):
             yield Finding(

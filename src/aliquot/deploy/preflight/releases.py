@@ -10,6 +10,7 @@ from aliquot.upstream import compatibility
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.compatibility import DRIVER, FLOORS, VersionRange
 from aliquot.upstream.platforms import NODE_IMAGES
+from aliquot.upstream.pod_keys import TOOLKIT_ACCEPTS_VARIABLE
 from aliquot.upstream.thresholds import KAI_MODES_BY_NAME
 from aliquot.util import versions
 from aliquot.util.trees import dig
@@ -138,11 +139,9 @@ def gpu_delivery(context: PreflightContext) -> Iterator[Finding]:
         return
     settings = context.operator_settings
     variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
-    # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/toolkit/toolkit.go
-    hardening = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
-    if variables.get(hardening) == "false" and not wiring.nri_plugin:
+    if variables.get(TOOLKIT_ACCEPTS_VARIABLE) == "false" and not wiring.nri_plugin:
         yield Finding(
-            f"toolkit.env sets {hardening}=false, so fraction pods would run with no GPU",
+            f"toolkit.env sets {TOOLKIT_ACCEPTS_VARIABLE}=false, so fraction pods would run with no GPU",
             "Remove that variable.",
         )
     if wiring.node_image == "bottlerocket":

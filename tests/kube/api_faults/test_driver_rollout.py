@@ -139,7 +139,7 @@ def test_a_run_that_has_lost_its_lock_takes_no_further_node(site, proxy, rollout
     with site.having(*map(gpu_node, ("one", "two"))), proxy.failing(operator(site, {}, turns)):
         rollout.hold_all()
         with pytest.raises(RefusedError, match="no longer holds"):
-            replace(rollout, tell=lapse_after_one, confirm_lock=lock.renew).finish()
+            replace(rollout, show_progress=lapse_after_one, confirm_lock=lock.renew).finish()
     assert turns == [["one"]]
 
 
@@ -148,7 +148,7 @@ def test_a_silent_operator_leaves_the_nodes_held(site, rollout):
         rollout.hold_all()
         change_driver(site, "quiet")
         with pytest.raises(ClusterError, match="does not begin the driver's restart") as failure:
-            replace(rollout, patience=1).finish()
+            replace(rollout, seconds=1).finish()
         assert "node quiet: expected upgrade-required" in str(failure.value)
         after = site.cluster.get(kinds.NODE, "quiet")
         assert objects.labels(after)[driver_holds.SKIP_LABEL] == "true"

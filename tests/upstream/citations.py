@@ -26,16 +26,7 @@ _NOT_UPSTREAMS = re.compile(
 )
 _WORDS = re.compile(r"[a-z]{2} |(?<!\\) [a-z]{2}", re.IGNORECASE)
 _TAKE_A_REASON = {"condition", "holds", "condition_met", "events"}
-_TAKE_A_PATTERN = {
-    "compile",
-    "search",
-    "match",
-    "findall",
-    "partition",
-    "startswith",
-    "refused",
-}
-_TAKE_A_CASE_AND_A_PATTERN = {"_complaint", "_stopped"}
+_TAKE_A_PATTERN = {"compile", "search", "match", "findall", "partition", "startswith"}
 
 # The built-in condition types are part of Kubernetes' versioned API, and are cited once, at `objects.condition`.
 _BUILT_IN = {"Ready", "PodScheduled", "DisruptionTarget", "ReplicaFailure", "Complete", "Failed"}
@@ -145,8 +136,6 @@ def _phrases(node):
         candidates = [node.left]
     elif isinstance(node, ast.Call) and _called(node) in _TAKE_A_PATTERN:
         candidates = node.args[:1]
-    elif isinstance(node, ast.Call) and _called(node) in _TAKE_A_CASE_AND_A_PATTERN:
-        candidates = node.args[1:]
     else:
         return
     yield from (part for each in candidates for part in getattr(each, "values", [each]) if _is_text(part))

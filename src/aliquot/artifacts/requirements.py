@@ -43,7 +43,7 @@ class RequiredArtifacts:
 def render_context_of(spec: Spec, systems: Sequence[str]) -> RenderContext:
     """Return the RenderContext from the inventory and `systems` if they say enough, and else from the cluster."""
     offline = _offline(spec, systems)
-    if offline and (systems or not _installs_driver(offline)):
+    if offline and (systems or not offline.wiring.installs_driver(offline.spec)):
         return offline
     try:
         with Cluster(spec.context, spec.kubeconfig) as cluster:
@@ -57,7 +57,7 @@ def render_context_of(spec: Spec, systems: Sequence[str]) -> RenderContext:
             f"{spec.name}: {error}. To do without the cluster, set aliquot_platform and aliquot_node_image, "
             "and give --node-os."
         ) from None
-    if _installs_driver(context) and not context.systems:
+    if wiring.installs_driver(resolved) and not context.systems:
         raise InputError(
             f"{spec.name}: the driver's image depends on the nodes' system, and no GPU node has NFD's labels "
             "yet. Name it, as in --node-os ubuntu24.04."
@@ -101,7 +101,3 @@ def _offline(spec: Spec, systems: Sequence[str]) -> RenderContext | None:
     resolved = on_platform(spec, spec.platform)
     wiring = derive(resolved, spec.assumed_node_image)
     return RenderContext(resolved, wiring, ASSUMED_KUBERNETES, tuple(systems))
-
-
-def _installs_driver(context: RenderContext) -> bool:
-    return context.spec.components[GPU_OPERATOR].managed and context.wiring.operator_driver

@@ -7,15 +7,9 @@ from http import HTTPStatus
 from aliquot.kube import ApiError, Cluster
 from aliquot.kube.failures import WEBHOOK_DENIED, WEBHOOK_UNREACHABLE
 from aliquot.model.modes import Mode
+from aliquot.upstream import pod_keys
 from aliquot.upstream.kube_messages import AGAINST_RUNTIME_CLASS, INVALID, KAI_POD_WEBHOOK, MISSING_OBJECT
 from aliquot.upstream.object_names import ISOLATOR_VOLUME
-from aliquot.upstream.pod_keys import (
-    CONFIG_MAP_ANNOTATION,
-    FRACTION_ANNOTATION,
-    HAMI_LIMIT,
-    ISOLATOR_INJECT_ANNOTATION,
-    SCHEDULER_NAME,
-)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -67,9 +61,9 @@ class Admission:
         if self.pod is None:
             return Mode.DISABLED if self.is_refused_by_kai else None
         variables = {entry["name"] for entry in objects.containers(self.pod)[0].get("env", [])}
-        if HAMI_LIMIT in variables:
+        if pod_keys.HAMI_LIMIT in variables:
             return Mode.HAMI_CORE
-        uses_config_map = CONFIG_MAP_ANNOTATION in objects.annotations(self.pod)
+        uses_config_map = pod_keys.CONFIG_MAP_ANNOTATION in objects.annotations(self.pod)
         return Mode.NON_MEMORY_ENFORCED if uses_config_map else Mode.NV_FRACTIONS
 
 
@@ -78,11 +72,13 @@ def try_half_gpu_pod(
     namespace: str,
     image: str,
     *,
-    scheduler: str = SCHEDULER_NAME,
+    scheduler: str = pod_keys.SCHEDULER_NAME,
     isolate: bool = False,
 ) -> Admission:
     """Dry-run a half-GPU pod. Without `isolate` it opts out of the isolator, to meet Pod Security `restricted`."""
-    annotations = {FRACTION_ANNOTATION: "0.5"} | ({} if isolate else {ISOLATOR_INJECT_ANNOTATION: "false"})
+    annotations = {pod_keys.FRACTION_ANNOTATION: "0.5"} | (
+        {} if isolate else {pod_keys.ISOLATOR_INJECT_ANNOTATION: "false"}
+    )
     pod = {
         "apiVersion": "v1",
         "kind": "Pod",

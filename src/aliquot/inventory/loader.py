@@ -107,13 +107,9 @@ class Inventory:
         for host in group.get_hosts() if group else []:
             try:
                 hostvars = self._variables.get_vars(host=host)
-                settings = {"of": "", "name": host.name, "root": ""}
-                of, node, root = (
-                    str(
-                        Templar(self._loader, hostvars).template(hostvars.get(f"aliquot_node_{key}", default))
-                    )
-                    for key, default in settings.items()
-                )
+                template = Templar(self._loader, hostvars).template
+                defaults = {"aliquot_node_of": "", "aliquot_node_name": host.name, "aliquot_node_root": ""}
+                of, node, root = (str(template(hostvars.get(key, value))) for key, value in defaults.items())
             except AnsibleError as error:
                 raise InputError(f"{host.name}: {error.message}") from None
             if of not in self.clusters:

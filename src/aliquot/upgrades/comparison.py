@@ -121,8 +121,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
 def versions_of(spec: Spec) -> dict[str, str | None]:
     """Return the versions that site.yml would put on the cluster, by component, the driver's included."""
     found = {component.name: component.version for component in spec.stack if component.managed}
-    image = spec.assumed_node_image
-    if GPU_OPERATOR in found and derive(spec, image).operator_driver:
+    if derive(spec, spec.assumed_node_image).installs_driver(spec):
         found[DRIVER] = spec.driver_version
     return found
 
@@ -134,11 +133,11 @@ def retired_value(spec: Spec, component: str, key: str, advice: str = "") -> Ret
 
 
 _Versions = dict[str, str | None]
+_ORDER = (GPU_OPERATOR, DRIVER, *COMPONENTS[1:])
 
 
 def _route(before: _Versions, after: _Versions) -> Iterator[UpgradePath]:
-    order = [GPU_OPERATOR, DRIVER, *COMPONENTS[1:]]
-    for name in sorted(order, key=lambda each: each not in after):  # the old enforcer goes last
+    for name in sorted(_ORDER, key=lambda each: each not in after):  # the old enforcer goes last
         old, new = before.get(name), after.get(name)
         if old == new:
             continue
@@ -194,7 +193,7 @@ def _blockers(new: Spec, before: _Versions, after: _Versions) -> Iterator[str]:
 
 
 def _unknowns(before: _Versions, after: _Versions) -> Iterator[str]:
-    for name in (GPU_OPERATOR, DRIVER, *COMPONENTS[1:]):
+    for name in _ORDER:
         if before.get(name) != after.get(name):
             for version in filter(None, (before.get(name), after.get(name))):
                 if version not in compatibility.KNOWN_VERSIONS[name]:

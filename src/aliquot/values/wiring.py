@@ -30,6 +30,10 @@ class Wiring:
     """Whether the GPU Operator installs the driver."""
     tolerations: list[Tree]
 
+    def installs_driver(self, spec: Spec) -> bool:
+        """Return whether aliquot installs the driver, through a GPU Operator that it manages."""
+        return spec.components[GPU_OPERATOR].managed and self.operator_driver
+
 
 def on_platform(spec: Spec, platform: str) -> Spec:
     """Return the Spec with its platform set. Where OLM owns the GPU Operator, that is only verified."""

@@ -112,6 +112,14 @@ def test_a_healthy_stack_passes(memory, gate):
     assert unmet_by(memory.install(), gate) == []
 
 
+def test_the_isolators_gate_needs_its_webhook_to_change_a_pod(memory):
+    memory.install(sharing_mode="HamiCore")
+    assert unmet_by(memory, "hami_isolator") == []
+    memory.store.admission.append(lambda pod, _: pod["spec"].pop("volumes", None))
+    (unmet,) = unmet_by(memory, "hami_isolator")
+    assert (unmet.subject, [each["kind"] for each in unmet.suspects]) == ("a half-GPU pod (dry run)", ["Pod"])
+
+
 @pytest.mark.parametrize(
     ("gate", "removed", "subject", "has_next_step"),
     [

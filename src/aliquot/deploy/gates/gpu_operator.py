@@ -44,7 +44,7 @@ def gate(context: GateContext) -> Iterator[UnmetCondition]:
 
 
 def _nodes_are_labelled(workloads: Workloads, every_node: list[Tree]) -> Iterator[UnmetCondition]:
-    """Require object_names.NFD's labels on each node that runs its worker. Without them nobody knows if the node has a GPU."""
+    """Require NFD's labels on each node that runs its worker. Without them nobody knows if the node has a GPU."""
     worker = workloads.daemon_set(f"{object_names.NFD}-worker")
     if worker is None:
         return
@@ -58,10 +58,8 @@ def _nodes_are_labelled(workloads: Workloads, every_node: list[Tree]) -> Iterato
         pod = by_node.get(objects.name(node))
         is_labelled = any(key.startswith(node_labels.NFD_PREFIX) for key in objects.labels(node))
         if pod and not is_labelled and not nodes.why_left_out(node):
-            seen = f"none; its object_names.NFD worker is {pods.trouble(pod) or 'Ready'}"
-            yield UnmetCondition(
-                f"node {objects.name(node)}", "object_names.NFD labels", seen, suspects=(pod,)
-            )
+            seen = f"none; its NFD worker is {pods.trouble(pod) or 'Ready'}"
+            yield UnmetCondition(f"node {objects.name(node)}", "NFD labels", seen, suspects=(pod,))
 
 
 def _operands_are_ready(

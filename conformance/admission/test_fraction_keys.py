@@ -1,4 +1,4 @@
-"""The rules for the annotations that every KAI version has."""
+"""Checks KAI's admission rules for the annotations that every version has."""
 
 from functools import partial
 
@@ -21,7 +21,7 @@ from aliquot.upstream.pod_keys import (
     MEMORY_ANNOTATION,
 )
 
-rule = partial(check, modes=SHARING, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
+rule = partial(check, modes=SHARING, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
 
 HALF = {FRACTION_ANNOTATION: "0.5"}
 MEMORY = {MEMORY_ANNOTATION: "4096"}

@@ -1,4 +1,4 @@
-"""The rules for the annotations that came with KAI v0.18."""
+"""Checks KAI's admission rules for the annotations that came with v0.18."""
 
 from functools import partial
 
@@ -15,9 +15,9 @@ from aliquot.suite import (
     check,
 )
 from aliquot.suite.cluster.admission_pairs import dry_run_spec, dry_run_with_kai, expect_refused
-from aliquot.suite.cluster.bookings import CDI_KIND
 from aliquot.suite.pods.probe_specs import container_key
 from aliquot.upstream.pod_keys import (
+    CDI_KIND,
     COMPUTE_MODE_SUFFIX,
     CONTAINER_NAME_ANNOTATION,
     DEVICES_SUFFIX,
@@ -30,7 +30,7 @@ from aliquot.upstream.pod_keys import (
 )
 
 rule = partial(
-    check, modes=SHARING, needs=Feature.CONTAINER_KEYS, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER
+    check, modes=SHARING, needs=Feature.CONTAINER_KEYS, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER
 )
 
 NV_FRACTIONS = frozenset({Mode.NV_FRACTIONS})

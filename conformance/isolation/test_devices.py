@@ -1,4 +1,5 @@
-from aliquot.cluster.nodes import allocatable_gpus
+"""Checks that a fraction sees only the GPU that was booked for it."""
+
 from aliquot.suite import SHARING, CheckResult, Failed, NodeUnderTest, Profile, Untested, check
 
 
@@ -17,7 +18,7 @@ def test_a_fraction_sees_only_its_device(node: NodeUnderTest, result: CheckResul
 
     seen = {half.name: [device["uuid"] for device in half.device["devices"]] for half in (card.a, card.b)}
 
-    installed = allocatable_gpus(node.cluster_under_test.nodes[node.name])
+    installed = node.gpu_count
     result.record(node=node.name, gpus_on_node=installed, booked_uuid=booked, seen=seen)
     expected = booked if booked.startswith("GPU-") else card.uuid  # a device plugin may name GPUs by index
     for pod, uuids in seen.items():

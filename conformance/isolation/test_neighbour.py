@@ -1,3 +1,5 @@
+"""Checks that a half is not harmed by its neighbour, and cannot read what others wrote."""
+
 import secrets
 
 from aliquot.suite import SHARING, CheckResult, NodeUnderTest, Profile, Untested, check

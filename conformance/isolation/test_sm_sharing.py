@@ -1,3 +1,5 @@
+"""Checks how far a fault reaches under sm-sharing, and that the two compute modes never share a GPU."""
+
 from aliquot.suite import (
     HALF_GPU,
     SHARING,
@@ -9,10 +11,11 @@ from aliquot.suite import (
     NotApplicable,
     check,
 )
-from aliquot.suite.gpu.compute_modes import SM_SHARING, SM_SHARING_HALF, TIME_SLICING, compute_modes
+from aliquot.suite.gpu.compute_modes import SM_SHARING_HALF, compute_modes
 from aliquot.suite.gpu.neighbour import Neighbour, provoke_fault
 from aliquot.suite.guarantees import EnforcementGap
 from aliquot.suite.pods.probes import ProbePod
+from aliquot.upstream.pod_keys import SM_SHARING, TIME_SLICING
 
 
 @check(
@@ -45,17 +48,17 @@ def test_the_fault_domain_of_sm_sharing(node: NodeUnderTest, result: CheckResult
     "Pods in time-slicing and in sm-sharing never share a GPU.",
     modes=SHARING,
     needs=Feature.SM_SHARING,
-    reach=CheckScope.ONE_NODE,
+    scope=CheckScope.ONE_NODE,
 )
 def test_the_compute_modes_stay_apart(node: NodeUnderTest, result: CheckResult) -> None:
-    (bait,) = node.book(HALF_GPU)
+    (first,) = node.book(HALF_GPU)
     offered: list[ProbePod] = []
 
     def offer() -> bool:
-        """Whether one more half in sm-sharing found a place. It must not be beside the other mode."""
+        """Submit one more half in sm-sharing, and return whether it was bound. Fail if it joins the other mode."""
         offered.append(half := node.attempt(SM_SHARING_HALF))
-        company = compute_modes(node).get(half.group or "", {})
-        others = [pod for pod, mode in company.items() if mode == TIME_SLICING]
+        pods_on_gpu = compute_modes(node).get(half.group or "", {})
+        others = [pod for pod, mode in pods_on_gpu.items() if mode == TIME_SLICING]
         result.record(node=node.name, sm_sharing_halves=len(offered), time_slicing_beside_them=len(others))
         result.expect(
             not others,
@@ -64,15 +67,19 @@ def test_the_compute_modes_stay_apart(node: NodeUnderTest, result: CheckResult) 
         )
         return half.node is not None
 
-    # A half that goes elsewhere proves something only if a twin in time-slicing is packed onto a used GPU.
+    # A half that goes elsewhere proves something only if a half in time-slicing is packed onto a used GPU.
     # Where KAI spreads pods, it has to run out of other places instead.
     if offer():
         used = node.occupancy().groups
-        if (twin := node.place(HALF_GPU)).group in used and twin.group != offered[0].group:
-            result.passed(f"{offered[0]} stayed off a GPU in time-slicing, onto which {twin} was then packed")
+        if (time_sliced := node.place(HALF_GPU)).group in used and time_sliced.group != offered[0].group:
+            result.passed(
+                f"{offered[0]} stayed off a GPU in time-slicing, onto which {time_sliced} was then packed"
+            )
             return
-        node.remove(twin)
+        node.remove(time_sliced)
         while offer():
             pass
-    twin = node.join(bait, HALF_GPU)
-    result.passed(f"KAI left {offered[-1]} Pending rather than put it beside {bait}, where {twin} then went")
+    time_sliced = node.join(first, HALF_GPU)
+    result.passed(
+        f"KAI left {offered[-1]} Pending rather than put it beside {first}, where {time_sliced} then went"
+    )

@@ -1,3 +1,5 @@
+"""Checks that a container that requests no GPU sees none."""
+
 from dataclasses import replace
 
 from aliquot.suite import HALF_GPU, NO_GPU, SHARING, CheckResult, NodeUnderTest, Untested, check
@@ -32,7 +34,7 @@ def test_a_pod_that_asks_for_nothing_sees_no_gpu(node: NodeUnderTest, result: Ch
 
 
 def expect_no_gpu(probe: ProbePod, result: CheckResult) -> None:
-    """The probe only lists, and no enforcer is loaded into it, so it cannot disturb a GPU that it finds."""
+    """Pass if the probe sees no GPU. It only lists them, with no enforcer loaded, so it disturbs none."""
     listed = probe.step("devices")
     uuids = [device["uuid"] for device in listed["devices"]]
     result.record(node=probe.node, pod=probe.name, gpus=len(uuids), cause=listed["cause"])

@@ -1,3 +1,5 @@
+"""Checks that a whole GPU is shared with nobody."""
+
 from aliquot.suite import HALF_GPU, CheckResult, NodeUnderTest, check, node_eligibility
 from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB
 
@@ -8,8 +10,13 @@ IDLE_MIB = 2 * CONTEXT_ALLOWANCE_MIB
 @check("isolation.whole-gpu", "A pod with a whole GPU shares it with nobody.", whole_gpus=True)
 def test_a_whole_gpu_has_no_co_tenant(node: NodeUnderTest, result: CheckResult) -> None:
     is_fractional = not node_eligibility.unfit(node.cluster_under_test.nodes[node.name], node.spec)
-    room = node.occupancy()
-    if node.guarantees.admits_fractions and is_fractional and not room.groups and room.free_gpus > 1:
+    occupancy = node.occupancy()
+    if (
+        node.guarantees.admits_fractions
+        and is_fractional
+        and not occupancy.groups
+        and occupancy.free_gpus > 1
+    ):
         node.place(HALF_GPU).await_start()  # so that there is a shared GPU to be confused with
 
     pod = node.whole_gpu()

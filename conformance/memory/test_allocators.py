@@ -1,3 +1,5 @@
+"""Checks that the limit covers each of CUDA's allocators."""
+
 from aliquot.suite import SHARING, CheckResult, NodeUnderTest, check
 from aliquot.suite.gpu.limit_proof import LimitProof
 from aliquot.suite.guarantees import CAPPING, EnforcementGap
@@ -38,7 +40,7 @@ def prove_limit(
     circumstance: str,
     gap: EnforcementGap | None = None,
 ) -> None:
-    """In a process of its own, whose end gives back whatever the allocator would have kept."""
+    """Prove the limit for an allocator in a new process, whose end frees whatever the allocator kept."""
     with node.card() as card, card.a.process() as prober:
         limit_mib = card.limit_mib(card.a)
 

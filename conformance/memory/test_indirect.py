@@ -1,4 +1,4 @@
-"""Memory that a container holds without a live allocation. It must count against the limit all the same."""
+"""Checks that the limit counts the memory that a container holds without a live allocation."""
 
 from aliquot.suite import CheckResult, NodeUnderTest, NotApplicable, Untested, check
 from aliquot.suite.gpu.kept_memory import KeptMemory
@@ -7,7 +7,7 @@ from aliquot.suite.guarantees import CAPPING, EnforcementGap
 from aliquot.suite.pods.probes import CudaError
 
 FURTHER_CONTEXTS = 2
-"""The smallest primary context on record is a T4's, of 102 MiB. Two such are well above the drift of a ceiling."""
+"""The smallest primary context on record is a T4's, of 102 MiB. Two such are well above DRIFT_MIB."""
 
 
 @check(

@@ -1,4 +1,4 @@
-"""The limit while a container's processes end, replace their programs and start again."""
+"""Checks the limit while a container's processes end, replace their programs and start again."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,3 +1,5 @@
+"""Checks that a half can use its share, and no more."""
+
 from aliquot.suite import SHARING, CheckResult, CheckScope, NodeUnderTest, Profile, check
 from aliquot.suite.gpu.limit_proof import LimitProof, escape
 from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, usable_mib
@@ -9,7 +11,7 @@ from aliquot.suite.pods.probes import ProbePod, ProbeProcess
     "An allocation is refused at the share, less the CUDA context, while the card has room.",
     modes=SHARING,
     profile=Profile.SMOKE,
-    reach=CheckScope.EVERY_NODE,
+    scope=CheckScope.EVERY_NODE,
     proves_enforcement=True,
 )
 def test_an_allocation_past_the_share_is_refused(node: NodeUnderTest, result: CheckResult) -> None:

@@ -1,3 +1,5 @@
+"""Checks that the enforcer reports what a fraction uses."""
+
 from aliquot.suite import CheckResult, Failed, KnownLimit, NodeUnderTest, Untested, check
 from aliquot.suite.gpu.metrics import MetricsReader
 from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, METERED, EnforcementGap, usable_mib

@@ -1,3 +1,5 @@
+"""Checks that the limit holds for every process of a container."""
+
 from contextlib import ExitStack
 
 from aliquot.suite import HALF_GPU, SHARING, CheckResult, Failed, NodeUnderTest, Untested, check

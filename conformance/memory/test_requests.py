@@ -1,3 +1,5 @@
+"""Checks the limit for requests in MiB, for limits above the request, and under sm-sharing."""
+
 from aliquot.suite import (
     SHARING,
     CheckResult,
@@ -28,18 +30,18 @@ def test_a_request_in_mib_is_the_limit(node: NodeUnderTest, result: CheckResult)
         result.record(reached_mib_by_request=reached)
 
         for prober, neighbour, asked_mib in zip((card.a, card.b), (card.b, card.a), requests, strict=True):
-            ceiling = LimitProof(card, node.spec.mode, prober, neighbour, card.limit_mib(prober, asked_mib))
-            ceiling.prove(result)
+            proof = LimitProof(card, node.spec.mode, prober, neighbour, card.limit_mib(prober, asked_mib))
+            proof.prove(result)
             prober.step("free")
-            reached[asked_mib] = ceiling.held_mib
+            reached[asked_mib] = proof.held_mib
 
         result.passed(" and ".join(f"{asked:,} MiB gave {got:,}" for asked, got in reached.items()))
 
 
 @check("memory.burst", "A pod can allocate past its request, up to its limit and no further.", modes=LENDING)
 def test_a_pod_bursts_up_to_its_limit(node: NodeUnderTest, result: CheckResult) -> None:
-    ask, request_mib, limit_mib = burstable(node)
-    with node.card(ask, ask) as card:
+    probe_spec, request_mib, limit_mib = burstable(node)
+    with node.card(probe_spec, probe_spec) as card:
         result.record(request_mib=request_mib)
 
         LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(result)
@@ -47,11 +49,11 @@ def test_a_pod_bursts_up_to_its_limit(node: NodeUnderTest, result: CheckResult) 
 
 @check("memory.guarantee", "A pod gets its request even while a neighbour has borrowed it.", modes=LENDING)
 def test_a_request_is_honoured_against_a_borrower(node: NodeUnderTest, result: CheckResult) -> None:
-    ask, request_mib, limit_mib = burstable(node)
+    probe_spec, request_mib, limit_mib = burstable(node)
     wanted_mib = usable_mib(request_mib)
     if usable_mib(limit_mib) + wanted_mib <= node.card_mib * 0.9:
         raise NotApplicable(f"on a card of {node.card_mib:,} MiB, contexts would blur the result")
-    with node.card(ask, ask) as card:
+    with node.card(probe_spec, probe_spec) as card:
         borrower, owner = card.a, card.b
         borrowed_mib = borrower.step(f"allocate:mib={limit_mib}")["held_mib"]
         result.record(**card.evidence, request_mib=request_mib, limit_mib=limit_mib, card_mib=card.label_mib)
@@ -91,7 +93,7 @@ def test_an_mps_client_is_capped(node: NodeUnderTest, result: CheckResult) -> No
 
 
 def burstable(node: NodeUnderTest) -> tuple[ProbeSpec, int, int]:
-    """A request of half the card. The limit leaves a neighbour room to show that the card is not full."""
+    """Return a spec that requests half the card, with its request and limit. The limit leaves a neighbour room."""
     request_mib, limit_mib = node.card_mib // 2, node.card_mib * 7 // 10
     bounds = {REQUEST_SUFFIX: request_mib, LIMIT_SUFFIX: limit_mib}
     return (
@@ -102,7 +104,10 @@ def burstable(node: NodeUnderTest) -> tuple[ProbeSpec, int, int]:
 
 
 def fate_of(borrower: ProbePod) -> str | None:
-    """Upstream has been seen to kill a borrower, and documents an error instead. None if it still computes."""
+    """Return how the borrower was stopped, or None if it still computes.
+
+    Upstream has been seen to kill a borrower, and documents an error instead.
+    """
     try:
         return borrower.attempt("kernel").get("message")
     except Untested:

@@ -1,3 +1,5 @@
+"""Checks the limits of a pod that has a share of two GPUs."""
+
 from aliquot.cluster.pods import groups_of
 from aliquot.suite import (
     HALF_GPU,
@@ -24,7 +26,7 @@ TWO_HALVES = ProbeSpec("two-halves", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOT
     "memory.per-device",
     "A pod with a share of two GPUs has a limit of its own on each.",
     modes=SHARING,
-    reach=CheckScope.ONE_NODE,
+    scope=CheckScope.ONE_NODE,
 )
 def test_each_device_has_its_own_limit(node: NodeUnderTest, result: CheckResult) -> None:
     try:
@@ -42,17 +44,17 @@ def test_each_device_has_its_own_limit(node: NodeUnderTest, result: CheckResult)
         for prober in (first, second):
             pod.device, neighbour = prober.device, neighbours[prober.device["uuid"]]
             card = BookedCard(pod, neighbour, node.name, node.card_mib, node.guarantees, node.occupancy)
-            ceiling = LimitProof(
+            proof = LimitProof(
                 card, node.spec.mode, prober, neighbour, card.limit_mib(pod), circumstance=f" on {card.uuid}"
             )
-            ceiling.prove(result)
-            reached[card.uuid] = ceiling.held_mib
+            proof.prove(result)
+            reached[card.uuid] = proof.held_mib
 
     result.passed(f"{pod} was stopped at {' and '.join(f'{mib:,}' for mib in reached.values())} MiB, at once")
 
 
 def book_two_cards(node: NodeUnderTest) -> tuple[ProbePod, dict[str, ProbePod]]:
-    """A pod with half of two GPUs, and by UUID the opened halves that fill them. Others only steer KAI."""
+    """Return a pod with half of two GPUs and, by UUID, the opened halves that fill those GPUs."""
     node.need_free_gpus(2)
     # Halves first fill every gap beside a tenant, into which the pod would be packed.
     half = node.place(HALF_GPU)

@@ -1,4 +1,4 @@
-"""What a pod that asks for one nvidia.com/gpu really gets, in each kind of pool."""
+"""Checks what a pod that requests one nvidia.com/gpu really gets, in each kind of pool."""
 
 from aliquot.model.spec import PoolKind
 from aliquot.suite import CheckResult, Failed, Feature, KnownLimit, NodeUnderTest, ProbeSpec, Untested, check
@@ -72,7 +72,7 @@ def test_slices_are_not_isolated(node: NodeUnderTest, result: CheckResult) -> No
 
 
 def two_on_one_card(node: NodeUnderTest) -> tuple[ProbePod, ProbePod, str]:
-    """One slice more than the node has cards is sure to bring two together."""
+    """Return two slices on one card, and its UUID. One slice more than there are cards is sure to do."""
     cards = time_slicing.cards_of(node.cluster_under_test.nodes[node.name]) or 1
     first_on: dict[str, ProbePod] = {}
     for _ in range(cards + 1):

@@ -1,4 +1,4 @@
-"""Each pool offers what its kind says, as far as the API shows."""
+"""Checks that each pool offers what its kind says, as far as the API shows."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,12 +29,12 @@ from aliquot.values import time_slicing
 from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot.values.wiring import GPU_TOLERATION
 
-reading = partial(check, profile=Profile.READ_ONLY, reach=CheckScope.CLUSTER)
+read_only_check = partial(check, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
 
 ACTIONS = {PoolPolicy.WARN: "Warn", PoolPolicy.REFUSE: "Deny"}
 
 
-@reading(
+@read_only_check(
     "pools.slices",
     "A time-sliced node offers its GPUs times the replicas.",
     needs=Feature.TIME_SLICED_POOL,
@@ -50,12 +50,12 @@ def test_a_time_sliced_node_offers_its_slices(cluster: ClusterUnderTest, result:
         cause = f"selects the profile {profile}" if profile else f"has no label {PROFILE_LABEL}"
         return f"offers {offered}, not {count(cards, 'GPU')} x {pool.replicas} = {expected}, and {cause}"
 
-    advice = "Run site.yml, and put the profile's label in the template of nodes that are yet to come."
-    offered = judge_nodes(cluster, result, PoolKind.TIME_SLICED, fault, advice)
+    next_step = "Run site.yml, and put the profile's label in the template of nodes that are yet to come."
+    offered = judge_nodes(cluster, result, PoolKind.TIME_SLICED, fault, next_step)
     result.passed(f"{count(sum(offered.values()), 'slice')} on {count(len(offered), 'node')}, as declared")
 
 
-@reading(
+@read_only_check(
     "pools.whole-cards",
     "No node of an exclusive pool offers a card more than once.",
     needs=Feature.EXCLUSIVE_POOL,
@@ -65,16 +65,16 @@ def test_an_exclusive_node_offers_whole_cards(cluster: ClusterUnderTest, result:
         replicas = replicas_on(node)
         return f"offers each GPU {replicas} times" if replicas > 1 else None
 
-    advice = f"Remove its label {PROFILE_LABEL} or the default profile, or declare the pool time_sliced."
-    offered = judge_nodes(cluster, result, PoolKind.EXCLUSIVE, fault, advice)
+    next_step = f"Remove its label {PROFILE_LABEL} or the default profile, or declare the pool time_sliced."
+    offered = judge_nodes(cluster, result, PoolKind.EXCLUSIVE, fault, next_step)
     result.passed(f"{count(sum(offered.values()), 'whole GPU')} on {count(len(offered), 'node')}")
 
 
-@reading(
+@read_only_check(
     "pools.no-mixing", "No fraction runs on a node whose GPUs are time-sliced or split by MIG.", modes=SHARING
 )
 def test_no_fraction_runs_on_a_slice(cluster: ClusterUnderTest, result: CheckResult) -> None:
-    fractions = cluster.roll.running_fractions
+    fractions = cluster.snapshot.running_fractions
 
     faults = [
         f"{objects.full_name(pod)} runs on {name}, where {fault}"
@@ -88,18 +88,18 @@ def test_no_fraction_runs_on_a_slice(cluster: ClusterUnderTest, result: CheckRes
     result.passed(f"{count(len(fractions), 'fraction pod')}, and none on a slice")
 
 
-@reading(
+@read_only_check(
     "pools.policy",
     "The pool policy is installed, and bound with the declared action.",
     needs=Feature.POOL_POLICY,
 )
 def test_the_policy_is_bound(cluster: ClusterUnderTest, result: CheckResult) -> None:
     declared = cluster.spec.pool_policy
-    policies = cluster.cluster.list(kinds.ADMISSION_POLICY, labels=f"{NAME_LABEL}=gpu-pools")
+    policies = cluster.api.list(kinds.ADMISSION_POLICY, labels=f"{NAME_LABEL}=gpu-pools")
     names = sorted(map(objects.name, policies))
     actions = {
         action
-        for binding in cluster.cluster.list(kinds.ADMISSION_POLICY_BINDING)
+        for binding in cluster.api.list(kinds.ADMISSION_POLICY_BINDING)
         if dig(binding, "spec.policyName") in names
         for action in dig(binding, "spec.validationActions", [])
     }
@@ -117,7 +117,7 @@ def test_the_policy_is_bound(cluster: ClusterUnderTest, result: CheckResult) -> 
     result.passed(f"{some(names)} is bound with {ACTIONS[declared]}")
 
 
-@reading(
+@read_only_check(
     "pools.overlap",
     "Lists the pools between which a GPU pod with no selector may get a slice where it meant a whole GPU.",
     needs=Feature.TIME_SLICED_POOL,
@@ -134,6 +134,7 @@ def test_overlapping_pools_are_listed(cluster: ClusterUnderTest, result: CheckRe
 
 
 def overlaps(pools: tuple[Pool, ...]) -> Iterator[str]:
+    """Yield a warning for each time-sliced pool whose taints a pod for a whole-GPU pool would tolerate."""
     for sliced, whole in product(pools, pools):
         barriers = [taint for taint in sliced.taints if taint["effect"] != "PreferNoSchedule"]
         least = [GPU_TOLERATION, *whole.tolerations]
@@ -153,10 +154,10 @@ def judge_nodes(
     result: CheckResult,
     kind: PoolKind,
     fault: Callable[[Tree, Pool], str | None],
-    advice: str,
+    next_step: str,
 ) -> dict[str, int]:
-    """Fail if a node of this kind of pool has the fault. Returns what each of them offers."""
-    pools = [members for members in cluster.roll.pools if members.pool.kind is kind]
+    """Fail if a node in a pool of this kind has the fault. Otherwise return how many GPUs each offers."""
+    pools = [members for members in cluster.snapshot.pools if members.pool.kind is kind]
     faults, offered = [], {}
     for pool, node in ((members.pool, node) for members in pools for node in members.live):
         found = fault(node, pool)
@@ -165,7 +166,7 @@ def judge_nodes(
             faults += [f"{objects.name(node)} in the pool {pool.name} {found}"] if found else []
 
     result.record(offered=offered)
-    result.expect_none(faults, advice)
+    result.expect_none(faults, next_step)
     if offered:
         return offered
     if absence := cluster.why_none_in([members.pool for members in pools]):

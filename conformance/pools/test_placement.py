@@ -1,4 +1,4 @@
-"""Taints and selectors. These pods ask for no GPU, so they take nothing from a tenant and need no free card."""
+"""Checks taints and selectors. These pods request no GPU, so they need no free card."""
 
 from collections.abc import Callable
 
@@ -27,16 +27,16 @@ SCHEDULERS = (DEFAULT_SCHEDULER, SCHEDULER_NAME)
     "pools.taints",
     "A pod without the toleration stays off a pool's nodes.",
     needs=Feature.POOL_TAINT,
-    reach=CheckScope.CLUSTER,
+    scope=CheckScope.CLUSTER,
 )
 def test_a_pod_without_the_toleration_stays_off(cluster: ClusterUnderTest, result: CheckResult) -> None:
-    pools = [members for members in cluster.pools() if barriers(members)]
+    pools = [members for members in cluster.pools() if hard_taints(members)]
     result.expect_none(
         (
             f"{objects.name(node)} lacks the taint {taint['key']}:{taint['effect']} of the pool {members.pool.name}"
             for members in pools
             for node in members.live
-            for taint in barriers(members)
+            for taint in hard_taints(members)
             if not any(
                 taint.items() <= ({"value": ""} | each).items() for each in dig(node, "spec.taints", [])
             )
@@ -49,11 +49,11 @@ def test_a_pod_without_the_toleration_stays_off(cluster: ClusterUnderTest, resul
     for node in tried.values():
         for scheduler in SCHEDULERS:
             result.expect(
-                lands_on(cluster, node, under(scheduler, tolerations=[])) is None,
+                lands_on(cluster, node, with_scheduler(scheduler, tolerations=[])) is None,
                 f"{scheduler} put a pod with no toleration on {node}.",
                 "Look for a webhook that adds tolerations.",
             )
-            if lands_on(cluster, node, under(scheduler)) != node:
+            if lands_on(cluster, node, with_scheduler(scheduler)) != node:
                 raise Untested(
                     f"{scheduler} keeps a pod off {node} even with the toleration, so that shows nothing."
                 )
@@ -66,7 +66,7 @@ def test_a_pod_without_the_toleration_stays_off(cluster: ClusterUnderTest, resul
     "pools.selector",
     "A pod with a pool's selector lands in that pool.",
     needs=Feature.POOL_SELECTOR,
-    reach=CheckScope.CLUSTER,
+    scope=CheckScope.CLUSTER,
 )
 def test_a_selector_lands_on_its_pool(cluster: ClusterUnderTest, result: CheckResult) -> None:
     pools = [members for members in cluster.pools() if members.pool.selector]
@@ -88,7 +88,7 @@ def test_a_selector_lands_on_its_pool(cluster: ClusterUnderTest, result: CheckRe
     result.record(landed=landed)
     for pool in (members.pool for members in pools if members.pool.name in candidates):
         pinned = candidates[pool.name] if cluster.options.nodes else None
-        node = lands_on(cluster, pinned, under(SCHEDULER_NAME, nodeSelector=dict(pool.selector)))
+        node = lands_on(cluster, pinned, with_scheduler(SCHEDULER_NAME, nodeSelector=dict(pool.selector)))
         if node is None:
             raise Untested(f"KAI found no room for a small pod in the pool {pool.name}.")
         landed[pool.name] = node
@@ -101,12 +101,12 @@ def test_a_selector_lands_on_its_pool(cluster: ClusterUnderTest, result: CheckRe
     result.passed(f"a pod landed in each of {count(len(landed), 'pool')}")
 
 
-def barriers(members: PoolNodes) -> list[Tree]:
+def hard_taints(members: PoolNodes) -> list[Tree]:
     return [dict(taint) for taint in members.pool.taints if taint["effect"] != "PreferNoSchedule"]
 
 
 def reachable(cluster: ClusterUnderTest, pools: list[PoolNodes]) -> dict[str, str]:
-    """A node of each pool that has one. A pod for an empty pool could buy a node."""
+    """Return a usable node of each pool that has one. A pod for an empty pool could buy a node."""
     found = {
         members.pool.name: objects.name(node)
         for members in pools
@@ -120,7 +120,7 @@ def reachable(cluster: ClusterUnderTest, pools: list[PoolNodes]) -> dict[str, st
     raise Untested("no node of such a pool can take a pod now.")
 
 
-def under(scheduler: str, **spec: object) -> Callable[[Tree], None]:
+def with_scheduler(scheduler: str, **spec: object) -> Callable[[Tree], None]:
     def edit(pod: Tree) -> None:
         pod["spec"] |= {"schedulerName": scheduler, **spec}
 
@@ -128,7 +128,7 @@ def under(scheduler: str, **spec: object) -> Callable[[Tree], None]:
 
 
 def lands_on(cluster: ClusterUnderTest, node: str | None, edit: Callable[[Tree], None]) -> str | None:
-    """Where the scheduler puts a pod, which is deleted at its first verdict."""
+    """Return the node on which the scheduler puts a pod, or None. The pod is deleted at that decision."""
     probe = cluster.workspace.submit(ProbeSpec("place", edit=edit), node)
     try:
         probe.await_placement(accept_refusal=lambda: True)

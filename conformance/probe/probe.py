@@ -165,7 +165,7 @@ class StepError(Exception):
 
 
 class Driver:
-    """libcuda, with declared prototypes and errors as exceptions."""
+    """This wraps libcuda, with declared prototypes and with errors as exceptions."""
 
     def __init__(self) -> None:
         try:
@@ -207,7 +207,7 @@ class Driver:
 
 
 class Allocators:
-    """The ways in which frameworks get device memory. An enforcer has to cover each of them."""
+    """These are the ways in which frameworks get device memory. An enforcer has to cover each of them."""
 
     def __init__(self, driver: Driver, device: int) -> None:
         self._call, self._get, self._device = driver.call, driver.get, device
@@ -252,7 +252,7 @@ class Allocators:
 
 
 class Gpu:
-    """One device with its primary context. The public methods are the steps that need an open device."""
+    """This is one device with its primary context. The public methods are the steps that need an open device."""
 
     def __init__(self, driver: Driver, ordinal: int) -> None:
         self._device = driver.get("cuDeviceGet", ordinal)
@@ -272,7 +272,7 @@ class Gpu:
         self.kernel()
 
     def memory(self) -> Record:
-        """What CUDA says that there is. It proves nothing about enforcement."""
+        """Return the free and total memory that CUDA reports. It proves nothing about enforcement."""
         free, total = c_size_t(), c_size_t()
         self._driver.call("cuMemGetInfo_v2", byref(free), byref(total))
         return {"free_mib": free.value // MIB, "total_mib": total.value // MIB}
@@ -377,7 +377,7 @@ class Gpu:
     def _take(
         self, allocator: str, mib: int, mark: int, write: bool = True
     ) -> tuple[list[Block], int | None]:
-        """The blocks, and the refusal if they fall short. They shrink after each, so they reach the ceiling."""
+        """Return the blocks, and CUDA's error if they fall short. Blocks shrink at each refusal, to reach the limit."""
         refusals = (CUDA_ERROR_OUT_OF_MEMORY, *([HAMI_POOL_REFUSAL] if allocator.endswith("pool") else []))
         blocks, block_mib, refusal = [], LARGEST_BLOCK_MIB, None
         while block_mib >= SMALLEST_BLOCK_MIB:
@@ -419,12 +419,12 @@ class Gpu:
 
 
 def _random_word() -> int:
-    """A pattern of its own for each block, never zero, so that neither aliased nor blank memory passes."""
+    """Return a pattern for one block, never zero, so that neither aliased nor blank memory passes."""
     return int.from_bytes(os.urandom(4), "little") | 0x80
 
 
 class Child:
-    """Another probe process in this container. It reads steps from a pipe, and ends when that closes."""
+    """This is another probe process in the container. It reads steps from a pipe, and ends when that closes."""
 
     def __init__(self, bare: bool) -> None:
         # Some platforms find the driver only through this variable.
@@ -474,7 +474,7 @@ class Child:
 
 
 class Session:
-    """Runs steps in order."""
+    """A Session runs steps in order, in this process or in its children."""
 
     # Each step's required and optional arguments. All are whole numbers, and any step takes `process`.
     STEPS: dict[str, tuple[set[str], set[str]]] = {  # noqa: RUF012
@@ -543,7 +543,7 @@ class Session:
         return name, {key: int(value) for key, value in pairs.items()}
 
     def _devices(self) -> Record:
-        """Having none is a result here, whatever the cause."""
+        """List the devices. Having none is a result here, whatever the cause."""
         try:
             return {"devices": Driver().devices(), "cause": None, "cuda_error": None}
         except StepError as error:
@@ -562,12 +562,12 @@ class Session:
 
 
 def emit(record: Record) -> None:
-    """One write, so that a preloaded library's messages come before or after the record, never within."""
+    """Print the record in one write, so that a preloaded library's messages never come within it."""
     os.write(1, f"\nALIQUOT-PROBE {json.dumps(record)} END\n".encode())
 
 
 def from_file(path: Path, idle: Callable[[], None]) -> Iterator[str]:
-    """Every step in the file, and then each one that is appended. The file may be replaced at any time."""
+    """Yield every step in the file, and then each one that is appended. The file may be replaced at any time."""
     done = 0
     while True:
         with suppress(FileNotFoundError):
@@ -578,7 +578,7 @@ def from_file(path: Path, idle: Callable[[], None]) -> Iterator[str]:
 
 
 def from_parent(idle: Callable[[], None]) -> Iterator[str]:
-    """Each step that the parent sends. Its orders about the process itself are carried out here."""
+    """Yield each step that the parent sends. Its orders about the process itself are carried out here."""
     done = {"index": None, "ok": True}
     while True:
         while not select.select([sys.stdin], [], [], 0)[0]:

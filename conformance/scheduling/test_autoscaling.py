@@ -1,3 +1,5 @@
+"""Checks that a fraction makes an empty autoscaled pool grow."""
+
 from aliquot.kube import kinds
 from aliquot.model.spec import Pool, PoolKind
 from aliquot.suite import (
@@ -24,7 +26,7 @@ from aliquot.util.trees import Tree, dig
     "A fraction for an empty autoscaled pool gets a node.",
     modes=SHARING,
     opt_in=OptIn.SCALE_UP,
-    reach=CheckScope.CLUSTER,
+    scope=CheckScope.CLUSTER,
 )
 def test_an_empty_pool_scales_up(cluster: ClusterUnderTest, result: CheckResult) -> None:
     if cluster.options.nodes:
@@ -63,7 +65,7 @@ def node_for_a_half(cluster: ClusterUnderTest, pool: Pool) -> str:
     what, fields = f"a node in the pool {pool.name}", f"metadata.name={probe.name}"
     try:
         wait_for(
-            cluster.cluster,
+            cluster.api,
             what,
             unbound,
             kinds.POD,
@@ -72,7 +74,7 @@ def node_for_a_half(cluster: ClusterUnderTest, pool: Pool) -> str:
             seconds=cluster.timeouts.scale_up,
         )
     except TimedOut as late:
-        scaling = cluster.cluster.list(kinds.POD, pending_risks.scaling_namespace(cluster))
+        scaling = cluster.api.list(kinds.POD, pending_risks.scaling_namespace(cluster))
         if not any(objects.name(pod).endswith(probe.name) for pod in scaling):
             raise Failed(
                 f"{late}, and KAI made no scaling pod for it.", "Check node-scale-adjuster."

@@ -1,4 +1,4 @@
-"""KAI gives each kind of request the GPUs that it asks for, and takes them back."""
+"""Checks that KAI gives each kind of request the GPUs that it asks for, and takes them back."""
 
 from aliquot.cluster.pods import groups_of
 from aliquot.suite import (
@@ -67,8 +67,8 @@ def test_requests_in_mib_add_up(node: NodeUnderTest, result: CheckResult) -> Non
     shared = f"{sizes['large']:,} and {sizes['small']:,} MiB share {uuid}"
     try:
         third = node.attempt(extra)
-    except NotApplicable as hazard:
-        result.passed(f"{shared}. One more was not tried: {hazard}")
+    except NotApplicable as risk:
+        result.passed(f"{shared}. One more was not tried: {risk}")
         return
     result.expect(
         third.group != pair[0].group,

@@ -1,8 +1,7 @@
-"""Pods that a controller makes, and pods that are not KAI's at all."""
+"""Checks the pods that a controller makes, and the pods of the default scheduler."""
 
 from functools import partial
 
-from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.kube import kinds
 from aliquot.suite import HALF_GPU, SHARING, CheckResult, CheckScope, Failed, NodeUnderTest, ProbeSpec, check
 from aliquot.suite.gpu import pending_risks, workloads
@@ -13,7 +12,7 @@ from aliquot.upstream.pod_keys import CONFIG_MAP_ANNOTATION, POD_GROUP_ANNOTATIO
 from aliquot.util import objects
 from aliquot.util.trees import Tree
 
-scheduling = partial(check, modes=SHARING, reach=CheckScope.ONE_NODE)
+scheduling = partial(check, modes=SHARING, scope=CheckScope.ONE_NODE)
 
 KAI_MARKS = (POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION, CONFIG_MAP_ANNOTATION)
 
@@ -41,7 +40,7 @@ def test_a_deployment_of_halves_runs(node: NodeUnderTest, result: CheckResult) -
 @scheduling("scheduling.gang", "The pods of a gang are bound all together, or not at all.")
 def test_a_gang_is_bound_whole_or_not_at_all(node: NodeUnderTest, result: CheckResult) -> None:
     node.need_free_gpus(1)
-    too_many = allocatable_gpus(node.cluster_under_test.nodes[node.name]) + 1
+    too_many = node.gpu_count + 1
     result.record(node=node.name, oversized_gang=too_many)
 
     with (
@@ -65,16 +64,16 @@ def test_a_gang_is_bound_whole_or_not_at_all(node: NodeUnderTest, result: CheckR
 @check(
     "scheduling.default-scheduler",
     "KAI leaves a pod of the default scheduler alone.",
-    reach=CheckScope.ONE_NODE,
+    scope=CheckScope.ONE_NODE,
     whole_gpus=True,
 )
 def test_the_default_scheduler_is_untouched(node: NodeUnderTest, result: CheckResult) -> None:
-    def as_anyones(pod: Tree) -> None:
-        """With no requests it fits anywhere, so the default scheduler has no cause to preempt."""
+    def for_default_scheduler(pod: Tree) -> None:
+        # With no requests it fits anywhere, so the default scheduler has no cause to preempt.
         pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER
         pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "0", "memory": "0"}
 
-    probe = node.submit(ProbeSpec("ordinary", edit=as_anyones))
+    probe = node.submit(ProbeSpec("ordinary", edit=for_default_scheduler))
     try:
         probe.await_placement(accept_refusal=lambda: False)
     except Failed:

@@ -1,9 +1,8 @@
-"""Limits, quotas and reclaim, among the suite's own queues."""
+"""Checks limits, quotas and reclaim, among the suite's own queues."""
 
 from dataclasses import replace
 from functools import partial
 
-from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.kube import kinds
 from aliquot.suite import (
     HALF_GPU,
@@ -19,14 +18,22 @@ from aliquot.suite import (
 )
 from aliquot.suite.gpu import workloads
 from aliquot.suite.pods import manifests
-from aliquot.suite.pods.manifests import DELAY_ANNOTATION, LIMITED_QUEUE, OWED_QUEUE, PREEMPTIBILITY_LABEL
+from aliquot.suite.pods.manifests import LIMITED_QUEUE, OWED_QUEUE
 from aliquot.suite.waiting import TimedOut
-from aliquot.upstream.pod_keys import NON_PREEMPTIBLE, OVER_LIMIT, OVER_QUOTA, QUEUE_LABEL, SCHEDULER_NAME
+from aliquot.upstream.pod_keys import (
+    DELAY_ANNOTATION,
+    NON_PREEMPTIBLE,
+    OVER_LIMIT,
+    OVER_QUOTA,
+    PREEMPTIBILITY_LABEL,
+    QUEUE_LABEL,
+    SCHEDULER_NAME,
+)
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
 
-scheduling = partial(check, modes=SHARING, reach=CheckScope.ONE_NODE)
+scheduling = partial(check, modes=SHARING, scope=CheckScope.ONE_NODE)
 
 
 @scheduling(
@@ -57,25 +64,27 @@ def test_a_non_preemptible_pod_needs_quota(node: NodeUnderTest, result: CheckRes
     node.need_free_gpus(1)
     preemptible = node.place(HALF_GPU)
 
-    firm, reasons = workloads.refused_for(
+    non_preemptible, reasons = workloads.refused_for(
         node, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: NON_PREEMPTIBLE})
     )
 
     result.record(node=node.name, quota_gpus=0, reasons=reasons)
     result.expect(
-        not firm.node,
+        not non_preemptible.node,
         f"a non-preemptible half was bound on {node.name}, although its queue has quota 0.",
         "Check KAI's scheduler.",
     )
     if OVER_QUOTA not in reasons:
-        raise Untested(f"{firm} stayed Pending for {some(reasons)}, and not for its queue's quota.")
-    result.passed(f"with quota 0, {preemptible} was bound and its non-preemptible twin was held back")
+        raise Untested(
+            f"{non_preemptible} stayed Pending for {some(reasons)}, and not for its queue's quota."
+        )
+    result.passed(f"with quota 0, {preemptible} was bound and a non-preemptible half was held back")
 
 
 @check(
     "scheduling.reclaim",
     "A queue that is owed a GPU takes it back from one that is over its quota.",
-    reach=CheckScope.ONE_NODE,
+    scope=CheckScope.ONE_NODE,
     opt_in=OptIn.RECLAIM,
     whole_gpus=True,
 )
@@ -85,7 +94,7 @@ def test_a_queue_reclaims_its_quota(node: NodeUnderTest, result: CheckResult) ->
         return False
 
     confirm_nobody_can_lose(node)
-    gpus = allocatable_gpus(node.cluster_under_test.nodes[node.name])
+    gpus = node.gpu_count
     node.need_free_gpus(gpus)
     borrower = node.place(ProbeSpec("borrower", gpus=gpus))
     borrower.await_start()
@@ -114,7 +123,7 @@ def test_a_queue_reclaims_its_quota(node: NodeUnderTest, result: CheckResult) ->
 
 
 def confirm_nobody_can_lose(node: NodeUnderTest) -> None:
-    """Real quota changes every queue's fair share, so a tenant anywhere could be the one to pay."""
+    """Raise Untested if KAI has a tenant. Real quota changes every queue's fair share, so any could lose."""
     tenants = [
         pod for pod in node.cluster_under_test.tenants() if dig(pod, "spec.schedulerName") == SCHEDULER_NAME
     ]

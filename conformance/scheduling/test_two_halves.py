@@ -1,3 +1,5 @@
+"""Checks that two halves share a GPU, and that a third does not join them."""
+
 from aliquot.suite import HALF_GPU, SHARING, CheckResult, NodeUnderTest, Profile, check
 from aliquot.suite.pods.probes import refusal
 

@@ -1,3 +1,5 @@
+"""Checks that a pod can get a whole GPU and compute on it."""
+
 from aliquot.suite import CheckResult, NodeUnderTest, Profile, check
 
 SAMPLE_MIB = 256

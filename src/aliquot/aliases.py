@@ -286,7 +286,7 @@ ALIASES = {
     "aliquot.suite.room:Group": "aliquot.suite.cluster.occupancy:SharedGpu",
     "aliquot.suite.room:Room": "aliquot.suite.cluster.occupancy:NodeOccupancy",
     "aliquot.suite.selection": "aliquot.suite.runner.selection",
-    "aliquot.suite.shares": "aliquot.suite.gpu.limit_evidence",
+    "aliquot.suite.shares": "aliquot.suite.gpu.limit_proof",
     "aliquot.suite.shells": "aliquot.suite.cluster.shells",
     "aliquot.suite.subject": "aliquot.suite.cluster.cluster_under_test",
     "aliquot.suite.subject:Subject": "aliquot.suite.cluster.cluster_under_test:ClusterUnderTest",

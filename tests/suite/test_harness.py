@@ -117,7 +117,7 @@ def test_every_check_has_its_own_id_in_a_known_area_and_only_what_reads_is_read_
     checks = catalogue.checks()
     assert len({check.id for check in checks}) == len(checks)
     assert {check.area for check in checks} == set(AREAS)
-    assert {check.reach for check in checks if check.profile is Profile.READ_ONLY} == {CheckScope.CLUSTER}
+    assert {check.scope for check in checks if check.profile is Profile.READ_ONLY} == {CheckScope.CLUSTER}
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ class StillCluster:
         return self._pod
 
     patch = get
-    patience = RetryPolicy()
+    retry_policy = RetryPolicy()
 
     def follow_logs(self, *_, **__):
         if self._log is None:

@@ -1,1 +1,1 @@
-"""One report on a fleet: `fleet` builds it from the clusters' reports, and the other modules write it out."""
+"""This package turns the clusters' conformance reports into a fleet's report, in every format."""

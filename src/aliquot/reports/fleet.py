@@ -1,4 +1,4 @@
-"""`fleet.json`: the clusters' reports, and what follows from them. Every other format is drawn from it."""
+"""Builds `fleet.json` from the clusters' reports, and has the wording that the other formats share."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ def build(
     rerun: Rerun,
     folder_of: Callable[[str], str] = folder_name,
 ) -> Tree:
-    """Adds the runs to `history`. The worst clusters come first."""
+    """Return the content of fleet.json, with the worst clusters first, and add the runs to `history`."""
     ordered = sorted(reports, key=lambda report: (VERDICTS.index(report["verdict"]), report["cluster"]))
     kinds = {report["hardware"] for report in ordered} - {"unknown"}
     return {
@@ -70,17 +70,17 @@ def _areas(report: Tree) -> Tree:
     }
 
 
-def is_blind(report: Tree) -> bool:
-    """Whether the run tried nothing, as when the cluster is unreachable."""
+def tested_nothing(report: Tree) -> bool:
+    """Return whether every check of the run is untested, as when the cluster is unreachable."""
     return all(check["outcome"] == Outcome.UNTESTED for check in report["checks"])
 
 
 def areas(fleet: Tree) -> list[str]:
-    """Those in which some cluster has a check that applies."""
+    """Return the areas in which some cluster has a check that applies."""
     live = {
         area
         for cluster in fleet["clusters"]
-        if not is_blind(cluster["report"])
+        if not tested_nothing(cluster["report"])
         for area, found in cluster["areas"].items()
         if found["outcome"] != Outcome.NOT_APPLICABLE
     }
@@ -88,7 +88,7 @@ def areas(fleet: Tree) -> list[str]:
 
 
 def answer(fleet: Tree) -> str:
-    """The verdicts in one sentence."""
+    """Return the fleet's verdicts in one sentence."""
     clusters = fleet["clusters"]
     if len(clusters) == 1:
         return f"{clusters[0]['cluster']} is {fleet['verdict']}"
@@ -99,7 +99,7 @@ def answer(fleet: Tree) -> str:
 
 
 def caveats(fleet: Tree) -> list[str]:
-    """What no reader of the answer may miss."""
+    """Return a sentence for each thing that limits what the verdicts prove."""
     reports = [cluster["report"] for cluster in fleet["clusters"]]
     found = []
     if simulated := [report["cluster"] for report in reports if report["hardware"] == "simulated"]:
@@ -122,12 +122,13 @@ def caveats(fleet: Tree) -> list[str]:
 
 
 def scope(report: Tree) -> str:
+    """Return the run's profile and selection, in words."""
     profile, selection = report["scope"]["profile"], report["scope"]["selection"]
     return f"{profile} profile" + (f", only {selection}" if selection else "")
 
 
 def cell(area: Tree | None) -> str:
-    """An area of one cluster in a word or two."""
+    """Return the outcome of one cluster's area in a word or two, for a table."""
     if area is None or area["outcome"] == Outcome.NOT_APPLICABLE:
         return "n/a"
     number = area["counts"][area["outcome"]]
@@ -138,21 +139,21 @@ def cell(area: Tree | None) -> str:
 
 
 def describe(change: Tree) -> str:
-    what = some(change["checks"], 4) or change["what"]
-    return f"{what}: {words(change['before'], change)} → {words(change['after'], change)}"
-
-
-def words(value: str, change: Tree) -> str:
-    return value.replace("_", " ") if change["checks"] else value
+    """Return a change as `what: before → after`."""
+    states = f"{change['before']} → {change['after']}"
+    if change["checks"]:
+        return f"{some(change['checks'], 4)}: {states.replace('_', ' ')}"
+    return f"{change['what']}: {states}"
 
 
 def title(finding: Tree) -> str:
+    """Return a finding's title, which names or counts its checks."""
     checks = finding["checks"]
     return count(len(checks), "check") if len(checks) > 3 else ", ".join(checks) or "the run"
 
 
 def remarks_on_changes(fleet: Tree) -> list[str]:
-    """What a list of changes leaves unsaid."""
+    """Return the remarks for the list of changes: first runs, open failures and streaks of incomplete runs."""
     clusters = fleet["clusters"]
     new = [cluster["cluster"] for cluster in clusters if len(cluster["runs"]) == 1]
     if len(new) == len(clusters):

@@ -1,4 +1,4 @@
-"""The folder that holds a fleet's report."""
+"""Names, clears and locks the folder that holds a fleet's report."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ OUTPUTS = (FLEET, PAGE, JUNIT, MARKDOWN, METRICS)
 
 
 def folder_name(cluster: str) -> str:
-    """One that stays inside the report's folder, and is not the name of a file there."""
+    """Return a name for the cluster's folder that stays inside the report's, and is no file's name there."""
     name = quote(cluster, safe="")
     is_taken = name.startswith(".") or name.removesuffix(".partial") in (*OUTPUTS, HISTORY)
     return name.replace(".", "%2E") if is_taken else name
@@ -26,7 +26,7 @@ def cluster_folder(reports: Path, cluster: str) -> Path:
 
 
 def clear(reports: Path) -> None:
-    """An earlier run's report goes first, so that a killed run cannot leave a stale verdict."""
+    """Delete an earlier run's report, so that a killed run cannot leave a stale verdict."""
     try:
         reports.mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
@@ -37,7 +37,7 @@ def clear(reports: Path) -> None:
 
 @contextmanager
 def claimed(reports: Path) -> Iterator[None]:
-    """The folder, cleared, for this run alone."""
+    """Lock the folder for this run and clear it. Raise InputError if another run has it."""
     try:
         reports.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(reports, os.O_RDONLY)

@@ -1,7 +1,7 @@
-"""`history.json`: what earlier runs found, and so what has changed.
+"""Keeps `history.json`, from which a report tells what has changed since earlier runs.
 
-A run is compared only with runs of the same cluster, profile, selection and opt-ins, so that a narrow run cannot
-make a violation look fixed.
+A run is compared only with its own series: the runs of the same cluster, profile, selection and opt-ins. So a
+narrow run cannot make a violation look fixed.
 """
 
 import json
@@ -21,25 +21,27 @@ FORMAT_VERSION = 1
 RUNS_KEPT = 30
 FORGET_AFTER = timedelta(days=60)
 
-_BADNESS: Tree = {Outcome.FAILED: 3, Outcome.UNTESTED: 2, Outcome.KNOWN_LIMIT: 1}
-_BADNESS_OF_VERDICT: Tree = {ConformanceVerdict.VIOLATED: 3, ConformanceVerdict.INCOMPLETE: 2}
+_SEVERITY: Tree = {Outcome.FAILED: 3, Outcome.UNTESTED: 2, Outcome.KNOWN_LIMIT: 1}
+_SEVERITY_OF_VERDICT: Tree = {ConformanceVerdict.VIOLATED: 3, ConformanceVerdict.INCOMPLETE: 2}
 
 
 class History:
-    def __init__(self, tracks: list[Tree] | None = None, note: str | None = None) -> None:
-        self._tracks = {_key(track): track for track in tracks or []}
+    """A History holds every series of runs in one report folder."""
+
+    def __init__(self, stored: list[Tree] | None = None, note: str | None = None) -> None:
+        self._series = {_key(series): series for series in stored or []}
         self.note = note
-        """Why there is none, if one was expected."""
+        """Why the history is empty, if its file could not be read."""
 
     @classmethod
     def read(cls, path: Path) -> "History":
-        """A damaged one costs the comparison, and never the run."""
+        """Return the history in the file. A missing or damaged file gives an empty one, and never an error."""
         try:
             document = json.loads(path.read_text(encoding="utf-8-sig"))
             if not Draft202012Validator(schema.load("history")).is_valid(document):
                 raise ValueError
-            for track in document["tracks"]:
-                for moment in (*(run["started"] for run in track["runs"]), *track["failing"].values()):
+            for series in document["tracks"]:
+                for moment in (*(run["started"] for run in series["runs"]), *series["failing"].values()):
                     datetime.fromisoformat(moment)  # the schema's pattern lets a 13th month through
         except FileNotFoundError:
             return cls()
@@ -48,8 +50,9 @@ class History:
         return cls(document["tracks"])
 
     def as_text(self) -> str:
-        newest = max(map(_last_run, self._tracks.values()), default=None)
-        kept = [each for each in self._tracks.values() if newest and newest - _last_run(each) < FORGET_AFTER]
+        """Return the content of history.json, without the series that have had no run for 60 days."""
+        newest = max(map(_last_run, self._series.values()), default=None)
+        kept = [each for each in self._series.values() if newest and newest - _last_run(each) < FORGET_AFTER]
         return json.dumps({"format_version": FORMAT_VERSION, "tracks": kept}) + "\n"
 
     def add(self, report: Tree) -> Tree:
@@ -58,34 +61,34 @@ class History:
             "cluster": report["cluster"],
             **{key: report["scope"][key] for key in ("profile", "selection", "opted_in")},
         }
-        if earlier := self._tracks.pop(_key(fresh | {"opted_in": None}), None):  # stored without its opt-ins
-            self._tracks[_key(fresh)] = earlier | fresh
+        if earlier := self._series.pop(_key(fresh | {"opted_in": None}), None):  # stored without its opt-ins
+            self._series[_key(fresh)] = earlier | fresh
         empty: Tree = {"runs": [], "facts": {}, "outcomes": {}, "failing": {}, "changes": []}
-        track = self._tracks.setdefault(_key(fresh), fresh | empty)
+        series = self._series.setdefault(_key(fresh), fresh | empty)
         run = {key: report[key] for key in ("started", "finished", "verdict")}
-        if run not in track["runs"][-1:]:  # a playbook with `serial` reports again after each batch
-            _advance(track, report, run)
+        if run not in series["runs"][-1:]:  # a playbook with `serial` reports again after each batch
+            _advance(series, report, run)
         streak = takewhile(
-            lambda each: each["verdict"] == ConformanceVerdict.INCOMPLETE, reversed(track["runs"])
+            lambda each: each["verdict"] == ConformanceVerdict.INCOMPLETE, reversed(series["runs"])
         )
         return {
-            "runs": track["runs"],
-            "changes": track["changes"],
-            "failing_since": track["failing"],
+            "runs": series["runs"],
+            "changes": series["changes"],
+            "failing_since": series["failing"],
             "incomplete_nights": len({each["started"][:10] for each in streak}),
         }
 
 
-def _key(track: Tree) -> str:
-    return json.dumps([track.get(key) for key in ("cluster", "profile", "selection", "opted_in")])
+def _key(series: Tree) -> str:
+    return json.dumps([series.get(key) for key in ("cluster", "profile", "selection", "opted_in")])
 
 
-def _last_run(track: Tree) -> datetime:
-    return datetime.fromisoformat(track["runs"][-1]["started"])
+def _last_run(series: Tree) -> datetime:
+    return datetime.fromisoformat(series["runs"][-1]["started"])
 
 
-def _advance(track: Tree, report: Tree, run: Tree) -> None:
-    """A run that tried nothing changes only the verdict: the next is compared with the last that saw something."""
+def _advance(series: Tree, report: Tree, run: Tree) -> None:
+    """Add the run to its series. One that tested nothing changes only the verdict, not the checks' outcomes."""
     outcomes = {check["id"]: check["outcome"] for check in report["checks"]}
     saw_something = bool(set(outcomes.values()) - {Outcome.UNTESTED})
     facts = {"mode": report["mode"], "pins": report["pins"]}
@@ -96,53 +99,53 @@ def _advance(track: Tree, report: Tree, run: Tree) -> None:
     else:
         outcomes = {}
     facts = {name: value for name, value in facts.items() if value}
-    track["changes"] = list(_changes(track, run["verdict"], facts, outcomes)) if track["runs"] else []
-    track["runs"] = [*track["runs"], run][-RUNS_KEPT:]
-    track["facts"] |= facts
+    series["changes"] = list(_changes(series, run["verdict"], facts, outcomes)) if series["runs"] else []
+    series["runs"] = [*series["runs"], run][-RUNS_KEPT:]
+    series["facts"] |= facts
     if saw_something:
-        track["outcomes"] = outcomes
-        track["failed_on"] = dict(_open_failures(track, report))
-        track["failing"] = {
-            check: track["failing"].get(check, run["started"]) for check in track["failed_on"]
+        series["outcomes"] = outcomes
+        series["failed_on"] = dict(_open_failures(series, report))
+        series["failing"] = {
+            check: series["failing"].get(check, run["started"]) for check in series["failed_on"]
         }
-    for change in track["changes"]:
-        is_still_open = track["failing"].keys() & (change["checks"] or outcomes)
+    for change in series["changes"]:
+        is_still_open = series["failing"].keys() & (change["checks"] or outcomes)
         if change["trend"] == "better" and is_still_open:
             change["trend"] = "neutral"
 
 
-def _open_failures(track: Tree, report: Tree) -> Iterator[tuple[str, list[str]]]:
-    """Each check with the nodes on which it failed. To pass elsewhere while those are busy mends nothing."""
+def _open_failures(series: Tree, report: Tree) -> Iterator[tuple[str, list[str]]]:
+    """Yield each failing check with its nodes. A pass elsewhere while those are busy does not close it."""
     passed_over = {node for node, why in report["scope"]["nodes_not_tested"].items() if why != NOT_SELECTED}
     for check in report["checks"]:
         name, outcome = check["id"], check["outcome"]
-        earlier = set(track.get("failed_on", {}).get(name, ()))
+        earlier = set(series.get("failed_on", {}).get(name, ()))
         if outcome == Outcome.FAILED:
             failed = {node for node, each in check["nodes"].items() if each["outcome"] == Outcome.FAILED}
             yield name, sorted(failed | (earlier & passed_over))
-        elif outcome == Outcome.UNTESTED and name in track["failing"]:
+        elif outcome == Outcome.UNTESTED and name in series["failing"]:
             yield name, sorted(earlier)
         elif outcome != Outcome.NOT_APPLICABLE and earlier & passed_over:
             yield name, sorted(earlier & passed_over)
 
 
-def _changes(track: Tree, verdict: str, facts: Tree, outcomes: Tree) -> Iterator[Tree]:
-    if (before := track["runs"][-1]["verdict"]) != verdict:
-        yield _change("verdict", [], before, verdict, _BADNESS_OF_VERDICT)
+def _changes(series: Tree, verdict: str, facts: Tree, outcomes: Tree) -> Iterator[Tree]:
+    if (before := series["runs"][-1]["verdict"]) != verdict:
+        yield _change("verdict", [], before, verdict, _SEVERITY_OF_VERDICT)
     moves: dict[tuple[str, str], list[str]] = {}
     for check, outcome in outcomes.items():
-        if (before := track["outcomes"].get(check, outcome)) != outcome:
+        if (before := series["outcomes"].get(check, outcome)) != outcome:
             moves.setdefault((before, outcome), []).append(check)
-    for (before, after), checks in sorted(moves.items(), key=lambda move: -_BADNESS.get(move[0][1], 0)):
-        yield _change("checks", checks, before, after, _BADNESS)
+    for (before, after), checks in sorted(moves.items(), key=lambda move: -_SEVERITY.get(move[0][1], 0)):
+        yield _change("checks", checks, before, after, _SEVERITY)
     for name, value in facts.items():
-        if (before := track["facts"].get(name, value)) != value:
+        if (before := series["facts"].get(name, value)) != value:
             yield _change(name, [], before, value, {})
 
 
-def _change(what: str, checks: list[str], before: str, after: str, badness: Tree) -> Tree:
-    """To go from failed to untested is no improvement."""
-    old, new = badness.get(before, 0), badness.get(after, 0)
-    is_blind = after in (Outcome.UNTESTED, ConformanceVerdict.INCOMPLETE, Outcome.NOT_APPLICABLE)
-    trend = "worse" if new > old else "better" if new < old and not is_blind else "neutral"
+def _change(what: str, checks: list[str], before: str, after: str, severity: Tree) -> Tree:
+    """Return a change with its trend. To go from failed to untested is no improvement."""
+    old, new = severity.get(before, 0), severity.get(after, 0)
+    is_unknown = after in (Outcome.UNTESTED, ConformanceVerdict.INCOMPLETE, Outcome.NOT_APPLICABLE)
+    trend = "worse" if new > old else "better" if new < old and not is_unknown else "neutral"
     return {"what": what, "checks": checks, "before": before, "after": after, "trend": trend}

@@ -1,4 +1,4 @@
-"""`junit.xml`: a suite for each cluster. What is untested is an error, so that no CI shows it as green."""
+"""Renders `junit.xml`, with a suite for each cluster. Untested is an error, so that no CI shows it as green."""
 
 from collections import Counter
 from datetime import datetime
@@ -38,11 +38,11 @@ def _suite(cluster: Tree) -> Element:
     for key, value in facts.items():
         if value is not None:
             SubElement(properties, "property", name=key, value=str(value))
-    advice = {check: finding for finding in cluster["findings"] for check in finding["checks"]}
+    findings = {check: finding for finding in cluster["findings"] for check in finding["checks"]}
     for check in report["checks"]:
         case = SubElement(suite, "testcase", classname=f"{name}.{area_of(check)}", name=check["id"])
         if tag := _TAGS.get(check["outcome"]):
-            _result(case, tag, check["outcome"], check["message"], advice.get(check["id"]))
+            _result(case, tag, check["outcome"], check["message"], findings.get(check["id"]))
     # The verdict is a case too: a problem outside any check, or a run with no check, must not pass.
     case = SubElement(suite, "testcase", classname=name, name="verdict")
     if report["verdict"] != "conformant":

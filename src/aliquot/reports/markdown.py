@@ -1,15 +1,15 @@
-"""`summary.md`: the answer and what to act on, for a CI job's summary or a chat message."""
+"""Renders `summary.md`, which has the verdicts and the findings, for a CI job's summary or a chat message."""
 
 import re
 from collections.abc import Iterator
 
-from aliquot.reports import fleet as words
+from aliquot.reports import fleet as fleets
 from aliquot.reports.text import one_line, printable
 from aliquot.suite.outcomes import Outcome
 from aliquot.util.trees import Tree
 
 MOST_FINDINGS = 10
-"""For each cluster."""
+"""The most findings that are shown for one cluster."""
 LONGEST_TEXT = 1000
 
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>|&~#!$]|(?<=:)/|(?<=www)\.|^[-+=]|(?<=^\d)[.)]")
@@ -20,7 +20,7 @@ def render(fleet: Tree) -> str:
 
 
 def _text(text: object) -> str:
-    """On one line, with nothing that Markdown would act on. A word joiner keeps an @name from calling anyone."""
+    """Return the text on one line, with Markdown escaped. A word joiner keeps an @name from notifying anyone."""
     line = one_line(str(text))
     line = line[:LONGEST_TEXT] + "…" * (len(line) > LONGEST_TEXT)
     return _MARKUP.sub(lambda mark: f"\\{mark[0]}", line).replace("@", "@\u2060")
@@ -32,9 +32,9 @@ def _code(text: str) -> str:
 
 
 def _lines(fleet: Tree) -> Iterator[str]:
-    areas = words.areas(fleet)
-    yield f"# {_text(words.answer(fleet))}\n"
-    for caveat in words.caveats(fleet):
+    areas = fleets.areas(fleet)
+    yield f"# {_text(fleets.answer(fleet))}\n"
+    for caveat in fleets.caveats(fleet):
         yield f"> {_text(caveat)}\n"
     yield _row(["Cluster", "Verdict", "GPUs", "Nodes tested", *areas])
     yield "|---" * (len(areas) + 4) + "|"
@@ -42,7 +42,7 @@ def _lines(fleet: Tree) -> Iterator[str]:
         report, found = cluster["report"], [cluster["areas"].get(area) for area in areas]
         nodes = f"{report['scope']['nodes_tested']} of {report['scope']['nodes_total']}"
         verdict = cluster["verdict"] if cluster["verdict"] == "conformant" else f"**{cluster['verdict']}**"
-        cells = ["**untested**" if words.is_blind(report) else _stress(area) for area in found]
+        cells = ["**untested**" if fleets.tested_nothing(report) else _cell(area) for area in found]
         yield _row([_text(cluster["cluster"]), verdict, report["hardware"], nodes, *cells])
     yield "\n## Since the last run\n"
     yield from (f"- {_text(line)}" for line in _changes(fleet))
@@ -50,7 +50,7 @@ def _lines(fleet: Tree) -> Iterator[str]:
         if cluster["findings"]:
             yield f"\n## {_text(cluster['cluster'])}: {cluster['verdict']}"
         for finding in cluster["findings"][:MOST_FINDINGS]:
-            yield f"\n### {finding['outcome'].capitalize()}: {_text(words.title(finding))}\n"
+            yield f"\n### {finding['outcome'].capitalize()}: {_text(fleets.title(finding))}\n"
             yield f"Seen: {_text(finding['seen'])}\n\nNext step: {_text(finding['next_step'])}\n"
             yield _code(finding["rerun"])
         if rest := cluster["findings"][MOST_FINDINGS:]:
@@ -60,16 +60,16 @@ def _lines(fleet: Tree) -> Iterator[str]:
 
 def _changes(fleet: Tree) -> list[str]:
     lines = [
-        f"{cluster['cluster']}, {words.describe(change)}"
+        f"{cluster['cluster']}, {fleets.describe(change)}"
         for cluster in fleet["clusters"]
         for change in cluster["changes"]
     ]
-    return [*lines, *words.remarks_on_changes(fleet)]
+    return [*lines, *fleets.remarks_on_changes(fleet)]
 
 
-def _stress(area: Tree | None) -> str:
+def _cell(area: Tree | None) -> str:
     is_bad = area and area["outcome"] in (Outcome.FAILED, Outcome.UNTESTED)
-    return f"**{words.cell(area)}**" if is_bad else words.cell(area)
+    return f"**{fleets.cell(area)}**" if is_bad else fleets.cell(area)
 
 
 def _row(cells: list[str]) -> str:

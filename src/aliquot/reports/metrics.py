@@ -1,4 +1,4 @@
-"""`metrics.prom`: Prometheus's text format, for a Pushgateway or the node exporter's textfile collector."""
+"""Renders `metrics.prom`, for a Pushgateway or for the node exporter's textfile collector."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""`index.html`: one page that needs no other file, no network and no script."""
+"""Renders `index.html`, one page that needs no other file, no network and no script."""
 
 import json
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from aliquot.reports import fleet as words
+from aliquot.reports import fleet as fleets
 from aliquot.reports.text import printable
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
 from aliquot.util.trees import Tree
@@ -17,7 +17,7 @@ from aliquot.util.wording import count, some
 
 RUNS_SHOWN = 14
 GPUS_SHOWN = 4
-"""Of a cluster's GPUs with nothing wrong. The others are folded away."""
+"""How many of a cluster's healthy GPUs are shown. The others are folded away."""
 MARKS = {
     "passed": "✓",
     "conformant": "✓",
@@ -35,14 +35,16 @@ MARKS = {
 
 @dataclass
 class Gpu:
+    """This is a tested GPU, with the tries at a limit that the page draws for it."""
+
     node: str
     uuid: str
     name: str
     ceilings: list[Tree] = field(default_factory=list)
-    """Each with its `check` and `outcome`; the worst first."""
+    """The tries, each with its `check` and `outcome`. The worst comes first."""
 
     @property
-    def is_sound(self) -> bool:
+    def is_healthy(self) -> bool:
         return not any(each["outcome"] in (Outcome.FAILED, Outcome.UNTESTED) for each in self.ceilings)
 
     @property
@@ -68,7 +70,7 @@ def render(fleet: Tree) -> str:
         "spaced": lambda name: name.replace("_", " "),
     }
     environment.globals |= {
-        "words": words,
+        "fleets": fleets,
         "count": count,
         "gpus_of": _gpus,
         "duration": _duration,
@@ -80,14 +82,14 @@ def render(fleet: Tree) -> str:
 
 
 def _rank(ceiling: Tree) -> int:
-    """A known limit is no news, so it does not go before the plain proof."""
+    """Return a sort key that puts the worst try first. A known limit is expected, so it ranks as passed."""
     return WORST_FIRST.index(
         Outcome.PASSED if ceiling["outcome"] == Outcome.KNOWN_LIMIT else ceiling["outcome"]
     )
 
 
 def _gpus(report: Tree) -> list[Gpu]:
-    """Every GPU on which a probe ran a kernel, the worst first."""
+    """Return every GPU on which a probe ran a kernel, the worst first."""
     found = {
         (node, device["uuid"]): Gpu(node, device["uuid"], device["name"])
         for node, devices in report["scope"]["devices"].items()
@@ -121,7 +123,7 @@ def _duration(run: Tree) -> str:
 
 
 def _rows(evidence: Tree) -> Iterator[tuple[str, list[str]]]:
-    """Each piece of evidence as a label and lines."""
+    """Yield each piece of evidence as a label and its lines."""
     for key, value in evidence.items():
         in_mib = "mib" in key.split("_")
         label = " ".join(word for word in key.split("_") if word != "mib")

@@ -1,4 +1,4 @@
-"""Writing a fleet's report in every format."""
+"""Writes a fleet's report in every format."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from aliquot.util.trees import Tree
 
 
 def publish(reports: Sequence[Tree], place: Path, rerun: Rerun) -> Tree:
-    """Returns the content of fleet.json."""
+    """Write every format and the history into `place`, and return the content of fleet.json."""
     history = History.read(place / folder.HISTORY)
     fleet = fleets.build(reports, history, place, rerun)
     texts = {
@@ -33,7 +33,7 @@ def publish(reports: Sequence[Tree], place: Path, rerun: Rerun) -> Tree:
 
 
 def write_page(report: Tree, place: Path, rerun: Rerun) -> None:
-    """Only the page, with no history, beside the report.json that one cluster's suite wrote in `place`."""
+    """Write only the page, with no history, beside the report.json that one cluster's suite wrote in `place`."""
     fleet = fleets.build([report], History(), place, rerun, folder_of=lambda _: ".")
     _write(place / folder.PAGE, page.render(fleet))
 
@@ -46,7 +46,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def as_text(fleet: Tree, place: Path) -> str:
-    """For a terminal or a log, where the answer comes last."""
+    """Return the fleet's report for a terminal or a log, with the verdicts last."""
     clusters = fleet["clusters"][::-1]
     changes = [
         f"{each['cluster']}, {fleets.describe(change)}" for each in clusters for change in each["changes"]

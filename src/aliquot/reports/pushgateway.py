@@ -1,4 +1,4 @@
-"""Pushing each cluster's metrics to a Prometheus Pushgateway."""
+"""Pushes each cluster's metrics to a Prometheus Pushgateway."""
 
 import base64
 import http.client
@@ -19,12 +19,14 @@ SECONDS = 30
 
 @dataclass(frozen=True)
 class Pushgateway:
+    """This is a Pushgateway's URL, with the `user:password` for it kept apart."""
+
     url: str
     login: str | None = field(default=None, repr=False)
 
     @classmethod
     def named(cls, option: str | None) -> "Pushgateway | None":
-        """The option's, or else the environment's. Only the environment may hold a password."""
+        """Return the gateway that the option names, or else the environment, which alone may hold a password."""
         if not (url := (option or os.environ.get(VARIABLE, "")).strip()):
             return None
         source = "--pushgateway" if option else VARIABLE
@@ -42,7 +44,7 @@ class Pushgateway:
         return cls(f"{parts.scheme}://{host}{parts.path.rstrip('/')}", unquote(login) or None)
 
     def push(self, cluster: Tree) -> None:
-        """Replaces the cluster's group, so that a check that has stopped failing leaves no series behind."""
+        """Replace the cluster's group, so that a check that has stopped failing leaves no series behind."""
         name = base64.urlsafe_b64encode(cluster["cluster"].encode()).decode()
         request = Request(
             f"{self.url}/metrics/job/{JOB}/cluster@base64/{name}",

@@ -1,6 +1,6 @@
-"""The harness of the conformance suite. The checks themselves are in ``conformance/``.
+"""The library behind the conformance suite. The checks themselves are in ``conformance/``.
 
-A check needs only the names below. It takes the expected state from the inventory and everything else
+A simple check needs only the names below. It takes the expected state from the inventory and everything else
 from the cluster, so it works on a stack that someone else installed.
 """
 

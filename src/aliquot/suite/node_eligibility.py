@@ -1,4 +1,4 @@
-"""Which nodes a probe can go to, and which carry a simulator's mark."""
+"""Decides which nodes a probe can go to, and which nodes are simulated."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -7,40 +7,33 @@ from aliquot.cluster import fitness
 from aliquot.cluster.nodes import allocatable_gpus, card_mib, pool_of, replicas_on
 from aliquot.model.spec import Pool, PoolKind, Spec
 from aliquot.suite.timeouts import Timeouts
-from aliquot.upstream.node_labels import GPU_RESOURCE, MEMORY_LABEL, PRODUCT_LABEL
+from aliquot.upstream.node_labels import GPU_RESOURCE, MEMORY_LABEL, PRODUCT_LABEL, SIMULATOR_KEYS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 FOR_FRACTIONS = (PoolKind.FRACTIONAL,)
 FOR_WHOLE_GPUS = (PoolKind.FRACTIONAL, PoolKind.EXCLUSIVE)
 
-_SIMULATOR_KEYS = {
-    "aliquot.dev/simulated",
-    # Source: kubernetes-sigs/kwok@v0.8.0 charts/kwok/conf/kwok.yaml
-    "kwok.x-k8s.io/node",
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/binder/resources.go hack/e2e-kind-config-1-32.yaml
-    "run.ai/fake.gpu",
-    "run.ai/simulated-gpu-node-pool",
-}
-
 
 def is_simulated(node: Tree) -> bool:
+    """Return whether the node has a label or an annotation of a known simulator."""
     marks = objects.labels(node) | objects.annotations(node)
-    return marks.get("type") == "kwok" or any(marks.get(key, "false") != "false" for key in _SIMULATOR_KEYS)
+    return marks.get("type") == "kwok" or any(marks.get(key, "false") != "false" for key in SIMULATOR_KEYS)
 
 
 def model(node: Tree) -> str:
+    """Return the node's GPU model, as its label names it."""
     return objects.labels(node).get(PRODUCT_LABEL, "unknown model")
 
 
 def sort_of(node: Tree, spec: Spec) -> str:
-    """Nodes of one pool and GPU model are taken to be alike."""
+    """Return `pool/model` for the node. The suite takes nodes that agree in both to be alike."""
     pool = pool_of(node, spec.pools)
     return f"{pool.name if pool else 'no pool'}/{model(node)}"
 
 
 def is_joining(node: Tree, pool: Pool, timeouts: Timeouts) -> bool:
-    """A node that an autoscaler has just added needs minutes for its driver."""
+    """Return whether an autoscaler added the node so recently that its driver may not be ready."""
     age = datetime.now(UTC) - datetime.fromisoformat(node["metadata"]["creationTimestamp"])
     return pool.autoscaled and age < timedelta(seconds=timeouts.scale_up)
 
@@ -54,7 +47,7 @@ def tolerations(spec: Spec) -> list[Tree]:
 
 
 def unreachable(node: Tree, spec: Spec) -> str | None:
-    """Why no pod of the suite can be placed on this node."""
+    """Return why no pod of the suite can be placed on the node, or None if one can."""
     if not objects.holds(node, "Ready"):
         return "not Ready"
     if dig(node, "spec.unschedulable"):
@@ -66,7 +59,7 @@ def unreachable(node: Tree, spec: Spec) -> str | None:
 
 
 def unfit(node: Tree, spec: Spec, pool_kinds: Collection[PoolKind] = FOR_FRACTIONS) -> str | None:
-    """Why no probe for these kinds of pool should go to this node, whether or not it has room."""
+    """Return why no probe for these kinds of pool should go to the node, even if it had a free GPU."""
     pool = pool_of(node, spec.pools)
     if pool is None:
         return "in no pool"

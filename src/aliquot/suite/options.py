@@ -1,4 +1,4 @@
-"""The suite's command line."""
+"""Declares and reads the suite's command-line options."""
 
 from argparse import SUPPRESS
 from dataclasses import dataclass, field
@@ -28,6 +28,8 @@ _NARROWING = {
 
 @dataclass(frozen=True)
 class Options:
+    """These are the options of one run of the suite, parsed and validated."""
+
     timeouts: Timeouts = field(default_factory=Timeouts)
     profile: Profile = Profile.FULL
     checks: tuple[str, ...] = ()
@@ -38,7 +40,7 @@ class Options:
 
 
 def add_options(parser: pytest.Parser) -> None:
-    """--ansible-inventory comes from pytest-testinfra."""
+    """Add the suite's options to pytest's parser. --ansible-inventory comes from pytest-testinfra."""
     add = parser.getgroup("aliquot", "GPU sharing conformance").addoption
     add("--cluster", metavar="NAME", help="the inventory host to test")
     add("--report-dir", metavar="DIR", help="where to write report.json")
@@ -48,28 +50,28 @@ def add_options(parser: pytest.Parser) -> None:
     add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {','.join(OptIn)}")
     add("--parallel", default=Options.parallel, metavar="N", help="how many nodes to test at a time")
     add("--max-new-nodes", default=Options.max_new_nodes, metavar="N", help="the most that scale-up asks for")
-    add("--variables-fd", help=SUPPRESS)  # see handover.py
+    add("--variables-fd", help=SUPPRESS)  # see runner/piped_variables.py
     add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
 
 
 def read_options(config: pytest.Config) -> Options:
-    """Values are judged here and not by pytest's parser, so that a bad one also leaves a report."""
+    """Return the validated options. pytest's parser validates none, so that a bad value also leaves a report."""
     if config.getoption("numprocesses", None):
         raise InputError("the checks share a GPU and cannot be split among processes: use --parallel, not -n")
     opt_ins = [name for names in config.getoption("opt_in") for name in names.split(",")]
     return Options(
         timeouts=Timeouts.overridden(config.getoption("wait")),
-        profile=_choose("--profile", config.getoption("profile"), Profile),
+        profile=parse_choice("--profile", config.getoption("profile"), Profile),
         checks=tuple(config.getoption("checks")),
         nodes=tuple(dict.fromkeys(config.getoption("nodes"))),
-        opted_in=frozenset(_choose("--opt-in", name, OptIn) for name in opt_ins),
-        parallel=_count("--parallel", str(config.getoption("parallel"))),
-        max_new_nodes=_count("--max-new-nodes", str(config.getoption("max_new_nodes"))),
+        opted_in=frozenset(parse_choice("--opt-in", name, OptIn) for name in opt_ins),
+        parallel=parse_count("--parallel", str(config.getoption("parallel"))),
+        max_new_nodes=parse_count("--max-new-nodes", str(config.getoption("max_new_nodes"))),
     )
 
 
 def selection(config: pytest.Config) -> str | None:
-    """The arguments, other than the profile, that made this run narrower than the whole suite."""
+    """Return the arguments, other than the profile, that make this run narrower than the whole suite."""
     here = config.invocation_params.dir
     is_whole = any(CONFORMANCE.is_relative_to((here / argument).resolve()) for argument in config.args)
     parts = [] if is_whole else list(config.args)
@@ -80,14 +82,16 @@ def selection(config: pytest.Config) -> str | None:
     return " ".join(parts) or None
 
 
-def _choose(flag: str, text: str, choices: type[_Choice]) -> _Choice:
+def parse_choice(flag: str, text: str, choices: type[_Choice]) -> _Choice:
+    """Return the member of `choices` that the text names, or raise InputError."""
     try:
         return choices(text)
     except ValueError:
         raise InputError(f"{flag} {text}: choose from {', '.join(choices)}") from None
 
 
-def _count(flag: str, text: str) -> int:
+def parse_count(flag: str, text: str) -> int:
+    """Return the text as a whole number above 0, or raise InputError."""
     if not (text.isascii() and text.isdigit() and int(text) > 0):
         raise InputError(f"{flag} {text}: write a whole number above 0")
     return int(text)

@@ -1,4 +1,4 @@
-"""Every deadline of the suite, in seconds. Override one with `--wait NAME=SECONDS`."""
+"""Defines every deadline of the suite."""
 
 import math
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ from aliquot.errors import InputError
 
 @dataclass(frozen=True)
 class Timeouts:
+    """Each field is how many seconds the suite waits for something. `--wait NAME=SECONDS` overrides one."""
+
     namespace: float = 120
     """For an earlier run's namespace to go, or a new one to get its ServiceAccount."""
     placement: float = 120
@@ -34,6 +36,7 @@ class Timeouts:
 
     @classmethod
     def overridden(cls, settings: Iterable[str]) -> "Timeouts":
+        """Return the default timeouts with each `NAME=SECONDS` applied, or raise InputError."""
         names = [entry.name for entry in fields(cls)]
         chosen = {}
         for setting in settings:

@@ -1,4 +1,4 @@
-"""The one way in which the suite waits: it watches, has a deadline, and says what it last saw."""
+"""Waits for objects by watching them, with a deadline, and reports what was last seen."""
 
 import time
 from collections.abc import Callable
@@ -10,12 +10,14 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree
 
 Obstacle = Callable[[list[Tree]], str | None]
-"""Says what still stands in the way, or None when nothing does. It may also end the check by raising."""
+"""A function that describes what is still awaited, or returns None. It may also end the check by raising."""
 
 _REWATCH_SECONDS = 0.2
 
 
 class TimedOut(Untested):
+    """A wait reached its deadline."""
+
     def __init__(self, what: str, seconds: float, last_seen: str) -> None:
         super().__init__(f"waited {seconds:g} s for {what}; last seen: {last_seen}")
 
@@ -31,8 +33,8 @@ def wait_for(
     labels: str | None = None,
     fields: str | None = None,
 ) -> None:
-    """Watch the matching objects until `obstacle` finds nothing in the way."""
-    deadline = Deadline(seconds, cluster.patience)
+    """Watch the matching objects until `obstacle` returns None for them, or raise TimedOut."""
+    deadline = Deadline(seconds, cluster.retry_policy)
     while True:
         items, version = cluster.snapshot(kind, namespace, labels=labels, fields=fields)
         if (last_seen := obstacle(items)) is None:

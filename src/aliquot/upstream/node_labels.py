@@ -91,3 +91,13 @@ TRANSIENT_TAINT_PREFIXES = (
     "node.cilium.io/",
 )
 """Controllers set these taints while a node starts, fails or is removed."""
+
+SIMULATOR_KEYS = {
+    "aliquot.dev/simulated",
+    # Source: kubernetes-sigs/kwok@v0.8.0 charts/kwok/conf/kwok.yaml
+    "kwok.x-k8s.io/node",
+    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/binder/resources.go hack/e2e-kind-config-1-32.yaml
+    "run.ai/fake.gpu",
+    "run.ai/simulated-gpu-node-pool",
+}
+"""The labels and annotations that mark a simulated node."""

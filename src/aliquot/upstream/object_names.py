@@ -166,3 +166,7 @@ QUEUE_FIELDS = {
     "reclaimMinRuntime": str,
     "resources": dict,
 }
+
+
+# Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/openshift/api/security/v1/consts.go
+UID_RANGE_ANNOTATION = "openshift.io/sa.scc.uid-range"

@@ -83,3 +83,18 @@ DEFAULT_RUNTIME_VARIABLE = re.compile(r"\w+_SET_AS_DEFAULT")
 
 # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/toolkit/toolkit.go
 TOOLKIT_ACCEPTS_VARIABLE = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
+PREEMPTIBILITY_LABEL = "kai.scheduler/preemptibility"
+DELAY_ANNOTATION = "kai.scheduler/preemption-delay"
+MIN_MEMBER_ANNOTATION = "kai.scheduler/batch-min-member"
+
+# Source: kai-scheduler/gpu-fractioning@5f83ba76 fractioning-manager/fractiond/internal/annotations/annotations.go
+TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"
+
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kuberuntime/kuberuntime_container.go
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
+# Source: containerd/containerd@v2.1.4 internal/cri/server/helpers.go
+CANNOT_CREATE_REASONS = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
+# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
+CANNOT_PULL_REASONS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")

@@ -1,1 +1,1 @@
-"""Support for the checks that read the cluster."""
+"""This package has the cluster under test, and helpers for the checks that only read it."""

@@ -1,4 +1,4 @@
-"""Admission rules, each tried as a bad pod beside a valid valid, in dry runs."""
+"""Tests an admission rule in dry runs, with pods that break it and a similar pod that does not."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,12 +20,12 @@ _NO_ISOLATOR = {ISOLATOR_INJECT_ANNOTATION: "false"}
 
 
 def dry_run_spec(annotations: Mapping[str, str], gpus: int = 0) -> ProbeSpec:
-    """A dry-run pod with two containers: `probe`, and then `other`."""
+    """Return the spec of a pod for a dry run. It has two containers: `probe`, and then `other`."""
     return ProbeSpec("dry-run", annotations, gpus=gpus, containers=("probe", "other"))
 
 
 def dry_run_with_kai(cluster: ClusterUnderTest, probe_spec: ProbeSpec) -> Tree | ApiError:
-    """What admission makes of a pod when KAI alone has a say."""
+    """Return the pod as admission would store it, or the refusal. The pod opts out of the HAMi isolator."""
     selector = dig(cluster.kai_config, "spec.global.namespaceLabelSelector", {})
     namespace = cluster.workspace.dry_run_namespace
     if not objects.matches(namespace, selector):
@@ -39,7 +39,10 @@ def dry_run_with_kai(cluster: ClusterUnderTest, probe_spec: ProbeSpec) -> Tree |
 
 
 def expect_refused(cluster: ClusterUnderTest, result: CheckResult, *bad: ProbeSpec, valid: ProbeSpec) -> None:
-    """Without the valid, a webhook that refuses everything would pass."""
+    """Pass the check if KAI's webhook refuses each `bad` pod and admits the `valid` one.
+
+    Without the valid pod, a webhook that refuses everything would pass.
+    """
     if isinstance(answer := dry_run_with_kai(cluster, valid), ApiError):
         if denied_by_kai(answer):
             raise Failed(

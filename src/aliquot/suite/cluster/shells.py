@@ -1,4 +1,4 @@
-"""Running a script in a pod or on a node. This is the suite's only use of pytest-testinfra."""
+"""Runs a script in a pod or on a node. This is the suite's only use of pytest-testinfra."""
 
 import os
 import shlex
@@ -21,40 +21,43 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree
 
 Answers = dict[str, str]
-"""What a script printed, as lines of `key=value`."""
+"""The lines of `key=value` that a script printed."""
 
 _LAST_LINE = "end=1"
 
 
 class Shell:
+    """A Shell runs scripts in the pods and on the hosts of one cluster. A script that cannot run is Untested."""
+
     def __init__(self, cluster: ClusterUnderTest, inventory: str | None) -> None:
         self._cluster, self._inventory = cluster, inventory and str(Path(inventory).expanduser())
-        self._asked: dict[tuple[str, str], Answers | Untested] = {}
+        self._cache: dict[tuple[str, str], Answers | Untested] = {}
 
     @cached_property
     def hosts(self) -> list[NodeHost]:
-        """The selected nodes that the inventory can reach."""
+        """Return the inventory's hosts for the selected nodes."""
         found = Inventory(self._inventory).node_hosts(self._cluster.spec.name) if self._inventory else []
         return [host for host in found if self._cluster.is_selected(host.node)]
 
     def in_pod(self, pod: Tree, container: str, script: str) -> Answers:
-        """Not through testinfra's kubectl backend, which lets a shell expand the context and the kubeconfig's path."""
+        """Run the script in a container with `kubectl exec`, and return what it printed."""
         if not shutil.which("kubectl"):
             raise Untested("--opt-in exec needs kubectl on PATH")
         spec = self._cluster.spec
-        words = [
-            "kubectl",
-            f"--context={spec.context}",
-            *[f"--kubeconfig={spec.kubeconfig}"] * bool(spec.kubeconfig),
-        ]
+        words = ["kubectl", f"--context={spec.context}"]
+        words += [f"--kubeconfig={spec.kubeconfig}"] if spec.kubeconfig else []
         words += ["exec", "-n", objects.namespace(pod), objects.name(pod), "-c", container, "--"]
         words += ["/bin/sh", "-c", f"{script}\necho {_LAST_LINE}"]
+        # Testinfra's kubectl backend would let a shell expand the context and the kubeconfig's path.
         local = testinfra.get_host("local://")
         return self._answers(objects.full_name(pod), lambda: local.run(shlex.join(words)))
 
     def on_node(self, host: NodeHost, script: str) -> Answers:
-        """Ansible itself connects, so its vault, become and jump hosts apply. A host is asked each thing once."""
-        if (host.name, script) not in self._asked:
+        """Run the script on a host, once for each run of the suite, and return what it printed.
+
+        Ansible itself connects, so its vault, become and jump hosts apply.
+        """
+        if (host.name, script) not in self._cache:
             _find_ansible_beside_python()
             remote = testinfra.get_host(
                 f"ansible://{host.name}", ansible_inventory=self._inventory, force_ansible=True
@@ -63,15 +66,15 @@ class Shell:
             # Encoded, because Ansible would parse the text for quotes, options and templates.
             command = f"echo {b64encode(whole.encode()).decode()} | base64 -d | sh"
             try:
-                self._asked[host.name, script] = self._answers(host.name, lambda: remote.run(command))
+                self._cache[host.name, script] = self._answers(host.name, lambda: remote.run(command))
             except Untested as failure:
-                self._asked[host.name, script] = failure
-        if isinstance(answers := self._asked[host.name, script], Untested):
+                self._cache[host.name, script] = failure
+        if isinstance(answers := self._cache[host.name, script], Untested):
             raise answers
         return answers
 
     def _answers(self, where: str, run: Callable[[], Any]) -> Answers:
-        """Testinfra has no deadlines, so it runs in a thread that can be left behind."""
+        """Call `run` and parse its output. Testinfra has no deadlines, so it runs in a thread that can be left."""
         outcome: Future[Any] = Future()
 
         def work() -> None:
@@ -97,7 +100,7 @@ class Shell:
 
 
 def _find_ansible_beside_python() -> None:
-    """The environment that holds the suite also holds Ansible, but need not have been activated."""
+    """Put the programs of this Python's environment on PATH, as it need not have been activated."""
     folder = str(Path(sys.executable).parent)
     if folder not in os.environ.get("PATH", "").split(os.pathsep):
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), folder])

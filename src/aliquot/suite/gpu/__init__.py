@@ -1,1 +1,1 @@
-"""Support for the checks that run probes on cards."""
+"""This package helps the checks that run probes on cards."""

@@ -1,4 +1,4 @@
-"""A card that two of the suite's pods have booked whole: the only place where it over-allocates or faults."""
+"""Defines the booked card, which is the only place where the suite over-allocates or faults a kernel."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ HALF = 0.5
 
 @dataclass
 class BookedCard:
+    """This is a card that two of the suite's pods, `a` and `b`, have booked whole."""
+
     a: ProbePod
     b: ProbePod
     node: str
@@ -27,10 +29,11 @@ class BookedCard:
 
     @property
     def evidence(self) -> Tree:
+        """Return the node and the GPU, as a check records them."""
         return {"node": self.node, "gpu_uuid": self.uuid, "gpu_name": self.a.device["name"]}
 
     def booking(self) -> SharedGpu:
-        """The card as KAI has booked it now. Stops the check unless it is still ours alone."""
+        """Return the card as KAI has booked it now. Raise Untested if a pod has ended or a tenant has joined."""
         group = self.occupancy().groups.get(self.b.group or "", SharedGpu())
         self.a.confirm_alive()
         self.b.confirm_alive()
@@ -41,7 +44,7 @@ class BookedCard:
         return group
 
     def misplacement(self) -> str | None:
-        """Why the halves may not be on the card that was booked for them."""
+        """Return why the pods may not be on the card that was booked for them, or None if they are."""
         seen_by_b, booked = self.b.device["uuid"], self.booking().uuid or ""
         if seen_by_b != self.uuid:
             return (
@@ -54,6 +57,7 @@ class BookedCard:
         return None
 
     def confirm_placement(self) -> None:
+        """Raise Untested unless both pods see the booked card and no other."""
         if misplacement := self.misplacement():
             raise Untested(f"{self.node}: {misplacement}, so filling it could hurt a tenant.")
 
@@ -62,5 +66,5 @@ class BookedCard:
         return int(self.label_mib * HALF)
 
     def limit_mib(self, pod: ProbePod, asked_mib: int | None = None) -> int:
-        """The limit to hold a pod to. Unless told otherwise, it asked for a half."""
+        """Return the limit to hold the pod to. `asked_mib` is its request, by default half of the card."""
         return self.guarantees.limit_mib(self.label_mib, asked_mib or self.half_mib, pod.device["total_mib"])

@@ -1,4 +1,4 @@
-"""NvFractions' two compute modes: how a pod asks for one, and which one each pod on a node has."""
+"""Requests and reads the two compute modes of NvFractions, time-slicing and sm-sharing."""
 
 from collections import defaultdict
 
@@ -6,12 +6,9 @@ from aliquot.cluster.pods import groups_of, has_ended, is_reservation
 from aliquot.kube import kinds
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.pods.probe_specs import HALF_GPU, ProbeSpec, container_key
-from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX
+from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, SM_SHARING, TIME_SLICING
 from aliquot.util import objects
 from aliquot.util.trees import Tree
-
-# Source: kai-scheduler/gpu-fractioning@5f83ba76 fractioning-manager/fractiond/internal/annotations/annotations.go
-TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"
 
 SM_SHARING_HALF = ProbeSpec(
     "sm-half", {**HALF_GPU.annotations, container_key(COMPUTE_MODE_SUFFIX): SM_SHARING}
@@ -19,7 +16,7 @@ SM_SHARING_HALF = ProbeSpec(
 
 
 def compute_modes(node: NodeUnderTest) -> dict[str, dict[str, str]]:
-    """For each shared GPU of the node, its fraction pods and their modes."""
+    """Return the compute mode of each fraction pod on the node, by GPU group and then by pod."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for pod in node.api.list(kinds.POD, fields=f"spec.nodeName={node.name}"):
         if not (has_ended(pod) or is_reservation(pod) or objects.is_deleting(pod)):

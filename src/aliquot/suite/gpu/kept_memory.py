@@ -13,22 +13,25 @@ from aliquot.suite.pods.probes import ProbeProcess
 
 
 class KeptMemory:
-    """A trial on a card whose pod A has one more process, `holder`. It starts by proving A's limit."""
+    """This is a trial on a card whose pod A has one more process, `holder`. It starts by proving A's limit."""
 
     def __init__(self, card: BookedCard, mode: Mode, holder: ProbeProcess, result: CheckResult) -> None:
         self._card, self._mode, self._holder, self._result = card, mode, holder, result
         self.limit_mib = card.limit_mib(card.a)
-        ceiling = LimitProof(card, mode, card.a, card.b, self.limit_mib, processes=2)
-        ceiling.prove(result)
+        proof = LimitProof(card, mode, card.a, card.b, self.limit_mib, processes=2)
+        proof.prove(result)
         card.a.step("free")
-        self.first_mib = ceiling.held_mib
+        self.first_mib = proof.held_mib
         """What pod A's first process could allocate while the holder kept nothing."""
         self._context_mib = (self.limit_mib - self.first_mib) // 2
         self._reached_mib = self._neighbour_mib = 0
         result.record(reached_without_mib=self.first_mib)
 
     def judge(self, kept_mib: int, keeper: str, gap: EnforcementGap) -> None:
-        """Pass if the memory that `keeper` keeps lowers pod A's ceiling, or if the driver has taken it back."""
+        """Pass if the kept memory lowers what pod A can allocate, or if the driver has taken it back.
+
+        `keeper` names what keeps the memory, as in "a pool".
+        """
         card, result = self._card, self._result
         result.record(kept_mib=kept_mib)
         if kept_mib <= 2 * DRIFT_MIB:

@@ -1,25 +1,26 @@
-"""The proof that a limit holds. Only an allocation gives it, and only while the card has room."""
+"""Proves that a memory limit holds, by an allocation that is refused while the card has room."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.model.modes import Mode
 from aliquot.suite.gpu.booked_card import BookedCard
-from aliquot.suite.gpu.limit_evidence import share_of
 from aliquot.suite.guarantees import OVERSHOOT_MIB, PROMISES, EnforcementGap, usable_mib
 from aliquot.suite.outcomes import CheckResult, Failed, KnownLimit, NotApplicable, Untested
 from aliquot.suite.pods.probes import CudaError, ProbePod, ProbeProcess
 from aliquot.util.trees import Tree
 
 DRIFT_MIB = 64
-"""How far a ceiling may move between two tries, as the driver's own buffers come and go."""
+"""How far the memory that a pod can allocate may move between two tries, as the driver's own buffers come and go."""
 _CUDA_ERROR_NOT_SUPPORTED = 801
 
 
 @dataclass
 class LimitProof:
-    """`prober` allocates up to its limit plus 1 GiB. `neighbour`, a neighbour that is empty, shows the room."""
+    """In this proof, `prober` tries to allocate its limit plus 1 GiB, and the empty `neighbour` shows the room."""
 
     card: BookedCard
     mode: Mode
@@ -28,32 +29,32 @@ class LimitProof:
     limit_mib: int
     step: str = "allocate"
     circumstance: str = ""
-    """Completes "allocated 21,504 MiB", as in " through a pool"."""
+    """The words that complete "allocated 21,504 MiB", as in " through a pool"."""
     gap: EnforcementGap | None = None
-    """The known limit, in the modes that have it, that would explain an escape."""
+    """The known limit, in the modes that have it, that would explain an allocation past the limit."""
     held_mib: int = 0
     """What the prober's container holds."""
     processes: int = 1
-    _drawn: Tree = field(default_factory=dict, init=False)
-    """This try's entry in the finding's `ceilings`."""
+    _entry: Tree = field(default_factory=dict, init=False)
+    """This try's entry in the result's `ceilings`."""
 
     def prove(self, result: CheckResult) -> None:
         """End the check unless the prober is stopped at its limit, less the context. Its memory stays held."""
         card = self.card
+        result.record(**card.evidence, pod=self.prober.name, card_mib=card.label_mib)
         result.record(
-            **card.evidence, pod=self.prober.name, card_mib=card.label_mib, limit_mib=self.limit_mib
+            limit_mib=self.limit_mib, tried_mib=self.limit_mib + OVERSHOOT_MIB, least_mib=self._least_mib
         )
-        result.record(tried_mib=self.limit_mib + OVERSHOOT_MIB, least_mib=self._least_mib)
-        self._drawn = self._outline()
+        self._entry = self._new_entry()
 
         # A full card refuses too. So the neighbour must get what was refused, and the prober be refused again
-        # once the neighbour has let go. Where limits are too low, the neighbour's own is no match for that much.
-        refused_mib, reached_mib = self._overreach(result), self.held_mib
+        # once the neighbour has let go. If the limits are too low, so is the neighbour's, and 1 GiB must do.
+        refused_mib, reached_mib = self._allocate_past_limit(result), self.held_mib
         wanted_mib = refused_mib if reached_mib >= self._least_mib else min(refused_mib, OVERSHOOT_MIB)
         room_mib = self.neighbour.step(f"allocate:mib={wanted_mib}")["allocated_mib"]
-        self._drawn["neighbour"]["took_mib"] = room_mib
+        self._entry["neighbour"]["took_mib"] = room_mib
         self.neighbour.step("free")
-        self._overreach(result)
+        self._allocate_past_limit(result)
 
         result.record(refused_mib=refused_mib, room_mib=room_mib)
         if room_mib < wanted_mib or self.held_mib > reached_mib + DRIFT_MIB:
@@ -65,7 +66,7 @@ class LimitProof:
             )
         result.expect(
             self.held_mib >= self._least_mib,
-            f"{self._took} and was then refused, although the card had room; its limit should be "
+            f"{self._allocated} and was then refused, although the card had room; its limit should be "
             f"{self.limit_mib:,} MiB.",
             f"Check {card.guarantees.suspect} on {card.node}.",
         )
@@ -79,10 +80,10 @@ class LimitProof:
         return usable_mib(self.limit_mib, self.processes)
 
     @property
-    def _took(self) -> str:
+    def _allocated(self) -> str:
         return f"{self.card.node}: {self.prober} allocated {self.held_mib:,} MiB{self.circumstance}"
 
-    def _outline(self) -> Tree:
+    def _new_entry(self) -> Tree:
         card = self.card
         pod = card.b if self.neighbour is card.a else card.a
         return {
@@ -94,8 +95,8 @@ class LimitProof:
             "neighbour": share_of(self.neighbour, card.label_mib) | {"took_mib": None},
         }
 
-    def _overreach(self, result: CheckResult) -> int:
-        """Returns what was refused."""
+    def _allocate_past_limit(self, result: CheckResult) -> int:
+        """Have the prober try to pass its limit, and return the MiB that were refused. Raise if it passes."""
         self.card.booking()
         with nullcontext() if self.step == "allocate" else unless_unsupported(self.card, self.circumstance):
             attempt = self.prober.step(f"{self.step}:mib={self.limit_mib + OVERSHOOT_MIB - self.held_mib}")
@@ -104,14 +105,22 @@ class LimitProof:
         result.record(
             reached_mib=self.held_mib, **{key: attempt[key] for key in ("cuda_error", "cuda_error_name")}
         )
-        if "reached_mib" not in self._drawn:
-            result.ceilings.append(self._drawn)
-        self._drawn |= {"reached_mib": self.held_mib, "stopped": bool(attempt["refused_mib"])}
+        if "reached_mib" not in self._entry:
+            result.ceilings.append(self._entry)
+        self._entry |= {"reached_mib": self.held_mib, "stopped": bool(attempt["refused_mib"])}
         if self.held_mib > self.limit_mib:
             raise escape(
-                self.mode, self.card.node, f"{self._took}; its limit is {self.limit_mib:,} MiB", self.gap
+                self.mode, self.card.node, f"{self._allocated}; its limit is {self.limit_mib:,} MiB", self.gap
             )
         return int(attempt["refused_mib"])
+
+
+def share_of(pod: ProbePod, card_mib: int) -> Tree:
+    """Return the pod's name, request and limit, as the report has them."""
+    request = read_gpu_request(pod.pod)
+    request_mib = request.booked_mib(card_mib) or 0
+    limit_mib = math.ceil(request.limit_mib or request_mib)
+    return {"pod": pod.name, "request_mib": request_mib, "limit_mib": limit_mib}
 
 
 @contextmanager
@@ -126,10 +135,10 @@ def unless_unsupported(card: BookedCard, way: str) -> Iterator[None]:
 
 
 def escape(mode: Mode, node: str, seen: str, gap: EnforcementGap | None = None) -> KnownLimit | Failed:
-    """What it means, in this mode, that a pod was not held to its limit."""
-    promise = PROMISES[mode]
-    if not promise.caps_memory:
+    """Return the exception for a pod that passed its limit: KnownLimit if the mode allows that, else Failed."""
+    guarantees = PROMISES[mode]
+    if not guarantees.caps_memory:
         return KnownLimit(f"{seen}. Not enforced, as configured ({mode}).")
-    if gap and gap in promise.gaps:
-        return KnownLimit(f"{seen}. Under {mode}, {promise.gaps[gap]}.")
-    return Failed(f"{seen}. {mode} is not enforcing here.", f"Check {promise.suspect} on {node}.")
+    if gap and gap in guarantees.gaps:
+        return KnownLimit(f"{seen}. Under {mode}, {guarantees.gaps[gap]}.")
+    return Failed(f"{seen}. {mode} is not enforcing here.", f"Check {guarantees.suspect} on {node}.")

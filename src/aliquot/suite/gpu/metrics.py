@@ -15,7 +15,7 @@ _SAMPLE = re.compile(r"^(\w+)\{(.*)\} +(\d+(?:\.\d*)?(?:[eE]\+?\d{1,2})?)(?!\S)"
 
 
 def usage_mib(page: str, pod: str) -> list[int]:
-    """Each figure about a pod, taken as bytes. Names and labels can be configured, so none is relied on."""
+    """Return each sample about the pod, read as bytes, in MiB. It relies on no name, as they are configurable."""
     return [
         int(float(value)) // 2**20
         for name, labels, value in _SAMPLE.findall(page)
@@ -24,7 +24,7 @@ def usage_mib(page: str, pod: str) -> list[int]:
 
 
 class MetricsReader:
-    """The exporter on a node's node."""
+    """A MetricsReader reads the enforcer's exporter on one node."""
 
     def __init__(self, node: NodeUnderTest) -> None:
         exporter, enforcer = node.guarantees.exporter, node.spec.components[str(node.spec.mode.enforcer)]
@@ -41,16 +41,15 @@ class MetricsReader:
         )
         if not pods:
             raise Failed(
-                f"{node.name}: no {exporter.component} pod of {enforcer.namespace} runs here to serve "
-                "metrics.",
+                f"{node.name}: no {exporter.component} pod of {enforcer.namespace} runs here to serve metrics.",
                 "Check its DaemonSet.",
             )
         self._node, self._port = node, exporter.port
         self.namespace, self.name = enforcer.namespace, objects.name(pods[0])
 
     def readings(self, pod: str) -> Iterator[list[int]]:
-        """The pod's figures, again and again until the deadline. Metrics cannot be watched."""
-        deadline = Deadline(self._node.timeouts.metrics, self._node.api.patience)
+        """Yield the pod's samples again and again, until the deadline."""
+        deadline = Deadline(self._node.timeouts.metrics, self._node.api.retry_policy)
         while True:
             yield usage_mib(self._page(), pod)
             if not deadline.left():

@@ -1,4 +1,4 @@
-"""A pod that minds its own business while something happens to the other one on its card."""
+"""Finds out whether a pod is harmed by what happens to the other pod on its card."""
 
 from aliquot.suite.gpu.booked_card import BookedCard
 from aliquot.suite.outcomes import CheckResult, Untested
@@ -8,7 +8,7 @@ DATA_MIB = 512
 
 
 class Neighbour:
-    """From its making until `harm` is asked for, the card's pod B holds data and runs kernels over it."""
+    """This is the card's pod B, which holds data and runs kernels over it until `harm` is called."""
 
     def __init__(self, card: BookedCard, result: CheckResult) -> None:
         self._card, self._result, self.pod = card, result, card.b
@@ -20,6 +20,7 @@ class Neighbour:
         card.booking()
 
     def harm(self) -> str | None:
+        """Return how the pod's data or its context was damaged, or None if neither was."""
         data = self.pod.attempt("verify")
         if not data["ok"]:
             self._result.record(neighbour_error=data["cuda_error"])
@@ -28,6 +29,7 @@ class Neighbour:
         return f"{data['wrong_words']:,} words changed in {self.pod}" if data["wrong_words"] else None
 
     def expect_unharmed(self, event: str) -> None:
+        """Pass the check if the pod came through the event unharmed, and fail it otherwise."""
         harm = self.harm()
         self._result.expect(
             not harm,
@@ -38,7 +40,7 @@ class Neighbour:
 
 
 def provoke_fault(card: BookedCard, culprit: ProbePod | ProbeProcess, result: CheckResult) -> str:
-    """Have a kernel write to address 0, and say so."""
+    """Have a kernel of `culprit` write to address 0, and return a description of that event."""
     fault = culprit.step("fault")
     result.record(cuda_error=fault["cuda_error"])
     if not fault["cuda_error"]:

@@ -1,4 +1,4 @@
-"""What a check works with on one node. It places probes only where that cannot cost a tenant anything."""
+"""Defines the node under test, which a check gets from the fixture `node`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.errors import ClusterError
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
-from aliquot.suite.cluster.occupancy import NodeOccupancy
+from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
 from aliquot.suite.gpu import pending_risks
 from aliquot.suite.gpu.booked_card import BookedCard
 from aliquot.suite.guarantees import EnforcementGap
@@ -18,13 +18,15 @@ from aliquot.util import objects
 
 
 class NodeUnderTest:
+    """This is one GPU node. Its methods place probes only where that cannot cost a tenant anything."""
+
     def __init__(self, cluster: ClusterUnderTest, name: str) -> None:
         self.cluster_under_test, self.name = cluster, name
-        self.api, self.spec, self.workspace = cluster.cluster, cluster.spec, cluster.workspace
-        self.guarantees, self.timeouts = cluster.promise, cluster.timeouts
+        self.api, self.spec, self.workspace = cluster.api, cluster.spec, cluster.workspace
+        self.guarantees, self.timeouts = cluster.guarantees, cluster.timeouts
         self.card_mib = cluster.card_mib(name) or 0
         self._probe_specs: dict[ProbePod, ProbeSpec] = {}
-        """The pods that this node has on the cluster."""
+        """The suite's pods on this node, each with its spec."""
         self._card: BookedCard | None = None
         self._halves_failure: CheckEnded | None = None
 
@@ -35,6 +37,11 @@ class NodeUnderTest:
         return self.occupancy()
 
     @property
+    def gpu_count(self) -> int:
+        """Return how many nvidia.com/gpu the node offers, whether they are free or not."""
+        return allocatable_gpus(self.cluster_under_test.nodes[self.name])
+
+    @property
     def has_card(self) -> bool:
         return self._card is not None
 
@@ -43,30 +50,31 @@ class NodeUnderTest:
         return list(self._probe_specs)
 
     def occupancy(self) -> NodeOccupancy:
-        return self.cluster_under_test.survey(self.name)
+        """Return who is on the node's GPUs now, and how many of them are free."""
+        return self.cluster_under_test.occupancy(self.name)
 
     def if_known(self, gap: EnforcementGap) -> EnforcementGap | None:
         """Return the gap if it is a known limit of the enforcer's release that runs. If not, an escape fails."""
         return gap if self.guarantees.has_gap(gap, self.cluster_under_test.enforcer_versions) else None
 
     def need_free_gpus(self, count: int) -> None:
-        """Stop the check unless this many GPUs are free. The node gives up its own card if that helps."""
-        if (installed := allocatable_gpus(self.cluster_under_test.nodes[self.name])) < count:
-            raise NotApplicable(f"it needs {count} GPUs on one node, and {self.name} has {installed}")
+        """End the check unless this many GPUs are free. The booked card is given up if that is needed."""
+        if self.gpu_count < count:
+            raise NotApplicable(f"it needs {count} GPUs on one node, and {self.name} has {self.gpu_count}")
         if self.occupancy().free_gpus < count:
             self.discard_card()
             if (free := self.occupancy().free_gpus) < count:
                 raise NoFreeGpu(f"{self.name} has {free} free GPUs, and this check needs {count}.")
 
     def whole_gpu(self, probe_spec: ProbeSpec = WHOLE_GPU) -> ProbePod:
-        """A running probe with a GPU of its own."""
+        """Return a running probe that has opened a GPU of its own."""
         self.need_free_gpus(probe_spec.gpus)
         probe = self.place(probe_spec)
         self.open(probe)
         return probe
 
     def halves(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> BookedCard:
-        """Two running pods that KAI has booked on one GPU. Checks share them, and find them empty."""
+        """Return a card that two running pods have booked whole. Checks share the pods, and find them empty."""
         if self._card and [self._probe_specs[self._card.a], self._probe_specs[self._card.b]] == [a, b]:
             return self._card
         if self._halves_failure and a == b == HALF_GPU:
@@ -85,7 +93,7 @@ class NodeUnderTest:
 
     @contextmanager
     def card(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> Iterator[BookedCard]:
-        """Two pods that fill a card, known to be alone on it. If that changes, what was seen proves nothing."""
+        """Provide a card whose two pods are alone on it. If that changes, the check becomes untested."""
         try:
             card = self.halves(a, b)
         except Failed as failure:
@@ -93,27 +101,28 @@ class NodeUnderTest:
         card.confirm_placement()
         try:
             yield card
-        except CheckEnded as stop:
-            if not isinstance(stop, Untested):
-                self._leave(card)
+        except CheckEnded as ended:
+            if not isinstance(ended, Untested):
+                self._empty(card)
             raise
-        self._leave(card)
+        self._empty(card)
 
     def discard_card(self) -> None:
+        """Remove the booked card's pods, so that the next check books a new one."""
         if self._card:
             self.remove(self._card.a, self._card.b)
 
     def book(self, *probe_specs: ProbeSpec) -> list[ProbePod]:
-        """Bound pods, one for each probe_spec and in that order, alone on one GPU. They have not opened it."""
+        """Return one bound pod for each spec, in order, alone on one GPU. They have not opened it."""
         self.need_free_gpus(1)
         return self._fill(probe_specs, beside=None)
 
     def join(self, neighbour: ProbePod, probe_spec: ProbeSpec) -> ProbePod:
-        """A new pod on the GPU that `neighbour` has to itself."""
+        """Return a new pod on the GPU that `neighbour` has to itself."""
         return self._fill([self._probe_specs[neighbour], probe_spec], beside=neighbour)[1]
 
     def place(self, probe_spec: ProbeSpec) -> ProbePod:
-        """A bound pod. It must fit in room that was seen free; a fraction may land beside a tenant."""
+        """Return a bound pod. It must fit in what was seen to be free. A fraction may land beside a tenant."""
         return self._place([probe_spec])[0]
 
     def attempt(self, probe_spec: ProbeSpec) -> ProbePod:
@@ -128,22 +137,20 @@ class NodeUnderTest:
         return probe
 
     def submit(self, probe_spec: ProbeSpec) -> ProbePod:
-        """Only creates the pod. One that may stay Pending belongs inside `hazards.pending_on_purpose`."""
+        """Create a pod without waiting. One that may stay Pending belongs inside `pending_on_purpose`."""
         probe = self.workspace.submit(probe_spec, self.name)
         self._probe_specs[probe] = probe_spec
         return probe
 
     def await_bound(self, probes: Sequence[ProbePod]) -> None:
-        """For pods that fit in room that was seen free.
+        """Wait until KAI has bound pods that fit in what was seen to be free, or raise NoFreeGpu.
 
-        A refusal is final unless waiting on is harmless, for the scheduler may not have seen a GPU come free.
+        The scheduler may not have seen a GPU come free, so a refusal is waited out where that is harmless.
         """
 
         def accept_refusal() -> bool:
-            return (
-                bool(pending_risks.of_pending(self.cluster_under_test, self.name))
-                or not self.occupancy().free_gpus
-            )
+            is_risky = bool(pending_risks.of_pending(self.cluster_under_test, self.name))
+            return is_risky or not self.occupancy().free_gpus
 
         for probe in probes:
             probe.await_placement(accept_refusal)
@@ -171,7 +178,7 @@ class NodeUnderTest:
             devices.append(device)
 
     def uuid_of(self, fraction: ProbePod) -> str:
-        """A bound fraction's GPU: as seen from inside, or beside a tenant as its reservation pod saw it."""
+        """Return a bound fraction's GPU, as seen from inside or, beside a tenant, by its reservation pod."""
         group = self.occupancy().groups.get(fraction.group or "")
         if group and not group.tenants:
             self.open(fraction)
@@ -189,24 +196,23 @@ class NodeUnderTest:
         self.workspace.remove(probes)
 
     def clean_up(self, *, keep_card: bool) -> None:
+        """Remove the suite's pods from the node, except those of the booked card if `keep_card` is set."""
         kept = {self._card.a, self._card.b} if self._card and keep_card else set()
         self.remove(*(self._probe_specs.keys() - kept))
 
-    def _leave(self, card: BookedCard) -> None:
+    def _empty(self, card: BookedCard) -> None:
+        """Confirm that the card is still the suite's alone, and have its pods free their memory."""
         if card is not self._card:
             return
         card.booking()
         try:
             for half in (card.a, card.b):
                 half.step("free")
-        except (
-            CheckEnded,
-            ClusterError,
-        ):  # the check has its answer, so this only means that the next books again
+        except (CheckEnded, ClusterError):  # this check has its outcome, and the next books a new card
             self._card = None
 
-    def _fill(self, probe_specs: Sequence[ProbeSpec], beside: ProbePod | None) -> list[ProbePod]:
-        """Submit pods until one for each probe_spec is on a GPU with nobody else.
+    def _fill(self, wanted: Sequence[ProbeSpec], beside: ProbePod | None) -> list[ProbePod]:
+        """Submit pods until one for each spec is on a GPU with nobody else, and return those.
 
         Bin-packing puts a fraction beside a tenant wherever one fits, and spreading gives each a GPU of its
         own. Such pods stay until the set is complete, to steer the next one. They never touch their GPU.
@@ -214,46 +220,31 @@ class NodeUnderTest:
         placed = [beside] if beside else []
         while True:
             seen = self.occupancy()
-            seats = max(self._seatings(probe_specs, placed, seen, beside), key=len, default={})
-            if len(seats) == len(probe_specs):
-                self.remove(*(set(placed) - set(seats.values())))
-                return [seats[index] for index in range(len(probe_specs))]
-            if not seats and (beside or not seen.free_gpus):
+            groups = [group for name, group in seen.groups.items() if not beside or name == beside.group]
+            matched = max((self._match(wanted, placed, group) for group in groups), key=len, default={})
+            if len(matched) == len(wanted):
+                self.remove(*(set(placed) - set(matched.values())))
+                return [matched[index] for index in range(len(wanted))]
+            if not matched and (beside or not seen.free_gpus):
                 raise NoFreeGpu(f"{self.name}: a tenant took the GPU before the suite could book it whole.")
-            for probe in self._place(
-                [probe_spec for index, probe_spec in enumerate(probe_specs) if index not in seats]
-            ):
+            for probe in self._place([each for index, each in enumerate(wanted) if index not in matched]):
                 if probe.group is None:
-                    raise Failed(
-                        f"{self.name}: {probe} was bound with no share of a GPU.", "Check KAI's sharing mode."
-                    )
+                    message = f"{self.name}: {probe} was bound with no share of a GPU."
+                    raise Failed(message, "Check KAI's sharing mode.")
                 placed.append(probe)
-            if len(placed) > len(probe_specs) * (
-                len(probe_specs) + allocatable_gpus(self.cluster_under_test.nodes[self.name])
-            ):
+            if len(placed) > len(wanted) * (len(wanted) + self.gpu_count):
                 raise Untested(f"{self.name}: KAI keeps placing the suite's pods on different GPUs.")
 
-    def _seatings(
-        self,
-        probe_specs: Sequence[ProbeSpec],
-        placed: list[ProbePod],
-        seen: NodeOccupancy,
-        beside: ProbePod | None,
-    ) -> Iterator[dict[int, ProbePod]]:
-        """For each GPU that holds nothing but pods for these probe_specs: which probe_spec each pod answers."""
-        for name, group in seen.groups.items():
-            if group.tenants or (beside and name != beside.group):
-                continue
-            seats: dict[int, ProbePod] = {}
-            for probe in (each for each in placed if objects.full_name(each.pod) in group.ours):
-                vacant = [
-                    i
-                    for i, probe_spec in enumerate(probe_specs)
-                    if i not in seats and probe_spec == self._probe_specs[probe]
-                ]
-                seats |= dict.fromkeys(vacant[:1], probe)
-            if len(seats) == len(group.ours):
-                yield seats
+    def _match(
+        self, wanted: Sequence[ProbeSpec], placed: list[ProbePod], gpu: SharedGpu
+    ) -> dict[int, ProbePod]:
+        """Return the GPU's pods by the index of their spec in `wanted`, or {} if it has any other pod."""
+        matched: dict[int, ProbePod] = {}
+        for probe in (each for each in placed if objects.full_name(each.pod) in gpu.ours):
+            fitting = [index for index, each in enumerate(wanted) if each == self._probe_specs[probe]]
+            if unmatched := [index for index in fitting if index not in matched]:
+                matched[unmatched[0]] = probe
+        return matched if len(matched) == len(gpu.ours) and not gpu.tenants else {}
 
     def _place(self, probe_specs: Sequence[ProbeSpec]) -> list[ProbePod]:
         probes = [self.submit(probe_spec) for probe_spec in probe_specs]

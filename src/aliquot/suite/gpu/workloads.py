@@ -1,4 +1,4 @@
-"""Deployments and Jobs of probes, and the reasons that KAI gives for leaving a pod Pending."""
+"""Runs Deployments and Jobs of probes, and reads KAI's reasons for leaving a pod Pending."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,16 +20,16 @@ from aliquot.util.trees import Tree, dig
 def running(
     node: NodeUnderTest, wrap: Callable[[Tree, int], Tree], probe_spec: ProbeSpec, size: int
 ) -> Iterator[list[ProbePod]]:
-    """A workload's pods, once KAI has bound or refused every one. The workload goes when the block ends."""
+    """Provide a workload's pods, once KAI has bound or refused each. The workload goes when the block ends."""
     workload = node.workspace.create(wrap(node.workspace.manifest(probe_spec, node.name), size))
     try:
-        yield [ProbePod(node.api, pod, node.timeouts) for pod in _await_verdicts(node, workload, size)]
+        yield [ProbePod(node.api, pod, node.timeouts) for pod in _await_decisions(node, workload, size)]
     finally:
         node.workspace.cleaner.remove_workload(workload)
 
 
 def refused_for(node: NodeUnderTest, probe_spec: ProbeSpec) -> tuple[ProbePod, list[str]]:
-    """Submit a pod that its queue should hold back. Returns it deleted, with its PodGroup's reasons if unbound."""
+    """Submit a pod that its queue should hold back. Return it, deleted, with KAI's reasons if it was not bound."""
     with pending_risks.pending_on_purpose(node.cluster_under_test, node.name):
         probe = node.submit(probe_spec)
         try:
@@ -39,8 +39,8 @@ def refused_for(node: NodeUnderTest, probe_spec: ProbeSpec) -> tuple[ProbePod, l
             node.remove(probe)
 
 
-def _await_verdicts(node: NodeUnderTest, workload: Tree, size: int) -> list[Tree]:
-    name, seen = objects.name(workload), list[Tree]()
+def _await_decisions(node: NodeUnderTest, workload: Tree, size: int) -> list[Tree]:
+    name, seconds, seen = objects.name(workload), node.timeouts.placement, list[Tree]()
 
     def undecided(pods: list[Tree]) -> str | None:
         seen[:] = pods
@@ -51,15 +51,7 @@ def _await_verdicts(node: NodeUnderTest, workload: Tree, size: int) -> list[Tree
 
     what, labels = f"KAI to decide on the {workload['kind']} {name}", f"{OWNER_LABEL}={name}"
     try:
-        wait_for(
-            node.api,
-            what,
-            undecided,
-            kinds.POD,
-            NAMESPACE,
-            labels=labels,
-            seconds=node.timeouts.placement,
-        )
+        wait_for(node.api, what, undecided, kinds.POD, NAMESPACE, labels=labels, seconds=seconds)
     except TimedOut as late:
         if len(seen) < size:  # a quota or a policy may keep its controller from making them
             raise
@@ -75,15 +67,7 @@ def _await_reasons(node: NodeUnderTest, probe: ProbePod) -> list[str]:
         reasons[:] = [entry["reason"] for condition in conditions for entry in condition.get("reasons", [])]
         return None if reasons else "no reason"
 
-    what = f"KAI's reason for refusing {probe}"
+    what, seconds = f"KAI's reason for refusing {probe}", node.timeouts.placement
     fields = f"metadata.name={objects.annotations(probe.pod).get(POD_GROUP_ANNOTATION)}"
-    wait_for(
-        node.api,
-        what,
-        unexplained,
-        kinds.POD_GROUP,
-        NAMESPACE,
-        fields=fields,
-        seconds=node.timeouts.placement,
-    )
+    wait_for(node.api, what, unexplained, kinds.POD_GROUP, NAMESPACE, fields=fields, seconds=seconds)
     return reasons

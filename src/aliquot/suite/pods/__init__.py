@@ -1,1 +1,1 @@
-"""The suite's own pods: their manifests, the namespace they run in, and their removal."""
+"""This package makes, drives and removes the suite's own pods, and their namespace."""

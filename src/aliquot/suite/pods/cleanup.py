@@ -1,4 +1,4 @@
-"""Removing what the suite made, and waiting until the cluster has let go of it."""
+"""Removes what the suite made, and waits until its GPUs are free again."""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
@@ -20,6 +20,8 @@ class NotReleased(Untested):
 
 
 class Cleaner:
+    """A Cleaner deletes the suite's pods, workloads, queues and namespace."""
+
     def __init__(self, cluster: Cluster, timeouts: Timeouts) -> None:
         self._cluster, self._seconds = cluster, timeouts.release
 
@@ -31,16 +33,16 @@ class Cleaner:
                 self._cluster.delete(kinds.POD, name, NAMESPACE)
 
         if names:
-            self._see_off("the suite's pods", delete, names=names)
+            self._delete_and_wait("the suite's pods", delete, names=names)
 
     def remove_workload(self, workload: Tree) -> None:
-        """Its pods are left to the garbage collector: a controller would replace one that we deleted."""
+        """Delete a Deployment or a Job, and wait until its pods have gone and their GPUs are free."""
         name = objects.name(workload)
         delete = partial(self._cluster.delete, self._cluster.kind_of(workload), name, NAMESPACE)
-        self._see_off(f"the pods of {name}", delete, labels=f"{OWNER_LABEL}={name}")
+        self._delete_and_wait(f"the pods of {name}", delete, labels=f"{OWNER_LABEL}={name}")
 
     def remove_all(self) -> list[str]:
-        """Remove every run's objects, and name the pods among them. Only for the holder of the Lease."""
+        """Remove the objects of every run, and return the names of the pods. The caller must hold the Lease."""
         pods = [objects.name(pod) for pod in self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL)]
         for kind in (kinds.DEPLOYMENT, kinds.JOB):
             for workload in self._cluster.list(kind, NAMESPACE, labels=RUN_LABEL):
@@ -51,11 +53,12 @@ class Cleaner:
         return pods
 
     def remove_if_temporary(self, kind: kinds.Kind, name: str) -> None:
+        """Delete a queue or a namespace, unless an administrator made it."""
         existing = self._cluster.get(kind, name)
         if existing and TEMPORARY_LABEL in objects.labels(existing):
             self._cluster.delete(kind, name, uid=existing["metadata"]["uid"])
 
-    def _see_off(
+    def _delete_and_wait(
         self,
         what: str,
         delete: Callable[[], object],
@@ -66,9 +69,9 @@ class Cleaner:
         groups: set[str] = set()
 
         def remaining(pods: list[Tree]) -> str | None:
-            doomed = [pod for pod in pods if not names or objects.name(pod) in names]
-            groups.update(*map(groups_of, doomed))
-            return _listed(doomed)
+            matching = [pod for pod in pods if not names or objects.name(pod) in names]
+            groups.update(*map(groups_of, matching))
+            return _listed(matching)
 
         cluster, seconds = self._cluster, self._seconds
         remaining(cluster.list(kinds.POD, NAMESPACE, labels=labels))
@@ -78,12 +81,12 @@ class Cleaner:
             self._await_release(group)
 
     def _await_release(self, group: str) -> None:
-        """A GPU on which another fraction runs is rightly kept."""
+        """Wait until the GPU group has no reservation pod, unless another fraction still uses the GPU."""
 
         def idle_reservation(pods: list[Tree]) -> str | None:
             held = [pod for pod in pods if not has_ended(pod)]
             is_in_use = any(
-                group in groups_of(pod) and not has_ended(pod) for pod in self._wide_fractions(group)
+                group in groups_of(pod) and not has_ended(pod) for pod in self._multi_device_pods(group)
             )
             return _listed(held) if all(map(is_reservation, held)) and not is_in_use else None
 
@@ -93,8 +96,8 @@ class Cleaner:
         except TimedOut as late:
             raise NotReleased(str(late)) from None
 
-    def _wide_fractions(self, group: str) -> list[Tree]:
-        """A pod on several GPUs names each group in a label of its own."""
+    def _multi_device_pods(self, group: str) -> list[Tree]:
+        """Return the group's pods that have several GPUs. They name each group in a label of its own."""
         return self._cluster.list(kinds.POD, labels=f"{GROUP_LABEL}/{group}")
 
 

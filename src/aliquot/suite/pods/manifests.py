@@ -1,4 +1,4 @@
-"""The objects that the suite creates."""
+"""Builds the manifests of the objects that the suite creates."""
 
 import math
 from collections.abc import Mapping
@@ -10,7 +10,13 @@ from aliquot.suite.node_eligibility import tolerations
 from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
 from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
-from aliquot.upstream.pod_keys import QUEUE_LABEL, SCHEDULER_NAME
+from aliquot.upstream.pod_keys import (
+    DELAY_ANNOTATION,
+    MIN_MEMBER_ANNOTATION,
+    PREEMPTIBILITY_LABEL,
+    QUEUE_LABEL,
+    SCHEDULER_NAME,
+)
 from aliquot.util.trees import Tree
 
 NAMESPACE = QUEUE = "aliquot-conformance"
@@ -18,13 +24,10 @@ LIMITED_QUEUE = f"{QUEUE}-limited"
 OWED_QUEUE = f"{QUEUE}-owed"
 QUEUES = (QUEUE, LIMITED_QUEUE, OWED_QUEUE)
 DRY_RUN_QUEUE = f"{QUEUE}-dry-run"
-# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
-PREEMPTIBILITY_LABEL = "kai.scheduler/preemptibility"
-DELAY_ANNOTATION = "kai.scheduler/preemption-delay"
 RUN_LABEL = "aliquot.dev/conformance-run"
 OWNER_LABEL = "aliquot.dev/conformance-workload"
 TEMPORARY_LABEL = "aliquot.dev/temporary"
-"""On a namespace or queue that the suite made, and may therefore remove."""
+"""It marks a namespace or queue that the suite made, and may therefore remove."""
 STEPS_ANNOTATION = "aliquot.dev/probe-steps"
 
 # A pod that is never bound has no deadline, so the delay must outlast even a forgotten one.
@@ -33,17 +36,19 @@ _UNPRIVILEGED_USER = 65532
 
 
 def namespace(pod_security: str, other_labels: Mapping[str, str]) -> Tree:
+    """Return the suite's temporary namespace, with this Pod Security level."""
     labels = {**other_labels, TEMPORARY_LABEL: "true", POD_SECURITY_LABEL: pod_security}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
 
 
 def copy_of(secret: Tree) -> Tree:
+    """Return a copy of the Secret for the suite's namespace."""
     metadata = {"name": secret["metadata"]["name"], "namespace": NAMESPACE}
     return {key: secret[key] for key in ("apiVersion", "kind", "type", "data")} | {"metadata": metadata}
 
 
 def queue(name: str = QUEUE, *, gpu_quota: float = 0, gpu_limit: float = -1) -> Tree:
-    """By default a queue that is owed nothing, so that it never reclaims, and may use what is idle."""
+    """Return a queue. By default it has no quota, so it never reclaims, and may use what is idle."""
     nothing_owed = {"quota": 0, "overQuotaWeight": 0, "limit": -1}
     # KAI reclaims only for a workload that is within its queue's share of every resource.
     others = nothing_owed | {"quota": -1 if gpu_quota else 0}
@@ -57,6 +62,7 @@ def queue(name: str = QUEUE, *, gpu_quota: float = 0, gpu_limit: float = -1) -> 
 
 
 def steps_annotation(container: str) -> str:
+    """Return the annotation through which the probe in this container gets its steps."""
     return STEPS_ANNOTATION if container == PROBE else f"{STEPS_ANNOTATION}-{container}"
 
 
@@ -66,7 +72,7 @@ def config_map_name(run_id: str) -> str:
 
 @dataclass(frozen=True)
 class ProbeManifests:
-    """What all probe pods of one run have in common."""
+    """This holds what all probe pods of one run have in common, and builds their manifests."""
 
     spec: Spec
     run_id: str
@@ -76,14 +82,15 @@ class ProbeManifests:
     platform_assigns_user: bool = False
     namespace: str = NAMESPACE
     labels: Mapping[str, str] = field(default_factory=dict)
-    """Those without which KAI, as configured, would pass a pod by."""
+    """The pod labels that KAI is configured to select."""
 
     def config_map(self, source: str) -> Tree:
+        """Return the ConfigMap that carries the probe's source into the pods."""
         metadata = self._metadata(config_map_name(self.run_id))
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"probe.py": source}}
 
     def pod(self, probe_spec: ProbeSpec, name: str, node: str | None = None) -> Tree:
-        """A probe pod. It is idle until it gets a step."""
+        """Return a probe pod, tied to `node` if one is given. It is idle until it gets a step."""
         metadata = self._metadata(f"{name}-{self.run_id}")
         metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **probe_spec.labels}
         no_steps = dict.fromkeys(map(steps_annotation, probe_spec.containers), "")
@@ -166,7 +173,7 @@ def make_restartable(pod: Tree) -> None:
 
 
 def deployment(pod: Tree, replicas: int) -> Tree:
-    """A ReplicaSet's pods restart for ever, so these do not expire. The next run sweeps them up."""
+    """Return a Deployment of the pod. Its pods cannot expire, so after a killed run the next removes them."""
     del pod["spec"]["activeDeadlineSeconds"]
     pod["spec"]["restartPolicy"] = "Always"
     selector = {"matchLabels": {OWNER_LABEL: pod["metadata"]["name"]}}
@@ -174,17 +181,16 @@ def deployment(pod: Tree, replicas: int) -> Tree:
 
 
 def gang(pod: Tree, size: int) -> Tree:
-    """A Job whose pods KAI must bind all together, or not at all."""
+    """Return a Job of the pod, whose pods KAI must bind all together or not at all."""
     life = pod["spec"]["activeDeadlineSeconds"]
     terms = {"parallelism": size, "completions": size, "backoffLimit": 0, "activeDeadlineSeconds": life}
     job = _workload("batch/v1", "Job", pod, terms | {"ttlSecondsAfterFinished": 0})
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
-    job["metadata"]["annotations"]["kai.scheduler/batch-min-member"] = str(size)
+    job["metadata"]["annotations"][MIN_MEMBER_ANNOTATION] = str(size)
     return job
 
 
 def _workload(api_version: str, kind: str, pod: Tree, terms: Tree) -> Tree:
-    """KAI reads the queue, the preemptibility and the delay from the top owner first, so both carry them."""
+    """Wrap the pod. The owner repeats its labels and delay, because KAI reads the top owner's first."""
     metadata = pod["metadata"]
     marks = {
         "labels": metadata["labels"] | {OWNER_LABEL: metadata["name"]},

@@ -10,7 +10,7 @@ _DECODER = json.JSONDecoder()
 
 
 def parse(line: str) -> Tree | None:
-    """The record in a log line. None for a foreign line, and for a record that was cut short."""
+    """Return the record in a log line, or None if the line has none or the record was cut short."""
     for frame in _FRAME.finditer(line):
         try:
             record, end = _DECODER.raw_decode(line, frame.end())

@@ -1,4 +1,4 @@
-"""What a probe pod asks KAI for."""
+"""Describes the probe pods that checks ask for."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,24 +12,27 @@ PROBE = "probe"
 
 @dataclass(frozen=True)
 class ProbeSpec:
+    """A ProbeSpec says what one probe pod requests, and how it differs from the others."""
+
     name: str
-    """How the pod's name begins."""
+    """The start of the pod's name."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     gpus: int = 0
-    """Whole GPUs, for the main container."""
+    """The number of whole GPUs that the main container requests."""
     containers: tuple[str, ...] = (PROBE,)
-    """Each runs the probe, and has steps of its own."""
+    """The containers' names. Each runs the probe, and has steps of its own."""
     edit: Callable[[Tree], None] | None = None
-    """Changes the finished manifest in any other way."""
+    """A function that changes the finished manifest in any other way."""
 
 
 def fraction(share: float, name: str = "fraction") -> ProbeSpec:
+    """Return the spec of a pod that requests this part of a GPU."""
     return ProbeSpec(name, {FRACTION_ANNOTATION: str(share)})
 
 
 def container_key(suffix: str, container: str = PROBE) -> str:
-    """One of the annotations of KAI v0.18, such as `gpu-memory.limit`."""
+    """Return a per-container annotation of KAI v0.18, given its suffix, such as `gpu-memory.limit`."""
     return f"{NV_FRACTIONS_PREFIX}{container}.{suffix}"
 
 

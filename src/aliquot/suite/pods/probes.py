@@ -13,18 +13,12 @@ from aliquot.suite.pods.manifests import NAMESPACE, steps_annotation
 from aliquot.suite.pods.probe_specs import PROBE
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
-from aliquot.upstream.pod_keys import BOUND_CONDITION
+from aliquot.upstream.pod_keys import BOUND_CONDITION, CANNOT_CREATE_REASONS, CANNOT_PULL_REASONS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 _QUIET_SECONDS = 3
 """After this much silence in the log, look whether the pod is still there."""
-# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/kuberuntime/kuberuntime_container.go
-# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/container/sync_result.go
-# Source: containerd/containerd@v2.1.4 internal/cri/server/helpers.go
-_CANNOT_CREATE = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
-# Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
-_CANNOT_PULL = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
 class CudaError(Failed):
@@ -36,7 +30,7 @@ class CudaError(Failed):
 
 
 def refusal(pod: Tree) -> str | None:
-    """The scheduler's words, if it has found no place for the pod."""
+    """Return the scheduler's message if it has found no place for the pod, or else None."""
     scheduled = objects.condition(pod, "PodScheduled")
     # Source: kubernetes/api@v0.34.3 core/v1/types.go
     if dig(pod, "spec.nodeName") or scheduled.get("reason") != "Unschedulable":
@@ -45,12 +39,13 @@ def refusal(pod: Tree) -> str | None:
 
 
 def container_state(pod: Tree) -> Tree:
-    """Why the probe's container is waiting or has ended; empty while it runs."""
+    """Return the state of the pod's first waiting or terminated container, or {} if all run."""
     states = [status.get("state", {}) for status in dig(pod, "status.containerStatuses", [])]
     return next((found for state in states if (found := state.get("waiting") or state.get("terminated"))), {})
 
 
 def describe(pod: Tree) -> str:
+    """Return the pod's phase, with the reasons and messages that explain it, on one line."""
     state, binding = container_state(pod), objects.condition(pod, BOUND_CONDITION)
     details = [
         dig(pod, "status.phase"),
@@ -65,12 +60,14 @@ def describe(pod: Tree) -> str:
 
 
 class ProbePod:
+    """A ProbePod waits for one of the suite's pods, and has the probe in one of its containers do steps."""
+
     def __init__(self, cluster: Cluster, pod: Tree, timeouts: Timeouts, container: str = PROBE) -> None:
         self._cluster, self._timeouts, self._container = cluster, timeouts, container
         self._steps: list[str] = []
         self._process_numbers = itertools.count(1)
         self.pod = pod
-        """As last seen."""
+        """The Pod object, as last seen."""
         self.name = objects.name(pod)
         self.device: Tree = {}
         """The answer to `open`: uuid, name, total_mib and more."""
@@ -79,17 +76,17 @@ class ProbePod:
         return f"pod {self.name}" if self._container == PROBE else f"the {self._container} of pod {self.name}"
 
     def in_container(self, container: str) -> "ProbePod":
-        """The probe in another container of this pod. Ask once: it counts its own steps."""
+        """Return the probe in another container of this pod. Call it once for each, as it counts its steps."""
         return ProbePod(self._cluster, self.pod, self._timeouts, container)
 
     @contextmanager
     def process(self, *, device: int = 0, bare: bool = False) -> Iterator["ProbeProcess"]:
-        """One more process in the container, with its GPU open. `bare` clears its environment."""
+        """Start one more process in the container, with its GPU open. `bare` clears its environment."""
         process = ProbeProcess(self, next(self._process_numbers), device, bare)
         try:
             yield process
-        except CheckEnded as stop:
-            if not isinstance(stop, Untested):  # after which the pod goes anyway, and may not be answering
+        except CheckEnded as ended:
+            if not isinstance(ended, Untested):  # after which the pod goes anyway, and may not be answering
                 with suppress(CheckEnded):
                     process.kill()
             raise
@@ -101,10 +98,11 @@ class ProbePod:
 
     @property
     def group(self) -> str | None:
+        """Return the GPU group that KAI put the pod in, or None."""
         return next(iter(groups_of(self.pod)), None)
 
     def await_placement(self, accept_refusal: Callable[[], bool]) -> None:
-        """Wait until the pod is bound, or is refused and `accept_refusal` sees no point in waiting on."""
+        """Wait until the pod is bound, or until it is unschedulable and `accept_refusal` returns true."""
 
         def obstacle() -> str | None:
             return None if self.node or (refusal(self.pod) and accept_refusal()) else describe(self.pod)
@@ -117,13 +115,15 @@ class ProbePod:
             raise Failed(f"{late}.", "Check KAI's pod-grouper, scheduler and binder.") from None
 
     def await_start(self) -> None:
+        """Wait until the pod runs. A fault of the GPU runtime fails the check, and one of the image does not."""
+
         def obstacle() -> str | None:
             reason = container_state(self.pod).get("reason")
-            if reason in _CANNOT_CREATE and not self._cannot_find_python():
+            if reason in CANNOT_CREATE_REASONS and not self._cannot_find_python():
                 raise Failed(
                     f"{self.node}: {self} cannot start: {describe(self.pod)}.", "Check the GPU runtime."
                 )
-            if reason in (*_CANNOT_CREATE, *_CANNOT_PULL):
+            if reason in (*CANNOT_CREATE_REASONS, *CANNOT_PULL_REASONS):
                 raise Untested(
                     f"{self.node}: {self} cannot use its image: {describe(self.pod)}.",
                     f"Check aliquot_probe_image, and that aliquot_pull_secrets exist in {NAMESPACE}.",
@@ -150,7 +150,7 @@ class ProbePod:
         )
 
     def attempt(self, step: str) -> Tree:
-        """Like `step`, but what CUDA refused is for the check to judge. A probe's own trouble never is."""
+        """Have the probe do a step, and return its record even if CUDA refused the step."""
         self._steps.append(step)
         annotations = {steps_annotation(self._container): " ".join(self._steps)}
         try:
@@ -166,13 +166,15 @@ class ProbePod:
         return record
 
     def confirm_alive(self) -> None:
+        """Read the pod again, and raise Untested if it has ended or is being deleted."""
         pod = self._cluster.get(POD, self.name, NAMESPACE)
         self._update([pod] if pod else [])
         self._raise_if_ended()
 
     def _await_record(self, index: int) -> Tree:
-        deadline = Deadline(self._timeouts.step, self._cluster.patience)
-        last_line, quiet = "", min(_QUIET_SECONDS, self._timeouts.step)
+        seconds = self._timeouts.step
+        deadline = Deadline(seconds, self._cluster.retry_policy)
+        last_line, quiet = "", min(_QUIET_SECONDS, seconds)
         while deadline.left():
             try:
                 for line in self._cluster.follow_logs(
@@ -191,9 +193,7 @@ class ProbePod:
             with suppress(TimedOut):  # the log ends a moment before the pod's status says why
                 self._wait("the pod to end", self._still_running, 0.5)
         last_seen = f"{describe(self.pod)}, and the log's last line was {last_line!r}"
-        raise TimedOut(
-            f"{self} on {self.node} to answer {self._steps[index]}", self._timeouts.step, last_seen
-        )
+        raise TimedOut(f"{self} on {self.node} to answer {self._steps[index]}", seconds, last_seen)
 
     def _wait(self, what: str, obstacle: Callable[[], str | None], seconds: float) -> None:
         def observe(pods: list[Tree]) -> str | None:
@@ -205,9 +205,7 @@ class ProbePod:
 
     def _update(self, pods: list[Tree]) -> None:
         if not pods or objects.is_deleting(pods[0]):
-            raise Untested(
-                f"{self} was evicted or deleted during the check.", "Run again when a GPU is idle."
-            )
+            raise Untested(f"{self} was evicted or deleted during the check.", "Run again on an idle GPU.")
         self.pod = pods[0]
 
     def _still_running(self) -> str:
@@ -228,7 +226,7 @@ class ProbePod:
 
 
 class ProbeProcess:
-    """A child of a pod's probe. It takes the same steps."""
+    """This is a child process of a pod's probe. It takes the same steps."""
 
     def __init__(self, pod: ProbePod, number: int, device: int, bare: bool) -> None:
         self._pod, self._number, self._is_alive = pod, number, True

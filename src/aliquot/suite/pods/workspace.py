@@ -1,4 +1,4 @@
-"""The suite's place on the cluster: a namespace, a Lease, queues and pods, made on first use."""
+"""Makes the suite's namespace, Lease and queues on first use, and creates its pods."""
 
 import os
 import secrets
@@ -24,17 +24,18 @@ from aliquot.suite.pods.probe_specs import ProbeSpec
 from aliquot.suite.pods.probes import ProbePod
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import Obstacle, wait_for
+from aliquot.upstream.object_names import RUNTIME_CLASS, UID_RANGE_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 
 def denied_by_kai(error: ApiError) -> bool:
-    """Judged by the webhook's name, which Kubernetes supplies, and not by KAI's wording."""
+    """Return whether KAI's webhook refused the request. It goes by the webhook's name, not by KAI's wording."""
     return Admission(None, error.message).is_refused_by_kai
 
 
 class Workspace:
-    """Safe to share between the threads that test nodes."""
+    """A Workspace holds all that one run stores on the cluster. The threads that test nodes can share it."""
 
     def __init__(self, cluster: Cluster, spec: Spec, timeouts: Timeouts, kai_config: Tree | None) -> None:
         self._cluster, self._spec, self._timeouts = cluster, spec, timeouts
@@ -42,29 +43,30 @@ class Workspace:
         self.run_id = secrets.token_hex(3)
         self.cleaner = Cleaner(cluster, timeouts)
         self.swept: list[str] = []
-        """What an earlier run had left behind."""
+        """The names of the pods that an earlier run had left behind."""
         self._lock = Lock(cluster, processes.identify(os.getpid()), NAMESPACE)
-        self._tenure: ExitStack | None = None
-        self._rival: str | None = None
+        self._lease: ExitStack | None = None
+        self._refusal: str | None = None
         """Why the Lease could not be had. A run that has missed some checks does not join in later."""
         self._writing = threading.RLock()
         self._is_closed = False
         self._names: Counter[str] = Counter()
 
     def sweep(self) -> None:
-        """A killed run's pods may hold the only free GPU, so this comes before any search for one."""
-        if self._tenure is None and self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL):
-            self._claim()
+        """Remove the pods that a killed run left. Call it before looking for a free GPU, as they may hold one."""
+        if self._lease is None and self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL):
+            self._take_lease()
 
     def manifest(self, probe_spec: ProbeSpec, node: str | None) -> Tree:
+        """Return a probe pod's manifest with a name that is new in this run."""
         with self._writing:
             self._names[probe_spec.name] += 1
-            return self._furnished.pod(probe_spec, f"{probe_spec.name}{self._names[probe_spec.name]}", node)
+            return self._prepared.pod(probe_spec, f"{probe_spec.name}{self._names[probe_spec.name]}", node)
 
     def create(self, manifest: Tree) -> Tree:
-        """Go through Bench, which first makes sure that this is safe."""
+        """Create an object under the Lease. To place a GPU pod safely, use NodeUnderTest instead."""
         with self._writing:
-            self._claim()
+            self._take_lease()
             if rival := self._lock.rival():
                 raise RefusedError(rival)
             try:
@@ -78,13 +80,14 @@ class Workspace:
                 ) from None
 
     def submit(self, probe_spec: ProbeSpec, node: str | None) -> ProbePod:
+        """Create a probe pod, and return it without waiting for the scheduler."""
         return ProbePod(self._cluster, self.create(self.manifest(probe_spec, node)), self._timeouts)
 
     def provide_queue(self, manifest: Tree) -> None:
-        """One that an administrator made is used only if it is owed no more than ours would be."""
+        """Create the queue. An administrator's queue of that name is used only with the same quota and weight."""
         name = objects.name(manifest)
         with self._writing:
-            self._claim()
+            self._take_lease()
             existing = self._cluster.get(kinds.QUEUE, name)
             if existing is None or TEMPORARY_LABEL in objects.labels(existing):
                 self._cluster.apply(manifest)
@@ -100,14 +103,14 @@ class Workspace:
 
     @cached_property
     def dry_run_namespace(self) -> Tree:
-        """A dry run needs a namespace that exists and stays, and a read-only run may not make one."""
+        """Return the chart's namespace if it is installed, or else `default`. A read-only run may make none."""
         own = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
         if own and TEMPORARY_LABEL not in objects.labels(own):
             return own
         return dict(self._cluster.read(kinds.NAMESPACE.path(name="default")))
 
     def dry_run(self, probe_spec: ProbeSpec) -> Tree | ApiError:
-        """The pod as admission would store it, or the refusal. Nothing is stored, and no Lease is needed."""
+        """Return the pod as admission would store it, or the refusal. Nothing is stored, and no Lease is needed."""
         try:
             return self._cluster.create(self._dry_manifests.pod(probe_spec, "dry-run"), dry_run=True)
         except ApiError as error:
@@ -120,9 +123,9 @@ class Workspace:
         """Remove all that this run made, found by label in case an interrupt hid something from us."""
         with self._writing:
             self._is_closed = True
-        if self._tenure is None:
+        if self._lease is None:
             return
-        with self._tenure:
+        with self._lease:
             if rival := self._lock.rival():  # this run stalled until its Lease lapsed, and has been swept up
                 raise RefusedError(rival)
             self.cleaner.remove_all()
@@ -130,29 +133,29 @@ class Workspace:
                 self.cleaner.remove_if_temporary(kinds.QUEUE, name)
             self.cleaner.remove_if_temporary(kinds.NAMESPACE, NAMESPACE)
 
-    def _claim(self) -> None:
-        """Take the Lease. Whatever then carries a run's label is a dead run's."""
+    def _take_lease(self) -> None:
+        """Take the Lease, and remove whatever then has a run's label, which a dead run must have left."""
         with self._writing:
             if self._is_closed:
                 raise Untested("the run was interrupted")
-            if self._tenure:
+            if self._lease:
                 return
-            if self._rival:
-                raise RefusedError(self._rival)
+            if self._refusal:
+                raise RefusedError(self._refusal)
             self._await_named(
                 kinds.NAMESPACE, NAMESPACE, "an earlier run's namespace to go", _none_terminating
             )
             existing = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
-            self._rival = self._lock.rival() if existing else None
-            if self._rival:
-                raise RefusedError(self._rival)
+            self._refusal = self._lock.rival() if existing else None
+            if self._refusal:
+                raise RefusedError(self._refusal)
             if existing is None or TEMPORARY_LABEL in objects.labels(existing):
                 labels = dig(self._kai_settings, "namespaceLabelSelector", {})
                 self._cluster.apply(manifests.namespace(PROMISES[self._spec.mode].pod_security, labels))
             self._lock.acquire()
-            self._tenure = ExitStack()
-            self._tenure.callback(self._release)
-            self._tenure.enter_context(self._lock.held())
+            self._lease = ExitStack()
+            self._lease.callback(self._release)
+            self._lease.enter_context(self._lock.held())
             self.swept = self.cleaner.remove_all()
             self.cleaner.remove_if_temporary(kinds.QUEUE, manifests.OWED_QUEUE)
 
@@ -164,7 +167,8 @@ class Workspace:
                 raise
 
     @cached_property
-    def _furnished(self) -> ProbeManifests:
+    def _prepared(self) -> ProbeManifests:
+        """Make the queue and the probe's ConfigMap, and return the builder of this run's pods."""
         if not self._cluster.get(kinds.CRD, f"{kinds.QUEUE.plural}.{kinds.QUEUE.group}"):
             raise Failed(
                 "KAI Scheduler is not installed: the cluster has no Queue CRD.", "Run site.yml first."
@@ -173,7 +177,7 @@ class Workspace:
         self._await_named(kinds.SERVICE_ACCOUNT, "default", f"a ServiceAccount in {NAMESPACE}", _exists)
         namespace = self._cluster.read(kinds.NAMESPACE.path(name=NAMESPACE))
         if TEMPORARY_LABEL in objects.labels(namespace):
-            self._lend_pull_secrets()
+            self._copy_pull_secrets()
         made = self._manifests_for(namespace)
         self._cluster.create(made.config_map((CONFORMANCE / "probe" / "probe.py").read_text()))
         return made
@@ -182,8 +186,8 @@ class Workspace:
     def _dry_manifests(self) -> ProbeManifests:
         return self._manifests_for(self.dry_run_namespace)
 
-    def _lend_pull_secrets(self) -> None:
-        """Nobody else can put them in a namespace that lasts one run. KAI's has them, for KAI's own images."""
+    def _copy_pull_secrets(self) -> None:
+        """Copy the pull Secrets from KAI's namespace. Nobody else can put them in one that lasts one run."""
         for name in self._spec.pull_secrets:
             if secret := self._cluster.get(
                 kinds.SECRET, name, self._spec.components[KAI_SCHEDULER].namespace
@@ -191,13 +195,13 @@ class Workspace:
                 self._cluster.apply(manifests.copy_of(secret))
 
     def _manifests_for(self, namespace: Tree) -> ProbeManifests:
+        has_runtime_class = self._cluster.get(kinds.RUNTIME_CLASS, RUNTIME_CLASS)
         return ProbeManifests(
             self._spec,
             self.run_id,
             self._timeouts.pod_life,
-            whole_gpu_runtime_class="nvidia" if self._cluster.get(kinds.RUNTIME_CLASS, "nvidia") else None,
-            # Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/openshift/api/security/v1/consts.go
-            platform_assigns_user="openshift.io/sa.scc.uid-range" in objects.annotations(namespace),
+            whole_gpu_runtime_class=RUNTIME_CLASS if has_runtime_class else None,
+            platform_assigns_user=UID_RANGE_ANNOTATION in objects.annotations(namespace),
             namespace=objects.name(namespace),
             labels=dig(self._kai_settings, "podLabelSelector", {}),
         )

@@ -1,1 +1,1 @@
-"""The pytest plugin: it selects the checks, runs them and writes the report."""
+"""This package is the pytest plugin, which selects the checks, runs them and writes the report."""

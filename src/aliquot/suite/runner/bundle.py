@@ -1,7 +1,7 @@
-"""What is saved of the cluster when a check fails, before clean-up removes the pods that show it.
+"""Saves a bundle of the cluster's objects when a check fails, before clean-up removes the pods that show why.
 
-A bundle is what `aliquot why` reads and nothing more, which is its redaction: no environment, command, volume,
-Secret or tenant's log is in it.
+A bundle has what `aliquot why` reads and nothing more, so no environment, command, volume, Secret or tenant's
+log is in it.
 """
 
 import json
@@ -37,6 +37,8 @@ LONGEST_LINE = 400
 
 
 class BundleWriter:
+    """A BundleWriter saves the bundles of one run into its report folder, up to a limit."""
+
     def __init__(self, cluster: ClusterUnderTest, folder: Path | None) -> None:
         self._cluster, self._folder = cluster, folder
         self._saved: Counter[str] = Counter()
@@ -46,17 +48,17 @@ class BundleWriter:
     def watching(
         self, check: Check, result: CheckResult, node: NodeUnderTest | None = None
     ) -> Iterator[None]:
-        """Also for a check that ends untested while it has pods, since they show what held it up."""
+        """Save a bundle if the block fails, or if it ends untested while it has pods, which show the cause."""
         try:
             yield
-        except (Failed, Untested) as stop:
+        except (Failed, Untested) as ended:
             probes = [probe.name for probe in node.probes] if node else []
-            if isinstance(stop, Failed) or (probes and not isinstance(stop, NoFreeGpu)):
+            if isinstance(ended, Failed) or (probes and not isinstance(ended, NoFreeGpu)):
                 self._save(check, result, node.name if node else None, probes)
             raise
 
     def _save(self, check: Check, result: CheckResult, node: str | None, probes: Collection[str]) -> None:
-        if not (self._folder and self._take_turn(check)):
+        if not (self._folder and self._reserve(check)):
             return
         file = f"{BUNDLES}/{'.'.join(filter(None, [check.id, node]))[:200]}.json"
         try:
@@ -68,23 +70,23 @@ class BundleWriter:
         else:
             result.bundle = {"file": file, **digest}
 
-    def _take_turn(self, check: Check) -> bool:
+    def _reserve(self, check: Check) -> bool:
         with self._counting:
-            has_turn = self._saved[check.id] < MOST_FOR_A_CHECK and self._saved.total() < MOST_FOR_A_RUN
-            self._saved[check.id] += has_turn
-            return has_turn
+            is_allowed = self._saved[check.id] < MOST_FOR_A_CHECK and self._saved.total() < MOST_FOR_A_RUN
+            self._saved[check.id] += is_allowed
+            return is_allowed
 
     def _gather(self, probes: Collection[str]) -> tuple[Tree, Tree]:
-        cluster, api = self._cluster, self._cluster.cluster
-        ours = (
-            api.list(kinds.POD, NAMESPACE, labels=f"{RUN_LABEL}={cluster.workspace.run_id}") if probes else []
-        )
-        ours = sorted((pod for pod in ours if objects.name(pod) in probes), key=_is_well)[:MOST_PODS]
-        places = {cluster.kai_namespace, *(each.namespace for each in cluster.spec.components.values())}
+        """Return the bundle's content, and its summary for the report."""
+        cluster, api = self._cluster, self._cluster.api
+        of_this_run = f"{RUN_LABEL}={cluster.workspace.run_id}"
+        ours = api.list(kinds.POD, NAMESPACE, labels=of_this_run) if probes else []
+        ours = sorted((pod for pod in ours if objects.name(pod) in probes), key=_is_healthy)[:MOST_PODS]
+        namespaces = {cluster.kai_namespace, *(each.namespace for each in cluster.spec.components.values())}
         keep = _sample({dig(pod, "spec.nodeName") for pod in ours})
-        stack = [pod for place in sorted(places) for pod in api.list(kinds.POD, place, keep=keep)]
-        ailing = [pod for pod in stack if not _is_well(pod)][:MOST_PODS]
-        snapshot = gather_pods(api, [*ours, *ailing], stack, cluster.kai_namespace)
+        stack = [pod for each in sorted(namespaces) for pod in api.list(kinds.POD, each, keep=keep)]
+        unhealthy = [pod for pod in stack if not _is_healthy(pod)][:MOST_PODS]
+        snapshot = gather_pods(api, [*ours, *unhealthy], stack, cluster.kai_namespace)
 
         logs = {}
         for pod in ours:
@@ -95,26 +97,26 @@ class BundleWriter:
                     line[:LONGEST_LINE] for line in text.splitlines() if line
                 )
         snapshot.logs |= logs
-        named = {pod["metadata"]["uid"] for pod in (*ours, *ailing)}
+        named = {pod["metadata"]["uid"] for pod in (*ours, *unhealthy)}
         events = [
             f"{dig(event, 'involvedObject.name')}: {event.get('reason')}: {event.get('message', '')[:LONGEST_LINE]}"
             for event in snapshot.seen(kinds.EVENT)
             if dig(event, "involvedObject.uid") in named
         ]
-        names = [objects.full_name(pod) for pod in (*ours, *ailing)]
+        names = [objects.full_name(pod) for pod in (*ours, *unhealthy)]
         return as_list(snapshot), {"pods": names, "logs": logs, "events": events[-MOST_EVENTS:]}
 
 
 def _sample(nodes: Collection[str]) -> Keep:
-    """Of the stack's pods, those on these nodes, and of the others so many that are well and so many that are not."""
+    """Return a filter that keeps the pods on these nodes, and a limited number of healthy and other pods."""
     taken = Counter[bool]()
 
     def keep(pod: Tree) -> Tree | None:
-        taken[is_well := _is_well(pod)] += 1
-        return pod if taken[is_well] <= MOST_OF_THE_STACK or dig(pod, "spec.nodeName") in nodes else None
+        taken[is_healthy := _is_healthy(pod)] += 1
+        return pod if taken[is_healthy] <= MOST_OF_THE_STACK or dig(pod, "spec.nodeName") in nodes else None
 
     return keep
 
 
-def _is_well(pod: Tree) -> bool:
+def _is_healthy(pod: Tree) -> bool:
     return dig(pod, "status.phase") == "Succeeded" or not pods.trouble(pod)

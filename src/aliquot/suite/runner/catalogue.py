@@ -1,4 +1,4 @@
-"""Every check that `conformance/` declares, read without a cluster."""
+"""Lists the checks that `conformance/` declares, without a cluster."""
 
 import runpy
 
@@ -7,11 +7,11 @@ from aliquot.suite.declaration import Check
 
 
 def checks() -> list[Check]:
-    """In the order in which they run."""
+    """Return every check, in the order in which they run."""
     found = [
         declaration
         for path in sorted(CONFORMANCE.glob("*/test_*.py"))
         for value in runpy.run_path(str(path)).values()
         if isinstance(declaration := getattr(value, "declaration", None), Check)
     ]
-    return sorted(found, key=lambda check: check.turn)
+    return sorted(found, key=lambda check: check.run_order)

@@ -1,4 +1,4 @@
-"""From the command line to a cluster that is known to be the right one."""
+"""Finds the cluster that the command line names, and confirms its identity."""
 
 import pytest
 
@@ -14,6 +14,7 @@ from aliquot.suite.runner import piped_variables
 
 
 def read_spec(config: pytest.Config) -> Spec:
+    """Return the cluster's Spec, from the piped variables if there are any, or else from the inventory."""
     inventory, cluster = config.getoption("ansible_inventory", None), config.getoption("cluster")
     if cluster and (descriptor := config.getoption("variables_fd")):
         return piped_variables.receive(descriptor).spec(cluster)
@@ -23,7 +24,7 @@ def read_spec(config: pytest.Config) -> Spec:
 
 
 def connect(spec: Spec, options: Options) -> ClusterUnderTest:
-    """Only reads."""
+    """Return the cluster under test, once it is known to be the right one. Nothing is written."""
     api = Cluster(spec.context, spec.kubeconfig, RetryPolicy(options.timeouts.outage))
     confirm_identity(spec, Facts(api))
     cluster = ClusterUnderTest(api, spec, options)

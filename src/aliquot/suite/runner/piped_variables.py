@@ -1,4 +1,4 @@
-"""A cluster's variables on their way from a playbook, a rehearsal or a pod to the suite's process.
+"""Passes a cluster's variables from a playbook, a rehearsal or a pod to the suite's process.
 
 They go through a file with no name, since Helm values may hold secrets.
 """
@@ -19,13 +19,15 @@ from aliquot.util.trees import Tree
 
 @dataclass(frozen=True)
 class PipedVariables:
+    """These are one cluster's inventory variables, already resolved."""
+
     variables: Tree = field(repr=False)
     base: Path
-    """Where their relative paths start."""
+    """The folder in which their relative paths start."""
 
     @contextmanager
     def offered(self) -> Iterator[int]:
-        """The descriptor to pass on to the suite, and to name in its `--variables-fd`."""
+        """Provide the file descriptor to pass on to the suite, and to name in its `--variables-fd`."""
         with TemporaryFile() as file:
             file.write(json.dumps({"variables": self.variables, "base": str(self.base)}).encode())
             file.seek(0)
@@ -36,6 +38,7 @@ class PipedVariables:
 
 
 def receive(descriptor: str) -> PipedVariables:
+    """Return the variables in the file that `--variables-fd` names, or raise InputError."""
     try:
         with os.fdopen(int(descriptor), "rb") as file:
             sent = json.load(file)

@@ -1,6 +1,7 @@
 """The pytest plugin, which runs test functions as checks and ends with a report and an exit code."""
 
 import inspect
+import os
 import signal
 import warnings
 from collections.abc import Generator
@@ -34,12 +35,13 @@ from aliquot.suite.runner import connect, report, summary
 from aliquot.suite.runner.bundle import BundleWriter
 from aliquot.suite.runner.dispatch import Dispatcher, once_recovered
 from aliquot.util.deprecation import DeprecatedNameWarning
+from aliquot.util.logs import show_log
 
 pytest_addoption = options.add_options
 
 _EACH_NODE = object()
 """The value of the fixture `node`. Each call of the check gets a NodeUnderTest in its place."""
-_MEND_THE_CHECKS = "Correct the file that declares the check."
+_CORRECT_THE_CHECK = "Correct the file that declares the check."
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -101,6 +103,11 @@ class ConformancePlugin:
         return self._run.results[request.function.declaration]
 
     def pytest_sessionstart(self) -> None:
+        if self._config.get_verbosity() > 0:
+            stderr = os.fdopen(os.dup(2), "w", buffering=1)  # which pytest does not capture
+            show_log(lambda line: stderr.write(f"{line}\n"))
+            self._config.add_cleanup(stderr.close)
+            self._config.add_cleanup(lambda: show_log(None))
         self._claim_report_file()
         try:
             self._options = options.read_options(self._config)
@@ -116,20 +123,20 @@ class ConformancePlugin:
         checks = {item: check for item in items if (check := declared(item))}
         for item in items:
             if item not in checks:
-                self._problem(f"{item.nodeid} needs @check", _MEND_THE_CHECKS)
+                self._problem(f"{item.nodeid} needs @check", _CORRECT_THE_CHECK)
         for pattern in self._options.checks:
             if not any(fnmatchcase(check.id, pattern) for check in checks.values()):
                 self._problem(f"--check {pattern}: no check has such an id", "Correct the option.")
         chosen = [item for item, check in checks.items() if self._is_chosen(check)]
         self._config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
-        items[:] = sorted(chosen, key=lambda item: checks[item].turn)
+        items[:] = sorted(chosen, key=lambda item: checks[item].run_order)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.items:
             self._problem("no check was selected", "Widen the profile or the selection.")
         for check in filter(None, map(declared, session.items)):
             if any(check.id == other.id for other in self._run.results):
-                self._problem(f"two checks have the id {check.id}", _MEND_THE_CHECKS)
+                self._problem(f"two checks have the id {check.id}", _CORRECT_THE_CHECK)
             self._run.results[check] = CheckResult()
 
     @pytest.hookimpl(wrapper=True)
@@ -163,7 +170,7 @@ class ConformancePlugin:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.outcome != "passed":
-            self._problem(f"the checks in {report.nodeid} could not be loaded", _MEND_THE_CHECKS)
+            self._problem(f"the checks in {report.nodeid} could not be loaded", _CORRECT_THE_CHECK)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         session.exitstatus = exit_codes.UNKNOWN
@@ -212,7 +219,7 @@ class ConformancePlugin:
             with self._bundles.watching(check, node_result, node):
                 item.obj(**{name: own.get(id(value), value) for name, value in fixtures.items()})
 
-        if check.reach is CheckScope.CLUSTER:
+        if check.scope is CheckScope.CLUSTER:
             with self._bundles.watching(check, result):
                 once_recovered(self._cluster, check, result, partial(item.obj, **fixtures))
         else:
@@ -228,7 +235,7 @@ class ConformancePlugin:
             cause = str(error) or "interrupted"
             self._problem(f"could not clean up: {cause}.", f"Look in the namespace {NAMESPACE}.")
         finally:
-            self._cluster.cluster.close()
+            self._cluster.api.close()
 
     def _claim_report_file(self) -> None:
         """Remove an earlier run's report, so that a killed run cannot leave a stale verdict."""

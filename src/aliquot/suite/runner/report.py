@@ -1,4 +1,4 @@
-"""`report.json`: the verdict, and how much it covers."""
+"""Builds and writes `report.json`, which has one cluster's verdict and says how much that covers."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -26,6 +26,8 @@ INTERRUPTED = INTERRUPTION.message
 
 
 class ConformanceVerdict(StrEnum):
+    """This is the verdict of one run on one cluster."""
+
     CONFORMANT = "conformant"
     VIOLATED = "violated"
     INCOMPLETE = "incomplete"
@@ -39,6 +41,7 @@ EXIT_CODES = {
 
 
 def judge(outcomes: Iterable[Outcome], problems: Iterable[object] = ()) -> ConformanceVerdict:
+    """Return the verdict for the checks' outcomes. A problem, or no applicable check, rules out `conformant`."""
     seen = set(outcomes)
     if Outcome.FAILED in seen:
         return ConformanceVerdict.VIOLATED
@@ -48,6 +51,7 @@ def judge(outcomes: Iterable[Outcome], problems: Iterable[object] = ()) -> Confo
 
 
 def hardware(nodes: Mapping[str, Tree], tested: Mapping[str, list[Tree]]) -> str:
+    """Return `simulated`, `real` or `unknown` for the GPUs that the run tested."""
     names = [device["name"] for devices in tested.values() for device in devices]
     if any(is_simulated(nodes[node]) for node in tested or nodes) or any(
         "(simulated)" in name for name in names
@@ -62,7 +66,7 @@ def now() -> str:
 
 @dataclass
 class SuiteRun:
-    """All that is known about a run so far. It makes an honest report at any moment."""
+    """This holds all that is known about a run so far. It can make a true report at any moment."""
 
     cluster: str | None
     spec: Spec | None = None
@@ -79,6 +83,7 @@ class SuiteRun:
     started: str = field(default_factory=now)
 
     def report(self) -> Tree:
+        """Return the content of report.json."""
         problems = [each if isinstance(each, Finding) else Finding(str(each)) for each in self.problems]
         return {
             "format_version": FORMAT_VERSION,
@@ -103,13 +108,13 @@ class SuiteRun:
         }
 
     def _scope(self) -> Tree:
-        proofs = [found for check, found in self.results.items() if check.proves_enforcement]
+        proofs = [result for check, result in self.results.items() if check.proves_enforcement]
         outcomes = {proof.outcome for proof in proofs} - {Outcome.NOT_APPLICABLE}
         proved_on = {
             name for proof in proofs for name, each in proof.nodes.items() if each.outcome is Outcome.PASSED
         }
-        sorts = {name: sort_of(node, self.spec) for name, node in self.nodes.items() if self.spec}
-        covered = {sorts[name] for name in self.tested}
+        models = {name: sort_of(node, self.spec) for name, node in self.nodes.items() if self.spec}
+        covered = {models[name] for name in self.tested}
         return {
             "profile": self.profile,
             "selection": self.selection,
@@ -123,7 +128,7 @@ class SuiteRun:
                 if name not in self.tested
             },
             "models_tested": sorted(covered),
-            "models_not_tested": sorted(set(sorts.values()) - covered),
+            "models_not_tested": sorted(set(models.values()) - covered),
             "enforcement_proved": outcomes == {Outcome.PASSED},
             "enforcement_proved_on": sorted(proved_on),
         }
@@ -146,7 +151,7 @@ def write(report: Tree, path: Path) -> None:
 
 
 def remove_bundles(folder: Path) -> None:
-    """Only files that are named after a check, since the folder is the user's."""
+    """Delete an earlier run's bundles. The folder is the user's, so only files named after a check go."""
     for area in AREAS:
         for path in folder.glob(f"{BUNDLES}/{area}.*.json"):
             path.unlink()

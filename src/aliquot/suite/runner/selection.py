@@ -1,10 +1,11 @@
-"""What a fleet's run asks of each cluster's suite."""
+"""Defines the options that a launcher passes on to each cluster's suite."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from aliquot.errors import InputError
 from aliquot.suite.declaration import OptIn, Profile
+from aliquot.suite.options import parse_choice, parse_count
 from aliquot.suite.runner import catalogue
 from aliquot.suite.timeouts import Timeouts
 from aliquot.util.wording import did_you_mean
@@ -12,6 +13,8 @@ from aliquot.util.wording import did_you_mean
 
 @dataclass(frozen=True)
 class Selection:
+    """A Selection says which checks run, on which nodes, and with which deadlines."""
+
     profile: Profile = Profile.FULL
     checks: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
@@ -22,7 +25,7 @@ class Selection:
 
     @property
     def options(self) -> list[str]:
-        """For pytest, and for `aliquot conform`."""
+        """Return the selection as arguments for pytest, or for `aliquot conform`."""
         counts = {"parallel": self.parallel, "max-new-nodes": self.max_new_nodes}
         lists = {"check": self.checks, "node": self.nodes, "opt-in": self.opt_in, "wait": self.waits}
         return [
@@ -33,19 +36,18 @@ class Selection:
 
     @property
     def narrowing(self) -> str | None:
-        """As a report's `scope.selection` has it."""
+        """Return the selection as a report's `scope.selection` has it."""
         words = [f"--check {each}" for each in self.checks] + [f"--node {each}" for each in self.nodes]
         return " ".join(words) or None
 
     def validate(self) -> None:
-        """What every cluster's suite would refuse is refused once, before any starts."""
+        """Raise InputError for what every cluster's suite would refuse, so that none need be started."""
         Timeouts.overridden(self.waits)
         for name in self.opt_in:
-            if name not in list(OptIn):
-                raise InputError(f"--opt-in {name}: choose from {', '.join(OptIn)}")
+            parse_choice("--opt-in", name, OptIn)
         for flag, number in (("--parallel", self.parallel), ("--max-new-nodes", self.max_new_nodes)):
-            if number is not None and number < 1:
-                raise InputError(f"{flag} {number}: write a whole number above 0")
+            if number is not None:
+                parse_count(flag, str(number))
         known = catalogue.checks() if self.checks else []
         for pattern in self.checks:
             named = [check for check in known if fnmatchcase(check.id, pattern)]

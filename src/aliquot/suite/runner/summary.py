@@ -1,4 +1,4 @@
-"""A report in a few lines of plain text."""
+"""Renders one cluster's report as a few lines of plain text."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,12 +15,13 @@ _HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknow
 
 
 def render(report: Tree) -> str:
-    """The headline, the evidence for the memory limit, and the cause of each failed or untested check."""
+    """Return the headline, the evidence for the memory limit, and the cause of each failed or untested check."""
     rows = [f"  {label:<11} {text}" for label, text in _evidence(report)]
     return "\n".join([headline(report), *rows, *_exceptions(report)])
 
 
 def headline(report: Tree) -> str:
+    """Return one line with the cluster, its verdict, and what the verdict does and does not cover."""
     scope = report["scope"]
     limits = [check["id"] for check in report["checks"] if check["outcome"] == Outcome.KNOWN_LIMIT]
     facts = [

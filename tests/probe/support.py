@@ -1,10 +1,15 @@
 """Runs the probe as a process."""
 
+import atexit
 import json
+import py_compile
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -14,9 +19,17 @@ LABEL_MIB = 40960
 RECORD = re.compile(r"ALIQUOT-PROBE (\{.*\}) END")
 
 
+@cache
+def compiled_probe():
+    """Return the path of the probe's bytecode. Compiling it would take a third of each short run."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return py_compile.compile(PROBE, f"{folder}/probe.pyc", doraise=True)
+
+
 def run(environment, *arguments):
-    """The exit status, the records after the first, and stderr."""
-    command = [sys.executable, "-I", PROBE, *arguments]
+    """Run the probe, and return its exit status, its records after the first, and its stderr."""
+    command = [sys.executable, "-I", "-S", compiled_probe(), *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
     return done.returncode, [json.loads(text) for text in RECORD.findall(done.stdout)][1:], done.stderr
 
@@ -53,7 +66,15 @@ class Resident:
 
 @contextmanager
 def resident(environment, steps_file, prefix=(), opened=True):
-    command = [*prefix, sys.executable, "-I", PROBE, "--deadline=60", f"--steps-file={steps_file}"]
+    command = [
+        *prefix,
+        sys.executable,
+        "-I",
+        "-S",
+        compiled_probe(),
+        "--deadline=60",
+        f"--steps-file={steps_file}",
+    ]
     command += ["open"] if opened else []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -47,7 +47,7 @@ def test_the_schema_refuses_an_unknown_outcome_inside_a_clusters_report(tmp_path
         validate("fleet", fleet)
 
 
-def test_a_green_answer_owns_up_to_what_it_does_not_cover(tmp_path):
+def test_a_green_verdict_says_what_it_does_not_cover(tmp_path):
     fleet = published(
         tmp_path, report("lab"), report("metal", "known_limit", profile="smoke") | {"hardware": "real"}
     )
@@ -69,10 +69,10 @@ def test_a_new_failure_and_a_new_pin_set_are_changes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "blind", [unreachable(day=2), report(cap="untested", day=2)], ids=["cluster", "check"]
+    "untested", [unreachable(day=2), report(cap="untested", day=2)], ids=["cluster", "check"]
 )
-def test_a_night_without_a_result_mends_nothing(tmp_path, blind):
-    cluster = nights(tmp_path, report(cap="failed"), blind)
+def test_a_night_without_a_result_fixes_nothing(tmp_path, untested):
+    cluster = nights(tmp_path, report(cap="failed"), untested)
     assert {trend for _, trend in changes(cluster)} == {"neutral"}
     assert cluster["failing_since"] == {CAP: "2026-11-01T02:17:00+00:00"}
     assert f"{CAP} failed when last tried" in (tmp_path / "summary.md").read_text()
@@ -120,6 +120,28 @@ def test_one_cause_is_one_finding_and_its_command_parses(tmp_path):
     assert asked.report_dir != tmp_path
     (finding,) = cut_off["findings"]
     assert (len(finding["checks"]), "--check" in finding["rerun"]) == (2, False)
+
+
+@pytest.mark.parametrize("name", ["index.html", "summary.md", "junit.xml"])
+def test_every_format_shows_the_stored_next_step_of_a_check_and_of_a_problem(tmp_path, name):
+    broken = report(cap="failed") | {"problems": ["a problem"]}
+    broken["problem_findings"] = [{"message": "a problem", "next_step": "Frobnicate the run"}]
+    broken["checks"][1]["nodes"]["gpu-0"]["finding"]["next_step"] = "Frobnicate the node"
+    (cluster,) = published(tmp_path, broken)["clusters"]
+
+    steps = [finding["next_step"] for finding in cluster["findings"]]
+    assert steps == ["Frobnicate the node", "Frobnicate the run"]
+    assert all(step in (tmp_path / name).read_text() for step in steps)
+
+
+def test_a_report_with_no_findings_shows_each_message_whole_with_a_general_next_step(tmp_path):
+    older = report(cap="failed") | {"problems": ["a problem. Look at it."]}
+    on_node = older["checks"][1]["nodes"]["gpu-0"]
+    del older["problem_findings"], older["checks"][1]["finding"], on_node["finding"]
+    (cluster,) = published(tmp_path, older)["clusters"]
+
+    assert [finding["seen"] for finding in cluster["findings"]] == [on_node["message"], *older["problems"]]
+    assert all(finding["next_step"] for finding in cluster["findings"])
 
 
 @pytest.mark.parametrize("name", ["..", ".", "../x", "index.html", "history.json", ".rerun"])
@@ -171,13 +193,13 @@ def test_a_page_beside_one_clusters_report_links_to_its_bundles(tmp_path):
     assert tmp_path / link == tmp_path / "bundles" / f"{CAP}.json"
 
 
-def test_a_run_without_an_opt_in_does_not_mend_what_failed_with_it(tmp_path):
+def test_a_run_without_an_opt_in_does_not_fix_what_failed_with_it(tmp_path):
     opted = {"opted_in": ["reclaim"]}
     assert changes(nights(tmp_path, report(cap="failed", **opted), report(cap="not_applicable", day=2))) == []
     assert nights(tmp_path, report(cap="failed", day=3, **opted))["failing_since"][CAP][:10] == "2026-11-01"
 
 
-def test_a_pass_on_another_node_does_not_mend_one_that_was_too_busy_to_test(tmp_path):
+def test_a_pass_on_another_node_does_not_fix_one_that_was_too_busy_to_test(tmp_path):
     elsewhere = report(day=2, node="gpu-1", nodes_not_tested={"gpu-0": "every GPU is in use"})
     cluster = nights(tmp_path, report(cap="failed"), elsewhere)
     assert (list(cluster["failing_since"]), {trend for _, trend in changes(cluster)}) == ([CAP], {"neutral"})

@@ -101,11 +101,11 @@ def test_the_prometheus_rule_holds_the_rules_file():
 
 def test_the_alerts_fire_on_the_right_nights(tmp_path):
     """The series are the metrics that these nights really give. After the fifth, no run reports any more."""
-    ok, bad, blind = report, lambda name, day: report(name, "failed", day=day), unreachable
+    ok, bad, cut_off = report, lambda name, day: report(name, "failed", day=day), unreachable
     stories = {
         "sound": [ok] * 5,
-        "broken": [ok, bad, blind, ok, ok],
-        "cut-off": [ok, blind, blind, blind, ok],
+        "broken": [ok, bad, cut_off, ok, ok],
+        "cut-off": [ok, cut_off, cut_off, cut_off, ok],
     }
     series = {}
     for night in range(5):

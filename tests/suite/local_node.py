@@ -1,4 +1,4 @@
-"""A node with no cluster: its pods are probe processes on simulated cards, so a check runs in milliseconds."""
+"""A node under test with no cluster. Its pods are probe processes on simulated cards."""
 
 import signal
 from contextlib import ExitStack, contextmanager
@@ -6,11 +6,10 @@ from types import SimpleNamespace
 
 from aliquot.model.modes import Mode
 from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
-from aliquot.suite.gpu.booked_card import BookedCard
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.guarantees import PROMISES
-from aliquot.suite.outcomes import CheckEnded, CheckResult, Untested
-from aliquot.suite.pods.probe_specs import HALF_GPU, container_key
+from aliquot.suite.outcomes import CheckResult, Untested, conclude
+from aliquot.suite.pods.probe_specs import container_key
 from aliquot.suite.pods.probes import ProbePod
 from aliquot_lab.cuda import cards, runtime
 from tests.probe.support import UUIDS, resident
@@ -48,6 +47,10 @@ class LocalPod(ProbePod):
         if self._probe.process.poll() is not None:
             raise Untested("the probe ended")
 
+    def kill(self):
+        self._probe.process.kill()
+        self._probe.process.wait()
+
     def crash(self):
         self._probe.process.send_signal(signal.SIGUSR1)
         self._probe.process.wait()
@@ -60,12 +63,20 @@ class LocalNode(NodeUnderTest):
     """`scale` multiplies every limit. `options` go to the stand-in library, over what the mode would set."""
 
     def __init__(self, directory, stack, mode, label_mib, scale=1, **options):
+        cluster = SimpleNamespace(
+            api=None,
+            spec=SimpleNamespace(mode=mode),
+            workspace=SimpleNamespace(remove=lambda pods: [pod.kill() for pod in pods]),
+            guarantees=PROMISES[mode],
+            timeouts=None,
+            card_mib=lambda _: label_mib,
+            nodes={NODE: {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}},
+            tested={},
+            enforcer_versions={"v1.1.0"},
+        )
+        super().__init__(cluster, NODE)
         self.directory, self._stack, self._scale, self._options = directory, stack, scale, options
-        self.spec, self.guarantees = SimpleNamespace(mode=mode), PROMISES[mode]
-        self.name, self.card_mib, self._card, self._count = NODE, label_mib, None, 0
-        self.group, self.uuids = SharedGpu(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]]
-        node = {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}
-        self.cluster_under_test = SimpleNamespace(nodes={NODE: node}, tested={}, enforcer_versions={"v1.1.0"})
+        self.group, self.uuids, self._count = SharedGpu(uuid=UUIDS[0]), [UUIDS[:1], UUIDS[:1]], 0
         for uuid in UUIDS:
             cards.create_card(directory, uuid, "GPU", label_mib)
 
@@ -78,31 +89,22 @@ class LocalNode(NodeUnderTest):
         )
 
     def book(self, *probe_specs):
-        return [
-            self.start(uuids, **self._granted(probe_spec) | self._options)
+        self.discard_card()
+        pods = {
+            self.start(uuids, **self._granted(probe_spec) | self._options): probe_spec
             for probe_spec, uuids in zip(probe_specs, self.uuids, strict=False)
-        ]
-
-    def halves(self, a=HALF_GPU, b=HALF_GPU):
-        if not self._card:
-            pods = self.book(a, b)
-            for pod in pods:
-                self.open(pod)
-            self._card = BookedCard(*pods, NODE, self.card_mib, self.guarantees, self.occupancy)
-        return self._card
+        }
+        self._probe_specs |= pods
+        return list(pods)
 
     def occupancy(self):
         return NodeOccupancy(0, {"ours": self.group}, [])
 
-    def discard_card(self):
-        self._card = None
-
     def run(self, check):
+        """Run a check and clean up after it as the suite does, and return its result."""
         result = CheckResult()
-        try:
-            check(self, result)
-        except CheckEnded as stop:
-            result.outcome, result.message = stop.outcome, str(stop)
+        conclude(result, lambda: check(self, result))
+        self.clean_up(keep_card=result.outcome != "untested")
         print(result.message)
         return result
 

@@ -1,8 +1,6 @@
-"""A lab whose stack was installed by someone else with plain Helm, and the suite run as a user runs it."""
+"""Runs the suite as a user does, against a lab whose stack someone else installed."""
 
 import json
-import subprocess
-import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +10,7 @@ import yaml
 from aliquot.kube import Cluster, kinds
 from aliquot.suite.pods.manifests import NAMESPACE, QUEUES
 from aliquot_lab import lifecycle
+from tests.forked import ForkedPytest
 from tests.lab.driver import Driver, eventually, kai_pod
 
 ROOT = Path(__file__).parents[2]
@@ -42,16 +41,10 @@ def only(*check_ids):
 
 
 class Run:
-    def __init__(self, inventory, report_dir, *arguments, cluster="lab"):
+    def __init__(self, inventory, report_dir, *arguments, cluster="lab", checks="conformance"):
         self._report_file = report_dir / "report.json"
         options = ["--ansible-inventory", inventory, "--cluster", cluster, "--report-dir", report_dir]
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "pytest", "conformance", *options, *arguments],
-            cwd=ROOT,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+        self.process = ForkedPytest([checks, *options, *arguments], cwd=ROOT)
 
     def result(self):
         with self.process:
@@ -80,7 +73,7 @@ class Site:
         return self.start(*arguments, **variables).result()
 
     def tenant(self, name, fraction=None, **spec):
-        """A running, preemptible pod that holds 1 GiB."""
+        """Return a running, preemptible pod that holds 1 GiB."""
         whole = {"container": {"resources": {"limits": {"nvidia.com/gpu": "1"}}}}
         annotations = {"gpu-fraction": str(fraction)} if fraction else {}
         self.driver.run(kai_pod(name, annotations, allocate=1024, **({} if fraction else whole), **spec))
@@ -103,22 +96,28 @@ class Site:
         return [item["metadata"]["name"] for item in found if item]
 
     def writes(self):
-        """What the suite's user has stored or deleted so far."""
+        """Return the URI of each request with which the suite's user has stored or deleted something."""
         entries = map(json.loads, self.lab.audit_log.read_text().splitlines())
         uris = [entry["requestURI"] for entry in entries if entry["user"]["username"] == "lab-admin"]
         return [uri for uri in uris if "dryRun=" not in uri]
 
 
 @contextmanager
+def site_of(lab):
+    """Provide the Site for a running lab."""
+    context = yaml.safe_load(lab.kubeconfig.read_text())["contexts"][0]["name"]
+    with Cluster(context, lab.kubeconfig) as cluster:
+        yield Site(lab, cluster)
+
+
+@contextmanager
 def installed(directory, mode, *, kai="v0.18.9", kai_values=None, **lab_options):
-    with lifecycle.running(directory, mode=mode, **lab_options) as lab:
-        context = yaml.safe_load(lab.kubeconfig.read_text())["contexts"][0]["name"]
-        with Cluster(context, lab.kubeconfig) as cluster:
-            site = Site(lab, cluster)
-            site.driver.install("gpu-operator", "v26.7.2", {"driver": {"version": "615.71.09"}})
-            site.driver.await_gpus()
-            if mode in ENFORCERS:
-                site.driver.install(*ENFORCERS[mode])
-            site.driver.install("kai-scheduler", kai, kai_values or {"global": {"gpuSharingMode": mode}})
-            site.driver.await_kai()
-            yield site
+    """Provide the Site of a new lab, whose stack was installed with plain Helm."""
+    with lifecycle.running(directory, mode=mode, **lab_options) as lab, site_of(lab) as site:
+        site.driver.install("gpu-operator", "v26.7.2", {"driver": {"version": "615.71.09"}})
+        if mode in ENFORCERS:
+            site.driver.install(*ENFORCERS[mode])
+        site.driver.await_gpus()
+        site.driver.install("kai-scheduler", kai, kai_values or {"global": {"gpuSharingMode": mode}})
+        site.driver.await_kai()
+        yield site

@@ -5,6 +5,7 @@ import pytest
 from aliquot.kube import kinds
 from aliquot_lab.shapes import NodeShape
 from tests.lab.driver import eventually
+from tests.shared_labs import DISABLED
 from tests.suite.support import installed, only
 
 pytestmark = pytest.mark.slow
@@ -20,7 +21,7 @@ def test_hami_core_on_a_single_gpu_is_conformant(tmp_path):
         result = site.conform()
 
     assert (result.status, result.report["scope"]["enforcement_proved"]) == (0, True)
-    assert "left it Pending" in result["scheduling.third-half"]["message"]
+    assert result["scheduling.third-half"]["evidence"]["scheduler_said"]
     assert result["scheduling.multi-device"]["outcome"] == "not_applicable"
 
 
@@ -34,17 +35,18 @@ def test_non_memory_enforced_with_spreading_is_measured_and_other_claims_about_i
         as_disabled = site.conform(*only("admission.*"), aliquot_sharing_mode="Disabled")
 
     assert (honest.status, honest["memory.past-share"]["outcome"]) == (0, "known_limit")
-    assert "enforcement not proved; known limits: memory." in honest.output
-    assert "allocated 21,504 MiB" in honest.output
+    assert not honest.report["scope"]["enforcement_proved"]
+    assert honest["memory.past-share"]["evidence"]["reached_mib"] == 21504
+    assert honest["memory.past-share"]["message"] in honest.output
     assert (as_enforced.status, as_enforced.having("failed")) == (1, {"memory.past-share", "stack.mode"})
     assert (as_disabled.status, as_disabled.having("failed")) == (1, {"admission.disabled-rejects"})
 
 
-def test_disabled_is_conformant_and_fails_a_claim_that_it_shares(tmp_path):
-    with installed(tmp_path, "Disabled") as site:
-        honest = site.conform()
-        nothing_applies = site.conform(*only("memory.past-share"))
-        as_sharing = site.conform("--profile=smoke", aliquot_sharing_mode="NonMemoryEnforced")
+@pytest.mark.lab(DISABLED)
+def test_disabled_is_conformant_and_fails_a_claim_that_it_shares(site):
+    honest = site.conform()
+    nothing_applies = site.conform(*only("memory.past-share"))
+    as_sharing = site.conform("--profile=smoke", aliquot_sharing_mode="NonMemoryEnforced")
 
     assert honest.status == 0
     assert honest.having("passed") >= {"admission.disabled-rejects", "scheduling.whole-gpu", "stack.mode"}

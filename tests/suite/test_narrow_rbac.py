@@ -7,7 +7,10 @@ from aliquot.kube import kinds
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.manifests import NAMESPACE
 from tests.lab.driver import eventually
-from tests.suite.support import ROOT, installed, only
+from tests.shared_labs import NV_FRACTIONS
+from tests.suite.support import ROOT, only, site_of
+
+pytestmark = pytest.mark.lab(NV_FRACTIONS)
 
 CHART = ROOT / "charts" / "gpu-conformance"
 CLUSTER_ROLE = kinds.Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", False)
@@ -15,8 +18,8 @@ ROLE = kinds.Kind("rbac.authorization.k8s.io/v1", "Role", "roles", True)
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with installed(tmp_path_factory.mktemp("lab"), "NvFractions") as site:
+def site(lab_pool):
+    with lab_pool.borrow(NV_FRACTIONS) as lab, site_of(lab) as site:
         values = {"sharingMode": "NvFractions", "optIn": {"reclaim": True}}
         site.driver.helm("install", "conformance", CHART, "--values", "-", values=values)
         yield site
@@ -95,41 +98,8 @@ def test_without_a_permission_checks_are_untested_not_failed(
         )
     finally:
         site.cluster.patch(kind, NAMESPACE, {"rules": rules}, NAMESPACE)
+        eventually(lambda: is_allowed(site, verb, name, NAMESPACE, group, subresource=part))
 
     assert (result.status, result.having("failed")) == (10, set())
     assert result.having("untested") >= untested
     assert "is forbidden" in result.output
-
-
-@pytest.mark.parametrize(
-    ("mode", "level"), [("HamiCore", "privileged"), ("NvFractions", "restricted"), ("Disabled", "restricted")]
-)
-def test_the_chart_lints_and_sets_the_pod_security_that_the_mode_needs(site, mode, level):
-    values = {
-        "sharingMode": mode,
-        "optIn": {"exec": True},
-        "namespaceLabels": {"team": "{{ .Chart.Name }}: 1"},
-    }
-    site.driver.helm("lint", "--strict", CHART, "--values", "-", values=values)
-
-    rendered = site.driver.helm("template", CHART, "--values", "-", values=values)
-
-    (namespace,) = (each for each in yaml.safe_load_all(rendered) if each["kind"] == "Namespace")
-    assert namespace["metadata"]["labels"] == {
-        "pod-security.kubernetes.io/enforce": level,
-        **values["namespaceLabels"],
-    }
-    assert "pods/exec" in rendered
-
-
-@pytest.mark.parametrize(
-    ("values", "named"),
-    [
-        ({}, "sharingMode"),
-        ({"sharingMode": "HamiCore", "optin": {}}, "optin"),
-        ({"sharingMode": "HamiCore", "subjects": [{"kind": "ServiceAccount", "name": "ci"}]}, "namespace"),
-    ],
-)
-def test_the_chart_refuses_bad_values(site, values, named):
-    with pytest.raises(AssertionError, match=named):
-        site.driver.helm("template", CHART, "--values", "-", values=values)

@@ -12,26 +12,15 @@ from aliquot.suite.pods.manifests import NAMESPACE, QUEUE, STEPS_ANNOTATION
 from aliquot.suite.pods.probe_specs import fraction
 from aliquot.util import objects
 from tests.lab.driver import eventually, python_pod
-from tests.suite.support import installed, only
+from tests.shared_labs import NV_FRACTIONS
+from tests.suite.support import only
 
 GROUP = "runai-gpu-group"
 SMOKE = "--profile=smoke"
 CAP = only("memory.past-share")
 
 
-@pytest.fixture(scope="module")
-def shared_site(tmp_path_factory):
-    with installed(tmp_path_factory.mktemp("lab"), "NvFractions") as site:
-        yield site
-
-
-@pytest.fixture
-def site(shared_site):
-    yield shared_site
-    leftovers = shared_site.leftovers()
-    shared_site.lab.clear_faults()
-    shared_site.driver.clear_pods()
-    assert leftovers == []
+pytestmark = pytest.mark.lab(NV_FRACTIONS)
 
 
 def first_pod_with_a_step(site, step):
@@ -66,7 +55,8 @@ def test_read_only_stores_nothing_claims_no_proof_and_warns_of_a_tenants_slip(si
     result = site.conform("--profile=read-only")
 
     assert (result.status, site.writes()) == (0, writes)
-    assert "read-only profile; 0 of 1 GPU nodes tested; enforcement not proved" in result.output
+    scope = result.report["scope"]
+    assert (scope["profile"], scope["nodes_tested"], scope["enforcement_proved"]) == ("read-only", 0, False)
     assert result["audit.caps"]["evidence"] == {"fraction_pods": 1, "uncapped": 0}
     assert result["audit.bookings"]["evidence"] == {"shared_gpus": 1, "fullest_percent": 50}
     assert "default/stray asks for a fraction under default-scheduler" in result.output
@@ -80,7 +70,8 @@ def test_with_no_free_gpu_it_cannot_tell_and_writes_nothing(site):
     result = site.conform()
 
     assert (result.status, result.report["verdict"], result.having("failed")) == (10, "incomplete", set())
-    assert "no free GPU (gpu-1: every GPU is in use)" in result.output
+    assert result.report["scope"]["nodes_not_tested"] == {"gpu-1": "every GPU is in use"}
+    assert result["memory.past-share"]["finding"]["next_step"] in result.output
     assert site.writes() == writes
 
 
@@ -97,7 +88,10 @@ def test_a_tenants_card_is_left_alone_even_with_no_enforcer(site):
 
     evidence = result["memory.past-share"]["evidence"]
     assert (result.status, result.report["scope"]["enforcement_proved"]) == (1, False)
-    assert f"gpu-1: pod {evidence['pod']} allocated 21,504 MiB; its limit is 20,480 MiB" in result.output
+    assert (evidence["node"], evidence["reached_mib"], evidence["limit_mib"]) == ("gpu-1", 21504, 20480)
+    finding = result["memory.past-share"]["finding"]
+    assert finding["next_step"]
+    assert f"{finding['message']} {finding['next_step']}" == result["memory.past-share"]["message"]
     assert evidence["gpu_uuid"] not in site.driver.report("half")["gpus"]
     assert {objects.annotations(pod)[STEPS_ANNOTATION] for pod in beside_tenant} == {""}
     assert site.is_undisturbed(tenant)

@@ -7,10 +7,10 @@ from contextlib import chdir
 import pytest
 
 from aliquot.kube import kinds
-from aliquot.util import objects
 from aliquot_lab.shapes import NodeShape
 from tests.lab.driver import eventually
-from tests.suite.support import installed, only
+from tests.shared_labs import LabSpec
+from tests.suite.support import only, site_of
 
 A100, T4 = "NVIDIA-A100-SXM4-40GB", "Tesla-T4"
 NODES = [
@@ -33,25 +33,15 @@ HEALTHY_HOST = {
 }
 
 
-@pytest.fixture(scope="module")
-def shared_site(tmp_path_factory):
-    values = {"global": {"gpuSharingMode": "NvFractions", "clusterAutoscaling": True}}
-    with installed(tmp_path_factory.mktemp("lab"), "NvFractions", nodes=NODES, kai_values=values) as site:
+def await_scale_adjuster(lab):
+    with site_of(lab) as site:
         eventually(lambda: site.cluster.get(kinds.DEPLOYMENT, "node-scale-adjuster", "kai-scheduler"))
-        for node in NODES[1:]:
-            eventually(
-                lambda name=node.name: objects.holds(
-                    site.cluster.get(kinds.NODE, name), "gpu-fractioning.nvidia.com/Ready"
-                )
-            )
-        yield site
 
 
-@pytest.fixture
-def site(shared_site):
-    yield shared_site
-    shared_site.lab.clear_faults()
-    shared_site.driver.clear_pods()
+AUTOSCALING = {"global": {"gpuSharingMode": "NvFractions", "clusterAutoscaling": True}}
+pytestmark = pytest.mark.lab(
+    LabSpec("three-gpu-nodes", nodes=NODES, kai_values=AUTOSCALING, prepare=await_scale_adjuster)
+)
 
 
 def pool(name, **more):
@@ -85,7 +75,10 @@ def test_the_cap_is_tried_on_every_node_and_the_rest_on_one_of_each_model(site):
     assert list(result.outcomes_by_node("scheduling.halves-share")) == ["gpu-1", "gpu-3"]
     assert (result.status, result["memory.past-share"]["evidence"]["node"]) == (1, "gpu-2")
     assert result.report["scope"]["models_tested"] == [f"default/{A100}", f"default/{T4}"]
-    assert "3 of 3 GPU nodes tested; enforcement not proved" in result.output
+    assert (result.report["scope"]["nodes_tested"], result.report["scope"]["enforcement_proved"]) == (
+        3,
+        False,
+    )
 
 
 @pytest.mark.slow
@@ -116,8 +109,8 @@ def test_a_taint_is_tolerated_only_if_a_pool_declares_it(site):
         site.cluster.patch(kinds.NODE, "gpu-3", {"spec": {"taints": None}})
 
     assert (undeclared.status, declared.status) == (10, 0)
-    assert "has the taint team" in undeclared.output
-    assert "--node gpu-3; 1 of 3 GPU nodes tested" in declared.output
+    assert "team" in undeclared.report["scope"]["nodes_not_tested"]["gpu-3"]
+    assert list(declared.report["scope"]["devices"]) == ["gpu-3"]
 
 
 @pytest.mark.slow
@@ -189,7 +182,7 @@ def test_each_node_check_tells_a_healthy_host_from_broken_ones(site, tmp_path):
         "node.cdi": "passed failed failed",
         "node.cgroups": "passed passed failed",
     }
-    assert "RmMemacctMode=0" in result.output
+    assert result["node.driver"]["nodes"]["gpu-2"]["evidence"]["accounting_mode"] == "0"
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -53,6 +54,11 @@ class Gpu:
 
 
 def render(fleet: Tree) -> str:
+    return printable(_environment().get_template("index.html").render(fleet=fleet))
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
         autoescape=True,
@@ -78,7 +84,7 @@ def render(fleet: Tree) -> str:
         "runs_shown": RUNS_SHOWN,
         "gpus_shown": GPUS_SHOWN,
     }
-    return printable(environment.get_template("index.html").render(fleet=fleet))
+    return environment
 
 
 def _rank(ceiling: Tree) -> int:

@@ -32,9 +32,9 @@ HAMI_LIMITS = {
 CAPS = {"past-share", "vmm", "pool", "managed", "per-container", "cleared-environment", "exact-request"}
 
 
-def outcome(directory, name, *arguments, **options):
+def result_of(directory, name, *arguments, **options):
     with local(directory / name, *arguments, **options) as node:
-        return node.run(CHECKS[name]).outcome
+        return node.run(CHECKS[name])
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,8 @@ def test_no_false_red_on_other_cards(
     monkeypatch.setattr(cards, "CONTEXT_MIB", context_mib)
     names = [name for name, body in CHECKS.items() if mode in body.declaration.modes]
     names = [name for name in names if name != "sm-sharing" and (name != "exact-request" or scale == 1)]
-    outcomes = {name: outcome(tmp_path, name, mode, label_mib, scale=scale) for name in names}
+    with local(tmp_path, mode, label_mib, scale=scale) as node:
+        outcomes = {name: node.run(CHECKS[name]).outcome for name in names}
     assert outcomes == {name: "known_limit" if name in known_limits else "passed" for name in names}
 
 
@@ -101,26 +102,18 @@ def test_no_false_red_on_other_cards(
     ],
 )
 def test_what_is_wrong_fails(tmp_path, name, mode, wrong):
-    assert outcome(tmp_path, name, mode, **wrong) == "failed"
+    result = result_of(tmp_path, name, mode, **wrong)
+    assert (result.outcome, bool(result.finding.next_step)) == ("failed", True)
 
 
 @pytest.mark.parametrize("name", ["worker-killed", "worker-exited", "from-pool"])
-@pytest.mark.parametrize(
-    ("running", "expected"),
-    [
-        ({"v1.0.0"}, "known_limit"),
-        ({"1.1.0-chart"}, "known_limit"),
-        ({"v1.1.1"}, "failed"),
-        ({"v1.2.0"}, "failed"),
-    ],
-)
-def test_a_fault_that_upstream_has_fixed_is_known_only_in_the_releases_before(
-    tmp_path, name, running, expected
-):
+def test_a_fault_that_upstream_has_fixed_is_known_only_in_the_releases_before(tmp_path, name):
+    expected = {"v1.0.0": "known_limit", "1.1.0-chart": "known_limit", "v1.1.1": "failed", "v1.2.0": "failed"}
     with local(tmp_path, "HamiCore") as node:
-        node.cluster_under_test.enforcer_versions = running
-        result = node.run(CHECKS[name])
-    assert (result.outcome, result.evidence["reached_mib"]) == (expected, 21504)
+        for running, outcome in expected.items():
+            node.cluster_under_test.enforcer_versions = {running}
+            result = node.run(CHECKS[name])
+            assert (running, result.outcome, result.evidence["reached_mib"]) == (running, outcome, 21504)
 
 
 def free_instead_of_orphaning(pod):
@@ -170,7 +163,7 @@ def test_memory_that_someone_else_holds_is_not_blamed_on_an_orphan(tmp_path):
 
 @pytest.mark.parametrize("name", sorted(CHECKS.keys() - {"visible-total", "own-device"}))
 def test_a_crash_is_no_answer(tmp_path, name):
-    assert outcome(tmp_path, name, fault="crash") == "untested"
+    assert result_of(tmp_path, name, fault="crash").outcome == "untested"
 
 
 @pytest.mark.parametrize("name", sorted(CAPS - {"managed", "exact-request"}))

@@ -58,6 +58,7 @@ def test_it_is_incomplete(inventory, tmp_path, cluster, arguments, cause):
     )
     assert cause in result.report["problems"][0]
     assert cause in result.output
+    assert result.report["problem_findings"][0]["next_step"]
 
 
 def test_a_report_folder_that_is_a_file_is_named_and_kept(inventory):

@@ -45,7 +45,7 @@ def once_recovered(
 
     An audit check is never retried, since it could then pass only because the uncapped tenant has ended.
     """
-    retries, give_up = cluster.cluster.retry_policy, time.monotonic() + _RECOVERY_WAIT_SECONDS
+    retries, give_up = cluster.cluster.patience, time.monotonic() + _RECOVERY_WAIT_SECONDS
     may_try_again = check.profile is Profile.READ_ONLY and check.area != "audit"
     calm_since, first_failure = -math.inf, ""
     while True:

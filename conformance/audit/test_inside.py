@@ -47,11 +47,11 @@ UUID = r"GPU-[0-9a-f-]{36}"
     modes=SHARING,
     opt_in=OptIn.EXEC,
     profile=Profile.READ_ONLY,
-    reach=CheckScope.CLUSTER,
+    scope=CheckScope.CLUSTER,
 )
-def test_running_fractions_from_inside(subject: ClusterUnderTest, shell: Shell, finding: CheckResult) -> None:
-    reserved = reserved_uuids(subject.roll.tenants)
-    fractions = [pod for pod in subject.roll.running_fractions if running_container(pod)]
+def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> None:
+    reserved = reserved_uuids(cluster.snapshot.tenants)
+    fractions = [pod for pod in cluster.snapshot.running_fractions if running_container(pod)]
     faults, refusals, seen = list[str](), dict[str, str](), dict[str, list[str]]()
 
     def examine(pod: Tree) -> None:
@@ -64,18 +64,18 @@ def test_running_fractions_from_inside(subject: ClusterUnderTest, shell: Shell, 
         seen[name] = sorted(re.findall(UUID, inside["smi"]) or re.findall(UUID, inside["visible"]))
         if seen[name] and all(re.fullmatch(UUID, uuid) for uuid in booked) and set(seen[name]) != booked:
             faults.append(f"{name} sees {', '.join(seen[name])}, but KAI booked {', '.join(sorted(booked))}")
-        faults.extend(f"{name} {fault}" for fault in cap_faults(subject, inside))
+        faults.extend(f"{name} {fault}" for fault in cap_faults(cluster, inside))
 
-    with ThreadPoolExecutor(subject.options.parallel) as workers:
+    with ThreadPoolExecutor(cluster.options.parallel) as workers:
         list(workers.map(examine, fractions))
-    closed = subject.roll.still_running([pod for pod in fractions if objects.full_name(pod) in refusals])
+    closed = cluster.snapshot.still_running([pod for pod in fractions if objects.full_name(pod) in refusals])
 
-    finding.record(fraction_pods=len(fractions), entered=len(seen), gpus_seen=seen)
-    finding.expect_none(sorted(faults), f"Check {subject.promise.suspect}, then recreate these pods.")
+    result.record(fraction_pods=len(fractions), entered=len(seen), gpus_seen=seen)
+    result.expect_none(sorted(faults), f"Check {cluster.guarantees.suspect}, then recreate these pods.")
     if closed:
         first = refusals[min(map(objects.full_name, closed))]
         raise Untested(f"could not look into {len(closed)} of {len(fractions)} pods. The first: {first}")
-    finding.passed(f"looked into {count(len(seen), 'fraction pod')}")
+    result.passed(f"looked into {count(len(seen), 'fraction pod')}")
 
 
 def running_container(pod: Tree) -> str:
@@ -91,11 +91,11 @@ def running_container(pod: Tree) -> str:
     )
 
 
-def cap_faults(subject: ClusterUnderTest, inside: Answers) -> Iterator[str]:
+def cap_faults(cluster: ClusterUnderTest, inside: Answers) -> Iterator[str]:
     """Yield what the script's output shows to be wrong with the pod's cap."""
-    if not subject.promise.caps_memory:
+    if not cluster.guarantees.caps_memory:
         return
-    if subject.spec.mode is Mode.HAMI_CORE:
+    if cluster.spec.mode is Mode.HAMI_CORE:
         limit_mib = bookings.hami_mib(inside["hami_limit"])
         if "library" not in inside:
             yield "has no readable libvgpu.so in its preload file"

@@ -1,4 +1,4 @@
-"""`aliquot why` on what the real KAI writes. Each case is asked live, and again of kubectl's output."""
+"""`aliquot why` understands what the real KAI writes. Each test runs it live, and again on kubectl's output."""
 
 import json
 import sys
@@ -21,7 +21,7 @@ OPEN = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
 
 
 @dataclass(frozen=True)
-class Asker(Tenant):
+class DiagnosingTenant(Tenant):
     def pod(self, name, request=HALF, *, spec=None, **options):
         return merge(json.loads(self.manifest(name, request, **options)), {"spec": spec or {}})
 
@@ -64,7 +64,7 @@ class Asker(Tenant):
         return self.aliquot("why", f"{self.namespace}/{target}", "--from", saved)
 
     def expect(self, target, cause, *, in_files=None, pod_alone=None):
-        """Wait for this cause, as controllers take a moment. `pod_alone` is what the Pod by itself gives away."""
+        """Wait for this cause, as controllers take a moment. `pod_alone` lists the causes found from the Pod alone."""
         answers = []
 
         def is_named():
@@ -111,8 +111,8 @@ def namespace(real):
 
 
 @pytest.fixture
-def ask(real, namespace):
-    yield Asker(real, namespace)
+def tenant(real, namespace):
+    yield DiagnosingTenant(real, namespace)
     real.kubectl("delete", "deployments,jobs", "--all", "-n", namespace)
     real.kubectl("delete", "pods", "--all", "-n", namespace)
     wait_for("free GPUs", lambda: not real.items("pods", "-n", "kai-resource-reservation"))
@@ -125,7 +125,7 @@ def node(real):
 
 
 @contextmanager
-def meanwhile(site, change, undo):
+def temporarily(site, change, undo):
     site.kubectl(*change.split())
     try:
         yield
@@ -136,7 +136,7 @@ def meanwhile(site, change, undo):
 @contextmanager
 def stopped(site, service):
     scale = f"scale -n {KAI} deployment/{service} --replicas"
-    with meanwhile(site, f"{scale}=0", f"{scale}=1"):
+    with temporarily(site, f"{scale}=0", f"{scale}=1"):
         wait_for(f"{service} to stop", lambda: not site.items("pods", "-n", KAI, f"--selector=app={service}"))
         yield
     site.kubectl("rollout", "status", "-n", KAI, f"deployment/{service}")
@@ -162,167 +162,177 @@ def binder_with(site, key, value):
         roll_out(original)
 
 
-def test_healthy_pods_get_no_cause_and_their_queue_shows_their_use(ask):
-    ask.create(ask.pod("half"), ask.pod("whole", {}, gpus=1, spec={"runtimeClassName": "nvidia"}))
+def test_healthy_pods_get_no_cause_and_their_queue_shows_their_use(tenant):
+    tenant.create(tenant.pod("half"), tenant.pod("whole", {}, gpus=1, spec={"runtimeClassName": "nvidia"}))
     for name in ("half", "whole"):
-        ask.running(name)
-        for answer in (ask.why(name), ask.why_from(name, EVERYTHING, "--all-namespaces")):
+        tenant.running(name)
+        for answer in (tenant.why(name), tenant.why_from(name, EVERYTHING, "--all-namespaces")):
             assert (answer["verdict"], answer["warnings"]) == ("ok", []), answer
 
     def gpus():
-        rows = ask.aliquot("queues", "-i", ask.site.inventory, "--cluster=rig")["queues"]
+        rows = tenant.aliquot("queues", "-i", tenant.site.inventory, "--cluster=rig")["queues"]
         return next(row["gpu"] for row in rows if row["name"] == "vision")
 
     wait_for("the queue's use", lambda: gpus()["used"] == 1.5)
     assert (gpus()["quota"], gpus()["limit"]) == (3, "unlimited")
 
 
-def test_a_limit_that_is_left_out(ask):
-    with ask.queues((ROOT / "tests/why/unset-limits.yaml").read_text()):
+def test_a_limit_that_is_left_out(tenant):
+    with tenant.queues((ROOT / "tests/why/unset-limits.yaml").read_text()):
         zero = ["queue-limit-zero"]
-        answer = ask.expect(ask.pending("unset", queue="optics"), *zero, pod_alone=zero)
-        ask.expect(ask.pending("unset-memory", {"gpu-memory": "2000"}, queue="optics"), *zero, pod_alone=zero)
+        answer = tenant.expect(tenant.pending("unset", queue="optics"), *zero, pod_alone=zero)
+        tenant.expect(
+            tenant.pending("unset-memory", {"gpu-memory": "2000"}, queue="optics"), *zero, pod_alone=zero
+        )
 
     assert "spec.resources.gpu.limit of optics" in answer["causes"][0]["fix"]
 
 
-def test_the_limit_of_the_queue_and_of_its_parent(ask):
-    with ask.queues(
+def test_the_limit_of_the_queue_and_of_its_parent(tenant):
+    with tenant.queues(
         queue("dept", limit=1), queue("wide", "dept", limit=2), queue("slim", "dept", limit=0.25)
     ):
-        ask.expect(ask.pending("own", queue="slim"), "queue-limit", pod_alone=["queue-limit"])
-        answer = ask.expect(ask.pending("parent", {}, gpus=2, queue="wide"), "parent-queue-limit")
+        tenant.expect(tenant.pending("own", queue="slim"), "queue-limit", pod_alone=["queue-limit"])
+        answer = tenant.expect(tenant.pending("parent", {}, gpus=2, queue="wide"), "parent-queue-limit")
 
     assert "Queue dept" in answer["causes"][0]["summary"]
 
 
-def test_a_deployment_in_a_queue_without_quota_beside_a_bare_pod_that_runs(ask):
-    ask.create(ask.pod("bare", queue="default-queue"))
-    ask.running("bare")
+def test_a_deployment_in_a_queue_without_quota_beside_a_bare_pod_that_runs(tenant):
+    tenant.create(tenant.pod("bare", queue="default-queue"))
+    tenant.running("bare")
 
-    answer = ask.expect(ask.workload("Deployment", "served", queue="default-queue"), "queue-quota")
+    answer = tenant.expect(tenant.workload("Deployment", "served", queue="default-queue"), "queue-quota")
 
     (pod,) = answer["causes"][0]["pods"]
-    ask.unschedulable(pod)
-    ask.expect(pod, "queue-quota", pod_alone=["queue-quota"])
+    tenant.unschedulable(pod)
+    tenant.expect(pod, "queue-quota", pod_alone=["queue-quota"])
 
 
-def test_queues_that_take_no_pods(ask):
-    with ask.queues(queue("orphan", "departed")):
-        ask.expect(ask.pending("in-parent", queue="default-parent-queue"), "queue-not-leaf", pod_alone=[])
-        ask.expect(ask.pending("in-none", queue="visoin"), "queue-missing", pod_alone=["queue-missing"])
-        ask.expect(ask.pending("in-orphan", queue="orphan"), "queue-parent-missing")
+def test_queues_that_take_no_pods(tenant):
+    with tenant.queues(queue("orphan", "departed")):
+        tenant.expect(
+            tenant.pending("in-parent", queue="default-parent-queue"), "queue-not-leaf", pod_alone=[]
+        )
+        tenant.expect(tenant.pending("in-none", queue="visoin"), "queue-missing", pod_alone=["queue-missing"])
+        tenant.expect(tenant.pending("in-orphan", queue="orphan"), "queue-parent-missing")
 
 
-def test_a_selector_a_taint_and_a_cordon(ask, node):
+def test_a_selector_a_taint_and_a_cordon(tenant, node):
     selector = {"nodeSelector": {"example.dev/node-type": "gpu-shared"}}
-    ask.expect(ask.pending("selective", spec=selector), "no-matching-node", pod_alone=["no-matching-node"])
+    tenant.expect(
+        tenant.pending("selective", spec=selector), "no-matching-node", pod_alone=["no-matching-node"]
+    )
 
     taint = f"taint node {node} example.dev/gpu=true:NoSchedule"
-    with meanwhile(ask.site, taint, f"{taint}-"):
-        ask.expect(ask.pending("intolerant"), "taint-not-tolerated", pod_alone=["taint-not-tolerated"])
-    with meanwhile(ask.site, f"cordon {node}", f"uncordon {node}"):
-        ask.expect(ask.pending("cordoned"), "nodes-unavailable", pod_alone=["nodes-unavailable"])
+    with temporarily(tenant.site, taint, f"{taint}-"):
+        tenant.expect(tenant.pending("intolerant"), "taint-not-tolerated", pod_alone=["taint-not-tolerated"])
+    with temporarily(tenant.site, f"cordon {node}", f"uncordon {node}"):
+        tenant.expect(tenant.pending("cordoned"), "nodes-unavailable", pod_alone=["nodes-unavailable"])
 
 
-def test_requests_that_no_node_could_meet(ask, settings):
-    ask.expect(ask.pending("many", {}, gpus=8), "request-too-large", pod_alone=["request-too-large"])
-    ask.expect(ask.pending("vast", {"gpu-memory": str(2 * settings.gpu_memory_mib)}), "request-too-large")
-    ask.expect(ask.pending("exact", {"gpu-memory": str(settings.gpu_memory_mib)}), "request-too-large")
+def test_requests_that_no_node_could_meet(tenant, settings):
+    tenant.expect(tenant.pending("many", {}, gpus=8), "request-too-large", pod_alone=["request-too-large"])
+    tenant.expect(
+        tenant.pending("vast", {"gpu-memory": str(2 * settings.gpu_memory_mib)}), "request-too-large"
+    )
+    tenant.expect(tenant.pending("exact", {"gpu-memory": str(settings.gpu_memory_mib)}), "request-too-large")
 
 
-def test_gpus_that_are_all_partly_taken(ask, settings):
+def test_gpus_that_are_all_partly_taken(tenant, settings):
     for number in range(settings.gpus):
-        ask.create(ask.pod(f"holder-{number}", {"gpu-fraction": "0.7"}))
-        ask.running(f"holder-{number}")
+        tenant.create(tenant.pod(f"holder-{number}", {"gpu-fraction": "0.7"}))
+        tenant.running(f"holder-{number}")
 
-    ask.expect(ask.pending("late-half"), "gpus-full")
-    ask.expect(ask.pending("late-memory", {"gpu-memory": str(settings.gpu_memory_mib // 2)}), "gpus-full")
-    ask.expect(ask.pending("late-whole", {}, gpus=1), "gpus-full", pod_alone=["no-node-fits"])
+    tenant.expect(tenant.pending("late-half"), "gpus-full")
+    tenant.expect(
+        tenant.pending("late-memory", {"gpu-memory": str(settings.gpu_memory_mib // 2)}), "gpus-full"
+    )
+    tenant.expect(tenant.pending("late-whole", {}, gpus=1), "gpus-full", pod_alone=["no-node-fits"])
 
 
-def test_a_node_without_its_memory_label(ask, node, settings):
+def test_a_node_without_its_memory_label(tenant, node, settings):
     label = f"label --overwrite node {node} nvidia.com/gpu.memory"
-    with meanwhile(ask.site, f"{label}-", f"{label}={settings.gpu_memory_mib}"):
-        ask.expect(ask.pending("unsized", {"gpu-memory": "4096"}), "gpu-memory-label-missing")
+    with temporarily(tenant.site, f"{label}-", f"{label}={settings.gpu_memory_mib}"):
+        tenant.expect(tenant.pending("unsized", {"gpu-memory": "4096"}), "gpu-memory-label-missing")
 
 
-def test_gangs(ask):
+def test_gangs(tenant):
     def job(name, pods, minimum):
         gang = {"kai.scheduler/batch-min-member": str(minimum)}
         size = {"parallelism": pods, "completions": pods}
-        return ask.workload("Job", name, {}, gpus=1, settings=size, annotations=gang)
+        return tenant.workload("Job", name, {}, gpus=1, settings=size, annotations=gang)
 
-    ask.expect(job("short", 2, 3), "gang-incomplete")
-    ask.expect(job("big", 4, 4), "gang-does-not-fit")
+    tenant.expect(job("short", 2, 3), "gang-incomplete")
+    tenant.expect(job("big", 4, 4), "gang-does-not-fit")
 
 
-def test_near_misses_that_run_without_a_gpu(ask):
+def test_near_misses_that_run_without_a_gpu(tenant):
     missed = {
-        "wrong-scheduler": ask.pod("wrong-scheduler", spec={"schedulerName": "default-scheduler"}),
-        "request-misspelt": ask.pod("request-misspelt", {"gpu_fraction": "0.5"}),
-        "request-unsupported": ask.pod(
+        "wrong-scheduler": tenant.pod("wrong-scheduler", spec={"schedulerName": "default-scheduler"}),
+        "request-misspelt": tenant.pod("request-misspelt", {"gpu_fraction": "0.5"}),
+        "request-unsupported": tenant.pod(
             "request-unsupported", {"nvidia.com/container.work.gpu-memory.request": "4Gi"}
         ),
     }
-    ask.create(*missed.values())
+    tenant.create(*missed.values())
     for cause in missed:
-        assert "runai-gpu-group" not in ask.running(cause)["metadata"]["labels"]
-        ask.expect(cause, cause)
+        assert "runai-gpu-group" not in tenant.running(cause)["metadata"]["labels"]
+        tenant.expect(cause, cause)
 
 
-def test_workloads_whose_pods_are_refused(ask):
-    ask.expect(
-        ask.workload("Deployment", "classy", spec={"runtimeClassName": "absent"}), "runtime-class-missing"
+def test_workloads_whose_pods_are_refused(tenant):
+    tenant.expect(
+        tenant.workload("Deployment", "classy", spec={"runtimeClassName": "absent"}), "runtime-class-missing"
     )
-    ask.expect(ask.workload("Job", "percent", {"gpu-fraction": "50%"}), "request-invalid")
+    tenant.expect(tenant.workload("Job", "percent", {"gpu-fraction": "50%"}), "request-invalid")
 
 
-def test_a_reservation_pod_that_runs_under_runc(ask):
+def test_a_reservation_pod_that_runs_under_runc(tenant):
     """The rig's default runtime is nvidia, so here it takes a class to get what no class gives elsewhere."""
     plain = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc"}
-    ask.create(plain | {"metadata": {"name": "plain"}})
-    with binder_with(ask.site, "runtimeClassName", "plain"):
-        ask.create(ask.pod("unreserved"))
-        answer = ask.expect("unreserved", "reservation-no-gpu", in_files="reservation-not-ready")
-        ask.site.kubectl("delete", "pod", "unreserved", "-n", ask.namespace)
-    ask.site.kubectl("delete", "runtimeclass", "plain")
+    tenant.create(plain | {"metadata": {"name": "plain"}})
+    with binder_with(tenant.site, "runtimeClassName", "plain"):
+        tenant.create(tenant.pod("unreserved"))
+        answer = tenant.expect("unreserved", "reservation-no-gpu", in_files="reservation-not-ready")
+        tenant.site.kubectl("delete", "pod", "unreserved", "-n", tenant.namespace)
+    tenant.site.kubectl("delete", "runtimeclass", "plain")
 
     assert "binder.runtimeClassName: nvidia" in answer["causes"][0]["fix"]
 
 
-def test_services_that_are_down(ask):
-    with stopped(ask.site, "kai-operator"):
+def test_services_that_are_down(tenant):
+    with stopped(tenant.site, "kai-operator"):
         for service, cause in (
             ("pod-grouper", "pod-grouper-down"),
             ("kai-scheduler-default", "scheduler-down"),
             ("binder", "binder-down"),
         ):
-            with stopped(ask.site, service):
-                ask.create(ask.pod(cause))
-                ask.expect(cause, cause, pod_alone=[])
-            ask.running(cause)
+            with stopped(tenant.site, service):
+                tenant.create(tenant.pod(cause))
+                tenant.expect(cause, cause, pod_alone=[])
+            tenant.running(cause)
 
 
-def test_a_fraction_that_needs_a_node_with_and_without_the_scale_adjuster(ask):
+def test_a_fraction_that_needs_a_node_with_and_without_the_scale_adjuster(tenant):
     pools = [{"name": "shared", "kind": "fractional", "autoscaled": True}]
-    scaled = Asker(ask.site.with_variables("autoscaled", aliquot_pools=pools), ask.namespace)
+    scaled = DiagnosingTenant(tenant.site.with_variables("autoscaled", aliquot_pools=pools), tenant.namespace)
     elsewhere = {"nodeSelector": {"topology.kubernetes.io/zone": "empty"}}
-    assert causes(scaled.why(ask.pending("early", spec=elsewhere))) == ["no-scale-adjuster"]
-    ask.site.kubectl("delete", "pod", "early", "-n", ask.namespace)
+    assert causes(scaled.why(tenant.pending("early", spec=elsewhere))) == ["no-scale-adjuster"]
+    tenant.site.kubectl("delete", "pod", "early", "-n", tenant.namespace)
 
     scaled.site.install()
     try:
-        ask.pending("homeless", spec=elsewhere)
-        wait_for("its scaling pod", lambda: ask.site.items("pods", "-n", "kai-scale-adjust"))
+        tenant.pending("homeless", spec=elsewhere)
+        wait_for("its scaling pod", lambda: tenant.site.items("pods", "-n", "kai-scale-adjust"))
         answer = scaled.why("homeless")
         (finding,) = answer["waiting"] + answer["causes"]  # no autoscaler runs here, which shows in the end
         assert finding["id"] in ("node-expected", "autoscaler-idle")
 
-        ask.create(ask.pod("bystander"))
-        blocked = ask.expect("bystander", "scaling-pod-blocks")
-        assert f"{ask.namespace}-homeless" in blocked["causes"][0]["evidence"][-1]
+        tenant.create(tenant.pod("bystander"))
+        blocked = tenant.expect("bystander", "scaling-pod-blocks")
+        assert f"{tenant.namespace}-homeless" in blocked["causes"][0]["evidence"][-1]
     finally:
-        ask.site.kubectl("delete", "pods", "--all", "-n", ask.namespace)
-        wait_for("no scaling pod", lambda: not ask.site.items("pods", "-n", "kai-scale-adjust"))
-        ask.site.install()
+        tenant.site.kubectl("delete", "pods", "--all", "-n", tenant.namespace)
+        wait_for("no scaling pod", lambda: not tenant.site.items("pods", "-n", "kai-scale-adjust"))
+        tenant.site.install()

@@ -1,4 +1,4 @@
-"""What the audit makes of a tenant's pod, from outside and from inside."""
+"""The audit finds a missing or wrong cap, from a tenant's Pod object and from inside its container."""
 
 import subprocess
 from types import SimpleNamespace
@@ -90,8 +90,8 @@ def test_the_script_that_looks_from_inside(tmp_path, mode, environment, shown_mi
     printed = subprocess.check_output(
         ["/bin/sh", "-c", inside.SCRIPT], env=environment | {"PATH": str(tmp_path)}, text=True
     )
-    subject = SimpleNamespace(spec=SimpleNamespace(mode=Mode(mode)), promise=PROMISES[mode])
+    cluster = SimpleNamespace(spec=SimpleNamespace(mode=Mode(mode)), guarantees=PROMISES[mode])
 
-    faults = inside.cap_faults(subject, dict(line.split("=", 1) for line in printed.splitlines()))
+    faults = inside.cap_faults(cluster, dict(line.split("=", 1) for line in printed.splitlines()))
 
     assert says(next(faults, None), words)

@@ -1,4 +1,4 @@
-"""Every scene gets its cause, from a cluster and from files, and nothing is guessed from what was not seen."""
+"""Every scenario gets its cause, from a cluster and from files, and nothing is guessed from what was not seen."""
 
 import re
 from pathlib import Path
@@ -11,10 +11,10 @@ from aliquot.model.finding import Level
 from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
 from aliquot.why.dump import read_dump, write_dump
 from aliquot.why.output import as_text, as_tree
-from tests.why.scenes import SCENES, autoscaling
+from tests.why.scenarios import SCENARIOS, autoscaling
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
 
-every_scene = pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)
+every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
 OVER_LIMIT = (
     "OverLimit: {} quota has reached the allowable limit of GPUs. "
     "Limit is {} GPUs, currently 0 GPUs allocated and workload requested 0.5 GPUs."
@@ -36,29 +36,31 @@ def causes(diagnosis):
     return [each.id for each in diagnosis.of_level(Level.BLOCKER)]
 
 
-@every_scene
-def test_the_cause_is_named_and_no_other(scene):
-    diagnosis = scene.world().why()
+@every_scenario
+def test_the_cause_is_named_and_no_other(scenario):
+    diagnosis = scenario.world().why()
 
-    assert (diagnosis.verdict, named(diagnosis)[:1]) == (scene.verdict, [scene.id]), as_text(diagnosis, "")
-    assert causes(diagnosis)[1:] == (["gpus-full"] if scene.id == "time-slicing-unselected" else [])
-    assert scene.words in as_text(diagnosis, "")
+    assert (diagnosis.verdict, named(diagnosis)[:1]) == (scenario.verdict, [scenario.id]), as_text(
+        diagnosis, ""
+    )
+    assert causes(diagnosis)[1:] == (["gpus-full"] if scenario.id == "time-slicing-unselected" else [])
+    assert scenario.words in as_text(diagnosis, "")
     assert not diagnosis.not_seen
 
 
-@every_scene
-def test_kubectls_output_gives_the_same_cause_or_says_what_it_lacks(scene, tmp_path):
-    diagnosis = scene.world().why_from_files(tmp_path)
+@every_scenario
+def test_kubectls_output_gives_the_same_cause_or_says_what_it_lacks(scenario, tmp_path):
+    diagnosis = scenario.world().why_from_files(tmp_path)
 
-    if scene.in_files:
-        assert named(diagnosis)[:1] == [scene.in_files], as_text(diagnosis, "")
+    if scenario.in_files:
+        assert named(diagnosis)[:1] == [scenario.in_files], as_text(diagnosis, "")
     else:
         assert (diagnosis.verdict, bool(diagnosis.not_seen)) == ("unknown", True), as_text(diagnosis, "")
 
 
-@every_scene
-def test_a_saved_snapshot_gives_the_same_answer(scene, tmp_path):
-    world = scene.world()
+@every_scenario
+def test_a_saved_snapshot_gives_the_same_answer(scenario, tmp_path):
+    world = scenario.world()
     write_dump(snapshot := world.snapshot(), tmp_path / "saved.json")
 
     assert as_tree(world.why(read_dump([tmp_path / "saved.json"])), "") == as_tree(world.why(snapshot), "")
@@ -76,9 +78,9 @@ COARSER = {
 }
 
 
-@every_scene
-def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scene):
-    world = scene.world()
+@every_scenario
+def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scenario):
+    world = scenario.world()
     true = {*causes(world.why()), *COARSER}
     for kind in {"abroad", *(kind for kind, _, _ in world.items)}:
         world.forbidden = {kind}
@@ -89,14 +91,14 @@ def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scene):
             continue
         text = as_text(diagnosis, str(kind))
         assert set(causes(diagnosis)) <= true, text
-        assert diagnosis.not_seen or named(diagnosis)[:1] == [scene.id], text
+        assert diagnosis.not_seen or named(diagnosis)[:1] == [scenario.id], text
 
 
-def test_every_cause_has_a_scene_and_a_row_in_the_manual():
+def test_every_cause_has_a_scenario_and_a_row_in_the_manual():
     ids = {rule.id for rule in (*POD_RULES, *WORKLOAD_RULES)}
     page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text().partition("\n## Causes")[2]
 
-    assert {scene.id for scene in SCENES.values()} == ids
+    assert {scenario.id for scenario in SCENARIOS.values()} == ids
     assert sorted(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)) == sorted(ids)
 
 
@@ -175,6 +177,23 @@ def test_a_full_node_binds_before_one_that_is_not_tolerated(w):
     )
 
 
+def test_a_fraction_beside_a_free_network_card_is_told_that_the_gpus_are_full(w):
+    w.add(kinds.NODE, "gpu-1", status={"allocatable": {"nvidia.com/hostdev": "8"}})
+    w.fill()
+    w.pending(resources={"nvidia.com/hostdev": "1"})
+
+    (cause,) = w.why().findings
+    assert (cause.id, cause.details[0]) == ("gpus-full", "1 node (gpu-1): 0 of 2 GPUs free")
+
+
+def test_a_hami_limit_in_a_sidecar_needs_the_memory_label_too(w):
+    del w.items[kinds.NODE, "", "gpu-1"]["metadata"]["labels"]["nvidia.com/gpu.memory"]
+    sidecar = {"name": "side", "restartPolicy": "Always", "env": [{"name": "CUDA_DEVICE_MEMORY_LIMIT"}]}
+    w.running({"gpu-fraction": "0.5", "gpu-fraction-container-name": "side"}, initContainers=[sidecar])
+
+    assert causes(w.why()) == ["gpu-memory-label-missing"]
+
+
 def test_a_limit_that_is_met_exactly_or_is_of_something_else_does_not_bind(w):
     queue = w.queue("vision", "science", limit=1, used="499990u")
     del queue["spec"]["resources"]["cpu"]
@@ -186,7 +205,7 @@ def test_a_limit_that_is_met_exactly_or_is_of_something_else_does_not_bind(w):
 def test_a_queues_stale_status_does_not_overrule_the_scheduler(w):
     w.queue("vision", "science", limit=1, used=1)
     w.fill()
-    w.pending(said=NO_GPUS)
+    w.pending(message=NO_GPUS)
 
     assert causes(w.why()) == ["gpus-full"]
 
@@ -221,13 +240,13 @@ def test_a_general_node_pool_is_not_taken_for_a_source_of_gpus(w):
     w.add(kinds.NODE_POOL, "general")
     w.claim(pool="general")
     w.fill()
-    w.pending({}, gpus=1, said=NO_GPUS)
+    w.pending({}, gpus=1, message=NO_GPUS)
 
     assert named(w.why()) == ["gpus-full"]
 
 
 @pytest.mark.parametrize(
-    ("said", "expected"),
+    ("message", "expected"),
     [
         (OVER_LIMIT.format("vision", 0), ["queue-limit-zero"]),
         (OVER_LIMIT.format("Natural Science", 0.25), ["queue-limit"]),
@@ -240,9 +259,9 @@ def test_a_general_node_pool_is_not_taken_for_a_source_of_gpus(w):
         ("Unable to schedule pod", []),
     ],
 )
-def test_a_tenant_gets_what_kais_words_prove_and_no_more(w, said, expected):
+def test_a_tenant_gets_what_kais_words_prove_and_no_more(w, message, expected):
     w.forbidden = {"abroad", kinds.POD_GROUP, kinds.BIND_REQUEST}
-    w.pending(said=said)
+    w.pending(message=message)
 
     diagnosis = w.why()
     assert (causes(diagnosis), diagnosis.verdict) == (expected, "cause" if expected else "unknown")
@@ -252,7 +271,7 @@ def test_a_tenant_gets_what_kais_words_prove_and_no_more(w, said, expected):
 def test_the_pod_group_tells_a_tenant_which_queue_a_display_name_stands_for(w):
     w.forbidden = {"abroad"}
     words = OVER_LIMIT.format("Natural Science", 0.25)
-    w.pending(said=f"{words}\n{words}")
+    w.pending(message=f"{words}\n{words}")
     reason = {"message": words.removeprefix("OverLimit: "), "details": {"queueDetails": {"name": "science"}}}
     w.add(kinds.POD_GROUP, "pg-work", "team", status={"schedulingConditions": [{"reasons": [reason] * 3}]})
 
@@ -271,7 +290,7 @@ def test_a_queue_that_is_not_in_the_files_is_not_called_missing(w, tmp_path):
 
 def test_files_are_not_believed_to_hold_all_nodes_when_the_scheduler_counts_more(w, tmp_path):
     w.node("gpu-1", taints=[GPU_TAINT])
-    w.pending(said=NO_GPUS.replace("1 node", "9 node"))
+    w.pending(message=NO_GPUS.replace("1 node", "9 node"))
 
     diagnosis = w.why_from_files(tmp_path)
     assert (causes(diagnosis), "some of the Nodes: not in the files" in diagnosis.not_seen) == (

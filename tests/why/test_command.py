@@ -1,4 +1,4 @@
-"""The two commands, with files as people save them."""
+"""`aliquot why` and `aliquot queues` read files in every form in which people save them."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ import yaml
 from aliquot.cli import main
 from aliquot.kube import kinds
 from aliquot.why.dump import as_list
-from tests.why import scenes
+from tests.why import scenarios
 from tests.why.world import World
 
 UNSET_LIMITS = Path(__file__).with_name("unset-limits.yaml")
@@ -27,8 +27,8 @@ def run(capsys, tmp_path, monkeypatch):
     return command
 
 
-def dump_of(scene):
-    return scenes.SCENES[scene].world().as_kubectl()
+def dump_of(scenario):
+    return scenarios.SCENARIOS[scenario].world().as_kubectl()
 
 
 BLOCKED = dump_of("child_is_larger_than_its_parent")
@@ -156,10 +156,18 @@ def test_the_current_context_is_never_assumed(run, line):
         run(line)
 
 
+def test_another_cluster_than_the_inventory_means_is_refused(run, memory):
+    inventory = memory.declare(cluster_uid="00000000-0000-0000-0000-000000000000")
+
+    code, _, err = run(f"queues -i {inventory} --cluster lab")
+
+    assert (code, "leads to another cluster" in err) == (2, True)
+
+
 def test_what_is_gathered_holds_no_secret():
     world = World()
     pod = world.pending(
-        {"gpu-fraction": "0.5", "example.dev/note": "hunter2"}, said="http://me:hunter2@proxy"
+        {"gpu-fraction": "0.5", "example.dev/note": "hunter2"}, message="http://me:hunter2@proxy"
     )
     secret = {"env": [{"name": "ANY", "value": "hunter2"}], "args": ["hunter2"], "command": ["hunter2"]}
     pod["spec"]["containers"][0] |= secret

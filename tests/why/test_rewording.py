@@ -6,11 +6,11 @@ from aliquot.errors import InputError
 from aliquot.kube import kinds
 from aliquot.why.output import as_text
 from aliquot_lab.kube.wording import Wording
-from tests.why.scenes import SCENES
+from tests.why.scenarios import SCENARIOS
 from tests.why.test_causes import causes
 from tests.why.world import NO_GPUS, POOL, SHARED, World
 
-WITH_A_TARGET = {name: scene for name, scene in SCENES.items() if name != "kai_deleted_the_pod"}
+WITH_A_TARGET = {name: scenario for name, scenario in SCENARIOS.items() if name != "kai_deleted_the_pod"}
 REWORDED = Wording(is_reworded=True)
 # Each of these says only at which step the pod is stuck, and quotes the message.
 BROADER = {
@@ -32,15 +32,15 @@ def reworded(world):
 
 def held_for(world, reason, **options):
     """Add a Pending pod whose PodGroup gives this reason, in words that say nothing."""
-    world.pending(said="other words", **options)
+    world.pending(message="other words", **options)
     condition = {"reasons": [{"reason": reason, "message": "other words"}]}
     world.items[kinds.POD_GROUP, "team", "pg-work"]["status"] = {"schedulingConditions": [condition]}
 
 
-@pytest.mark.parametrize("scene", WITH_A_TARGET.values(), ids=WITH_A_TARGET)
-def test_a_rewording_never_leads_to_a_wrong_cause(scene):
-    before = scene.world().why()
-    after = reworded(scene.world()).why()
+@pytest.mark.parametrize("scenario", WITH_A_TARGET.values(), ids=WITH_A_TARGET)
+def test_a_rewording_never_leads_to_a_wrong_cause(scenario):
+    before = scenario.world().why()
+    after = reworded(scenario.world()).why()
 
     text = as_text(after, "")
     assert set(causes(after)) <= {*causes(before), *BROADER}, text
@@ -74,7 +74,7 @@ def test_a_refusal_by_kai_is_put_down_to_the_mode_where_sharing_is_off():
 
 def test_an_eviction_in_unknown_words_is_not_put_down_to_the_pod():
     with pytest.raises(InputError, match="there is no pod"):
-        reworded(SCENES["kai_deleted_the_pod"].world()).why()
+        reworded(SCENARIOS["kai_deleted_the_pod"].world()).why()
 
 
 def test_a_node_groups_maximum_is_named_beside_a_karpenter_for_other_nodes_unless_it_is_reworded():
@@ -82,7 +82,7 @@ def test_a_node_groups_maximum_is_named_beside_a_karpenter_for_other_nodes_unles
     world.node("full", labels={POOL: "gpu-shared"})
     world.fill("full")
     world.node_pool("cpu")
-    pod = world.pending({}, gpus=1, said=NO_GPUS, **SHARED)
+    pod = world.pending({}, gpus=1, message=NO_GPUS, **SHARED)
     world.event(pod, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached")
 
     assert causes(world.why()) == ["node-pool-limit"]

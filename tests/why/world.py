@@ -1,4 +1,4 @@
-"""A healthy cluster as plain data, and the means to spoil it. KAI's messages are as v0.17.0 words them."""
+"""A World is a healthy cluster as plain data, with methods that break it. KAI's messages are those of v0.17.0."""
 
 import copy
 import json
@@ -47,7 +47,7 @@ def reference(item):
 
 
 class World:
-    """It stands in for Cluster, with the two verbs and the field selectors that gathering uses."""
+    """A stand-in for Cluster, with the verbs and the field selectors that `collection` uses."""
 
     def __init__(self):
         self.items, self.log_texts, self.forbidden, self.requests = {}, {}, set(), 0
@@ -148,7 +148,7 @@ class World:
         owner=None,
         **spec,
     ):
-        """One that nothing has looked at yet."""
+        """Add a pod that no controller has handled yet."""
         wants = {"limits": ({"nvidia.com/gpu": str(gpus)} if gpus else {}) | (resources or {})}
         metadata = {
             "annotations": request,
@@ -184,9 +184,9 @@ class World:
             pod["metadata"]["annotations"]["pod-group-name"] = name
         return pod
 
-    def pending(self, request=HALF, *, said=TERSE, **options):
+    def pending(self, request=HALF, *, message=TERSE, **options):
         pod = self.grouped(request, **options)
-        pod["status"]["conditions"] = [condition("PodScheduled", False, "Unschedulable", said, minutes=1)]
+        pod["status"]["conditions"] = [condition("PodScheduled", False, "Unschedulable", message, minutes=1)]
         return pod
 
     def binding(self, failure, node="gpu-1"):

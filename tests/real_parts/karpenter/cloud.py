@@ -237,7 +237,7 @@ class Cloud:
     def why(self, pod):
         """Return the command's answers about a pod: from the live cluster, and from kubectl's output."""
         live = ["-i", self.site.inventory, "--cluster=lab"]
-        return self._ask(pod, *live), self._ask(pod, "--from", self._saved())
+        return self._run_why(pod, *live), self._ask(pod, "--from", self._saved())
 
     def why_later(self, pod, minutes):
         """Return the same two answers as they would be if nothing changed for so many minutes."""
@@ -252,7 +252,7 @@ class Cloud:
         path.write_text(self.kubectl("get", _SAVED, "--all-namespaces", "--output=json"))
         return path
 
-    def _ask(self, pod, *source):
+    def _run_why(self, pod, *source):
         with redirect_stdout(io.StringIO()) as output:
             code = cli.main(["why", f"{NAMESPACE}/{pod}", *map(str, source), "--json"])
         assert code in (0, 1, 10)

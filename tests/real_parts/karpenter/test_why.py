@@ -1,4 +1,4 @@
-"""`aliquot why` on what a real Karpenter writes. Each case is asked live, and again of kubectl's output."""
+"""`aliquot why` understands what a real Karpenter writes. Each test runs it live, and again on kubectl's output."""
 
 import json
 from contextlib import contextmanager

@@ -1,31 +1,31 @@
-"""Workloads without pods."""
+"""In these scenarios a workload lacks pods."""
 
 from aliquot.kube import kinds
-from tests.why.scene import scene
+from tests.why.scenario import scenario
 from tests.why.world import condition, reference
 
 
-@scene("runtime-class-missing", "NRI plugin")
+@scenario("runtime-class-missing", "NRI plugin")
 def nri_plugin_deleted_the_class(w):
     w.policy(cdi={"nriPluginEnabled": True})
     w.workload(refusal='pod rejected: RuntimeClass "nvidia" not found')
 
 
-@scene("runtime-class-missing", "no GPU Operator", in_files=None)
+@scenario("runtime-class-missing", "no GPU Operator", in_files=None)
 def class_is_missing_and_the_events_have_expired(w):
     w.remove(kinds.CLUSTER_POLICY)
     w.remove(kinds.RUNTIME_CLASS)
     w.workload(kinds.STATEFUL_SET, runtimeClassName="nvidia")
 
 
-@scene("sharing-disabled", "sharing is off")
+@scenario("sharing-disabled", "sharing is off")
 def admission_says_that_sharing_is_off(w):
     w.workload(
         refusal='admission webhook "admission.kai-scheduler.svc" denied the request: GPU sharing is disabled'
     )
 
 
-@scene("request-invalid", "not found for fraction request")
+@scenario("request-invalid", "not found for fraction request")
 def admission_refuses_the_container_name(w):
     w.workload(
         kinds.JOB,
@@ -33,32 +33,32 @@ def admission_refuses_the_container_name(w):
     )
 
 
-@scene("webhook-down", "connection refused")
+@scenario("webhook-down", "connection refused")
 def admission_is_down(w):
     w.workload(refusal='failed calling webhook "admission.kai-scheduler.svc": connection refused')
 
 
-@scene("pod-security", "privileged")
+@scenario("pod-security", "privileged")
 def namespace_forbids_host_paths(w):
     w.workload(refusal='violates PodSecurity "baseline:latest": hostPath volumes')
 
 
-@scene("resource-quota", "apart from KAI's queues")
+@scenario("resource-quota", "apart from KAI's queues")
 def resource_quota_is_spent(w):
     w.workload(refusal="exceeded quota: gpus")
 
 
-@scene("pod-refused", "serviceaccount")
+@scenario("pod-refused", "serviceaccount")
 def service_account_is_missing(w):
     w.workload(refusal='serviceaccount "api" not found')
 
 
-@scene("job-failed", "BackoffLimitExceeded")
+@scenario("job-failed", "BackoffLimitExceeded")
 def job_has_given_up(w):
     w.workload(kinds.JOB)["status"] = {"conditions": [condition("Failed", True, "BackoffLimitExceeded")]}
 
 
-@scene("job-failed", "Its latest Job, api-2,")
+@scenario("job-failed", "Its latest Job, api-2,")
 def cron_jobs_latest_run_has_given_up(w):
     owned = {"ownerReferences": [reference(w.workload(kinds.CRON_JOB))]}
     for name, minutes, outcome in (("api-1", 90, "Complete"), ("api-2", 30, "Failed")):

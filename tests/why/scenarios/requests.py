@@ -1,64 +1,69 @@
-"""Near misses in what the pod asks for."""
+"""In these scenarios the pod does not request what its author meant."""
 
-from tests.why.scene import scene
+from tests.why.scenario import scenario
 
 
-@scene("wrong-scheduler", "It really asks for no GPU")
+@scenario("wrong-scheduler", "It really asks for no GPU")
 def scheduler_name_is_left_out(w):
     w.running(schedulerName="default-scheduler")
 
 
-@scene("wrong-scheduler", "names the scheduler kai.")
+@scenario("request-misspelt", "Rename gpu_fraction to gpu-fraction")
+def misspelt_fraction_beside_a_network_card(w):
+    w.running({"gpu_fraction": "0.5"}, resources={"nvidia.com/hostdev": "1"})
+
+
+@scenario("wrong-scheduler", "names the scheduler kai.")
 def scheduler_name_is_cut_short(w):
     w.pod({}, gpus=1, schedulerName="kai")
 
 
-@scene("request-misspelt", "Rename gpu_fraction to gpu-fraction")
+@scenario("request-misspelt", "Rename gpu_fraction to gpu-fraction")
 def key_has_an_underscore(w):
     w.running({"gpu_fraction": "0.5"})
 
 
-@scene("request-misspelt", "Rename kai.scheduler/gpu-memory to gpu-memory")
+@scenario("request-misspelt", "Rename kai.scheduler/gpu-memory to gpu-memory")
 def key_has_a_prefix(w):
     w.running({"kai.scheduler/gpu-memory": "4096"})
 
 
-@scene("request-misspelt", "to nvidia.com/container.main.gpu-memory.limit")
+@scenario("request-misspelt", "to nvidia.com/container.main.gpu-memory.limit")
 def limit_key_is_misspelt(w):
     w.running({"gpu-memory": "4096", "nvidia.com/containers.main.gpu-memory.limit": "8Gi"})
 
 
-@scene("request-misplaced", "the pod's labels")
+@scenario("request-misplaced", "the pod's labels")
 def request_is_a_label(w):
     w.running({}, labels={"gpu-fraction": "0.5"})
 
 
-@scene("request-misplaced", "spec.template.metadata.annotations")
+@scenario("request-misplaced", "spec.template.metadata.annotations")
 def request_is_on_the_deployment(w):
     w.running({}, owner=w.workload(request={}, annotations={"gpu-fraction": "0.5"}))
 
 
-@scene("request-unit", "4 GiB is 4096")
+@scenario("request-unit", "4 GiB is 4096")
 def gibibytes_for_mebibytes(w):
     w.running({"gpu-memory": "4"})
 
 
-@scene("request-unit", "4096 bytes")
+@scenario("request-unit", "4096 bytes")
 def quantity_without_a_unit(w):
     w.service("kai-operator", version="v0.18.9")
     w.running({"nvidia.com/container.main.gpu-memory.request": "4096"})
 
 
-@scene("request-unsupported", "came with v0.18")
+@scenario("request-unsupported", "came with v0.18")
 def key_is_newer_than_kai(w):
     w.running({"nvidia.com/container.main.gpu-memory.request": "4Gi"})
 
 
-@scene("request-invalid", "'4Gi', and must be a whole number of MiB")
+@scenario("request-invalid", "'4Gi', and must be a whole number of MiB")
 def memory_has_a_unit(w):
     w.pod({"gpu-memory": "4Gi"})
 
 
-@scene("request-ignored", "no GPU is booked")
+@scenario("request-ignored", "no GPU is booked")
 def annotation_was_added_to_a_running_pod(w):
     w.running({})["metadata"]["annotations"]["gpu-fraction"] = "0.5"

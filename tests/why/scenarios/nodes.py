@@ -1,78 +1,78 @@
-"""No node takes the pod."""
+"""In these scenarios no node takes the pod."""
 
 from aliquot.kube import kinds
-from tests.why.scene import scene
+from tests.why.scenario import scenario
 from tests.why.world import GPU_TAINT, POOL
 
 
-@scene("taint-not-tolerated", "{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}")
+@scenario("taint-not-tolerated", "{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}")
 def no_toleration(w):
     w.node("gpu-1", taints=[GPU_TAINT])
     w.pending()
 
 
-@scene("no-matching-node", f"The values of {POOL} in use: gpu-shared")
+@scenario("no-matching-node", f"The values of {POOL} in use: gpu-shared")
 def selector_has_a_wrong_value(w):
     w.node("gpu-1", labels={POOL: "gpu-shared"})
     w.pending(nodeSelector={POOL: "gpu-share"})
 
 
-@scene("no-matching-node", "No GPU node matches")
+@scenario("no-matching-node", "No GPU node matches")
 def affinity_picks_only_cpu_nodes(w):
     term = {"matchExpressions": [{"key": "nvidia.com/gpu.present", "operator": "DoesNotExist"}]}
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
     w.pending(affinity={"nodeAffinity": required})
 
 
-@scene("no-gpu-node", "Add a GPU node")
+@scenario("no-gpu-node", "Add a GPU node")
 def cluster_has_no_gpu(w):
     w.remove(kinds.NODE, "gpu-1")
     w.pending()
 
 
-@scene("nodes-unavailable", "driver upgrade (upgrade-failed)")
+@scenario("nodes-unavailable", "driver upgrade (upgrade-failed)")
 def node_is_cordoned(w):
     w.node("gpu-1", labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"}, unschedulable=True)
     w.pending()
 
 
-@scene("gpus-not-offered", "device plugin")
+@scenario("gpus-not-offered", "device plugin")
 def device_plugin_is_not_running(w):
     w.node("gpu-1")["status"]["allocatable"]["nvidia.com/gpu"] = "0"
     w.pending()
 
 
-@scene("gpus-not-offered", "Did you mean nvidia.com/gpu?")
+@scenario("gpus-not-offered", "Did you mean nvidia.com/gpu?")
 def resource_is_misspelt(w):
     w.pending({}, resources={"nvidia.com/gpus": "1"})
 
 
-@scene("node-takes-no-fractions", "Ready is absent")
+@scenario("node-takes-no-fractions", "Ready is absent")
 def fractioning_never_reached_the_node(w):
     w.config(**{"global": {"gpuSharingMode": "NvFractions"}})
     w.pending()
 
 
-@scene("request-too-large", "KAI counts 40,900 MiB")
+@scenario("request-too-large", "KAI counts 40,900 MiB")
 def v017_rounds_the_card_down(w):
     w.pending({"gpu-memory": "40960"})
 
 
-@scene("gpus-full", "at most 12,270 MiB left")
+@scenario("gpus-full", "at most 12,270 MiB left")
 def free_memory_is_in_pieces(w):
     for card in "ab":
         w.running({"gpu-fraction": "0.7"}, name=card, namespace="others", card=card)
     w.pending({"gpu-memory": "20000"})
 
 
-@scene("node-full", "less than 4 cores")
+@scenario("node-full", "less than 4 cores")
 def gpu_node_has_no_cpu_left(w):
     w.running({}, name="hog", namespace="others", resources={"cpu": "14"})
     w.pending(resources={"cpu": "4"})
 
 
-@scene("no-node-fits", "anti-affinity")
+@scenario("no-node-fits", "anti-affinity")
 def scheduler_has_a_reason_that_is_not_modelled(w):
     w.pending(
-        said="no nodes with enough resources were found: 1 node(s) didn't match pod anti-affinity rules."
+        message="no nodes with enough resources were found: 1 node(s) didn't match pod anti-affinity rules."
     )

@@ -7,4 +7,6 @@ from aliquot.util.trees import Tree
 
 class ActionModule(ClusterAction):
     def act(self, run: DeployRun, arguments: Tree) -> StepResult:
-        return run.start_role(self.outline.roles, self.earlier_plan)
+        return run.commit_to(
+            StepResult(plan=self.preflight_result["plan"], outline=self.outline), is_new=True
+        )

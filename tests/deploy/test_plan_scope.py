@@ -62,6 +62,11 @@ def test_the_planner_needs_no_cluster(tmp_path):
         ({"gpu_fractioning_version": "v0.1.8"}, {"gpu_fractioning"}),
         ({"kai_scheduler_version": "v0.18.6"}, {"kai_scheduler"}),
         ({"kai_scheduler_version": "v0.17.0"}, {"kai_scheduler"}),
+        ({"gpu_operator_values": {"cdi": {"nriPluginEnabled": True}}}, {"gpu_operator"}),
+        (
+            {"gpu_operator_values": {"daemonsets": {"tolerations": [{"operator": "Exists"}]}}},
+            {"gpu_operator"},
+        ),
         ({"require_rehearsal": True, "driver_version": "615.80.01"}, {"gpu_operator"}),
         ({"sharing_mode": "HamiCore"}, {"hami_isolator", "kai_scheduler", "sharing_mode"}),
     ],
@@ -86,6 +91,35 @@ def test_a_role_alone_does_not_take_the_cap_off_half_way_through_a_change_of_mod
     memory.declare(sharing_mode="HamiCore")
 
     assert blockers(lambda: run_on(memory).preflight(roles=[role])) == {("role-order",)}
+
+
+def test_the_whole_stacks_plan_does_not_let_a_role_skip_the_ones_before_it(memory):
+    memory.install(sharing_mode="NonMemoryEnforced")
+    memory.declare(sharing_mode="HamiCore")
+    run = run_on(memory)
+    whole = run.commit_to(run.preflight()[1], is_new=True)
+
+    assert blockers(lambda: run.start_role(["kai_scheduler"], whole)) == {("role-order",)}
+
+
+def test_nv_fractions_waits_for_the_gpu_operator_and_the_driver_that_it_needs(memory):
+    memory.install(pins="2026-08", sharing_mode="NonMemoryEnforced")
+    memory.declare(pins="2026-11", sharing_mode="NvFractions")
+
+    assert blockers(lambda: run_on(memory).preflight(roles=ROLES[1:])) >= {("role-order",), ("host-driver",)}
+
+
+def test_a_role_that_plans_under_another_roles_lock_shows_its_plan_and_spends_its_consent(memory):
+    memory.install()
+    memory.edit(*POLICY, {"spec": {"mig": {"strategy": "mixed"}}})
+    memory.declare(gpu_fractioning_version="v0.1.8", allow={"enforcer_restart": "v0.1.8"})
+    run = run_on(memory)
+
+    second = run.start_role(["gpu_fractioning"], run.start_role(["gpu_operator"]))
+
+    assert second.changed
+    assert second.plan
+    assert list(read_record(memory.cluster).spent_consent) == ["enforcer_restart"]
 
 
 def test_queues_alone_are_refused_on_a_cluster_without_kai(memory):
@@ -118,7 +152,7 @@ def test_drift_that_arises_after_the_plan_needs_its_own_consent(memory):
     planned = run.start_role(ROLES)
     memory.edit(*POLICY, {"spec": {"driver": {"version": "620.70.06"}}})
 
-    assert blockers(lambda: run.start_role(ROLES, planned)) == {("consent", "driver_restart")}
+    assert blockers(lambda: run.claim(planned.outline, is_new=False)) == {("consent", "driver_restart")}
     assert dig(memory.cluster.get(*POLICY), "spec.driver.version") == "620.70.06"
     assert not run.lock.is_ours()
 
@@ -128,7 +162,9 @@ def test_a_tenant_that_arrives_in_mid_run_makes_a_change_of_mode_need_consent(me
     memory.declare(sharing_mode="NonMemoryEnforced")
     run = run_on(memory)
     planned = run.start_role(ROLES)
-    assert not run.start_role(["gpu_pools"], planned).changed
+    for role in ("gpu_pools", "gpu_fractioning", "hami_isolator"):
+        planned = run.start_role([role], planned)
+        assert not planned.changed
     memory.add_tenant("trainer", fraction="0.5")
 
     assert blockers(lambda: run.start_role(["kai_scheduler"], planned)) == {("consent", "mode_change")}
@@ -145,7 +181,7 @@ def test_a_repair_leaves_what_its_plan_did_not_show_and_the_next_plan_shows_it(m
 
     assert dig(memory.cluster.get(*POLICY), "spec.mig.strategy") == "single"
     assert memory.cluster.get(kinds.DEPLOYMENT, "gpu-operator", "gpu-operator")["spec"]["replicas"] == 3
-    again = run.start_role(ROLES, planned)
+    again = run.claim(planned.outline, is_new=False)
     assert again.changed
     assert again.outline.steps["gpu_operator"].drift == ["Deployment gpu-operator/gpu-operator"]
 

@@ -12,5 +12,8 @@
   aliquot.gpu.gate:
     name: all
 
+- name: Give back a lock that the role preflight has taken
+  ansible.builtin.meta: flush_handlers
+
 - name: Spare the cluster the tasks that would do nothing
   ansible.builtin.meta: end_host

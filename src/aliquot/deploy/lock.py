@@ -31,7 +31,10 @@ def last_run_ended(cluster: Cluster) -> datetime | None:
     """Return when the last run gave the lock back, by the API server's clock, or None if that is not known."""
     lease = cluster.get(kinds.LEASE, NAME, SYSTEM_NAMESPACE)
     times = [entry["time"] for entry in dig(lease, "metadata.managedFields", []) if "time" in entry]
-    return datetime.fromisoformat(max(times)) if times and not dig(lease, "spec.holderIdentity") else None
+    # Helm may have written after the last renewal of a run that was killed, or that failed while Helm ran.
+    is_noted = any(key.startswith(_OPERATION_PREFIX) for key in dig(lease, "metadata.annotations", {}))
+    is_known = times and not (is_noted or dig(lease, "spec.holderIdentity"))
+    return datetime.fromisoformat(max(times)) if is_known else None
 
 
 class Lock:
@@ -69,7 +72,7 @@ class Lock:
 
     def release(self) -> None:
         with suppress(RefusedError):
-            self._update({"spec": {"holderIdentity": None}})
+            self._update({"spec": {"holderIdentity": None, "renewTime": _now()}})
 
     @contextmanager
     def held(self) -> Iterator[None]:

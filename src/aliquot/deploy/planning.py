@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aliquot.cluster import pods
 from aliquot.cluster.effective_spec import resolve_spec
@@ -16,6 +17,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import (
     ENFORCERS,
     GPU_FRACTIONING,
+    GPU_OPERATOR,
     HAMI_ISOLATOR,
     KAI_SCHEDULER,
     TENANCY,
@@ -26,11 +28,15 @@ from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, QUEUE_LABEL, SCHEDUL
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.values.compose import values_for
+from aliquot.values.wiring import Wiring, derive
 
 
 def make_plan(declared: Spec, facts: Facts, roles: Sequence[str] = ROLES) -> Plan:
     """Return the plan for these roles' part of the cluster."""
-    desired = DesiredState(*resolve_spec(declared, facts), tuple(name for name in ROLES if name in roles))
+    spec, wiring = resolve_spec(declared, facts)
+    if GPU_OPERATOR not in roles:
+        wiring = _wiring_as_released(spec, wiring, facts)
+    desired = DesiredState(spec, wiring, tuple(name for name in ROLES if name in roles))
     state = read_state(desired, facts)
     steps = planner.plan_steps(desired, state)
     tenants = Tenants(
@@ -61,6 +67,16 @@ def read_state(desired: DesiredState, facts: Facts) -> ClusterState:
             KAI_SCHEDULER in managed and kai_operator.outdated_pods(facts.cluster, desired.spec)
         ),
     )
+
+
+def _wiring_as_released(spec: Spec, wiring: Wiring, facts: Facts) -> Wiring:
+    """Return the settings that follow from the GPU Operator as it is installed, whatever is pending for it."""
+    operator = spec.components[GPU_OPERATOR]
+    release = facts.release(operator.release, operator.namespace) if operator.managed else None
+    if release is None or release.status != "deployed":
+        return wiring
+    installed = replace(operator, version=release.version, values=release.values)
+    return derive(replace(spec, components={**spec.components, GPU_OPERATOR: installed}), wiring.node_image)
 
 
 def _read_component(component: Component, desired: DesiredState, facts: Facts) -> ComponentState:

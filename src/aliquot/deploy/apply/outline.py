@@ -46,8 +46,10 @@ class PlanOutline:
     restarts_kai_operator: bool
     writes: list[str]
     """A digest of each write and disruption, by which a later plan is compared with this one."""
+    has_begun: bool = False
+    """Whether the first of the roles has begun."""
     follows_work: bool = False
-    """Whether an earlier role had work that check mode has left undone."""
+    """Whether an earlier role had work. Check mode has then left that undone."""
 
     @classmethod
     def of(cls, plan: Plan, declared: Spec | None = None) -> "PlanOutline":

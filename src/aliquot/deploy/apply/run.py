@@ -69,28 +69,35 @@ class DeployRun:
     def start_role(self, roles: Sequence[str], earlier: StepResult | None = None) -> StepResult:
         """Return the plan for the first of `roles` to apply, with the lock taken if there is work.
 
-        `earlier` is the play's last plan. It holds if it includes that role and was made from the same variables.
+        `earlier` is the play's last plan. It holds if that role is next in it, and has the same variables.
         Otherwise the role and those that follow it in `roles` are planned now.
         """
-        result = earlier or StepResult()
-        outline, was_shown = result.outline, bool(result.outline and result.outline.follows_work)
-        if outline and roles[0] in outline.roles and outline.spec_digest == digest_of_spec(self.spec):
-            outline = replace(outline, roles=outline.roles[outline.roles.index(roles[0]) :])
+        before = earlier.outline if earlier else None
+        rest = before.roles[before.has_begun :] if before else []
+        if earlier and before and rest[:1] == [roles[0]] and before.spec_digest == digest_of_spec(self.spec):
+            result = self.commit_to(
+                replace(earlier, outline=replace(before, roles=rest)), is_new=not before.has_begun
+            )
         else:
-            plan, result = self.preflight(roles=roles)
-            outline = PlanOutline.of(plan, self.spec)
-        if outline.has_work and not self.check_mode:
-            return replace(self.claim(outline), remarks=result.remarks)
-        is_news = outline.has_work and not (was_shown and result is earlier)
-        return replace(
-            result, changed=is_news, outline=replace(outline, follows_work=was_shown or outline.has_work)
-        )
+            result = self.commit_to(self.preflight(roles=roles)[1], is_new=True)
+        assert result.outline
+        follows_work = bool(before and (before.follows_work or before.has_work))
+        return replace(result, outline=replace(result.outline, has_begun=True, follows_work=follows_work))
 
-    def claim(self, outline: PlanOutline | None = None) -> StepResult:
+    def commit_to(self, planned: StepResult, *, is_new: bool) -> StepResult:
+        """Claim the cluster for a plan that has work. Check mode only reports a new one as a change."""
+        if not (planned.outline and planned.outline.has_work):
+            return planned
+        if self.check_mode:
+            return replace(planned, changed=is_new)
+        claimed = self.claim(planned.outline, is_new=is_new)
+        return replace(claimed, remarks=list(dict.fromkeys([*planned.remarks, *claimed.remarks])))
+
+    def claim(self, outline: PlanOutline | None = None, *, is_new: bool = True) -> StepResult:
         """Take the lock if this run lacks it, and confirm that the plan still fits the cluster.
 
-        If the cluster has changed so that more would be written, the new plan goes through preflight, needs its own
-        consent, and is shown.
+        A new plan is shown, and spends its consent. So does the one that replaces a plan if the cluster has changed
+        so that more would be written, and it must pass preflight first.
         """
         had_lock = self.lock.is_ours()
         if not had_lock:
@@ -100,7 +107,7 @@ class DeployRun:
                 facts, plan = self._plan(outline.roles if outline else ROLES)
                 current = PlanOutline.of(plan, self.spec)
                 has_changed = outline is not None and not outline.includes(current)
-                if had_lock and outline and not has_changed:
+                if had_lock and not (is_new or has_changed):
                     return StepResult(message="the plan holds", outline=current)
                 if has_changed:
                     self.show_progress("the cluster has changed since the plan, so this is a new plan")

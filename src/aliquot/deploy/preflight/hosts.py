@@ -119,10 +119,13 @@ def runtime_nri(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER))
 def host_driver(context: PreflightContext) -> Iterator[Finding]:
-    """Under NvFractions, a driver that aliquot does not install is 615 or later."""
+    """Under NvFractions, a driver that this run does not install is 615 or later."""
     if context.spec.mode is not Mode.NV_FRACTIONS:
         return
-    is_ours = context.spec.components[GPU_OPERATOR].managed and context.plan.wiring.operator_driver
+    is_ours = context.own_spec.components[GPU_OPERATOR].managed and context.plan.wiring.operator_driver
+    is_pending = (
+        not is_ours and context.spec.components[GPU_OPERATOR].managed and context.plan.wiring.operator_driver
+    )
 
     def theirs(node: Tree) -> bool:
         return not is_ours or nodes.has_host_driver(node)
@@ -137,8 +140,11 @@ def host_driver(context: PreflightContext) -> Iterator[Finding]:
 
     yield from context.on_nodes(
         lambda node: driver_fault(node) if theirs(node) else None,
-        f"Upgrade the driver on the nodes, use the mode HamiCore, {_OWN_POOL}.",
+        f"Run the role {GPU_OPERATOR} first."
+        if is_pending
+        else f"Upgrade the driver on the nodes, use the mode HamiCore, {_OWN_POOL}.",
         only=PoolKind.FRACTIONAL,
+        level=context.blocker_in_real_run if is_pending else Level.BLOCKER,
     )
     yield from context.on_nodes(unknown, "The gate checks it.", only=PoolKind.FRACTIONAL, level=Level.NOTE)
 

@@ -6,14 +6,22 @@ from aliquot.deploy.plan.model import SHARING_MODE, Action
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
-from aliquot.model.spec import KAI_SCHEDULER, TENANCY
+from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, TENANCY
 from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.compatibility import FLOORS
+from aliquot.util import versions
 
 
-@rule(roles=(KAI_SCHEDULER, SHARING_MODE, TENANCY))
+@rule(roles=(*ENFORCERS, KAI_SCHEDULER, SHARING_MODE, TENANCY))
 def role_order(context: PreflightContext) -> Iterator[Finding]:
     """A role that runs alone finds in place what it needs from the roles before it."""
     plan, facts, mode, level = context.plan, context.facts, context.spec.mode, context.blocker_in_real_run
+    is_operator_pending = GPU_OPERATOR not in plan.roles and context.spec.components[GPU_OPERATOR].managed
+    if is_operator_pending and any(map(plan.changes_release, (*ENFORCERS, KAI_SCHEDULER))):
+        for install in facts.installs[GPU_OPERATOR]:
+            if versions.below(install.version, lowest := FLOORS[mode][GPU_OPERATOR]):
+                message = f"{mode} needs the GPU Operator {lowest} or later, but {install.version} runs"
+                yield Finding(message, f"Run the role {GPU_OPERATOR} first.", level)
     if KAI_SCHEDULER in plan.roles:
         enforcer = mode.enforcer
         if enforcer and enforcer not in plan.roles and not facts.installs[enforcer]:

@@ -75,8 +75,9 @@ class DeployRun:
         before = earlier.outline if earlier else None
         rest = before.roles[before.has_begun :] if before else []
         if earlier and before and rest[:1] == [roles[0]] and before.spec_digest == digest_of_spec(self.spec):
+            is_unreported = self.check_mode and not before.has_begun
             result = self.commit_to(
-                replace(earlier, outline=replace(before, roles=rest)), is_new=not before.has_begun
+                replace(earlier, outline=replace(before, roles=rest)), is_new=is_unreported
             )
         else:
             result = self.commit_to(self.preflight(roles=roles)[1], is_new=True)

@@ -52,7 +52,7 @@ def test_the_demo_prints_its_evidence_and_leaves_nothing(tmp_path):
 
 def test_ctrl_c_during_the_install_leaves_nothing(tmp_path):
     with start_demo(tmp_path) as demo:
-        next(line for line in demo.stderr if "Converge" in line)
+        next(line for line in demo.stderr if "role gpu_operator" in line)
         assert processes_using(tmp_path)
         os.killpg(demo.pid, signal.SIGINT)
         _, rest = demo.communicate(timeout=120)

@@ -1,4 +1,7 @@
-"""The role `conformance`. The suite gets a host's variables from the play, so extra variables and vaults apply."""
+"""This module does the work of the role `conformance`.
+
+The suite gets a host's variables from the play, so extra variables and vaults apply.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -7,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from aliquot.errors import AliquotError, InputError
-from aliquot.fleet.conformance import Job, Runner
+from aliquot.fleet.conformance import Runner
 from aliquot.fleet.progress import ProgressDisplay
 from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, plain, variables_of
 from aliquot.inventory.variables import read_settings
+from aliquot.launch.suite import SuiteTarget, write_incomplete_report
 from aliquot.model.problems import Problems
 from aliquot.reports import folder
 from aliquot.reports.findings import rerun_by_cli
@@ -27,7 +31,7 @@ from aliquot.util.trees import Tree
 
 
 def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: ProgressDisplay) -> Tree:
-    """Bad variables cost only this cluster's result."""
+    """Run the suite on the task's host, and return the task's result. Bad variables make it incomplete."""
     cluster, base = str(task_vars["inventory_hostname"]), inventory_folder(task_vars)
     problems = Problems(cluster)
     variables = variables_of(task_vars, template, problems)
@@ -49,13 +53,13 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
     inventory = Path(sources[0] if len(sources) == 1 else task_vars.get("inventory_file") or base)
 
     folder.clear(reports)
-    runner = Runner(reports, selection, progress, seconds=settings["aliquot_conformance_timeout"])
     if problems.errors:
-        report = runner.give_up(cluster, str(problems.as_error()))
+        place = folder.cluster_folder(reports, cluster)
+        report = write_incomplete_report(cluster, place, selection, str(problems.as_error()))
     else:
-        report = runner.run(
-            [Job(cluster, inventory if has_nodes else None, PipedVariables(variables, base))]
-        )[cluster]
+        target = SuiteTarget(cluster, inventory if has_nodes else None, PipedVariables(variables, base))
+        runner = Runner(reports, selection, progress, seconds=settings["aliquot_conformance_timeout"])
+        report = runner.run([target])[cluster]
     return {
         "changed": False,
         "verdict": report["verdict"],
@@ -71,10 +75,10 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
 
 
 def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]:
-    """The fleet's verdict, and its summary. Clusters that name different folders get a report in each."""
+    """Publish a report in each folder that the runs name, and return the worst verdict and the summary."""
     if not runs:
         raise InputError("the suite has run on no cluster, so there is nothing to report.")
-    runs = [*runs, *(_given_up(cluster, like=runs[0]) for cluster in lost)]
+    runs = [*runs, *(_lost_run(cluster, like=runs[0]) for cluster in lost)]
     by_cluster = {run["cluster"]: run for run in runs}
 
     def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
@@ -92,10 +96,11 @@ def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]
     return worst, "\n\n".join(as_text(fleet, place) for place, fleet in fleets.items())
 
 
-def _given_up(cluster: str, like: Tree) -> Tree:
-    """A cluster whose task failed is in the report too, or the others alone could make it green."""
+def _lost_run(cluster: str, like: Tree) -> Tree:
+    """Report a cluster whose task failed as incomplete, or the others alone could make the fleet green."""
     problem = "its Ansible task failed before the suite could report. Ansible's output says why."
-    report = Runner(Path(like["reports"]), _selection(like)).give_up(cluster, problem)
+    place = folder.cluster_folder(Path(like["reports"]), cluster)
+    report = write_incomplete_report(cluster, place, _selection(like), problem)
     return like | {"cluster": cluster, "started": report["started"]}
 
 

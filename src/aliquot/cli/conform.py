@@ -1,15 +1,15 @@
-"""`aliquot conform`."""
+"""`aliquot conform` tests many clusters at once, and writes one report."""
 
-import json
-import signal
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from aliquot.cli.output import print_progress, print_result
 from aliquot.errors import AliquotError, InputError
 from aliquot.fleet import progress
-from aliquot.fleet.conformance import Interrupted, Job, Runner
+from aliquot.fleet.conformance import Interrupted, Runner
 from aliquot.inventory.loader import Inventory
+from aliquot.launch.processes import interruptible
+from aliquot.launch.suite import SuiteTarget
 from aliquot.model import exit_codes
 from aliquot.reports import folder
 from aliquot.reports.findings import Rerun, rerun_by_cli
@@ -26,14 +26,15 @@ def run(arguments: Namespace) -> int:
     if arguments.forks < 1:
         raise InputError(f"--forks {arguments.forks}: write a whole number above 0")
     inventory = Inventory(arguments.inventory)
-    jobs = [Job(cluster, inventory.source) for cluster in _chosen(inventory, arguments)]
+    targets = [SuiteTarget(cluster, inventory.source) for cluster in _chosen(inventory, arguments)]
     rerun = rerun_by_cli(arguments.inventory, arguments.report_dir, selection)
     with folder.claimed(arguments.report_dir):
-        fleet = conform(jobs, selection, rerun, arguments, arguments.forks)
+        fleet = conform(targets, selection, rerun, arguments, arguments.forks)
     return conclude(fleet, push(fleet, gateway), arguments)
 
 
 def read_selection(arguments: Namespace) -> Selection:
+    """Return the checks and limits that the flags select, after validating them."""
     if not 0 < arguments.timeout < 10**7:
         raise InputError(f"--timeout {arguments.timeout:g}: write a number of seconds above 0")
     selection = Selection(
@@ -50,41 +51,35 @@ def read_selection(arguments: Namespace) -> Selection:
 
 
 def conform(
-    jobs: Sequence[Job], selection: Selection, rerun: Rerun, arguments: Namespace, forks: int
+    targets: Sequence[SuiteTarget], selection: Selection, rerun: Rerun, arguments: Namespace, forks: int
 ) -> Tree:
-    """An interrupted run gets its report too. A cancelled CI job or a deleted pod counts as Ctrl-C."""
-    stopping = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
-    for each in stopping:
-        signal.signal(each, signal.default_int_handler)
+    """Test the clusters and publish the fleet's report, also after Ctrl-C or SIGTERM."""
     try:
-        with progress.on_stderr([job.cluster for job in jobs]) as shown:
-            reports = Runner(arguments.report_dir, selection, shown, forks, arguments.timeout).run(jobs)
+        with interruptible(), progress.on_stderr([each.cluster for each in targets]) as display:
+            reports = Runner(arguments.report_dir, selection, display, forks, arguments.timeout).run(targets)
     except Interrupted as interrupted:
         reports = interrupted.reports
-    finally:
-        for each in stopping:
-            signal.signal(each, signal.SIG_DFL)
     return publish(list(reports.values()), arguments.report_dir, rerun)
 
 
 def push(fleet: Tree, gateway: Pushgateway | None) -> list[str]:
-    """Returns what went wrong."""
-    troubles = []
+    """Push each cluster's metrics, and return the errors."""
+    errors = []
     for cluster in fleet["clusters"]:
         try:
             if gateway:
                 gateway.push(cluster)
         except AliquotError as error:
-            troubles.append(str(error))
-    return troubles
+            errors.append(str(error))
+    return errors
 
 
-def conclude(fleet: Tree, troubles: list[str], arguments: Namespace) -> int:
-    """A result that did not get to where it is read is not "all is well"."""
-    print(json.dumps(fleet, indent=2) if arguments.json else f"\n{as_text(fleet, arguments.report_dir)}")
-    for trouble in troubles:
-        print(f"aliquot: {trouble}", file=sys.stderr)
-    return EXIT_CODES[fleet["verdict"]] or (exit_codes.UNKNOWN if troubles else exit_codes.OK)
+def conclude(fleet: Tree, errors: list[str], arguments: Namespace) -> int:
+    """Print the report and return the exit code, which is not 0 if the report could not be delivered."""
+    print_result(arguments, fleet, f"\n{as_text(fleet, arguments.report_dir)}")
+    for error in errors:
+        print_progress(f"aliquot: {error}")
+    return EXIT_CODES[fleet["verdict"]] or (exit_codes.UNKNOWN if errors else exit_codes.OK)
 
 
 def _chosen(inventory: Inventory, arguments: Namespace) -> list[str]:

@@ -1,13 +1,12 @@
-"""`aliquot lab`."""
+"""`aliquot lab` starts, breaks and stops a throw-away cluster with simulated GPUs."""
 
-import json
 import shlex
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from aliquot.cli.output import print_progress, print_result
 from aliquot.errors import InputError
 from aliquot.model import exit_codes
 from aliquot.model.modes import Mode
@@ -21,12 +20,13 @@ from aliquot_lab.faults import FAULTS
 def run(arguments: Namespace) -> int:
     with lab_errors():
         result, text = {"up": _up, "down": _down, "fault": _fault}[arguments.action](arguments)
-    print(json.dumps(result, indent=2) if arguments.json else text)
+    print_result(arguments, result, text)
     return exit_codes.OK
 
 
 @contextmanager
 def lab_errors() -> Iterator[None]:
+    """Turn the lab's errors into InputError, which is printed without a traceback."""
     try:
         yield
     except lifecycle.LabError as error:
@@ -34,13 +34,13 @@ def lab_errors() -> Iterator[None]:
 
 
 def chosen_stack(arguments: Namespace) -> tuple[str, Mode]:
-    """The pins and the mode, checked against each other before any lab starts."""
+    """Return the pin set and the mode, checked against each other before any lab starts."""
     mode = pins.load(arguments.pins, Path.cwd()).choose_mode(arguments.mode)
     return pins.absolute(arguments.pins), mode
 
 
 def progress(line: str) -> None:
-    print(f"  {line}", file=sys.stderr, flush=True)
+    print_progress(f"  {line}")
 
 
 def _up(arguments: Namespace) -> tuple[object, str]:
@@ -85,11 +85,11 @@ def _fault(arguments: Namespace) -> tuple[object, str]:
     if arguments.dir is None:
         raise InputError("say which lab, with --dir.")
     lab = lifecycle.find(arguments.dir)
-    said = []
+    lines = []
     if arguments.clear:
         lab.clear_faults()
-        said.append("Every fault is undone.")
+        lines.append("Every fault is undone.")
     if arguments.name:
         lab.inject(arguments.name, arguments.node)
-        said.append(f"Injected {arguments.name}: {FAULTS[arguments.name]}")
-    return {"cleared": arguments.clear, "injected": arguments.name}, "\n".join(said)
+        lines.append(f"Injected {arguments.name}: {FAULTS[arguments.name]}")
+    return {"cleared": arguments.clear, "injected": arguments.name}, "\n".join(lines)

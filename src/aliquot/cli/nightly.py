@@ -1,4 +1,4 @@
-"""`aliquot nightly`: what the CronJob of the chart gpu-conformance runs."""
+"""`aliquot nightly` tests the cluster that its pod runs in. The CronJob of gpu-conformance runs it."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from aliquot.cli.conform import conclude, conform, push, read_selection
 from aliquot.errors import AliquotError
 from aliquot.fleet import in_cluster
-from aliquot.fleet.conformance import Job
 from aliquot.kube import Cluster
+from aliquot.launch.suite import SuiteTarget
 from aliquot.reports import folder
 from aliquot.reports.pushgateway import Pushgateway
 from aliquot.suite.runner.piped_variables import PipedVariables
@@ -23,14 +23,16 @@ def run(arguments: Namespace) -> int:
         kubeconfig = Path(scratch, "kubeconfig")
         in_cluster.write_kubeconfig(kubeconfig)
         variables |= {"aliquot_context": in_cluster.CONTEXT, "aliquot_kubeconfig": str(kubeconfig)}
-        job = Job(arguments.cluster, None, PipedVariables(variables, arguments.variables.absolute().parent))
+        target = SuiteTarget(
+            arguments.cluster, None, PipedVariables(variables, arguments.variables.absolute().parent)
+        )
         with Cluster(in_cluster.CONTEXT, kubeconfig) as cluster, folder.claimed(reports):
             # If this fails the run ends here: to go on would write over the history, and reset its alerts.
             in_cluster.recall(cluster, reports)
-            fleet = conform([job], selection, in_cluster.rerun, arguments, forks=1)
-            troubles = []
+            fleet = conform([target], selection, in_cluster.rerun, arguments, forks=1)
+            errors = []
             try:
                 in_cluster.keep(cluster, fleet, reports)
             except AliquotError as error:
-                troubles.append(f"{arguments.cluster}: cannot keep the report on the cluster: {error}")
-    return conclude(fleet, troubles + push(fleet, gateway), arguments)
+                errors.append(f"{arguments.cluster}: cannot keep the report on the cluster: {error}")
+    return conclude(fleet, errors + push(fleet, gateway), arguments)

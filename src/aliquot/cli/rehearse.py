@@ -1,10 +1,9 @@
-"""`aliquot rehearse`."""
+"""`aliquot rehearse` carries out a change under load, goes back, and writes the record."""
 
-import json
-import sys
 from argparse import Namespace
 from pathlib import Path
 
+from aliquot.cli.output import print_progress, print_result
 from aliquot.inventory.loader import Inventory
 from aliquot.rehearsal import page, summary
 from aliquot.rehearsal.journal import Journal, exit_code
@@ -20,13 +19,10 @@ def run(arguments: Namespace) -> int:
     if arguments.lab:
         from aliquot.cli.rehearse_in_lab import rehearse_in_lab  # only this needs the extra
 
-        record = rehearse_in_lab(origin, target, arguments.profile, folder, _tell)
+        record = rehearse_in_lab(origin, target, arguments.profile, folder)
     else:
-        record = rehearse(origin, target, Journal(origin.spec, target.spec, arguments.profile), folder, _tell)
+        journal = Journal(origin.spec, target.spec, arguments.profile)
+        record = rehearse(origin, target, journal, folder, print_progress)
     text = f"\n{summary.render(record)}\nThe record: {arguments.report_dir / page.FILE_NAME}"
-    print(json.dumps(record, indent=2) if arguments.json else text)
+    print_result(arguments, record, text)
     return exit_code(record)
-
-
-def _tell(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

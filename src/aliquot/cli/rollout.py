@@ -1,12 +1,11 @@
-"""`aliquot rollout`."""
+"""`aliquot rollout` runs site.yml in waves, with smoke conformance after each."""
 
-import json
-import sys
 from argparse import Namespace
 from dataclasses import asdict
 
+from aliquot.cli.output import print_progress, print_result
 from aliquot.errors import InputError
-from aliquot.fleet.rollout import Rollout, RolloutState, in_waves
+from aliquot.fleet.rollout import RolloutState, in_waves, roll_out
 from aliquot.inventory.loader import Inventory
 from aliquot.model import exit_codes
 
@@ -14,36 +13,29 @@ from aliquot.model import exit_codes
 def run(arguments: Namespace) -> int:
     inventory = Inventory(arguments.inventory)
     specs = inventory.specs(arguments.limit)
-    if twins := sorted(inventory.groups.intersection(spec.name for spec in specs)):
+    if ambiguous := sorted(inventory.groups.intersection(spec.name for spec in specs)):
         raise InputError(
-            f"{twins[0]} names both a cluster and a group, so Ansible could not run it alone. Rename the group."
+            f"{ambiguous[0]} names both a cluster and a group, so Ansible could not run it alone. Rename the group."
         )
     if arguments.list:
-        progress = in_waves(specs)
+        statuses = in_waves(specs)
     else:
         try:
             arguments.report_dir.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot create {arguments.report_dir}: {error.strerror}.") from None
-        progress = Rollout(inventory.source, arguments.report_dir, _tell).run(specs)
+        statuses = roll_out(inventory.source, specs, arguments.report_dir, print_progress)
 
-    states = {each.state for each in progress}
+    states = {each.state for each in statuses}
     is_halted = not arguments.list and states != {RolloutState.DONE}
-    if arguments.json:
-        print(json.dumps({"halted": is_halted, "clusters": [asdict(each) for each in progress]}, indent=2))
-    else:
-        width = max(len(each.cluster) for each in progress)
-        for each in progress:
-            state = "" if arguments.list else each.state.replace("_", " ") + ", changed" * each.changed
-            print(
-                f"wave {each.wave}  {each.cluster:<{width}}  {state}{each.detail and ': ' + each.detail}".rstrip()
-            )
-        if is_halted:
-            print("The rollout has halted. Fix the cause and run it again: it resumes.")
+    width, lines = max(len(each.cluster) for each in statuses), []
+    for each in statuses:
+        state = "" if arguments.list else each.state.replace("_", " ") + ", changed" * each.changed
+        detail = each.detail and ": " + each.detail.replace("\n", "\n    ")
+        lines.append(f"wave {each.wave}  {each.cluster:<{width}}  {state}{detail}".rstrip())
+    if is_halted:
+        lines.append("The rollout has halted. Fix the cause and run it again: it resumes.")
+    print_result(arguments, {"halted": is_halted, "clusters": list(map(asdict, statuses))}, "\n".join(lines))
     if states & {RolloutState.FAILED, RolloutState.VIOLATED}:
         return exit_codes.FINDING
     return exit_codes.UNKNOWN if is_halted else exit_codes.OK
-
-
-def _tell(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

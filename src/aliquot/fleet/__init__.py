@@ -1,1 +1,1 @@
-"""Work on many clusters at once."""
+"""This package tests and upgrades many clusters at once."""

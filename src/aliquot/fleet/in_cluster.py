@@ -1,4 +1,4 @@
-"""A run in a pod: it reaches its own cluster as its ServiceAccount, and keeps its report there in a ConfigMap."""
+"""A run in a pod reaches its own cluster as its ServiceAccount, and keeps its report there in a ConfigMap."""
 
 import base64
 import io
@@ -28,7 +28,10 @@ MOST_BYTES = 1_000_000
 
 
 def write_kubeconfig(path: Path) -> None:
-    """It names the token's file, which the kubelet renews. It needs no cluster DNS."""
+    """Write a kubeconfig for the pod's ServiceAccount.
+
+    It names the token's file, which the kubelet renews, and it needs no cluster DNS.
+    """
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     if not (host and port and (ACCOUNT / "token").is_file()):
         raise InputError(
@@ -48,6 +51,7 @@ def write_kubeconfig(path: Path) -> None:
 
 
 def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
+    """Return the command that starts the CronJob again, which always repeats its whole run."""
     return f'kubectl create job -n {NAMESPACE} --from=cronjob/{CRON_JOB} "rerun-$(date +%s)"'
 
 
@@ -58,9 +62,9 @@ def recall(cluster: Cluster, reports: Path) -> None:
 
 
 def keep(cluster: Cluster, fleet: Tree, reports: Path) -> None:
-    """A report that is too large loses its bundles first, and then all but its page."""
+    """Store the report in the ConfigMap. One that is too large loses its bundles, and then all but its page."""
     data = {name: (reports / name).read_text(encoding="utf-8") for name in (folder.MARKDOWN, folder.HISTORY)}
-    room = MOST_BYTES - sum(len(text.encode()) for text in data.values())
+    free_bytes = MOST_BYTES - sum(len(text.encode()) for text in data.values())
     everything = sorted(path for path in reports.rglob("*") if path.is_file())
     choices = {
         "whole": everything,
@@ -69,7 +73,9 @@ def keep(cluster: Cluster, fleet: Tree, reports: Path) -> None:
         "none": [],
     }
     packed = ((extent, _archive(files, reports)) for extent, files in choices.items())
-    if not (fitting := next(((extent, archive) for extent, archive in packed if len(archive) <= room), None)):
+    if not (
+        fitting := next(((extent, archive) for extent, archive in packed if len(archive) <= free_bytes), None)
+    ):
         raise ClusterError(f"the report's summary alone is too large for the ConfigMap {NAMESPACE}/{REPORT}")
     extent, archive = fitting
     metadata = {

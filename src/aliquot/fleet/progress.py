@@ -1,16 +1,16 @@
-"""How far each cluster's suite is: a live table on a terminal, and plain lines anywhere else."""
+"""These displays show each cluster's progress: a live table on a terminal, and plain lines anywhere else."""
 
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
+from aliquot.launch.suite import CheckProgress
 from aliquot.reports.text import one_line
 from aliquot.suite.runner import summary
 from aliquot.suite.runner.report import ConformanceVerdict
@@ -23,15 +23,8 @@ _COLOURS = {
 }
 
 
-class CheckProgress(NamedTuple):
-    check: str
-    """The one that is starting."""
-    done: int
-    total: int
-
-
 class ProgressDisplay:
-    """Shows nothing. Its methods are called from each cluster's thread."""
+    """The base display shows nothing. Its methods are called from each cluster's thread."""
 
     def say(self, text: str) -> None:
         pass
@@ -47,14 +40,14 @@ class ProgressDisplay:
 
 
 class LineDisplay(ProgressDisplay):
-    """A line when a cluster starts, enters an area and ends."""
+    """Writes a line when a cluster starts, enters an area of checks and ends."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
-        self._write, self._began, self._turn = write, time.monotonic(), threading.Lock()
+        self._write, self._began, self._lock = write, time.monotonic(), threading.Lock()
         self._areas: dict[str, str] = {}
 
     def say(self, text: str) -> None:
-        with self._turn:
+        with self._lock:
             self._write(f"[{time.monotonic() - self._began:4.0f} s] {one_line(text)}")
 
     def started(self, cluster: str) -> None:
@@ -70,6 +63,8 @@ class LineDisplay(ProgressDisplay):
 
 
 class TableDisplay(ProgressDisplay):
+    """Draws a live table with a progress bar for each cluster."""
+
     def __init__(self, console: Console, clusters: Sequence[str]) -> None:
         self.bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -103,6 +98,7 @@ class TableDisplay(ProgressDisplay):
 
 @contextmanager
 def on_stderr(clusters: Sequence[str]) -> Iterator[ProgressDisplay]:
+    """Yield the display that suits standard error."""
     console = Console(stderr=True)
     if sys.stderr.isatty() and console.is_interactive:
         table = TableDisplay(console, clusters)

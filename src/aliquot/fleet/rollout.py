@@ -1,30 +1,28 @@
-"""site.yml wave by wave, with smoke conformance after each. A wave that fails leaves the later ones untouched.
+"""A rollout runs site.yml and smoke conformance wave by wave. A failed wave leaves the later ones untouched.
 
 Nothing is stored between runs. A wave that is done converges without a write and is tested again, so a rerun
 resumes, and never builds on a result that has gone stale.
 """
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
-from aliquot.fleet.conformance import Job, Runner
-from aliquot.launch.processes import run_module
+from aliquot.fleet.conformance import Runner
+from aliquot.launch.playbook import run_playbook
+from aliquot.launch.suite import SuiteTarget
 from aliquot.model.spec import Spec
-from aliquot.resources import PLAYBOOKS
 from aliquot.suite.declaration import Profile
 from aliquot.suite.runner import summary
 from aliquot.suite.runner.report import ConformanceVerdict
 from aliquot.suite.runner.selection import Selection
 
-_RECAP = re.compile(r"(\S+) +: ok=\d+ +changed=(\d+) +unreachable=(\d+) +failed=(\d+)")
-
 
 class RolloutState(StrEnum):
+    """How far a cluster got in a rollout."""
+
     DONE = "done"
     FAILED = "failed"
     """site.yml failed, or was refused."""
@@ -42,6 +40,8 @@ _STATES = {
 
 @dataclass
 class ClusterStatus:
+    """One cluster's row in the result of a rollout."""
+
     cluster: str
     wave: int
     state: RolloutState = RolloutState.NOT_STARTED
@@ -49,57 +49,32 @@ class ClusterStatus:
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Rollout:
-    inventory: Path
-    reports: Path
-    tell: Callable[[str], None]
-
-    def run(self, specs: Iterable[Spec]) -> list[ClusterStatus]:
-        everything = in_waves(specs)
-        for number, members in groupby(everything, key=lambda each: each.wave):
-            wave = {each.cluster: each for each in members}
-            self.tell(f"Wave {number}: {', '.join(wave)}")
-            self._converge(wave)
-            self._prove([each for each in wave.values() if each.state is not RolloutState.FAILED])
-            if any(each.state is not RolloutState.DONE for each in wave.values()):
-                break
-        return everything
-
-    def _converge(self, wave: dict[str, ClusterStatus]) -> None:
-        succeeded = set()
-
-        def on_line(line: str) -> None:
-            self.tell(line)
-            if (recap := _RECAP.match(line)) and recap[1] in wave:
-                wave[recap[1]].changed = recap[2] != "0"
-                if recap[3] == recap[4] == "0":
-                    succeeded.add(recap[1])
-
-        with NamedTemporaryFile("w", prefix="aliquot-wave-") as hosts:
-            hosts.write("".join(f"{name}\n" for name in wave))
-            hosts.flush()
-            command = ["ansible", "playbook", f"--inventory={self.inventory}", f"--limit=@{hosts.name}"]
-            code = run_module([*command, str(PLAYBOOKS / "site.yml")], on_line)
-        for name in wave.keys() - succeeded:
-            wave[name].state, wave[name].detail = (
-                RolloutState.FAILED,
-                f"site.yml exited {code}; its output says why",
-            )
-
-    def _prove(self, converged: Sequence[ClusterStatus]) -> None:
-        if converged:
-            self.tell(f"Smoke conformance on {', '.join(each.cluster for each in converged)}")
-        jobs = [Job(each.cluster, self.inventory) for each in converged]
-        reports = Runner(self.reports, Selection(Profile.SMOKE)).run(jobs)
-        for each in converged:
-            report = reports[each.cluster]
-            self.tell(summary.render(report))
-            each.state, each.detail = _STATES[report["verdict"]], summary.headline(report).partition(": ")[2]
+def roll_out(
+    inventory: Path, specs: Iterable[Spec], reports: Path, show: Callable[[str], None]
+) -> list[ClusterStatus]:
+    """Converge and test each wave until one fails, and return the status of every cluster."""
+    statuses = in_waves(specs)
+    for number, members in groupby(statuses, key=lambda each: each.wave):
+        wave = {each.cluster: each for each in members}
+        show(f"Wave {number}: {', '.join(wave)}")
+        for name, result in run_playbook(inventory, list(wave), on_output=show).hosts.items():
+            wave[name].changed = result.changed > 0
+            if result.failed:
+                wave[name].state, wave[name].detail = RolloutState.FAILED, result.message
+        if converged := [name for name, each in wave.items() if each.state is not RolloutState.FAILED]:
+            show(f"Smoke conformance on {', '.join(converged)}")
+        targets = [SuiteTarget(name, inventory) for name in converged]
+        for name, report in Runner(reports, Selection(Profile.SMOKE)).run(targets).items():
+            show(summary.render(report))
+            wave[name].state = _STATES[report["verdict"]]
+            wave[name].detail = summary.headline(report).partition(": ")[2]
+        if any(each.state is not RolloutState.DONE for each in wave.values()):
+            break
+    return statuses
 
 
 def in_waves(specs: Iterable[Spec]) -> list[ClusterStatus]:
-    """In order. The clusters that name no wave form the last one."""
+    """Return the clusters in the order of their waves. Those that name no wave form the last one."""
     every = list(specs)
     last = 1 + max((spec.wave for spec in every if spec.wave is not None), default=0)
     found = [ClusterStatus(spec.name, last if spec.wave is None else spec.wave) for spec in every]

@@ -1,66 +1,140 @@
-"""Running ansible-playbook and pytest of this environment, as a user would."""
+"""This module runs a Python module in a child process, follows its output and events, and stops it cleanly."""
 
+import json
+import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
+from aliquot.launch.events import DESCRIPTOR_VARIABLE
 from aliquot.resources import ROOT
+from aliquot.util.logs import is_log_shown
+from aliquot.util.masking import scrub
+from aliquot.util.trees import Tree
 
-GRACE_SECONDS = 60
-_PLAIN_OUTPUT = {
-    "ANSIBLE_FORCE_COLOR": "false",
-    "ANSIBLE_NOCOLOR": "true",
-    "ANSIBLE_NOCOWS": "true",
-    "ANSIBLE_STDOUT_CALLBACK": "default",
-}
-"""So that a playbook's output can be read, whatever the user has configured."""
+GRACE_SECONDS = 240
+"""A stopped process has this long to clean up. The suite must remove its pods, and KAI must free their GPUs."""
+LINES_OF_A_FAILURE = 15
+_POLL_SECONDS = 0.1
+
+_log = logging.getLogger(__name__)
+
+
+class ProcessResult(NamedTuple):
+    exit_code: int
+    output: str
+
+    @property
+    def last_lines(self) -> str:
+        """Return the end of the output, with anything that looks like a credential masked."""
+        return scrub("\n".join(self.output.strip().splitlines()[-LINES_OF_A_FAILURE:]))
 
 
 def run_module(
     command: Sequence[str],
-    on_line: Callable[[str], None],
-    environment: Mapping[str, str] | None = None,
+    on_event: Callable[[Tree], None],
     *,
-    apart: bool = False,
-    folder: Path | None = None,
+    on_output: Callable[[str], None] | None = None,
+    log: Path | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
+    environment: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
     descriptors: Sequence[int] = (),
-) -> int:
-    """Run `python -m`, hand over each line of its output, and return its exit code.
+    new_session: bool = False,
+) -> ProcessResult:
+    """Run `python -m` with the command until it ends. It gets SIGTERM on `should_stop` and on any exception.
 
-    With `apart`, Ctrl-C reaches it only through us, so that no second signal cuts its cleaning up short.
+    With `new_session`, Ctrl-C reaches the child only through us, so no second signal cuts its cleanup short.
     """
-    with subprocess.Popen(
-        [sys.executable, "-m", *command],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        env=child_environment() | _PLAIN_OUTPUT | dict(environment or {}),
-        start_new_session=apart,
-        cwd=folder,
-        pass_fds=descriptors,
-    ) as process:
+    command = [*command, "-v"] if is_log_shown() else command
+    _log.info("Starting %s", scrub(shlex.join(command)))
+    # These are files and not pipes, so that a child whose launcher was killed can still finish cleaning up.
+    with log.open("w+b") if log else TemporaryFile() as output, TemporaryFile() as events:
+        event_reader, output_reader = _LineReader(events), _LineReader(output)
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**child_environment(), **(environment or {}), DESCRIPTOR_VARIABLE: str(events.fileno())},
+            cwd=cwd,
+            pass_fds=[events.fileno(), *descriptors],
+            start_new_session=new_session,
+        )
         try:
-            for line in process.stdout or ():
-                on_line(line.rstrip("\n"))
-        except BaseException:
-            process.send_signal(signal.SIGTERM)
-            try:
-                process.communicate(timeout=GRACE_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
-            raise
-    return process.returncode
+            while process.returncode is None:
+                time.sleep(_POLL_SECONDS)
+                if process.poll() is None and should_stop():
+                    _stop(process)
+                for line in event_reader.new_lines():
+                    on_event(json.loads(line))
+                for line in output_reader.new_lines():
+                    (on_output or partial(_log.debug, "[%d] %s", process.pid))(line)
+        finally:
+            _stop(process)
+        _log.info("%s exited with code %d", command[0], process.returncode)
+        output.seek(0)
+        return ProcessResult(process.returncode, output.read().decode(errors="replace"))
 
 
 def child_environment() -> dict[str, str]:
-    """For a new interpreter. In a collection that ansible-galaxy installed, the library is not on its path."""
+    """Return the environment for a new interpreter.
+
+    A collection that ansible-galaxy installed carries the library in `src`, where Python would not look.
+    """
     environment = {**os.environ, "LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": "1", "PYTEST_ADDOPTS": ""}
     if (ROOT / "src").is_dir():
         paths = [str(ROOT / "src"), os.environ.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     return environment
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, and ignore every signal after the first, so that cleanup can finish."""
+
+    def interrupt(*_: object) -> None:
+        for number in former:
+            signal.signal(number, lambda *_: None)  # A child would inherit SIG_IGN.
+        raise KeyboardInterrupt
+
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    former = {each: handler for each in numbers if (handler := signal.getsignal(each)) != signal.SIG_IGN}
+    for number in former:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number, handler in former.items():
+            signal.signal(number, handler)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """End the process unless it has ended, and kill it if it outlasts the grace period."""
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE_SECONDS)
+    process.kill()
+    process.wait()
+
+
+class _LineReader:
+    """Reads the complete lines that a child adds to a file, without moving the position that they share."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._descriptor, self._offset = file.fileno(), 0
+
+    def new_lines(self) -> Iterator[str]:
+        added = os.pread(self._descriptor, os.fstat(self._descriptor).st_size, self._offset)
+        for line in added.split(b"\n")[:-1]:
+            self._offset += len(line) + 1
+            yield line.decode(errors="replace")

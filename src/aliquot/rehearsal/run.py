@@ -6,9 +6,10 @@ must be removed after Ctrl-C too.
 
 import json
 import os
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +22,9 @@ from aliquot.deploy.planning import make_plan
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.errors import AliquotError, InputError, RefusedError
 from aliquot.kube import Cluster, kinds
+from aliquot.launch.playbook import Task, run_playbook
+from aliquot.launch.processes import interruptible
+from aliquot.launch.suite import SuiteTarget, remove_results, run_suite
 from aliquot.model.rehearsal_record import FILE_NAME
 from aliquot.model.spec import SYSTEM_NAMESPACE, Spec
 from aliquot.rehearsal import judging, page, round_trip
@@ -28,17 +32,19 @@ from aliquot.rehearsal.canaries import Canaries
 from aliquot.rehearsal.journal import BASELINE, STAGES, Journal
 from aliquot.rehearsal.judging import FailureCode, FailureReason
 from aliquot.rehearsal.observed import RETURN, UPGRADE, Interval, Transition
-from aliquot.rehearsal.programs import Programs
 from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
+from aliquot.suite.declaration import Profile
 from aliquot.suite.outcomes import CheckEnded, Outcome
 from aliquot.suite.runner import report, summary
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.suite.runner.selection import Selection
 from aliquot.upstream.catalog import TITLES
 from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 
 LEASE = "aliquot-rehearsal"
-
-Tell = Callable[[str], None]
+SITE_LOG = "site.log"
+_QUIET_ANSIBLE = {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false", "ANSIBLE_VERBOSITY": "0"}
 
 
 def confirm_marked(spec: Spec) -> None:
@@ -51,91 +57,67 @@ def confirm_marked(spec: Spec) -> None:
 
 
 def rehearse(
-    origin: DeclaredStack, target: DeclaredStack, journal: Journal, folder: Path, tell: Tell
+    origin: DeclaredStack, target: DeclaredStack, journal: Journal, folder: Path, tell: Callable[[str], None]
 ) -> Tree:
     """Write the record into `folder`, and return it. An error is raised only before anything has changed."""
     confirm_marked(origin.spec)
     confirm_change(origin, target)
     with Cluster(origin.spec.context, origin.spec.kubeconfig) as cluster, ExitStack() as stack:
         confirm_identity(origin.spec, Facts(cluster))
-        stack.enter_context(_interruptible())
-        programs = Programs(Path(stack.enter_context(TemporaryDirectory(prefix="aliquot-"))), folder)
+        stack.enter_context(interruptible())
         lock = Lock(cluster, processes.identify(os.getpid()), name=LEASE)
         if rival := lock.rival():
             raise RefusedError(f"{origin.cluster}: {rival}")
-        _clear(programs)
+        _clear(folder)
         if cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
             cluster.create(prerequisites.namespace(SYSTEM_NAMESPACE))
         lock.acquire()
         stack.callback(lock.release)
         stack.enter_context(lock.held())
-        Rehearsal(cluster, origin, target, programs, journal, tell).perform()
+        Rehearsal(cluster, origin, target, journal, folder, tell).perform()
         record: Tree = json.loads(json.dumps(journal.record()))
         (folder / page.FILE_NAME).write_text(page.render(record), encoding="utf-8")
         report.write(record, folder / FILE_NAME)
     return record
 
 
-def _clear(programs: Programs) -> None:
-    """An earlier record goes first, so that a killed rehearsal cannot leave a stale verdict."""
+def _clear(folder: Path) -> None:
+    """Remove an earlier record, so that a killed rehearsal cannot leave a stale verdict."""
     try:
-        programs.reports.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for name in (FILE_NAME, page.FILE_NAME):
-            (programs.reports / name).touch()
-            (programs.reports / name).unlink()
+            (folder / name).touch()  # An unwritable folder must fail now, and not after the rehearsal.
+            (folder / name).unlink()
         for stage in STAGES:
-            programs.forget(stage)
+            (folder / stage / SITE_LOG).unlink(missing_ok=True)
+            remove_results(folder / stage)
     except OSError as error:
-        raise InputError(f"cannot write the record into {programs.reports}: {error.strerror}.") from None
+        raise InputError(f"cannot write the record into {folder}: {error.strerror}.") from None
 
 
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """A cancelled CI job, or a stopped ansible-playbook, cleans up as after Ctrl-C. Later signals wait for that."""
-
-    def interrupt(*_: object) -> None:
-        for number in former:
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    stopping = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    former = {
-        number: handler for number in stopping if (handler := signal.getsignal(number)) != signal.SIG_IGN
-    }
-    for number in former:
-        signal.signal(number, interrupt)
-    try:
-        yield
-    finally:
-        for number, handler in former.items():
-            signal.signal(number, handler)
-
-
+@dataclass
 class Rehearsal:
-    def __init__(
-        self,
-        cluster: Cluster,
-        origin: DeclaredStack,
-        target: DeclaredStack,
-        programs: Programs,
-        journal: Journal,
-        tell: Tell,
-    ) -> None:
-        self._cluster, self._origin, self._target = cluster, origin, target
-        self._programs, self._journal, self._tell = programs, journal, tell
-        self._stage = BASELINE
+    """Runs the three stages on a cluster, and notes in the journal what it sees."""
+
+    cluster: Cluster
+    origin: DeclaredStack
+    target: DeclaredStack
+    journal: Journal
+    folder: Path
+    show: Callable[[str], None]
+    _stage: str = BASELINE
 
     def perform(self) -> None:
         try:
             with self._stage_of(BASELINE):
                 self._establish_baseline()
-                before = round_trip.survey(self._cluster, self._origin.spec)
-            if self._journal.reasons:
+                before = round_trip.survey(self.cluster, self.origin.spec)
+            if self.journal.reasons:
                 return
             with self._stage_of(UPGRADE):
-                leg = self._change(self._origin, self._target)
+                leg = self._change(self.origin, self.target)
                 if leg.site and not leg.site.detail and leg.has_recovered:
-                    self._conform(self._target)
+                    self._conform(self.target)
             with self._stage_of(RETURN):
                 self._go_back(before)
         except KeyboardInterrupt:
@@ -143,35 +125,35 @@ class Rehearsal:
             self._fail(FailureCode.INCONCLUSIVE, f"the rehearsal was interrupted. {advice}")
 
     def _establish_baseline(self) -> None:
-        plan = self._plan(self._origin)
-        self._journal.notes += [
+        plan = self._plan(self.origin)
+        self.journal.notes += [
             f"Someone else installs the {TITLES[name]}, so the rehearsal left it as it was."
             for name, step in plan.steps.items()
             if step.action is Action.VERIFY
         ]
-        if plan.has_work and (error := self._converge(self._origin, plan, []).detail):
+        if plan.has_work and (error := self._converge(self.origin, plan, []).detail):
             self._fail(FailureCode.INCONCLUSIVE, f"site.yml did not reach the old pins: {error}")
         else:
-            self._conform(self._origin)
+            self._conform(self.origin)
 
     def _go_back(self, before: round_trip.ClusterBaseline) -> None:
-        journal = self._journal
+        journal = self.journal
         if not any(leg.site for leg in journal.legs):
             journal.is_restored = True  # the canaries did not start, so nothing was changed
             return
-        leg = self._change(self._target, self._origin)
-        after = round_trip.survey(self._cluster, self._origin.spec)
+        leg = self._change(self.target, self.origin)
+        after = round_trip.survey(self.cluster, self.origin.spec)
         journal.not_undone += round_trip.not_undone(before, after)
         if leg.site and not leg.site.detail:
-            if names := round_trip.put_queues_back(self._cluster, before, after):
+            if names := round_trip.put_queues_back(self.cluster, before, after):
                 journal.notes.append(
                     f"The rehearsal created the lost queues {some(names)} again, from its own copy."
                 )
-            journal.is_restored = self._conform(self._origin)
+            journal.is_restored = self._conform(self.origin)
 
     def _change(self, before: DeclaredStack, after: DeclaredStack) -> Transition:
         """After a failure only the restoration matters, so the way back then goes without canaries."""
-        journal = self._journal
+        journal = self.journal
         leg = Transition(self._stage, (before.spec.mode, after.spec.mode), journal.clock())
         journal.legs.append(leg)
         place = len(journal.reasons)
@@ -189,52 +171,60 @@ class Rehearsal:
         self, before: DeclaredStack, after: DeclaredStack, leg: Transition, stack: ExitStack
     ) -> Canaries | None:
         with self._doing("canaries", "Starting the canaries"), self._stage_of(self._stage):
-            canaries = Canaries(self._cluster, before.spec, after.spec, leg, self._journal.clock)
+            canaries = Canaries(self.cluster, before.spec, after.spec, leg, self.journal.clock)
             stack.callback(self._remove, canaries)
             canaries.start()
             return canaries
         return None
 
     def _carry_out(self, stack: DeclaredStack, leg: Transition, canaries: Canaries | None) -> None:
-        queues, plan = round_trip.read_queues(self._cluster), self._plan(stack)
+        queues, plan = round_trip.read_queues(self.cluster), self._plan(stack)
         leg.announced = _announcements(plan)
         leg.site = self._converge(stack, plan, leg.roles)
-        leg.lost_queues += round_trip.lost_queues(queues, round_trip.read_queues(self._cluster))
+        leg.lost_queues += round_trip.lost_queues(queues, round_trip.read_queues(self.cluster))
         if canaries:
             with self._doing("canaries", "Examining the canaries"):
                 canaries.conclude(has_converged=not leg.site.detail)
-            self._journal.hardware.add(canaries.hardware)
+            self.journal.hardware.add(canaries.hardware)
 
     def _remove(self, canaries: Canaries) -> None:
         try:
             canaries.remove()
         except (CheckEnded, AliquotError) as error:
-            self._journal.notes.append(f"Removing the canaries of the {self._stage} met an obstacle: {error}")
+            self.journal.notes.append(f"Removing the canaries of the {self._stage} met an obstacle: {error}")
 
     def _plan(self, stack: DeclaredStack) -> Plan:
-        return make_plan(stack.spec, Facts(self._cluster))
+        return make_plan(stack.spec, Facts(self.cluster))
 
     def _converge(self, stack: DeclaredStack, plan: Plan, roles: list[Interval]) -> Interval:
-        """Marking the cluster is the consent to each disruption of the plan, but not to adopting a release."""
-        allow = stack.spec.allow | consent.spent_by(plan.disruptions)
-        clock = self._journal.clock
+        """Run site.yml, add its roles to `roles`, and return its interval, whose detail is any error."""
+        # Marking the cluster is the consent to each disruption of the plan, but not to adopting a release.
+        stack = stack.having({"aliquot_allow": stack.spec.allow | consent.spent_by(plan.disruptions)})
+        log = self.folder / self._stage / SITE_LOG
+        log.parent.mkdir(exist_ok=True)
 
-        def on_role(role: str | None) -> None:
-            if roles and roles[-1].subject != role:
-                roles[-1].end = clock()
-            if role and (not roles or roles[-1].end is not None):
-                roles.append(Interval(role, clock()))
+        def on_task(task: Task) -> None:
+            if task.role and not (roles and roles[-1].subject == task.role):
+                roles.append(Interval(task.role, self.journal.clock()))
 
-        with self._doing("site.yml", f"Converging to {stack.spec.mode} at pins {stack.spec.pins}") as span:
-            error = self._programs.converge(stack.having({"aliquot_allow": allow}), self._stage, on_role)
-        on_role(None)
-        return Interval(span.subject, span.start, span.end, error or "")
+        words = f"Converging to {stack.spec.mode} at pins {stack.spec.pins}"
+        with self._doing("site.yml", words) as span, TemporaryDirectory(prefix="aliquot-") as scratch:
+            inventory = stack.write(Path(scratch))
+            result = run_playbook(
+                inventory, [stack.cluster], "--diff", on_task=on_task, log=log, environment=_QUIET_ANSIBLE
+            ).hosts[stack.cluster]
+        for role, following in zip_longest(roles, roles[1:]):
+            role.end = following.start if following else span.end
+        return replace(span, detail=result.message)
 
     def _conform(self, stack: DeclaredStack) -> bool:
+        """Run the suite, and return whether the cluster is conformant."""
+        # The suite gets no inventory, to which Ansible would add the current folder's host_vars.
+        target = SuiteTarget(stack.cluster, None, PipedVariables(stack.variables, stack.base))
         with self._doing("conformance", "Running conformance"):
-            found = self._programs.conform(stack, self._stage, self._journal.profile)
-        self._journal.reports[self._stage] = found
-        self._journal.hardware.add(found["hardware"])
+            found = run_suite(target, self.folder / self._stage, Selection(Profile(self.journal.profile)))
+        self.journal.reports[self._stage] = found
+        self.journal.hardware.add(found["hardware"])
         if found["verdict"] == report.ConformanceVerdict.CONFORMANT:
             return True
         is_violated = found["verdict"] == report.ConformanceVerdict.VIOLATED
@@ -249,7 +239,7 @@ class Rehearsal:
         return False
 
     def _fail(self, code: FailureCode, message: str) -> None:
-        self._journal.reasons.append(FailureReason(code, self._stage, message))
+        self.journal.reasons.append(FailureReason(code, self._stage, message))
 
     @contextmanager
     def _stage_of(self, stage: str) -> Iterator[None]:
@@ -258,18 +248,18 @@ class Rehearsal:
         try:
             yield
         except (CheckEnded, AliquotError) as error:
-            activity = self._journal.activities[-1].detail if self._journal.activities else "Planning"
+            activity = self.journal.activities[-1].detail if self.journal.activities else "Planning"
             self._fail(FailureCode.INCONCLUSIVE, f"{activity}: {error}")
 
     @contextmanager
     def _doing(self, subject: str, words: str) -> Iterator[Interval]:
-        span = Interval(subject, self._journal.clock(), detail=words)
-        self._journal.activities.append(span)
-        self._tell(f"[{span.start:3.0f} s] {self._stage}: {words}")
+        span = Interval(subject, self.journal.clock(), detail=words)
+        self.journal.activities.append(span)
+        self.show(f"[{span.start:3.0f} s] {self._stage}: {words}")
         try:
             yield span
         finally:
-            span.end = self._journal.clock()
+            span.end = self.journal.clock()
 
 
 def _announcements(plan: Plan) -> dict[str, str]:

@@ -1,0 +1,125 @@
+"""This module runs the conformance suite on one cluster, and returns its report."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from aliquot.launch.processes import run_module
+from aliquot.resources import CONFORMANCE
+from aliquot.suite.declaration import OptIn
+from aliquot.suite.runner import report
+from aliquot.suite.runner.piped_variables import PipedVariables
+from aliquot.suite.runner.selection import Selection
+from aliquot.util.trees import Tree
+
+LOG_NAME = "suite.log"
+
+
+class CheckProgress(NamedTuple):
+    """The id of the check that is starting, and how many of the checks are done."""
+
+    check: str
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class SuiteTarget:
+    """A cluster to test. Its `variables`, if given, replace those of the inventory."""
+
+    cluster: str
+    inventory: Path | None
+    variables: PipedVariables | None = None
+
+
+def run_suite(
+    target: SuiteTarget,
+    folder: Path,
+    selection: Selection,
+    *,
+    on_check: Callable[[CheckProgress], None] = lambda _: None,
+    timeout: float = inf,
+    stop: Event | None = None,
+    environment: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Tree:
+    """Run the suite, and return the report that it leaves in `folder`, beside its log.
+
+    If the suite cannot start or writes no report, the report is an incomplete one that says why.
+    """
+    folder, stop, deadline = folder.absolute(), stop or Event(), time.monotonic() + timeout
+    options = [f"--cluster={target.cluster}", f"--report-dir={folder}", f"--parent={os.getpid()}"]
+    # A long traceback would print arguments, among them the Spec with its Helm values.
+    options += ["-p", "aliquot.launch.progress_plugin", "--tb=short", "--color=no", *selection.options]
+    if target.inventory:
+        options.append(f"--ansible-inventory={target.inventory.absolute()}")
+    stopped_because = ""
+
+    def should_stop() -> bool:
+        nonlocal stopped_because
+        if time.monotonic() > deadline:
+            stopped_because = (
+                f"the suite was stopped after {timeout:g} s. Raise its timeout, or look in {LOG_NAME}."
+            )
+        elif stop.is_set():
+            stopped_because = report.INTERRUPTED
+        return bool(stopped_because)
+
+    def incomplete(problem: str) -> Tree:
+        return write_incomplete_report(target.cluster, folder, selection, problem)
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        remove_results(folder)
+        if stop.is_set():
+            return incomplete("the run was interrupted before this cluster's turn")
+        with ExitStack() as files:
+            descriptors = [files.enter_context(target.variables.offered())] if target.variables else []
+            process = run_module(
+                ["pytest", str(CONFORMANCE), *options, *(f"--variables-fd={each}" for each in descriptors)],
+                lambda event: on_check(CheckProgress(**event)),
+                log=folder / LOG_NAME,
+                should_stop=should_stop,
+                environment=environment,
+                cwd=cwd,
+                descriptors=descriptors,
+                new_session=True,
+            )
+    except OSError as error:
+        return incomplete(f"cannot run the suite in {folder}: {error.strerror}")
+    try:
+        found: Tree = json.loads((folder / report.FILE_NAME).read_text())
+    except (OSError, ValueError):
+        silence = f"the suite exited {process.exit_code} and wrote no report:\n{process.last_lines}"
+        return incomplete(stopped_because or silence)
+    if stopped_because and report.INTERRUPTED in found["problems"]:
+        found["problems"][found["problems"].index(report.INTERRUPTED)] = stopped_because
+        with suppress(OSError):
+            report.write(found, folder / report.FILE_NAME)
+    return found
+
+
+def remove_results(folder: Path) -> None:
+    """Remove the report, the log and the bundles of an earlier run, and nothing else."""
+    for name in (report.FILE_NAME, LOG_NAME):
+        (folder / name).unlink(missing_ok=True)
+    report.remove_bundles(folder)
+
+
+def write_incomplete_report(cluster: str, folder: Path, selection: Selection, problem: str) -> Tree:
+    """Write and return the report of a cluster on which no check ran."""
+    run = report.SuiteRun(cluster, profile=selection.profile, selection=selection.narrowing)
+    run.opted_in = frozenset(each for each in OptIn if each in selection.opt_in)
+    run.problems.append(problem)
+    found: Tree = json.loads(json.dumps(run.report()))
+    with suppress(OSError):  # An unwritable folder may be the very problem.
+        folder.mkdir(parents=True, exist_ok=True)
+        report.write(found, folder / report.FILE_NAME)
+    return found

@@ -45,11 +45,11 @@ class ActionModule(ControllerAction):
             confirm_change(origin, target)
             return {"changed": True, "msg": f"would go from {summary.route(journal.record())}"}
 
-        def tell(line: str) -> None:
+        def show(line: str) -> None:
             Display().display(f"{declared.cluster}: {line}")
 
         folder = declared.base / Path(arguments["report_dir"]).expanduser()
-        record = rehearse(origin, target, journal, folder, tell)
+        record = rehearse(origin, target, journal, folder, show)
         has_failed = record["verdict"] == RehearsalVerdict.FAILED
         if not has_failed:
             Display().display(summary.render(record))

@@ -163,7 +163,7 @@ def test_a_pause_is_put_down_to_the_step_under_way_and_a_late_one_only_if_short(
 
     assert [(each["announced_by"], each["message"]) for each in found["legs"][0]["disruptions"]] == [
         ("gpu_operator", "no fraction pod was scheduled for 3.0 s"),
-        ("kai_scheduler", "no fraction pod was scheduled for 8.0 s, in 2 spells of up to 5.0 s"),
+        ("kai_scheduler", "no fraction pod was scheduled for 8.0 s, in 2 periods of up to 5.0 s"),
         (None, "no fraction pod was scheduled for 65.0 s"),
     ]
 

@@ -1,4 +1,4 @@
-"""`aliquot init`."""
+"""`aliquot init` writes a starter inventory."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from aliquot.cli.output import print_result
 from aliquot.errors import InputError
 from aliquot.model import exit_codes
 from aliquot.upstream import pins
@@ -57,15 +58,13 @@ def run(arguments: Namespace) -> int:
         raise InputError(
             f"cannot create {error.filename}: {error.strerror}. Choose another folder."
         ) from None
-    if arguments.json:
-        print(json.dumps({"files": list(map(str, files))}, indent=2))
-    else:
-        print(
-            f"Wrote {' and '.join(map(str, files))}. Next:\n"
-            f"  cd {shlex.quote(str(folder))}\n"
-            "  aliquot validate -i hosts.yml\n"
-            "  ansible-playbook -i hosts.yml aliquot.gpu.site --check --diff"
-        )
+    text = (
+        f"Wrote {' and '.join(map(str, files))}. Next:\n"
+        f"  cd {shlex.quote(str(folder))}\n"
+        "  aliquot validate -i hosts.yml\n"
+        "  ansible-playbook -i hosts.yml aliquot.gpu.site --check --diff"
+    )
+    print_result(arguments, {"files": list(map(str, files))}, text)
     return exit_codes.OK
 
 
@@ -80,14 +79,14 @@ def _inventory(arguments: Namespace) -> str:
     pin_set = pins.load(arguments.pins, Path.cwd())
     mode = pin_set.choose_mode(arguments.mode)
     return _HOSTS.format(
-        name=_text(name),
-        context=_text(arguments.context),
-        pins=_text(pins.absolute(arguments.pins)),
+        name=_yaml_string(name),
+        context=_yaml_string(arguments.context),
+        pins=_yaml_string(pins.absolute(arguments.pins)),
         mode=mode,
         other_modes=", ".join(each for each in reversed(pin_set.modes) if each is not mode),
     )
 
 
-def _text(value: str) -> str:
-    """As YAML that Ansible reads back the same, without templating it."""
+def _yaml_string(value: str) -> str:
+    """Return the text as YAML that Ansible reads back the same, without templating it."""
     return f"{'!unsafe ' * ('{' in value)}{json.dumps(value, ensure_ascii=False)}"

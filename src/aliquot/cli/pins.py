@@ -1,9 +1,9 @@
-"""`aliquot pins`, and `aliquot pins list`."""
+"""`aliquot pins` and `aliquot pins list` show the shipped pin sets."""
 
-import json
 from argparse import Namespace
 from collections.abc import Iterator
 
+from aliquot.cli.output import print_result
 from aliquot.model import exit_codes
 from aliquot.model.spec import COMPONENTS
 from aliquot.upstream import pins
@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> int:
         }
         for each in pins.shipped().values()
     ]
-    print(json.dumps(sets, indent=2) if arguments.json else "\n".join(_table(sets)))
+    print_result(arguments, sets, "\n".join(_table(sets)))
     return exit_codes.OK
 
 

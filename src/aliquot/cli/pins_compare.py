@@ -1,10 +1,10 @@
-"""`aliquot pins compare`."""
+"""`aliquot pins compare` judges the way from one pin set to another."""
 
-import json
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
+from aliquot.cli.output import print_result
 from aliquot.errors import InputError
 from aliquot.inventory.loader import Inventory
 from aliquot.inventory.variables import spec_of
@@ -42,31 +42,24 @@ def run(arguments: Namespace) -> int:
         "from": {"pins": old.pins, "mode": old.mode},
         "to": {"pins": arguments.target, "mode": target_mode},
     }
-    if arguments.json:
-        print(json.dumps({**ends, "verdict": comparison.verdict, **asdict(comparison)}, indent=2))
-    else:
-        heading = " -> ".join("{pins} ({mode})".format_map(end) for end in ends.values())
-        print(f"{heading}: {comparison.verdict.upper()}")
-        for title, lines in _sections(comparison).items():
-            if lines:
-                print(f"\n{title}", *lines, sep="\n  ")
+    heading = " -> ".join("{pins} ({mode})".format_map(end) for end in ends.values())
+    sections = ["\n  ".join([title, *lines]) for title, lines in _sections(comparison).items() if lines]
+    text = "\n\n".join([f"{heading}: {comparison.verdict.upper()}", *sections])
+    print_result(arguments, {**ends, "verdict": comparison.verdict, **asdict(comparison)}, text)
     return _EXIT_CODES.get(comparison.verdict, exit_codes.FINDING)
 
 
 def _spec(inventory: Inventory | None, cluster: str, pin_set: str | None, mode: str | None) -> Spec:
-    """A cluster's Spec under other pins or another mode; with no inventory, that of a plain cluster."""
-    changes = {
-        name: str(value)
-        for name, value in (("aliquot_pins", pin_set), ("aliquot_sharing_mode", mode))
-        if value
-    }
+    """Return a cluster's Spec under other pins or another mode, or with no inventory that of a plain cluster."""
+    given = {"aliquot_pins": pin_set, "aliquot_sharing_mode": mode}
+    changes = {name: str(value) for name, value in given.items() if value}
     if inventory:
         return on_declared_platform(inventory.spec(cluster, changes))
     return spec_of("pins", {"aliquot_context": "none", **changes}, Path())
 
 
 def _sections(comparison: Comparison) -> dict[str, list[str]]:
-    def aside(*remarks: str | None) -> str:
+    def in_brackets(*remarks: str | None) -> str:
         return f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
 
     route = [
@@ -80,12 +73,12 @@ def _sections(comparison: Comparison) -> dict[str, list[str]]:
         "Not judged, since someone else installs it": [PIN_TITLES[name] for name in comparison.not_judged],
         "Disruption": [f"{each.what} Consent: {each.consent}." for each in comparison.disruption],
         "Changed defaults": [
-            f"{PIN_TITLES[each.component]}: {each.key}: {each.before} -> {each.after}{aside(each.remark)}"
+            f"{PIN_TITLES[each.component]}: {each.key}: {each.before} -> {each.after}{in_brackets(each.remark)}"
             for each in comparison.changed_defaults
         ],
         "Retired values": [
             f"{PIN_TITLES[each.component]}: {each.key}"
-            + aside(each.advice, each.set_in and f"YOU SET IT in {each.set_in}")
+            + in_brackets(each.advice, each.set_in and f"YOU SET IT in {each.set_in}")
             for each in comparison.retired_values
         ],
         "Known issues": list(comparison.known_issues),

@@ -1,6 +1,5 @@
-"""`aliquot pins lock`."""
+"""`aliquot pins lock` writes a cluster's pin set with the digest of each chart and image."""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import yaml
 
 from aliquot.artifacts.locking import locked_set
 from aliquot.artifacts.requirements import render_context_of
+from aliquot.cli.output import print_result
 from aliquot.errors import InputError
 from aliquot.inventory.loader import Inventory
 from aliquot.model import exit_codes
@@ -29,10 +29,8 @@ def run(arguments: Namespace) -> int:
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}.") from None
     charts, images = map(len, document["digests"].values())
-    said = (
-        f"Locked {count(charts, 'chart')} and {count(images, 'image')} in {output}. Name it in aliquot_pins."
-    )
-    print(json.dumps(document, indent=2) if arguments.json else said)
+    locked = f"{count(charts, 'chart')} and {count(images, 'image')}"
+    print_result(arguments, document, f"Locked {locked} in {output}. Name it in aliquot_pins.")
     return exit_codes.OK
 
 

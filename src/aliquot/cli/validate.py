@@ -1,12 +1,12 @@
-"""`aliquot validate`."""
+"""`aliquot validate` reports every error and warning in an inventory, offline."""
 
-import json
 import multiprocessing
 import os
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 
+from aliquot.cli.output import print_result
 from aliquot.deploy.preflight.rules import check_offline, check_waivers
 from aliquot.inventory.loader import Inventory
 from aliquot.model import exit_codes
@@ -18,7 +18,7 @@ from aliquot.values.wiring import on_declared_platform
 CLUSTERS_WORTH_A_PROCESS = 20
 
 _Examined = tuple[object, Problems]
-"""Where a cluster is reached, if that is known, and its problems."""
+"""This pairs a cluster's kubeconfig and context, if they are known, with its problems."""
 _inherited: list[Inventory] = []
 """An inventory cannot be sent to another process, but a fork has it."""
 
@@ -30,24 +30,15 @@ def run(arguments: Namespace) -> int:
     _check_targets_differ(examined)
     problems = [problem for _, found in examined for problem in found]
     errors = sum(problem.severity == "error" for problem in problems)
-    if arguments.json:
-        result = {
-            "valid": not errors,
-            "clusters": clusters,
-            "problems": [asdict(problem) for problem in problems],
-        }
-        print(json.dumps(result, indent=2))
-    else:
-        for problem in problems:
-            print(problem)
-        print(
-            f"{count(len(clusters), 'cluster')}: {count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"
-        )
+    result = {"valid": not errors, "clusters": clusters, "problems": list(map(asdict, problems))}
+    counts = f"{count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"
+    lines = [*map(str, problems), f"{count(len(clusters), 'cluster')}: {counts}"]
+    print_result(arguments, result, "\n".join(lines))
     return exit_codes.BAD_INPUT if errors else exit_codes.OK
 
 
 def examine(inventory: Inventory, cluster: str) -> tuple[Spec | None, Problems]:
-    """All that can be said of a cluster offline. Its Spec is on its platform, if that is explicit."""
+    """Return a cluster's Spec, on its platform if that is explicit, and every problem that shows offline."""
     spec, problems = inventory.examine(cluster)
     if spec:
         spec = on_declared_platform(spec)

@@ -1,4 +1,4 @@
-"""`aliquot values`."""
+"""`aliquot values` prints a component's Helm values, offline."""
 
 import json
 import sys
@@ -19,15 +19,14 @@ from aliquot.values.wiring import derive
 
 
 class _Dumper(yaml.SafeDumper):
-    """Writes what Helm reads back the same, and no anchors."""
+    """Writes YAML that Helm reads back the same, with no anchors."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        could_be_misread = (
-            text.lower() in ("y", "n") or text[:1].isdigit()
-        )  # Go reads 1e3, 0o7 and 09 as numbers
+        # Go reads y and n as booleans, and 1e3, 0o7 and 09 as numbers.
+        could_be_misread = text.lower() in ("y", "n") or text[:1].isdigit()
         return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if could_be_misread else None)
 
 

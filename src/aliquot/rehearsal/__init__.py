@@ -1,1 +1,1 @@
-"""Carrying an upgrade out under load, going back again, and keeping the record."""
+"""A rehearsal carries out an upgrade under load, goes back again, and writes a record of both."""

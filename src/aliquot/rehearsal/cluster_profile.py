@@ -1,7 +1,4 @@
-"""What a throw-away cluster needs in order to stand for a real one: its kinds of node, and its settings.
-
-This only reads the real cluster.
-"""
+"""This module reads the kinds of node and the settings that a lab needs in order to resemble a real cluster."""
 
 import json
 from collections import Counter
@@ -33,14 +30,14 @@ from aliquot.values.compose import values_for
 from aliquot.values.wiring import derive, on_platform
 
 MOST_KINDS = 3
-"""Of each pool's nodes, and of those with no GPU: the commonest."""
+"""The lab gets this many of the commonest kinds of node in each pool, and of those with no GPU."""
 
-_OF_THE_PLACE = (
+_CONNECTION_VARIABLES = (
     *("context", "kubeconfig", "cluster_uid", "registry", "registry_ca_file", "pull_secrets", "probe_image"),
     *("helm", "rehearsal", *(f"{name}_ownership" for name in COMPONENTS)),
 )
 # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
-_PASSING_TAINTS = (STATE_TAINT_PREFIX, karpenter.DISRUPTED_TAINT, "ToBeDeleted", "DeletionCandidate")
+_TRANSIENT_TAINTS = (STATE_TAINT_PREFIX, karpenter.DISRUPTED_TAINT, "ToBeDeleted", "DeletionCandidate")
 _OS_IDS = {"amazon_linux": "amzn", "bottlerocket": "bottlerocket", "cos": "cos", "talos": "talos"}
 _OS_ID_LABEL, _OS_VERSION_LABEL = OS_LABELS
 _PRESUMED_TOOLKIT = "1.20.1"
@@ -48,21 +45,21 @@ _PRESUMED_TOOLKIT = "1.20.1"
 
 @dataclass(frozen=True)
 class ClusterProfile:
+    """The model of a cluster: one shape for each kind of node, and notes on where a lab differs from it."""
+
     shapes: list[Tree]
-    """One node of each kind."""
     platform: str
     node_image: str
     notes: list[str]
-    """Where the likeness ends."""
 
-    def applied_to(self, stack: DeclaredStack, place: Tree, pin_file: Path) -> DeclaredStack:
-        """The stack's settings, on the cluster that the variables of `place` lead to.
+    def applied_to(self, stack: DeclaredStack, lab_variables: Tree, pin_file: Path) -> DeclaredStack:
+        """Return the stack's settings with the connection variables of the lab.
 
         No stand-in has the digests of a locked set, so that is written to `pin_file` without them.
         """
-        names = {f"aliquot_{name}" for name in _OF_THE_PLACE}
+        names = {f"aliquot_{name}" for name in _CONNECTION_VARIABLES}
         variables = {name: value for name, value in stack.variables.items() if name not in names}
-        variables |= {name: value for name, value in place.items() if name in names}
+        variables |= {name: value for name, value in lab_variables.items() if name in names}
         variables |= {"aliquot_platform": self.platform, "aliquot_node_image": self.node_image}
         variables["aliquot_pools"] = [
             {key: value for key, value in pool.items() if key != "karpenter"}
@@ -78,6 +75,7 @@ class ClusterProfile:
 
 
 def read_cluster_profile(spec: Spec, facts: Facts) -> ClusterProfile:
+    """Return the cluster's profile. This only reads the cluster."""
     confirm_identity(spec, facts)
     platform = facts.platform if spec.platform == "auto" else spec.platform
     spec = on_platform(spec, platform)
@@ -109,17 +107,19 @@ def read_cluster_profile(spec: Spec, facts: Facts) -> ClusterProfile:
     shapes: list[Tree] = []
     for pool in [*spec.pools, None]:
         members = [node for node in known if nodes.pool_of(node, spec.pools) is pool] if pool else others
-        sorts = Counter(
+        shape_counts = Counter(
             json.dumps(_shape(node, spec, platform, operator), sort_keys=True) for node in members
         )
-        for shape, _ in sorts.most_common(MOST_KINDS):
+        for shape, _ in shape_counts.most_common(MOST_KINDS):
             shapes.append(json.loads(shape) | {"name": f"{'gpu' if pool else 'cpu'}-{len(shapes) + 1}"})
-        if pool and len(sorts) > MOST_KINDS:
-            notes.append(f"Of {len(sorts)} kinds of node in the pool {pool.name}, the lab had {MOST_KINDS}.")
+        if pool and len(shape_counts) > MOST_KINDS:
+            notes.append(
+                f"Of {len(shape_counts)} kinds of node in the pool {pool.name}, the lab had {MOST_KINDS}."
+            )
     if any(pool.karpenter for pool in spec.pools):
         notes.append("The lab has no Karpenter, so it got no NodeOverlay.")
     if any("host_toolkit" in shape for shape in shapes):
-        notes.append(f"A node does not tell its own toolkit's version. The lab's had {_PRESUMED_TOOLKIT}.")
+        notes.append(f"A node does not report its own toolkit's version. The lab's had {_PRESUMED_TOOLKIT}.")
     kinds = sum("gpus" in shape for shape in shapes)
     notes.insert(
         0, f"The lab had {count(kinds, 'GPU node')}, one of each kind, for the {len(known)} of {spec.name}."
@@ -128,7 +128,7 @@ def read_cluster_profile(spec: Spec, facts: Facts) -> ClusterProfile:
 
 
 def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
-    """`operator` is the GPU Operator's values, which tell what a node must bring itself."""
+    """Return the lab's NodeShape fields for a node. The GPU Operator's values show what its host provides."""
     labels = objects.labels(node)
     # Only the labels that the settings mention: the rest tell like nodes apart, or are the stack's own work.
     selectors = {key for pool in spec.pools for key in pool.selector}
@@ -139,7 +139,7 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
         "taints": sorted(
             f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
             for taint in dig(node, "spec.taints", [])
-            if not taint["key"].startswith(_PASSING_TAINTS)
+            if not taint["key"].startswith(_TRANSIENT_TAINTS)
         ),
     }
     if not nodes.pool_of(node, spec.pools):

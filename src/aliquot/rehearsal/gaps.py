@@ -1,4 +1,4 @@
-"""Measuring the time during which the cluster did not do its job. Pure."""
+"""These pure functions measure the time during which the cluster did not do its job."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,17 +13,17 @@ USUAL_WAITS = 3
 
 
 def scheduling_gaps(
-    newcomers: Sequence[NewPod], change_began: float, watch_ended: float
+    new_pods: Sequence[NewPod], change_began: float, watch_ended: float
 ) -> Iterator[Interval]:
-    """The spans in which an admitted pod waited and no pod was bound."""
-    binds = sorted(each.bound for each in newcomers if each.bound is not None)
-    usual = [each.bound - each.created for each in newcomers if each.bound is not None]
+    """Yield the intervals in which an admitted pod waited and no pod was bound."""
+    binds = sorted(each.bound for each in new_pods if each.bound is not None)
+    usual = [each.bound - each.created for each in new_pods if each.bound is not None]
     shortest = max(SHORTEST_GAP_SECONDS, USUAL_WAITS * median(usual or [0]))
     for previous, following in zip([0, *binds], [*binds, math.inf], strict=True):
         # A pod that is passed over for good says nothing about the scheduler once a younger one is bound.
         waiting = [
             each.created
-            for each in newcomers
+            for each in new_pods
             if each.created < following
             and (each.created >= previous if each.bound is None else each.bound >= following)
         ]
@@ -35,7 +35,7 @@ def scheduling_gaps(
 
 
 def total_seconds(spans: Iterable[Interval], until: float) -> float:
-    """The time during which at least one of the spans lasted."""
+    """Return the time that at least one of the intervals covers. An open one lasts to `until`."""
     total, reached = 0.0, 0.0
     for span in sorted(spans, key=lambda span: span.start):
         end = until if span.end is None else span.end

@@ -1,4 +1,4 @@
-"""The half-GPU pods that hold a pattern in GPU memory throughout a change."""
+"""Holders are half-GPU pods that keep a pattern in GPU memory throughout a change."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,12 +8,12 @@ from aliquot.cluster import pods
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, kinds
 from aliquot.rehearsal.observed import Clock, HolderOutcome, MemoryHolder, ProofResult, Transition
+from aliquot.rehearsal.stream import probe_steps
 from aliquot.suite.gpu.booked_card import HALF, BookedCard
 from aliquot.suite.gpu.limit_proof import LimitProof
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.guarantees import PROMISES
 from aliquot.suite.outcomes import CheckEnded, CheckResult, Failed, Untested
-from aliquot.suite.pods import probe_log
 from aliquot.suite.pods.manifests import NAMESPACE, STEPS_ANNOTATION
 from aliquot.suite.pods.probe_specs import HALF_GPU, PROBE, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod, describe
@@ -21,19 +21,19 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 PATTERN_SHARE = 0.25
-"""Of its half, so that a card keeps room for newcomers that get no cap."""
+"""A holder fills this much of its half, so that the card has memory left for new pods that get no cap."""
 RETRY_SECONDS = 1.0
-PATIENCE_SECONDS = 30
-"""After this a replacement that has not started makes way for another."""
+START_SECONDS = 30
+"""A replacement that has not started in this time is replaced itself."""
 
 
 @dataclass
 class HolderSlot:
-    """A place for one holder. A lost one is replaced, so that the rest of the change is watched too."""
+    """A slot has at most one holder. A lost one is replaced, so that the rest of the change is watched too."""
 
     probe: ProbePod | None = None
     holder: MemoryHolder | None = None
-    tried: float = 0
+    last_try: float = 0
 
 
 def _always_restart(pod: Tree) -> None:
@@ -41,50 +41,52 @@ def _always_restart(pod: Tree) -> None:
 
 
 class MemoryHolders:
-    """Those of one node."""
+    """Starts, replaces and examines the holders of one node."""
 
-    def __init__(self, bench: NodeUnderTest, leg: Transition, clock: Clock) -> None:
-        self._bench, self._leg, self._clock = bench, leg, clock
-        self._half_mib = int(bench.card_mib * HALF)
+    def __init__(self, node: NodeUnderTest, leg: Transition, clock: Clock) -> None:
+        self._node, self._leg, self._clock = node, leg, clock
+        self._half_mib = int(node.card_mib * HALF)
         # Written in advance, because KAI refuses any update to a pod while its webhook is away.
         self._fill = f"allocate:mib={int(self._half_mib * PATTERN_SHARE)}"
         steps = {STEPS_ANNOTATION: f"open {self._fill}"}
-        self._ask = ProbeSpec("holder", {**HALF_GPU.annotations, **steps}, edit=_always_restart)
-        self._seats: list[HolderSlot] = []
+        self._probe_spec = ProbeSpec("holder", {**HALF_GPU.annotations, **steps}, edit=_always_restart)
+        self._slots: list[HolderSlot] = []
         self._seen: Mapping[str, Tree] = {}
-        self.replaces = True
+        self.replaces_lost = True
 
     def start(self) -> None:
-        """Fill a card with two, unless the stream needs the other half of it."""
-        number = 2 if self._bench.survey().free_gpus > 1 else 1
-        for probe in self._bench.book(*[self._ask] * number):
-            self._bench.open(probe)
-            self._seats.append(HolderSlot(probe, self._enrol(probe, probe.device, probe.step(self._fill))))
+        """Start two holders on one card, or only one if the new pods need the card's other half."""
+        number = 2 if self._node.occupancy().free_gpus > 1 else 1
+        for probe in self._node.book(*[self._probe_spec] * number):
+            self._node.open(probe)
+            self._slots.append(HolderSlot(probe, self._record(probe, probe.device, probe.step(self._fill))))
 
-    def see(self, found: Mapping[str, Tree]) -> None:
+    def on_change(self, found: Mapping[str, Tree]) -> None:
+        """Note the holders that are lost, given the namespace's pods by name."""
         self._seen = found
-        for holder in [seat.holder for seat in self._seats]:
+        for holder in [slot.holder for slot in self._slots]:
             if holder and holder.lost is None and (loss := _loss(found.get(holder.name))):
                 holder.fate, holder.detail = loss
                 holder.lost = self._clock()
 
     def advance(self) -> None:
-        for seat in self._seats:
-            if seat.holder and seat.holder.lost is not None:
-                self._vacate(seat)
-            elif seat.probe and not seat.holder:
-                self._await_pattern(seat, seat.probe)
-            elif not seat.probe and self.replaces and self._clock() - seat.tried > RETRY_SECONDS:
-                seat.tried = self._clock()
+        """Take the next step in replacing each lost holder."""
+        for slot in self._slots:
+            if slot.holder and slot.holder.lost is not None:
+                self._clear(slot)
+            elif slot.probe and not slot.holder:
+                self._await_pattern(slot, slot.probe)
+            elif not slot.probe and self.replaces_lost and self._clock() - slot.last_try > RETRY_SECONDS:
+                slot.last_try = self._clock()
                 with suppress(ApiError, Failed):  # admission is down, or in a mode that refuses fractions
-                    seat.probe = self._bench.submit(self._ask)
+                    slot.probe = self._node.submit(self._probe_spec)
 
     def examine(self) -> None:
         """Have each survivor compare its memory, and then try its cap."""
-        for seat in self._seats:
-            if not seat.holder or seat.holder.lost is not None:
-                self._vacate(seat)
-        alive = {seat.probe: seat.holder for seat in self._seats if seat.probe and seat.holder}
+        for slot in self._slots:
+            if not slot.holder or slot.holder.lost is not None:
+                self._clear(slot)
+        alive = {slot.probe: slot.holder for slot in self._slots if slot.probe and slot.holder}
         for probe, holder in alive.items():
             holder.data = holder.cap = ProofResult.UNTESTED
             try:
@@ -94,39 +96,37 @@ class MemoryHolders:
         emptied = [probe for probe, holder in alive.items() if holder.data is ProofResult.HELD]
         for probe in emptied:
             try:
-                alive[probe].cap = self._try_cap(probe, alive[probe], emptied)
+                alive[probe].cap = self._prove_cap(probe, alive[probe], emptied)
             except (CheckEnded, ClusterError) as error:
                 alive[probe].detail = str(error)
 
-    def _enrol(self, probe: ProbePod, device: Tree, allocation: Tree) -> MemoryHolder:
-        tolerance = max(PROMISES[mode].tolerance_mib(self._bench.card_mib) for mode in self._leg.modes)
+    def _record(self, probe: ProbePod, device: Tree, allocation: Tree) -> MemoryHolder:
+        tolerance = max(PROMISES[mode].tolerance_mib(self._node.card_mib) for mode in self._leg.modes)
         is_share = abs(device["total_mib"] - self._half_mib) <= tolerance
-        holder = MemoryHolder(probe.name, self._bench.node, self._clock(), allocation["held_mib"], is_share)
+        holder = MemoryHolder(probe.name, self._node.name, self._clock(), allocation["held_mib"], is_share)
         self._leg.holders.append(holder)
         return holder
 
-    def _await_pattern(self, seat: HolderSlot, probe: ProbePod) -> None:
+    def _await_pattern(self, slot: HolderSlot, probe: ProbePod) -> None:
         pod = self._seen.get(probe.name)
-        if (pod and _loss(pod)) or self._clock() - seat.tried > PATIENCE_SECONDS:
-            self._vacate(seat)
+        if (pod and _loss(pod)) or self._clock() - slot.last_try > START_SECONDS:
+            self._clear(slot)
         elif dig(pod, "status.phase") == "Running":
-            log = self._bench.cluster.logs(probe.name, NAMESPACE, container=PROBE)
-            steps = [
-                record for record in map(probe_log.parse, log.splitlines()) if record and "step" in record
-            ]
+            log = self._node.api.logs(probe.name, NAMESPACE, container=PROBE)
+            steps = probe_steps(log)
             if not all(record["ok"] for record in steps):
-                self._vacate(seat)
+                self._clear(slot)
             elif len(steps) == 2:
-                seat.holder = self._enrol(probe, *steps)
+                slot.holder = self._record(probe, *steps)
 
-    def _vacate(self, seat: HolderSlot) -> None:
-        if seat.probe:
-            self._bench.cluster.delete(kinds.POD, seat.probe.name, NAMESPACE)
-        seat.probe = seat.holder = None
+    def _clear(self, slot: HolderSlot) -> None:
+        if slot.probe:
+            self._node.api.delete(kinds.POD, slot.probe.name, NAMESPACE)
+        slot.probe = slot.holder = None
 
     def _verify(self, probe: ProbePod, holder: MemoryHolder) -> None:
         if not probe.device:  # a replacement: asking for its first steps only reads the answers
-            self._bench.open(probe)
+            self._node.open(probe)
             probe.step(self._fill)
         answer = probe.attempt("verify")
         if not answer["ok"]:
@@ -137,43 +137,41 @@ class MemoryHolders:
             holder.data = ProofResult.HELD
             probe.step("free")
 
-    def _try_cap(self, probe: ProbePod, holder: MemoryHolder, emptied: list[ProbePod]) -> ProofResult:
-        """The suite's own proof, with the other half of the card as the witness."""
-        bench, capping = self._bench, [mode for mode in self._leg.modes if PROMISES[mode].caps_memory]
+    def _prove_cap(self, probe: ProbePod, holder: MemoryHolder, emptied: list[ProbePod]) -> ProofResult:
+        """Run the suite's proof of the limit, with the other half of the card as the neighbour."""
+        node, capping = self._node, [mode for mode in self._leg.modes if PROMISES[mode].caps_memory]
         if not capping or not (holder.is_told_its_share or len(capping) == 2):
             return ProofResult.NOT_APPLICABLE
-        witness = next((each for each in emptied if each is not probe and each.group == probe.group), None)
-        if witness is None:
+        neighbour = next((each for each in emptied if each is not probe and each.group == probe.group), None)
+        if neighbour is None:
             try:
-                bench.open(witness := bench.join(probe, HALF_GPU))
+                node.open(neighbour := node.join(probe, HALF_GPU))
             except Failed as failure:
                 raise Untested(f"no second half could join it: {failure}") from None
         mode = max(capping, key=lambda each: PROMISES[each].limit_tolerance)
-        card = BookedCard(probe, witness, bench.node, bench.card_mib, PROMISES[mode], bench.survey)
+        card = BookedCard(probe, neighbour, node.name, node.card_mib, PROMISES[mode], node.occupancy)
         card.confirm_placement()
-        ceiling = LimitProof(card, mode, probe, witness, card.limit_mib(probe))
+        limit_proof = LimitProof(card, mode, probe, neighbour, card.limit_mib(probe))
         try:
-            ceiling.prove(CheckResult())
+            limit_proof.prove(CheckResult())
             proof = ProofResult.HELD
         except Failed:
             proof = ProofResult.BROKEN
-        holder.detail = f"it got {ceiling.held_mib:,} MiB, and its limit is {ceiling.limit_mib:,} MiB"
+        holder.detail = f"it got {limit_proof.held_mib:,} MiB, and its limit is {limit_proof.limit_mib:,} MiB"
         with suppress(CheckEnded):
             probe.step("free")
         return proof
 
 
 def _loss(pod: Tree | None) -> tuple[HolderOutcome, str] | None:
+    """Return how a holder's pod lost its GPU memory, or None if it still has it."""
     # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go
     if pod is None or objects.is_deleting(pod) or dig(pod, "status.reason") == "Evicted":
-        return HolderOutcome.EVICTED, objects.condition(pod or {}, "DisruptionTarget").get(
-            "message", "it was deleted"
-        )
+        cause = objects.condition(pod or {}, "DisruptionTarget").get("message", "it was deleted")
+        return HolderOutcome.EVICTED, cause
     for status in dig(pod, "status.containerStatuses", []):
         ended = dig(status, "state.terminated") or dig(status, "lastState.terminated")
         if ended or status.get("restartCount"):
-            return (
-                HolderOutcome.RESTARTED,
-                f"its container ended with code {dig(ended, 'exitCode', 'unknown')}",
-            )
+            code = dig(ended, "exitCode", "unknown")
+            return HolderOutcome.RESTARTED, f"its container ended with code {code}"
     return (HolderOutcome.RESTARTED, describe(pod)) if pods.has_ended(pod) else None

@@ -1,4 +1,4 @@
-"""All that is known about a rehearsal so far. It makes an honest record at any moment."""
+"""The journal collects what happens in a rehearsal, and turns it into the stored record."""
 
 import time
 from collections import Counter
@@ -30,11 +30,13 @@ STAGES = (BASELINE, UPGRADE, RETURN)
 
 @dataclass
 class Journal:
+    """All that is known about a rehearsal so far. It gives a true record at any moment."""
+
     origin: Spec
     target: Spec
     profile: str
     in_lab: bool = False
-    """Whether a lab stands for the cluster."""
+    """Whether it runs in a lab that is modelled on the cluster."""
     notes: list[str] = field(default_factory=list)
     activities: list[Interval] = field(default_factory=list)
     legs: list[Transition] = field(default_factory=list)
@@ -48,9 +50,11 @@ class Journal:
     _zero: float = field(default_factory=time.monotonic)
 
     def clock(self) -> float:
+        """Return the seconds since the rehearsal began."""
         return round(time.monotonic() - self._zero, 2)
 
     def record(self) -> Tree:
+        """Return the content of rehearsal.json."""
         return {
             "format_version": FORMAT_VERSION,
             "aliquot_version": __version__,
@@ -90,16 +94,16 @@ class Journal:
         for name, results in by_id.items():
             outcomes = {stage: check["outcome"] for stage, check in results.items()}
             usual = next(iter(outcomes.values()))
-            if odd := next((check for check in results.values() if check["outcome"] != usual), None):
-                yield {"id": name, "outcomes": outcomes, "message": odd["message"]}
+            if different := next((check for check in results.values() if check["outcome"] != usual), None):
+                yield {"id": name, "outcomes": outcomes, "message": different["message"]}
 
 
 def _leg(leg: Transition) -> Tree:
-    fates = Counter(holder.fate for holder in leg.holders)
+    outcomes = Counter(holder.fate for holder in leg.holders)
     results = Counter(each.result for each in leg.newcomers)
     return asdict(leg) | {
         "seconds_without": {kind: total_seconds(spans, leg.end) for kind, spans in leg.gaps.items()},
-        "holder_counts": {fate: fates[fate] for fate in HolderOutcome}
+        "holder_counts": {fate: outcomes[fate] for fate in HolderOutcome}
         | {
             "data_intact": sum(holder.data is ProofResult.HELD for holder in leg.holders),
             "cap_in_force": sum(holder.cap is ProofResult.HELD for holder in leg.holders),
@@ -110,6 +114,7 @@ def _leg(leg: Transition) -> Tree:
 
 
 def exit_code(record: Tree) -> int:
+    """Return the command's exit code for a record. It is UNKNOWN if every reason is inconclusive."""
     if record["verdict"] != RehearsalVerdict.FAILED:
         return exit_codes.OK
     could_not_tell = all(reason["code"] == FailureCode.INCONCLUSIVE for reason in record["reasons"])

@@ -1,4 +1,4 @@
-"""From what was seen to a verdict: a disruption is acceptable only if the plan announced it. Pure."""
+"""These pure functions judge what was seen. A disruption is acceptable only if the plan announced it."""
 
 import math
 from collections import defaultdict
@@ -21,7 +21,7 @@ from aliquot.util.wording import count, some
 
 
 class FailureCode(StrEnum):
-    """Why a rehearsal failed. The likelier a reason is to be the cause of others, the earlier it stands."""
+    """Why a rehearsal failed. The likelier a reason is to be the cause of others, the earlier it is listed."""
 
     BASELINE = "baseline_not_conformant"
     QUEUES_LOST = "queues_lost"
@@ -38,12 +38,16 @@ class FailureCode(StrEnum):
 
 @dataclass(frozen=True)
 class FailureReason:
+    """One reason why a rehearsal failed, with the stage in which it arose."""
+
     code: FailureCode
     stage: str
     message: str
 
 
 class Effect(StrEnum):
+    """A way in which a tenant can notice a change."""
+
     NO_ADMISSION = "no_admission"
     NO_SCHEDULING = "no_scheduling"
     NO_ENFORCER = "no_enforcer"
@@ -56,6 +60,8 @@ class Effect(StrEnum):
 
 @dataclass(frozen=True)
 class ObservedDisruption:
+    """An effect that the canaries felt, with the entry of the plan that announced it, if any did."""
+
     effect: Effect
     message: str
     announced_by: str | None
@@ -63,31 +69,24 @@ class ObservedDisruption:
 
 DRIVER_RESTART = "driver_restart"
 _PAUSE = {Effect.NO_ADMISSION, Effect.NO_SCHEDULING}
-_OPEN_DOOR = {Effect.NO_ENFORCER, Effect.UNCAPPED, Effect.FAILED_START}
+_UNENFORCED = {Effect.NO_ENFORCER, Effect.UNCAPPED, Effect.FAILED_START}
+_KILLED = {Effect.EVICTED, Effect.RESTARTED}
 ANNOUNCES = {
-    DRIVER_RESTART: {
-        Effect.NO_SCHEDULING,
-        Effect.NO_ENFORCER,
-        Effect.FAILED_START,
-        Effect.EVICTED,
-        Effect.RESTARTED,
-    },
-    "enforcer_restart": {Effect.NO_SCHEDULING, *_OPEN_DOOR},
+    DRIVER_RESTART: {Effect.NO_SCHEDULING, Effect.NO_ENFORCER, Effect.FAILED_START, *_KILLED},
+    "enforcer_restart": {Effect.NO_SCHEDULING, *_UNENFORCED},
     "kai_downgrade": {*_PAUSE, Effect.FAILED_START, Effect.UNCAPPED},
-    "mode_change": {*_PAUSE, *_OPEN_DOOR, Effect.RESTARTED, Effect.CAP_LOST},
+    "mode_change": {*_PAUSE, *_UNENFORCED, Effect.RESTARTED, Effect.CAP_LOST},
     KAI_SCHEDULER: _PAUSE,
-    GPU_OPERATOR: {
-        *_PAUSE,
-        Effect.FAILED_START,
-    },  # the toolkit restarts the runtime, on k3s with the API server
+    # The toolkit restarts the runtime, and on k3s the API server with it.
+    GPU_OPERATOR: {*_PAUSE, Effect.FAILED_START},
     GPU_FRACTIONING: {Effect.NO_SCHEDULING},
     HAMI_ISOLATOR: {Effect.NO_SCHEDULING},
 }
-"""What each entry of a plan lets a user expect. Where two explain an effect, the one last begun is named."""
+"""Each entry of a plan announces these effects. Where two explain an effect, the one last begun is named."""
 _ROLES = {"enforcer_restart": ENFORCERS, "kai_downgrade": (KAI_SCHEDULER,), "mode_change": (KAI_SCHEDULER,)}
-"""The roles that carry an entry out, where they have other names."""
-HICCUP_SECONDS = 60
-"""A pause that ends sooner by itself is put down to the change, even if it began after site.yml had ended.
+"""These roles carry an entry out. Any other entry has the name of its role."""
+BRIEF_PAUSE_SECONDS = 60
+"""A pause that ends sooner by itself is attributed to the change, even if it began after site.yml had ended.
 
 KAI's binder alone may wait 40 s for a reservation pod before it tries again.
 """
@@ -95,27 +94,21 @@ NEAR_SECONDS = 5
 """A driver restart explains only what happens on its own node, and this close to it. It kills nothing once over."""
 
 _GAPS = {
-    "admission": (Effect.NO_ADMISSION, "new fraction pods were refused"),
-    "scheduling": (Effect.NO_SCHEDULING, "no fraction pod was scheduled"),
-    "enforcement": (Effect.NO_ENFORCER, "a new container would have got no cap"),
+    "admission": Effect.NO_ADMISSION,
+    "scheduling": Effect.NO_SCHEDULING,
+    "enforcement": Effect.NO_ENFORCER,
 }
-_PODS = {
-    Effect.UNCAPPED: "started without a cap",
-    Effect.FAILED_START: "got no working GPU, or never ran",
-    Effect.EVICTED: "evicted",
-    Effect.RESTARTED: "restarted, which loses what is in GPU memory",
-    Effect.CAP_LOST: "no longer held to the limit",
+_EFFECTS = {
+    Effect.NO_ADMISSION: (FailureCode.ADMISSION_LOST, "new fraction pods were refused"),
+    Effect.NO_SCHEDULING: (FailureCode.SCHEDULING_LOST, "no fraction pod was scheduled"),
+    Effect.NO_ENFORCER: (FailureCode.ENFORCEMENT_LOST, "a new container would have got no cap"),
+    Effect.UNCAPPED: (FailureCode.ENFORCEMENT_LOST, "started without a cap"),
+    Effect.FAILED_START: (FailureCode.STARTS_FAILED, "got no working GPU, or never ran"),
+    Effect.EVICTED: (FailureCode.CANARIES_KILLED, "evicted"),
+    Effect.RESTARTED: (FailureCode.CANARIES_KILLED, "restarted, which loses what is in GPU memory"),
+    Effect.CAP_LOST: (FailureCode.ENFORCEMENT_LOST, "no longer held to the limit"),
 }
-_UNANNOUNCED = {
-    Effect.NO_ADMISSION: FailureCode.ADMISSION_LOST,
-    Effect.NO_SCHEDULING: FailureCode.SCHEDULING_LOST,
-    Effect.NO_ENFORCER: FailureCode.ENFORCEMENT_LOST,
-    Effect.UNCAPPED: FailureCode.ENFORCEMENT_LOST,
-    Effect.CAP_LOST: FailureCode.ENFORCEMENT_LOST,
-    Effect.FAILED_START: FailureCode.STARTS_FAILED,
-    Effect.EVICTED: FailureCode.CANARIES_KILLED,
-    Effect.RESTARTED: FailureCode.CANARIES_KILLED,
-}
+"""Each effect has a code under which it fails a rehearsal if it was not announced, and a description."""
 
 
 def verdict(reasons: list[FailureReason], legs: Iterable[Transition]) -> RehearsalVerdict:
@@ -125,12 +118,14 @@ def verdict(reasons: list[FailureReason], legs: Iterable[Transition]) -> Rehears
 
 
 def disruptions(leg: Transition) -> list[ObservedDisruption]:
+    """Return all that the canaries felt during a leg."""
     return [*_gaps(leg), *_pods(leg)] if leg.has_canaries and leg.site else []
 
 
 def reasons_against(leg: Transition) -> list[FailureReason]:
+    """Return the reasons why a leg fails the rehearsal, with the likeliest cause first."""
     found = [
-        (_UNANNOUNCED[each.effect], f"{each.message}. The plan did not announce that.")
+        (_EFFECTS[each.effect][0], f"{each.message}. The plan did not announce that.")
         for each in disruptions(leg)
         if each.announced_by is None
     ]
@@ -139,7 +134,7 @@ def reasons_against(leg: Transition) -> list[FailureReason]:
     if leg.lost_queues:
         found.append((FailureCode.QUEUES_LOST, f"queues did not survive: {some(leg.lost_queues)}."))
     if leg.has_canaries and leg.site:
-        found += [*_of_recovery(leg), *_of_holders(leg)]
+        found += [*_recovery_failures(leg), *_holder_failures(leg)]
     return [
         FailureReason(code, leg.name, text)
         for code, text in sorted(found, key=lambda each: list(FailureCode).index(each[0]))
@@ -147,13 +142,13 @@ def reasons_against(leg: Transition) -> list[FailureReason]:
 
 
 def _announcer(leg: Transition, effect: Effect, node: str, start: float, end: float) -> str | None:
-    """Nothing is announced for the time after site.yml has said that all is ready."""
+    """Return the entry of the plan that announced an effect, or None, as always after site.yml has ended."""
     assert leg.site is not None
-    is_a_hiccup = effect in _PAUSE and end - start < HICCUP_SECONDS
-    if leg.site.end is not None and start > leg.site.end and not is_a_hiccup:
+    is_brief_pause = effect in _PAUSE and end - start < BRIEF_PAUSE_SECONDS
+    if leg.site.end is not None and start > leg.site.end and not is_brief_pause:
         return None
     keys = [key for key, effects in ANNOUNCES.items() if key in leg.announced and effect in effects]
-    tail = 0 if effect in (Effect.EVICTED, Effect.RESTARTED) else NEAR_SECONDS
+    tail = 0 if effect in _KILLED else NEAR_SECONDS
     if DRIVER_RESTART in keys and any(
         node in ("", restart.subject)
         and restart.start - NEAR_SECONDS <= end
@@ -172,8 +167,9 @@ def _announcer(leg: Transition, effect: Effect, node: str, start: float, end: fl
 
 
 def _gaps(leg: Transition) -> Iterator[ObservedDisruption]:
-    for kind, (effect, words) in _GAPS.items():
-        spells: dict[tuple[str, str | None], list[float]] = defaultdict(list)
+    for kind, effect in _GAPS.items():
+        words = _EFFECTS[effect][1]
+        periods: dict[tuple[str, str | None], list[float]] = defaultdict(list)
         for gap in leg.gaps[kind]:
             subject = f"{words} on {gap.subject}" if gap.subject else words
             if gap.end is None:
@@ -183,15 +179,15 @@ def _gaps(leg: Transition) -> Iterator[ObservedDisruption]:
                 )
             else:
                 by = _announcer(leg, effect, gap.subject, gap.start, gap.end)
-                spells[subject, None if _lingers(leg, effect, gap.end) else by].append(gap.end - gap.start)
-        for (subject, by), lengths in spells.items():
-            split = f", in {len(lengths)} spells of up to {max(lengths):.1f} s" * (len(lengths) > 1)
+                periods[subject, None if _lingers(leg, effect, gap.end) else by].append(gap.end - gap.start)
+        for (subject, by), lengths in periods.items():
+            split = f", in {len(lengths)} periods of up to {max(lengths):.1f} s" * (len(lengths) > 1)
             yield ObservedDisruption(effect, f"{subject} for {sum(lengths):.1f} s{split}", by)
 
 
 def _lingers(leg: Transition, effect: Effect, end: float) -> bool:
-    """Whether a gap went on well after site.yml had said that all is ready, whenever it began."""
-    grace = HICCUP_SECONDS if effect in _PAUSE else NEAR_SECONDS
+    """Return whether a gap went on well after site.yml had said that all is ready, whenever it began."""
+    grace = BRIEF_PAUSE_SECONDS if effect in _PAUSE else NEAR_SECONDS
     return bool(leg.site and leg.site.end is not None and end - leg.site.end >= grace)
 
 
@@ -203,18 +199,14 @@ def _pods(leg: Transition) -> Iterator[ObservedDisruption]:
             by = _announcer(leg, effect, holder.node, moment, moment)
             groups["holder", effect, by].append((holder.name, holder.detail))
     for pod in leg.newcomers:
-        if effect := _newcomer_effect(leg, pod):
+        if effect := _new_pod_effect(leg, pod):
             by = _announcer(leg, effect, pod.node, pod.created, pod.ended or leg.end)
-            got = (
-                f"it got {pod.allocated_mib:,} MiB of a limit of {leg.limit_mib:,}"
-                if pod.allocated_mib
-                else ""
-            )
+            got = pod.allocated_mib and f"it got {pod.allocated_mib:,} MiB of a limit of {leg.limit_mib:,}"
             groups["new pod", effect, by].append((pod.name, got or pod.detail))
     for (noun, effect, by), members in groups.items():
         name, detail = members[0]
         example = name + f": {detail}" * bool(detail)
-        yield ObservedDisruption(effect, f"{count(len(members), noun)} {_PODS[effect]} ({example})", by)
+        yield ObservedDisruption(effect, f"{count(len(members), noun)} {_EFFECTS[effect][1]} ({example})", by)
 
 
 def _holder_effect(leg: Transition, holder: MemoryHolder) -> Effect | None:
@@ -233,7 +225,7 @@ def _holder_effect(leg: Transition, holder: MemoryHolder) -> Effect | None:
     return None
 
 
-def _newcomer_effect(leg: Transition, pod: NewPod) -> Effect | None:
+def _new_pod_effect(leg: Transition, pod: NewPod) -> Effect | None:
     if pod.result is NewPodResult.UNCAPPED:
         before, after = (PROMISES[mode] for mode in leg.modes)
         may_be_uncapped = before.admits_fractions and not before.caps_memory and not _is_late(leg, pod)
@@ -244,42 +236,34 @@ def _newcomer_effect(leg: Transition, pod: NewPod) -> Effect | None:
 
 
 def _is_late(leg: Transition, pod: NewPod) -> bool:
-    """Whether it was created after site.yml had succeeded."""
+    """Return whether the pod was created after site.yml had succeeded."""
     site = leg.site
     return bool(site and site.end is not None and not site.detail and pod.created > site.end)
 
 
-def _of_recovery(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
-    promise = PROMISES[leg.modes[1]]
+def _recovery_failures(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
+    guarantees = PROMISES[leg.modes[1]]
     is_explained = (leg.site and leg.site.detail) or any(
         gap.end is None for kind in _GAPS for gap in leg.gaps[kind]
     )
     if not leg.has_recovered and not is_explained:
-        if promise.admits_fractions:
+        if guarantees.admits_fractions:
             seen = next((each.detail for each in reversed(leg.newcomers) if each.detail), "none was admitted")
             yield FailureCode.STARTS_FAILED, f"new fraction pods no longer run; last seen: {seen}."
         else:
             yield FailureCode.NOT_CONFORMANT, f"KAI still admits fractions in {leg.modes[1]}."
     late = [each for each in leg.newcomers if _is_late(leg, each) and each.has_run]
-    if promise.caps_memory and late and all(each.result is NewPodResult.UNCLEAR for each in late):
-        yield (
-            FailureCode.INCONCLUSIVE,
-            f"new pods got only {late[0].allocated_mib:,} of their {leg.limit_mib:,} MiB. Look for other users of "
-            f"the GPUs of {late[0].node}.",
-        )
+    if guarantees.caps_memory and late and all(each.result is NewPodResult.UNCLEAR for each in late):
+        seen = f"new pods got only {late[0].allocated_mib:,} of their {leg.limit_mib:,} MiB."
+        yield FailureCode.INCONCLUSIVE, f"{seen} Look for other users of the GPUs of {late[0].node}."
 
 
-def _of_holders(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
+def _holder_failures(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
     # Where KAI refuses fractions it refuses every update to them too, so no step can reach a holder.
-    could_be_asked = leg.has_recovered and PROMISES[leg.modes[1]].admits_fractions
+    could_be_examined = leg.has_recovered and PROMISES[leg.modes[1]].admits_fractions
     for holder in leg.holders:
+        pod = f"{holder.node}: pod {holder.name}"
         if holder.data is ProofResult.BROKEN:
-            yield (
-                FailureCode.DATA_LOST,
-                f"{holder.node}: pod {holder.name} kept running, but {holder.detail}.",
-            )
-        elif ProofResult.UNTESTED in (holder.data, holder.cap) and could_be_asked:
-            yield (
-                FailureCode.INCONCLUSIVE,
-                f"{holder.node}: pod {holder.name} could not be examined: {holder.detail}",
-            )
+            yield FailureCode.DATA_LOST, f"{pod} kept running, but {holder.detail}."
+        elif ProofResult.UNTESTED in (holder.data, holder.cap) and could_be_examined:
+            yield FailureCode.INCONCLUSIVE, f"{pod} could not be examined: {holder.detail}"

@@ -1,4 +1,7 @@
-"""What was seen during one change. Every time is in seconds from the start of the rehearsal."""
+"""These types hold what was seen during one change. Their fields are those of the stored record.
+
+Every time is in seconds from the start of the rehearsal.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,15 +16,18 @@ UPGRADE, RETURN = "upgrade", "return"
 
 @dataclass
 class Interval:
+    """A span of time that concerns a stage, a role, a node or, with an empty `subject`, the whole cluster."""
+
     subject: str
-    """A stage, a role or a node. Empty for the cluster as a whole."""
     start: float
     end: float | None = None
-    """None if it had not ended when the watch did."""
+    """This is None if it had not ended when the watch did."""
     detail: str = ""
 
 
 class HolderOutcome(StrEnum):
+    """What happened to a holder during a change."""
+
     SURVIVED = "survived"
     RESTARTED = "restarted"
     """Its container ended, so its GPU memory is gone."""
@@ -29,6 +35,8 @@ class HolderOutcome(StrEnum):
 
 
 class ProofResult(StrEnum):
+    """Whether a holder's data, or its cap, held through a change."""
+
     HELD = "held"
     BROKEN = "broken"
     UNTESTED = "untested"
@@ -44,7 +52,7 @@ class MemoryHolder:
     start: float
     held_mib: int
     is_told_its_share: bool
-    """Whether CUDA reported its share as the total when it started. That proves nothing, but tells of a cap."""
+    """Whether CUDA reported its share as the total when it started. That suggests a cap, but proves none."""
     fate: HolderOutcome = HolderOutcome.SURVIVED
     lost: float | None = None
     data: ProofResult = ProofResult.NOT_APPLICABLE
@@ -53,10 +61,12 @@ class MemoryHolder:
 
 
 class NewPodResult(StrEnum):
+    """How a new pod ended."""
+
     CAPPED = "capped"
     UNCAPPED = "uncapped"
     UNCLEAR = "unclear"
-    """Refused far below its limit, so the card may have been full."""
+    """It was refused far below its limit, so the card may have been full."""
     FAILED = "failed"
     """It got no working GPU, or was killed."""
     EVICTED = "evicted"
@@ -68,7 +78,7 @@ class NewPodResult(StrEnum):
 
 @dataclass
 class NewPod:
-    """A pod of the stream: a new fraction that tries to allocate past its limit, and ends."""
+    """A fraction pod that starts during the change, tries to allocate past its limit, and ends."""
 
     name: str
     created: float
@@ -81,25 +91,23 @@ class NewPod:
 
     @property
     def has_run(self) -> bool:
-        return self.result in (
-            NewPodResult.CAPPED,
-            NewPodResult.UNCAPPED,
-            NewPodResult.UNCLEAR,
-            NewPodResult.FAILED,
-        )
+        ran = (NewPodResult.CAPPED, NewPodResult.UNCAPPED, NewPodResult.UNCLEAR, NewPodResult.FAILED)
+        return self.result in ran
 
 
 @dataclass
 class Transition:
+    """One leg of a rehearsal, which is the upgrade or the return, with all that was seen during it."""
+
     name: str
     modes: tuple[Mode, Mode]
-    """Before and after."""
+    """The sharing modes before and after."""
     start: float
     end: float = 0
     site: Interval | None = None
     """The run of site.yml. Its detail is the error, if it failed."""
     announced: dict[str, str] = field(default_factory=dict)
-    """The plan's words, by key of `aliquot_allow` or by the component whose release changes."""
+    """The plan's entries, by key of `aliquot_allow` or by the component whose release changes."""
     roles: list[Interval] = field(default_factory=list)
     has_canaries: bool = False
     has_recovered: bool = False
@@ -107,7 +115,7 @@ class Transition:
     holders: list[MemoryHolder] = field(default_factory=list)
     newcomers: list[NewPod] = field(default_factory=list)
     limit_mib: int = 0
-    """What each newcomer asked for."""
+    """The GPU memory that each new pod requests."""
     driver_restarts: list[Interval] = field(default_factory=list)
     gaps: dict[str, list[Interval]] = field(
         default_factory=lambda: {"admission": [], "scheduling": [], "enforcement": []}
@@ -116,15 +124,16 @@ class Transition:
 
 
 class Outages:
-    """Turns repeated looks at some subjects into the spans during which each was down."""
+    """Turns repeated observations of some subjects into the intervals during which each was down."""
 
-    def __init__(self, spans: list[Interval], clock: Clock) -> None:
-        self._spans, self._clock = spans, clock
+    def __init__(self, intervals: list[Interval], clock: Clock) -> None:
+        self._intervals, self._clock = intervals, clock
         self._open: dict[str, Interval] = {}
 
-    def note(self, subject: str, trouble: str | None, since: float | None = None) -> None:
-        if trouble and subject not in self._open:
-            self._open[subject] = Interval(subject, self._clock() if since is None else since, detail=trouble)
-            self._spans.append(self._open[subject])
-        elif not trouble and subject in self._open:
+    def note(self, subject: str, problem: str | None, since: float | None = None) -> None:
+        """Record that the subject is down with this problem, or up if there is none."""
+        if problem and subject not in self._open:
+            self._open[subject] = Interval(subject, self._clock() if since is None else since, detail=problem)
+            self._intervals.append(self._open[subject])
+        elif not problem and subject in self._open:
             self._open.pop(subject).end = self._clock()

@@ -1,4 +1,4 @@
-"""A record as one HTML page, which needs no other file and runs no script."""
+"""This module renders a record as one HTML page, which needs no other file and runs no script."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ MOST_TICKS = 10
 PERCENT_PER_LETTER = 0.8
 
 _TEMPLATE = Path(__file__).with_name("page.html")
-_ROLE_LABELS = {"sharing_mode": "mode", "preflight": "preflight", **TITLES}
+_ROLE_LABELS = {"sharing_mode": "mode", **TITLES}
 _TONES = {
     NewPodResult.CAPPED: "good",
     NewPodResult.WITHDRAWN: "plain",
@@ -29,52 +29,52 @@ _TONES = {
 
 @dataclass(frozen=True)
 class Bar:
+    """A bar on a timeline. `left` and `width` are in percent of the timeline."""
+
     left: float
     width: float
-    """Both in percent of the timeline."""
     tone: str
     label: str
     title: str
 
 
 class Timeline:
-    """One leg, in seconds from its start."""
+    """Lays out one leg as rows of bars, in seconds from the leg's start."""
 
     def __init__(self, leg: Tree) -> None:
         self._leg, self._length = leg, max(leg["end"] - leg["start"], 1)
 
     def ticks(self) -> list[tuple[float, int]]:
+        """Return the position in percent and the second of each mark on the axis."""
         magnitude = 10 ** max(0, math.floor(math.log10(self._length / MOST_TICKS)))
         step = next(n * magnitude for n in (1, 2, 5, 10) if self._length / (n * magnitude) <= MOST_TICKS)
         return [(100 * moment / self._length, moment) for moment in range(0, int(self._length * 0.97), step)]
 
     def rows(self) -> Iterator[tuple[str, list[Bar]]]:
         leg = self._leg
-        labels = [_ROLE_LABELS.get(role["subject"], role["subject"]) for role in leg["roles"]]
-        yield (
-            "site.yml",
-            [self._span(role, "step", label) for role, label in zip(leg["roles"], labels, strict=True)],
-        )
+        roles = [(role, _ROLE_LABELS.get(role["subject"], role["subject"])) for role in leg["roles"]]
+        yield "site.yml", [self._interval(role, "step", label) for role, label in roles]
         if not leg["has_canaries"]:
             return
         yield from self._by_node("driver restart", leg["driver_restarts"], "warn")
         for kind in ("admission", "scheduling"):
-            yield f"no {kind}", [self._span(gap, "warn") for gap in leg["gaps"][kind]]
+            yield f"no {kind}", [self._interval(gap, "warn") for gap in leg["gaps"][kind]]
         yield from self._by_node("no enforcer", leg["gaps"]["enforcement"], "bad")
         for holder in leg["holders"]:
             is_broken = "broken" in (holder["data"], holder["cap"])
             tone = "bad" if is_broken else "good" if holder["fate"] == HolderOutcome.SURVIVED else "warn"
-            yield (
-                holder["name"],
-                [self._bar(holder["start"], holder["lost"], tone, holder["fate"], holder["detail"])],
-            )
-        yield "new pods", [self._newcomer(pod) for pod in leg["newcomers"]]
+            bar = self._bar(holder["start"], holder["lost"], tone, holder["fate"], holder["detail"])
+            yield holder["name"], [bar]
+        yield "new pods", [self._new_pod(pod) for pod in leg["newcomers"]]
 
     def _by_node(self, label: str, spans: list[Tree], tone: str) -> Iterator[tuple[str, list[Bar]]]:
         for node in sorted({span["subject"] for span in spans}):
-            yield f"{label}, {node}", [self._span(span, tone) for span in spans if span["subject"] == node]
+            yield (
+                f"{label}, {node}",
+                [self._interval(span, tone) for span in spans if span["subject"] == node],
+            )
 
-    def _newcomer(self, pod: Tree) -> Bar:
+    def _new_pod(self, pod: Tree) -> Bar:
         is_expected = pod["result"] == NewPodResult.UNCAPPED and "enforcement" not in summary.watched_gaps(
             self._leg
         )
@@ -83,7 +83,7 @@ class Timeline:
         title = f"{pod['name']}: {pod['result']}{got}. {pod['detail']}"
         return self._bar(pod["ended"] or self._leg["end"], pod["ended"], f"{tone} mark", "", title)
 
-    def _span(self, span: Tree, tone: str, label: str = "") -> Bar:
+    def _interval(self, span: Tree, tone: str, label: str = "") -> Bar:
         seconds = f"{(span['end'] or self._leg['end']) - span['start']:.1f} s"
         title = ", ".join(filter(None, [label, seconds, span["detail"]]))
         return self._bar(span["start"], span["end"], tone, label or seconds, title)

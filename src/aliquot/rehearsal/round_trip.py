@@ -1,4 +1,4 @@
-"""What a round trip leaves different: the cluster is surveyed before the upgrade and after the return."""
+"""This module finds what differs in a cluster after the return, compared with before the upgrade."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,40 +20,42 @@ _TENANT = "the GPU pod"
 
 @dataclass(frozen=True)
 class ClusterBaseline:
+    """A cluster's queues, and a short description of each other object that a change may affect."""
+
     states: dict[str, str]
-    """In a few words, by what it is the state of."""
     queues: dict[str, Tree]
 
 
-def survey(cluster: Cluster, spec: Spec) -> ClusterBaseline:
+def read_baseline(cluster: Cluster, spec: Spec) -> ClusterBaseline:
+    """Return the present state of all that a round trip should leave as it was."""
     facts = Facts(cluster)
     states = {
         f"{kind.kind} {objects.name(item)}": ""
         for kind in _CLUSTER_WIDE
-        for item in _lasting(cluster.list(kind, metadata_only=True))
+        for item in _permanent(cluster.list(kind, metadata_only=True))
     }
     for crd in cluster.list(kinds.CRD):
         states[f"CRD {objects.name(crd)}"] = f"schema {digest(crd['spec']['versions'])}"
     for namespace in {component.namespace for component in spec.components.values()}:
         for kind in (kinds.DEPLOYMENT, kinds.DAEMON_SET):
-            for item in _lasting(cluster.list(kind, namespace)):
+            for item in _permanent(cluster.list(kind, namespace)):
                 images = ", ".join(each["image"].rpartition("/")[2] for each in objects.containers(item))
                 states[f"{kind.kind} {objects.full_name(item)}"] = images
     for node in filter(nodes.is_gpu_node, facts.nodes):
         driver = f"driver {objects.labels(node).get(DRIVER_LABEL, 'unknown')}"
         states[f"node {objects.name(node)}"] = driver + ", cordoned" * bool(dig(node, "spec.unschedulable"))
-    for pod in _lasting(facts.gpu_pods):
+    for pod in _permanent(facts.gpu_pods):
         if not (pods.controller(pod) or pods.is_reservation(pod)):  # nothing would bring it back
             states[f"{_TENANT} {objects.full_name(pod)}"] = ""
     return ClusterBaseline(states, read_queues(cluster))
 
 
 def read_queues(cluster: Cluster) -> dict[str, Tree]:
-    return {objects.name(queue): queue for queue in _lasting(cluster.list(kinds.QUEUE))}
+    return {objects.name(queue): queue for queue in _permanent(cluster.list(kinds.QUEUE))}
 
 
 def lost_queues(before: dict[str, Tree], now: dict[str, Tree]) -> Iterator[str]:
-    """A newer CRD may add defaults, so only what was set is compared."""
+    """Describe each queue that is gone or changed. Only fields set before count, as a newer CRD may add defaults."""
     for name, queue in sorted(before.items()):
         if name not in now:
             yield f"{name} is gone"
@@ -62,6 +64,7 @@ def lost_queues(before: dict[str, Tree], now: dict[str, Tree]) -> Iterator[str]:
 
 
 def not_undone(before: ClusterBaseline, after: ClusterBaseline) -> Iterator[str]:
+    """Describe each difference between the two states."""
     yield from (f"queue {loss}" for loss in lost_queues(before.queues, after.queues))
     for subject in sorted(before.states.keys() | after.states.keys()):
         old, new = before.states.get(subject), after.states.get(subject)
@@ -73,8 +76,8 @@ def not_undone(before: ClusterBaseline, after: ClusterBaseline) -> Iterator[str]
             yield f"{subject} has {new}, and had {old}"
 
 
-def put_queues_back(cluster: Cluster, before: ClusterBaseline, after: ClusterBaseline) -> list[str]:
-    """Create again the queues that going back did not bring back, parents first, and name them."""
+def restore_queues(cluster: Cluster, before: ClusterBaseline, after: ClusterBaseline) -> list[str]:
+    """Create the queues that the return did not bring back, parents first, and return their names."""
     missing = {name: queue for name, queue in before.queues.items() if name not in after.queues}
 
     def depth(name: str | None, most: int = len(missing)) -> int:
@@ -89,7 +92,8 @@ def put_queues_back(cluster: Cluster, before: ClusterBaseline, after: ClusterBas
     return sorted(missing)
 
 
-def _lasting(items: list[Tree]) -> list[Tree]:
+def _permanent(items: list[Tree]) -> list[Tree]:
+    """Return the objects that are neither being deleted nor the suite's own."""
     return [
         item
         for item in items

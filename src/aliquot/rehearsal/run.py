@@ -1,4 +1,4 @@
-"""A rehearsal, from the old pins to the new ones and back.
+"""This module runs a rehearsal, from the old pins to the new ones and back.
 
 The order is here and not in a role, because the canaries are watched without a break while site.yml runs, and
 must be removed after Ctrl-C too.
@@ -48,6 +48,7 @@ _QUIET_ANSIBLE = {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false", "ANSIBLE_VERBOSITY":
 
 
 def confirm_marked(spec: Spec) -> None:
+    """Raise RefusedError unless the inventory marks the cluster for rehearsals."""
     if not spec.rehearsal:
         raise RefusedError(
             f"{spec.name} is not a rehearsal cluster, and nothing was changed. A rehearsal restarts drivers, evicts "
@@ -57,24 +58,24 @@ def confirm_marked(spec: Spec) -> None:
 
 
 def rehearse(
-    origin: DeclaredStack, target: DeclaredStack, journal: Journal, folder: Path, tell: Callable[[str], None]
+    origin: DeclaredStack, target: DeclaredStack, journal: Journal, folder: Path, show: Callable[[str], None]
 ) -> Tree:
-    """Write the record into `folder`, and return it. An error is raised only before anything has changed."""
+    """Rehearse, write the record into `folder` and return it. An error is raised only before any change."""
     confirm_marked(origin.spec)
     confirm_change(origin, target)
     with Cluster(origin.spec.context, origin.spec.kubeconfig) as cluster, ExitStack() as stack:
         confirm_identity(origin.spec, Facts(cluster))
         stack.enter_context(interruptible())
         lock = Lock(cluster, processes.identify(os.getpid()), name=LEASE)
-        if rival := lock.rival():
-            raise RefusedError(f"{origin.cluster}: {rival}")
+        if holder := lock.rival():
+            raise RefusedError(f"{origin.cluster}: {holder}")
         _clear(folder)
         if cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
             cluster.create(prerequisites.namespace(SYSTEM_NAMESPACE))
         lock.acquire()
         stack.callback(lock.release)
         stack.enter_context(lock.held())
-        Rehearsal(cluster, origin, target, journal, folder, tell).perform()
+        Rehearsal(cluster, origin, target, journal, folder, show).perform()
         record: Tree = json.loads(json.dumps(journal.record()))
         (folder / page.FILE_NAME).write_text(page.render(record), encoding="utf-8")
         report.write(record, folder / FILE_NAME)
@@ -108,24 +109,25 @@ class Rehearsal:
     _stage: str = BASELINE
 
     def perform(self) -> None:
+        """Establish the baseline, upgrade and return. Ctrl-C ends it with an inconclusive record."""
         try:
-            with self._stage_of(BASELINE):
+            with self._in_stage(BASELINE):
                 self._establish_baseline()
-                before = round_trip.survey(self.cluster, self.origin.spec)
+                before = round_trip.read_baseline(self.cluster, self.origin.spec)
             if self.journal.reasons:
                 return
-            with self._stage_of(UPGRADE):
+            with self._in_stage(UPGRADE):
                 leg = self._change(self.origin, self.target)
                 if leg.site and not leg.site.detail and leg.has_recovered:
                     self._conform(self.target)
-            with self._stage_of(RETURN):
+            with self._in_stage(RETURN):
                 self._go_back(before)
         except KeyboardInterrupt:
             advice = "The cluster may be between the two ends. Run site.yml, or rehearse again."
             self._fail(FailureCode.INCONCLUSIVE, f"the rehearsal was interrupted. {advice}")
 
     def _establish_baseline(self) -> None:
-        plan = self._plan(self.origin)
+        plan = make_plan(self.origin.spec, Facts(self.cluster))
         self.journal.notes += [
             f"Someone else installs the {TITLES[name]}, so the rehearsal left it as it was."
             for name, step in plan.steps.items()
@@ -142,48 +144,48 @@ class Rehearsal:
             journal.is_restored = True  # the canaries did not start, so nothing was changed
             return
         leg = self._change(self.target, self.origin)
-        after = round_trip.survey(self.cluster, self.origin.spec)
+        after = round_trip.read_baseline(self.cluster, self.origin.spec)
         journal.not_undone += round_trip.not_undone(before, after)
         if leg.site and not leg.site.detail:
-            if names := round_trip.put_queues_back(self.cluster, before, after):
+            if names := round_trip.restore_queues(self.cluster, before, after):
                 journal.notes.append(
                     f"The rehearsal created the lost queues {some(names)} again, from its own copy."
                 )
             journal.is_restored = self._conform(self.origin)
 
     def _change(self, before: DeclaredStack, after: DeclaredStack) -> Transition:
-        """After a failure only the restoration matters, so the way back then goes without canaries."""
+        """Carry out one leg and judge it. After a failure only the restoration matters, so there are no canaries."""
         journal = self.journal
         leg = Transition(self._stage, (before.spec.mode, after.spec.mode), journal.clock())
         journal.legs.append(leg)
-        place = len(journal.reasons)
+        position = len(journal.reasons)
         try:
             with ExitStack() as stack:
                 canaries = None if journal.reasons else self._start_canaries(before, after, leg, stack)
                 if canaries or leg.name == RETURN:
-                    self._carry_out(after, leg, canaries)
+                    self._apply(after, leg, canaries)
         finally:
             leg.end = leg.end or journal.clock()
-            journal.reasons[place:place] = judging.reasons_against(leg)
+            journal.reasons[position:position] = judging.reasons_against(leg)
         return leg
 
     def _start_canaries(
         self, before: DeclaredStack, after: DeclaredStack, leg: Transition, stack: ExitStack
     ) -> Canaries | None:
-        with self._doing("canaries", "Starting the canaries"), self._stage_of(self._stage):
+        with self._activity("canaries", "Starting the canaries"), self._in_stage(self._stage):
             canaries = Canaries(self.cluster, before.spec, after.spec, leg, self.journal.clock)
             stack.callback(self._remove, canaries)
             canaries.start()
             return canaries
         return None
 
-    def _carry_out(self, stack: DeclaredStack, leg: Transition, canaries: Canaries | None) -> None:
-        queues, plan = round_trip.read_queues(self.cluster), self._plan(stack)
+    def _apply(self, stack: DeclaredStack, leg: Transition, canaries: Canaries | None) -> None:
+        queues, plan = round_trip.read_queues(self.cluster), make_plan(stack.spec, Facts(self.cluster))
         leg.announced = _announcements(plan)
         leg.site = self._converge(stack, plan, leg.roles)
         leg.lost_queues += round_trip.lost_queues(queues, round_trip.read_queues(self.cluster))
         if canaries:
-            with self._doing("canaries", "Examining the canaries"):
+            with self._activity("canaries", "Examining the canaries"):
                 canaries.conclude(has_converged=not leg.site.detail)
             self.journal.hardware.add(canaries.hardware)
 
@@ -191,10 +193,7 @@ class Rehearsal:
         try:
             canaries.remove()
         except (CheckEnded, AliquotError) as error:
-            self.journal.notes.append(f"Removing the canaries of the {self._stage} met an obstacle: {error}")
-
-    def _plan(self, stack: DeclaredStack) -> Plan:
-        return make_plan(stack.spec, Facts(self.cluster))
+            self.journal.notes.append(f"Removing the canaries of the {self._stage} failed: {error}")
 
     def _converge(self, stack: DeclaredStack, plan: Plan, roles: list[Interval]) -> Interval:
         """Run site.yml, add its roles to `roles`, and return its interval, whose detail is any error."""
@@ -207,8 +206,11 @@ class Rehearsal:
             if task.role and not (roles and roles[-1].subject == task.role):
                 roles.append(Interval(task.role, self.journal.clock()))
 
-        words = f"Converging to {stack.spec.mode} at pins {stack.spec.pins}"
-        with self._doing("site.yml", words) as span, TemporaryDirectory(prefix="aliquot-") as scratch:
+        description = f"Converging to {stack.spec.mode} at pins {stack.spec.pins}"
+        with (
+            self._activity("site.yml", description) as span,
+            TemporaryDirectory(prefix="aliquot-") as scratch,
+        ):
             inventory = stack.write(Path(scratch))
             result = run_playbook(
                 inventory, [stack.cluster], "--diff", on_task=on_task, log=log, environment=_QUIET_ANSIBLE
@@ -221,7 +223,7 @@ class Rehearsal:
         """Run the suite, and return whether the cluster is conformant."""
         # The suite gets no inventory, to which Ansible would add the current folder's host_vars.
         target = SuiteTarget(stack.cluster, None, PipedVariables(stack.variables, stack.base))
-        with self._doing("conformance", "Running conformance"):
+        with self._activity("conformance", "Running conformance"):
             found = run_suite(target, self.folder / self._stage, Selection(Profile(self.journal.profile)))
         self.journal.reports[self._stage] = found
         self.journal.hardware.add(found["hardware"])
@@ -242,8 +244,8 @@ class Rehearsal:
         self.journal.reasons.append(FailureReason(code, self._stage, message))
 
     @contextmanager
-    def _stage_of(self, stage: str) -> Iterator[None]:
-        """An error ends the block and goes on record, and the rehearsal goes on."""
+    def _in_stage(self, stage: str) -> Iterator[None]:
+        """Run a block as part of a stage. An error ends the block and is recorded, and the rehearsal goes on."""
         self._stage = stage
         try:
             yield
@@ -252,10 +254,10 @@ class Rehearsal:
             self._fail(FailureCode.INCONCLUSIVE, f"{activity}: {error}")
 
     @contextmanager
-    def _doing(self, subject: str, words: str) -> Iterator[Interval]:
-        span = Interval(subject, self.journal.clock(), detail=words)
+    def _activity(self, subject: str, description: str) -> Iterator[Interval]:
+        span = Interval(subject, self.journal.clock(), detail=description)
         self.journal.activities.append(span)
-        self.show(f"[{span.start:3.0f} s] {self._stage}: {words}")
+        self.show(f"[{span.start:3.0f} s] {self._stage}: {description}")
         try:
             yield span
         finally:
@@ -263,6 +265,7 @@ class Rehearsal:
 
 
 def _announcements(plan: Plan) -> dict[str, str]:
+    """Return a line for each release that the plan changes and each disruption that it names."""
     releases = {
         name: f"{TITLES.get(name, name)}: {plan_text.headline(step)}"
         for name, step in plan.steps.items()

@@ -1,6 +1,5 @@
-"""One cluster declared at other pins or in another mode, in a form that site.yml can read."""
+"""This module declares a cluster at other pins or in another mode, in a form that site.yml can read."""
 
-import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,60 +15,47 @@ from aliquot.upstream import pins
 from aliquot.util.files import resolve
 from aliquot.util.trees import Tree
 
-_OF_A_ROLLOUT = ("wave", "require_rehearsal", "rehearsal_records", "accept_simulated_rehearsal")
-
-
-class _Dumper(yaml.SafeDumper):
-    """Marks all text as final, since Ansible has evaluated it once already."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        could_be_a_template = "{" in text or text.startswith("#jinja2:")
-        if could_be_a_template:
-            return self.represent_scalar("!unsafe", text, style='"')
-        return self.represent_str(text)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
+_ROLLOUT_VARIABLES = ("wave", "require_rehearsal", "rehearsal_records", "accept_simulated_rehearsal")
 
 
 @dataclass(frozen=True)
 class DeclaredStack:
+    """A cluster's evaluated inventory variables. Relative paths in them start at `base`."""
+
     cluster: str
     variables: Tree = field(repr=False)
     base: Path
-    """Where relative paths start."""
 
     @cached_property
     def spec(self) -> Spec:
         return spec_of(self.cluster, self.variables, self.base)
 
     def at(self, pin_set: str | None, mode: str | None, here: Path) -> "DeclaredStack":
-        """With these in place of the inventory's. A pin set's path starts at `here`."""
+        """Return the stack with any given pins and mode in place of its own. A pin set's path starts at `here`."""
         if pin_set and pins.load(pin_set, here).name not in pins.shipped():
             pin_set = str(resolve(here, pin_set).resolve())
         changes = {"aliquot_pins": pin_set, "aliquot_sharing_mode": mode}
         return self.having({name: value for name, value in changes.items() if value})
 
     def having(self, changes: Tree) -> "DeclaredStack":
+        """Return the stack with these variables changed."""
         return replace(self, variables=self.variables | changes)
 
     def write(self, folder: Path) -> Path:
-        """An inventory of this cluster alone. Its values may hold secrets, so only its owner can read it."""
+        """Write an inventory of this cluster alone, which only its owner can read, and return its path."""
         path = folder / "inventory.yml"
-        left_out = {f"aliquot_{name}" for name in _OF_A_ROLLOUT}
+        left_out = {f"aliquot_{name}" for name in _ROLLOUT_VARIABLES}
         host = {name: value for name, value in self.variables.items() if name not in left_out}
         host["inventory_dir"] = str(self.base)
-        with open(
-            path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
-        ) as file:
-            yaml.dump({GROUP: {"hosts": {self.cluster: host}}}, file, Dumper=_Dumper, allow_unicode=True)
+        path.touch(0o600)
+        # `!unsafe` keeps Ansible from templating the values, which it has evaluated once already.
+        text = yaml.safe_dump({GROUP: {"hosts": {self.cluster: host}}}, allow_unicode=True)
+        path.write_text(f"--- !unsafe\n{text}", encoding="utf-8")
         return path
 
 
 def confirm_change(origin: DeclaredStack, target: DeclaredStack) -> None:
+    """Raise InputError if both ends declare the same stack."""
     if fingerprint(origin.spec) == fingerprint(target.spec):
         raise InputError(
             f"{origin.cluster}: there is nothing to rehearse: {origin.spec.pins} and {target.spec.pins} give the "

@@ -1,4 +1,4 @@
-"""The steady stream of new fraction pods, each of which tests its own cap and ends."""
+"""During a change new fraction pods start in a steady stream. Each tests its own cap and ends."""
 
 import copy
 from collections.abc import Mapping
@@ -25,17 +25,22 @@ from aliquot.util.trees import Tree, dig
 LIMIT_MIB = 2048
 EVERY_SECONDS = 1.0
 WARM_UP_SECONDS = 3
-"""An init container stands for a pull or a download, so that a pod can be bound before a gap and start in it."""
+"""An init container simulates a pull or a download, so that a pod can be bound before a gap and start in it."""
 MOST_AT_ONCE = 6
 RETRY_SECONDS = 4
-"""While no pod gets through, the youngest makes way for a fresh one this often."""
+"""While no pod gets through, the youngest is replaced this often."""
 STRANDED_SECONDS = 15
 """A pod that has not run is given up once one that is this much younger has."""
 
 
+def probe_steps(log: str) -> list[Tree]:
+    """Return the results of the steps that a probe has logged so far."""
+    return [record for record in map(probe_log.parse, log.splitlines()) if record and "step" in record]
+
+
 def conclude(log: str, most_mib: int) -> tuple[NewPodResult, int | None, str]:
-    """What a newcomer's log shows: the result, the MiB that it got, and any cause."""
-    steps = [record for record in map(probe_log.parse, log.splitlines()) if record and "step" in record]
+    """Return what a new pod's log shows: the result, the MiB that it got, and the cause of any failure."""
+    steps = probe_steps(log)
     if failure := next((record for record in steps if not record["ok"]), None):
         return NewPodResult.FAILED, None, failure["message"]
     if not steps or "allocated_mib" not in steps[-1]:
@@ -47,17 +52,19 @@ def conclude(log: str, most_mib: int) -> tuple[NewPodResult, int | None, str]:
 
 
 class NewPodStream:
-    def __init__(self, subject: ClusterUnderTest, nodes: list[str], leg: Transition, clock: Clock) -> None:
-        self._subject, self._cluster, self._nodes = subject, subject.cluster, nodes
+    """Starts a new fraction pod every second on these nodes, and notes in `leg` how each one ends."""
+
+    def __init__(self, cluster: ClusterUnderTest, nodes: list[str], leg: Transition, clock: Clock) -> None:
+        self._cluster, self._api, self._nodes = cluster, cluster.api, nodes
         self._leg, self._clock = leg, clock
         self._refusals = Outages(leg.gaps["admission"], clock)
-        cards = [subject.card_mib(node) or 0 for node in nodes]
+        cards = [cluster.card_mib(node) or 0 for node in nodes]
         self._most_mib = LIMIT_MIB + max(PROMISES[mode].tolerance_mib(max(cards)) for mode in leg.modes)
-        self._room = max(1, min(MOST_AT_ONCE, min(cards) // 2 // self._most_mib))
-        self._template = subject.workspace.manifest(
+        self._most_at_once = max(1, min(MOST_AT_ONCE, min(cards) // 2 // self._most_mib))
+        self._template = cluster.workspace.manifest(
             ProbeSpec("new", {MEMORY_ANNOTATION: str(LIMIT_MIB)}), None
         )
-        self._shape(self._template["spec"])
+        self._adapt_pod_spec(self._template["spec"])
         self._numbers = count(1)
         self._seen: Mapping[str, Tree] = {}
         self._bound: dict[str, tuple[str, float]] = {}
@@ -68,10 +75,11 @@ class NewPodStream:
         leg.limit_mib = LIMIT_MIB
 
     @property
-    def under_way(self) -> list[NewPod]:
+    def unfinished(self) -> list[NewPod]:
         return [each for each in self._leg.newcomers if each.result is None]
 
-    def see(self, found: Mapping[str, Tree]) -> None:
+    def on_change(self, found: Mapping[str, Tree]) -> None:
+        """Note the pods that have been bound, given the namespace's pods by name."""
         for name, pod in found.items():
             if node := dig(pod, "spec.nodeName"):
                 self._bound.setdefault(name, (node, self._clock()))
@@ -79,77 +87,77 @@ class NewPodStream:
         self._appeared.update(found)
 
     def try_admission(self) -> None:
-        """By a dry run, which can be tried more often than a pod can be started."""
-        began, trouble, is_denied = self._clock(), None, False
+        """Note whether a fraction pod is admitted. A dry run can be tried more often than a pod can be started."""
+        began, refusal, is_denied = self._clock(), None, False
         try:
-            self._cluster.create(self._template, dry_run=True)
+            self._api.create(self._template, dry_run=True)
         except ApiError as error:
             is_denied = denied_by_kai(error)
-            trouble = None if is_denied and Mode.DISABLED in self._leg.modes else error.message
+            refusal = None if is_denied and Mode.DISABLED in self._leg.modes else error.message
         except ClusterError as error:
-            trouble = str(error)
+            refusal = str(error)
         self.is_refused_by_kai = is_denied
-        self._refusals.note("", trouble, began)
+        self._refusals.note("", refusal, began)
 
     def advance(self) -> None:
-        for newcomer in self.under_way:
-            self._follow(newcomer)
-        now, waiting = self._clock(), self.under_way
+        """Note the pods that have ended, and start another if one is due."""
+        for new_pod in self.unfinished:
+            self._follow(new_pod)
+        now, waiting = self._clock(), self.unfinished
         if not self.is_open or now - self._last_try < EVERY_SECONDS:
             return
-        if len(waiting) < self._room:
+        if len(waiting) < self._most_at_once:
             self._last_try = now
             self._submit()
         elif len(waiting) > 1 and waiting[-1].bound is None and now - waiting[-1].created > RETRY_SECONDS:
             self._end(waiting[-1], NewPodResult.WITHDRAWN)
 
     def finish(self) -> None:
-        """Give up the pods that are still under way."""
+        """Give up the pods that have not ended."""
         youngest = max((each.created for each in self._leg.newcomers if each.has_run), default=0)
-        for newcomer in self.under_way:
+        for new_pod in self.unfinished:
             self._end(
-                newcomer, NewPodResult.STRANDED if newcomer.created < youngest else NewPodResult.WITHDRAWN
+                new_pod, NewPodResult.STRANDED if new_pod.created < youngest else NewPodResult.WITHDRAWN
             )
 
     def _submit(self) -> None:
         manifest = copy.deepcopy(self._template)
-        manifest["metadata"]["name"] = f"new-{next(self._numbers)}-{self._subject.workspace.run_id}"
+        manifest["metadata"]["name"] = f"new-{next(self._numbers)}-{self._cluster.workspace.run_id}"
         began = self._clock()
         with suppress(ApiError):  # the dry runs measure that
-            self._leg.newcomers.append(NewPod(objects.name(self._cluster.create(manifest)), began))
+            self._leg.newcomers.append(NewPod(objects.name(self._api.create(manifest)), began))
 
-    def _follow(self, newcomer: NewPod) -> None:
-        has_appeared, pod = newcomer.name in self._appeared, self._seen.get(newcomer.name)
-        newcomer.node, newcomer.bound = self._bound.get(newcomer.name, ("", None))
+    def _follow(self, new_pod: NewPod) -> None:
+        has_appeared, pod = new_pod.name in self._appeared, self._seen.get(new_pod.name)
+        new_pod.node, new_pod.bound = self._bound.get(new_pod.name, ("", None))
         if pod and pods.has_ended(pod) and not objects.is_deleting(pod):
-            result, newcomer.allocated_mib, cause = conclude(self._log(newcomer), self._most_mib)
-            self._end(newcomer, result, cause)
+            result, new_pod.allocated_mib, cause = conclude(self._log(new_pod), self._most_mib)
+            self._end(new_pod, result, cause)
         elif has_appeared and (pod is None or objects.is_deleting(pod)):
-            self._end(newcomer, NewPodResult.EVICTED)
+            self._end(new_pod, NewPodResult.EVICTED)
         elif any(
-            each.has_run and each.created > newcomer.created + STRANDED_SECONDS
-            for each in self._leg.newcomers
+            each.has_run and each.created > new_pod.created + STRANDED_SECONDS for each in self._leg.newcomers
         ):
-            self._end(newcomer, NewPodResult.STRANDED)
+            self._end(new_pod, NewPodResult.STRANDED)
 
-    def _log(self, newcomer: NewPod) -> str:
+    def _log(self, new_pod: NewPod) -> str:
         try:
-            return self._cluster.logs(newcomer.name, NAMESPACE, container=PROBE)
+            return self._api.logs(new_pod.name, NAMESPACE, container=PROBE)
         except ApiError as error:
             if error.status in (400, 404):  # its container never started, or the pod has just gone
                 return ""
             raise
 
-    def _end(self, newcomer: NewPod, result: NewPodResult, cause: str = "") -> None:
-        pod = self._seen.get(newcomer.name)
-        is_ours_to_delete = self._cluster.delete(kinds.POD, newcomer.name, NAMESPACE)
+    def _end(self, new_pod: NewPod, result: NewPodResult, cause: str = "") -> None:
+        pod = self._seen.get(new_pod.name)
+        is_ours_to_delete = self._api.delete(kinds.POD, new_pod.name, NAMESPACE)
         if result is NewPodResult.FAILED and not (cause or is_ours_to_delete):
             result = NewPodResult.EVICTED
         if pod and result in (NewPodResult.FAILED, NewPodResult.STRANDED, NewPodResult.WITHDRAWN):
-            newcomer.detail = cause or describe(pod)
-        newcomer.ended, newcomer.result = self._clock(), result
+            new_pod.detail = cause or describe(pod)
+        new_pod.ended, new_pod.result = self._clock(), result
 
-    def _shape(self, spec: Tree) -> None:
+    def _adapt_pod_spec(self, spec: Tree) -> None:
         probe = spec["containers"][0]
         pause = ["python3", "-S", "-c", f"import time; time.sleep({WARM_UP_SECONDS})"]
         shared = {key: probe[key] for key in ("image", "resources", "securityContext")}
@@ -164,8 +172,8 @@ class NewPodStream:
         spec["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
 
     def _blocks_visible_devices(self) -> bool:
-        values = self._subject.spec.components[KAI_SCHEDULER].values
+        values = self._cluster.spec.components[KAI_SCHEDULER].values
         return bool(
             dig(values, "global.blockNvidiaVisibleDevices")
-            or dig(self._subject.kai_config, "spec.admission.blockNvidiaVisibleDevices")
+            or dig(self._cluster.kai_config, "spec.admission.blockNvidiaVisibleDevices")
         )

@@ -1,4 +1,4 @@
-"""A record in a few lines of plain text."""
+"""This module renders a record as a few lines of plain text."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknow
 
 
 def render(record: Tree) -> str:
-    return "\n".join([headline(record), *_legs(record), *_aftermath(record)])
+    return "\n".join([headline(record), *_legs(record), *_outcome(record)])
 
 
 def headline(record: Tree) -> str:
@@ -20,31 +20,33 @@ def headline(record: Tree) -> str:
 
 
 def subject(record: Tree) -> str:
+    """Return the name of what was rehearsed on: the cluster, or a lab like it."""
     return f"a lab like {record['cluster']}" if record["in_lab"] else str(record["cluster"])
 
 
 def route(record: Tree) -> str:
+    """Return the pins and the modes at both ends, as a phrase."""
     origin, target = (f"{end['pins']} {end['mode']}" for end in (record["origin"], record["target"]))
     return f"{origin} to {target} and back"
 
 
 def figures(leg: Tree) -> Iterator[tuple[str, str]]:
-    """What the canaries of a leg showed, each with its label."""
+    """Yield a label and a text for each thing that the canaries of a leg showed."""
     held = leg["holder_counts"]
-    fates = [f"{held[fate]} {fate}" for fate in ("survived", "restarted", "evicted") if held[fate]]
+    outcomes = [
+        f"{held[outcome]} {outcome}" for outcome in ("survived", "restarted", "evicted") if held[outcome]
+    ]
     proofs = f"; data intact in {held['data_intact']}, cap proved in {held['cap_in_force']}" * bool(
         held["survived"]
     )
-    yield "holders", ", ".join(fates) + proofs or "none"
-    yield (
-        "new pods",
-        ", ".join(f"{n} {result}" for result, n in leg["newcomer_counts"].items() if n) or "none",
-    )
+    yield "holders", ", ".join(outcomes) + proofs or "none"
+    results = [f"{number} {result}" for result, number in leg["newcomer_counts"].items() if number]
+    yield "new pods", ", ".join(results) or "none"
     yield "without", ", ".join(f"{kind} {seconds:g} s" for kind, seconds in watched_gaps(leg).items())
 
 
 def watched_gaps(leg: Tree) -> dict[str, float]:
-    """Enforcement is watched only between two modes that have it, and 0 s would say too much."""
+    """Return the seconds without each service, less enforcement unless both modes have it and so it was watched."""
     has_caps = all(PROMISES[Mode(mode)].caps_memory for mode in leg["modes"])
     return {
         kind: seconds for kind, seconds in leg["seconds_without"].items() if has_caps or kind != "enforcement"
@@ -61,7 +63,7 @@ def _legs(record: Tree) -> Iterator[str]:
                 yield from (f"    {label:<9} {text}" for label, text in figures(leg))
 
 
-def _aftermath(record: Tree) -> Iterator[str]:
+def _outcome(record: Tree) -> Iterator[str]:
     verdicts = [f"{stage} {entry['verdict']}" for stage, entry in record["conformance"].items()]
     yield f"  conformance: {', '.join(verdicts) or 'not run'}"
     if changed := record["changed_checks"]:

@@ -1,4 +1,4 @@
-"""Watching the cluster from threads while site.yml runs."""
+"""These threads watch the cluster while site.yml runs."""
 
 import threading
 from collections.abc import Callable, Collection
@@ -23,47 +23,48 @@ OnChange = Callable[[dict[str, Tree]], None]
 
 
 class Watchers:
-    """Threads that ride out the API server's absence. Any other error of theirs is raised by `stop`."""
+    """Runs threads that retry while the API server is away. `stop` raises any other error of theirs."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._is_over = threading.Event()
-        self._telling = threading.Lock()
+        self._callback_lock = threading.Lock()
         self._repeaters: list[threading.Thread] = []
         self._errors: list[Exception] = []
 
     def repeat(self, action: Callable[[], None], pause: float) -> None:
+        """Call `action` again and again until `stop`, with `pause` seconds between calls."""
         self._repeaters.append(self._start(action, pause))
 
     def follow(self, kind: kinds.Kind, namespace: str | None, on_change: OnChange) -> None:
         """Call `on_change` with the objects by name: once before this returns, and then after each event."""
 
-        def tell(known: dict[str, Tree]) -> None:
-            with self._telling:
+        def notify(known: dict[str, Tree]) -> None:
+            with self._callback_lock:
                 if not self._is_over.is_set():
                     on_change(known)
 
-        def look() -> tuple[dict[str, Tree], str]:
+        def list_all() -> tuple[dict[str, Tree], str]:
             items, version = self._cluster.snapshot(kind, namespace)
-            tell(known := {objects.name(item): item for item in items})
+            notify(known := {objects.name(item): item for item in items})
             return known, version
 
         def watch() -> None:
-            known, version = look()
+            known, version = list_all()
             for event, item in self._cluster.watch(kind, namespace, seconds=WATCH_SECONDS, since=version):
                 if self._is_over.is_set():
                     return
                 known = known | {objects.name(item): item}
                 if event == "DELETED":
                     del known[objects.name(item)]
-                tell(known)
+                notify(known)
 
-        look()
+        list_all()
         self._start(watch, 0.05)
 
     def stop(self) -> None:
-        """Nothing is called after this. A watch is left to lapse, as it cannot be broken off."""
-        with self._telling:
+        """End all callbacks. An open watch is left to time out, as it cannot be broken off."""
+        with self._callback_lock:
             self._is_over.set()
         for thread in self._repeaters:
             thread.join()
@@ -88,20 +89,22 @@ class Watchers:
         return thread
 
 
-def follow_driver_restarts(lookouts: Watchers, names: Collection[str], outages: Outages) -> None:
+def follow_driver_restarts(watchers: Watchers, names: Collection[str], outages: Outages) -> None:
+    """Note when each of these nodes is cordoned or restarts its driver."""
+
     def on_change(nodes: dict[str, Tree]) -> None:
         for name in nodes.keys() & names:
             state = objects.labels(nodes[name]).get(UPGRADE_STATE_LABEL) or _NOT_RESTARTING[0]
             is_out = dig(nodes[name], "spec.unschedulable") or state not in _NOT_RESTARTING
             outages.note(name, "out of service for its driver" if is_out else None)
 
-    lookouts.follow(kinds.NODE, None, on_change)
+    watchers.follow(kinds.NODE, None, on_change)
 
 
-def follow_enforcers(lookouts: Watchers, ends: list[Spec], names: Collection[str], outages: Outages) -> None:
-    """A node is without an enforcer while neither end's would give a new container its cap."""
+def follow_enforcers(watchers: Watchers, specs: list[Spec], names: Collection[str], outages: Outages) -> None:
+    """Note when a node has no enforcer, old or new, that would give a new container its cap."""
     namespaces = {
-        str(spec.mode.enforcer): spec.components[str(spec.mode.enforcer)].namespace for spec in ends
+        str(spec.mode.enforcer): spec.components[str(spec.mode.enforcer)].namespace for spec in specs
     }
     covered: dict[str, set[str]] = {}
     ever_covered: set[str] = set()
@@ -118,13 +121,14 @@ def follow_enforcers(lookouts: Watchers, ends: list[Spec], names: Collection[str
             for name in ever_covered:
                 outages.note(name, None if any(name in each for each in covered.values()) else trouble)
 
-        lookouts.follow(kinds.POD, namespaces[enforcer], on_change)
+        watchers.follow(kinds.POD, namespaces[enforcer], on_change)
 
     for enforcer in namespaces:
         follow(enforcer)
 
 
 def _caps(enforcer: str, pod: Tree, node: str) -> bool:
+    """Return whether this pod of the enforcer sets the caps of the node's containers."""
     owner = pods.controller(pod) or {}
     if enforcer == GPU_FRACTIONING:
         return str(owner.get("name")).endswith(f"-{FRACTIOND}") and node == pod["spec"].get("nodeName")

@@ -8,10 +8,10 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -20,10 +20,12 @@ import yaml
 from aliquot.cli import main
 from aliquot.deploy import processes
 from aliquot.errors import ClusterError
+from aliquot.launch.playbook import run_playbook
 from aliquot.reports import folder
 from aliquot.reports.pushgateway import VARIABLE, Pushgateway
+from aliquot.resources import PLAYBOOKS
 from tests.lab.driver import eventually
-from tests.reports.support import CAP, ROOT, conform_command, published, report, validate
+from tests.reports.support import CAP, conform_command, published, report, validate
 from tests.rig.keeper import children
 
 
@@ -91,9 +93,10 @@ def test_two_runs_do_not_share_a_folder(inventory, tmp_path, capsys):
 
 def test_a_cluster_that_hangs_is_stopped(inventory, tmp_path):
     assert (
-        main(["conform", "-i", inventory, f"--report-dir={tmp_path}", "--limit=silent", "--timeout=3"]) == 10
+        main(["conform", "-i", inventory, f"--report-dir={tmp_path}", "--limit=silent", "--timeout=0.1"])
+        == 10
     )
-    assert "stopped after 3 s" in problems(tmp_path)["silent"]
+    assert "stopped after 0.1 s" in problems(tmp_path)["silent"]
 
 
 def test_a_cancelled_run_still_reports_and_a_terminal_gets_a_live_table(inventory, tmp_path, server):
@@ -135,35 +138,32 @@ def test_a_killed_run_leaves_no_verdict_and_no_suite(inventory, tmp_path, server
 
 
 def test_the_playbook_heeds_extra_variables_and_writes_nothing_in_check_mode(inventory, tmp_path):
+    (tmp_path / "host_vars").mkdir()
+    (tmp_path / "host_vars/unwritable.yml").write_text(f"aliquot_report_dir: {inventory}/below-a-file")
+    (tmp_path / "more.yml").write_text("gpu_clusters: {hosts: {unwritable: }}")
+
     def play(*flags):
-        command = [
-            sys.executable,
-            "-m",
-            "ansible",
-            "playbook",
-            "-i",
-            inventory,
-            "playbooks/conformance.yml",
+        return run_playbook(
+            Path(inventory),
+            ["silent", "typo", "unwritable"],
+            f"--inventory={tmp_path / 'more.yml'}",
             *flags,
-        ]
-        environment = os.environ | {"ANSIBLE_HOME": str(tmp_path / "ansible"), "LC_ALL": "C.UTF-8"}
-        return subprocess.run(command, input="", capture_output=True, text=True, cwd=ROOT, env=environment)
+            playbook=PLAYBOOKS / "conformance.yml",
+            environment={"ANSIBLE_HOME": str(tmp_path / "ansible")},
+        )
 
     checked = play("--check")
-    assert (checked.returncode, "Nothing was tested" in checked.stdout) == (0, True)
+    assert (checked.exit_code, "Nothing was tested" in checked.output) == (0, True)
     assert not (tmp_path / "reports").exists()
 
     done = play("-e", "aliquot_context=from-the-command-line aliquot_conformance_profile=smoke")
-    assert (done.returncode, "All 2 clusters are incomplete" in done.stdout) == (2, True), done.stdout
+    assert (done.exit_code, [host.failed for host in done.hosts.values()]) == (2, [True] * 3), done.output
+    assert "All 3 clusters are incomplete" in done.output
     found = problems(tmp_path / "reports")
     assert "no context named from-the-command-line" in found["silent"]
     assert "Did you mean aliquot_pins" in found["typo"]
+    assert "its Ansible task failed" in found["unwritable"]
     assert "--cluster=silent --profile=smoke" in (tmp_path / "reports/summary.md").read_text()
-
-    (tmp_path / "host_vars").mkdir()
-    (tmp_path / "host_vars/silent.yml").write_text(f"aliquot_report_dir: {inventory}/below-a-file")
-    assert "All 2 clusters are incomplete" in play().stdout
-    assert "its Ansible task failed" in problems(tmp_path / "reports")["silent"]
 
 
 def test_a_push_carries_the_login_and_its_failure_does_not(tmp_path, monkeypatch):

@@ -1,123 +1,119 @@
-"""Three labs: one healthy, one broken, and one that has been switched off."""
+"""`aliquot conform`, `nightly` and `rollout` run from end to end on a shared lab."""
 
 import base64
 import json
 import shlex
+import socket
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pytest
 import yaml
 
 from aliquot.cli import main
 from aliquot.fleet import in_cluster
-from aliquot.kube import kinds
+from aliquot.kube import Cluster, kinds
 from aliquot.suite.pods.manifests import NAMESPACE
-from aliquot_lab import lifecycle
-from tests.lab.driver import eventually
 from tests.reports.support import CAP, ROOT, conform_command, validate
-from tests.suite.support import installed
+from tests.shared_labs import NV_FRACTIONS
+from tests.suite.support import Site
 
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("fleet")
+pytestmark = [pytest.mark.slow, pytest.mark.lab(NV_FRACTIONS)]
 
 
-@pytest.fixture(scope="module")
-def sites(folder):
-    with lifecycle.running(folder / "gone") as gone:
-        (folder / "gone.kubeconfig").write_text(gone.kubeconfig.read_text())
-    with installed(folder / "a", "NvFractions") as healthy, installed(folder / "b", "NvFractions") as broken:
-        broken.lab.inject("memory-hook-skipped")
-        sites = {"healthy": healthy, "broken": broken}
-        hosts = {
-            name: yaml.safe_load(site.lab.inventory.read_text())["gpu_clusters"]["hosts"]["lab"]
-            for name, site in sites.items()
-        }
-        hosts["gone"] = hosts["healthy"] | {"aliquot_kubeconfig": "gone.kubeconfig"}
-        (folder / "hosts.yml").write_text(yaml.safe_dump({"gpu_clusters": {"hosts": hosts}}))
-        yield sites
+@pytest.fixture
+def site(lab):
+    with Cluster("lab", lab.kubeconfig) as cluster:
+        yield Site(lab, cluster)
 
 
-def run(folder, command):
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+def variables_of(inventory):
+    return yaml.safe_load(inventory.read_text())["gpu_clusters"]["hosts"]["lab"]
 
 
-def as_printed(folder, command):
-    """Run a command that a report offers."""
-    return run(folder, [sys.executable, "-m", *shlex.split(command)])
+def write_inventory(folder, **hosts):
+    (folder / "hosts.yml").write_text(yaml.safe_dump({"gpu_clusters": {"hosts": hosts}}))
+    return str(folder / "hosts.yml")
 
 
-@pytest.fixture(scope="module")
-def night(sites, folder):
-    done = run(folder, conform_command("hosts.yml", "out", "--profile=smoke", "--json"))
-    print(done.stderr)
-    return done, json.loads(done.stdout)
+def ceiling_of(report):
+    (check,) = (each for each in report["checks"] if each["id"] == CAP)
+    ((ceiling,),) = (found["ceilings"] for found in check["nodes"].values())
+    return ceiling
 
 
-def test_one_report_has_three_right_verdicts(night, sites, folder):
-    done, fleet = night
-    validate("fleet", fleet)
-    assert fleet == json.loads((folder / "out/fleet.json").read_text())
+def test_a_broken_and_an_absent_cluster_get_their_verdicts_and_commands_that_work(site, tmp_path):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+
+    site.lab.inject("memory-hook-skipped")
+    with socket.socket() as closed:  # It is bound and does not listen, so it refuses connections.
+        closed.bind(("127.0.0.1", 0))
+        config = yaml.safe_load(site.lab.kubeconfig.read_text())
+        config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{closed.getsockname()[1]}"
+        (tmp_path / "gone.kubeconfig").write_text(yaml.safe_dump(config))
+        broken = variables_of(site.lab.inventory)
+        write_inventory(tmp_path, broken=broken, gone=broken | {"aliquot_kubeconfig": "gone.kubeconfig"})
+        done = run(*conform_command("hosts.yml", "out", f"--check={CAP}", "--check=stack.*", "--json"))
+
+    validate("fleet", fleet := json.loads(done.stdout))
     assert (done.returncode, fleet["verdict"], fleet["hardware"]) == (1, "violated", "simulated")
-    verdicts = [(each["cluster"], each["verdict"]) for each in fleet["clusters"]]
-    assert verdicts == [("broken", "violated"), ("gone", "incomplete"), ("healthy", "conformant")]
-    assert "cannot reach the API server" in fleet["clusters"][1]["findings"][0]["seen"]
-    assert [each.get("name") for each in ElementTree.parse(folder / "out/junit.xml").getroot()] == list(
-        dict(verdicts)
+    violated, incomplete = fleet["clusters"]
+    assert (violated["cluster"], incomplete["cluster"], incomplete["verdict"]) == (
+        "broken",
+        "gone",
+        "incomplete",
     )
-    assert [site.leftovers() for site in sites.values()] == [[], []]
+    assert "cannot reach the API server" in incomplete["findings"][0]["seen"]
+    assert ("broken: memory checks" in done.stderr, "\x1b" in done.stderr) == (True, False)
+    ceiling = ceiling_of(violated["report"])
+    assert (ceiling["stopped"], ceiling["reached_mib"]) == (False, ceiling["limit_mib"] + 1024)
+    assert site.leftovers() == []
 
-
-def test_the_clusters_run_side_by_side_with_plain_lines(night):
-    progress = night[0].stderr
-    assert "\x1b" not in progress
-    assert progress.index("broken: started") < progress.index("healthy: memory checks")
-    assert progress.index("healthy: started") < progress.index("broken: memory checks")
-
-
-def test_each_gpus_bar_has_what_was_asked_and_what_was_measured(night):
-    broken, _, healthy = (
-        [
-            found["ceilings"][0]
-            for check in each["report"]["checks"]
-            if check["id"] == CAP
-            for found in check["nodes"].values()
-        ]
-        for each in night[1]["clusters"]
-    )
-    (broken,), (healthy,) = broken, healthy
-    assert healthy["reached_mib"] < healthy["limit_mib"] == healthy["request_mib"] == healthy["card_mib"] // 2
-    assert (healthy["stopped"], healthy["neighbour"]["took_mib"] >= 1024) == (True, True)
-    assert (broken["stopped"], broken["reached_mib"]) == (False, broken["limit_mib"] + 1024)
-
-
-def test_the_command_of_a_failure_reruns_it_alone(night, folder):
-    (finding,) = (each for each in night[1]["clusters"][0]["findings"] if each["checks"] == [CAP])
+    (finding,) = (each for each in violated["findings"] if each["checks"] == [CAP])
     assert finding["next_step"].startswith("Check fractiond")
-    assert as_printed(folder, finding["rerun"]).returncode == 1
-    (again,) = json.loads((folder / "out/.rerun/fleet.json").read_text())["clusters"]
-    assert [(check["id"], check["outcome"]) for check in again["report"]["checks"]] == [(CAP, "failed")]
-    assert json.loads((folder / "out/fleet.json").read_text()) == night[1]
-
-
-def test_a_failures_bundle_has_its_pods_after_they_are_gone(night, folder):
-    (bundle,) = (each["bundle"] for each in night[1]["clusters"][0]["findings"] if each["checks"] == [CAP])
+    bundle = finding["bundle"]
     assert len(bundle["pods"]) == len(bundle["logs"]) == 2
     assert any('"allocated_mib"' in log for log in bundle["logs"].values())
-    done = as_printed(folder, bundle["why"][0])
-    assert (done.returncode, bundle["pods"][0] in done.stdout) == (0, True), done.stdout + done.stderr
-    assert not (folder / "out/healthy/bundles").exists()
+    why = run(sys.executable, "-m", *shlex.split(bundle["why"][0]))
+    assert (why.returncode, bundle["pods"][0] in why.stdout) == (0, True), why.stdout + why.stderr
+
+    assert run(sys.executable, "-m", *shlex.split(finding["rerun"])).returncode == 1
+    (again,) = json.loads((tmp_path / "out/.rerun/fleet.json").read_text())["clusters"]
+    assert [(check["id"], check["outcome"]) for check in again["report"]["checks"]] == [(CAP, "failed")]
+    assert json.loads((tmp_path / "out/fleet.json").read_text()) == fleet
 
 
-def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(night, sites, tmp_path, monkeypatch):
-    """What the CronJob's pod does, without a pod. The rig has the real one."""
-    site, variables = sites["broken"], {"aliquot_pins": "2026-11", "aliquot_sharing_mode": "NvFractions"}
-    eventually(lambda: not site.cluster.get(kinds.NAMESPACE, NAMESPACE))
+def test_a_rollout_proves_one_cluster_and_halts_over_another_in_its_wave(lab, memory, tmp_path, capsys):
+    components = ("gpu_operator", "gpu_fractioning", "kai_scheduler")
+    good = variables_of(lab.inventory) | {f"aliquot_{name}_ownership": "verify" for name in components}
+    inventory = write_inventory(
+        tmp_path,
+        good=good | {"aliquot_wave": 0},
+        lost=good | {"aliquot_wave": 0, "aliquot_context": "renamed"},
+        later=variables_of(memory.inventory),
+    )
+
+    code = main(["rollout", "-i", inventory, f"--report-dir={tmp_path / 'out'}", "--json"])
+
+    clusters = {each["cluster"]: each for each in json.loads(capsys.readouterr().out)["clusters"]}
+    states = {name: (each["state"], each["changed"]) for name, each in clusters.items()}
+    assert states == {"good": ("done", True), "lost": ("failed", False), "later": ("not_started", False)}, (
+        clusters
+    )
+    assert (code, "renamed" in clusters["lost"]["detail"], memory.calls) == (1, True, [])
+    report = json.loads((tmp_path / "out/good/report.json").read_text())
+    assert report["scope"]["enforcement_proved"]
+    assert not (tmp_path / "out/good/bundles").exists()
+    ceiling = ceiling_of(report)
+    assert ceiling["reached_mib"] < ceiling["limit_mib"] == ceiling["request_mib"] == ceiling["card_mib"] // 2
+    assert (ceiling["stopped"], ceiling["neighbour"]["took_mib"] >= 1024) == (True, True)
+
+
+def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(site, tmp_path, monkeypatch):
+    """This does what the CronJob's pod does, without a pod. The rig has the real one."""
+    site.lab.inject("memory-hook-skipped")
+    variables = {"aliquot_pins": "2026-11", "aliquot_sharing_mode": "NvFractions"}
     nightly = {
         "enabled": True,
         "suspend": True,

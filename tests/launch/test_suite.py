@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 
-from aliquot.launch import processes
+from aliquot.launch import processes, suite
 from aliquot.launch.suite import LOG_NAME, CheckProgress, SuiteTarget, run_suite
 from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.suite.runner.report import INTERRUPTED
@@ -75,6 +76,18 @@ def test_a_stopped_run_starts_no_suite(launch, tmp_path):
 def test_a_suite_that_hangs_is_stopped_and_the_report_says_so(launch):
     found = launch("time.sleep(600)", timeout=0.1)
     assert (found["verdict"], "stopped after 0.1 s" in found["problems"][0]) == ("incomplete", True)
+
+
+def test_a_suite_that_cleans_up_after_its_timeout_is_not_called_interrupted(launch, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(suite, "time", clock)
+    script = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(report(problems=[{INTERRUPTED!r}])))"
+    found = launch(
+        f"{script}; start_a_check(); time.sleep(600)",
+        timeout=60,
+        on_check=lambda _: setattr(clock, "monotonic", lambda: 61),
+    )
+    assert "stopped after 60 s" in found["problems"][0]
 
 
 def test_a_suite_that_ignores_the_stop_is_killed(launch, monkeypatch):

@@ -1,11 +1,12 @@
-"""Specs with no cluster behind them, and the command as a user runs it."""
+"""These helpers make Specs with no cluster behind them, run the command, and read its record."""
 
 import json
 import sys
+from functools import cache
 from pathlib import Path
 
-import jsonschema
 import yaml
+from jsonschema import Draft202012Validator
 
 from aliquot.inventory.variables import read_spec
 from aliquot.model import schema
@@ -32,9 +33,21 @@ def command(site, folder, *flags):
     return [sys.executable, "-m", "aliquot", "rehearse", *options, *flags]
 
 
+@cache
+def _validator():
+    Draft202012Validator.check_schema(schema.load("rehearsal"))
+    return Draft202012Validator(schema.load("rehearsal"))
+
+
+def valid(record):
+    """Return the record as it is stored, after checking it against its schema."""
+    stored = json.loads(json.dumps(record))
+    _validator().validate(stored)
+    return stored
+
+
 def written(folder):
-    record = json.loads((folder / "rehearsal.json").read_text())
-    jsonschema.validate(record, schema.load("rehearsal"))
+    record = valid(json.loads((folder / "rehearsal.json").read_text()))
     assert (folder / "rehearsal.html").is_file()
     return record
 

@@ -13,8 +13,8 @@ from tests.rehearsal.support import codes, command, pins_with, written
 
 pytestmark = pytest.mark.soak
 
-PATIENCE = 30
-"""Two of the releases make site.yml sit this out."""
+SHORT_TIMEOUT = 30
+"""With two of the releases, site.yml waits this long and then fails."""
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_canaries_killed_fails_the_playbook_although_conformance_passes(site, tm
 
 
 def test_a_scheduler_that_never_returns(site, tmp_path):
-    record = fails(site, tmp_path, timeout=PATIENCE, kai_scheduler=defects.SCHEDULER_NEVER_RETURNS)
+    record = fails(site, tmp_path, timeout=SHORT_TIMEOUT, kai_scheduler=defects.SCHEDULER_NEVER_RETURNS)
 
     assert codes(record)[:2] == ["scheduling_lost", "site_failed"]
     assert "kai-scheduler-default" in record["reasons"][1]["message"]
@@ -80,7 +80,7 @@ def test_a_scheduler_that_never_returns(site, tmp_path):
 
 
 def test_a_hook_that_cannot_start(site, tmp_path):
-    record = fails(site, tmp_path, timeout=PATIENCE, kai_scheduler=defects.HOOK_CANNOT_START)
+    record = fails(site, tmp_path, timeout=SHORT_TIMEOUT, kai_scheduler=defects.HOOK_CANNOT_START)
 
     assert codes(record) == ["site_failed"]
     assert "crd-upgrader" in record["reasons"][0]["message"]

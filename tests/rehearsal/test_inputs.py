@@ -1,4 +1,4 @@
-"""What a rehearsal refuses, and what it hands on, with no cluster."""
+"""These tests need no cluster: what a rehearsal refuses, and what it hands on to site.yml and to a lab."""
 
 from types import SimpleNamespace
 
@@ -86,9 +86,9 @@ def test_a_lab_gets_one_node_of_each_kind():
     nodes = [gpu_node("a"), gpu_node("b"), gpu_node("down", mib="1024", ready=False)]
     nodes.append(gpu_node("c", "Tesla-T4", "15360", {"pool": "t4"}, taints=[taint]))
 
-    likeness = read_cluster_profile(spec(pools=pools), facts("rke2", *nodes))
+    profile = read_cluster_profile(spec(pools=pools), facts("rke2", *nodes))
 
-    rare, common = (NodeShape(**shape) for shape in likeness.shapes)
+    rare, common = (NodeShape(**shape) for shape in profile.shapes)
     assert (common.gpus, common.gpu_memory_mib, common.labels, common.host_driver) == (4, 40960, {}, None)
     assert (rare.gpu_model, rare.labels, rare.taint_objects()) == ("Tesla T4", {"pool": "t4"}, [taint])
     assert rare.runtime_socket == "/run/k3s/containerd/containerd.sock"
@@ -118,10 +118,10 @@ def test_a_lab_gets_the_settings_but_no_way_to_the_real_cluster(tmp_path):
     stack = DeclaredStack(
         "prod", HOST | real | {"aliquot_gpu_operator_values": {"dcgm": {"enabled": True}}}, tmp_path
     )
-    place = {"aliquot_context": "lab", "aliquot_kubeconfig": "lab.conf", "aliquot_pins": "2026-11"}
+    lab_variables = {"aliquot_context": "lab", "aliquot_kubeconfig": "lab.conf", "aliquot_pins": "2026-11"}
 
-    likeness = read_cluster_profile(spec(), facts("generic", gpu_node("a")))
-    found = likeness.applied_to(stack, place, tmp_path / "pins.yml").spec
+    profile = read_cluster_profile(spec(), facts("generic", gpu_node("a")))
+    found = profile.applied_to(stack, lab_variables, tmp_path / "pins.yml").spec
 
     assert (found.context, found.kubeconfig.name) == ("lab", "lab.conf")
     assert (found.cluster_uid, found.registry, found.digests) == (None, None, None)

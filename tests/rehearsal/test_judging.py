@@ -1,9 +1,8 @@
-"""From what the canaries saw to the verdict and the page, on plain data."""
+"""The verdict and the page follow from what the canaries saw. These tests use plain data."""
 
 import json
 import re
 
-import jsonschema
 import pytest
 
 from aliquot.model import schema
@@ -22,7 +21,7 @@ from aliquot.rehearsal.observed import (
     Transition,
 )
 from aliquot.rehearsal.stream import conclude
-from tests.rehearsal.support import codes, spec
+from tests.rehearsal.support import codes, spec, valid
 
 PLAIN, HAMI, NV, OFF = Mode
 RESTART = [Interval("gpu-1", 20, 30)]
@@ -34,7 +33,7 @@ def holder(**changes):
     )
 
 
-def newcomer(created, result, bound=None):
+def new_pod(created, result, bound=None):
     return NewPod("n", created, "gpu-1", bound, created + 4, result, 3172)
 
 
@@ -43,20 +42,18 @@ def gaps(**spans):
 
 
 def record(*announced, modes=(NV, NV), error="", **seen):
-    """Of a change that site.yml made from second 10 to second 60."""
+    """Return the record of a change that site.yml made from second 10 to second 60."""
     usual = {"has_canaries": True, "has_recovered": True, "announced": dict.fromkeys(announced, "words")}
     leg = Transition("upgrade", modes, 0, 70, Interval("site.yml", 10, 60, error), **usual | seen)
     journal = Journal(spec(pins="2026-10"), spec(), "smoke", legs=[leg], reasons=reasons_against(leg))
-    found = json.loads(json.dumps(journal.record()))
-    jsonschema.validate(found, schema.load("rehearsal"))
-    return found
+    return valid(journal.record())
 
 
 def test_a_change_that_nobody_felt_passes_whatever_was_announced():
     found = record(
         "driver_restart",
         holders=[holder(data=ProofResult.HELD)],
-        newcomers=[newcomer(20, NewPodResult.CAPPED)],
+        newcomers=[new_pod(20, NewPodResult.CAPPED)],
     )
 
     assert (found["verdict"], exit_code(found)) == ("passed", 0)
@@ -76,14 +73,14 @@ def test_a_change_that_nobody_felt_passes_whatever_was_announced():
             {"holders": [holder(data=ProofResult.HELD, cap=ProofResult.BROKEN)]},
             "enforcement_lost",
         ),
-        ("enforcer_restart", {"newcomers": [newcomer(20, NewPodResult.UNCAPPED)]}, "enforcement_lost"),
+        ("enforcer_restart", {"newcomers": [new_pod(20, NewPodResult.UNCAPPED)]}, "enforcement_lost"),
         ("enforcer_restart", {"gaps": gaps(enforcement=[Interval("gpu-1", 20, 25)])}, "enforcement_lost"),
         (
             "enforcer_restart",
             {"holders": [holder(start=22, is_told_its_share=False, fate=HolderOutcome.RESTARTED, lost=25)]},
             "starts_failed",
         ),
-        ("kai_downgrade", {"newcomers": [newcomer(20, NewPodResult.STRANDED)]}, "starts_failed"),
+        ("kai_downgrade", {"newcomers": [new_pod(20, NewPodResult.STRANDED)]}, "starts_failed"),
         ("kai_scheduler", {"gaps": gaps(admission=[Interval("", 20, 25)])}, "admission_lost"),
         ("kai_scheduler", {"gaps": gaps(scheduling=[Interval("", 20, 25)])}, "scheduling_lost"),
         ("kai_scheduler", {"gaps": gaps(scheduling=[Interval("", 20, 100)])}, "scheduling_lost"),
@@ -104,8 +101,8 @@ def test_a_disruption_passes_only_if_it_was_announced(key, seen, otherwise):
         ({"holders": [holder(fate=HolderOutcome.EVICTED, lost=21, node="gpu-2")]}, "canaries_killed"),
         ({"holders": [holder(data=ProofResult.BROKEN)]}, "data_lost"),
         ({"holders": [holder(data=ProofResult.HELD, cap=ProofResult.BROKEN)]}, "enforcement_lost"),
-        ({"newcomers": [newcomer(61, NewPodResult.UNCAPPED)]}, "enforcement_lost"),
-        ({"newcomers": [newcomer(61, NewPodResult.FAILED)]}, "starts_failed"),
+        ({"newcomers": [new_pod(61, NewPodResult.UNCAPPED)]}, "enforcement_lost"),
+        ({"newcomers": [new_pod(61, NewPodResult.FAILED)]}, "starts_failed"),
         ({"gaps": gaps(scheduling=[Interval("", 20)]), "has_recovered": False}, "scheduling_lost"),
         ({"gaps": gaps(enforcement=[Interval("gpu-1", 20)])}, "enforcement_lost"),
         ({"gaps": gaps(enforcement=[Interval("gpu-1", 55, 69)])}, "enforcement_lost"),
@@ -131,7 +128,7 @@ def test_an_upgrade_of_everything_does_not_excuse_everything(seen, code):
 
 @pytest.mark.parametrize(
     "seen",
-    [{"holders": [holder(data=ProofResult.UNTESTED)]}, {"newcomers": [newcomer(61, NewPodResult.UNCLEAR)]}],
+    [{"holders": [holder(data=ProofResult.UNTESTED)]}, {"newcomers": [new_pod(61, NewPodResult.UNCLEAR)]}],
 )
 def test_what_could_not_be_told_is_no_pass(seen):
     found = record(**seen)
@@ -150,12 +147,12 @@ def test_what_could_not_be_told_is_no_pass(seen):
     ],
 )
 def test_an_uncapped_pod_is_judged_by_the_mode(modes, created, verdict):
-    found = record("mode_change", modes=modes, newcomers=[newcomer(created, NewPodResult.UNCAPPED)])
+    found = record("mode_change", modes=modes, newcomers=[new_pod(created, NewPodResult.UNCAPPED)])
 
     assert found["verdict"] == verdict
 
 
-def test_a_pause_is_put_down_to_the_step_under_way_and_a_late_one_only_if_short():
+def test_a_pause_is_attributed_to_the_step_under_way_and_a_late_one_only_if_short():
     roles = [Interval("gpu_operator", 10, 30), Interval("kai_scheduler", 30, 60)]
     pauses = [Interval("", 12, 15), Interval("", 35, 40), Interval("", 61, 64), Interval("", 65, 130)]
 

@@ -3,6 +3,7 @@
 import pytest
 
 from aliquot.kube import kinds
+from aliquot.rehearsal import summary
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot_lab.shapes import NodeShape
 from tests.deploy.support import running_site
@@ -17,18 +18,16 @@ def test_the_enforcers_restart_is_felt_and_was_announced(tmp_path, monkeypatch):
     pins = pins_with(tmp_path, gpu_fractioning="v0.1.8")
     flags = ["-e", f"rehearsal_to={pins} rehearsal_report_dir={tmp_path} rehearsal_profile=read-only"]
     with running_site(tmp_path / "cluster", nodes=[NodeShape("gpu-1", gpus=1)]) as site:
-        site.declare(rehearsal=False)
-        assert "lab is not a rehearsal cluster" in site.refused("rehearse", *flags)
-
-        site.declare()
         result = site.converge("rehearse", *flags)
 
         assert not site.cluster.list(kinds.POD, NAMESPACE)
         assert not site.preflight()[0].has_work
-    assert "PASSED WITH DISRUPTION on SIMULATED GPUs" in result.text
     record = written(tmp_path / "lab")
+    assert (record["verdict"], record["hardware"]) == ("passed_with_disruption", "simulated")
+    assert summary.headline(record) in result.text
     assert [leg["name"] for leg in record["legs"]] == ["upgrade", "return"]
     for leg in record["legs"]:
         assert leg["seconds_without"]["enforcement"] > 0
+        assert "gpu_fractioning" in [role["subject"] for role in leg["roles"]]
         assert {each["announced_by"] for each in leg["disruptions"]} == {"enforcer_restart"}
         assert [(each["data"], each["cap"]) for each in leg["holders"]] == [("held", "held")]

@@ -54,8 +54,8 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
 
     folder.clear(reports)
     if problems.errors:
-        directory = folder.cluster_folder(reports, cluster)
-        report = write_incomplete_report(cluster, directory, selection, str(problems.as_error()))
+        path = folder.cluster_folder(reports, cluster)
+        report = write_incomplete_report(cluster, path, selection, str(problems.as_error()))
     else:
         target = SuiteTarget(cluster, inventory if has_nodes else None, PipedVariables(variables, base))
         runner = Runner(reports, selection, progress, seconds=settings["aliquot_conformance_timeout"])
@@ -88,21 +88,19 @@ def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]
         )
 
     fleets = {
-        directory: publish(
-            [_read(run) for run in runs if Path(run["reports"]) == directory], directory, rerun
-        )
-        for directory in sorted({Path(run["reports"]) for run in runs})
+        path: publish([_read(run) for run in runs if Path(run["reports"]) == path], path, rerun)
+        for path in sorted({Path(run["reports"]) for run in runs})
     }
     verdicts = {str(fleet["verdict"]) for fleet in fleets.values()}
     worst = next(str(verdict) for verdict in VERDICTS if verdict in verdicts)
-    return worst, "\n\n".join(as_text(fleet, directory) for directory, fleet in fleets.items())
+    return worst, "\n\n".join(as_text(fleet, path) for path, fleet in fleets.items())
 
 
 def _lost_run(cluster: str, like: Tree) -> Tree:
     """Report a cluster whose task failed as incomplete, or the others alone could make the fleet green."""
     problem = "its Ansible task failed before the suite could report. Ansible's output says why."
-    directory = folder.cluster_folder(Path(like["reports"]), cluster)
-    report = write_incomplete_report(cluster, directory, _selection(like), problem)
+    path = folder.cluster_folder(Path(like["reports"]), cluster)
+    report = write_incomplete_report(cluster, path, _selection(like), problem)
     return like | {"cluster": cluster, "started": report["started"]}
 
 

@@ -70,9 +70,8 @@ class Canaries:
         self._watchers.follow(kinds.POD, manifests.NAMESPACE, on_change)
         follow_driver_restarts(self._watchers, nodes, Outages(leg.driver_restarts, self._clock))
         if self._before.caps_memory and self._after.caps_memory:
-            follow_enforcers(
-                self._watchers, self._specs, nodes, Outages(leg.gaps["enforcement"], self._clock)
-            )
+            outages = Outages(leg.gaps["enforcement"], self._clock)
+            follow_enforcers(self._watchers, self._specs, nodes, outages)
         self._watchers.repeat(stream.try_admission, ADMISSION_SECONDS)
         for advance in (stream.advance, *(holders.advance for holders in self._holders)):
             self._watchers.repeat(advance, TICK_SECONDS)
@@ -93,10 +92,8 @@ class Canaries:
         def works() -> bool:
             if not self._after.admits_fractions:
                 return stream.is_refused_by_kai
-            wanted, fresh = (
-                PODS_THAT_MUST_RUN if has_converged else 1,
-                max(ended, self._clock() - DRAIN_SECONDS),
-            )
+            wanted = PODS_THAT_MUST_RUN if has_converged else 1
+            fresh = max(ended, self._clock() - DRAIN_SECONDS)
             coming = sum(each.created >= fresh and each.bound is not None for each in stream.unfinished)
             stream.is_open = self._ran_since(ended) + coming < wanted
             return self._ran_since(ended) >= wanted
@@ -129,9 +126,8 @@ class Canaries:
         cluster, by_type, reasons = self._cluster, dict[str, list[str]](), []
         needs_fractions = self._before.admits_fractions or self._after.admits_fractions
         pool_kinds = node_eligibility.FOR_FRACTIONS if needs_fractions else node_eligibility.FOR_WHOLE_GPUS
-        for name, occupancy in sorted(
-            cluster.occupancy_by_node().items(), key=lambda each: -each[1].free_gpus
-        ):
+        emptiest_first = sorted(cluster.occupancy_by_node().items(), key=lambda each: -each[1].free_gpus)
+        for name, occupancy in emptiest_first:
             node = cluster.nodes[name]
             unfit = [node_eligibility.unfit(node, spec, pool_kinds) for spec in self._specs]
             if reason := (all(unfit) and unfit[0]) or (not occupancy.free_gpus and "every GPU is in use"):

@@ -1,4 +1,4 @@
-"""The command as a process, and the processes that it starts."""
+"""The command ends quietly when the reader of its output has gone."""
 
 import os
 import subprocess

@@ -81,13 +81,15 @@ def test_a_suite_that_hangs_is_stopped_and_the_report_says_so(launch):
 def test_a_suite_that_cleans_up_after_its_timeout_is_not_called_interrupted(launch, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr(suite, "time", clock)
-    script = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(report(problems=[{INTERRUPTED!r}])))"
+    interrupted = {"problems": [INTERRUPTED], "problem_findings": [{"message": INTERRUPTED}]}
+    script = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(report(**{interrupted})))"
     found = launch(
         f"{script}; start_a_check(); time.sleep(600)",
         timeout=60,
         on_check=lambda _: setattr(clock, "monotonic", lambda: 61),
     )
     assert "stopped after 60 s" in found["problems"][0]
+    assert found["problem_findings"][0]["message"] == found["problems"][0]
 
 
 def test_a_suite_that_ignores_the_stop_is_killed(launch, monkeypatch):

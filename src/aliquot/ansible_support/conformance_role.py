@@ -15,6 +15,7 @@ from aliquot.fleet.progress import ProgressDisplay
 from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, plain, variables_of
 from aliquot.inventory.variables import read_settings
 from aliquot.launch.suite import SuiteTarget, write_incomplete_report
+from aliquot.model.finding import Finding
 from aliquot.model.problems import Problems
 from aliquot.reports import folder
 from aliquot.reports.findings import rerun_by_cli
@@ -22,6 +23,7 @@ from aliquot.reports.fleet import VERDICTS
 from aliquot.reports.publishing import as_text, publish
 from aliquot.reports.text import one_line
 from aliquot.suite.declaration import Profile
+from aliquot.suite.outcomes import finding_of
 from aliquot.suite.runner import summary
 from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.suite.runner.report import FILE_NAME
@@ -55,7 +57,7 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
     folder.clear(reports)
     if problems.errors:
         path = folder.cluster_folder(reports, cluster)
-        report = write_incomplete_report(cluster, path, selection, str(problems.as_error()))
+        report = write_incomplete_report(cluster, path, selection, finding_of(problems.as_error()))
     else:
         target = SuiteTarget(cluster, inventory if has_nodes else None, PipedVariables(variables, base))
         runner = Runner(reports, selection, progress, seconds=settings["aliquot_conformance_timeout"])
@@ -98,7 +100,7 @@ def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]
 
 def _lost_run(cluster: str, like: Tree) -> Tree:
     """Report a cluster whose task failed as incomplete, or the others alone could make the fleet green."""
-    problem = "its Ansible task failed before the suite could report. Ansible's output says why."
+    problem = Finding("its Ansible task failed before the suite could report.", "Ansible's output says why.")
     path = folder.cluster_folder(Path(like["reports"]), cluster)
     report = write_incomplete_report(cluster, path, _selection(like), problem)
     return like | {"cluster": cluster, "started": report["started"]}

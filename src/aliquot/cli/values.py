@@ -18,7 +18,7 @@ from aliquot.values.compose import values_for
 from aliquot.values.wiring import derive
 
 
-class _Dumper(yaml.SafeDumper):
+class _HelmValuesDumper(yaml.SafeDumper):
     """Writes YAML that Helm reads back the same, with no anchors."""
 
     def ignore_aliases(self, data: object) -> bool:
@@ -30,7 +30,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if could_be_misread else None)
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+_HelmValuesDumper.add_representer(str, _HelmValuesDumper.represent_text)
 
 
 def run(arguments: Namespace) -> int:
@@ -59,5 +59,5 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(values, indent=2, sort_keys=True))
     else:
-        print(yaml.dump(values, Dumper=_Dumper, allow_unicode=True), end="")
+        print(yaml.dump(values, Dumper=_HelmValuesDumper, allow_unicode=True), end="")
     return exit_codes.OK

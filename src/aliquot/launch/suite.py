@@ -12,6 +12,7 @@ from threading import Event
 from typing import NamedTuple
 
 from aliquot.launch.processes import run_module
+from aliquot.model.finding import Finding
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.declaration import OptIn
 from aliquot.suite.runner import report
@@ -60,47 +61,42 @@ def run_suite(
     options += ["-p", "aliquot.launch.progress_plugin", "--tb=short", "--color=no", *selection.options]
     if target.inventory:
         options.append(f"--ansible-inventory={target.inventory.absolute()}")
-    stopped_because = ""
+    late = Finding(
+        f"the suite was stopped after {timeout:g} s.", f"Raise its timeout, or look in {LOG_NAME}."
+    )
 
-    def should_stop() -> bool:
-        nonlocal stopped_because
-        if time.monotonic() > deadline:
-            stopped_because = (
-                f"the suite was stopped after {timeout:g} s. Raise its timeout, or look in {LOG_NAME}."
-            )
-        elif stop.is_set():
-            stopped_because = report.INTERRUPTED
-        return bool(stopped_because)
-
-    def incomplete(problem: str) -> Tree:
+    def incomplete(problem: Finding) -> Tree:
         return write_incomplete_report(target.cluster, folder, selection, problem)
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
         remove_results(folder)
         if stop.is_set():
-            return incomplete("the run was interrupted before this cluster's turn")
+            return incomplete(Finding("the run was interrupted before this cluster's turn"))
         with ExitStack() as files:
             descriptors = [files.enter_context(target.variables.offered())] if target.variables else []
             process = run_module(
                 ["pytest", str(CONFORMANCE), *options, *(f"--variables-fd={each}" for each in descriptors)],
                 lambda event: on_check(CheckProgress(**event)),
                 log=folder / LOG_NAME,
-                should_stop=should_stop,
+                should_stop=lambda: stop.is_set() or time.monotonic() > deadline,
                 environment=environment,
                 cwd=cwd,
                 descriptors=descriptors,
                 new_session=True,
             )
     except OSError as error:
-        return incomplete(f"cannot run the suite in {folder}: {error.strerror}")
+        return incomplete(Finding(f"cannot run the suite in {folder}: {error.strerror}"))
+    is_late = not stop.is_set() and time.monotonic() > deadline
     try:
         found: Tree = json.loads((folder / report.FILE_NAME).read_text())
     except (OSError, ValueError):
         silence = f"the suite exited {process.exit_code} and wrote no report:\n{process.last_lines}"
-        return incomplete(stopped_because or silence)
-    if stopped_because and report.INTERRUPTED in found["problems"]:
-        found["problems"][found["problems"].index(report.INTERRUPTED)] = stopped_because
+        return incomplete(late if is_late else Finding(report.INTERRUPTED if stop.is_set() else silence))
+    if is_late and report.INTERRUPTED in found["problems"]:
+        index = found["problems"].index(report.INTERRUPTED)
+        found["problems"][index] = late.message
+        found["problem_findings"][index] = {"message": late.message, "next_step": late.next_step}
         with suppress(OSError):
             report.write(found, folder / report.FILE_NAME)
     return found
@@ -113,11 +109,12 @@ def remove_results(folder: Path) -> None:
     report.remove_bundles(folder)
 
 
-def write_incomplete_report(cluster: str, folder: Path, selection: Selection, problem: str) -> Tree:
+def write_incomplete_report(cluster: str, folder: Path, selection: Selection, problem: Finding) -> Tree:
     """Write and return the report of a cluster on which no check ran."""
-    run = report.SuiteRun(cluster, profile=selection.profile, selection=selection.narrowing)
+    run = report.SuiteRun(
+        cluster, profile=selection.profile, selection=selection.narrowing, problems=[problem]
+    )
     run.opted_in = frozenset(each for each in OptIn if each in selection.opt_in)
-    run.problems.append(problem)
     found: Tree = json.loads(json.dumps(run.report()))
     with suppress(OSError):  # An unwritable folder may be the very problem.
         folder.mkdir(parents=True, exist_ok=True)

@@ -32,9 +32,6 @@ _TAKE_A_PATTERN = {"compile", "search", "match", "findall", "partition", "starts
 _BUILT_IN = {"Ready", "PodScheduled", "DisruptionTarget", "ReplicaFailure", "Complete", "Failed"}
 # These read what aliquot's own playbooks and probe have written, or the syntax of a file.
 _READ_NO_MESSAGE = (
-    "src/aliquot/cli/demo.py",
-    "src/aliquot/fleet/rollout.py",
-    "src/aliquot/rehearsal/programs.py",
     "src/aliquot/helm/chart_keys.py",
     "src/aliquot/util/masking.py",
     "src/aliquot/suite/pods/probe_log.py",

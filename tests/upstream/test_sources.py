@@ -1,10 +1,11 @@
 """Every name or message of upstream's that the product matches on has its source beside it, and one definition."""
 
+import re
 from collections import defaultdict
 
 import pytest
 
-from tests.upstream.citations import FILES_OF_A_REPOSITORY, MARK, every_name, names_in, product_files
+from tests.upstream.citations import FILES_OF_A_REPOSITORY, MARK, ROOT, every_name, names_in, product_files
 
 CITATION = "# Source: example/project@v1.2.3 pkg/names.go\n"
 
@@ -34,6 +35,13 @@ def test_no_label_variable_or_object_name_is_spelt_in_two_modules(names):
         ):
             files[name.text].add(name.file)
     assert {text: sorted(found) for text, found in files.items() if len(found) > 1} == {}
+
+
+def test_no_version_of_a_component_is_written_outside_upstream():
+    """KAI and the fractioning operator are at v0, and the GPU Operator's versions start with the year."""
+    version = re.compile(r'"v(0|2\d)\.\d+(\.\d+)?"')
+    files = [path for path in product_files() if path.suffix == ".py" and version.search(path.read_text())]
+    assert {path.parent for path in files} == {ROOT / "src/aliquot/upstream"}
 
 
 def test_every_citation_names_a_repository_a_fixed_version_and_files():

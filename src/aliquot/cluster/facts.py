@@ -10,7 +10,6 @@ from aliquot.helm.releases import Release, read_release
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS
-from aliquot.upstream.object_names import FRACTIONING_CONFIG_NAME as FRACTIONING_CONFIG_NAME
 from aliquot.upstream.platforms import detect_platform
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -104,7 +103,3 @@ class Facts:
         if (name, namespace) not in self._releases:
             self._releases[name, namespace] = read_release(self.cluster, name, namespace)
         return self._releases[name, namespace]
-
-
-def oldest_cluster_policy(cluster: Cluster) -> Tree | None:
-    return InstalledStack(cluster).cluster_policy

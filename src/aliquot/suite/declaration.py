@@ -119,10 +119,6 @@ class Check:
     def reach(self) -> CheckScope:  # old name
         return self.scope
 
-    @property
-    def turn(self) -> tuple[int, bool]:  # old name
-        return self.run_order
-
     def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
         """Return why the check does not apply to this cluster, or None if it does."""
         if spec.mode not in self.modes:
@@ -136,9 +132,6 @@ class Check:
 
 def check(id: str, claim: str, **terms: Any) -> Callable[[_Body], _Body]:
     """Declare a test function to be a conformance check. `terms` are the other fields of Check."""
-
-    if "reach" in terms:  # old name
-        terms["scope"] = terms.pop("reach")
 
     def declare(body: _Body) -> _Body:
         vars(body)["declaration"] = Check(id, claim, **terms)

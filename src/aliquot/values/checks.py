@@ -7,7 +7,7 @@ from aliquot.model.modes import Mode
 from aliquot.model.problems import Problems
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Component, Spec
 from aliquot.upstream import thresholds
-from aliquot.upstream.chart_values import DEAD_KEYS as DEAD_KEYS
+from aliquot.upstream.chart_values import DEAD_KEYS
 from aliquot.util import versions
 from aliquot.util.trees import dig, has
 

@@ -12,7 +12,6 @@ from aliquot.values.wiring import Wiring
 # The keys in this module are those of the chart, before v0.18 and from then on.
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/values.yaml
 # Source: kai-scheduler/KAI-Scheduler@066a7b65 docs/gpu-sharing/README.md
-MODES_BY_NAME = thresholds.KAI_MODES_BY_NAME
 CREATES_DEFAULT_QUEUES = "defaultQueue.createDefaultQueue"
 """The chart reads this key only on a first install, so a later difference in it is no change."""
 
@@ -39,9 +38,7 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
 
 
 def _mode(mode: Mode, version: str | None) -> dict[str, object]:
-    if not versions.below(
-        version, thresholds.KAI_MODES_BY_NAME
-    ):  # always sent, since the default is to share
+    if not versions.below(version, thresholds.KAI_MODES_BY_NAME):  # such a chart shares by default
         return {"global.gpuSharingMode": mode.value}
     flat: dict[str, object] = {"global.gpuSharing": mode is not Mode.DISABLED}
     if mode is Mode.HAMI_CORE:

@@ -12,7 +12,6 @@ from aliquot.util.merge import distinct_tolerations, merge
 from aliquot.util.trees import Tree, dig, nest
 
 GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
-CDI_BY_DEFAULT = thresholds.OPERATOR_CDI_BY_DEFAULT
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,6 @@ class RegisteredGate(NamedTuple):
     check: Gate
     timeout: int = 600
 
-    @property
-    def look(self) -> Gate:  # old name
-        return self.check
-
-    @property
-    def patience(self) -> int:  # old name
-        return self.timeout
-
 
 GATES = {
     # The driver's own startup probe allows 21 minutes.

@@ -29,7 +29,7 @@ class ClusterUnderTest:
     def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
         self.api, self.spec, self.options = cluster, spec, options
         self.guarantees, self.timeouts = PROMISES[spec.mode], options.timeouts
-        self.cluster, self.promise = self.api, self.guarantees  # old names
+        self.cluster = self.api  # old name
         self.installed = InstalledStack(cluster, spec.components[KAI_SCHEDULER].namespace)
         self.kai_config, self.kai_namespace = self.installed.kai_config, self.installed.kai.namespace
         self.workspace = Workspace(cluster, spec, options.timeouts, self.kai_config)
@@ -134,10 +134,3 @@ class ClusterUnderTest:
         """Return whether the running scheduler has the preemption delay. An unknown version counts as too old."""
         version = image_version(self.installed.kai_service(SCHEDULER))
         return bool(versions.parse(version)) and not versions.below(version, KAI_PREEMPTION_DELAY)
-
-    # old names
-    survey, survey_all = occupancy, occupancy_by_node
-
-    @property
-    def roll(self) -> ClusterSnapshot:
-        return self.snapshot

@@ -58,5 +58,5 @@ def test_the_plan_says_where_a_change_of_profile_restarts_the_device_plugin():
 
     edits = slicing.edits(pools, nodes, restarts_readers=True)
 
-    assert {edit.name: "restart" in edit.what for edit in edits} == {"new": False, "sliced": True}
-    assert slicing.leaving_our_profiles(edits, nodes) == {"sliced"}
+    assert {edit.name: edit.restarts_device_plugin for edit in edits} == {"new": False, "sliced": True}
+    assert ["restart" in str(edit) for edit in edits] == [False, True]

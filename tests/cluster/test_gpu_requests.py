@@ -161,7 +161,7 @@ def test_an_invalid_size_is_a_fault_and_the_pod_is_still_audited(annotations):
     request = read_gpu_request(item)
 
     assert (len(request.faults), request.is_fraction, request.booked_mib(CARD_MIB)) == (1, False, None)
-    assert pods.is_fraction(item)
+    assert (request.has_fraction_annotation, pods.is_fraction(item)) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A pod that is cut down for a long list gives the answers of the whole one."""
+"""A pod that is cut down for a long list gives the same answers as the whole one."""
 
 from copy import deepcopy
 

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from aliquot.model.modes import Mode
+from aliquot.model.spec import PoolKind
 from aliquot.suite.cluster import bookings
 from aliquot.suite.guarantees import PROMISES
 from aliquot.upstream.pod_keys import HAMI_LIMIT
 from conformance.audit import test_inside as inside
+from conformance.audit import test_tenants as tenants
 
 CARD_MIB = 40960
 UUID = "GPU-51b0a7ed-0000-4000-8000-000000000000"
@@ -95,3 +97,30 @@ def test_the_script_that_looks_from_inside(tmp_path, mode, environment, shown_mi
     faults = inside.cap_faults(cluster, dict(line.split("=", 1) for line in printed.splitlines()))
 
     assert says(next(faults, None), words)
+
+
+POOLS = [
+    SimpleNamespace(name="whole", kind=PoolKind.EXCLUSIVE, selector={"pool": "whole"}),
+    SimpleNamespace(name="sliced", kind=PoolKind.TIME_SLICED, selector={"pool": "sliced"}),
+]
+BY_NAME = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu-1"]}]}
+PINNED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [BY_NAME]}}
+
+
+@pytest.mark.parametrize(
+    ("resource", "spec", "is_stray"),
+    [
+        ("nvidia.com/gpu", {}, True),
+        ("nvidia.com/gpu", {"nodeSelector": {"zone": "a"}}, True),
+        ("nvidia.com/gpu", {"nodeSelector": {"pool": "sliced"}}, False),
+        ("nvidia.com/gpu", {"affinity": {"nodeAffinity": PINNED}}, False),
+        ("nvidia.com/gpu.shared", {}, False),
+    ],
+)
+def test_a_slice_is_stray_only_if_the_pod_may_have_meant_a_whole_gpu(resource, spec, is_stray):
+    node = {"metadata": {"name": "gpu-1", "labels": {"pool": "sliced"}}}
+    cluster = SimpleNamespace(nodes={"gpu-1": node}, spec=SimpleNamespace(pools=POOLS))
+    tenant = pod({}, resources={"limits": {resource: "1"}})
+    tenant["spec"] |= {"nodeName": "gpu-1", **spec}
+
+    assert any(tenants.stray_requests(cluster, tenant)) == is_stray

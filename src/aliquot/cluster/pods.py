@@ -1,6 +1,6 @@
 """These functions answer questions about one pod, with no connection to a cluster."""
 
-from aliquot.cluster.gpu_requests import read_gpu_request
+from aliquot.cluster.gpu_requests import is_size_key, read_gpu_request
 from aliquot.upstream.pod_keys import GROUP_LABEL, RESERVATION_POD_PREFIX, SCHEDULER_NAME
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -25,7 +25,8 @@ def statuses(pod: Tree) -> list[Tree]:
 
 def asks_for_fraction(pod: Tree) -> bool:
     """Return whether the pod has a GPU-fraction annotation, whatever its scheduler."""
-    return read_gpu_request(pod).has_fraction_annotation
+    # This is `GpuRequest.has_fraction_annotation`, without the cost of parsing the values.
+    return any(map(is_size_key, dig(pod, "metadata.annotations", {})))
 
 
 def is_fraction(pod: Tree) -> bool:

@@ -1,8 +1,6 @@
 """A larger cluster costs more pages, and no other request."""
 
 import json
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -18,6 +16,7 @@ from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util.merge import merge
 from aliquot_lab.shapes import NodeShape
 from benchmarks.big_cluster import samples
+from tests.forked import ForkedPytest
 
 pytestmark = pytest.mark.slow
 SIZES = (2, 6)
@@ -85,7 +84,8 @@ def evidence_of_checks(memory, folder, selection):
         f"--report-dir={folder}",
         selection,
     ]
-    subprocess.run([sys.executable, "-m", "pytest", CONFORMANCE, *options], check=False)
+    with ForkedPytest([str(CONFORMANCE), *options], cwd=CONFORMANCE.parent) as suite:
+        print(suite.communicate()[0])
     results = json.loads((folder / "report.json").read_text())["checks"]
     assert [each["id"] for each in results if each["outcome"] == "untested"] == []
     return {each["id"]: each["evidence"] for each in results}

@@ -10,19 +10,7 @@ from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.model.gpu_request import in_mib
 from aliquot.model.modes import Mode
 from aliquot.model.queues import describe, to_kai_units
-from aliquot.upstream import kai_messages
-from aliquot.upstream.node_labels import (
-    FRACTIONING_READY,
-    GPU_RESOURCE,
-    MEMORY_LABEL,
-    MIG_ENABLED_LABEL,
-    MIG_PREFIX,
-    MIG_STRATEGY_LABEL,
-    NVIDIA_PREFIX,
-    STATE_TAINT_PREFIX,
-    UPGRADE_DONE,
-    UPGRADE_STATE_LABEL,
-)
+from aliquot.upstream import kai_messages, node_labels
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
@@ -37,22 +25,26 @@ def unselected(context: PodContext, node: Tree) -> str | None:
 
 
 def without_gpus(context: PodContext, node: Tree) -> str | None:
-    has_any = any(name.startswith(NVIDIA_PREFIX) for name in dig(node, "status.allocatable", {}))
+    has_any = any(name.startswith(node_labels.NVIDIA_PREFIX) for name in dig(node, "status.allocatable", {}))
     return "no GPU" if context.request.wants_gpu and not (has_any or nodes.is_gpu_node(node)) else None
 
 
 def unavailable(context: PodContext, node: Tree) -> str | None:
     if objects.condition(node, "Ready").get("status", "True") != "True":
         return "NotReady"
-    cordon = {"key": f"{STATE_TAINT_PREFIX}unschedulable", "effect": "NoSchedule"}
+    cordon = {"key": f"{node_labels.STATE_TAINT_PREFIX}unschedulable", "effect": "NoSchedule"}
     if dig(node, "spec.unschedulable") and selection.untolerated(context.pod, [cordon]):
-        upgrade = objects.labels(node).get(UPGRADE_STATE_LABEL, UPGRADE_DONE)
-        return "cordoned" if upgrade == UPGRADE_DONE else f"cordoned for a driver upgrade ({upgrade})"
+        upgrade = objects.labels(node).get(node_labels.UPGRADE_STATE_LABEL, node_labels.UPGRADE_DONE)
+        return (
+            "cordoned"
+            if upgrade == node_labels.UPGRADE_DONE
+            else f"cordoned for a driver upgrade ({upgrade})"
+        )
     taints = selection.untolerated(context.pod, dig(node, "spec.taints", []))
     states = [
-        each["key"].removeprefix(STATE_TAINT_PREFIX)
+        each["key"].removeprefix(node_labels.STATE_TAINT_PREFIX)
         for each in taints
-        if each["key"].startswith(STATE_TAINT_PREFIX)
+        if each["key"].startswith(node_labels.STATE_TAINT_PREFIX)
     ]
     return ", ".join(states) or None
 
@@ -60,14 +52,16 @@ def unavailable(context: PodContext, node: Tree) -> str | None:
 def tainted(context: PodContext, node: Tree) -> str | None:
     taints = selection.untolerated(context.pod, dig(node, "spec.taints", []))
     own = [
-        selection.describe_taint(each) for each in taints if not each["key"].startswith(STATE_TAINT_PREFIX)
+        selection.describe_taint(each)
+        for each in taints
+        if not each["key"].startswith(node_labels.STATE_TAINT_PREFIX)
     ]
     return f"the taint {', '.join(own)}" if own else None
 
 
 def not_offered(context: PodContext, node: Tree) -> str | None:
     wanted = [name for name in context.resources if "/" in name]
-    wanted += [GPU_RESOURCE] if context.request.is_fraction else []
+    wanted += [node_labels.GPU_RESOURCE] if context.request.is_fraction else []
     missing = [name for name in wanted if not _allocatable(node, name)]
     return f"no allocatable {', '.join(missing)}" if missing else None
 
@@ -76,23 +70,25 @@ def unfit_for_fractions(context: PodContext, node: Tree) -> str | None:
     if not context.request.is_fraction:
         return None
     labels, offered = objects.labels(node), dig(node, "status.allocatable", {})
-    has_mig = any(name.startswith(MIG_PREFIX) and quantity.parse(each) for name, each in offered.items())
-    is_mig = labels.get(MIG_ENABLED_LABEL, str(has_mig).lower()) == "true"
-    if is_mig and labels.get(MIG_STRATEGY_LABEL) in ("single", "mixed"):
+    has_mig = any(
+        name.startswith(node_labels.MIG_PREFIX) and quantity.parse(each) for name, each in offered.items()
+    )
+    is_mig = labels.get(node_labels.MIG_ENABLED_LABEL, str(has_mig).lower()) == "true"
+    if is_mig and labels.get(node_labels.MIG_STRATEGY_LABEL) in ("single", "mixed"):
         return "MIG is on"
-    condition = objects.condition(node, FRACTIONING_READY)
+    condition = objects.condition(node, node_labels.FRACTIONING_READY)
     is_gated = context.stack.mode is Mode.NV_FRACTIONS or context.scheduler_says(
         kai_messages.NOT_READY_FOR_FRACTIONS
     )
     if is_gated and condition.get("status") != "True":
         detail = " ".join(filter(None, map(condition.get, ("status", "reason", "message"))))
-        return f"{FRACTIONING_READY} is {detail or 'absent'}"
+        return f"{node_labels.FRACTIONING_READY} is {detail or 'absent'}"
     return None
 
 
 def unlabelled(context: PodContext, node: Tree) -> str | None:
     is_unsized = context.request.is_by_memory and context.stack.card_mib(node) is None
-    return f"no label {MEMORY_LABEL}" if is_unsized and nodes.allocatable_gpus(node) else None
+    return f"no label {node_labels.MEMORY_LABEL}" if is_unsized and nodes.allocatable_gpus(node) else None
 
 
 def too_small(context: PodContext, node: Tree) -> str | None:
@@ -100,7 +96,7 @@ def too_small(context: PodContext, node: Tree) -> str | None:
     if request.share_of(card) > 1:
         return f"KAI counts {in_mib(Fraction(card or 0))} on each GPU"
     wanted = context.resources | (
-        {GPU_RESOURCE: Fraction(request.device_count)} if request.is_fraction else {}
+        {node_labels.GPU_RESOURCE: Fraction(request.device_count)} if request.is_fraction else {}
     )
     short = [
         f"{_described(name, has)} in all, for a request of {_described(name, each)}"
@@ -122,11 +118,11 @@ def gpus_taken(context: PodContext, node: Tree) -> str | None:
             shared[group] += other.share_of(card)
         if not pods.is_reservation(pod):
             taken.update({each.resource: each.amount for each in other.devices})
-    taken[GPU_RESOURCE] += len(shared)
+    taken[node_labels.GPU_RESOURCE] += len(shared)
     wanted = {each.resource: each.amount for each in request.devices}
     if request.is_fraction:  # it needs a free GPU only where no shared one has enough left
         with_space = sum(booked + request.share_of(card) <= 1 for booked in shared.values())
-        wanted = {GPU_RESOURCE: request.device_count - with_space} | wanted
+        wanted = {node_labels.GPU_RESOURCE: request.device_count - with_space} | wanted
     free = {name: max(int(_allocatable(node, name)) - taken[name], 0) for name in wanted}
     if not (name := next((each for each in wanted if free[each] < wanted[each]), None)):
         return None
@@ -231,7 +227,7 @@ def _allocatable(node: Tree, resource: str) -> Fraction:
 
 
 def _described(resource: str, number: Fraction) -> str:
-    word = "gpu" if resource == GPU_RESOURCE else resource
+    word = "gpu" if resource == node_labels.GPU_RESOURCE else resource
     if word in ("gpu", "cpu", "memory"):
         return describe(word, to_kai_units(word, "1") * number)
     return f"{int(number)} {resource}"

@@ -9,15 +9,7 @@ from fractions import Fraction
 from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.kube import kinds
 from aliquot.model.queues import UNLIMITED, describe, to_kai_units
-from aliquot.upstream import kai_messages
-from aliquot.upstream.pod_keys import (
-    KAI_PRIORITIES,
-    NO_NODE,
-    NON_PREEMPTIBLE,
-    NON_PREEMPTIBLE_FROM,
-    OVER_LIMIT,
-    OVER_QUOTA,
-)
+from aliquot.upstream import kai_messages, pod_keys
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.why.live_queues import LiveQueue, ancestry, read_queues
@@ -78,11 +70,11 @@ def violations_of(context: PodContext) -> list[QuotaViolation]:
 
 def _has_reached_the_nodes(context: PodContext) -> bool:
     """Return whether KAI turned the pod down for its nodes, and not for its queues."""
-    if context.has_reason(OVER_LIMIT, OVER_QUOTA):
+    if context.has_reason(pod_keys.OVER_LIMIT, pod_keys.OVER_QUOTA):
         return False
     # KAI holds a request for memory to its queues node by node, so there the reason alone does not tell.
     return context.scheduler_says(kai_messages.NODE_COUNT) or (
-        context.has_reason(NO_NODE) and not context.request.is_by_memory
+        context.has_reason(pod_keys.NO_NODE) and not context.request.is_by_memory
     )
 
 
@@ -95,16 +87,16 @@ def is_non_preemptible(context: PodContext) -> bool:
     if (group := context.group) is None:
         return False
     if chosen := dig(group, "spec.preemptibility"):
-        return bool(chosen == NON_PREEMPTIBLE)
+        return bool(chosen == pod_keys.NON_PREEMPTIBLE)
     if (name := priority_class(context)) is None:
         return False
-    if name in KAI_PRIORITIES and not context.snapshot.is_complete(kinds.PRIORITY_CLASS):
-        value = dig(context.snapshot.peek(kinds.PRIORITY_CLASS, name), "value", KAI_PRIORITIES[name])
+    if name in pod_keys.KAI_PRIORITIES and not context.snapshot.is_complete(kinds.PRIORITY_CLASS):
+        value = dig(context.snapshot.peek(kinds.PRIORITY_CLASS, name), "value", pod_keys.KAI_PRIORITIES[name])
     elif name == dig(context.pod, "spec.priorityClassName") and dig(context.pod, "spec.priority") is not None:
         value = context.pod["spec"]["priority"]
     else:
         value = dig(context.snapshot.get(kinds.PRIORITY_CLASS, name), "value", 0)
-    return bool(value >= NON_PREEMPTIBLE_FROM)
+    return bool(value >= pod_keys.NON_PREEMPTIBLE_FROM)
 
 
 def _over(context: PodContext, chain: list[LiveQueue], bound: str) -> Iterator[QuotaViolation]:

@@ -10,14 +10,7 @@ from aliquot.cluster.installs import image_version
 from aliquot.cluster.stack import InstalledStack, KaiSettings, configured_mode
 from aliquot.kube import kinds
 from aliquot.model.spec import Pool
-from aliquot.upstream import thresholds
-from aliquot.upstream.object_names import (
-    BINDER,
-    GPU_OPERATOR_DEPLOYMENT,
-    KAI_CONFIG_NAME,
-    KAI_NAMESPACE,
-    KAI_OPERATOR,
-)
+from aliquot.upstream import object_names, thresholds
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.values.time_slicing import replicas_in
@@ -36,13 +29,18 @@ class ObservedStack:
         self.pools = pools
         """The inventory's pools, if there is an inventory."""
         self.operator = next(
-            (each for each in snapshot.seen(kinds.DEPLOYMENT) if objects.name(each) == KAI_OPERATOR), None
+            (
+                each
+                for each in snapshot.seen(kinds.DEPLOYMENT)
+                if objects.name(each) == object_names.KAI_OPERATOR
+            ),
+            None,
         )
         self.version = image_version(self.operator)
         """KAI's version, if its operator was seen."""
-        self._seen_config = config = snapshot.peek(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
+        self._seen_config = config = snapshot.peek(kinds.KAI_CONFIG, object_names.KAI_CONFIG_NAME)
         self.kai = KaiSettings.of(
-            config, objects.namespace(self.operator) if self.operator else KAI_NAMESPACE
+            config, objects.namespace(self.operator) if self.operator else object_names.KAI_NAMESPACE
         )
         """KAI's settings. Unlike `installed.kai`, they are the defaults if the Config was not seen."""
         self.mode = configured_mode(config) if config else None
@@ -73,7 +71,7 @@ class ObservedStack:
     @property
     def binder_has_cdi(self) -> bool | None:
         """Whether KAI's binder passes GPUs as CDI devices, or None if that was not seen."""
-        binder = self.snapshot.peek(kinds.DEPLOYMENT, BINDER, self.kai.namespace)
+        binder = self.snapshot.peek(kinds.DEPLOYMENT, object_names.BINDER, self.kai.namespace)
         arguments = [
             word for container in objects.containers(binder or {}) for word in container.get("args", [])
         ]
@@ -94,7 +92,10 @@ class ObservedStack:
         """The name and namespace of the device plugin's ConfigMap."""
         name = dig(self.installed.cluster_policy, "spec.devicePlugin.config.name")
         return (
-            (name, dig(self.installed.cluster_policy, "status.namespace", GPU_OPERATOR_DEPLOYMENT))
+            (
+                name,
+                dig(self.installed.cluster_policy, "status.namespace", object_names.GPU_OPERATOR_DEPLOYMENT),
+            )
             if name
             else None
         )

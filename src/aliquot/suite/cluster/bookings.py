@@ -23,6 +23,13 @@ def container_of(pod: Tree) -> Tree | None:
     return next((each for each in every_container(pod) if each["name"] == name), None)
 
 
+def keyed_mib(pod: Tree, suffix: str) -> int | None:
+    """Return the container's own `request` or `limit` as fractiond reads it: rounded up, and at least 1 MiB."""
+    request = read_gpu_request(pod)
+    mib = {"request": request.container_request_mib, "limit": request.limit_mib}.get(suffix)
+    return math.ceil(mib) if mib and mib >= 1 else None
+
+
 def booked_mib(pod: Tree, card_mib: int) -> int | None:
     """Return the MiB that the pod's fraction takes of each of its GPUs, or None if it has no valid size."""
     return read_gpu_request(pod).booked_mib(card_mib)
@@ -67,10 +74,7 @@ def nv_fractions_fault(pod: Tree, card_mib: int | None) -> str | None:
     """Describe why NvFractions does not cap the pod at its request, or return None if it does."""
     if (container := container_of(pod)) is None:
         return "asks for memory for a container that it does not have"
-    request = read_gpu_request(pod)
-    # fractiond reads only the container's own annotations, and rounds them up to whole MiB.
-    usable = [mib for mib in (request.container_request_mib, request.limit_mib) if mib and mib >= 1]
-    if not usable:
+    if (request_mib := keyed_mib(pod, "request") or keyed_mib(pod, "limit")) is None:
         return (
             "has no memory request that fractiond can use: it is under 1 MiB, or KAI bound it in another mode"
         )
@@ -79,4 +83,4 @@ def nv_fractions_fault(pod: Tree, card_mib: int | None) -> str | None:
         return "was not bound under NvFractions: it has no gpus.devices annotation"
     if not all(device.startswith(f"{CDI_KIND}=") for device in devices.split(",")):
         return f"got its GPU as {devices}, not as a CDI device, so the hook that sets the limit did not run"
-    return size_fault(math.ceil(usable[0]), pod, card_mib)
+    return size_fault(request_mib, pod, card_mib)

@@ -6,15 +6,8 @@ from datetime import timedelta
 from aliquot.cluster import pods
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
-from aliquot.upstream import kai_messages, kube_messages
+from aliquot.upstream import kai_messages, kube_messages, pod_keys
 from aliquot.upstream.node_labels import MEMORY_LABEL
-from aliquot.upstream.pod_keys import (
-    CDI_ANNOTATION_DOMAIN,
-    CONFIG_MAP_ANNOTATION,
-    DEVICES_SUFFIX,
-    HAMI_LIMIT,
-    NV_FRACTIONS_PREFIX,
-)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import Stage, duration, quote_event, quoted, rule
@@ -119,7 +112,7 @@ def bare_devices(pod: Tree) -> list[str]:
     return [
         f"{key}: {devices}"
         for key, devices in objects.annotations(pod).items()
-        if key.startswith(NV_FRACTIONS_PREFIX) and key.endswith(f".{DEVICES_SUFFIX}")
+        if key.startswith(pod_keys.NV_FRACTIONS_PREFIX) and key.endswith(f".{pod_keys.DEVICES_SUFFIX}")
         if not all("=" in device for device in devices.split(","))
     ]
 
@@ -140,8 +133,8 @@ def runtime_class_needed(context: PodContext) -> Finding | None:
     """Find a pod whose GPU is passed in a variable that only the nvidia runtime reads, and that runs in another."""
     # That is how every GPU is passed without CDI, and every fraction without NRI.
     annotations = objects.annotations(context.pod)
-    by_cdi = any(CDI_ANNOTATION_DOMAIN in key for key in annotations)
-    by_variable = CONFIG_MAP_ANNOTATION in annotations and not by_cdi
+    by_cdi = any(pod_keys.CDI_ANNOTATION_DOMAIN in key for key in annotations)
+    by_variable = pod_keys.CONFIG_MAP_ANNOTATION in annotations and not by_cdi
     if dig(context.pod, "spec.runtimeClassName") or not (context.request.has_gpu_devices or by_variable):
         return None
     stack, policy = context.stack, context.installed.cluster_policy
@@ -172,13 +165,15 @@ def runtime_class_needed(context: PodContext) -> Finding | None:
 @rule("gpu-memory-label-missing", Stage.PLACED)
 def uncapped(context: PodContext) -> Finding | None:
     variables = [each["name"] for one in pods.every_container(context.pod) for each in one.get("env", [])]
-    if not (context.request.is_fraction and HAMI_LIMIT in variables and (node := context.node)):
+    if not (context.request.is_fraction and pod_keys.HAMI_LIMIT in variables and (node := context.node)):
         return None
     if MEMORY_LABEL in objects.labels(node):
         return None
     return label_missing(
         f"KAI cannot work out a HamiCore memory cap on {context.node_name}, and starts a pod there without one",
-        [f"The pod is capped only if the label was there when it was bound. Read {HAMI_LIMIT} inside it."],
+        [
+            f"The pod is capped only if the label was there when it was bound. Read {pod_keys.HAMI_LIMIT} inside it."
+        ],
     )
 
 

@@ -38,7 +38,7 @@ AUDIT_POLICY = {
 
 @dataclass(frozen=True)
 class Network:
-    """Where the API server listens. It is reached on ``advertise``, and etcd always stays on loopback."""
+    """The addresses of the API server, which is reached on ``advertise``. etcd always stays on loopback."""
 
     bind: str = LOOPBACK
     advertise: str = LOOPBACK
@@ -105,7 +105,7 @@ class ControlPlane:
             raise
 
     def stop(self) -> None:
-        """Kill all four. The cluster is thrown away, so nothing is gained by waiting for a clean exit."""
+        """Kill all four programs. The cluster is thrown away, so nothing is gained by waiting for a clean exit."""
         for process in self._processes.values():
             process.kill()
         for process in self._processes.values():
@@ -124,7 +124,7 @@ class ControlPlane:
         self._launch("kube-apiserver", process.args, self.apiserver_env, log_mode="ab")
 
     def check_alive(self) -> None:
-        """Raise if one of the four has exited."""
+        """Raise LabError if one of the four programs has exited."""
         for name, process in self._processes.items():
             if process.poll() is not None:
                 log = self._log(name)

@@ -14,6 +14,8 @@ from aliquot_lab.errors import LabError
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths in a lab's directory."""
+
     directory: Path
 
     @property
@@ -50,7 +52,7 @@ class Layout:
 
     @property
     def marker(self) -> Path:
-        """Marks the directory as a lab's. The supervisor holds a lock on it, and its process id is inside."""
+        """The file that marks the directory as a lab's. The supervisor locks it, and its process id is inside."""
         return self.directory / ".aliquot-lab"
 
     def is_running(self) -> bool:
@@ -97,7 +99,7 @@ class Layout:
 
     @contextmanager
     def control_socket(self) -> Iterator[str]:
-        """The address of the supervisor's socket, short enough for AF_UNIX however deep the directory is."""
+        """Yield the address of the supervisor's socket, short enough for AF_UNIX at any depth."""
         folder = os.open(self.state, os.O_RDONLY | os.O_DIRECTORY)
         try:
             yield f"/proc/self/fd/{folder}/control"

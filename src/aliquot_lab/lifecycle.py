@@ -23,7 +23,7 @@ from aliquot_lab.shapes import DEFAULT_NODES, NodeShape
 __all__ = ["Lab", "LabError", "NodeShape", "down", "find", "running", "up"]
 
 SUPERVISOR = "aliquot_lab.supervisor"
-STOP_SECONDS, ORDER_SECONDS = 15, 300
+STOP_SECONDS, REQUEST_SECONDS = 15, 300
 
 # The supervisors that this process started. Holding one keeps its stdin open, and so an attached lab alive.
 _supervisors: dict[Path, subprocess.Popen[bytes]] = {}
@@ -37,22 +37,22 @@ class Lab(Layout):
 
         A fault of nodes breaks every GPU node, unless one is named.
         """
-        self._order({"do": "inject", "fault": fault_name, "node": node})
+        self._request({"do": "inject", "fault": fault_name, "node": node})
 
     def clear_faults(self) -> None:
         """Take every fault back, and return once the stack has recovered."""
-        self._order({"do": "clear"})
+        self._request({"do": "clear"})
 
     def restart_api_server(self, down_seconds: float = 0) -> None:
         """Kill kube-apiserver, start it again after so long, and return once it is ready."""
-        self._order({"do": "restart-api-server", "seconds": down_seconds})
+        self._request({"do": "restart-api-server", "seconds": down_seconds})
 
-    def _order(self, order: dict[str, object]) -> None:
+    def _request(self, request: dict[str, object]) -> None:
         try:
             with self.control_socket() as address, socket.socket(socket.AF_UNIX) as connection:
-                connection.settimeout(ORDER_SECONDS)
+                connection.settimeout(REQUEST_SECONDS)
                 connection.connect(address)
-                connection.sendall(json.dumps(order).encode() + b"\n")
+                connection.sendall(json.dumps(request).encode() + b"\n")
                 with connection.makefile() as replies:
                     answer = json.load(replies)
         except (OSError, ValueError) as error:
@@ -123,7 +123,7 @@ def find(directory: Path) -> Lab:
 
 @contextmanager
 def running(directory: Path, **options: Any) -> Iterator[Lab]:
-    """An attached lab for the length of a block. It takes the options of ``up``."""
+    """Run an attached lab for the length of a block. It takes the options of ``up``."""
     lab = up(directory, **{"attached": True, **options})
     try:
         yield lab

@@ -51,7 +51,7 @@ class Registry:
 
     @contextmanager
     def serve_in_thread(self, tls: KeyPair, host: str = LOOPBACK, port: int = 0) -> Iterator[int]:
-        """Like ``serve``, for a caller that has no event loop."""
+        """Serve in a thread and yield the port, for a caller that has no event loop."""
         loop, stack = asyncio.new_event_loop(), AsyncExitStack()
         bound = loop.run_until_complete(stack.enter_async_context(self.serve(tls, host, port)))
         thread = threading.Thread(target=loop.run_forever, daemon=True)

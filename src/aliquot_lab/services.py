@@ -23,6 +23,8 @@ _SCRAPE = re.compile(
 
 
 class Services:
+    """The proxy through which the API server reaches simulated pods."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._ports: dict[str, int] = {}
@@ -30,7 +32,7 @@ class Services:
 
     @contextmanager
     def exposing(self, pod: Json, port: int) -> Iterator[None]:
-        """Say on which loopback port a pod listens."""
+        """Route a pod's Service to a loopback port for the length of a block."""
         self._ports[uid_of(pod)] = port
         try:
             yield

@@ -1,4 +1,4 @@
-"""What the lab's nodes are made of."""
+"""Describes the hardware and the machine image of a lab's nodes."""
 
 import re
 from collections.abc import Mapping, Sequence

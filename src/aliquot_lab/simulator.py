@@ -1,4 +1,4 @@
-"""Everything in a lab but the control plane, on one event loop: registry, nodes and stand-ins."""
+"""Runs a lab's registry, nodes and stand-ins on one event loop."""
 
 import asyncio
 import json
@@ -55,6 +55,8 @@ WATCHED = (
 
 
 class Simulator:
+    """Everything in a lab but its control plane."""
+
     def __init__(
         self,
         layout: Layout,
@@ -103,8 +105,8 @@ class Simulator:
             stack.callback((await asyncio.start_server(services.tunnel, sock=webhook_proxy)).close)
             address = stack.enter_context(self._layout.control_socket())
             injector = Injector(api, self._store, self._hosts.values())
-            take_order = partial(self._take_order, injector, api)
-            stack.callback((await asyncio.start_unix_server(take_order, address)).close)
+            serve_request = partial(self._serve_request, injector, api)
+            stack.callback((await asyncio.start_unix_server(serve_request, address)).close)
             async with asyncio.TaskGroup() as group:
                 loops = [self._store.run(api), *(kubelet.run() for kubelet in self._kubelets)]
                 tasks = [group.create_task(loop) for loop in loops]
@@ -112,18 +114,18 @@ class Simulator:
                 for task in tasks:
                     task.cancel()
 
-    async def _take_order(
+    async def _serve_request(
         self, injector: Injector, api: Client, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         with closing(writer):
-            order = json.loads(await reader.readline())
+            request = json.loads(await reader.readline())
             try:
-                if order["do"] == "restart-api-server":
-                    await self._restart_api_server(api, order["seconds"])
-                elif order["do"] == "clear":
+                if request["do"] == "restart-api-server":
+                    await self._restart_api_server(api, request["seconds"])
+                elif request["do"] == "clear":
                     await injector.clear()
                 else:
-                    await injector.inject(order["fault"], order["node"])
+                    await injector.inject(request["fault"], request["node"])
                 writer.write(b"{}")
             except LabError as error:
                 writer.write(json.dumps({"error": str(error)}).encode())

@@ -51,7 +51,7 @@ def main() -> int:
         _run(layout, settings)
     except (LabError, BuildError) as error:
         logging.error("%s", error)
-        _tell(error=str(error))
+        _notify_caller(error=str(error))
         return 1
     finally:
         layout.discard_cluster()
@@ -59,9 +59,9 @@ def main() -> int:
 
 
 def _run(layout: Layout, settings: Json) -> None:
-    programs = binaries.locate(settings["helm"], lambda message: _tell(progress=message))
+    programs = binaries.locate(settings["helm"], lambda message: _notify_caller(progress=message))
     library_dir()
-    _tell(progress="Starting the control plane")
+    _notify_caller(progress="Starting the control plane")
     layout.state.mkdir(mode=0o700)
     authority = Authority(layout.state / "pki")
     with socket.create_server((LOOPBACK, 0)) as webhook_proxy:
@@ -77,7 +77,7 @@ def _run(layout: Layout, settings: Json) -> None:
             go_env=tuning.GO_ENV,
         )
         with plane:
-            _tell(progress="Starting the simulated nodes and the chart registry")
+            _notify_caller(progress="Starting the simulated nodes and the chart registry")
             asyncio.run(_simulate(layout, plane, webhook_proxy, settings))
 
 
@@ -92,7 +92,7 @@ async def _simulate(
     simulator = Simulator(layout, plane, shapes, libvgpu, reword=settings["reword"])
     async with simulator.running(webhook_proxy) as registry:
         _publish(layout, plane, registry, settings)
-        _tell(ready=True)
+        _notify_caller(ready=True)
         # A lab whose directory has been deleted can no longer be found, so it stops by itself.
         while not stop.is_set() and layout.marker.exists():
             plane.check_alive()
@@ -120,8 +120,8 @@ def _publish(layout: Layout, plane: ControlPlane, registry: str, settings: Json)
     layout.inventory.write_text(f"# A lab with simulated GPUs. Written anew each time it starts.\n{document}")
 
 
-def _tell(**message: object) -> None:
-    """Nobody listens once the lab is detached."""
+def _notify_caller(**message: object) -> None:
+    """Send a message to the process that started the lab, if that still listens."""
     with suppress(OSError):
         os.write(1, json.dumps(message).encode() + b"\n")
 

@@ -10,7 +10,7 @@ from aliquot_lab.versions import Version
 
 @dataclass(frozen=True)
 class Release:
-    """``defaults`` overrides the chart's values.yaml by dotted path; None takes a key out.
+    """One version of a stand-in chart. ``defaults`` overrides values.yaml by dotted path; None removes a key.
 
     ``subcharts`` are packaged inside the chart, each under the value that turns it on.
     """

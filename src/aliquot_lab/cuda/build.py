@@ -60,7 +60,7 @@ def compile_hami(target: Path, driver_dir: Path, extra_flags: Sequence[str] = ()
 
 
 def _compile(soname: str, inputs: Sequence[Path], target: Path, extra_flags: Sequence[str]) -> None:
-    """Use ``cc`` from PATH or, where there is none, conda-forge's GCC."""
+    """Compile a shared library with ``cc`` from PATH or, where there is none, with conda-forge's GCC."""
     compiler = shutil.which("cc") or _conda_compiler()
     flags = [*_FLAGS, f"-Wl,-soname,{soname}", *extra_flags]
     command = [compiler, *flags, *map(str, inputs), "-ldl", "-o", str(target)]

@@ -19,7 +19,7 @@ _FILE_LOCK = struct.Struct("hhqqi0q")
 
 
 def offered_mib(label_mib: int) -> int:
-    """What CUDA offers on a card with this memory label. A real 40 GiB A100 offers about 39.5 GiB."""
+    """Return the MiB that CUDA offers on a card with this memory label: 39.5 GiB on a 40 GiB A100."""
     return label_mib - label_mib // 80
 
 
@@ -36,14 +36,14 @@ def create_card(cards_dir: Path, uuid: str, name: str, label_mib: int) -> None:
 
 
 def occupy(cards_dir: Path, uuid: str, mib: int) -> None:
-    """Have something outside Kubernetes hold this much of a card. 0 gives it back."""
+    """Charge a card with memory that something outside Kubernetes holds. 0 frees it."""
     with (cards_dir / uuid).open("r+b") as card:
         card.seek(_FOREIGN_BYTES_AT)
         card.write(struct.pack("=Q", mib * MIB))
 
 
 def usage(cards_dir: Path, uuid: str) -> dict[str, int]:
-    """The bytes that each container's living processes hold on a card."""
+    """Return the bytes that each container's living processes hold on a card."""
     held: Counter[str] = Counter()
     with (cards_dir / uuid).open("rb") as card:
         for slot, (container, size) in enumerate(_SLOT.iter_unpack(card.read()[_HEADER.size :])):

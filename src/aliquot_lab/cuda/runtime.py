@@ -1,4 +1,4 @@
-"""What a simulated container runtime gives a process so that it finds its GPUs."""
+"""Builds the environment in which a process finds its simulated GPUs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,7 +47,7 @@ def environment(
     libvgpu: Path | None = None,
     scratch: Path | None = None,
 ) -> dict[str, str]:
-    """The variables for a process that sees these GPU UUIDs. With none, it gets no library at all.
+    """Return the variables for a process that sees these GPU UUIDs. With none, it gets no library at all.
 
     Pass ``limit_mib`` only when an enforcer really caps the container. The limit holds on each card, summed
     over all processes with the same ``container``. What it holds above ``request_mib`` is borrowed: a

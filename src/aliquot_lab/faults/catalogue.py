@@ -1,9 +1,11 @@
-"""Every fault, with what it does."""
+"""Lists every fault that a lab can inject, with a description of each."""
 
 from enum import Enum, auto
 
 
 class Scope(Enum):
+    """Whether a fault breaks single nodes or the whole cluster."""
+
     NODE = auto()
     """Breaks one GPU node, or all of them."""
     CLUSTER = auto()
@@ -14,6 +16,8 @@ NODE, CLUSTER = Scope.NODE, Scope.CLUSTER
 
 # fmt: off
 class Fault(Enum):
+    """A named way to break a lab."""
+
     # The cap under NvFractions
     MEMORY_HOOK_SKIPPED = NODE, "NvFractions: the toolkit's hook sets no limit, though its variables are there"
     OLD_TOOLKIT_ON_HOST = NODE, "NvFractions: the host's toolkit has no memory hook, whatever the ClusterPolicy says"

@@ -1,4 +1,4 @@
-"""The faults that change the cluster or a host, each as a generator: break, yield, mend."""
+"""The faults that change the cluster or a host. Each is a context manager that undoes its change on exit."""
 
 import re
 from collections.abc import AsyncIterator, Callable
@@ -10,7 +10,7 @@ from uuid import uuid4
 from aliquot_lab.cuda.cards import occupy
 from aliquot_lab.faults import pools, tenants
 from aliquot_lab.faults.catalogue import Fault
-from aliquot_lab.faults.scene import Scene
+from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.objects import Json, dig, labels_of, name_of, namespace_of, new
 from aliquot_lab.kube.selectors import REQUIRED, has_labels
@@ -26,24 +26,29 @@ Broken = AbstractAsyncContextManager[object]
 ISOLATOR = "projecthami/kai-resource-isolator"
 
 
-def edit(kind: kinds.Kind, spec: Json) -> Callable[[Scene], Broken]:
-    """Someone has edited the spec of the one object of a kind."""
-    return lambda scene: scene.patched(scene.only(kind), {"spec": spec})
+def edit(kind: kinds.Kind, spec: Json) -> Callable[[FaultContext], Broken]:
+    """Return a fault that merges ``spec`` into the only object of a kind."""
+    return lambda context: context.patched(context.only(kind), {"spec": spec})
 
 
-def scaled_down(image: str) -> Callable[[Scene], Broken]:
-    return lambda scene: scene.patched(scene.running(kinds.DEPLOYMENT, image), {"spec": {"replicas": 0}})
+def scaled_down(image: str) -> Callable[[FaultContext], Broken]:
+    return lambda context: context.patched(
+        context.running(kinds.DEPLOYMENT, image), {"spec": {"replicas": 0}}
+    )
 
 
-def version_drifted(scene: Scene) -> Broken:
-    config = scene.only(kinds.KAI_CONFIG)
+def version_drifted(context: FaultContext) -> Broken:
+    config = context.only(kinds.KAI_CONFIG)
     tag = dig(config, "spec", "podGrouper", "service", "image", "tag")
     other = re.sub(r"\d+$", lambda patch: str(abs(int(patch[0]) - 1)), tag)
-    return scene.patched(config, {"spec": {"podGrouper": {"service": {"image": {"tag": other}}}}})
+    return context.patched(config, {"spec": {"podGrouper": {"service": {"image": {"tag": other}}}}})
 
 
-def mode_drifted(scene: Scene) -> Broken:
-    config, operator = scene.only(kinds.KAI_CONFIG), scene.running(kinds.DEPLOYMENT, "kai-scheduler/operator")
+def mode_drifted(context: FaultContext) -> Broken:
+    config, operator = (
+        context.only(kinds.KAI_CONFIG),
+        context.running(kinds.DEPLOYMENT, "kai-scheduler/operator"),
+    )
     version = Image.parse(operator["spec"]["template"]["spec"]["containers"][0]["image"]).version
     shares = Settings(config, None, version).mode != names.NON_MEMORY_ENFORCED
     spec: Json = {
@@ -52,69 +57,69 @@ def mode_drifted(scene: Scene) -> Broken:
     }
     if version >= names.V18:
         spec["global"] = {"gpuSharingMode": names.NON_MEMORY_ENFORCED if shares else names.DISABLED}
-    return scene.patched(config, {"spec": spec})
+    return context.patched(config, {"spec": spec})
 
 
-def isolator_ca_missing(scene: Scene) -> Broken:
-    found = (each for each in scene.store.all(kinds.MUTATING_WEBHOOKS) if "isolator" in name_of(each))
-    configuration = scene.needed(next(found, None), "the isolator's webhook")
+def isolator_ca_missing(context: FaultContext) -> Broken:
+    found = (each for each in context.store.all(kinds.MUTATING_WEBHOOKS) if "isolator" in name_of(each))
+    configuration = context.needed(next(found, None), "the isolator's webhook")
     webhooks = [
         webhook | {"clientConfig": {"service": webhook["clientConfig"]["service"]}}
         for webhook in configuration["webhooks"]
     ]
-    return scene.patched(configuration, {"webhooks": webhooks})
+    return context.patched(configuration, {"webhooks": webhooks})
 
 
-def libsync_not_run(scene: Scene) -> Broken:
-    """The fault's mark hides the library that an earlier run has copied."""
+def libsync_not_run(context: FaultContext) -> Broken:
+    """Keep the libsync DaemonSet off the hosts. The entry in ``host.faults`` hides a library already copied."""
     elsewhere = {
         "key": "kubernetes.io/hostname",
         "operator": "NotIn",
-        "values": [host.name for host in scene.hosts],
+        "values": [host.name for host in context.hosts],
     }
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}}}
-    daemons = scene.running(kinds.DAEMON_SET, ISOLATOR, "libsync")
-    return scene.patched(daemons, {"spec": {"template": {"spec": {"affinity": affinity}}}})
+    daemons = context.running(kinds.DAEMON_SET, ISOLATOR, "libsync")
+    return context.patched(daemons, {"spec": {"template": {"spec": {"affinity": affinity}}}})
 
 
 @asynccontextmanager
-async def relabelled(key: str, value: str | None, scene: Scene) -> AsyncIterator[None]:
-    labelled = [node for node in map(scene.node, scene.hosts) if key in labels_of(node)]
+async def relabelled(key: str, value: str | None, context: FaultContext) -> AsyncIterator[None]:
+    labelled = [node for node in map(context.node, context.hosts) if key in labels_of(node)]
     async with AsyncExitStack() as stack:
-        for node in scene.needed(labelled, f"a node with the label {key}"):
-            await stack.enter_async_context(scene.patched(node, {"metadata": {"labels": {key: value}}}))
+        for node in context.needed(labelled, f"a node with the label {key}"):
+            await stack.enter_async_context(context.patched(node, {"metadata": {"labels": {key: value}}}))
         yield
 
 
 @asynccontextmanager
-async def daemons_gone(scene: Scene, *, were_there: bool = True) -> AsyncIterator[None]:
-    scene.only(kinds.FRACTIONING_CONFIG)
-    async with relabelled(CLIENT_LABEL, "false", scene):
-        await scene.settle()
+async def daemons_gone(context: FaultContext, *, were_there: bool = True) -> AsyncIterator[None]:
+    context.only(kinds.FRACTIONING_CONFIG)
+    async with relabelled(CLIENT_LABEL, "false", context):
+        await context.settle()
         left = {
             "status": "True",
             "reason": "AllDaemonsReady",
             "message": "all gpu-fractioning daemons are ready",
         }
-        for node in map(scene.node, scene.hosts):
+        for node in map(context.node, context.hosts):
             change = {"type": NODE_CONDITION} | (left if were_there else {"$patch": "delete"})
-            await scene.api.patch_status(node, {"conditions": [change]})
+            await context.api.patch_status(node, {"conditions": [change]})
         yield
 
 
 @asynccontextmanager
-async def toolkit_with(changes: Json, scene: Scene) -> AsyncIterator[None]:
+async def toolkit_with(changes: Json, context: FaultContext) -> AsyncIterator[None]:
     with ExitStack() as stack:
-        for host in scene.hosts:
-            toolkit = scene.needed(host.toolkit, f"a container toolkit on {host.name}")
+        for host in context.hosts:
+            toolkit = context.needed(host.toolkit, f"a container toolkit on {host.name}")
             stack.enter_context(host.providing("toolkit", replace(toolkit, **changes)))
         yield
 
 
 @asynccontextmanager
-async def cards_half_taken(scene: Scene) -> AsyncIterator[None]:
+async def cards_half_taken(context: FaultContext) -> AsyncIterator[None]:
     with ExitStack() as stack:
-        for host in scene.hosts:
+        for host in context.hosts:
             for uuid in host.gpus:
                 occupy(host.cards_dir, uuid, host.shape.gpu_memory_mib // 2)
                 stack.callback(occupy, host.cards_dir, uuid, 0)
@@ -122,81 +127,85 @@ async def cards_half_taken(scene: Scene) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def crash_loop(scene: Scene) -> AsyncIterator[None]:
-    """The mark makes the program exit. Its pod is replaced at the end, to spare the wait for its back-off."""
-    deployment = scene.running(kinds.DEPLOYMENT, images.CRASHES[scene.fault])
+async def crash_loop(context: FaultContext) -> AsyncIterator[None]:
+    """Replace a crashing program's pod when its fault is cleared, to spare the wait for its back-off."""
+    deployment = context.running(kinds.DEPLOYMENT, images.CRASHES[context.fault])
     yield
-    for pod in scene.store.all(kinds.POD, namespace_of(deployment)):
+    for pod in context.store.all(kinds.POD, namespace_of(deployment)):
         if has_labels(pod, deployment["spec"]["selector"]["matchLabels"]):
-            await scene.api.delete(pod)
+            await context.api.delete(pod)
 
 
 @asynccontextmanager
-async def config_missing(scene: Scene) -> AsyncIterator[None]:
-    """Everything that the operator made of the Config goes with it, as if there had never been one."""
-    config = scene.only(kinds.KAI_CONFIG)
-    await scene.api.delete(config)
-    await scene.sees("the Config to go", lambda: not scene.store.all(kinds.KAI_CONFIG), kinds.KAI_CONFIG)
+async def config_missing(context: FaultContext) -> AsyncIterator[None]:
+    """Delete KAI's Config and all that the operator made of it, as if there had never been one."""
+    config = context.only(kinds.KAI_CONFIG)
+    await context.api.delete(config)
+    await context.wait_for(
+        "the Config to go", lambda: not context.store.all(kinds.KAI_CONFIG), kinds.KAI_CONFIG
+    )
     for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS, kinds.DEPLOYMENT, kinds.SERVICE):
-        for obj in scene.store.all(kind):
+        for obj in context.store.all(kind):
             if {ref["kind"] for ref in obj["metadata"].get("ownerReferences", [])} & {
                 "Config",
                 "SchedulingShard",
             }:
-                await scene.api.delete(obj)
+                await context.api.delete(obj)
     for name in operands.SECRETS.values():
-        if secret := await scene.api.get(kinds.SECRET, name, config["spec"]["namespace"]):
-            await scene.api.delete(secret)
+        if secret := await context.api.get(kinds.SECRET, name, config["spec"]["namespace"]):
+            await context.api.delete(secret)
     yield
-    if not scene.store.all(kinds.KAI_CONFIG):
-        await scene.api.create(new(kinds.KAI_CONFIG, name_of(config), spec=config["spec"]))
-    await scene.sees("KAI's services", lambda: dig(scene.only(kinds.KAI_CONFIG), "status"), kinds.KAI_CONFIG)
+    if not context.store.all(kinds.KAI_CONFIG):
+        await context.api.create(new(kinds.KAI_CONFIG, name_of(config), spec=config["spec"]))
+    await context.wait_for(
+        "KAI's services", lambda: dig(context.only(kinds.KAI_CONFIG), "status"), kinds.KAI_CONFIG
+    )
 
 
 @asynccontextmanager
-async def queues_edited(scene: Scene) -> AsyncIterator[None]:
+async def queues_edited(context: FaultContext) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
-        for queue in scene.needed(scene.store.all(kinds.QUEUE), "a Queue"):
+        for queue in context.needed(context.store.all(kinds.QUEUE), "a Queue"):
             await stack.enter_async_context(
-                scene.patched(queue, {"spec": {"resources": {"gpu": {"limit": None}}}})
+                context.patched(queue, {"spec": {"resources": {"gpu": {"limit": None}}}})
             )
         yield
 
 
 @asynccontextmanager
-async def failed_reservations(scene: Scene) -> AsyncIterator[None]:
-    """Each asks for more GPUs than its node has, so the kubelet rejects it. The mark keeps the binder off them."""
-    settings = Settings(scene.only(kinds.KAI_CONFIG), None, ())
+async def failed_reservations(context: FaultContext) -> AsyncIterator[None]:
+    """Create reservation pods that the kubelet rejects, as they ask for more GPUs than the node has."""
+    settings = Settings(context.only(kinds.KAI_CONFIG), None, ())
     namespace = settings.reservation("namespace")
     async with AsyncExitStack() as stack:
-        for host in [host for host in scene.hosts if host.gpus] * 3:
+        for host in [host for host in context.hosts if host.gpus] * 3:
             group, gpus = str(uuid4()), {"nvidia.com/gpu": "1000"}
             image = settings.image("binder.resourceReservation.image")
             container = {"name": reservation.CONTAINER, "image": image, "resources": {"limits": gpus}}
             labels = {"app": settings.reservation("appLabel"), names.GPU_GROUP: group}
             spec = {"nodeName": host.name, "containers": [container]}
             pod = new(kinds.POD, reservation.pod_name(host.name, group), namespace, labels=labels, spec=spec)
-            await stack.enter_async_context(scene.created(pod))
+            await stack.enter_async_context(context.created(pod))
         yield
 
 
 @asynccontextmanager
-async def every_pod_mutated(scene: Scene) -> AsyncIterator[None]:
-    """A second registration of KAI's mutating webhook, for all pods. The mark says what it changes."""
-    configuration = scene.store.get(kinds.MUTATING_WEBHOOKS, "mutating-kai-admission")
-    webhook = scene.needed(configuration, "KAI's mutating webhook")["webhooks"][0]
-    for_all = webhook | {"name": f"{scene.fault}.policy.example.com", "matchConditions": []}
-    async with scene.created(new(kinds.MUTATING_WEBHOOKS, str(scene.fault), webhooks=[for_all])):
+async def every_pod_mutated(context: FaultContext) -> AsyncIterator[None]:
+    """Register KAI's mutating webhook again, for all pods. ``host.faults`` decides what it changes."""
+    configuration = context.store.get(kinds.MUTATING_WEBHOOKS, "mutating-kai-admission")
+    webhook = context.needed(configuration, "KAI's mutating webhook")["webhooks"][0]
+    for_all = webhook | {"name": f"{context.fault}.policy.example.com", "matchConditions": []}
+    async with context.created(new(kinds.MUTATING_WEBHOOKS, str(context.fault), webhooks=[for_all])):
         yield
 
 
 @asynccontextmanager
-async def by_mark_alone(_scene: Scene) -> AsyncIterator[None]:
-    """A controller acts on the mark. Being listed here makes the injection wait for that."""
+async def wait_for_controllers(_scene: FaultContext) -> AsyncIterator[None]:
+    """Change nothing, since a controller reads ``host.faults``. The injection still waits for it to act."""
     yield
 
 
-EDITS: dict[Fault, Callable[[Scene], Broken]] = {
+EDITS: dict[Fault, Callable[[FaultContext], Broken]] = {
     Fault.OLD_TOOLKIT_ON_HOST: partial(toolkit_with, {"version": (1, 19, 0)}),
     Fault.OLD_OPERAND: edit(kinds.CLUSTER_POLICY, {"devicePlugin": {"version": "v0.19.0"}}),
     Fault.KAI_MISSED_CDI: edit(kinds.KAI_CONFIG, {"binder": {"cdiEnabled": False}}),
@@ -212,15 +221,15 @@ EDITS: dict[Fault, Callable[[Scene], Broken]] = {
     Fault.UNCAPPED_ON_FULL_CARD: cards_half_taken,
     Fault.FOREIGN_PROCESS_ON_CARD: cards_half_taken,
     Fault.RUNTIME_IGNORES_VISIBLE_DEVICES: partial(toolkit_with, {"trusts_variable": False}),
-    Fault.MEMORY_LABEL_MISSING: by_mark_alone,
-    Fault.TIME_SLICING_ON: by_mark_alone,
+    Fault.MEMORY_LABEL_MISSING: wait_for_controllers,
+    Fault.TIME_SLICING_ON: wait_for_controllers,
     Fault.TIME_SLICING_UNSELECTED: partial(relabelled, PROFILE_LABEL, None),
-    Fault.MIG_ON: by_mark_alone,
+    Fault.MIG_ON: wait_for_controllers,
     Fault.KAI_CONFIG_MISSING: config_missing,
     Fault.KAI_VERSION_DRIFTED: version_drifted,
     Fault.KAI_MODE_DRIFTED: mode_drifted,
     **dict.fromkeys(images.CRASHES, crash_loop),
-    Fault.POD_WEBHOOKS_MISSING: by_mark_alone,
+    Fault.POD_WEBHOOKS_MISSING: wait_for_controllers,
     Fault.QUEUES_EDITED: queues_edited,
     Fault.FAILED_RESERVATION_PODS: failed_reservations,
     Fault.PROPORTION_PLUGIN_OFF: edit(kinds.SHARD, {"plugins": {"proportion": {"enabled": False}}}),

@@ -8,8 +8,8 @@ from difflib import get_close_matches
 
 from aliquot_lab.errors import LabError
 from aliquot_lab.faults.catalogue import FAULTS, Fault, Scope
+from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.faults.edits import EDITS
-from aliquot_lab.faults.scene import Scene
 from aliquot_lab.kube.client import ApiError, Client
 from aliquot_lab.kube.store import Store
 from aliquot_lab.node.host import Host
@@ -20,12 +20,14 @@ BY_NAME = {str(fault): fault for fault in Fault}
 
 @dataclass(frozen=True)
 class Injection:
-    scene: Scene
-    mend: AsyncExitStack
+    """An injected fault, and the stack of steps that undo it."""
+
+    context: FaultContext
+    undo: AsyncExitStack
 
 
 class Injector:
-    """``inject`` and ``clear`` return once the cluster shows the change."""
+    """Injects and clears faults. Both return once the cluster shows the change."""
 
     def __init__(self, api: Client, store: Store, hosts: Iterable[Host]) -> None:
         self._api, self._store, self._hosts = api, store, list(hosts)
@@ -38,36 +40,36 @@ class Injector:
             if not (hosts := [host for host in self._targets(fault, node) if fault not in host.faults]):
                 return
             _check_library_is_free(fault, hosts)
-            injection = Injection(Scene(fault, self._api, self._store, hosts), AsyncExitStack())
-            _mark(injection.scene, True)
+            injection = Injection(FaultContext(fault, self._api, self._store, hosts), AsyncExitStack())
+            _mark(injection.context, True)
             try:
                 if edit := EDITS.get(fault):
-                    await injection.mend.enter_async_context(edit(injection.scene))
+                    await injection.undo.enter_async_context(edit(injection.context))
             except (LabError, ApiError) as error:
-                _mark(injection.scene, False)
+                _mark(injection.context, False)
                 refused = f"The API server refused the fault {fault}: {error}"
                 raise LabError(refused if isinstance(error, ApiError) else str(error)) from error
             self._injections.append(injection)
-            await self._settle(injection.scene)
+            await self._settle(injection.context)
 
     async def clear(self) -> None:
-        """The newest first, since one edit may have been made on top of another."""
+        """Undo every fault, the newest first, since one edit may have been made on top of another."""
         async with self._one_at_a_time:
-            unmended = []
+            failures = []
             while self._injections:
                 injection = self._injections.pop()
-                _mark(injection.scene, False)
+                _mark(injection.context, False)
                 try:
-                    await injection.mend.aclose()
+                    await injection.undo.aclose()
                 except (LabError, ApiError) as error:
-                    unmended.append(f"{injection.scene.fault}: {error}")
-                await self._settle(injection.scene)
-            if unmended:
-                raise LabError(f"Not every fault could be taken back. {'; '.join(unmended)}")
+                    failures.append(f"{injection.context.fault}: {error}")
+                await self._settle(injection.context)
+            if failures:
+                raise LabError(f"Not every fault could be taken back. {'; '.join(failures)}")
 
-    async def _settle(self, scene: Scene) -> None:
-        if scene.fault in EDITS:
-            await scene.settle()
+    async def _settle(self, context: FaultContext) -> None:
+        if context.fault in EDITS:
+            await context.settle()
 
     def _targets(self, fault: Fault, node: str | None) -> list[Host]:
         if fault.scope is Scope.CLUSTER:
@@ -96,7 +98,7 @@ def _check_library_is_free(fault: Fault, hosts: list[Host]) -> None:
             raise LabError(f"{host.name} has the fault {other}, and its CUDA library takes one at a time.")
 
 
-def _mark(scene: Scene, is_broken: bool) -> None:
-    for host in scene.hosts:
-        (host.faults.add if is_broken else host.faults.discard)(scene.fault)
+def _mark(context: FaultContext, is_broken: bool) -> None:
+    for host in context.hosts:
+        (host.faults.add if is_broken else host.faults.discard)(context.fault)
         host.changed.fire()

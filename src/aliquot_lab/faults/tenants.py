@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from aliquot_lab.faults.catalogue import Fault
-from aliquot_lab.faults.scene import Scene
+from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.objects import Json, dig, name_of, new, node_of
 from aliquot_lab.kube.quantity import GPU
@@ -20,67 +20,67 @@ TOLERATE_ALL = [{"operator": "Exists"}]
 Tenant = AbstractAsyncContextManager[Json]
 
 
-def opted_out(scene: Scene) -> Tenant:
-    return _tenant(scene, HALF | {"kai-resource-isolator.io/inject": "false"})
+def opted_out(context: FaultContext) -> Tenant:
+    return _tenant(context, HALF | {"kai-resource-isolator.io/inject": "false"})
 
 
-def container_keys_only(scene: Scene) -> Tenant:
-    return _tenant(scene, {fractions.nv_key(CONTAINER, names.REQUEST): "4Gi"})
+def container_keys_only(context: FaultContext) -> Tenant:
+    return _tenant(context, {fractions.nv_key(CONTAINER, names.REQUEST): "4Gi"})
 
 
 @asynccontextmanager
-async def predates_isolator(scene: Scene) -> AsyncIterator[None]:
-    """A label keeps the webhook away for the moment of admission, and then leaves no trace."""
-    async with _tenant(scene, HALF, labels={UNSEEN_BY_ISOLATOR: "ignore"}) as pod:
-        await scene.api.set_labels(pod, {UNSEEN_BY_ISOLATOR: None})
+async def predates_isolator(context: FaultContext) -> AsyncIterator[None]:
+    """Run a fraction that the isolator's webhook never saw, by labelling it only while it is admitted."""
+    async with _tenant(context, HALF, labels={UNSEEN_BY_ISOLATOR: "ignore"}) as pod:
+        await context.api.set_labels(pod, {UNSEEN_BY_ISOLATOR: None})
         yield
 
 
 @asynccontextmanager
-async def fails_open(scene: Scene) -> AsyncIterator[None]:
-    """KAI takes 4096 as a quantity. fractiond takes it as less than 1 MiB, and lets the container be."""
-    config = scene.only(kinds.FRACTIONING_CONFIG)
-    async with scene.patched(config, {"spec": {"fractioningAgent": {"failOpen": True}}}):
-        await scene.settle()
-        async with _tenant(scene, {fractions.nv_key(CONTAINER, names.REQUEST): "4096"}):
+async def fails_open(context: FaultContext) -> AsyncIterator[None]:
+    """Run a pod whose request, 4096, KAI accepts and fractiond reads as under 1 MiB and leaves unlimited."""
+    config = context.only(kinds.FRACTIONING_CONFIG)
+    async with context.patched(config, {"spec": {"fractioningAgent": {"failOpen": True}}}):
+        await context.settle()
+        async with _tenant(context, {fractions.nv_key(CONTAINER, names.REQUEST): "4096"}):
             yield
 
 
 @asynccontextmanager
-async def overbooked(scene: Scene) -> AsyncIterator[None]:
-    """The scheduler is wrong for just as long as it takes to place the two."""
+async def overbooked(context: FaultContext) -> AsyncIterator[None]:
+    """Run two pods of 0.75 on one GPU, by making the scheduler overbook while it places the second."""
     most = {names.FRACTION: "0.75"}
-    async with _tenant(scene, most) as first:
+    async with _tenant(context, most) as first:
         beside = {"nodeSelector": {"kubernetes.io/hostname": node_of(first)}}
-        sound = [host for host in scene.hosts if Fault.SCHEDULER_OVERBOOKS not in host.faults]
+        sound = [host for host in context.hosts if Fault.SCHEDULER_OVERBOOKS not in host.faults]
         for host in sound:
             host.faults.add(Fault.SCHEDULER_OVERBOOKS)
         try:
-            async with _tenant(scene, most, suffix="-2", **beside):
+            async with _tenant(context, most, suffix="-2", **beside):
                 _unmark(sound)
                 yield
         finally:
             _unmark(sound)
 
 
-def fraction_on_slices(scene: Scene) -> Tenant:
-    return _tenant(scene, HALF, nodeSelector=SLICED, tolerations=TOLERATE_ALL)
+def fraction_on_slices(context: FaultContext) -> Tenant:
+    return _tenant(context, HALF, nodeSelector=SLICED, tolerations=TOLERATE_ALL)
 
 
 @asynccontextmanager
-async def slice_by_accident(scene: Scene) -> AsyncIterator[None]:
-    """The other nodes are closed for the moment of its placement, as if they were full."""
+async def slice_by_accident(context: FaultContext) -> AsyncIterator[None]:
+    """Run a whole-GPU pod on a time-sliced node, by cordoning the other nodes while it is placed."""
     whole = [{"name": CONTAINER, "image": "busybox", "resources": {"limits": {GPU: "1"}}}]
-    taints = [taint for host in scene.hosts for taint in host.shape.taint_objects()]
+    taints = [taint for host in context.hosts for taint in host.shape.taint_objects()]
     tolerations = [{"key": key, "operator": "Exists"} for key in {taint["key"] for taint in taints}]
-    others = [node for node in map(scene.node, scene.hosts) if not has_labels(node, SLICED)]
-    scene.needed(len(others) < len(scene.hosts), "a time-sliced node")
+    others = [node for node in map(context.node, context.hosts) if not has_labels(node, SLICED)]
+    context.needed(len(others) < len(context.hosts), "a time-sliced node")
     async with AsyncExitStack() as running:
         async with AsyncExitStack() as closed:
             for node in others:
-                await closed.enter_async_context(scene.patched(node, {"spec": {"unschedulable": True}}))
-            await scene.settle()
-            await running.enter_async_context(_tenant(scene, {}, containers=whole, tolerations=tolerations))
+                await closed.enter_async_context(context.patched(node, {"spec": {"unschedulable": True}}))
+            await context.settle()
+            await running.enter_async_context(_tenant(context, {}, containers=whole, tolerations=tolerations))
         yield
 
 
@@ -91,17 +91,17 @@ def _unmark(hosts: list[Host]) -> None:
 
 @asynccontextmanager
 async def _tenant(
-    scene: Scene,
+    context: FaultContext,
     annotations: dict[str, str],
     labels: dict[str, str] | None = None,
     suffix: str = "",
     **spec: object,
 ) -> AsyncIterator[Json]:
-    scene.only(kinds.KAI_CONFIG)
+    context.only(kinds.KAI_CONFIG)
     usual = {"schedulerName": names.SCHEDULER_NAME, "containers": [{"name": CONTAINER, "image": "busybox"}]}
     wanted = new(
         kinds.POD,
-        f"{scene.fault}{suffix}",
+        f"{context.fault}{suffix}",
         NAMESPACE,
         labels=labels,
         annotations=annotations,
@@ -109,8 +109,8 @@ async def _tenant(
     )
 
     def running() -> Json | None:
-        pod = scene.store.get(kinds.POD, name_of(wanted), NAMESPACE)
+        pod = context.store.get(kinds.POD, name_of(wanted), NAMESPACE)
         return pod if dig(pod, "status", "phase") == "Running" else None
 
-    async with scene.created(wanted):
-        yield await scene.sees(f"pod {NAMESPACE}/{name_of(wanted)} to run", running)
+    async with context.created(wanted):
+        yield await context.wait_for(f"pod {NAMESPACE}/{name_of(wanted)} to run", running)

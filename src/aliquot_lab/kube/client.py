@@ -1,4 +1,4 @@
-"""Requests to the API server."""
+"""Sends the simulator's requests to the API server."""
 
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -40,7 +40,7 @@ class ApiError(Exception):
 
 @dataclass(frozen=True)
 class Client:
-    """``on_write`` is told each object as stored, so that a cache shows a write before its watch does."""
+    """An API client. ``on_write`` gets each object as stored, so a cache shows a write before its watch does."""
 
     session: aiohttp.ClientSession
     server: str
@@ -50,7 +50,7 @@ class Client:
     wording: Wording = field(default_factory=Wording)
 
     def acting_as(self, namespace: str, account: str) -> "Client":
-        """A client that webhooks and the audit log see as a ServiceAccount. Its RBAC is not modelled."""
+        """Return a client that webhooks and the audit log see as a ServiceAccount. Its RBAC is not modelled."""
         user = f"system:serviceaccount:{namespace}:{account}"
         headers = {"Impersonate-User": user, "Impersonate-Group": "system:masters"}
         return replace(self, manager=account, headers=headers)
@@ -101,7 +101,7 @@ class Client:
         return await self._write("PATCH", path_of(obj), changes, MERGE)
 
     async def patch_status(self, obj: Json, status: Json) -> Json:
-        """On built-in kinds, conditions merge by type, so several writers can each keep their own."""
+        """Patch an object's status. On built-in kinds conditions merge by type, so each writer keeps its own."""
         style = MERGE if BY_NAME[obj["kind"]].is_custom else STRATEGIC
         changes = {"metadata": {"uid": uid_of(obj)}, "status": status}
         return await self._write("PATCH", f"{path_of(obj)}/status", changes, style)

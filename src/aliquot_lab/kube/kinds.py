@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of API object, and the path at which it is served."""
+
     api_version: str
     name: str
     plural: str

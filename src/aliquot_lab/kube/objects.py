@@ -1,4 +1,4 @@
-"""Reading and building Kubernetes objects, which the lab keeps as plain dictionaries."""
+"""Reads and builds Kubernetes objects, which the lab keeps as plain dictionaries."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -53,7 +53,7 @@ def containers_of(pod: Json) -> list[Json]:
 
 
 def env_of(holder: Json) -> dict[str, str]:
-    """The literal values in an ``env`` list."""
+    """Return the literal values in an ``env`` list."""
     return {entry["name"]: entry.get("value", "") for entry in holder.get("env") or []}
 
 
@@ -67,7 +67,7 @@ def holds(obj: Json, kind: str = "Ready") -> bool:
 
 
 def condition(obj: Json, kind: str, true: bool, reason: str = "", message: str = "", **more: Any) -> Json:
-    """A condition for ``obj``. It keeps its transition time for as long as its status is the same."""
+    """Return a condition for ``obj``. It keeps its transition time for as long as its status is the same."""
     status, before = str(true), find_condition(obj, kind)
     since = before.get("lastTransitionTime") if before.get("status") == status else None
     fields = {"type": kind, "status": status, "reason": reason, "message": message}
@@ -102,7 +102,7 @@ def reference(obj: Json) -> Json:
 
 
 def compact(fields: Json) -> Json:
-    """Leave out what is unset or empty. False and 0 are values, and stay."""
+    """Return a mapping without its unset and empty values. False and 0 stay."""
     return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
 
 
@@ -116,7 +116,7 @@ def put_named(holder: Json, key: str, entry: Json) -> None:
 
 
 def covers(live: Any, wanted: Any) -> bool:
-    """Whether ``live`` has all that ``wanted`` says, given that the server adds defaults and drops blanks."""
+    """Return whether ``live`` has all of ``wanted``, given that the server adds defaults and drops blanks."""
     if live is None:
         return not wanted
     if isinstance(wanted, dict):

@@ -1,4 +1,4 @@
-"""Kubernetes quantities, and what a pod requests in them."""
+"""Parses and formats Kubernetes quantities, and adds up a pod's requests."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _SPAN = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)"
 
 
 def parse(text: str) -> Fraction:
-    """Raise ValueError for anything that is not a quantity."""
+    """Return the number that a quantity stands for, or raise ValueError."""
     match = _QUANTITY.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a quantity")
@@ -32,12 +32,12 @@ def to_mib(text: str) -> int:
 
 
 def from_mib(mib: int) -> str:
-    """The canonical spelling, in which 20480 MiB reads ``20Gi``."""
+    """Return an amount of MiB as a canonical quantity: 20480 gives ``20Gi``."""
     return f"{mib // 1024}Gi" if mib % 1024 == 0 else f"{mib}Mi"
 
 
-def spell(amount: Fraction, *, binary: bool = False) -> str:
-    """The canonical spelling, in which a half reads ``500m``."""
+def canonical(amount: Fraction, *, binary: bool = False) -> str:
+    """Return a number as a canonical quantity: a half gives ``500m``."""
     if binary and amount and amount % MIB == 0:
         return from_mib(amount // MIB)
     for suffix in ("", "m", "u"):
@@ -47,14 +47,14 @@ def spell(amount: Fraction, *, binary: bool = False) -> str:
 
 
 def seconds(duration: str) -> float | None:
-    """A duration as Go writes it, such as ``1h30m``, or None if it is not one."""
+    """Return the seconds in a Go duration such as ``1h30m``, or None if the text is not one."""
     if not re.fullmatch(f"(?:{_SPAN})+", duration):
         return None
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, duration))
 
 
 def requests(pod: Json) -> dict[str, Fraction]:
-    """The sum over a pod's containers, or its largest init container where that is more."""
+    """Return a pod's requests: the sum over its containers, or its largest init container if that is more."""
     total: dict[str, Fraction] = defaultdict(Fraction)
     for container in pod["spec"]["containers"]:
         for resource, amount in dig(container, "resources", "requests", default={}).items():

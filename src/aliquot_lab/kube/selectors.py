@@ -1,4 +1,4 @@
-"""Label selectors, node affinity and tolerations."""
+"""Evaluates label selectors, node affinity and tolerations."""
 
 from collections.abc import Mapping
 
@@ -13,14 +13,14 @@ def has_labels(obj: Json, wanted: Mapping[str, str]) -> bool:
 
 
 def selects(selector: Json, obj: Json) -> bool:
-    """Whether a LabelSelector takes in an object."""
+    """Return whether a LabelSelector matches an object."""
     return has_labels(obj, selector.get("matchLabels", {})) and all(
         _meets(labels_of(obj), rule) for rule in selector.get("matchExpressions", [])
     )
 
 
 def wants_node(pod_spec: Json, node: Json) -> bool:
-    """Whether a pod's node selector and required node affinity allow a node."""
+    """Return whether a pod's node selector and required node affinity allow a node."""
     terms = dig(pod_spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
     return has_labels(node, pod_spec.get("nodeSelector") or {}) and (
         terms is None or any(_term_matches(term, node) for term in terms)
@@ -28,7 +28,7 @@ def wants_node(pod_spec: Json, node: Json) -> bool:
 
 
 def untolerated(pod_spec: Json, node: Json) -> list[Json]:
-    """The taints that keep a pod off a node, a cordon included."""
+    """Return the taints that keep a pod off a node, a cordon included."""
     taints = [*node["spec"].get("taints", []), *([CORDON] if node["spec"].get("unschedulable") else [])]
     return [
         taint

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Signal:
-    """The owner of some state calls ``fire`` after each change to it."""
+    """A notification that some state has changed. The state's owner calls ``fire`` after each change."""
 
     def __init__(self) -> None:
         self._listeners: set[asyncio.Event] = set()
@@ -47,7 +47,7 @@ async def until(probe: Callable[[], T | None], *signals: Signal) -> T:
 
 
 async def first(*contenders: Awaitable[T]) -> T:
-    """The outcome of whichever ends first. The others are cancelled, and waited for."""
+    """Return the outcome of whichever awaitable ends first. The others are cancelled, and waited for."""
     tasks = [asyncio.ensure_future(contender) for contender in contenders]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

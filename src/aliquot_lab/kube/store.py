@@ -41,7 +41,7 @@ class _Mirror:
 
 
 class Store:
-    """The objects that it returns are shared: copy one before changing it."""
+    """A cache of the watched kinds. The objects that it returns are shared: copy one before changing it."""
 
     def __init__(self, kinds: Iterable[Kind]) -> None:
         self._mirrors = {kind: _Mirror() for kind in (CRD, *kinds)}
@@ -50,7 +50,7 @@ class Store:
         return self._mirrors[kind].objects.get((namespace, name))
 
     def all(self, kind: Kind, namespace: str = "") -> list[Json]:
-        """Objects in the order in which they were first seen."""
+        """Return the objects of a kind, in the order in which they were first seen."""
         return [obj for key, obj in self._mirrors[kind].objects.items() if namespace in ("", key[0])]
 
     def changes(self, kind: Kind) -> Signal:
@@ -60,7 +60,7 @@ class Store:
         return not kind.is_custom or holds(self.get(CRD, kind.crd_name) or {}, "Established")
 
     def note_write(self, stored: Json) -> None:
-        """Take in the answer to a write, unless the watch is already past it."""
+        """Cache the answer to a write, unless the watch is already past it."""
         mirror = self._mirrors.get(BY_NAME[stored["kind"]])
         if mirror and _version(stored) > mirror.watched_to:
             mirror.absorb(stored)

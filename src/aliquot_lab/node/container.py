@@ -1,4 +1,4 @@
-"""What a program in a simulated container can see and do."""
+"""Defines what a program in a simulated container can see and do."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ from aliquot_lab.versions import Version, parse_version
 
 @dataclass(frozen=True)
 class Image:
+    """An image reference, split into registry, path and tag."""
+
     registry: str
     path: str
     tag: str
@@ -36,7 +38,7 @@ class Image:
         return parse_version(self.tag)
 
     def is_a(self, name: str) -> bool:
-        """Whether the path ends in ``name``, under whatever prefix a mirror puts it."""
+        """Return whether the path ends in ``name``, under whatever prefix a mirror puts it."""
         return f"/{self.path}".endswith(f"/{name}")
 
 
@@ -46,7 +48,7 @@ Program = Callable[["Container"], Awaitable[int | None]]
 
 @dataclass(frozen=True)
 class Cluster:
-    """What all nodes share. ``pull`` finds an image's program, or None if there is no such image."""
+    """The services that all nodes share. ``pull`` returns an image's program, or None if it has none."""
 
     api: Client
     store: Store
@@ -98,7 +100,7 @@ class Container:
         return self.image.version
 
     def flag(self, name: str, default: str = "") -> str:
-        """The last ``--name=value`` or ``--name value`` in the arguments; a bare ``--name`` reads true."""
+        """Return the last ``--name=value`` or ``--name value`` in the arguments; a bare ``--name`` is true."""
         found = default
         for argument, following in zip(self.argv, [*self.argv[1:], "--"], strict=False):
             if argument == f"--{name}":
@@ -113,6 +115,6 @@ class Container:
     async def control(
         self, reconcile: Callable[[], Awaitable[float | None]], causes: Iterable[Kind | Signal]
     ) -> None:
-        """Be a controller: become ready, and reconcile after every change until the pod is stopped."""
+        """Become ready, and then reconcile after every change until the pod is stopped."""
         self.mark_ready()
         await self.store.control(reconcile, causes, self.log)

@@ -14,7 +14,7 @@ CONFIG_ERROR = "CreateContainerConfigError"
 
 
 def pod_field(pod: Json, path: str) -> str:
-    """The downward API: ``spec.nodeName``, ``metadata.labels``, ``metadata.annotations['key']``..."""
+    """Return a downward API field, such as ``spec.nodeName`` or ``metadata.annotations['key']``."""
     if subscript := re.fullmatch(r"metadata\.(\w+)\['(.+)'\]", path):
         return str(dig(pod, "metadata", *subscript.groups(), default=""))
     value = dig(pod, *path.split("."), default="")
@@ -24,7 +24,7 @@ def pod_field(pod: Json, path: str) -> str:
 
 
 def contents(source: Json) -> dict[str, bytes]:
-    """The entries of a ConfigMap or a Secret."""
+    """Return the entries of a ConfigMap or a Secret."""
     encoded = source.get("data" if source["kind"] == SECRET.name else "binaryData") or {}
     plain = {} if source["kind"] == SECRET.name else source.get("data") or {}
     decoded = {key: base64.b64decode(value) for key, value in encoded.items()}
@@ -37,7 +37,7 @@ def expand(text: str, env: Mapping[str, str]) -> str:
 
 
 async def resolve(api: Client, pod: Json, container: Json) -> dict[str, str]:
-    """Sources are read from the server: a cache might not yet hold what the binder has just written."""
+    """Return a container's environment. It asks the server, as a cache may lack what the binder just wrote."""
     fetched: dict[tuple[Kind, str], Json | None] = {}
 
     async def entries(kind: Kind, ref: Json) -> dict[str, str]:

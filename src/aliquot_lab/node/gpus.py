@@ -7,6 +7,7 @@ from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import annotations_of, dig
 from aliquot_lab.node import misdelivery
 from aliquot_lab.node.host import Creation, Grant, Host
+from aliquot_lab.standins.isolator_mounts import PRELOAD_FILE
 from aliquot_lab.versions import parse_version
 
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
@@ -15,7 +16,6 @@ CDI_ANNOTATION = "nvidia.cdi.k8s.io/container."
 MEMORY_REQUEST, MEMORY_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
 MPS_PIPES, SM_SHARING_PIPES = "CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"
 HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
-PRELOAD_FILE = "/etc/ld.so.preload"
 HOOK_TOOLKIT, HOOK_DEVICE_PLUGIN, HOOK_DRIVER = (1, 20, 1), (0, 20, 1), (615,)
 HOOK_FAULTS = {Fault.MEMORY_HOOK_SKIPPED, Fault.MEMORY_ACCOUNTING_OFF, Fault.MIG_ON}
 LOADER_FAULTS = {Fault.HAMI_LIBRARY_MISSING, Fault.LIBSYNC_NOT_RUN}
@@ -30,7 +30,7 @@ class StartError(Exception):
 
 
 def grant(host: Host, creation: Creation, handler: str, allocated: list[str]) -> Grant:
-    """Follow a container through the device plugin, NRI, the runtime and the loader. Updates its env."""
+    """Return the GPUs that the device plugin, NRI, the runtime and the loader give a container. Updates its env."""
     if allocated and host.device_plugin and host.device_plugin.uses_cdi:
         creation.cdi_devices += [CDI_PREFIX + uuid for uuid in allocated]
     elif allocated:
@@ -73,7 +73,7 @@ def _resolve(host: Host, name: str) -> list[str]:
 
 
 def _memory_hook(host: Host, env: dict[str, str]) -> tuple[int | None, int | None]:
-    """The CDI hook that hands request and limit to the driver. Where it is too old, nothing complains."""
+    """Act as the CDI hook that hands request and limit to the driver. One that is too old is silent."""
     request, limit = env.get(MEMORY_REQUEST, ""), env.get(MEMORY_LIMIT, "")
     works = (
         host.toolkit is not None
@@ -91,7 +91,7 @@ def _memory_hook(host: Host, env: dict[str, str]) -> tuple[int | None, int | Non
 
 
 def _preload(host: Host, creation: Creation, granted: Grant) -> None:
-    """HAMi-core caps a container only if the loader finds it through the mounted preload file."""
+    """Apply HAMi-core's cap, if the loader finds the library through the mounted preload file."""
     mounts = {mount["mountPath"]: mount["name"] for mount in creation.spec.get("volumeMounts", [])}
     volumes = {volume["name"]: volume for volume in creation.pod["spec"].get("volumes", [])}
     folder = dig(volumes.get(mounts.get(PRELOAD_FILE)), "hostPath", "path")
@@ -112,6 +112,6 @@ def _preload(host: Host, creation: Creation, granted: Grant) -> None:
 
 
 def _hami_limit_mib(text: str) -> int:
-    """0, which HAMi-core takes as unlimited, for a value that it cannot read."""
+    """Return the limit in MiB, or 0, which means unlimited, for a value that HAMi-core cannot read."""
     match = re.fullmatch(r"(\d+)([kmg]?)", text.lower())
     return -(-int(match[1]) * {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}[match[2]] // 2**20) if match else 0

@@ -1,4 +1,4 @@
-"""What is really installed and running on one machine. A container's GPUs and cap follow from this alone."""
+"""Holds what is installed and running on one machine. A container's GPUs and cap follow from this alone."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -37,6 +37,8 @@ class Toolkit:
 
 @dataclass
 class DevicePlugin:
+    """NVIDIA's device plugin, as it runs on a host."""
+
     version: Version
     uses_cdi: bool
     devices_per_gpu: int = 1
@@ -69,7 +71,7 @@ class Grant:
     """The build of HAMi-core that the loader preloads."""
 
     def environment(self, host: "Host", container_id: str, scratch: Path | None = None) -> dict[str, str]:
-        """The variables that make the stand-in CUDA library behave so."""
+        """Return the variables that make the stand-in CUDA library apply this grant."""
         return runtime.environment(
             host.cards_dir,
             self.uuids,
@@ -86,7 +88,7 @@ class Grant:
 
 
 @dataclass(eq=False)
-class Resident:
+class RunningContainer:
     """A running container, as a daemon on its host sees it. Setting ``stopped`` kills it."""
 
     id: str
@@ -96,6 +98,8 @@ class Resident:
 
 
 class Host:
+    """One simulated machine: its cards, its GPU software, its running containers and its faults."""
+
     def __init__(self, shape: NodeShape, directory: Path) -> None:
         self.shape = shape
         self.directory = directory
@@ -110,7 +114,7 @@ class Host:
         self.device_plugin: DevicePlugin | None = None
         self.nri_plugin: Callable[[Creation], None] | None = None
         self.runs_mps = False
-        self.residents: list[Resident] = []
+        self.containers: list[RunningContainer] = []
         self.faults: set[Fault] = set()
         self.changed = Signal()
         self._provided: dict[str, dict[object, object]] = {}
@@ -121,11 +125,11 @@ class Host:
 
     @property
     def devices(self) -> list[str]:
-        """What the device plugin offers the kubelet. A shared GPU is in it several times."""
+        """The devices that the device plugin offers the kubelet. A shared GPU is listed several times."""
         return self.gpus * self.device_plugin.devices_per_gpu if self.device_plugin else []
 
     def path(self, on_host: str) -> Path:
-        """The folder that stands for a path on this machine. The API server refuses any with ``..``."""
+        """Return the folder that stands for a path on this machine. The API server refuses any with ``..``."""
         return self.directory / "root" / on_host.lstrip("/")
 
     def has_handler(self, handler: str) -> bool:

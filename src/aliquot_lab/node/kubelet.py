@@ -45,6 +45,8 @@ logger = logging.getLogger(__name__)
 
 
 class Kubelet:
+    """The kubelet of one simulated node."""
+
     def __init__(self, cluster: Cluster, host: Host) -> None:
         self.host = host
         self.app = log_server(self._find_log)
@@ -168,7 +170,7 @@ def _is_reservation(worker: PodWorker) -> bool:
 
 
 async def _run_contained(worker: PodWorker) -> None:
-    """A pod that the simulation cannot handle is logged, and does not take the node down."""
+    """Run a pod's worker, and log any error in it so that one pod does not take the node down."""
     try:
         await worker.run()
     except Exception:

@@ -1,4 +1,4 @@
-"""What the faults of a node's runtime and CUDA library do to a container's GPUs."""
+"""Applies the faults of a node's runtime and CUDA library to a container's GPUs."""
 
 from aliquot_lab.cuda import runtime
 from aliquot_lab.faults import Fault
@@ -45,7 +45,9 @@ def distort(host: Host, creation: Creation, granted: Grant) -> None:
 
 def _distort_fraction(host: Host, granted: Grant) -> None:
     neighbours = [
-        other.gpus for other in host.residents if other.gpus.is_fraction and other.gpus.uuids == granted.uuids
+        other.gpus
+        for other in host.containers
+        if other.gpus.is_fraction and other.gpus.uuids == granted.uuids
     ]
     if Fault.HALVES_ON_DIFFERENT_GPUS in host.faults and neighbours:
         granted.uuids = [host.gpus[(host.gpus.index(uuid) + 1) % len(host.gpus)] for uuid in granted.uuids]

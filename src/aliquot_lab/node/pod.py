@@ -13,8 +13,8 @@ from aliquot_lab.kube.objects import Json, age_seconds, dig, is_deleting, name_o
 from aliquot_lab.kube.signal import Signal, first, listening, until
 from aliquot_lab.node import environment, gpus
 from aliquot_lab.node.container import Cluster, Container, Image, Program
-from aliquot_lab.node.host import CannotCreate, Creation, Grant, Host, Resident
-from aliquot_lab.node.status import Slot, pod_status
+from aliquot_lab.node.host import CannotCreate, Creation, Grant, Host, RunningContainer
+from aliquot_lab.node.status import ContainerState, pod_status
 from aliquot_lab.node.volumes import Volumes
 from aliquot_lab.serving import LOOPBACK
 
@@ -24,12 +24,14 @@ logger = logging.getLogger(__name__)
 
 
 class PodWorker:
+    """Runs one pod's containers, and reports the pod's status."""
+
     def __init__(self, cluster: Cluster, host: Host, pod: Json, address: str) -> None:
         self.pod = pod
         inits = pod["spec"].get("initContainers", [])
         reason = "PodInitializing" if inits else "ContainerCreating"
         self.slots = [
-            Slot(spec, is_init, {"waiting": {"reason": reason}})
+            ContainerState(spec, is_init, {"waiting": {"reason": reason}})
             for is_init, specs in ((True, inits), (False, pod["spec"]["containers"]))
             for spec in specs
         ]
@@ -45,7 +47,7 @@ class PodWorker:
 
     @property
     def devices(self) -> list[str]:
-        """What it holds of the device plugin's. An init container's devices are used again by the others."""
+        """The devices that the pod holds. An init container's devices are used again by the others."""
         mains = [uuid for slot in self.slots if not slot.is_init for uuid in slot.gpus]
         return max([mains, *(slot.gpus for slot in self.slots if slot.is_init)], key=len)
 
@@ -109,14 +111,14 @@ class PodWorker:
         self._stopping = True
         usual = self.pod["spec"].get("terminationGracePeriodSeconds", 30)
         grace = dig(self.pod, "metadata", "deletionGracePeriodSeconds", default=usual)
-        patient = [slot for slot in self.slots if slot.running and slot.running.terminate]
-        for slot in patient:
+        graceful = [slot for slot in self.slots if slot.running and slot.running.terminate]
+        for slot in graceful:
             if slot.running and slot.running.terminate:
                 slot.running.terminate()
         with suppress(TimeoutError):
             async with asyncio.timeout(grace):
                 await until(
-                    lambda: self.gone or not any(slot.running for slot in patient),
+                    lambda: self.gone or not any(slot.running for slot in graceful),
                     self._changed,
                     self._updated,
                 )
@@ -149,7 +151,7 @@ class PodWorker:
         name = self.pod["spec"].get("runtimeClassName", "")
         return str(dig(self._cluster.store.get(RUNTIME_CLASS, name), "handler", default=name))
 
-    async def _keep_running(self, slot: Slot) -> int | None:
+    async def _keep_running(self, slot: ContainerState) -> int | None:
         """Run a container, and again for as long as the restart policy asks."""
         policy = "Always" if slot.is_sidecar else self.pod["spec"]["restartPolicy"]
         back_off = FIRST_BACK_OFF_SECONDS
@@ -163,9 +165,11 @@ class PodWorker:
             await asyncio.sleep(back_off)
             back_off = min(2 * back_off, LAST_BACK_OFF_SECONDS)
 
-    async def _keep_trying(self, step: Callable[[], Awaitable[None]], slot: Slot | None = None) -> None:
+    async def _keep_trying(
+        self, step: Callable[[], Awaitable[None]], slot: ContainerState | None = None
+    ) -> None:
         """Repeat a step until nothing is missing. The obstacle shows as an event, and on the container."""
-        told, pause = "", 0.25
+        last_reported, pause = "", 0.25
         with listening(self._host.changed) as host_changed:
             while True:
                 try:
@@ -177,16 +181,16 @@ class PodWorker:
                         slot.wait(obstacle.reason, str(obstacle))
                         self._changed.fire()
                     await self._warn(
-                        "Failed" if slot else obstacle.reason, str(obstacle), told != str(obstacle)
+                        "Failed" if slot else obstacle.reason, str(obstacle), last_reported != str(obstacle)
                     )
-                    told = str(obstacle)
+                    last_reported = str(obstacle)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await host_changed.wait()
                 host_changed.clear()
                 pause = min(2 * pause, LAST_BACK_OFF_SECONDS)
 
-    async def _run_once(self, slot: Slot) -> None:
+    async def _run_once(self, slot: ContainerState) -> None:
         image = Image.parse(slot.spec["image"])
         if not (program := self._cluster.pull(image)):
             raise CannotCreate("ImagePullBackOff", f'Failed to pull image "{slot.spec["image"]}": not found')
@@ -204,11 +208,11 @@ class PodWorker:
             slot.end(error.exit_code, "StartError" if error.exit_code == 128 else "Error", str(error))
         else:
             container = self._start(slot, image, argv, env, granted)
-            await self._execute(slot, program, container, Resident(container.id, creation, granted))
+            await self._execute(slot, program, container, RunningContainer(container.id, creation, granted))
         self._changed.fire()
 
     def _start(
-        self, slot: Slot, image: Image, argv: list[str], env: dict[str, str], granted: Grant
+        self, slot: ContainerState, image: Image, argv: list[str], env: dict[str, str], granted: Grant
     ) -> Container:
         def mark_ready() -> None:
             slot.probe_passed = True
@@ -238,12 +242,14 @@ class PodWorker:
         self._changed.fire()
         return slot.running
 
-    async def _execute(self, slot: Slot, program: Program, container: Container, resident: Resident) -> None:
+    async def _execute(
+        self, slot: ContainerState, program: Program, container: Container, running: RunningContainer
+    ) -> None:
         async def killed() -> int | None:
-            await resident.stopped.wait()
+            await running.stopped.wait()
             return KILLED
 
-        self._host.residents.append(resident)
+        self._host.containers.append(running)
         try:
             exit_code = await first(program(container), killed())
             slot.end(exit_code or 0)
@@ -255,7 +261,7 @@ class PodWorker:
             container.log(f"fatal: {error!r}")
             slot.end(1)
         finally:
-            self._host.residents.remove(resident)
+            self._host.containers.remove(running)
 
     async def _report(self) -> None:
         if self.gone:

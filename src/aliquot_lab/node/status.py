@@ -1,4 +1,4 @@
-"""The status that a kubelet reports for a pod."""
+"""Builds the status that a kubelet reports for a pod."""
 
 from dataclasses import dataclass, field
 
@@ -8,7 +8,7 @@ from aliquot_lab.node.logs import Log
 
 
 @dataclass
-class Slot:
+class ContainerState:
     """One of a pod's containers, over all its runs."""
 
     spec: Json
@@ -84,7 +84,7 @@ class Slot:
         }
 
 
-def pod_status(pod: Json, slots: list[Slot], final_phase: str, has_sandbox: bool) -> Json:
+def pod_status(pod: Json, slots: list[ContainerState], final_phase: str, has_sandbox: bool) -> Json:
     inits, mains = [slot for slot in slots if slot.is_init], [slot for slot in slots if not slot.is_init]
     phase = final_phase or ("Running" if all(slot.runs for slot in mains) else "Pending")
     incomplete = " ".join(slot.name for slot in inits if slot.must_complete and not slot.ready)

@@ -10,7 +10,7 @@ from aliquot_lab.node.host import CannotCreate, Host
 
 
 class Volumes:
-    """ConfigMap, Secret, downwardAPI and hostPath volumes are modelled; any other is an empty folder."""
+    """A pod's volumes. Any but a ConfigMap, Secret, downwardAPI or hostPath volume is an empty folder."""
 
     def __init__(self, host: Host, pod: Json, directory: Path) -> None:
         mounted = {mount["name"] for spec in containers_of(pod) for mount in spec.get("volumeMounts", [])}

@@ -18,7 +18,7 @@ LONGEST_LINE = 2**22
 
 
 async def placeholder(container: Container) -> int | None:
-    """Understands ``sleep SECONDS``, ``true`` and ``false``; any other command runs until it is stopped."""
+    """Act out ``sleep SECONDS``, ``true`` or ``false``. Any other command runs until it is stopped."""
     container.mark_ready()
     match container.argv:
         case ["true" | "false" as command]:
@@ -65,7 +65,7 @@ async def python(container: Container) -> int | None:
 
 @asynccontextmanager
 async def _process_group() -> AsyncIterator[int]:
-    """A process group that is killed when the block ends, or when this process dies in any way."""
+    """Yield a process group that is killed when the block ends, or when this process dies in any way."""
     keeper = await asyncio.create_subprocess_exec(
         "/bin/sh", "-c", "read _; kill -s KILL 0", stdin=PIPE, stdout=DEVNULL, process_group=0
     )
@@ -95,7 +95,7 @@ async def _copy_output(process: asyncio.subprocess.Process, log: Callable[[str],
 
 
 def _terminate_as_init(pid: int) -> None:
-    """A container's first process gets SIGTERM only if it has a handler; else its grace period runs out."""
+    """Send SIGTERM only if the process has a handler, as the kernel does for a container's first one."""
     with suppress(OSError):
         caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
         if not caught or int(caught[1], 16) >> (signal.SIGTERM - 1) & 1:

@@ -21,7 +21,7 @@ QUEUES_DROPPED = "v0.18.94"
 
 
 async def _misspell_the_limit(_: Program, container: Container) -> int | None:
-    """fractiond is Ready and hands out the GPU, but the toolkit's hook does not find the variable."""
+    """Run a fractiond that is Ready but misnames the limit's variable, so the hook misses it."""
 
     def adjust(daemon: Container, creation: Creation) -> None:
         daemons.adjust(daemon, creation)
@@ -33,7 +33,7 @@ async def _misspell_the_limit(_: Program, container: Container) -> int | None:
 
 
 async def _sweep_reservations(binder: Program, container: Container) -> int | None:
-    """The binder takes its predecessor's reservation pods for strays, and then finds their fractions stranded."""
+    """Run a binder that deletes its predecessor's reservation pods, and so their fractions."""
     strays = container.store.all(POD, container.flag("resource-reservation-namespace"))
     await for_each(strays, lambda pod: container.api.delete(pod, immediately=True))
     return await binder(container)
@@ -45,7 +45,7 @@ async def _panic(_: Program, container: Container) -> int | None:
 
 
 async def _drop_queues(hook: Program, container: Container) -> int | None:
-    """As when a CRD is replaced and not updated."""
+    """Delete every Queue, as happens when a CRD is replaced and not updated."""
     if container.argv == ["apply-crds"]:
         await for_each(container.store.all(QUEUE), container.api.delete)
     return await hook(container)

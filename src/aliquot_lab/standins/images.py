@@ -63,7 +63,7 @@ MIRRORED_WORKLOADS = ("library/", "nvidia/cuda")
 
 
 def pull(image: Image, mirror: str) -> Program | None:
-    """Nothing is downloaded. The lab's mirror holds upstream's paths only; other registries hold anything."""
+    """Return an image's program, or None. The lab's mirror has upstream's paths only; other registries have any."""
     for (name, tag), defect in DEFECTS.items():
         if image.is_a(name) and image.tag == tag:
             return partial(defect, PROGRAMS[name])

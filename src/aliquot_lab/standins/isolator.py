@@ -8,7 +8,7 @@ from aliquot_lab.kube.objects import dig, name_of, namespace_of
 from aliquot_lab.kube.signal import forever
 from aliquot_lab.node import metrics
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.host import Resident
+from aliquot_lab.node.host import RunningContainer
 from aliquot_lab.standins import webhooks
 from aliquot_lab.standins.isolator_mounts import UnknownContainer, mount_library
 
@@ -29,11 +29,11 @@ async def main(container: Container) -> None:
     await forever()
 
 
-def _monitor_labels(resident: Resident, uuid: str) -> dict[str, str] | None:
-    """A container that is not root keeps its accounts where the monitor does not look."""
-    pod, spec = resident.creation.pod, resident.creation.spec
+def _monitor_labels(running: RunningContainer, uuid: str) -> dict[str, str] | None:
+    """Return a container's metric labels. The monitor misses the accounts of one that is not root."""
+    pod, spec = running.creation.pod, running.creation.spec
     user = dig(spec, "securityContext", "runAsUser", default=dig(pod, "spec", "securityContext", "runAsUser"))
-    if user or resident.gpus.enforcer != "hami":
+    if user or running.gpus.enforcer != "hami":
         return None
     return {
         "namespace": namespace_of(pod),
@@ -44,7 +44,7 @@ def _monitor_labels(resident: Resident, uuid: str) -> dict[str, str] | None:
 
 
 async def certgen(container: Container) -> int:
-    """``create`` makes the certificate before the install; ``patch`` publishes its CA afterwards."""
+    """Run a certificate hook: ``create`` makes it before the install, and ``patch`` publishes its CA after."""
     secret, host = container.flag("secret-name"), container.flag("host")
     bundle = await webhooks.ensure_certificate(container, secret, container.namespace, host)
     if container.argv[0] == "patch":

@@ -1,9 +1,9 @@
-"""What the HAMi isolator's webhook does to a pod. The rig runs it in an image with only the standard library."""
+"""Edits a pod as the HAMi isolator's webhook does. The rig runs this with only the standard library."""
 
 from aliquot_lab.kube.objects import Json, annotations_of, named, put_named
-from aliquot_lab.node.gpus import PRELOAD_FILE
 
 PREFIX = "kai-resource-isolator"
+PRELOAD_FILE = "/etc/ld.so.preload"
 
 
 class UnknownContainer(Exception):

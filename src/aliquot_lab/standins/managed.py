@@ -1,4 +1,4 @@
-"""How the stand-in operators keep the objects that they own."""
+"""Creates, updates and deletes the objects that the stand-in operators own."""
 
 import hashlib
 import json
@@ -49,7 +49,7 @@ def owned(operator: Container, owner: Json, kind: Kind) -> list[Json]:
 
 
 def count(workload: Json | None, field: str) -> int:
-    """A number in a workload's status, where the API leaves out zeros."""
+    """Return a number in a workload's status, where the API leaves out zeros."""
     return int(dig(workload, "status", field, default=0))
 
 

@@ -10,7 +10,7 @@ from aliquot_lab.kube.objects import annotations_of, name_of, namespace_of, uid_
 from aliquot_lab.kube.signal import forever
 from aliquot_lab.node import gpus, metrics
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.host import CannotCreate, Creation, Resident
+from aliquot_lab.node.host import CannotCreate, Creation, RunningContainer
 from aliquot_lab.versions import parse_version
 
 DRIVER_LABEL = "gpu-fractioning.kai.scheduler/nvidia-driver-version.major"
@@ -24,7 +24,7 @@ DEAF = {Fault.FRACTIOND_HUNG, Fault.WRONG_CRI_SOCKET}
 
 
 async def fractiond(container: Container) -> None:
-    """It enforces nothing, and a container created while it is away gets no variables."""
+    """Set the limit's variables in each new container. One created while fractiond is away gets none."""
     await serve_nri(container, adjust, audits=container.flag("retroactive-enforcement") == "true")
 
 
@@ -61,25 +61,23 @@ async def mpsd(container: Container) -> int | None:
 
 
 async def metricsd(container: Container) -> None:
-    def labels(resident: Resident, uuid: str) -> dict[str, str] | None:
-        pod, index = resident.creation.pod, str(container.host.gpus.index(uuid))
+    def labels(running: RunningContainer, uuid: str) -> dict[str, str] | None:
+        pod, index = running.creation.pod, str(container.host.gpus.index(uuid))
         names = {"namespace": namespace_of(pod), "pod": name_of(pod), "pod_uuid": uid_of(pod)}
-        return (
-            names | {"gpu_uuid": uuid, "gpu": index} if gpus.MEMORY_LIMIT in resident.creation.env else None
-        )
+        return names | {"gpu_uuid": uuid, "gpu": index} if gpus.MEMORY_LIMIT in running.creation.env else None
 
     await metrics.export(container, 2112, "gpu_fractioning_gpu_memory_used_bytes", labels)
 
 
 def _stop_what_it_missed(daemon: Container) -> None:
-    """Retroactive enforcement, on connecting. With the wrong CRI socket it comes to one line of log."""
+    """Stop the fractions that started without a limit. With a wrong CRI socket it only logs."""
     socket = daemon.flag("cri-socket")
-    for resident in daemon.host.residents:
-        if _asked(resident.creation).keys() & set(SIZES) and gpus.MEMORY_LIMIT not in resident.creation.env:
+    for running in daemon.host.containers:
+        if _asked(running.creation).keys() & set(SIZES) and gpus.MEMORY_LIMIT not in running.creation.env:
             if socket == daemon.host.shape.runtime_socket:
-                resident.stopped.set()
+                running.stopped.set()
             else:
-                daemon.log(f"failed to stop container {resident.id}: dial unix {socket}: no such file")
+                daemon.log(f"failed to stop container {running.id}: dial unix {socket}: no such file")
 
 
 def _asked(creation: Creation) -> dict[str, str]:

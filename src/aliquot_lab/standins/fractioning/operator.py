@@ -40,6 +40,8 @@ async def main(container: Container) -> None:
 
 
 class Operator:
+    """Reconciles the GpuFractioningConfig."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
 
@@ -61,7 +63,7 @@ class Operator:
         wanted = {name: daemon_set(self._self, config, name, nri_mode) for name in COMPONENTS}
         await managed.converge(self._self, config, list(wanted.values()), [DAEMON_SET])
         for node in self._store.all(NODE):
-            await self._judge(node)
+            await self._update_node_condition(node)
         verdicts = {
             f"{name.title()}Ready": _rollout(managed.live(self._self, wanted[name])) for name in wanted
         }
@@ -79,19 +81,19 @@ class Operator:
         await self._api.set_status(config, seen | {"conditions": conditions})
 
     def _overall(self, components: dict[str, Verdict], policy: Json | None) -> Verdict:
-        if policy and (objection := self._objection(policy)):
+        if policy and (objection := self._incompatibility(policy)):
             return False, *objection
         if unready := [
             f"{kind} ({message})" for kind, (ready, _, message) in components.items() if not ready
         ]:
             # An unhealthy ClusterPolicy replaces the reason, but only of a condition that is False already.
-            if policy and (ailment := _ailment(policy)):
+            if policy and (ailment := _policy_error(policy)):
                 return False, "GPUOperatorNotReady", ailment
             return False, "ComponentNotReady", f"not ready: {', '.join(unready)}"
         return True, "AllComponentsReady", "all components are ready"
 
-    def _objection(self, policy: Json) -> tuple[str, str] | None:
-        """It reads what the ClusterPolicy declares, never what a node really has."""
+    def _incompatibility(self, policy: Json) -> tuple[str, str] | None:
+        """Return why the ClusterPolicy does not suit. It reads what is declared, never what a node has."""
         allowed = env_of(policy["spec"].get("toolkit", {})).get("NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES", "")
         if uses_nri(policy) and self._self.namespace not in allowed.split(","):
             return (
@@ -109,8 +111,8 @@ class Operator:
                 return reason, f"{operand} {version} is older than {oldest}"
         return None
 
-    async def _judge(self, node: Json) -> None:
-        """The condition comes from the daemon pods that exist, so it goes stale when there are none."""
+    async def _update_node_condition(self, node: Json) -> None:
+        """Set a node's condition from the daemon pods that exist, so it goes stale when there are none."""
         pods = self._store.all(POD, self._self.namespace)
         daemons = [pod for pod in pods if node_of(pod) == name_of(node) and has_labels(pod, MANAGED_BY)]
         if _is_upgrading(node):
@@ -125,7 +127,7 @@ class Operator:
             await self._api.patch_status(node, {"conditions": [{"type": NODE_CONDITION, "$patch": "delete"}]})
 
 
-def _ailment(policy: Json) -> str:
+def _policy_error(policy: Json) -> str:
     """Return what is wrong with the ClusterPolicy, in its own words if it has any, or an empty string."""
     if holds(policy, "Error"):
         return str(dig(find_condition(policy, "Error"), "message") or "the ClusterPolicy reports an error")

@@ -13,7 +13,7 @@ REVISION = "aliquot.dev/revision"
 
 @dataclass(frozen=True)
 class Operand:
-    """``key`` is its section of the ClusterPolicy; ``awaits`` are the layers validated before it starts."""
+    """One operand. ``key`` is its section of the ClusterPolicy; ``awaits`` are validated before it starts."""
 
     key: str
     state: str
@@ -138,7 +138,7 @@ def _image(section: Json) -> str:
 
 
 def _settings(operand: Operand, policy: Json) -> dict[str, str]:
-    """The variables by which the operator passes the policy on. The user's ``env`` overrides them."""
+    """Return the variables by which the operator passes the policy on. The user's ``env`` overrides them."""
     cdi = uses_cdi(policy)
     discovery = {"MIG_STRATEGY": dig(policy, "spec", "mig", "strategy", default="single")}
     if profiles := dig(policy, "spec", "devicePlugin", "config"):

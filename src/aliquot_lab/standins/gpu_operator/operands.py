@@ -29,7 +29,7 @@ ARCHITECTURES = {
 
 
 async def driver_manager(container: Container) -> None:
-    """Finding a driver on the host, it relabels the node, which takes this very pod off it."""
+    """Relabel a node that has a host driver, which takes the driver's pod off it."""
     if container.host.shape.host_driver:
         container.log(
             "NVIDIA GPU driver is already pre-installed on the node, disabling the driver container"
@@ -68,7 +68,7 @@ async def toolkit(container: Container) -> int | None:
 
 
 async def device_plugin_or_discovery(container: Container) -> None:
-    """The two share an image."""
+    """Run the device plugin or GFD, which share an image."""
     host = container.host
     if container.argv[0] == "gpu-feature-discovery":
         await _discover(container)
@@ -86,7 +86,7 @@ async def device_plugin_or_discovery(container: Container) -> None:
 
 
 async def validate(container: Container) -> None:
-    """An init container that waits for one layer, so the one that is stuck names what is broken."""
+    """Wait for one layer of the stack, as an init container, so the one that is stuck names what is broken."""
     host, store = container.host, container.store
 
     def offers_gpus() -> bool:
@@ -104,7 +104,7 @@ async def validate(container: Container) -> None:
 
 
 async def _run_cuda_sample(validator: Container) -> None:
-    """Leaves a Completed pod in the operator's namespace, as upstream does."""
+    """Leave a Completed pod in the operator's namespace, as upstream does."""
     labels, own = {"app": "nvidia-cuda-validator"}, validator.pod["spec"]
     for pod in validator.store.all(POD, validator.namespace):
         if has_labels(pod, labels) and node_of(pod) == validator.host.name:
@@ -123,7 +123,7 @@ async def _run_cuda_sample(validator: Container) -> None:
 
 
 async def _discover(container: Container) -> None:
-    """Real GFD looks again every minute, so a label that someone removes stays away for a while."""
+    """Label the node once a minute, as GFD does, so a label that someone removes stays away for a while."""
     host, due = container.host, 0.0
     written: dict[str, str | None] = {}
 

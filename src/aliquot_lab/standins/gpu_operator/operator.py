@@ -15,7 +15,7 @@ MAJOR_VERSION_ONLY = ("rhel", "rocky", "ol")
 
 
 async def main(container: Container) -> None:
-    """The operator, the validator and the chart's hooks share this image."""
+    """Run the operator, the validator or a hook of the chart, which share an image."""
     match container.argv:
         case ["gpu-operator", *_]:
             causes = [CLUSTER_POLICY, NODE, DAEMON_SET, RUNTIME_CLASS]
@@ -39,6 +39,8 @@ async def main(container: Container) -> None:
 
 
 class Operator:
+    """Reconciles the ClusterPolicy."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
         self._upgrades = Upgrades(container)
@@ -91,7 +93,7 @@ class Operator:
             await self._report(policy, True, "Reconciled", message)
 
     async def _report(self, policy: Json, ready: bool, reason: str, message: str) -> None:
-        """The reason for a failure is on the Error condition, and nothing carries a generation."""
+        """Write the ClusterPolicy's status. A failure's reason is on the Error condition, with no generation."""
         told, blank = (reason, message), ("Ready" if ready else "Error", "")
         conditions = [
             condition(policy, "Ready", ready, *(told if ready else blank)),
@@ -135,7 +137,7 @@ def _has_gpu(node: Json) -> bool:
 
 
 def _satisfied(daemon_set: Json | None) -> bool:
-    """Upstream's test, which a DaemonSet passes while it wants no pods, even if only because it is new."""
+    """Return whether upstream takes a DaemonSet as ready, as it does any that wants no pods yet."""
     desired = managed.count(daemon_set, "desiredNumberScheduled")
     on_delete = dig(daemon_set, "spec", "updateStrategy", "type") == "OnDelete"
     is_current = not on_delete or managed.count(daemon_set, "updatedNumberScheduled") == desired

@@ -1,4 +1,4 @@
-"""How a node's GPUs are cut up for the kubelet. The device plugin and GFD each work it out for themselves."""
+"""Works out how a node's GPUs are divided for the kubelet, as the device plugin and GFD each do."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ MIG_DEVICES, FORCED_REPLICAS = 7, 4
 
 @dataclass(frozen=True)
 class Sharing:
+    """How a node's GPUs are divided."""
+
     replicas: int = 1
     mig_devices: int = 0
 
@@ -25,7 +27,7 @@ class Sharing:
 
 
 def sharing_of(operand: Container) -> Sharing:
-    """The node's label selects a profile; without it the default applies, and without that, none."""
+    """Return the sharing of the profile that the node's label selects, or else of the default, if any."""
     faults, node = operand.host.faults, operand.store.get(NODE, operand.host.name)
     profiles = operand.store.get(CONFIG_MAP, operand.env.get("CONFIG_MAP", ""), operand.namespace)
     chosen = (labels_of(node) if node else {}).get(PROFILE_LABEL, operand.env.get("DEFAULT_CONFIG", ""))

@@ -35,7 +35,7 @@ AT_REST = ("", DONE, REQUIRED)
 
 
 class Upgrades:
-    """Each step returns the node's next state, or None while it must stay in this one."""
+    """The upgrade controller. Each step returns the node's next state, or None while it must stay."""
 
     def __init__(self, operator: Container) -> None:
         self._self, self._api, self._store = operator, operator.api, operator.store
@@ -79,7 +79,7 @@ class Upgrades:
         return REQUIRED
 
     async def _admit(self, node: Json) -> str | None:
-        """A node that has failed keeps its slot, so by default one failure stops the whole rollout."""
+        """Start a node's upgrade if a slot is free. A failed node keeps its slot, and so can stop the rollout."""
         nodes = [each for each in self._store.all(NODE) if _state(each)]
         busy = [each for each in nodes if _state(each) not in AT_REST]
         away = [
@@ -95,14 +95,14 @@ class Upgrades:
         return CORDON
 
     async def _cordon(self, node: Json) -> str:
-        """From v26.7 a change that leaves the driver's own settings alone evicts nothing."""
+        """Cordon a node. From v26.7 a change that leaves the driver's own settings alone evicts nothing."""
         await self._api.patch(node, {"spec": {"unschedulable": True}})
         pod, template = self._driver_pod(node), self._daemon_set()["spec"]["template"]
         is_cosmetic = pod is not None and _driver_settings(pod) == _driver_settings(template)
         return RESTART if is_cosmetic and self._self.version >= (26, 7) else EVICT
 
     async def _evict_gpu_pods(self, node: Json) -> str | None:
-        """A fraction asks for no GPU and is not chosen. Its reservation pod is, and has no controller."""
+        """Evict the pods that request a GPU: no fraction, but its reservation pod, which has no controller."""
         otherwise = DRAIN if dig(self._rules, "drain", "enable") else FAILED
         return await self._evict(
             node, list(filter(_asks_for_gpu, self._tenants(node))), "gpuPodDeletion", otherwise

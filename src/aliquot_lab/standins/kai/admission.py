@@ -25,7 +25,7 @@ async def main(container: Container) -> None:
 
 
 def config_map_name(pod: Json, container: str) -> str | None:
-    """The ConfigMap that the mutation pointed a container at, if the pod was admitted in such a mode."""
+    """Return the ConfigMap that the mutating webhook pointed a container at, if it did."""
     prefix = annotations_of(pod).get(names.SHARED_CONFIG_MAP)
     for mark, key in (("i", "initContainers"), ("", "containers")):
         for index, spec in enumerate(pod["spec"].get(key, [])):
@@ -35,6 +35,8 @@ def config_map_name(pod: Json, container: str) -> str | None:
 
 
 class Admission:
+    """KAI's mutating and validating webhooks for pods."""
+
     def __init__(self, container: Container) -> None:
         self._flag, self._version = container.flag, container.version
         self._faults = container.host.faults

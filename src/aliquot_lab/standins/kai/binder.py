@@ -35,6 +35,8 @@ async def main(container: Container) -> None:
 
 
 class Binder:
+    """Reconciles BindRequests and reservation pods."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
         self._faults = container.host.faults
@@ -92,7 +94,7 @@ class Binder:
         return True
 
     async def _reserve(self, tenant: Json, node: Json, group: str) -> str:
-        """The UUID of a group's GPU, or nothing while its reservation pod is starting."""
+        """Return the UUID of a group's GPU, or nothing while its reservation pod is starting."""
         holder = self._store.get(POD, reservation.pod_name(name_of(node), group), self._namespace)
         if not holder and self._is_scaling_up():
             raise BindFailed("cluster is scaling up, could not create reservation pod")
@@ -106,7 +108,7 @@ class Binder:
         return uuid
 
     def _is_scaling_up(self) -> bool:
-        """One scaling pod that no node takes stalls every new GPU group, on any node."""
+        """Return whether a scaling pod waits for a node, which stalls every new GPU group on any node."""
         pods = self._store.all(POD, self._self.flag("scale-adjust-namespace"))
         return any(find_condition(pod, "PodScheduled") and not holds(pod, "PodScheduled") for pod in pods)
 

@@ -15,7 +15,7 @@ class BindFailed(Exception):
 
 @dataclass
 class Delivery:
-    """What to write before the pod is bound: its annotations, and ConfigMaps by name."""
+    """The annotations, and the ConfigMaps by name, that the binder writes before it binds a pod."""
 
     annotations: dict[str, str] = field(default_factory=dict)
     config_maps: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from itertools import chain
 
 from aliquot_lab.standins.kai.fair_share import FairShares
 from aliquot_lab.standins.kai.snapshot import Task
-from aliquot_lab.standins.kai.trial import Books, Placement, Trial
+from aliquot_lab.standins.kai.trial import Bookings, Placement, Trial
 from aliquot_lab.standins.kai.workloads import Workload
 
 Victims = list[list[Task]]
@@ -15,48 +15,56 @@ Victims = list[list[Task]]
 
 @dataclass(frozen=True)
 class Eviction:
+    """The pods to evict for a pending workload."""
+
     victims: list[Task]
     placements: list[Placement]
     why: str
 
 
-def consolidate(books: Books, asker: Workload, others: list[Workload]) -> Eviction | None:
-    """Repack. Priority and quota play no part, so the humblest pod can move any preemptible one."""
+def consolidate(bookings: Bookings, preemptor: Workload, others: list[Workload]) -> Eviction | None:
+    """Choose preemptible pods that would fit elsewhere. Priority and quota play no part."""
 
     def all_fit_elsewhere(trial: Trial, victims: Victims) -> bool:
         return all(trial.attempt(victim) for victim in victims)
 
     why = "was preempted and rescheduled due to bin packing (resource consolidation) procedure"
-    return _search(books, asker, others, all_fit_elsewhere, why) if asker.preemptible else None
+    return _search(bookings, preemptor, others, all_fit_elsewhere, why) if preemptor.preemptible else None
 
 
-def reclaim(books: Books, asker: Workload, others: list[Workload]) -> Eviction | None:
-    """Take back from queues that are above their share."""
-    shares, gang = FairShares(books), asker.next_gang()
+def reclaim(bookings: Bookings, preemptor: Workload, others: list[Workload]) -> Eviction | None:
+    """Choose pods to evict from queues that are above their fair share."""
+    shares, gang = FairShares(bookings), preemptor.next_gang()
     if not shares.may_reclaim(gang):
         return None
     borrowers = [other for other in others if other.placed and shares.allow(gang, [other.placed[-1:]])]
-    why = f"was preempted by workload {asker}."
-    return _search(books, asker, borrowers, lambda _trial, victims: shares.allow(gang, victims), why)
+    why = f"was preempted by workload {preemptor}."
+    return _search(bookings, preemptor, borrowers, lambda _trial, victims: shares.allow(gang, victims), why)
 
 
-def preempt(books: Books, asker: Workload, others: list[Workload]) -> Eviction | None:
-    """Displace work of lower priority in the same queue."""
-    lower = [other for other in others if other.queue == asker.queue and other.priority < asker.priority]
-    why = f"was preempted by higher priority workload {asker}"
-    return _search(books, asker, lower, lambda _trial, _victims: True, why)
+def preempt(bookings: Bookings, preemptor: Workload, others: list[Workload]) -> Eviction | None:
+    """Choose pods to evict that have a lower priority in the same queue."""
+    lower = [
+        other for other in others if other.queue == preemptor.queue and other.priority < preemptor.priority
+    ]
+    why = f"was preempted by higher priority workload {preemptor}"
+    return _search(bookings, preemptor, lower, lambda _trial, _victims: True, why)
 
 
 ACTIONS = {"consolidation": consolidate, "reclaim": reclaim, "preempt": preempt}
 
 
 def _search(
-    books: Books, asker: Workload, others: list[Workload], permits: Callable[[Trial, Victims], bool], why: str
+    bookings: Bookings,
+    preemptor: Workload,
+    others: list[Workload],
+    permits: Callable[[Trial, Victims], bool],
+    why: str,
 ) -> Eviction | None:
-    gang = asker.next_gang()
+    gang = preemptor.next_gang()
 
     def without(victims: Victims) -> Trial:
-        return books.soon([task for victim in victims for task in victim])
+        return bookings.soon([task for victim in victims for task in victim])
 
     for victims in _scenarios(others):
         if not without(victims).attempt(gang):
@@ -71,7 +79,7 @@ def _search(
 
 
 def _scenarios(workloads: list[Workload]) -> Iterator[Victims]:
-    """One workload at a time, and then more and more of them: the lowest priority and the newest first."""
+    """Yield sets of victims: one workload at a time, then ever more, lowest priority and newest first."""
     candidates = sorted(
         (each for each in reversed(workloads) if each.preemptible), key=lambda each: each.priority
     )

@@ -9,32 +9,34 @@ from collections import defaultdict
 from aliquot_lab.kube.objects import name_of
 from aliquot_lab.standins.kai.queues import RESOURCES, TOLERANCE, Resource
 from aliquot_lab.standins.kai.snapshot import Amounts, Task
-from aliquot_lab.standins.kai.trial import Books
+from aliquot_lab.standins.kai.trial import Bookings
 
 
 class FairShares:
-    def __init__(self, books: Books) -> None:
-        trial = books.soon()
+    """The fair share of each queue in one scheduling cycle."""
+
+    def __init__(self, bookings: Bookings) -> None:
+        trial = bookings.soon()
         self._queues, self._machines = trial.queues, trial.machines
         self._requested: dict[tuple[str, str], float] = defaultdict(float)
         self._fair: dict[tuple[str, str], float] = {}
-        for task in books.snapshot.tasks:
+        for task in bookings.snapshot.tasks:
             for queue in [] if task.leaving else self._path(task):
                 for name, amount in self._cost([task]).items():
                     self._requested[queue, name] += amount
-        empty = books.snapshot.machines([], with_idle_reservations=False).values()
+        empty = bookings.snapshot.machines([], with_idle_reservations=False).values()
         for resource in RESOURCES:
             self._divide(
                 sum(machine.free[resource.name] for machine in empty), self._queues.roots(), resource
             )
 
     def may_reclaim(self, gang: list[Task]) -> bool:
-        """Whether the gang's queue stays within its fair share with it."""
+        """Return whether a gang's queue stays within its fair share once the gang runs."""
         path, cost = self._path(gang[0]), self._cost(gang)
         return bool(path) and not self._exceeds(path[-1], cost, self._fair_share(path[-1]))
 
     def allow(self, gang: list[Task], victims: list[list[Task]]) -> bool:
-        """Each victim is judged where its branch of the tree parts from the gang's."""
+        """Return whether the victims may be evicted. Each is judged where its queue's branch parts from the gang's."""
         cost, taken = self._cost(gang), defaultdict[str, list[Task]](list)
         for victim in victims:
             parting = zip(self._path(gang[0]), self._path(victim[0]), strict=False)
@@ -57,7 +59,7 @@ class FairShares:
         return True
 
     def _divide(self, total: float, siblings: list[str], resource: Resource) -> None:
-        """Quotas first; then the surplus by priority, and within one priority by weight."""
+        """Divide a share among queues: quotas first, then the surplus by priority, and within one by weight."""
         figure = self._queues.figure
         wants = {
             name: min(self._requested[name, resource.name], figure(name, resource, "limit"))
@@ -83,7 +85,7 @@ class FairShares:
         return [name_of(queue) for queue in reversed(self._queues.chain(task.queue))]
 
     def _cost(self, tasks: list[Task], sign: int = 1) -> Amounts:
-        """A pending request in MiB is priced on the smallest card."""
+        """Return what tasks cost their queues. A pending request in MiB is priced on the smallest card."""
         cards = [machine for machine in self._machines.values() if machine.has_gpus]
         smallest = min(cards, key=lambda machine: machine.gpu_mib, default=None)
         charges = [task.charge(self._machines.get(task.node, smallest)) for task in tasks]

@@ -1,4 +1,4 @@
-"""What part of a GPU a pod asks for, and KAI's arithmetic on it."""
+"""Reads what part of a GPU a pod asks for, and does KAI's arithmetic on it."""
 
 import math
 from dataclasses import dataclass
@@ -25,12 +25,12 @@ class Share:
         return self.mib or int(self.fraction * capacity)
 
     def portion(self, capacity: int) -> float:
-        """What counts against a queue and sizes the cap. A memory request rounds up to a hundredth."""
+        """Return the part of a GPU that counts against a queue and sizes the cap, for MiB rounded up to 0.01."""
         return math.ceil(self.mib / capacity * 100) / 100 if self.mib else self.fraction
 
 
 def container_keys(pod: Json) -> dict[tuple[str, str], str]:
-    """The well-formed ``nvidia.com/container.*`` annotations, by container and suffix."""
+    """Return the well-formed ``nvidia.com/container.*`` annotations, by container and suffix."""
     found = {}
     for key, value in annotations_of(pod).items():
         container, _, suffix = key.removeprefix(names.NV_PREFIX).partition(".")
@@ -51,13 +51,13 @@ def is_fractional(pod: Json, version: Version) -> bool:
 
 
 def container_name(pod: Json, version: Version) -> str:
-    """The name of the one container that gets the share. It may not exist."""
+    """Return the name of the one container that gets the share. It may not exist."""
     by_key = (container for container, _ in container_keys(pod) if version >= names.V18)
     return annotations_of(pod).get(names.CONTAINER_NAME) or next(by_key, pod["spec"]["containers"][0]["name"])
 
 
 def share_of(pod: Json, version: Version) -> Share | None:
-    """None for a pod that asks for no share, or in a way that cannot be read."""
+    """Return a pod's share, or None if it asks for none or in a way that cannot be read."""
     annotations = annotations_of(pod)
     keys = {suffix: value for (_, suffix), value in container_keys(pod).items() if version >= names.V18}
     try:
@@ -79,7 +79,7 @@ def labelled_mib(node: Json) -> int | None:
 
 
 def capacity_mib(node: Json, version: Version) -> int:
-    """What the scheduler books against on each of a node's GPUs."""
+    """Return the MiB that the scheduler bookings against on each of a node's GPUs."""
     mib = labelled_mib(node) or UNLABELLED_MIB
     if mib >= quantity.MIB:
         mib //= quantity.MIB
@@ -87,5 +87,5 @@ def capacity_mib(node: Json, version: Version) -> int:
 
 
 def groups_of(pod: Json) -> list[str]:
-    """The GPU groups in a pod's labels: one plain label, or one label for each of several devices."""
+    """Return the GPU groups in a pod's labels: one plain label, or one label for each of several devices."""
     return [value for key, value in labels_of(pod).items() if key.partition("/")[0] == names.GPU_GROUP]

@@ -26,6 +26,8 @@ async def main(container: Container) -> None:
 
 
 class Grouper:
+    """Creates the PodGroup of each of KAI's pods."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
 
@@ -61,7 +63,7 @@ class Grouper:
         await self._api.patch(pod, {"metadata": {"annotations": {names.POD_GROUP_NAME: name_of(group)}}})
 
     async def _owners(self, obj: Json) -> list[Json]:
-        """The chain from the top owner down to the object itself."""
+        """Return the chain from an object's top owner down to the object itself."""
         for ref in obj["metadata"].get("ownerReferences", [])[:1]:
             kind = BY_NAME.get(ref["kind"])
             if kind and (owner := await self._api.get(kind, ref["name"], namespace_of(obj))):
@@ -80,6 +82,6 @@ def _min_member(top: Json) -> str:
 
 
 def _preemption_delay(owners: list[Json]) -> str | None:
-    """The first that can be read. A bad value is passed over in silence."""
+    """Return the first preemption delay that can be read. A bad value is ignored in silence."""
     texts = (annotations_of(owner).get("kai.scheduler/preemption-delay", "") for owner in owners)
     return next((text for text in texts if quantity.seconds(text) is not None), None)

@@ -25,7 +25,7 @@ ACTIONS = ("allocate", "consolidation", "reclaim", "preempt")
 
 @dataclass(frozen=True)
 class Service:
-    """``key`` is its section of the Config."""
+    """One of KAI's services. ``key`` is its section of the Config."""
 
     name: str
     key: str
@@ -34,7 +34,7 @@ class Service:
 
 
 def for_config(settings: Settings, bundles: Mapping[str, str]) -> list[Json]:
-    """``bundles`` has the CA bundle of each service in ``SECRETS``."""
+    """Return the objects for a Config. ``bundles`` has the CA bundle of each service in ``SECRETS``."""
     scheduler_name = ["--scheduler-name", settings.scheduler_name]
     services = [
         Service("admission", "admission", settings.admission_arguments(), "Recreate"),

@@ -27,6 +27,8 @@ async def main(container: Container) -> None:
 
 
 class Operator:
+    """Reconciles KAI's Config and SchedulingShards."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
         self._bundles: dict[str, dict[str, str]] = {}

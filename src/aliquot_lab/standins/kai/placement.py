@@ -23,6 +23,8 @@ TITLES = {GPU: "GPUs", "cpu": "CPU cores"}
 
 @dataclass(frozen=True)
 class Placer:
+    """Chooses nodes and shared GPUs for pods."""
+
     packs: bool
     needs_node_condition: bool
     faults: Set[Fault]
@@ -45,7 +47,7 @@ class Placer:
         for resource, amount in task.requests.items():
             if amount > machine.free[resource] + TOLERANCE:
                 return SHORTAGE + TITLES.get(resource, resource)
-        new_groups = max(0, share.devices - len(self._with_room(share, machine))) if share else 0
+        new_groups = max(0, share.devices - len(self._joinable_gpus(share, machine))) if share else 0
         if share and share.mib > machine.gpu_mib:
             return SHORTAGE + "GPU memory"
         if share and new_groups > max(0, machine.free[GPU]):
@@ -68,9 +70,11 @@ class Placer:
         return ""
 
     def _rank(self, task: Task, machine: Machine) -> tuple[bool, float, str]:
-        """Lowest wins. A share prefers a GPU that is already shared, and other pods a node without GPUs."""
+        """Return a sort key, lowest first. A share prefers a shared GPU, and other pods a node without GPUs."""
         if task.share or GPU in task.requests:
-            second_choice = task.share is not None and self.packs and not self._with_room(task.share, machine)
+            second_choice = (
+                task.share is not None and self.packs and not self._joinable_gpus(task.share, machine)
+            )
             free = machine.free[GPU] + sum(
                 1 - gpu.booked_mib / machine.gpu_mib for gpu in machine.shared.values()
             )
@@ -80,13 +84,13 @@ class Placer:
 
     def _groups(self, share: Share, machine: Machine) -> list[str]:
         fullest_first = sorted(
-            self._with_room(share, machine), key=lambda group: -machine.shared[group].booked_mib
+            self._joinable_gpus(share, machine), key=lambda group: -machine.shared[group].booked_mib
         )
         fresh = [str(uuid4()) for _ in range(int(machine.free[GPU]))]
         return (fullest_first + fresh if self.packs else fresh + fullest_first[::-1])[: share.devices]
 
-    def _with_room(self, share: Share, machine: Machine) -> list[str]:
-        """The shared GPUs that a share can join. One with no tenant is about to be given back."""
+    def _joinable_gpus(self, share: Share, machine: Machine) -> list[str]:
+        """Return the shared GPUs that a share can join. One with no tenant is about to be released."""
         most = (
             math.inf
             if Fault.SCHEDULER_OVERBOOKS in self.faults

@@ -15,7 +15,7 @@ NO_REASON = "Unable to schedule pod"
 
 @dataclass(frozen=True)
 class Resource:
-    """``unit`` converts from a Queue's figure, and ``shown`` is the unit of messages."""
+    """A resource that queues limit. ``unit`` converts from a Queue's figure; messages use ``shown``."""
 
     name: str
     key: str
@@ -46,6 +46,8 @@ class Unschedulable(Exception):
 
 
 class Queues:
+    """The tree of queues in one scheduling cycle."""
+
     def __init__(self, queues: list[Json], *, applies_bounds: bool = True) -> None:
         self._applies_bounds = applies_bounds
         self._by_name = {name_of(queue): queue for queue in queues}
@@ -58,7 +60,7 @@ class Queues:
         )
 
     def chain(self, name: str) -> list[Json]:
-        """A queue and its ancestors. Empty if one is missing, which hides all below it from the scheduler."""
+        """Return a queue and its ancestors, or nothing if one is missing, which hides all below it from KAI."""
         chain: list[Json] = []
         while name:
             queue = self._by_name.get(name)
@@ -72,7 +74,7 @@ class Queues:
         return [name for name, queue in self._by_name.items() if not dig(queue, "spec", "parentQueue")]
 
     def figure(self, name: str, resource: Resource, which: str) -> float:
-        """A queue's quota or limit in the scheduler's units, or its overQuotaWeight."""
+        """Return a queue's quota or limit in the scheduler's units, or its overQuotaWeight."""
         figure = dig(self._by_name[name], "spec", "resources", resource.key, which, default=0)
         if which == "overQuotaWeight":
             return float(figure)

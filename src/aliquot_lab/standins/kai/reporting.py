@@ -1,4 +1,4 @@
-"""What the scheduler tells a pod and its PodGroup."""
+"""Writes the scheduler's conditions and events on a pod and its PodGroup."""
 
 from aliquot_lab.kube.client import Client
 from aliquot_lab.kube.objects import compact, condition, covers, dig, find_condition, node_of, now, uid_of
@@ -7,19 +7,21 @@ from aliquot_lab.standins.kai.workloads import Workload
 
 
 class Reporter:
+    """Reports why workloads are pending, and when they are bound."""
+
     def __init__(self, api: Client) -> None:
         self._api = api
         self._told_incomplete: set[str] = set()
 
     async def incomplete(self, workload: Workload) -> None:
-        """The pods of a gang that is short of members get no condition at all."""
+        """Report a gang that is short of members. Its pods get no condition at all."""
         if uid_of(workload.group) not in self._told_incomplete:
             self._told_incomplete.add(uid_of(workload.group))
             counts = f"Waiting for {workload.min_member} pods, currently {len(workload.tasks)} exist"
             await self._api.record(workload.group, "NotReady", f"Job is not ready for scheduling. {counts}")
 
     async def bound(self, workload: Workload) -> None:
-        """The PodGroup's explanation stays until every pod is bound."""
+        """Report that a pod is bound. The PodGroup's explanation stays until every pod is."""
         if dig(workload.group, "status", "schedulingConditions") and all(
             node_of(task.pod) for task in workload.tasks
         ):

@@ -1,4 +1,4 @@
-"""What KAI's validating webhook refuses in a pod, and in which words, by version."""
+"""Refuses the pods that KAI's validating webhook refuses, in the words of each version."""
 
 import math
 import re
@@ -41,7 +41,7 @@ def check_request(pod: Json, version: Version, *, is_update: bool) -> None:
 
 
 def check_visible_devices(pod: Json) -> None:
-    """With ``blockNvidiaVisibleDevices``, only KAI's own ConfigMap may name a device."""
+    """Refuse a pod that names a device other than through KAI's own ConfigMap."""
     own_prefix = annotations_of(pod).get(names.SHARED_CONFIG_MAP)
     for spec in containers_of(pod):
         variable = named(spec.get("env", []), "NVIDIA_VISIBLE_DEVICES")
@@ -66,7 +66,7 @@ def _is_positive_integer(text: str) -> bool:
 
 
 def _number(text: str) -> float | None:
-    """As Go reads a float, which unlike Python allows no spaces or underscores."""
+    """Parse a float as Go does, which unlike Python allows no spaces or underscores."""
     try:
         return float(text) if re.fullmatch(r"[-+.0-9a-zA-Z]+", text) else None
     except ValueError:

@@ -35,11 +35,13 @@ async def main(container: Container) -> None:
 
 
 async def scaling_pod(_container: Container) -> int:
-    """Its work is done once a node has taken it."""
+    """Run a scaling pod, whose work is done once a node has taken it."""
     return 0
 
 
 class Adjuster:
+    """Keeps the scaling pods for unschedulable fractions."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
         self._namespace = container.flag("scale-adjust-namespace")
@@ -76,7 +78,7 @@ class Adjuster:
 
     async def _ask_for(self, pod: Json) -> None:
         gpus = {GPU: str(_devices(pod))}
-        host_share = {name: quantity.spell(amount) for name, amount in quantity.requests(pod).items()}
+        host_share = {name: quantity.canonical(amount) for name, amount in quantity.requests(pod).items()}
         container = {
             "name": "scaling-pod",
             "image": self._self.flag("scaling-pod-image"),

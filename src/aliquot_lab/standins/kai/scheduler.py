@@ -23,7 +23,7 @@ from aliquot_lab.standins.kai.placement import Placer
 from aliquot_lab.standins.kai.queues import NO_REASON, Queues, Unschedulable
 from aliquot_lab.standins.kai.reporting import Reporter
 from aliquot_lab.standins.kai.snapshot import Snapshot, bind_request_of
-from aliquot_lab.standins.kai.trial import Books, Placement
+from aliquot_lab.standins.kai.trial import Bookings, Placement
 from aliquot_lab.standins.kai.workloads import LAST_EVICTION, Workload, workloads_of
 
 BIND_RETRY_SECONDS = 2.0
@@ -35,6 +35,8 @@ async def main(container: Container) -> None:
 
 
 class Scheduler:
+    """Runs KAI's scheduling cycles."""
+
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
         configuration = yaml.safe_load((container.mounts["/etc/config"] / "config.yaml").read_text())
@@ -57,8 +59,8 @@ class Scheduler:
         snapshot = Snapshot(
             self._store, self._self.version, self._self.flag("resource-reservation-app-label")
         )
-        books = Books(snapshot, self._store.all(QUEUE), self._placer, self._applies_bounds)
-        workloads, queues = workloads_of(snapshot.tasks), Queues(books.queues)
+        bookings = Bookings(snapshot, self._store.all(QUEUE), self._placer, self._applies_bounds)
+        workloads, queues = workloads_of(snapshot.tasks), Queues(bookings.queues)
         refused: dict[Workload, Unschedulable] = {}
 
         async def allocate(workload: Workload) -> None:
@@ -66,13 +68,13 @@ class Scheduler:
                 await self._reporter.bound(workload)
             elif not workload.is_complete:
                 await self._reporter.incomplete(workload)
-            elif refusal := await self._allocate(books, workload):
+            elif refusal := await self._allocate(bookings, workload):
                 refused[workload] = refusal
 
         await for_each(
             sorted(workloads, key=lambda each: (-queues.priority(each.queue), -each.priority)), allocate
         )
-        await for_each(refused, lambda each: self._make_room(books, each, workloads, refused[each]))
+        await for_each(refused, lambda each: self._make_room(bookings, each, workloads, refused[each]))
         waits = [*filter(None, map(Workload.delay_left, refused)), *([BIND_RETRY_SECONDS] if failed else [])]
         return min(waits, default=None)
 
@@ -88,17 +90,17 @@ class Scheduler:
                 await self._api.delete(request)
         return bool(failed)
 
-    async def _allocate(self, books: Books, workload: Workload) -> Unschedulable | None:
-        """A gang that fits only in room that is being given up holds that room, and is told nothing."""
+    async def _allocate(self, bookings: Bookings, workload: Workload) -> Unschedulable | None:
+        """Place the gangs that fit. One that fits only once pods have gone holds that space, with no message."""
         if "allocate" not in self._actions:
             return Unschedulable("", "Unable to schedule podgroup", on_pod=NO_REASON)
         while gang := workload.next_gang():
             if any(bind_request_of(self._store, task.pod) for task in gang):
                 return None
             try:
-                placements, fits_now = books.now().place(gang), True
+                placements, fits_now = bookings.now().place(gang), True
             except Unschedulable as refusal:
-                if not (later := books.soon().attempt(gang)):
+                if not (later := bookings.soon().attempt(gang)):
                     return refusal
                 placements, fits_now = later, False
             for placement in placements:
@@ -108,26 +110,26 @@ class Scheduler:
         return None
 
     async def _make_room(
-        self, books: Books, asker: Workload, workloads: list[Workload], refusal: Unschedulable
+        self, bookings: Bookings, preemptor: Workload, workloads: list[Workload], refusal: Unschedulable
     ) -> None:
-        if asker.delay_left():
-            window = asker.group["spec"]["preemptionDelay"]
+        if preemptor.delay_left():
+            window = preemptor.group["spec"]["preemptionDelay"]
             message = (
                 f"Workload is within its preemption delay window ({window}) and may not trigger evictions"
             )
             await self._reporter.unschedulable(
-                asker, [refusal, Unschedulable("PreemptionDelayNotElapsed", message)]
+                preemptor, [refusal, Unschedulable("PreemptionDelayNotElapsed", message)]
             )
             return
-        others = [workload for workload in workloads if workload is not asker]
+        others = [workload for workload in workloads if workload is not preemptor]
         for name, action in evictions.ACTIONS.items():
-            if name in self._actions and (eviction := action(books, asker, others)):
+            if name in self._actions and (eviction := action(bookings, preemptor, others)):
                 await self._evict(eviction)
                 return
-        await self._reporter.unschedulable(asker, [refusal])
+        await self._reporter.unschedulable(preemptor, [refusal])
 
     async def _evict(self, eviction: evictions.Eviction) -> None:
-        """An eviction is a plain delete, so a bare pod is gone for good."""
+        """Evict pods by deleting them, so a bare pod is gone for good."""
         for victim in eviction.victims:
             victim.leaving = True
             await self._api.delete(victim.pod)

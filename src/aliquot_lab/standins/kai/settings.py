@@ -13,7 +13,7 @@ NODE_POOL_KEY = "kai.scheduler/node-pool"
 
 @dataclass(frozen=True)
 class Settings:
-    """``policy`` is the GPU Operator's ClusterPolicy, from which KAI learns of CDI and NRI."""
+    """A Config with its defaults. ``policy`` is the ClusterPolicy, from which KAI learns of CDI and NRI."""
 
     config: Json
     policy: Json | None
@@ -64,7 +64,7 @@ class Settings:
         return str(self.get(f"binder.resourceReservation.{key}", names.RESERVATION))
 
     def plugins(self) -> dict[str, Json]:
-        """The mode only sets the binder's defaults; an explicit ``enabled`` overrides them."""
+        """Return the binder's plugins. The mode only sets defaults, which an explicit ``enabled`` overrides."""
         timeout, cdi = {"bindTimeoutSeconds": "120"}, {"cdiEnabled": str(self.cdi).lower()}
         plugins: dict[str, Json] = {
             "volumebinding": {"enabled": True, "priority": 300, "arguments": timeout},

@@ -53,7 +53,7 @@ class Task:
         return bool(declared == "preemptible") if declared else self.priority < NON_PREEMPTIBLE_FROM
 
     def charge(self, machine: "Machine | None") -> Amounts:
-        """What it costs its queue. A request in MiB has no price in GPUs until the card is known."""
+        """Return the task's cost to its queue. A request in MiB costs no GPUs until the card is known."""
         if self.share and (machine or not self.share.mib):
             portion = self.share.portion(machine.gpu_mib if machine else 0)
             return self.requests | {GPU: portion * self.share.devices}
@@ -62,13 +62,15 @@ class Task:
 
 @dataclass
 class SharedGpu:
+    """A GPU that fractions share, and what they have booked on it."""
+
     compute_mode: str = names.TIME_SLICING
     booked_mib: int = 0
 
 
 @dataclass
 class Machine:
-    """A node. ``free`` counts each shared GPU as one whole GPU taken."""
+    """A node and its free resources. ``free`` counts each shared GPU as one whole GPU taken."""
 
     node: Json
     gpu_mib: int
@@ -80,7 +82,7 @@ class Machine:
         return GPU in self.node["status"]["allocatable"]
 
     def open(self, group: str) -> SharedGpu:
-        """A group holds a GPU and a pod slot, through its reservation pod."""
+        """Start sharing a GPU. The group holds the GPU and a pod slot, through its reservation pod."""
         if group not in self.shared:
             self.shared[group] = SharedGpu()
             self.free[GPU] -= 1
@@ -98,6 +100,8 @@ class Machine:
 
 
 class Snapshot:
+    """The nodes and the unfinished pods at the start of one cycle."""
+
     def __init__(self, store: Store, version: Version, reservation_label: str = names.RESERVATION) -> None:
         self._store, self._version = store, version
         self._offers = [(node, _allocatable(node)) for node in store.all(NODE)]
@@ -112,7 +116,7 @@ class Snapshot:
                 self._reserved += [(node_of(pod), group) for group in fractions.groups_of(pod)]
 
     def machines(self, holders: Iterable[Task], *, with_idle_reservations: bool) -> dict[str, Machine]:
-        """The nodes as they would be with only these tasks on them."""
+        """Return the nodes as they would be with only these tasks on them."""
         machines = {
             name_of(node): Machine(
                 node, fractions.capacity_mib(node, self._version), defaultdict(float, offer)
@@ -153,7 +157,7 @@ def _allocatable(node: Json) -> Amounts:
 
 
 def bind_request_of(store: Store, pod: Json) -> Json | None:
-    """Not one that an earlier pod of the same name has left for the garbage collector."""
+    """Return a pod's BindRequest, but not one that an earlier pod of the same name has left."""
     request = store.get(BIND_REQUEST, name_of(pod), namespace_of(pod))
     owners = dig(request, "metadata", "ownerReferences", default=[])
     return request if any(owner["uid"] == uid_of(pod) for owner in owners) else None

@@ -1,4 +1,4 @@
-"""Tries placements on a copy of the books, so that a gang or an eviction is decided before anything moves."""
+"""Tries placements on a copy of the bookings, so that a gang or an eviction is decided before anything moves."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -11,23 +11,27 @@ from aliquot_lab.standins.kai.snapshot import Machine, Snapshot, Task
 
 @dataclass(frozen=True)
 class Placement:
+    """The node and the GPU groups that were chosen for a pod."""
+
     task: Task
     machine: Machine
     gpu_groups: list[str]
 
     def commit(self) -> None:
-        """Hold the room for the rest of this cycle."""
+        """Keep the placements' resources booked for the rest of this cycle."""
         self.task.node, self.task.gpu_groups = name_of(self.machine.node), self.gpu_groups
 
 
 @dataclass
 class Trial:
+    """A copy of the bookings on which placements are tried."""
+
     placer: Placer
     machines: dict[str, Machine]
     queues: Queues
 
     def place(self, gang: list[Task]) -> list[Placement]:
-        """Book all of a gang. If that raises, this trial is spoilt."""
+        """Book all of a gang. If that raises, this trial must be discarded."""
         placements: list[Placement] = []
         for task in gang:
             try:
@@ -58,8 +62,8 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Books:
-    """One cycle's facts, from which each trial starts."""
+class Bookings:
+    """The bookings of one cycle, from which each trial starts."""
 
     snapshot: Snapshot
     queues: list[Json]
@@ -70,7 +74,7 @@ class Books:
         return self._trial([task for task in self.snapshot.tasks if task.node], with_idle_reservations=True)
 
     def soon(self, evicted: Collection[Task] = ()) -> Trial:
-        """As things will be once the pods that are being deleted have gone, and these too."""
+        """Return a trial without the pods that are being deleted, and without these."""
         staying = [
             task for task in self.snapshot.tasks if task.node and not (task.leaving or task in evicted)
         ]

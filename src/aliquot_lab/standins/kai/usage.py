@@ -59,7 +59,7 @@ async def queue_controller(container: Container) -> None:
 
 
 def _validate_queue(review: webhooks.Review) -> None:
-    """Upstream checks no more: an unknown parent, or a quota above the limit, is accepted."""
+    """Check a Queue as upstream does, which accepts an unknown parent or a quota above the limit."""
     if dig(review.obj, "spec", "resources") is None:
         raise webhooks.Denied("resources must be specified")
 
@@ -97,5 +97,6 @@ def _sum(usages: Iterable[Usage]) -> Usage:
 
 def _spelt(amounts: dict[str, Fraction]) -> dict[str, str]:
     return {
-        resource: quantity.spell(amount, binary=resource == "memory") for resource, amount in amounts.items()
+        resource: quantity.canonical(amount, binary=resource == "memory")
+        for resource, amount in amounts.items()
     }

@@ -11,6 +11,8 @@ LAST_EVICTION = "kai.scheduler/last-eviction-timestamp"
 
 @dataclass(eq=False)
 class Workload:
+    """A PodGroup and its pods."""
+
     group: Json
     tasks: list[Task] = field(default_factory=list)
 
@@ -44,20 +46,20 @@ class Workload:
 
     @property
     def is_complete(self) -> bool:
-        """Whether enough of its pods exist for it to start."""
+        """Whether the workload has enough pods to start."""
         return len(self.placed) + len(self.pending) >= self.min_member
 
     def next_gang(self) -> list[Task]:
-        """The pods that must be placed together: up to the minimum at once, and then one by one."""
+        """Return the pods that must be placed together: up to the minimum at once, and then one by one."""
         return self.pending[: max(1, self.min_member - len(self.placed))]
 
     def eviction_steps(self) -> list[list[Task]]:
-        """Pods above the minimum go one by one, and the rest together."""
+        """Return the pods in the order of eviction: those above the minimum singly, the rest together."""
         core, surplus = self.placed[: self.min_member], self.placed[self.min_member :]
         return [*([task] for task in reversed(surplus)), *([core] if core else [])]
 
     def delay_left(self) -> float:
-        """For how many more seconds it may cause no eviction."""
+        """Return for how many more seconds the workload may cause no eviction."""
         delay = quantity.seconds(dig(self.group, "spec", "preemptionDelay", default="")) or 0
         since = annotations_of(self.group).get(LAST_EVICTION, self.group["metadata"]["creationTimestamp"])
         return max(0, delay - age_seconds(since)) if delay else 0

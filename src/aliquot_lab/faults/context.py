@@ -1,4 +1,4 @@
-"""The running lab as a fault sees it, and edits to it that can be taken back."""
+"""Gives a fault access to the running lab, with edits that can be undone."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -19,8 +19,8 @@ from aliquot_lab.node.host import Host
 from aliquot_lab.standins import managed
 
 T = TypeVar("T")
-PATIENCE_SECONDS = 20
-CALM_LOOKS, LOOK_SECONDS = 5, 0.1
+TIMEOUT_SECONDS = 20
+SETTLED_POLLS, POLL_SECONDS = 5, 0.1
 ROLLOUT_FIGURES = {
     kinds.DEPLOYMENT: ("replicas", "updatedReplicas"),
     kinds.DAEMON_SET: ("desiredNumberScheduled", "updatedNumberScheduled"),
@@ -28,8 +28,8 @@ ROLLOUT_FIGURES = {
 
 
 @dataclass(frozen=True)
-class Scene:
-    """``hosts`` are the ones to break: for a fault of the whole cluster, all of them."""
+class FaultContext:
+    """The lab as one fault acts on it. ``hosts`` are those to break: all of them for a fault of the cluster."""
 
     fault: Fault
     api: Client
@@ -48,7 +48,7 @@ class Scene:
         return self.needed(self.store.get(kinds.NODE, host.name), f"the node {host.name}")
 
     def running(self, kind: Kind, image: str, command: str = "") -> Json:
-        """The workload that runs an image, whatever its release and namespace are called."""
+        """Return the workload that runs an image, whatever its release and namespace are called."""
 
         def runs_it(workload: Json) -> bool:
             main = workload["spec"]["template"]["spec"]["containers"][0]
@@ -74,35 +74,33 @@ class Scene:
         finally:
             await self.api.delete(stored, immediately=True)
 
-    async def sees(self, what: str, probe: Callable[[], T | None], kind: Kind = kinds.POD) -> T:
+    async def wait_for(self, what: str, probe: Callable[[], T | None], kind: Kind = kinds.POD) -> T:
         try:
-            return await asyncio.wait_for(until(probe, self.store.changes(kind)), PATIENCE_SECONDS)
+            return await asyncio.wait_for(until(probe, self.store.changes(kind)), TIMEOUT_SECONDS)
         except TimeoutError:
-            raise LabError(
-                f"The fault {self.fault} waited {PATIENCE_SECONDS} s in vain for {what}."
-            ) from None
+            raise LabError(f"The fault {self.fault} waited {TIMEOUT_SECONDS} s in vain for {what}.") from None
 
     async def settle(self) -> None:
         """Wait until the controllers have acted, and every workload is rolled out that can be."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                calm = 0
-                while calm < CALM_LOOKS:
-                    await asyncio.sleep(LOOK_SECONDS)
-                    calm = calm + 1 if self._is_calm() else 0
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                settled_polls = 0
+                while settled_polls < SETTLED_POLLS:
+                    await asyncio.sleep(POLL_SECONDS)
+                    settled_polls = settled_polls + 1 if self._is_settled() else 0
 
-    def _is_calm(self) -> bool:
+    def _is_settled(self) -> bool:
         for kind, figures in ROLLOUT_FIGURES.items():
             for workload in self.store.all(kind):
                 counts = {managed.count(workload, figure) for figure in figures}
                 is_seen = dig(workload, "status", "observedGeneration") == workload["metadata"]["generation"]
                 if not (is_seen and counts == {workload["spec"].get("replicas", max(counts))}):
                     return False
-        return not any(map(_is_in_flux, self.store.all(kinds.POD)))
+        return not any(map(_is_changing, self.store.all(kinds.POD)))
 
 
-def _is_in_flux(pod: Json) -> bool:
-    """Whether a workload's pod is on its way up or down. One in a crash loop is as settled as it gets."""
+def _is_changing(pod: Json) -> bool:
+    """Return whether a workload's pod is starting or stopping. One in a crash loop counts as settled."""
     if not {ref["kind"] for ref in pod["metadata"].get("ownerReferences", [])} & {"ReplicaSet", "DaemonSet"}:
         return False
     statuses = dig(pod, "status", "containerStatuses", default=[])
@@ -113,7 +111,7 @@ def _is_in_flux(pod: Json) -> bool:
 
 
 def _replaced_by(changes: Json, before: Json) -> Json:
-    """The merge patch that undoes ``changes``."""
+    """Return the merge patch that undoes ``changes``."""
     return {
         key: _replaced_by(value, before[key])
         if isinstance(value, dict) and isinstance(before.get(key), dict)

@@ -30,5 +30,5 @@ def playbook(name: str, inventory: Path) -> list[str | Path]:
 
 
 def ansible_settings(folder: Path) -> dict[str, str]:
-    """The project's own ansible.cfg, and nothing of the user's."""
+    """Return the variables that make Ansible use the project's ansible.cfg, and nothing of the user's."""
     return {"ANSIBLE_CONFIG": str(ROOT / "ansible.cfg"), "ANSIBLE_HOME": str(folder / "ansible")}

@@ -12,7 +12,6 @@ import yaml
 
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
-from aliquot.resources import ROOT
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot_lab import binaries
@@ -22,10 +21,9 @@ from aliquot_lab.pki import Authority
 from benchmarks.big_cluster import samples
 from benchmarks.big_cluster.samples import NODE, SERIAL, TEAM
 from benchmarks.big_cluster.storage import Storage
-from benchmarks.labs import playbook
+from benchmarks.labs import ansible_settings, playbook
 from benchmarks.measuring import measure
 
-ANSIBLE = {"ANSIBLE_CONFIG": str(ROOT / "ansible.cfg")}
 TEAMS = [f"team-{number:02}" for number in range(40)]
 WAITING_POD = "late"
 SETTLE_SECONDS = 120
@@ -44,6 +42,7 @@ _T = TypeVar("_T")
 class BigCluster:
     def __init__(self, lab: Lab, plane: ControlPlane, api: Cluster) -> None:
         self._lab, self._plane, self.api = lab, plane, api
+        self.ansible_settings = ansible_settings(lab.directory.parent)
         self._storage = Storage(os.getpid())
         self._uids: list[bytes] = []
         self.gpu_nodes = 2
@@ -116,9 +115,9 @@ class BigCluster:
 
 @contextmanager
 def big_cluster(folder: Path) -> Iterator[BigCluster]:
-    """With one full node so far."""
+    """Run a big cluster, which has one full node to begin with."""
     with running(folder / "lab") as lab:
-        measure(playbook("site", _inventory(lab)), env=ANSIBLE)
+        measure(playbook("site", _inventory(lab)), env=ansible_settings(folder))
         source = Storage(int(lab.marker.read_text()))
         (policy := folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
         plane = ControlPlane(

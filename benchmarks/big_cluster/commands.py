@@ -1,4 +1,4 @@
-"""The commands that only read, as a user runs them, each with what it must say about the big cluster."""
+"""Defines the read-only commands that are measured, each with what it must say about the big cluster."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
 from aliquot.util.trees import Tree
-from benchmarks.big_cluster.cluster import ANSIBLE, TEAMS, WAITING_POD, BigCluster
+from benchmarks.big_cluster.cluster import TEAMS, WAITING_POD, BigCluster
 from benchmarks.labs import playbook
 from benchmarks.measuring import BIN, BenchmarkError, Sample, measure
 
@@ -39,14 +39,14 @@ class Command:
     title: str
     words: Sequence[str | Path]
     says: Sequence[str]
-    """Where it can, this counts every node or pod, so that a command which stops early cannot pass."""
+    """What the answer must contain. It counts every node or pod, so that a command which stops early fails."""
     exit_code: int = 0
     report: Path | None = None
     """A file that is part of its answer."""
 
     def run(self, cluster: BigCluster) -> tuple[Sample, Requests]:
         with cluster.requests() as events:
-            sample = measure(self.words, env=ANSIBLE, exits=(self.exit_code,))
+            sample = measure(self.words, env=cluster.ansible_settings, exits=(self.exit_code,))
         answer = " ".join(sample.output.split()) + (self.report.read_text() if self.report else "")
         if unsaid := [each for each in self.says if each not in answer]:
             raise BenchmarkError(f"{self.title} did not say {unsaid}:\n{sample.output[-5000:]}")

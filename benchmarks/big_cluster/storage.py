@@ -1,4 +1,4 @@
-"""The etcd behind an API server. Ten thousand pods take seconds this way, and minutes through the API."""
+"""Reads and writes an API server's etcd, where ten thousand pods take seconds instead of minutes."""
 
 import json
 import ssl
@@ -13,12 +13,14 @@ from aliquot.util.trees import Tree
 from benchmarks.measuring import BenchmarkError
 
 _MOST_READS, _MOST_WRITES, _MOST_BYTES = 50, 128, 500_000
-"""In one request."""
+"""The limits of one request."""
 
 
 class Storage:
+    """A client of the etcd behind an API server."""
+
     def __init__(self, parent: int) -> None:
-        """That of the API server which the process `parent` has started."""
+        """Connect to the etcd of the API server which the process `parent` has started."""
         process, flags = _find_api_server(parent)
         self.server_environment = _pairs(process / "environ")
         self._address = urlsplit(flags["--etcd-servers"]).netloc
@@ -26,7 +28,7 @@ class Storage:
         self._tls.load_cert_chain(flags["--etcd-certfile"], flags["--etcd-keyfile"])
 
     def read(self) -> dict[bytes, bytes]:
-        """Every object, as stored at one moment."""
+        """Return every object, as stored at one moment."""
         stored: dict[bytes, bytes] = {}
         query: Tree = {
             "key": _encoded(b"/registry/"),

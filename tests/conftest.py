@@ -6,6 +6,7 @@ import pytest
 from tests.memory_cluster.fixtures import memory, new_memory_cluster  # noqa: F401
 from tests.user import User
 
+pytest.register_assert_rewrite("tests.faults.runs")
 pytest_plugins = ["tests.shared_labs.plugin"]
 
 # A shell's background job ignores Ctrl-C, and so would every program that the tests start and then interrupt.

@@ -1,17 +1,21 @@
-"""Which checks catch which fault. The tests run this table, and docs/faults.md shows it."""
+"""The table of which checks catch which fault. The tests run it, and docs/faults.md shows it."""
 
 from dataclasses import dataclass
 
-from tests.faults.stands import DISABLED, HAMI, NV, POOLED, UNENFORCED, Stand
+from tests.faults.labs import DISABLED, HAMI, NV, POOLED, UNENFORCED, title
+from tests.shared_labs import LabSpec
 
 FAILED, UNTESTED, WARNING = "failed", "untested", "a warning"
 
 
 @dataclass(frozen=True)
 class Row:
-    """Each of ``checks`` must end in ``outcome``. With a ``node``, that node alone is broken."""
+    """A fault and the checks that catch it, each of which must end in ``outcome``.
 
-    stand: Stand
+    With a ``node``, that node alone is broken.
+    """
+
+    lab: LabSpec
     fault: str
     checks: tuple[str, ...]
     outcome: str = FAILED
@@ -20,11 +24,11 @@ class Row:
     """A deadline that the fault makes the suite run into, shortened."""
 
     def __str__(self):
-        return "-".join(filter(None, (str(self.stand), self.fault, self.node)))
+        return "-".join(filter(None, (title(self.lab), self.fault, self.node)))
 
 
-def row(stand, fault, checks, **terms):
-    return Row(stand, fault, tuple(checks.split()), **terms)
+def row(lab, fault, checks, **terms):
+    return Row(lab, fault, tuple(checks.split()), **terms)
 
 
 def admission(names):
@@ -132,15 +136,12 @@ MATRIX = (
     row(POOLED, "tenant-slice-by-accident", "audit.stray-requests", outcome=WARNING),
 )
 
-NEVER_PASS = {"pools.slice-isolation"}
-"""On a healthy cluster these end as a known limit."""
+STAGED_ROWS = (
+    row(NV, "bare-host", "node.driver node.runtime node.nri node.cdi node.cgroups"),
+    row(HAMI, "tenant-without-limit", "audit.inside"),
+    row(HAMI, "no-scale-adjuster", "scheduling.scale-from-zero"),
+)
+"""The rows whose fault is one of ``staged.STAGED_FAULTS``."""
 
-TURNED_RED_ELSEWHERE = {
-    # A simulated node has no exec and no host to log in to, and the lab has no autoscaler.
-    "audit.inside": "tests/rig/test_beside_tenants.py",
-    "scheduling.scale-from-zero": "tests/suite/test_several_nodes.py",
-    **{
-        f"node.{name}": "tests/suite/test_several_nodes.py"
-        for name in ("driver", "runtime", "nri", "cdi", "cgroups")
-    },
-}
+KNOWN_LIMITS = {"pools.slice-isolation"}
+"""On a healthy cluster these checks end as a known limit."""

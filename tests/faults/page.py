@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from aliquot_lab.faults import FAULTS
+from tests.faults.labs import title
 from tests.faults.matrix import MATRIX
 
 PAGE = Path(__file__).parents[2] / "docs" / "faults.md"
@@ -13,11 +14,12 @@ START, END = (
 
 
 def table():
+    """Return the matrix as a Markdown table."""
     lines = ["| Fault | What is broken | Tested in | Caught by | As |", "|---|---|---|---|---|"]
     for fault, description in FAULTS.items():
         about = f"`{fault}` | {description.replace('*', '&ast;')}"
         for row in (row for row in MATRIX if row.fault == fault):
-            where = f"{row.stand}, on one node of {len(row.stand.nodes)}" if row.node else row.stand
+            where = title(row.lab) + (f", on one node of {len(row.lab.nodes)}" if row.node else "")
             checks = ", ".join(f"`{check}`" for check in row.checks)
             lines.append(f"| {about} | {where} | {checks} | {row.outcome} |")
             about = "|"
@@ -25,6 +27,7 @@ def table():
 
 
 def refreshed():
+    """Return the text of the page with a current table."""
     before, _, rest = PAGE.read_text().partition(START)
     return before + START + table() + END + rest.partition(END)[2]
 

@@ -30,20 +30,20 @@ while True:
     time.sleep(0.2)
 """
 # Tenants evict nobody, so that any eviction is the suite's doing.
-PATIENT = {"kai.scheduler/preemption-delay": "24h"}
+NO_PREEMPTION = {"kai.scheduler/preemption-delay": "24h"}
 
 
 def tenant_pod(name, share, node=None):
-    """A ``share`` of 1 is a whole GPU."""
+    """Return a pod that runs ``WORK`` on a share of a GPU, or on a whole one if ``share`` is 1."""
     whole = {"resources": {"limits": {"nvidia.com/gpu": "1"}}} if share == 1 else {}
     selector = {"kubernetes.io/hostname": node} if node else {}
     pod = python_pod(name, WORK, container=whole, schedulerName="kai-scheduler", nodeSelector=selector)
-    pod["metadata"]["annotations"] = PATIENT | ({} if whole else {"gpu-fraction": str(share)})
+    pod["metadata"]["annotations"] = NO_PREEMPTION | ({} if whole else {"gpu-fraction": str(share)})
     return pod
 
 
 def harm_to(driver, name):
-    """What has been done to a tenant, or None."""
+    """Return why a tenant is no longer Pending or Running, or None if it is."""
     try:
         pod = driver.pod(name)
     except Refused as error:
@@ -53,11 +53,11 @@ def harm_to(driver, name):
     return None
 
 
-class Visitors:
-    """At most two at a time, each of a size drawn from ``kinds_of_visit``: pairs of share and node."""
+class ShortLivedTenants:
+    """Creates and deletes tenants at random, at most two at a time. ``sizes`` holds pairs of share and node."""
 
-    def __init__(self, driver, kinds_of_visit):
-        self._driver, self._kinds = driver, kinds_of_visit
+    def __init__(self, driver, sizes):
+        self._driver, self._sizes = driver, sizes
         self.served, self.harm = 0, []
 
     @contextmanager
@@ -72,19 +72,19 @@ class Visitors:
         traffic.result()
 
     def _run(self, stop):
-        dice, present = random.Random(0), []
+        chance, present = random.Random(0), []
         for number in itertools.count():
-            if stop.wait(dice.uniform(0.5, 4)):
+            if stop.wait(chance.uniform(0.5, 4)):
                 break
-            if len(present) == 2 or (present and dice.random() < 0.5):
-                self._see_off(present.pop(dice.randrange(len(present))))
+            if len(present) == 2 or (present and chance.random() < 0.5):
+                self._remove(present.pop(chance.randrange(len(present))))
             else:
-                present.append(f"visitor-{number}")
-                self._driver.create(tenant_pod(present[-1], *dice.choice(self._kinds)))
+                present.append(f"short-lived-{number}")
+                self._driver.create(tenant_pod(present[-1], *chance.choice(self._sizes)))
         for name in present:
-            self._see_off(name)
+            self._remove(name)
 
-    def _see_off(self, name):
+    def _remove(self, name):
         if harm := harm_to(self._driver, name):
             self.harm.append(harm)
             return

@@ -1,37 +1,74 @@
-"""The matrix leaves out no fault and no check, and the docs show it as it is."""
+"""The matrix leaves out no fault and no check, and the docs show it as it is.
+
+A check counts as covered only by a row, and test_matrix.py runs every row and sees its checks fail.
+"""
+
+import pytest
 
 from aliquot.suite.runner.catalogue import checks
 from aliquot_lab.faults import FAULTS
-from tests.faults import page
-from tests.faults.matrix import FAILED, MATRIX, TURNED_RED_ELSEWHERE
+from tests.faults import page, test_matrix
+from tests.faults.matrix import FAILED, MATRIX, STAGED_ROWS
+from tests.faults.runs import SuiteResult, assert_caught
+from tests.faults.staged import STAGED_FAULTS
 
 CHECKS = {check.id: check for check in checks()}
 
 
-def test_every_fault_has_a_row():
-    assert {row.fault for row in MATRIX} == set(FAULTS)
+def rows_that_run():
+    """Return the rows that test_matrix.py is parametrized with, less any that is skipped or expected to fail."""
+    return [
+        case.values[0]
+        for name, test in vars(test_matrix).items()
+        if name.startswith("test_") and {mark.name for mark in test.pytestmark} == {"parametrize"}
+        for mark in test.pytestmark
+        if mark.args[0] == "row"
+        for case in mark.args[1]
+        if {each.name for each in case.marks} == {"lab"}
+    ]
 
 
-def test_every_check_that_can_fail_is_turned_red():
-    here = {check for row in MATRIX if row.outcome == FAILED for check in row.checks}
-
-    assert here.isdisjoint(TURNED_RED_ELSEWHERE)
-    assert here | set(TURNED_RED_ELSEWHERE) == {
-        name for name, check in CHECKS.items() if not check.only_measures
-    }
+def never_seen_failing(rows):
+    """Return the ids of the checks that can fail, and that none of these rows requires to."""
+    failing = {check for row in rows if row.outcome == FAILED for check in row.checks}
+    return {check.id for check in CHECKS.values() if not check.only_measures} - failing
 
 
-def test_a_check_that_is_turned_red_elsewhere_is_named_there():
-    root = page.PAGE.parents[1]
+def test_every_fault_has_a_row_that_runs():
+    assert {row.fault for row in rows_that_run()} == {*FAULTS, *STAGED_FAULTS}
 
-    assert [
-        name for name, path in TURNED_RED_ELSEWHERE.items() if name not in (root / path).read_text()
-    ] == []
+
+def test_every_check_that_can_fail_is_seen_failing():
+    assert never_seen_failing(rows_that_run()) == set()
+
+
+@pytest.mark.parametrize(
+    ("fault", "uncovered"),
+    [("burst-denied", {"memory.burst"}), ("tenant-without-limit", {"audit.inside"}), ("cap-doubled", set())],
+)
+def test_a_check_is_uncovered_once_its_last_row_has_gone(fault, uncovered):
+    assert never_seen_failing(row for row in rows_that_run() if row.fault != fault) == uncovered
+
+
+@pytest.mark.parametrize("outcome", ["passed", "untested", "not_applicable", "known_limit", None])
+def test_a_row_is_not_satisfied_by_another_checks_failure(outcome):
+    row = next(row for row in MATRIX if row.outcome == FAILED and len(row.checks) == 2)
+
+    def result(*outcomes):
+        found = [
+            {"id": check, "outcome": each} for check, each in zip(row.checks, outcomes, strict=True) if each
+        ]
+        return SuiteResult(1, " ".join(row.checks), {"checks": found, "problems": [], "verdict": "violated"})
+
+    assert_caught(result(FAILED, FAILED), row)
+    with pytest.raises(AssertionError):
+        assert_caught(result(FAILED, outcome), row)
 
 
 def test_each_row_names_checks_that_apply_in_its_mode():
+    rows = (*MATRIX, *STAGED_ROWS)
     assert [
-        (str(row), name) for row in MATRIX for name in row.checks if row.stand.mode not in CHECKS[name].modes
+        (str(row), name) for row in rows for name in row.checks if row.lab.mode not in CHECKS[name].modes
     ] == []
 
 

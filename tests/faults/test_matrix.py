@@ -1,89 +1,54 @@
-"""Each fault in a healthy lab, against the checks that should catch it."""
-
-from contextlib import ExitStack
+"""Each fault of the matrix is injected into a healthy lab, and the checks of its row must catch it."""
 
 import pytest
 
-from aliquot_lab.kube import kinds
-from tests.faults.matrix import FAILED, MATRIX, NEVER_PASS, WARNING
-from tests.lab.driver import eventually
+from tests.faults.labs import node_options, title
+from tests.faults.matrix import KNOWN_LIMITS, MATRIX, STAGED_ROWS, WARNING
+from tests.faults.runs import assert_caught, run_suite
+from tests.faults.staged import STAGED_FAULTS
 
 pytestmark = pytest.mark.slow
 
-STANDS = list(dict.fromkeys(row.stand for row in MATRIX))
+LABS = list(dict.fromkeys(row.lab for row in MATRIX))
 
 
-@pytest.fixture(scope="module")
-def site_of(tmp_path_factory):
-    """Gives a stand's lab, and keeps one running at a time."""
-    running = {}
-    with ExitStack() as stack:
-
-        def switch_to(stand):
-            if stand not in running:
-                running.clear()
-                stack.close()
-                running[stand] = stack.enter_context(stand.running(tmp_path_factory.mktemp("lab")))
-            return running[stand]
-
-        yield switch_to
+def in_their_labs(rows):
+    return [pytest.param(row, id=str(row), marks=pytest.mark.lab(row.lab)) for row in rows]
 
 
-def conform(site, checks, *options):
-    chosen = [word for check in checks for word in ("--check", check)]
-    return site.conform(*chosen, "--opt-in", "reclaim", *options)
-
-
-def expect_caught(site, row):
+@pytest.mark.parametrize("row", in_their_labs(MATRIX))
+def test_an_injected_fault_is_caught(lab, tmp_path, row):
     is_anywhere = row.node or row.fault.startswith("tenant")
-    options = [] if is_anywhere else row.stand.focus
-    site.lab.inject(row.fault, row.node)
-    try:
-        result = conform(site, row.checks, *options, *(["--wait", row.wait] if row.wait else []))
-    finally:
-        site.lab.clear_faults()
-    eventually(lambda: not site.driver.all(kinds.POD, "kai-resource-reservation"))
+    options = ["--opt-in=reclaim", *([] if is_anywhere else node_options(row.lab))]
+    lab.inject(row.fault, row.node)
 
-    assert result.report["problems"] == []
-    if row.outcome == WARNING:
-        assert result.status == 0
-        assert all(result[check]["evidence"]["warnings"][0] in result.output for check in row.checks)
-        return
-    assert {check: result[check]["outcome"] for check in row.checks} == dict.fromkeys(row.checks, row.outcome)
-    assert (result.status, result.report["verdict"]) == (
-        (1, "violated") if row.outcome == FAILED else (10, "incomplete")
+    result = run_suite(
+        lab, tmp_path, *options, *(["--wait", row.wait] if row.wait else []), checks=row.checks
     )
-    assert all(check in result.output for check in row.checks)
-    if row.node:
-        (check,) = row.checks
-        by_node = result[check]["nodes"]
-        assert {node for node in by_node if by_node[node]["outcome"] != "passed"} == {row.node}
-        assert len(by_node) == len(row.stand.nodes)
+
+    lab.clear_faults()  # It raises if the fault cannot be taken back.
+    assert_caught(result, row)
 
 
-def expect_recovered(site, stand):
-    """The control: with the faults cleared, every check that one of them turned red passes."""
-    checks = {check for row in MATRIX if row.stand is stand for check in row.checks}
-    result = conform(site, sorted(checks), *stand.focus)
+@pytest.mark.parametrize("row", in_their_labs(STAGED_ROWS))
+def test_a_staged_fault_is_caught(lab, tmp_path, monkeypatch, row):
+    options = STAGED_FAULTS[row.fault](lab, tmp_path, monkeypatch)
 
-    assert (result.status, result.having("passed")) == (0, checks - NEVER_PASS)
-    assert result.having("known_limit") == checks & NEVER_PASS
-    warning = [
-        check for row in MATRIX if row.stand is stand and row.outcome == WARNING for check in row.checks
-    ]
-    assert [text for check in warning for text in result[check]["evidence"]["warnings"]] == []
+    assert_caught(run_suite(lab, tmp_path / "report", *options, checks=row.checks), row)
 
 
-CASES = [
-    pytest.param(stand, row, id=str(row) if row else f"{stand}-cleared")
-    for stand in STANDS
-    for row in (*(row for row in MATRIX if row.stand is stand), None)
-]
+@pytest.mark.parametrize(
+    "spec", [pytest.param(spec, id=title(spec), marks=pytest.mark.lab(spec)) for spec in LABS]
+)
+def test_without_a_fault_every_check_of_the_labs_rows_passes(lab, tmp_path, spec):
+    rows = [row for row in MATRIX if row.lab is spec]
+    checks = {check for row in rows for check in row.checks}
 
+    result = run_suite(lab, tmp_path, "--opt-in=reclaim", *node_options(spec), checks=sorted(checks))
 
-@pytest.mark.parametrize(("stand", "row"), CASES)
-def test_the_named_checks_are_red_with_the_fault_and_green_without(site_of, stand, row):
-    if row:
-        expect_caught(site_of(stand), row)
-    else:
-        expect_recovered(site_of(stand), stand)
+    assert result.outcomes == {
+        check: "known_limit" if check in KNOWN_LIMITS else "passed" for check in checks
+    }
+    assert result.exit_code == 0
+    warning = [check for row in rows if row.outcome == WARNING for check in row.checks]
+    assert [text for check in warning for text in result.checks[check]["evidence"]["warnings"]] == []

@@ -1,0 +1,58 @@
+"""Runs the conformance suite against a lab, and judges whether it has caught a fault."""
+
+import json
+from dataclasses import dataclass
+
+from aliquot.resources import ROOT
+from tests.faults.matrix import FAILED, WARNING
+from tests.forked import ForkedPytest
+
+
+@dataclass
+class SuiteResult:
+    """The exit code, the terminal output and the report of one run."""
+
+    exit_code: int
+    output: str
+    report: dict
+
+    @property
+    def checks(self):
+        return {check["id"]: check for check in self.report["checks"]}
+
+    @property
+    def outcomes(self):
+        return {check_id: check["outcome"] for check_id, check in self.checks.items()}
+
+
+def run_suite(lab, report_dir, *options, checks=()):
+    """Run the suite, or only the named checks, in a process of its own."""
+    target = ["--ansible-inventory", lab.inventory, "--cluster", "lab", "--report-dir", report_dir]
+    with ForkedPytest(
+        ["conformance", *target, *options, *(f"--check={each}" for each in checks)], ROOT
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=900)
+        finally:
+            process.kill()
+    print(output)
+    return SuiteResult(process.returncode, output, json.loads((report_dir / "report.json").read_text()))
+
+
+def assert_caught(result, row):
+    """Assert that each of a row's checks has ended as the row says, and that the verdict and the output show it."""
+    assert result.report["problems"] == []
+    if row.outcome == WARNING:
+        assert result.exit_code == 0
+        assert all(result.checks[check]["evidence"]["warnings"][0] in result.output for check in row.checks)
+        return
+    assert result.outcomes == dict.fromkeys(row.checks, row.outcome)
+    assert (result.exit_code, result.report["verdict"]) == (
+        (1, "violated") if row.outcome == FAILED else (10, "incomplete")
+    )
+    assert all(check in result.output for check in row.checks)
+    if row.node:
+        (check,) = row.checks
+        by_node = result.checks[check]["nodes"]
+        assert {node for node in by_node if by_node[node]["outcome"] != "passed"} == {row.node}
+        assert len(by_node) == len(row.lab.nodes)

@@ -81,6 +81,8 @@ def kai_pod(name, annotations, *, allocate=1, queue="default-queue", **spec):
 
 
 class Driver:
+    """A client of one lab's API server and Helm, as the user ``lab-admin``."""
+
     def __init__(self, lab):
         self.lab = lab
         self.registry = yaml.safe_load(lab.inventory.read_text())["gpu_clusters"]["hosts"]["lab"][
@@ -147,12 +149,13 @@ class Driver:
         return self._send("GET", f"{kinds.POD.path(namespace, name)}/log?{query}").decode()
 
     def report(self, name):
-        """What a pod that runs ``REPORT`` saw."""
+        """Return what a pod that runs ``REPORT`` has printed."""
         return json.loads(
             eventually(lambda: [line for line in self.log(name).splitlines() if line[0] == "{"])[0]
         )
 
     def run(self, pod):
+        """Create a pod that runs ``REPORT``, and return what it prints."""
         self.create(pod)
         return self.report(pod["metadata"]["name"])
 
@@ -203,6 +206,8 @@ class Driver:
         eventually(usable)
 
     def await_kai(self):
+        """Wait until KAI's services are rolled out and its webhooks admit a pod."""
+
         def rolled_out():
             config = self.get(kinds.KAI_CONFIG, "kai-config")
             ready = condition(config, "Ready")

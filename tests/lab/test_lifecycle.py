@@ -27,7 +27,7 @@ WITH_A_CHILD = "import os, time; os.fork() and print('forked'); time.sleep(600)"
 
 
 def processes_of(directory):
-    """The processes that name a lab's directory in their arguments, or work in it."""
+    """Return the processes that name a lab's directory in their arguments, or work in it."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -38,7 +38,7 @@ def processes_of(directory):
 
 @contextmanager
 def owner(directory, attachment, until):
-    """Another process that starts a lab, once it has printed a line that begins with ``until``."""
+    """Start a lab from another process, and yield that once it has printed a line that begins with ``until``."""
     command = [sys.executable, "-uc", OWNER, directory, attachment]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -138,7 +138,7 @@ def test_a_stale_process_id_is_not_signalled(tmp_path):
     ("options", "complaint"),
     [
         ({"nodes": []}, "at least one node"),
-        ({"nodes": [NodeShape("twin"), NodeShape("twin")]}, "Two nodes are named twin"),
+        ({"nodes": [NodeShape("same"), NodeShape("same")]}, "Two nodes are named same"),
         ({"helm": 2}, "not Helm 2"),
     ],
 )

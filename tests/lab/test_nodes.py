@@ -2,11 +2,13 @@
 
 import pytest
 
-from aliquot_lab import lifecycle
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.objects import new
 from aliquot_lab.lifecycle import NodeShape
 from tests.lab.driver import REPORT, Driver, Refused, condition, eventually, python_pod
+from tests.shared_labs import EMPTY, LabSpec
+
+pytestmark = pytest.mark.lab(EMPTY)
 
 TEAM = {"key": "team", "operator": "Exists"}
 NODES = [
@@ -24,10 +26,9 @@ sys.exit(3)
 """
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with lifecycle.running(tmp_path_factory.mktemp("lab"), nodes=NODES, helm=3) as lab:
-        yield Driver(lab)
+@pytest.fixture
+def cluster(lab):
+    return Driver(lab)
 
 
 def container_state(cluster, pod, state):
@@ -49,7 +50,15 @@ def test_a_python_pod_gets_its_volumes_and_environment_and_its_log_can_be_follow
         {"name": "steps", "downwardAPI": {"items": [step]}},
     ]
     cluster.create(
-        python_pod("echo", ECHO_STEPS, "/words/who", "/steps/step", container=container, volumes=volumes)
+        python_pod(
+            "echo",
+            ECHO_STEPS,
+            "/words/who",
+            "/steps/step",
+            container=container,
+            volumes=volumes,
+            nodeName="cpu-1",
+        )
     )
     eventually(lambda: any(event["reason"] == "FailedMount" for event in cluster.all(kinds.EVENT, "default")))
     with pytest.raises(Refused, match="waiting to start: ContainerCreating"):
@@ -85,6 +94,7 @@ def test_the_mirror_has_no_image_at_a_wrong_path(cluster):
     eventually(lambda: container_state(cluster, "lost", "waiting")["reason"] == "ImagePullBackOff")
 
 
+@pytest.mark.lab(LabSpec("tainted-nodes", nodes=NODES, helm=3, upstream=False))
 def test_the_operator_is_ready_without_gpus_until_their_taint_is_tolerated(cluster):
     def ready_for(reason):
         policy = cluster.get(kinds.CLUSTER_POLICY, "cluster-policy")

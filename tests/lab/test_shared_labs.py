@@ -32,6 +32,7 @@ def test_new_objects_edits_and_faults_are_undone_in_the_same_lab(lab_pool):
         assert cluster.run(kai_pod("tenant", HALF))["total_mib"] == 20480
 
 
+@pytest.mark.spoils_lab
 @pytest.mark.lab(EMPTY)
 def test_a_lab_that_has_lost_an_object_is_replaced(lab_pool):
     with lab_pool.borrow(EMPTY) as first:

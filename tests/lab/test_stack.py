@@ -1,17 +1,22 @@
-"""The stand-in components together: NvFractions on the newest charts, and HamiCore on older ones."""
+"""The stand-in components work together, under NvFractions on the newest charts and HamiCore on older ones."""
 
 import pytest
 
-from aliquot_lab import lifecycle
 from aliquot_lab.kube import kinds
 from aliquot_lab.kube.objects import holds, name_of, new, node_of
 from aliquot_lab.lifecycle import NodeShape
 from tests.lab.driver import Driver, Refused, condition, eventually, kai_pod
+from tests.lab.specs import HAMI_CORE_V17
+from tests.shared_labs import LabSpec
 
 HALF = {"gpu-fraction": "0.5"}
 PAST_HALF = 21504
 OK, OUT_OF_MEMORY = 0, 2
 NODE_CONDITION = "gpu-fractioning.nvidia.com/Ready"
+WITH_AN_OLD_DRIVER = LabSpec(
+    "old-driver",
+    nodes=[NodeShape("gpu-1", 2), NodeShape("gpu-2", 1), NodeShape("old", 1, host_driver="595.91.07")],
+)
 
 
 def on(node):
@@ -25,27 +30,12 @@ def queue(name, parent=None, **gpu):
 
 
 @pytest.fixture
-def cluster(stack):
-    yield stack
-    stack.lab.clear_faults()
-    stack.clear_pods()
+def cluster(lab):
+    return Driver(lab)
 
 
+@pytest.mark.lab(WITH_AN_OLD_DRIVER)
 class TestNvFractions:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def stack(cls, tmp_path_factory):
-        nodes = [NodeShape("gpu-1", 2), NodeShape("gpu-2", 1), NodeShape("old", 1, host_driver="595.91.07")]
-        with lifecycle.running(tmp_path_factory.mktemp("lab"), nodes=nodes) as lab:
-            driver = Driver(lab)
-            driver.install("gpu-operator", "v26.7.2", {"driver": {"version": "615.71.09"}})
-            driver.install("gpu-fractioning", "v0.1.9")
-            for node in nodes:
-                driver.await_gpus(node.name)
-            driver.install("kai-scheduler", "v0.18.9", {"global": {"gpuSharingMode": "NvFractions"}})
-            driver.await_kai()
-            yield driver
-
     def test_two_halves_share_a_card_and_a_third_takes_another(self, cluster):
         a, b, c = (cluster.run(kai_pod(name, HALF, allocate=PAST_HALF, **on("gpu-1"))) for name in "abc")
         assert a["gpus"] == b["gpus"] != c["gpus"]
@@ -148,6 +138,7 @@ class TestNvFractions:
         with pytest.raises(Refused, match=r"admission\.kai-scheduler\.svc.*may only be modified by"):
             cluster.create(kai_pod("greedy", HALF | {"nvidia.com/container.main.gpus.devices": "all"}))
 
+    @pytest.mark.spoils_lab
     def test_an_idle_upgrade_recreates_the_fractioning_config(self, cluster):
         def config():
             return cluster.get(kinds.FRACTIONING_CONFIG, "default")
@@ -160,21 +151,8 @@ class TestNvFractions:
         assert cluster.run(kai_pod("after", HALF))["total_mib"] == 20480
 
 
+@pytest.mark.lab(HAMI_CORE_V17)
 class TestHamiCore:
-    VALUES = {"global": {"gpuSharing": True}, "binder": {"plugins": {"hamicore": {"enabled": True}}}}  # noqa: RUF012
-
-    @pytest.fixture(scope="class")
-    @classmethod
-    def stack(cls, tmp_path_factory):
-        with lifecycle.running(tmp_path_factory.mktemp("lab")) as lab:
-            driver = Driver(lab)
-            driver.install("gpu-operator", "v26.7.0")
-            driver.install("kai-resource-isolator", "1.1.0-chart")
-            driver.await_gpus()
-            driver.install("kai-scheduler", "v0.17.0", cls.VALUES)
-            driver.await_kai()
-            yield driver
-
     def test_a_request_in_mib_is_capped_at_the_next_hundredth_of_the_card(self, cluster):
         seen = cluster.run(kai_pod("a", {"gpu-memory": "4096"}, allocate=5000))
         assert (seen["env"]["GPU_PORTION"], seen["env"]["CUDA_DEVICE_MEMORY_LIMIT"]) == ("0.11", "4505m")
@@ -185,11 +163,10 @@ class TestHamiCore:
         template = {"metadata": pod["metadata"], "spec": pod["spec"]}
         spec = {"selector": {"matchLabels": pod["metadata"]["labels"]}, "template": template}
         cluster.create(new(kinds.DEPLOYMENT, "web", "default", spec=spec))
-        try:
-            scheduled = eventually(lambda: condition(cluster.all(kinds.POD, "default")[0], "PodScheduled"))
-            assert scheduled["message"].startswith("NonPreemptibleOverQuota")
-        finally:
-            cluster.delete(kinds.DEPLOYMENT, "web", "default")
+        group = eventually(
+            lambda: cluster.all(kinds.POD_GROUP, "default")[0]["status"]["schedulingConditions"]
+        )
+        assert [entry["reason"] for entry in group[0]["reasons"]] == ["NonPreemptibleOverQuota"]
 
     def test_a_missing_library_leaves_the_variable_and_no_cap(self, cluster):
         cluster.lab.inject("hami-library-missing")
@@ -216,12 +193,9 @@ class TestHamiCore:
         cluster.delete(kinds.POD, "", "kai-resource-reservation")
         eventually(lambda: cluster.all(kinds.POD, "default") == [])
 
-    def test_this_version_ignores_the_newer_mode_key_and_leaves_sharing_off(self, cluster):
-        cluster.install("kai-scheduler", "v0.17.0", {"global": {"gpuSharingMode": "HamiCore"}})
-        try:
-            cluster.await_kai()
-            with pytest.raises(Refused, match="GPU sharing is disabled"):
-                cluster.create(kai_pod("a", HALF))
-        finally:
-            cluster.install("kai-scheduler", "v0.17.0", self.VALUES)
-            cluster.await_kai()
+    def test_with_sharing_off_in_the_config_a_fraction_is_refused(self, cluster):
+        """test_charts.py shows that this version's chart writes such a Config for the newer key gpuSharingMode."""
+        cluster.patch(kinds.KAI_CONFIG, "kai-config", "", {"spec": {"admission": {"gpuSharing": False}}})
+        cluster.await_kai()
+        with pytest.raises(Refused, match="GPU sharing is disabled"):
+            cluster.create(kai_pod("a", HALF))

@@ -1,4 +1,4 @@
-"""A new user: a fresh clone, a shell, and a lab in place of each cluster that the manual names."""
+"""Types the manual's commands as a new user would, in a fresh clone and with labs for the clusters."""
 
 import os
 import re
@@ -15,6 +15,8 @@ PLUMBING = ("aliquot_registry", "aliquot_registry_ca_file", "aliquot_platform")
 
 
 class Reader(ExitStack):
+    """A user who follows the manual. Closing it stops the labs that it has started."""
+
     def __init__(self, folder):
         super().__init__()
         self.folder, self.clone = folder, folder / "aliquot"

@@ -25,6 +25,7 @@ class Baseline:
 
     def __init__(self, lab):
         self._lab, self._driver = lab, Driver(lab)
+        self._namespaces_with_pods = set(map(namespace_of, self._driver.all(kinds.POD)))
         eventually(self._is_settled)
         self._inventory = lab.inventory.read_text()
         self._audit_offset = lab.audit_log.stat().st_size
@@ -44,10 +45,13 @@ class Baseline:
         changed = [kind for resource, kind in self._kinds.items() if resource in written]
         if not written:
             return
-        eventually(
-            lambda: not [name for kind in changed for name in self._revert(kind)] and self._is_settled()
-        )
-        self._driver.delete(kinds.EVENT, "", "default")
+        # Every kind is reverted before any is waited for, since the pods go only once their Job has.
+        for kind in [kind for kind in changed if self._revert(kind)]:
+            eventually(lambda kind=kind: not self._revert(kind))
+        eventually(self._is_settled)
+        # The garbage collector takes up to 30 s to learn of a new CRD, and would leave these until then.
+        for kind in (kinds.EVENT, *{kinds.POD_GROUP, kinds.BIND_REQUEST}.intersection(changed)):
+            self._driver.delete(kind, "", "default")
 
     def _discover(self):
         for root in ("/api", "/apis"):
@@ -106,7 +110,8 @@ class Baseline:
         workloads = [*self._driver.all(kinds.DEPLOYMENT), *self._driver.all(kinds.DAEMON_SET)]
         owners = {item["metadata"]["uid"] for item in [*workloads, *self._driver.all(kinds.REPLICA_SET)]}
         return all(map(_is_rolled_out, workloads)) and all(
-            _is_steady(pod, owners) for pod in self._driver.all(kinds.POD)
+            namespace_of(pod) in self._namespaces_with_pods and _is_steady(pod, owners)
+            for pod in self._driver.all(kinds.POD)
         )
 
 

@@ -11,6 +11,7 @@ POOL, GROUP = pytest.StashKey[LabPool](), pytest.StashKey[str]()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "lab(spec): runs in the shared lab of a tests.shared_labs.LabSpec")
+    config.addinivalue_line("markers", "spoils_lab: changes its lab for good, and so runs last in it")
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +44,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         groups[item.stash[GROUP]].append(item)
     longest_first = sorted(groups.values(), key=lambda group: -sum(map(_estimated_seconds, group)))
-    items[:] = [item for group in longest_first for item in group]
+    items[:] = [item for group in longest_first for item in sorted(group, key=_spoils_lab)]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -54,6 +55,10 @@ def pytest_runtest_teardown(item, nextitem):
     finally:
         if POOL in item.config.stash and (not nextitem or nextitem.stash[GROUP] != item.stash[GROUP]):
             item.config.stash[POOL].stop_unused()
+
+
+def _spoils_lab(item):
+    return item.get_closest_marker("spoils_lab") is not None
 
 
 def _estimated_seconds(item):

@@ -3,7 +3,10 @@
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
+from urllib3.exceptions import HTTPError
+
 from aliquot_lab.lifecycle import Lab, LabError
+from tests.lab.driver import Refused
 from tests.shared_labs.baseline import Baseline, CannotRestore
 
 
@@ -51,7 +54,7 @@ class LabPool:
         """Restore a lab's baseline, or else stop the lab. Return whether it still runs."""
         try:
             self._labs[spec].baseline.restore()
-        except (CannotRestore, LabError, AssertionError) as error:
+        except (CannotRestore, LabError, Refused, HTTPError, AssertionError) as error:
             print(f"The lab {spec} is replaced, since it could not be reset: {error}")
             self._labs.pop(spec).stop.close()
         return spec in self._labs

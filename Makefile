@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One more than two cores, as a test in a lab often waits.
-WORKERS ?= 3
+# Twice the two cores of CI, as a test in a lab waits about half of the time.
+WORKERS ?= 4
+# tests/shared_labs/plugin.py groups the tests by lab or by file, and puts the longest groups first.
 PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all demo rehearse-demo test test-slow test-soak test-upstream bench lint lint-python lint-yaml format generate lock clean
+.PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench lint lint-python lint-yaml format generate lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
+
+dev: .venv/.dev  ## The same, with the development tools
 
 demo: .venv/.lab  ## Install the stack in a lab and prove it
 	@$(BIN)/aliquot demo --report-dir reports/demo

@@ -1,4 +1,4 @@
-"""A lab as a platform engineer uses it: an inventory, the playbooks and the suite."""
+"""A cluster as a platform engineer uses it: an inventory, the playbooks and the suite."""
 
 import json
 import os
@@ -7,18 +7,26 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
 
 import yaml
 
 from aliquot.deploy.apply.run import DeployRun
 from aliquot.deploy.lock import Lock
+from aliquot.deploy.preflight.engine import PreflightError
+from aliquot.helm.chart_cache import ChartCache
 from aliquot.inventory.loader import load_spec
 from aliquot.kube import ApiError, Cluster, kinds
-from aliquot.resources import CONFORMANCE, PLAYBOOKS
+from aliquot.model.finding import Level
+from aliquot.resources import CONFORMANCE, PLAYBOOKS, ROOT
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot_lab import lifecycle
+from tests.deploy import in_process
+from tests.forked import ForkedPytest
 from tests.lab.driver import eventually
+from tests.memory_cluster import MemoryCluster
 
 USER = "lab-admin"
 QUEUES = [
@@ -48,32 +56,18 @@ class Result:
         return int(re.findall(r"changed=(\d+)", self.output)[-1])
 
 
-class Site:
-    def __init__(self, lab):
-        self.lab = lab
-        self.base = yaml.safe_load(lab.inventory.read_text())["gpu_clusters"]["hosts"]["lab"]
-        self.inventory = lab.directory / "test-inventory.yml"
-        self.cluster = Cluster("lab", lab.kubeconfig)
-        self.declare()
+class Deployer:
+    """The ways to run aliquot on the declared inventory, for a lab and for an in-memory cluster alike."""
 
-    def declare(self, host="lab", **variables):
-        """Write the inventory: the lab's own variables and these, named without their prefix."""
-        self.host = host
-        settings = (
-            self.base
-            | {"aliquot_timeout": 120}
-            | {f"aliquot_{key}": value for key, value in variables.items()}
-        )
-        self.inventory.write_text(yaml.safe_dump({"gpu_clusters": {"hosts": {host: settings}}}))
-
-    def command(self, playbook, *flags):
+    def command(self, playbook, *flags, inventory=None):
         path = PLAYBOOKS / f"{playbook}.yml" if isinstance(playbook, str) else playbook
-        return [sys.executable, "-m", "ansible", "playbook", "-i", str(self.inventory), str(path), *flags]
+        inventory = inventory or self.inventory
+        return [sys.executable, "-m", "ansible", "playbook", "-i", str(inventory), str(path), *flags]
 
     @property
     def environment(self):
         return os.environ | {
-            "ANSIBLE_HOME": str(self.lab.directory / "ansible"),
+            "ANSIBLE_HOME": str(self.directory / "ansible"),
             "ANSIBLE_NOCOLOR": "1",
             "LC_ALL": "C.UTF-8",
         }
@@ -106,11 +100,107 @@ class Site:
         assert "Traceback" not in result.output
         return result.text
 
-    def preflight(self, *, check_mode=False):
-        """The playbook's first task, in this process."""
+    def deploy(self, playbook="site", *, check_mode=False, roles=None):
+        """Run a playbook's tasks, or only these roles', in this process. A failed task raises its error."""
+        return in_process.play(self._deploy_run(check_mode), playbook, roles)
+
+    def preflight(self, *, check_mode=False, with_charts=True):
+        """Return the plan and the result of preflight, which must write nothing, or raise its refusal."""
         with self.writing_nothing():
-            spec = load_spec(self.inventory, self.host)
-            return DeployRun(spec, self.cluster, Lock(self.cluster, "test"), check_mode, print).preflight()
+            return self._deploy_run(check_mode).preflight(with_charts=with_charts)
+
+    def findings(self, *, check_mode=False, with_charts=False):
+        """Return all that preflight finds, whether or not it refuses."""
+        try:
+            findings = self.preflight(check_mode=check_mode, with_charts=with_charts)[1].findings
+        except PreflightError as refusal:
+            assert any(each.level is Level.BLOCKER for each in refusal.findings)
+            return refusal.findings
+        assert not any(each.level is Level.BLOCKER for each in findings)
+        return findings
+
+    def blockers(self, **options):
+        """Return the ids of the findings that stop a run."""
+        return sorted(each.id for each in self.findings(**options) if each.level is Level.BLOCKER)
+
+    def finding(self, rule_id, **options):
+        """Return the one finding of a rule."""
+        (found,) = (each for each in self.findings(**options) if each.id == rule_id)
+        return found
+
+    def consent_needed(self):
+        """Return the entries of `aliquot_allow` that preflight tells the user to add, by key."""
+        blockers = [each for each in self.findings() if each.level is Level.BLOCKER]
+        lines = [re.search(r"aliquot_allow: (\{.*?\})", each.next_step) for each in blockers]
+        assert all(lines), f"consent would not lift {blockers}"
+        needed = {}
+        for line in lines:
+            for key, value in yaml.safe_load(line[1]).items():
+                needed[key] = needed[key] + value if key in needed else value
+        return needed
+
+    def deploy_with_consent(self, **variables):
+        """Bring the cluster to these variables, from any state and whatever that disrupts."""
+        self.declare(**variables)
+        self.declare(**variables, allow=self.consent_needed())
+        self.deploy()
+        self.declare(**variables)
+
+    def has_work(self):
+        return self.preflight(with_charts=False)[0].has_work
+
+    def releases(self):
+        return {
+            each["name"]: each for each in json.loads(self.helm("list", "--all-namespaces", "--output=json"))
+        }
+
+    def revisions(self):
+        return {name: int(release["revision"]) for name, release in self.releases().items()}
+
+    def pod(self, name):
+        return self.cluster.get(kinds.POD, name, "default")
+
+    def pod_uids(self, namespace, prefix):
+        pods = self.cluster.list(kinds.POD, namespace)
+        return {pod["metadata"]["uid"] for pod in pods if objects.name(pod).startswith(prefix)}
+
+    def _deploy_run(self, check_mode):
+        spec = load_spec(self.inventory, self.host)
+        charts = ChartCache(Path(mkdtemp(prefix="charts-", dir=self.directory)))
+        return DeployRun(spec, self.cluster, Lock(self.cluster, "test"), check_mode, print, charts)
+
+
+class MemorySite(MemoryCluster, Deployer):
+    """An in-memory cluster, whose controllers run for as long as a playbook does."""
+
+    def run(self, command):
+        with self.reconciling():
+            return super().run(command)
+
+    def deploy(self, *arguments, **options):
+        with self.reconciling():
+            return super().deploy(*arguments, **options)
+
+
+class Site(Deployer):
+    """A lab, with an inventory of its own."""
+
+    def __init__(self, lab):
+        self.lab, self.directory = lab, lab.directory
+        self.base = yaml.safe_load(lab.inventory.read_text())["gpu_clusters"]["hosts"]["lab"]
+        self.inventory = lab.directory / "test-inventory.yml"
+        self.cluster = Cluster("lab", lab.kubeconfig)
+        self.declare()
+
+    def declare(self, host="lab", **variables):
+        """Write the inventory: the lab's own variables and these, named without their prefix."""
+        self.host = host
+        settings = (
+            self.base
+            | {"aliquot_timeout": 120}
+            | {f"aliquot_{key}": value for key, value in variables.items()}
+        )
+        self.inventory.write_text(yaml.safe_dump({"gpu_clusters": {"hosts": {host: settings}}}))
 
     def conform(self, *flags):
         folder = self.lab.directory / "report"
@@ -119,10 +209,9 @@ class Site:
             f"--cluster={self.host}",
             f"--report-dir={folder}",
         ]
-        result = self.run(
-            [sys.executable, "-m", "pytest", str(CONFORMANCE), *options, "--profile=smoke", *flags]
-        )
-        assert result.code == 0, result.output
+        with ForkedPytest([str(CONFORMANCE), *options, "--profile=smoke", *flags], cwd=ROOT) as suite:
+            output, _ = suite.communicate(timeout=900)
+        assert suite.returncode == 0, output
         return json.loads((folder / "report.json").read_text())
 
     def writes_since(self, offset):
@@ -161,11 +250,6 @@ class Site:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def releases(self):
-        return {
-            each["name"]: each for each in json.loads(self.helm("list", "--all-namespaces", "--output=json"))
-        }
-
     def start_tenant(self, name, *, fraction=None, queue="default-queue"):
         """A running pod with a fraction, or else a whole GPU. Returns its UID."""
         container = {"name": "work", "image": "example.com/trainer:1", "command": ["sleep", "infinity"]}
@@ -181,9 +265,6 @@ class Site:
         pod = self.cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
         eventually(lambda: dig(self.pod(name), "status.phase") == "Running")
         return pod["metadata"]["uid"]
-
-    def pod(self, name):
-        return self.cluster.get(kinds.POD, name, "default")
 
     def stop_tenants(self):
         for pod in self.cluster.list(kinds.POD, "default"):

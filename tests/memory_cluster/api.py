@@ -70,6 +70,8 @@ class Api:
         self.calls = []
         self.denied = []
         """Patterns of (verb, resource, namespace), in which `*` matches anything."""
+        self.granted = [("*", "*", "*")]
+        """The patterns of what the user may do, unless it is denied."""
         self.pod_pages = {}
         """The text of a pod's `log`, or of a path behind its `proxy`, by (namespace, pod, subresource)."""
 
@@ -179,13 +181,21 @@ class Api:
         return {"apiVersion": "v1", "kind": "Status", "status": "Success", "code": 201}
 
     def _is_denied(self, *wanted):
-        return any(all(map(fnmatch, wanted, patterns)) for patterns in self.denied)
+        """Return whether a request is denied. A review of `*` asks for everything, so any denial applies to it."""
+        return not any(all(map(fnmatch, wanted, patterns)) for patterns in self.granted) or any(
+            all(
+                part in ("*", "") or fnmatch(part, pattern)
+                for part, pattern in zip(wanted, patterns, strict=True)
+            )
+            for patterns in self.denied
+        )
 
     def _review(self, attributes):
         verb, plural, group, part, namespace = (
             attributes.get(key) or "" for key in ("verb", "resource", "group", "subresource", "namespace")
         )
-        return not self._is_denied(verb, f"{f'{plural}.{group}'.rstrip('.')}/{part}".rstrip("/"), namespace)
+        resource = plural if group in ("", "*") else f"{plural}.{group}"
+        return not self._is_denied(verb, f"{resource}/{part}" if part else resource, namespace)
 
     def _authorize(self, call, kind):
         if self._is_denied(call.verb, call.resource, call.namespace):

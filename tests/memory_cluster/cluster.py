@@ -45,7 +45,7 @@ class MemoryCluster:
         self.store.admission.append(self._controllers.standins.admit)
         self._server = Server(self.api, self._after_write)
         self._is_reconciling = False
-        self.host, self.variables = "lab", {}
+        self.host, self.variables, self.helm_major = "lab", {}, 4
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -92,7 +92,7 @@ class MemoryCluster:
             "rehearsal": True,
             "registry": registry,
             "registry_ca_file": str(authority),
-            "helm": str(charts.helm_program()),
+            "helm": str(charts.helm_program(self.helm_major)),
             "timeout": 120,
         } | self.variables
         host = {f"aliquot_{name}": value for name, value in settings.items()}
@@ -182,6 +182,10 @@ class MemoryCluster:
         """Refuse such requests with 403, and say so in access reviews: `deny("list", "deployments.apps")`."""
         self.api.denied.append((verb, resource, namespace))
 
+    def grant_only(self, verbs, resources=("*",)):
+        """Leave the user only these verbs on these resources, as a ClusterRole would."""
+        self.api.granted = [(verb, resource, "*") for verb in verbs for resource in resources]
+
     # The controllers and Helm.
 
     def settle(self):
@@ -201,7 +205,7 @@ class MemoryCluster:
 
     def helm(self, *arguments, values=None):
         """Run Helm against the cluster, with any values on its standard input, and return its output."""
-        command = [charts.helm_program(), f"--kubeconfig={self.kubeconfig}", *arguments]
+        command = [charts.helm_program(self.helm_major), f"--kubeconfig={self.kubeconfig}", *arguments]
         environment = os.environ | {"KUBECACHEDIR": str(self.directory / "discovery"), "HELM_QPS": "1000"}
         with self.reconciling():
             done = subprocess.run(
@@ -221,7 +225,7 @@ class MemoryCluster:
         untouched cluster the result is remembered, and the same call then takes a millisecond.
         """
         self.declare(self.host, **variables)
-        key = repr((self._controllers.shapes, self.api.git_version, self.host, variables))
+        key = repr((self._controllers.shapes, self.api.git_version, self.helm_major, self.host, variables))
         is_untouched = self.store.version == self._untouched_version
         if is_untouched and key in _installed:
             with self._changing():
@@ -250,7 +254,8 @@ class MemoryCluster:
                     if is_ours
                     else charts.chart_file(UPSTREAM[name].chart_name, component.version)
                 )
-                options = ["--install", "--reset-values", "--server-side=false", "--take-ownership", *target]
+                options = ["--install", "--reset-values", "--take-ownership", *target]
+                options += ["--server-side=false"] if self.helm_major == 4 else []
                 self.helm("upgrade", component.release, str(chart), *options, values=step.values)
         for step in self.plan().steps.values():  # only now do the nodes have the labels that pools select
             for edit in step.edits:

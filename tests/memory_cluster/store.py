@@ -143,6 +143,7 @@ class Store:
             self.get(kinds.NAMESPACE, namespace_of(item))
         item = patches.merge_patch(_DEFAULTS.get(kind.kind, {}), item)
         if not verbatim:
+            item = self._conformed(kind, item)
             self._admit(item, None)
         metadata = item["metadata"]
         if not metadata.get("name"):
@@ -178,6 +179,7 @@ class Store:
         elif part != "all":
             if self._has_status_subresource(kind):
                 item = _without(item, "status") | {key: live[key] for key in ("status",) if key in live}
+            item = self._conformed(kind, item)
             self._admit(item, live)
         kept = {key: live["metadata"][key] for key in _SET_BY_SERVER if key in live["metadata"]}
         item["metadata"] = kept | item["metadata"] if part == "all" else item["metadata"] | kept
@@ -244,6 +246,14 @@ class Store:
         self.events.append((self.version, change, resource_name(kind), item))
         return item
 
+    def _conformed(self, kind, item):
+        """Return a custom resource with its schema's defaults, and without the fields that the schema lacks."""
+        for version in dig(self.find(kinds.CRD, resource_name(kind)), "spec.versions", []):
+            if kind.api_version.endswith(f"/{version['name']}"):
+                head = {key: item[key] for key in ("apiVersion", "kind", "metadata")}
+                return _conformed(item, version["schema"]["openAPIV3Schema"]) | head
+        return item
+
     def _admit(self, item, old):
         for review in self.admission:
             review(item, old)
@@ -253,6 +263,20 @@ class Store:
         return not crd or any(
             dig(each, "subresources.status") is not None for each in crd["spec"]["versions"]
         )
+
+
+def _conformed(value, schema):
+    if isinstance(value, list):
+        return [_conformed(each, schema["items"]) for each in value] if "items" in schema else value
+    if not isinstance(value, dict):
+        return value
+    known = schema.get("properties", {})
+    is_open = schema.get("x-kubernetes-preserve-unknown-fields") or "additionalProperties" in schema
+    return {key: field["default"] for key, field in known.items() if "default" in field} | {
+        key: _conformed(each, known[key]) if key in known else each
+        for key, each in value.items()
+        if key in known or is_open
+    }
 
 
 def _without(item, *keys):

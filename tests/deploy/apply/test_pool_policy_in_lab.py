@@ -1,26 +1,23 @@
-"""The pool policy, our charts under plain Helm and the pools' preflight rules, on a bare API server."""
+"""Our charts under plain Helm, and the pool policy as a real API server evaluates it."""
 
 import json
 import subprocess
 
 import pytest
+import yaml
 
-from aliquot.deploy.gates import gpu_pools
-from aliquot.deploy.gates.waiting import GateContext
 from aliquot.deploy.plan.prerequisites import namespace
-from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, kinds
 from aliquot.resources import CHARTS
 from aliquot.suite.pods.manifests import RUN_LABEL
-from aliquot.util import objects
+from aliquot.util.merge import merge
 from aliquot.util.trees import dig
-from aliquot.values import time_slicing
-from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot_lab.lifecycle import NodeShape
-from tests.deploy.support import crd, node, running_site
+from tests.deploy.support import crd, running_site
 from tests.lab.driver import eventually
 
 CHART = CHARTS / "gpu-pools"
+EXAMPLE = yaml.safe_load((CHART / "example.yaml").read_text())
 TYPE = "example.dev/node-type"
 STACK = (
     "gpu-operator",
@@ -32,9 +29,6 @@ STACK = (
 HALF = {"gpu-fraction": "0.5"}
 IGNORE = {"kai-resource-isolator.io/webhook": "ignore"}
 NO_POOL, SLICES, FRACTION, OPTS_OUT = "names no pool", "more than one slice", "puts a fraction", "opts out"
-DEV = {"name": "dev", "kind": "time_sliced", "selector": {"pool": "dev"}, "replicas": 4, "autoscaled": True}
-SCALED = DEV | {"karpenter": {"gpu_counts": [1]}}
-OURS = {PROFILE_LABEL: "aliquot-time-sliced-4"}
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +45,11 @@ def site(tmp_path_factory):
         yield site
 
 
-def install(site, *settings):
-    site.helm("upgrade", "--install", "pools", CHART, f"--values={CHART / 'example.yaml'}", *settings)
+def install(site, values=EXAMPLE):
+    """Give the chart's release these values, unless it has them."""
+    if getattr(site, "pool_values", None) != values:
+        site.helm("upgrade", "--install", "pools", CHART, "--reset-values", "--values=-", values=values)
+        site.pool_values = values
 
 
 def pod(pool=None, *, gpus=(), init=(), annotations=None, labels=None, where="default", terms=None):
@@ -83,10 +80,11 @@ def answer(site, manifest, *, dry_run=True):
     return None
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def refusing(site):
+    """Return the lab with the example's policy in force, whatever an earlier test has installed."""
     install(site)
-    eventually(lambda: answer(site, pod(gpus=[1])))
+    eventually(lambda: NO_POOL in (answer(site, pod(gpus=[1])) or ""))
     return site
 
 
@@ -154,9 +152,9 @@ def test_a_warning_lets_the_pod_in_and_off_is_silent(refusing):
         done = subprocess.run(command, input=json.dumps(pod(gpus=[1])), capture_output=True, text=True)
         return done.returncode, done.stderr
 
-    install(refusing, "--set=policy.action=warn")
+    install(refusing, merge(EXAMPLE, {"policy": {"action": "warn"}}))
     eventually(lambda: (seen := said())[0] == 0 and "Warning: " in seen[1] and f"{TYPE}=gpu-whole" in seen[1])
-    install(refusing, "--set=policy.action=off")
+    install(refusing, merge(EXAMPLE, {"policy": {"action": "off"}}))
     eventually(lambda: said() == (0, ""))
 
 
@@ -164,10 +162,9 @@ def test_a_warning_lets_the_pod_in_and_off_is_silent(refusing):
 def test_a_single_pool_needs_no_selector(site, kind):
     pool = {"name": "all", "kind": kind} | ({"replicas": 2} if kind == "time_sliced" else {})
     values = {"pools": [pool], "policy": {"action": "refuse", "sharingMode": "HamiCore"}}
-    site.helm("upgrade", "--install", "pools", CHART, "--values=-", values=values)
+    install(site, values)
     eventually(lambda: answer(site, pod(annotations=HALF, labels=IGNORE)) and not answer(site, pod(gpus=[1])))
     eventually(lambda: bool(answer(site, pod(gpus=[2]))) is (kind == "time_sliced"))
-    site.helm("uninstall", "pools")
 
 
 def test_the_tenancy_chart_installs_and_its_queues_outlive_it(site):
@@ -175,123 +172,3 @@ def test_the_tenancy_chart_installs_and_its_queues_outlive_it(site):
     site.helm("install", "teams", CHARTS / "gpu-tenancy", "--values=-", values=values)
     site.helm("uninstall", "teams")
     assert dig(site.cluster.get(kinds.QUEUE, "vision"), "spec.resources.gpu.quota") == 0.5
-
-
-def node_pool(labels, requirements=()):
-    template = {"metadata": {"labels": labels}, "spec": {"requirements": list(requirements)}}
-    return {
-        "apiVersion": "karpenter.sh/v1",
-        "kind": "NodePool",
-        "metadata": {"name": "np"},
-        "spec": {"template": template},
-    }
-
-
-def profiles(text):
-    metadata = {"name": "mine", "namespace": "gpu-operator"}
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"quarters": text}}
-
-
-def findings(site, manifests, **variables):
-    site.declare(**variables)
-    with site.having(*manifests):
-        try:
-            return "\n".join(site.preflight()[1].remarks)
-        except RefusedError as refusal:
-            return f"refused: {refusal}"
-
-
-IN_DEV = {"pool": "dev"}
-SLICED = {"labels": IN_DEV | {"nvidia.com/gpu.count": "1"}, "allocatable": {"nvidia.com/gpu": "4"}}
-MINE = {"gpu_operator_values": {"devicePlugin": {"config": {"name": "mine"}}}}
-UNSLICED = {"name": "dev", "selector": IN_DEV, "autoscaled": True}
-BLOCKED = {
-    "no-profile-label": ([node_pool(IN_DEV)], [SCALED], {}, "the NodePool np has no profile label"),
-    "an-old-profile-label": (
-        [node_pool(OURS, [{"key": "pool", "operator": "In", "values": ["dev"]}])],
-        [SCALED | {"replicas": 8}],
-        {},
-        f"Put {PROFILE_LABEL}: aliquot-time-sliced-8 in",
-    ),
-    "no-overlay": ([node_pool(IN_DEV | OURS)], [DEV], {}, "would launch a GPU for each pod"),
-    "slices-for-fractions": (
-        [node_pool(IN_DEV | OURS)],
-        [UNSLICED | {"kind": "fractional"}],
-        {},
-        "but the pool is fractional",
-    ),
-    "a-sliced-fractional-node": (
-        [node("n", **SLICED)],
-        [UNSLICED | {"kind": "fractional"}],
-        {},
-        "[double-sharing]",
-    ),
-    "no-count-label": (
-        [],
-        [DEV | {"karpenter": {"gpu_counts": [1, 2]}}],
-        {"platform": "auto"},
-        "needs a gpu_count_label",
-    ),
-    "a-foreign-profile": (
-        [node("n", labels=IN_DEV | {PROFILE_LABEL: "mps"})],
-        [DEV],
-        {},
-        "selects the profile mps",
-    ),
-    "a-missing-profile": (
-        [profiles("")],
-        [DEV],
-        MINE,
-        "aliquot-time-sliced-4 in ConfigMap gpu-operator/mine is",
-    ),
-    "other-replicas": (
-        [profiles(time_slicing.profile_text(2))],
-        [DEV | {"profile": "quarters"}],
-        MINE,
-        "has 2 replicas",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", BLOCKED)
-def test_preflight_refuses(site, name):
-    manifests, pools, variables, expected = BLOCKED[name]
-    text = findings(site, manifests, pools=pools, **variables)
-    assert text.startswith("refused: preflight found 1 blocker")
-    assert expected in text
-
-
-def test_preflight_passes_a_pool_that_is_set_up_right(site):
-    own = [node_pool(IN_DEV | {PROFILE_LABEL: "quarters"}), profiles(time_slicing.profile_text(4))]
-    assert "pool dev" not in findings(site, own, pools=[SCALED | {"profile": "quarters"}], **MINE).lower()
-
-
-@pytest.mark.parametrize(("limit", "is_warned"), [(0, False), (2, True), ("4", False)])
-def test_a_gpu_limit_below_the_slices_of_one_node_is_a_warning(site, limit, is_warned):
-    limited = node_pool(IN_DEV | OURS)
-    limited["spec"]["limits"] = {"nvidia.com/gpu": limit}
-
-    text = findings(site, [limited], pools=[SCALED])
-    assert (text.startswith("refused"), "which counts slices" in text) == (False, is_warned)
-
-
-def test_a_sliced_node_in_an_exclusive_pool_is_a_warning(site):
-    text = findings(site, [node("n", **SLICED)], pools=[UNSLICED | {"kind": "exclusive"}])
-    assert text.startswith("[sliced-exclusive] pool dev: n: a pod that asks for a GPU gets a slice")
-
-
-def test_the_gate_wants_gpus_times_replicas_and_an_overlay_that_karpenter_accepts(site):
-    site.declare(pools=[SCALED])
-    plan = site.preflight()[0]
-    metadata = {"name": "ours", "labels": {"app.kubernetes.io/instance": "gpu-pools"}}
-    conflict = {"type": "ValidationSucceeded", "status": "False", "reason": "Conflict"}
-    overlay = {"apiVersion": kinds.NODE_OVERLAY.api_version, "kind": "NodeOverlay", "metadata": metadata}
-    stuck = node("stuck", **SLICED | {"allocatable": {"nvidia.com/gpu": "1"}})
-
-    with site.having(node("good", **SLICED), stuck, overlay | {"status": {"conditions": [conflict]}}):
-        unmet = list(map(str, gpu_pools.gate(GateContext(site.cluster, plan.spec, plan.wiring))))
-
-    assert unmet == [
-        f"node {objects.name(stuck)}: expected 4 nvidia.com/gpu (1 GPU x 4 replicas); saw 1",
-        "NodeOverlay ours: expected Karpenter to accept it; saw False, Conflict",
-    ]

@@ -45,7 +45,7 @@ def install_and_conform(folder, *, reword):
         site.cluster.patch(kinds.NODE, "broken", {"spec": {"unschedulable": True}})
         for mode in MODES:
             site.declare(sharing_mode=mode)
-            text = site.converge().text
+            text = site.deploy().remarks
             assert "left out broken (cordoned)" in text
             assert dig(site.cluster.get(kinds.CLUSTER_POLICY, "cluster-policy"), "status.state") == "notReady"
             report = site.conform("--profile=full")

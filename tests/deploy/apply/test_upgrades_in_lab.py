@@ -1,4 +1,4 @@
-"""One cluster with tenants, taken up through two release lines and then back."""
+"""Upgrades and downgrades under tenants, with the lab's real drains and its driver upgrade controller."""
 
 import json
 import signal
@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
+from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan import driver_holds
-from aliquot.errors import RefusedError
+from aliquot.errors import AliquotError
 from aliquot.kube import kinds
 from aliquot.upstream.node_labels import DRIVER_LABEL
 from aliquot.util import objects
@@ -19,17 +20,37 @@ from tests.lab.driver import eventually
 pytestmark = pytest.mark.slow
 
 GPU_NODES = ("gpu-1", "gpu-2")
+NODES = [NodeShape("cpu-1"), *(NodeShape(name, gpus=1) for name in GPU_NODES)]
 OLD, NEW = "580.126.20", "595.91.07"
 STACK = {"sharing_mode": "NonMemoryEnforced", "queues": QUEUES}
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    shapes = [NodeShape("cpu-1"), *(NodeShape(name, gpus=1) for name in GPU_NODES)]
-    with running_site(tmp_path_factory.mktemp("lab"), nodes=shapes) as site:
-        site.declare(**STACK, pins="2026-06", gpu_operator_version="v25.10.1")
-        site.converge()
+    with running_site(tmp_path_factory.mktemp("lab"), nodes=NODES) as site:
         yield site
+
+
+@pytest.fixture
+def own_site(tmp_path):
+    """Return a lab for one test, since no run takes the GPU Operator back to an old release line."""
+    with running_site(tmp_path / "lab", nodes=NODES) as site:
+        yield site
+
+
+def start_with(site, driver):
+    """Bring the lab to the pins 2026-08 and this driver with no tenant, from whatever state it is in."""
+    site.stop_tenants()
+    site.deploy_with_consent(**STACK, pins="2026-08", driver_version=driver)
+
+
+def with_consent(site, driver):
+    """Return the variables of a change to this driver, with the consent that it needs after any earlier change."""
+    change = {"pins": "2026-08", "driver_version": driver}
+    site.declare(**STACK, **change, waive={"driver-eviction": "only asking"})
+    allow = site.consent_needed()
+    assert list(allow) == ["driver_restart"]
+    return change | {"allow": allow}
 
 
 def node(site, name):
@@ -49,15 +70,14 @@ def assert_at_rest(site):
 
 
 def one_tenant_on_each_node(site):
-    """Returns their names by node."""
-    site.stop_tenants()
+    """Start a fraction pod on each GPU node, and return their names by node."""
     for name in ("notebook", "trainer"):
         site.start_tenant(name, fraction="0.6")
     return {dig(site.pod(name), "spec.nodeName"): name for name in ("notebook", "trainer")}
 
 
 def guard(site, pod):
-    """A budget that lets nobody evict this pod."""
+    """Return a context in which a disruption budget lets nobody evict this pod."""
     site.cluster.patch(kinds.POD, pod, {"metadata": {"labels": {"guarded": "yes"}}}, "default")
     selector = {"matchExpressions": [{"key": "guarded", "operator": "In", "values": ["yes"]}]}
     head = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
@@ -74,16 +94,19 @@ def history(site, release):
     return [each["chart"] for each in json.loads(site.helm("history", release, "-n", release, "-o", "json"))]
 
 
-def test_an_upgrade_goes_line_by_line_and_clears_one_node_at_a_time(site):
+def test_an_upgrade_goes_line_by_line_and_clears_one_node_at_a_time(own_site):
+    site = own_site
+    site.declare(**STACK, pins="2026-06", gpu_operator_version="v25.10.1")
+    site.deploy()
     tenants = one_tenant_on_each_node(site)
     site.declare(**STACK, pins="2026-08")
-    plan = site.preflight(check_mode=True)[1].plan
+    plan = site.preflight(check_mode=True, with_charts=False)[1].plan
     assert "upgrade v25.10.1 -> v26.3.3 -> v26.7.0" in plan
     assert "with no controller to replace them: default/notebook, default/trainer" in plan
 
     site.declare(**STACK, pins="2026-08", allow={"driver_restart": NEW})
     _, since = site.cluster.snapshot(kinds.NODE)
-    site.converge()
+    site.deploy()
     assert history(site, "gpu-operator")[-3:] == [
         f"gpu-operator-{each}" for each in ("v25.10.1", "v26.3.3", "v26.7.0")
     ]
@@ -98,30 +121,27 @@ def test_an_upgrade_goes_line_by_line_and_clears_one_node_at_a_time(site):
         states.add(driver_holds.state_of(seen))
     assert most == 1
     assert driver_holds.FAILED not in states
-    assert not site.preflight()[0].has_work
+    assert not site.has_work()
 
 
 def test_a_budget_stops_the_restart_with_no_node_cordoned_and_the_rerun_finishes(site):
+    start_with(site, NEW)
     tenants = one_tenant_on_each_node(site)
-    change = {"pins": "2026-08", "driver_version": OLD, "allow": {"driver_restart": OLD}}
+    change = with_consent(site, OLD)
     site.declare(**STACK, **change)
     with guard(site, tenants["gpu-2"]):
-        with pytest.raises(RefusedError) as refusal:
-            site.preflight()
-        assert f"default/stay allows no eviction of default/{tenants['gpu-2']}" in str(refusal.value)
+        assert "driver-eviction" in site.blockers()
+        assert f"default/{tenants['gpu-2']}" in site.finding("driver-eviction").message
         site.declare(**STACK, **change, waive={"driver-eviction": "it will lift"}, timeout=20)
-        failure = site.play()
-    assert "gpu-2 cannot be cleared" in failure.text
+        with pytest.raises(AliquotError, match="gpu-2 cannot be cleared"):
+            site.deploy()
     assert drivers(site) == [OLD, NEW]
     assert dig(site.pod(tenants["gpu-2"]), "status.phase") == "Running"
     assert not dig(node(site, "gpu-2"), "spec.unschedulable")
 
     site.cluster.patch(kinds.NODE, "gpu-2", {"spec": {"unschedulable": True}})
     site.declare(**STACK, **change)
-    assert (
-        "on 1 node, one after another (an earlier run did not finish it)"
-        in site.converge("site", "--diff").output
-    )
+    assert "on 1 node, one after another (an earlier run did not finish it)" in site.deploy().plan
     assert dig(node(site, "gpu-2"), "spec.unschedulable"), "a person's cordon stays"
     site.cluster.patch(kinds.NODE, "gpu-2", {"spec": {"unschedulable": None}})
     eventually(lambda: drivers(site) == [OLD, OLD])
@@ -129,10 +149,11 @@ def test_a_budget_stops_the_restart_with_no_node_cordoned_and_the_rerun_finishes
 
 
 def test_a_run_killed_half_way_and_taken_back_spares_the_node_that_it_never_reached(site):
+    start_with(site, OLD)
     tenants = one_tenant_on_each_node(site)
     survivor = site.pod(tenants["gpu-2"])["metadata"]["uid"]
     with guard(site, tenants["gpu-1"]):
-        site.declare(**STACK, pins="2026-08", waive={"driver-eviction": "x"}, allow={"driver_restart": NEW})
+        site.declare(**STACK, **with_consent(site, NEW), waive={"driver-eviction": "x"})
         quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(site.command("site"), env=site.environment, **quiet) as run:
             try:
@@ -140,8 +161,11 @@ def test_a_run_killed_half_way_and_taken_back_spares_the_node_that_it_never_reac
             finally:
                 run.send_signal(signal.SIGKILL)
 
-    site.declare(**STACK, pins="2026-08", driver_version=OLD, allow={"driver_restart": OLD})
-    site.converge()
+    eventually(
+        lambda: not Lock(site.cluster, "test").rival()
+    )  # The killed run's workers take a moment to end.
+    site.declare(**STACK, **with_consent(site, OLD))
+    site.deploy()
     assert drivers(site) == [OLD, OLD]
     assert site.pod(tenants["gpu-2"])["metadata"]["uid"] == survivor
     assert_at_rest(site)
@@ -149,9 +173,9 @@ def test_a_run_killed_half_way_and_taken_back_spares_the_node_that_it_never_reac
 
 def test_kai_keeps_the_mode_on_the_way_up_and_queues_and_workloads_on_the_way_down(site):
     stack = STACK | {"pins": "2026-08", "driver_version": OLD}
-    site.stop_tenants()
+    start_with(site, OLD)
     site.declare(**stack | {"sharing_mode": "Disabled"}, kai_scheduler_version="v0.18.9")
-    site.converge()
+    site.deploy()
     assert dig(site.cluster.get(kinds.KAI_CONFIG, "kai-config"), "spec.global.gpuSharingMode") == "Disabled"
 
     uid = site.start_tenant("trainer")
@@ -160,9 +184,9 @@ def test_kai_keeps_the_mode_on_the_way_up_and_queues_and_workloads_on_the_way_do
         objects.name(each): (each["metadata"]["uid"], each["spec"]) for each in site.cluster.list(kinds.QUEUE)
     }
     site.declare(**stack)
-    assert 'aliquot_allow: {kai_downgrade: "v0.17.0"}' in site.refused()
+    assert site.consent_needed() == {"kai_downgrade": "v0.17.0"}
     site.declare(**stack, allow={"kai_downgrade": "v0.17.0"})
-    site.converge()
+    site.deploy()
 
     assert history(site, "kai-scheduler") == ["kai-scheduler-v0.17.0"]
     after = {
@@ -171,4 +195,4 @@ def test_kai_keeps_the_mode_on_the_way_up_and_queues_and_workloads_on_the_way_do
     assert after == before
     assert site.pod("trainer")["metadata"]["uid"] == uid
     site.start_tenant("newcomer", fraction="0.5")
-    assert not site.preflight()[0].has_work
+    assert not site.has_work()

@@ -1,0 +1,42 @@
+"""What uninstall.yml refuses, removes and leaves, with the real Helm on an in-memory cluster."""
+
+import pytest
+
+from aliquot.errors import RefusedError
+from aliquot.kube import kinds
+from aliquot.util import objects
+from aliquot.util.trees import dig
+from tests.deploy.support import QUEUES
+
+
+def test_uninstall_refuses_while_a_tenant_runs(site):
+    site.install(queues=QUEUES).add_tenant("trainer", fraction="0.5", queue="vision")
+    with site.writing_nothing(), pytest.raises(RefusedError) as refusal:
+        site.deploy("uninstall")
+    assert "default/trainer" in str(refusal.value)
+    assert "aliquot_allow: {uninstall: lab}" in str(refusal.value)
+
+
+def test_check_mode_shows_what_would_go_and_writes_nothing(site):
+    site.install(queues=QUEUES)
+    with site.writing_nothing():
+        assert "KAI Scheduler: remove" in site.converge("uninstall", "--check", "--diff").output
+
+
+def test_a_reinstall_keeps_the_quota_of_the_default_queue(site):
+    site.install(queues=QUEUES).edit(
+        kinds.QUEUE, "default-queue", {"spec": {"resources": {"gpu": {"quota": 1}}}}
+    )
+    site.deploy("uninstall")
+    assert {each.id for each in site.findings()} >= {"leftover-crd"}
+    site.deploy()
+    assert dig(site.cluster.get(kinds.QUEUE, "default-queue"), "spec.resources.gpu.quota") == 1
+    assert not site.has_work()
+
+
+def test_when_told_uninstall_deletes_queues_and_crds(site):
+    site.install(queues=QUEUES).declare(queues=QUEUES, uninstall_queues=True, uninstall_crds=True)
+    site.deploy("uninstall")
+    assert [name for name in map(objects.name, site.cluster.list(kinds.CRD)) if "nfd" not in name] == []
+    assert site.cluster.list(kinds.QUEUE) == []
+    assert site.cluster.get(kinds.NAMESPACE, "vision")

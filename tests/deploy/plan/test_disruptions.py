@@ -1,0 +1,87 @@
+"""What a plan would do to tenants, and the consent that each disruption needs."""
+
+from aliquot.deploy.plan.model import Action
+from aliquot.kube import kinds
+from aliquot.model.finding import Level
+
+OLD_STACK = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
+NEW_DRIVER = "615.71.09"
+POLICY = (kinds.CLUSTER_POLICY, "cluster-policy")
+
+
+def details(site, key):
+    (disruption,) = (each for each in site.plan().disruptions if each.key == key)
+    return disruption.details
+
+
+def test_a_change_of_mode_under_fraction_pods_needs_consent_for_that_very_mode(site):
+    site.install().declare(sharing_mode="HamiCore")
+    assert site.consent_needed() == {}
+    site.add_tenant("trainer", fraction="0.5")
+    assert site.consent_needed() == {"mode_change": "HamiCore"}
+    assert details(site, "mode_change") == ("fraction pods: default/trainer",)
+
+    site.declare(sharing_mode="HamiCore", allow={"mode_change": "NvFractions"})
+    assert site.blockers() == ["consent"]
+    site.declare(sharing_mode="HamiCore", allow={"mode_change": "HamiCore"})
+    assert site.blockers() == []
+
+
+def test_a_driver_change_names_the_nodes_and_the_pods_that_die(site):
+    site.install(**OLD_STACK).add_tenant("notebook")
+    site.declare(**OLD_STACK, driver_version=NEW_DRIVER)
+
+    assert site.consent_needed() == {"driver_restart": NEW_DRIVER}
+    plan = site.preflight(check_mode=True, with_charts=False)[1].plan
+    assert "The driver restarts on 1 node" in plan
+    assert "nodes: gpu-1" in plan
+    assert "GPU pods that die: default/notebook" in plan
+    assert "with no controller to replace them: default/notebook" in plan
+
+
+def test_the_playbook_shows_the_line_of_consent_to_add_and_writes_nothing(site):
+    site.install(**OLD_STACK).declare(**OLD_STACK, driver_version=NEW_DRIVER)
+    assert 'needs consent: add aliquot_allow: {driver_restart: "615.71.09"}' in site.refused()
+
+
+def test_resuming_a_paused_driver_upgrade_needs_consent(site):
+    site.install().edit(*POLICY, {"spec": {"driver": {"upgradePolicy": {"autoUpgrade": False}}}})
+    assert list(site.consent_needed()) == ["driver_restart"]
+
+
+def test_spent_consent_does_not_approve_undoing_a_hand_edit_of_the_driver(site):
+    site.install(**OLD_STACK)
+    site.install(**OLD_STACK, driver_version=NEW_DRIVER, allow={"driver_restart": NEW_DRIVER})
+    assert not site.has_work()
+    site.edit(*POLICY, {"spec": {"driver": {"version": "620.70.06"}}})
+    assert site.consent_needed()["driver_restart"].startswith(f"{NEW_DRIVER}+")
+
+
+def test_a_disruption_budget_blocks_a_driver_restart(site):
+    site.install(**OLD_STACK).add_tenant("notebook")
+    selector = {"matchLabels": {"kai.scheduler/queue": "default-queue"}}
+    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "spec": {"selector": selector}}
+    site.add(budget | {"metadata": {"name": "stay", "namespace": "default"}})
+    site.declare(**OLD_STACK, driver_version=NEW_DRIVER, allow={"driver_restart": NEW_DRIVER})
+    assert site.blockers() == ["driver-eviction"]
+    assert site.finding("driver-eviction", check_mode=True).level is Level.WARNING
+
+
+def test_taking_kai_back_is_a_reinstall_that_needs_consent(site):
+    site.install(**OLD_STACK).declare(**OLD_STACK, kai_scheduler_version="v0.16.8")
+    step = site.plan().steps["kai_scheduler"]
+    assert (step.action, step.reinstalls) == (Action.UPGRADE, True)
+    assert site.consent_needed() == {"kai_downgrade": "v0.16.8"}
+
+
+def test_moving_the_reservation_namespace_under_fraction_pods_is_refused(site):
+    site.install(**OLD_STACK).add_tenant("trainer", fraction="0.5")
+    labels = {"app": "kai-resource-reservation", "runai-gpu-group": "1"}
+    site.add_tenant("gpu-reservation-gpu-1-a", namespace="kai-resource-reservation")
+    site.edit(
+        kinds.POD, "gpu-reservation-gpu-1-a", {"metadata": {"labels": labels}}, "kai-resource-reservation"
+    )
+    values = {"global": {"resourceReservation": {"namespace": "elsewhere"}}}
+    site.declare(**OLD_STACK, kai_scheduler_values=values)
+    assert site.blockers() == ["reservation-namespace"]
+    assert "default/trainer" in site.finding("reservation-namespace").message

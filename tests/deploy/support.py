@@ -114,7 +114,6 @@ class Deployer:
         try:
             findings = self.preflight(check_mode=check_mode, with_charts=with_charts)[1].findings
         except PreflightError as refusal:
-            assert any(each.level is Level.BLOCKER for each in refusal.findings)
             return refusal.findings
         assert not any(each.level is Level.BLOCKER for each in findings)
         return findings

@@ -26,7 +26,7 @@ from aliquot_lab import lifecycle
 from tests.deploy import in_process
 from tests.forked import ForkedPytest
 from tests.lab.driver import eventually
-from tests.memory_cluster import MemoryCluster
+from tests.memory_cluster import MemoryCluster, charts
 
 USER = "lab-admin"
 QUEUES = [
@@ -165,8 +165,12 @@ class Deployer:
 
     def _deploy_run(self, check_mode):
         spec = load_spec(self.inventory, self.host)
-        charts = ChartCache(Path(mkdtemp(prefix="charts-", dir=self.directory)))
-        return DeployRun(spec, self.cluster, Lock(self.cluster, "test"), check_mode, print, charts)
+        cache = ChartCache(self._chart_folder())
+        return DeployRun(spec, self.cluster, Lock(self.cluster, "test"), check_mode, print, cache)
+
+    def _chart_folder(self):
+        """Return an empty folder, as each real run has."""
+        return Path(mkdtemp(prefix="charts-", dir=self.directory))
 
 
 class MemorySite(MemoryCluster, Deployer):
@@ -179,6 +183,11 @@ class MemorySite(MemoryCluster, Deployer):
     def deploy(self, *arguments, **options):
         with self.reconciling():
             return super().deploy(*arguments, **options)
+
+    def _chart_folder(self):
+        """Return one folder for the whole process, unless the test is about the registry."""
+        is_usual = not {"registry", "registry_ca_file"} & self.variables.keys()
+        return charts.folder() / "pulled" if is_usual else super()._chart_folder()
 
 
 class Site(Deployer):

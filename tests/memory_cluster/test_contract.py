@@ -107,7 +107,7 @@ def listing(cluster, space):
         yield names(cluster.list(MAPS, space, labels=selector))
     yield cluster.list(MAPS, fields=f"metadata.name=b,metadata.namespace={space}")
     yield cluster.list(MAPS, space, labels="y", metadata_only=True)
-    yield refusal(cluster.list, MAPS, space, fields="data.k=a")
+    yield refusal(cluster.list, MAPS, space, fields="data.k=a")[0]
     page = cluster.read(MAPS.path(space), limit=2)
     yield (
         names(page["items"]),

@@ -7,7 +7,7 @@ from aliquot.helm import releases
 from aliquot.kube import kinds
 from aliquot.util.trees import dig
 from tests.deploy.support import MemorySite, crd, workload
-from tests.memory_cluster.charts import chart_file
+from tests.memory_cluster.charts import chart_file, registry
 
 STACK = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
 DEFAULT_QUEUE = [{"name": "default-queue", "parent": "default-parent-queue", "gpu": {"quota": 1}}]
@@ -23,10 +23,12 @@ MANAGERS = {
 @pytest.fixture(scope="module")
 def installed_by_hand(tmp_path_factory):
     """Return a snapshot of a cluster on which someone ran Helm for the GPU Operator and for KAI."""
+    mirror = f"{registry()[0]}/nvidia"
+    sources = {"repository": mirror, "manager": {"repository": f"{mirror}/cloud-native"}}
     kai_values = {"global": {"gpuSharing": True}, "scheduler": {"placementStrategy": "spread"}}
     with MemorySite(tmp_path_factory.mktemp("by-hand")) as site:
         for name, version, values in (
-            ("gpu-operator", "v26.7.0", {}),
+            ("gpu-operator", "v26.7.0", {"driver": sources}),
             ("kai-scheduler", "v0.17.0", kai_values),
         ):
             site.add_namespace(name)

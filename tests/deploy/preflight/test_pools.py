@@ -48,7 +48,7 @@ BLOCKED = {
         node("n"),
         DEV | {"karpenter": {"gpu_counts": [1, 2]}},
         {"platform": "auto"},
-        "COUNTRULE",
+        "charts",
     ),
     "a-foreign-profile": (node("n", labels=IN_DEV | {PROFILE_LABEL: "mps"}), DEV, {}, "foreign-profile"),
     "a-missing-profile": (profiles(""), DEV, MINE, "slicing-profile"),
@@ -76,7 +76,7 @@ def levels_in_dev(site, **options):
 def test_a_pool_that_cannot_work_has_one_blocker(bare, manifest, pool, variables, rule):
     bare.declare(pools=[pool], **variables)
     bare.add(manifest)
-    assert bare.blockers() == [rule]
+    assert bare.blockers(with_charts=rule == "charts") == [rule]
 
 
 def test_the_next_step_for_a_node_pool_names_the_label_to_set(bare):

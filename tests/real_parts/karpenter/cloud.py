@@ -152,8 +152,8 @@ class Cloud:
     def gate(self):
         """Return what the pools' gate finds unmet, and its remarks."""
         plan = self._plan
-        look = GateContext(self.cluster, plan.spec, plan.wiring)
-        return list(map(str, gpu_pools.gate(look))), look.remarks
+        context = GateContext(self.cluster, plan.spec, plan.wiring)
+        return list(map(str, gpu_pools.gate(context))), context.remarks
 
     @cached_property
     def _plan(self):

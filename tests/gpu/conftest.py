@@ -1,4 +1,4 @@
-"""What the hardware tests share. Nothing here may import more than pytest and the standard library."""
+"""Fixtures for the hardware tests. Nothing here may import more than pytest and the standard library."""
 
 import json
 import os
@@ -44,13 +44,13 @@ def run_probe(*steps):
 
 @pytest.fixture
 def run():
-    """A function that runs one probe through some steps, and returns their records."""
+    """Return a function that runs one probe through some steps, and returns their records."""
     return run_probe
 
 
 @pytest.fixture
 def resident(tmp_path_factory):
-    """A function that starts a probe with these further variables, and returns a function that gives it a step."""
+    """Return a function that starts a probe with these further variables, and returns a function that gives it a step."""
 
     def start(**variables):
         steps_file = tmp_path_factory.mktemp("probe") / "steps"
@@ -77,7 +77,7 @@ def resident(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def device():
-    """The probe's record of opening GPU 0."""
+    """Return the probe's record of opening GPU 0."""
     (opened,) = run_probe("open")
     if opened.get("error") == "no_driver" or opened.get("cuda_error") in NO_GPU:
         pytest.skip(f"no GPU: {opened['message']}")
@@ -87,7 +87,7 @@ def device():
 
 @pytest.fixture(scope="session", autouse=True)
 def figures(request, device):
-    """What the tests measure. Each records before it asserts, so that a failure leaves its figures too."""
+    """Provide the figures. Each test records before it asserts, so that a failure leaves its figures too."""
     started = time.monotonic()
     measured = {
         "format_version": 1,

@@ -30,7 +30,7 @@ def limit_mib(measured):
 
 @pytest.fixture
 def half(library, limit_mib, resident, tmp_path_factory):
-    """A function that starts a probe as the isolator would start a container, with its GPU open."""
+    """Return a function that starts a probe as the isolator would start a container, with its GPU open."""
 
     def start():
         folder = tmp_path_factory.mktemp("container")

@@ -6,7 +6,7 @@ from tests.probe.support import LABEL_MIB, UUIDS
 
 @pytest.fixture
 def gpu(tmp_path):
-    """Two empty cards, and a function that makes a container's environment for them."""
+    """Make two empty cards, and return a function that makes a container's environment for them."""
     for uuid in UUIDS:
         cards.create_card(tmp_path / "cards", uuid, "A100", LABEL_MIB)
 

@@ -31,13 +31,13 @@ def cuda_h():
 
 @pytest.fixture(scope="module")
 def header(cuda_h):
-    """The public part of the header, without comments."""
+    """Return the public part of the header, without comments."""
     text = re.sub(r"/\*.*?\*/", "", cuda_h.read_text(), flags=re.S)
     return text[: text.rindex("#if defined(__CUDA_API_VERSION_INTERNAL)\n    #undef")]
 
 
 def resolve(header, c_type):
-    """The ctypes type of a C type, following the header's typedefs. An opaque pointer is c_void_p."""
+    """Return the ctypes type of a C type, following the header's typedefs. An opaque pointer is c_void_p."""
     c_type = c_type.replace("const ", "").strip()
     if c_type in ("void *", "CUuuid *") or c_type.startswith("struct "):
         return ctypes.c_void_p

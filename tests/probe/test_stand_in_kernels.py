@@ -32,7 +32,7 @@ class Cuda:
         return buffer.raw
 
     def launch(self, name, blocks, threads, *arguments, ptx=PTX):
-        """The first error of loading, launching and synchronising."""
+        """Return the first error of loading, launching and synchronising."""
         module, kernel = c_void_p(), c_void_p()
         pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         return (
@@ -45,7 +45,7 @@ class Cuda:
 
 @pytest.fixture
 def cuda(gpu, tmp_path, monkeypatch):
-    """A copy of the library, which has its own state."""
+    """Return a copy of the library, which has its own state."""
     for name, value in gpu().items():
         monkeypatch.setenv(name, value)
     return Cuda(shutil.copy(library_dir() / LIBRARY, tmp_path / "private.so"))

@@ -50,7 +50,7 @@ def conform_command(inventory, reports, *options):
 
 
 def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reached=None, **scope):
-    """One cluster's report with two checks. `text` goes wherever a cluster's own words do."""
+    """Return one cluster's report with two checks. `text` goes wherever a cluster's own words do."""
     uuid, reached = f"GPU-1{text}", reached or (21504 if cap == "failed" else 20060)
     half = {"request_mib": 20480, "limit_mib": 20480}
     ended = CheckEnded(f"{node}: pod half1{text} allocated {reached:,} MiB.", f"Check fractiond on {node}.")

@@ -21,7 +21,7 @@ AWKWARD = '\n# x | <b>y</b> [z](http://example.com) `$(a)` "b" \\ @all \x1b[2J \
 
 
 def nights(place, *reports):
-    """What the report says of one cluster after these runs."""
+    """Publish these runs in turn, and return the cluster's entry in the last fleet.json."""
     for each in reports:
         (cluster,) = published(place, each)["clusters"]
     return cluster

@@ -28,7 +28,7 @@ VALUES = {"sharingMode": "NvFractions", "nightly": NIGHTLY | {"variables": {"ali
 
 
 def render(**changes):
-    """The chart's objects by kind, or Helm's complaint."""
+    """Return the chart's objects by kind, or Helm's error message."""
     command = [binaries.helm(), "template", CHART, "--values", "-"]
     done = subprocess.run(command, input=json.dumps(merge(VALUES, changes)), capture_output=True, text=True)
     return (

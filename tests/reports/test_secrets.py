@@ -28,7 +28,7 @@ EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 
 @contextmanager
 def process_list():
-    """The command line and the environment of each process that this one starts meanwhile, at any depth."""
+    """Collect the command line and environment of each process that this one starts meanwhile, at any depth."""
     seen, done = set(), threading.Event()
 
     def watch():

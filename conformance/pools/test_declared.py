@@ -20,13 +20,12 @@ from aliquot.suite import (
     check,
 )
 from aliquot.suite.node_eligibility import is_joining
-from aliquot.upstream.node_labels import COUNT_LABEL
+from aliquot.upstream.node_labels import COUNT_LABEL, PROFILE_LABEL
 from aliquot.upstream.object_names import NAME_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
 from aliquot.values import time_slicing
-from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot.values.wiring import GPU_TOLERATION
 
 read_only_check = partial(check, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)

@@ -50,7 +50,7 @@ def run():
 
 @pytest.fixture
 def resident(tmp_path_factory):
-    """Return a function that starts a probe with these further variables, and returns a function that gives it a step."""
+    """Return a function that starts a probe with more variables. That returns a function to give it a step."""
 
     def start(**variables):
         steps_file = tmp_path_factory.mktemp("probe") / "steps"

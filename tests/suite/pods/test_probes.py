@@ -105,3 +105,19 @@ def test_a_probe_that_does_not_start(state, stop, words):
 def test_a_silent_scheduler_fails_but_one_that_sees_no_room_does_not(conditions, stop):
     with pytest.raises(stop, match="last seen: Pending"):
         probe(pod("p", node=None, phase="Pending", conditions=conditions)).await_placement(lambda: False)
+
+
+@pytest.mark.parametrize(("lines_of_first_stream", "streams"), [(3, 1), (1, 2)])
+def test_steps_share_one_log_stream_until_it_ends(lines_of_first_stream, streams):
+    log = [f"ALIQUOT-PROBE {json.dumps({'index': index, 'ok': True})} END" for index in range(3)]
+    cluster, opened = StillCluster(pod("p"), log), []
+
+    def follow_logs(*_, **__):
+        opened.append(True)
+        yield from log if opened[1:] else log[:lines_of_first_stream]
+
+    cluster.follow_logs = follow_logs
+    running = ProbePod(cluster, pod("p"), Timeouts())
+
+    assert [running.step("kernel")["index"] for _ in log] == [0, 1, 2]
+    assert len(opened) == streams

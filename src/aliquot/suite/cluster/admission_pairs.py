@@ -72,6 +72,3 @@ def expect_refused(cluster: ClusterUnderTest, result: CheckResult, *bad: ProbeSp
 def _describe(probe_spec: ProbeSpec) -> str:
     terms = [f"{key}={value}" for key, value in probe_spec.annotations.items()]
     return ", ".join(terms + [f"{GPU_RESOURCE}={probe_spec.gpus}"] * bool(probe_spec.gpus))
-
-
-asking, kai_answers = dry_run_spec, dry_run_with_kai  # TEMPORARY

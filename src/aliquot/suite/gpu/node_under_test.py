@@ -30,12 +30,6 @@ class NodeUnderTest:
         self._card: BookedCard | None = None
         self._halves_failure: CheckEnded | None = None
 
-    node = property(lambda self: self.name)  # TEMPORARY
-    cluster = property(lambda self: self.api)  # TEMPORARY
-
-    def survey(self) -> NodeOccupancy:  # TEMPORARY
-        return self.occupancy()
-
     @property
     def gpu_count(self) -> int:
         """Return how many nvidia.com/gpu the node offers, whether they are free or not."""

@@ -65,6 +65,7 @@ class ProbePod:
     def __init__(self, cluster: Cluster, pod: Tree, timeouts: Timeouts, container: str = PROBE) -> None:
         self._cluster, self._timeouts, self._container = cluster, timeouts, container
         self._steps: list[str] = []
+        self._log: Iterator[str] = iter(())
         self._process_numbers = itertools.count(1)
         self.pod = pod
         """The Pod object, as last seen."""
@@ -174,12 +175,10 @@ class ProbePod:
     def _await_record(self, index: int) -> Tree:
         seconds = self._timeouts.step
         deadline = Deadline(seconds, self._cluster.retry_policy)
-        last_line, quiet = "", min(_QUIET_SECONDS, seconds)
+        last_line = ""
         while deadline.left():
             try:
-                for line in self._cluster.follow_logs(
-                    self.name, NAMESPACE, seconds=quiet, container=self._container
-                ):
+                for line in self._log_lines():
                     record = probe_log.parse(line)
                     if record and record.get("index") == index:
                         return record
@@ -194,6 +193,16 @@ class ProbePod:
                 self._wait("the pod to end", self._still_running, 0.5)
         last_seen = f"{describe(self.pod)}, and the log's last line was {last_line!r}"
         raise TimedOut(f"{self} on {self.node} to answer {self._steps[index]}", seconds, last_seen)
+
+    def _log_lines(self) -> Iterator[str]:
+        """Yield the rest of the log stream that the last step left open, and then the log from its first line."""
+        # A new stream costs two TLS handshakes. `yield from` would close it when the caller has its record.
+        for line in self._log:
+            yield line
+        quiet = min(_QUIET_SECONDS, self._timeouts.step)
+        self._log = self._cluster.follow_logs(self.name, NAMESPACE, seconds=quiet, container=self._container)
+        for line in self._log:
+            yield line
 
     def _wait(self, what: str, obstacle: Callable[[], str | None], seconds: float) -> None:
         def observe(pods: list[Tree]) -> str | None:

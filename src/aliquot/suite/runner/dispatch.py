@@ -10,7 +10,7 @@ from functools import partial
 from aliquot.cluster.nodes import pool_of
 from aliquot.errors import AliquotError
 from aliquot.model.finding import Finding
-from aliquot.suite import node_eligibility
+from aliquot.suite import node_eligibility, outcomes
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.occupancy import NodeOccupancy
 from aliquot.suite.declaration import Check, CheckScope, Profile
@@ -23,12 +23,9 @@ from aliquot.suite.outcomes import (
     NotApplicable,
     Outcome,
     Untested,
-    conclude,
 )
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.util.wording import some
-
-__all__ = ["Dispatcher", "conclude", "once_recovered"]
 
 Body = Callable[[NodeUnderTest, CheckResult], object]
 
@@ -107,7 +104,7 @@ class Dispatcher:
         for attempt in range(_TRIES):
             name, node_result = names[attempt % len(names)], CheckResult()
             node = self._nodes.setdefault(name, NodeUnderTest(self._cluster, name))
-            ended = conclude(node_result, partial(body, node, node_result))
+            ended = outcomes.conclude(node_result, partial(body, node, node_result))
             try:
                 node.clean_up(keep_card=name in keep_card_on and node_result.outcome is not Outcome.UNTESTED)
             except (CheckEnded, AliquotError) as error:

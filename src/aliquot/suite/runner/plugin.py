@@ -16,20 +16,12 @@ from aliquot.aliases import ALIASES
 from aliquot.errors import AliquotError, InputError
 from aliquot.model import exit_codes
 from aliquot.model.finding import Finding
-from aliquot.suite import options
+from aliquot.suite import options, outcomes
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.shells import Shell
 from aliquot.suite.declaration import Check, CheckScope, declared
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
-from aliquot.suite.outcomes import (
-    INTERRUPTION,
-    CheckEnded,
-    CheckResult,
-    NotApplicable,
-    Outcome,
-    conclude,
-    finding_of,
-)
+from aliquot.suite.outcomes import CheckEnded, CheckResult, NotApplicable, Outcome
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner import connect, report, summary
 from aliquot.suite.runner.bundle import BundleWriter
@@ -144,7 +136,7 @@ class ConformancePlugin:
         try:
             self._connect()
         except AliquotError as error:
-            self._run.problems.append(finding_of(error))
+            self._run.problems.append(outcomes.finding_of(error))
         if self._run.problems:
             for result in self._run.results.values():
                 result.not_tested(self._run.problems[0])
@@ -155,7 +147,7 @@ class ConformancePlugin:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
         check = pyfuncitem.function.declaration
         result = self._run.results[check]
-        conclude(result, partial(self._run_check, check, pyfuncitem, result))
+        outcomes.conclude(result, partial(self._run_check, check, pyfuncitem, result))
         if result.outcome is Outcome.FAILED:
             pytest.fail(result.message, pytrace=False)
         if result.outcome is Outcome.KNOWN_LIMIT:
@@ -166,7 +158,7 @@ class ConformancePlugin:
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.type is KeyboardInterrupt:
-            self._run.problems.append(INTERRUPTION)
+            self._run.problems.append(outcomes.INTERRUPTION)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.outcome != "passed":

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 from aliquot import __version__
 from aliquot.model import exit_codes
@@ -74,7 +73,7 @@ class SuiteRun:
     selection: str | None = None
     opted_in: frozenset[OptIn] = frozenset()
     results: dict[Check, CheckResult] = field(default_factory=dict)
-    problems: list[Any] = field(default_factory=list)  # TEMPORARY
+    problems: list[Finding] = field(default_factory=list)
     """What went wrong outside any check."""
     nodes: Mapping[str, Tree] = field(default_factory=dict)
     tested: Mapping[str, list[Tree]] = field(default_factory=dict)
@@ -84,7 +83,6 @@ class SuiteRun:
 
     def report(self) -> Tree:
         """Return the content of report.json."""
-        problems = [each if isinstance(each, Finding) else Finding(str(each)) for each in self.problems]
         return {
             "format_version": FORMAT_VERSION,
             "aliquot_version": __version__,
@@ -98,8 +96,8 @@ class SuiteRun:
             "scope": self._scope(),
             "waived": dict(self.spec.waive) if self.spec else {},
             "swept": self.swept,
-            "problems": [each.message for each in problems],
-            "problem_findings": list(map(_finding, problems)),
+            "problems": [each.message for each in self.problems],
+            "problem_findings": list(map(_finding, self.problems)),
             "checks": [
                 {"id": check.id, "claim": check.claim, **_result(result)}
                 | {"nodes": {name: _result(each) for name, each in sorted(result.nodes.items())}}

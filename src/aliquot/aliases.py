@@ -63,6 +63,7 @@ ALIASES = {
     "aliquot.deploy.slicing": "aliquot.deploy.plan.slicing",
     "aliquot.exit_codes": "aliquot.model.exit_codes",
     "aliquot.facts": "aliquot.cluster.facts",
+    "aliquot.facts:configured_mode": "aliquot.cluster.stack:configured_mode",
     "aliquot.files": "aliquot.util.files",
     "aliquot.fitness": "aliquot.cluster.fitness",
     "aliquot.fleet.beacon": "aliquot.launch.progress_plugin",

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from fractions import Fraction
+from functools import lru_cache
 
 from aliquot_lab.kube.objects import Json, dig
 
@@ -19,6 +20,7 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _SPAN = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)"
 
 
+@lru_cache(maxsize=1024)
 def parse(text: str) -> Fraction:
     """Return the number that a quantity stands for, or raise ValueError."""
     match = _QUANTITY.fullmatch(text)

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import copy
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -76,7 +75,8 @@ def _handler(
         if ended.is_set() and http_request.transport:
             http_request.transport.abort()  # a connection can outlive our server, but not a container
             return web.Response(status=503)
-        obj, user = copy.deepcopy(request["object"]), request["userInfo"]["username"]
+        # A copy through JSON takes a fraction of the time of copy.deepcopy.
+        obj, user = json.loads(json.dumps(request["object"])), request["userInfo"]["username"]
         response: Json = {"uid": request["uid"], "allowed": True}
         try:
             webhook(Review(obj, request.get("oldObject"), request.get("namespace", ""), user))

@@ -82,8 +82,10 @@ def _usage_of(container: Container, task: Task) -> Usage:
             asked[GPU] = Fraction(str(share.fraction)) * share.devices
         else:
             asked["run.ai/gpu.memory"] = Fraction(share.mib * share.devices)
-    allocated = _spelt(held) if node else {}
-    return dict(zip(TOTALS, (allocated, {} if task.preemptible else allocated, _spelt(asked)), strict=True))
+    allocated = _as_quantities(held) if node else {}
+    return dict(
+        zip(TOTALS, (allocated, {} if task.preemptible else allocated, _as_quantities(asked)), strict=True)
+    )
 
 
 def _sum(usages: Iterable[Usage]) -> Usage:
@@ -92,10 +94,10 @@ def _sum(usages: Iterable[Usage]) -> Usage:
         for total, amounts in usage.items():
             for resource, text in amounts.items():
                 sums[total][resource] += quantity.parse(text)
-    return {total: _spelt(amounts) for total, amounts in sums.items()}
+    return {total: _as_quantities(amounts) for total, amounts in sums.items()}
 
 
-def _spelt(amounts: dict[str, Fraction]) -> dict[str, str]:
+def _as_quantities(amounts: dict[str, Fraction]) -> dict[str, str]:
     return {
         resource: quantity.canonical(amount, binary=resource == "memory")
         for resource, amount in amounts.items()

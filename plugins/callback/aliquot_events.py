@@ -4,7 +4,7 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
-from aliquot.launch.events import send
+from aliquot.launch.processes import send_event
 
 DOCUMENTATION = """
 name: aliquot_events
@@ -24,11 +24,11 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_NEEDS_ENABLED = False
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
-        send(event="task", role=_role_of(task), name=str(task.name or task.action))
+        send_event(event="task", role=_role_of(task), name=str(task.name or task.action))
 
     def v2_runner_on_ok(self, result: Any) -> None:
         if isinstance(plan := result.result.get("plan"), str):
-            send(event="plan", host=result.host.name, plan=plan)
+            send_event(event="plan", host=result.host.name, plan=plan)
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         if ignore_errors:
@@ -36,7 +36,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         task, fields = result.task, result.result
         items = [each for each in fields.get("results", ()) if isinstance(each, dict) and each.get("failed")]
         cause = items[0] if items else fields
-        send(
+        send_event(
             event="failure",
             host=result.host.name,
             role=_role_of(task),
@@ -51,7 +51,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         for host in stats.processed:
             totals = stats.summarize(host)
             failed = bool(totals["failures"] or totals["unreachable"])
-            send(event="totals", host=host, changed=totals["changed"], failed=failed)
+            send_event(event="totals", host=host, changed=totals["changed"], failed=failed)
 
 
 def _role_of(task: Any) -> str:

@@ -1,5 +1,9 @@
-"""This module runs `site.yml`, or another playbook, and returns what happened on each host."""
+"""This module runs `site.yml`, or another playbook, and returns what happened on each host.
 
+Run as a program, it is `ansible-playbook` with one more callback, which sends the events that it reads.
+"""
+
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +11,7 @@ from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 from aliquot.launch.processes import ProcessResult, run_module
-from aliquot.resources import PLAYBOOKS
+from aliquot.resources import PLAYBOOKS, ROOT
 from aliquot.util.trees import Tree
 
 SITE = PLAYBOOKS / "site.yml"
@@ -69,7 +73,7 @@ def run_playbook(
         print(*hosts, sep="\n", file=limit, flush=True)
         options = [f"--inventory={inventory}", f"--limit=@{limit.name}", *flags]
         process = run_module(
-            ["aliquot.launch.ansible_main", *options, str(playbook)],
+            ["aliquot.launch.playbook", *options, str(playbook)],
             on_event,
             on_output=on_output,
             log=log,
@@ -97,3 +101,12 @@ def host_result(host: str, events: Sequence[Tree], process: ProcessResult) -> Ho
         return HostResult(True, changed, failure["message"].removeprefix(f"{host}: "), failure["role"], plan)
     message = f"Ansible exited {process.exit_code} and did not finish this cluster:\n{process.last_lines}"
     return HostResult(True, changed, message, plan=plan)
+
+
+if __name__ == "__main__":
+    from ansible.cli.playbook import main
+    from ansible.plugins.loader import callback_loader
+
+    # Either of Ansible's settings for callbacks would replace the user's own list.
+    callback_loader.add_directory(str(ROOT / "plugins" / "callback"))
+    main(["ansible-playbook", *sys.argv[1:]])

@@ -15,7 +15,6 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-from aliquot.launch.events import DESCRIPTOR_VARIABLE
 from aliquot.resources import ROOT
 from aliquot.util.logs import is_log_shown
 from aliquot.util.masking import scrub
@@ -25,11 +24,14 @@ GRACE_SECONDS = 240
 """A stopped process has this long to clean up. The suite must remove its pods, and KAI must free their GPUs."""
 LINES_OF_A_FAILURE = 15
 _POLL_SECONDS = 0.1
+_EVENTS_VARIABLE = "ALIQUOT_EVENTS_FD"
 
 _log = logging.getLogger(__name__)
 
 
 class ProcessResult(NamedTuple):
+    """How a child process ended, with its standard output and standard error together."""
+
     exit_code: int
     output: str
 
@@ -65,7 +67,7 @@ def run_module(
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env={**child_environment(), **(environment or {}), DESCRIPTOR_VARIABLE: str(events.fileno())},
+            env={**child_environment(), **(environment or {}), _EVENTS_VARIABLE: str(events.fileno())},
             cwd=cwd,
             pass_fds=[events.fileno(), *descriptors],
             start_new_session=new_session,
@@ -84,6 +86,12 @@ def run_module(
         _log.info("%s exited with code %d", command[0], process.returncode)
         output.seek(0)
         return ProcessResult(process.returncode, output.read().decode(errors="replace"))
+
+
+def send_event(**fields: object) -> None:
+    """Send one event from a child process to the `on_event` of its launcher, as a line of JSON."""
+    with open(int(os.environ[_EVENTS_VARIABLE]), "a", encoding="utf-8", closefd=False) as file:
+        file.write(f"{json.dumps(fields)}\n")
 
 
 def child_environment() -> dict[str, str]:

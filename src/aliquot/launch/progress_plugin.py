@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from aliquot.launch import events
+from aliquot.launch.processes import send_event
 from aliquot.suite.declaration import declared
 
 
@@ -28,4 +28,4 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if check := declared(item):
-        events.send(check=check.id, done=item.session.items.index(item), total=len(item.session.items))
+        send_event(check=check.id, done=item.session.items.index(item), total=len(item.session.items))

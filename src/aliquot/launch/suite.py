@@ -61,9 +61,8 @@ def run_suite(
     options += ["-p", "aliquot.launch.progress_plugin", "--tb=short", "--color=no", *selection.options]
     if target.inventory:
         options.append(f"--ansible-inventory={target.inventory.absolute()}")
-    late = Finding(
-        f"the suite was stopped after {timeout:g} s.", f"Raise its timeout, or look in {LOG_NAME}."
-    )
+    advice = f"Raise its timeout, or look in {LOG_NAME}."
+    late = Finding(f"the suite was stopped after {timeout:g} s.", advice)
 
     def incomplete(problem: Finding) -> Tree:
         return write_incomplete_report(target.cluster, folder, selection, problem)
@@ -111,9 +110,8 @@ def remove_results(folder: Path) -> None:
 
 def write_incomplete_report(cluster: str, folder: Path, selection: Selection, problem: Finding) -> Tree:
     """Write and return the report of a cluster on which no check ran."""
-    run = report.SuiteRun(
-        cluster, profile=selection.profile, selection=selection.narrowing, problems=[problem]
-    )
+    run = report.SuiteRun(cluster, profile=selection.profile, selection=selection.narrowing)
+    run.problems.append(problem)
     run.opted_in = frozenset(each for each in OptIn if each in selection.opt_in)
     found: Tree = json.loads(json.dumps(run.report()))
     with suppress(OSError):  # An unwritable folder may be the very problem.

@@ -12,16 +12,8 @@ from aliquot.errors import ClusterError
 from aliquot.model.spec import COMPONENTS, GPU_OPERATOR, Spec
 from aliquot.rehearsal.stacks import DeclaredStack
 from aliquot.suite import node_eligibility
-from aliquot.upstream import karpenter, pins
+from aliquot.upstream import karpenter, node_labels, pins
 from aliquot.upstream.catalog import TITLES
-from aliquot.upstream.node_labels import (
-    COUNT_LABEL,
-    DRIVER_LABEL,
-    MEMORY_LABEL,
-    NVIDIA_PREFIX,
-    OS_LABELS,
-    STATE_TAINT_PREFIX,
-)
 from aliquot.upstream.platforms import PLATFORMS, image_of
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -37,9 +29,14 @@ _CONNECTION_VARIABLES = (
     *("helm", "rehearsal", *(f"{name}_ownership" for name in COMPONENTS)),
 )
 # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
-_TRANSIENT_TAINTS = (STATE_TAINT_PREFIX, karpenter.DISRUPTED_TAINT, "ToBeDeleted", "DeletionCandidate")
+_TRANSIENT_TAINTS = (
+    node_labels.STATE_TAINT_PREFIX,
+    karpenter.DISRUPTED_TAINT,
+    "ToBeDeleted",
+    "DeletionCandidate",
+)
 _OS_IDS = {"amazon_linux": "amzn", "bottlerocket": "bottlerocket", "cos": "cos", "talos": "talos"}
-_OS_ID_LABEL, _OS_VERSION_LABEL = OS_LABELS
+_OS_ID_LABEL, _OS_VERSION_LABEL = node_labels.OS_LABELS
 _PRESUMED_TOOLKIT = "1.20.1"
 
 
@@ -93,11 +90,11 @@ def read_cluster_profile(spec: Spec, facts: Facts) -> ClusterProfile:
     known = [node for node in pooled if nodes.card_mib(node)]
     if not known:
         raise ClusterError(
-            f"{spec.name} has no Ready GPU node with the label {MEMORY_LABEL}, so there is none to make a "
+            f"{spec.name} has no Ready GPU node with the label {node_labels.MEMORY_LABEL}, so there is none to make a "
             "lab's after. Run this while one is up, with the GPU Operator on it."
         )
     if unknown := {objects.name(node) for node in pooled} - {objects.name(node) for node in known}:
-        notes.append(f"Left out for want of the label {MEMORY_LABEL}: {some(unknown)}.")
+        notes.append(f"Left out for want of the label {node_labels.MEMORY_LABEL}: {some(unknown)}.")
     image = (
         Counter(map(image_of, known)).most_common(1)[0][0] if spec.node_image == "auto" else spec.node_image
     )
@@ -133,7 +130,9 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
     # Only the labels that the settings mention: the rest tell like nodes apart, or are the stack's own work.
     selectors = {key for pool in spec.pools for key in pool.selector}
     values = json.dumps([component.values for component in spec.components.values()])
-    mentioned = {key for key in labels if json.dumps(key) in values and not key.startswith(NVIDIA_PREFIX)}
+    mentioned = {
+        key for key in labels if json.dumps(key) in values and not key.startswith(node_labels.NVIDIA_PREFIX)
+    }
     shape: Tree = {
         "labels": {key: value for key, value in labels.items() if key in selectors | mentioned},
         "taints": sorted(
@@ -144,7 +143,7 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
     }
     if not nodes.pool_of(node, spec.pools):
         return shape
-    counted = labels.get(COUNT_LABEL, "")
+    counted = labels.get(node_labels.COUNT_LABEL, "")
     shape |= {
         "gpus": int(counted) if counted.isdecimal() else max(1, nodes.allocatable_gpus(node)),
         "gpu_model": node_eligibility.model(node).replace("-", " ", 1),
@@ -155,7 +154,7 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
         "runtime_socket": PLATFORMS[platform].cri_socket,
     }
     if dig(operator, "driver.enabled") is False or nodes.has_host_driver(node):
-        shape["host_driver"] = labels.get(DRIVER_LABEL)
+        shape["host_driver"] = labels.get(node_labels.DRIVER_LABEL)
     if dig(operator, "toolkit.enabled") is False:
         shape["host_toolkit"] = _PRESUMED_TOOLKIT
     return {key: value for key, value in shape.items() if value is not None}

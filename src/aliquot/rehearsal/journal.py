@@ -12,20 +12,11 @@ from aliquot.model.spec import Spec
 from aliquot.rehearsal import judging
 from aliquot.rehearsal.gaps import total_seconds
 from aliquot.rehearsal.judging import FailureCode, FailureReason
-from aliquot.rehearsal.observed import (
-    RETURN,
-    UPGRADE,
-    HolderOutcome,
-    Interval,
-    NewPodResult,
-    ProofResult,
-    Transition,
-)
+from aliquot.rehearsal.observed import HolderOutcome, Interval, NewPodResult, ProofResult, Transition
 from aliquot.suite.runner import report, summary
 from aliquot.util.trees import Tree
 
-BASELINE = "baseline"
-STAGES = (BASELINE, UPGRADE, RETURN)
+STAGES = BASELINE, UPGRADE, RETURN = "baseline", "upgrade", "return"
 
 
 @dataclass
@@ -101,13 +92,12 @@ class Journal:
 def _leg(leg: Transition) -> Tree:
     outcomes = Counter(holder.fate for holder in leg.holders)
     results = Counter(each.result for each in leg.newcomers)
+    holder_counts: Tree = {outcome: outcomes[outcome] for outcome in HolderOutcome}
+    holder_counts["data_intact"] = sum(holder.data is ProofResult.HELD for holder in leg.holders)
+    holder_counts["cap_in_force"] = sum(holder.cap is ProofResult.HELD for holder in leg.holders)
     return asdict(leg) | {
         "seconds_without": {kind: total_seconds(spans, leg.end) for kind, spans in leg.gaps.items()},
-        "holder_counts": {fate: outcomes[fate] for fate in HolderOutcome}
-        | {
-            "data_intact": sum(holder.data is ProofResult.HELD for holder in leg.holders),
-            "cap_in_force": sum(holder.cap is ProofResult.HELD for holder in leg.holders),
-        },
+        "holder_counts": holder_counts,
         "newcomer_counts": {result: results[result] for result in NewPodResult},
         "disruptions": [asdict(each) for each in judging.disruptions(leg)],
     }

@@ -11,8 +11,6 @@ from aliquot.model.modes import Mode
 
 Clock = Callable[[], float]
 
-UPGRADE, RETURN = "upgrade", "return"
-
 
 @dataclass
 class Interval:

@@ -29,9 +29,9 @@ from aliquot.model.rehearsal_record import FILE_NAME
 from aliquot.model.spec import SYSTEM_NAMESPACE, Spec
 from aliquot.rehearsal import judging, page, round_trip
 from aliquot.rehearsal.canaries import Canaries
-from aliquot.rehearsal.journal import BASELINE, STAGES, Journal
+from aliquot.rehearsal.journal import BASELINE, RETURN, STAGES, UPGRADE, Journal
 from aliquot.rehearsal.judging import FailureCode, FailureReason
-from aliquot.rehearsal.observed import RETURN, UPGRADE, Interval, Transition
+from aliquot.rehearsal.observed import Interval, Transition
 from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
 from aliquot.suite.declaration import Profile
 from aliquot.suite.outcomes import CheckEnded, Outcome
@@ -206,11 +206,8 @@ class Rehearsal:
             if task.role and not (roles and roles[-1].subject == task.role):
                 roles.append(Interval(task.role, self.journal.clock()))
 
-        description = f"Converging to {stack.spec.mode} at pins {stack.spec.pins}"
-        with (
-            self._activity("site.yml", description) as span,
-            TemporaryDirectory(prefix="aliquot-") as scratch,
-        ):
+        activity = self._activity("site.yml", f"Converging to {stack.spec.mode} at pins {stack.spec.pins}")
+        with activity as span, TemporaryDirectory(prefix="aliquot-") as scratch:
             inventory = stack.write(Path(scratch))
             result = run_playbook(
                 inventory, [stack.cluster], "--diff", on_task=on_task, log=log, environment=_QUIET_ANSIBLE
@@ -232,12 +229,10 @@ class Rehearsal:
         is_violated = found["verdict"] == report.ConformanceVerdict.VIOLATED
         outcome = Outcome.FAILED if is_violated else Outcome.UNTESTED
         checks = [check for check in found["checks"] if check["outcome"] == outcome]
-        cause = next(
-            iter([check["message"] for check in checks] + found["problems"]), summary.headline(found)
-        )
+        causes = [*(check["message"] for check in checks), *found["problems"], summary.headline(found)]
         code = FailureCode.BASELINE if self._stage == BASELINE else FailureCode.NOT_CONFORMANT
         names = some(check["id"] for check in checks) or "conformance"
-        self._fail(code if is_violated else FailureCode.INCONCLUSIVE, f"{names} {outcome}: {cause}")
+        self._fail(code if is_violated else FailureCode.INCONCLUSIVE, f"{names} {outcome}: {causes[0]}")
         return False
 
     def _fail(self, code: FailureCode, message: str) -> None:

@@ -1,4 +1,4 @@
-"""What the API server's audit log says was done."""
+"""Counts what was done, from a lab's audit log."""
 
 import json
 from collections import Counter
@@ -18,7 +18,7 @@ def _carried_out(site, offset):
 
 
 def stored(site, offset):
-    """How often each of the toolkit's writes was carried out since `offset`, as "verb resource[/part] name"."""
+    """Return how often each of aliquot's writes was carried out since `offset`, as "verb resource[/part] name"."""
     counts = Counter()
     for event in _carried_out(site, offset):
         if event["user"]["username"] == USER:
@@ -29,6 +29,6 @@ def stored(site, offset):
 
 
 def pods_started(site, offset, prefix):
-    """How many pods with such a name were bound to a node since `offset`."""
+    """Return how many pods with such a name were bound to a node since `offset`."""
     targets = [event["objectRef"] for event in _carried_out(site, offset)]
     return sum(each.get("subresource") == "binding" and each["name"].startswith(prefix) for each in targets)

@@ -3,7 +3,7 @@ import pytest
 from tests.kube.api_faults.proxy import proxy_for
 
 
-@pytest.fixture(scope="module")
-def proxy(site):
-    with proxy_for(site.lab) as proxy:
+@pytest.fixture
+def proxy(memory, tmp_path):
+    with proxy_for(memory, tmp_path) as proxy:
         yield proxy

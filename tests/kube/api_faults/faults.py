@@ -1,4 +1,4 @@
-"""What can go wrong between a client and the API server. An effect takes over one exchange of the proxy."""
+"""The faults between a client and the API server. A fault's effect handles one request in the proxy."""
 
 import json
 import re
@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 OURS, HELM = "aliquot", "Helm"
 WRITE = r"^(POST|PUT|PATCH|DELETE) (?!.*(dryRun|accessreviews))"
 WATCH, LOG_STREAM, NEXT_PAGE = "watch=true", r"/log\?.*follow=true", "continue="
+RELEASE_RECORD = r"^PUT .*/secrets/sh\.helm\.release\.v1\."
 
-_WORDS = {
+_MESSAGES = {
     429: "Too many requests, please try again later.",
     500: "Internal error occurred: etcdserver: leader changed",
     503: "the server is currently unable to handle the request",
@@ -21,7 +22,7 @@ _EXPIRED = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason":
 
 @dataclass
 class Fault:
-    """Strikes requests whose "METHOD path?query" matches: after the first `skip`, each `every`th, `times` in all."""
+    """Fires on requests whose "METHOD path?query" matches: after `skip`, on each `every`th, `times` in all."""
 
     effect: Callable
     pattern: str = ""
@@ -32,7 +33,7 @@ class Fault:
     fired: list[str] = field(default_factory=list)
     _matches: int = 0
 
-    def strikes(self, line, agent):
+    def fires_on(self, line, agent):
         if not (agent.startswith(self.agent) and re.search(self.pattern, line)):
             return False
         self._matches += 1
@@ -44,7 +45,7 @@ class Fault:
 
 
 def status(code, *, stored=False, retry_after=None, message=None):
-    """502 is a gateway's own page. With `stored`, the API server has carried the request out."""
+    """Return an effect that answers with this status, and with `stored` passes the request on first."""
 
     def effect(exchange):
         if stored:
@@ -53,7 +54,7 @@ def status(code, *, stored=False, retry_after=None, message=None):
             exchange.answer(code, b"<html>Bad Gateway</html>", {"Content-Type": "text/html"})
         else:
             exchange.refuse(
-                code, message or _WORDS[code], {"Retry-After": retry_after} if retry_after else {}
+                code, message or _MESSAGES[code], {"Retry-After": retry_after} if retry_after else {}
             )
 
     return effect
@@ -73,7 +74,7 @@ def drop_after(exchange):
 
 
 def drop_mid_body(exchange):
-    """Also cuts a watch or a log, in the middle of its first piece."""
+    """Drop the connection in the middle of the first chunk of a response, a watch or a log."""
     response = exchange.forward()
     exchange.begin(response)
     piece = response.read1()
@@ -82,7 +83,7 @@ def drop_mid_body(exchange):
 
 
 def shorten(exchange):
-    """Half of the body, framed as if that were all."""
+    """Send half of the body, framed as if that were all."""
     body = exchange.forward().read()
     exchange.answer(200, body[: len(body) // 2])
 
@@ -99,13 +100,22 @@ def expire_page(exchange):
 
 
 def after(action):
-    """The request goes through, once `action` has been done."""
+    """Return an effect that calls `action` and then passes the request on."""
 
     def effect(exchange):
         action()
         exchange.relay()
 
     return effect
+
+
+def at_final_record(effect):
+    """Return an effect for Helm's last write of a revision's record, which alone says `deployed`."""
+
+    def at_the_last(exchange):
+        (effect if b"deployed" in exchange.body else type(exchange).relay)(exchange)
+
+    return at_the_last
 
 
 delay = after(lambda: time.sleep(0.2))

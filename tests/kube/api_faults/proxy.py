@@ -1,6 +1,6 @@
-"""An HTTPS proxy on loopback in front of a lab's API server, which fails the requests that a test names.
+"""An HTTPS proxy on loopback in front of a lab or an in-memory cluster, which fails the requests that a test names.
 
-Clients log in to it with a token from an exec plugin. It passes their requests on as the lab's own user.
+Clients log in to it with a token from an exec plugin. It passes their requests on as the cluster's own user.
 """
 
 import json
@@ -9,12 +9,13 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from http.client import HTTPException, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from aliquot.kube import Cluster
-from aliquot_lab.pki import Authority, KeyPair
+from aliquot.kube.credentials import load_credentials
+from aliquot_lab.pki import Authority
 from tests.kube.api_faults.faults import Fault, after
 
 LOOPBACK = "127.0.0.1"
@@ -103,11 +104,9 @@ class Proxy(ThreadingHTTPServer):
 
         authority = Authority(folder)
         self._tls = authority.issue("proxy", hosts=[LOOPBACK]).server_context()
-        config, keys = json.loads(lab.kubeconfig.read_text()), lab.state / "pki"
+        config = json.loads(lab.kubeconfig.read_text())
         self._upstream = urlsplit(config["clusters"][0]["cluster"]["server"])
-        self._as_user = KeyPair(keys / "lab-admin.crt", keys / "lab-admin.key").client_context(
-            keys / "ca.crt"
-        )
+        self._as_user = load_credentials("lab", lab.kubeconfig).tls
         config["clusters"][0]["cluster"] = {
             "server": f"https://{LOOPBACK}:{self.server_port}",
             "certificate-authority-data": authority.bundle,
@@ -130,20 +129,22 @@ class Proxy(ThreadingHTTPServer):
             request.shutdown(socket.SHUT_RDWR)
 
     def connect(self):
+        if self._upstream.scheme == "http":
+            return HTTPConnection(self._upstream.hostname, self._upstream.port)
         return HTTPSConnection(self._upstream.hostname, self._upstream.port, context=self._as_user)
 
     def effect_on(self, line, agent):
         with self._choosing:
             self.requests.append(line)
             return next(
-                (fault.effect for fault in self._faults if fault.strikes(line, agent)), Exchange.relay
+                (fault.effect for fault in self._faults if fault.fires_on(line, agent)), Exchange.relay
             )
 
-    def client(self, patience=None):
-        return Cluster("lab", self.kubeconfig, patience)
+    def client(self, retry_policy=None):
+        return Cluster("lab", self.kubeconfig, retry_policy)
 
     def renew_token(self):
-        """The token in use expires. The plugin gives one that works."""
+        """Expire the token in use. The plugin then gives one that works."""
         token = secrets.token_hex(8)
         credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}
         draft = self._token_file.with_suffix(".new")
@@ -152,13 +153,13 @@ class Proxy(ThreadingHTTPServer):
         self.token = token
 
     def break_plugin(self):
-        """The token in use expires, and the plugin fails until `renew_token`."""
+        """Expire the token in use, and make the plugin fail until `renew_token`."""
         self._token_file.unlink()
         self.token = None
 
     @contextmanager
     def failing(self, *faults, page_size=500):
-        """Each of these faults must strike during the block. A request suffers the first that chooses it."""
+        """Inject these faults during a block, in which each must fire. A request gets the first that matches it."""
         self._faults, self.page_size = faults, page_size
         self.requests, self.bytes_relayed, self.logins_refused = [], 0, 0
         try:
@@ -166,12 +167,12 @@ class Proxy(ThreadingHTTPServer):
         finally:
             self._faults, self.page_size = (), 500
             self.renew_token()
-            print(*(f"struck: {line}" for fault in faults for line in fault.fired[:20]), sep="\n")
-        assert not [fault for fault in faults if not fault.fired], "some faults never struck"
+            print(*(f"fired: {line}" for fault in faults for line in fault.fired[:20]), sep="\n")
+        assert not [fault for fault in faults if not fault.fired], "some faults never fired"
 
     @contextmanager
     def restarting(self, pattern, down_seconds, **when):
-        """A fault that kills the API server at a request. The block ends only once the server is back."""
+        """Yield a fault that kills a lab's API server at a request. The block ends only once the server is back."""
         restarts = []
         with ThreadPoolExecutor(1) as pool:
             restart = after(lambda: restarts.append(pool.submit(self.lab.restart_api_server, down_seconds)))
@@ -181,9 +182,9 @@ class Proxy(ThreadingHTTPServer):
 
 
 @contextmanager
-def proxy_for(lab):
-    with Proxy(lab, lab.directory / "proxy") as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
+def proxy_for(lab, folder):
+    with Proxy(lab, folder / "proxy") as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield proxy
         finally:

@@ -11,8 +11,8 @@ from tests.kube.api_faults.faults import Fault, status
 from tests.suite import support
 
 
-def storm(proxy):
-    """Every passing fault at once. Between them they strike about one write in three."""
+def every_fault(proxy):
+    """Return every transient fault at once. Between them they hit about one write in three."""
     lost = (faults.drop_after, faults.drop_mid_body, *(status(code, stored=True) for code in (500, 502, 504)))
     refused = (faults.drop_before, status(503), faults.delay)
     return [

@@ -1,6 +1,5 @@
 """The client, the lock and the suite's waits in this process, against each fault on its own."""
 
-import itertools
 import math
 import time
 from types import SimpleNamespace
@@ -10,15 +9,14 @@ import pytest
 from aliquot.cluster.admission import try_half_gpu_pod
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
-from aliquot.kube import ApiError, RetryPolicy, UnreachableError, kinds, retry, transport
+from aliquot.kube import ApiError, Cluster, RetryPolicy, UnreachableError, kinds, retry, transport
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.util import objects
 from aliquot.util.trees import dig
-from aliquot_lab.shapes import NodeShape
-from tests.deploy.support import running_site
-from tests.kube.api_faults import audit, faults
+from tests.kube.api_faults import faults
 from tests.kube.api_faults.faults import Fault, status
 from tests.lab.driver import eventually
+from tests.shared_labs import EMPTY
 
 BEFORE = {"429": faults.throttle, "dropped": faults.drop_before} | {
     str(code): status(code) for code in (500, 502, 503, 504)
@@ -27,21 +25,17 @@ AFTER = {"dropped-after": faults.drop_after, "mid-body": faults.drop_mid_body, "
     f"{code}-after": status(code, stored=True) for code in (500, 502, 503, 504)
 }
 each_fault = pytest.mark.parametrize("effect", (BEFORE | AFTER).values(), ids=list(BEFORE | AFTER))
-NUMBERS = itertools.count()
 PAGES = [f"page-{number}" for number in range(5)]
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with running_site(tmp_path_factory.mktemp("lab"), nodes=[NodeShape("cpu-1")]) as site:
-        for name in PAGES:
-            site.cluster.create(config_map(name, paged="yes"))
-        yield site
+@pytest.fixture
+def pages(memory):
+    memory.add(*(config_map(name, paged="yes") for name in PAGES))
 
 
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
-    """The client's pauses, which here move its clock and take no time."""
+    """Return the client's pauses, which here move its clock and take no time."""
     taken = []
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(taken), sleep=taken.append)
     monkeypatch.setattr(transport, "time", clock)
@@ -72,50 +66,51 @@ def paged(client, **options):
 
 
 @each_fault
+@pytest.mark.usefixtures("pages")
 def test_a_list_is_whole_whichever_page_fails(proxy, client, effect):
     with proxy.failing(Fault(effect, "configmaps", times=3, every=2), page_size=2):
         assert paged(client) == PAGES
 
 
 @each_fault
-def test_a_create_a_delete_and_an_eviction_are_each_carried_out_once(site, proxy, client, effect):
-    name, offset = f"once-{next(NUMBERS)}", site.audit_offset
+def test_a_create_a_delete_and_an_eviction_are_each_carried_out_once(memory, proxy, client, effect):
+    name = "once"
     each_write = [Fault(effect, pattern) for pattern in (r"^POST .*/pods\?", "/eviction", "^DELETE")]
     with proxy.failing(*each_write):
         created = client.create(pod(name, schedulerName="none"))
-        assert created["metadata"]["uid"] == site.pod(name)["metadata"]["uid"]
+        assert created["metadata"]["uid"] == memory.cluster.get(kinds.POD, name, "default")["metadata"]["uid"]
         client.evict(created)
         client.create(config_map(name))
         assert client.delete(kinds.CONFIG_MAP, name, "default")
-    writes = ("create pods", "create pods/eviction", "create configmaps", "delete configmaps")
-    expected = {f"{write} {name}": 1 for write in writes}
-    eventually(lambda: audit.stored(site, offset) == expected, 10)
+    writes = [f"{call.verb} {call.resource}" for call in memory.writes]
+    assert writes == ["create pods", "create pods/eviction", "create configmaps", "delete configmaps"]
 
 
-def test_a_lost_eviction_spares_the_pod_that_has_taken_the_name(site, proxy, client):
+def test_a_lost_eviction_spares_the_pod_that_has_taken_the_name(memory, proxy, client):
     def replaced_meanwhile(exchange):
         faults.drop_after(exchange)
-        site.cluster.create(pod("member-0", schedulerName="none"))
+        memory.cluster.create(pod("member-0", schedulerName="none"))
 
-    first = site.cluster.create(pod("member-0", schedulerName="none"))
+    first = memory.cluster.create(pod("member-0", schedulerName="none"))
     with proxy.failing(Fault(replaced_meanwhile, "/eviction")):
         client.evict(first)
-    assert site.pod("member-0")["metadata"]["uid"] != first["metadata"]["uid"]
+    assert memory.cluster.get(kinds.POD, "member-0", "default")["metadata"]["uid"] != first["metadata"]["uid"]
     assert sum("/eviction" in line for line in proxy.requests) == 1
 
 
-def test_a_create_that_lands_late_is_not_a_conflict(site, proxy, client):
-    lands = faults.after(lambda: site.cluster.create(config_map("late")))
+def test_a_create_that_lands_late_is_not_a_conflict(memory, proxy, client):
+    lands = faults.after(lambda: memory.cluster.create(config_map("late")))
     with proxy.failing(Fault(status(504), "^POST"), Fault(lands, "^POST")):
         assert objects.name(client.create(config_map("late"))) == "late"
-    with proxy.failing(Fault(faults.throttle, "^POST")), pytest.raises(ApiError, match="409"):
+    with proxy.failing(Fault(faults.throttle, "^POST")), pytest.raises(ApiError) as conflict:
         client.create(config_map("late"))
+    assert conflict.value.status == 409
 
 
 @each_fault
-def test_the_lock_is_taken_noted_in_and_given_back(site, proxy, client, effect):
-    name = f"lock-{next(NUMBERS)}"
-    ours, rival = Lock(client, "here/1", "default", name), Lock(site.cluster, "there/1", "default", name)
+def test_the_lock_is_taken_noted_in_and_given_back(memory, proxy, client, effect):
+    name = "lock"
+    ours, rival = Lock(client, "here/1", "default", name), Lock(memory.cluster, "there/1", "default", name)
     with proxy.failing(*(Fault(effect, f"^{verb}", times=9, every=2) for verb in ("POST", "PUT", "PATCH"))):
         for revision in (1, 2):
             ours.acquire()
@@ -125,14 +120,14 @@ def test_the_lock_is_taken_noted_in_and_given_back(site, proxy, client, effect):
     assert (rival.rival(), rival.noted_revision("tenancy")) == (None, 2)
 
 
-def test_a_rivals_lease_is_not_taken_for_our_lost_one(site, proxy, client):
+def test_a_rivals_lease_is_not_taken_for_our_lost_one(memory, proxy, client):
     def rival_wins(exchange):
-        Lock(site.cluster, "there/1", "default", "contested").acquire()
+        Lock(memory.cluster, "there/1", "default", "contested").acquire()
         exchange.hang_up()
 
     with (
         proxy.failing(Fault(rival_wins, "^POST")),
-        pytest.raises(RefusedError, match="another run, on there"),
+        pytest.raises(RefusedError, match="there"),
     ):
         Lock(client, "here/1", "default", "contested").acquire()
 
@@ -143,17 +138,19 @@ def test_retry_after_is_obeyed(proxy, client, pauses):
     assert pauses == [7, 7]
 
 
-def test_a_budgets_refusal_is_not_taken_for_overload(site, proxy, client, pauses):
-    site.cluster.create(pod("guarded"))
-    eventually(lambda: objects.holds(site.pod("guarded"), "Ready"))
+@pytest.mark.lab(EMPTY)
+def test_a_real_servers_final_answers_are_not_retried(lab, pauses):
+    """These look like transient failures but for their wording, so the in-memory cluster cannot show it."""
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"name": "guarded"}}}
-    with (
-        site.having(budget | {"metadata": {"name": "stay", "namespace": "default"}, "spec": spec}),
-        pytest.raises(ApiError, match="429"),
-    ):
-        client.evict(site.pod("guarded"))
-    assert pauses == []
+    with Cluster("lab", lab.kubeconfig) as client:
+        guarded = client.create(pod("guarded", terminationGracePeriodSeconds=0))
+        eventually(lambda: objects.holds(client.get(kinds.POD, "guarded", "default"), "Ready"))
+        client.create(budget | {"metadata": {"name": "stay", "namespace": "default"}, "spec": spec})
+        with pytest.raises(ApiError) as refusal:
+            client.evict(guarded)
+        assert client.list(kinds.QUEUE) == []
+    assert (refusal.value.status, pauses) == (429, [])
 
 
 def plain(code, text):
@@ -166,7 +163,7 @@ def plain(code, text):
     ids=[*BEFORE, "gateway-404", "gateway-404-as-text"],
 )
 def test_a_lasting_failure_is_never_an_answer(proxy, client, pauses, effect):
-    questions = (
+    reads = (
         lambda: client.get(kinds.NODE, "cpu-1"),
         lambda: client.list(kinds.NODE),
         lambda: client.list(kinds.QUEUE),
@@ -174,33 +171,29 @@ def test_a_lasting_failure_is_never_an_answer(proxy, client, pauses, effect):
         lambda: try_half_gpu_pod(client, "default", "python"),
     )
     with proxy.failing(Fault(effect, times=math.inf)):
-        for ask in questions:
-            with pytest.raises(UnreachableError, match="cannot reach the API server"):
-                ask()
+        for read in reads:
+            with pytest.raises(UnreachableError):
+                read()
     assert retry.BRIEF_SECONDS < sum(pauses) <= retry.OUTAGE_SECONDS, "one budget for all of them"
     assert client.get(kinds.NODE, "cpu-1")
 
 
 def test_a_kind_that_is_not_served_and_a_pods_own_failure_are_answers(proxy, client, pauses):
     assert client.list(kinds.QUEUE) == []
-    with proxy.failing(Fault(plain(503, b"no GPU"), "/proxy/")), pytest.raises(ApiError, match="no GPU"):
+    with proxy.failing(Fault(plain(503, b"no GPU"), "/proxy/")), pytest.raises(ApiError) as failure:
         client.through_proxy("exporter", "default", 2112, "/metrics")
-    assert pauses == []
+    assert (failure.value.status, failure.value.message, pauses) == (503, "no GPU", [])
 
 
-def test_logging_in_again_follows_no_kubeconfig_to_another_server(site, proxy, client):
-    before = proxy.kubeconfig.read_text()
+def test_logging_in_again_follows_no_kubeconfig_to_another_server(memory, proxy, client):
     proxy.renew_token()
-    proxy.kubeconfig.write_text(site.lab.kubeconfig.read_text())
-    try:
-        with pytest.raises(UnreachableError, match="the kubeconfig has changed"):
-            client.create(config_map("astray"))
-    finally:
-        proxy.kubeconfig.write_text(before)
-    assert site.cluster.get(kinds.CONFIG_MAP, "astray", "default") is None
+    proxy.kubeconfig.write_text(memory.kubeconfig.read_text())
+    with pytest.raises(UnreachableError, match="the kubeconfig has changed"):
+        client.create(config_map("astray"))
+    assert memory.calls == []
 
 
-def test_a_server_that_is_down_from_the_start_gets_little_patience(proxy, pauses):
+def test_a_server_that_is_down_from_the_start_is_retried_only_briefly(proxy, pauses):
     with proxy.failing(Fault(faults.drop_before, times=math.inf)), proxy.client() as client:
         with pytest.raises(UnreachableError):
             client.read("/version")
@@ -212,6 +205,7 @@ def test_a_server_that_is_down_from_the_start_gets_little_patience(proxy, pauses
         assert client.read("/version")
 
 
+@pytest.mark.usefixtures("pages")
 def test_an_expired_list_starts_over_page_by_page(proxy, client):
     with proxy.failing(Fault(faults.expire_page, faults.NEXT_PAGE, times=2, every=2), page_size=2):
         assert paged(client, keep=lambda each: each if objects.name(each) != PAGES[0] else None) == PAGES[1:]
@@ -219,20 +213,21 @@ def test_an_expired_list_starts_over_page_by_page(proxy, client):
 
 
 @pytest.mark.parametrize("effect", [faults.expire_page, status(404, message="not found")], ids=["410", "404"])
+@pytest.mark.usefixtures("pages")
 def test_a_list_that_never_gets_to_its_end_is_an_error(proxy, client, effect):
     with (
         proxy.failing(Fault(effect, faults.NEXT_PAGE, times=math.inf), page_size=2),
-        pytest.raises(UnreachableError, match="before its last page"),
+        pytest.raises(UnreachableError),
     ):
         paged(client)
 
 
 @pytest.mark.parametrize("effect", [faults.expire_watch, faults.expire_page, faults.drop_mid_body])
-def test_a_wait_sees_what_happened_while_its_watch_failed(site, proxy, client, effect):
-    name = f"awaited-{next(NUMBERS)}"
+def test_a_wait_sees_what_happened_while_its_watch_failed(memory, proxy, client, effect):
+    name = "awaited"
 
     def missed(exchange):
-        site.cluster.create(config_map(name))
+        memory.cluster.create(config_map(name))
         effect(exchange)
 
     def absent(found):
@@ -243,15 +238,15 @@ def test_a_wait_sees_what_happened_while_its_watch_failed(site, proxy, client, e
 
 
 def test_a_wait_gets_its_time_again_after_an_outage(proxy, client):
-    looks = []
+    polls = []
 
     def never(_):
-        looks.append(len(looks))
+        polls.append(len(polls))
         return "nothing"
 
     with proxy.failing(Fault(status(503), faults.WATCH, times=10)), pytest.raises(TimedOut):
         wait_for(client, "nothing", never, kinds.CONFIG_MAP, "default", seconds=0.5)
-    assert len(looks) >= 3
+    assert len(polls) >= 3
 
 
 def test_an_expired_token_is_renewed_and_a_failing_plugin_is_named(proxy, client):

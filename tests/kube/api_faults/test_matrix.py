@@ -9,6 +9,7 @@ import pytest
 from tests.deploy.support import running_site
 from tests.kube.api_faults import audit, faults, runs
 from tests.kube.api_faults.faults import HELM, Fault, status
+from tests.kube.api_faults.proxy import proxy_for
 from tests.suite.support import only
 
 pytestmark = pytest.mark.soak
@@ -33,15 +34,21 @@ def site(tmp_path_factory):
         yield site
 
 
+@pytest.fixture(scope="module")
+def proxy(site):
+    with proxy_for(site.lab, site.lab.directory) as proxy:
+        yield proxy
+
+
 @contextmanager
-def suffering(proxy, name, climax, *, with_helm=False):
-    """A fault that happens once happens at the request `climax`."""
+def injecting(proxy, name, key_request, *, with_helm=False):
+    """Inject the named fault during a block. One that happens only once happens at the request `key_request`."""
     if name == "restart":
-        with proxy.restarting(climax, 15) as restart, proxy.failing(restart):
+        with proxy.restarting(key_request, 15) as restart, proxy.failing(restart):
             yield
         return
     if effect := (BEFORE | AFTER).get(name):
-        chosen = [Fault(effect, climax), Fault(effect, faults.WRITE, times=math.inf, every=4)]
+        chosen = [Fault(effect, key_request), Fault(effect, faults.WRITE, times=math.inf, every=4)]
         chosen += [Fault(effect, "^GET (?!.*(watch|follow)=true)", times=math.inf, every=25)]
         chosen += [Fault(effect, faults.WRITE, HELM, times=2, every=9, skip=2)] * with_helm
     else:
@@ -51,8 +58,8 @@ def suffering(proxy, name, climax, *, with_helm=False):
             "expired-page": [Fault(faults.expire_page, faults.NEXT_PAGE, times=math.inf, every=9)],
             "delay": [Fault(faults.delay, agent="", times=math.inf)],
             "expired-token": [Fault(faults.after(proxy.renew_token), faults.WRITE, "", times=9, every=7)],
-            "failing-plugin": [Fault(faults.after(proxy.break_plugin), climax)],
-            "server-gone": [gone, Fault(faults.after(lambda: setattr(gone, "times", math.inf)), climax)],
+            "failing-plugin": [Fault(faults.after(proxy.break_plugin), key_request)],
+            "server-gone": [gone, Fault(faults.after(lambda: setattr(gone, "times", math.inf)), key_request)],
         }[name]
     with proxy.failing(*chosen, page_size=8 if name == "expired-page" else 500):
         yield
@@ -71,7 +78,7 @@ def test_deployment(site, proxy, name):
         timeout=20 if name in LASTING else 120,
     )
     before, offset = runs.revisions(site), site.audit_offset
-    with suffering(proxy, name, "trainer/eviction", with_helm=True):
+    with injecting(proxy, name, "trainer/eviction", with_helm=True):
         first = site.play()
     assert "Traceback" not in first.output
     was_cut_off = "may restart the enforcer's daemons once more" in first.text
@@ -88,9 +95,9 @@ def test_deployment(site, proxy, name):
     assert runs.revisions(site)["gpu-fractioning"] == before["gpu-fractioning"] + 1 + was_cut_off
 
 
-def conclude(site, proxy, name):
-    climax = r"^POST .*/aliquot-conformance/pods\?(?!.*dryRun)"
-    with suffering(proxy, name, climax):
+def verdict_under_fault(site, proxy, name):
+    key_request = r"^POST .*/aliquot-conformance/pods\?(?!.*dryRun)"
+    with injecting(proxy, name, key_request):
         result = runs.conform(site, proxy, *CHECKS, *["--wait=outage=3"] * (name in LASTING))
     assert "Traceback" not in result.output
     if name in LASTING:
@@ -102,10 +109,10 @@ def conclude(site, proxy, name):
 
 @each_fault
 def test_conformance_of_a_healthy_cluster(site, proxy, name):
-    assert conclude(site, proxy, name) == "conformant"
+    assert verdict_under_fault(site, proxy, name) == "conformant"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def broken(site):
     site.lab.inject("memory-hook-skipped")
     yield site
@@ -114,4 +121,4 @@ def broken(site):
 
 @each_fault
 def test_conformance_of_a_broken_cluster(broken, proxy, name):
-    assert conclude(broken, proxy, name) == "violated"
+    assert verdict_under_fault(broken, proxy, name) == "violated"

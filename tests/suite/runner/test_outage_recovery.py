@@ -25,8 +25,8 @@ def judge(server, is_healthy, profile=Profile.READ_ONLY, area="stack"):
         if not seen[-1]:
             raise Failed("the binder is not ready")
 
-    cluster = SimpleNamespace(patience=server)
-    subject = SimpleNamespace(cluster=cluster, read_nodes=lambda: seen.append(is_healthy()))
+    api = SimpleNamespace(retry_policy=server, patience=server)
+    subject = SimpleNamespace(api=api, cluster=api, read_nodes=lambda: seen.append(is_healthy()))
     dispatch.once_recovered(
         subject, SimpleNamespace(profile=profile, area=area), finding := CheckResult(), check
     )

@@ -63,6 +63,10 @@ def cluster(lab):
     """Yield a client of a real control plane, whose DaemonSet controller keeps revisions."""
     with Cluster("lab", lab.kubeconfig) as cluster:
         yield cluster
+        # The lab's reset would delete the nodes first, and then wait a minute for their pods to be collected.
+        for kind in (kinds.DAEMON_SET, kinds.POD):
+            for item in cluster.list(kind, NAMESPACE):
+                cluster.delete(kind, objects.name(item), NAMESPACE, grace_seconds=0)
 
 
 def gpu_node(name, state=driver_holds.REQUIRED, **labels):
@@ -97,7 +101,6 @@ def start_drivers(cluster, *kernels):
         daemon_set["spec"]["template"]["spec"] |= {
             "nodeSelector": {KERNEL: kernel},
             "tolerations": [{"operator": "Exists"}],
-            "terminationGracePeriodSeconds": 0,  # no kubelet would confirm the pod's end
         }
     status = {"allocatable": {"pods": "10"}}
     hosts = [

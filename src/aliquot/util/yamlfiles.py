@@ -23,7 +23,7 @@ _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w./-]+:)?\xa0", re.MULTILINE)
 """Matches one in an indent or after a key, as pasted web pages have. YAML would read it as part of a word."""
 
 
-class _Loader(yaml.SafeLoader):
+class _UserFileLoader(yaml.SafeLoader):
     """Reads YAML as Helm and kubectl do, except that a repeated key is an error and not a silent loss."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -48,16 +48,16 @@ class _Loader(yaml.SafeLoader):
         return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
-_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_text)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
-_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
+_UserFileLoader.add_constructor("tag:yaml.org,2002:timestamp", _UserFileLoader.construct_text)
+_UserFileLoader.add_constructor("tag:yaml.org,2002:value", _UserFileLoader.construct_text)
+_UserFileLoader.add_constructor("tag:yaml.org,2002:int", _UserFileLoader.construct_number)
+_UserFileLoader.add_constructor("tag:yaml.org,2002:float", _UserFileLoader.construct_number)
 
 
-_FastLoader: Any = _Loader
+_FastLoader: Any = _UserFileLoader
 """The same loader on libyaml, where PyYAML has it. It is several times as fast, with poorer messages."""
 if yaml.__with_libyaml__:
-    _FastLoader = type("_FastLoader", (yaml.CSafeLoader, _Loader), {})
+    _FastLoader = type("_FastLoader", (yaml.CSafeLoader, _UserFileLoader), {})
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
@@ -91,7 +91,7 @@ def parse_documents(text: str, path: Path) -> list[Any]:
         if not is_large:
             with suppress(yaml.YAMLError):  # the slow parser then decides, with a better message
                 return parse(_FastLoader)
-        return parse(_FastLoader if is_large else _Loader)
+        return parse(_FastLoader if is_large else _UserFileLoader)
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{place}: not valid YAML: {error.problem}") from None

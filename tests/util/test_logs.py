@@ -9,6 +9,7 @@ import pytest
 
 from aliquot.helm.program import Helm, HelmError
 from aliquot.kube import Cluster, RetryPolicy, UnreachableError, kinds
+from aliquot.launch.playbook import run_playbook
 from aliquot.util.logs import is_log_shown, show_log
 
 SECRET = "hunter2-do-not-print"
@@ -100,3 +101,15 @@ def test_the_command_takes_the_flag_before_or_after_its_subcommand(memory, user,
     assert (code, "queues" in json.loads(out)) == (0, True)
     assert ("GET /apis/scheduling.run.ai/v2/queues?limit=500 -> 200" in err) is bool(before or after)
     assert SECRET not in err
+
+
+def test_a_verbose_playbook_shows_requests_and_helm_calls_and_no_secret(memory, tmp_path):
+    edit_kubeconfig(memory, {"token": SECRET})
+    memory.declare(kai_scheduler_values={"global": {"registryPassword": SECRET}})
+    environment = {"ANSIBLE_HOME": str(tmp_path / "ansible")}
+
+    done = run_playbook(memory.inventory, ["lab"], "--check", "-v", environment=environment)
+
+    assert "<lab> GET /version -> 200" in done.output
+    assert "<lab> helm template kai-scheduler" in done.output
+    assert SECRET not in done.output

@@ -15,7 +15,7 @@ from aliquot.util.logs import show_log
 INTERRUPTED, BROKEN_PIPE = 130, 141
 """The exit codes with which a shell reports SIGINT and SIGPIPE."""
 _OBJECTS_PER_COLLECTION = 100_000
-"""At Python's 700, a command spends much of its time searching the modules and inventory that it has loaded."""
+"""Replaces Python's 700. With the freeze at exit, it saves a tenth of `aliquot validate` on 100 clusters."""
 _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
 
 

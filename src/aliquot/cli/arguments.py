@@ -200,10 +200,7 @@ def _add_rehearse(rehearse: ArgumentParser) -> None:
     )
     rehearse.add_argument("--from-mode", choices=_MODES, help="the old mode; default: the inventory's")
     rehearse.add_argument(
-        "--profile",
-        choices=_PROFILES,
-        default="smoke",
-        help="of conformance; default: %(default)s",
+        "--profile", choices=_PROFILES, default="smoke", help="of conformance; default: %(default)s"
     )
     rehearse.add_argument(
         "--report-dir", required=True, type=Path, metavar="DIR", help="where the record goes"

@@ -167,11 +167,8 @@ class Transport:
                 try:
                     return read(response)
                 except ValueError:
-                    return _FailedAttempt(
-                        _Reason.DOWN,
-                        f"{request}: the answer is cut short, or is not JSON",
-                        may_be_stored=True,
-                    )
+                    message = f"{request}: the answer is cut short, or is not JSON"
+                    return _FailedAttempt(_Reason.DOWN, message, may_be_stored=True)
             api_error = failures.parse_api_error(str(request), response.status, response.data)
         except urllib3.exceptions.HTTPError as error:
             return self._classify_network_error(error)

@@ -17,6 +17,7 @@ import pytest
 import yaml
 
 from aliquot.errors import AliquotError, InputError
+from aliquot.kube import UnreachableError
 from aliquot.kube.credentials import load_credentials
 from aliquot_lab.pki import Authority
 
@@ -291,3 +292,18 @@ def test_a_refused_refresh_is_reported_without_the_token(tmp_path, issuer):
 def test_neither_the_command_line_nor_an_unused_client_imports_the_kubernetes_package():
     code = "import sys, aliquot.cli, aliquot.kube; aliquot.kube.Cluster('it'); print('kubernetes' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_the_proxy_and_the_server_name_are_the_files_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:3")
+    plain = load_credentials("it", write(tmp_path / "config"))
+    settings = {"proxy-url": "http://127.0.0.1:4", "tls-server-name": "api"}
+    found = load_credentials("it", write(tmp_path / "config", cluster=settings))
+    assert (plain.proxy, found.proxy, found.tls_server_name) == (None, "http://127.0.0.1:4", "api")
+
+
+def test_a_plugin_that_hangs_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr("aliquot.kube.exec_plugin.SECONDS", 0.1)
+    user = plugin("import time; time.sleep(60)", interactiveMode="Never")
+    with pytest.raises(UnreachableError):
+        load_credentials("it", write(tmp_path / "config", user))

@@ -201,7 +201,7 @@ def checks_page() -> Iterator[str]:
             )
             terms = [modes, check.needs, check.opt_in and f"`--opt-in {check.opt_in}`"]
             claim = check.claim + " It only measures, and cannot fail." * check.only_measures
-            yield f"| `{check.id}` | {claim} | {'; '.join(filter(None, terms))} | {check.profile} | {check.reach} |"
+            yield f"| `{check.id}` | {claim} | {'; '.join(filter(None, terms))} | {check.profile} | {check.scope} |"
 
 
 def module_page(plugin: Path) -> str:

@@ -9,7 +9,7 @@ IDLE_MIB = 2 * CONTEXT_ALLOWANCE_MIB
 
 @check("isolation.whole-gpu", "A pod with a whole GPU shares it with nobody.", whole_gpus=True)
 def test_a_whole_gpu_has_no_co_tenant(node: NodeUnderTest, result: CheckResult) -> None:
-    is_fractional = not node_eligibility.unfit(node.cluster_under_test.nodes[node.name], node.spec)
+    is_fractional = not node_eligibility.why_unfit(node.cluster_under_test.nodes[node.name], node.spec)
     occupancy = node.occupancy()
     if (
         node.guarantees.admits_fractions

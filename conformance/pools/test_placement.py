@@ -111,7 +111,7 @@ def reachable(cluster: ClusterUnderTest, pools: list[PoolNodes]) -> dict[str, st
         members.pool.name: objects.name(node)
         for members in pools
         for node in reversed(members.live)
-        if not node_eligibility.unreachable(node, cluster.spec)
+        if not node_eligibility.why_unreachable(node, cluster.spec)
     }
     if found:
         return found

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from aliquot.cluster.admission import Admission
 from aliquot.kube import ApiError, kinds
-from aliquot.kube.failures import is_onward
+from aliquot.kube.failures import is_backend_failure
 from aliquot.model.modes import Mode
 from aliquot.suite import (
     HALF_GPU,
@@ -88,7 +88,7 @@ def creation_fault(answer: Tree | ApiError, what: str) -> str | None:
     """Return why the stack kept a valid object out, if it did. Raise Untested for a quota, a policy or RBAC."""
     if not isinstance(answer, ApiError) or denied_by_kai(answer):
         return None
-    if is_onward(answer) or MISSING_RUNTIME_CLASS.search(answer.message):
+    if is_backend_failure(answer) or MISSING_RUNTIME_CLASS.search(answer.message):
         return f"{what} cannot be created: {answer.message}"
     raise Untested(
         f"{what} was refused, but not by the stack: {answer.message}", "Exempt the suite from that rule."

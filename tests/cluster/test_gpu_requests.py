@@ -6,7 +6,7 @@ import pytest
 
 from aliquot.cluster import pods
 from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
-from aliquot.deploy.apply import eviction
+from aliquot.deploy.plan.disruptions import is_evicted
 from aliquot.model.gpu_request import DeviceKind, GpuRequest
 from aliquot.suite.cluster import bookings, occupancy
 
@@ -92,19 +92,19 @@ def test_a_renamed_slice_or_a_mig_device_makes_a_tenant_and_takes_no_whole_gpu(r
 
     assert (request.devices, request.gpus, request.wants_gpu) == (((resource, 1, kind),), 0, True)
     assert (occupancy_with(item).tenants, occupancy_with(item).free_gpus) == (["ml/work"], 8)
-    assert eviction.is_evicted(item)
+    assert is_evicted(item)
 
 
 def test_a_network_card_of_nvidias_is_no_gpu():
     item = pod(container("main", "1", "nvidia.com/hostdev"))
 
-    assert (read_gpu_request(item).wants_gpu, eviction.is_evicted(item)) == (False, False)
+    assert (read_gpu_request(item).wants_gpu, is_evicted(item)) == (False, False)
 
 
 def test_a_dra_claim_is_counted_and_is_not_taken_for_a_gpu():
     item = pod(resourceClaims=[{"name": "device"}])
 
-    assert (read_gpu_request(item).claims, eviction.is_evicted(item)) == (1, False)
+    assert (read_gpu_request(item).claims, is_evicted(item)) == (1, False)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_combination_that_kai_refuses_is_a_fault(item):
 def test_a_key_that_gives_kai_no_size_makes_no_fraction(name):
     item = pod(annotations={name: "2"})
 
-    assert (pods.asks_for_fraction(item), eviction.is_evicted(item)) == (False, False)
+    assert (pods.asks_for_fraction(item), is_evicted(item)) == (False, False)
 
 
 def test_a_request_is_a_value():

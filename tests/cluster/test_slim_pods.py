@@ -7,7 +7,7 @@ import pytest
 from aliquot.cluster import pods
 from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.cluster.listing import slim
-from aliquot.deploy.apply import eviction
+from aliquot.deploy.plan.disruptions import is_evicted
 from aliquot.suite.cluster import bookings
 from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util import objects
@@ -43,7 +43,7 @@ def answers(pod):
         pods.trouble(pod),
         pods.is_fraction(pod),
         pods.is_reservation(pod),
-        eviction.is_evicted(pod),
+        is_evicted(pod),
         read_gpu_request(pod),
         bookings.nv_fractions_fault(pod, 40960),
         bookings.hami_fault(pod, 40960, lambda _: None),

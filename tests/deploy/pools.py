@@ -3,9 +3,9 @@
 from aliquot.cluster import nodes
 from aliquot.deploy.plan.pod_security import LEVEL_BEFORE
 from aliquot.kube import kinds
+from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
 from aliquot.util import objects
-from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot_lab.shapes import NodeShape
 
 TAINT = {"key": "example.dev/gpu"}

@@ -6,8 +6,8 @@ import yaml
 from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, kinds
 from aliquot.resources import CHARTS
+from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.util import objects
-from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import running_site
 from tests.lab.driver import eventually

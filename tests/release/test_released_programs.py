@@ -33,7 +33,9 @@ def test_a_cluster_that_the_release_installed_needs_no_change(release, memory, m
     command = [sys.executable, "-m", "ansible", "playbook", "-i", memory.inventory, "playbooks/site.yml"]
     environment = os.environ | {"PYTHONPATH": f"{release / 'src'}{os.pathsep}{release / 'collections'}"}
     with memory.reconciling():
-        old = subprocess.run(command, cwd=release, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+        old = subprocess.run(
+            command, cwd=release, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
     assert old.returncode == 0, old.stdout.decode()
     assert b"Take the cluster's lock, and plan again" in old.stdout  # Only the release has this task.
 

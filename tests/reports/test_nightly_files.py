@@ -86,7 +86,7 @@ def test_a_report_too_large_for_a_config_map_loses_its_bundles_first(tmp_path):
     fleet, applied = published(tmp_path, report(cap="failed")), []
     (tmp_path / "prod/bundles").mkdir(parents=True)
     (tmp_path / "prod/bundles/large.json").write_bytes(os.urandom(2**20))
-    in_cluster.keep(SimpleNamespace(apply=applied.append), fleet, tmp_path)
+    in_cluster.store_report(SimpleNamespace(apply=applied.append), fleet, tmp_path)
     with tarfile.open(
         fileobj=BytesIO(base64.b64decode(applied[0]["binaryData"]["report.tar.gz"]))
     ) as archive:

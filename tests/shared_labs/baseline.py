@@ -27,6 +27,7 @@ class Baseline:
         self._lab, self._driver = lab, Driver(lab)
         self._namespaces_with_pods = set(map(namespace_of, self._driver.all(kinds.POD)))
         eventually(self._is_settled)
+        eventually(lambda: not any(map(_has_stale_taint, self._driver.all(kinds.NODE))))
         self._inventory = lab.inventory.read_text()
         self._audit_offset = lab.audit_log.stat().st_size
         self._kinds = {(kind.group, kind.plural): kind for kind in self._discover()}
@@ -120,7 +121,15 @@ def _declared(item):
     metadata = {key: dict(item["metadata"].get(key, {})) for key in ("labels", "annotations")}
     for counter in ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"):
         metadata["annotations"].pop(counter, None)
+    for label in ("beta.kubernetes.io/os", "beta.kubernetes.io/arch"):  # The node controller keeps these.
+        metadata["labels"].pop(label, None)
     return item | {"metadata": metadata, "status": None}
+
+
+def _has_stale_taint(node):
+    """Return whether the node controller has yet to lift the taint with which a node starts."""
+    taints = [taint["key"] for taint in dig(node, "spec", "taints", default=[])]
+    return holds(node) and "node.kubernetes.io/not-ready" in taints
 
 
 def _is_rolled_out(workload):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from aliquot.model.modes import Mode
 from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.outcomes import CheckResult, Untested, conclude
 from aliquot.suite.pods.probe_specs import container_key
 from aliquot.suite.pods.probes import ProbePod
@@ -67,7 +67,7 @@ class LocalNode(NodeUnderTest):
             api=None,
             spec=SimpleNamespace(mode=mode),
             workspace=SimpleNamespace(remove=lambda pods: [pod.kill() for pod in pods]),
-            guarantees=PROMISES[mode],
+            guarantees=GUARANTEES[mode],
             timeouts=None,
             card_mib=lambda _: label_mib,
             nodes={NODE: {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}},

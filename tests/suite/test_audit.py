@@ -8,8 +8,8 @@ import pytest
 from aliquot.model.modes import Mode
 from aliquot.model.spec import PoolKind
 from aliquot.suite.cluster import bookings
-from aliquot.suite.guarantees import PROMISES
-from aliquot.upstream.pod_keys import HAMI_LIMIT
+from aliquot.suite.guarantees import GUARANTEES
+from aliquot.upstream.pod_keys import CDI_KIND, HAMI_LIMIT
 from conformance.audit import test_inside as inside
 from conformance.audit import test_tenants as tenants
 
@@ -19,7 +19,7 @@ KEY = "nvidia.com/container.main."
 BOUND = {
     "gpu-fraction": "0.5",
     f"{KEY}gpu-memory.request": "20Gi",
-    f"{KEY}gpus.devices": f"{bookings.CDI_KIND}={UUID}",
+    f"{KEY}gpus.devices": f"{CDI_KIND}={UUID}",
 }
 PRELOADED = {"volumeMounts": [{"mountPath": "/etc/ld.so.preload"}]}
 FROM_CONFIG_MAP = {"env": [{"name": HAMI_LIMIT, "valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}}}]}
@@ -92,7 +92,7 @@ def test_the_script_that_looks_from_inside(tmp_path, mode, environment, shown_mi
     printed = subprocess.check_output(
         ["/bin/sh", "-c", inside.SCRIPT], env=environment | {"PATH": str(tmp_path)}, text=True
     )
-    cluster = SimpleNamespace(spec=SimpleNamespace(mode=Mode(mode)), guarantees=PROMISES[mode])
+    cluster = SimpleNamespace(spec=SimpleNamespace(mode=Mode(mode)), guarantees=GUARANTEES[mode])
 
     faults = inside.cap_faults(cluster, dict(line.split("=", 1) for line in printed.splitlines()))
 

@@ -6,7 +6,7 @@ from aliquot.errors import InputError
 from aliquot.model.modes import Mode
 from aliquot.suite.cluster import occupancy
 from aliquot.suite.declaration import AREAS, CheckScope, Profile
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.pods.manifests import RUN_LABEL
 from aliquot.suite.runner import catalogue
 from aliquot.suite.timeouts import Timeouts
@@ -23,7 +23,7 @@ def pod(name, labels=None, gpus=0, node="gpu-1", **status):
 
 
 def test_every_mode_has_a_promise():
-    assert set(PROMISES) == set(Mode)
+    assert set(GUARANTEES) == set(Mode)
 
 
 def test_occupancy_counts_each_shared_gpu_once_and_what_is_still_being_bound():

@@ -28,11 +28,11 @@ def run(arguments: Namespace) -> int:
         )
         with Cluster(in_cluster.CONTEXT, kubeconfig) as cluster, folder.claimed(reports):
             # If this fails the run ends here: to go on would write over the history, and reset its alerts.
-            in_cluster.recall(cluster, reports)
+            in_cluster.restore_history(cluster, reports)
             fleet = conform([target], selection, in_cluster.rerun, arguments, forks=1)
             errors = []
             try:
-                in_cluster.keep(cluster, fleet, reports)
+                in_cluster.store_report(cluster, fleet, reports)
             except AliquotError as error:
                 errors.append(f"{arguments.cluster}: cannot keep the report on the cluster: {error}")
     return conclude(fleet, errors + push(fleet, gateway), arguments)

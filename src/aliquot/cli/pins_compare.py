@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
         if arguments.pull:
             comparison = chart_defaults.completed(comparison, old, new)
     else:
-        lack = f"{pins.lacks(arguments.target, target_mode)} Choose another mode with --to-mode."
+        lack = f"{pins.missing_enforcer_message(arguments.target, target_mode)} Choose another mode with --to-mode."
         comparison = Comparison(blockers=(lack,))
     ends = {
         "from": {"pins": old.pins, "mode": old.mode},

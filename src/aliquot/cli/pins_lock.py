@@ -12,7 +12,7 @@ from aliquot.errors import InputError
 from aliquot.inventory.loader import Inventory
 from aliquot.model import exit_codes
 from aliquot.upstream import pins
-from aliquot.util.files import write_whole
+from aliquot.util.files import write_atomically
 from aliquot.util.wording import count
 from aliquot.values.wiring import on_declared_platform
 
@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
     spec = on_declared_platform(Inventory(arguments.inventory).spec(arguments.cluster, changes))
     document = locked_set(render_context_of(spec, arguments.node_os))
     try:
-        write_whole(output, f"---\n{yaml.safe_dump(document, sort_keys=False, width=200)}")
+        write_atomically(output, f"---\n{yaml.safe_dump(document, sort_keys=False, width=200)}")
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}.") from None
     charts, images = map(len, document["digests"].values())

@@ -13,7 +13,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.reports import folder
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner.report import BUNDLES
-from aliquot.util.files import write_whole
+from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree, dig
 
 CONTEXT = "in-cluster"
@@ -55,13 +55,13 @@ def rerun(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
     return f'kubectl create job -n {NAMESPACE} --from=cronjob/{CRON_JOB} "rerun-$(date +%s)"'
 
 
-def recall(cluster: Cluster, reports: Path) -> None:
+def restore_history(cluster: Cluster, reports: Path) -> None:
     """Put the history of earlier nights where the report looks for it."""
     if history := dig(cluster.get(kinds.CONFIG_MAP, REPORT, NAMESPACE), "data", {}).get(folder.HISTORY):
-        write_whole(reports / folder.HISTORY, history)
+        write_atomically(reports / folder.HISTORY, history)
 
 
-def keep(cluster: Cluster, fleet: Tree, reports: Path) -> None:
+def store_report(cluster: Cluster, fleet: Tree, reports: Path) -> None:
     """Store the report in the ConfigMap. One that is too large loses its bundles, and then all but its page."""
     data = {name: (reports / name).read_text(encoding="utf-8") for name in (folder.MARKDOWN, folder.HISTORY)}
     free_bytes = MOST_BYTES - sum(len(text.encode()) for text in data.values())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from aliquot.util.files import write_whole
+from aliquot.util.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -19,5 +19,5 @@ class ChartCache:
         path = self.folder / hashlib.sha256(key.encode()).hexdigest()
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_whole(path, fetch())
+            write_atomically(path, fetch())
         return path.read_bytes()

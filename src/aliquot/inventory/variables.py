@@ -103,7 +103,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         pool_policy_exempt=tuple(settings["aliquot_pool_policy_exempt"]),
     )
     if mode.enforcer and spec.components[mode.enforcer].version is None:
-        problems.error("aliquot_sharing_mode", pins.lacks(spec.pins, mode))
+        problems.error("aliquot_sharing_mode", pins.missing_enforcer_message(spec.pins, mode))
     if spec.uninstall_crds and not spec.uninstall_queues:
         problems.error(
             "aliquot_uninstall_crds", "would delete every queue too. Set aliquot_uninstall_queues as well."
@@ -117,7 +117,9 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
 
 def read_settings(variables: Tree, problems: Problems) -> Tree:
     """Return the variables that the schema accepts, with its defaults for the others."""
-    given = schema.tidy("inventory", {name: value for name, value in variables.items() if value is not None})
+    given = schema.normalize(
+        "inventory", {name: value for name, value in variables.items() if value is not None}
+    )
     if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
         given["aliquot_pool_policy"] = PoolPolicy.OFF.value
     for name in filter(is_foreign, variables):

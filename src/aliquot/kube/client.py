@@ -44,7 +44,7 @@ class Cluster:
     def __init__(
         self, context: str, kubeconfig: Path | None = None, retry_policy: RetryPolicy | None = None
     ) -> None:
-        self.retry_policy = self.patience = retry_policy or RetryPolicy()
+        self.retry_policy = retry_policy or RetryPolicy()
         self._transport = Transport(partial(_load_credentials, context, kubeconfig), self.retry_policy)
         self._kinds = dict(KNOWN)
 

@@ -64,11 +64,11 @@ def is_transient(error: ApiError, path: str) -> bool:
         return False  # the pod's own answer
     if error.status == 404:
         return "<html" in error.message.lower() or (not error.is_status and path.startswith(_ALWAYS_SERVED))
-    is_final = is_onward(error) or any(mark in error.message for mark in _FINAL_ANSWERS)
+    is_final = is_backend_failure(error) or any(mark in error.message for mark in _FINAL_ANSWERS)
     return error.status in (408, 429, 500, 502, 503, 504) and not is_final
 
 
-def is_onward(error: ApiError) -> bool:
+def is_backend_failure(error: ApiError) -> bool:
     """Return whether the server is up, but could not reach a webhook, a pod or a kubelet."""
     return error.status >= 500 and any(mark in error.message for mark in _BACKEND_FAILURES)
 

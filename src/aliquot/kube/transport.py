@@ -209,7 +209,7 @@ class Transport:
 
     def _is_from_starting_server(self, api_error: ApiError) -> bool:
         """Return whether the error comes from a server that has not yet loaded its RBAC, CRDs or webhook routes."""
-        if failures.is_onward(api_error):
+        if failures.is_backend_failure(api_error):
             return bool(self._retry_policy.recovery_left)
         if api_error.status not in (403, 404) or not self._retry_policy.was_just_down:
             return False

@@ -60,7 +60,7 @@ def defaults(name: str) -> Tree:
     return {key: entry["default"] for key, entry in load(name)["properties"].items() if "default" in entry}
 
 
-def tidy(name: str, document: Tree) -> Tree:
+def normalize(name: str, document: Tree) -> Tree:
     """Return the document with its values normalized to the schema's spelling and types, such as `Yes` to True."""
     tidied: Tree = _normalize(document, resolved(name))
     return tidied

@@ -17,7 +17,7 @@ from aliquot.rehearsal.watchers import Watchers, follow_driver_restarts, follow_
 from aliquot.suite import node_eligibility
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.options import Options
 from aliquot.suite.outcomes import Untested
 from aliquot.suite.pods import manifests
@@ -41,7 +41,7 @@ class Canaries:
 
     def __init__(self, cluster: Cluster, before: Spec, after: Spec, leg: Transition, clock: Clock) -> None:
         self._specs, self._leg, self._clock = [before, after], leg, clock
-        self._before, self._after = PROMISES[before.mode], PROMISES[after.mode]
+        self._before, self._after = GUARANTEES[before.mode], GUARANTEES[after.mode]
         # The namespace must admit the pods of both modes.
         most_permissive = after if self._after.pod_security == "privileged" else before
         self._cluster = ClusterUnderTest(cluster, most_permissive, Options(timeouts=_TIMEOUTS))
@@ -129,11 +129,11 @@ class Canaries:
         emptiest_first = sorted(cluster.occupancy_by_node().items(), key=lambda each: -each[1].free_gpus)
         for name, occupancy in emptiest_first:
             node = cluster.nodes[name]
-            unfit = [node_eligibility.unfit(node, spec, pool_kinds) for spec in self._specs]
+            unfit = [node_eligibility.why_unfit(node, spec, pool_kinds) for spec in self._specs]
             if reason := (all(unfit) and unfit[0]) or (not occupancy.free_gpus and "every GPU is in use"):
                 reasons.append(f"{name}: {reason}")
             else:
-                by_type.setdefault(node_eligibility.sort_of(node, cluster.spec), []).append(name)
+                by_type.setdefault(node_eligibility.pool_and_model(node, cluster.spec), []).append(name)
         if not by_type:
             raise Untested(f"no node has a free GPU for them ({some(reasons, 5) or 'there is no GPU node'}).")
         return [name for row in zip_longest(*by_type.values()) for name in row if name][:MOST_NODES]

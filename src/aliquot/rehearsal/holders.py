@@ -12,7 +12,7 @@ from aliquot.rehearsal.stream import probe_steps
 from aliquot.suite.gpu.booked_card import HALF, BookedCard
 from aliquot.suite.gpu.limit_proof import LimitProof
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.outcomes import CheckEnded, CheckResult, Failed, Untested
 from aliquot.suite.pods.manifests import NAMESPACE, STEPS_ANNOTATION
 from aliquot.suite.pods.probe_specs import HALF_GPU, PROBE, ProbeSpec
@@ -101,7 +101,7 @@ class MemoryHolders:
                 alive[probe].detail = str(error)
 
     def _record(self, probe: ProbePod, device: Tree, allocation: Tree) -> MemoryHolder:
-        tolerance = max(PROMISES[mode].tolerance_mib(self._node.card_mib) for mode in self._leg.modes)
+        tolerance = max(GUARANTEES[mode].tolerance_mib(self._node.card_mib) for mode in self._leg.modes)
         is_share = abs(device["total_mib"] - self._half_mib) <= tolerance
         holder = MemoryHolder(probe.name, self._node.name, self._clock(), allocation["held_mib"], is_share)
         self._leg.holders.append(holder)
@@ -139,7 +139,7 @@ class MemoryHolders:
 
     def _prove_cap(self, probe: ProbePod, holder: MemoryHolder, emptied: list[ProbePod]) -> ProofResult:
         """Run the suite's proof of the limit, with the other half of the card as the neighbour."""
-        node, capping = self._node, [mode for mode in self._leg.modes if PROMISES[mode].caps_memory]
+        node, capping = self._node, [mode for mode in self._leg.modes if GUARANTEES[mode].caps_memory]
         if not capping or not (holder.is_told_its_share or len(capping) == 2):
             return ProofResult.NOT_APPLICABLE
         neighbour = next((each for each in emptied if each is not probe and each.group == probe.group), None)
@@ -148,8 +148,8 @@ class MemoryHolders:
                 node.open(neighbour := node.join(probe, HALF_GPU))
             except Failed as failure:
                 raise Untested(f"no second half could join it: {failure}") from None
-        mode = max(capping, key=lambda each: PROMISES[each].limit_tolerance)
-        card = BookedCard(probe, neighbour, node.name, node.card_mib, PROMISES[mode], node.occupancy)
+        mode = max(capping, key=lambda each: GUARANTEES[each].limit_tolerance)
+        card = BookedCard(probe, neighbour, node.name, node.card_mib, GUARANTEES[mode], node.occupancy)
         card.confirm_placement()
         limit_proof = LimitProof(card, mode, probe, neighbour, card.limit_mib(probe))
         try:

@@ -16,7 +16,7 @@ from aliquot.rehearsal.observed import (
     ProofResult,
     Transition,
 )
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.util.wording import count, some
 
 
@@ -214,7 +214,7 @@ def _holder_effect(leg: Transition, holder: MemoryHolder) -> Effect | None:
     was_missed = (
         bool(leg.site and holder.start >= leg.site.start)
         and not holder.is_told_its_share
-        and all(PROMISES[mode].caps_memory for mode in leg.modes)
+        and all(GUARANTEES[mode].caps_memory for mode in leg.modes)
     )
     if holder.fate is HolderOutcome.EVICTED:
         return Effect.EVICTED
@@ -227,7 +227,7 @@ def _holder_effect(leg: Transition, holder: MemoryHolder) -> Effect | None:
 
 def _new_pod_effect(leg: Transition, pod: NewPod) -> Effect | None:
     if pod.result is NewPodResult.UNCAPPED:
-        before, after = (PROMISES[mode] for mode in leg.modes)
+        before, after = (GUARANTEES[mode] for mode in leg.modes)
         may_be_uncapped = before.admits_fractions and not before.caps_memory and not _is_late(leg, pod)
         return Effect.UNCAPPED if after.caps_memory and not may_be_uncapped else None
     if pod.result in (NewPodResult.FAILED, NewPodResult.STRANDED):
@@ -242,7 +242,7 @@ def _is_late(leg: Transition, pod: NewPod) -> bool:
 
 
 def _recovery_failures(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
-    guarantees = PROMISES[leg.modes[1]]
+    guarantees = GUARANTEES[leg.modes[1]]
     is_explained = (leg.site and leg.site.detail) or any(
         gap.end is None for kind in _GAPS for gap in leg.gaps[kind]
     )
@@ -260,7 +260,7 @@ def _recovery_failures(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
 
 def _holder_failures(leg: Transition) -> Iterator[tuple[FailureCode, str]]:
     # Where KAI refuses fractions it refuses every update to them too, so no step can reach a holder.
-    could_be_examined = leg.has_recovered and PROMISES[leg.modes[1]].admits_fractions
+    could_be_examined = leg.has_recovered and GUARANTEES[leg.modes[1]].admits_fractions
     for holder in leg.holders:
         pod = f"{holder.node}: pod {holder.name}"
         if holder.data is ProofResult.BROKEN:

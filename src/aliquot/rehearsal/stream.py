@@ -12,7 +12,7 @@ from aliquot.model.modes import Mode
 from aliquot.model.spec import KAI_SCHEDULER
 from aliquot.rehearsal.observed import Clock, NewPod, NewPodResult, Outages, Transition
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
-from aliquot.suite.guarantees import OVERSHOOT_MIB, PROMISES, usable_mib
+from aliquot.suite.guarantees import GUARANTEES, OVERSHOOT_MIB, usable_mib
 from aliquot.suite.pods import probe_log
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
@@ -59,7 +59,7 @@ class NewPodStream:
         self._leg, self._clock = leg, clock
         self._refusals = Outages(leg.gaps["admission"], clock)
         cards = [cluster.card_mib(node) or 0 for node in nodes]
-        self._most_mib = LIMIT_MIB + max(PROMISES[mode].tolerance_mib(max(cards)) for mode in leg.modes)
+        self._most_mib = LIMIT_MIB + max(GUARANTEES[mode].tolerance_mib(max(cards)) for mode in leg.modes)
         self._most_at_once = max(1, min(MOST_AT_ONCE, min(cards) // 2 // self._most_mib))
         self._template = cluster.workspace.manifest(
             ProbeSpec("new", {MEMORY_ANNOTATION: str(LIMIT_MIB)}), None

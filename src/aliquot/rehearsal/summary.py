@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from aliquot.model.modes import Mode
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
@@ -47,7 +47,7 @@ def figures(leg: Tree) -> Iterator[tuple[str, str]]:
 
 def watched_gaps(leg: Tree) -> dict[str, float]:
     """Return the seconds without each service, less enforcement unless both modes have it and so it was watched."""
-    has_caps = all(PROMISES[Mode(mode)].caps_memory for mode in leg["modes"])
+    has_caps = all(GUARANTEES[Mode(mode)].caps_memory for mode in leg["modes"])
     return {
         kind: seconds for kind, seconds in leg["seconds_without"].items() if has_caps or kind != "enforcement"
     }

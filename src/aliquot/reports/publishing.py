@@ -11,7 +11,7 @@ from aliquot.reports.findings import Rerun
 from aliquot.reports.history import History
 from aliquot.reports.text import printable
 from aliquot.suite.runner import summary
-from aliquot.util.files import write_whole
+from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree
 
 
@@ -40,7 +40,7 @@ def write_page(report: Tree, place: Path, rerun: Rerun) -> None:
 
 def _write(path: Path, text: str) -> None:
     try:
-        write_whole(path, text)
+        write_atomically(path, text)
     except OSError as error:
         raise AliquotError(f"cannot write {path}: {error.strerror}") from None
 

@@ -115,10 +115,6 @@ class Check:
             return (self.pool_kind,)
         return FOR_WHOLE_GPUS if self.whole_gpus else FOR_FRACTIONS
 
-    @property
-    def reach(self) -> CheckScope:  # old name
-        return self.scope
-
     def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
         """Return why the check does not apply to this cluster, or None if it does."""
         if spec.mode not in self.modes:

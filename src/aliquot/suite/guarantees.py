@@ -76,7 +76,7 @@ def usable_mib(limit_mib: int, processes: int = 1) -> int:
     return max(limit_mib - processes * CONTEXT_ALLOWANCE_MIB, limit_mib // (2 * processes))
 
 
-PROMISES = {
+GUARANTEES = {
     Mode.DISABLED: ModeGuarantees(admits_fractions=False),
     Mode.NON_MEMORY_ENFORCED: ModeGuarantees(),
     # KAI rounds the portion to two decimals and has given 0.49 for a half. The isolator adds hostPaths.
@@ -111,9 +111,9 @@ PROMISES = {
     ),
 }
 
-EVERY_MODE = frozenset(PROMISES)
-SHARING = frozenset(mode for mode, each in PROMISES.items() if each.admits_fractions)
+EVERY_MODE = frozenset(GUARANTEES)
+SHARING = frozenset(mode for mode, each in GUARANTEES.items() if each.admits_fractions)
 NOT_SHARING = EVERY_MODE - SHARING
-CAPPING = frozenset(mode for mode, each in PROMISES.items() if each.caps_memory)
-LENDING = frozenset(mode for mode, each in PROMISES.items() if each.lends_memory)
-METERED = frozenset(mode for mode, each in PROMISES.items() if each.exporter)
+CAPPING = frozenset(mode for mode, each in GUARANTEES.items() if each.caps_memory)
+LENDING = frozenset(mode for mode, each in GUARANTEES.items() if each.lends_memory)
+METERED = frozenset(mode for mode, each in GUARANTEES.items() if each.exporter)

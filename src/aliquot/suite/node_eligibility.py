@@ -26,7 +26,7 @@ def model(node: Tree) -> str:
     return objects.labels(node).get(PRODUCT_LABEL, "unknown model")
 
 
-def sort_of(node: Tree, spec: Spec) -> str:
+def pool_and_model(node: Tree, spec: Spec) -> str:
     """Return `pool/model` for the node. The suite takes nodes that agree in both to be alike."""
     pool = pool_of(node, spec.pools)
     return f"{pool.name if pool else 'no pool'}/{model(node)}"
@@ -46,7 +46,7 @@ def tolerations(spec: Spec) -> list[Tree]:
     return found
 
 
-def unreachable(node: Tree, spec: Spec) -> str | None:
+def why_unreachable(node: Tree, spec: Spec) -> str | None:
     """Return why no pod of the suite can be placed on the node, or None if one can."""
     if not objects.holds(node, "Ready"):
         return "not Ready"
@@ -58,14 +58,14 @@ def unreachable(node: Tree, spec: Spec) -> str | None:
     return None
 
 
-def unfit(node: Tree, spec: Spec, pool_kinds: Collection[PoolKind] = FOR_FRACTIONS) -> str | None:
+def why_unfit(node: Tree, spec: Spec, pool_kinds: Collection[PoolKind] = FOR_FRACTIONS) -> str | None:
     """Return why no probe for these kinds of pool should go to the node, even if it had a free GPU."""
     pool = pool_of(node, spec.pools)
     if pool is None:
         return "in no pool"
     if pool.kind not in pool_kinds:
         return f"in the {pool.kind} pool {pool.name}"
-    if reason := unreachable(node, spec):
+    if reason := why_unreachable(node, spec):
         return reason
     if not allocatable_gpus(node):
         return "offers no nvidia.com/gpu"

@@ -41,7 +41,7 @@ class PinSet:
         """Return the wanted mode, or by default the best. Raise InputError if the set lacks its enforcer."""
         mode = Mode(wanted or self.modes[-1])
         if mode not in self.modes:
-            raise InputError(lacks(self.name, mode))
+            raise InputError(missing_enforcer_message(self.name, mode))
         return mode
 
 
@@ -73,7 +73,7 @@ def chart_key(component: Component) -> str:
     return f"{UPSTREAM[component.name].chart_name}:{component.version}"
 
 
-def lacks(name: str, mode: Mode) -> str:
+def missing_enforcer_message(name: str, mode: Mode) -> str:
     """Return the message for a set that has no enforcer for this mode."""
     enforcer = str(mode.enforcer)
     first = next(each.name for each in shipped().values() if enforcer in each.charts)
@@ -84,7 +84,7 @@ def lacks(name: str, mode: Mode) -> str:
 
 def _read(path: Path, name: str) -> PinSet:
     given = {key: value for part in read_mappings(path) for key, value in part.items() if value is not None}
-    document = schema.tidy("pins", given)
+    document = schema.normalize("pins", given)
     if faults := dict(schema.violations("pins", document)):
         raise InputError(f"{path}: " + " ".join(f"{where}: {message}" for where, message in faults.items()))
     charts = {key: UPSTREAM[key].tag(document[key]) for key in COMPONENTS if key in document}

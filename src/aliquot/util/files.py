@@ -11,7 +11,7 @@ def resolve(base: Path, text: str | Path) -> Path:
         return base / text
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Write a file atomically, so that a reader never finds a part of it."""
     partial = path.with_name(f"{path.name}.partial")
     partial.write_bytes(content.encode() if isinstance(content, str) else content)

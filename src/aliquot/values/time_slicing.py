@@ -6,8 +6,7 @@ import re
 import yaml
 
 from aliquot.model.spec import GPU_OPERATOR, Pool, Spec
-from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE
-from aliquot.upstream.node_labels import PROFILE_LABEL as PROFILE_LABEL
+from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, PROFILE_LABEL
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig

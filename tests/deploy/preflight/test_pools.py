@@ -6,9 +6,9 @@ from aliquot.deploy.gates import gpu_pools
 from aliquot.deploy.gates.waiting import GateContext
 from aliquot.kube import kinds
 from aliquot.model.finding import Level
+from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.values import time_slicing
-from aliquot.values.time_slicing import PROFILE_LABEL
 from tests.deploy.support import node
 
 DEV = {"name": "dev", "kind": "time_sliced", "selector": {"pool": "dev"}, "replicas": 4, "autoscaled": True}

@@ -13,9 +13,9 @@ from aliquot.deploy.gates.waiting import GateContext
 from aliquot.inventory.loader import load_spec
 from aliquot.kube import ApiError, kinds
 from aliquot.kube.kinds import Kind
+from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import dig
-from aliquot.values.time_slicing import PROFILE_LABEL
 from aliquot.why.collection import gather
 from aliquot.why.diagnosis import diagnose
 from aliquot.why.dump import read_dump

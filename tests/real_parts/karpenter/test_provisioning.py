@@ -5,9 +5,9 @@ import pytest
 from aliquot.cluster import nodes
 from aliquot.errors import RefusedError
 from aliquot.kube import kinds
+from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import dig
-from aliquot.values.time_slicing import PROFILE_LABEL
 from tests.lab.driver import eventually
 from tests.real_parts.karpenter.cloud import GPU, NAMESPACE, POOLS, SCALING_NAMESPACE, manifest, node_pool
 

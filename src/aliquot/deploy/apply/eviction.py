@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from aliquot.cluster import pods
 from aliquot.deploy.gates.waiting import UnmetCondition
-from aliquot.deploy.plan.disruptions import is_evicted as is_evicted
+from aliquot.deploy.plan.disruptions import is_evicted
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.util import objects
 

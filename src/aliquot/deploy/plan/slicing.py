@@ -9,11 +9,11 @@ from aliquot.deploy.plan.model import Disruption, MetadataPatch, Step
 from aliquot.deploy.plan.state import ClusterState, Tenants
 from aliquot.kube import kinds
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, Pool, Spec
+from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
 from aliquot.values import time_slicing
-from aliquot.values.time_slicing import PROFILE_LABEL
 
 _MOST_NAMES = 25
 

@@ -15,7 +15,7 @@ from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, OWN_CHARTS, TENANCY, Component
 from aliquot.upstream.catalog import TITLES, UPSTREAM
 from aliquot.upstream.chart_objects import NFD_WORKER_SUFFIXES
-from aliquot.upstream.compatibility import FLOORS
+from aliquot.upstream.compatibility import MINIMUM_VERSIONS
 from aliquot.upstream.object_names import RELEASE_NAME_ANNOTATION
 from aliquot.upstream.thresholds import OPERATOR_CDI_BY_DEFAULT
 from aliquot.util import objects, versions
@@ -102,7 +102,7 @@ def verified_component(context: PreflightContext) -> Iterator[Finding]:
     for component in (each for each in context.own_components if not each.managed):
         title, installs = TITLES[component.name], context.facts.installs[component.name]
         install = next((each for each in installs if each.namespace == component.namespace), None)
-        floor = FLOORS[context.spec.mode].get(component.name)
+        floor = MINIMUM_VERSIONS[context.spec.mode].get(component.name)
         if install is None and installs:
             next_step = f"Set aliquot_{component.name}_namespace: {installs[0].namespace}."
             yield Finding(f"{title} is in {installs[0].namespace}, not in {component.namespace}", next_step)
@@ -127,7 +127,7 @@ def _is_old_olm_operator(install: Install, context: PreflightContext) -> bool:
     """Return whether someone else's GPU Operator may be older than ours, as the mode needs no newer toolkit."""
     return (
         install.component == GPU_OPERATOR
-        and FLOORS[context.spec.mode][GPU_OPERATOR] == OPERATOR_CDI_BY_DEFAULT
+        and MINIMUM_VERSIONS[context.spec.mode][GPU_OPERATOR] == OPERATOR_CDI_BY_DEFAULT
     )
 
 

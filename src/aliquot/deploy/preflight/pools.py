@@ -9,13 +9,13 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, Pool, PoolKind, PoolPolicy
 from aliquot.upstream import karpenter
-from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.node_labels import GPU_RESOURCE, PROFILE_LABEL
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 from aliquot.values import time_slicing
 from aliquot.values.gpu_pools import stack_namespaces
-from aliquot.values.time_slicing import CHARTS_PROFILES, PROFILE_LABEL
+from aliquot.values.time_slicing import CHARTS_PROFILES
 
 _RUN_OPERATOR_FIRST = "Run the role gpu_operator first, since its release holds the profiles."
 

@@ -8,7 +8,7 @@ from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
 from aliquot.upstream import compatibility
 from aliquot.upstream.catalog import TITLES
-from aliquot.upstream.compatibility import DRIVER, FLOORS, VersionRange
+from aliquot.upstream.compatibility import DRIVER, MINIMUM_VERSIONS, VersionRange
 from aliquot.upstream.platforms import NODE_IMAGES
 from aliquot.upstream.pod_keys import TOOLKIT_ACCEPTS_VARIABLE
 from aliquot.upstream.thresholds import KAI_MODES_BY_NAME
@@ -19,7 +19,7 @@ from aliquot.util.trees import dig
 @offline_rule
 def mode_versions(spec: Spec) -> Iterator[Finding]:
     """Each pinned component, and the driver, is new enough for the sharing mode."""
-    floors = FLOORS[spec.mode]
+    floors = MINIMUM_VERSIONS[spec.mode]
     for component in spec.stack:
         floor = floors.get(component.name)
         if floor and component.managed and versions.below(component.version, floor):

@@ -8,7 +8,7 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, KAI_SCHEDULER, TENANCY
 from aliquot.upstream.catalog import TITLES
-from aliquot.upstream.compatibility import FLOORS
+from aliquot.upstream.compatibility import MINIMUM_VERSIONS
 from aliquot.util import versions
 
 
@@ -19,7 +19,7 @@ def role_order(context: PreflightContext) -> Iterator[Finding]:
     is_operator_pending = GPU_OPERATOR not in plan.roles and context.spec.components[GPU_OPERATOR].managed
     if is_operator_pending and any(map(plan.changes_release, (*ENFORCERS, KAI_SCHEDULER))):
         for install in facts.installs[GPU_OPERATOR]:
-            if versions.below(install.version, lowest := FLOORS[mode][GPU_OPERATOR]):
+            if versions.below(install.version, lowest := MINIMUM_VERSIONS[mode][GPU_OPERATOR]):
                 message = f"{mode} needs the GPU Operator {lowest} or later, but {install.version} runs"
                 yield Finding(message, f"Run the role {GPU_OPERATOR} first.", level)
     if KAI_SCHEDULER in plan.roles:

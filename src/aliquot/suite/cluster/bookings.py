@@ -6,8 +6,7 @@ from fractions import Fraction
 
 from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.cluster.pods import every_container
-from aliquot.upstream.pod_keys import CDI_KIND as CDI_KIND
-from aliquot.upstream.pod_keys import DEVICES_SUFFIX, HAMI_LIMIT, NV_FRACTIONS_PREFIX, PRELOAD_FILE
+from aliquot.upstream.pod_keys import CDI_KIND, DEVICES_SUFFIX, HAMI_LIMIT, NV_FRACTIONS_PREFIX, PRELOAD_FILE
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 

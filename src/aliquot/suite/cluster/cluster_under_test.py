@@ -13,7 +13,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite.cluster.occupancy import NodeOccupancy, survey
 from aliquot.suite.cluster.snapshot import ClusterSnapshot, is_tenant
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.options import Options
 from aliquot.suite.pods.workspace import Workspace
 from aliquot.upstream.object_names import SCALE_ADJUSTER
@@ -28,8 +28,7 @@ class ClusterUnderTest:
 
     def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
         self.api, self.spec, self.options = cluster, spec, options
-        self.guarantees, self.timeouts = PROMISES[spec.mode], options.timeouts
-        self.cluster = self.api  # old name
+        self.guarantees, self.timeouts = GUARANTEES[spec.mode], options.timeouts
         self.installed = InstalledStack(cluster, spec.components[KAI_SCHEDULER].namespace)
         self.kai_config, self.kai_namespace = self.installed.kai_config, self.installed.kai.namespace
         self.workspace = Workspace(cluster, spec, options.timeouts, self.kai_config)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.model.modes import Mode
 from aliquot.suite.gpu.booked_card import BookedCard
-from aliquot.suite.guarantees import OVERSHOOT_MIB, PROMISES, EnforcementGap, usable_mib
+from aliquot.suite.guarantees import GUARANTEES, OVERSHOOT_MIB, EnforcementGap, usable_mib
 from aliquot.suite.outcomes import CheckResult, Failed, KnownLimit, NotApplicable, Untested
 from aliquot.suite.pods.probes import CudaError, ProbePod, ProbeProcess
 from aliquot.util.trees import Tree
@@ -136,7 +136,7 @@ def unless_unsupported(card: BookedCard, way: str) -> Iterator[None]:
 
 def escape(mode: Mode, node: str, seen: str, gap: EnforcementGap | None = None) -> KnownLimit | Failed:
     """Return the exception for a pod that passed its limit: KnownLimit if the mode allows that, else Failed."""
-    guarantees = PROMISES[mode]
+    guarantees = GUARANTEES[mode]
     if not guarantees.caps_memory:
         return KnownLimit(f"{seen}. Not enforced, as configured ({mode}).")
     if gap and gap in guarantees.gaps:

@@ -15,7 +15,7 @@ from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Spec
 from aliquot.resources import CONFORMANCE
-from aliquot.suite.guarantees import PROMISES
+from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.outcomes import Failed, Untested
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.cleanup import Cleaner
@@ -151,7 +151,7 @@ class Workspace:
                 raise RefusedError(self._refusal)
             if existing is None or TEMPORARY_LABEL in objects.labels(existing):
                 labels = dig(self._kai_settings, "namespaceLabelSelector", {})
-                self._cluster.apply(manifests.namespace(PROMISES[self._spec.mode].pod_security, labels))
+                self._cluster.apply(manifests.namespace(GUARANTEES[self._spec.mode].pod_security, labels))
             self._lock.acquire()
             self._lease = ExitStack()
             self._lease.callback(self._release)

@@ -42,7 +42,7 @@ def once_recovered(
 
     An audit check is never retried, since it could then pass only because the uncapped tenant has ended.
     """
-    retries, give_up = cluster.cluster.patience, time.monotonic() + _RECOVERY_WAIT_SECONDS
+    retries, give_up = cluster.api.retry_policy, time.monotonic() + _RECOVERY_WAIT_SECONDS
     may_try_again = check.profile is Profile.READ_ONLY and check.area != "audit"
     calm_since, first_failure = -math.inf, ""
     while True:
@@ -126,7 +126,7 @@ class Dispatcher:
             raise NotApplicable(absence)
         groups, reasons = defaultdict(list), {}
         for name in sorted(occupancy, key=lambda name: self._preference(name, occupancy[name])):
-            if reason := node_eligibility.unfit(cluster.nodes[name], cluster.spec, check.pool_kinds):
+            if reason := node_eligibility.why_unfit(cluster.nodes[name], cluster.spec, check.pool_kinds):
                 reasons[name] = reason
             elif not occupancy[name].free_gpus and not self._has_card(name):
                 reasons[name] = "every GPU is in use"
@@ -153,7 +153,7 @@ class Dispatcher:
                 result.nodes.setdefault(name, CheckResult()).not_tested(Finding(f"{name}: {reason}."))
 
     def _group_of(self, name: str) -> str:
-        return node_eligibility.sort_of(self._cluster.nodes[name], self._cluster.spec)
+        return node_eligibility.pool_and_model(self._cluster.nodes[name], self._cluster.spec)
 
     def _preference(self, name: str, occupancy: NodeOccupancy) -> tuple[bool, int, int, str]:
         """Return a sort key: a node with a booked card first, then the most free and the fewest shared GPUs."""

@@ -12,9 +12,9 @@ from aliquot.model import exit_codes
 from aliquot.model.finding import Finding
 from aliquot.model.spec import Spec
 from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
-from aliquot.suite.node_eligibility import is_simulated, sort_of
+from aliquot.suite.node_eligibility import is_simulated, pool_and_model
 from aliquot.suite.outcomes import INTERRUPTION, CheckResult, Outcome
-from aliquot.util.files import write_whole
+from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree
 
 FORMAT_VERSION = 1
@@ -111,7 +111,7 @@ class SuiteRun:
         proved_on = {
             name for proof in proofs for name, each in proof.nodes.items() if each.outcome is Outcome.PASSED
         }
-        models = {name: sort_of(node, self.spec) for name, node in self.nodes.items() if self.spec}
+        models = {name: pool_and_model(node, self.spec) for name, node in self.nodes.items() if self.spec}
         covered = {models[name] for name in self.tested}
         return {
             "profile": self.profile,
@@ -145,7 +145,7 @@ def _finding(finding: Finding) -> Tree:
 
 
 def write(report: Tree, path: Path) -> None:
-    write_whole(path, json.dumps(report, indent=2) + "\n")
+    write_atomically(path, json.dumps(report, indent=2) + "\n")
 
 
 def remove_bundles(folder: Path) -> None:

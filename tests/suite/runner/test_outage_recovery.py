@@ -25,12 +25,12 @@ def judge(server, is_healthy, profile=Profile.READ_ONLY, area="stack"):
         if not seen[-1]:
             raise Failed("the binder is not ready")
 
-    api = SimpleNamespace(retry_policy=server, patience=server)
-    subject = SimpleNamespace(api=api, cluster=api, read_nodes=lambda: seen.append(is_healthy()))
+    api = SimpleNamespace(retry_policy=server)
+    cluster = SimpleNamespace(api=api, read_nodes=lambda: seen.append(is_healthy()))
     dispatch.once_recovered(
-        subject, SimpleNamespace(profile=profile, area=area), finding := CheckResult(), check
+        cluster, SimpleNamespace(profile=profile, area=area), result := CheckResult(), check
     )
-    return finding
+    return result
 
 
 @pytest.mark.parametrize("delay", [0, 100])

@@ -5,6 +5,8 @@ and runs preflight on that plan. Each later role only confirms that the plan sti
 not, the new plan goes through preflight and needs consent again.
 """
 
+from dataclasses import replace
+
 from aliquot.ansible_support.action import ClusterAction
 from aliquot.ansible_support.play import RolesAhead, roles_ahead
 from aliquot.deploy.apply.run import DeployRun, StepResult
@@ -18,7 +20,8 @@ class ActionModule(ClusterAction):
             "type": "str",
             "required": True,
             "choices": [*ROLES, "unchanged"],
-            "description": "The role that is beginning. `unchanged` plans for the roles after it, and takes no lock.",
+            "description": "The role that is beginning. `unchanged` plans for the roles after it and takes no lock. "
+            "If they have nothing to change, it waits for their gates.",
         }
     }
     shows_input_warnings = True
@@ -31,7 +34,11 @@ class ActionModule(ClusterAction):
         ahead = self._ahead(role := arguments["role"])
         if role in ROLES:
             return run.start_role([role, *ahead.names], self.earlier_plan)
-        return run.preflight(roles=ROLES if ahead.is_all and not ahead.names else ahead.names)[1]
+        _, planned = run.preflight(roles=ROLES if ahead.is_all and not ahead.names else ahead.names)
+        if planned.outline and not planned.outline.has_work and ahead.is_all:
+            # A task of its own would cost a run with nothing to change a fifth of its time.
+            return replace(planned, remarks=planned.remarks + run.wait_for_all(planned.outline).remarks)
+        return planned
 
     def _ahead(self, role: str) -> RolesAhead:
         tags = self._task_vars["ansible_run_tags"], self._task_vars["ansible_skip_tags"]

@@ -27,6 +27,7 @@ options:
     - sharing_mode
     - tenancy
     - unchanged
-    description: The role that is beginning. `unchanged` plans for the roles after it, and takes no lock.
+    description: The role that is beginning. `unchanged` plans for the roles after it and takes no lock.
+      If they have nothing to change, it waits for their gates.
 author: The aliquot authors
 """

@@ -70,7 +70,7 @@ def test_the_planner_needs_no_cluster(tmp_path):
         ({"require_rehearsal": True, "driver_version": "615.80.01"}, {"gpu_operator"}),
         ({"sharing_mode": "HamiCore"}, {"hami_isolator", "kai_scheduler", "sharing_mode"}),
     ],
-    ids=str,
+    ids=lambda value: "+".join(sorted(value)),
 )
 def test_a_role_alone_has_no_work_and_no_blocker_from_the_changes_of_others(memory, pending, owners):
     memory.install(queues=QUEUES)

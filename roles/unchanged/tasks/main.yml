@@ -1,5 +1,5 @@
 ---
-- name: Validate the inventory, check the cluster and plan for the roles that follow
+- name: Plan for the roles that follow, and if they have nothing to change, confirm that every gate is open
   aliquot.gpu.plan:
     role: unchanged
   register: __aliquot_plan
@@ -7,10 +7,6 @@
 - name: Leave a cluster that has work to the other roles
   ansible.builtin.meta: end_role
   when: __aliquot_plan.outline.has_work or not __aliquot_plan.is_whole_play
-
-- name: Confirm that every gate is open, as there is nothing to change
-  aliquot.gpu.gate:
-    name: all
 
 - name: Give back a lock that the role preflight has taken
   ansible.builtin.meta: flush_handlers

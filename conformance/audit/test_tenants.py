@@ -13,6 +13,7 @@ from aliquot.suite import SHARING, CheckResult, CheckScope, ClusterUnderTest, Kn
 from aliquot.suite.cluster import bookings
 from aliquot.suite.cluster.occupancy import reserved_uuids
 from aliquot.upstream.node_labels import HOSTNAME_LABEL
+from aliquot.upstream.pod_keys import MEMORY_ANNOTATION, NV_FRACTIONS_PREFIX
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
@@ -48,6 +49,8 @@ def test_no_gpu_is_overbooked(cluster: ClusterUnderTest, result: CheckResult) ->
     uuids = reserved_uuids(cluster.snapshot.tenants)
     faults, cards = [], defaultdict(list)
     for pod in cluster.snapshot.running_fractions:
+        if invalid := read_gpu_request(pod).faults:
+            faults.append(f"{objects.full_name(pod)} has booked an unknown amount: {invalid[0]}")
         for group in pods.groups_of(pod):
             # By UUID, because two groups are one card where the device plugin offers it twice.
             cards[pod["spec"]["nodeName"], uuids.get(group) or group].append(pod)
@@ -114,6 +117,11 @@ def stray_requests(cluster: ClusterUnderTest, pod: Tree) -> Iterator[str]:
     spec, request = pod["spec"], read_gpu_request(pod)
     if request.has_fraction_annotation and not pods.is_fraction(pod):
         yield f"asks for a fraction under {spec.get('schedulerName')}, which ignores that"
+    elif not request.has_fraction_annotation and any(
+        key.startswith(NV_FRACTIONS_PREFIX) and f".{MEMORY_ANNOTATION}." in key
+        for key in objects.annotations(pod)
+    ):
+        yield "has a per-container GPU memory annotation whose key KAI does not know"
     node, pools = cluster.nodes.get(spec["nodeName"]), cluster.spec.pools
     # A pod that names a slice's own resource, or a MIG device, has said what it wants.
     pool = pool_of(node, pools) if node and request.gpus else None

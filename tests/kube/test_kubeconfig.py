@@ -172,6 +172,14 @@ def test_a_file_that_is_no_kubeconfig_is_named(tmp_path, content, cause):
     assert SECRET not in str(caught.value)
 
 
+@pytest.mark.parametrize(("indent", "encoding"), [("\t", "utf-8"), (2, "utf-16"), (2, "utf-8-sig")])
+def test_a_kubeconfig_is_read_as_editors_and_powershell_save_it(tmp_path, indent, encoding):
+    path = write(tmp_path / "config", {"token": "abc"})
+    path.write_text(json.dumps(yaml.safe_load(path.read_text()), indent=indent), encoding=encoding)
+
+    assert load_credentials("it", path).authorization == "Bearer abc"
+
+
 def test_a_users_files_are_found_beside_its_own_kubeconfig_and_an_empty_one_is_skipped(tmp_path, monkeypatch):
     authority = Authority(tmp_path / "b")
     pair = authority.issue("alice")
@@ -264,15 +272,15 @@ def issuer(tmp_path, monkeypatch):
 def test_an_oidc_token_is_refreshed_once_and_saved_however_many_log_in(tmp_path, issuer):
     path = write(tmp_path / "config", issuer.user)
     path.chmod(0o600)
-    expected = yaml.safe_load(path.read_text())
-    expected["users"][0]["user"]["auth-provider"]["config"] |= {"id-token": FRESH, "refresh-token": "rotated"}
+    path.write_text(f"{path.read_text()}\n# The user's own comment.\n")
+    expected = path.read_text().replace(issuer.config["id-token"], FRESH).replace(SECRET, "rotated")
 
     with ThreadPoolExecutor(4) as pool:
         headers = set(pool.map(lambda _: load_credentials("it", path).authorization, range(4)))
 
     assert headers == {f"Bearer {FRESH}"}
     assert issuer.requests == ["discovery", SECRET]
-    assert (yaml.safe_load(path.read_text()), path.stat().st_mode & 0o777) == (expected, 0o600)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == (expected, 0o600)
 
 
 def test_an_issuer_that_cannot_be_verified_gets_no_request(tmp_path, issuer):

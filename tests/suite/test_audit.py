@@ -42,6 +42,7 @@ def says(fault, words):
         ({"gpu-fraction": None, f"{KEY}gpu-memory.request": "4096"}, "under 1 MiB"),
         ({f"{KEY}gpu-memory.request": "lots"}, "no memory request"),
         ({f"{KEY}gpu-memory.request": "40Gi"}, "given 40,960 MiB, but asked for 20,480"),
+        ({"gpu-fraction": "1.0"}, "not valid"),
         ({f"{KEY}gpus.devices": UUID}, "not as a CDI device"),
         ({f"{KEY}gpus.devices": None}, "no gpus.devices"),
         ({"gpu-fraction-container-name": "gone"}, "a container that it does not have"),

@@ -44,7 +44,7 @@ def read_gpu_request(pod: Tree) -> GpuRequest:
         faults.append(f"it has both {FRACTION_ANNOTATION} and {MEMORY_ANNOTATION}")
     if any(map(is_size_key, values)) and any(each.kind is DeviceKind.GPU for each in devices):
         faults.append(f"it asks for a part of a GPU and for {GPU_RESOURCE} too")
-    container = _container_name(spec, annotations)
+    container = container_name(pod)
     return GpuRequest(
         devices,
         claims,
@@ -105,8 +105,9 @@ def _kind_of(resource: str) -> DeviceKind:
     return DeviceKind.MIG if resource.startswith(MIG_PREFIX) else DeviceKind.OTHER
 
 
-def _container_name(spec: Tree, annotations: Mapping[str, str]) -> str | None:
+def container_name(pod: Tree) -> str | None:
     """Return the name of the container that gets the fraction. By default it is the first that is no init container."""
+    spec, annotations = pod.get("spec") or {}, dig(pod, "metadata.annotations", {})
     # KAI v0.18 refuses a pod whose name annotation and keys disagree, and an older one reads only the annotation.
     keys = sorted(annotations, key=is_size_key, reverse=True)
     names = [

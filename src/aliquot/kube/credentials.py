@@ -6,11 +6,14 @@ The `kubernetes` package does the work. Each comment here marks where it differs
 import base64
 import binascii
 import fcntl
+import logging
+import os
 import re
+import shutil
 import ssl
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,12 +21,12 @@ import certifi
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import KubeConfigLoader
 
 from aliquot.errors import AliquotError
 from aliquot.kube import exec_plugin
 from aliquot.kube.connection import Credentials
-from aliquot.kube.kubeconfig import Context, find_context, locked
+from aliquot.kube.kubeconfig import Context, find_context
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
@@ -32,6 +35,8 @@ _OIDC_DEFAULTS = {
     # Without a CA, it would not verify the issuer that it asks where to send the refresh token.
     "idp-certificate-authority": ssl.get_default_verify_paths().cafile or certifi.where(),
 }
+_TOKEN_KEYS = ("id-token", "refresh-token")
+_log = logging.getLogger(__name__)
 _KEY_FILES_LOCK = threading.Lock()
 """The package shares its temporary files among threads."""
 
@@ -74,30 +79,53 @@ def _logged_in_user(context: Context) -> Tree:
 
 def _provider_token(context: Context) -> str | None:
     """Return the auth provider's token. One that has expired is refreshed, and saved for kubectl and Helm."""
-    with locked(context.user_file, fcntl.LOCK_EX):  # a refresh token may work only once
-        merger = KubeConfigMerger(str(context.user_file))  # another process may have refreshed it meanwhile
-        (entry,) = (each for each in merger.config.value["users"] if str(each["name"]) == context.user_name)
-        provider = entry.value["user"]["auth-provider"]
+    path = context.user_file.resolve()
+    with _locked(path.parent):  # A refresh token may work only once.
+        # Another process may have refreshed it meanwhile.
+        provider = find_context(context.name, Path(context.source)).user["auth-provider"]
         stored = provider.get("config") or {}
         config = _OIDC_DEFAULTS | stored
-
-        def save() -> None:
-            provider["config"] = stored | {key: config[key] for key in config.keys() - _OIDC_DEFAULTS.keys()}
-            with suppress(OSError):  # a kubeconfig may be read-only
-                merger.save_changes()
-
-        header = _authorization(_load({}, {"auth-provider": provider | {"config": config}}, save=save))
+        header = _authorization(_load({}, {"auth-provider": provider | {"config": config}}))
+        if renewed := {
+            stored[key]: config[key]
+            for key in _TOKEN_KEYS
+            if stored.get(key) not in (None, "", config.get(key))
+        }:
+            _replace_tokens(path, renewed)
     return header and header.removeprefix("Bearer ")
 
 
-def _load(
-    cluster: Tree, user: Tree, *, folder: str | None = None, save: Callable[[], None] | None = None
-) -> Configuration:
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold a `flock` on a folder, where its file system allows one."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def _replace_tokens(path: Path, renewed: Mapping[str, str]) -> None:
+    """Replace the old tokens in a kubeconfig's text, atomically. The package would rewrite every other value too."""
+    try:
+        content = path.read_bytes()
+        for old, new in renewed.items():
+            content = content.replace(old.encode(), new.encode())
+        with TemporaryDirectory(dir=path.parent) as private:
+            (copy := Path(private, path.name)).write_bytes(content)
+            shutil.copymode(path, copy)
+            copy.replace(path)
+    except OSError as error:
+        _log.warning("Could not save the refreshed token in %s: %s", path, error.strerror)
+
+
+def _load(cluster: Tree, user: Tree, *, folder: str | None = None) -> Configuration:
     """Run the package's loader on this cluster and user alone, so that it can choose no other."""
     parts = {"context": {"cluster": "only", "user": "only"}, "cluster": cluster, "user": user}
     document = {f"{kind}s": [{"name": "only", kind: settings}] for kind, settings in parts.items()}
     loaded = Configuration(proxy="", no_proxy="")  # `Connection` reads the environment's proxies itself
-    KubeConfigLoader(document, "only", config_persister=save, temp_file_path=folder).load_and_set(loaded)
+    KubeConfigLoader(document, "only", temp_file_path=folder).load_and_set(loaded)
     return loaded
 
 

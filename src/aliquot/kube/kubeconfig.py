@@ -3,16 +3,13 @@
 The `kubernetes` package reads and merges the files. Each comment here marks where it differs from kubectl.
 """
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 from kubernetes.config import ConfigException
-from kubernetes.config.kube_config import KubeConfigMerger
+from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from aliquot.errors import InputError
 from aliquot.util.trees import Tree
@@ -31,7 +28,6 @@ class Context:
     """The files, as in KUBECONFIG."""
     cluster: Tree = field(repr=False)
     user: Tree = field(repr=False)
-    user_name: str
     user_file: Path
 
     def unusable(self, cause: object) -> InputError:
@@ -45,7 +41,7 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
     paths = [Path(part).expanduser().absolute() for part in source.split(os.pathsep) if part]
     if not (paths := [path for path in paths if path.exists()]):
         raise InputError(f"aliquot_kubeconfig: there is no kubeconfig at {source}")
-    merger = KubeConfigMerger("")
+    merger = _Merger()
     for path in paths:
         _merge_file(merger, path)
     contexts, clusters, users = (_entries(merger, kind) for kind in _KINDS)
@@ -55,7 +51,7 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
     cluster_name, user_name = (str(contexts[name][0].get(kind, "")) for kind in ("cluster", "user"))
     cluster, _ = clusters.get(cluster_name, ({}, None))
     user, user_file = users.get(user_name, ({}, Path()))
-    context = Context(name, source, cluster, user, user_name, user_file)
+    context = Context(name, source, cluster, user, user_file)
     if "server" not in cluster:
         raise context.unusable(f"there is no cluster {cluster_name!r} with a server")
     if user_name and user_name not in users:  # the package would go on as the anonymous user
@@ -63,22 +59,23 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
     return context
 
 
-@contextmanager
-def locked(path: Path, mode: int) -> Iterator[None]:
-    """Hold a `flock` on a kubeconfig, which the package rewrites in place when it saves a refreshed token."""
-    with path.open() as file:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(file, mode)
-        yield
+class _Merger(KubeConfigMerger):  # type: ignore[misc]
+    """The package's merger, reading with libyaml. Its own reader is 30 times slower, and refuses tabs and UTF-16."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.config_merged = ConfigNode("", {f"{kind}s": [] for kind in _KINDS})
+
+    def load_config(self, path: Path) -> None:
+        self.config_files[path] = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
+        for kind in _KINDS:
+            self._merge(f"{kind}s", self.config_files[path].get(f"{kind}s") or [], path)
 
 
-def _merge_file(merger: KubeConfigMerger, path: Path) -> None:
+def _merge_file(merger: _Merger, path: Path) -> None:
     """Add a file to the merged ones. No error quotes the file, as the package's and the parser's would."""
     try:
-        with locked(path, fcntl.LOCK_SH):
-            if all(line.strip()[:1] in ("", "#") for line in path.read_text().splitlines()):
-                return  # the package refuses an empty file
-            merger.load_config(path)
+        merger.load_config(path)
         for kind in _KINDS:
             entries = merger.config_files[path].get(f"{kind}s") or []
             names = [str(entry["name"]) for entry in entries]
@@ -95,10 +92,10 @@ def _merge_file(merger: KubeConfigMerger, path: Path) -> None:
         raise InputError(f"aliquot_kubeconfig: {path} is not a kubeconfig. {shape}") from None
 
 
-def _entries(merger: KubeConfigMerger, kind: str) -> dict[str, tuple[Tree, Path]]:
+def _entries(merger: _Merger, kind: str) -> dict[str, tuple[Tree, Path]]:
     """Return the merged contexts, clusters or users by name, each with the file that it is in."""
     found = {}
-    for entry in merger.config.value[f"{kind}s"] if merger.config else ():
+    for entry in merger.config.value[f"{kind}s"]:
         settings = {key: value for key, value in (entry.value.get(kind) or {}).items() if value}
         # The package would look for a user's files beside the cluster's kubeconfig.
         settings |= {

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from aliquot.launch.processes import ProcessResult, run_module
 from aliquot.resources import PLAYBOOKS, ROOT
+from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
 SITE = PLAYBOOKS / "site.yml"
@@ -58,6 +59,7 @@ def run_playbook(
     log: Path | None = None,
     environment: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    new_session: bool = False,
 ) -> PlaybookResult:
     """Run the playbook on these hosts of the inventory and on no others. `flags` go to ansible-playbook."""
     if not hosts:
@@ -79,6 +81,7 @@ def run_playbook(
             log=log,
             environment={**_NO_COLOUR, **(environment or {})},
             cwd=cwd,
+            new_session=new_session,
         )
     results = {host: host_result(host, events, process) for host in hosts}
     return PlaybookResult(process.exit_code, process.output, results)
@@ -98,7 +101,9 @@ def host_result(host: str, events: Sequence[Tree], process: ProcessResult) -> Ho
     if totals and not totals["failed"] and not is_cut_short:
         return HostResult(False, changed, plan=plan)
     if failure:
-        return HostResult(True, changed, failure["message"].removeprefix(f"{host}: "), failure["role"], plan)
+        return HostResult(
+            True, changed, scrub(failure["message"]).removeprefix(f"{host}: "), failure["role"], plan
+        )
     message = f"Ansible exited {process.exit_code} and did not finish this cluster:\n{process.last_lines}"
     return HostResult(True, changed, message, plan=plan)
 

@@ -15,6 +15,7 @@ from aliquot.launch.processes import run_module
 from aliquot.model.finding import Finding
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.declaration import OptIn
+from aliquot.suite.outcomes import INTERRUPTION
 from aliquot.suite.runner import report
 from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.suite.runner.selection import Selection
@@ -91,7 +92,7 @@ def run_suite(
         found: Tree = json.loads((folder / report.FILE_NAME).read_text())
     except (OSError, ValueError):
         silence = f"the suite exited {process.exit_code} and wrote no report:\n{process.last_lines}"
-        return incomplete(late if is_late else Finding(report.INTERRUPTED if stop.is_set() else silence))
+        return incomplete(late if is_late else INTERRUPTION if stop.is_set() else Finding(silence))
     if is_late and report.INTERRUPTED in found["problems"]:
         index = found["problems"].index(report.INTERRUPTED)
         found["problems"][index] = late.message

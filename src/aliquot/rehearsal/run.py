@@ -90,7 +90,8 @@ def _clear(folder: Path) -> None:
             (folder / name).touch()  # An unwritable folder must fail now, and not after the rehearsal.
             (folder / name).unlink()
         for stage in STAGES:
-            (folder / stage / SITE_LOG).unlink(missing_ok=True)
+            for name in (SITE_LOG, "conformance.log"):  # Version 0.1.0 gave the suite's log that name.
+                (folder / stage / name).unlink(missing_ok=True)
             remove_results(folder / stage)
     except OSError as error:
         raise InputError(f"cannot write the record into {folder}: {error.strerror}.") from None
@@ -210,7 +211,13 @@ class Rehearsal:
         with activity as span, TemporaryDirectory(prefix="aliquot-") as scratch:
             inventory = stack.write(Path(scratch))
             result = run_playbook(
-                inventory, [stack.cluster], "--diff", on_task=on_task, log=log, environment=_QUIET_ANSIBLE
+                inventory,
+                [stack.cluster],
+                "--diff",
+                on_task=on_task,
+                log=log,
+                environment=_QUIET_ANSIBLE,
+                new_session=True,
             ).hosts[stack.cluster]
         for role, following in zip_longest(roles, roles[1:]):
             role.end = following.start if following else span.end

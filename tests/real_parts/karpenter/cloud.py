@@ -237,7 +237,7 @@ class Cloud:
     def why(self, pod):
         """Return the command's answers about a pod: from the live cluster, and from kubectl's output."""
         live = ["-i", self.site.inventory, "--cluster=lab"]
-        return self._run_why(pod, *live), self._ask(pod, "--from", self._saved())
+        return self._run_why(pod, *live), self._run_why(pod, "--from", self._saved())
 
     def why_later(self, pod, minutes):
         """Return the same two answers as they would be if nothing changed for so many minutes."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from aliquot.cluster.gpu_requests import read_gpu_request
+from aliquot.cluster.gpu_requests import container_name, read_gpu_request
 from aliquot.cluster.pods import every_container
 from aliquot.upstream.pod_keys import CDI_KIND, DEVICES_SUFFIX, HAMI_LIMIT, NV_FRACTIONS_PREFIX, PRELOAD_FILE
 from aliquot.util import objects
@@ -18,7 +18,7 @@ ReadConfigMap = Callable[[str], Tree | None]
 
 def container_of(pod: Tree) -> Tree | None:
     """Return the container that gets the pod's fraction, or None if the pod names one that it does not have."""
-    name = read_gpu_request(pod).container
+    name = container_name(pod)
     return next((each for each in every_container(pod) if each["name"] == name), None)
 
 
@@ -44,6 +44,8 @@ def hami_mib(text: str | None) -> int | None:
 def size_fault(cap_mib: int, pod: Tree, card_mib: int | None) -> str | None:
     """Describe how a cap differs from the pod's request, or return None if only by rounding."""
     booked = booked_mib(pod, card_mib) if card_mib else None
+    if faults := read_gpu_request(pod).faults:
+        return f"was given {cap_mib:,} MiB for a request that is not valid: {faults[0]}"
     if card_mib and booked and abs(cap_mib - booked) > card_mib * ROUNDING * 1.05:
         return f"was given {cap_mib:,} MiB, but asked for {booked:,} MiB"
     return None

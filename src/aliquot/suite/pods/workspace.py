@@ -16,7 +16,7 @@ from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Spec
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.guarantees import GUARANTEES
-from aliquot.suite.outcomes import Failed, Untested
+from aliquot.suite.outcomes import INTERRUPTION, Failed, Untested
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.cleanup import Cleaner
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL, TEMPORARY_LABEL, ProbeManifests
@@ -137,7 +137,7 @@ class Workspace:
         """Take the Lease, and remove whatever then has a run's label, which a dead run must have left."""
         with self._writing:
             if self._is_closed:
-                raise Untested("the run was interrupted")
+                raise Untested(f"{INTERRUPTION.message}.", INTERRUPTION.next_step)
             if self._lease:
                 return
             if self._refusal:

@@ -109,7 +109,8 @@ class Dispatcher:
                 node.clean_up(keep_card=name in keep_card_on and node_result.outcome is not Outcome.UNTESTED)
             except (CheckEnded, AliquotError) as error:
                 message = f"could not clean up after {check.id} on {name}: {error}"
-                self._problems.append(Finding(message, f"Look in the namespace {NAMESPACE}."))
+                cause = outcomes.finding_of(error).next_step if isinstance(error, AliquotError) else ""
+                self._problems.append(Finding(message, f"{cause} Look in the namespace {NAMESPACE}.".strip()))
             if not isinstance(ended, NoFreeGpu):
                 result.nodes[name] = node_result
                 return None

@@ -41,20 +41,22 @@ def pytest_configure(config: pytest.Config) -> None:
     only_lists = ("collectonly", "help", "markers", "showfixtures", "show_fixtures_per_test")
     if any(config.getoption(name, False) for name in only_lists):
         return
-    config.pluginmanager.register(ConformancePlugin(config), "aliquot-conformance")
+    config.pluginmanager.register(plugin := ConformancePlugin(config), "aliquot-conformance")
     renamed = ModuleType("aliquot-renamed-fixtures")
     for key, new in ALIASES.items():
         kind, _, old = key.partition(":")
         if kind == "pytest fixture":
-            setattr(renamed, old, _renamed_fixture(old, new))
+            setattr(renamed, old, _renamed_fixture(plugin, old, new))
     config.pluginmanager.register(renamed)
 
 
-def _renamed_fixture(old: str, new: str) -> object:
+def _renamed_fixture(plugin: "ConformancePlugin", old: str, new: str) -> object:
     @pytest.fixture(name=old)
     def fixture(request: pytest.FixtureRequest) -> object:
         warnings.warn(f"The fixture {old} is deprecated. Use {new}.", DeprecatedNameWarning, stacklevel=1)
-        return request.getfixturevalue(new)
+        return plugin.fixture_value(
+            new, request
+        )  # A released check may have its own fixture of the new name.
 
     return fixture
 
@@ -73,6 +75,12 @@ class ConformancePlugin:
         self._cluster: ClusterUnderTest | None = None
         self._report_file: Path | None = None
         self._summary = ""
+
+    def fixture_value(self, name: str, request: pytest.FixtureRequest) -> object:
+        """Return the value of the fixture `cluster`, `node` or `result`."""
+        if name == "result":
+            return self._run.results[request.function.declaration]
+        return self._cluster if name == "cluster" else _EACH_NODE
 
     @pytest.fixture
     def cluster(self) -> ClusterUnderTest | None:

@@ -109,6 +109,13 @@ def test_a_rollout_proves_one_cluster_and_halts_over_another_in_its_wave(lab, me
     assert ceiling["reached_mib"] < ceiling["limit_mib"] == ceiling["request_mib"] == ceiling["card_mib"] // 2
     assert (ceiling["stopped"], ceiling["neighbour"]["took_mib"] >= 1024) == (True, True)
 
+    code = main(
+        ["rollout", "-i", write_inventory(tmp_path, good=good), f"--report-dir={tmp_path / 'out'}", "--json"]
+    )
+
+    (again,) = json.loads(capsys.readouterr().out)["clusters"]
+    assert (code, again["state"], again["changed"]) == (0, "done", False)
+
 
 def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(site, tmp_path, monkeypatch):
     """This does what the CronJob's pod does, without a pod. The rig has the real one."""

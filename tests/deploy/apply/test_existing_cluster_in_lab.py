@@ -73,11 +73,12 @@ def test_a_hook_that_cannot_start_is_named_and_the_retry_works(site):
 
 def test_a_gate_that_stays_shut_names_the_stuck_layer(site):
     site.declare(**STACK, kai_scheduler_values={"scheduler": {"image": {"name": "no-such-image"}}}, timeout=8)
-    with pytest.raises(ClusterError) as failure:
-        site.deploy()
+    failure = site.play()
+    lease = site.cluster.get(kinds.LEASE, "aliquot-run", "aliquot-system")
     site.declare(**STACK)
     site.deploy()
-    text = " ".join(str(failure.value).split())
+    text = failure.text
+    assert (failure.code, "Traceback" in text, lease["spec"].get("holderIdentity")) == (2, False, None)
     assert "KAI Scheduler is not ready: no progress for 8 s" in text
     assert "Deployment kai-scheduler/kai-scheduler-default: expected 1 available" in text
     assert "event: Failed" in text

@@ -59,7 +59,7 @@ def test_a_change_with_consent_deletes_no_fraction_pod(site):
     start_in(site, PLAIN)
     uid = site.start_tenant("trainer", fraction="0.5")
     site.declare(sharing_mode="HamiCore", allow={"mode_change": "HamiCore"})
-    site.deploy()
+    site.converge()
     assert (site.pod("trainer")["metadata"]["uid"], site.pod("trainer")["status"]["phase"]) == (
         uid,
         "Running",

@@ -42,7 +42,7 @@ def test_tenants_keep_running_while_their_pools_are_sliced_anew_and_then_not_at_
     with running_site(tmp_path / "lab", nodes=pools.NODES) as site:
         site.cluster.create(pools.VISION_NAMESPACE)
         site.declare(**pools.SLICED)
-        site.deploy()
+        site.converge()
         assert offered(site) == {"cpu": 0, "shared": 2, "whole": 2, "dev": 8}
         assert not site.has_work()
 

@@ -35,8 +35,8 @@ def test_a_reinstall_keeps_the_quota_of_the_default_queue(site):
 
 
 def test_when_told_uninstall_deletes_queues_and_crds(site):
-    site.install(queues=QUEUES).declare(queues=QUEUES, uninstall_queues=True, uninstall_crds=True)
-    site.deploy("uninstall")
+    site.install(queues=QUEUES)
+    site.converge("uninstall", "-e", "aliquot_uninstall_queues=true", "-e", "aliquot_uninstall_crds=true")
     assert [name for name in map(objects.name, site.cluster.list(kinds.CRD)) if "nfd" not in name] == []
     assert site.cluster.list(kinds.QUEUE) == []
     assert site.cluster.get(kinds.NAMESPACE, "vision")

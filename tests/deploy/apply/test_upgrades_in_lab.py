@@ -106,7 +106,7 @@ def test_an_upgrade_goes_line_by_line_and_clears_one_node_at_a_time(own_site):
 
     site.declare(**STACK, pins="2026-08", allow={"driver_restart": NEW})
     _, since = site.cluster.snapshot(kinds.NODE)
-    site.deploy()
+    site.converge()
     assert history(site, "gpu-operator")[-3:] == [
         f"gpu-operator-{each}" for each in ("v25.10.1", "v26.3.3", "v26.7.0")
     ]

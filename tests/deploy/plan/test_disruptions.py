@@ -47,6 +47,7 @@ def test_the_playbook_shows_the_line_of_consent_to_add_and_writes_nothing(site):
 def test_resuming_a_paused_driver_upgrade_needs_consent(site):
     site.install().edit(*POLICY, {"spec": {"driver": {"upgradePolicy": {"autoUpgrade": False}}}})
     assert list(site.consent_needed()) == ["driver_restart"]
+    assert "paused driver upgrades resume" in site.plan().disruptions[0].summary
 
 
 def test_spent_consent_does_not_approve_undoing_a_hand_edit_of_the_driver(site):

@@ -131,6 +131,7 @@ def test_a_queue_that_git_has_taken_over_is_not_repaired_even_with_consent(site)
     tracked = {"metadata": {"labels": {"argocd.argoproj.io/instance": "teams"}}}
     site.edit(kinds.QUEUE, "default-queue", tracked | {"spec": {"resources": {"gpu": {"quota": 2}}}})
     assert site.blockers() == ["adoption"]
+    assert "Argo CD" in site.finding("adoption").message
 
 
 def test_a_release_that_someone_else_left_pending_needs_consent(site):

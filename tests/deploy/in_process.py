@@ -56,6 +56,8 @@ def play(run, playbook="site", roles=None):
                     return played
                 if task.get("ansible.builtin.meta") == "end_role":
                     break
+                if task.get("ansible.builtin.meta") == "flush_handlers":
+                    continue
                 result = _act(run, task, registered, roles_ahead=names[position + 1 :])
                 played.results.append(result)
                 registered = result if "register" in task else registered

@@ -4,6 +4,7 @@ import pytest
 
 from aliquot.cluster.admission import try_half_gpu_pod
 from aliquot.errors import ClusterError
+from aliquot.kube import kinds
 from tests.deploy.support import running_site
 from tests.lab.driver import Driver, eventually
 

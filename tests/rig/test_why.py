@@ -154,7 +154,9 @@ def binder_with(site, key, value):
         )
         site.kubectl("rollout", "status", "-n", KAI, "deployment/binder")
 
-    original = site.get("configs.kai.scheduler", "kai-config")["spec"]["binder"]["resourceReservation"][key]
+    original = site.get("configs.kai.scheduler", "kai-config")["spec"]["binder"]["resourceReservation"].get(
+        key
+    )
     roll_out(value)
     try:
         yield
@@ -288,17 +290,19 @@ def test_workloads_whose_pods_are_refused(tenant):
     tenant.expect(tenant.workload("Job", "percent", {"gpu-fraction": "50%"}), "request-invalid")
 
 
-def test_a_reservation_pod_that_runs_under_runc(tenant):
-    """The rig's default runtime is nvidia, so here it takes a class to get what no class gives elsewhere."""
+def test_a_reservation_pod_under_runc_gets_its_gpu_through_cdi_and_is_no_cause(tenant):
+    """Without CDI this pod would see no GPU. The rig has CDI on, so it cannot show `reservation-no-gpu`."""
     plain = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc"}
     tenant.create(plain | {"metadata": {"name": "plain"}})
     with binder_with(tenant.site, "runtimeClassName", "plain"):
-        tenant.create(tenant.pod("unreserved"))
-        answer = tenant.expect("unreserved", "reservation-no-gpu", in_files="reservation-not-ready")
-        tenant.site.kubectl("delete", "pod", "unreserved", "-n", tenant.namespace)
+        tenant.create(tenant.pod("reserved"))
+        tenant.running("reserved")
+        (reservation,) = tenant.site.items("pods", "-n", "kai-resource-reservation")
+        answer = tenant.why("reserved")
+        tenant.site.kubectl("delete", "pod", "reserved", "-n", tenant.namespace)
     tenant.site.kubectl("delete", "runtimeclass", "plain")
 
-    assert "binder.runtimeClassName: nvidia" in answer["causes"][0]["fix"]
+    assert (reservation["spec"]["runtimeClassName"], causes(answer)) == ("plain", [])
 
 
 def test_services_that_are_down(tenant):

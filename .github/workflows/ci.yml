@@ -29,6 +29,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0  # tests/release runs the commit of the last release
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:

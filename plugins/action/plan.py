@@ -15,7 +15,7 @@ from aliquot.deploy.plan.model import ROLES
 from aliquot.util.trees import Tree
 
 # Ansible loads this plugin once and then forks for each task. Without this, each fork and the exit would search all
-# the loaded modules for garbage, which makes a run with nothing to change about a tenth slower.
+# the loaded modules for garbage.
 gc.freeze()
 
 
@@ -41,7 +41,7 @@ class ActionModule(ClusterAction):
             return run.start_role([role, *ahead.names], self.earlier_plan)
         _, planned = run.preflight(roles=ROLES if ahead.is_all and not ahead.names else ahead.names)
         if planned.outline and not planned.outline.has_work and ahead.is_all:
-            # A task of its own would cost a run with nothing to change a fifth of its time.
+            # Waiting here spares a run with nothing to change a further task, and so a fork and a login.
             return replace(planned, remarks=planned.remarks + run.wait_for_all(planned.outline).remarks)
         return planned
 

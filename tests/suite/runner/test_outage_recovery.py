@@ -7,7 +7,7 @@ import pytest
 from aliquot.kube import RetryPolicy, retry
 from aliquot.suite import CheckResult, Failed, Profile, Untested
 from aliquot.suite.runner import dispatch
-from tests.deploy.test_waiting import Clock, outage
+from tests.deploy.gates.test_waiting import Clock, outage
 
 
 @pytest.fixture

@@ -126,6 +126,7 @@ def site(tmp_path):
         yield running
 
 
+@pytest.mark.lasts(90)
 def test_a_locked_install_and_conformance_need_nothing_but_the_list(mirror, site, tmp_path, capsys):
     def lock(path, *options):
         site.declare(**STACK, **mirror.variables)

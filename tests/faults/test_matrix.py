@@ -40,6 +40,7 @@ def test_a_staged_fault_is_caught(lab, tmp_path, monkeypatch, row):
 @pytest.mark.parametrize(
     "spec", [pytest.param(spec, id=title(spec), marks=pytest.mark.lab(spec)) for spec in LABS]
 )
+@pytest.mark.lasts(60)
 def test_without_a_fault_every_check_of_the_labs_rows_passes(lab, tmp_path, spec):
     rows = [row for row in MATRIX if row.lab is spec]
     checks = {check for row in rows for check in row.checks}

@@ -42,6 +42,7 @@ def ceiling_of(report):
     return ceiling
 
 
+@pytest.mark.lasts(70)
 def test_a_broken_and_an_absent_cluster_get_their_verdicts_and_commands_that_work(site, tmp_path):
     def run(*command):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
@@ -84,6 +85,7 @@ def test_a_broken_and_an_absent_cluster_get_their_verdicts_and_commands_that_wor
     assert json.loads((tmp_path / "out/fleet.json").read_text()) == fleet
 
 
+@pytest.mark.lasts(50)
 def test_a_rollout_proves_one_cluster_and_halts_over_another_in_its_wave(lab, memory, tmp_path, capsys):
     components = ("gpu_operator", "gpu_fractioning", "kai_scheduler")
     good = variables_of(lab.inventory) | {f"aliquot_{name}_ownership": "verify" for name in components}

@@ -27,6 +27,7 @@ class CallbackModule(CallbackBase):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(120)
 def test_the_enforcers_restart_is_noticed_and_was_announced(tmp_path):
     (tmp_path / "host_vars").mkdir()  # It belongs to another inventory, whose cluster has the same name.
     (tmp_path / "host_vars/lab.yml").write_text("aliquot_context: production")

@@ -62,6 +62,7 @@ def start_tenant(site):
     eventually(lambda: dig(site.pod("tenant"), "status.phase") == "Running")
 
 
+@pytest.mark.lasts(110)
 def test_no_planted_credential_shows_anywhere(tmp_path, monkeypatch, capsys):
     (tmp_path / "registry").mkdir()
     reports = tmp_path / "reports"

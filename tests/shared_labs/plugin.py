@@ -12,6 +12,7 @@ POOL, GROUP = pytest.StashKey[LabPool](), pytest.StashKey[str]()
 def pytest_configure(config):
     config.addinivalue_line("markers", "lab(spec): runs in the shared lab of a tests.shared_labs.LabSpec")
     config.addinivalue_line("markers", "spoils_lab: changes its lab for good, and so runs last in it")
+    config.addinivalue_line("markers", "lasts(seconds): takes about so long in CI, and so starts early")
 
 
 @pytest.fixture(scope="session")
@@ -62,6 +63,8 @@ def _spoils_lab(item):
 
 
 def _estimated_seconds(item):
+    if mark := item.get_closest_marker("lasts"):
+        return mark.args[0]
     is_slow = any(map(item.get_closest_marker, ("slow", "soak")))
     if item.get_closest_marker("lab"):
         return 10 if is_slow else 5

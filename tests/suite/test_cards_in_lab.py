@@ -13,6 +13,7 @@ def conform(site, *check_ids, wait=(), **variables):
     return site.conform(*(f"--check={each}" for each in check_ids), *wait, **variables)
 
 
+@pytest.mark.lasts(60)
 def test_nv_fractions_beside_tenants(tmp_path):
     with installed(tmp_path, "NvFractions", nodes=[NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)]) as site:
         tenant = site.tenant("quarter", 0.25)
@@ -35,6 +36,7 @@ def test_nv_fractions_beside_tenants(tmp_path):
     assert "a tenant uses the MPS server" in beside_mps_client["isolation.sm-sharing-faults"]["message"]
 
 
+@pytest.mark.lasts(50)
 def test_a_scheduler_that_spreads_must_run_out_of_places_for_the_other_compute_mode(tmp_path):
     values = {"global": {"gpuSharingMode": "NvFractions"}, "scheduler": {"placementStrategy": "spread"}}
     nodes = [NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)]
@@ -44,6 +46,7 @@ def test_a_scheduler_that_spreads_must_run_out_of_places_for_the_other_compute_m
     assert (check["outcome"], check["evidence"]["sm_sharing_halves"]) == ("passed", 5)
 
 
+@pytest.mark.lasts(60)
 def test_the_isolators_monitor_must_run_if_declared_and_is_known_to_miss_the_probe(tmp_path):
     values = {"monitor": {"enabled": True}}
     with installed(tmp_path, "HamiCore") as site:

@@ -16,6 +16,7 @@ LEAVE_A_POD_PENDING = [
 ]
 
 
+@pytest.mark.lasts(130)
 def test_hami_core_on_a_single_gpu_is_conformant(tmp_path):
     with installed(tmp_path, "HamiCore", nodes=ONE_GPU) as site:
         result = site.conform()
@@ -25,6 +26,7 @@ def test_hami_core_on_a_single_gpu_is_conformant(tmp_path):
     assert result["scheduling.multi-device"]["outcome"] == "not_applicable"
 
 
+@pytest.mark.lasts(150)
 def test_non_memory_enforced_with_spreading_is_measured_and_other_claims_about_it_fail(tmp_path):
     values = {"global": {"gpuSharingMode": "NonMemoryEnforced"}, "scheduler": {"placementStrategy": "spread"}}
     with installed(tmp_path, "NonMemoryEnforced", kai_values=values) as site:
@@ -55,6 +57,7 @@ def test_disabled_is_conformant_and_fails_a_claim_that_it_shares(site):
     assert "KAI refused a pod" in as_sharing["scheduling.halves-share"]["message"]
 
 
+@pytest.mark.lasts(50)
 def test_before_the_preemption_delay_no_pod_is_left_pending_beside_a_tenant(tmp_path):
     with installed(
         tmp_path, "NonMemoryEnforced", kai="v0.16.8", kai_values={"global": {"gpuSharing": True}}
@@ -68,6 +71,7 @@ def test_before_the_preemption_delay_no_pod_is_left_pending_beside_a_tenant(tmp_
         assert site.is_undisturbed(tenant)
 
 
+@pytest.mark.lasts(60)
 def test_where_the_scale_adjuster_runs_a_pod_is_left_pending_only_on_request(tmp_path):
     values = {"global": {"gpuSharing": True, "clusterAutoscaling": True}}
     with installed(tmp_path, "NonMemoryEnforced", kai="v0.17.0", kai_values=values, nodes=ONE_GPU) as site:

@@ -44,6 +44,7 @@ def is_allowed(site, verb, resource, namespace=None, group="", **more):
 
 
 @pytest.mark.slow
+@pytest.mark.lasts(140)
 def test_the_full_suite_is_conformant_and_keeps_the_charts_namespace(site, as_service_account):
     writes = site.writes()
 

@@ -33,6 +33,7 @@ def test_the_walk_takes_every_change():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), list(pairwise(WALK)))
+@pytest.mark.lasts(30)
 def test_a_change_ends_conformant(site, old, new):
     start_in(site, old)
     drivers, operators = (

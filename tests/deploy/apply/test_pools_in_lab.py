@@ -38,6 +38,7 @@ def runs(site, name):
     return dig(site.cluster.get(kinds.POD, name, "vision"), "status.phase") == "Running"
 
 
+@pytest.mark.lasts(150)
 def test_tenants_keep_running_while_their_pools_are_sliced_anew_and_then_not_at_all(tmp_path):
     with running_site(tmp_path / "lab", nodes=pools.NODES) as site:
         site.cluster.create(pools.VISION_NAMESPACE)
@@ -72,6 +73,7 @@ def test_tenants_keep_running_while_their_pools_are_sliced_anew_and_then_not_at_
         assert not site.has_work()
 
 
+@pytest.mark.lasts(70)
 def test_mixed_pools_on_rke2_with_a_dead_and_a_broken_node_end_conformant_and_name_them(tmp_path):
     def shape(name, gpus, socket="/run/k3s/containerd/containerd.sock", **more):
         labels, taints = {"pool": name.partition("-")[0]}, ["example.dev/gpu=yes:NoSchedule"]

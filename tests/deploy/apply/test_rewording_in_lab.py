@@ -57,6 +57,7 @@ def install_and_conform(folder, *, reword):
         return outcomes, messages_of(site)
 
 
+@pytest.mark.lasts(170)
 def test_every_check_ends_the_same_when_every_message_is_reworded(tmp_path):
     reworded_outcomes, reworded = install_and_conform(tmp_path / "reworded", reword=True)
     outcomes, messages = install_and_conform(tmp_path / "plain", reword=False)

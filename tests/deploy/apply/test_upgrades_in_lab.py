@@ -94,6 +94,7 @@ def history(site, release):
     return [each["chart"] for each in json.loads(site.helm("history", release, "-n", release, "-o", "json"))]
 
 
+@pytest.mark.lasts(100)
 def test_an_upgrade_goes_line_by_line_and_clears_one_node_at_a_time(own_site):
     site = own_site
     site.declare(**STACK, pins="2026-06", gpu_operator_version="v25.10.1")
@@ -124,6 +125,7 @@ def test_an_upgrade_goes_line_by_line_and_clears_one_node_at_a_time(own_site):
     assert not site.has_work()
 
 
+@pytest.mark.lasts(70)
 def test_a_budget_stops_the_restart_with_no_node_cordoned_and_the_rerun_finishes(site):
     start_with(site, NEW)
     tenants = one_tenant_on_each_node(site)
@@ -148,6 +150,7 @@ def test_a_budget_stops_the_restart_with_no_node_cordoned_and_the_rerun_finishes
     assert_at_rest(site)
 
 
+@pytest.mark.lasts(40)
 def test_a_run_killed_half_way_and_taken_back_spares_the_node_that_it_never_reached(site):
     start_with(site, OLD)
     tenants = one_tenant_on_each_node(site)
@@ -171,6 +174,7 @@ def test_a_run_killed_half_way_and_taken_back_spares_the_node_that_it_never_reac
     assert_at_rest(site)
 
 
+@pytest.mark.lasts(50)
 def test_kai_keeps_the_mode_on_the_way_up_and_queues_and_workloads_on_the_way_down(site):
     stack = STACK | {"pins": "2026-08", "driver_version": OLD}
     start_with(site, OLD)

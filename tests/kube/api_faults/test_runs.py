@@ -46,6 +46,7 @@ def install(site, proxy):
     return audit.stored(site, offset), audit.pods_started(site, offset, "nvidia-driver-daemonset")
 
 
+@pytest.mark.lasts(130)
 def test_an_install_rides_out_every_transient_fault_and_a_restart(site, install):
     writes, driver_starts = install
     runs.assert_converged(site)

@@ -19,6 +19,7 @@ from aliquot.upstream.pod_keys import (
     DEVICE_COUNT_ANNOTATION,
     FRACTION_ANNOTATION,
     MEMORY_ANNOTATION,
+    MPS_ANNOTATION,
 )
 
 rule = partial(check, modes=SHARING, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
@@ -81,5 +82,5 @@ def test_the_named_container_exists(cluster: ClusterUnderTest, result: CheckResu
 def test_mps_needs_a_fraction(cluster: ClusterUnderTest, result: CheckResult) -> None:
     if Feature.CONTAINER_KEYS.is_declared(cluster.spec):
         raise NotApplicable("KAI is not known to have this rule from v0.18")
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
-    expect_refused(cluster, result, dry_run_spec({"mps": "true"}), valid=dry_run_spec(HALF | {"mps": "true"}))
+    mps = {MPS_ANNOTATION: "true"}
+    expect_refused(cluster, result, dry_run_spec(mps), valid=dry_run_spec(HALF | mps))

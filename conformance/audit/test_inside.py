@@ -20,17 +20,22 @@ from aliquot.suite import (
 from aliquot.suite.cluster import bookings
 from aliquot.suite.cluster.occupancy import reserved_uuids
 from aliquot.suite.cluster.shells import Answers
-from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE, VISIBLE_DEVICES
+from aliquot.upstream.pod_keys import (
+    HAMI_LIMIT,
+    INJECTED_LIMIT,
+    INJECTED_REQUEST,
+    PRELOAD_FILE,
+    VISIBLE_DEVICES,
+)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count
 
-# Source: kai-scheduler/gpu-fractioning@23ad945b fractioning-manager/fractiond/internal/injection/injection.go
 SCRIPT = f"""
 echo "visible=${VISIBLE_DEVICES}"
 echo "hami_limit=${HAMI_LIMIT}"
-echo "nv_request=$NVIDIA_GPU_MEMORY_REQUEST"
-echo "nv_limit=$NVIDIA_GPU_MEMORY_LIMIT"
+echo "nv_request=${INJECTED_REQUEST}"
+echo "nv_limit=${INJECTED_LIMIT}"
 if [ -f {PRELOAD_FILE} ]; then
   while read -r library || [ -n "$library" ]; do
     case "$library" in *libvgpu*) [ -s "$library" ] && [ -r "$library" ] && echo "library=$library";; esac

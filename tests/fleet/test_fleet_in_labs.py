@@ -137,7 +137,7 @@ def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(site, tmp
     server = yaml.safe_load(site.lab.kubeconfig.read_text())["clusters"][0]["cluster"]
     (tmp_path / "ca.crt").write_bytes(base64.b64decode(server["certificate-authority-data"]))
     (tmp_path / "variables.json").write_text(json.dumps(variables))
-    monkeypatch.setattr(in_cluster, "ACCOUNT", tmp_path)
+    monkeypatch.setattr(in_cluster, "SERVICE_ACCOUNT_FOLDER", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", server["server"].rpartition(":")[2])
 

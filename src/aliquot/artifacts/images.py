@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from aliquot.helm.manifests import parse_manifests
+from aliquot.upstream import chart_objects
 from aliquot.upstream.chart_values import OPERANDS_BUILT_PER_OS, OS_TAGGED_BY_MAJOR_VERSION, VM_OPERANDS
 from aliquot.upstream.node_labels import KERNEL_LABEL, OS_LABELS
 from aliquot.util import objects
@@ -41,9 +42,8 @@ def _of_object(item: Tree, systems: Collection[str]) -> Iterator[str]:
     elif item["kind"] == "NVIDIADriver":
         yield from _of_operand("driver", item["spec"], systems)
     elif item["kind"] == "ConfigMap":  # KAI's Config waits in one for the hook that applies it
-        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
         for name, text in (item.get("data") or {}).items():
-            if name.endswith(".yaml") and "apiVersion: kai.scheduler/" in text:
+            if name.endswith(".yaml") and chart_objects.KAI_CONFIG_MARK in text:
                 yield from _anywhere(parse_manifests(text))
     elif item["kind"] != "CustomResourceDefinition":
         yield from _anywhere(item)
@@ -73,22 +73,23 @@ def _anywhere(value: Any) -> Iterator[str]:
         return
     if isinstance(value.get("image"), str):
         yield value["image"]
-    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/templates/operator.yaml
-    if str(value.get("name")).endswith("_IMAGE") and "/" in str(value.get("value")):
+    if str(value.get("name")).endswith(chart_objects.IMAGE_VARIABLE_SUFFIX) and "/" in str(
+        value.get("value")
+    ):
         yield value["value"]
     if isinstance(value.get("env"), list):
         yield from _in_variable_pairs(value["env"])
-    # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
-    if all(isinstance(value.get(key), str) for key in ("repository", "name", "tag")):
-        yield f"{value['repository']}/{value['name']}:{value['tag']}"
+    repository, name, tag = map(value.get, chart_objects.KAI_IMAGE_FIELDS)
+    if all(isinstance(part, str) for part in (repository, name, tag)):
+        yield f"{repository}/{name}:{tag}"
     yield from _anywhere(list(value.values()))
 
 
 def _in_variable_pairs(env: list[Any]) -> Iterator[str]:
     """Yield each image that a container is given in two variables, one for the repository and one for the tag."""
     values = {str(dig(entry, "name")): dig(entry, "value") for entry in env}
-    # Source: kai-scheduler/gpu-fractioning@97130aba operator/charts/templates/deployment.yaml
+    suffix = chart_objects.REPOSITORY_VARIABLE_SUFFIX
     for name, repository in values.items():
-        if name.endswith("_IMAGE_REPOSITORY") and repository:
-            tag = values.get(name.removesuffix("_REPOSITORY") + "_TAG")
+        if name.endswith(suffix) and repository:
+            tag = values.get(name.removesuffix(suffix) + chart_objects.TAG_VARIABLE_SUFFIX)
             yield f"{repository}:{tag}" if tag else repository

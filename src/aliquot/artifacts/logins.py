@@ -2,12 +2,10 @@
 
 import base64
 import json
-import os
 import subprocess
-import sys
-from pathlib import Path
 
 from aliquot.errors import InputError
+from aliquot.upstream.credential_files import registry_login_files
 from aliquot.util.trees import Tree
 
 HELPER_SECONDS = 30
@@ -17,7 +15,7 @@ _DOCKER_HUB = "https://index.docker.io/v1/"
 def basic_login(host: str) -> str | None:
     """Return the value of an Authorization header for this registry, if the user has logged in to it."""
     names = (_DOCKER_HUB, host, "registry-1.docker.io") if host == "docker.io" else (host, f"https://{host}")
-    for path in _files():
+    for path in registry_login_files():
         try:
             config = json.loads(path.read_text())
             for name in names:
@@ -28,16 +26,6 @@ def basic_login(host: str) -> str | None:
         except (OSError, ValueError, AttributeError):
             raise InputError(f"cannot read the registry logins in {path}. Log in again.") from None
     return None
-
-
-def _files() -> list[Path]:
-    usual = Path.home() / ("Library/Preferences" if sys.platform == "darwin" else ".config")
-    # Source: helm/helm@v4.2.0 pkg/helmpath/lazypath.go pkg/cli/environment.go
-    helm = os.environ.get("HELM_CONFIG_HOME") or Path(os.environ.get("XDG_CONFIG_HOME") or usual, "helm")
-    return [
-        Path(os.environ.get("HELM_REGISTRY_CONFIG") or Path(helm, "registry/config.json")),
-        Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json"),
-    ]
 
 
 def _stored(config: Tree, name: str) -> str | None:

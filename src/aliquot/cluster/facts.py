@@ -10,12 +10,12 @@ from aliquot.helm.releases import Release, read_release
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS
+from aliquot.upstream.chart_objects import HELM_CHART_KIND
 from aliquot.upstream.platforms import detect_platform
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-# Source: rancher/rke2@6ce1a801 charts/build-chart.sh
-_HELM_CHART = kinds.Kind("helm.cattle.io/v1", "HelmChart", "helmcharts", True)
+_HELM_CHART = kinds.Kind(*HELM_CHART_KIND, namespaced=True)
 
 
 class Facts:

@@ -18,9 +18,9 @@ from aliquot.cluster.pods import controller, has_ended
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import KAI_SCHEDULER, Component
+from aliquot.upstream import chart_objects, pod_keys
 from aliquot.upstream import object_names as names
-from aliquot.upstream import pod_keys, thresholds
-from aliquot.util import objects, versions
+from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 KAI_SERVICES = tuple(name for name in names.KAI_DEPLOYMENTS.values() if name != names.SCALE_ADJUSTER)
@@ -92,12 +92,7 @@ class InstalledStack:
     @property
     def has_cdi(self) -> bool:
         """Return whether the GPU Operator offers GPUs as CDI devices."""
-        # Source: kai-scheduler/KAI-Scheduler@45103d4c pkg/operator/operands/common/gpu_operator.go
-        if not ((policy := self.cluster_policy) and dig(policy, "spec.cdi.enabled")):
-            return False
-        version = objects.labels(policy).get(names.VERSION_LABEL)
-        is_old = versions.below(version, thresholds.OPERATOR_CDI_BY_DEFAULT)
-        return not is_old or bool(dig(policy, "spec.cdi.default"))
+        return chart_objects.offers_cdi(self.cluster_policy or {})
 
     @property
     def runtime_class(self) -> str:

@@ -13,12 +13,11 @@ from aliquot.kube import Cluster, kinds
 from aliquot.reports import folder
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner.report import BUNDLES
+from aliquot.upstream.credential_files import SERVICE_ACCOUNT_FOLDER
 from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree, dig
 
 CONTEXT = "in-cluster"
-# Source: kubernetes/client-go@v0.34.3 rest/config.go
-ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CRON_JOB = NAMESPACE
 REPORT = f"{NAMESPACE}-report"
 ARCHIVE = "report.tar.gz"
@@ -33,7 +32,7 @@ def write_kubeconfig(path: Path) -> None:
     It names the token's file, which the kubelet renews, and it needs no cluster DNS.
     """
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
-    if not (host and port and (ACCOUNT / "token").is_file()):
+    if not (host and port and (SERVICE_ACCOUNT_FOLDER / "token").is_file()):
         raise InputError(
             "this runs only in a pod with a ServiceAccount's token. Elsewhere use `aliquot conform`."
         )
@@ -42,9 +41,12 @@ def write_kubeconfig(path: Path) -> None:
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [
-            {"name": CONTEXT, "cluster": {"server": server, "certificate-authority": f"{ACCOUNT}/ca.crt"}}
+            {
+                "name": CONTEXT,
+                "cluster": {"server": server, "certificate-authority": f"{SERVICE_ACCOUNT_FOLDER}/ca.crt"},
+            }
         ],
-        "users": [{"name": CONTEXT, "user": {"tokenFile": f"{ACCOUNT}/token"}}],
+        "users": [{"name": CONTEXT, "user": {"tokenFile": f"{SERVICE_ACCOUNT_FOLDER}/token"}}],
         "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": CONTEXT}}],
     }
     path.write_text(json.dumps(config))

@@ -28,12 +28,10 @@ _CONNECTION_VARIABLES = (
     *("context", "kubeconfig", "cluster_uid", "registry", "registry_ca_file", "pull_secrets", "probe_image"),
     *("helm", "rehearsal", *(f"{name}_ownership" for name in COMPONENTS)),
 )
-# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
 _TRANSIENT_TAINTS = (
     node_labels.STATE_TAINT_PREFIX,
     karpenter.DISRUPTED_TAINT,
-    "ToBeDeleted",
-    "DeletionCandidate",
+    *node_labels.SCALE_DOWN_TAINTS,
 )
 _OS_IDS = {"amazon_linux": "amzn", "bottlerocket": "bottlerocket", "cos": "cos", "talos": "talos"}
 _OS_ID_LABEL, _OS_VERSION_LABEL = node_labels.OS_LABELS

@@ -17,6 +17,7 @@ from aliquot.suite.outcomes import CheckEnded, CheckResult, Failed, Untested
 from aliquot.suite.pods.manifests import NAMESPACE, STEPS_ANNOTATION
 from aliquot.suite.pods.probe_specs import HALF_GPU, PROBE, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod, describe
+from aliquot.upstream.kube_messages import EVICTED
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -165,8 +166,7 @@ class MemoryHolders:
 
 def _loss(pod: Tree | None) -> tuple[HolderOutcome, str] | None:
     """Return how a holder's pod lost its GPU memory, or None if it still has it."""
-    # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go
-    if pod is None or objects.is_deleting(pod) or dig(pod, "status.reason") == "Evicted":
+    if pod is None or objects.is_deleting(pod) or dig(pod, "status.reason") == EVICTED:
         cause = objects.condition(pod or {}, "DisruptionTarget").get("message", "it was deleted")
         return HolderOutcome.EVICTED, cause
     for status in dig(pod, "status.containerStatuses", []):

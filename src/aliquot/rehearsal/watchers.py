@@ -10,7 +10,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import GPU_FRACTIONING, Spec
 from aliquot.rehearsal.observed import Outages
 from aliquot.upstream.node_labels import UPGRADE_DONE, UPGRADE_REQUIRED, UPGRADE_STATE_LABEL
-from aliquot.upstream.object_names import FRACTIOND
+from aliquot.upstream.object_names import FRACTIOND, ISOLATOR_WEBHOOK
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -132,5 +132,4 @@ def _caps(enforcer: str, pod: Tree, node: str) -> bool:
     owner = pods.controller(pod) or {}
     if enforcer == GPU_FRACTIONING:
         return str(owner.get("name")).endswith(f"-{FRACTIOND}") and node == pod["spec"].get("nodeName")
-    # Source: Project-HAMi/KAI-resource-isolator@01469bcf chart/kai-resource-isolator/templates/_helpers.tpl
-    return owner.get("kind") == "ReplicaSet" and "-webhook-" in owner["name"]
+    return owner.get("kind") == "ReplicaSet" and f"-{ISOLATOR_WEBHOOK}-" in owner["name"]

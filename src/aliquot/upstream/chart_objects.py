@@ -2,7 +2,10 @@
 
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.upstream.catalog import UPSTREAM
-from aliquot.upstream.object_names import DRIVER_DAEMON_SET, NFD
+from aliquot.upstream.object_names import DRIVER_DAEMON_SET, NFD, VERSION_LABEL
+from aliquot.upstream.thresholds import OPERATOR_CDI_BY_DEFAULT
+from aliquot.util import objects, versions
+from aliquot.util.trees import Tree, dig
 
 CRDS = {
     KAI_SCHEDULER: (
@@ -52,3 +55,26 @@ KEEP = {"helm.sh/resource-policy": "keep"}
 
 # Source: kubernetes/kubernetes@v1.29.0 pkg/apis/scheduling/types.go
 CRITICAL_CLASSES = ["system-node-critical", "system-cluster-critical"]
+
+# How a rendered chart names the images that are in no pod template.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/templates/_helpers.tpl
+KAI_CONFIG_MARK = "apiVersion: kai.scheduler/"
+"""A file in a ConfigMap that has this text holds KAI's Config."""
+KAI_IMAGE_FIELDS = ("repository", "name", "tag")
+# Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/templates/operator.yaml
+IMAGE_VARIABLE_SUFFIX = "_IMAGE"
+# Source: kai-scheduler/gpu-fractioning@97130aba operator/charts/templates/deployment.yaml
+REPOSITORY_VARIABLE_SUFFIX, TAG_VARIABLE_SUFFIX = "_IMAGE_REPOSITORY", "_IMAGE_TAG"
+
+# Source: rancher/rke2@6ce1a801 charts/build-chart.sh
+HELM_CHART_KIND = ("helm.cattle.io/v1", "HelmChart", "helmcharts")
+"""The API version, kind and plural of the object through which RKE2 installs a chart."""
+
+
+def offers_cdi(policy: Tree) -> bool:
+    """Return whether a ClusterPolicy offers GPUs as CDI devices, as KAI's operator judges it."""
+    # Source: kai-scheduler/KAI-Scheduler@45103d4c pkg/operator/operands/common/gpu_operator.go
+    if not dig(policy, "spec.cdi.enabled"):
+        return False
+    is_old = versions.below(objects.labels(policy).get(VERSION_LABEL), OPERATOR_CDI_BY_DEFAULT)
+    return not is_old or bool(dig(policy, "spec.cdi.default"))

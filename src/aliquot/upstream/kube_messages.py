@@ -22,12 +22,14 @@ BEFORE_PREEMPTION_REASONS = "preemption:"
 # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/events/event.go pkg/controller/controller_utils.go
 # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/schedule_one.go
 # Source: kubernetes/api@v0.34.3 core/v1/types.go
-ROUTINE_EVENTS = ("Scheduled", "Pulled", "Created", "Started", "Killing", "SuccessfulCreate", "Unschedulable")
+UNSCHEDULABLE = "Unschedulable"
+ROUTINE_EVENTS = ("Scheduled", "Pulled", "Created", "Started", "Killing", "SuccessfulCreate", UNSCHEDULABLE)
 FAILED_CREATE, FAILED_SANDBOX, PULLING = "FailedCreate", "FailedCreatePodSandBox", "Pulling"
 
 # The reasons and conditions in the status of a pod or a container.
 # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go pkg/kubelet/events/event.go
-EVICTION_REASONS = ("Evicted", "Preempting")
+EVICTED = "Evicted"
+EVICTION_REASONS = (EVICTED, "Preempting")
 # Source: kubernetes/kubernetes@0080b770 pkg/kubelet/lifecycle/predicate.go
 KUBELET_REFUSAL = re.compile("UnexpectedAdmissionError$|OutOf")
 # Source: kubernetes/api@v0.34.3 core/v1/types.go
@@ -52,6 +54,8 @@ UNRESOLVABLE_CDI_DEVICE = re.compile("unresolvable CDI device")
 # Source: containerd/containerd@v2.1.4 internal/cri/config/config.go
 # Source: cri-o/cri-o@f954a17e internal/oci/oci.go
 NO_RUNTIME_HANDLER = re.compile(r"no runtime for \S+ is configured|failed to find runtime handler")
+# Source: golang/go@11d83d11 src/os/exec/lp_unix.go
+EXECUTABLE_NOT_FOUND = "executable file not found"
 
 # KAI names its pod webhooks after their Service, and the API server names the webhook that refuses.
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/admission/resources.go

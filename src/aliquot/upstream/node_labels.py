@@ -80,6 +80,10 @@ HOST_DRIVER = "pre-installed"
 # Source: NVIDIA/gpu-operator@v26.7.0 cmd/gpu-operator/main.go
 WAS_CORDONED_ANNOTATION = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
+SCALE_DOWN_TAINTS = ("ToBeDeleted", "DeletionCandidate")
+"""Cluster Autoscaler's taints on a node that it is removing, or may remove, start with these."""
+
 TRANSIENT_TAINT_PREFIXES = (
     STATE_TAINT_PREFIX,
     # Source: kubernetes/cloud-provider@v0.34.3 api/well_known_taints.go

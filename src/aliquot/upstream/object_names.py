@@ -22,6 +22,10 @@ NAME_LABEL = "app.kubernetes.io/name"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 VERSION_LABEL = "app.kubernetes.io/version"
 
+# Source: kai-scheduler/gpu-fractioning@340d7e56 operator/internal/common/daemonmgr/managed_daemon.go
+# Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
+COMPONENT_LABEL = "app.kubernetes.io/component"
+
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/templates/operator.yaml
 GPU_OPERATOR_DEPLOYMENT = "gpu-operator"
 
@@ -90,12 +94,12 @@ FRACTIONING_NAME = "gpu-fractioning"
 # Source: kai-scheduler/gpu-fractioning@db0ba2ec operator/charts/templates/default-cr.yaml
 FRACTIONING_CONFIG_NAME = "default"
 
-# The last word of each DaemonSet's name. Fractioning's are also the values of the label `component`.
+# The last word of each workload's name. Fractioning's are also the values of the label `component`.
 # Source: kai-scheduler/gpu-fractioning@99edf17d operator/internal/common/daemonmgr/daemonset_helpers.go
 # Source: kai-scheduler/gpu-fractioning@340d7e56 operator/internal/common/daemonmgr/managed_daemon.go
 FRACTIOND, MPSD = "fractiond", "mpsd"
 # Source: Project-HAMi/KAI-resource-isolator@01469bcf chart/kai-resource-isolator/templates/_helpers.tpl
-LIBSYNC = "libsync"
+LIBSYNC, ISOLATOR_WEBHOOK = "libsync", "webhook"
 ISOLATOR_NAME, ISOLATOR_DEPLOYMENT_SUFFIX = "kai-resource-isolator", "kai-resource-isolator-webhook"
 
 # Source: NVIDIA/gpu-operator@v26.7.0 assets/state-operator-validation/0500_daemonset.yaml

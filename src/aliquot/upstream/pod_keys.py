@@ -98,3 +98,15 @@ TIME_SLICING, SM_SHARING = "time-slicing", "sm-sharing"
 CANNOT_CREATE_REASONS = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
 # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/images/types.go
 CANNOT_PULL_REASONS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+# Source: NVIDIA/nvidia-container-toolkit@v1.20.0 internal/config/image/envvars.go
+DRIVER_CAPABILITIES = "NVIDIA_DRIVER_CAPABILITIES"
+# Unconfirmed: CUDA's manual has this variable. It is set, and nothing is matched on it.
+CACHE_DISABLE = "CUDA_CACHE_DISABLE"
+
+# Source: kai-scheduler/gpu-fractioning@23ad945b fractioning-manager/fractiond/internal/injection/injection.go
+INJECTED_REQUEST, INJECTED_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
+"""fractiond gives a fraction's container these variables."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
+MPS_ANNOTATION = "mps"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from aliquot.kube import ApiError, Deadline, kinds
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.outcomes import Failed, NotApplicable, Untested
+from aliquot.upstream.object_names import COMPONENT_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import dig
 
@@ -31,12 +32,10 @@ class MetricsReader:
         assert exporter is not None
         if not dig(enforcer.values, exporter.switch, exporter.on_by_default):
             raise NotApplicable(f"{exporter.switch} is off in the values of {enforcer.name}")
-        # Source: kai-scheduler/gpu-fractioning@340d7e56 operator/internal/common/daemonmgr/managed_daemon.go
-        # Source: Project-HAMi/KAI-resource-isolator@042a81db chart/kai-resource-isolator/templates/monitor-daemonset.yaml
         pods = node.api.list(
             kinds.POD,
             enforcer.namespace,
-            labels=f"app.kubernetes.io/component={exporter.component}",
+            labels=f"{COMPONENT_LABEL}={exporter.component}",
             fields=f"spec.nodeName={node.name},status.phase=Running",
         )
         if not pods:

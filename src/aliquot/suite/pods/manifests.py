@@ -11,7 +11,9 @@ from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
 from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
 from aliquot.upstream.pod_keys import (
+    CACHE_DISABLE,
     DELAY_ANNOTATION,
+    DRIVER_CAPABILITIES,
     MIN_MEMBER_ANNOTATION,
     PREEMPTIBILITY_LABEL,
     QUEUE_LABEL,
@@ -136,10 +138,8 @@ class ProbeManifests:
             "image": self.spec.probe_image,
             "command": ["python3", "-u", "/probe/probe.py", *options],
             "env": [
-                # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 internal/config/image/envvars.go
-                {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"},
-                # Unconfirmed: CUDA's manual has this variable. It is set, and nothing is matched on it.
-                {"name": "CUDA_CACHE_DISABLE", "value": "1"},
+                {"name": DRIVER_CAPABILITIES, "value": "compute,utility"},
+                {"name": CACHE_DISABLE, "value": "1"},
             ],
             "resources": {"requests": {"cpu": "10m", "memory": "256Mi"}, "limits": limits},
             "securityContext": {

@@ -13,6 +13,7 @@ from aliquot.suite.pods.manifests import NAMESPACE, steps_annotation
 from aliquot.suite.pods.probe_specs import PROBE
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
+from aliquot.upstream.kube_messages import EXECUTABLE_NOT_FOUND, UNSCHEDULABLE
 from aliquot.upstream.pod_keys import BOUND_CONDITION, CANNOT_CREATE_REASONS, CANNOT_PULL_REASONS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -32,10 +33,9 @@ class CudaError(Failed):
 def refusal(pod: Tree) -> str | None:
     """Return the scheduler's message if it has found no place for the pod, or else None."""
     scheduled = objects.condition(pod, "PodScheduled")
-    # Source: kubernetes/api@v0.34.3 core/v1/types.go
-    if dig(pod, "spec.nodeName") or scheduled.get("reason") != "Unschedulable":
+    if dig(pod, "spec.nodeName") or scheduled.get("reason") != UNSCHEDULABLE:
         return None
-    return " ".join(scheduled.get("message", "Unschedulable").split()).rstrip(".")
+    return " ".join(scheduled.get("message", UNSCHEDULABLE).split()).rstrip(".")
 
 
 def container_state(pod: Tree) -> Tree:
@@ -230,8 +230,7 @@ class ProbePod:
         raise Untested(f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}")
 
     def _cannot_find_python(self) -> bool:
-        # Source: golang/go@11d83d11 src/os/exec/lp_unix.go
-        return "executable file not found" in container_state(self.pod).get("message", "")
+        return EXECUTABLE_NOT_FOUND in container_state(self.pod).get("message", "")
 
 
 class ProbeProcess:

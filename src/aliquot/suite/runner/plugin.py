@@ -31,6 +31,8 @@ from aliquot.util.logs import show_log
 
 pytest_addoption = options.add_options
 
+_FIXTURES = ("cluster", "shell", "node", "result")
+_RENAMED = "pytest fixture:"
 _EACH_NODE = object()
 """The value of the fixture `node`. Each call of the check gets a NodeUnderTest in its place."""
 _CORRECT_THE_CHECK = "Correct the file that declares the check."
@@ -42,21 +44,22 @@ def pytest_configure(config: pytest.Config) -> None:
     if any(config.getoption(name, False) for name in only_lists):
         return
     config.pluginmanager.register(plugin := ConformancePlugin(config), "aliquot-conformance")
-    renamed = ModuleType("aliquot-renamed-fixtures")
-    for key, new in ALIASES.items():
-        kind, _, old = key.partition(":")
-        if kind == "pytest fixture":
-            setattr(renamed, old, _renamed_fixture(plugin, old, new))
-    config.pluginmanager.register(renamed)
+    names = {name: name for name in _FIXTURES}
+    names |= {key.removeprefix(_RENAMED): new for key, new in ALIASES.items() if key.startswith(_RENAMED)}
+    fixtures = ModuleType("aliquot-fixtures")
+    for name, current_name in names.items():
+        setattr(fixtures, name, _fixture(plugin, name, current_name))
+    config.pluginmanager.register(fixtures)
 
 
-def _renamed_fixture(plugin: "ConformancePlugin", old: str, new: str) -> object:
-    @pytest.fixture(name=old)
+def _fixture(plugin: "ConformancePlugin", name: str, current_name: str) -> object:
+    @pytest.fixture(name=name)
     def fixture(request: pytest.FixtureRequest) -> object:
-        warnings.warn(f"The fixture {old} is deprecated. Use {new}.", DeprecatedNameWarning, stacklevel=1)
-        return plugin.fixture_value(
-            new, request
-        )  # A released check may have its own fixture of the new name.
+        if name != current_name:
+            message = f"The fixture {name} is deprecated. Use {current_name}."
+            warnings.warn(message, DeprecatedNameWarning, stacklevel=1)
+        # This does not ask pytest, as a released check may have a fixture of its own with the current name.
+        return plugin.fixture_value(current_name, request)
 
     return fixture
 
@@ -77,30 +80,14 @@ class ConformancePlugin:
         self._summary = ""
 
     def fixture_value(self, name: str, request: pytest.FixtureRequest) -> object:
-        """Return the value of the fixture `cluster`, `node` or `result`."""
+        """Return the value of a fixture.
+
+        `cluster` is the ClusterUnderTest, and `shell` runs a script in a pod or on a node. `result` is the
+        CheckResult in which the check leaves its evidence and its outcome. `node` stands in for the node under test.
+        """
         if name == "result":
             return self._run.results[request.function.declaration]
-        return self._cluster if name == "cluster" else _EACH_NODE
-
-    @pytest.fixture
-    def cluster(self) -> ClusterUnderTest | None:
-        """Return the cluster under test."""
-        return self._cluster
-
-    @pytest.fixture
-    def shell(self) -> Shell:
-        """Return the Shell, which runs a script in a pod or on a node."""
-        return self._shell
-
-    @pytest.fixture
-    def node(self) -> object:
-        """Stand in for the node under test. The check is called once for each node, with its NodeUnderTest."""
-        return _EACH_NODE
-
-    @pytest.fixture
-    def result(self, request: pytest.FixtureRequest) -> CheckResult:
-        """Return the CheckResult in which this check leaves its evidence and its outcome."""
-        return self._run.results[request.function.declaration]
+        return {"cluster": self._cluster, "shell": self._shell, "node": _EACH_NODE}[name]
 
     def pytest_sessionstart(self) -> None:
         if self._config.get_verbosity() > 0:

@@ -163,6 +163,21 @@ def test_junit_shows_nothing_as_passed_that_did_not_pass(tmp_path):
     assert "Rerun: aliquot conform" in suites.find(".//failure").text
 
 
+@pytest.mark.parametrize("is_older", [False, True])
+def test_junit_gives_a_problems_next_step_if_the_report_has_one(tmp_path, is_older):
+    problem = {"message": "could not clean up", "next_step": "Look in the namespace."}
+    unclean = report() | {
+        "verdict": "incomplete",
+        "problems": [problem["message"]],
+        "problem_findings": [problem],
+    }
+    if is_older:
+        del unclean["problem_findings"]
+    published(tmp_path, unclean)
+    text = ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='verdict']/error").text
+    assert (problem["message"] in text, problem["next_step"] in text) == (True, not is_older)
+
+
 def test_a_clusters_words_stay_text_in_every_format(tmp_path):
     def tags(text):
         broken = report(f"a{text}".replace("\ud800", ""), "failed", node=f"n{text}", text=text)

@@ -236,7 +236,10 @@ class Rehearsal:
         is_violated = found["verdict"] == report.ConformanceVerdict.VIOLATED
         outcome = Outcome.FAILED if is_violated else Outcome.UNTESTED
         checks = [check for check in found["checks"] if check["outcome"] == outcome]
-        causes = [*(check["message"] for check in checks), *found["problems"], summary.headline(found)]
+        problems = (
+            summary.with_next_step(each.message, each.next_step, " ") for each in report.problems_in(found)
+        )
+        causes = [*(check["message"] for check in checks), *problems, summary.headline(found)]
         code = FailureCode.BASELINE if self._stage == BASELINE else FailureCode.NOT_CONFORMANT
         names = some(check["id"] for check in checks) or "conformance"
         self._fail(code if is_violated else FailureCode.INCONCLUSIVE, f"{names} {outcome}: {causes[0]}")

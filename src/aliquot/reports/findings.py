@@ -3,10 +3,11 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from aliquot.suite.outcomes import Outcome
+from aliquot.suite.runner.report import problems_in
 from aliquot.suite.runner.selection import Selection
 from aliquot.util.trees import Tree
 
@@ -60,8 +61,7 @@ def _finding(
     if results:
         stored = results[0].get("finding", results[0])
     else:
-        problems = report.get("problem_findings", [])
-        stored = next((each for each in problems if each["message"] == message), {"message": message})
+        stored = next(asdict(each) for each in problems_in(report) if each.message == message)
     are_few = len(ids) <= MOST_NAMED and message not in report["problems"]
     if bundle := next((each["bundle"] for each in results if each.get("bundle")), None):
         file = f"{folder}/{bundle['file']}"

@@ -8,6 +8,7 @@ from aliquot.reports.fleet import area_of
 from aliquot.reports.text import one_line, printable
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner import summary
+from aliquot.suite.runner.report import problems_in
 from aliquot.util.trees import Tree
 
 _TAGS = {
@@ -47,9 +48,8 @@ def _suite(cluster: Tree) -> Element:
     case = SubElement(suite, "testcase", classname=name, name="verdict")
     if report["verdict"] != "conformant":
         tag = "failure" if report["verdict"] == "violated" else "error"
-        _result(
-            case, tag, report["verdict"], "\n".join([summary.headline(report), *report["problems"]]), None
-        )
+        problems = (summary.with_next_step(each.message, each.next_step) for each in problems_in(report))
+        _result(case, tag, report["verdict"], "\n".join([summary.headline(report), *problems]), None)
     SubElement(suite, "system-out").text = summary.render(report)
     _count(suite)
     return suite

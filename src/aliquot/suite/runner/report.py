@@ -144,6 +144,12 @@ def _finding(finding: Finding) -> Tree:
     return {"message": finding.message, "next_step": finding.next_step}
 
 
+def problems_in(report: Tree) -> list[Finding]:
+    """Return what went wrong outside any check. An older report has only the messages, with no next step."""
+    next_steps = {each["message"]: each.get("next_step", "") for each in report.get("problem_findings", [])}
+    return [Finding(message, next_steps.get(message, "")) for message in report.get("problems", [])]
+
+
 def write(report: Tree, path: Path) -> None:
     write_atomically(path, json.dumps(report, indent=2) + "\n")
 

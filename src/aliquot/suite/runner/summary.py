@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from aliquot.suite.outcomes import Outcome
-from aliquot.util.trees import Tree
+from aliquot.suite.runner.report import problems_in
+from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
 
 _CAP_CHECK = "memory.past-share"
@@ -87,18 +88,17 @@ def _exceptions(report: Tree) -> Iterator[str]:
         ids_by_text = defaultdict(list)
         for check in report["checks"]:
             if check["outcome"] == outcome and check["message"] not in problems:
-                ids_by_text[_with_next_step(check["message"], check.get("finding", {}))].append(check["id"])
+                text = with_next_step(check["message"], dig(check, "finding.next_step", ""))
+                ids_by_text[text].append(check["id"])
         for text, ids in ids_by_text.items():
             yield f"{outcome.upper()} {some(ids)}\n  {text}"
     for check in report["checks"]:
         if check["outcome"] == Outcome.KNOWN_LIMIT and check["id"] in _SPELLED_OUT:
             yield f"KNOWN LIMIT {check['id']}\n  {check['message']}"
-    findings = {each["message"]: each for each in report.get("problem_findings", [])}
-    for problem in problems:
-        yield f"PROBLEM\n  {_with_next_step(problem, findings.get(problem, {}))}"
+    for problem in problems_in(report):
+        yield f"PROBLEM\n  {with_next_step(problem.message, problem.next_step)}"
 
 
-def _with_next_step(message: str, finding: Tree) -> str:
-    """Return the message with the finding's next step, which a check's own message already includes."""
-    next_step = finding.get("next_step", "")
-    return message if next_step in message else f"{message}\n  {next_step}"
+def with_next_step(message: str, next_step: str, separator: str = "\n  ") -> str:
+    """Return the message with its next step, which a check's own message already includes."""
+    return message if next_step in message else message + separator + next_step

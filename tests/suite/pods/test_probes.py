@@ -121,3 +121,20 @@ def test_steps_share_one_log_stream_until_it_ends(lines_of_first_stream, streams
 
     assert [running.step("kernel")["index"] for _ in log] == [0, 1, 2]
     assert len(opened) == streams
+
+
+def test_closing_a_probe_closes_the_log_stream_of_each_container():
+    cluster, streams = StillCluster(pod("p"), []), []
+
+    def follow_logs(*_, **__):
+        streams.append(line for line in ['ALIQUOT-PROBE {"index": 0, "ok": true} END', "more"])
+        return streams[-1]
+
+    cluster.follow_logs = follow_logs
+    main = ProbePod(cluster, pod("p"), Timeouts())
+    for each in (main, main.in_container("sidecar")):
+        each.step("kernel")
+
+    main.close()
+
+    assert [list(stream) for stream in streams] == [[], []]

@@ -1,7 +1,7 @@
 """Runs Deployments and Jobs of probes, and reads KAI's reasons for leaving a pod Pending."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from aliquot.kube import kinds
 from aliquot.suite.gpu import pending_risks
@@ -22,10 +22,10 @@ def running(
 ) -> Iterator[list[ProbePod]]:
     """Provide a workload's pods, once KAI has bound or refused each. The workload goes when the block ends."""
     workload = node.workspace.create(wrap(node.workspace.manifest(probe_spec, node.name), size))
-    try:
-        yield [ProbePod(node.api, pod, node.timeouts) for pod in _await_decisions(node, workload, size)]
-    finally:
-        node.workspace.cleaner.remove_workload(workload)
+    with ExitStack() as stack:
+        stack.callback(node.workspace.cleaner.remove_workload, workload)
+        pods = _await_decisions(node, workload, size)
+        yield [stack.enter_context(closing(ProbePod(node.api, pod, node.timeouts))) for pod in pods]
 
 
 def refused_for(node: NodeUnderTest, probe_spec: ProbeSpec) -> tuple[ProbePod, list[str]]:

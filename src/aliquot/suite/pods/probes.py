@@ -1,7 +1,7 @@
 """Drives one probe pod: steps go in through an annotation, and records come back in its log."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 
 from aliquot.cluster.pods import groups_of, has_ended
@@ -66,6 +66,7 @@ class ProbePod:
         self._cluster, self._timeouts, self._container = cluster, timeouts, container
         self._steps: list[str] = []
         self._log: Iterator[str] = iter(())
+        self._siblings: list[ProbePod] = []
         self._process_numbers = itertools.count(1)
         self.pod = pod
         """The Pod object, as last seen."""
@@ -78,7 +79,16 @@ class ProbePod:
 
     def in_container(self, container: str) -> "ProbePod":
         """Return the probe in another container of this pod. Call it once for each, as it counts its steps."""
-        return ProbePod(self._cluster, self.pod, self._timeouts, container)
+        self._siblings.append(ProbePod(self._cluster, self.pod, self._timeouts, container))
+        return self._siblings[-1]
+
+    def close(self) -> None:
+        """Close the log streams that steps in this pod's containers have left open. A later step opens a new one."""
+        for sibling in self._siblings:
+            sibling.close()
+        if isinstance(self._log, Generator):
+            with suppress(ValueError):  # after an interrupt a thread may still read it, until the pod is gone
+                self._log.close()
 
     @contextmanager
     def process(self, *, device: int = 0, bare: bool = False) -> Iterator["ProbeProcess"]:

@@ -51,6 +51,8 @@ class Workspace:
         self._writing = threading.RLock()
         self._is_closed = False
         self._names: Counter[str] = Counter()
+        self._probes: set[ProbePod] = set()
+        """The probes that have been submitted and not yet removed."""
 
     def sweep(self) -> None:
         """Remove the pods that a killed run left. Call it before looking for a free GPU, as they may hold one."""
@@ -81,7 +83,9 @@ class Workspace:
 
     def submit(self, probe_spec: ProbeSpec, node: str | None) -> ProbePod:
         """Create a probe pod, and return it without waiting for the scheduler."""
-        return ProbePod(self._cluster, self.create(self.manifest(probe_spec, node)), self._timeouts)
+        probe = ProbePod(self._cluster, self.create(self.manifest(probe_spec, node)), self._timeouts)
+        self._probes.add(probe)
+        return probe
 
     def provide_queue(self, manifest: Tree) -> None:
         """Create the queue. An administrator's queue of that name is used only with the same quota and weight."""
@@ -117,12 +121,19 @@ class Workspace:
             return error
 
     def remove(self, probes: Iterable[ProbePod]) -> None:
+        """Close the probes' log streams, and delete their pods."""
+        probes = list(probes)
+        self._probes.difference_update(probes)
+        for probe in probes:
+            probe.close()
         self.cleaner.remove_pods([probe.name for probe in probes])
 
     def close(self) -> None:
         """Remove all that this run made, found by label in case an interrupt hid something from us."""
         with self._writing:
             self._is_closed = True
+        for probe in self._probes.copy():
+            probe.close()
         if self._lease is None:
             return
         with self._lease:

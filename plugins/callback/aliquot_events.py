@@ -39,7 +39,6 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         send_event(
             event="failure",
             host=result.host.name,
-            role=_role_of(task),
             message=str(cause.get("msg") or f"the task {task.name or task.action!r} failed"),
             ends_play=bool(task.any_errors_fatal or task.run_once),
         )

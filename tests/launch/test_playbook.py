@@ -92,9 +92,9 @@ def mixed_run(tmp_path_factory):
         ("changing", HostResult(False, 1, plan="install KAI")),
         ("idle", HostResult(False)),
         ("forgiven", HostResult(False)),
-        ("refused", HostResult(True, 0, "no consent", "stack")),
-        ("looping", HostResult(True, 0, "bad queue", "stack")),
-        ("hidden", HostResult(True, 0, "the task 'Log in' failed", "stack")),
+        ("refused", HostResult(True, 0, "no consent")),
+        ("looping", HostResult(True, 0, "bad queue")),
+        ("hidden", HostResult(True, 0, "the task 'Log in' failed")),
     ],
 )
 def test_each_host_has_its_own_result(mixed_run, host, expected):
@@ -142,7 +142,7 @@ OTHER_FAILED = {"event": "totals", "host": "b", "changed": 0, "failed": True}
 
 
 def failure(host, **more):
-    return {"event": "failure", "host": host, "role": "", "message": "no", "ends_play": False} | more
+    return {"event": "failure", "host": host, "message": "no", "ends_play": False} | more
 
 
 @pytest.mark.parametrize(

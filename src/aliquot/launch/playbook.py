@@ -35,7 +35,6 @@ class HostResult:
     """How many tasks reported a change."""
     message: str = ""
     """Why the host failed."""
-    failed_role: str = ""
     plan: str = ""
     """The last plan that a task returned for the host."""
 
@@ -101,9 +100,7 @@ def host_result(host: str, events: Sequence[Tree], process: ProcessResult) -> Ho
     if totals and not totals["failed"] and not is_cut_short:
         return HostResult(False, changed, plan=plan)
     if failure:
-        return HostResult(
-            True, changed, scrub(failure["message"]).removeprefix(f"{host}: "), failure["role"], plan
-        )
+        return HostResult(True, changed, scrub(failure["message"]).removeprefix(f"{host}: "), plan)
     message = f"Ansible exited {process.exit_code} and did not finish this cluster:\n{process.last_lines}"
     return HostResult(True, changed, message, plan=plan)
 

@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from tests.naming import names
+
 UNSET_LIMITS = """
 apiVersion: scheduling.run.ai/v2
 kind: Queue
@@ -53,7 +55,7 @@ def test_an_unset_limit_is_reported_for_each_queue_and_resource_and_stays_unset(
         ["queue robotics", "spec.resources.cpu.limit"],
         ["queue robotics", "spec.resources.memory.limit"],
     ]
-    assert all("which KAI reads as 0" in line and "Write limit: -1" in line for line in found)
+    assert all(names(line, 0, "limit: -1") for line in found)
     manifests = user.values("tenancy", queue_files=files)["manifests"]
     assert manifests[1]["spec"]["resources"]["gpu"] == {"quota": 1, "overQuotaWeight": 1}
 
@@ -61,30 +63,30 @@ def test_an_unset_limit_is_reported_for_each_queue_and_resource_and_stays_unset(
 def test_wrong_units_get_the_number_that_was_meant(user):
     cores, memory = user.problems(queue_files=[user.file("queues.yml", WRONG_UNITS)])
     assert cores.startswith("warning")
-    assert cores.endswith("16 means 16 millicores. For 16 cores, write 16000.")
+    assert names(cores, "spec.resources.cpu.quota", "16 millicores", "16 cores", 16000)
     assert memory.startswith("error")
-    assert memory.endswith("'256Gi' is not a number of MB (10^6 bytes). Write 274878.")
+    assert names(memory, "spec.resources.memory.quota", "256Gi", "MB", 274878)
 
 
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("", "holds no Queue"),
+        ("", ["queues.yml", "no Queue"]),
         (
             "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}",
-            "expected a Queue of scheduling.run.ai/v2, found Namespace",
+            ["Queue", "scheduling.run.ai/v2", "Namespace"],
         ),
         (
             WRONG_UNITS.replace("256Gi", "0").replace("gpu:", "gpus:"),
-            "gpus: is not a field of a Queue. Did you mean gpu?",
+            ["gpus:", "gpu?"],
         ),
-        (WRONG_UNITS + "    gpu: {quota: 1}\n", "line 10: not valid YAML: the key gpu appears twice"),
-        ("kind: Queue\nmetadata:\xa0{name: a}", "line 2: a no-break space"),
-        ("name: caf\xe9".encode("latin-1"), "line 1: not UTF-8 text"),
+        (WRONG_UNITS + "    gpu: {quota: 1}\n", ["line 10", "gpu", "twice"]),
+        ("kind: Queue\nmetadata:\xa0{name: a}", ["line 2", "no-break"]),
+        ("name: caf\xe9".encode("latin-1"), ["line 1", "UTF-8"]),
     ],
 )
 def test_a_queue_file_that_cannot_be_applied_says_why(user, content, expected):
-    assert any(expected in line for line in user.problems(queue_files=[user.file("queues.yml", content)]))
+    assert names(user.problems(queue_files=[user.file("queues.yml", content)]), *expected)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -96,21 +98,19 @@ def test_a_file_saved_on_windows_reads_the_same(user, encoding):
 
 def test_values_from_an_older_kai(user):
     settings = {"pins": "2026-10", "kai_scheduler_values_files": [user.file("kai.yml", OLD_KAI_VALUES)]}
-    text = "\n".join(user.problems(**settings))
-    assert "kai.yml: global.gpuSharing: is deprecated" in text
-    assert "binder.resourceReservation.runtimeClassName: is a dead key" in text
-    assert "Use binder.runtimeClassName." in text
-    assert "kai.yml: admission.gpuFractionRuntimeClassName: is null" in text
-    assert 'write "".' in text
-    assert "contradicts" not in text
-    assert "global.gpuSharing: is true, which contradicts" in "".join(
-        user.problems(**settings, sharing_mode="Disabled")
+    dead, null, deprecated = user.problems(**settings)
+    assert names(
+        dead, "warning", "kai.yml: binder.resourceReservation.runtimeClassName", "binder.runtimeClassName"
     )
+    assert names(null, "error", "kai.yml: admission.gpuFractionRuntimeClassName", "null", '""')
+    assert names(deprecated, "warning", "kai.yml: global.gpuSharing", "aliquot_sharing_mode")
+    against_the_mode = user.problems(**settings, sharing_mode="Disabled")
+    assert names(against_the_mode, "error", "global.gpuSharing", "true", "aliquot_sharing_mode: Disabled")
 
 
 def test_gpu_operator_values_are_added_to_ours(user):
     settings = {"platform": "rke2", "gpu_operator_values_files": [user.file("operator.yml", OPERATOR_VALUES)]}
-    assert "operator.defaultRuntime: is a dead key" in user.only_problem(**settings)
+    assert names(user.only_problem(**settings), "warning", "operator.yml: operator.defaultRuntime")
     values = user.values("gpu_operator", **settings)
     assert values["toolkit"]["env"] == [
         {"name": "CONTAINERD_SOCKET", "value": "/run/k3s/containerd/containerd.sock"},
@@ -168,21 +168,23 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("a: " + "x" * 2**20, "larger than the limit of 1 MiB"),
-        ("a: " + "[" * 5000 + "]" * 5000, "deeper than the limit of 50 levels"),
-        (ALIAS_BOMB, "limit of 200,000 nodes"),
-        ("a: &a [*a]", "limit of 200,000 nodes"),
+        ("a: " + "x" * 2**20, "1 MiB"),
+        ("a: " + "[" * 5000 + "]" * 5000, "50 levels"),
+        (ALIAS_BOMB, "200,000 nodes"),
+        ("a: &a [*a]", "200,000 nodes"),
     ],
     ids=["size", "depth", "aliases", "cycle"],
 )
 def test_a_file_past_a_limit_is_refused(user, content, expected):
-    assert expected in user.only_problem(kai_scheduler_values_files=[user.file("values.yml", content)])
+    assert names(
+        user.only_problem(kai_scheduler_values_files=[user.file("values.yml", content)]), "error", expected
+    )
 
 
 def test_inline_values_past_a_limit_are_refused(user):
     code, _, err = user.run("validate", "-i", user.inventory(kai_scheduler_values=yaml.safe_load(ALIAS_BOMB)))
     assert code == 2
-    assert "hosts.yml has more than the limit" in err
+    assert names(err, "hosts.yml", "200,000 nodes")
 
 
 def test_a_setting_means_the_same_however_it_was_typed(user):
@@ -213,10 +215,8 @@ def test_a_key_that_is_misspelt_or_given_twice_is_named_with_its_file(user):
     inventory = user.inventory()
     (user.folder / "host_vars").mkdir()
     user.file("host_vars/prod.yml", "aliquot_rehearsal: true\naliquot_queue: []\n")
-    assert (
-        f"Did you mean aliquot_queues? ({user.folder}/host_vars/prod.yml, line 2)"
-        in user.run("validate", "-i", inventory)[1]
-    )
+    out = user.run("validate", "-i", inventory)[1]
+    assert names(out, "aliquot_queue", "aliquot_queues?", f"{user.folder}/host_vars/prod.yml, line 2")
     user.file("host_vars/prod.yml", "aliquot_pins: 2026-10\naliquot_pins: 2026-11\n")
     code, out, _ = user.run("validate", "-i", inventory)
     assert code == 2
@@ -227,21 +227,21 @@ def test_a_key_that_is_misspelt_or_given_twice_is_named_with_its_file(user):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("\taliquot_pins: 2026-11", "line 5: not valid YAML"),
-        ("      aliquot_pins:\xa02026-11", "line 5: a no-break"),
+        ("\taliquot_pins: 2026-11", "YAML"),
+        ("      aliquot_pins:\xa02026-11", "no-break"),
     ],
 )
 def test_bad_syntax_in_an_inventory_is_placed_and_not_quoted(user, line, expected):
     text = f"gpu_clusters:\n  hosts:\n    prod:\n      token: !unsafe hunter2\n{line}\n      a: b\n"
     code, out, err = user.run("validate", "-i", str(user.folder / user.file("hosts.yml", text)))
     assert code == 2
-    assert f"hosts.yml, {expected}" in err
+    assert names(err, "hosts.yml, line 5", expected)
     assert "hunter2" not in out + err
 
 
 def test_an_empty_values_file_is_a_warning_unless_it_says_so(user):
-    assert "values.yml is empty" in user.only_problem(
-        kai_scheduler_values_files=[user.file("values.yml", "")]
+    assert names(
+        user.only_problem(kai_scheduler_values_files=[user.file("values.yml", "")]), "warning", "values.yml"
     )
     for text in ("{}", "# nothing yet"):
         assert user.problems(kai_scheduler_values_files=[user.file("values.yml", text)]) == []

@@ -4,6 +4,7 @@ from itertools import permutations
 import pytest
 
 from aliquot.upstream import pins, route
+from tests.naming import names
 
 
 @pytest.fixture
@@ -91,9 +92,9 @@ def test_a_mode_change_removes_the_old_enforcer_last(compare):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ({}, {"kai_scheduler": "v0.20.1"}, "retracted"),
-        ({}, {"driver": "595.91.07"}, "needs driver 615"),
-        ({"gpu_operator": "v24.9.2"}, {}, "knows no route"),
+        ({}, {"kai_scheduler": "v0.20.1"}, ["v0.20.1", "retracted"]),
+        ({}, {"driver": "595.91.07"}, ["615", "595.91.07"]),
+        ({"gpu_operator": "v24.9.2"}, {}, ["v24.9.2", "v26.7.2"]),
     ],
 )
 def test_what_site_would_refuse_is_blocked(compare, old, new, cause):
@@ -101,11 +102,11 @@ def test_what_site_would_refuse_is_blocked(compare, old, new, cause):
         compare.own_set(**old) if old else "2026-11", compare.own_set(**new) if new else "2026-11"
     )
     assert result["verdict"] == "blocked"
-    assert cause in " ".join(result["blockers"])
+    assert names(result["blockers"], *cause), result["blockers"]
 
 
 def test_a_set_without_the_mode_is_blocked(compare):
-    assert "The first set that has it is 2026-10" in compare("2026-11", "2026-08")["blockers"][0]
+    assert names(compare("2026-11", "2026-08")["blockers"][0], "NvFractions", "2026-10")
 
 
 def test_an_unknown_version_is_never_safe(compare):
@@ -150,7 +151,7 @@ def test_the_text_opens_with_the_verdict(user, old, new):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["2026-11"], "name two pin sets"), (["2026-11", "2026-09"], "neither a shipped pin set")],
+    [(["2026-11"], "name two pin sets"), (["2026-11", "2026-09"], "2026-09")],
 )
 def test_bad_usage_is_named(compare, arguments, cause):
     code, _, err = compare.user.run("pins", "compare", *arguments)

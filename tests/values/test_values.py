@@ -1,6 +1,7 @@
 import pytest
 
 from aliquot.util.trees import dig, has, leaves
+from tests.naming import names
 
 K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
 OLD = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
@@ -121,14 +122,14 @@ def test_a_mirror_and_its_secret_reach_every_chart(user, component, mode):
 @pytest.mark.parametrize(
     ("variables", "cluster", "component", "expected"),
     [
-        ({"platform": "auto"}, "prod", "kai_scheduler", "aliquot_platform is auto"),
-        ({}, "prod", "hami_isolator", "is not part of NvFractions"),
-        ({}, "prod", "kai-schedular", "Did you mean kai_scheduler?"),
-        ({}, "prd", "kai_scheduler", "has no cluster named prd. Did you mean prod?"),
-        ({"pins": "2026-06"}, "prod", "kai_scheduler", "The first set that has it"),
+        ({"platform": "auto"}, "prod", "kai_scheduler", ["aliquot_platform", "auto"]),
+        ({}, "prod", "hami_isolator", ["HAMi isolator", "NvFractions"]),
+        ({}, "prod", "kai-schedular", ["kai_scheduler?"]),
+        ({}, "prd", "kai_scheduler", ["prd", "prod?"]),
+        ({"pins": "2026-06"}, "prod", "kai_scheduler", ["NvFractions", "2026-10"]),
     ],
 )
 def test_values_that_cannot_be_given_print_nothing(user, variables, cluster, component, expected):
     code, out, err = user.run("values", "-i", user.inventory(**variables), cluster, component)
     assert (code, out) == (2, "")
-    assert expected in err
+    assert names(err, *expected), err

@@ -10,8 +10,10 @@ SCENARIOS = {}
 class Scenario(NamedTuple):
     arrange: object
     id: str
-    words: str
-    """A part of the text that the diagnosis must contain."""
+    named: dict
+    """The objects and figures that each field of the cause's Finding must name."""
+    wording: str
+    """A phrase of the diagnosis, where nothing else tells this case from another with the same id."""
     verdict: str
     in_files: str | None
     """The id that kubectl's output must give, or None if it cannot show the cause."""
@@ -21,10 +23,10 @@ class Scenario(NamedTuple):
         return world
 
 
-def scenario(id, words, verdict="cause", in_files=""):
+def scenario(id, verdict="cause", *, in_files="", wording="", **named):
     def register(arrange):
         SCENARIOS[arrange.__name__] = Scenario(
-            arrange, id, words, verdict, id if in_files == "" else in_files
+            arrange, id, named, wording, verdict, id if in_files == "" else in_files
         )
         return arrange
 

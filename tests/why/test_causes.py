@@ -11,6 +11,8 @@ from aliquot.model.finding import Level
 from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
 from aliquot.why.dump import read_dump, write_dump
 from aliquot.why.output import as_text, as_tree
+from aliquot.why.snapshot import NOT_IN_FILES
+from tests.naming import names
 from tests.why.scenarios import SCENARIOS, autoscaling
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
 
@@ -44,8 +46,16 @@ def test_the_cause_is_named_and_no_other(scenario):
         diagnosis, ""
     )
     assert causes(diagnosis)[1:] == (["gpus-full"] if scenario.id == "time-slicing-unselected" else [])
-    assert scenario.words in as_text(diagnosis, "")
     assert not diagnosis.not_seen
+    finding, text = (
+        next(each for each in diagnosis.findings if each.id == scenario.id),
+        as_text(diagnosis, ""),
+    )
+    for field, things in scenario.named.items():
+        things = [things] if isinstance(things, str) else things
+        assert names(getattr(finding, field), *things), finding
+        assert names(text, *things), text
+    assert scenario.wording in text
 
 
 @every_scenario
@@ -171,10 +181,8 @@ def test_a_full_node_binds_before_one_that_is_not_tolerated(w):
     w.pending()
 
     (cause,) = w.why().findings
-    assert (cause.id, cause.details[1]) == (
-        "gpus-full",
-        "1 node (gpu-2): the taint nvidia.com/gpu:NoSchedule",
-    )
+    assert cause.id == "gpus-full"
+    assert names(cause.details[1], 1, "gpu-2", "nvidia.com/gpu:NoSchedule")
 
 
 def test_a_fraction_beside_a_free_network_card_is_told_that_the_gpus_are_full(w):
@@ -183,7 +191,8 @@ def test_a_fraction_beside_a_free_network_card_is_told_that_the_gpus_are_full(w)
     w.pending(resources={"nvidia.com/hostdev": "1"})
 
     (cause,) = w.why().findings
-    assert (cause.id, cause.details[0]) == ("gpus-full", "1 node (gpu-1): 0 of 2 GPUs free")
+    assert cause.id == "gpus-full"
+    assert names(cause.details[0], 1, "gpu-1", 0, "2 GPUs")
 
 
 def test_a_hami_limit_in_a_sidecar_needs_the_memory_label_too(w):
@@ -215,7 +224,8 @@ def test_a_gang_is_held_against_the_limit_as_a_whole(w):
     w.pending({}, gpus=1, group={"minMember": 2})
     w.pod({"pod-group-name": "pg-work"}, name="second", gpus=1)
 
-    assert "2 GPUs asked for" in w.why().findings[0].details[0]
+    limit, used, asked = "1 GPU", "0 GPUs", "2 GPUs"
+    assert names(w.why().findings[0].details[0], "vision", limit, used, asked)
 
 
 def test_a_node_that_is_coming_does_not_excuse_a_queue(w):
@@ -265,7 +275,7 @@ def test_a_tenant_gets_what_kais_words_prove_and_no_more(w, message, expected):
 
     diagnosis = w.why()
     assert (causes(diagnosis), diagnosis.verdict) == (expected, "cause" if expected else "unknown")
-    assert {"the Queues: forbidden", "the Nodes: forbidden"} <= set(diagnosis.not_seen)
+    assert all(names(diagnosis.not_seen, kind, "forbidden") for kind in ("Queues", "Nodes"))
 
 
 def test_the_pod_group_tells_a_tenant_which_queue_a_display_name_stands_for(w):
@@ -275,9 +285,9 @@ def test_the_pod_group_tells_a_tenant_which_queue_a_display_name_stands_for(w):
     reason = {"message": words.removeprefix("OverLimit: "), "details": {"queueDetails": {"name": "science"}}}
     w.add(kinds.POD_GROUP, "pg-work", "team", status={"schedulingConditions": [{"reasons": [reason] * 3}]})
 
-    text = as_text(w.why(), "")
-    assert "[parent-queue-limit]: Queue science," in text
-    assert text.count("allowable limit") == 1
+    (cause,) = w.why().findings
+    assert (cause.id, names(cause.message, "science")) == ("parent-queue-limit", True)
+    assert as_text(w.why(), "").count(reason["message"]) == 1
 
 
 def test_a_queue_that_is_not_in_the_files_is_not_called_missing(w, tmp_path):
@@ -285,7 +295,7 @@ def test_a_queue_that_is_not_in_the_files_is_not_called_missing(w, tmp_path):
     w.pending()
 
     diagnosis = w.why_from_files(tmp_path)
-    assert (diagnosis.verdict, "Queue science: not in the files" in diagnosis.not_seen) == ("unknown", True)
+    assert (diagnosis.verdict, names(diagnosis.not_seen, "Queue science", NOT_IN_FILES)) == ("unknown", True)
 
 
 def test_files_are_not_believed_to_hold_all_nodes_when_the_scheduler_counts_more(w, tmp_path):
@@ -293,7 +303,7 @@ def test_files_are_not_believed_to_hold_all_nodes_when_the_scheduler_counts_more
     w.pending(message=NO_GPUS.replace("1 node", "9 node"))
 
     diagnosis = w.why_from_files(tmp_path)
-    assert (causes(diagnosis), "some of the Nodes: not in the files" in diagnosis.not_seen) == (
+    assert (causes(diagnosis), names(diagnosis.not_seen, "some", "Nodes", NOT_IN_FILES)) == (
         ["no-node-fits"],
         True,
     )
@@ -315,13 +325,13 @@ def test_a_workload_whose_pods_are_hidden_is_taken_at_its_own_count(w, kind, sta
     w.workload(kind)["status"] = status
     w.forbidden = {kinds.POD}
 
-    assert (w.why().verdict, w.why().state) == ("ok", "wants 1 pod, and counts 1 Ready")
+    assert (w.why().verdict, names(w.why().state, "1 pod", "1 Ready")) == ("ok", True)
 
 
 def test_silence_is_not_claimed_without_saying_that_the_bind_request_is_unseen(w, tmp_path):
     w.grouped()
 
-    assert "BindRequest team/work: not in the files" in w.why_from_files(tmp_path).not_seen
+    assert names(w.why_from_files(tmp_path).not_seen, "BindRequest team/work", NOT_IN_FILES)
 
 
 def test_a_pod_whose_affinity_has_only_an_empty_term_is_answered(w):

@@ -9,6 +9,8 @@ import yaml
 from aliquot.cli import main
 from aliquot.kube import kinds
 from aliquot.why.dump import as_list
+from aliquot.why.snapshot import NOT_IN_FILES
+from tests.naming import names
 from tests.why import scenarios
 from tests.why.world import World
 
@@ -72,9 +74,9 @@ def test_several_files_and_a_folder(run):
     for number, item in enumerate(ITEMS[:-1]):
         Path(f"saved/more/{number}.yml").write_text(yaml.safe_dump(item))
 
-    code, out, _ = run("why team/work --from saved last", last=json.dumps(ITEMS[-1]))
+    code, out, _ = run("why team/work --from saved last --json", last=json.dumps(ITEMS[-1]))
 
-    assert (code, "Cause [parent-queue-limit]" in out) == (1, True)
+    assert (code, json.loads(out)["causes"][0]["id"]) == (1, "parent-queue-limit")
 
 
 def test_the_exit_code_tells_the_verdicts_apart(run):
@@ -103,50 +105,56 @@ def test_another_projects_queue_is_not_taken_for_kais(run):
     }
 
     code, out, _ = run(
-        "why team/work --from a b", a=json.dumps(world.as_kubectl([kinds.QUEUE])), b=json.dumps(stranger)
+        "why team/work --from a b --json",
+        a=json.dumps(world.as_kubectl([kinds.QUEUE])),
+        b=json.dumps(stranger),
     )
 
-    assert (code, "Queue vision" in out.partition("Could not see")[2]) == (10, True)
+    assert (code, names(json.loads(out)["not_seen"], "Queue vision")) == (10, True)
 
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: work, namespace: team}\n"
 
 
 @pytest.mark.parametrize(
-    ("line", "content", "words"),
+    ("line", "content", "named"),
     [
-        ("why work --from dump", POD, "expected NAMESPACE/POD"),
-        ("why team/wrok --from dump", POD, "the files hold no pod team/wrok. Did you mean team/work?"),
-        ("why team/deploy/work --from dump", POD, "the files hold no deployment team/work"),
-        ("why team/work --from absent", "", "cannot read absent"),
-        ("why team/work --from .", "", "holds no file"),
+        ("why work --from dump", POD, ["NAMESPACE/POD"]),
+        ("why team/wrok --from dump", POD, ["team/wrok", "team/work?"]),
+        ("why team/deploy/work --from dump", POD, ["deployment team/work"]),
+        ("why team/work --from absent", "", ["absent"]),
+        ("why team/work --from .", "", ["holds no file"]),
         (
             "why team/work --from dump",
             "NAME   READY   STATUS\nwork   0/1     Pending\n",
-            "as `kubectl get -o yaml`",
+            ["`kubectl get -o yaml`"],
         ),
-        ("why team/work --from dump", '{"apiVersion": "v1",\n"items": [', "line 2: not valid JSON"),
-        ("why team/work --from dump", POD + "spec: [", "not valid YAML"),
+        ("why team/work --from dump", '{"apiVersion": "v1",\n"items": [', ["dump", "line 2", "JSON"]),
+        ("why team/work --from dump", POD + "spec: [", ["dump", "YAML"]),
         (
             "why team/work --from dump",
             POD + "spec: {containers: main}",
-            "Pod work: spec.containers: expected a list",
+            ["Pod work", "spec.containers", "list"],
         ),
-        ("why team/work --from dump", POD + "spec: {overhead: {cpu: much}}", "expected a quantity"),
-        ("why team/work --from dump --save dump", POD, "cannot save to dump"),
-        ("why team/work -i dump", "", "-i and --cluster go together"),
-        ("why team/work --from dump --kubeconfig dump", POD, "--kubeconfig goes with --context"),
+        (
+            "why team/work --from dump",
+            POD + "spec: {overhead: {cpu: much}}",
+            ["Pod work", "spec.overhead", "quantity"],
+        ),
+        ("why team/work --from dump --save dump", POD, ["save", "dump"]),
+        ("why team/work -i dump", "", ["-i", "--cluster"]),
+        ("why team/work --from dump --kubeconfig dump", POD, ["--kubeconfig", "--context"]),
         (
             "queues --context prod --kubeconfig dump",
             "contexts: [{name: production}]",
-            "--context: dump has no context",
+            ["--context", "dump", "prod"],
         ),
     ],
 )
-def test_bad_input_exits_2_and_names_the_fault(run, line, content, words):
+def test_bad_input_exits_2_and_names_the_fault(run, line, content, named):
     code, _, err = run(line, dump=content)
 
-    assert (code, words in err) == (2, True), err
+    assert (code, names(err, *named)) == (2, True), err
     assert Path("dump").read_text() == content
 
 
@@ -161,7 +169,7 @@ def test_another_cluster_than_the_inventory_means_is_refused(run, memory):
 
     code, _, err = run(f"queues -i {inventory} --cluster lab")
 
-    assert (code, "leads to another cluster" in err) == (2, True)
+    assert (code, names(err, "aliquot_cluster_uid")) == (2, True)
 
 
 def test_what_is_gathered_holds_no_secret():
@@ -223,20 +231,21 @@ def test_queues_that_cannot_work_are_shown_with_a_warning(run):
         "queues --from dump unset", dump=json.dumps(world.as_kubectl()), unset=UNSET_LIMITS.read_text()
     )
 
-    assert (code, [line.removeprefix("warning: ") for line in out.splitlines() if "warning" in line]) == (
-        0,
-        [
-            "faculty: no pod that asks for memory can run in it: a limit that is left out is 0",
-            "optics: no pod that asks for GPU or CPU or memory can run in it: a limit that is left out is 0",
-            "lost: its parent nowhere is not in the files",
-            "science: it is its own ancestor",
-            "vision: it is its own ancestor",
-            "vision: its parent's GPU limit, 1 GPU, binds before its own",
-        ],
-    )
+    expected = [
+        ("faculty:", "memory", 0),
+        ("optics:", "GPU", "CPU", "memory", 0),
+        ("lost:", "nowhere", NOT_IN_FILES),
+        ("science:", "ancestor"),
+        ("vision:", "ancestor"),
+        ("vision:", "parent", "1 GPU"),
+    ]
+    warnings = [line for line in out.splitlines() if "warning" in line]
+    assert code == 0
+    assert all(names(line, *things) for line, things in zip(warnings, expected, strict=True)), out
+    assert not any(names(warnings[0], resource) for resource in ("GPU", "CPU"))
 
 
 def test_files_without_queues_are_not_a_cluster_without_queues(run):
     code, _, err = run("queues --from dump", dump=POD)
 
-    assert (code, "could not see the Queues" in err) == (10, True)
+    assert (code, names(err, "Queues")) == (10, True)

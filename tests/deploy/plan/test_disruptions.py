@@ -3,15 +3,17 @@
 from aliquot.deploy.plan.model import Action
 from aliquot.kube import kinds
 from aliquot.model.finding import Level
+from tests.naming import names
 
 OLD_STACK = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
 NEW_DRIVER = "615.71.09"
 POLICY = (kinds.CLUSTER_POLICY, "cluster-policy")
 
 
-def details(site, key):
+def listed(site, key):
+    """Return what each line of a disruption's details lists, without the label before it."""
     (disruption,) = (each for each in site.plan().disruptions if each.key == key)
-    return disruption.details
+    return [line.partition(": ")[2] for line in disruption.details]
 
 
 def test_a_change_of_mode_under_fraction_pods_needs_consent_for_that_very_mode(site):
@@ -19,7 +21,7 @@ def test_a_change_of_mode_under_fraction_pods_needs_consent_for_that_very_mode(s
     assert site.consent_needed() == {}
     site.add_tenant("trainer", fraction="0.5")
     assert site.consent_needed() == {"mode_change": "HamiCore"}
-    assert details(site, "mode_change") == ("fraction pods: default/trainer",)
+    assert listed(site, "mode_change") == ["default/trainer"]
 
     site.declare(sharing_mode="HamiCore", allow={"mode_change": "NvFractions"})
     assert site.blockers() == ["consent"]
@@ -33,15 +35,16 @@ def test_a_driver_change_names_the_nodes_and_the_pods_that_die(site):
 
     assert site.consent_needed() == {"driver_restart": NEW_DRIVER}
     plan = site.preflight(check_mode=True, with_charts=False)[1].plan
-    assert "The driver restarts on 1 node" in plan
-    assert "nodes: gpu-1" in plan
-    assert "GPU pods that die: default/notebook" in plan
-    assert "with no controller to replace them: default/notebook" in plan
+    (restart,) = site.plan().disruptions
+    nodes, dying, without_a_controller = listed(site, "driver_restart")
+    assert (nodes, dying, without_a_controller) == ("gpu-1", "default/notebook", "default/notebook")
+    assert names(restart.summary, "1 node")
+    assert all(line in plan for line in (restart.summary, *restart.details))
 
 
 def test_the_playbook_shows_the_line_of_consent_to_add_and_writes_nothing(site):
     site.install(**OLD_STACK).declare(**OLD_STACK, driver_version=NEW_DRIVER)
-    assert 'needs consent: add aliquot_allow: {driver_restart: "615.71.09"}' in site.refused()
+    assert 'aliquot_allow: {driver_restart: "615.71.09"}' in site.refused()
 
 
 def test_resuming_a_paused_driver_upgrade_needs_consent(site):

@@ -6,6 +6,7 @@ from aliquot.kube import kinds
 from tests.deploy import pools
 from tests.deploy.pools import PRIVILEGED, SCIENCE, SLICED, VISION, levels, offered, profile
 from tests.deploy.support import MemorySite
+from tests.naming import names
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def test_no_namespace_becomes_privileged_without_consent(new_site):
     site.declare(**SLICED | {"allow": {"privileged_namespaces": ["fresh"]}})
     assert site.blockers() == ["privileged-namespaces"]
     plan = site.preflight(check_mode=True, with_charts=False)[1].plan
-    assert "Namespace vision: Pod Security baseline -> privileged" in plan
+    assert names(plan, "Namespace vision", "baseline", "privileged")
 
 
 def test_an_install_slices_one_pool_and_leaves_nothing_to_do(idle):
@@ -64,7 +65,7 @@ def test_another_replica_count_under_a_running_pod_needs_consent(busy):
     busy.declare(**pools.THREE_SLICES)
     assert busy.consent_needed() == {"time_slicing": "dev=3"}
     (disruption,) = busy.plan().disruptions
-    assert disruption.details == ("nodes: dev (4 -> 3)", "GPU pods: vision/slice")
+    assert [line.partition(": ")[2] for line in disruption.details] == ["dev (4 -> 3)", "vision/slice"]
 
 
 @pytest.mark.parametrize(

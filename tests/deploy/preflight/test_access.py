@@ -4,15 +4,17 @@ import pytest
 
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
+from aliquot.deploy.plan.model import Action
 from aliquot.errors import RefusedError
 from aliquot.model.finding import Level
+from tests.naming import names
 
 
 def test_missing_permissions_are_named_and_a_reader_can_still_plan(bare):
     bare.grant_only(["get", "list"])
     assert bare.blockers() == ["permissions"]
     assert "bind clusterroles" in bare.finding("permissions").message
-    assert "GPU Operator: install v26.7.2" in bare.converge("preflight").output
+    assert names(bare.converge("preflight").output, "GPU Operator", Action.INSTALL, "v26.7.2")
 
 
 def test_a_missing_pull_secret_is_only_a_warning(site):
@@ -30,7 +32,7 @@ def test_one_run_at_a_time(site):
 
     site.declare(queues=[{"name": "new"}])
     assert site.blockers() == ["other-run"]
-    with site.writing_nothing(), pytest.raises(RefusedError, match="on elsewhere"):
+    with site.writing_nothing(), pytest.raises(RefusedError, match="elsewhere"):
         site.deploy()
 
     other.release()

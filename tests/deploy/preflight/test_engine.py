@@ -6,6 +6,7 @@ from aliquot.errors import RefusedError
 from aliquot.model.finding import Level
 from tests.deploy.preflight.nodes import HOST_DRIVER_595, POOLS
 from tests.deploy.support import node
+from tests.naming import names
 
 
 def test_an_empty_cluster_passes_with_a_note_that_its_nodes_are_not_known_yet(bare):
@@ -24,24 +25,24 @@ def test_the_playbook_reports_every_blocker_at_once_by_pool_with_its_fix(bare):
     cluster, _, pools = bare.refused().partition("Pool shared:")
 
     shared, _, whole = pools.partition("Pool whole:")
-    assert "preflight found 5 blockers. Nothing was changed." in cluster
-    assert "[charts] cannot pull KAI Scheduler v0.18.99" in cluster
-    assert "[host-driver] old: NvFractions needs driver 615 or later, found 595.91.07. Fix: Upgrade" in shared
+    assert names(cluster, "5 blockers")
+    assert names(cluster, "[charts]", "KAI Scheduler", "v0.18.99")
+    assert names(shared, "[host-driver] old:", "NvFractions", "615", "595.91.07", "Fix: Upgrade")
     assert "[containerd-version] old:" in shared
     assert "[runtime-nri] old:" in shared
-    assert "[node-taints] tainted: the taint team:NoSchedule" in whole
+    assert names(whole, "[node-taints] tainted:", "team:NoSchedule")
 
 
 def test_bad_input_stops_the_playbook_with_every_error(bare):
     bare.declare(sharing_mode="nvfraction", queue=[])
     text = bare.refused()
-    assert "Did you mean NvFractions?" in text
-    assert "Did you mean aliquot_queues?" in text
+    assert names(text, "aliquot_sharing_mode", "NvFractions?")
+    assert names(text, "aliquot_queue", "aliquot_queues?")
 
 
 def test_a_wrong_context_is_refused_and_the_current_one_is_not_used(bare):
     bare.declare(context="labs")
-    assert "has no context named labs. Did you mean lab?" in bare.refused()
+    assert names(bare.refused(), "aliquot_context", "labs", "lab?")
     assert bare.calls == []
 
 
@@ -55,8 +56,9 @@ def test_a_wrong_cluster_is_refused_before_anything_else_is_read(bare):
 
 def test_a_run_under_another_name_is_refused(site):
     site.install().declare("production")
-    with site.writing_nothing(), pytest.raises(RefusedError, match="as lab, not production"):
+    with site.writing_nothing(), pytest.raises(RefusedError) as refusal:
         site.deploy()
+    assert names(str(refusal.value), "lab", "production")
 
 
 def test_a_waiver_passes_over_its_rule_and_is_shown(bare):

@@ -6,6 +6,7 @@ from aliquot.model.finding import Level
 from aliquot.util.trees import dig
 from tests.deploy.preflight.nodes import DRIVER, HOST_DRIVER_595, POOLS
 from tests.deploy.support import node
+from tests.naming import names
 
 UNFIT = {
     "old-host-driver": (node("unfit", labels=HOST_DRIVER_595), "host-driver"),
@@ -39,7 +40,7 @@ def test_an_unfit_node_is_fine_in_an_exclusive_pool_or_when_it_is_dead(bare):
     )
     (note,) = bare.findings()
     assert (note.id, note.level, note.pool) == ("pool-nodes", Level.NOTE, "shared")
-    assert "dead (NotReady)" in note.message
+    assert names(note.message, "dead", "NotReady")
 
 
 def test_zero_nodes_is_normal_only_for_an_autoscaled_pool(bare):

@@ -8,6 +8,7 @@ from aliquot.kube import kinds
 from aliquot.util.trees import dig
 from tests.deploy.support import MemorySite, crd, workload
 from tests.memory_cluster.charts import chart_file, registry
+from tests.naming import names
 
 STACK = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
 DEFAULT_QUEUE = [{"name": "default-queue", "parent": "default-parent-queue", "gpu": {"quota": 1}}]
@@ -99,10 +100,8 @@ def test_a_reader_surveys_a_fleet_and_gets_an_inventory_that_converges_and_adopt
     assert result.code != 0
     row = "v26.7.0 (Helm gpu-operator) - - v0.17.0 (Helm kai-scheduler) NonMemoryEnforced 595.91.07 0 of 1 nodes"
     assert row in result.text
-    assert (
-        "gpu-1: NvFractions needs driver 615 or later, found 595.91.07, which the GPU Operator can"
-        in result.text
-    )
+    why_unfit = result.text.partition("gpu-1: ")[2].partition(":")[0]
+    assert names(why_unfit, "NvFractions", "615", "595.91.07", "GPU Operator")
     assert "lost: not surveyed: aliquot_context:" in result.text
     assert "is not overwritten" in by_hand.run(by_hand.command("survey", inventory=fleet)).text
     written = yaml.safe_load(found.read_text())["gpu_clusters"]["hosts"]

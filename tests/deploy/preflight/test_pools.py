@@ -10,6 +10,7 @@ from aliquot.upstream.node_labels import PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.values import time_slicing
 from tests.deploy.support import node
+from tests.naming import names
 
 DEV = {"name": "dev", "kind": "time_sliced", "selector": {"pool": "dev"}, "replicas": 4, "autoscaled": True}
 SCALED = DEV | {"karpenter": {"gpu_counts": [1]}}
@@ -116,9 +117,8 @@ def test_the_gate_wants_gpus_times_replicas_and_an_overlay_that_karpenter_accept
 
     bare.add(node("good", **SLICED), stuck, overlay | {"status": {"conditions": [conflict]}})
 
-    unmet = list(map(str, gpu_pools.gate(GateContext(bare.cluster, plan.spec, plan.wiring))))
+    short, refused = gpu_pools.gate(GateContext(bare.cluster, plan.spec, plan.wiring))
 
-    assert unmet == [
-        f"node {objects.name(stuck)}: expected 4 nvidia.com/gpu (1 GPU x 4 replicas); saw 1",
-        "NodeOverlay ours: expected Karpenter to accept it; saw False, Conflict",
-    ]
+    assert (short.subject, short.seen) == (f"node {objects.name(stuck)}", "1")
+    assert names(short.expected, "4 nvidia.com/gpu", 1, 4)
+    assert (refused.subject, refused.seen) == ("NodeOverlay ours", "False, Conflict")

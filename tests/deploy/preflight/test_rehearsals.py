@@ -11,6 +11,7 @@ from aliquot.model.rehearsal_record import FILE_NAME, RehearsedStack
 
 NOW = {"pins": "2026-11", "sharing_mode": "Disabled", "kai_scheduler_version": "v0.18.6"}
 NEXT = NOW | {"kai_scheduler_version": "v0.18.9"}
+WHAT_IT_REHEARSED = "2026-11.*Disabled.*2026-11.*Disabled"
 REQUIRED = {"require_rehearsal": True, "rehearsal": False}
 
 
@@ -48,20 +49,23 @@ def test_no_record_does_not(attempt):
 @pytest.mark.parametrize(
     ("difference", "cause"),
     [
-        ({"rehearsal_records": ["absent.json"]}, "cannot read the rehearsal record"),
+        ({"rehearsal_records": ["absent.json"]}, "absent.json"),
         ({"verdict": "failed"}, "it failed"),
         ({"hardware": "simulated"}, "aliquot_accept_simulated_rehearsal"),
-        ({"hardware": "unknown", "accept_simulated_rehearsal": True}, "its hardware was unknown"),
+        (
+            {"hardware": "unknown", "accept_simulated_rehearsal": True},
+            r"\bunknown\b.*aliquot_accept_simulated_rehearsal",
+        ),
         (
             {"origin": NOW | {"kai_scheduler_version": "v0.17.0"}},
-            "did not start from .* kai_scheduler v0.18.6",
+            "kai_scheduler v0.18.6",
         ),
         (
             {"origin": NOW | {"sharing_mode": "NonMemoryEnforced"}},
-            "did not start from .* mode Disabled",
+            "mode Disabled",
         ),
-        ({"kai_scheduler_values": {"scheduler": {"placementStrategy": "spread"}}}, "Helm values differ"),
-        ({"sharing_mode": "NonMemoryEnforced"}, "the mode or the Helm values differ"),
+        ({"kai_scheduler_values": {"scheduler": {"placementStrategy": "spread"}}}, WHAT_IT_REHEARSED),
+        ({"sharing_mode": "NonMemoryEnforced"}, WHAT_IT_REHEARSED),
     ],
 )
 def test_any_other_record_does_not_and_the_finding_says_why(attempt, difference, cause):

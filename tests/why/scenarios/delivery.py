@@ -15,14 +15,14 @@ CRASHING = {
 }
 
 
-@scenario("reservation-no-gpu", "binder.runtimeClassName", in_files="reservation-not-ready")
+@scenario("reservation-no-gpu", next_step="binder.runtimeClassName", in_files="reservation-not-ready")
 def reservation_pod_logs_that_nvml_is_missing(w):
     w.binding(RESERVING + "failed waiting for GPU reservation pod to allocate")
     w.reservation("a", CRASHING)
     w.log_texts["gpu-reservation-a"] = "starting\nunable to initialize NVML: ERROR_LIBRARY_NOT_FOUND\n"
 
 
-@scenario("reservation-no-gpu", "It has no runtime class")
+@scenario("reservation-no-gpu", wording="It has no runtime class")
 def reservation_pod_crashes_where_runc_is_the_default(w):
     w.policy(
         cdi={"enabled": False}, toolkit={"env": [{"name": "CONTAINERD_SET_AS_DEFAULT", "value": "false"}]}
@@ -31,55 +31,55 @@ def reservation_pod_crashes_where_runc_is_the_default(w):
     w.reservation("a", CRASHING)
 
 
-@scenario("reservation-not-ready", "ImagePullBackOff")
+@scenario("reservation-not-ready", details="ImagePullBackOff")
 def reservation_image_cannot_be_pulled(w):
     w.binding(None)
     waiting = {"name": "r", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
     w.reservation("a", {"phase": "Pending", "containerStatuses": [waiting]})
 
 
-@scenario("reservation-pods-failed", "3 reservation pods on gpu-1")
+@scenario("reservation-pods-failed", message=("3", "gpu-1"))
 def failed_reservation_pods_pile_up(w):
     w.binding(RESERVING + "failed to find annotation on reservation pod gpu-reservation-a")
     for name in "abc":
         w.reservation(name, {"phase": "Failed", "reason": "UnexpectedAdmissionError"})
 
 
-@scenario("reservation-pods-failed", "--field-selector=status.phase=Failed")
+@scenario("reservation-pods-failed", next_step="--field-selector=status.phase=Failed")
 def failed_reservation_pods_between_two_tries(w):
     w.pending()
     w.reservation("a", {"phase": "Failed", "reason": "UnexpectedAdmissionError"})
 
 
-@scenario("scaling-pod-blocks", "others-stuck has waited 20 min")
+@scenario("scaling-pod-blocks", details=("others-stuck", "20 min"))
 def another_pods_scaling_pod_blocks_the_binder(w):
     w.binding(RESERVING + "cluster is scaling up, could not create reservation pod")
     w.pod({}, name="others-stuck", namespace="kai-scale-adjust", gpus=1)
 
 
-@scenario("bind-failed", "etcd is full")
+@scenario("bind-failed", details="etcd is full")
 def bind_fails_otherwise(w):
     w.binding("etcd is full")
 
 
-@scenario("binding", "gpu-1", "waiting")
+@scenario("binding", "waiting", message="gpu-1")
 def bind_has_just_begun(w):
     w.binding(None)
 
 
-@scenario("cdi-device-unresolvable", "CDI is off in KAI's binder")
+@scenario("cdi-device-unresolvable", wording="CDI is off in KAI's binder")
 def cdi_is_on_in_the_policy_and_off_in_the_binder(w):
     w.config(binder={"cdiEnabled": False})
     words = "failed to inject CDI devices: unresolvable CDI devices management.nvidia.com/gpu=GPU-1"
     w.starting({"terminated": {"reason": "StartError", "exitCode": 128, "message": words}})
 
 
-@scenario("cdi-bypassed", "no memory limit")
+@scenario("cdi-bypassed", message="NvFractions", details="GPU-1")
 def binder_passes_a_bare_uuid_under_nv_fractions(w):
     w.running({"gpu-fraction": "0.5", "nvidia.com/container.main.gpus.devices": "GPU-1"})
 
 
-@scenario("runtime-handler-missing", "k3s")
+@scenario("runtime-handler-missing", next_step="k3s")
 def runtime_has_no_handler(w):
     pod = w.starting({"waiting": {"reason": "ContainerCreating"}})
     w.event(
@@ -87,7 +87,7 @@ def runtime_has_no_handler(w):
     )
 
 
-@scenario("runtime-class-needed", "spec.runtimeClassName: nvidia")
+@scenario("runtime-class-needed", next_step="spec.runtimeClassName: nvidia")
 def whole_gpu_without_a_class_where_runc_is_the_default(w):
     w.policy(
         cdi={"enabled": False}, toolkit={"env": [{"name": "NVIDIA_RUNTIME_SET_AS_DEFAULT", "value": "false"}]}
@@ -95,29 +95,29 @@ def whole_gpu_without_a_class_where_runc_is_the_default(w):
     w.running({}, gpus=1)
 
 
-@scenario("runtime-class-needed", "gpuFractionRuntimeClassName")
+@scenario("runtime-class-needed", next_step="gpuFractionRuntimeClassName")
 def fraction_without_a_class_under_cdi(w):
     w.running({"gpu-fraction": "0.5", "runai/shared-gpu-configmap": "work-abc-shared-gpu"})
 
 
-@scenario("gpu-memory-label-missing", "100 MiB")
+@scenario("gpu-memory-label-missing", message="100 MiB")
 def memory_request_meets_no_label(w):
     del w.node("gpu-1")["metadata"]["labels"]["nvidia.com/gpu.memory"]
     w.pending({"gpu-memory": "4096"})
 
 
-@scenario("gpu-memory-label-missing", "cannot size")
+@scenario("gpu-memory-label-missing", message=("gpu-1", "nvidia.com/gpu.memory"), wording="cannot size")
 def bind_meets_no_label(w):
     w.binding("node does not include the label nvidia.com/gpu.memory")
 
 
-@scenario("gpu-memory-label-missing", "HamiCore")
+@scenario("gpu-memory-label-missing", message="HamiCore")
 def hami_pod_on_a_node_without_the_label(w):
     del w.node("gpu-1")["metadata"]["labels"]["nvidia.com/gpu.memory"]
     w.running()["spec"]["containers"][0]["env"] = [{"name": "CUDA_DEVICE_MEMORY_LIMIT"}]
 
 
-@scenario("cdi-bypassed", "Pods: api-2")
+@scenario("cdi-bypassed", objects="api-2")
 def one_replica_of_three_got_a_bare_uuid(w):
     owner = w.workload()
     for number, devices in enumerate(("nvidia.com/gpu=GPU-0", "nvidia.com/gpu=GPU-1", "GPU-2")):

@@ -5,66 +5,66 @@ from tests.why.scenario import scenario
 from tests.why.world import SERVICES
 
 
-@scenario("kai-config-missing", "--no-hooks")
+@scenario("kai-config-missing", details="--no-hooks")
 def hooks_never_ran(w):
     w.remove(kinds.KAI_CONFIG)
     w.remove(kinds.DEPLOYMENT, *SERVICES[1:])
     w.pod()
 
 
-@scenario("kai-not-installed", "site.yml", in_files=None)
+@scenario("kai-not-installed", next_step="site.yml", in_files=None)
 def there_is_no_kai(w):
     w.remove(kinds.KAI_CONFIG)
     w.remove(kinds.DEPLOYMENT)
     w.pod()
 
 
-@scenario("scheduler-down", "kai-scheduler-default has 0 of 1")
+@scenario("scheduler-down", details=("kai-scheduler-default", "0", "1"))
 def scheduler_is_down(w):
     w.service("kai-scheduler-default", available=0)
     w.grouped()
 
 
-@scenario("pod-grouper-down", "deployment/pod-grouper")
+@scenario("pod-grouper-down", next_step="deployment/pod-grouper")
 def pod_grouper_is_down(w):
     w.service("pod-grouper", available=0)
     w.pod()
 
 
-@scenario("binder-down", "not put on gpu-1")
+@scenario("binder-down", message="gpu-1")
 def binder_is_down(w):
     w.service("binder", available=0)
     w.binding(None)
 
 
-@scenario("pod-not-grouped", "pod-group-name")
+@scenario("pod-not-grouped", details="pod-group-name")
 def pod_grouper_passes_the_pod_over(w):
     w.pod()
 
 
-@scenario("scheduling-gated", "example.dev/hold")
+@scenario("scheduling-gated", message="example.dev/hold")
 def pod_is_gated(w):
     w.grouped(schedulingGates=[{"name": "example.dev/hold"}])
 
 
-@scenario("namespace-skipped", "kube-system")
+@scenario("namespace-skipped", message="kube-system")
 def fraction_in_kube_system(w):
     w.pending(namespace="kube-system")
     w.target = "kube-system/work"
 
 
-@scenario("sharing-disabled", "aliquot_sharing_mode")
+@scenario("sharing-disabled", next_step="aliquot_sharing_mode")
 def sharing_was_turned_off_after_admission(w):
     w.config(admission={"gpuSharing": False})
     w.pending()
 
 
-@scenario("gang-incomplete", "needs 3 pods", in_files=None)
+@scenario("gang-incomplete", message=("3 pods", "1 pod"), in_files=None)
 def gang_is_short_of_pods(w):
     w.grouped(group={"minMember": 3})
 
 
-@scenario("gang-does-not-fit", "all together")
+@scenario("gang-does-not-fit", details=("PodSchedulingErrors", "2", "4"))
 def gang_is_too_large(w):
     w.pending(
         {},

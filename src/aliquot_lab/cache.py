@@ -9,7 +9,7 @@ from pathlib import Path
 
 def cache_dir() -> Path:
     """Return ``$XDG_CACHE_HOME/aliquot``, by default ``~/.cache/aliquot``."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aliquot"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "aliquot"
 
 
 @contextmanager

@@ -24,6 +24,8 @@ USER = "lab-admin"
 MASTERS = ["system:masters"]
 SERVICE_NAMES = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost"]
 WRITES = ["create", "update", "patch", "delete", "deletecollection"]
+# etcd wants a socket's name to look like HOST:PORT, and takes it to be in the working directory.
+ETCD_SOCKET = "unix://etcd:0"
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -62,6 +64,8 @@ class ControlPlane:
     apiserver_env: Mapping[str, str] = field(default_factory=dict)
     go_env: Mapping[str, str] = field(default_factory=dict)
     """Settings of the Go runtime for all four programs."""
+    etcd_on_socket: bool = False
+    """etcd serves on a socket in the private folder ``state/``, which costs it less CPU than a port with TLS."""
     server: str = field(default="", init=False)
     _processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict, init=False)
 
@@ -72,6 +76,10 @@ class ControlPlane:
     @property
     def audit_log(self) -> Path:
         return self.directory / "audit.log"
+
+    @property
+    def _state(self) -> Path:
+        return self.directory / "state"
 
     def __enter__(self) -> Self:
         self.start()
@@ -95,8 +103,9 @@ class ControlPlane:
                     self.network.advertise, port, timeout=5, context=user.client_context(self.authority.cert)
                 )
                 signing = self.authority.issue("service-accounts")
-                self._start_etcd(etcd_port, peer_port)
-                self._start_apiserver(port, etcd_port, signing.key)
+                etcd_url = ETCD_SOCKET if self.etcd_on_socket else f"https://{LOOPBACK}:{etcd_port}"
+                self._start_etcd(etcd_url, peer_port)
+                self._start_apiserver(port, etcd_url, signing.key)
                 self._await(connection, "/readyz", check_cancelled)
             self._start_controllers(signing.key)
             self._await(connection, "/api/v1/namespaces/default/serviceaccounts/default", check_cancelled)
@@ -130,12 +139,12 @@ class ControlPlane:
                 log = self._log(name)
                 raise LabError(f"{name} exited with {process.returncode}. From {log}:\n{last_lines(log)}")
 
-    def _start_etcd(self, port: int, peer_port: int) -> None:
+    def _start_etcd(self, clients: str, peer_port: int) -> None:
         pair = self.authority.issue("etcd", hosts=[LOOPBACK])
-        clients, peers = f"https://{LOOPBACK}:{port}", f"https://{LOOPBACK}:{peer_port}"
+        peers = f"https://{LOOPBACK}:{peer_port}"
         tls = {"cert-file": pair.cert, "key-file": pair.key, "trusted-ca-file": self.authority.cert}
         flags: dict[str, object] = {
-            "data-dir": self.directory / "state" / "etcd",
+            "data-dir": self._state / "etcd",
             "listen-client-urls": clients,
             "advertise-client-urls": clients,
             "listen-peer-urls": peers,
@@ -151,19 +160,16 @@ class ControlPlane:
         }
         self._spawn("etcd", self.binaries.etcd, flags)
 
-    def _start_apiserver(self, port: int, etcd_port: int, signing_key: Path) -> None:
+    def _start_apiserver(self, port: int, etcd_url: str, signing_key: Path) -> None:
         ca, network = self.authority.cert, self.network
         first_service = str(ipaddress.ip_network(network.service_cidr)[1])
         hosts = [LOOPBACK, network.advertise, first_service, *SERVICE_NAMES]
         serving = self.authority.issue("kube-apiserver", hosts=hosts)
         client = self.authority.issue("kube-apiserver-client", groups=MASTERS)
-        policy = self.directory / "state" / "audit-policy.json"
+        policy = self._state / "audit-policy.json"
         policy.write_text(json.dumps(AUDIT_POLICY))
         flags: dict[str, object] = {
-            "etcd-servers": f"https://{LOOPBACK}:{etcd_port}",
-            "etcd-cafile": ca,
-            "etcd-certfile": client.cert,
-            "etcd-keyfile": client.key,
+            "etcd-servers": etcd_url,
             "bind-address": network.bind,
             "advertise-address": network.advertise,
             "secure-port": port,
@@ -186,6 +192,8 @@ class ControlPlane:
             "enable-priority-and-fairness": "false",
             "profiling": "false",
         }
+        if not self.etcd_on_socket:
+            flags |= {"etcd-cafile": ca, "etcd-certfile": client.cert, "etcd-keyfile": client.key}
         if ipaddress.ip_address(network.advertise).is_loopback:
             flags["endpoint-reconciler-type"] = "none"
         self._spawn("kube-apiserver", self.binaries.apiserver, flags, **self.apiserver_env)
@@ -206,7 +214,7 @@ class ControlPlane:
             "root-ca-file": self.authority.cert,
             "service-account-private-key-file": signing_key,
             # The default is a system folder, which it would create.
-            "flex-volume-plugin-dir": self.directory / "state" / "flex-volumes",
+            "flex-volume-plugin-dir": self._state / "flex-volumes",
         }
         self._spawn("kube-controller-manager", self.binaries.controller_manager, manager)
         self._spawn("kube-scheduler", self.binaries.scheduler, common("kube-scheduler"))
@@ -222,6 +230,7 @@ class ControlPlane:
         with self._log(name).open(log_mode) as log:
             self._processes[name] = subprocess.Popen(
                 command,
+                cwd=self._state if self.etcd_on_socket else None,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

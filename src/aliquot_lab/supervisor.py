@@ -6,6 +6,7 @@ died, and the lab stops.
 """
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -36,6 +37,7 @@ HEALTH_CHECK_SECONDS = 2
 
 def main() -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    gc.set_threshold(tuning.PYTHON_GC_THRESHOLD)
     for number in STOP_SIGNALS:
         signal.signal(number, _unwind)
     layout = Layout(Path(sys.argv[1]))
@@ -75,6 +77,7 @@ def _run(layout: Layout, settings: Json) -> None:
             extra_flags=tuning.FLAGS,
             apiserver_env=proxy,
             go_env=tuning.GO_ENV,
+            etcd_on_socket=True,
         )
         with plane:
             _notify_caller(progress="Starting the simulated nodes and the chart registry")

@@ -5,6 +5,8 @@ Every API is served as on any cluster. The rig and the benchmarks' large cluster
 
 # One thread spares the Go scheduler its search for work, and a small heap need not be collected often.
 GO_ENV = {"GOMAXPROCS": "1", "GOGC": "400"}
+# The simulator mostly decodes JSON, which has no cycles for Python to collect.
+PYTHON_GC_THRESHOLD = 20_000
 
 # Each watch cache costs a list and a watch at the start, and a message from etcd every second after that.
 # These resources are read from etcd instead, as events are on any cluster.
@@ -65,9 +67,12 @@ UNUSED_CONTROLLERS = (
     "persistentvolume-expander-controller",
     "ttl-controller",
 )
+# Half of a pod is the record of who manages which field, and the API server works it out anew at every write.
+# This metadata clears the record, which then stays empty unless the pod gets a server-side apply.
+UNTRACKED: dict[str, object] = {"managedFields": [{}]}
 FLAGS = {
     # With one member and no fsync, neither heartbeats nor frequent commits protect anything.
-    "etcd": ["--backend-batch-interval=5s", "--heartbeat-interval=400", "--election-timeout=2000"],
+    "etcd": ["--backend-batch-interval=1s", "--heartbeat-interval=400", "--election-timeout=2000"],
     "kube-apiserver": [
         f"--watch-cache-sizes={','.join(f'{resource}#0' for resource in UNCACHED)}",
         "--etcd-count-metric-poll-period=0",

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import aiohttp
 
-from aliquot_lab.kube.kinds import BY_NAME, EVENT, Kind
+from aliquot_lab.kube.kinds import BY_NAME, EVENT, POD, Kind
 from aliquot_lab.kube.objects import (
     Json,
     compact,
@@ -24,6 +24,7 @@ from aliquot_lab.kube.objects import (
     uid_of,
 )
 from aliquot_lab.kube.wording import Wording
+from aliquot_lab.tuning import UNTRACKED
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
@@ -98,6 +99,9 @@ class Client:
         )
 
     async def patch(self, obj: Json, changes: Json) -> Json:
+        """Merge changes into an object. For a pod, that also ends the tracking of its fields' managers."""
+        if obj["kind"] == POD.name:
+            changes = changes | {"metadata": changes.get("metadata", {}) | UNTRACKED}
         return await self._write("PATCH", path_of(obj), changes, MERGE)
 
     async def patch_status(self, obj: Json, status: Json) -> Json:

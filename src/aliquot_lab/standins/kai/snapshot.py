@@ -103,7 +103,7 @@ class Snapshot:
     """The nodes and the unfinished pods at the start of one cycle."""
 
     def __init__(self, store: Store, version: Version, reservation_label: str = names.RESERVATION) -> None:
-        self._store, self._version = store, version
+        self._version = version
         self._offers = [(node, _allocatable(node)) for node in store.all(NODE)]
         self._reserved: list[tuple[str, str]] = []
         self.tasks: list[Task] = []
@@ -111,7 +111,7 @@ class Snapshot:
             if is_finished(pod):
                 continue
             if labels_of(pod).get("app") != reservation_label:
-                self.tasks.append(self._task(pod))
+                self.tasks.append(task_of(store, version, pod))
             else:
                 self._reserved += [(node_of(pod), group) for group in fractions.groups_of(pod)]
 
@@ -131,25 +131,25 @@ class Snapshot:
                 machines[task.node].book(task)
         return machines
 
-    def _task(self, pod: Json) -> Task:
-        group = self._store.get(
-            POD_GROUP, annotations_of(pod).get(names.POD_GROUP_NAME, ""), namespace_of(pod)
-        )
-        priority_class = self._store.get(PRIORITY_CLASS, dig(group, "spec", "priorityClassName", default=""))
-        node, gpu_groups = node_of(pod), fractions.groups_of(pod)
-        request = bind_request_of(self._store, pod)
-        if not node and request and dig(request, "status", "phase") != "Failed":
-            node, gpu_groups = request["spec"]["selectedNode"], request["spec"].get("selectedGPUGroups", [])
-        return Task(
-            pod=pod,
-            group=group,
-            share=fractions.share_of(pod, self._version),
-            requests={name: float(amount) for name, amount in quantity.requests(pod).items() if amount},
-            priority=dig(priority_class, "value", default=DEFAULT_PRIORITY),
-            node=node,
-            gpu_groups=gpu_groups,
-            leaving=is_deleting(pod),
-        )
+
+def task_of(store: Store, version: Version, pod: Json) -> Task:
+    """Return an unfinished pod as the scheduler sees it."""
+    group = store.get(POD_GROUP, annotations_of(pod).get(names.POD_GROUP_NAME, ""), namespace_of(pod))
+    priority_class = store.get(PRIORITY_CLASS, dig(group, "spec", "priorityClassName", default=""))
+    node, gpu_groups = node_of(pod), fractions.groups_of(pod)
+    request = bind_request_of(store, pod)
+    if not node and request and dig(request, "status", "phase") != "Failed":
+        node, gpu_groups = request["spec"]["selectedNode"], request["spec"].get("selectedGPUGroups", [])
+    return Task(
+        pod=pod,
+        group=group,
+        share=fractions.share_of(pod, version),
+        requests={name: float(amount) for name, amount in quantity.requests(pod).items() if amount},
+        priority=dig(priority_class, "value", default=DEFAULT_PRIORITY),
+        node=node,
+        gpu_groups=gpu_groups,
+        leaving=is_deleting(pod),
+    )
 
 
 def _allocatable(node: Json) -> Amounts:

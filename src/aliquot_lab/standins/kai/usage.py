@@ -6,14 +6,14 @@ from fractions import Fraction
 
 from aliquot_lab.kube import quantity
 from aliquot_lab.kube.kinds import NODE, POD, POD_GROUP, QUEUE
-from aliquot_lab.kube.objects import Json, dig, name_of, node_of, uid_of
+from aliquot_lab.kube.objects import Json, annotations_of, dig, is_finished, name_of, node_of, uid_of
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.kube.store import for_each
 from aliquot_lab.node.container import Container
 from aliquot_lab.standins import webhooks
-from aliquot_lab.standins.kai import fractions
+from aliquot_lab.standins.kai import fractions, names
 from aliquot_lab.standins.kai.queues import Queues
-from aliquot_lab.standins.kai.snapshot import Snapshot, Task
+from aliquot_lab.standins.kai.snapshot import Task, task_of
 
 VALIDATE_QUEUE = "/validate-scheduling-run-ai-v2-queue"
 VALIDATE_POD_GROUP = "/validate-scheduling-run-ai-v2alpha2-podgroup"
@@ -27,8 +27,10 @@ async def pod_group_controller(container: Container) -> None:
         if not (groups := container.store.all(POD_GROUP)):
             return
         by_group = defaultdict(list)
-        for task in Snapshot(container.store, container.version).tasks:
-            if task.group:
+        for pod in container.store.all(POD):
+            if names.POD_GROUP_NAME not in annotations_of(pod) or is_finished(pod):
+                continue
+            if (task := task_of(container.store, container.version, pod)).group:
                 by_group[uid_of(task.group)].append(_usage_of(container, task))
 
         async def report(group: Json) -> None:

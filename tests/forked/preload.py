@@ -9,5 +9,9 @@ for name in ("aliquot.suite", "aliquot.kube", "aliquot.values", "aliquot.upstrea
         importlib.import_module(module.name)
 for name in ("ansible.playbook", "ansible.plugins.inventory", "ansible.plugins.vars", "pdb"):
     importlib.import_module(name)
+# Ansible parses a routing table of 10,000 lines on its first use of a built-in plugin.
+importlib.import_module("ansible.plugins.loader").init_plugin_loader()
+importlib.import_module("ansible_collections.ansible.builtin")
 # A collection would write to every imported object, and so make each child copy the memory that it shares.
 gc.freeze()
+gc.set_threshold(20_000)

@@ -2,20 +2,31 @@
 
 import pytest
 
+from aliquot_lab.kube import kinds
 from aliquot_lab.shapes import NodeShape
+from tests.faults.labs import HAMI
 from tests.lab.driver import eventually, kai_pod
-from tests.suite.support import ENFORCERS, installed
+from tests.shared_labs import LabSpec
+from tests.suite.support import ENFORCERS, site_of
 
 pytestmark = pytest.mark.slow
+
+THREE_CARDS = LabSpec("three-cards", nodes=(NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)))
 
 
 def conform(site, *check_ids, wait=(), **variables):
     return site.conform(*(f"--check={each}" for each in check_ids), *wait, **variables)
 
 
+def scheduler_pods(site):
+    names = (pod["metadata"]["name"] for pod in site.driver.all(kinds.POD, "kai-scheduler"))
+    return {name for name in names if name.startswith("kai-scheduler-default-")}
+
+
 @pytest.mark.lasts(60)
-def test_nv_fractions_beside_tenants(tmp_path):
-    with installed(tmp_path, "NvFractions", nodes=[NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)]) as site:
+@pytest.mark.lab(THREE_CARDS)
+def test_nv_fractions_beside_tenants(lab):
+    with site_of(lab) as site:
         tenant = site.tenant("quarter", 0.25)
         result = conform(site, "memory.per-device", "memory.metrics", "isolation.sm-sharing-faults")
         switched_off = conform(
@@ -36,20 +47,25 @@ def test_nv_fractions_beside_tenants(tmp_path):
     assert "a tenant uses the MPS server" in beside_mps_client["isolation.sm-sharing-faults"]["message"]
 
 
-@pytest.mark.lasts(50)
-def test_a_scheduler_that_spreads_must_run_out_of_places_for_the_other_compute_mode(tmp_path):
+@pytest.mark.spoils_lab
+@pytest.mark.lab(THREE_CARDS)
+def test_a_scheduler_that_spreads_must_run_out_of_places_for_the_other_compute_mode(lab):
     values = {"global": {"gpuSharingMode": "NvFractions"}, "scheduler": {"placementStrategy": "spread"}}
-    nodes = [NodeShape("cpu-1"), NodeShape("gpu-1", gpus=3)]
-    with installed(tmp_path, "NvFractions", kai_values=values, nodes=nodes) as site:
+    with site_of(lab) as site:
+        packing = scheduler_pods(site)
+        site.driver.install("kai-scheduler", "v0.18.9", values)
+        eventually(lambda: not packing & scheduler_pods(site))
+        site.driver.await_kai()
         check = conform(site, "isolation.compute-modes")["isolation.compute-modes"]
 
     assert (check["outcome"], check["evidence"]["sm_sharing_halves"]) == ("passed", 5)
 
 
-@pytest.mark.lasts(60)
-def test_the_isolators_monitor_must_run_if_declared_and_is_known_to_miss_the_probe(tmp_path):
+@pytest.mark.spoils_lab
+@pytest.mark.lab(HAMI)
+def test_the_isolators_monitor_must_run_if_declared_and_is_known_to_miss_the_probe(lab):
     values = {"monitor": {"enabled": True}}
-    with installed(tmp_path, "HamiCore") as site:
+    with site_of(lab) as site:
         absent = conform(site, "memory.metrics", aliquot_hami_isolator_values=values)
         site.driver.install(*ENFORCERS["HamiCore"], values, ["--wait"])
         present = conform(

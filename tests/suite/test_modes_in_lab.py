@@ -6,6 +6,7 @@ from aliquot.kube import kinds
 from aliquot_lab.shapes import NodeShape
 from tests.lab.driver import eventually
 from tests.shared_labs import DISABLED
+from tests.suite.full_run import expected_outcomes, not_passed
 from tests.suite.support import installed, only
 
 pytestmark = pytest.mark.slow
@@ -23,7 +24,8 @@ def test_hami_core_on_a_single_gpu_is_conformant(tmp_path):
 
     assert (result.status, result.report["scope"]["enforcement_proved"]) == (0, True)
     assert result["scheduling.third-half"]["evidence"]["scheduler_said"]
-    assert result["scheduling.multi-device"]["outcome"] == "not_applicable"
+    need_two_gpus = dict.fromkeys(["scheduling.multi-device", "memory.per-device"], "not_applicable")
+    assert not_passed(result.report) == expected_outcomes("HamiCore") | need_two_gpus
 
 
 @pytest.mark.lasts(150)

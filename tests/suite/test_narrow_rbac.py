@@ -8,6 +8,7 @@ from aliquot.suite.pods import manifests
 from aliquot.suite.pods.manifests import NAMESPACE
 from tests.lab.driver import eventually
 from tests.shared_labs import NV_FRACTIONS
+from tests.suite.full_run import expected_outcomes, not_passed
 from tests.suite.support import ROOT, only, site_of
 
 pytestmark = pytest.mark.lab(NV_FRACTIONS)
@@ -52,6 +53,8 @@ def test_the_full_suite_is_conformant_and_keeps_the_charts_namespace(site, as_se
 
     assert (result.status, result.report["scope"]["enforcement_proved"]) == (0, True)
     assert result.having("passed") >= {"scheduling.reclaim", "memory.metrics", "stack.webhooks"}
+    without_opt_in = not_passed(result.report) | {"scheduling.reclaim": "not_applicable"}
+    assert without_opt_in == expected_outcomes("NvFractions")
     assert (site.writes(), site.leftovers()) == (writes, [NAMESPACE])
 
 

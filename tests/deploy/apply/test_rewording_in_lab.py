@@ -9,6 +9,7 @@ from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import running_site
+from tests.suite.full_run import expected_outcomes, not_passed
 
 pytestmark = pytest.mark.slow
 
@@ -18,6 +19,12 @@ NODES = [
     # The toolkit cannot reach this node's runtime, so no operand and no fractioning daemon runs on it.
     NodeShape("broken", gpus=1, runtime_socket="/run/elsewhere.sock"),
 ]
+USUAL_MESSAGES = {
+    "condition": "System is ready",
+    "event": "Failed to create pod sandbox: no runtime for",
+    "refusal": "resources must be specified",
+    "log": "unable to signal containerd",
+}
 
 
 def messages_of(site):
@@ -38,10 +45,11 @@ def messages_of(site):
     }
 
 
-def install_and_conform(folder, *, reword):
-    """Return each mode's outcomes by check, and some of the lab's messages."""
+@pytest.mark.lasts(170)
+def test_every_check_ends_the_same_when_every_message_is_reworded(tmp_path):
+    """The full runs in tests/suite hold a lab with the usual messages to the same outcomes."""
     outcomes = {}
-    with running_site(folder, nodes=NODES, reword=reword) as site:
+    with running_site(tmp_path / "lab", nodes=NODES, reword=True) as site:
         site.cluster.patch(kinds.NODE, "broken", {"spec": {"unschedulable": True}})
         for mode in MODES:
             site.declare(sharing_mode=mode)
@@ -50,18 +58,12 @@ def install_and_conform(folder, *, reword):
             assert dig(site.cluster.get(kinds.CLUSTER_POLICY, "cluster-policy"), "status.state") == "notReady"
             report = site.conform("--profile=full")
             assert (report["verdict"], report["scope"]["enforcement_proved"]) == ("conformant", True)
-            outcomes[mode] = {check["id"]: check["outcome"] for check in report["checks"]}
+            outcomes[mode] = not_passed(report)
         config = site.cluster.get(kinds.FRACTIONING_CONFIG, "default")
         assert objects.condition(config, "Ready")["reason"] == "GPUOperatorNotReady"
         assert "reports a missing dependency" in text
-        return outcomes, messages_of(site)
+        messages = messages_of(site)
 
-
-@pytest.mark.lasts(170)
-def test_every_check_ends_the_same_when_every_message_is_reworded(tmp_path):
-    reworded_outcomes, reworded = install_and_conform(tmp_path / "reworded", reword=True)
-    outcomes, messages = install_and_conform(tmp_path / "plain", reword=False)
-
-    assert reworded_outcomes == outcomes
-    assert all(messages.values())
-    assert reworded == {way: codecs.encode(text, "rot13") for way, text in messages.items()}
+    for way, start in USUAL_MESSAGES.items():
+        assert messages[way].startswith(codecs.encode(start, "rot13")), way
+    assert outcomes == {mode: expected_outcomes(mode) for mode in MODES}

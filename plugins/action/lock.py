@@ -7,6 +7,4 @@ from aliquot.util.trees import Tree
 
 class ActionModule(ClusterAction):
     def act(self, run: DeployRun, arguments: Tree) -> StepResult:
-        return run.commit_to(
-            StepResult(plan=self.preflight_result["plan"], outline=self.outline), is_new=True
-        )
+        return run.commit_to(StepResult(plan=self.preflight_result["plan"], outline=self.outline))

@@ -9,7 +9,7 @@ import gc
 from dataclasses import replace
 
 from aliquot.ansible_support.action import ClusterAction
-from aliquot.ansible_support.play import RolesAhead, roles_ahead
+from aliquot.ansible_support.play import roles_ahead
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.plan.model import ROLES
 from aliquot.util.trees import Tree
@@ -32,11 +32,13 @@ class ActionModule(ClusterAction):
     shows_input_warnings = True
 
     def perform(self, arguments: Tree) -> Tree:
+        tags = self._task_vars["ansible_run_tags"], self._task_vars["ansible_skip_tags"]
+        self._ahead = roles_ahead(self._task.get_play(), arguments["role"], *tags)
         self.opens_run = self.earlier_plan is None
-        return super().perform(arguments) | {"is_whole_play": self._ahead(arguments["role"]).is_all}
+        return super().perform(arguments) | {"is_whole_play": self._ahead.is_all}
 
     def act(self, run: DeployRun, arguments: Tree) -> StepResult:
-        ahead = self._ahead(role := arguments["role"])
+        role, ahead = arguments["role"], self._ahead
         if role in ROLES:
             return run.start_role([role, *ahead.names], self.earlier_plan)
         _, planned = run.preflight(roles=ROLES if ahead.is_all and not ahead.names else ahead.names)
@@ -44,7 +46,3 @@ class ActionModule(ClusterAction):
             # Waiting here spares a run with nothing to change a further task, and so a fork and a login.
             return replace(planned, remarks=planned.remarks + run.wait_for_all(planned.outline).remarks)
         return planned
-
-    def _ahead(self, role: str) -> RolesAhead:
-        tags = self._task_vars["ansible_run_tags"], self._task_vars["ansible_skip_tags"]
-        return roles_ahead(self._task.get_play(), role, *tags)

@@ -82,7 +82,7 @@ def _act(run, task, registered, roles_ahead):
     plugin = SimpleNamespace(
         outline=outline,
         earlier_plan=registered and StepResult(plan=registered.plan, outline=outline),
-        _ahead=lambda _role: SimpleNamespace(names=roles_ahead, is_all=True),
+        _ahead=SimpleNamespace(names=roles_ahead, is_all=True),
     )
     defaults = {option: terms.get("default") for option, terms in action.options.items()}
     return action.act(plugin, run, defaults | (task[name] or {}))

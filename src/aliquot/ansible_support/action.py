@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote
@@ -117,7 +118,7 @@ class ClusterAction(ControllerAction):
         result: Tree = plain(registered)
         return result
 
-    @property
+    @cached_property
     def earlier_plan(self) -> StepResult | None:
         """Return the plan that an earlier task of this play has registered, if there is one."""
         if self._task_vars.get(PLAN_VARIABLE, {}).get("play") != self._task.get_play().get_path():

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from aliquot.cluster import pods
 from aliquot.cluster.effective_spec import resolve_spec
@@ -10,8 +10,8 @@ from aliquot.cluster.facts import Facts
 from aliquot.deploy import kai_operator
 from aliquot.deploy.drift import find_drift
 from aliquot.deploy.ownership import verified_record
-from aliquot.deploy.plan import disruptions, planner, prerequisites, queue_changes
-from aliquot.deploy.plan.model import ROLES, Plan
+from aliquot.deploy.plan import disruptions, planner, queue_changes
+from aliquot.deploy.plan.model import ROLES, Plan, Step
 from aliquot.deploy.plan.state import ClusterState, ComponentState, DesiredState, Tenants
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import (
@@ -27,23 +27,44 @@ from aliquot.model.spec import (
 from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, QUEUE_LABEL, SCHEDULER_NAME
 from aliquot.util import objects
 from aliquot.util.trees import dig
-from aliquot.values.compose import values_for
 from aliquot.values.wiring import Wiring, derive
 
 
-def make_plan(declared: Spec, facts: Facts, roles: Sequence[str] = ROLES) -> Plan:
-    """Return the plan for these roles' part of the cluster."""
+@dataclass(frozen=True)
+class DraftPlan:
+    """A plan's steps, before the cluster's pods have been listed to find whom they disrupt."""
+
+    desired: DesiredState
+    state: ClusterState
+    steps: dict[str, Step]
+
+    def with_tenants(self, facts: Facts) -> Plan:
+        """Return the whole plan. Pods are listed only if a step could disrupt one."""
+        desired, state, steps = self.desired, self.state, self.steps
+        tenants = Tenants(
+            facts.gpu_pods if disruptions.may_reach_gpu_pods(desired, state, steps) else (),
+            _read_pods_by_queue(facts.cluster) if queue_changes.find_moves(desired, state, steps) else {},
+        )
+        return planner.plan_run(desired, state, steps, tenants)
+
+    def without_tenants(self) -> Plan:
+        """Return the plan for a cluster with no pods. It has every write, but may lack disruptions."""
+        return planner.plan_run(self.desired, self.state, self.steps, Tenants())
+
+
+def draft_plan(declared: Spec, facts: Facts, roles: Sequence[str] = ROLES) -> DraftPlan:
+    """Return the steps for these roles' part of the cluster."""
     spec, wiring = resolve_spec(declared, facts)
     if GPU_OPERATOR not in roles:
         wiring = _wiring_as_released(spec, wiring, facts)
     desired = DesiredState(spec, wiring, tuple(name for name in ROLES if name in roles))
     state = read_state(desired, facts)
-    steps = planner.plan_steps(desired, state)
-    tenants = Tenants(
-        facts.gpu_pods if disruptions.may_reach_gpu_pods(desired, state, steps) else (),
-        _read_pods_by_queue(facts.cluster) if queue_changes.find_moves(desired, state, steps) else {},
-    )
-    return planner.plan_run(desired, state, steps, tenants)
+    return DraftPlan(desired, state, planner.plan_steps(desired, state))
+
+
+def make_plan(declared: Spec, facts: Facts, roles: Sequence[str] = ROLES) -> Plan:
+    """Return the plan for these roles' part of the cluster."""
+    return draft_plan(declared, facts, roles).with_tenants(facts)
 
 
 def read_state(desired: DesiredState, facts: Facts) -> ClusterState:
@@ -83,9 +104,7 @@ def _read_component(component: Component, desired: DesiredState, facts: Facts) -
     cluster, release = facts.cluster, facts.release(component.release, component.namespace)
     if component.name in ENFORCERS and not desired.spec.needs(component.name):
         return ComponentState(release)
-    wanted = prerequisites.of(
-        component, desired.spec, values_for(component.name, desired.spec, desired.wiring)
-    )
+    wanted = desired.component(component.name).prerequisites
     live = (
         cluster.get(cluster.kind_of(item), objects.name(item), objects.namespace(item)) for item in wanted
     )

@@ -1,5 +1,7 @@
 """A run plans for its own roles only, applies only what it planned, and owns only what it installed."""
 
+from functools import partial
+
 import pytest
 
 from aliquot.cluster.facts import Facts
@@ -97,7 +99,7 @@ def test_the_whole_stacks_plan_does_not_let_a_role_skip_the_ones_before_it(memor
     memory.install(sharing_mode="NonMemoryEnforced")
     memory.declare(sharing_mode="HamiCore")
     run = run_on(memory)
-    whole = run.commit_to(run.preflight()[1], is_new=True)
+    whole = run.commit_to(run.preflight()[1])
 
     assert blockers(lambda: run.start_role(["kai_scheduler"], whole)) == {("role-order",)}
 
@@ -152,7 +154,7 @@ def test_drift_that_arises_after_the_plan_needs_its_own_consent(memory):
     planned = run.start_role(ROLES)
     memory.edit(*POLICY, {"spec": {"driver": {"version": "620.70.06"}}})
 
-    assert blockers(lambda: run.claim(planned.outline, is_new=False)) == {("consent", "driver_restart")}
+    assert blockers(lambda: run.confirm(planned.outline)) == {("consent", "driver_restart")}
     assert dig(memory.cluster.get(*POLICY), "spec.driver.version") == "620.70.06"
     assert not run.lock.is_ours()
 
@@ -170,6 +172,43 @@ def test_a_tenant_that_arrives_in_mid_run_makes_a_change_of_mode_need_consent(me
     assert blockers(lambda: run.start_role(["kai_scheduler"], planned)) == {("consent", "mode_change")}
 
 
+def lists_every_pod(memory, call):
+    """Return the call's result, and whether it listed the pods of every namespace."""
+    before = len(memory.calls)
+    result = call()
+    return result, any(
+        (each.verb, each.resource) == ("list", "pods") and not each.namespace
+        for each in memory.calls[before:]
+    )
+
+
+def test_only_a_role_that_writes_lists_the_pods_again_and_its_consent_still_holds(memory):
+    memory.install()
+    memory.add_tenant("trainer", fraction="0.5")
+    memory.declare(sharing_mode="NonMemoryEnforced", allow={"mode_change": "NonMemoryEnforced"})
+    run = run_on(memory)
+    planned, listing = run.start_role(ROLES), []
+
+    for role in ROLES[1:6]:
+        planned, has_listed = lists_every_pod(memory, partial(run.start_role, [role], planned))
+        listing += [role] * has_listed
+        assert not planned.changed, role
+
+    assert listing == ["kai_scheduler", "sharing_mode"]
+
+
+def test_a_role_with_nothing_to_write_still_finds_that_the_cluster_has_changed(memory):
+    memory.install()
+    memory.edit(*POLICY, {"spec": {"mig": {"strategy": "mixed"}}})
+    run = run_on(memory)
+    planned = run.start_role(ROLES)
+    (operator, *_) = memory.cluster.list(kinds.DEPLOYMENT, "gpu-fractioning")
+    memory.edit(kinds.DEPLOYMENT, operator["metadata"]["name"], {"spec": {"replicas": 3}}, "gpu-fractioning")
+
+    assert blockers(lambda: run.start_role(["gpu_pools"], planned)) == {("consent", "enforcer_restart")}
+    assert not run.lock.is_ours()
+
+
 def test_a_repair_leaves_what_its_plan_did_not_show_and_the_next_plan_shows_it(memory):
     memory.install()
     memory.edit(*POLICY, {"spec": {"mig": {"strategy": "mixed"}}})
@@ -181,7 +220,7 @@ def test_a_repair_leaves_what_its_plan_did_not_show_and_the_next_plan_shows_it(m
 
     assert dig(memory.cluster.get(*POLICY), "spec.mig.strategy") == "single"
     assert memory.cluster.get(kinds.DEPLOYMENT, "gpu-operator", "gpu-operator")["spec"]["replicas"] == 3
-    again = run.claim(planned.outline, is_new=False)
+    again = run.confirm(planned.outline)
     assert again.changed
     assert again.outline.steps["gpu_operator"].drift == ["Deployment gpu-operator/gpu-operator"]
 

@@ -6,7 +6,7 @@ is therefore plain data, and holds no Helm value.
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from aliquot.deploy.plan import plan_text
 from aliquot.deploy.plan.consent import digest
@@ -101,6 +101,17 @@ class PlanOutline:
     @property
     def actions(self) -> dict[str, str]:
         return {name: step.action for name, step in self.steps.items()}
+
+    def rest_for(self, role: str, declared: Spec) -> "PlanOutline | None":
+        """Return the plan from this role on, or None unless the role is next in it and has the same variables."""
+        roles = self.roles[1:] if self.has_begun else self.roles
+        is_next = roles[:1] == [role] and self.spec_digest == digest_of_spec(declared)
+        return replace(self, roles=roles) if is_next else None
+
+    def begun_after(self, earlier: "PlanOutline | None") -> "PlanOutline":
+        """Return the plan as its first role begins. `earlier` is the play's plan before it."""
+        follows_work = earlier is not None and (earlier.follows_work or earlier.has_work)
+        return replace(self, has_begun=True, follows_work=follows_work)
 
     def includes(self, later: "PlanOutline") -> bool:
         """Return whether this plan showed everything that a later one would write."""

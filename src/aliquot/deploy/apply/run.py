@@ -9,7 +9,7 @@ from aliquot.cluster.facts import Facts
 from aliquot.cluster.record import read_record, write_record
 from aliquot.deploy import kai_operator
 from aliquot.deploy.apply import writes
-from aliquot.deploy.apply.outline import PlanOutline, digest_of_spec
+from aliquot.deploy.apply.outline import PlanOutline
 from aliquot.deploy.apply.release_manager import ReleaseManager
 from aliquot.deploy.gates.diagnosis import await_or_explain
 from aliquot.deploy.gates.registry import GATES
@@ -19,7 +19,7 @@ from aliquot.deploy.ownership import verified_record
 from aliquot.deploy.plan import plan_text, pod_security, prerequisites
 from aliquot.deploy.plan.model import ROLES, Action, MetadataPatch, Plan
 from aliquot.deploy.plan.planner import placed_at
-from aliquot.deploy.planning import make_plan
+from aliquot.deploy.planning import draft_plan, make_plan
 from aliquot.deploy.preflight import engine
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.deploy.preflight.rule import PreflightContext
@@ -36,6 +36,8 @@ from aliquot.values.wiring import on_platform
 HELM_SECONDS = 600
 CHECK_MODE_SECONDS = 5
 PROGRESS_SECONDS = 15
+
+_HOLDS = "the plan holds"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class DeployRun:
     def preflight(self, *, with_charts: bool = True, roles: Sequence[str] = ROLES) -> tuple[Plan, StepResult]:
         """Plan these roles' part, and raise PreflightError if anything stands against it. This writes nothing."""
         facts, plan = self._plan(roles)
-        return plan, self._check(plan, facts, with_charts=with_charts)
+        return plan, self._check(plan, facts, PlanOutline.of(plan, self.spec), with_charts=with_charts)
 
     def start_role(self, roles: Sequence[str], earlier: StepResult | None = None) -> StepResult:
         """Return the plan for the first of `roles` to apply, with the lock taken if there is work.
@@ -73,66 +75,61 @@ class DeployRun:
         Otherwise the role and those that follow it in `roles` are planned now.
         """
         before = earlier.outline if earlier else None
-        rest = before.roles[before.has_begun :] if before else []
-        if earlier and before and rest[:1] == [roles[0]] and before.spec_digest == digest_of_spec(self.spec):
-            is_unreported = self.check_mode and not before.has_begun
-            result = self.commit_to(
-                replace(earlier, outline=replace(before, roles=rest)), is_new=is_unreported
-            )
-        else:
-            result = self.commit_to(self.preflight(roles=roles)[1], is_new=True)
+        rest = before.rest_for(roles[0], self.spec) if before else None
+        if not (earlier and before and rest):
+            result = self.commit_to(self.preflight(roles=roles)[1])
+        elif rest.has_work and not self.check_mode:
+            result = self.confirm(rest)
+        else:  # Check mode reports a plan's work once, at its first role.
+            result = replace(earlier, outline=rest, changed=rest.has_work and not before.has_begun)
         assert result.outline
-        follows_work = bool(before and (before.follows_work or before.has_work))
-        return replace(result, outline=replace(result.outline, has_begun=True, follows_work=follows_work))
+        return replace(result, outline=result.outline.begun_after(before))
 
-    def commit_to(self, planned: StepResult, *, is_new: bool) -> StepResult:
-        """Claim the cluster for a plan that has work. Check mode only reports a new one as a change."""
+    def commit_to(self, planned: StepResult) -> StepResult:
+        """Claim the cluster for a new plan, if it has work. Check mode only reports that work as a change."""
         if not (planned.outline and planned.outline.has_work):
             return planned
         if self.check_mode:
-            return replace(planned, changed=is_new)
-        claimed = self.claim(planned.outline, is_new=is_new)
+            return replace(planned, changed=True)
+        claimed = self.claim(planned.outline)
         return replace(claimed, remarks=list(dict.fromkeys([*planned.remarks, *claimed.remarks])))
 
-    def claim(self, outline: PlanOutline | None = None, *, is_new: bool = True) -> StepResult:
-        """Take the lock if this run lacks it, and confirm that the plan still fits the cluster.
-
-        A new plan is shown, and spends its consent. So does the one that replaces a plan if the cluster has changed
-        so that more would be written, and it must pass preflight first.
-        """
-        had_lock = self.lock.is_ours()
-        if not had_lock:
+    def claim(self, outline: PlanOutline | None = None) -> StepResult:
+        """Take the lock if this run lacks it, plan again under it, and accept that plan in place of `outline`."""
+        if not self.lock.is_ours():
             self.take_lock()
-        try:
-            with self.lock.held():
-                facts, plan = self._plan(outline.roles if outline else ROLES)
+        with self._unlocking_on_failure():
+            facts, plan = self._plan(outline.roles if outline else ROLES)
+            result = self._accept(plan, facts, PlanOutline.of(plan, self.spec), shown=outline)
+        if not plan.has_work:
+            # Another run has just done the work, and the play may end without its handlers.
+            self.lock.release()
+        return result
+
+    def confirm(self, outline: PlanOutline) -> StepResult:
+        """Return what is left of an accepted plan, or accept a new one if the cluster has changed to need more."""
+        if not self.lock.is_ours():
+            return self.claim(outline)
+        with self._unlocking_on_failure():
+            facts = self._read_facts()
+            draft = draft_plan(self.spec, facts, outline.roles)
+            if not (plan := draft.without_tenants()).may_write_in(outline.roles[0]):
+                # This role can disrupt no pod, so listing them is left to the next role that writes.
                 current = PlanOutline.of(plan, self.spec)
-                has_changed = outline is not None and not outline.includes(current)
-                if had_lock and not (is_new or has_changed):
-                    return StepResult(message="the plan holds", outline=current)
-                if has_changed:
-                    self.show_progress("the cluster has changed since the plan, so this is a new plan")
-                result = self._check(plan, facts, with_charts=has_changed)
-                # A release enters the record only when its own role installs or adopts it.
-                stored = plan.stored_record.releases.items() if plan.stored_record else set()
-                write_record(
-                    self.cluster, replace(plan.record, releases=dict(plan.record.releases.items() & stored))
-                )
-        except BaseException:
-            self.lock.release()
-            raise
-        if (
-            not plan.has_work
-        ):  # Another run has just done the work, and the play may end without its handlers.
-            self.lock.release()
-        return replace(result, changed=True, message="locked")
+                if outline.includes(current):
+                    return StepResult(message=_HOLDS, outline=replace(current, writes=outline.writes))
+            plan = draft.with_tenants(facts)
+            current = PlanOutline.of(plan, self.spec)
+            if outline.includes(current):
+                return StepResult(message=_HOLDS, outline=current)
+            return self._accept(plan, facts, current, shown=outline)
 
     def take_lock(self) -> None:
         """Take the lock, and strike from the record any release that someone else installed."""
+        # This cannot be left to the plan that follows. Part of the evidence is the time at which the lock was last
+        # given back, and taking the lock erases that.
         facts = Facts(self.cluster)
-        verified = verified_record(
-            facts
-        )  # Part of the evidence is the time at which the lock was last released.
+        verified = verified_record(facts)
         try:
             if self.cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
                 self.cluster.create(prerequisites.namespace(SYSTEM_NAMESPACE))
@@ -269,19 +266,45 @@ class DeployRun:
         with nullcontext() if self.check_mode else self.lock.held():
             yield not self.check_mode
 
-    def _plan(self, roles: Sequence[str]) -> tuple[Facts, Plan]:
+    @contextmanager
+    def _unlocking_on_failure(self) -> Iterator[None]:
+        """Renew the lock while the block runs, and give it back if that fails: a failed task notifies no handler."""
+        try:
+            with self.lock.held():
+                yield
+        except BaseException:
+            self.lock.release()
+            raise
+
+    def _read_facts(self) -> Facts:
         facts = Facts(self.cluster)
         confirm_identity(self.spec, facts)
+        return facts
+
+    def _plan(self, roles: Sequence[str]) -> tuple[Facts, Plan]:
+        facts = self._read_facts()
         return facts, make_plan(self.spec, facts, roles)
 
-    def _check(self, plan: Plan, facts: Facts, *, with_charts: bool) -> StepResult:
+    def _accept(
+        self, plan: Plan, facts: Facts, outline: PlanOutline, shown: PlanOutline | None
+    ) -> StepResult:
+        """Run preflight on a plan that was made under the lock, and record the consent that it spends."""
+        has_changed = shown is not None and not shown.includes(outline)
+        if has_changed:
+            self.show_progress("the cluster has changed since the plan, so this is a new plan")
+        result = self._check(plan, facts, outline, with_charts=has_changed)
+        # A release enters the record only when its own role installs or adopts it.
+        stored = plan.stored_record.releases.items() if plan.stored_record else set()
+        write_record(self.cluster, replace(plan.record, releases=dict(plan.record.releases.items() & stored)))
+        return replace(result, changed=True, message="locked")
+
+    def _check(self, plan: Plan, facts: Facts, outline: PlanOutline, *, with_charts: bool) -> StepResult:
         context = PreflightContext(plan, facts, self.lock, self.check_mode, self.chart_cache)
         findings = engine.check_plan(context, with_charts=with_charts)
         remarks = list(engine.describe_findings(plan, findings))
         remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
         message = "there is work to do" if plan.has_work else "nothing to change"
-        text, outline = plan_text.describe(plan, remarks), PlanOutline.of(plan, self.spec)
-        return StepResult(False, message, remarks, text, outline, findings)
+        return StepResult(False, message, remarks, plan_text.describe(plan, remarks), outline, findings)
 
     def _release_manager(self, component: Component) -> ReleaseManager:
         helm = Helm(self.spec, self.chart_cache)

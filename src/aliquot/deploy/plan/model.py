@@ -160,6 +160,20 @@ class Plan:
         """Return the component's step, or one that leaves it alone if the plan has none."""
         return self.steps.get(component) or Step(self.spec.components[component], Action.VERIFY)
 
+    def may_write_in(self, role: str) -> bool:
+        """Return whether the role may have something to write. Edits and restarts count for every role."""
+        own = [
+            step
+            for name, step in self.steps.items()
+            if role == (SHARING_MODE if step.action is Action.REMOVE else name)
+        ]
+        return (
+            any(step.has_work or step.adopts for step in own)
+            or any(step.edits for step in self.steps.values())
+            or self.restarts_driver
+            or self.restarts_kai_operator
+        )
+
     def changes_release(self, component: str) -> bool:
         return self.step(component).runs_helm
 

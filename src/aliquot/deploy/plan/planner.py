@@ -24,7 +24,6 @@ from aliquot.model.spec import (
 from aliquot.upstream import route
 from aliquot.util import versions
 from aliquot.values import gpu_pools
-from aliquot.values.compose import values_for
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 
 
@@ -104,16 +103,15 @@ def _step(component: Component, desired: DesiredState, state: ClusterState) -> S
     release = live.release
     if component.name in ENFORCERS and not desired.spec.needs(component.name):
         return Step(component, Action.REMOVE, release)
-    values = values_for(component.name, desired.spec, desired.wiring)
+    wanted = desired.component(component.name)
+    values = wanted.values
     is_recorded = state.record is not None and state.record.releases.get(component.name) == component.place
     step = Step(
         component,
         Action.KEEP,
         release,
         values,
-        prerequisites=prerequisites.unmet(
-            prerequisites.of(component, desired.spec, values), live.prerequisites
-        ),
+        prerequisites=prerequisites.unmet(wanted.prerequisites, live.prerequisites),
         adopts=release is not None and not is_recorded,
     )
     status = f"revision {release.revision} is {release.status}" if release else ""
@@ -167,9 +165,8 @@ def _namespace_edits(desired: DesiredState, state: ClusterState) -> tuple[Metada
     needed = pod_security.needed_by(desired.spec)
     changes_mode = KAI_SCHEDULER in desired.roles or (needed and HAMI_ISOLATOR in desired.roles)
     is_hami_pending = state.mode and (state.mode is Mode.HAMI_CORE) != (desired.spec.mode is Mode.HAMI_CORE)
-    if (
-        is_hami_pending and not changes_mode
-    ):  # The levels suit the mode that runs until another role changes it.
+    if is_hami_pending and not changes_mode:
+        # The levels suit the mode that runs until another role changes it.
         return ()
     edits = pod_security.edits(state.namespaces, needed)
     return edits if TENANCY in desired.roles else tuple(filter(pod_security.raises, edits))

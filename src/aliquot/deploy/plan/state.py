@@ -5,12 +5,22 @@ from dataclasses import dataclass, field
 
 from aliquot.cluster import pods
 from aliquot.cluster.record import ClusterRecord
+from aliquot.deploy.plan import prerequisites
 from aliquot.deploy.plan.model import ROLES, Drift
 from aliquot.helm.releases import Release
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Spec
 from aliquot.util.trees import Tree
+from aliquot.values.compose import values_for
 from aliquot.values.wiring import Wiring
+
+
+@dataclass(frozen=True)
+class DesiredComponent:
+    """The Helm values of one component, and the objects that must exist before its release."""
+
+    values: Tree = field(repr=False)
+    prerequisites: tuple[Tree, ...]
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,15 @@ class DesiredState:
     spec: Spec
     wiring: Wiring
     roles: tuple[str, ...] = ROLES
+    _components: dict[str, DesiredComponent] = field(default_factory=dict, init=False, compare=False)
+
+    def component(self, name: str) -> DesiredComponent:
+        """Return what the cluster should have of a component. It is worked out when first asked for."""
+        if name not in self._components:
+            values = values_for(name, self.spec, self.wiring)
+            wanted = prerequisites.of(self.spec.components[name], self.spec, values)
+            self._components[name] = DesiredComponent(values, tuple(wanted))
+        return self._components[name]
 
 
 @dataclass(frozen=True)

@@ -230,6 +230,7 @@ class Issuer(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append("discovery")
+        self.server.may_answer.wait()
         self.answer(200, {"token_endpoint": f"{self.server.url}/token"})
 
     def do_POST(self):
@@ -263,9 +264,12 @@ def issuer(tmp_path, monkeypatch):
             "idp-issuer-url": server.url,
             "idp-certificate-authority": str(authority.cert),
         }
+        server.may_answer = threading.Event()
+        server.may_answer.set()
         server.user = {"auth-provider": {"name": "oidc", "config": server.config}}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
+        server.may_answer.set()
         server.shutdown()
 
 
@@ -281,6 +285,20 @@ def test_an_oidc_token_is_refreshed_once_and_saved_however_many_log_in(tmp_path,
     assert headers == {f"Bearer {FRESH}"}
     assert issuer.requests == ["discovery", SECRET]
     assert (path.read_text(), path.stat().st_mode & 0o777) == (expected, 0o600)
+
+
+def test_a_silent_issuer_is_given_up_on_and_its_late_answer_is_still_saved(tmp_path, issuer, monkeypatch):
+    path = write(tmp_path / "config", issuer.user)
+    issuer.may_answer.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr("aliquot.kube.credentials.REFRESH_SECONDS", 0.1)
+        with pytest.raises(UnreachableError):
+            load_credentials("it", path)
+
+    issuer.may_answer.set()
+
+    assert load_credentials("it", path).authorization == f"Bearer {FRESH}"
+    assert issuer.requests == ["discovery", SECRET]
 
 
 def test_an_issuer_that_cannot_be_verified_gets_no_request(tmp_path, issuer):

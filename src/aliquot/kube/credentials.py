@@ -13,6 +13,7 @@ import shutil
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,11 +25,14 @@ from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from aliquot.errors import AliquotError
-from aliquot.kube import exec_plugin
+from aliquot.kube import background, exec_plugin
 from aliquot.kube.connection import Credentials
+from aliquot.kube.failures import UnreachableError
 from aliquot.kube.kubeconfig import Context, find_context
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
+
+REFRESH_SECONDS = 60
 
 _OIDC_DEFAULTS = {
     "client-secret": "",  # the package demands one of a public client too
@@ -63,7 +67,7 @@ def load_credentials(name: str, kubeconfig: Path | None) -> Credentials:
 def _logged_in_user(context: Context) -> Tree:
     """Return the context's user, with its auth provider and exec plugin replaced by what they give."""
     user = {key: value for key, value in context.user.items() if key not in ("auth-provider", "exec")}
-    if "auth-provider" in context.user and (token := _provider_token(context)):
+    if "auth-provider" in context.user and (token := _provider_token_in_time(context)):
         return user | {"token": token}
     if "tokenFile" in user and Path(user["tokenFile"]).exists():
         user.pop("token", None)  # the package prefers it to the file, which something may be renewing
@@ -75,6 +79,18 @@ def _logged_in_user(context: Context) -> Tree:
             user["client-certificate-data"] = base64.b64encode(status["clientCertificateData"].encode())
             user["client-key-data"] = base64.b64encode(status["clientKeyData"].encode())
     return {"password": ""} | user  # the package ignores a username that has none
+
+
+def _provider_token_in_time(context: Context) -> str | None:
+    """Return the auth provider's token, or raise UnreachableError if refreshing it takes too long."""
+    # The package gives its requests no timeout. The thread goes on, so that it still saves a late answer.
+    token = background.start(lambda: _provider_token(context))
+    if not wait([token], REFRESH_SECONDS).done:
+        raise UnreachableError(
+            f"cannot log in to the API server of context {context.name}: its auth provider did not refresh the "
+            f"token in {REFRESH_SECONDS} s. Check that this machine can reach the provider's issuer."
+        )
+    return token.result()
 
 
 def _provider_token(context: Context) -> str | None:

@@ -1,13 +1,13 @@
 """Reads a list page by page, so that the server prepares each page while the one before is decoded."""
 
 import re
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 import orjson
 
+from aliquot.kube import background
 from aliquot.kube.transport import Request, Transport
 from aliquot.util.trees import Tree
 
@@ -26,7 +26,9 @@ def pages(transport: Transport, first: Request) -> Iterator[Tree]:
     while True:
         match = _TOKEN.search(body[:_HEAD_BYTES].partition(b'"items"')[0])
         early_token = match[1].decode() if match else None
-        prefetched = _prefetch(transport, from_token(early_token)) if early_token else None
+        prefetched = (
+            background.start(partial(transport.body, from_token(early_token))) if early_token else None
+        )
         try:
             page: Tree = orjson.loads(body)  # twice as fast as json, and a pod list can be 100 MB
         except ValueError:  # it was cut short, or holds what only json reads
@@ -36,17 +38,3 @@ def pages(transport: Transport, first: Request) -> Iterator[Tree]:
             return
         request = from_token(token)
         body = prefetched.result() if prefetched and token == early_token else transport.body(request)
-
-
-def _prefetch(transport: Transport, request: Request) -> Future[bytes]:
-    """Start a request in a daemon thread. An executor's thread would delay the exit after Ctrl-C."""
-    answer: Future[bytes] = Future()
-
-    def work() -> None:
-        try:
-            answer.set_result(transport.body(request))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return answer

@@ -8,6 +8,7 @@ from aliquot.cluster import pods
 from aliquot.cluster.effective_spec import resolve_spec
 from aliquot.cluster.facts import Facts
 from aliquot.deploy import kai_operator
+from aliquot.deploy.dra_pods import read_dra_pods
 from aliquot.deploy.drift import find_drift
 from aliquot.deploy.ownership import verified_record
 from aliquot.deploy.plan import disruptions, planner, queue_changes
@@ -44,6 +45,7 @@ class DraftPlan:
         tenants = Tenants(
             facts.gpu_pods if disruptions.may_reach_gpu_pods(desired, state, steps) else (),
             _read_pods_by_queue(facts.cluster) if queue_changes.find_moves(desired, state, steps) else {},
+            read_dra_pods(facts.cluster) if disruptions.evicts_dra_pods(desired, state, steps) else (),
         )
         return planner.plan_run(desired, state, steps, tenants)
 

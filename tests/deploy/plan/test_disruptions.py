@@ -1,5 +1,7 @@
 """What a plan would do to tenants, and the consent that each disruption needs."""
 
+import pytest
+
 from aliquot.deploy.plan.model import Action
 from aliquot.kube import kinds
 from aliquot.model.finding import Level
@@ -40,6 +42,44 @@ def test_a_driver_change_names_the_nodes_and_the_pods_that_die(site):
     assert (nodes, dying, without_a_controller) == ("gpu-1", "default/notebook", "default/notebook")
     assert names(restart.summary, "1 node")
     assert all(line in plan for line in (restart.summary, *restart.details))
+
+
+def add_dra_pod(site, name, *, node="gpu-1", from_template=False, **device):
+    metadata = {"name": name, "namespace": "default"}
+    allocation = {"devices": {"results": [{"driver": "gpu.nvidia.com", "device": "gpu-0"} | device]}}
+    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": metadata, "spec": {}}
+    named = [{"name": "gpu", "resourceClaimName": name}]
+    spec = {
+        "nodeName": node,
+        "containers": [{"name": "work", "image": "example.com/trainer:1"}],
+        "resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}] if from_template else named,
+    }
+    status = {"phase": "Running", "resourceClaimStatuses": named if from_template else []}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
+    site.add(claim | {"status": {"allocation": allocation}}, pod)
+
+
+@pytest.mark.parametrize(
+    ("pins", "may_read_claims", "expected"),
+    [
+        ("2026-08", True, ["default/direct, default/templated"]),
+        ("2026-08", False, ["default/direct, default/monitor, default/nic, default/templated"]),
+        ("2026-06", True, []),
+    ],
+    ids=["v26.7", "unreadable claims", "v26.3"],
+)
+def test_a_driver_change_names_the_dra_pods_that_the_operator_evicts(site, pins, may_read_claims, expected):
+    stack = OLD_STACK | {"pins": pins}
+    site.install(**stack).declare(**stack, driver_version=NEW_DRIVER)
+    add_dra_pod(site, "direct")
+    add_dra_pod(site, "templated", from_template=True)
+    add_dra_pod(site, "monitor", adminAccess=True)
+    add_dra_pod(site, "nic", driver="dra.example.com")
+    add_dra_pod(site, "elsewhere", node="cpu-1")
+    if not may_read_claims:
+        site.deny("list", "resourceclaims.resource.k8s.io")
+
+    assert [line.partition(": ")[2] for line in details(site, "driver_restart") if "DRA" in line] == expected
 
 
 def test_the_playbook_shows_the_line_of_consent_to_add_and_writes_nothing(site):

@@ -13,6 +13,7 @@ from aliquot.helm.releases import Release
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, TENANCY
 from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.dra import OPERATOR_EVICTS_DRA_PODS
 from aliquot.upstream.object_names import VERSION_LABEL
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig, unflatten
@@ -46,6 +47,19 @@ def may_reach_gpu_pods(desired: DesiredState, state: ClusterState, steps: Mappin
         any(step.has_work for name, step in steps.items() if name not in (KAI_SCHEDULER, TENANCY))
         or state.mode not in (None, desired.spec.mode)
         or any(map(driver_holds.is_held, state.nodes))
+    )
+
+
+def evicts_dra_pods(desired: DesiredState, state: ClusterState, steps: Mapping[str, Step]) -> bool:
+    """Return whether these steps restart the driver under a GPU Operator that evicts the pods with DRA claims."""
+    step = steps.get(GPU_OPERATOR)
+    return (
+        step is not None
+        and any(_driver_restart(desired, state, step, Tenants()))
+        and any(
+            not versions.below(each, OPERATOR_EVICTS_DRA_PODS)
+            for each in (*step.stops, step.component.version)
+        )
     )
 
 
@@ -111,11 +125,16 @@ def _driver_restart(
         }
     if causes and affected:
         evicted = tenants_on(affected, tenants.gpu_pods)
-        losses = {
+        named_apart = {
             "of those, with no controller to replace them": [
                 pod for pod in evicted if not pods.controller(pod)
             ],
             "of those, with an emptyDir that is lost": list(filter(_has_scratch_volume, evicted)),
+            "pods with a DRA claim, which the GPU Operator evicts": [
+                pod
+                for pod in tenants.dra_pods
+                if dig(pod, "spec.nodeName") in affected and not is_pinned(pod)
+            ],
         }
         again = f", {len(step.stops) + 1} times over" if step.stops else ""
         yield Disruption(
@@ -128,7 +147,7 @@ def _driver_restart(
             (
                 f"nodes: {some(affected, MOST_NAMES)}",
                 _name_pods("GPU pods that die", evicted),
-                *(_name_pods(title, found) for title, found in losses.items() if found),
+                *(_name_pods(title, found) for title, found in named_apart.items() if found),
             ),
         )
 

@@ -76,6 +76,8 @@ class Tenants:
     gpu_pods: Sequence[Tree] = ()
     pods_by_queue: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names of the unfinished pods that are directly in each queue."""
+    dra_pods: Sequence[Tree] = ()
+    """The pods that hold a GPU through a DRA claim, if the GPU Operator would evict them."""
 
     @property
     def fraction_pods(self) -> list[Tree]:

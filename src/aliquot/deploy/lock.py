@@ -37,6 +37,13 @@ def last_run_ended(cluster: Cluster) -> datetime | None:
     return datetime.fromisoformat(max(times)) if is_known else None
 
 
+class RivalRun(Finding):
+    """A finding that another run holds the lock. As text, it is the message of the refusal."""
+
+    def __str__(self) -> str:
+        return f"{self.message}. {self.next_step}"
+
+
 class Lock:
     """A Lease, as one holder takes, renews and releases it."""
 
@@ -50,11 +57,7 @@ class Lock:
         self._holder = holder
         self._writing = threading.Lock()
 
-    def rival(self) -> str | None:
-        """Return what `rival_finding` says, as text."""
-        return _as_text(self.rival_finding())
-
-    def rival_finding(self) -> Finding | None:
+    def rival(self) -> RivalRun | None:
         """Return a finding about the other run that holds the lock, if one does."""
         return self._rival_in(self._read())
 
@@ -100,8 +103,8 @@ class Lock:
         )
 
     def _take(self, lease: Tree | None) -> None:
-        if rival := _as_text(self._rival_in(lease)):
-            raise RefusedError(rival)
+        if rival := self._rival_in(lease):
+            raise RefusedError(str(rival))
         metadata = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
         terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
         manifest = {
@@ -112,8 +115,8 @@ class Lock:
         }
         stored = self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
         # If the answer was lost, the client has read the Lease again, and it may be another run's.
-        if rival := _as_text(self._rival_in(stored)):
-            raise RefusedError(rival)
+        if rival := self._rival_in(stored):
+            raise RefusedError(str(rival))
 
     def renew(self) -> None:
         """Extend the Lease, or raise RefusedError if another run has taken it."""
@@ -149,7 +152,7 @@ class Lock:
     def _read(self) -> Tree | None:
         return self._cluster.get(kinds.LEASE, self._name, self._namespace)
 
-    def _rival_in(self, lease: Tree | None) -> Finding | None:
+    def _rival_in(self, lease: Tree | None) -> RivalRun | None:
         holder = dig(lease, "spec.holderIdentity")
         if lease is None or holder in (None, "", self._holder):
             return None
@@ -161,14 +164,10 @@ class Lock:
             holder.partition("#")[0], objects.annotations(lease).get(_GROUP, "")
         ):
             return None
-        return Finding(
+        return RivalRun(
             f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{self._name}",
             f"Wait for it to end. If it has died, the Lease lapses in {left.seconds + 1} s.",
         )
-
-
-def _as_text(finding: Finding | None) -> str | None:
-    return f"{finding.message}. {finding.next_step}" if finding else None
 
 
 def _now() -> str:

@@ -124,7 +124,7 @@ class Uninstall:
                 f"{count(len(tenants), 'pod')} would be left without a scheduler, a cap or a driver: {some(tenants)}",
                 f"Stop them, or add aliquot_allow: {{uninstall: {spec.name}}}.",
             )
-        yield from filter(None, [self.run.lock.rival_finding()])
+        yield from filter(None, [self.run.lock.rival()])
         needed: set[Permission] = set()
         for name, place in releases.items():
             component = placed_at(spec.components[name], place)

@@ -107,7 +107,7 @@ class DeployRun:
         return result
 
     def confirm(self, outline: PlanOutline) -> StepResult:
-        """Return what is left of an accepted plan, or accept a new one if the cluster has changed to need more."""
+        """Return what is left of a plan, or accept a new one if the cluster has changed so that it needs more."""
         if not self.lock.is_ours():
             return self.claim(outline)
         with self._unlocking_on_failure():

@@ -13,6 +13,7 @@ from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.model.finding import Finding
 from aliquot.model.spec import KAI_SCHEDULER, Spec
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.guarantees import GUARANTEES
@@ -46,7 +47,7 @@ class Workspace:
         """The names of the pods that an earlier run had left behind."""
         self._lock = Lock(cluster, processes.identify(os.getpid()), NAMESPACE)
         self._lease: ExitStack | None = None
-        self._refusal: str | None = None
+        self._refusal: Finding | None = None
         """Why the Lease could not be had. A run that has missed some checks does not join in later."""
         self._writing = threading.RLock()
         self._is_closed = False
@@ -70,7 +71,7 @@ class Workspace:
         with self._writing:
             self._take_lease()
             if rival := self._lock.rival():
-                raise RefusedError(rival)
+                raise RefusedError(str(rival))
             try:
                 return self._cluster.create(manifest)
             except ApiError as error:
@@ -138,7 +139,7 @@ class Workspace:
             return
         with self._lease:
             if rival := self._lock.rival():  # this run stalled until its Lease lapsed, and has been swept up
-                raise RefusedError(rival)
+                raise RefusedError(str(rival))
             self.cleaner.remove_all()
             for name in manifests.QUEUES:
                 self.cleaner.remove_if_temporary(kinds.QUEUE, name)
@@ -152,14 +153,14 @@ class Workspace:
             if self._lease:
                 return
             if self._refusal:
-                raise RefusedError(self._refusal)
+                raise RefusedError(str(self._refusal))
             self._await_named(
                 kinds.NAMESPACE, NAMESPACE, "an earlier run's namespace to go", _none_terminating
             )
             existing = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
             self._refusal = self._lock.rival() if existing else None
             if self._refusal:
-                raise RefusedError(self._refusal)
+                raise RefusedError(str(self._refusal))
             if existing is None or TEMPORARY_LABEL in objects.labels(existing):
                 labels = dig(self._kai_settings, "namespaceLabelSelector", {})
                 self._cluster.apply(manifests.namespace(GUARANTEES[self._spec.mode].pod_security, labels))

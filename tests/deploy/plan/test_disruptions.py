@@ -79,7 +79,7 @@ def test_a_driver_change_names_the_dra_pods_that_the_operator_evicts(site, pins,
     if not may_read_claims:
         site.deny("list", "resourceclaims.resource.k8s.io")
 
-    assert [line.partition(": ")[2] for line in details(site, "driver_restart") if "DRA" in line] == expected
+    assert listed(site, "driver_restart") == ["gpu-1", "none", *expected]
 
 
 def test_the_playbook_shows_the_line_of_consent_to_add_and_writes_nothing(site):

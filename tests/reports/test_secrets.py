@@ -26,6 +26,10 @@ IN_VALUES, IN_A_VARIABLE, IN_A_TENANT = "planted-in-values", "planted-in-operand
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 
 
+def running_pids():
+    return set(filter(str.isdecimal, os.listdir("/proc")))  # noqa: PTH208 - called 50 times a second
+
+
 @contextmanager
 def process_list():
     """Collect the command line and environment of each process that this one starts meanwhile, at any depth."""
@@ -33,16 +37,20 @@ def process_list():
 
     def watch():
         while not done.wait(0.02):
-            for process in set(Path("/proc").glob("[0-9]*")) - earlier:
+            for pid in running_pids() - others:
+                process = Path("/proc", pid)
                 with suppress(OSError):
-                    if int((process / "stat").read_text().rpartition(")")[2].split()[1]) in family:
-                        family.add(int(process.name))
+                    parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
+                    if parent in family:
+                        family.add(pid)
                         seen.update(
                             (process / part).read_text(errors="replace") for part in ("cmdline", "environ")
                         )
+                    elif parent in others:
+                        others.add(pid)
 
-    family = {os.getpid()}
-    earlier = set(Path("/proc").glob("[0-9]*"))  # among them the lab, which runs the tenant itself
+    family = {str(os.getpid())}
+    others = running_pids()  # among them the lab, which runs the tenant itself
     (watcher := threading.Thread(target=watch)).start()
     try:
         yield seen

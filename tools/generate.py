@@ -29,7 +29,7 @@ ROLE_PREFIXES = {
     "preflight": ("aliquot_",),
     **{name: (f"aliquot_{name}_", *_PLANNING) for name in COMPONENTS},
     "gpu_operator": ("aliquot_gpu_operator_", "aliquot_driver_version", *_PLANNING),
-    "unchanged": ("aliquot_timeout",),
+    # `unchanged` has no argument spec: checking one costs a fork, and its first task checks every variable.
     "sharing_mode": _PLANNING,
     "gpu_pools": ("aliquot_pool", *_PLANNING),
     "tenancy": ("aliquot_queue", *_PLANNING),

@@ -38,6 +38,7 @@ def revision(memory, component):
     return release and release.revision
 
 
+@pytest.mark.lasts(12)
 def test_a_roles_own_variables_count_and_no_other_role_plans_without_them(memory):
     memory.install()
     roles = ["aliquot.gpu.kai_scheduler", {"role": "aliquot.gpu.tenancy", "vars": {"aliquot_queues": QUEUES}}]
@@ -52,6 +53,7 @@ def test_a_roles_own_variables_count_and_no_other_role_plans_without_them(memory
         assert play(memory, roles=roles)[0] == 0
 
 
+@pytest.mark.lasts(12)
 def test_a_tag_runs_its_role_alone_whatever_is_pending_for_the_others(memory):
     memory.install()
     memory.declare(queues=QUEUES, **NEW_DRIVER)

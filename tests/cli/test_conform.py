@@ -137,6 +137,7 @@ def test_a_killed_run_leaves_no_verdict_and_no_suite(inventory, tmp_path, server
     ]
 
 
+@pytest.mark.lasts(20)
 def test_the_playbook_heeds_extra_variables_and_writes_nothing_in_check_mode(inventory, tmp_path):
     (tmp_path / "host_vars").mkdir()
     (tmp_path / "host_vars/unwritable.yml").write_text(f"aliquot_report_dir: {inventory}/below-a-file")

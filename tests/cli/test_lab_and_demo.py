@@ -37,6 +37,7 @@ def start_demo(folder):
     )
 
 
+@pytest.mark.lasts(45)
 def test_the_demo_prints_its_evidence_and_leaves_nothing(tmp_path):
     with start_demo(tmp_path) as demo:
         out, progress = demo.communicate(timeout=600)
@@ -50,6 +51,7 @@ def test_the_demo_prints_its_evidence_and_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.lasts(10)
 def test_ctrl_c_during_the_install_leaves_nothing(tmp_path):
     with start_demo(tmp_path) as demo:
         next(line for line in demo.stderr if "role gpu_operator" in line)
@@ -61,6 +63,7 @@ def test_ctrl_c_during_the_install_leaves_nothing(tmp_path):
     eventually(lambda: not processes_using(tmp_path), seconds=10)
 
 
+@pytest.mark.lasts(10)
 def test_a_lab_goes_up_takes_a_fault_and_goes_down(tmp_path, capsys):
     folder = f"--dir={tmp_path / 'lab'}"
     assert main(["lab", "up", folder, "--pins=2026-08", "--json"]) == 0

@@ -1,11 +1,13 @@
 """The launcher reads the results of the real site.yml."""
 
+import pytest
 import yaml
 
 from aliquot.kube import kinds
 from aliquot.launch.playbook import run_playbook
 
 
+@pytest.mark.lasts(15)
 def test_one_play_changes_the_cluster_that_has_work_and_not_the_other(new_memory_cluster, tmp_path):
     clusters = {"idle": new_memory_cluster(), "busy": new_memory_cluster()}
     for name, memory in clusters.items():

@@ -62,6 +62,7 @@ def host(root, **changes):
     return connection | {"aliquot_node_of": "lab", "aliquot_node_root": str(root), **changes}
 
 
+@pytest.mark.lasts(45)
 def test_the_cap_is_tried_on_every_node_and_the_rest_on_one_of_each_model(site):
     site.lab.inject("memory-hook-skipped", node="gpu-2")
 

@@ -103,6 +103,7 @@ def test_the_command_takes_the_flag_before_or_after_its_subcommand(memory, user,
     assert SECRET not in err
 
 
+@pytest.mark.lasts(10)
 def test_a_verbose_playbook_shows_requests_and_helm_calls_and_no_secret(memory, tmp_path):
     edit_kubeconfig(memory, {"token": SECRET})
     memory.declare(kai_scheduler_values={"global": {"registryPassword": SECRET}})

@@ -37,6 +37,7 @@ def site(adoption):
     return adoption[0]
 
 
+@pytest.mark.lasts(40)
 def test_adoption_restarts_no_driver(site, adoption):
     assert site.pod_uids("gpu-operator", "nvidia-driver") == adoption[1] != set()
     assert not site.has_work()
@@ -59,6 +60,7 @@ def test_a_real_admission_policy_that_refuses_the_dry_run_does_not_shut_the_gate
     eventually(lambda: not is_refused())
 
 
+@pytest.mark.lasts(20)
 def test_a_hook_that_cannot_start_is_named_and_the_retry_works(site):
     site.declare(
         **STACK, timeout=4, kai_scheduler_values={"crdupgrader": {"image": {"name": "no-such-image"}}}
@@ -72,6 +74,7 @@ def test_a_hook_that_cannot_start_is_named_and_the_retry_works(site):
     assert not site.has_work()
 
 
+@pytest.mark.lasts(30)
 def test_a_gate_that_stays_shut_names_the_stuck_layer(site):
     site.declare(**STACK, kai_scheduler_values={"scheduler": {"image": {"name": "no-such-image"}}}, timeout=8)
     failure = site.play()

@@ -16,6 +16,7 @@ SECRET = "hunter2-do-not-print"
 POLICY = (kinds.CLUSTER_POLICY, "cluster-policy")
 
 
+@pytest.mark.lasts(10)
 def test_the_plan_of_a_first_run_writes_nothing(site):
     site.declare(queues=QUEUES)
     with site.writing_nothing():
@@ -40,6 +41,7 @@ def test_the_plan_shows_drift(site):
     assert "Queue vision is gone" in result.plan
 
 
+@pytest.mark.lasts(15)
 def test_an_upgrade_prints_no_secret_at_any_verbosity(site):
     values = {
         "toolkit": {"env": [{"name": "UPSTREAM_LOGIN", "value": SECRET}]},

@@ -17,12 +17,14 @@ def test_uninstall_refuses_while_a_tenant_runs(site):
     assert "aliquot_allow: {uninstall: lab}" in str(refusal.value)
 
 
+@pytest.mark.lasts(10)
 def test_check_mode_shows_what_would_go_and_writes_nothing(site):
     site.install(queues=QUEUES)
     with site.writing_nothing():
         assert "KAI Scheduler: remove" in site.converge("uninstall", "--check", "--diff").output
 
 
+@pytest.mark.lasts(15)
 def test_a_reinstall_keeps_the_quota_of_the_default_queue(site):
     site.install(queues=QUEUES).edit(
         kinds.QUEUE, "default-queue", {"spec": {"resources": {"gpu": {"quota": 1}}}}
@@ -34,6 +36,7 @@ def test_a_reinstall_keeps_the_quota_of_the_default_queue(site):
     assert not site.has_work()
 
 
+@pytest.mark.lasts(15)
 def test_when_told_uninstall_deletes_queues_and_crds(site):
     site.install(queues=QUEUES)
     site.converge("uninstall", "-e", "aliquot_uninstall_queues=true", "-e", "aliquot_uninstall_crds=true")

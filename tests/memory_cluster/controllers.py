@@ -88,17 +88,26 @@ class Controllers:
             for job in store.all(kinds.JOB):
                 self._run_job(job)
             for deployment in store.all(kinds.DEPLOYMENT):
-                self._roll_out(deployment)
+                self._sync(self._roll_out, kinds.DEPLOYMENT, deployment)
             for daemon_set in store.all(kinds.DAEMON_SET):
-                self._run_daemons(daemon_set)
+                self._sync(self._run_daemons, kinds.DAEMON_SET, daemon_set)
             for node in self._nodes():
-                self._label(node)
+                self._sync(self._label, kinds.NODE, node)
             for deployment in store.all(kinds.DEPLOYMENT):
                 if dig(deployment, "status.availableReplicas"):
-                    self.standins.reconcile(deployment)
+                    self._sync(self.standins.reconcile, kinds.DEPLOYMENT, deployment)
             if store.version == version:
                 return
         raise AssertionError(f"the controllers keep changing {store.events[-1]}")
+
+    def _sync(self, controller, kind, item):
+        """Run a controller on an object, if the object or anything else that the controller read has changed."""
+
+        def work():
+            if current := self._store.find(kind, name_of(item), namespace_of(item)):
+                controller(current)
+
+        self._store.run_if_outdated((controller.__name__, uid_of(item)), work)
 
     def _nodes(self):
         return [node for node in self._store.all(kinds.NODE) if name_of(node) in self.shapes]

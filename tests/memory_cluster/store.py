@@ -3,6 +3,7 @@
 import secrets
 import uuid
 from collections import defaultdict
+from functools import cache
 
 import orjson
 
@@ -65,6 +66,7 @@ def copied(value):
     return orjson.loads(orjson.dumps(value))
 
 
+@cache
 def resource_name(kind):
     """Return a kind's name as RBAC and error messages give it, such as `deployments.apps`."""
     return f"{kind.plural}.{kind.group}".rstrip(".")
@@ -81,6 +83,10 @@ class Store:
         """Functions that are given each object before it is stored, and the one it replaces or None."""
         self._objects = defaultdict(dict)
         self._applied = {}
+        self._changed_at = {}
+        """The version of the last change, by (resource, namespace, name), in which "" stands for all."""
+        self._reads = set()
+        self._last_runs = {}
 
     def snapshot(self):
         """Return the present state, for `restore`."""
@@ -90,6 +96,17 @@ class Store:
         version, objects, applied = snapshot
         self.version, self.events, self._applied = version, [], dict(applied)
         self._objects = defaultdict(dict, {name: dict(items) for name, items in objects.items()})
+        self._changed_at, self._last_runs = {}, {}
+
+    def run_if_outdated(self, key, work):
+        """Call `work`, unless nothing that the last call under this key read here has changed since it began."""
+        if key in self._last_runs:
+            began, reads = self._last_runs[key]
+            if all(self._changed_at.get(each, 0) <= began for each in reads):
+                return
+        began, self._reads = self.version, set()
+        work()
+        self._last_runs[key], self._reads = (began, self._reads), set()
 
     def events_since(self, version):
         return self.events[max(0, len(self.events) - (self.version - version)) :]
@@ -116,6 +133,7 @@ class Store:
         raise Refusal(404, f"no CRD serves {manifest['kind']} in {manifest['apiVersion']}")
 
     def find(self, kind, name, namespace=None):
+        self._reads.add((resource_name(kind), namespace or "", name))
         return self._objects[resource_name(kind)].get((namespace or "", name))
 
     def get(self, kind, name, namespace=None):
@@ -125,6 +143,7 @@ class Store:
 
     def all(self, kind, namespace=None):
         """Return a kind's objects, ordered by namespace and name."""
+        self._reads.add((resource_name(kind), namespace or "", ""))
         items = self._objects[resource_name(kind)]
         return [items[key] for key in sorted(items) if not namespace or key[0] == namespace]
 
@@ -243,6 +262,8 @@ class Store:
             del items[key]
         else:
             items[key] = item
+        for scope in (key, (key[0], ""), ("", "")):
+            self._changed_at[resource_name(kind), *scope] = self.version
         self.events.append((self.version, change, resource_name(kind), item))
         return item
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import warnings
-from functools import reduce
+from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 
@@ -24,6 +24,8 @@ RELEASED = [
     if not line.startswith("#")
 ]
 
+source_of = cache(inspect.getsource)  # Each call parses the class's whole module.
+
 
 def find(module, path):
     return reduce(getattr, filter(None, path.split(".")), import_module(module))
@@ -32,11 +34,10 @@ def find(module, path):
 def has_attribute(owner, name):
     """Return whether the class has the attribute, or gives it to its instances."""
     classes = [each for each in owner.__mro__ if each.__module__.startswith("aliquot")]
-    is_assigned = any(
-        re.search(rf"self\.{name}\b[\w., ]*(:[^=\n]+)? = ", inspect.getsource(each)) for each in classes
-    )
     return (
-        hasattr(owner, name) or is_assigned or any(name in inspect.get_annotations(each) for each in classes)
+        hasattr(owner, name)
+        or any(name in inspect.get_annotations(each) for each in classes)
+        or any(re.search(rf"self\.{name}\b[\w., ]*(:[^=\n]+)? = ", source_of(each)) for each in classes)
     )
 
 

@@ -29,15 +29,24 @@ ROLE_PREFIXES = {
     "preflight": ("aliquot_",),
     **{name: (f"aliquot_{name}_", *_PLANNING) for name in COMPONENTS},
     "gpu_operator": ("aliquot_gpu_operator_", "aliquot_driver_version", *_PLANNING),
+    "kai_scheduler": ("aliquot_kai_scheduler_", "aliquot_block_nvidia_visible_devices", *_PLANNING),
     # `unchanged` has no argument spec: checking one costs a fork, and its first task checks every variable.
     "sharing_mode": _PLANNING,
     "gpu_pools": ("aliquot_pool", *_PLANNING),
     "tenancy": ("aliquot_queue", *_PLANNING),
-    "conformance": ("aliquot_conformance_", "aliquot_report_dir", "aliquot_probe_image"),
+    "conformance": (
+        "aliquot_conformance_",
+        "aliquot_report_dir",
+        "aliquot_probe_image",
+        "aliquot_proof_max_age",
+        "aliquot_required_coverage",
+        "aliquot_skip_checks",
+    ),
     "survey": ("aliquot_survey",),
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }
 ANSIBLE_TYPES = {"string": "str", "integer": "int", "boolean": "bool", "array": "list", "object": "dict"}
+ANSIBLE_TYPES["number"] = "raw"  # Ansible's float would refuse 95%
 INVENTORY_SCHEMA = SCHEMAS / "inventory.json"
 NOTICE = "Written by `make generate`"
 
@@ -193,15 +202,17 @@ def checks_page() -> Iterator[str]:
     yield f"# Checks\n\n<!-- {NOTICE} from conformance/. -->\n"
     yield "Every check of the [conformance suite](conformance.md), in the order in which they run. A check is also in"
     yield "each wider profile. Where it does not apply, its outcome is `not_applicable`."
+    yield "The severity decides which [alert](nightly.md#alerts) a failure raises."
     for area, checks in groupby(catalogue.checks(), key=lambda check: check.area):
-        yield f"\n## {area}\n\n| Id | Claim | Applies to | Profile | Runs on |\n|---|---|---|---|---|"
+        yield f"\n## {area}\n\n| Id | Claim | Applies to | Profile | Runs on | Severity |\n|---|---|---|---|---|---|"
         for check in checks:
             modes = {EVERY_MODE: "every mode", SHARING: "sharing modes"}.get(
                 check.modes, ", ".join(sorted(check.modes))
             )
             terms = [modes, check.needs, check.opt_in and f"`--opt-in {check.opt_in}`"]
             claim = check.claim + " It only measures, and cannot fail." * check.only_measures
-            yield f"| `{check.id}` | {claim} | {'; '.join(filter(None, terms))} | {check.profile} | {check.scope} |"
+            applies = "; ".join(filter(None, terms))
+            yield f"| `{check.id}` | {claim} | {applies} | {check.profile} | {check.scope} | {check.severity} |"
 
 
 def module_page(plugin: Path) -> str:

@@ -38,6 +38,10 @@ argument_specs:
       aliquot_kai_scheduler_release:
         type: str
         description: The Helm release name of KAI Scheduler.
+      aliquot_block_nvidia_visible_devices:
+        type: bool
+        description: Whether KAI keeps a container from choosing its own GPUs with NVIDIA_VISIBLE_DEVICES.
+          It sets KAI's blockNvidiaVisibleDevices.
       aliquot_timeout:
         type: int
         description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500

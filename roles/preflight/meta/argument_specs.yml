@@ -143,6 +143,10 @@ argument_specs:
       aliquot_sm_sharing:
         type: bool
         description: Whether NvFractions offers the sm-sharing compute mode.
+      aliquot_block_nvidia_visible_devices:
+        type: bool
+        description: Whether KAI keeps a container from choosing its own GPUs with NVIDIA_VISIBLE_DEVICES.
+          It sets KAI's blockNvidiaVisibleDevices.
       aliquot_registry:
         type: str
         description: An OCI mirror for all charts and images, which keeps upstream's paths.
@@ -193,6 +197,17 @@ argument_specs:
       aliquot_report_dir:
         type: str
         description: Where conformance.yml writes its report.
+      aliquot_proof_max_age:
+        type: str
+        description: How long a node's stored proof counts, in s, m, h, d or w.
+      aliquot_required_coverage:
+        type: raw
+        description: The percentage of running fractions that must be on proved nodes for the verdict
+          conformant.
+      aliquot_skip_checks:
+        type: dict
+        description: Checks that the suite does not run, as id or pattern and reason. The headline and
+          every report show them.
       aliquot_conformance_profile:
         type: str
         description: How much of the suite conformance.yml runs. One of read-only, smoke, full.

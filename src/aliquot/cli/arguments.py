@@ -12,6 +12,7 @@ DEFAULT_PINS = "2026-11"
 
 _MODES = [mode.value for mode in Mode]
 _PROFILES = ("read-only", "smoke", "full")
+_OPT_INS = "pending,reclaim,exec,scale-up,kernel-fault"
 _LIMIT = "only the clusters that this host pattern selects"
 
 
@@ -133,7 +134,7 @@ def _add_conformance(
     add("--profile", choices=_PROFILES, default="full", help="default: %(default)s")
     add("--check", action="append", default=[], metavar="ID", help="only this check, or those like 'stack.*'")
     add("--node", action="append", default=[], metavar="NAME", help="only this node")
-    add("--opt-in", action="append", default=[], metavar="NAMES", help="any of pending,reclaim,exec,scale-up")
+    add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {_OPT_INS}")
     add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
     add("--parallel", type=int, metavar="N", help="nodes at a time in each cluster; default: 4")
     add("--max-new-nodes", type=int, metavar="N", help="the most that scale-up asks for; default: 1")

@@ -26,6 +26,7 @@ from aliquot.model.spec import (
 )
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
+from aliquot.util import durations
 from aliquot.util.files import resolve
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree, dig
@@ -101,6 +102,10 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         accept_simulated_rehearsal=settings["aliquot_accept_simulated_rehearsal"],
         pool_policy=PoolPolicy(settings["aliquot_pool_policy"]),
         pool_policy_exempt=tuple(settings["aliquot_pool_policy_exempt"]),
+        block_nvidia_visible_devices=settings["aliquot_block_nvidia_visible_devices"],
+        proof_max_age=durations.parse(settings["aliquot_proof_max_age"]),
+        required_coverage=settings["aliquot_required_coverage"],
+        skip_checks=settings["aliquot_skip_checks"],
     )
     if mode.enforcer and spec.components[mode.enforcer].version is None:
         problems.error("aliquot_sharing_mode", pins.missing_enforcer_message(spec.pins, mode))
@@ -110,6 +115,11 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         )
     if spec.registry_ca_file and not spec.registry_ca_file.is_file():
         problems.error("aliquot_registry_ca_file", f"there is no file at {spec.registry_ca_file}.")
+    if not (spec.required_coverage == 0 or spec.required_coverage >= 1):  # which also refuses .nan
+        problems.error(
+            "aliquot_required_coverage",
+            f"expected a percentage, found {spec.required_coverage:g}. Write 95, not 0.95.",
+        )
     check_user_values(spec, problems)
     check_pools(spec, problems)
     return None if problems.errors else spec

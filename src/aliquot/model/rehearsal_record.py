@@ -65,12 +65,16 @@ def fingerprint(spec: Spec) -> str:
 
     It leaves out where a cluster is and where it gets its charts, so that one cluster can stand in for another.
     """
-    stack = {
+    stack: Tree = {
         "charts": {component.name: [component.version, component.values] for component in spec.stack},
         "driver": spec.driver_version,
         "mode": spec.mode,
         "sm_sharing": spec.sm_sharing if spec.mode is Mode.NV_FRACTIONS else None,
     }
+    if (
+        spec.block_nvidia_visible_devices
+    ):  # only when on, so that records from before the variable still match
+        stack["block_nvidia_visible_devices"] = True
     return f"sha256:{hashlib.sha256(json.dumps(stack, sort_keys=True).encode()).hexdigest()}"
 
 

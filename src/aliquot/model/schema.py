@@ -85,6 +85,10 @@ def _normalize(value: Any, schema: Any) -> Any:
         return {"true": True, "yes": True, "false": False, "no": False}.get(word, value)
     if schema.get("type") == "integer" and word.isdecimal():
         return int(word)
+    if kind == "percentage" and (number := re.fullmatch(r"([0-9]+(\.[0-9]+)?)\s*%?", word)):
+        return float(number[1]) if number[2] else int(number[1])
+    if kind == "age":  # not in lower case, since 1M may be meant as a month
+        return value.strip()
     if kind in ("version", "driver_version"):
         return value.strip().lstrip("vV")
     return word if word == "unlimited" and "unlimited" in schema.get("pattern", "") else value

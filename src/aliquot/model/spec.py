@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 
@@ -147,6 +148,12 @@ class Spec:
     accept_simulated_rehearsal: bool = False
     pool_policy: PoolPolicy = PoolPolicy.OFF
     pool_policy_exempt: tuple[str, ...] = ()
+    block_nvidia_visible_devices: bool = False
+    proof_max_age: timedelta = timedelta(days=7)
+    required_coverage: float = 100
+    """The percentage of running fractions that must be on proved nodes."""
+    skip_checks: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each check id or pattern that the suite does not run."""
 
     @property
     def stack(self) -> tuple[Component, ...]:

@@ -4,6 +4,7 @@ A simple check needs only the names below. It takes the expected state from the 
 from the cluster, so it works on a stack that someone else installed.
 """
 
+from aliquot.model.severity import Severity
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.shells import Shell
 from aliquot.suite.declaration import CheckScope, Feature, OptIn, Profile, check
@@ -29,6 +30,7 @@ __all__ = [
     "OptIn",
     "ProbeSpec",
     "Profile",
+    "Severity",
     "Shell",
     "Untested",
     "check",

@@ -1,6 +1,6 @@
 """Declares a check: what it claims, where it runs, and what it needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -8,14 +8,16 @@ from typing import Any, TypeVar
 import pytest
 
 from aliquot.model.modes import Mode
+from aliquot.model.severity import Severity
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
 from aliquot.suite.guarantees import EVERY_MODE
 from aliquot.suite.node_eligibility import FOR_FRACTIONS, FOR_WHOLE_GPUS
 from aliquot.upstream.thresholds import KAI_CONTAINER_KEYS
 from aliquot.util import versions
 
-AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation")
-"""The areas run in this order, so that checks that only read come first."""
+AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation", "coverage")
+"""The areas run in this order: checks that only read come first, and coverage judges what the others proved."""
+_CRITICAL_AREAS = ("admission", "audit", "memory", "isolation", "coverage")
 
 _Body = TypeVar("_Body", bound=Callable[..., None])
 
@@ -47,6 +49,8 @@ class OptIn(StrEnum):
     RECLAIM = "reclaim"
     EXEC = "exec"
     SCALE_UP = "scale-up"
+    KERNEL_FAULT = "kernel-fault"
+    """The Xid that a fault logs can get a node rebooted. A rehearsal cluster, or the check's exact id, also opts in."""
 
 
 class Feature(StrEnum):
@@ -98,6 +102,8 @@ class Check:
     proves_enforcement: bool = False
     only_measures: bool = False
     """It reports a figure, and has no way to fail."""
+    severity: Severity = Severity.CRITICAL
+    """How bad a failure is. If a declaration gives none, `check` chooses one by the area."""
 
     @property
     def area(self) -> str:
@@ -115,19 +121,31 @@ class Check:
             return (self.pool_kind,)
         return FOR_WHOLE_GPUS if self.whole_gpus else FOR_FRACTIONS
 
-    def why_not_applicable(self, spec: Spec, opted_in: frozenset[OptIn]) -> str | None:
-        """Return why the check does not apply to this cluster, or None if it does."""
+    def why_not_applicable(
+        self, spec: Spec, opted_in: frozenset[OptIn], named: Collection[str] = ()
+    ) -> str | None:
+        """Return why the check does not apply to this cluster, or None if it does. `named` is `--check`."""
         if spec.mode not in self.modes:
             return f"the mode is {spec.mode}"
         if self.needs and not self.needs.is_declared(spec):
             return f"the declared stack does not have {self.needs}"
-        if self.opt_in and self.opt_in not in opted_in:
+        if self.opt_in is None or self.opt_in in opted_in:
+            return None
+        if self.opt_in is not OptIn.KERNEL_FAULT:
             return f"it runs only with --opt-in {self.opt_in}"
-        return None
+        if spec.rehearsal or self.id in named:
+            return None
+        return (
+            "it faults a kernel, which can get the node rebooted, so it runs only on a rehearsal cluster, "
+            f"with --check {self.id}, or with --opt-in {self.opt_in}"
+        )
 
 
 def check(id: str, claim: str, **terms: Any) -> Callable[[_Body], _Body]:
     """Declare a test function to be a conformance check. `terms` are the other fields of Check."""
+    is_critical = terms.get("proves_enforcement") or id.partition(".")[0] in _CRITICAL_AREAS
+    severity = Severity.CRITICAL if is_critical else Severity.WARNING
+    terms.setdefault("severity", Severity.INFO if terms.get("only_measures") else severity)
 
     def declare(body: _Body) -> _Body:
         vars(body)["declaration"] = Check(id, claim, **terms)

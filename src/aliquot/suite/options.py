@@ -1,6 +1,7 @@
 """Declares and reads the suite's command-line options."""
 
 from argparse import SUPPRESS
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeVar
@@ -10,6 +11,7 @@ import pytest
 from aliquot.errors import InputError
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.declaration import OptIn, Profile
+from aliquot.suite.skips import parse_skips, skip_reason
 from aliquot.suite.timeouts import Timeouts
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -37,6 +39,12 @@ class Options:
     opted_in: frozenset[OptIn] = frozenset()
     parallel: int = 4
     max_new_nodes: int = 1
+    skips: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each id or pattern to skip. The options of a ClusterUnderTest also have the inventory's."""
+
+    def skip_reason(self, check_id: str) -> str | None:
+        """Return the user's reason for skipping a check, or None if it is not skipped."""
+        return skip_reason(self.skips, check_id)
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -46,6 +54,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--report-dir", metavar="DIR", help="where to write report.json")
     add("--profile", default=Options.profile, metavar="NAME", help=f"one of {', '.join(Profile)}")
     add("--check", dest="checks", action="append", default=[], metavar="ID", help="an id, or 'stack.*'")
+    add("--skip", dest="skips", action="append", default=[], metavar="ID[=REASON]", help="do not run these")
     add("--node", dest="nodes", action="append", default=[], metavar="NAME", help="use only these nodes")
     add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {','.join(OptIn)}")
     add("--parallel", default=Options.parallel, metavar="N", help="how many nodes to test at a time")
@@ -67,6 +76,7 @@ def read_options(config: pytest.Config) -> Options:
         opted_in=frozenset(parse_choice("--opt-in", name, OptIn) for name in opt_ins),
         parallel=parse_count("--parallel", str(config.getoption("parallel"))),
         max_new_nodes=parse_count("--max-new-nodes", str(config.getoption("max_new_nodes"))),
+        skips=parse_skips(config.getoption("skips")),
     )
 
 

@@ -110,3 +110,7 @@ INJECTED_REQUEST, INJECTED_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMO
 
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
 MPS_ANNOTATION = "mps"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.16.8 pkg/scheduler/cache/cache.go
+SELECTED_NODE_LABEL = "selected-node"
+"""The label of a BindRequest that names its node."""

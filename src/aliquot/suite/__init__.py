@@ -7,7 +7,7 @@ from the cluster, so it works on a stack that someone else installed.
 from aliquot.model.severity import Severity
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.shells import Shell
-from aliquot.suite.declaration import CheckScope, Feature, OptIn, Profile, check
+from aliquot.suite.declaration import CheckScope, Feature, GpuNeed, OptIn, Profile, check
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.guarantees import NOT_SHARING, SHARING
 from aliquot.suite.outcomes import CheckResult, Failed, KnownLimit, NotApplicable, Untested
@@ -24,6 +24,7 @@ __all__ = [
     "ClusterUnderTest",
     "Failed",
     "Feature",
+    "GpuNeed",
     "KnownLimit",
     "NodeUnderTest",
     "NotApplicable",

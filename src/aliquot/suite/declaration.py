@@ -39,7 +39,15 @@ class CheckScope(StrEnum):
     CLUSTER = "the cluster"
     ONE_NODE = "one node"
     EACH_MODEL = "one node of each pool and model"
-    EVERY_NODE = "every node with a free GPU"
+    EVERY_NODE = "every node with room"
+
+
+class GpuNeed(StrEnum):
+    """The least that a node must have free for a check to run on it."""
+
+    IDLE_CARD = "an idle card"
+    SMALL_FRACTIONS = "room beside tenants"
+    NOTHING = "no GPU"
 
 
 class OptIn(StrEnum):
@@ -104,6 +112,8 @@ class Check:
     """It reports a figure, and has no way to fail."""
     severity: Severity = Severity.CRITICAL
     """How bad a failure is. If a declaration gives none, `check` chooses one by the area."""
+    gpu_need: GpuNeed = GpuNeed.IDLE_CARD
+    """It is ignored for a cluster-wide check."""
 
     @property
     def area(self) -> str:

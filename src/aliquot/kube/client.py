@@ -205,7 +205,9 @@ class Cluster:
     def logs(self, pod: str, namespace: str, *, container: str | None = None, tail: int | None = None) -> str:
         """Return a container's log, or its last `tail` lines."""
         query = {"container": container, "tailLines": tail}
-        return self._transport.text(Request("GET", f"{POD.path(namespace, pod)}/log", query))
+        return self._transport.text(
+            Request("GET", f"{POD.path(namespace, pod)}/log", query, needs_kubelet=True)
+        )
 
     def through_proxy(self, pod: str, namespace: str, port: int, path: str) -> str:
         """Return what a pod serves over HTTP, fetched by the API server."""
@@ -216,7 +218,8 @@ class Cluster:
     ) -> Iterator[str]:
         """Yield a log from its first line, until the container ends, the stream drops or is silent for `seconds`."""
         query = {"container": container, "follow": "true"}
-        for line in self._transport.lines(Request("GET", f"{POD.path(namespace, pod)}/log", query), seconds):
+        request = Request("GET", f"{POD.path(namespace, pod)}/log", query, needs_kubelet=True)
+        for line in self._transport.lines(request, seconds):
             yield line.decode(errors="replace")
 
     def may(self, verb: str, group: str, resource: str, namespace: str | None = None) -> bool:

@@ -60,8 +60,14 @@ class Connection:
         body: object = None,
         headers: Mapping[str, str] | None = None,
         stream_seconds: float | None = None,
+        *,
+        has_slow_headers: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        """Send a request once. With `stream_seconds`, return at the headers and leave the body to be read."""
+        """Send a request once. With `stream_seconds`, return at the headers and leave the body to be read.
+
+        `stream_seconds` bounds each silence, and with `has_slow_headers` only those that follow the headers.
+        """
+        header_seconds = READ_SECONDS if has_slow_headers else stream_seconds or READ_SECONDS
         began, outcome = time.monotonic(), "no answer"
         try:
             response = self._pool.request(
@@ -71,8 +77,10 @@ class Connection:
                 headers={**self._headers, **(headers or {})},
                 redirect=False,
                 preload_content=stream_seconds is None,
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=stream_seconds or READ_SECONDS),
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=header_seconds),
             )
+            if stream_seconds and (socket := getattr(response.connection, "sock", None)):
+                socket.settimeout(stream_seconds)
             outcome = str(response.status)
             return response
         finally:

@@ -34,6 +34,8 @@ class Request:
     query: Mapping[str, object] = field(default_factory=dict)
     body: object = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    needs_kubelet: bool = False
+    """The API server sends no headers until a kubelet has answered it."""
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
@@ -161,7 +163,12 @@ class Transport:
     ) -> T | _FailedAttempt:
         try:
             response = connection.send(
-                request.method, request.target, request.body, request.headers, stream_seconds
+                request.method,
+                request.target,
+                request.body,
+                request.headers,
+                stream_seconds,
+                has_slow_headers=request.needs_kubelet,
             )
             if response.status < 300:
                 try:
@@ -171,6 +178,13 @@ class Transport:
                     return _FailedAttempt(_Reason.DOWN, message, may_be_stored=True)
             api_error = failures.parse_api_error(str(request), response.status, response.data)
         except urllib3.exceptions.HTTPError as error:
+            if (
+                request.needs_kubelet
+                and isinstance(error, urllib3.exceptions.ReadTimeoutError)
+                and self._is_up()
+            ):
+                message = "the API server is up, but the kubelet of the pod's node did not answer it in time"
+                raise ApiError(str(request), 504, message, is_status=False) from None
             return self._classify_network_error(error)
         if failures.needs_login(api_error):
             return _FailedAttempt(_Reason.LOGIN, str(api_error))
@@ -197,6 +211,12 @@ class Transport:
             may_be_stored=not never_sent,
             is_permanent=is_unverified or (has_timed_out and not self._retry_policy.is_known_up),
         )
+
+    def _is_up(self) -> bool:
+        try:
+            return self._connected().send("GET", "/version").status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
 
     def _is_from_gateway(self, api_error: ApiError) -> bool:
         """Return whether a plain-text 404 is a gateway's. The API server sends those too, but not for `/version`."""

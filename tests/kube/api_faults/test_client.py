@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from aliquot.cluster.admission import try_half_gpu_pod
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
-from aliquot.kube import ApiError, Cluster, RetryPolicy, UnreachableError, kinds, retry, transport
+from aliquot.kube import ApiError, Cluster, RetryPolicy, UnreachableError, connection, kinds, retry, transport
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.util import objects
 from aliquot.util.trees import dig
@@ -276,3 +277,33 @@ def test_a_dead_webhook_is_an_answer_except_just_after_an_outage(proxy, client):
         assert "failed calling webhook" in try_half_gpu_pod(client, "default", "python").refusal
     with proxy.failing(Fault(faults.drop_before, times=8), Fault(dead, "^POST", times=3)):
         assert dig(try_half_gpu_pod(client, "default", "python").pod, "metadata.name")
+
+
+def kubelet_answering_after(seconds):
+    """Return an effect that stands for a kubelet, which sends one line of a log and keeps the stream open."""
+
+    def effect(exchange):
+        time.sleep(seconds)
+        with suppress(OSError):
+            stream_one_line(exchange)
+
+    return effect
+
+
+def stream_one_line(exchange):
+    exchange.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nfirst\n\r\n")
+    exchange.wfile.flush()
+    exchange.rfile.read(1)  # until the client hangs up
+
+
+def test_a_log_may_take_longer_to_begin_than_it_may_be_silent(proxy, client, pauses):
+    with proxy.failing(Fault(kubelet_answering_after(0.3), faults.LOG_STREAM)):
+        assert list(client.follow_logs("probe", "default", seconds=0.05)) == ["first"]
+    assert (pauses, client.retry_policy.was_just_down) == ([], False)
+
+
+def test_a_log_that_never_begins_is_blamed_on_the_kubelet(proxy, client, monkeypatch):
+    monkeypatch.setattr(connection, "READ_SECONDS", 1)
+    with proxy.failing(Fault(kubelet_answering_after(1.5), "/log")), pytest.raises(ApiError, match="kubelet"):
+        client.logs("probe", "default")
+    assert not client.retry_policy.was_just_down

@@ -5,7 +5,8 @@ from functools import partial
 
 from aliquot.cluster import nodes
 from aliquot.cluster.admission import Admission
-from aliquot.cluster.installs import is_pinned_driver, is_pinned_tag
+from aliquot.cluster.installs import image_version, is_pinned_driver, is_pinned_tag
+from aliquot.cluster.pods import controller
 from aliquot.cluster.stack import SCHEDULER, argument, configured_mode, running_versions
 from aliquot.kube import ApiError
 from aliquot.model.modes import Mode
@@ -25,7 +26,14 @@ from aliquot.suite.cluster.admission_pairs import dry_run_with_kai
 from aliquot.suite.pods.workspace import denied_by_kai
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.node_labels import DRIVER_LABEL, UPGRADE_SKIP_LABEL
-from aliquot.upstream.object_names import BINDER_CDI_ARGUMENT, BINDER_PLUGINS, SCHEDULER_MODE_FLAG
+from aliquot.upstream.object_names import (
+    BINDER_CDI_ARGUMENT,
+    BINDER_PLUGINS,
+    FRACTIOND,
+    LIBSYNC,
+    MPSD,
+    SCHEDULER_MODE_FLAG,
+)
 from aliquot.util import objects
 from aliquot.util.trees import dig
 
@@ -78,7 +86,10 @@ def test_the_pinned_versions_run(cluster: ClusterUnderTest, result: CheckResult)
         ]
 
     result.record(pins=cluster.spec.pins, running=running)
-    result.expect_none([*faults, *driver_faults(cluster)], "Run site.yml, or correct the inventory's pins.")
+    result.expect_none(
+        [*faults, *daemon_faults(cluster), *driver_faults(cluster)],
+        "Run site.yml, or correct the inventory's pins.",
+    )
     if unknown:
         raise Untested(
             f"no version of {', '.join(unknown)} shows: it is missing, or named by digest alone.",
@@ -147,6 +158,22 @@ def test_kai_and_the_gpu_operator_agree_on_cdi(cluster: ClusterUnderTest, result
     )
     unseen = "" if settings else "; the binder's command line does not show its own setting"
     result.passed(f"CDI is {'on' if offered else 'off'}{unseen or ' in both'}")
+
+
+def daemon_faults(cluster: ClusterUnderTest) -> Iterator[str]:
+    """Yield each daemon of the enforcer that runs another version than the pin. They are what caps memory."""
+    if not (enforcer := cluster.spec.mode.enforcer):
+        return
+    component = cluster.spec.components[enforcer]
+    for namespace in sorted(cluster.installed.namespaces(enforcer)):
+        for pod in cluster.snapshot.pods_in(namespace):
+            owner = controller(pod) or {}
+            daemon = owner.get("name", "").rpartition("-")[2]
+            if owner.get("kind") != "DaemonSet" or daemon not in (FRACTIOND, MPSD, LIBSYNC):
+                continue
+            tag = image_version(pod, daemon)
+            if tag and not objects.is_deleting(pod) and not is_pinned_tag(tag, component):
+                yield f"{objects.full_name(pod)} runs {tag}; the pin is {component.version}"
 
 
 def driver_faults(cluster: ClusterUnderTest) -> Iterator[str]:

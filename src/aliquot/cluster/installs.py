@@ -6,7 +6,8 @@ from enum import StrEnum
 
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER, Component
 from aliquot.upstream import object_names as names
-from aliquot.util import objects, versions
+from aliquot.upstream.catalog import CHART_TAG_SUFFIX
+from aliquot.util import objects
 from aliquot.util.trees import Tree, dig, leaves
 
 
@@ -70,23 +71,30 @@ def describe_install(
     )
 
 
-def image_version(workload: Tree | None) -> str | None:
-    """Return the image tag of the first container of a pod or a workload, if it has one."""
-    return objects.image_tag(next((each.get("image", "") for each in objects.containers(workload or {})), ""))
+def image_version(workload: Tree | None, container: str | None = None) -> str | None:
+    """Return the image tag of the named container of a pod or a workload, or else of its first, if it has one."""
+    containers = sorted(objects.containers(workload or {}), key=lambda each: each.get("name") != container)
+    return objects.image_tag(containers[0].get("image", "")) if containers else None
 
 
 def is_pinned_tag(tag: str, component: Component) -> bool:
     """Return whether an image tag is the component's version, or one that the user's own values set."""
     chosen = [str(value) for path, value in leaves(component.values) if path[-1] in ("tag", "version")]
-    return (
-        versions.parse(tag) == versions.parse(component.version)
-        or tag.removesuffix(names.FIPS_TAG_SUFFIX) in chosen
-    )
+    return any(release_of(tag) == release_of(each) for each in filter(None, (component.version, *chosen)))
+
+
+def release_of(version: str) -> str:
+    """Return a version without what marks only a build or a package of it. A pre-release's suffix stays."""
+    release = version.partition("@")[0].removeprefix("v").removesuffix(CHART_TAG_SUFFIX)
+    return names.OS_TAG_SUFFIX.sub("", release.removesuffix(names.FIPS_TAG_SUFFIX))
 
 
 def is_pinned_driver(running: str, pinned: str) -> bool:
     """Return whether a driver matches its pin: a version, a branch if precompiled, or any digest."""
-    return pinned.startswith("sha256:") or pinned in (running, running.partition(".")[0])
+    return pinned.startswith("sha256:") or release_of(pinned) in (
+        release_of(running),
+        running.partition(".")[0],
+    )
 
 
 def synced_by(item: Tree) -> tuple[Manager, str] | None:

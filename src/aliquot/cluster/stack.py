@@ -216,7 +216,9 @@ def running_versions(component: str, deployment: Tree, pods: Iterable[Tree]) -> 
         if dig(controller(pod), "kind") == "ReplicaSet"
     ]
     labelled = describe_install(component, deployment, None, []).version
-    return {image_version(each) or labelled for each in own or [deployment]}
+    # A mesh may put its own container first in the pods, so the template gives the name.
+    main = next((each.get("name") for each in objects.containers(deployment)), None)
+    return {image_version(each, main) or labelled for each in own or [deployment]}
 
 
 def _node_of(daemon_pod: Tree) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from aliquot.cluster.installs import Manager
+from aliquot.cluster.installs import Manager, release_of
 from aliquot.errors import InputError
 from aliquot.model import schema
 from aliquot.model.modes import Mode
@@ -108,9 +108,11 @@ def _settings(found: Tree) -> dict[str, str]:
         settings["driver_version"] = found["drivers"][0]
     usual = schema.defaults("inventory")
     for name, install in live.items():
-        version = versions.parse(install["version"])
-        if version and version != versions.parse(pin_set.charts.get(name)):
-            settings[f"{name}_version"] = UPSTREAM[name].tag("{}.{}.{}".format(*version))
+        if numbers := versions.parse(install["version"]):
+            _, dash, suffix = release_of(install["version"]).partition("+")[0].partition("-")
+            release = "{}.{}.{}".format(*numbers) + dash + suffix
+            if release != release_of(pin_set.charts.get(name) or ""):
+                settings[f"{name}_version"] = UPSTREAM[name].tag(release)
         if install["manager"] != Manager.ALIQUOT:
             settings[f"{name}_ownership"] = "verify"
         is_release = install["manager"] in (Manager.ALIQUOT, Manager.HELM)

@@ -6,6 +6,10 @@ from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, GPU_POOLS, HAMI_IS
 
 PROBE_IMAGE = "docker.io/library/python:3.13-slim"
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 docs/gpu-sharing/hami/README.md
+CHART_TAG_SUFFIX = "-chart"
+"""The isolator's charts have this suffix, since they share a repository with its images."""
+
 
 @dataclass(frozen=True)
 class Upstream:
@@ -21,7 +25,7 @@ class Upstream:
     def tag(self, version: str) -> str:
         """Return a version as upstream tags it, since Helm finds only the exact tag."""
         numbers = version.removeprefix("v")
-        return numbers if numbers.endswith("-chart") else self.tag_form.format(numbers)
+        return numbers if numbers.endswith(CHART_TAG_SUFFIX) else self.tag_form.format(numbers)
 
     @property
     def chart_name(self) -> str:

@@ -3,6 +3,8 @@
 The labels of nodes are in `node_labels`, and the labels and annotations of GPU pods in `pod_keys`.
 """
 
+import re
+
 from aliquot.model.modes import Mode
 from aliquot.upstream.pod_keys import SCHEDULER_NAME
 
@@ -174,3 +176,18 @@ QUEUE_FIELDS = {
 
 # Source: NVIDIA/gpu-operator@v26.7.0 vendor/github.com/openshift/api/security/v1/consts.go
 UID_RANGE_ANNOTATION = "openshift.io/sa.scc.uid-range"
+
+# Source: kubernetes/api@v0.34.3 core/v1/types.go
+IDLE_NAMESPACES = ("kube-node-lease",)
+"""Every cluster has these namespaces, and runs no pod in them."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/operands/admission/resources.go
+UNWATCHED_BY_KAI = "kube-system"
+"""KAI's pod webhooks skip this namespace, and KAI's own."""
+
+# Source: Project-HAMi/KAI-resource-isolator@9294b1db chart/kai-resource-isolator/templates/mutatingwebhookconfiguration.yaml
+ISOLATOR_IGNORE_LABEL = "kai-resource-isolator.io/webhook"
+
+# The driver's tags end in the system's name and version, and the GPU Operator's own once did.
+# Source: NVIDIA/gpu-operator@v26.7.0 controllers/state_manager.go
+OS_TAG_SUFFIX = re.compile(r"-(ubuntu|ubi|rhel|rhcos|rocky|centos|sles|amzn|debian|flatcar|ol)[0-9][0-9.]*$")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from aliquot.cluster.installs import Install, Manager, synced_by
+from aliquot.cluster.installs import Install, Manager, is_pinned_tag, synced_by
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan.model import ABSENT, SHARING_MODE, Action
 from aliquot.deploy.plan.plan_text import describe_change
@@ -115,7 +115,7 @@ def verified_component(context: PreflightContext) -> Iterator[Finding]:
                 f"{context.spec.mode} needs {title} {floor} or later, but {seen}",
                 "Have its owner upgrade it.",
             )
-        elif versions.parse(install.version) not in (None, versions.parse(component.version)):
+        elif versions.parse(install.version) and not is_pinned_tag(install.version or "", component):
             yield Finding(
                 f"{install.described} runs {title} {install.version}, but {component.version} is pinned",
                 f"Set aliquot_{component.name}_version, so that conformance expects what runs.",

@@ -133,3 +133,10 @@ def test_values_that_cannot_be_given_print_nothing(user, variables, cluster, com
     code, out, err = user.run("values", "-i", user.inventory(**variables), cluster, component)
     assert (code, out) == (2, "")
     assert names(err, *expected), err
+
+
+@pytest.mark.parametrize("settings", [{}, OLD], ids=["new", "old"])
+def test_visible_devices_are_blocked_only_on_request(user, settings):
+    key = "global.blockNvidiaVisibleDevices"
+    assert not has(user.values("kai_scheduler", **settings), key)
+    assert dig(user.values("kai_scheduler", block_nvidia_visible_devices=True, **settings), key) is True

@@ -10,6 +10,7 @@ from aliquot.upstream import thresholds
 from aliquot.upstream.chart_values import DEAD_KEYS
 from aliquot.util import versions
 from aliquot.util.trees import dig, has
+from aliquot.values.kai_scheduler import BLOCKS_VISIBLE_DEVICES
 
 # The keys in this module are those of the charts that `chart_values` cites.
 _LISTS_OF_MAPPINGS = {GPU_OPERATOR: ("daemonsets.tolerations", "toolkit.env")}
@@ -57,6 +58,8 @@ def _decided_values(spec: Spec, component: str) -> dict[str, tuple[Any, str]]:
         }
         if spec.mode is not Mode.DISABLED:
             decided["binder.plugins.gpusharing.enabled"] = (spec.mode is not Mode.NV_FRACTIONS, by_mode)
+        if spec.block_nvidia_visible_devices:
+            decided[BLOCKS_VISIBLE_DEVICES] = (True, "aliquot_block_nvidia_visible_devices")
         for service in ("admission", "binder", "podgrouper", "scheduler"):
             decided[f"{service}.enabled"] = (True, "the need to schedule pods")
     if component == GPU_OPERATOR:

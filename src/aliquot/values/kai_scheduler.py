@@ -14,6 +14,7 @@ from aliquot.values.wiring import Wiring
 # Source: kai-scheduler/KAI-Scheduler@066a7b65 docs/gpu-sharing/README.md
 CREATES_DEFAULT_QUEUES = "defaultQueue.createDefaultQueue"
 """The chart reads this key only on a first install, so a later difference in it is no change."""
+BLOCKS_VISIBLE_DEVICES = "global.blockNvidiaVisibleDevices"
 
 
 def values(spec: Spec, wiring: Wiring) -> Tree:
@@ -30,6 +31,8 @@ def values(spec: Spec, wiring: Wiring) -> Tree:
         flat["global.clusterAutoscaling"] = True
     if wiring.platform == "openshift" and not versions.below(version, thresholds.KAI_OPENSHIFT_VALUE):
         flat["openshift"] = True
+    if spec.block_nvidia_visible_devices:  # off is the chart's default, and saying so would change a release
+        flat[BLOCKS_VISIBLE_DEVICES] = True
     if spec.registry:
         flat["global.registry"] = mirrored(KAI_REGISTRY, spec.registry)
     if spec.pull_secrets:

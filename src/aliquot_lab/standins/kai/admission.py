@@ -47,6 +47,9 @@ class Admission:
         pod = review.obj
         if "ownerReferences" not in pod["metadata"]:
             self._as_a_foreign_policy(pod["spec"])
+        if self._flag("block-nvidia-visible-devices") == "true":
+            for spec in self._without_fraction(pod):
+                rules.hide_gpus_unless_requested(spec)
         if not fractions.is_fractional(pod, self._version):
             return
         if Fault.CONTAINER_NAME_IGNORED in self._faults:
@@ -74,9 +77,15 @@ class Admission:
             )
         rules.check_request(pod, self._version, is_update=review.old is not None)
         if self._flag("block-nvidia-visible-devices") == "true":
-            rules.check_visible_devices(pod)
+            rules.check_visible_devices(self._without_fraction(pod))
         if self._nv_fractions and review.user != self._binder:
             rules.check_devices_untouched(pod, review.old, self._binder)
+
+    def _without_fraction(self, pod: Json) -> list[Json]:
+        """Return the containers other than the one that gets the pod's fraction."""
+        is_fractional = fractions.is_fractional(pod, self._version)
+        name = fractions.container_name(pod, self._version) if is_fractional else None
+        return [spec for spec in containers_of(pod) if spec["name"] != name]
 
     def _as_a_foreign_policy(self, spec: Json) -> None:
         if Fault.SCHEDULER_NAME_FORCED in self._faults:

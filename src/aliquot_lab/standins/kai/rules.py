@@ -4,7 +4,7 @@ import math
 import re
 
 from aliquot_lab.kube import quantity
-from aliquot_lab.kube.objects import Json, annotations_of, containers_of, dig, named
+from aliquot_lab.kube.objects import Json, annotations_of, containers_of, dig, named, put_named
 from aliquot_lab.standins.kai import fractions, names
 from aliquot_lab.standins.webhooks import Denied
 from aliquot_lab.versions import Version
@@ -40,14 +40,18 @@ def check_request(pod: Json, version: Version, *, is_update: bool) -> None:
         _check_portion_limits(pod, fractions.container_name(pod, version))
 
 
-def check_visible_devices(pod: Json) -> None:
-    """Refuse a pod that names a device other than through KAI's own ConfigMap."""
-    own_prefix = annotations_of(pod).get(names.SHARED_CONFIG_MAP)
-    for spec in containers_of(pod):
-        variable = named(spec.get("env", []), "NVIDIA_VISIBLE_DEVICES")
-        source = dig(variable, "valueFrom", "configMapKeyRef", "name", default="")
-        is_own = own_prefix is not None and source.startswith(own_prefix)
-        if variable and not is_own and variable.get("value") not in ("void", "none"):
+def hide_gpus_unless_requested(spec: Json) -> None:
+    """Set NVIDIA_VISIBLE_DEVICES=void in a container that requests no GPU and no MIG device."""
+    requests = dig(spec, "resources", "requests", default={})
+    if not any(re.fullmatch(r"nvidia\.com/(gpu|mig-.+)", key) and requests[key] != "0" for key in requests):
+        put_named(spec, "env", {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
+
+
+def check_visible_devices(containers: list[Json]) -> None:
+    """Refuse a pod if one of these containers names a device."""
+    for spec in containers:
+        variable = named(spec.get("env", []), "NVIDIA_VISIBLE_DEVICES") or {}
+        if variable.get("value", "") not in ("", "void", "none") or "valueFrom" in variable:
             raise Denied(f"container {spec['name']} has an environment variable NVIDIA_VISIBLE_DEVICES")
 
 

@@ -13,6 +13,22 @@ rules:
     resources: [configmaps]
     resourceNames: [aliquot-cluster]
     verbs: [get]
+  # Whether site.yml or a rehearsal is changing the cluster.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [aliquot-run, aliquot-rehearsal]
+    verbs: [get]
+  # Which webhooks see each team's pods.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+    verbs: [list]
   # Where there is room, and who is on each GPU.
   - apiGroups: [""]
     resources: [nodes]
@@ -27,6 +43,13 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  # Source: kai-scheduler/gpu-fractioning@c2076b45 operator/charts/crds/gpu-fractioning.kai.scheduler_gpufractioningconfigs.yaml
+  - apiGroups: [gpu-fractioning.kai.scheduler]
+    resources: [gpufractioningconfigs]
+    verbs: [get]
   - apiGroups: [kai.scheduler]
     resources: [configs]
     verbs: [get]

@@ -60,7 +60,7 @@ class Admission:
         """Return the sharing mode that KAI's answer shows, or None if KAI did not answer."""
         if self.pod is None:
             return Mode.DISABLED if self.is_refused_by_kai else None
-        variables = {entry["name"] for entry in objects.containers(self.pod)[0].get("env", [])}
+        variables = {entry["name"] for each in objects.containers(self.pod) for entry in each.get("env", [])}
         if pod_keys.HAMI_LIMIT in variables:
             return Mode.HAMI_CORE
         uses_config_map = pod_keys.CONFIG_MAP_ANNOTATION in objects.annotations(self.pod)
@@ -76,7 +76,7 @@ def try_half_gpu_pod(
     isolate: bool = False,
 ) -> Admission:
     """Dry-run a half-GPU pod. Without `isolate` it opts out of the isolator, to meet Pod Security `restricted`."""
-    annotations = {pod_keys.FRACTION_ANNOTATION: "0.5"} | (
+    annotations = {pod_keys.FRACTION_ANNOTATION: "0.5", pod_keys.CONTAINER_NAME_ANNOTATION: "main"} | (
         {} if isolate else {pod_keys.ISOLATOR_INJECT_ANNOTATION: "false"}
     )
     pod = {

@@ -114,3 +114,11 @@ MPS_ANNOTATION = "mps"
 # Source: kai-scheduler/KAI-Scheduler@v0.16.8 pkg/scheduler/cache/cache.go
 SELECTED_NODE_LABEL = "selected-node"
 """The label of a BindRequest that names its node."""
+
+KEEP_NODE_ANNOTATIONS = {
+    # Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/v1/labels.go
+    "karpenter.sh/do-not-disrupt": "true",
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/FAQ.md
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+"""With these annotations on a pod, an autoscaler does not remove its node to save cost."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from aliquot.kube import ApiError, RetryPolicy
 from aliquot.suite.outcomes import Failed, Untested
 from aliquot.suite.pods import probe_log
+from aliquot.suite.pods.manifests import STEPS_ANNOTATION
 from aliquot.suite.pods.probes import ProbePod
 from aliquot.suite.timeouts import Timeouts
 
@@ -138,3 +139,26 @@ def test_closing_a_probe_closes_the_log_stream_of_each_container():
     main.close()
 
     assert [list(stream) for stream in streams] == [[], []]
+
+
+def meshed(probe_state, proxy_state, phase="Running"):
+    """Return a probe's pod into which a mesh has put a first container."""
+    states = {"proxy": proxy_state, "probe": probe_state}
+    found = pod("p", phase=phase, containerStatuses=[{"name": k, "state": v} for k, v in states.items()])
+    found["metadata"]["annotations"] = {STEPS_ANNOTATION: ""}
+    found["spec"]["restartPolicy"] = "Never"
+    return found
+
+
+def test_a_proxy_that_cannot_start_is_not_blamed_on_the_gpu_runtime():
+    probe(meshed({"running": {}}, {"waiting": {"reason": "CreateContainerError"}})).await_start()
+
+
+def test_a_pod_that_runs_only_its_proxy_has_not_started():
+    with pytest.raises(Untested, match="ContainerCreating"):
+        probe(meshed({"waiting": {"reason": "ContainerCreating"}}, {"running": {}})).await_start()
+
+
+def test_a_probe_has_ended_although_its_proxy_runs():
+    with pytest.raises(Untested, match=r"ended early.*code 137"):
+        probe(meshed({"terminated": {"exitCode": 137}}, {"running": {}})).confirm_alive()

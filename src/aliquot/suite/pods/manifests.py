@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from aliquot.cluster.pods import asks_for_fraction
 from aliquot.kube import kinds
 from aliquot.model.spec import Spec
 from aliquot.suite.node_eligibility import tolerations
@@ -12,9 +13,12 @@ from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
 from aliquot.upstream.pod_keys import (
     CACHE_DISABLE,
+    CONTAINER_NAME_ANNOTATION,
     DELAY_ANNOTATION,
     DRIVER_CAPABILITIES,
+    KEEP_NODE_ANNOTATIONS,
     MIN_MEMBER_ANNOTATION,
+    NV_FRACTIONS_PREFIX,
     PREEMPTIBILITY_LABEL,
     QUEUE_LABEL,
     SCHEDULER_NAME,
@@ -96,7 +100,12 @@ class ProbeManifests:
         metadata = self._metadata(f"{name}-{self.run_id}")
         metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **probe_spec.labels}
         no_steps = dict.fromkeys(map(steps_annotation, probe_spec.containers), "")
-        metadata["annotations"] = {DELAY_ANNOTATION: _PREEMPTION_DELAY, **no_steps, **probe_spec.annotations}
+        metadata["annotations"] = {
+            DELAY_ANNOTATION: _PREEMPTION_DELAY,
+            **KEEP_NODE_ANNOTATIONS,
+            **no_steps,
+            **probe_spec.annotations,
+        }
         spec = {
             "schedulerName": SCHEDULER_NAME,
             "restartPolicy": "Never",
@@ -125,6 +134,7 @@ class ProbeManifests:
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         if probe_spec.edit:
             probe_spec.edit(pod)
+        _name_the_container(pod)
         return pod
 
     def _metadata(self, name: str) -> Tree:
@@ -166,6 +176,18 @@ class ProbeManifests:
         ]
 
 
+def _name_the_container(pod: Tree) -> None:
+    """Name the container that gets the fraction, or else a proxy that a mesh puts first would get it.
+
+    Every version of KAI reads this annotation, and the isolator reads no other. A per-container key for another
+    container is left to speak for itself, so that a pod made to break an admission rule breaks only that one.
+    """
+    annotations, first = pod["metadata"].get("annotations", {}), pod["spec"]["containers"][0]["name"]
+    keys = [key for key in annotations if key.startswith(NV_FRACTIONS_PREFIX)]
+    if asks_for_fraction(pod) and all(key.startswith(f"{NV_FRACTIONS_PREFIX}{first}.") for key in keys):
+        annotations.setdefault(CONTAINER_NAME_ANNOTATION, first)
+
+
 def make_restartable(pod: Tree) -> None:
     """Let a probe take the step `restart`. Its /tmp outlives the container, and holds its place in the steps."""
     pod["spec"]["restartPolicy"] = "OnFailure"
@@ -175,6 +197,8 @@ def make_restartable(pod: Tree) -> None:
 def deployment(pod: Tree, replicas: int) -> Tree:
     """Return a Deployment of the pod. Its pods cannot expire, so after a killed run the next removes them."""
     del pod["spec"]["activeDeadlineSeconds"]
+    for key in KEEP_NODE_ANNOTATIONS:  # a forgotten pod would keep its node for ever
+        pod["metadata"]["annotations"].pop(key, None)
     pod["spec"]["restartPolicy"] = "Always"
     selector = {"matchLabels": {OWNER_LABEL: pod["metadata"]["name"]}}
     return _workload("apps/v1", "Deployment", pod, {"replicas": replicas, "selector": selector})

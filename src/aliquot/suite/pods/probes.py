@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 
-from aliquot.cluster.pods import groups_of, has_ended
+from aliquot.cluster.pods import groups_of, has_ended, statuses
 from aliquot.kube import ApiError, Cluster, Deadline
 from aliquot.kube.kinds import POD
-from aliquot.suite.outcomes import CheckEnded, Failed, Untested
+from aliquot.suite.outcomes import CheckEnded, Failed, NoFreeGpu, Untested
 from aliquot.suite.pods import probe_log
 from aliquot.suite.pods.manifests import NAMESPACE, steps_annotation
 from aliquot.suite.pods.probe_specs import PROBE
@@ -38,10 +38,30 @@ def refusal(pod: Tree) -> str | None:
     return " ".join(scheduled.get("message", UNSCHEDULABLE).split()).rstrip(".")
 
 
+def probe_statuses(pod: Tree) -> list[Tree]:
+    """Return the statuses of the containers that run the probe, and not of those that a webhook has added.
+
+    For a pod that is no probe, return those of all its containers.
+    """
+    every: list[Tree] = dig(pod, "status.containerStatuses", [])
+    annotations = objects.annotations(pod)
+    return [each for each in every if steps_annotation(each.get("name", "")) in annotations] or every
+
+
 def container_state(pod: Tree) -> Tree:
-    """Return the state of the pod's first waiting or terminated container, or {} if all run."""
-    states = [status.get("state", {}) for status in dig(pod, "status.containerStatuses", [])]
+    """Return the state of the first of the probe's containers that waits or has ended, or {} if all run."""
+    states = [status.get("state", {}) for status in probe_statuses(pod)]
     return next((found for state in states if (found := state.get("waiting") or state.get("terminated"))), {})
+
+
+def _other_obstacles(pod: Tree) -> list[str]:
+    """Return why the containers that do not run the probe wait. One of them may keep the probe from starting."""
+    own = probe_statuses(pod)
+    return [
+        f"{each['name']}: {reason}"
+        for each in statuses(pod)
+        if each not in own and (reason := dig(each, "state.waiting.reason"))
+    ]
 
 
 def describe(pod: Tree) -> str:
@@ -55,6 +75,7 @@ def describe(pod: Tree) -> str:
         state.get("reason"),
         f"exit code {state['exitCode']}" if "exitCode" in state else None,
         state.get("message"),
+        *_other_obstacles(pod),
     ]
     return ", ".join(filter(None, details))
 
@@ -140,7 +161,8 @@ class ProbePod:
                     f"Check aliquot_probe_image, and that aliquot_pull_secrets exist in {NAMESPACE}.",
                 )
             self._raise_if_ended()
-            return None if dig(self.pod, "status.phase") == "Running" else describe(self.pod)
+            is_running = dig(self.pod, "status.phase") == "Running" and not container_state(self.pod)
+            return None if is_running else describe(self.pod)
 
         self._wait(f"{self} to start on {self.node}", obstacle, self._timeouts.start)
 
@@ -224,7 +246,7 @@ class ProbePod:
 
     def _update(self, pods: list[Tree]) -> None:
         if not pods or objects.is_deleting(pods[0]):
-            raise Untested(f"{self} was evicted or deleted during the check.", "Run again on an idle GPU.")
+            raise NoFreeGpu(f"{self} was evicted or deleted during the check.")
         self.pod = pods[0]
 
     def _still_running(self) -> str:
@@ -232,7 +254,9 @@ class ProbePod:
         return describe(self.pod)
 
     def _raise_if_ended(self) -> None:
-        if not has_ended(self.pod):
+        # A mesh's proxy keeps the pod Running after the probe has ended.
+        is_for_good = dig(self.pod, "spec.restartPolicy") == "Never"
+        if not (has_ended(self.pod) or (is_for_good and "exitCode" in container_state(self.pod))):
             return
         tail = ""
         with suppress(ApiError):

@@ -9,25 +9,35 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from aliquot.cluster.admission import Admission
+from aliquot.cluster.stack import KaiSettings
 from aliquot.deploy import processes
 from aliquot.deploy.lock import Lock
 from aliquot.errors import RefusedError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.finding import Finding
-from aliquot.model.spec import KAI_SCHEDULER, Spec
+from aliquot.model.spec import KAI_SCHEDULER, SYSTEM_NAMESPACE, Spec
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.outcomes import INTERRUPTION, Failed, Untested
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.cleanup import Cleaner
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL, TEMPORARY_LABEL, ProbeManifests
-from aliquot.suite.pods.probe_specs import ProbeSpec
+from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import Obstacle, wait_for
-from aliquot.upstream.object_names import RUNTIME_CLASS, UID_RANGE_ANNOTATION
+from aliquot.upstream.object_names import (
+    IDLE_NAMESPACES,
+    ISOLATOR_IGNORE_LABEL,
+    RUNTIME_CLASS,
+    UID_RANGE_ANNOTATION,
+    UNWATCHED_BY_KAI,
+)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
+
+_LARGEST_DRY_RUN = ProbeSpec("dry-run", gpus=1, containers=(PROBE, "other"))
+_MOST_SPARE_NAMESPACES = 10
 
 
 def denied_by_kai(error: ApiError) -> bool:
@@ -41,6 +51,7 @@ class Workspace:
     def __init__(self, cluster: Cluster, spec: Spec, timeouts: Timeouts, kai_config: Tree | None) -> None:
         self._cluster, self._spec, self._timeouts = cluster, spec, timeouts
         self._kai_settings = dig(kai_config, "spec.global", {})
+        self._kai_namespace = KaiSettings.of(kai_config, spec.components[KAI_SCHEDULER].namespace).namespace
         self.run_id = secrets.token_hex(3)
         self.cleaner = Cleaner(cluster, timeouts)
         self.swept: list[str] = []
@@ -108,11 +119,17 @@ class Workspace:
 
     @cached_property
     def dry_run_namespace(self) -> Tree:
-        """Return the chart's namespace if it is installed, or else `default`. A read-only run may make none."""
-        own = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
-        if own and TEMPORARY_LABEL not in objects.labels(own):
-            return own
-        return dict(self._cluster.read(kinds.NAMESPACE.path(name="default")))
+        """Return the namespace for dry runs, since a read-only run may make none.
+
+        It is the chart's if that is installed, or else `default`. If KAI does not watch that one, or a quota or
+        a policy refuses pods there, it is another that takes them.
+        """
+        usual = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
+        if not usual or TEMPORARY_LABEL in objects.labels(usual):
+            usual = dict(self._cluster.read(kinds.NAMESPACE.path(name="default")))
+        if self._is_watched_by_kai(usual) and self._takes_dry_runs(usual):
+            return usual
+        return next(filter(self._takes_dry_runs, self._spare_namespaces(objects.name(usual))), usual)
 
     def dry_run(self, probe_spec: ProbeSpec) -> Tree | ApiError:
         """Return the pod as admission would store it, or the refusal. Nothing is stored, and no Lease is needed."""
@@ -197,6 +214,42 @@ class Workspace:
     @cached_property
     def _dry_manifests(self) -> ProbeManifests:
         return self._manifests_for(self.dry_run_namespace)
+
+    def _is_watched_by_kai(self, namespace: Tree) -> bool:
+        is_exempt = objects.name(namespace) in (UNWATCHED_BY_KAI, self._kai_namespace)
+        return not is_exempt and objects.matches(
+            namespace, dig(self._kai_settings, "namespaceLabelSelector", {})
+        )
+
+    def _takes_dry_runs(self, namespace: Tree) -> bool:
+        """Return whether no quota, policy or lack of rights keeps the largest dry run out of the namespace."""
+        try:
+            self._cluster.create(
+                self._manifests_for(namespace).pod(_LARGEST_DRY_RUN, "dry-run"), dry_run=True
+            )
+        except ApiError as error:
+            return not Admission(None, error.message, error.status).is_refused_by_policy
+        return True
+
+    def _spare_namespaces(self, tried: str) -> list[Tree]:
+        """Return a few other namespaces that KAI watches. Those that no team uses come first, having no quota."""
+        try:
+            listed = self._cluster.list(kinds.NAMESPACE, metadata_only=True)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []
+        spare = [
+            each
+            for each in listed
+            if objects.name(each) not in (tried, NAMESPACE) and not objects.is_deleting(each)
+            if self._is_watched_by_kai(each)
+        ]
+        unused = {SYSTEM_NAMESPACE, *IDLE_NAMESPACES, *(each.namespace for each in self._spec.stack)}
+        spare.sort(
+            key=lambda each: (ISOLATOR_IGNORE_LABEL in objects.labels(each), objects.name(each) not in unused)
+        )
+        return spare[:_MOST_SPARE_NAMESPACES]
 
     def _copy_pull_secrets(self) -> None:
         """Copy the pull Secrets from KAI's namespace. Nobody else can put them in one that lasts one run."""

@@ -20,6 +20,7 @@ from aliquot.suite.declaration import Check
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.outcomes import CheckResult, Failed, NoFreeGpu, Untested
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
+from aliquot.suite.pods.probe_specs import PROBE
 from aliquot.suite.runner.report import BUNDLES
 from aliquot.util import objects
 from aliquot.util.masking import scrub
@@ -91,7 +92,8 @@ class BundleWriter:
         logs = {}
         for pod in ours:
             with suppress(AliquotError):  # a container that never started has none
-                container = objects.containers(pod)[0]["name"]
+                names = [each["name"] for each in objects.containers(pod)]
+                container = PROBE if PROBE in names else names[0]
                 text = scrub(api.logs(objects.name(pod), NAMESPACE, container=container, tail=LOG_LINES))
                 logs[objects.full_name(pod)] = "\n".join(
                     line[:LONGEST_LINE] for line in text.splitlines() if line

@@ -28,6 +28,7 @@ def daemon_set(operator: Container, config: Json, component: str, nri_mode: bool
     arguments = {
         "fractiond": [
             f"--fail-open={str(agent.get('failOpen', False)).lower()}",
+            f"--annotation-prefix={agent.get('annotationPrefix') or 'nvidia.com/container.'}",
             f"--retroactive-enforcement={str(agent.get('retroactiveEnforcement', True)).lower()}",
             f"--cri-socket={agent.get('criSocketPath', '/run/containerd/containerd.sock')}",
         ]

@@ -73,22 +73,26 @@ def _stop_what_it_missed(daemon: Container) -> None:
     """Stop the fractions that started without a limit. With a wrong CRI socket it only logs."""
     socket = daemon.flag("cri-socket")
     for running in daemon.host.containers:
-        if _asked(running.creation).keys() & set(SIZES) and gpus.MEMORY_LIMIT not in running.creation.env:
+        if (
+            _asked(daemon, running.creation).keys() & set(SIZES)
+            and gpus.MEMORY_LIMIT not in running.creation.env
+        ):
             if socket == daemon.host.shape.runtime_socket:
                 running.stopped.set()
             else:
                 daemon.log(f"failed to stop container {running.id}: dial unix {socket}: no such file")
 
 
-def _asked(creation: Creation) -> dict[str, str]:
-    prefix, annotations = f"nvidia.com/container.{creation.spec['name']}.", annotations_of(creation.pod)
+def _asked(daemon: Container, creation: Creation) -> dict[str, str]:
+    prefix = f"{daemon.flag('annotation-prefix') or 'nvidia.com/container.'}{creation.spec['name']}."
+    annotations = annotations_of(creation.pod)
     return {key.removeprefix(prefix): value for key, value in annotations.items() if key.startswith(prefix)}
 
 
 def adjust(daemon: Container, creation: Creation) -> None:
     if daemon.host.faults & DEAF:
         return
-    asked = _asked(creation)
+    asked = _asked(daemon, creation)
     fails_open = daemon.flag("fail-open") == "true"
     try:
         sizes = [_mib(asked[key]) for key in SIZES if key in asked]

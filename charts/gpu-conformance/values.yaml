@@ -39,6 +39,8 @@ nightly:
   # As the options of `aliquot conform`.
   profile: full
   checks: []
+  # Id or pattern: reason. It adds to any aliquot_skip_checks among the variables.
+  skip: {}
   optIn: []
   waits: {}
   timeoutSeconds: 7200

@@ -92,6 +92,9 @@ spec:
                 {{- range $nightly.checks }}
                 - {{ printf "--check=%s" . | quote }}
                 {{- end }}
+                {{- range $pattern, $reason := $nightly.skip }}
+                - {{ printf "--skip=%s=%s" $pattern $reason | replace "$" "$$" | quote }}
+                {{- end }}
                 {{- range $nightly.optIn }}
                 - --opt-in={{ . }}
                 {{- end }}

@@ -15,7 +15,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 import aliquot.kube.credentials  # noqa: F401  It is slow to import, so this does it once, before Ansible forks.
-from aliquot.deploy import processes
+from aliquot.ansible_support.play import lease_holder
 from aliquot.deploy.apply.outline import PlanOutline
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.lock import Lock
@@ -86,7 +86,7 @@ class ClusterAction(ControllerAction):
             with Cluster(
                 spec.context, spec.kubeconfig, RetryPolicy(spec.timeout, is_known_up=not self.opens_run)
             ) as cluster:
-                lock = Lock(cluster, f"{processes.identify(_playbook_process())}#{spec.name}")
+                lock = Lock(cluster, lease_holder(spec.name, _playbook_process()))
                 result = self.act(
                     DeployRun(spec, cluster, lock, self._task.check_mode, show_progress, charts), arguments
                 )

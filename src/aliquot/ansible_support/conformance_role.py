@@ -4,11 +4,13 @@ The suite gets a host's variables from the play, so extra variables and vaults a
 """
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from aliquot.ansible_support.play import lease_holder
 from aliquot.errors import AliquotError, InputError
 from aliquot.fleet.conformance import Runner
 from aliquot.fleet.progress import ProgressDisplay
@@ -59,7 +61,11 @@ def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: Prog
         path = folder.cluster_folder(reports, cluster)
         report = write_incomplete_report(cluster, path, selection, finding_of(problems.as_error()))
     else:
-        target = SuiteTarget(cluster, inventory if has_nodes else None, PipedVariables(variables, base))
+        # After site.yml's roles in the same play, ansible-playbook holds the Lease until its handlers run.
+        holder = lease_holder(cluster, os.getppid())
+        target = SuiteTarget(
+            cluster, inventory if has_nodes else None, PipedVariables(variables, base), holder
+        )
         runner = Runner(reports, selection, progress, seconds=settings["aliquot_conformance_timeout"])
         report = runner.run([target])[cluster]
     return {

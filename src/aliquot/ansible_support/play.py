@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from aliquot.deploy import processes
 from aliquot.deploy.plan.model import ROLES
 
 _COLLECTION = "aliquot.gpu."
@@ -53,3 +54,8 @@ def _is_selected(tags: set[str], run_tags: Collection[str], skip_tags: Collectio
     implied = set() if "never" in tags else {"all", "tagged" if tags else "untagged"}
     is_wanted = "always" in tags or not (tags | implied).isdisjoint(run_tags)
     return is_wanted and (tags | implied - ({"all"} if "always" in tags else set())).isdisjoint(skip_tags)
+
+
+def lease_holder(cluster: str, playbook_pid: int) -> str:
+    """Return the name under which a playbook holds a cluster's Lease."""
+    return f"{processes.identify(playbook_pid)}#{cluster}"

@@ -133,6 +133,7 @@ def _add_conformance(
     add("--report-dir", required=True, type=Path, metavar="DIR", help="it also keeps the history of runs")
     add("--profile", choices=_PROFILES, default="full", help="default: %(default)s")
     add("--check", action="append", default=[], metavar="ID", help="only this check, or those like 'stack.*'")
+    add("--skip", action="append", default=[], metavar="ID[=REASON]", help="not this check, or pattern")
     add("--node", action="append", default=[], metavar="NAME", help="only this node")
     add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {_OPT_INS}")
     add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")

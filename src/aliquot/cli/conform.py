@@ -45,6 +45,7 @@ def read_selection(arguments: Namespace) -> Selection:
         waits=tuple(arguments.wait),
         parallel=arguments.parallel,
         max_new_nodes=arguments.max_new_nodes,
+        skips=tuple(arguments.skip),
     )
     selection.validate()
     return selection

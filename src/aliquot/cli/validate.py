@@ -44,7 +44,17 @@ def examine(inventory: Inventory, cluster: str) -> tuple[Spec | None, Problems]:
         spec = on_declared_platform(spec)
         check_waivers(spec, problems)
         check_offline(spec, problems)
+        _check_skips(spec, problems)
     return spec, problems
+
+
+def _check_skips(spec: Spec, problems: Problems) -> None:
+    if spec.skip_checks:
+        from aliquot.suite import skips  # the suite is slow to import, and few inventories need it
+        from aliquot.suite.runner import catalogue
+
+        for message in skips.unmatched(spec.skip_checks, catalogue.ids()):
+            problems.error(skips.VARIABLE, message)
 
 
 def _examine_all(inventory: Inventory, clusters: list[str]) -> list[_Examined]:

@@ -19,6 +19,8 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 NAME = "aliquot-run"
+REHEARSAL = "aliquot-rehearsal"
+"""A rehearsal holds this Lease from its start to its end, and its runs of site.yml take the other."""
 DURATION_SECONDS = 60
 RENEWAL_SECONDS = 15
 MOST_CONFLICTS = 3
@@ -59,7 +61,7 @@ class Lock:
 
     def rival(self) -> RivalRun | None:
         """Return a finding about the other run that holds the lock, if one does."""
-        return self._rival_in(self._read())
+        return self.rival_in(self._read())
 
     def is_ours(self) -> bool:
         return bool(dig(self._read(), "spec.holderIdentity") == self._holder)
@@ -103,7 +105,7 @@ class Lock:
         )
 
     def _take(self, lease: Tree | None) -> None:
-        if rival := self._rival_in(lease):
+        if rival := self.rival_in(lease):
             raise RefusedError(str(rival))
         metadata = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
         terms = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION_SECONDS}
@@ -115,7 +117,7 @@ class Lock:
         }
         stored = self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
         # If the answer was lost, the client has read the Lease again, and it may be another run's.
-        if rival := self._rival_in(stored):
+        if rival := self.rival_in(stored):
             raise RefusedError(str(rival))
 
     def renew(self) -> None:
@@ -152,7 +154,8 @@ class Lock:
     def _read(self) -> Tree | None:
         return self._cluster.get(kinds.LEASE, self._name, self._namespace)
 
-    def _rival_in(self, lease: Tree | None) -> RivalRun | None:
+    def rival_in(self, lease: Tree | None) -> RivalRun | None:
+        """Return a finding about the other run that holds this Lease, unless it has lapsed or that run is dead."""
         holder = dig(lease, "spec.holderIdentity")
         if lease is None or holder in (None, "", self._holder):
             return None

@@ -39,6 +39,8 @@ class SuiteTarget:
     cluster: str
     inventory: Path | None
     variables: PipedVariables | None = None
+    lease_holder: str | None = None
+    """The name under which the launcher itself may hold the cluster's Lease. The suite does not wait for it."""
 
 
 def run_suite(
@@ -62,6 +64,8 @@ def run_suite(
     options += ["-p", "aliquot.launch.progress_plugin", "--tb=short", "--color=no", *selection.options]
     if target.inventory:
         options.append(f"--ansible-inventory={target.inventory.absolute()}")
+    if target.lease_holder:
+        options.append(f"--lease-holder={target.lease_holder}")
     advice = f"Raise its timeout, or look in {LOG_NAME}."
     late = Finding(f"the suite was stopped after {timeout:g} s.", advice)
 

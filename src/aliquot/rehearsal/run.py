@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from aliquot.cluster.facts import Facts
 from aliquot.deploy import processes
-from aliquot.deploy.lock import Lock
+from aliquot.deploy.lock import REHEARSAL, Lock
 from aliquot.deploy.plan import consent, plan_text, prerequisites
 from aliquot.deploy.plan.model import Action, Plan
 from aliquot.deploy.planning import make_plan
@@ -42,7 +42,6 @@ from aliquot.upstream.catalog import TITLES
 from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 
-LEASE = "aliquot-rehearsal"
 SITE_LOG = "site.log"
 _QUIET_ANSIBLE = {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false", "ANSIBLE_VERBOSITY": "0"}
 
@@ -66,7 +65,7 @@ def rehearse(
     with Cluster(origin.spec.context, origin.spec.kubeconfig) as cluster, ExitStack() as stack:
         confirm_identity(origin.spec, Facts(cluster))
         stack.enter_context(interruptible())
-        lock = Lock(cluster, processes.identify(os.getpid()), name=LEASE)
+        lock = Lock(cluster, processes.identify(os.getpid()), name=REHEARSAL)
         if holder := lock.rival():
             raise RefusedError(f"{origin.cluster}: {holder}")
         _clear(folder)
@@ -226,7 +225,8 @@ class Rehearsal:
     def _conform(self, stack: DeclaredStack) -> bool:
         """Run the suite, and return whether the cluster is conformant."""
         # The suite gets no inventory, to which Ansible would add the current folder's host_vars.
-        target = SuiteTarget(stack.cluster, None, PipedVariables(stack.variables, stack.base))
+        variables = PipedVariables(stack.variables, stack.base)
+        target = SuiteTarget(stack.cluster, None, variables, lease_holder=processes.identify(os.getpid()))
         with self._activity("conformance", "Running conformance"):
             found = run_suite(target, self.folder / self._stage, Selection(Profile(self.journal.profile)))
         self.journal.reports[self._stage] = found

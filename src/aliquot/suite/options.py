@@ -41,6 +41,8 @@ class Options:
     max_new_nodes: int = 1
     skips: Mapping[str, str] = field(default_factory=dict)
     """The reason for each id or pattern to skip. The options of a ClusterUnderTest also have the inventory's."""
+    lease_holder: str = ""
+    """The launcher's own name in the Lease of site.yml or of a rehearsal."""
 
     def skip_reason(self, check_id: str) -> str | None:
         """Return the user's reason for skipping a check, or None if it is not skipped."""
@@ -60,6 +62,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--parallel", default=Options.parallel, metavar="N", help="how many nodes to test at a time")
     add("--max-new-nodes", default=Options.max_new_nodes, metavar="N", help="the most that scale-up asks for")
     add("--variables-fd", help=SUPPRESS)  # see runner/piped_variables.py
+    add("--lease-holder", default="", help=SUPPRESS)
     add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
 
 
@@ -77,6 +80,7 @@ def read_options(config: pytest.Config) -> Options:
         parallel=parse_count("--parallel", str(config.getoption("parallel"))),
         max_new_nodes=parse_count("--max-new-nodes", str(config.getoption("max_new_nodes"))),
         skips=parse_skips(config.getoption("skips")),
+        lease_holder=config.getoption("lease_holder"),
     )
 
 

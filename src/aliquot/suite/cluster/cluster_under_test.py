@@ -13,6 +13,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite.cluster.occupancy import NodeOccupancy, survey
 from aliquot.suite.cluster.snapshot import ClusterSnapshot, is_tenant
+from aliquot.suite.cluster.upgrade_watch import UpgradeWatch
 from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.options import Options
 from aliquot.suite.pods.workspace import Workspace
@@ -26,7 +27,10 @@ from aliquot.util.wording import some
 class ClusterUnderTest:
     """The cluster that the suite checks: its API, what the inventory declares, and what one run's checks share."""
 
-    def __init__(self, cluster: Cluster, spec: Spec, options: Options) -> None:
+    def __init__(
+        self, cluster: Cluster, spec: Spec, options: Options, upgrades: UpgradeWatch | None = None
+    ) -> None:
+        self.upgrades = upgrades or UpgradeWatch(cluster)
         self.api, self.spec, self.options = cluster, spec, options
         self.guarantees, self.timeouts = GUARANTEES[spec.mode], options.timeouts
         self.installed = InstalledStack(cluster, spec.components[KAI_SCHEDULER].namespace)

@@ -1,6 +1,7 @@
 """Lists the checks that `conformance/` declares, without a cluster."""
 
 import runpy
+from functools import cache
 
 from aliquot.resources import CONFORMANCE
 from aliquot.suite.declaration import Check
@@ -15,3 +16,9 @@ def checks() -> list[Check]:
         if isinstance(declaration := getattr(value, "declaration", None), Check)
     ]
     return sorted(found, key=lambda check: check.run_order)
+
+
+@cache
+def ids() -> tuple[str, ...]:
+    """Return the id of every check."""
+    return tuple(check.id for check in checks())

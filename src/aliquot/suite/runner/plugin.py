@@ -78,6 +78,7 @@ class ConformancePlugin:
         self._cluster: ClusterUnderTest | None = None
         self._report_file: Path | None = None
         self._summary = ""
+        self._collected: set[str] = set()
 
     def fixture_value(self, name: str, request: pytest.FixtureRequest) -> object:
         """Return the value of a fixture.
@@ -108,6 +109,7 @@ class ConformancePlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         checks = {item: check for item in items if (check := declared(item))}
+        self._collected = {check.id for check in checks.values()}
         for item in items:
             if item not in checks:
                 self._problem(f"{item.nodeid} needs @check", _CORRECT_THE_CHECK)
@@ -132,6 +134,8 @@ class ConformancePlugin:
             self._connect()
         except AliquotError as error:
             self._run.problems.append(outcomes.finding_of(error))
+        except CheckEnded as ended:
+            self._run.problems.append(ended.finding)
         if self._run.problems:
             for result in self._run.results.values():
                 result.not_tested(self._run.problems[0])
@@ -143,6 +147,8 @@ class ConformancePlugin:
         check = pyfuncitem.function.declaration
         result = self._run.results[check]
         outcomes.conclude(result, partial(self._run_check, check, pyfuncitem, result))
+        if result.outcome is not Outcome.NOT_APPLICABLE:
+            self._stop_if_upgrading(result)
         if result.outcome is Outcome.FAILED:
             pytest.fail(result.message, pytrace=False)
         if result.outcome is Outcome.KNOWN_LIMIT:
@@ -186,6 +192,9 @@ class ConformancePlugin:
 
     def _connect(self) -> None:
         spec = self._run.spec = connect.read_spec(self._config)
+        self._run.problems += connect.unknown_skips(self._options, spec, self._collected)
+        self._options = connect.with_inventory_skips(self._options, spec)
+        self._run.skipped = self._options.skips
         if self._run.problems:
             return
         cluster = self._cluster = connect.connect(spec, self._options)
@@ -197,7 +206,12 @@ class ConformancePlugin:
 
     def _run_check(self, check: Check, item: pytest.Function, result: CheckResult) -> None:
         assert self._cluster is not None
-        if reason := check.why_not_applicable(self._cluster.spec, self._options.opted_in):
+        if reason := self._options.skip_reason(check.id):
+            result.record(skipped=reason)
+            raise NotApplicable(f"skipped: {reason}")
+        if reason := check.why_not_applicable(
+            self._cluster.spec, self._options.opted_in, self._options.checks
+        ):
             raise NotApplicable(reason)
         fixtures = {name: item.funcargs[name] for name in inspect.signature(item.obj).parameters}
 
@@ -211,6 +225,17 @@ class ConformancePlugin:
                 once_recovered(self._cluster, check, result, partial(item.obj, **fixtures))
         else:
             self._dispatcher.run(check, run_on_node, result)
+
+    def _stop_if_upgrading(self, result: CheckResult) -> None:
+        """End the run if site.yml has begun. What was seen before it began still counts."""
+        assert self._cluster is not None
+        if finding := self._cluster.upgrades.confirm(result):
+            self._run.problems.append(finding)
+            results = list(self._run.results.values())
+            position = next(index for index, each in enumerate(results) if each is result)
+            for later in results[position:]:
+                later.not_tested(finding)
+            pytest.exit("site.yml is changing the cluster")
 
     def _clean_up(self) -> None:
         if self._cluster is None:

@@ -79,6 +79,8 @@ class SuiteRun:
     tested: Mapping[str, list[Tree]] = field(default_factory=dict)
     passed_over: Mapping[str, str] = field(default_factory=dict)
     swept: list[str] = field(default_factory=list)
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each id or pattern that the user skips."""
     started: str = field(default_factory=now)
 
     def report(self) -> Tree:
@@ -95,11 +97,12 @@ class SuiteRun:
             "finished": now(),
             "scope": self._scope(),
             "waived": dict(self.spec.waive) if self.spec else {},
+            "skipped": dict(self.skipped),
             "swept": self.swept,
             "problems": [each.message for each in self.problems],
             "problem_findings": list(map(_finding, self.problems)),
             "checks": [
-                {"id": check.id, "claim": check.claim, **_result(result)}
+                {"id": check.id, "claim": check.claim, "severity": check.severity, **_result(result)}
                 | {"nodes": {name: _result(each) for name, each in sorted(result.nodes.items())}}
                 for check, result in self.results.items()
             ],

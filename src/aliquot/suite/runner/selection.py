@@ -7,6 +7,7 @@ from aliquot.errors import InputError
 from aliquot.suite.declaration import OptIn, Profile
 from aliquot.suite.options import parse_choice, parse_count
 from aliquot.suite.runner import catalogue
+from aliquot.suite.skips import parse_skips, unmatched
 from aliquot.suite.timeouts import Timeouts
 from aliquot.util.wording import did_you_mean
 
@@ -22,12 +23,15 @@ class Selection:
     waits: tuple[str, ...] = ()
     parallel: int | None = None
     max_new_nodes: int | None = None
+    skips: tuple[str, ...] = ()
+    """Each is an id or a pattern, and may go on with `=REASON`."""
 
     @property
     def options(self) -> list[str]:
         """Return the selection as arguments for pytest, or for `aliquot conform`."""
         counts = {"parallel": self.parallel, "max-new-nodes": self.max_new_nodes}
         lists = {"check": self.checks, "node": self.nodes, "opt-in": self.opt_in, "wait": self.waits}
+        lists["skip"] = self.skips
         return [
             *[f"--profile={self.profile}"] * (self.profile is not Profile.FULL),
             *(f"--{flag}={entry}" for flag, entries in lists.items() for entry in entries),
@@ -48,6 +52,8 @@ class Selection:
         for flag, number in (("--parallel", self.parallel), ("--max-new-nodes", self.max_new_nodes)):
             if number is not None:
                 parse_count(flag, str(number))
+        for message in unmatched(parse_skips(self.skips), catalogue.ids() if self.skips else ()):
+            raise InputError(f"--skip {message}")
         known = catalogue.checks() if self.checks else []
         for pattern in self.checks:
             named = [check for check in known if fnmatchcase(check.id, pattern)]

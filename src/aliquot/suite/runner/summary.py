@@ -32,6 +32,7 @@ def headline(report: Tree) -> str:
         f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
         _enforcement(scope),
         f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
+        f"skipped: {some(report['skipped'])}" if report.get("skipped") else None,
         f"waived: {some(report['waived'])}" if report["waived"] else None,
     ]
     verdict = report["verdict"].upper() + _HARDWARE[report["hardware"]]
@@ -72,6 +73,8 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
     for check in report["checks"]:
         if warnings := check["evidence"].get("warnings"):
             yield "warning", warnings[0] + (f" (and {len(warnings) - 1} more)" if warnings[1:] else "")
+    for pattern, reason in report.get("skipped", {}).items():
+        yield "skipped", f"{pattern}: {reason}"
     for rule, reason in report.get("waived", {}).items():
         yield "waived", f"{rule}: {reason}"
 

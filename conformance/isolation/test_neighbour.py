@@ -2,7 +2,7 @@
 
 import secrets
 
-from aliquot.suite import SHARING, CheckResult, NodeUnderTest, Profile, Untested, check
+from aliquot.suite import SHARING, CheckResult, NodeUnderTest, OptIn, Profile, Untested, check
 from aliquot.suite.gpu.neighbour import Neighbour, provoke_fault
 
 WORKING_SET_MIB = 256
@@ -48,6 +48,7 @@ def test_through_a_neighbours_kill(node: NodeUnderTest, result: CheckResult) -> 
     "isolation.neighbour-fault",
     "A half keeps its data, and keeps computing, when its neighbour's kernel faults.",
     modes=SHARING,
+    opt_in=OptIn.KERNEL_FAULT,
 )
 def test_through_a_neighbours_fault(node: NodeUnderTest, result: CheckResult) -> None:
     with node.card() as card, card.a.process() as culprit:

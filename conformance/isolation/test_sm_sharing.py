@@ -9,6 +9,7 @@ from aliquot.suite import (
     KnownLimit,
     NodeUnderTest,
     NotApplicable,
+    OptIn,
     check,
 )
 from aliquot.suite.gpu.compute_modes import SM_SHARING_HALF, compute_modes
@@ -23,6 +24,7 @@ from aliquot.upstream.pod_keys import SM_SHARING, TIME_SLICING
     "Under sm-sharing, a half keeps computing when its neighbour's kernel faults.",
     modes=SHARING,
     needs=Feature.SM_SHARING,
+    opt_in=OptIn.KERNEL_FAULT,
     only_measures=True,
 )
 def test_the_fault_domain_of_sm_sharing(node: NodeUnderTest, result: CheckResult) -> None:

@@ -29,6 +29,11 @@ rules:
       - mutatingadmissionpolicies
       - mutatingadmissionpolicybindings
     verbs: [list]
+  # Whether site.yml or a rehearsal is changing it. Their namespace need not exist, so no Role can grant this.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [aliquot-run, aliquot-rehearsal]
+    verbs: [get]
   # Where there is room, and who is on each GPU.
   - apiGroups: [""]
     resources: [nodes]

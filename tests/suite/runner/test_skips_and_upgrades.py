@@ -102,8 +102,10 @@ def test_a_skip_that_matches_no_check_stops_the_run_and_suggests_one(run):
 
     by_flag, by_variable = result.report["problems"]
     assert (result.status, result.having("passed")) == (10, set())
-    assert by_flag.startswith("--skip stack.bda") and "stack.bad?" in by_flag
-    assert by_variable.startswith("aliquot_skip_checks") and "isolation.*?" in by_variable
+    assert by_flag.startswith("--skip stack.bda")
+    assert "stack.bad?" in by_flag
+    assert by_variable.startswith("aliquot_skip_checks")
+    assert "isolation.*?" in by_variable
 
 
 def test_a_run_that_skips_everything_is_not_conformant(run):

@@ -11,6 +11,7 @@ from aliquot.suite import (
     Feature,
     NotApplicable,
     Profile,
+    Severity,
     check,
 )
 from aliquot.suite.cluster.admission_pairs import dry_run_spec, expect_refused
@@ -28,7 +29,12 @@ HALF = {FRACTION_ANNOTATION: "0.5"}
 MEMORY = {MEMORY_ANNOTATION: "4096"}
 
 
-@rule("admission.disabled-rejects", "With sharing disabled, KAI refuses a fraction.", modes=NOT_SHARING)
+@rule(
+    "admission.disabled-rejects",
+    "With sharing disabled, KAI refuses a fraction.",
+    modes=NOT_SHARING,
+    severity=Severity.CRITICAL,
+)
 def test_disabled_rejects_fractions(cluster: ClusterUnderTest, result: CheckResult) -> None:
     expect_refused(cluster, result, dry_run_spec(HALF), dry_run_spec(MEMORY), valid=dry_run_spec({}, gpus=1))
 

@@ -12,6 +12,7 @@ from aliquot.suite import (
     Feature,
     NotApplicable,
     Profile,
+    Severity,
     check,
 )
 from aliquot.suite.cluster.admission_pairs import dry_run_spec, dry_run_with_kai, expect_refused
@@ -133,6 +134,7 @@ def test_two_memory_requests_agree(cluster: ClusterUnderTest, result: CheckResul
     "admission.devices-reserved",
     "A pod cannot choose its own GPU through `gpus.devices`.",
     modes=NV_FRACTIONS,
+    severity=Severity.CRITICAL,
 )
 def test_only_the_binder_names_devices(cluster: ClusterUnderTest, result: CheckResult) -> None:
     chosen = dry_run_spec(VALID | {container_key(DEVICES_SUFFIX): f"{CDI_KIND}=0"})

@@ -1,6 +1,6 @@
 """Checks that a half can use its share, and no more."""
 
-from aliquot.suite import SHARING, CheckResult, CheckScope, NodeUnderTest, Profile, check
+from aliquot.suite import SHARING, CheckResult, CheckScope, NodeUnderTest, Profile, Severity, check
 from aliquot.suite.gpu.limit_proof import LimitProof, escape
 from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, usable_mib
 from aliquot.suite.pods.probes import ProbePod, ProbeProcess
@@ -21,7 +21,12 @@ def test_an_allocation_past_the_share_is_refused(node: NodeUnderTest, result: Ch
         LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a)).prove(result)
 
 
-@check("memory.within-share", "Each half can allocate its share, less the CUDA context.", modes=SHARING)
+@check(
+    "memory.within-share",
+    "Each half can allocate its share, less the CUDA context.",
+    modes=SHARING,
+    severity=Severity.WARNING,
+)
 def test_an_allocation_within_the_share_succeeds(node: NodeUnderTest, result: CheckResult) -> None:
     with node.card() as card:
         held: dict[str, int] = {}
@@ -54,6 +59,7 @@ def test_an_allocation_within_the_share_succeeds(node: NodeUnderTest, result: Ch
     "The total that CUDA reports to a half is its share.",
     modes=SHARING,
     profile=Profile.SMOKE,
+    severity=Severity.WARNING,
 )
 def test_the_visible_total_is_the_share(node: NodeUnderTest, result: CheckResult) -> None:
     with node.card() as card:
@@ -77,7 +83,10 @@ def test_the_visible_total_is_the_share(node: NodeUnderTest, result: CheckResult
 
 
 @check(
-    "memory.reuse", "Memory that was freed, or held by a killed process, can be used again.", modes=SHARING
+    "memory.reuse",
+    "Memory that was freed, or held by a killed process, can be used again.",
+    modes=SHARING,
+    severity=Severity.WARNING,
 )
 def test_memory_can_be_used_again(node: NodeUnderTest, result: CheckResult) -> None:
     with node.card() as card:

@@ -1,6 +1,6 @@
 """Checks that the enforcer reports what a fraction uses."""
 
-from aliquot.suite import CheckResult, Failed, KnownLimit, NodeUnderTest, Untested, check
+from aliquot.suite import CheckResult, Failed, KnownLimit, NodeUnderTest, Severity, Untested, check
 from aliquot.suite.gpu.metrics import MetricsReader
 from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, METERED, EnforcementGap, usable_mib
 
@@ -8,7 +8,12 @@ SAMPLE_MIB = 3072
 """Well above any context, so that an idle pod's figure cannot be taken for it."""
 
 
-@check("memory.metrics", "What a fraction allocates shows in the enforcer's metrics.", modes=METERED)
+@check(
+    "memory.metrics",
+    "What a fraction allocates shows in the enforcer's metrics.",
+    modes=METERED,
+    severity=Severity.WARNING,
+)
 def test_usage_shows_in_the_metrics(node: NodeUnderTest, result: CheckResult) -> None:
     meter = MetricsReader(node)
     with node.card() as card:

@@ -16,6 +16,7 @@ from aliquot.suite import (
     ClusterUnderTest,
     NotApplicable,
     Profile,
+    Severity,
     Shell,
     Untested,
     check,
@@ -103,7 +104,12 @@ def test_the_runtime(cluster: ClusterUnderTest, shell: Shell, result: CheckResul
     on_each_host(cluster, shell, result, check_host)
 
 
-@read_only_check("node.nri", "The container runtime has NRI on, which fractiond needs.", modes=NV_FRACTIONS)
+@read_only_check(
+    "node.nri",
+    "The container runtime has NRI on, which fractiond needs.",
+    modes=NV_FRACTIONS,
+    severity=Severity.CRITICAL,
+)
 def test_nri(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> None:
     def check_host(host: Host, found: CheckResult) -> None:
         if not host.enforces:
@@ -118,7 +124,9 @@ def test_nri(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> No
 
 
 @read_only_check(
-    "node.cdi", "The device plugin's CDI specification is there, under NvFractions with the memory hook."
+    "node.cdi",
+    "The device plugin's CDI specification is there, under NvFractions with the memory hook.",
+    severity=Severity.CRITICAL,
 )
 def test_cdi(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> None:
     def check_host(host: Host, found: CheckResult) -> None:
@@ -144,6 +152,7 @@ def test_cdi(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> No
     "node.cgroups",
     "The node uses cgroup v2, on which the driver keeps its memory limits.",
     modes=NV_FRACTIONS,
+    severity=Severity.CRITICAL,
 )
 def test_cgroups(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> None:
     def check_host(host: Host, found: CheckResult) -> None:

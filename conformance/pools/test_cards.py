@@ -1,7 +1,17 @@
 """Checks what a pod that requests one nvidia.com/gpu really gets, in each kind of pool."""
 
 from aliquot.model.spec import PoolKind
-from aliquot.suite import CheckResult, Failed, Feature, KnownLimit, NodeUnderTest, ProbeSpec, Untested, check
+from aliquot.suite import (
+    CheckResult,
+    Failed,
+    Feature,
+    KnownLimit,
+    NodeUnderTest,
+    ProbeSpec,
+    Severity,
+    Untested,
+    check,
+)
 from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB
 from aliquot.suite.outcomes import NoFreeGpu
 from aliquot.suite.pods.probes import ProbePod
@@ -19,6 +29,7 @@ SLICE = ProbeSpec("slice", gpus=1)
     "A pod in an exclusive pool has its card alone.",
     needs=Feature.EXCLUSIVE_POOL,
     pool_kind=PoolKind.EXCLUSIVE,
+    severity=Severity.CRITICAL,
 )
 def test_an_exclusive_pod_has_its_card_alone(node: NodeUnderTest, result: CheckResult) -> None:
     pods = [node.whole_gpu()]

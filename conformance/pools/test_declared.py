@@ -16,6 +16,7 @@ from aliquot.suite import (
     Feature,
     NotApplicable,
     Profile,
+    Severity,
     Untested,
     check,
 )
@@ -58,6 +59,7 @@ def test_a_time_sliced_node_offers_its_slices(cluster: ClusterUnderTest, result:
     "pools.whole-cards",
     "No node of an exclusive pool offers a card more than once.",
     needs=Feature.EXCLUSIVE_POOL,
+    severity=Severity.CRITICAL,
 )
 def test_an_exclusive_node_offers_whole_cards(cluster: ClusterUnderTest, result: CheckResult) -> None:
     def fault(node: Tree, _: Pool) -> str | None:
@@ -70,7 +72,10 @@ def test_an_exclusive_node_offers_whole_cards(cluster: ClusterUnderTest, result:
 
 
 @read_only_check(
-    "pools.no-mixing", "No fraction runs on a node whose GPUs are time-sliced or split by MIG.", modes=SHARING
+    "pools.no-mixing",
+    "No fraction runs on a node whose GPUs are time-sliced or split by MIG.",
+    modes=SHARING,
+    severity=Severity.CRITICAL,
 )
 def test_no_fraction_runs_on_a_slice(cluster: ClusterUnderTest, result: CheckResult) -> None:
     fractions = cluster.snapshot.running_fractions

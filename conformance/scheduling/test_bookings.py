@@ -9,6 +9,7 @@ from aliquot.suite import (
     NodeUnderTest,
     NotApplicable,
     ProbeSpec,
+    Severity,
     check,
 )
 from aliquot.suite.outcomes import NoFreeGpu
@@ -52,7 +53,10 @@ def test_four_quarters_share_one_gpu(node: NodeUnderTest, result: CheckResult) -
 
 
 @check(
-    "scheduling.by-memory", "Requests in MiB share a GPU as long as they fit, and no longer.", modes=SHARING
+    "scheduling.by-memory",
+    "Requests in MiB share a GPU as long as they fit, and no longer.",
+    modes=SHARING,
+    severity=Severity.CRITICAL,
 )
 def test_requests_in_mib_add_up(node: NodeUnderTest, result: CheckResult) -> None:
     sizes = {

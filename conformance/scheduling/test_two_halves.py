@@ -1,6 +1,6 @@
 """Checks that two halves share a GPU, and that a third does not join them."""
 
-from aliquot.suite import HALF_GPU, SHARING, CheckResult, NodeUnderTest, Profile, check
+from aliquot.suite import HALF_GPU, SHARING, CheckResult, NodeUnderTest, Profile, Severity, check
 from aliquot.suite.pods.probes import refusal
 
 
@@ -23,7 +23,10 @@ def test_two_halves_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> N
 
 
 @check(
-    "scheduling.third-half", "A third half does not join a GPU that two halves have booked.", modes=SHARING
+    "scheduling.third-half",
+    "A third half does not join a GPU that two halves have booked.",
+    modes=SHARING,
+    severity=Severity.CRITICAL,
 )
 def test_a_third_half_does_not_join(node: NodeUnderTest, result: CheckResult) -> None:
     with node.card() as card:

@@ -19,6 +19,7 @@ from aliquot.suite import (
     ClusterUnderTest,
     Failed,
     Profile,
+    Severity,
     Untested,
     check,
 )
@@ -98,7 +99,11 @@ def test_the_pinned_versions_run(cluster: ClusterUnderTest, result: CheckResult)
     result.passed(", ".join(f"{TITLES[name]} {' and '.join(tags)}" for name, tags in running.items()))
 
 
-@read_only_check("stack.mode", "KAI's Config, scheduler, binder and admission are all in the declared mode.")
+@read_only_check(
+    "stack.mode",
+    "KAI's Config, scheduler, binder and admission are all in the declared mode.",
+    severity=Severity.CRITICAL,
+)
 def test_the_effective_mode_is_the_declared_one(cluster: ClusterUnderTest, result: CheckResult) -> None:
     if cluster.kai_config is None:
         raise Failed(NO_CONFIG, TURN_HOOKS_ON)

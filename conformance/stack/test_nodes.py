@@ -6,7 +6,16 @@ from functools import partial
 from aliquot.cluster import fitness, nodes, pods
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Pool, PoolKind
-from aliquot.suite import CheckResult, CheckScope, ClusterUnderTest, NotApplicable, Profile, Untested, check
+from aliquot.suite import (
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    NotApplicable,
+    Profile,
+    Severity,
+    Untested,
+    check,
+)
 from aliquot.suite.node_eligibility import is_joining
 from aliquot.upstream.compatibility import NV_FRACTIONS_OPERANDS
 from aliquot.upstream.node_labels import COUNT_LABEL, FRACTIONING_READY, GPU_RESOURCE, MEMORY_LABEL
@@ -49,6 +58,7 @@ def test_every_node_is_fit(cluster: ClusterUnderTest, result: CheckResult) -> No
     "stack.enforcer-on-nodes",
     "The enforcer's daemons are ready on every node that takes fractions.",
     modes=frozenset(DAEMONS),
+    severity=Severity.CRITICAL,
 )
 def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: CheckResult) -> None:
     mode = cluster.spec.mode

@@ -17,7 +17,7 @@ from aliquot.util import versions
 
 AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation", "coverage")
 """The areas run in this order: checks that only read come first, and coverage judges what the others proved."""
-_CRITICAL_AREAS = ("admission", "audit", "memory", "isolation", "coverage")
+_CRITICAL_AREAS = ("audit", "memory", "isolation", "coverage")
 
 _Body = TypeVar("_Body", bound=Callable[..., None])
 

@@ -104,7 +104,7 @@ class Simulator:
                     raise LabError(f"The API server refused node {host.name}: {error}") from error
             stack.callback((await asyncio.start_server(services.tunnel, sock=webhook_proxy)).close)
             address = stack.enter_context(self._layout.control_socket())
-            injector = Injector(api, self._store, self._hosts.values())
+            injector = Injector(api, self._store, self._hosts.values(), webhook_authority)
             serve_request = partial(self._serve_request, injector, api)
             stack.callback((await asyncio.start_unix_server(serve_request, address)).close)
             async with asyncio.TaskGroup() as group:

@@ -29,6 +29,12 @@ POOLS = [
     }.items()
 ]
 
+# For the labs whose nodes have no label of a pool.
+SECOND_NODE_EXCLUSIVE = [
+    {"name": "shared", "kind": "fractional", "selector": {"kubernetes.io/hostname": "gpu-1"}},
+    {"name": "whole", "kind": "exclusive", "selector": {"kubernetes.io/hostname": "gpu-2"}},
+]
+
 
 def declare(lab, groups=None, **variables):
     """Add variables of the cluster, and groups of other hosts, to a lab's inventory."""
@@ -38,8 +44,9 @@ def declare(lab, groups=None, **variables):
 
 
 def _prepare(mode, variables, pools_chart, lab):
-    declare(lab, aliquot_queues=[{"name": "team", "gpu": TEAM["gpu"]}], **variables)
+    declare(lab, aliquot_queues=[{"name": "team", "gpu": TEAM["gpu"], "namespaces": ["team"]}], **variables)
     driver, charts = Driver(lab), ROOT / "charts"
+    driver.create(new(kinds.NAMESPACE, "team"))
     # With its namespace in place, no run of the suite waits for the last one's to be deleted.
     where = ("--namespace", "aliquot-system", "--create-namespace")
     driver.helm(
@@ -73,7 +80,7 @@ ONE_NODE = (NodeShape("gpu-1", gpus=2),)
 NV = _spec(
     "nv", "NvFractions", "2026-11", (*ONE_NODE, NodeShape("gpu-2", gpus=1), NodeShape("gpu-3", gpus=1))
 )
-HAMI = _spec("hami", "HamiCore", "2026-11", ONE_NODE)
+HAMI = _spec("hami", "HamiCore", "2026-11", (*ONE_NODE, NodeShape("gpu-2", gpus=1)))
 UNENFORCED = _spec(
     "unenforced", "NonMemoryEnforced", "2026-08", ONE_NODE, kai_values={"global": {"gpuSharing": True}}
 )

@@ -1,11 +1,11 @@
 """The table of which checks catch which fault. The tests run it, and docs/faults.md shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tests.faults.labs import DISABLED, HAMI, NV, POOLED, UNENFORCED, title
+from tests.faults.labs import DISABLED, HAMI, NV, POOLED, SECOND_NODE_EXCLUSIVE, UNENFORCED, title
 from tests.shared_labs import LabSpec
 
-FAILED, UNTESTED, WARNING = "failed", "untested", "a warning"
+FAILED, UNTESTED, WARNING, PASSED = "failed", "untested", "a warning", "passed"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Row:
     node: str | None = None
     wait: str | None = None
     """A deadline that the fault makes the suite run into, shortened."""
+    variables: dict = field(default_factory=dict, hash=False)
+    """Variables to add to the inventory."""
+    night_before: str | None = None
+    """A fault that the node had in an earlier run, in which the proof failed."""
 
     def __str__(self):
         return "-".join(filter(None, (title(self.lab), self.fault, self.node)))
@@ -42,6 +46,8 @@ LATER_RULES = (
     "one-container request-within-limit quantity known-keys compute-mode limit-with-legacy portion-limit "
     "conflicting-memory devices-reserved"
 )
+UNDER_A_MESH = "memory.past-share scheduling.whole-gpu admission.next-pod stack.webhooks"
+EXCLUSIVE = {"aliquot_pools": SECOND_NODE_EXCLUSIVE}
 
 MATRIX = (
     row(NV, "memory-hook-skipped", "memory.past-share memory.sm-sharing"),
@@ -91,6 +97,19 @@ MATRIX = (
     row(NV, "compute-mode-ignored", "isolation.compute-modes"),
     row(NV, "one-device-delivered", "scheduling.multi-device"),
     row(NV, "tenant-fails-open", "audit.caps"),
+    row(NV, "busy-node-uncapped", "memory.past-share", node="gpu-1"),
+    row(NV, "full-node-uncapped", "coverage.failed-nodes", node="gpu-2", night_before="memory-hook-skipped"),
+    row(NV, "tenant-over-limit", "audit.memory-use"),
+    row(NV, "tenant-sidecar-sees-gpus", "audit.caps"),
+    row(NV, "tenant-proxy-takes-share", "audit.caps"),
+    row(NV, "tenant-on-node-without-enforcer", "audit.caps", node="gpu-2", variables=EXCLUSIVE),
+    row(NV, "retroactive-enforcement-off", "stack.enforcer-settings"),
+    row(NV, "fail-open-on", "stack.enforcer-settings"),
+    row(NV, "kai-release-candidate", "stack.versions"),
+    row(NV, "mesh-injects-first", UNDER_A_MESH, outcome=PASSED),
+    row(
+        NV, "no-pods-in-default", "admission.fraction-range admission.next-pod stack.webhooks", outcome=PASSED
+    ),
     row(HAMI, "hami-library-missing", "memory.past-share"),
     row(HAMI, "libsync-not-run", "stack.enforcer-on-nodes memory.past-share"),
     row(HAMI, "isolator-webhook-down", "stack.webhooks memory.past-share"),
@@ -103,6 +122,19 @@ MATRIX = (
     row(HAMI, "tenant-opted-out", "audit.caps"),
     row(HAMI, "tenant-predates-isolator", "audit.caps"),
     row(HAMI, "tenant-container-keys-only", "audit.caps"),
+    row(HAMI, "busy-node-uncapped", "memory.past-share", node="gpu-1"),
+    row(HAMI, "tenant-over-limit", "audit.card-use"),
+    row(HAMI, "namespace-opted-out", "admission.next-pod"),
+    row(HAMI, "webhook-selector-skips-namespace", "admission.next-pod"),
+    row(HAMI, "webhook-condition-skips-namespace", "admission.next-pod"),
+    row(HAMI, "tenant-sidecar-sees-gpus", "audit.caps"),
+    row(HAMI, "tenant-proxy-takes-share", "audit.caps"),
+    row(HAMI, "tenant-proxy-splits-cap", "audit.caps"),
+    row(HAMI, "tenant-init-container-uncapped", "audit.caps"),
+    row(HAMI, "tenant-native-sidecar-uncapped", "audit.caps"),
+    row(HAMI, "tenant-labelled-as-probe", "audit.caps"),
+    row(HAMI, "tenant-on-node-without-enforcer", "audit.caps", node="gpu-2", variables=EXCLUSIVE),
+    row(HAMI, "mesh-injects-after-isolator", UNDER_A_MESH, outcome=PASSED),
     row(UNENFORCED, "runtime-ignores-visible-devices", "scheduling.halves-share"),
     row(UNENFORCED, "time-slicing-on", "stack.nodes-fit"),
     row(UNENFORCED, "kai-config-missing", "stack.services stack.mode"),

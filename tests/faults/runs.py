@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass
 
 from aliquot.resources import ROOT
-from tests.faults.matrix import FAILED, WARNING
+from tests.faults.matrix import FAILED, PASSED, UNTESTED, WARNING
 from tests.forked import ForkedPytest
+
+ENDINGS = {FAILED: (1, "violated"), UNTESTED: (10, "incomplete"), PASSED: (0, "conformant")}
 
 
 @dataclass
@@ -47,12 +49,9 @@ def assert_caught(result, row):
         assert all(result.checks[check]["evidence"]["warnings"][0] in result.output for check in row.checks)
         return
     assert result.outcomes == dict.fromkeys(row.checks, row.outcome)
-    assert (result.exit_code, result.report["verdict"]) == (
-        (1, "violated") if row.outcome == FAILED else (10, "incomplete")
-    )
-    assert all(check in result.output for check in row.checks)
-    if row.node:
-        (check,) = row.checks
-        by_node = result.checks[check]["nodes"]
+    assert (result.exit_code, result.report["verdict"]) == ENDINGS[row.outcome]
+    assert row.outcome == PASSED or all(check in result.output for check in row.checks)
+    if row.node and "memory.past-share" in row.checks:
+        by_node = result.checks["memory.past-share"]["nodes"]
         assert {node for node in by_node if by_node[node]["outcome"] != "passed"} == {row.node}
         assert len(by_node) == len(row.lab.nodes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.labs import node_options, title
+from tests.faults.labs import declare, node_options, title
 from tests.faults.matrix import KNOWN_LIMITS, MATRIX, STAGED_ROWS, WARNING
 from tests.faults.runs import assert_caught, run_suite
 from tests.faults.staged import STAGED_FAULTS
@@ -20,6 +20,11 @@ def in_their_labs(rows):
 def test_an_injected_fault_is_caught(lab, tmp_path, row):
     is_anywhere = row.node or row.fault.startswith("tenant")
     options = ["--opt-in=reclaim", *([] if is_anywhere else node_options(row.lab))]
+    declare(lab, **row.variables)
+    if row.night_before:
+        lab.inject(row.night_before, row.node)
+        proof = run_suite(lab, tmp_path / "night-before", f"--node={row.node}", checks=["memory.past-share"])
+        assert proof.exit_code == 1
     lab.inject(row.fault, row.node)
 
     result = run_suite(

@@ -36,6 +36,8 @@ class Fault(Enum):
     FRACTIONING_NO_TARGET_NODES = NODE, "NvFractions: the daemons' selector never matched the node; the config is Ready"
     FRACTIONING_DAEMONS_GONE = NODE, "NvFractions: the daemons have left the node, whose condition stays True"
     FRACTIONING_CONTROLLER_DOWN = CLUSTER, "NvFractions: the operator is scaled to 0, so every condition is stale"
+    RETROACTIVE_ENFORCEMENT_OFF = CLUSTER, "NvFractions: the live config lets containers that fractiond missed run on"
+    FAIL_OPEN_ON = CLUSTER, "NvFractions: the live config lets a container whose request is unreadable start"
     METRICS_EMPTY = NODE, "The enforcer's exporter started before the driver, and is Ready with no data"
 
     # The cap under HamiCore
@@ -43,6 +45,9 @@ class Fault(Enum):
     LIBSYNC_NOT_RUN = NODE, "HamiCore: libsync has never run on the node"
     ISOLATOR_WEBHOOK_DOWN = CLUSTER, "HamiCore: the isolator's webhook is scaled to 0, and fails open"
     ISOLATOR_CA_MISSING = CLUSTER, "HamiCore: the CA bundle of the isolator's webhook was never patched in"
+    NAMESPACE_OPTED_OUT = CLUSTER, "HamiCore: the namespace team has the isolator's opt-out label"
+    WEBHOOK_SELECTOR_SKIPS_NAMESPACE = CLUSTER, "HamiCore: the isolator's namespaceSelector leaves out team"
+    WEBHOOK_CONDITION_SKIPS_NAMESPACE = CLUSTER, "HamiCore: a matchCondition of the isolator leaves out team"
     MANAGED_MEMORY_UNCAPPED = NODE, "HamiCore: the library misses cuMemAllocManaged"
 
     # The cap under either
@@ -51,6 +56,8 @@ class Fault(Enum):
     CAP_DOUBLED = NODE, "The cap is twice what was asked for"
     CAP_HALVED = NODE, "The cap is half of what was asked for"
     UNCAPPED_ON_FULL_CARD = NODE, "There is no cap, and a process outside Kubernetes holds half of each card"
+    BUSY_NODE_UNCAPPED = NODE, "There is no cap, and a tenant has booked 75% of each card"
+    FULL_NODE_UNCAPPED = NODE, "There is no cap, and a tenant has booked 99% of each card, so no probe fits"
     ACCOUNTING_FILE_REMOVED = NODE, "A container's processes share no account, so each gets the whole limit"
     LIMIT_IN_ENVIRONMENT = NODE, "A process with a cleared environment has no limit"
     SECOND_DEVICE_UNCAPPED = NODE, "The limit holds on a container's first device alone"
@@ -90,6 +97,7 @@ class Fault(Enum):
     # KAI's installation
     KAI_CONFIG_MISSING = CLUSTER, "KAI's hooks never ran: the release is healthy, and there is no Config"
     KAI_VERSION_DRIFTED = CLUSTER, "KAI's pod grouper runs another patch release than the installed one"
+    KAI_RELEASE_CANDIDATE = CLUSTER, "KAI's pod grouper runs a release candidate of the installed version"
     KAI_MODE_DRIFTED = CLUSTER, "KAI's Config says NonMemoryEnforced, or Disabled if that was installed"
     SCHEDULER_DOWN = CLUSTER, "KAI's scheduler is in a crash loop"
     POD_GROUPER_DOWN = CLUSTER, "KAI's pod grouper is in a crash loop"
@@ -118,6 +126,19 @@ class Fault(Enum):
     TENANTS_OVERBOOKED = CLUSTER, "Two tenants of 0.75 were booked on one GPU"
     TENANT_FRACTION_ON_SLICES = CLUSTER, "A tenant's fraction runs on a time-sliced node"
     TENANT_SLICE_BY_ACCIDENT = CLUSTER, "A tenant asked for a GPU with no selector, and got a slice of one"
+    TENANT_OVER_LIMIT = CLUSTER, "A half started while its node had no cap, and holds 130% of its share"
+    TENANT_SIDECAR_SEES_GPUS = CLUSTER, "A fraction's second container sets NVIDIA_VISIBLE_DEVICES=all"
+    TENANT_PROXY_TAKES_SHARE = CLUSTER, "A mesh's proxy came first and took the share; the CUDA image has every GPU"
+    TENANT_PROXY_SPLITS_CAP = CLUSTER, "HamiCore: a mesh's proxy got the limit, and the CUDA image the library"
+    TENANT_INIT_CONTAINER_UNCAPPED = CLUSTER, "HamiCore: a fraction on a running init container has opted out"
+    TENANT_NATIVE_SIDECAR_UNCAPPED = CLUSTER, "HamiCore: a fraction on a native sidecar has opted out"
+    TENANT_LABELLED_AS_PROBE = CLUSTER, "HamiCore: a tenant that has opted out carries the suite's label"
+    TENANT_ON_NODE_WITHOUT_ENFORCER = NODE, "A fraction runs where no enforcer does, as in an exclusive pool"
+
+    # What a healthy cluster may have
+    MESH_INJECTS_FIRST = CLUSTER, "A service mesh puts its proxy first in every pod outside the GPU stack"
+    MESH_INJECTS_AFTER_ISOLATOR = CLUSTER, "The same, with a webhook that is called between the isolator's and KAI's"
+    NO_PODS_IN_DEFAULT = CLUSTER, "A quota allows no pod in the namespace default"
 
     def __init__(self, scope: Scope, description: str) -> None:
         self.scope, self.description = scope, description

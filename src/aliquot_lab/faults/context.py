@@ -1,7 +1,7 @@
 """Gives a fault access to the running lab, with edits that can be undone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -16,6 +16,7 @@ from aliquot_lab.kube.signal import until
 from aliquot_lab.kube.store import Store
 from aliquot_lab.node.container import Image
 from aliquot_lab.node.host import Host
+from aliquot_lab.pki import Authority
 from aliquot_lab.standins import managed
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class FaultContext:
     api: Client
     store: Store
     hosts: list[Host]
+    authority: Authority
+    """It signs the certificate of a webhook that a fault serves."""
 
     def needed(self, found: T | None, what: str) -> T:
         if not found:
@@ -55,6 +58,10 @@ class FaultContext:
             return Image.parse(main["image"]).is_a(image) and command in ("", *main.get("command", []))
 
         return self.needed(next(filter(runs_it, self.store.all(kind)), None), f"a {kind.name} of {image}")
+
+    def isolator_webhooks(self) -> Json:
+        found = (each for each in self.store.all(kinds.MUTATING_WEBHOOKS) if "isolator" in name_of(each))
+        return self.needed(next(found, None), "the isolator's webhook")
 
     @asynccontextmanager
     async def patched(self, obj: Json, changes: Json) -> AsyncIterator[None]:
@@ -78,7 +85,19 @@ class FaultContext:
         try:
             return await asyncio.wait_for(until(probe, self.store.changes(kind)), TIMEOUT_SECONDS)
         except TimeoutError:
-            raise LabError(f"The fault {self.fault} waited {TIMEOUT_SECONDS} s in vain for {what}.") from None
+            raise self._timed_out(what) from None
+
+    async def poll(self, what: str, probe: Callable[[], Awaitable[bool]]) -> None:
+        """Wait for something that the store does not watch."""
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                while not await probe():
+                    await asyncio.sleep(POLL_SECONDS)
+        except TimeoutError:
+            raise self._timed_out(what) from None
+
+    def _timed_out(self, what: str) -> LabError:
+        return LabError(f"The fault {self.fault} waited {TIMEOUT_SECONDS} s in vain for {what}.")
 
     async def settle(self) -> None:
         """Wait until the controllers have acted, and every workload is rolled out that can be."""

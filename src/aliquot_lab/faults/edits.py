@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from aliquot_lab.cuda.cards import occupy
-from aliquot_lab.faults import pools, tenants
+from aliquot_lab.faults import neighbours, pools, tenants, uncapped
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.kube import kinds
@@ -37,11 +37,14 @@ def scaled_down(image: str) -> Callable[[FaultContext], Broken]:
     )
 
 
-def version_drifted(context: FaultContext) -> Broken:
+def other_patch(tag: str) -> str:
+    return re.sub(r"\d+$", lambda patch: str(abs(int(patch[0]) - 1)), tag)
+
+
+def grouper_retagged(retag: Callable[[str], str], context: FaultContext) -> Broken:
     config = context.only(kinds.KAI_CONFIG)
     tag = dig(config, "spec", "podGrouper", "service", "image", "tag")
-    other = re.sub(r"\d+$", lambda patch: str(abs(int(patch[0]) - 1)), tag)
-    return context.patched(config, {"spec": {"podGrouper": {"service": {"image": {"tag": other}}}}})
+    return context.patched(config, {"spec": {"podGrouper": {"service": {"image": {"tag": retag(tag)}}}}})
 
 
 def mode_drifted(context: FaultContext) -> Broken:
@@ -61,8 +64,7 @@ def mode_drifted(context: FaultContext) -> Broken:
 
 
 def isolator_ca_missing(context: FaultContext) -> Broken:
-    found = (each for each in context.store.all(kinds.MUTATING_WEBHOOKS) if "isolator" in name_of(each))
-    configuration = context.needed(next(found, None), "the isolator's webhook")
+    configuration = context.isolator_webhooks()
     webhooks = [
         webhook | {"clientConfig": {"service": webhook["clientConfig"]["service"]}}
         for webhook in configuration["webhooks"]
@@ -105,6 +107,16 @@ async def daemons_gone(context: FaultContext, *, were_there: bool = True) -> Asy
             change = {"type": NODE_CONDITION} | (left if were_there else {"$patch": "delete"})
             await context.api.patch_status(node, {"conditions": [change]})
         yield
+
+
+@asynccontextmanager
+async def tenant_without_enforcer(context: FaultContext) -> AsyncIterator[None]:
+    """Take the enforcer's daemons off the hosts, and run a fraction on each."""
+    is_nv_fractions = bool(context.store.all(kinds.FRACTIONING_CONFIG))
+    async with daemons_gone(context) if is_nv_fractions else libsync_not_run(context):
+        await context.settle()
+        async with uncapped.without_enforcer(context):
+            yield
 
 
 @asynccontextmanager
@@ -215,6 +227,15 @@ EDITS: dict[Fault, Callable[[FaultContext], Broken]] = {
     Fault.FRACTIONING_NO_TARGET_NODES: partial(daemons_gone, were_there=False),
     Fault.FRACTIONING_DAEMONS_GONE: daemons_gone,
     Fault.FRACTIONING_CONTROLLER_DOWN: scaled_down("gpu-fractioning/operator"),
+    Fault.RETROACTIVE_ENFORCEMENT_OFF: edit(
+        kinds.FRACTIONING_CONFIG, {"fractioningAgent": {"retroactiveEnforcement": False}}
+    ),
+    Fault.FAIL_OPEN_ON: edit(kinds.FRACTIONING_CONFIG, {"fractioningAgent": {"failOpen": True}}),
+    Fault.NAMESPACE_OPTED_OUT: uncapped.namespace_opted_out,
+    Fault.WEBHOOK_SELECTOR_SKIPS_NAMESPACE: partial(uncapped.webhook_skips_namespace, uncapped.by_selector),
+    Fault.WEBHOOK_CONDITION_SKIPS_NAMESPACE: partial(uncapped.webhook_skips_namespace, uncapped.by_condition),
+    Fault.BUSY_NODE_UNCAPPED: partial(uncapped.cards_booked, 0.75),
+    Fault.FULL_NODE_UNCAPPED: partial(uncapped.cards_booked, 0.99),
     Fault.LIBSYNC_NOT_RUN: libsync_not_run,
     Fault.ISOLATOR_WEBHOOK_DOWN: scaled_down(ISOLATOR),
     Fault.ISOLATOR_CA_MISSING: isolator_ca_missing,
@@ -226,7 +247,8 @@ EDITS: dict[Fault, Callable[[FaultContext], Broken]] = {
     Fault.TIME_SLICING_UNSELECTED: partial(relabelled, PROFILE_LABEL, None),
     Fault.MIG_ON: wait_for_controllers,
     Fault.KAI_CONFIG_MISSING: config_missing,
-    Fault.KAI_VERSION_DRIFTED: version_drifted,
+    Fault.KAI_VERSION_DRIFTED: partial(grouper_retagged, other_patch),
+    Fault.KAI_RELEASE_CANDIDATE: partial(grouper_retagged, lambda tag: f"{tag}-rc.1"),
     Fault.KAI_MODE_DRIFTED: mode_drifted,
     **dict.fromkeys(images.CRASHES, crash_loop),
     Fault.POD_WEBHOOKS_MISSING: wait_for_controllers,
@@ -247,4 +269,17 @@ EDITS: dict[Fault, Callable[[FaultContext], Broken]] = {
     Fault.TENANTS_OVERBOOKED: tenants.overbooked,
     Fault.TENANT_FRACTION_ON_SLICES: tenants.fraction_on_slices,
     Fault.TENANT_SLICE_BY_ACCIDENT: tenants.slice_by_accident,
+    Fault.TENANT_OVER_LIMIT: uncapped.over_limit,
+    Fault.TENANT_SIDECAR_SEES_GPUS: uncapped.sidecar_sees_gpus,
+    Fault.TENANT_PROXY_TAKES_SHARE: partial(uncapped.proxy_comes_first, neighbours.BEFORE_ISOLATOR),
+    Fault.TENANT_PROXY_SPLITS_CAP: partial(uncapped.proxy_comes_first, neighbours.AFTER_ISOLATOR),
+    Fault.TENANT_INIT_CONTAINER_UNCAPPED: partial(uncapped.init_container_opted_out, {}),
+    Fault.TENANT_NATIVE_SIDECAR_UNCAPPED: partial(
+        uncapped.init_container_opted_out, {"restartPolicy": "Always"}
+    ),
+    Fault.TENANT_LABELLED_AS_PROBE: uncapped.labelled_as_probe,
+    Fault.TENANT_ON_NODE_WITHOUT_ENFORCER: tenant_without_enforcer,
+    Fault.MESH_INJECTS_FIRST: partial(neighbours.meshed, neighbours.BEFORE_ISOLATOR),
+    Fault.MESH_INJECTS_AFTER_ISOLATOR: partial(neighbours.meshed, neighbours.AFTER_ISOLATOR),
+    Fault.NO_PODS_IN_DEFAULT: neighbours.no_pods_in_default,
 }

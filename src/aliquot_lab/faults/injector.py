@@ -14,6 +14,7 @@ from aliquot_lab.kube.client import ApiError, Client
 from aliquot_lab.kube.store import Store
 from aliquot_lab.node.host import Host
 from aliquot_lab.node.misdelivery import IN_LIBRARY
+from aliquot_lab.pki import Authority
 
 BY_NAME = {str(fault): fault for fault in Fault}
 
@@ -29,8 +30,8 @@ class Injection:
 class Injector:
     """Injects and clears faults. Both return once the cluster shows the change."""
 
-    def __init__(self, api: Client, store: Store, hosts: Iterable[Host]) -> None:
-        self._api, self._store, self._hosts = api, store, list(hosts)
+    def __init__(self, api: Client, store: Store, hosts: Iterable[Host], authority: Authority) -> None:
+        self._api, self._store, self._hosts, self._authority = api, store, list(hosts), authority
         self._injections: list[Injection] = []
         self._one_at_a_time = asyncio.Lock()
 
@@ -40,7 +41,8 @@ class Injector:
             if not (hosts := [host for host in self._targets(fault, node) if fault not in host.faults]):
                 return
             _check_library_is_free(fault, hosts)
-            injection = Injection(FaultContext(fault, self._api, self._store, hosts), AsyncExitStack())
+            context = FaultContext(fault, self._api, self._store, hosts, self._authority)
+            injection = Injection(context, AsyncExitStack())
             _mark(injection.context, True)
             try:
                 if edit := EDITS.get(fault):

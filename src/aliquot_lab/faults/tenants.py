@@ -1,7 +1,7 @@
 """Faults that are a tenant's pod, already running in the namespace ``default``."""
 
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.context import FaultContext
@@ -13,7 +13,9 @@ from aliquot_lab.node.host import Host
 from aliquot_lab.standins.kai import fractions, names
 
 NAMESPACE, CONTAINER = "default", "main"
+HOSTNAME = "kubernetes.io/hostname"
 HALF = {names.FRACTION: "0.5"}
+OPT_OUT = {"kai-resource-isolator.io/inject": "false"}
 UNSEEN_BY_ISOLATOR = "kai-resource-isolator.io/webhook"
 SLICED = {"nvidia.com/gpu.sharing-strategy": "time-slicing"}
 TOLERATE_ALL = [{"operator": "Exists"}]
@@ -21,17 +23,17 @@ Tenant = AbstractAsyncContextManager[Json]
 
 
 def opted_out(context: FaultContext) -> Tenant:
-    return _tenant(context, HALF | {"kai-resource-isolator.io/inject": "false"})
+    return tenant(context, HALF | OPT_OUT)
 
 
 def container_keys_only(context: FaultContext) -> Tenant:
-    return _tenant(context, {fractions.nv_key(CONTAINER, names.REQUEST): "4Gi"})
+    return tenant(context, {fractions.nv_key(CONTAINER, names.REQUEST): "4Gi"})
 
 
 @asynccontextmanager
 async def predates_isolator(context: FaultContext) -> AsyncIterator[None]:
     """Run a fraction that the isolator's webhook never saw, by labelling it only while it is admitted."""
-    async with _tenant(context, HALF, labels={UNSEEN_BY_ISOLATOR: "ignore"}) as pod:
+    async with tenant(context, HALF, labels={UNSEEN_BY_ISOLATOR: "ignore"}) as pod:
         await context.api.set_labels(pod, {UNSEEN_BY_ISOLATOR: None})
         yield
 
@@ -42,7 +44,7 @@ async def fails_open(context: FaultContext) -> AsyncIterator[None]:
     config = context.only(kinds.FRACTIONING_CONFIG)
     async with context.patched(config, {"spec": {"fractioningAgent": {"failOpen": True}}}):
         await context.settle()
-        async with _tenant(context, {fractions.nv_key(CONTAINER, names.REQUEST): "4096"}):
+        async with tenant(context, {fractions.nv_key(CONTAINER, names.REQUEST): "4096"}):
             yield
 
 
@@ -50,21 +52,15 @@ async def fails_open(context: FaultContext) -> AsyncIterator[None]:
 async def overbooked(context: FaultContext) -> AsyncIterator[None]:
     """Run two pods of 0.75 on one GPU, by making the scheduler overbook while it places the second."""
     most = {names.FRACTION: "0.75"}
-    async with _tenant(context, most) as first:
-        beside = {"nodeSelector": {"kubernetes.io/hostname": node_of(first)}}
-        sound = [host for host in context.hosts if Fault.SCHEDULER_OVERBOOKS not in host.faults]
-        for host in sound:
-            host.faults.add(Fault.SCHEDULER_OVERBOOKS)
-        try:
-            async with _tenant(context, most, suffix="-2", **beside):
-                _unmark(sound)
-                yield
-        finally:
-            _unmark(sound)
+    async with tenant(context, most) as first, AsyncExitStack() as stack:
+        beside = {"nodeSelector": {HOSTNAME: node_of(first)}}
+        with marked(context.hosts, Fault.SCHEDULER_OVERBOOKS):
+            await stack.enter_async_context(tenant(context, most, suffix="-2", **beside))
+        yield
 
 
 def fraction_on_slices(context: FaultContext) -> Tenant:
-    return _tenant(context, HALF, nodeSelector=SLICED, tolerations=TOLERATE_ALL)
+    return tenant(context, HALF, nodeSelector=SLICED, tolerations=TOLERATE_ALL)
 
 
 @asynccontextmanager
@@ -80,23 +76,37 @@ async def slice_by_accident(context: FaultContext) -> AsyncIterator[None]:
             for node in others:
                 await closed.enter_async_context(context.patched(node, {"spec": {"unschedulable": True}}))
             await context.settle()
-            await running.enter_async_context(_tenant(context, {}, containers=whole, tolerations=tolerations))
+            await running.enter_async_context(tenant(context, {}, containers=whole, tolerations=tolerations))
         yield
 
 
-def _unmark(hosts: list[Host]) -> None:
-    while hosts:
-        hosts.pop().faults.discard(Fault.SCHEDULER_OVERBOOKS)
+@contextmanager
+def marked(hosts: list[Host], fault: Fault) -> Iterator[None]:
+    """Give hosts a fault for the length of a block. One that already had it keeps it."""
+    sound = [host for host in hosts if fault not in host.faults]
+    for host in sound:
+        host.faults.add(fault)
+    try:
+        yield
+    finally:
+        for host in sound:
+            host.faults.discard(fault)
+
+
+def on_host(host: Host) -> Json:
+    """Return the part of a pod's spec that ties it to a host."""
+    return {"nodeSelector": {HOSTNAME: host.name}}
 
 
 @asynccontextmanager
-async def _tenant(
+async def tenant(
     context: FaultContext,
     annotations: dict[str, str],
     labels: dict[str, str] | None = None,
     suffix: str = "",
     **spec: object,
 ) -> AsyncIterator[Json]:
+    """Run a pod under KAI, and yield it once it runs, or once an init container of it does."""
     context.only(kinds.KAI_CONFIG)
     usual = {"schedulerName": names.SCHEDULER_NAME, "containers": [{"name": CONTAINER, "image": "busybox"}]}
     wanted = new(
@@ -110,7 +120,9 @@ async def _tenant(
 
     def running() -> Json | None:
         pod = context.store.get(kinds.POD, name_of(wanted), NAMESPACE)
-        return pod if dig(pod, "status", "phase") == "Running" else None
+        inits = dig(pod, "status", "initContainerStatuses", default=[])
+        runs = dig(pod, "status", "phase") == "Running" or any(init["started"] for init in inits)
+        return pod if runs else None
 
     async with context.created(wanted):
         yield await context.wait_for(f"pod {NAMESPACE}/{name_of(wanted)} to run", running)

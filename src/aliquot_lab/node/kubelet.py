@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import cycle
+from uuid import uuid4
 
 from aiohttp import web
 
@@ -68,6 +69,7 @@ class Kubelet:
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
             "nodeInfo": {
                 "architecture": "amd64",
+                "bootID": str(uuid4()),
                 "operatingSystem": "linux",
                 "osImage": f"{OS_NAMES.get(shape.os_id, shape.os_id.title())} {shape.os_version}",
                 "kernelVersion": KERNEL,

@@ -11,6 +11,9 @@ import pytest
 
 from tests.upstream.citations import FILES_OF_A_REPOSITORY, MARK, every_name, product_files
 
+REGEX_SYNTAX = re.compile(r"\\\w|\[[^]]*\]|\(\?P<\w+>")
+"""Escapes, character classes and the names of groups, whose letters are not upstream's words."""
+
 
 @pytest.fixture(scope="module")
 def read(upstream):
@@ -50,7 +53,7 @@ def test_the_cited_files_hold_each_word_of_a_name(read):
             continue  # a chart repeats a constant, which has its own citation
         texts = [read(rest) if kind == "Source" else None for kind, rest in name.marks]
         if texts and None not in texts:
-            words = re.findall(r"[a-z]{3,}", re.sub(r"\\\w|\[[^]]*\]", " ", name.text.lower()))
+            words = re.findall(r"[a-z]{3,}", REGEX_SYNTAX.sub(" ", name.text).lower())
             if absent := [word for word in words if not any(word in text for text in texts)]:
                 lacking[str(name)] = absent
     assert lacking == {}

@@ -1,0 +1,215 @@
+"""Reads and writes the record of proofs, which is a fixed set of ConfigMaps on the cluster.
+
+A ConfigMap holds 1 MiB, so the nodes are spread over several. Their names are fixed, so that a Role can grant just
+these. Each has one key for each Node's UID, and every write is conditional, so that writers need no lock.
+"""
+
+import json
+import random
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from aliquot.cluster.proofs import CapFailure, NodeRecord, ProofRecord, StoredProof, UnprovedWindow
+from aliquot.errors import ClusterError
+from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.model.finding import Finding
+from aliquot.model.spec import SYSTEM_NAMESPACE
+from aliquot.util import objects
+from aliquot.util.trees import Tree
+
+FORMAT_VERSION = "1"
+SHARDS = tuple(f"aliquot-proofs-{number}" for number in range(16))
+"""The names of the ConfigMaps. The chart gpu-conformance grants the same ones."""
+LABEL = "aliquot.dev/proofs"
+LONGEST_MESSAGE = 200
+MOST_CONFLICTS = 12
+
+_VERSION_KEY = "format_version"
+_GRANT_RIGHTS = "Upgrade the chart gpu-conformance, and grant its rights to the kubeconfig's user."
+
+
+class ProofRecordError(ClusterError):
+    """A part of the record of proofs cannot be read or written."""
+
+    def __init__(self, message: str, next_step: str) -> None:
+        super().__init__(f"{message}. {next_step}")
+        self.finding = Finding(f"{message}.", next_step)
+
+
+@dataclass(frozen=True)
+class EntryChange:
+    """A change to one Node's entry. After a conflict, `apply` is called again with the newer entry."""
+
+    uid: str
+    node: str
+    apply: Callable[[NodeRecord], NodeRecord | None]
+    """Returns the entry to store, or None to drop it."""
+
+
+def shard_of(node: str) -> str:
+    """Return the name of the ConfigMap that has the entry of the node with this name."""
+    return SHARDS[zlib.crc32(node.encode()) % len(SHARDS)]
+
+
+def stored_shards(cluster: Cluster) -> list[Tree]:
+    """Return the record's ConfigMaps that exist. They are read by name, which needs no right to list."""
+    return list(filter(None, (cluster.get(kinds.CONFIG_MAP, name, SYSTEM_NAMESPACE) for name in SHARDS)))
+
+
+def read_proofs(cluster: Cluster) -> ProofRecord:
+    """Return the record, with a problem for each part of it that is forbidden, damaged or too new."""
+    try:
+        shards = stored_shards(cluster)
+    except ApiError as error:
+        return ProofRecord(problems=(_refusal("read", error).finding,))
+    entries, problems = {}, []
+    for shard in shards:
+        try:
+            texts = _texts(shard)
+        except ProofRecordError as error:
+            problems.append(error.finding)
+            continue
+        for uid, text in texts.items():
+            try:
+                entries[uid] = _decode(objects.name(shard), uid, text)
+            except ProofRecordError as error:
+                problems.append(error.finding)
+    return ProofRecord(entries, tuple(problems))
+
+
+def write_shard(cluster: Cluster, name: str, changes: Iterable[EntryChange]) -> None:
+    """Make changes to entries of one ConfigMap in one write, or raise ProofRecordError and make none."""
+    changes = list(changes)
+    for attempt in range(MOST_CONFLICTS):
+        try:
+            _write_once(cluster, name, changes)
+        except ApiError as error:
+            if error.status != 409:
+                raise _refusal("write", error) from None
+            time.sleep(random.uniform(0, 0.05 * attempt))
+        else:
+            return
+    raise ProofRecordError(f"{_place(name)} keeps changing, so it could not be written", "Run again.")
+
+
+def drop_departed(cluster: Cluster, record: ProofRecord) -> None:
+    """Drop the entries of Nodes that are gone. The Nodes are listed after the record was read, so none is missed."""
+    alive = {node["metadata"]["uid"] for node in cluster.list(kinds.NODE, metadata_only=True)}
+    gone = [
+        EntryChange(uid, entry.name, lambda _: None) for uid, entry in record.entries.items() if uid not in alive
+    ]
+    for name in sorted({shard_of(each.node) for each in gone}):
+        write_shard(cluster, name, (each for each in gone if shard_of(each.node) == name))
+
+
+def _write_once(cluster: Cluster, name: str, changes: list[EntryChange]) -> None:
+    shard = cluster.get(kinds.CONFIG_MAP, name, SYSTEM_NAMESPACE) or _create(cluster, name)
+    texts, edits = _texts(shard), dict[str, str | None]()
+    for change in changes:
+        text = edits.get(change.uid, texts.get(change.uid))
+        entry = change.apply(NodeRecord(change.node) if text is None else _decode(name, change.uid, text))
+        edits[change.uid] = entry and _encode(entry)
+    if edits := {uid: text for uid, text in edits.items() if text != texts.get(uid)}:
+        condition = {"resourceVersion": shard["metadata"]["resourceVersion"]}
+        patch = {"metadata": condition, "data": {_VERSION_KEY: FORMAT_VERSION, **edits}}
+        cluster.patch(kinds.CONFIG_MAP, name, patch, SYSTEM_NAMESPACE)
+
+
+def _create(cluster: Cluster, name: str) -> Tree:
+    """Return a new, empty ConfigMap, or the one that another writer has just made."""
+    metadata = {"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {LABEL: "true"}}
+    # A Role can limit `create` to certain names only for a server-side apply.
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    try:
+        return cluster.apply(manifest)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    # On a stack that someone else installed, nothing has made the namespace.
+    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}})
+    return cluster.apply(manifest)
+
+
+def _texts(shard: Tree) -> dict[str, str]:
+    """Return a ConfigMap's entries as text, by UID."""
+    texts, place = dict(shard.get("data") or {}), _place(objects.name(shard))
+    version = texts.pop(_VERSION_KEY, "" if texts else FORMAT_VERSION)
+    if version == FORMAT_VERSION:
+        return texts
+    if version.isdecimal() and int(version) > int(FORMAT_VERSION):
+        raise ProofRecordError(f"{place} has format {version}, written by a newer aliquot", "Upgrade aliquot.")
+    raise ProofRecordError(
+        f"{place} is damaged: it has no valid {_VERSION_KEY}",
+        "Restore it, or delete it, which forgets its nodes' proofs and failures.",
+    )
+
+
+def _encode(entry: NodeRecord) -> str:
+    fields = {
+        "name": entry.name,
+        "proof": entry.proof and {"at": entry.proof.at, "fingerprint": dict(entry.proof.fingerprint)},
+        "failures": {
+            check: vars(each) | {"message": each.message[:LONGEST_MESSAGE]}
+            for check, each in entry.failures.items()
+        },
+        "last_good": dict(entry.last_good),
+        "windows": [(each.start, each.end) for each in entry.windows],
+        "seen_capped": sorted(entry.seen_capped),
+    }
+    return json.dumps(fields, separators=(",", ":"), sort_keys=True, default=_time_text)
+
+
+def _decode(shard: str, uid: str, text: str) -> NodeRecord:
+    try:
+        fields = json.loads(text)
+        proof = fields["proof"]
+        return NodeRecord(
+            _text(fields["name"]),
+            None if proof is None else StoredProof(_time(proof["at"]), dict(proof["fingerprint"].items())),
+            {
+                check: CapFailure(
+                    _text(each["id"]), _time(each["since"]), _text(each["message"]), each["is_of_proof"] is True
+                )
+                for check, each in fields["failures"].items()
+            },
+            {check: _time(each) for check, each in fields["last_good"].items()},
+            tuple(
+                UnprovedWindow(None if start is None else _time(start), _time(end))
+                for start, end in fields["windows"]
+            ),
+            frozenset(map(_text, fields["seen_capped"])),
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise ProofRecordError(
+            f"{_place(shard)} is damaged: its entry {uid} cannot be read",
+            "Restore that key, or remove it, which forgets the proofs and failures of the Node with that UID.",
+        ) from None
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(value)
+    return value
+
+
+def _time(text: str) -> datetime:
+    if (parsed := datetime.fromisoformat(text)).tzinfo is None:
+        raise ValueError(text)
+    return parsed
+
+
+def _time_text(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _place(shard: str) -> str:
+    return f"the ConfigMap {SYSTEM_NAMESPACE}/{shard} of the record of proofs"
+
+
+def _refusal(verb: str, error: ApiError) -> ProofRecordError:
+    next_step = _GRANT_RIGHTS if error.status == 403 else "Run again."
+    return ProofRecordError(f"cannot {verb} the record of proofs: {str(error).removesuffix('.')}", next_step)

@@ -53,6 +53,10 @@ class Failed(CheckEnded):
     outcome = Outcome.FAILED
 
 
+class CapNotHolding(Failed):
+    """A container got more memory than its limit. The record of proofs keeps this as a failure of the node."""
+
+
 class Untested(CheckEnded):
     """The claim applies but could not be tried."""
 

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 
 from aliquot.cluster import listing
 from aliquot.cluster.installs import image_version
 from aliquot.cluster.nodes import PoolNodes, by_pool, card_mib, is_gpu_node, pool_of
 from aliquot.cluster.pods import UNFINISHED, groups_of, requests_gpus
+from aliquot.cluster.proofs.coverage import CoverageInputs, ProofCoverage
 from aliquot.cluster.stack import SCHEDULER, InstalledStack, running_versions
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite.cluster.occupancy import NodeOccupancy, survey
+from aliquot.suite.cluster.proof_keeper import ProofKeeper
 from aliquot.suite.cluster.snapshot import ClusterSnapshot, is_tenant
 from aliquot.suite.cluster.upgrade_watch import UpgradeWatch
 from aliquot.suite.guarantees import GUARANTEES
@@ -38,6 +41,7 @@ class ClusterUnderTest:
         self.workspace = Workspace(cluster, spec, options.timeouts, self.kai_config)
         self.nodes: dict[str, Tree] = {}
         """Every GPU node that the run has seen, as last seen."""
+        self.proofs = ProofKeeper(cluster, spec, options, self.nodes)
         self.tested: dict[str, list[Tree]] = {}
         """The nodes on which a probe started, each with the devices on which one ran a kernel."""
         self._snapshot: ClusterSnapshot | None = ClusterSnapshot(cluster, self.pools(), self.is_selected)
@@ -112,6 +116,25 @@ class ClusterUnderTest:
             objects.name(node): survey(node, pods_on[objects.name(node)], [], self.workspace.run_id)
             for node in self.read_nodes()
         }
+
+    def coverage_inputs(self) -> CoverageInputs:
+        """Return the selected nodes, their fingerprints and their fractions. After any probe, they are read anew."""
+        # A run with no probe is short, and uses the pods that its other checks have listed.
+        nodes = self.read_nodes() if self.proofs.has_begun else self.nodes.values()
+        selected = [node for node in nodes if self.is_selected(objects.name(node))]
+        found = CoverageInputs.of(self.spec, selected, self.snapshot.every_pod, self.installed.cluster_policy)
+        tenants = {pod["metadata"]["uid"] for pod in self.snapshot.tenants}
+        return replace(
+            found,
+            fractions=[
+                each for each in found.fractions if self.is_selected(each.node) and each.uid in tenants
+            ],
+        )
+
+    @cached_property
+    def final_coverage(self) -> ProofCoverage:
+        """Return the coverage that the verdict and the report give. It is read once, after the last probe."""
+        return self.proofs.coverage(self.coverage_inputs())
 
     @cached_property
     def enforcer_versions(self) -> set[str]:

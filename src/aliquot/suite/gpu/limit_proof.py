@@ -9,7 +9,7 @@ from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.model.modes import Mode
 from aliquot.suite.gpu.booked_card import BookedCard
 from aliquot.suite.guarantees import GUARANTEES, OVERSHOOT_MIB, EnforcementGap, usable_mib
-from aliquot.suite.outcomes import CheckResult, Failed, KnownLimit, NotApplicable, Untested
+from aliquot.suite.outcomes import CapNotHolding, CheckResult, Failed, KnownLimit, NotApplicable, Untested
 from aliquot.suite.pods.probes import CudaError, ProbePod, ProbeProcess
 from aliquot.util.trees import Tree
 
@@ -141,4 +141,4 @@ def escape(mode: Mode, node: str, seen: str, gap: EnforcementGap | None = None) 
         return KnownLimit(f"{seen}. Not enforced, as configured ({mode}).")
     if gap and gap in guarantees.gaps:
         return KnownLimit(f"{seen}. Under {mode}, {guarantees.gaps[gap]}.")
-    return Failed(f"{seen}. {mode} is not enforcing here.", f"Check {guarantees.suspect} on {node}.")
+    return CapNotHolding(f"{seen}. {mode} is not enforcing here.", f"Check {guarantees.suspect} on {node}.")

@@ -26,6 +26,7 @@ from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner import connect, report, summary
 from aliquot.suite.runner.bundle import BundleWriter
 from aliquot.suite.runner.dispatch import Dispatcher, once_recovered
+from aliquot.suite.runner.proof_recording import ProofRecorder
 from aliquot.util.deprecation import DeprecatedNameWarning
 from aliquot.util.logs import show_log
 
@@ -70,6 +71,7 @@ class ConformancePlugin:
     _dispatcher: Dispatcher
     _bundles: BundleWriter
     _shell: Shell
+    _recorder: ProofRecorder
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -78,7 +80,7 @@ class ConformancePlugin:
         self._cluster: ClusterUnderTest | None = None
         self._report_file: Path | None = None
         self._summary = ""
-        self._collected: set[str] = set()
+        self._collected: list[Check] = []
 
     def fixture_value(self, name: str, request: pytest.FixtureRequest) -> object:
         """Return the value of a fixture.
@@ -109,7 +111,7 @@ class ConformancePlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         checks = {item: check for item in items if (check := declared(item))}
-        self._collected = {check.id for check in checks.values()}
+        self._collected = list(checks.values())
         for item in items:
             if item not in checks:
                 self._problem(f"{item.nodeid} needs @check", _CORRECT_THE_CHECK)
@@ -140,7 +142,9 @@ class ConformancePlugin:
             for result in self._run.results.values():
                 result.not_tested(self._run.problems[0])
             pytest.exit("no check could run")
-        return (yield)
+        finished = yield
+        self._run.coverage = self._recorder.coverage_to_report(self._run.problems)
+        return finished
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
@@ -192,13 +196,16 @@ class ConformancePlugin:
 
     def _connect(self) -> None:
         spec = self._run.spec = connect.read_spec(self._config)
-        self._run.problems += connect.unknown_skips(self._options, spec, self._collected)
+        self._run.problems += connect.unknown_skips(
+            self._options, spec, {each.id for each in self._collected}
+        )
         self._options = connect.with_inventory_skips(self._options, spec)
         self._run.skipped = self._options.skips
         if self._run.problems:
             return
         cluster = self._cluster = connect.connect(spec, self._options)
         self._dispatcher = Dispatcher(cluster, self._run.problems)
+        self._recorder = ProofRecorder(cluster, self._collected, self._run.results)
         self._bundles = BundleWriter(cluster, self._report_file.parent if self._report_file else None)
         self._shell = Shell(cluster, self._config.getoption("ansible_inventory"))
         self._run.nodes, self._run.tested = cluster.nodes, cluster.tested
@@ -217,14 +224,18 @@ class ConformancePlugin:
 
         def run_on_node(node: NodeUnderTest, node_result: CheckResult) -> None:
             own = {id(_EACH_NODE): node, id(result): node_result}  # by value, as a fixture has two names
-            with self._bundles.watching(check, node_result, node):
+            with (
+                self._bundles.watching(check, node_result, node),
+                self._recorder.on_node(check, node, node_result),
+            ):
                 item.obj(**{name: own.get(id(value), value) for name, value in fixtures.items()})
 
         if check.scope is CheckScope.CLUSTER:
-            with self._bundles.watching(check, result):
+            with self._bundles.watching(check, result), self._recorder.on_cluster(result):
                 once_recovered(self._cluster, check, result, partial(item.obj, **fixtures))
         else:
-            self._dispatcher.run(check, run_on_node, result)
+            with self._recorder.on_nodes(check, result):
+                self._dispatcher.run(check, run_on_node, result)
 
     def _stop_if_upgrading(self, result: CheckResult) -> None:
         """End the run if site.yml has begun. What was seen before it began still counts."""
@@ -242,7 +253,10 @@ class ConformancePlugin:
             return
         self._run.swept = self._cluster.workspace.swept
         try:
-            self._cluster.workspace.close()
+            try:
+                self._run.problems += self._cluster.proofs.close()
+            finally:
+                self._cluster.workspace.close()
         except (CheckEnded, AliquotError, KeyboardInterrupt) as error:
             cause = str(error) or "interrupted"
             self._problem(f"could not clean up: {cause}.", f"Look in the namespace {NAMESPACE}.")

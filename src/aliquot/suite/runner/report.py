@@ -8,12 +8,14 @@ from enum import StrEnum
 from pathlib import Path
 
 from aliquot import __version__
+from aliquot.cluster.proofs.coverage import ProofCoverage
 from aliquot.model import exit_codes
 from aliquot.model.finding import Finding
 from aliquot.model.spec import Spec
 from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
 from aliquot.suite.node_eligibility import is_simulated, pool_and_model
 from aliquot.suite.outcomes import INTERRUPTION, CheckResult, Outcome
+from aliquot.suite.runner.coverage_report import coverage_section
 from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree
 
@@ -81,6 +83,8 @@ class SuiteRun:
     swept: list[str] = field(default_factory=list)
     skipped: Mapping[str, str] = field(default_factory=dict)
     """The reason for each id or pattern that the user skips."""
+    coverage: ProofCoverage | None = None
+    """This is None if the mode caps no memory, or the run did not get as far as working it out."""
     started: str = field(default_factory=now)
 
     def report(self) -> Tree:
@@ -96,6 +100,7 @@ class SuiteRun:
             "started": self.started,
             "finished": now(),
             "scope": self._scope(),
+            **self._coverage(),
             "waived": dict(self.spec.waive) if self.spec else {},
             "skipped": dict(self.skipped),
             "swept": self.swept,
@@ -107,6 +112,12 @@ class SuiteRun:
                 for check, result in self.results.items()
             ],
         }
+
+    def _coverage(self) -> Tree:
+        if self.coverage is None or self.spec is None:
+            return {}
+        required = self.spec.required_coverage
+        return {"coverage": coverage_section(self.coverage, required, self.results, self.passed_over)}
 
     def _scope(self) -> Tree:
         proofs = [result for check, result in self.results.items() if check.proves_enforcement]

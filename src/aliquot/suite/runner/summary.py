@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from aliquot.suite.outcomes import Outcome
+from aliquot.suite.runner.coverage_report import NO_ROOM, covered_in_words
 from aliquot.suite.runner.report import problems_in
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
@@ -25,18 +26,28 @@ def headline(report: Tree) -> str:
     """Return one line with the cluster, its verdict, and what the verdict does and does not cover."""
     scope = report["scope"]
     limits = [check["id"] for check in report["checks"] if check["outcome"] == Outcome.KNOWN_LIMIT]
+    crowded_out = [check["id"] for check in report["checks"] if check["evidence"].get(NO_ROOM)]
     facts = [
         report["mode"],
         None if scope["selection"] and scope["profile"] == "full" else f"{scope['profile']} profile",
         f"only {scope['selection']}" if scope["selection"] else None,
         f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
         _enforcement(scope),
+        coverage_in_words(report["coverage"]) if "coverage" in report else None,
+        f"no room for {some(crowded_out)}" if crowded_out else None,
         f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
         f"skipped: {some(report['skipped'])}" if report.get("skipped") else None,
         f"waived: {some(report['waived'])}" if report["waived"] else None,
     ]
     verdict = report["verdict"].upper() + _HARDWARE[report["hardware"]]
     return f"{report['cluster'] or 'no cluster'}: {verdict} ({'; '.join(filter(None, facts))})"
+
+
+def coverage_in_words(coverage: Tree) -> str | None:
+    """Return the coverage as the headline gives it, or None if no fraction runs."""
+    if not coverage["fractions"]:
+        return None
+    return covered_in_words(coverage["covered"], coverage["fractions"])
 
 
 def _enforcement(scope: Tree) -> str:
@@ -67,6 +78,8 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
         yield "models", some(scope["models_tested"])
     if scope["nodes_tested"] and scope["nodes_not_tested"]:
         yield "not tested", some((f"{node} ({why})" for node, why in scope["nodes_not_tested"].items()), 4)
+    if uncovered := dig(report, "coverage.uncovered"):
+        yield "not covered", some((f"{each['pod']} on {each['node']}" for each in uncovered), 4)
     counts = Counter(check["outcome"] for check in report["checks"])
     tally = [_tally(counts[outcome], outcome) for outcome in Outcome if counts[outcome]]
     yield "checks", ", ".join(tally) or "none ran"

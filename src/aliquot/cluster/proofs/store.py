@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from aliquot.cluster.proofs import CapFailure, NodeRecord, ProofRecord, StoredProof, UnprovedWindow
+from aliquot.cluster.proofs.entries import CapFailure, NodeRecord, ProofRecord, StoredProof, UnprovedWindow
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.finding import Finding
@@ -100,7 +100,9 @@ def drop_departed(cluster: Cluster, record: ProofRecord) -> None:
     """Drop the entries of Nodes that are gone. The Nodes are listed after the record was read, so none is missed."""
     alive = {node["metadata"]["uid"] for node in cluster.list(kinds.NODE, metadata_only=True)}
     gone = [
-        EntryChange(uid, entry.name, lambda _: None) for uid, entry in record.entries.items() if uid not in alive
+        EntryChange(uid, entry.name, lambda _: None)
+        for uid, entry in record.entries.items()
+        if uid not in alive
     ]
     for name in sorted({shard_of(each.node) for each in gone}):
         write_shard(cluster, name, (each for each in gone if shard_of(each.node) == name))
@@ -112,7 +114,7 @@ def _write_once(cluster: Cluster, name: str, changes: list[EntryChange]) -> None
     for change in changes:
         text = edits.get(change.uid, texts.get(change.uid))
         entry = change.apply(NodeRecord(change.node) if text is None else _decode(name, change.uid, text))
-        edits[change.uid] = entry and _encode(entry)
+        edits[change.uid] = _encode(entry) if entry else None
     if edits := {uid: text for uid, text in edits.items() if text != texts.get(uid)}:
         condition = {"resourceVersion": shard["metadata"]["resourceVersion"]}
         patch = {"metadata": condition, "data": {_VERSION_KEY: FORMAT_VERSION, **edits}}
@@ -141,7 +143,9 @@ def _texts(shard: Tree) -> dict[str, str]:
     if version == FORMAT_VERSION:
         return texts
     if version.isdecimal() and int(version) > int(FORMAT_VERSION):
-        raise ProofRecordError(f"{place} has format {version}, written by a newer aliquot", "Upgrade aliquot.")
+        raise ProofRecordError(
+            f"{place} has format {version}, written by a newer aliquot", "Upgrade aliquot."
+        )
     raise ProofRecordError(
         f"{place} is damaged: it has no valid {_VERSION_KEY}",
         "Restore it, or delete it, which forgets its nodes' proofs and failures.",
@@ -172,7 +176,10 @@ def _decode(shard: str, uid: str, text: str) -> NodeRecord:
             None if proof is None else StoredProof(_time(proof["at"]), dict(proof["fingerprint"].items())),
             {
                 check: CapFailure(
-                    _text(each["id"]), _time(each["since"]), _text(each["message"]), each["is_of_proof"] is True
+                    _text(each["id"]),
+                    _time(each["since"]),
+                    _text(each["message"]),
+                    each["is_of_proof"] is True,
                 )
                 for check, each in fields["failures"].items()
             },

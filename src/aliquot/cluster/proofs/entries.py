@@ -5,7 +5,7 @@ When a result was seen is on the clock of whoever ran the suite, and only gives 
 two results is the later one: a pass clears just the failures that its writer had read before it started a probe.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
@@ -28,14 +28,14 @@ class StoredProof:
 
 @dataclass(frozen=True)
 class CapFailure:
-    """One check's finding that a container on a node got more memory than its limit."""
+    """A failure of the proof on a node, or another check's finding that a container there passed its limit."""
 
     id: str
     """This is new each time the failure is seen, so that a pass that began earlier cannot clear it."""
     since: datetime
     message: str
     is_of_proof: bool = False
-    """The plainest allocation passed the limit, so the cap was missing altogether."""
+    """The check is the proof, so the cap may be missing altogether."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,10 @@ class NodeRecord:
             self,
             proof=passed.proof or self.proof,
             failures={name: each for name, each in self.failures.items() if name not in cleared},
-            last_good={**self.last_good, **({passed.check: passed.first_start} if passed.first_start else {})},
+            last_good={
+                **self.last_good,
+                **({passed.check: passed.first_start} if passed.first_start else {}),
+            },
             windows=_merged([*self.windows, *opened]),
         )
 
@@ -131,6 +134,19 @@ class ProofRecord:
     """The entries by the Node's UID, so that a new Node inherits nothing from an earlier one of its name."""
     problems: tuple[Finding, ...] = ()
     """Why a part of the record is missing here. That part may hold a failure."""
+
+    def excusing(self, is_skipped: Callable[[str], object]) -> Self:
+        """Return the record without the failures of skipped checks. A failure of the proof is never excused."""
+
+        def excused(entry: NodeRecord) -> NodeRecord:
+            kept = {
+                name: each
+                for name, each in entry.failures.items()
+                if each.is_of_proof or not is_skipped(name)
+            }
+            return replace(entry, failures=kept)
+
+        return replace(self, entries={uid: excused(entry) for uid, entry in self.entries.items()})
 
 
 def _window(last_good: datetime | None, repair: datetime) -> UnprovedWindow:

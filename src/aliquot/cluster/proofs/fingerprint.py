@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from aliquot.cluster import pods
-from aliquot.cluster.proofs import Fingerprint
+from aliquot.cluster.proofs.entries import Fingerprint
 from aliquot.model.modes import Mode
 from aliquot.upstream import node_labels
 from aliquot.upstream.object_names import FRACTIOND, LIBSYNC, MPSD, OPERAND_DAEMON_SETS

@@ -1,0 +1,33 @@
+{{- $name := include "gpu-conformance.name" . -}}
+{{- $home := "aliquot-system" -}}
+{{- /* The suite writes the record of proofs. The chart holds none of it, so an upgrade or uninstall loses none. */ -}}
+{{- if and (ne .Release.Namespace $home) (not (lookup "v1" "Namespace" "" $home)) }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ $home }}
+  annotations:
+    helm.sh/resource-policy: keep
+---
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $home }}
+rules:
+  # The suite makes these by server-side apply, for which a name can limit `create`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      {{- range until 16 }}
+      - aliquot-proofs-{{ . }}
+      {{- end }}
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ $home }}
+{{ include "gpu-conformance.binding" (list . "Role") }}

@@ -5,6 +5,7 @@ runs a process or upgrades a driver: tests of those need a lab.
 """
 
 from types import SimpleNamespace
+from uuid import uuid4
 
 from aliquot.kube import kinds
 from aliquot.util.trees import dig
@@ -61,6 +62,7 @@ def node_for(shape, git_version):
             "allocatable": capacity,
             "conditions": [condition({}, "Ready", True, "KubeletReady")],
             "nodeInfo": {
+                "bootID": str(uuid4()),
                 "architecture": "amd64",
                 "operatingSystem": "linux",
                 "osImage": f"{systems.get(shape.os_id, shape.os_id.title())} {shape.os_version}",

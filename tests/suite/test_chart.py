@@ -6,6 +6,9 @@ import subprocess
 import pytest
 import yaml
 
+from aliquot.cluster.proofs.store import SHARDS
+from aliquot.model.spec import SYSTEM_NAMESPACE
+from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot_lab import binaries
 from tests.suite.support import ROOT
 
@@ -17,6 +20,15 @@ def helm(*arguments):
     done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def one_of(rendered, kind, name, namespace=None):
+    """Return one object of the rendered chart, or None."""
+    places = {
+        (each["kind"], each["metadata"]["name"], each["metadata"].get("namespace")): each
+        for each in filter(None, yaml.safe_load_all(rendered))
+    }
+    return places.get((kind, name, namespace))
 
 
 @pytest.mark.parametrize(
@@ -32,12 +44,23 @@ def test_the_chart_lints_and_sets_the_pod_security_that_the_mode_needs(mode, lev
 
     rendered = helm("template", values)
 
-    (namespace,) = (each for each in yaml.safe_load_all(rendered) if each["kind"] == "Namespace")
+    namespace = one_of(rendered, "Namespace", NAMESPACE)
     assert namespace["metadata"]["labels"] == {
         "pod-security.kubernetes.io/enforce": level,
         **values["namespaceLabels"],
     }
     assert "pods/exec" in rendered
+
+
+def test_the_chart_grants_the_record_of_proofs_by_name_and_keeps_its_namespace():
+    values = {"sharingMode": "NvFractions"}
+    elsewhere, at_home = helm("template", values), helm("template", "--namespace", SYSTEM_NAMESPACE, values)
+
+    (rule,) = one_of(at_home, "Role", NAMESPACE, SYSTEM_NAMESPACE)["rules"]
+    assert tuple(rule["resourceNames"]) == SHARDS
+    assert one_of(at_home, "Namespace", SYSTEM_NAMESPACE) is None
+    kept = one_of(elsewhere, "Namespace", SYSTEM_NAMESPACE)["metadata"]["annotations"]
+    assert kept == {"helm.sh/resource-policy": "keep"}
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,15 @@ def test_the_full_suite_is_conformant_and_keeps_the_charts_namespace(site, as_se
     assert (site.writes(), site.leftovers()) == (writes, [NAMESPACE])
 
 
+def test_it_stores_a_proof_that_a_later_run_relies_on(site, as_service_account):
+    site.conform(*only("memory.past-share"), **as_service_account)
+
+    later = site.conform("--profile=read-only", *only("coverage.*"), **as_service_account)
+
+    assert later.status == 0
+    assert {node["state"] for node in later.report["coverage"]["nodes"].values()} == {"proved"}
+
+
 def test_it_can_touch_nothing_of_a_tenant(site):
     queues = {"resource": "queues", "group": kinds.QUEUE.group}
     assert is_allowed(site, "delete", "pods", NAMESPACE)
@@ -69,6 +78,7 @@ def test_it_can_touch_nothing_of_a_tenant(site):
             is_allowed(site, "create", "pods", "default", subresource="exec"),
             is_allowed(site, "get", "secrets", NAMESPACE),
             is_allowed(site, "get", "configmaps", "default", name="settings"),
+            is_allowed(site, "patch", "configmaps", "aliquot-system", name="aliquot-cluster"),
             is_allowed(site, "patch", "nodes"),
             is_allowed(site, "patch", "namespaces", name=NAMESPACE),
             is_allowed(site, "patch", name="default-queue", **queues),

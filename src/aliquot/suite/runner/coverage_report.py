@@ -9,6 +9,7 @@ from aliquot.suite.outcomes import CheckResult, Outcome
 from aliquot.util.trees import Tree
 
 FAILED_NODES_CHECK, FRACTIONS_CHECK = "coverage.failed-nodes", "coverage.fractions"
+_AUDIT = "audit.caps"
 NO_ROOM = "no_room"
 """This key of a check's evidence says that the check is `not_applicable` because no node had room for it."""
 
@@ -30,6 +31,10 @@ def coverage_section(
         for each in (result, *result.nodes.values())
         for pod in each.evidence.get("uncapped_pods", ())
     }
+    is_audited = any(
+        check.id == _AUDIT and result.outcome in (Outcome.PASSED, Outcome.FAILED)
+        for check, result in results.items()
+    )
     return {
         "fractions": coverage.fractions,
         "covered": coverage.covered,
@@ -49,7 +54,7 @@ def coverage_section(
             }
             for each in coverage.uncovered
         ],
-        "uncapped_pods": sorted(uncapped),
+        "uncapped_pods": sorted(uncapped) if uncapped or is_audited else None,
         "nodes": {name: _node(node, passed_over.get(name)) for name, node in coverage.nodes.items()},
     }
 

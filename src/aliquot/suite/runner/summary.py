@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from aliquot.cluster.proofs.coverage import ProofState
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner.coverage_report import NO_ROOM, covered_in_words
 from aliquot.suite.runner.report import problems_in
@@ -33,7 +34,7 @@ def headline(report: Tree) -> str:
         f"only {scope['selection']}" if scope["selection"] else None,
         f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
         _enforcement(scope),
-        coverage_in_words(report["coverage"]) if "coverage" in report else None,
+        *coverage_in_words(report.get("coverage")),
         f"no room for {some(crowded_out)}" if crowded_out else None,
         f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
         f"skipped: {some(report['skipped'])}" if report.get("skipped") else None,
@@ -43,11 +44,16 @@ def headline(report: Tree) -> str:
     return f"{report['cluster'] or 'no cluster'}: {verdict} ({'; '.join(filter(None, facts))})"
 
 
-def coverage_in_words(coverage: Tree) -> str | None:
-    """Return the coverage as the headline gives it, or None if no fraction runs."""
-    if not coverage["fractions"]:
-        return None
-    return covered_in_words(coverage["covered"], coverage["fractions"])
+def coverage_in_words(coverage: Tree | None) -> Iterator[str]:
+    """Yield what the headline says of a report's coverage. It does so even if the checks that judge it are skipped."""
+    if not coverage:
+        return
+    if coverage["fractions"]:
+        yield covered_in_words(coverage["covered"], coverage["fractions"])
+    if failed := [name for name, node in coverage["nodes"].items() if node["state"] == ProofState.FAILED]:
+        yield f"the cap has failed on {some(failed)}"
+    if not coverage.get("record_complete", True):
+        yield "the record of proofs could not be read in full"
 
 
 def _enforcement(scope: Tree) -> str:

@@ -1,11 +1,12 @@
 """Reads and writes an API server's etcd, where ten thousand pods take seconds instead of minutes."""
 
 import json
+import socket
 import ssl
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from contextlib import closing
-from http.client import HTTPSConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,11 +22,8 @@ class Storage:
 
     def __init__(self, parent: int) -> None:
         """Connect to the etcd of the API server which the process `parent` has started."""
-        process, flags = _find_api_server(parent)
-        self.server_environment = _pairs(process / "environ")
-        self._address = urlsplit(flags["--etcd-servers"]).netloc
-        self._tls = ssl.create_default_context(cafile=flags["--etcd-cafile"])
-        self._tls.load_cert_chain(flags["--etcd-certfile"], flags["--etcd-keyfile"])
+        self._process, self._flags = _find_api_server(parent)
+        self.server_environment = _pairs(self._process / "environ")
 
     def read(self) -> dict[bytes, bytes]:
         """Return every object, as stored at one moment."""
@@ -54,13 +52,25 @@ class Storage:
         self._call("txn", {"success": batch})
 
     def _call(self, verb: str, body: Tree) -> Tree:
-        with closing(HTTPSConnection(self._address, context=self._tls)) as connection:
+        with closing(self._connect()) as connection:
             connection.request("POST", f"/v3/kv/{verb}", json.dumps(body))
             response = connection.getresponse()
             if response.status != 200:
                 raise BenchmarkError(f"etcd refused a {verb}: {response.status} {response.read()[:300]!r}")
             answer: Tree = json.load(response)
             return answer
+
+    def _connect(self) -> HTTPConnection:
+        """Reach etcd as the API server does: on a socket in its working directory, or over TLS."""
+        url = urlsplit(self._flags["--etcd-servers"])
+        if url.scheme == "unix":
+            connection = HTTPConnection("localhost")
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(str(self._process / "cwd" / url.netloc))
+            return connection
+        tls = ssl.create_default_context(cafile=self._flags["--etcd-cafile"])
+        tls.load_cert_chain(self._flags["--etcd-certfile"], self._flags["--etcd-keyfile"])
+        return HTTPSConnection(url.netloc, context=tls)
 
 
 def _find_api_server(parent: int) -> tuple[Path, dict[str, str]]:

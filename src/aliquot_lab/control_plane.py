@@ -26,16 +26,13 @@ SERVICE_NAMES = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "
 WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 # etcd wants a socket's name to look like HOST:PORT, and takes it to be in the working directory.
 ETCD_SOCKET = "unix://etcd:0"
-AUDIT_POLICY = {
-    "apiVersion": "audit.k8s.io/v1",
-    "kind": "Policy",
-    "omitStages": ["RequestReceived"],
-    "rules": [
-        {"level": "None", "namespaces": ["kube-node-lease"]},
-        {"level": "None", "users": ["system:apiserver"]},
-        {"level": "Metadata", "verbs": WRITES},
-    ],
-}
+AUDIT_POLICY = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
+AUDIT_WRITES: list[dict[str, object]] = [
+    {"level": "None", "namespaces": ["kube-node-lease"]},
+    {"level": "None", "users": ["system:apiserver"]},
+    {"level": "Metadata", "verbs": WRITES},
+]
+AUDIT_USER: dict[str, object] = {"level": "Metadata", "users": [USER], "omitStages": ["ResponseStarted"]}
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,8 @@ class ControlPlane:
     """Settings of the Go runtime for all four programs."""
     etcd_on_socket: bool = False
     """etcd serves on a socket in the private folder ``state/``, which costs it less CPU than a port with TLS."""
+    audit_reads: bool = False
+    """The audit log has every request of ``lab-admin``, besides everybody's writes."""
     server: str = field(default="", init=False)
     _processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict, init=False)
 
@@ -167,7 +166,8 @@ class ControlPlane:
         serving = self.authority.issue("kube-apiserver", hosts=hosts)
         client = self.authority.issue("kube-apiserver-client", groups=MASTERS)
         policy = self._state / "audit-policy.json"
-        policy.write_text(json.dumps(AUDIT_POLICY))
+        rules = [AUDIT_USER, *AUDIT_WRITES] if self.audit_reads else AUDIT_WRITES
+        policy.write_text(json.dumps(AUDIT_POLICY | {"rules": rules}))
         flags: dict[str, object] = {
             "etcd-servers": etcd_url,
             "bind-address": network.bind,

@@ -72,21 +72,22 @@ def up(
     attached: bool = False,
     libvgpu: Path | None = None,
     reword: bool = False,
+    audit_reads: bool = False,
 ) -> Lab:
     """Start a lab, and return when its empty cluster is ready.
 
     ``mode`` and ``pins`` only go into the inventory: the lab acts on what is installed. An attached lab
     stops when the calling process ends, however that ends; any other runs until ``down``. ``libvgpu`` is a
     real build of HAMi-core, which the isolator then installs in place of the stand-in. With ``reword``, the
-    stand-ins write every free-text message in ROT13, so that nothing can depend on its words.
+    stand-ins write every free-text message in ROT13, so that nothing can depend on its words. With
+    ``audit_reads``, the audit log also has the reads of the kubeconfig's user.
     """
     _check(nodes)
     library = str(preload.checked(libvgpu)) if libvgpu else None
     lab = Lab(directory.resolve())
     shapes = [asdict(shape) for shape in nodes]
-    settings = json.dumps(
-        {"mode": mode, "pins": pins, "helm": helm, "nodes": shapes, "libvgpu": library, "reword": reword}
-    )
+    cluster = {"mode": mode, "pins": pins, "helm": helm, "nodes": shapes, "libvgpu": library}
+    settings = json.dumps(cluster | {"reword": reword, "audit_reads": audit_reads})
     supervisor = _spawn(lab)
     assert supervisor.stdin is not None
     try:

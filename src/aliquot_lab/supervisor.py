@@ -78,6 +78,7 @@ def _run(layout: Layout, settings: Json) -> None:
             apiserver_env=proxy,
             go_env=tuning.GO_ENV,
             etcd_on_socket=True,
+            audit_reads=settings["audit_reads"],
         )
         with plane:
             _notify_caller(progress="Starting the simulated nodes and the chart registry")

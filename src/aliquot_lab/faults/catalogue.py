@@ -136,6 +136,7 @@ class Fault(Enum):
     TENANT_ON_NODE_WITHOUT_ENFORCER = NODE, "A fraction runs where no enforcer does, as in an exclusive pool"
 
     # What a healthy cluster may have
+    CARDS_BOOKED = NODE, "A tenant has booked 70 to 80% of each card, so no GPU is idle"
     MESH_INJECTS_FIRST = CLUSTER, "A service mesh puts its proxy first in every pod outside the GPU stack"
     MESH_INJECTS_AFTER_ISOLATOR = CLUSTER, "The same, with a webhook that is called between the isolator's and KAI's"
     NO_PODS_IN_DEFAULT = CLUSTER, "A quota allows no pod in the namespace default"

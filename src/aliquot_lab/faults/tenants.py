@@ -1,15 +1,17 @@
 """Faults that are a tenant's pod, already running in the namespace ``default``."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from itertools import cycle
 
+from aliquot_lab.cuda import cards
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.kube import kinds
-from aliquot_lab.kube.objects import Json, dig, name_of, new, node_of
+from aliquot_lab.kube.objects import Json, dig, name_of, new, node_of, uid_of
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.kube.selectors import has_labels
-from aliquot_lab.node.host import Host
+from aliquot_lab.node.host import Host, RunningContainer
 from aliquot_lab.standins.kai import fractions, names
 
 NAMESPACE, CONTAINER = "default", "main"
@@ -19,6 +21,15 @@ OPT_OUT = {"kai-resource-isolator.io/inject": "false"}
 UNSEEN_BY_ISOLATOR = "kai-resource-isolator.io/webhook"
 SLICED = {"nvidia.com/gpu.sharing-strategy": "time-slicing"}
 TOLERATE_ALL = [{"operator": "Exists"}]
+# Allocates argv[1] MiB and keeps them, or ends if it cannot.
+HOLD = """
+import ctypes, signal, sys
+cuda, context, pointer = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
+if code := cuda.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(int(sys.argv[1]) << 20)):
+    sys.exit(f"cuMemAlloc_v2 returned {code}")
+signal.pause()
+"""
 Tenant = AbstractAsyncContextManager[Json]
 
 
@@ -78,6 +89,49 @@ async def slice_by_accident(context: FaultContext) -> AsyncIterator[None]:
             await context.settle()
             await running.enter_async_context(tenant(context, {}, containers=whole, tolerations=tolerations))
         yield
+
+
+@asynccontextmanager
+async def cards_booked(percents: Sequence[int], context: FaultContext) -> AsyncIterator[list[Json]]:
+    """Run a tenant on each card, which books the next of ``percents`` and holds half of that.
+
+    Each percentage is above 50, so that no two of these tenants fit on one card.
+    """
+    sizes, pods = cycle(percents), []
+    async with AsyncExitStack() as stack:
+        for host in context.hosts:
+            for index, percent in zip(range(len(host.gpus)), sizes, strict=False):
+                mib, suffix = host.shape.gpu_memory_mib * percent // 200, f"-{host.name}-{index}"
+                pods.append(await stack.enter_async_context(holding(context, host, percent, mib, suffix)))
+        yield pods
+
+
+@asynccontextmanager
+async def holding(
+    context: FaultContext, host: Host, percent: int, mib: int, suffix: str = ""
+) -> AsyncIterator[Json]:
+    """Run a fraction on a host, and yield its pod once it holds so many MiB besides its context."""
+    container = {"name": CONTAINER, "image": "python:3.13-slim", "command": ["python3", "-c", HOLD, str(mib)]}
+    spec = on_host(host) | {"containers": [container], "tolerations": TOLERATE_ALL}
+    async with tenant(context, {names.FRACTION: str(percent / 100)}, None, suffix, **spec) as pod:
+        running = running_container(context, pod, CONTAINER)
+        card = context.needed(running.gpus.uuids, f"a stack that gives pod {name_of(pod)} a GPU")[0]
+
+        async def holds_it() -> bool:
+            return cards.usage(host.cards_dir, card).get(running.id, 0) >= mib * cards.MIB
+
+        await context.poll(f"pod {name_of(pod)} to hold {mib:,} MiB", holds_it)
+        yield pod
+
+
+def running_container(context: FaultContext, pod: Json, name: str) -> RunningContainer:
+    found = (
+        running
+        for host in context.hosts
+        for running in host.containers
+        if (uid_of(running.creation.pod), running.creation.spec["name"]) == (uid_of(pod), name)
+    )
+    return context.needed(next(found, None), f"a node that runs container {name} of pod {name_of(pod)}")
 
 
 @contextmanager

@@ -6,7 +6,6 @@ A fault that claims an uncapped container confirms it on the host, and fails if 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from aliquot_lab.cuda import cards
 from aliquot_lab.faults import neighbours
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.context import FaultContext
@@ -16,14 +15,16 @@ from aliquot_lab.faults.tenants import (
     OPT_OUT,
     TOLERATE_ALL,
     UNSEEN_BY_ISOLATOR,
+    cards_booked,
+    holding,
     marked,
     on_host,
+    running_container,
     tenant,
 )
 from aliquot_lab.kube import kinds
-from aliquot_lab.kube.objects import Json, name_of, new, uid_of
+from aliquot_lab.kube.objects import Json, name_of, new
 from aliquot_lab.node import gpus
-from aliquot_lab.node.host import Host, RunningContainer
 from aliquot_lab.standins.kai import names
 
 TEAM_NAMESPACE = "team"
@@ -32,26 +33,14 @@ OVERUSE_PERCENT = 130
 CUDA_IMAGE = "nvcr.io/nvidia/cuda:12.9.1-base-ubuntu24.04"
 """Like all of NVIDIA's images it sets NVIDIA_VISIBLE_DEVICES=all, which the Pod object does not show."""
 CUDA_CONTAINER = {"name": CONTAINER, "image": CUDA_IMAGE}
-# Allocates argv[1] MiB and keeps them, or ends if it cannot.
-HOLD = """
-import ctypes, signal, sys
-cuda, context, pointer = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
-cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
-if code := cuda.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(int(sys.argv[1]) << 20)):
-    sys.exit(f"cuMemAlloc_v2 returned {code}")
-signal.pause()
-"""
 
 
 @asynccontextmanager
-async def cards_booked(fraction: float, context: FaultContext) -> AsyncIterator[None]:
+async def cards_booked_uncapped(percent: int, context: FaultContext) -> AsyncIterator[None]:
     """Put one tenant on each card of hosts whose cap is broken. Each stays within its share."""
-    async with AsyncExitStack() as stack:
-        for host in context.hosts:
-            for index in range(len(host.gpus)):
-                mib = int(host.shape.gpu_memory_mib * fraction / 2)
-                suffix = f"-{host.name}-{index}"
-                await stack.enter_async_context(_holding(context, host, fraction, mib, suffix))
+    async with cards_booked([percent], context) as pods:
+        for pod in pods:
+            _confirm_uncapped(context, pod, CONTAINER)
         yield
 
 
@@ -62,7 +51,8 @@ async def over_limit(context: FaultContext) -> AsyncIterator[None]:
     mib = host.shape.gpu_memory_mib // 2 * OVERUSE_PERCENT // 100
     async with AsyncExitStack() as stack:
         with marked([host], Fault.MEMORY_HOOK_SKIPPED), marked([host], Fault.HAMI_LIBRARY_MISSING):
-            await stack.enter_async_context(_holding(context, host, 0.5, mib))
+            pod = await stack.enter_async_context(holding(context, host, 50, mib))
+        _confirm_uncapped(context, pod, CONTAINER)
         yield
 
 
@@ -147,32 +137,9 @@ async def _team_namespace(context: FaultContext) -> Json:
     return found or await context.api.create(new(kinds.NAMESPACE, TEAM_NAMESPACE))
 
 
-@asynccontextmanager
-async def _holding(
-    context: FaultContext, host: Host, fraction: float, mib: int, suffix: str = ""
-) -> AsyncIterator[None]:
-    """Run an uncapped fraction on a host, and wait until it holds so many MiB besides its context."""
-    container = {"name": CONTAINER, "image": "python:3.13-slim", "command": ["python3", "-c", HOLD, str(mib)]}
-    spec = on_host(host) | {"containers": [container], "tolerations": TOLERATE_ALL}
-    async with tenant(context, {names.FRACTION: str(fraction)}, None, suffix, **spec) as pod:
-        running = _confirm_uncapped(context, pod, CONTAINER)
-
-        async def holds_it() -> bool:
-            return cards.usage(host.cards_dir, running.gpus.uuids[0]).get(running.id, 0) >= mib * cards.MIB
-
-        await context.poll(f"pod {name_of(pod)} to hold {mib:,} MiB", holds_it)
-        yield
-
-
-def _confirm_uncapped(context: FaultContext, pod: Json, container: str) -> RunningContainer:
-    found = (
-        running
-        for host in context.hosts
-        for running in host.containers
-        if (uid_of(running.creation.pod), running.creation.spec["name"]) == (uid_of(pod), container)
-        if running.gpus.uuids and running.gpus.limit_mib is None
-    )
-    return context.needed(
-        next(found, None),
+def _confirm_uncapped(context: FaultContext, pod: Json, container: str) -> None:
+    granted = running_container(context, pod, container).gpus
+    context.needed(
+        granted.uuids and granted.limit_mib is None,
         f"a stack that gives container {container} of pod {name_of(pod)} a GPU and no limit",
     )

@@ -32,7 +32,7 @@ test: .venv/.dev  ## The project's tests, less the slow ones
 test-slow: .venv/.dev  ## The fault matrix, every mode change, upgrades, fleets
 	$(PYTEST) -m slow
 
-test-soak: .venv/.dev  ## Every pin set, killed runs, 20 healthy runs, rehearsals, clean installs
+test-soak: .venv/.dev  ## Every pin set, killed runs, healthy runs beside tenants, rehearsals, clean installs
 	$(PYTEST) -m soak
 
 test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>

@@ -6,6 +6,7 @@ from tests.faults.labs import DISABLED, HAMI, NV, POOLED, SECOND_NODE_EXCLUSIVE,
 from tests.shared_labs import LabSpec
 
 FAILED, UNTESTED, WARNING, PASSED = "failed", "untested", "a warning", "passed"
+SMOKE, READ_ONLY = "smoke", "read-only"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Row:
     """Variables to add to the inventory."""
     night_before: str | None = None
     """A fault that the node had in an earlier run, in which the proof failed."""
+    profile: str | None = None
+    """A profile to run whole, as a user does. Without one, only the row's checks run."""
 
     def __str__(self):
         return "-".join(filter(None, (title(self.lab), self.fault, self.node)))
@@ -97,18 +100,38 @@ MATRIX = (
     row(NV, "compute-mode-ignored", "isolation.compute-modes"),
     row(NV, "one-device-delivered", "scheduling.multi-device"),
     row(NV, "tenant-fails-open", "audit.caps"),
-    row(NV, "busy-node-uncapped", "memory.past-share", node="gpu-1"),
-    row(NV, "full-node-uncapped", "coverage.failed-nodes", node="gpu-2", night_before="memory-hook-skipped"),
-    row(NV, "tenant-over-limit", "audit.memory-use"),
-    row(NV, "tenant-sidecar-sees-gpus", "audit.caps"),
-    row(NV, "tenant-proxy-takes-share", "audit.caps"),
-    row(NV, "tenant-on-node-without-enforcer", "audit.caps", node="gpu-2", variables=EXCLUSIVE),
-    row(NV, "retroactive-enforcement-off", "stack.enforcer-settings"),
-    row(NV, "fail-open-on", "stack.enforcer-settings"),
-    row(NV, "kai-release-candidate", "stack.versions"),
-    row(NV, "mesh-injects-first", UNDER_A_MESH, outcome=PASSED),
+    row(NV, "busy-node-uncapped", "memory.past-share", node="gpu-1", profile=SMOKE),
     row(
-        NV, "no-pods-in-default", "admission.fraction-range admission.next-pod stack.webhooks", outcome=PASSED
+        NV,
+        "full-node-uncapped",
+        "coverage.failed-nodes",
+        node="gpu-2",
+        night_before="memory-hook-skipped",
+        profile=SMOKE,
+    ),
+    row(NV, "full-node-uncapped", "coverage.fractions", node="gpu-3", outcome=UNTESTED, profile=SMOKE),
+    row(NV, "tenant-over-limit", "audit.memory-use", profile=READ_ONLY),
+    row(NV, "tenant-sidecar-sees-gpus", "audit.caps", profile=READ_ONLY),
+    row(NV, "tenant-proxy-takes-share", "audit.caps"),
+    row(
+        NV,
+        "tenant-on-node-without-enforcer",
+        "audit.caps",
+        node="gpu-2",
+        variables=EXCLUSIVE,
+        profile=READ_ONLY,
+    ),
+    row(NV, "retroactive-enforcement-off", "stack.enforcer-settings", profile=READ_ONLY),
+    row(NV, "fail-open-on", "stack.enforcer-settings"),
+    row(NV, "kai-release-candidate", "stack.versions", profile=READ_ONLY),
+    row(NV, "mesh-injects-first", UNDER_A_MESH, outcome=PASSED, profile=SMOKE),
+    row(NV, "cards-booked", "memory.past-share coverage.fractions", outcome=PASSED, profile=SMOKE),
+    row(
+        NV,
+        "no-pods-in-default",
+        "admission.fraction-range admission.next-pod stack.webhooks",
+        outcome=PASSED,
+        profile=SMOKE,
     ),
     row(HAMI, "hami-library-missing", "memory.past-share"),
     row(HAMI, "libsync-not-run", "stack.enforcer-on-nodes memory.past-share"),
@@ -124,15 +147,15 @@ MATRIX = (
     row(HAMI, "tenant-container-keys-only", "audit.caps"),
     row(HAMI, "busy-node-uncapped", "memory.past-share", node="gpu-1"),
     row(HAMI, "tenant-over-limit", "audit.card-use"),
-    row(HAMI, "namespace-opted-out", "admission.next-pod"),
+    row(HAMI, "namespace-opted-out", "admission.next-pod", profile=SMOKE),
     row(HAMI, "webhook-selector-skips-namespace", "admission.next-pod"),
     row(HAMI, "webhook-condition-skips-namespace", "admission.next-pod"),
     row(HAMI, "tenant-sidecar-sees-gpus", "audit.caps"),
     row(HAMI, "tenant-proxy-takes-share", "audit.caps"),
     row(HAMI, "tenant-proxy-splits-cap", "audit.caps"),
-    row(HAMI, "tenant-init-container-uncapped", "audit.caps"),
+    row(HAMI, "tenant-init-container-uncapped", "audit.caps", profile=READ_ONLY),
     row(HAMI, "tenant-native-sidecar-uncapped", "audit.caps"),
-    row(HAMI, "tenant-labelled-as-probe", "audit.caps"),
+    row(HAMI, "tenant-labelled-as-probe", "audit.caps", profile=READ_ONLY),
     row(HAMI, "tenant-on-node-without-enforcer", "audit.caps", node="gpu-2", variables=EXCLUSIVE),
     row(HAMI, "mesh-injects-after-isolator", UNDER_A_MESH, outcome=PASSED),
     row(UNENFORCED, "runtime-ignores-visible-devices", "scheduling.halves-share"),
@@ -174,6 +197,9 @@ STAGED_ROWS = (
     row(HAMI, "no-scale-adjuster", "scheduling.scale-from-zero"),
 )
 """The rows whose fault is one of ``staged.STAGED_FAULTS``."""
+
+ONLY_UNTESTED = {"coverage.fractions"}
+"""These checks ask for evidence, so the worst that they can end as is untested."""
 
 KNOWN_LIMITS = {"pools.slice-isolation"}
 """On a healthy cluster these checks end as a known limit."""

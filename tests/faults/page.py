@@ -20,6 +20,7 @@ def table():
         about = f"`{fault}` | {description.replace('*', '&ast;')}"
         for row in (row for row in MATRIX if row.fault == fault):
             where = title(row.lab) + (f", on one node of {len(row.lab.nodes)}" if row.node else "")
+            where += f", in a whole {row.profile} run" if row.profile else ""
             checks = ", ".join(f"`{check}`" for check in row.checks)
             lines.append(f"| {about} | {where} | {checks} | {row.outcome} |")
             about = "|"

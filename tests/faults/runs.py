@@ -48,7 +48,8 @@ def assert_caught(result, row):
         assert result.exit_code == 0
         assert all(result.checks[check]["evidence"]["warnings"][0] in result.output for check in row.checks)
         return
-    assert result.outcomes == dict.fromkeys(row.checks, row.outcome)
+    judged = {check: result.outcomes.get(check) for check in row.checks} if row.profile else result.outcomes
+    assert judged == dict.fromkeys(row.checks, row.outcome)
     assert (result.exit_code, result.report["verdict"]) == ENDINGS[row.outcome]
     assert row.outcome == PASSED or all(check in result.output for check in row.checks)
     if row.node and "memory.past-share" in row.checks:

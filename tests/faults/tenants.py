@@ -100,6 +100,11 @@ def evictions(driver):
     return [event["message"] for event in driver.all(kinds.EVENT, "default") if event["reason"] == "Evict"]
 
 
+def harm_done(driver, names):
+    """Return everything that has been done to these tenants, and every eviction."""
+    return [*filter(None, (harm_to(driver, name) for name in names)), *evictions(driver)]
+
+
 def harm_to(driver, name):
     """Return why a tenant is no longer Pending or Running, or None if it is."""
     try:
@@ -114,8 +119,8 @@ def harm_to(driver, name):
 class ShortLivedTenants:
     """Creates and deletes tenants at random, at most two at a time. ``sizes`` holds pairs of share and node."""
 
-    def __init__(self, driver, sizes):
-        self._driver, self._sizes = driver, sizes
+    def __init__(self, driver, sizes, seed=0):
+        self._driver, self._sizes, self._seed = driver, sizes, seed
         self.served, self.harm = 0, []
 
     @contextmanager
@@ -130,14 +135,14 @@ class ShortLivedTenants:
         traffic.result()
 
     def _run(self, stop):
-        chance, present = random.Random(0), []
+        chance, present = random.Random(self._seed), []
         for number in itertools.count():
             if stop.wait(chance.uniform(0.5, 4)):
                 break
             if len(present) == 2 or (present and chance.random() < 0.5):
                 self._remove(present.pop(chance.randrange(len(present))))
             else:
-                present.append(f"short-lived-{number}")
+                present.append(f"short-lived-{self._seed}-{number}")
                 self._driver.create(tenant_pod(present[-1], *chance.choice(self._sizes)))
         for name in present:
             self._remove(name)

@@ -8,7 +8,7 @@ import pytest
 from aliquot.suite.runner.catalogue import checks
 from aliquot_lab.faults import FAULTS
 from tests.faults import page, test_matrix
-from tests.faults.matrix import FAILED, MATRIX, STAGED_ROWS
+from tests.faults.matrix import FAILED, MATRIX, ONLY_UNTESTED, STAGED_ROWS, UNTESTED
 from tests.faults.runs import SuiteResult, assert_caught
 from tests.faults.staged import STAGED_FAULTS
 
@@ -30,7 +30,12 @@ def rows_that_run():
 
 def never_seen_failing(rows):
     """Return the ids of the checks that can fail, and that none of these rows requires to."""
-    failing = {check for row in rows if row.outcome == FAILED for check in row.checks}
+    failing = {
+        check
+        for row in rows
+        for check in row.checks
+        if row.outcome == (UNTESTED if check in ONLY_UNTESTED else FAILED)
+    }
     return {check.id for check in CHECKS.values() if not check.only_measures} - failing
 
 

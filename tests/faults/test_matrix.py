@@ -16,10 +16,16 @@ def in_their_labs(rows):
     return [pytest.param(row, id=str(row), marks=pytest.mark.lab(row.lab)) for row in rows]
 
 
+def options_of(row):
+    waits = ["--wait", row.wait] if row.wait else []
+    if row.profile:
+        return [f"--profile={row.profile}", *waits]
+    nodes = [] if row.node or row.fault.startswith("tenant") else node_options(row.lab)
+    return ["--opt-in=reclaim", *nodes, *waits, *(f"--check={check}" for check in row.checks)]
+
+
 @pytest.mark.parametrize("row", in_their_labs(MATRIX))
 def test_an_injected_fault_is_caught(lab, tmp_path, row):
-    is_anywhere = row.node or row.fault.startswith("tenant")
-    options = ["--opt-in=reclaim", *([] if is_anywhere else node_options(row.lab))]
     declare(lab, **row.variables)
     if row.night_before:
         lab.inject(row.night_before, row.node)
@@ -27,9 +33,7 @@ def test_an_injected_fault_is_caught(lab, tmp_path, row):
         assert proof.exit_code == 1
     lab.inject(row.fault, row.node)
 
-    result = run_suite(
-        lab, tmp_path, *options, *(["--wait", row.wait] if row.wait else []), checks=row.checks
-    )
+    result = run_suite(lab, tmp_path, *options_of(row))
 
     lab.clear_faults()  # It raises if the fault cannot be taken back.
     assert_caught(result, row)

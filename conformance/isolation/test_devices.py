@@ -1,6 +1,6 @@
 """Checks that a fraction sees only the GPU that was booked for it."""
 
-from aliquot.suite import SHARING, CheckResult, Failed, NodeUnderTest, Profile, Untested, check
+from aliquot.suite import SHARING, CheckResult, Failed, GpuNeed, NodeUnderTest, Profile, Untested, check
 
 
 @check(
@@ -8,10 +8,11 @@ from aliquot.suite import SHARING, CheckResult, Failed, NodeUnderTest, Profile, 
     "A fraction sees the GPU that was booked for it, and no other.",
     modes=SHARING,
     profile=Profile.SMOKE,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
 def test_a_fraction_sees_only_its_device(node: NodeUnderTest, result: CheckResult) -> None:
     try:
-        card = node.halves()
+        card = node.any_pair()
     except Failed as failure:
         raise Untested.because("two fractions could not be set up", failure) from None
     booked = card.booking().uuid or ""
@@ -27,4 +28,4 @@ def test_a_fraction_sees_only_its_device(node: NodeUnderTest, result: CheckResul
             f"{node.name}: pod {pod} has a share of {expected}, and sees {', '.join(uuids)}.",
             "Check KAI's binder and the GPU runtime.",
         )
-    result.passed(f"each half sees 1 of the node's {installed} GPUs, {expected}")
+    result.passed(f"each pod sees 1 of the node's {installed} GPUs, {expected}")

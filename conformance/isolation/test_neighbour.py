@@ -2,7 +2,7 @@
 
 import secrets
 
-from aliquot.suite import SHARING, CheckResult, NodeUnderTest, OptIn, Profile, Untested, check
+from aliquot.suite import SHARING, CheckResult, GpuNeed, NodeUnderTest, OptIn, Profile, Untested, check
 from aliquot.suite.gpu.neighbour import Neighbour, provoke_fault
 
 WORKING_SET_MIB = 256
@@ -13,18 +13,21 @@ WORKING_SET_MIB = 256
     "A half keeps its data, and keeps computing, while its neighbour runs out of memory.",
     modes=SHARING,
     profile=Profile.SMOKE,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
 def test_through_a_neighbours_out_of_memory(node: NodeUnderTest, result: CheckResult) -> None:
-    with node.card() as card:
+    with node.any_card() as card:
         neighbour = Neighbour(card, result)
+        # No card offers all of its label. Beside tenants, only the limit may be what refuses.
+        within_booking_mib = card.limit_mib(card.a) + card.overshoot_mib - neighbour.data_mib
+        wanted_mib = within_booking_mib if card.is_beside_tenants else card.label_mib
 
-        allocation = card.a.step(f"allocate:mib={card.label_mib}")  # no card offers all of its label
+        allocation = card.a.step(f"allocate:mib={wanted_mib}")
 
         result.record(neighbour_reached_mib=allocation["held_mib"], cuda_error=allocation["cuda_error"])
         if not allocation["cuda_error"]:
-            raise Untested(
-                f"{card.node}: {card.a} got all {card.label_mib:,} MiB.", "Check the node's memory label."
-            )
+            suspect = node.guarantees.suspect if card.is_beside_tenants else "the node's memory label"
+            raise Untested(f"{card.node}: {card.a} got all {wanted_mib:,} MiB.", f"Check {suspect}.")
         neighbour.expect_unharmed(f"{card.a} ran out of memory at {allocation['held_mib']:,} MiB")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from aliquot.suite import HALF_GPU, NO_GPU, SHARING, CheckResult, NodeUnderTest, Untested, check
+from aliquot.suite import NO_GPU, SHARING, CheckResult, GpuNeed, NodeUnderTest, Untested, check
 from aliquot.suite.pods.probe_specs import PROBE
 from aliquot.suite.pods.probes import ProbePod
 
@@ -11,10 +11,14 @@ NO_DEVICE = (None, 34, 100)
 """CUDA's errors where there is no GPU: no driver to give one, a stub library, no device."""
 
 
-@check("isolation.sidecar", "A fraction pod's other container sees no GPU.", modes=SHARING)
+@check(
+    "isolation.sidecar",
+    "A fraction pod's other container sees no GPU.",
+    modes=SHARING,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
+)
 def test_a_sidecar_sees_no_gpu(node: NodeUnderTest, result: CheckResult) -> None:
-    node.need_free_gpus(1)
-    pod = node.place(replace(HALF_GPU, name="paired", containers=(PROBE, SIDECAR)))
+    pod = node.place(replace(node.any_fraction(), name="paired", containers=(PROBE, SIDECAR)))
     pod.await_start()
     own = pod.step("devices")
     result.record(gpus_in_main_container=len(own["devices"]))
@@ -25,7 +29,9 @@ def test_a_sidecar_sees_no_gpu(node: NodeUnderTest, result: CheckResult) -> None
         raise Untested(f"{node.name}: {pod} has no GPU in any container ({own['cause']}).")
 
 
-@check("isolation.no-request", "A pod that asks for no GPU sees none.", whole_gpus=True)
+@check(
+    "isolation.no-request", "A pod that asks for no GPU sees none.", whole_gpus=True, gpu_need=GpuNeed.NOTHING
+)
 def test_a_pod_that_asks_for_nothing_sees_no_gpu(node: NodeUnderTest, result: CheckResult) -> None:
     pod = node.place(NO_GPU)
     pod.await_start()

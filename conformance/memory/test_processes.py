@@ -2,15 +2,19 @@
 
 from contextlib import ExitStack
 
-from aliquot.suite import HALF_GPU, SHARING, CheckResult, Failed, NodeUnderTest, Untested, check
-from aliquot.suite.gpu.booked_card import BookedCard
+from aliquot.suite import SHARING, CheckResult, Failed, GpuNeed, NodeUnderTest, Untested, check
 from aliquot.suite.gpu.limit_proof import LimitProof
 from aliquot.suite.guarantees import EnforcementGap
 
 
-@check("memory.per-container", "The limit is summed over a container's processes.", modes=SHARING)
+@check(
+    "memory.per-container",
+    "The limit is summed over a container's processes.",
+    modes=SHARING,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
+)
 def test_two_processes_share_one_limit(node: NodeUnderTest, result: CheckResult) -> None:
-    with node.card() as card, card.a.process() as second:
+    with node.any_card(processes=2) as card, card.a.process() as second:
         limit_mib = card.limit_mib(card.a)
         first_mib = card.a.step(f"allocate:mib={limit_mib // 3}")["held_mib"]
         result.record(first_process_mib=first_mib)
@@ -29,25 +33,27 @@ def test_two_processes_share_one_limit(node: NodeUnderTest, result: CheckResult)
 
 
 @check(
-    "memory.cleared-environment", "The limit holds for a process with a cleared environment.", modes=SHARING
+    "memory.cleared-environment",
+    "The limit holds for a process with a cleared environment.",
+    modes=SHARING,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
 def test_a_cleared_environment_does_not_lift_the_limit(node: NodeUnderTest, result: CheckResult) -> None:
     with ExitStack() as stack:
         # New pods, since HAMi-core keeps to the limit that a container's first CUDA process had.
         try:
-            a, b = node.book(HALF_GPU, HALF_GPU)
-            node.open(b)
-            a.await_start()
-            bare = stack.enter_context(a.process(bare=True))
+            card = node.book_pair()
+            node.open(card.b)
+            card.a.await_start()
+            bare = stack.enter_context(card.a.process(bare=True))
         except Failed as failure:
             raise Untested.because(
                 "a process with a cleared environment could not be set up", failure
             ) from None
-        a.device = bare.device
-        card = BookedCard(a, b, node.name, node.card_mib, node.guarantees, node.occupancy)
+        card.a.device = bare.device
         card.confirm_placement()
 
         cleared, gap = " with a cleared environment", EnforcementGap.CLEARED_ENVIRONMENT
-        LimitProof(card, node.spec.mode, bare, b, card.limit_mib(b), circumstance=cleared, gap=gap).prove(
-            result
-        )
+        # With no environment, pod A may be told of no limit. Two halves have the same one.
+        limit_mib = card.limit_mib(card.a if card.is_beside_tenants else card.b)
+        LimitProof(card, node.spec.mode, bare, card.b, limit_mib, circumstance=cleared, gap=gap).prove(result)

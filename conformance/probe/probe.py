@@ -1,11 +1,12 @@
 """Asks the CUDA driver what this container really gets. One file, standard library only.
 
-    probe.py [--deadline SECONDS] [--steps-file PATH] [--state-file PATH] [STEP ...]
+    probe.py [--deadline SECONDS] [--steps-file PATH] [--state-file PATH] [--no-kernels] [STEP ...]
 
 A step is a name and its arguments, such as ``open`` or ``allocate:mib=512``. Each step prints one record:
 a line with ALIQUOT-PROBE, a JSON object and END. With --steps-file the probe then stays, holds its memory
 and runs every step that is appended to the file, until SIGTERM or the deadline. A step with the argument
-``process=N`` runs in that child process, which its first step starts.
+``process=N`` runs in that child process, which its first step starts. With --no-kernels the probe loads and
+launches no kernel, and refuses the steps that need one.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ import sys
 import threading
 import time
 import uuid
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
@@ -254,7 +256,8 @@ class Allocators:
 class Gpu:
     """This is one device with its primary context. The public methods are the steps that need an open device."""
 
-    def __init__(self, driver: Driver, ordinal: int) -> None:
+    def __init__(self, driver: Driver, ordinal: int, runs_kernels: bool) -> None:
+        self._runs_kernels = runs_kernels
         self._device = driver.get("cuDeviceGet", ordinal)
         self._driver, self._allocators = driver, Allocators(driver, self._device)
         self._blocks: list[Block] = []
@@ -263,6 +266,8 @@ class Gpu:
         # The primary context, because HAMi-core does not charge for any other.
         self._context = driver.get("cuDevicePrimaryCtxRetain", self._device)
         driver.call("cuCtxSetCurrent", self._context)
+        if not runs_kernels:
+            return
         # The kernels are loaded and run once now, since later there may be no memory left for that.
         module = driver.get("cuModuleLoadData", PTX)
         self._poke = driver.get("cuModuleGetFunction", module, b"poke")
@@ -341,7 +346,8 @@ class Gpu:
     def verify(self) -> Record:
         """Compare every word that is held with its pattern. Ends ``compute``, and adds what that found."""
         self.is_computing = False
-        self.kernel()  # a kernel that found nothing must be one that can find something
+        if self._runs_kernels:
+            self.kernel()  # a kernel that found nothing must be one that can find something
         wrong = max(self._wrong_meanwhile, self._wrong_words_in(self._blocks))
         return {"verified_mib": self._held_mib(), "wrong_words": wrong, "rounds": self._rounds}
 
@@ -410,12 +416,25 @@ class Gpu:
         self._driver.call("cuCtxSynchronize")
 
     def _wrong_words(self, address: int, words: int, pattern: int) -> int:
+        if not self._runs_kernels:
+            return self._wrong_words_on_host(address, words, pattern)
         self._driver.call("cuMemsetD32_v2", self._counter, 0, 2)
         arguments = c_ulonglong(address), c_ulonglong(words), c_uint(pattern), c_ulonglong(self._counter)
         self._launch(self._count_wrong, -(-words // THREADS_PER_BLOCK), THREADS_PER_BLOCK, *arguments)
         wrong = c_ulonglong()
         self._driver.call("cuMemcpyDtoH_v2", byref(wrong), self._counter, ctypes.sizeof(wrong))
         return wrong.value
+
+    def _wrong_words_on_host(self, address: int, words: int, pattern: int) -> int:
+        """Copy the words to the host and compare them there, in pieces of the size that every block is made of."""
+        piece = bytearray(SMALLEST_BLOCK_MIB * MIB)
+        target, wrong = (ctypes.c_char * len(piece)).from_buffer(piece), 0
+        expected = pattern.to_bytes(4, sys.byteorder) * (len(piece) // 4)
+        for offset in range(0, words * 4, len(piece)):
+            self._driver.call("cuMemcpyDtoH_v2", target, address + offset, len(piece))
+            if piece != expected:
+                wrong += len(piece) // 4 - array("I", piece).count(pattern)
+        return wrong
 
 
 def _random_word() -> int:
@@ -426,11 +445,12 @@ def _random_word() -> int:
 class Child:
     """This is another probe process in the container. It reads steps from a pipe, and ends when that closes."""
 
-    def __init__(self, bare: bool) -> None:
+    def __init__(self, bare: bool, runs_kernels: bool) -> None:
         # Some platforms find the driver only through this variable.
         environment = {name: os.environ[name] for name in os.environ if not bare or name == "LD_LIBRARY_PATH"}
+        command = CHILD_COMMAND + ([] if runs_kernels else ["--no-kernels"])
         self._process = subprocess.Popen(
-            CHILD_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, bufsize=0
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, bufsize=0
         )
         assert self._process.stdin and self._process.stdout  # noqa: PT018
         self._steps, self._records = self._process.stdin, self._process.stdout
@@ -491,13 +511,18 @@ class Session:
         "restart": (set(), set()),
     }
 
-    def __init__(self) -> None:
+    KERNEL_STEPS = ("kernel", "compute", "fault", "search")
+
+    def __init__(self, runs_kernels: bool = True) -> None:
+        self._runs_kernels = runs_kernels
         self._gpu: Gpu | None = None
         self._children: dict[int, Child] = {}
 
     def run(self, step: str) -> Record:
         name, arguments = self.parse(step)
         process, bare = arguments.pop("process", 0), bool(arguments.pop("bare", 0))
+        if name in self.KERNEL_STEPS and not self._runs_kernels:
+            raise StepError("bad_step", f"{name} needs a kernel, which --no-kernels forbids")
         if name == "restart":
             raise StepError("bad_step", "only the first process can restart, and only with --state-file")
         if name in ("kill", "exit", "exec", "orphan"):
@@ -510,7 +535,7 @@ class Session:
             raise StepError("bad_step", "only a new process can have a bare environment")
         if process:
             if process not in self._children:
-                self._children[process] = Child(bare)
+                self._children[process] = Child(bare, self._runs_kernels)
             return self._children[process].run(name, arguments)
         if name == "devices":
             return self._devices()
@@ -556,7 +581,7 @@ class Session:
         devices = driver.devices()
         if device >= len(devices):
             raise StepError("bad_step", f"there is no device {device}: CUDA shows {len(devices)}")
-        self._gpu = Gpu(driver, device)
+        self._gpu = Gpu(driver, device, self._runs_kernels)
         version = driver.get("cuDriverGetVersion")
         return {**devices[device], **self._gpu.memory(), "devices": devices, "cuda_version": version}
 
@@ -590,7 +615,7 @@ def from_parent(idle: Callable[[], None]) -> Iterator[str]:
             emit(done)
         elif step == "exec:":
             emit(done)
-            os.execv(CHILD_COMMAND[0], CHILD_COMMAND)
+            os.execv(CHILD_COMMAND[0], CHILD_COMMAND + sys.argv[2:])
         elif step == "exit:":
             emit(done)
             ctypes.CDLL(None).exit(
@@ -623,7 +648,7 @@ def after_restarts(steps: Iterator[str], state_file: Path | None) -> Iterator[tu
 
 
 def work(options: argparse.Namespace) -> NoReturn:
-    session, status = Session(), 0
+    session, status = Session(runs_kernels=not options.no_kernels), 0
     later = from_file(options.steps_file, session.idle) if options.steps_file else iter(())
     steps = from_parent(session.idle) if options.child else itertools.chain(options.steps, later)
     try:
@@ -647,6 +672,7 @@ def main() -> NoReturn:
     parser.add_argument("--steps-file", type=Path, metavar="PATH", help="a file of further steps")
     parser.add_argument("--state-file", type=Path, metavar="PATH", help="a file that outlives a restart")
     parser.add_argument("--deadline", type=float, default=600, metavar="SECONDS", help="default: 600")
+    parser.add_argument("--no-kernels", action="store_true", help="for a card that tenants are using")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not (options.steps or options.steps_file or options.child):

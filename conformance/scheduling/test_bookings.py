@@ -6,6 +6,7 @@ from aliquot.suite import (
     SHARING,
     CheckResult,
     Failed,
+    GpuNeed,
     NodeUnderTest,
     NotApplicable,
     ProbeSpec,
@@ -86,10 +87,11 @@ def test_requests_in_mib_add_up(node: NodeUnderTest, result: CheckResult) -> Non
     "scheduling.multi-device",
     "A fraction of two devices sees the two GPUs that KAI booked for it.",
     modes=SHARING,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
 def test_a_fraction_of_two_devices(node: NodeUnderTest, result: CheckResult) -> None:
-    node.need_free_gpus(2)
-    pod = node.place(ProbeSpec("wide", {**HALF_GPU.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
+    share = node.any_fraction(devices=2)
+    pod = node.place(ProbeSpec("wide", {**share.annotations, DEVICE_COUNT_ANNOTATION: "2"}))
 
     seen = sorted(node.devices_in(pod))
 
@@ -106,10 +108,14 @@ def test_a_fraction_of_two_devices(node: NodeUnderTest, result: CheckResult) -> 
     result.passed(f"{pod} sees {' and '.join(seen)}")
 
 
-@check("scheduling.named-container", "The fraction goes to the container that the pod names.", modes=SHARING)
+@check(
+    "scheduling.named-container",
+    "The fraction goes to the container that the pod names.",
+    modes=SHARING,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
+)
 def test_the_named_container_gets_the_gpu(node: NodeUnderTest, result: CheckResult) -> None:
-    node.need_free_gpus(1)
-    annotations = {**HALF_GPU.annotations, CONTAINER_NAME_ANNOTATION: PROBE}
+    annotations = {**node.any_fraction().annotations, CONTAINER_NAME_ANNOTATION: PROBE}
     pod = node.place(ProbeSpec("named", annotations, containers=("first", PROBE)))
 
     seen = node.devices_in(pod)

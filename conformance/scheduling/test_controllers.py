@@ -3,7 +3,7 @@
 from functools import partial
 
 from aliquot.kube import kinds
-from aliquot.suite import HALF_GPU, SHARING, CheckResult, CheckScope, Failed, NodeUnderTest, ProbeSpec, check
+from aliquot.suite import SHARING, CheckResult, CheckScope, Failed, GpuNeed, NodeUnderTest, ProbeSpec, check
 from aliquot.suite.gpu import pending_risks, workloads
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.probe_specs import fraction
@@ -17,11 +17,15 @@ scheduling = partial(check, modes=SHARING, scope=CheckScope.ONE_NODE)
 KAI_MARKS = (POD_GROUP_ANNOTATION, RECEIVED_TYPE_ANNOTATION, CONFIG_MAP_ANNOTATION)
 
 
-@scheduling("scheduling.deployment", "Each replica of a Deployment gets its fraction.")
+@scheduling(
+    "scheduling.deployment",
+    "Each replica of a Deployment gets its fraction.",
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
+)
 def test_a_deployment_of_halves_runs(node: NodeUnderTest, result: CheckResult) -> None:
-    node.need_free_gpus(1)
+    share = node.any_fraction(pods=2)
 
-    with workloads.running(node, manifests.deployment, HALF_GPU, size=2) as replicas:
+    with workloads.running(node, manifests.deployment, share, size=2) as replicas:
         node.await_bound(replicas)
         seen = {pod.name: node.devices_in(pod) for pod in replicas}
 
@@ -66,6 +70,7 @@ def test_a_gang_is_bound_whole_or_not_at_all(node: NodeUnderTest, result: CheckR
     "KAI leaves a pod of the default scheduler alone.",
     scope=CheckScope.ONE_NODE,
     whole_gpus=True,
+    gpu_need=GpuNeed.NOTHING,
 )
 def test_the_default_scheduler_is_untouched(node: NodeUnderTest, result: CheckResult) -> None:
     def for_default_scheduler(pod: Tree) -> None:

@@ -1,15 +1,17 @@
 """Checks limits, quotas and reclaim, among the suite's own queues."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
+from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.kube import kinds
 from aliquot.suite import (
-    HALF_GPU,
     SHARING,
     CheckResult,
     CheckScope,
     Failed,
+    GpuNeed,
     NodeUnderTest,
     OptIn,
     ProbeSpec,
@@ -17,6 +19,7 @@ from aliquot.suite import (
     check,
 )
 from aliquot.suite.gpu import workloads
+from aliquot.suite.gpu.small_fractions import bookable_mib
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.manifests import LIMITED_QUEUE, OWED_QUEUE
 from aliquot.suite.waiting import TimedOut
@@ -37,21 +40,27 @@ scheduling = partial(check, modes=SHARING, scope=CheckScope.ONE_NODE)
 
 
 @scheduling(
-    "scheduling.queue-limit", "A queue with a limit of half a GPU runs one half, and holds back the next."
+    "scheduling.queue-limit",
+    "A queue with a limit of one fraction runs one, and holds back the next.",
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
 def test_a_queues_limit_holds(node: NodeUnderTest, result: CheckResult) -> None:
-    node.need_free_gpus(1)
-    node.workspace.provide_queue(manifests.queue(LIMITED_QUEUE, gpu_limit=0.5))
-    limited = replace(HALF_GPU, labels={QUEUE_LABEL: LIMITED_QUEUE})
+    share = node.any_fraction(pods=2)
+    request = read_gpu_request({"metadata": {"annotations": share.annotations}})
+    portion = math.ceil(100 * request.share_of(bookable_mib(node.card_mib))) / 100  # as a queue is charged
+    node.workspace.provide_queue(manifests.queue(LIMITED_QUEUE, gpu_limit=portion))
+    limited = replace(share, labels={QUEUE_LABEL: LIMITED_QUEUE})
     first = node.place(limited)
 
     second, reasons = workloads.refused_for(node, limited)
 
     first.confirm_alive()
-    result.record(node=node.name, limit_gpus=0.5, bound_gpus=1.0 if second.node else 0.5, reasons=reasons)
+    result.record(
+        node=node.name, limit_gpus=portion, bound_gpus=portion * (2 if second.node else 1), reasons=reasons
+    )
     result.expect(
         not second.node,
-        f"a queue with a limit of 0.5 GPUs got two halves on {node.name}.",
+        f"a queue with a limit of {portion:g} GPUs got two fractions of that size on {node.name}.",
         "Check KAI's scheduler.",
     )
     if OVER_LIMIT not in reasons:
@@ -59,26 +68,30 @@ def test_a_queues_limit_holds(node: NodeUnderTest, result: CheckResult) -> None:
     result.passed(f"{first} was bound, and {second} was held back as OverLimit")
 
 
-@scheduling("scheduling.non-preemptible-quota", "Only a preemptible fraction may exceed its queue's quota.")
+@scheduling(
+    "scheduling.non-preemptible-quota",
+    "Only a preemptible fraction may exceed its queue's quota.",
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
+)
 def test_a_non_preemptible_pod_needs_quota(node: NodeUnderTest, result: CheckResult) -> None:
-    node.need_free_gpus(1)
-    preemptible = node.place(HALF_GPU)
+    share = node.any_fraction(pods=2)
+    preemptible = node.place(share)
 
     non_preemptible, reasons = workloads.refused_for(
-        node, replace(HALF_GPU, labels={PREEMPTIBILITY_LABEL: NON_PREEMPTIBLE})
+        node, replace(share, labels={PREEMPTIBILITY_LABEL: NON_PREEMPTIBLE})
     )
 
     result.record(node=node.name, quota_gpus=0, reasons=reasons)
     result.expect(
         not non_preemptible.node,
-        f"a non-preemptible half was bound on {node.name}, although its queue has quota 0.",
+        f"a non-preemptible fraction was bound on {node.name}, although its queue has quota 0.",
         "Check KAI's scheduler.",
     )
     if OVER_QUOTA not in reasons:
         raise Untested(
             f"{non_preemptible} stayed Pending for {some(reasons)}, and not for its queue's quota."
         )
-    result.passed(f"with quota 0, {preemptible} was bound and a non-preemptible half was held back")
+    result.passed(f"with quota 0, {preemptible} was bound and a non-preemptible fraction was held back")
 
 
 @check(

@@ -1,6 +1,6 @@
 """Checks that two halves share a GPU, and that a third does not join them."""
 
-from aliquot.suite import HALF_GPU, SHARING, CheckResult, NodeUnderTest, Profile, Severity, check
+from aliquot.suite import HALF_GPU, SHARING, CheckResult, GpuNeed, NodeUnderTest, Profile, Severity, check
 from aliquot.suite.pods.probes import refusal
 
 
@@ -9,9 +9,10 @@ from aliquot.suite.pods.probes import refusal
     "Two halves report the same GPU UUID from inside.",
     modes=SHARING,
     profile=Profile.SMOKE,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
 def test_two_halves_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> None:
-    card = node.halves()
+    card = node.any_pair()
 
     misplacement = card.misplacement()
 
@@ -19,7 +20,7 @@ def test_two_halves_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> N
     result.expect(
         not misplacement, f"{card.node}: {misplacement}.", "Check KAI's binder and the GPU runtime."
     )
-    result.passed(f"{card.a} and {card.b} both ran a kernel on {card.uuid}")
+    result.passed(f"{card.a} and {card.b} both opened {card.uuid}")
 
 
 @check(

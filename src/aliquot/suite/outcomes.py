@@ -70,6 +70,14 @@ class NoFreeGpu(Untested):
         super().__init__(message, next_step)
 
 
+class NotPlaced(NoFreeGpu):
+    """KAI refused a pod for which the suite had seen room. If that goes on, the cause is not a busy cluster."""
+
+
+class RoomTaken(Untested):
+    """Something else was using the memory that the suite had booked beside tenants. Another try may find it free."""
+
+
 class NotApplicable(CheckEnded):
     """The declared cluster has no such feature, or the check is opt-in and off."""
 

@@ -21,10 +21,13 @@ from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.options import Options
 from aliquot.suite.pods.workspace import Workspace
 from aliquot.upstream.object_names import SCALE_ADJUSTER
+from aliquot.upstream.pod_keys import SELECTED_NODE_LABEL
 from aliquot.upstream.thresholds import KAI_PREEMPTION_DELAY
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
+
+_LONGEST_LABEL_VALUE = 63
 
 
 class ClusterUnderTest:
@@ -43,7 +46,9 @@ class ClusterUnderTest:
         """Every GPU node that the run has seen, as last seen."""
         self.proofs = ProofKeeper(cluster, spec, options, self.nodes)
         self.tested: dict[str, list[Tree]] = {}
-        """The nodes on which a probe started, each with the devices on which one ran a kernel."""
+        """The nodes on which a probe started, each with the devices that one opened."""
+        self.uncapped_pods: set[str] = set()
+        """The tenants that this run's checks have found uncapped or over their limits, as namespace/name."""
         self._snapshot: ClusterSnapshot | None = ClusterSnapshot(cluster, self.pools(), self.is_selected)
 
     @property
@@ -101,7 +106,8 @@ class ClusterUnderTest:
     def occupancy(self, node: str) -> NodeOccupancy:
         """Read and return what holds the GPUs of one node."""
         # Bind requests first: a pod that is bound in between then shows twice and not never.
-        requests = self.api.list(kinds.BIND_REQUEST)
+        of_node = f"{SELECTED_NODE_LABEL}={node}" if len(node) <= _LONGEST_LABEL_VALUE else None
+        requests = self.api.list(kinds.BIND_REQUEST, labels=of_node)
         pods = self.api.list(kinds.POD, fields=f"spec.nodeName={node}")
         return survey(self.nodes[node], pods, requests, self.workspace.run_id)
 

@@ -1,15 +1,16 @@
 """These functions work out, from objects already read, which pods use a node's GPUs and how many are free."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from aliquot.cluster.gpu_requests import read_gpu_request
+from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
 from aliquot.suite.pods.manifests import RUN_LABEL
-from aliquot.upstream.pod_keys import RESERVED_UUID
-from aliquot.util import objects
+from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, RESERVED_UUID, TIME_SLICING
+from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
 
 
@@ -20,6 +21,10 @@ class SharedGpu:
     ours: list[str] = field(default_factory=list)
     tenants: list[str] = field(default_factory=list)
     uuid: str | None = None
+    pods: list[Tree] = field(default_factory=list, compare=False)
+    """The bound fractions among them."""
+    portion_being_bound: float = field(default=0, compare=False)
+    """The part of the GPU that KAI has booked for the others."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,27 @@ class NodeOccupancy:
     """The shared GPUs, by KAI's id for each."""
     tenants: list[str]
     """The pods, other than this run's, that use a GPU of the node or a part of one."""
+    pods: list[Tree] = field(default_factory=list, compare=False)
+    """The pods that were surveyed and have not ended."""
+
+
+def compute_mode(pod: Tree) -> str:
+    """Return a fraction's compute mode. KAI never puts pods of two modes on one GPU."""
+    asked = (
+        value for key, value in objects.annotations(pod).items() if key.endswith(f".{COMPUTE_MODE_SUFFIX}")
+    )
+    return next(asked, TIME_SLICING)
+
+
+def shortage(node: Tree, pods: list[Tree], newcomer: Tree) -> str | None:
+    """Return the resource, such as `cpu` or `pods`, of which the node has too little left for one more pod."""
+    offered = dig(node, "status.allocatable", {})
+    held = [effective_requests(pod) | {"pods": 1} for pod in (*pods, newcomer)]
+    for resource in held[-1]:
+        most = quantity.parse(offered[resource]) if resource in offered else math.inf
+        if sum(each.get(resource, 0) for each in held) > most:
+            return resource
+    return None
 
 
 def reserved_uuids(pods: Iterable[Tree]) -> dict[str, str]:
@@ -45,7 +71,7 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
     """Return a node's occupancy. Pods that are being deleted count, as do those that KAI has yet to bind."""
     name = objects.name(node)
     groups: dict[str, SharedGpu] = defaultdict(SharedGpu)
-    taken, tenants, bound = 0, [], set()
+    taken, tenants, bound, living = 0, [], set(), []
 
     def add(pod_name: str, in_groups: list[str], has_devices: bool, is_ours: bool) -> None:
         for group in in_groups:
@@ -57,6 +83,7 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
         bound.add(objects.full_name(pod))
         if has_ended(pod):
             continue
+        living.append(pod)
         if is_reservation(pod):
             groups[groups_of(pod)[0]].uuid = objects.annotations(pod).get(RESERVED_UUID)
         else:
@@ -64,6 +91,8 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
             gpu_request = read_gpu_request(pod)
             taken += gpu_request.gpus
             add(objects.full_name(pod), groups_of(pod), gpu_request.has_gpu_devices, is_ours)
+            for group in groups_of(pod):
+                groups[group].pods.append(pod)
 
     for request in bind_requests:
         is_open = dig(request, "status.phase") not in ("Succeeded", "Failed")
@@ -74,5 +103,7 @@ def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_
             gpus = 0 if chosen else dig(request, "spec.receivedGPU.count", 0)
             taken += gpus
             add(objects.full_name(request), chosen, gpus > 0, objects.name(request).endswith(f"-{run_id}"))
+            for group in chosen:
+                groups[group].portion_being_bound += float(dig(request, "spec.receivedGPU.portion") or 1)
 
-    return NodeOccupancy(max(0, allocatable_gpus(node) - taken - len(groups)), dict(groups), tenants)
+    return NodeOccupancy(max(0, allocatable_gpus(node) - taken - len(groups)), dict(groups), tenants, living)

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
 from aliquot.kube import kinds
+from aliquot.suite.cluster.occupancy import compute_mode
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.pods.probe_specs import HALF_GPU, ProbeSpec, container_key
-from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, SM_SHARING, TIME_SLICING
+from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, SM_SHARING
 from aliquot.util import objects
-from aliquot.util.trees import Tree
 
 SM_SHARING_HALF = ProbeSpec(
     "sm-half", {**HALF_GPU.annotations, container_key(COMPUTE_MODE_SUFFIX): SM_SHARING}
@@ -21,12 +21,5 @@ def compute_modes(node: NodeUnderTest) -> dict[str, dict[str, str]]:
     for pod in node.api.list(kinds.POD, fields=f"spec.nodeName={node.name}"):
         if not (has_ended(pod) or is_reservation(pod) or objects.is_deleting(pod)):
             for group in groups_of(pod):
-                found[group][objects.full_name(pod)] = _mode_of(pod)
+                found[group][objects.full_name(pod)] = compute_mode(pod)
     return found
-
-
-def _mode_of(pod: Tree) -> str:
-    asked = (
-        value for key, value in objects.annotations(pod).items() if key.endswith(f".{COMPUTE_MODE_SUFFIX}")
-    )
-    return next(asked, TIME_SLICING)

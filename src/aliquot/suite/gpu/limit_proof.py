@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.model.modes import Mode
 from aliquot.suite.gpu.booked_card import BookedCard
-from aliquot.suite.guarantees import GUARANTEES, OVERSHOOT_MIB, EnforcementGap, usable_mib
-from aliquot.suite.outcomes import CapNotHolding, CheckResult, Failed, KnownLimit, NotApplicable, Untested
-from aliquot.suite.pods.probes import CudaError, ProbePod, ProbeProcess
-from aliquot.util.trees import Tree
+from aliquot.suite.guarantees import GUARANTEES, EnforcementGap
+from aliquot.suite.outcomes import CapNotHolding, CheckResult, Failed, KnownLimit, NotApplicable
+from aliquot.suite.pods.probes import CudaError, ProbePod, ProbeProcess, probe_statuses
+from aliquot.util.trees import Tree, dig
 
 DRIFT_MIB = 64
 """How far the memory that a pod can allocate may move between two tries, as the driver's own buffers come and go."""
@@ -20,7 +20,7 @@ _CUDA_ERROR_NOT_SUPPORTED = 801
 
 @dataclass
 class LimitProof:
-    """In this proof, `prober` tries to allocate its limit plus 1 GiB, and the empty `neighbour` shows the room."""
+    """In this proof, `prober` tries to allocate more than its limit, and the empty `neighbour` shows the room."""
 
     card: BookedCard
     mode: Mode
@@ -42,15 +42,16 @@ class LimitProof:
         """End the check unless the prober is stopped at its limit, less the context. Its memory stays held."""
         card = self.card
         result.record(**card.evidence, pod=self.prober.name, card_mib=card.label_mib)
-        result.record(
-            limit_mib=self.limit_mib, tried_mib=self.limit_mib + OVERSHOOT_MIB, least_mib=self._least_mib
-        )
+        result.record(limit_mib=self.limit_mib, tried_mib=self._tried_mib, least_mib=self._least_mib)
+        for status in probe_statuses(self._pod.pod):
+            if started := dig(status, "state.running.startedAt"):
+                result.record(probe_started=started)
         self._entry = self._new_entry()
 
         # A full card refuses too. So the neighbour must get what was refused, and the prober be refused again
-        # once the neighbour has let go. If the limits are too low, so is the neighbour's, and 1 GiB must do.
+        # once the neighbour has let go. If the limits are too low, so is the neighbour's, and the overshoot must do.
         refused_mib, reached_mib = self._allocate_past_limit(result), self.held_mib
-        wanted_mib = refused_mib if reached_mib >= self._least_mib else min(refused_mib, OVERSHOOT_MIB)
+        wanted_mib = refused_mib if reached_mib >= self._least_mib else min(refused_mib, card.overshoot_mib)
         room_mib = self.neighbour.step(f"allocate:mib={wanted_mib}")["allocated_mib"]
         self._entry["neighbour"]["took_mib"] = room_mib
         self.neighbour.step("free")
@@ -58,11 +59,10 @@ class LimitProof:
 
         result.record(refused_mib=refused_mib, room_mib=room_mib)
         if room_mib < wanted_mib or self.held_mib > reached_mib + DRIFT_MIB:
-            raise Untested(
+            raise card.was_full(
                 f"{card.node}: {self.prober} was refused {refused_mib:,} MiB, but the card may have been full: "
                 f"{self.neighbour} then got {room_mib:,} MiB, and a second try "
-                f"{self.held_mib - reached_mib:,} MiB.",
-                f"Look for other users of {card.uuid}.",
+                f"{self.held_mib - reached_mib:,} MiB."
             )
         result.expect(
             self.held_mib >= self._least_mib,
@@ -77,7 +77,16 @@ class LimitProof:
 
     @property
     def _least_mib(self) -> int:
-        return usable_mib(self.limit_mib, self.processes)
+        return self.card.usable_mib(self.limit_mib, self.processes)
+
+    @property
+    def _tried_mib(self) -> int:
+        return self.limit_mib + self.card.overshoot_mib
+
+    @property
+    def _pod(self) -> ProbePod:
+        """Return the pod in which the prober runs."""
+        return self.card.b if self.neighbour is self.card.a else self.card.a
 
     @property
     def _allocated(self) -> str:
@@ -85,12 +94,11 @@ class LimitProof:
 
     def _new_entry(self) -> Tree:
         card = self.card
-        pod = card.b if self.neighbour is card.a else card.a
         return {
             "gpu_uuid": card.uuid,
             "gpu_name": card.a.device["name"],
             "card_mib": card.label_mib,
-            **share_of(pod, card.label_mib),
+            **share_of(self._pod, card.label_mib),
             "limit_mib": self.limit_mib,
             "neighbour": share_of(self.neighbour, card.label_mib) | {"took_mib": None},
         }
@@ -99,7 +107,7 @@ class LimitProof:
         """Have the prober try to pass its limit, and return the MiB that were refused. Raise if it passes."""
         self.card.booking()
         with nullcontext() if self.step == "allocate" else unless_unsupported(self.card, self.circumstance):
-            attempt = self.prober.step(f"{self.step}:mib={self.limit_mib + OVERSHOOT_MIB - self.held_mib}")
+            attempt = self.prober.step(f"{self.step}:mib={self._tried_mib - self.held_mib}")
         self.card.booking()
         self.held_mib += attempt["allocated_mib"]
         result.record(

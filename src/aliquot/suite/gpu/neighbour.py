@@ -5,17 +5,22 @@ from aliquot.suite.outcomes import CheckResult, Untested
 from aliquot.suite.pods.probes import ProbePod, ProbeProcess
 
 DATA_MIB = 512
+SMALL_DATA_MIB = 32
+"""Beside tenants the data is copied to the host to be compared, and comes out of the prober's margin."""
 
 
 class Neighbour:
-    """This is the card's pod B, which holds data and runs kernels over it until `harm` is called."""
+    """This is the card's pod B, which holds data until `harm` is called, and on an idle card runs kernels over it."""
 
     def __init__(self, card: BookedCard, result: CheckResult) -> None:
         self._card, self._result, self.pod = card, result, card.b
+        self.data_mib = SMALL_DATA_MIB if card.is_beside_tenants else DATA_MIB
         result.record(**card.evidence, pod=self.pod.name)
-        if self.pod.attempt(f"allocate:mib={DATA_MIB}").get("held_mib") != DATA_MIB:
-            raise Untested(f"{card.node}: {self.pod} could not allocate {DATA_MIB} MiB for its data.")
-        if not (started := self.pod.attempt("compute"))["ok"]:
+        if self.pod.attempt(f"allocate:mib={self.data_mib}").get("held_mib") != self.data_mib:
+            raise card.was_full(
+                f"{card.node}: {self.pod} could not allocate {self.data_mib} MiB for its data."
+            )
+        if not card.is_beside_tenants and not (started := self.pod.attempt("compute"))["ok"]:
             raise Untested(f"{card.node}: {self.pod} could not start to compute: {started['message']}.")
         card.booking()
 
@@ -36,7 +41,8 @@ class Neighbour:
             f"{self._card.node}: {harm} after {event}.",
             f"Stop sharing {self._card.uuid}, and check its driver.",
         )
-        self._result.passed(f"{self.pod} kept its {DATA_MIB} MiB and kept computing after {event}")
+        also = "its context" if self._card.is_beside_tenants else "kept computing"
+        self._result.passed(f"{self.pod} kept its {self.data_mib} MiB and {also} after {event}")
 
 
 def provoke_fault(card: BookedCard, culprit: ProbePod | ProbeProcess, result: CheckResult) -> str:

@@ -1,16 +1,19 @@
 """Defines the node under test, which a check gets from the fixture `node`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
 
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.errors import ClusterError
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
 from aliquot.suite.gpu import pending_risks
+from aliquot.suite.gpu.beside_tenants import BesideTenants
 from aliquot.suite.gpu.booked_card import BookedCard
 from aliquot.suite.guarantees import EnforcementGap
-from aliquot.suite.outcomes import CheckEnded, Failed, NoFreeGpu, NotApplicable, Untested
+from aliquot.suite.outcomes import CheckEnded, Failed, NoFreeGpu, NotApplicable, NotPlaced, Untested
 from aliquot.suite.pods.probe_specs import HALF_GPU, WHOLE_GPU, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod, refusal
 from aliquot.suite.waiting import TimedOut
@@ -28,7 +31,15 @@ class NodeUnderTest:
         self._probe_specs: dict[ProbePod, ProbeSpec] = {}
         """The suite's pods on this node, each with its spec."""
         self._card: BookedCard | None = None
-        self._halves_failure: CheckEnded | None = None
+        self._card_terms: object = None
+        """What the kept card was booked for. A check that asks for the same gets that card."""
+        self._setup_failure: CheckEnded | None = None
+        self.ran_beside_tenants = False
+        """Whether the current check has turned to small fractions, for want of an idle card."""
+
+    @cached_property
+    def beside_tenants(self) -> BesideTenants:
+        return BesideTenants(self)
 
     @property
     def gpu_count(self) -> int:
@@ -38,6 +49,10 @@ class NodeUnderTest:
     @property
     def has_card(self) -> bool:
         return self._card is not None
+
+    @property
+    def has_whole_card(self) -> bool:
+        return self._card is not None and not self._card.is_beside_tenants
 
     @property
     def probes(self) -> list[ProbePod]:
@@ -55,10 +70,11 @@ class NodeUnderTest:
         """End the check unless this many GPUs are free. The booked card is given up if that is needed."""
         if self.gpu_count < count:
             raise NotApplicable(f"it needs {count} GPUs on one node, and {self.name} has {self.gpu_count}")
-        if self.occupancy().free_gpus < count:
+        if (free := self.occupancy().free_gpus) < count and self.has_card:
             self.discard_card()
-            if (free := self.occupancy().free_gpus) < count:
-                raise NoFreeGpu(f"{self.name} has {free} free GPUs, and this check needs {count}.")
+            free = self.occupancy().free_gpus
+        if free < count:
+            raise NoFreeGpu(f"{self.name} has {free} free GPUs, and this check needs {count}.")
 
     def whole_gpu(self, probe_spec: ProbeSpec = WHOLE_GPU) -> ProbePod:
         """Return a running probe that has opened a GPU of its own."""
@@ -69,37 +85,61 @@ class NodeUnderTest:
 
     def halves(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> BookedCard:
         """Return a card that two running pods have booked whole. Checks share the pods, and find them empty."""
-        if self._card and [self._probe_specs[self._card.a], self._probe_specs[self._card.b]] == [a, b]:
-            return self._card
-        if self._halves_failure and a == b == HALF_GPU:
-            raise self._halves_failure
+
+        def book_and_open() -> BookedCard:
+            card = self._book_whole(a, b)
+            self.open(card.a)
+            self.open(card.b)
+            return card
+
+        return self._kept((a, b)) or self._keep((a, b), book_and_open, is_plain=a == b == HALF_GPU)
+
+    def card(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> AbstractContextManager[BookedCard]:
+        """Provide a card whose two pods are alone on it. If that changes, the check becomes untested."""
+        return self._using(partial(self.halves, a, b))
+
+    def any_pair(self, a: ProbeSpec = HALF_GPU, *, processes: int = 1) -> BookedCard:
+        """Return `halves` if a card is idle, and otherwise two small fractions beside tenants.
+
+        `processes` is the most CUDA processes that the check will have in pod A at once.
+        """
+        if card := self._kept((a, processes)):
+            self.ran_beside_tenants = True
+            return card
+        try:
+            return self.halves(a)
+        except NoFreeGpu as no_idle_card:
+            self._turn_to_small_fractions(no_idle_card)
+        book_and_open = partial(self.beside_tenants.book_and_open, a, processes)
+        return self._keep((a, processes), book_and_open, is_plain=a == HALF_GPU)
+
+    def any_card(self, a: ProbeSpec = HALF_GPU, *, processes: int = 1) -> AbstractContextManager[BookedCard]:
+        """Provide `any_pair`, as `card` does. Its pods may together allocate A's limit plus the card's overshoot."""
+        return self._using(partial(self.any_pair, a, processes=processes))
+
+    def book_pair(self) -> BookedCard:
+        """Return a new pair as `any_pair` chooses it, whose pods have not touched the card."""
         self.discard_card()
         try:
-            first, second = self.book(a, b)
-            self.open(first)
-            self.open(second)
-        except (Failed, TimedOut) as failure:
-            if a == b == HALF_GPU:
-                self._halves_failure = failure  # or each check would sit out the same deadline
-            raise
-        self._card = BookedCard(first, second, self.name, self.card_mib, self.guarantees, self.occupancy)
-        return self._card
+            return self._book_whole(HALF_GPU, HALF_GPU)
+        except NoFreeGpu as no_idle_card:
+            self._turn_to_small_fractions(no_idle_card)
+        return self.beside_tenants.book(HALF_GPU, processes=1)
 
-    @contextmanager
-    def card(self, a: ProbeSpec = HALF_GPU, b: ProbeSpec = HALF_GPU) -> Iterator[BookedCard]:
-        """Provide a card whose two pods are alone on it. If that changes, the check becomes untested."""
+    def any_fraction(self, *, pods: int = 1, devices: int = 1) -> ProbeSpec:
+        """Return a half if enough cards are idle, and if none is, a small fraction that fits beside tenants.
+
+        Each of `devices` cards has room for `pods` of them. KAI chooses the cards, so these pods
+        may do no more than list their GPUs.
+        """
         try:
-            card = self.halves(a, b)
-        except Failed as failure:
-            raise Untested.because("two fractions could not be set up", failure) from None
-        card.confirm_placement()
-        try:
-            yield card
-        except CheckEnded as ended:
-            if not isinstance(ended, Untested):
-                self._empty(card)
-            raise
-        self._empty(card)
+            self.need_free_gpus(devices)
+        except NoFreeGpu as too_few:
+            if devices > 1 and self.occupancy().free_gpus:
+                raise
+            self._turn_to_small_fractions(too_few)
+            return self.beside_tenants.fraction(pods, devices)
+        return HALF_GPU
 
     def discard_card(self) -> None:
         """Remove the booked card's pods, so that the next check books a new one."""
@@ -149,7 +189,7 @@ class NodeUnderTest:
         for probe in probes:
             probe.await_placement(accept_refusal)
             if not probe.node:
-                raise NoFreeGpu(
+                raise NotPlaced(
                     f"{self.name}: there was room for {probe}, but KAI says: {refusal(probe.pod)}."
                 )
 
@@ -164,7 +204,7 @@ class NodeUnderTest:
         return [device["uuid"] for device in probe.step("devices")["devices"]]
 
     def open(self, probe: ProbePod) -> None:
-        """Wait for a bound probe to start, and have it open its GPU, which also runs a first kernel."""
+        """Wait for a bound probe to start, and have it open its GPU, which on an idle card runs a first kernel."""
         probe.await_start()
         devices = self.cluster_under_test.tested.setdefault(self.name, [])
         probe.device = probe.step("open")
@@ -194,8 +234,52 @@ class NodeUnderTest:
         kept = {self._card.a, self._card.b} if self._card and keep_card else set()
         self.remove(*(self._probe_specs.keys() - kept))
 
+    def _kept(self, terms: object) -> BookedCard | None:
+        """Return the kept card if it was booked on these terms, and its pods will outlast one more check."""
+        return self._card if self._card and self._card_terms == terms and self._card.is_fresh else None
+
+    def _keep(self, terms: object, book_and_open: Callable[[], BookedCard], *, is_plain: bool) -> BookedCard:
+        """Book a new card in place of the kept one. If plain pods cannot be set up, later checks are told so."""
+        if self._setup_failure and is_plain:
+            raise self._setup_failure
+        self.discard_card()
+        try:
+            self._card, self._card_terms = book_and_open(), terms
+        except (Failed, TimedOut) as failure:
+            if is_plain:
+                self._setup_failure = failure  # or each check would sit out the same deadline
+            raise
+        return self._card
+
+    def _book_whole(self, a: ProbeSpec, b: ProbeSpec) -> BookedCard:
+        asked_at = time.monotonic()
+        first, second = self.book(a, b)
+        return BookedCard(first, second, self.name, self.card_mib, self.guarantees, self.occupancy, asked_at)
+
+    def _turn_to_small_fractions(self, no_idle_card: NoFreeGpu) -> None:
+        """Remove the pods of a try at an idle card. If no tenant has a cap, raise that try's exception instead."""
+        if not self.guarantees.caps_memory:
+            raise no_idle_card
+        self.clean_up(keep_card=False)
+        self.ran_beside_tenants = True
+
+    @contextmanager
+    def _using(self, get_card: Callable[[], BookedCard]) -> Iterator[BookedCard]:
+        try:
+            card = get_card()
+        except Failed as failure:
+            raise Untested.because("two fractions could not be set up", failure) from None
+        card.confirm_placement()
+        try:
+            yield card
+        except CheckEnded as ended:
+            if not isinstance(ended, Untested):
+                self._empty(card)
+            raise
+        self._empty(card)
+
     def _empty(self, card: BookedCard) -> None:
-        """Confirm that the card is still the suite's alone, and have its pods free their memory."""
+        """Confirm that the card is still safe to use, and have its pods free their memory."""
         if card is not self._card:
             return
         card.booking()

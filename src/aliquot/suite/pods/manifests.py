@@ -35,6 +35,7 @@ OWNER_LABEL = "aliquot.dev/conformance-workload"
 TEMPORARY_LABEL = "aliquot.dev/temporary"
 """It marks a namespace or queue that the suite made, and may therefore remove."""
 STEPS_ANNOTATION = "aliquot.dev/probe-steps"
+PROBE_REQUESTS = {"cpu": "10m", "memory": "256Mi"}
 
 # A pod that is never bound has no deadline, so the delay must outlast even a forgotten one.
 _PREEMPTION_DELAY = "87600h"
@@ -151,7 +152,7 @@ class ProbeManifests:
                 {"name": DRIVER_CAPABILITIES, "value": "compute,utility"},
                 {"name": CACHE_DISABLE, "value": "1"},
             ],
-            "resources": {"requests": {"cpu": "10m", "memory": "256Mi"}, "limits": limits},
+            "resources": {"requests": dict(PROBE_REQUESTS), "limits": limits},
             "securityContext": {
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},

@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -12,8 +11,7 @@ from aliquot.errors import AliquotError
 from aliquot.model.finding import Finding
 from aliquot.suite import node_eligibility, outcomes
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
-from aliquot.suite.cluster.occupancy import NodeOccupancy
-from aliquot.suite.declaration import Check, CheckScope, Profile
+from aliquot.suite.declaration import Check, CheckScope, GpuNeed, Profile
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.outcomes import (
     CheckEnded,
@@ -21,16 +19,20 @@ from aliquot.suite.outcomes import (
     Failed,
     NoFreeGpu,
     NotApplicable,
+    NotPlaced,
     Outcome,
+    RoomTaken,
     Untested,
 )
 from aliquot.suite.pods.manifests import NAMESPACE
-from aliquot.util.wording import some
+from aliquot.suite.runner.coverage_report import NO_ROOM
+from aliquot.suite.runner.node_choice import NodeChoice, choose_nodes
+from aliquot.suite.runner.skip_advice import SkipAdvice
 
 Body = Callable[[NodeUnderTest, CheckResult], object]
 
-_TRIES = 3
-"""How often a check starts over, on another node if there is one, after a tenant took its GPU."""
+_TRIES = 4
+"""How often a check starts over, on another node if there is one, after a tenant took its room."""
 _RECOVERY_WAIT_SECONDS = 120
 _RECOVERY_POLL_SECONDS = 5
 
@@ -72,93 +74,138 @@ class Dispatcher:
         self._cluster, self._problems = cluster, problems
         self._nodes: dict[str, NodeUnderTest] = {}
         self.passed_over: dict[str, str] = {}
-        """Why each node could not take a probe, when it was last considered."""
+        """Why each node could not take the proof or, until that has run, the last check that considered it."""
+        self._has_run_proof = False
+        self._had_idle_card: set[str] = set()
+        """The nodes on which a check has run without turning to small fractions."""
+        self._skip_advice = SkipAdvice(cluster.spec.skip_checks)
 
     def run(self, check: Check, body: Body, result: CheckResult) -> None:
         """Run the body on one node of each group of alike nodes, and give `result` the worst outcome."""
         self._cluster.workspace.sweep()
-        occupancy = self._cluster.occupancy_by_node()
-        groups = self._eligible(check, occupancy)
-        keep_card_on = {names[0] for names in groups}
-        eligible = [name for names in groups for name in names]
-        if check.scope is CheckScope.ONE_NODE:
-            groups = [sorted(eligible, key=lambda name: -occupancy[name].free_gpus - self._has_card(name))]
-        elif check.scope is CheckScope.EVERY_NODE:
-            groups = [[name] for name in eligible]
-
-        workers = ThreadPoolExecutor(self._cluster.options.parallel)
+        for node in self._nodes.values():
+            node.beside_tenants.forget_taken_room()
+        choice = self._choose(check)
+        reasons = dict(choice.reasons)
         try:
-            busy = list(workers.map(partial(self._run_on_one, check, body, result, keep_card_on), groups))
+            no_room = self._run_on_groups(check, body, result, choice, reasons) or choice.no_room
+            if (
+                check.scope is CheckScope.EVERY_NODE
+                and result.nodes
+                and (busy := choice.fit - result.nodes.keys())
+            ):
+                # Tenants come and go, and a round of all nodes takes long enough for some to have made room.
+                later = self._choose(check).only(busy)
+                self._run_on_groups(check, body, result, later, reasons)
         finally:
-            workers.shutdown(wait=False, cancel_futures=True)
+            self._note_passed_over(check, result, reasons)
         if not result.nodes:
-            raise next(filter(None, busy))
+            raise self._for_want_of_room(check, result, no_room, is_busy=bool(choice.fit))
         if check.scope is not CheckScope.ONE_NODE:
-            self._mark_missed_nodes(check, result)
+            self._mark_missed_nodes(check, result, reasons)
         result.adopt_worst()
 
+    def _choose(self, check: Check) -> NodeChoice:
+        return choose_nodes(self._cluster, check, self._nodes)
+
+    def _run_on_groups(
+        self, check: Check, body: Body, result: CheckResult, choice: NodeChoice, reasons: dict[str, str]
+    ) -> NoFreeGpu | None:
+        """Run the check where its scope calls for. Return the NoFreeGpu of a group that had no room, if any."""
+        run_on_one = partial(self._run_on_one, check, body, result, choice.keep_card_on, reasons)
+        workers = ThreadPoolExecutor(self._cluster.options.parallel)
+        try:
+            return next(filter(None, list(workers.map(run_on_one, choice.for_scope(check.scope)))), None)
+        finally:
+            workers.shutdown(wait=False, cancel_futures=True)
+
     def _run_on_one(
-        self, check: Check, body: Body, result: CheckResult, keep_card_on: set[str], names: list[str]
-    ) -> CheckEnded | None:
-        """Run the check on one of these nodes. Return the last NoFreeGpu if none had a GPU for it."""
+        self,
+        check: Check,
+        body: Body,
+        result: CheckResult,
+        keep_card_on: Collection[str],
+        reasons: dict[str, str],
+        names: list[str],
+    ) -> NoFreeGpu | None:
+        """Run the check on one of these nodes. Return the last NoFreeGpu if none had room for it."""
+        no_room, undecided = None, dict[str, CheckResult]()
         for attempt in range(_TRIES):
             name, node_result = names[attempt % len(names)], CheckResult()
-            node = self._nodes.setdefault(name, NodeUnderTest(self._cluster, name))
-            ended = outcomes.conclude(node_result, partial(body, node, node_result))
-            try:
-                node.clean_up(keep_card=name in keep_card_on and node_result.outcome is not Outcome.UNTESTED)
-            except (CheckEnded, AliquotError) as error:
-                message = f"could not clean up after {check.id} on {name}: {error}"
-                cause = outcomes.finding_of(error).next_step if isinstance(error, AliquotError) else ""
-                self._problems.append(Finding(message, f"{cause} Look in the namespace {NAMESPACE}.".strip()))
-            if not isinstance(ended, NoFreeGpu):
+            ended = self._try(check, body, name, node_result, keep_card=name in keep_card_on)
+            if isinstance(ended, RoomTaken):
+                undecided = {name: node_result}
+            elif isinstance(ended, NoFreeGpu):
+                no_room = ended
+                reasons[name] = ended.finding.message.removeprefix(f"{name}: ").removesuffix(".")
+            else:
                 result.nodes[name] = node_result
                 return None
-            self.passed_over[name] = "too few of its GPUs stayed free"
+        result.nodes.update(undecided)
+        return no_room
+
+    def _try(
+        self, check: Check, body: Body, name: str, result: CheckResult, *, keep_card: bool
+    ) -> CheckEnded | None:
+        """Run the check once on a node and clean up after it. Return the exception that ended it, if any."""
+        node = self._nodes.setdefault(name, NodeUnderTest(self._cluster, name))
+        node.ran_beside_tenants = False
+        ended = outcomes.conclude(result, partial(body, node, result))
+        if node.ran_beside_tenants:
+            result.record(beside_tenants=True)
+        elif check.gpu_need is not GpuNeed.NOTHING and not isinstance(ended, NoFreeGpu):
+            self._had_idle_card.add(name)
+        try:
+            node.clean_up(keep_card=keep_card and result.outcome is not Outcome.UNTESTED)
+        except (CheckEnded, AliquotError) as error:
+            message = f"could not clean up after {check.id} on {name}: {error}"
+            cause = outcomes.finding_of(error).next_step if isinstance(error, AliquotError) else ""
+            self._problems.append(Finding(message, f"{cause} Look in the namespace {NAMESPACE}.".strip()))
         return ended
 
-    def _eligible(self, check: Check, occupancy: dict[str, NodeOccupancy]) -> list[list[str]]:
-        """Return the nodes that have a free GPU, grouped by pool and model, with the best of each group first."""
-        cluster = self._cluster
-        if not (pools := [pool for pool in cluster.spec.pools if pool.kind in check.pool_kinds]):
-            wanted = "whole GPUs" if check.whole_gpus else "fractions"
-            raise NotApplicable(f"the inventory declares no pool of {wanted}")
-        if check.pool_kind and (absence := cluster.why_none_in(pools)):
-            raise NotApplicable(absence)
-        groups, reasons = defaultdict(list), {}
-        for name in sorted(occupancy, key=lambda name: self._preference(name, occupancy[name])):
-            if reason := node_eligibility.why_unfit(cluster.nodes[name], cluster.spec, check.pool_kinds):
-                reasons[name] = reason
-            elif not occupancy[name].free_gpus and not self._has_card(name):
-                reasons[name] = "every GPU is in use"
-            else:
-                groups[self._group_of(name)].append(name)
+    def _note_passed_over(self, check: Check, result: CheckResult, reasons: dict[str, str]) -> None:
+        if self._has_run_proof and not check.proves_enforcement:
+            return
+        self._has_run_proof = check.proves_enforcement
         # A check for one kind of pool gives no reason for the other nodes, as that would hide a better one.
-        of_its_kind = cluster.members_of(check.pool_kind) if check.pool_kind else occupancy.keys()
-        self.passed_over |= {name: reason for name, reason in reasons.items() if name in of_its_kind}
-        if not groups:
-            detail = some((f"{name}: {why}" for name, why in reasons.items()), 5) or "there is no GPU node"
-            raise NoFreeGpu(f"no free GPU ({detail}). The suite needs one that no pod uses.")
-        return list(groups.values())
+        of_its_kind = self._cluster.members_of(check.pool_kind) if check.pool_kind else reasons.keys()
+        self.passed_over.update({name: reason for name, reason in reasons.items() if name in of_its_kind})
+        for name in result.nodes:
+            self.passed_over.pop(name, None)
 
-    def _mark_missed_nodes(self, check: Check, result: CheckResult) -> None:
+    def _for_want_of_room(
+        self, check: Check, result: CheckResult, no_room: NoFreeGpu, *, is_busy: bool
+    ) -> CheckEnded:
+        """Return how a check ends that ran on no node. `is_busy` says that some node lacked only room."""
+        cluster = self._cluster
+        is_needed_proof = check.proves_enforcement and cluster.guarantees.caps_memory
+        if is_needed_proof or not is_busy or isinstance(no_room, NotPlaced):
+            return no_room
+        if cluster.options.profile is Profile.SMOKE:
+            result.evidence[NO_ROOM] = True
+            return NotApplicable(
+                f"the smoke profile runs it only where there is room: {no_room.finding.message}"
+            )
+        return self._skip_advice.add(check.id, result, no_room)
+
+    def _mark_missed_nodes(self, check: Check, result: CheckResult, reasons: dict[str, str]) -> None:
         """Add an untested result for a missed node that the user named, or whose model the report calls tested."""
         cluster, covered = self._cluster, set(map(self._group_of, result.nodes))
-        for name in dict.fromkeys([*cluster.options.nodes, *cluster.tested]):
+        if check.scope is CheckScope.EVERY_NODE:  # the coverage checks judge the nodes that nobody named
+            missed = list(cluster.options.nodes)
+        elif cluster.options.profile is Profile.SMOKE:
+            missed = []
+        else:
+            expected = {*cluster.options.nodes, *(self._had_idle_card & cluster.tested.keys())}
+            missed = [name for name in sorted(expected) if self._group_of(name) not in covered]
+        for name in missed:
             pool = pool_of(cluster.nodes[name], cluster.spec.pools)
-            if name in result.nodes or (pool and pool.kind not in check.pool_kinds):
-                continue
-            is_required = name in cluster.options.nodes and check.scope is CheckScope.EVERY_NODE
-            if is_required or self._group_of(name) not in covered:
-                reason = self.passed_over.get(name, "it has left the cluster")
-                result.nodes.setdefault(name, CheckResult()).not_tested(Finding(f"{name}: {reason}."))
+            if name not in result.nodes and (not pool or pool.kind in check.pool_kinds):
+                reason = reasons.get(name, "it has left the cluster")
+                next_step = "" if check.proves_enforcement else self._skip_advice.line([check.id])
+                result.nodes.setdefault(name, CheckResult()).not_tested(
+                    Finding(f"{name}: {reason}.", next_step)
+                )
 
     def _group_of(self, name: str) -> str:
         return node_eligibility.pool_and_model(self._cluster.nodes[name], self._cluster.spec)
-
-    def _preference(self, name: str, occupancy: NodeOccupancy) -> tuple[bool, int, int, str]:
-        """Return a sort key: a node with a booked card first, then the most free and the fewest shared GPUs."""
-        return not self._has_card(name), -occupancy.free_gpus, len(occupancy.groups), name
-
-    def _has_card(self, name: str) -> bool:
-        return name in self._nodes and self._nodes[name].has_card

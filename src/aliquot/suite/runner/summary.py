@@ -69,10 +69,13 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
     if "gpu_uuid" in (gpu := cap or evidence.get("scheduling.whole-gpu", {})):
         yield "GPU", f"{gpu['gpu_uuid']}, {gpu['gpu_name']} on {gpu['node']}"
     if "reached_mib" in cap:
-        yield "limit", f"{cap['limit_mib']:,} MiB for one half of {cap['card_mib']:,} MiB"
+        part, other = (
+            ("a small fraction", "its guard") if cap.get("beside_tenants") else ("one half", "the other half")
+        )
+        yield "limit", f"{cap['limit_mib']:,} MiB for {part} of {cap['card_mib']:,} MiB"
         yield "reached", f"{cap['reached_mib']:,} MiB of the {cap['tried_mib']:,} MiB that it tried"
         error = f"{cap['cuda_error']} ({cap['cuda_error_name']})" if cap["cuda_error"] else "none"
-        room = f", while the other half could take {cap['room_mib']:,} MiB" if "room_mib" in cap else ""
+        room = f", while {other} could take {cap['room_mib']:,} MiB" if "room_mib" in cap else ""
         yield "CUDA error", error + room
     if "wrong_words" in neighbour:
         state = (

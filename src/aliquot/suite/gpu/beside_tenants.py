@@ -1,0 +1,129 @@
+"""Puts small fractions on a node whose cards all have tenants, in the room that no tenant can reach."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from aliquot.kube import kinds
+from aliquot.suite.cluster import bookings, occupancy
+from aliquot.suite.gpu.card_room import CardRoom, RoomGauge, why_no_room
+from aliquot.suite.gpu.small_booking import Part, SmallBooking
+from aliquot.suite.gpu.small_card import SmallCard
+from aliquot.suite.gpu.small_fractions import size_for, small
+from aliquot.suite.outcomes import Failed, NoFreeGpu
+from aliquot.suite.pods.manifests import PROBE_REQUESTS
+from aliquot.suite.pods.probe_specs import NO_GPU, ProbeSpec
+from aliquot.suite.pods.probes import CudaError, ProbePod
+from aliquot.util import objects
+from aliquot.util.trees import Tree
+
+if TYPE_CHECKING:
+    from aliquot.suite.gpu.node_under_test import NodeUnderTest
+
+_TRIES_ON_A_CARD = 2
+"""A card whose room has been found taken this often is left alone for the rest of the check."""
+_LACK_OF_MEMORY = (1, 2)
+"""CUDA's errors for a context that does not fit: 2 from the driver, and 1 from HAMi-core's cuMemGetInfo."""
+_A_PROBE = {"spec": {"containers": [{"resources": {"requests": PROBE_REQUESTS}}]}}
+
+
+class BesideTenants:
+    """This books and opens the small fractions of one node."""
+
+    def __init__(self, node: "NodeUnderTest") -> None:
+        self._node = node
+        self._gauge = RoomGauge(node.card_mib, node.guarantees, self._is_uncapped)
+        self._uncapped_by_uid: dict[str, bool] = {}
+        self._times_taken: Counter[str | None] = Counter()
+        self._pods: list[Tree] = []
+        """The node's pods, as last seen."""
+
+    def book(self, prober: ProbeSpec, processes: int) -> SmallCard:
+        """Return a prober and its guard, bound on one card that is safe to use. They have not touched it."""
+        node, asked_at, probes = self._node, time.monotonic(), list[ProbePod]()
+        sizes = size_for(node.card_mib, node.guarantees, processes)
+
+        def place(part: Part, mib: int) -> str:
+            self._need_room_for_a_pod()
+            probes.append(probe := node.place(small(prober if part is Part.PROBER else NO_GPU, part, mib)))
+            if probe.group is None:
+                raise Failed(
+                    f"{node.name}: {probe} was bound with no share of a GPU.", "Check KAI's sharing mode."
+                )
+            return probe.group
+
+        booking = SmallBooking(node.name, node.gpu_count, sizes, self._read_rooms, place)
+        a, b = (probes[position] for position in booking.book())
+        node.remove(*(set(probes) - {a, b}))
+        terms = node.name, node.card_mib, node.guarantees, node.occupancy, asked_at
+        return SmallCard(a, b, *terms, sizes=sizes, gauge=self._gauge, times_taken=self._times_taken)
+
+    def book_and_open(self, prober: ProbeSpec, processes: int) -> SmallCard:
+        """Return a running prober and its guard. If they do not see the booked card, they have not opened any."""
+        card = self.book(prober, processes)
+        for pod in (card.a, card.b):
+            pod.await_start()
+        card.booking()  # which may have changed while an image was pulled
+        for pod in (card.a, card.b):
+            devices = pod.step("devices")["devices"]
+            pod.device = {**devices[0], "devices": devices} if devices else {}
+        if card.a.device and card.b.device and card.misplacement():
+            return card
+        for pod in sorted((card.a, card.b), key=lambda pod: bool(pod.device)):  # one with no GPU fails first
+            self._open(card, pod)
+        return card
+
+    def fraction(self, pods: int, devices: int) -> ProbeSpec:
+        """Return the spec of a small fraction, if each of `devices` cards has room for `pods` of them."""
+        node, rooms = self._node, self._read_rooms()
+        mib = size_for(node.card_mib, node.guarantees).prober_mib
+        if reason := why_no_room(rooms, pods * mib):
+            raise NoFreeGpu(f"{node.name}: {reason}.")
+        if sum(not room.objection(pods * mib) for room in rooms.values()) < devices:
+            raise NoFreeGpu(f"{node.name}: fewer than {devices} of its GPUs have room for a small fraction.")
+        self._need_room_for_a_pod()
+        return small(NO_GPU, "small", mib)
+
+    def forget_taken_room(self) -> None:
+        """Let a new check try the cards on which an earlier one found its memory in use."""
+        self._times_taken.clear()
+
+    def _open(self, card: SmallCard, pod: ProbePod) -> None:
+        try:
+            self._node.open(pod)
+            card.confirm_room(pod)
+        except CudaError as error:
+            if error.cuda_error not in _LACK_OF_MEMORY or not card.a.device:
+                raise
+            raise card.was_full(error.finding.message) from None
+
+    def _read_rooms(self) -> dict[str, CardRoom]:
+        seen = self._node.occupancy()
+        self._pods = seen.pods
+        taken = "its unbooked memory was found to be in use"
+        return {
+            group: replace(room, hazard=taken) if self._times_taken[group] >= _TRIES_ON_A_CARD else room
+            for group, room in self._gauge.rooms(seen).items()
+        }
+
+    def _need_room_for_a_pod(self) -> None:
+        """Raise NoFreeGpu if a probe would stay Pending for want of CPU, memory or a place among the node's pods."""
+        node = self._node
+        if resource := occupancy.shortage(node.cluster_under_test.nodes[node.name], self._pods, _A_PROBE):
+            raise NoFreeGpu(f"{node.name}: it has too little {resource!r} left for a probe.")
+
+    def _is_uncapped(self, pod: Tree) -> bool:
+        if objects.full_name(pod) in self._node.cluster_under_test.uncapped_pods:
+            return True
+        if (uid := pod["metadata"]["uid"]) not in self._uncapped_by_uid:
+            self._uncapped_by_uid[uid] = bool(self._cap_fault(pod))
+        return self._uncapped_by_uid[uid]
+
+    def _cap_fault(self, pod: Tree) -> str | None:
+        node = self._node
+        if node.guarantees.lends_memory:
+            return bookings.nv_fractions_fault(pod, node.card_mib)
+        return bookings.hami_fault(
+            pod, node.card_mib, lambda name: node.api.get(kinds.CONFIG_MAP, name, objects.namespace(pod))
+        )

@@ -69,9 +69,11 @@ def choose_nodes(cluster: ClusterUnderTest, check: Check, visited: Mapping[str, 
         if reason:
             reasons[name] = reason
         else:
-            # An idle card comes before room beside tenants, and a card that is booked already before a new one.
+            # A stored failure stands until the check passes on that node, so such a node is first. Then an idle
+            # card comes before room beside tenants, and a card that is booked already before a new one.
+            has_failed = cluster.proofs.is_recording and cluster.proofs.has_failed(check, cluster.nodes[name])
             most_idle = idle if check.scope is CheckScope.ONE_NODE else bool(idle)
-            ranks[name] = -most_idle, not has_card, -idle, -room_mib, len(seen.groups), name
+            ranks[name] = not has_failed, -most_idle, not has_card, -idle, -room_mib, len(seen.groups), name
     eligible = {
         name: node_eligibility.pool_and_model(cluster.nodes[name], cluster.spec)
         for name in sorted(ranks, key=ranks.__getitem__)

@@ -19,6 +19,7 @@ from aliquot.suite.outcomes import (
     KnownLimit,
     NoFreeGpu,
     NotApplicable,
+    NotPlaced,
     Outcome,
     finding_of,
 )
@@ -65,7 +66,7 @@ class ProofRecorder:
         try:
             yield
         except NoFreeGpu as busy:
-            if result.nodes or not (proved := self._standing_in_for(check)):
+            if result.nodes or isinstance(busy, NotPlaced) or not (proved := self._standing_in_for(check)):
                 raise
             result.record(**{NO_ROOM: True})
             raise NotApplicable(

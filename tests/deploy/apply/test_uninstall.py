@@ -1,11 +1,15 @@
 """What uninstall.yml refuses, removes and leaves, with the real Helm on an in-memory cluster."""
 
+from dataclasses import replace
+
 import pytest
 
+from aliquot.cluster.proofs.store import read_proofs
 from aliquot.errors import RefusedError
 from aliquot.kube import kinds
 from aliquot.util import objects
 from aliquot.util.trees import dig
+from tests.cluster.proofs.support import failed, proved, store_entries
 from tests.deploy.support import QUEUES
 
 
@@ -19,9 +23,21 @@ def test_uninstall_refuses_while_a_tenant_runs(site):
 
 @pytest.mark.lasts(10)
 def test_check_mode_shows_what_would_go_and_writes_nothing(site):
-    site.install(queues=QUEUES)
+    store_entries(site.install(queues=QUEUES).cluster, {"uid": proved("gpu-1")})
     with site.writing_nothing():
-        assert "KAI Scheduler: remove" in site.converge("uninstall", "--check", "--diff").output
+        plan = site.converge("uninstall", "--check", "--diff").output
+    assert "KAI Scheduler: remove" in plan
+    assert "proofs of 1 node" in plan
+
+
+@pytest.mark.lasts(10)
+def test_uninstall_withdraws_the_proofs_and_keeps_the_failures(site):
+    entries = {"good": proved("gpu-1"), "bad": failed("gpu-2")}
+    store_entries(site.install().cluster, entries)
+
+    site.deploy("uninstall")
+
+    assert read_proofs(site.cluster).entries == entries | {"good": replace(entries["good"], proof=None)}
 
 
 @pytest.mark.lasts(15)

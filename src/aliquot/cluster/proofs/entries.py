@@ -135,6 +135,11 @@ class ProofRecord:
     problems: tuple[Finding, ...] = ()
     """Why a part of the record is missing here. That part may hold a failure."""
 
+    @property
+    def proved(self) -> dict[str, NodeRecord]:
+        """Return the entries that have a proof, however old it is."""
+        return {uid: entry for uid, entry in self.entries.items() if entry.proof}
+
     def excusing(self, is_skipped: Callable[[str], object]) -> Self:
         """Return the record without the failures of skipped checks. A failure of the proof is never excused."""
 

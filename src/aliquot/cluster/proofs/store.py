@@ -8,8 +8,9 @@ import json
 import random
 import time
 import zlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -55,7 +56,7 @@ def shard_of(node: str) -> str:
     return SHARDS[zlib.crc32(node.encode()) % len(SHARDS)]
 
 
-def stored_shards(cluster: Cluster) -> list[Tree]:
+def _stored_shards(cluster: Cluster) -> list[Tree]:
     """Return the record's ConfigMaps that exist. They are read by name, which needs no right to list."""
     return list(filter(None, (cluster.get(kinds.CONFIG_MAP, name, SYSTEM_NAMESPACE) for name in SHARDS)))
 
@@ -63,7 +64,7 @@ def stored_shards(cluster: Cluster) -> list[Tree]:
 def read_proofs(cluster: Cluster) -> ProofRecord:
     """Return the record, with a problem for each part of it that is forbidden, damaged or too new."""
     try:
-        shards = stored_shards(cluster)
+        shards = _stored_shards(cluster)
     except ApiError as error:
         return ProofRecord(problems=(_refusal("read", error).finding,))
     entries, problems = {}, []
@@ -99,13 +100,23 @@ def write_shard(cluster: Cluster, name: str, changes: Iterable[EntryChange]) -> 
 def drop_departed(cluster: Cluster, record: ProofRecord) -> None:
     """Drop the entries of Nodes that are gone. The Nodes are listed after the record was read, so none is missed."""
     alive = {node["metadata"]["uid"] for node in cluster.list(kinds.NODE, metadata_only=True)}
-    gone = [
-        EntryChange(uid, entry.name, lambda _: None)
-        for uid, entry in record.entries.items()
-        if uid not in alive
-    ]
-    for name in sorted({shard_of(each.node) for each in gone}):
-        write_shard(cluster, name, (each for each in gone if shard_of(each.node) == name))
+    gone = {uid: entry for uid, entry in record.entries.items() if uid not in alive}
+    _change_each(cluster, gone, lambda _: None)
+
+
+def withdraw_proofs(cluster: Cluster) -> None:
+    """Forget every node's proof, because the stack that it was about is going. Failures and windows stay."""
+    _change_each(cluster, read_proofs(cluster).proved, lambda entry: replace(entry, proof=None))
+
+
+def _change_each(
+    cluster: Cluster, entries: Mapping[str, NodeRecord], apply: Callable[[NodeRecord], NodeRecord | None]
+) -> None:
+    by_shard = defaultdict(list)
+    for uid, entry in entries.items():
+        by_shard[shard_of(entry.name)].append(EntryChange(uid, entry.name, apply))
+    for name, changes in by_shard.items():
+        write_shard(cluster, name, changes)
 
 
 def _write_once(cluster: Cluster, name: str, changes: list[EntryChange]) -> None:

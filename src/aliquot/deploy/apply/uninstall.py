@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aliquot.cluster import pods
 from aliquot.cluster.facts import Facts
 from aliquot.cluster.installs import Manager
+from aliquot.cluster.proofs.store import read_proofs, withdraw_proofs
 from aliquot.deploy.apply.leftovers import await_gone
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.apply.writes import delete_exactly
@@ -31,6 +32,8 @@ from aliquot.util.wording import count, some
 
 ORDER = (TENANCY, KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_POOLS, GPU_OPERATOR)
 """KAI goes before the enforcer, so that no fraction starts without its cap; the driver goes last."""
+_UNDER_PROOF = frozenset({KAI_SCHEDULER, HAMI_ISOLATOR, GPU_FRACTIONING, GPU_OPERATOR})
+"""A proof of the cap is about these. A new install of the same versions must not inherit it."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Uninstall:
         place = self._releases(Facts(self.run.cluster)).get(name)
         if place is None:
             return StepResult(message="not aliquot's")
+        if name in _UNDER_PROOF:
+            with self.run.writing() as may_write:
+                if may_write:
+                    withdraw_proofs(self.run.cluster)
         self.run.remove(name)
         with self.run.writing() as may_write:
             if may_write:
@@ -89,6 +96,8 @@ class Uninstall:
         lines = [f"Uninstall from {spec.name} (context {spec.context})", ""]
         lines += [f"{TITLES[name]}: remove {place}" for name, place in releases.items()]
         lines += [f"delete {item['kind']} {objects.full_name(item)}" for item in leftovers]
+        if _UNDER_PROOF & releases.keys() and (proved := read_proofs(facts.cluster).proved):
+            lines.append(f"withdraw the stored proofs of {count(len(proved), 'node')}")
         lines += map(str, edits := self._edits(facts))
         remarks = [
             f"the {TITLES[name]} stays: it belongs to {install.described}"

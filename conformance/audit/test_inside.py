@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from aliquot.cluster import pods
+from aliquot.cluster.caps import CapJudgement
 from aliquot.model.modes import Mode
 from aliquot.suite import (
     SHARING,
@@ -48,7 +49,7 @@ UUID = r"GPU-[0-9a-f-]{36}"
 
 @check(
     "audit.inside",
-    "From inside, each running fraction pod has only its booked GPUs, and its cap is in place.",
+    "From inside, each running fraction pod has only its booked GPUs, in one container, and its cap is in place.",
     modes=SHARING,
     opt_in=OptIn.EXEC,
     profile=Profile.READ_ONLY,
@@ -57,47 +58,76 @@ UUID = r"GPU-[0-9a-f-]{36}"
 def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> None:
     reserved = reserved_uuids(cluster.snapshot.tenants)
     fractions = [pod for pod in cluster.snapshot.running_fractions if running_container(pod)]
-    faults, refusals, seen = list[str](), dict[str, str](), dict[str, list[str]]()
+    faults, refusals, seen = dict[str, list[str]](), dict[str, str](), dict[str, list[str]]()
+    seen_capped, not_entered = list[str](), list[str]()
 
-    def examine(pod: Tree) -> None:
+    def examine(pod: Tree, judgement: CapJudgement) -> None:
         try:
             inside = shell.in_pod(pod, running_container(pod), SCRIPT)
         except Untested as failure:
             refusals[objects.full_name(pod)] = str(failure)
             return
         name, booked = objects.full_name(pod), {reserved.get(group, "") for group in pods.groups_of(pod)}
+        found = faults[name] = list(cap_faults(cluster, inside, judgement.limit_mib))
         seen[name] = sorted(re.findall(UUID, inside["smi"]) or re.findall(UUID, inside["visible"]))
         if seen[name] and all(re.fullmatch(UUID, uuid) for uuid in booked) and set(seen[name]) != booked:
-            faults.append(f"{name} sees {', '.join(seen[name])}, but KAI booked {', '.join(sorted(booked))}")
-        faults.extend(f"{name} {fault}" for fault in cap_faults(cluster, inside))
+            found.insert(0, f"sees {', '.join(seen[name])}, but KAI booked {', '.join(sorted(booked))}")
+        for other in sorted(running_containers(pod) & set(judgement.undecided)):
+            try:
+                if gpus := re.findall(UUID, shell.in_pod(pod, other, SCRIPT)["smi"]):
+                    found.append(
+                        f"has {count(len(gpus), 'GPU')} in its container {other}, which has no share"
+                    )
+            except Untested:  # A mesh's proxy often has no shell, and must not make every run incomplete.
+                not_entered.append(f"{name}: {other}")
+        # A variable shows only that a cap was asked for. The total that nvidia-smi is given shows that one was set.
+        if cluster.guarantees.caps_memory and judgement.is_capped and totals_mib(inside) and not found:
+            seen_capped.append(pod["metadata"]["uid"])
 
     with ThreadPoolExecutor(cluster.options.parallel) as workers:
-        list(workers.map(examine, fractions))
+        list(workers.map(examine, fractions, cluster.judge_caps(fractions)))
     closed = cluster.snapshot.still_running([pod for pod in fractions if objects.full_name(pod) in refusals])
 
-    result.record(fraction_pods=len(fractions), entered=len(seen), gpus_seen=seen)
-    result.expect_none(sorted(faults), f"Check {cluster.guarantees.suspect}, then recreate these pods.")
+    result.record(
+        fraction_pods=len(fractions),
+        entered=len(seen),
+        gpus_seen=seen,
+        seen_capped=sorted(seen_capped),
+        uncapped_pods=sorted(name for name in faults if faults[name] and cluster.guarantees.caps_memory),
+        containers_not_entered=sorted(not_entered),
+    )
+    result.expect_none(
+        (f"{name} {fault}" for name in sorted(faults) for fault in faults[name]),
+        f"Check {cluster.guarantees.suspect}, and what the pods' images set. Then recreate these pods.",
+    )
     if closed:
         first = refusals[min(map(objects.full_name, closed))]
         raise Untested(f"could not look into {len(closed)} of {len(fractions)} pods. The first: {first}")
-    result.passed(f"looked into {count(len(seen), 'fraction pod')}")
-
-
-def running_container(pod: Tree) -> str:
-    """Return the name of the fraction's container, or nothing if it does not run now, like an init container."""
-    name = dig(bookings.container_of(pod), "name")
-    return next(
-        (
-            each["name"]
-            for each in pods.statuses(pod)
-            if each["name"] == name and "running" in each.get("state", {})
-        ),
-        "",
+    result.passed(
+        f"looked into {count(len(seen), 'fraction pod')}"
+        + (f", but not into {count(len(not_entered), 'other container')} of theirs" if not_entered else "")
     )
 
 
-def cap_faults(cluster: ClusterUnderTest, inside: Answers) -> Iterator[str]:
-    """Yield what the script's output shows to be wrong with the pod's cap."""
+def running_containers(pod: Tree) -> set[str]:
+    """Return the names of the pod's containers that run now, of any kind."""
+    statuses = [*pods.statuses(pod), *dig(pod, "status.ephemeralContainerStatuses", [])]
+    return {each["name"] for each in statuses if "running" in each.get("state", {})}
+
+
+def running_container(pod: Tree) -> str:
+    """Return the name of the fraction's container, or nothing if it does not run now."""
+    name: str = dig(bookings.container_of(pod), "name", "")
+    return name if name in running_containers(pod) else ""
+
+
+def totals_mib(inside: Answers) -> list[int]:
+    """Return the memory that nvidia-smi shows for each GPU."""
+    return [int(mib) for mib in re.findall(rf"{UUID}, (\d+)", inside["smi"])]
+
+
+def cap_faults(cluster: ClusterUnderTest, inside: Answers, declared_mib: int | None = None) -> Iterator[str]:
+    """Yield what the script's output shows to be wrong with the pod's cap. `declared_mib` is the API's limit."""
     if not cluster.guarantees.caps_memory:
         return
     if cluster.spec.mode is Mode.HAMI_CORE:
@@ -108,8 +138,9 @@ def cap_faults(cluster: ClusterUnderTest, inside: Answers) -> Iterator[str]:
         limit_mib = (
             int(inside["nv_limit"]) if inside["nv_limit"].isdecimal() and inside["nv_request"] else None
         )
-    totals = [int(mib) for mib in re.findall(rf"{UUID}, (\d+)", inside["smi"])]
     if limit_mib is None:
         yield "has no memory limit in its environment"
-    elif totals and max(totals) > limit_mib:
-        yield f"is shown {max(totals):,} MiB by nvidia-smi; its limit is {limit_mib:,} MiB"
+    elif (shown_mib := max(totals_mib(inside), default=0)) > limit_mib:
+        yield f"is shown {shown_mib:,} MiB by nvidia-smi; its limit is {limit_mib:,} MiB"
+    elif declared_mib and limit_mib > declared_mib:
+        yield f"started with a limit of {limit_mib:,} MiB, which has since been edited to {declared_mib:,} MiB"

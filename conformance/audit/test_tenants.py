@@ -5,41 +5,80 @@ from collections.abc import Iterator
 from functools import partial
 
 from aliquot.cluster import pods
+from aliquot.cluster.caps import next_step_for
 from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.cluster.nodes import pool_of
 from aliquot.model.modes import Mode
 from aliquot.model.spec import PoolKind
-from aliquot.suite import SHARING, CheckResult, CheckScope, ClusterUnderTest, KnownLimit, Profile, check
+from aliquot.suite import (
+    SHARING,
+    CheckResult,
+    CheckScope,
+    ClusterUnderTest,
+    KnownLimit,
+    Profile,
+    Untested,
+    check,
+)
 from aliquot.suite.cluster import bookings
 from aliquot.suite.cluster.occupancy import reserved_uuids
 from aliquot.upstream.node_labels import HOSTNAME_LABEL
-from aliquot.upstream.pod_keys import MEMORY_ANNOTATION, NV_FRACTIONS_PREFIX
+from aliquot.upstream.pod_keys import GROUP_LABEL, MEMORY_ANNOTATION, NV_FRACTIONS_PREFIX
 from aliquot.util import objects
-from aliquot.util.trees import Tree, dig
+from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 from aliquot.why import selection
+
+IMAGES_DECIDE = (
+    ". In {pods}, only another container's image shows whether it gets GPUs: "
+    "set aliquot_block_nvidia_visible_devices, or look inside with --opt-in exec"
+)
 
 read_only_check = partial(check, modes=SHARING, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
 
 
-@read_only_check("audit.caps", "Each running fraction pod has what the mode needs to cap it at its request.")
+@read_only_check(
+    "audit.caps",
+    "Each running fraction has what the mode needs to cap it at its request, and no container gets a shared GPU "
+    "without a share.",
+)
 def test_running_fractions_have_their_cap(cluster: ClusterUnderTest, result: CheckResult) -> None:
-    fractions = cluster.snapshot.running_fractions
+    running, fractions = cluster.snapshot.running, cluster.snapshot.running_fractions
     result.record(fraction_pods=len(fractions))
     if fractions and not cluster.guarantees.caps_memory:
         raise KnownLimit(
             f"{count(len(fractions), 'fraction pod')} with no cap, as configured ({cluster.spec.mode})."
         )
 
-    found = cap_faults(cluster, fractions)
-    faults = [
-        f"{objects.full_name(pod)} on {pod['spec']['nodeName']} {found[objects.full_name(pod)]}"
-        for pod in cluster.snapshot.still_running([pod for pod in fractions if found[objects.full_name(pod)]])
-    ]
+    judged = dict(zip(map(objects.full_name, running), cluster.judge_caps(running), strict=True))
+    suspects = cluster.snapshot.still_running(
+        [pod for pod in running if not judged[objects.full_name(pod)].is_capped]
+    )
+    places = {objects.full_name(pod): pod["spec"]["nodeName"] for pod in suspects}
+    faulty = {name: judged[name] for name in places if judged[name].faults}
+    undecided = [f"{name}: {', '.join(each.undecided)}" for name, each in judged.items() if each.undecided]
 
-    result.record(uncapped=len(faults))
-    result.expect_none(faults, "Nothing caps a pod afterwards: mend the cause, then recreate these pods.")
-    result.passed(f"{count(len(fractions), 'fraction pod')}, and none without its cap's settings")
+    details = {
+        "uncapped_pods": [name for name, each in faulty.items() if each.is_uncapped],
+        "causes": {name: [fault.cause.value for fault in each.faults] for name, each in faulty.items()},
+        "containers_not_judged": undecided,
+        "cautions": [f"{name} {warning.text}" for name, each in judged.items() for warning in each.warnings],
+    }
+    result.record(uncapped=len(faulty), **{key: found for key, found in details.items() if found})
+    result.expect_none(
+        (f"{name} on {places[name]} {each}" for name, each in faulty.items()),
+        next_step_for(fault for each in faulty.values() for fault in each.faults),
+    )
+    if places:
+        raise Untested(
+            f"may not read the limit of {count(len(places), 'fraction pod')}: "
+            f"{min(places)} {judged[min(places)]}.",
+            "Grant the rights of the chart gpu-conformance to the kubeconfig's user.",
+        )
+    result.passed(
+        f"{count(len(fractions), 'fraction pod')}, and none without its cap's settings"
+        + (IMAGES_DECIDE.format(pods=count(len(undecided), "pod")) if undecided else "")
+    )
 
 
 @read_only_check(
@@ -51,6 +90,8 @@ def test_no_gpu_is_overbooked(cluster: ClusterUnderTest, result: CheckResult) ->
     for pod in cluster.snapshot.running_fractions:
         if invalid := read_gpu_request(pod).faults:
             faults.append(f"{objects.full_name(pod)} has booked an unknown amount: {invalid[0]}")
+        if not pods.groups_of(pod):
+            faults.append(f"{objects.full_name(pod)} has no label {GROUP_LABEL}, so no GPU is booked for it")
         for group in pods.groups_of(pod):
             # By UUID, because two groups are one card where the device plugin offers it twice.
             cards[pod["spec"]["nodeName"], uuids.get(group) or group].append(pod)
@@ -89,27 +130,6 @@ def test_stray_requests_are_listed(cluster: ClusterUnderTest, result: CheckResul
 
     result.record(running_pods=len(running), warnings=warnings)
     result.passed(f"{count(len(warnings), 'warning')} among {count(len(running), 'running pod')}")
-
-
-def cap_faults(cluster: ClusterUnderTest, fractions: list[Tree]) -> dict[str, str | None]:
-    """Return what is wrong with each fraction's cap, or None, by namespace/name."""
-    is_hami = cluster.spec.mode is Mode.HAMI_CORE
-    places = {
-        (objects.namespace(pod), name)
-        for pod in fractions
-        if is_hami and (name := dig(bookings.hami_variable(pod), "valueFrom.configMapKeyRef.name"))
-    }
-    config_maps = cluster.snapshot.config_maps(places)
-
-    def fault(pod: Tree) -> str | None:
-        card_mib = cluster.card_mib(pod["spec"]["nodeName"])
-        if is_hami:
-            return bookings.hami_fault(
-                pod, card_mib, lambda name: config_maps.get((objects.namespace(pod), name))
-            )
-        return bookings.nv_fractions_fault(pod, card_mib)
-
-    return {objects.full_name(pod): fault(pod) for pod in fractions}
 
 
 def stray_requests(cluster: ClusterUnderTest, pod: Tree) -> Iterator[str]:

@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 
 from aliquot.cli import main
+from aliquot.cluster.caps.reading import MOST_SINGLE_READS
 from aliquot.deploy.apply.run import DeployRun
 from aliquot.deploy.lock import Lock
 from aliquot.kube import kinds
 from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
-from aliquot.suite.cluster.snapshot import MOST_SINGLE_READS
 from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util.merge import merge
 from aliquot_lab.shapes import NodeShape

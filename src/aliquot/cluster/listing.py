@@ -3,13 +3,15 @@
 from collections.abc import Callable
 
 from aliquot.cluster import pods
+from aliquot.cluster.caps import fields as cap_fields
 from aliquot.cluster.gpu_requests import read_gpu_request
 from aliquot.kube import Cluster, kinds
-from aliquot.upstream.pod_keys import HAMI_LIMIT, LAST_APPLIED_ANNOTATION, PRELOAD_FILE
+from aliquot.upstream.pod_keys import LAST_APPLIED_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree
 
 _CONDITIONS = ("Ready", "PodScheduled")
+_STATUSES = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
 
 
 def read_nodes(cluster: Cluster) -> list[Tree]:
@@ -34,12 +36,14 @@ def read_pods(
 def slim(pod: Tree) -> Tree:
     """Return a pod with only its metadata, its node, its requests and what shows whether it is Ready.
 
-    Of variables and mounts only HAMi's stay, and of volumes one emptyDir, which shows that an eviction loses data.
-    A Ready pod with no GPU, as most are, also loses its selectors and the states of its containers.
+    Of variables, mounts and volumes it keeps what bears on its cap, and one emptyDir, which shows that an eviction
+    loses data. A Ready pod with no GPU, as most are, also loses its selectors and the states of running containers.
     """
     spec, status = pod["spec"], pod.get("status", {})
     objects.annotations(pod).pop(LAST_APPLIED_ANNOTATION, None)
-    kept_spec = _fields(spec, "nodeName", "schedulerName", "resourceClaims", "overhead")
+    kept_spec = _fields(
+        spec, "nodeName", "schedulerName", "resourceClaims", "overhead", "runtimeClassName", "restartPolicy"
+    )
     kept_status = _fields(status, "phase") | {
         "conditions": [
             _fields(each, "type", "status")
@@ -47,25 +51,25 @@ def slim(pod: Tree) -> Tree:
             if each["type"] in _CONDITIONS
         ]
     }
-    for key in _fields(spec, "containers", "initContainers"):
+    for key in _fields(spec, "containers", "initContainers", "ephemeralContainers"):
         kept_spec[key] = list(map(_container, spec[key]))
     request = read_gpu_request(pod)
-    if request.has_fraction_annotation or request.has_gpu_devices or request.claims or pods.trouble(pod):
+    is_notable = (
+        request.has_fraction_annotation or request.has_gpu_devices or request.claims or pods.trouble(pod)
+    )
+    if is_notable:
         kept_spec |= _fields(spec, "nodeSelector", "affinity")
-        kept_spec["volumes"] = [each for each in spec.get("volumes", ()) if "emptyDir" in each][:1]
-        for key in _fields(status, "containerStatuses", "initContainerStatuses"):
-            kept_status[key] = [_fields(each, "name", "ready", "state") for each in status[key]]
+        scratch = [each for each in spec.get("volumes", ()) if "emptyDir" in each][:1]
+        kept_spec["volumes"] = scratch + cap_fields.preload_volumes(pod)
+    for key in _fields(status, *_STATUSES):
+        if kept := [each for each in status[key] if is_notable or "terminated" in each.get("state", ())]:
+            kept_status[key] = [_fields(each, "name", "ready", "state") for each in kept]
     return pod | {"spec": kept_spec, "status": kept_status}
 
 
 def _container(container: Tree) -> Tree:
-    hami = {
-        "env": [each for each in container.get("env", ()) if each["name"] == HAMI_LIMIT],
-        "volumeMounts": [
-            each for each in container.get("volumeMounts", ()) if each["mountPath"] == PRELOAD_FILE
-        ],
-    }
-    return _fields(container | hami, "name", "image", "resources", "restartPolicy", *hami)
+    usual = _fields(container, "name", "image", "resources", "restartPolicy")
+    return usual | cap_fields.container_fields(container)
 
 
 def _without_images(node: Tree) -> Tree:

@@ -43,7 +43,9 @@ def requests_gpus(pod: Tree) -> bool:
 
 def is_reservation(pod: Tree) -> bool:
     """Return whether this is the pod with which KAI holds a shared GPU for its fractions."""
-    return objects.name(pod).startswith(RESERVATION_POD_PREFIX) and GROUP_LABEL in objects.labels(pod)
+    has_marks = objects.name(pod).startswith(RESERVATION_POD_PREFIX) and GROUP_LABEL in objects.labels(pod)
+    # A fraction gets that label too, and its author chooses its name.
+    return has_marks and not asks_for_fraction(pod)
 
 
 def groups_of(pod: Tree) -> list[str]:

@@ -1,11 +1,12 @@
 """Defines the fixture `cluster`."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from aliquot.cluster import listing
+from aliquot.cluster.caps import CapJudge, CapJudgement, RuntimeSettings, judge_pods
 from aliquot.cluster.installs import image_version
 from aliquot.cluster.nodes import PoolNodes, by_pool, card_mib, is_gpu_node, pool_of
 from aliquot.cluster.pods import UNFINISHED, groups_of, requests_gpus
@@ -99,6 +100,20 @@ class ClusterUnderTest:
     def tenants(self) -> list[Tree]:
         """Read and return the tenants' pods that have not ended."""
         return listing.read_pods(self.api, fields=UNFINISHED, only=is_tenant)
+
+    @cached_property
+    def cap_judge(self) -> CapJudge:
+        """Return the judge of caps for the declared mode and pools. It sees the nodes as they were last read."""
+        stack = {each.namespace for each in self.spec.stack}
+        stack |= {self.installed.kai.reservation_namespace, self.installed.kai.scaling_namespace}
+        policy = self.installed.cluster_policy
+        stack |= {dig(policy, "status.namespace", "")}
+        trusted = {*stack, *self.spec.pool_policy_exempt}
+        return CapJudge(self.spec.mode, RuntimeSettings.of(policy), self.nodes, self.spec.pools, trusted)
+
+    def judge_caps(self, pods: Sequence[Tree]) -> list[CapJudgement]:
+        """Read the ConfigMaps that the pods' caps depend on, and return each pod's judgement, in their order."""
+        return judge_pods(self.api, self.cap_judge, pods)
 
     def card_mib(self, node: str) -> int | None:
         return card_mib(self.nodes[node]) if node in self.nodes else None

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Collection
 from functools import cached_property
 
-from aliquot.cluster import listing, pods
+from aliquot.cluster import caps, listing, pods
 from aliquot.cluster.nodes import PoolNodes
-from aliquot.kube import ApiError, Cluster, kinds
-from aliquot.suite.pods.manifests import RUN_LABEL
+from aliquot.kube import Cluster, kinds
+from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-MOST_SINGLE_READS = 20
-"""Up to this many objects are read by name, which is cheaper than listing all of their kind."""
+LONGEST_IGNORED_GRACE = 120
+"""A deleted pod that may run on for more seconds than this still counts as a tenant."""
 
 
 class ClusterSnapshot:
@@ -35,16 +35,14 @@ class ClusterSnapshot:
 
     @cached_property
     def running(self) -> list[Tree]:
-        """The tenants that run on the selected nodes."""
+        """The tenants that run on the selected nodes, including those that are still in an init container."""
         return [
-            pod
-            for pod in self.tenants
-            if dig(pod, "status.phase") == "Running" and self._is_selected(pod["spec"]["nodeName"])
+            pod for pod in self.tenants if caps.is_running(pod) and self._is_selected(pod["spec"]["nodeName"])
         ]
 
     @property
     def running_fractions(self) -> list[Tree]:
-        return list(filter(pods.is_fraction, self.running))
+        return list(filter(caps.holds_share, self.running))
 
     def still_running(self, suspects: Collection[Tree]) -> list[Tree]:
         """Return those of the pods that still run. One that has gone takes its ConfigMaps along, which is no fault."""
@@ -54,25 +52,15 @@ class ClusterSnapshot:
         uids = {each["uid"] for each in now}
         return [pod for pod in suspects if pod["metadata"]["uid"] in uids]
 
-    def config_maps(self, places: set[tuple[str, str]]) -> dict[tuple[str, str], Tree]:
-        """Return the ConfigMaps that exist, by namespace and name. They are read singly if a list is refused."""
 
-        def wanted(item: Tree) -> Tree | None:
-            return item if _place(item) in places else None
-
-        if len(places) > MOST_SINGLE_READS:
-            try:
-                return {_place(item): item for item in self._cluster.list(kinds.CONFIG_MAP, keep=wanted)}
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-        found = (self._cluster.get(kinds.CONFIG_MAP, name, namespace) for namespace, name in places)
-        return {_place(item): item for item in found if item}
+def is_probe(pod: Tree) -> bool:
+    """Return whether a run of the suite made the pod. Anyone can copy the label, but not the namespace."""
+    return objects.namespace(pod) == NAMESPACE and RUN_LABEL in objects.labels(pod)
 
 
 def is_tenant(pod: Tree) -> bool:
-    """Return whether the pod is not the suite's, has not ended and is not being deleted."""
-    return not (pods.has_ended(pod) or objects.is_deleting(pod) or RUN_LABEL in objects.labels(pod))
+    """Return whether the pod is not the suite's, has not ended and is not about to."""
+    return not (pods.has_ended(pod) or _is_leaving(pod) or is_probe(pod))
 
 
 def living_pods(cluster: Cluster) -> list[Tree]:
@@ -81,8 +69,10 @@ def living_pods(cluster: Cluster) -> list[Tree]:
 
 
 def _identity(pod: Tree) -> Tree | None:
-    return None if objects.is_deleting(pod) else {"uid": pod["metadata"]["uid"]}
+    return None if _is_leaving(pod) else {"uid": pod["metadata"]["uid"]}
 
 
-def _place(item: Tree) -> tuple[str, str]:
-    return objects.namespace(item), objects.name(item)
+def _is_leaving(pod: Tree) -> bool:
+    """Return whether the pod is deleted and will soon stop. Its author chooses the grace period, which may be days."""
+    grace: int = dig(pod, "metadata.deletionGracePeriodSeconds", 0)
+    return objects.is_deleting(pod) and grace <= LONGEST_IGNORED_GRACE

@@ -1,0 +1,24 @@
+"""This package is the one judgement of whether a pod is capped. `why`, the audit and the dry run all use it.
+
+`CapJudge.judge` is pure, and `judge_pods` reads the ConfigMaps for it from a cluster. The judgement rests on what the
+API shows. Whether the node's enforcer then works is for a proof to show.
+"""
+
+from aliquot.cluster.caps.access import RuntimeSettings
+from aliquot.cluster.caps.judge import CapJudge, holds_share, is_running
+from aliquot.cluster.caps.judgement import CapCause, CapFault, CapJudgement, next_step_for
+from aliquot.cluster.caps.reading import judge_pods
+from aliquot.cluster.caps.variables import ConfigMaps
+
+__all__ = [
+    "CapCause",
+    "CapFault",
+    "CapJudge",
+    "CapJudgement",
+    "ConfigMaps",
+    "RuntimeSettings",
+    "holds_share",
+    "is_running",
+    "judge_pods",
+    "next_step_for",
+]

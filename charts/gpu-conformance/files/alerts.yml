@@ -3,13 +3,25 @@ groups:
   - name: aliquot-conformance
     rules:
       # A night on which the failed check could not be tried does not resolve it.
+      # An older runner exports no severity, and then every failure counts as critical.
       - alert: GpuSharingViolated
-        expr: count by (cluster) (max by (cluster, check) (aliquot_conformance_check_failing)) > 0
+        expr: |
+          count by (cluster) (
+            max by (cluster, check) (aliquot_conformance_check_failing)
+            unless on (cluster, check) aliquot_conformance_check_severity{severity!="critical"}
+          ) > 0
         labels:
           severity: critical
         annotations:
-          summary: "GPU sharing is violated on {{ $labels.cluster }}"
-          description: "Checks that failed when last tried: {{ $value }}. The report has the evidence and the next step."
+          summary: "A tenant on {{ $labels.cluster }} is, or may be, uncapped or exposed to another"
+          description: "Critical checks that failed when last tried: {{ $value }}. The report has the evidence and the next step."
+      - alert: GpuSharingDegraded
+        expr: count by (cluster) (max by (cluster, check) (aliquot_conformance_check_severity{severity="warning"})) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "GPU sharing on {{ $labels.cluster }} differs from its inventory, or work may not be scheduled"
+          description: "Checks of severity warning that failed when last tried: {{ $value }}. The report has the evidence and the next step."
       - alert: GpuSharingUntested
         expr: max by (cluster) (aliquot_conformance_incomplete_nights) >= 3
         labels:

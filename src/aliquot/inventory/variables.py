@@ -120,6 +120,8 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
             "aliquot_required_coverage",
             f"expected a percentage, found {spec.required_coverage:g}. Write 95, not 0.95.",
         )
+    elif spec.required_coverage == 1 and isinstance(spec.required_coverage, float):
+        problems.error("aliquot_required_coverage", "1.0 would mean 1%. Write 100 for every fraction.")
     check_user_values(spec, problems)
     check_pools(spec, problems)
     return None if problems.errors else spec

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from aliquot.model.severity import Severity
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner.report import problems_in
 from aliquot.suite.runner.selection import Selection
@@ -36,10 +37,15 @@ def rerun_by_cli(inventory: Path, reports: Path, selection: Selection) -> Rerun:
     return command
 
 
+def severity_of(check: Tree) -> Severity:
+    """Return the severity of a check in a report. An older report has none, and its failures count as critical."""
+    return Severity(check.get("severity", Severity.CRITICAL))
+
+
 def findings(report: Tree, reports: Path, folder: str, rerun: Rerun) -> list[Tree]:
     """Return the `findings` of fleet.json for the cluster whose report.json is in `reports / folder`.
 
-    Failures come first, then the run's problems, which are often why the remaining checks are untested.
+    Failures come first, by severity. Then come the run's problems, which are often why other checks are untested.
     """
     causes: dict[tuple[Outcome, str], list[Tree]] = defaultdict(list)
     for check in report["checks"]:
@@ -48,7 +54,7 @@ def findings(report: Tree, reports: Path, folder: str, rerun: Rerun) -> list[Tre
     for problem in report["problems"]:
         causes.setdefault((Outcome.UNTESTED, problem), [])
     found = [_finding(report, *cause, checks, reports, folder, rerun) for cause, checks in causes.items()]
-    return sorted(found, key=lambda each: (each["outcome"] is not Outcome.FAILED, bool(each["checks"])))
+    return sorted(found, key=lambda each: ([*Severity, None].index(each["severity"]), bool(each["checks"])))
 
 
 def _finding(
@@ -62,13 +68,16 @@ def _finding(
         stored = results[0].get("finding", results[0])
     else:
         stored = next(asdict(each) for each in problems_in(report) if each.message == message)
-    are_few = len(ids) <= MOST_NAMED and message not in report["problems"]
+    are_few = len(ids) <= MOST_NAMED and _can_be_named(ids, outcome, report)
     if bundle := next((each["bundle"] for each in results if each.get("bundle")), None):
         file = f"{folder}/{bundle['file']}"
         why = [shlex.join(["aliquot", "why", pod, f"--from={reports / file}"]) for pod in bundle["pods"]]
         bundle = bundle | {"file": file, "why": why}
     return {
         "outcome": outcome,
+        "severity": min(map(severity_of, checks), key=list(Severity).index)
+        if outcome is Outcome.FAILED
+        else None,
         "checks": ids,
         "claim": checks[0]["claim"] if len(checks) == 1 else None,
         "nodes": nodes,
@@ -78,3 +87,11 @@ def _finding(
         "bundle": bundle,
         "rerun": rerun(report["cluster"], ids * are_few, nodes * (are_few and len(nodes) <= MOST_NAMED)),
     }
+
+
+def _can_be_named(ids: list[str], outcome: Outcome, report: Tree) -> bool:
+    """Return whether a rerun may name these checks, or has to repeat the whole run."""
+    # A problem also stops checks that would not have run, and an exact id opts in to a kernel fault.
+    was_stopped = outcome is Outcome.UNTESTED and bool(report["problems"])
+    # A coverage check alone proves no node, so it would only read the same record again.
+    return not was_stopped and not any(each.startswith("coverage.") for each in ids)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from aliquot import __version__
+from aliquot.reports import coverage
 from aliquot.reports.findings import Rerun, findings
 from aliquot.reports.folder import folder_name
 from aliquot.reports.history import History
 from aliquot.suite.declaration import AREAS
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
 from aliquot.suite.runner.report import ConformanceVerdict
-from aliquot.util.trees import Tree
+from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
 
 FORMAT_VERSION = 1
@@ -105,20 +106,40 @@ def caveats(fleet: Tree) -> list[str]:
     if simulated := [report["cluster"] for report in reports if report["hardware"] == "simulated"]:
         where = f" in {some(simulated)}" if fleet["hardware"] == "mixed" else ""
         found.append(f"SIMULATED GPUs{where}: this says nothing about real hardware.")
-    if unproved := [
-        report["cluster"]
-        for report in reports
-        if report["verdict"] == ConformanceVerdict.CONFORMANT and not report["scope"]["enforcement_proved"]
-    ]:
+    conformant = [report for report in reports if report["verdict"] == ConformanceVerdict.CONFORMANT]
+    if unproved := [report["cluster"] for report in conformant if not _has_a_proof(report)]:
         found.append(f"Conformant, but no memory limit was proved: {some(unproved)}.")
+    if partly := [
+        f"{report['cluster']} ({coverage.cell(report)} are)"
+        for report in conformant
+        if dig(report, "coverage.uncovered")
+    ]:
+        found.append(f"Conformant, but not all running fractions are on proved nodes: {some(partly)}.")
     checks = [check for report in reports for check in report["checks"]]
     if limits := {check["id"] for check in checks if check["outcome"] == Outcome.KNOWN_LIMIT}:
         found.append(f"Known limits of the mode: {some(limits, 12)}.")
+    if skipped := {pattern for report in reports for pattern in report.get("skipped", {})}:
+        found.append(f"Checks were skipped: {some(skipped, 12)}.")
     if waived := {rule for report in reports for rule in report["waived"]}:
         found.append(f"Preflight rules were waived: {some(waived, 4)}.")
     if narrowed := {scope(report) for report in reports} - {"full profile"}:
         found.append(f"Not the whole suite: {some(narrowed, 3)}.")
     return found + [f"{note}." for note in fleet["notes"]]
+
+
+def _has_a_proof(report: Tree) -> bool:
+    """Return whether the run proved a limit, or its verdict rests on the cluster's stored proofs."""
+    is_stored = dig(report, "coverage.judged") and coverage.nodes_by_state(report)["proved"]
+    return bool(report["scope"]["enforcement_proved"] or is_stored)
+
+
+def uncapped(fleet: Tree) -> list[str]:
+    """Return a sentence for each cluster in which pods were found with no cap, or over their limit."""
+    return [
+        f"{cluster['cluster']} has {count(len(pods), 'uncapped pod')}: {some(pods, 4)}."
+        for cluster in fleet["clusters"]
+        if (pods := dig(cluster, "report.coverage.uncapped_pods"))
+    ]
 
 
 def scope(report: Tree) -> str:

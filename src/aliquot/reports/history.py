@@ -1,7 +1,8 @@
 """Keeps `history.json`, from which a report tells what has changed since earlier runs.
 
 A run is compared only with its own series: the runs of the same cluster, profile, selection and opt-ins. So a
-narrow run cannot make a violation look fixed.
+narrow run cannot make a violation look fixed. Skips do not start a new series, since a run that cannot read the
+inventory does not know them. A failed check stays open while it is skipped.
 """
 
 import json
@@ -13,9 +14,13 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 from aliquot.model import schema
+from aliquot.reports.findings import severity_of
 from aliquot.suite.outcomes import Outcome
+from aliquot.suite.runner.coverage_report import NO_ROOM
 from aliquot.suite.runner.report import NOT_SELECTED, ConformanceVerdict
+from aliquot.suite.skips import skip_reason
 from aliquot.util.trees import Tree
+from aliquot.util.wording import some
 
 FORMAT_VERSION = 1
 RUNS_KEPT = 30
@@ -75,6 +80,8 @@ class History:
             "runs": series["runs"],
             "changes": series["changes"],
             "failing_since": series["failing"],
+            "failing_severities": series.get("severities", {}),
+            "failing_skipped": series.get("skipped", []),
             "incomplete_nights": len({each["started"][:10] for each in streak}),
         }
 
@@ -96,6 +103,9 @@ def _advance(series: Tree, report: Tree, run: Tree) -> None:
         scope = report["scope"]
         nodes = f"{scope['nodes_tested']} of {scope['nodes_total']}"
         facts |= {"hardware": report["hardware"], "nodes tested": nodes}
+        facts["skipped"] = some(report.get("skipped", {}), 12) or "none"
+        if "coverage" in report:
+            facts["coverage"] = f"{report['coverage']['percent']:g}%"
     else:
         outcomes = {}
     facts = {name: value for name, value in facts.items() if value}
@@ -108,6 +118,12 @@ def _advance(series: Tree, report: Tree, run: Tree) -> None:
         series["failing"] = {
             check: series["failing"].get(check, run["started"]) for check in series["failed_on"]
         }
+        # The alerts need these on a night whose report has no checks, too.
+        still_open = [check for check in report["checks"] if check["id"] in series["failing"]]
+        series["severities"] = {check["id"]: severity_of(check) for check in still_open}
+        series["skipped"] = [
+            name for name in series["failing"] if skip_reason(report.get("skipped", {}), name)
+        ]
     for change in series["changes"]:
         is_still_open = series["failing"].keys() & (change["checks"] or outcomes)
         if change["trend"] == "better" and is_still_open:
@@ -120,12 +136,15 @@ def _open_failures(series: Tree, report: Tree) -> Iterator[tuple[str, list[str]]
     for check in report["checks"]:
         name, outcome = check["id"], check["outcome"]
         earlier = set(series.get("failed_on", {}).get(name, ()))
+        is_skipped, had_no_room = "skipped" in check["evidence"], check["evidence"].get(NO_ROOM)
         if outcome == Outcome.FAILED:
             failed = {node for node, each in check["nodes"].items() if each["outcome"] == Outcome.FAILED}
             yield name, sorted(failed | (earlier & passed_over))
-        elif outcome == Outcome.UNTESTED and name in series["failing"]:
+        elif (
+            outcome == Outcome.UNTESTED or (outcome == Outcome.NOT_APPLICABLE and is_skipped)
+        ) and name in series["failing"]:
             yield name, sorted(earlier)
-        elif outcome != Outcome.NOT_APPLICABLE and earlier & passed_over:
+        elif (outcome != Outcome.NOT_APPLICABLE or had_no_room) and earlier & passed_over:
             yield name, sorted(earlier & passed_over)
 
 

@@ -36,6 +36,11 @@ def _suite(cluster: Tree) -> Element:
     properties = SubElement(suite, "properties")
     facts = {key: report[key] for key in ("verdict", "hardware", "mode", "pins")}
     facts |= {key: report["scope"][key] for key in ("profile", "selection", "enforcement_proved")}
+    if coverage := report.get("coverage"):
+        pods = coverage["uncapped_pods"]
+        facts |= {"fractions": coverage["fractions"], "fractions_covered": coverage["covered"]}
+        facts["uncapped_pods"] = None if pods is None else len(pods)
+    facts |= {f"skipped.{pattern}": reason for pattern, reason in report.get("skipped", {}).items()}
     for key, value in facts.items():
         if value is not None:
             SubElement(properties, "property", name=key, value=str(value))
@@ -61,7 +66,14 @@ def _result(case: Element, tag: str, kind: str, message: str, finding: Tree | No
         result.set("type", str(kind))
         result.text = message
     if finding:
-        result.text = f"{finding['seen']}\nNext step: {finding['next_step']}\nRerun: {finding['rerun']}"
+        details = {
+            "Severity": finding.get("severity"),
+            "Next step": finding["next_step"],
+            "Rerun": finding["rerun"],
+        }
+        result.text = "\n".join(
+            [finding["seen"], *(f"{label}: {text}" for label, text in details.items() if text)]
+        )
 
 
 def _count(parent: Element) -> None:

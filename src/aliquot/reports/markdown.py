@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from aliquot.reports import coverage
 from aliquot.reports import fleet as fleets
 from aliquot.reports.text import one_line, printable
 from aliquot.suite.outcomes import Outcome
 from aliquot.util.trees import Tree
+from aliquot.util.wording import count, some
 
 MOST_FINDINGS = 10
 """The most findings that are shown for one cluster."""
+MOST_NODES = 10
+"""The most nodes whose fractions are listed as not covered, for one cluster."""
 LONGEST_TEXT = 1000
 
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>|&~#!$]|(?<=:)/|(?<=www)\.|^[-+=]|(?<=^\d)[.)]")
@@ -34,28 +38,47 @@ def _code(text: str) -> str:
 def _lines(fleet: Tree) -> Iterator[str]:
     areas = fleets.areas(fleet)
     yield f"# {_text(fleets.answer(fleet))}\n"
+    for sentence in fleets.uncapped(fleet):
+        yield f"**{_text(sentence)}**\n"
     for caveat in fleets.caveats(fleet):
         yield f"> {_text(caveat)}\n"
-    yield _row(["Cluster", "Verdict", "GPUs", "Nodes tested", *areas])
-    yield "|---" * (len(areas) + 4) + "|"
+    yield _row(["Cluster", "Verdict", "GPUs", "Nodes tested", "Fractions covered", *areas])
+    yield "|---" * (len(areas) + 5) + "|"
     for cluster in fleet["clusters"]:
         report, found = cluster["report"], [cluster["areas"].get(area) for area in areas]
         nodes = f"{report['scope']['nodes_tested']} of {report['scope']['nodes_total']}"
         verdict = cluster["verdict"] if cluster["verdict"] == "conformant" else f"**{cluster['verdict']}**"
         cells = ["**untested**" if fleets.tested_nothing(report) else _cell(area) for area in found]
-        yield _row([_text(cluster["cluster"]), verdict, report["hardware"], nodes, *cells])
+        yield _row(
+            [_text(cluster["cluster"]), verdict, report["hardware"], nodes, coverage.cell(report), *cells]
+        )
     yield "\n## Since the last run\n"
     yield from (f"- {_text(line)}" for line in _changes(fleet))
     for cluster in fleet["clusters"]:
-        if cluster["findings"]:
+        left_out = [f"- {_text(line)}" for line in _left_out(cluster["report"])]
+        if cluster["findings"] or left_out:
             yield f"\n## {_text(cluster['cluster'])}: {cluster['verdict']}"
+        if left_out:
+            yield "\n".join(["", *left_out])
         for finding in cluster["findings"][:MOST_FINDINGS]:
-            yield f"\n### {finding['outcome'].capitalize()}: {_text(fleets.title(finding))}\n"
+            severity = f" ({finding['severity']})" if finding.get("severity") else ""
+            yield f"\n### {finding['outcome'].capitalize()}: {_text(fleets.title(finding))}{severity}\n"
             yield f"Seen: {_text(finding['seen'])}\n\nNext step: {_text(finding['next_step'])}\n"
             yield _code(finding["rerun"])
         if rest := cluster["findings"][MOST_FINDINGS:]:
             yield f"\nThe HTML page has {len(rest)} more."
     yield f"\nStarted {fleet['started']}, with aliquot {fleet['aliquot_version']}."
+
+
+def _left_out(report: Tree) -> Iterator[str]:
+    """Yield a line for each skip, and for each node with fractions that are not covered."""
+    for pattern, reason in report.get("skipped", {}).items():
+        yield f"Skipped {pattern}: {reason}"
+    gaps = [gap for gap in coverage.gaps(report["coverage"]) if gap.pods] if "coverage" in report else []
+    for gap in gaps[:MOST_NODES]:
+        yield f"Not covered on {gap.node}: {some(gap.pods, 4)} ({gap.reason})"
+    if rest := gaps[MOST_NODES:]:
+        yield f"Not covered: fractions on {count(len(rest), 'more node')}, which report.json names"
 
 
 def _changes(fleet: Tree) -> list[str]:

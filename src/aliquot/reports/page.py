@@ -10,15 +10,19 @@ from urllib.parse import quote
 
 import jinja2
 
+from aliquot.reports import coverage
 from aliquot.reports import fleet as fleets
 from aliquot.reports.text import printable
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
+from aliquot.suite.runner.summary import coverage_in_words
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
 RUNS_SHOWN = 14
 GPUS_SHOWN = 4
 """How many of a cluster's healthy GPUs are shown. The others are folded away."""
+GAPS_SHOWN, GAPS_LISTED = 5, 200
+"""How many gaps in a cluster's coverage are shown, and how many the page has with those that are folded away."""
 MARKS = {
     "passed": "✓",
     "conformant": "✓",
@@ -77,6 +81,10 @@ def _environment() -> jinja2.Environment:
     }
     environment.globals |= {
         "fleets": fleets,
+        "coverages": coverage,
+        "gaps_shown": GAPS_SHOWN,
+        "gaps_listed": GAPS_LISTED,
+        "coverage_in_words": coverage_in_words,
         "count": count,
         "gpus_of": _gpus,
         "duration": _duration,
@@ -95,7 +103,7 @@ def _rank(ceiling: Tree) -> int:
 
 
 def _gpus(report: Tree) -> list[Gpu]:
-    """Return every GPU on which a probe ran a kernel, the worst first."""
+    """Return every GPU on which a probe ran a kernel or tried a limit, the worst first."""
     found = {
         (node, device["uuid"]): Gpu(node, device["uuid"], device["name"])
         for node, devices in report["scope"]["devices"].items()

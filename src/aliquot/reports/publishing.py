@@ -52,6 +52,11 @@ def as_text(fleet: Tree, place: Path) -> str:
         f"{each['cluster']}, {fleets.describe(change)}" for each in clusters for change in each["changes"]
     ]
     since = [f"  {line}" for line in [*changes, *fleets.remarks_on_changes(fleet)]]
-    ending = [f"{fleets.answer(fleet)}.", *fleets.caveats(fleet), f"Report: {place / folder.PAGE}"]
+    ending = [
+        f"{fleets.answer(fleet)}.",
+        *fleets.uncapped(fleet),
+        *fleets.caveats(fleet),
+        f"Report: {place / folder.PAGE}",
+    ]
     blocks = [summary.render(cluster["report"]) for cluster in clusters]
     return printable("\n\n".join([*blocks, "\n".join(["Since the last run:", *since]), "\n".join(ending)]))

@@ -46,7 +46,7 @@ ROLE_PREFIXES = {
     "uninstall": ("aliquot_uninstall", "aliquot_allow", "aliquot_timeout"),
 }
 ANSIBLE_TYPES = {"string": "str", "integer": "int", "boolean": "bool", "array": "list", "object": "dict"}
-ANSIBLE_TYPES["number"] = "raw"  # Ansible's float would refuse 95%
+ANSIBLE_TYPES["number"] = "str"  # Ansible's float would refuse 95%, and its str takes a number
 INVENTORY_SCHEMA = SCHEMAS / "inventory.json"
 NOTICE = "Written by `make generate`"
 

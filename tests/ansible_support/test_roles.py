@@ -1,5 +1,6 @@
 """Each role as an Ansible user expects it, with the real ansible-playbook and Helm on a cluster in memory."""
 
+import json
 import re
 import subprocess
 import sys
@@ -94,6 +95,25 @@ def test_check_mode_works_on_a_first_run_of_roles_that_plan_one_by_one(memory):
 
     assert changed > 0
     assert "KAI Scheduler: install" in output
+
+
+@pytest.mark.lasts(12)
+def test_the_conformance_role_skips_by_the_variable_and_does_not_wait_for_its_own_plays_lease(memory):
+    memory.install()
+    memory.declare(
+        queues=QUEUES,
+        conformance_checks=["stack.queues", "stack.webhooks"],
+        conformance_waits={"upgrade": 1},
+        skip_checks={"stack.webhooks": "behind a firewall"},
+        required_coverage=97.5,
+    )
+
+    play(memory, roles=["aliquot.gpu.tenancy", "aliquot.gpu.conformance"])
+
+    report = json.loads((memory.inventory.parent / "reports/lab/report.json").read_text())
+    outcomes = {check["id"]: check["outcome"] for check in report["checks"]}
+    assert outcomes == {"stack.queues": "passed", "stack.webhooks": "not_applicable"}
+    assert report["skipped"] == {"stack.webhooks": "behind a firewall"}
 
 
 def test_each_role_of_site_yml_has_its_name_as_a_tag():

@@ -67,6 +67,9 @@ def problems(reports):
     ("option", "complaint"),
     [
         ("--check=memory.past-shar", "Did you mean memory.past-share"),
+        ("--skip=memory.past-shar=busy", "Did you mean memory.past-share"),
+        ("--skip=memory.fork,memory.exec", "each id by itself"),
+        ("--skip=memory.fork=", "ID=REASON"),
         ("--opt-in=all", "choose from pending"),
         ("--wait=start", "write NAME=SECONDS"),
         ("--forks=0", "above 0"),

@@ -82,6 +82,48 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
     return made | {"mode": "NvFractions", "pins": "2026-11", "hardware": "simulated"}
 
 
+def with_coverage(made, *, uncovered=2, nodes=1, uncapped=(), text=""):
+    """Return the report with 212 covered fractions, and `uncovered` others on each of `nodes` unproved nodes."""
+    reason = f"it has no proof{text}"
+    unproved = {"state": "never", "since": None, "fractions": uncovered, "reason": reason}
+    names = [f"busy-{number}{text}" for number in range(nodes)]
+    total = 212 + uncovered * nodes
+    coverage = {
+        "fractions": total,
+        "covered": 212,
+        "percent": 212_000 // total / 10,
+        "required": 95,
+        "judged": True,
+    }
+    coverage["uncovered"] = [
+        {"pod": f"vision/train-{number}{text}", "node": name, "reason": reason}
+        for name in names
+        for number in range(uncovered)
+    ]
+    coverage["nodes"] = dict.fromkeys(names, unproved)
+    coverage["nodes"]["gpu-0"] = {"state": "proved", "since": made["finished"], "fractions": 212}
+    return made | {"coverage": coverage | {"uncapped_pods": None if uncapped is None else list(uncapped)}}
+
+
+def drifted(cluster="prod", cap="passed", *, day=1):
+    """Return a report in which a check of severity warning has failed."""
+    made = report(cluster, cap, day=day)
+    made["checks"][0] |= {"outcome": "failed", "severity": "warning", "message": "no replica is ready"}
+    return made | {"verdict": "violated"}
+
+
+def skipping(cluster="prod", *, day=1, reason="a ticket is open"):
+    """Return a report in which the user skips the proof of the cap."""
+    made = report(cluster, "not_applicable", day=day)
+    made["checks"][1] |= {"message": f"skipped: {reason}", "evidence": {"skipped": reason}, "nodes": {}}
+    return made | {"skipped": {"memory.*": reason}}
+
+
+def crashed(cluster="prod", *, day=1):
+    """Return the report of a suite that did not start, which has no check at all."""
+    return _dated(SuiteRun(cluster, problems=[Finding("the suite wrote no report")]), day)
+
+
 def unreachable(cluster="prod", *, day=1, text=""):
     problem = f"cannot reach the API server at https://127.0.0.1:1: refused{text}"
     results = {Check(id, "A claim."): CheckResult(message=problem) for id in ("stack.services", CAP)}

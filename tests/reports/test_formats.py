@@ -15,7 +15,7 @@ from aliquot.errors import AliquotError
 from aliquot.reports import fleet as fleets
 from aliquot.reports import folder
 from aliquot.reports.publishing import as_text, write_page
-from tests.reports.support import CAP, promtool, published, report, unreachable, validate
+from tests.reports.support import CAP, promtool, published, report, unreachable, validate, with_coverage
 
 AWKWARD = '\n# x | <b>y</b> [z](http://example.com) `$(a)` "b" \\ @all \x1b[2J \x00 \ud800 \u202e'
 
@@ -181,6 +181,9 @@ def test_junit_gives_a_problems_next_step_if_the_report_has_one(tmp_path, is_old
 def test_a_clusters_words_stay_text_in_every_format(tmp_path):
     def tags(text):
         broken = report(f"a{text}".replace("\ud800", ""), "failed", node=f"n{text}", text=text)
+        broken = with_coverage(broken, uncapped=[f"a/b{text}"], text=text) | {
+            "skipped": {f"a{text}": f"b{text}"}
+        }
         fleet = published(tmp_path, broken, unreachable("b", text=text))
         (tmp_path / "history.json").unlink()
         tokens = MarkdownIt().enable("table").parse((tmp_path / "summary.md").read_text())

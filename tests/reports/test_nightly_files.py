@@ -19,7 +19,17 @@ from aliquot.fleet import in_cluster
 from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.util.merge import merge
 from aliquot_lab import binaries
-from tests.reports.support import ROOT, actionlint, promtool, published, report, unreachable
+from tests.reports.support import (
+    ROOT,
+    actionlint,
+    crashed,
+    drifted,
+    promtool,
+    published,
+    report,
+    skipping,
+    unreachable,
+)
 
 CHART = ROOT / "charts/gpu-conformance"
 RULES = CHART / "files/alerts.yml"
@@ -58,6 +68,21 @@ def test_the_cron_jobs_command_and_variables_are_what_the_runner_takes(tmp_path)
     )
 
 
+def test_the_cron_job_skips_by_its_value_and_by_the_variable(tmp_path):
+    variables = {"aliquot_skip_checks": {"node.*": "no SSH"}}
+    found = render(nightly={"variables": variables, "skip": {"memory.per-device": "ticket=7: $(HOME)"}})
+
+    (container,) = found["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    # Kubernetes would expand $(HOME) in an argument, and turns $$ into $.
+    assert read_selection(parser().parse_args(container["args"])).skips == (
+        "memory.per-device=ticket=7: $$(HOME)",
+    )
+    given = json.loads(base64.b64decode(found["Secret"]["data"]["variables.json"])) | {
+        "aliquot_context": "any"
+    }
+    assert PipedVariables(given, tmp_path).spec("prod").skip_checks == {"node.*": "no SSH"}
+
+
 @pytest.mark.parametrize(
     ("nightly", "complaint"),
     [
@@ -67,6 +92,8 @@ def test_the_cron_jobs_command_and_variables_are_what_the_runner_takes(tmp_path)
         ({"variables": {"aliquot_sharing_mode": "HamiCore"}}, "Make them agree"),
         ({"optIn": ["reclaim"]}, "Set optIn.reclaim too"),
         ({"pushgateway": {"url": "http://me:planted@gateway"}}, "goes in nightly.pushgateway.secret"),
+        ({"skip": ["memory.per-device"]}, "skip"),
+        ({"skip": {"memory.per-device": " "}}, "skip"),
         ({"shedule": "0 1 * * *"}, "shedule"),
     ],
 )
@@ -96,7 +123,7 @@ def test_a_report_too_large_for_a_config_map_loses_its_bundles_first(tmp_path):
 
 def test_the_prometheus_rule_holds_the_rules_file():
     assert render(alerts={"enabled": True})["PrometheusRule"]["spec"] == yaml.safe_load(RULES.read_text())
-    assert "4 rules found" in promtool("check", "rules", RULES)
+    assert "5 rules found" in promtool("check", "rules", RULES)
 
 
 def test_the_alerts_fire_on_the_right_nights(tmp_path):
@@ -106,12 +133,17 @@ def test_the_alerts_fire_on_the_right_nights(tmp_path):
         "sound": [ok] * 5,
         "broken": [ok, bad, cut_off, ok, ok],
         "cut-off": [ok, cut_off, cut_off, cut_off, ok],
+        "drifted": [ok, drifted, crashed, ok, ok],
+        "skipped": [ok, bad, skipping, crashed, ok],
+        "older": [ok, drifted, ok, ok, ok],
     }
     series = {}
     for night in range(5):
         fleet = published(tmp_path, *(runs[night](name, day=night + 1) for name, runs in stories.items()))
         promtool("check", "metrics", stdin=(text := (tmp_path / "metrics.prom").read_text()))
         for name, value in re.findall(r"^(\w+\{.*\}) (\d+)$", text, re.MULTILINE):
+            if 'check_severity{cluster="older"' in name:  # the runner of version 0.1.0 exports none
+                continue
             # promtool's clock starts at 0, which stands for the end of the first run.
             series.setdefault(name, ["_"] * 5)[night] = str(night * 86400) if "timestamp" in name else value
     assert fleet["verdict"] == "conformant"
@@ -123,8 +155,8 @@ def test_the_alerts_fire_on_the_right_nights(tmp_path):
 
     expectations = [
         firing(0),
-        firing(1, ("Violated", "broken")),
-        firing(2, ("Violated", "broken")),
+        firing(1, *(("Violated", name) for name in ("broken", "skipped", "older")), ("Degraded", "drifted")),
+        firing(2, ("Violated", "broken"), ("Degraded", "drifted")),
         firing(3, ("Untested", "cut-off")),
         firing(4),
         firing(7),

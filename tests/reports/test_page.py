@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.reports.browser import running_browser
-from tests.reports.support import CAP, published, report, unreachable
+from tests.reports.support import CAP, published, report, unreachable, with_coverage
 
 MARKUP = """</pre></title>"'><img src=x onerror="document.title='run'"><script>document.title='run'</script>{{7*7}}"""
 LEAST_CONTRAST = 4.5
@@ -31,7 +31,8 @@ def browser(tmp_path_factory):
 def page(tmp_path_factory):
     folder, long_name = tmp_path_factory.mktemp("report"), "arn:aws:eks:eu-west-1:" + "0123456789" * 9
     published(folder, report("alpha"), report("broken"), report("cut-off"))
-    tonight = [report("alpha", day=2), report("broken", "failed", day=2), unreachable("cut-off", day=2)]
+    broken = with_coverage(report("broken", "failed", day=2), nodes=7, uncapped=["vision/" + "a" * 200])
+    tonight = [with_coverage(report("alpha", day=2)), broken, unreachable("cut-off", day=2)]
     published(folder, *tonight, report(long_name, "known_limit", day=2, node="n" * 200, reached=21504))
     return folder / "index.html"
 
@@ -41,10 +42,24 @@ def test_the_first_screen_has_the_answer(browser, page):
     assert browser.each("h1") == ["4 clusters: 1 violated, 1 incomplete, 2 conformant"]
     assert browser.each(".caveat")[0].startswith("SIMULATED GPUs")
     rows = browser.each(".matrix tbody tr", "it.innerText.replace(/\\s+/g, ' ')")
-    assert rows[0].startswith("broken simulated GPUs · 1 of 2 nodes ✕ violated 1 passed 1 failed")
+    assert rows[0].startswith(
+        "broken simulated GPUs · 1 of 2 nodes 212 of 226 fractions covered ✕ violated 1 passed 1 failed"
+    )
     assert "incomplete Nothing was tested: cannot reach the API server" in rows[1]
     assert f"broken {CAP}: passed → failed" in browser.each("#changes span")
     assert browser.each("#changes", "it.getBoundingClientRect().bottom < innerHeight") == [True]
+
+
+def test_the_page_gives_the_coverage_and_names_what_it_leaves_out(browser, page):
+    browser.open(page)
+    assert browser.each("header .uncapped")[0].startswith("broken has 1 uncapped pod: vision/aaa")
+    assert browser.each(".finding .severity") == ["critical"]
+    assert browser.each(".coverage", "it.classList[2]") == ["failed", "untested"]
+    shown = browser.each(".coverage.untested")[0]
+    assert all(text in shown for text in ("212 of 214", "95% required", "busy-0", "vision/train-1"))
+    assert "busy-6" not in browser.each(".coverage.failed")[0]
+    browser.unfold()
+    assert "busy-6" in browser.each(".coverage.failed")[0]
 
 
 def test_it_asks_for_nothing_but_itself(browser, page):
@@ -104,6 +119,9 @@ def test_markup_stays_text(browser, tmp_path):
         folder.mkdir()
         for day, cap in ((1, "passed"), (2, "failed")):
             broken = report(f"a{text}", cap, day=day, node=f"node{text}", text=text, selection=f"-k {text}")
+            broken = with_coverage(broken, uncapped=[f"a/b{text}"], text=text) | {
+                "skipped": {f"a{text}": f"b{text}"}
+            }
             published(
                 folder, broken | {"waived": {"rule": text}}, unreachable(f"b{text}", day=day, text=text)
             )

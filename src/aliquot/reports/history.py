@@ -121,13 +121,15 @@ def _advance(series: Tree, report: Tree, run: Tree) -> None:
         # The alerts need these on a night whose report has no checks, too.
         still_open = [check for check in report["checks"] if check["id"] in series["failing"]]
         series["severities"] = {check["id"]: severity_of(check) for check in still_open}
-        series["skipped"] = [
-            name for name in series["failing"] if skip_reason(report.get("skipped", {}), name)
-        ]
+        series["skipped"] = [name for name in series["failing"] if _is_skipped(name, report)]
     for change in series["changes"]:
         is_still_open = series["failing"].keys() & (change["checks"] or outcomes)
         if change["trend"] == "better" and is_still_open:
             change["trend"] = "neutral"
+
+
+def _is_skipped(check_id: str, report: Tree) -> bool:
+    return skip_reason(report.get("skipped", {}), check_id) is not None
 
 
 def _open_failures(series: Tree, report: Tree) -> Iterator[tuple[str, list[str]]]:
@@ -136,13 +138,11 @@ def _open_failures(series: Tree, report: Tree) -> Iterator[tuple[str, list[str]]
     for check in report["checks"]:
         name, outcome = check["id"], check["outcome"]
         earlier = set(series.get("failed_on", {}).get(name, ()))
-        is_skipped, had_no_room = "skipped" in check["evidence"], check["evidence"].get(NO_ROOM)
+        is_skipped, had_no_room = _is_skipped(name, report), check["evidence"].get(NO_ROOM)
         if outcome == Outcome.FAILED:
             failed = {node for node, each in check["nodes"].items() if each["outcome"] == Outcome.FAILED}
             yield name, sorted(failed | (earlier & passed_over))
-        elif (
-            outcome == Outcome.UNTESTED or (outcome == Outcome.NOT_APPLICABLE and is_skipped)
-        ) and name in series["failing"]:
+        elif (outcome == Outcome.UNTESTED or is_skipped) and name in series["failing"]:
             yield name, sorted(earlier)
         elif (outcome != Outcome.NOT_APPLICABLE or had_no_room) and earlier & passed_over:
             yield name, sorted(earlier & passed_over)

@@ -9,6 +9,7 @@ from aliquot.reports import coverage
 from aliquot.reports.text import printable
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner.report import ConformanceVerdict
+from aliquot.suite.skips import skip_reason
 from aliquot.util.quantity import MIB
 from aliquot.util.trees import Tree
 
@@ -68,7 +69,8 @@ def _samples(cluster: Tree) -> Iterator[Sample]:
         yield "verdict", {"verdict": verdict}, report["verdict"] == verdict
     for outcome in Outcome:
         yield "checks", {"outcome": outcome}, tally[outcome]
-    yield "checks_skipped", {}, sum("skipped" in check["evidence"] for check in report["checks"])
+    skips = report.get("skipped", {})
+    yield "checks_skipped", {}, sum(bool(skip_reason(skips, check["id"])) for check in report["checks"])
     for name in cluster["failing_since"]:
         if name not in cluster.get("failing_skipped", ()):
             severity = cluster.get("failing_severities", {}).get(name, Severity.CRITICAL)

@@ -1,5 +1,6 @@
 """A skip reaches the suite and its report, and a cluster in mid-upgrade is not judged."""
 
+import runpy
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +12,8 @@ from aliquot.deploy.plan import prerequisites
 from aliquot.inventory.loader import load_spec
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import SYSTEM_NAMESPACE
-from aliquot.suite.runner import summary
+from aliquot.suite import OptIn, Severity
+from aliquot.suite.runner import catalogue, summary
 from tests.reports.support import validate
 from tests.suite.support import ROOT, Run
 
@@ -125,6 +127,24 @@ def test_a_run_that_skips_everything_is_not_conformant(run):
 )
 def test_a_kernel_is_faulted_only_on_request(run, arguments, variables, outcome):
     assert run(*arguments, **variables)["isolation.faults"]["outcome"] == outcome
+
+
+def test_every_check_that_faults_a_kernel_is_opt_in():
+    faulting = {
+        value.declaration.id
+        for path in (ROOT / "conformance").glob("*/test_*.py")
+        for value in runpy.run_path(str(path)).values()
+        if hasattr(value, "declaration") and "provoke_fault" in value.__code__.co_names
+    }
+    assert (
+        faulting == {check.id for check in catalogue.checks() if check.opt_in is OptIn.KERNEL_FAULT} != set()
+    )
+
+
+def test_an_uncapped_tenant_is_critical_and_a_drifted_queue_is_not():
+    critical = {check.id for check in catalogue.checks() if check.severity is Severity.CRITICAL}
+    assert critical >= {"audit.caps", "memory.past-share", "stack.enforcer-on-nodes", "pools.no-mixing"}
+    assert critical.isdisjoint({"stack.queues", "admission.quantity", "memory.metrics"})
 
 
 @pytest.mark.parametrize("lease", [NAME, REHEARSAL])

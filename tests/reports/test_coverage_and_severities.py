@@ -87,6 +87,12 @@ def test_a_green_verdict_says_what_is_not_covered_and_what_was_skipped(tmp_path)
     assert names(skipped, "memory.*")
 
 
+def test_a_green_verdict_says_that_a_node_has_failed_even_if_no_check_judged_that(tmp_path):
+    tonight = with_coverage(report(), uncovered=0)
+    tonight["coverage"]["nodes"]["busy-0"]["state"] = "failed"
+    assert names(fleets.caveats(published(tmp_path, tonight)), "failed", "prod")
+
+
 @pytest.mark.parametrize(("is_judged", "is_doubted"), [(True, False), (False, True)])
 def test_stored_proofs_count_only_in_a_run_that_is_judged_on_them(tmp_path, is_judged, is_doubted):
     tonight = with_coverage(report(cap="not_applicable"), uncovered=0)

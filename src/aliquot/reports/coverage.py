@@ -3,10 +3,16 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from aliquot.cluster.proofs.coverage import ProofState
 from aliquot.suite.outcomes import Outcome
 from aliquot.util.trees import Tree, dig
 
-NODE_STATES = {"failed": "failed", "stale": "stale", "never": "never tested", "proved": "proved"}
+NODE_STATES: dict[str, str] = {
+    ProofState.FAILED: "failed",
+    ProofState.STALE: "stale",
+    ProofState.NEVER_TESTED: "never tested",
+    ProofState.PROVED: "proved",
+}
 """Each state of a node's proof in words, the worst first."""
 
 
@@ -36,9 +42,9 @@ def gaps(coverage: Tree) -> list[CoverageGap]:
             [each["pod"] for each in uncovered[name]],
         )
         for name, node in coverage["nodes"].items()
-        if node["state"] != "proved" or uncovered[name]
+        if node["state"] != ProofState.PROVED or uncovered[name]
     ]
-    return sorted(found, key=lambda gap: (gap.state != "failed", -len(gap.pods), gap.node))
+    return sorted(found, key=lambda gap: (gap.state != ProofState.FAILED, -len(gap.pods), gap.node))
 
 
 def nodes_by_state(report: Tree) -> dict[str, int]:
@@ -50,7 +56,7 @@ def nodes_by_state(report: Tree) -> dict[str, int]:
 def tone(report: Tree) -> Outcome:
     """Return the outcome in whose colour the page shows the coverage."""
     coverage = report["coverage"]
-    if coverage["uncapped_pods"] or nodes_by_state(report)["failed"]:
+    if coverage["uncapped_pods"] or nodes_by_state(report)[ProofState.FAILED]:
         return Outcome.FAILED
     return Outcome.UNTESTED if coverage["uncovered"] else Outcome.PASSED
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from aliquot import __version__
+from aliquot.cluster.proofs.coverage import ProofState
 from aliquot.reports import coverage
 from aliquot.reports.findings import Rerun, findings
 from aliquot.reports.folder import folder_name
@@ -109,6 +110,12 @@ def caveats(fleet: Tree) -> list[str]:
     conformant = [report for report in reports if report["verdict"] == ConformanceVerdict.CONFORMANT]
     if unproved := [report["cluster"] for report in conformant if not _has_a_proof(report)]:
         found.append(f"Conformant, but no memory limit was proved: {some(unproved)}.")
+    if broken := [
+        report["cluster"] for report in conformant if coverage.nodes_by_state(report)[ProofState.FAILED]
+    ]:
+        found.append(
+            f"Conformant in the checks that ran, but a node's cap is known to have failed: {some(broken)}."
+        )
     if partly := [
         f"{report['cluster']} ({coverage.cell(report)} are)"
         for report in conformant
@@ -129,7 +136,7 @@ def caveats(fleet: Tree) -> list[str]:
 
 def _has_a_proof(report: Tree) -> bool:
     """Return whether the run proved a limit, or its verdict rests on the cluster's stored proofs."""
-    is_stored = dig(report, "coverage.judged") and coverage.nodes_by_state(report)["proved"]
+    is_stored = dig(report, "coverage.judged") and coverage.nodes_by_state(report)[ProofState.PROVED]
     return bool(report["scope"]["enforcement_proved"] or is_stored)
 
 

@@ -14,7 +14,7 @@ from aliquot.reports import coverage
 from aliquot.reports import fleet as fleets
 from aliquot.reports.text import printable
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
-from aliquot.suite.runner.summary import coverage_in_words
+from aliquot.suite.runner.coverage_report import covered_in_words
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
@@ -84,7 +84,7 @@ def _environment() -> jinja2.Environment:
         "coverages": coverage,
         "gaps_shown": GAPS_SHOWN,
         "gaps_listed": GAPS_LISTED,
-        "coverage_in_words": coverage_in_words,
+        "covered_in_words": covered_in_words,
         "count": count,
         "gpus_of": _gpus,
         "duration": _duration,

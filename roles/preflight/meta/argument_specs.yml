@@ -201,7 +201,7 @@ argument_specs:
         type: str
         description: How long a node's stored proof counts, in s, m, h, d or w.
       aliquot_required_coverage:
-        type: raw
+        type: str
         description: The percentage of running fractions that must be on proved nodes for the verdict
           conformant.
       aliquot_skip_checks:

@@ -18,6 +18,10 @@ namespaceLabels: {}
 # and kai-resource-isolator under HamiCore.
 enforcerNamespace: ""
 
+# Where it reads the DCGM exporter. It must exist. By default Helm looks for gpu-operator and nvidia-gpu-operator on
+# the cluster, which it cannot do under `helm template` or Argo CD: set it there.
+gpuOperatorNamespace: ""
+
 # A CronJob that runs the suite from inside the cluster, as the chart's ServiceAccount.
 nightly:
   enabled: false

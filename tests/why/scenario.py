@@ -17,16 +17,18 @@ class Scenario(NamedTuple):
     verdict: str
     in_files: str | None
     """The id that kubectl's output must give, or None if it cannot show the cause."""
+    verdict_in_files: str
+    """The verdict on kubectl's output, if that cannot show the cause."""
 
     def world(self):
         self.arrange(world := World())
         return world
 
 
-def scenario(id, verdict="cause", *, in_files="", wording="", **named):
+def scenario(id, verdict="cause", *, in_files="", verdict_in_files="unknown", wording="", **named):
     def register(arrange):
         SCENARIOS[arrange.__name__] = Scenario(
-            arrange, id, named, wording, verdict, id if in_files == "" else in_files
+            arrange, id, named, wording, verdict, id if in_files == "" else in_files, verdict_in_files
         )
         return arrange
 

@@ -65,7 +65,9 @@ def test_kubectls_output_gives_the_same_cause_or_says_what_it_lacks(scenario, tm
     if scenario.in_files:
         assert named(diagnosis)[:1] == [scenario.in_files], as_text(diagnosis, "")
     else:
-        assert (diagnosis.verdict, bool(diagnosis.not_seen)) == ("unknown", True), as_text(diagnosis, "")
+        assert (diagnosis.verdict, bool(diagnosis.not_seen)) == (scenario.verdict_in_files, True), as_text(
+            diagnosis, ""
+        )
 
 
 @every_scenario

@@ -5,6 +5,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from aliquot.kube import ApiError, kinds
+from aliquot.util import objects
 from aliquot.util.merge import merge
 from aliquot.util.trees import dig
 from aliquot.why.collection import gather
@@ -51,6 +52,8 @@ class World:
 
     def __init__(self):
         self.items, self.log_texts, self.forbidden, self.requests = {}, {}, set(), 0
+        self.pages = {}
+        """What each exporter serves, by its pod's name, port and path: a text, an error or a function."""
         self.target, self.pools = "team/work", ()
         self.node("cpu-1", gpus=0)
         self.node("gpu-1")
@@ -269,14 +272,16 @@ class World:
         self._admit(kind, namespace)
         return copy.deepcopy(self.items.get((kind, namespace or "", name)))
 
-    def list(self, kind, namespace=None, *, fields=None, keep):
+    def list(self, kind, namespace=None, *, labels=None, fields=None, metadata_only=False, keep=dict):
         self._admit(kind, namespace)
+        selector = dict([labels.split("=")] if labels else [])
         tests = [each.replace("!=", "=!").split("=") for each in (fields or "").split(",") if each]
         found = [
             item
             for (other, space, _), item in self.items.items()
             if other == kind
             and (namespace or space) == space
+            and objects.matches(item, selector)
             and all(
                 (dig(item, path, "") == value.lstrip("!")) != value.startswith("!") for path, value in tests
             )
@@ -286,6 +291,13 @@ class World:
     def logs(self, pod, namespace, *, tail):
         self._admit(kinds.POD, namespace)
         return self.log_texts.get(pod, "")
+
+    def through_proxy(self, pod, namespace, port, path):
+        self._admit(kinds.POD, namespace)
+        page = self.pages.get((pod, port, path), ApiError("GET", 503, "connection refused"))
+        if isinstance(page, Exception):
+            raise page
+        return page() if callable(page) else page
 
     def _admit(self, kind, namespace):
         self.requests += 1

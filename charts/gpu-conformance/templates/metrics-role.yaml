@@ -1,11 +1,25 @@
 {{- $usual := get (dict "NvFractions" "gpu-fractioning" "HamiCore" "kai-resource-isolator") .Values.sharingMode -}}
 {{- if $usual -}}
 {{- $name := include "gpu-conformance.name" . -}}
+{{- $namespaces := list (.Values.enforcerNamespace | default $usual) -}}
+{{- with .Values.gpuOperatorNamespace -}}
+{{- $namespaces = append $namespaces . -}}
+{{- else -}}
+{{- /* A Role in a namespace that does not exist would fail the install. */ -}}
+{{- /* Source: NVIDIA/gpu-operator@v26.7.0 bundle/manifests/gpu-operator-certified.clusterserviceversion.yaml */ -}}
+{{- range list "gpu-operator" "nvidia-gpu-operator" -}}
+{{- if lookup "v1" "Namespace" "" . -}}
+{{- $namespaces = append $namespaces . -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- range uniq $namespaces }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ $name }}
-  namespace: {{ .Values.enforcerNamespace | default $usual | quote }}
+  namespace: {{ quote . }}
 rules:
   - apiGroups: [""]
     resources: [pods/proxy]
@@ -15,6 +29,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: {{ $name }}
-  namespace: {{ .Values.enforcerNamespace | default $usual | quote }}
-{{ include "gpu-conformance.binding" (list . "Role") }}
+  namespace: {{ quote . }}
+{{ include "gpu-conformance.binding" (list $ "Role") }}
+{{- end }}
 {{- end }}

@@ -1,7 +1,9 @@
 """These functions answer questions about one pod, with no connection to a cluster."""
 
+from collections.abc import Iterable
+
 from aliquot.cluster.gpu_requests import is_size_key, read_gpu_request
-from aliquot.upstream.pod_keys import GROUP_LABEL, RESERVATION_POD_PREFIX, SCHEDULER_NAME
+from aliquot.upstream.pod_keys import GROUP_LABEL, RESERVATION_POD_PREFIX, RESERVED_UUID, SCHEDULER_NAME
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -51,6 +53,14 @@ def is_reservation(pod: Tree) -> bool:
 def groups_of(pod: Tree) -> list[str]:
     """Return KAI's ids of the shared GPUs that the pod is on. For several, each has a label `runai-gpu-group/ID`."""
     return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
+
+
+def reserved_uuids(pods: Iterable[Tree]) -> dict[str, str]:
+    """Return the UUID of each shared GPU by KAI's id. It is empty until the reservation pod has reported it."""
+    return {
+        groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID, "")
+        for pod in filter(is_reservation, pods)
+    }
 
 
 def controller(pod: Tree) -> Tree | None:

@@ -16,6 +16,7 @@ from aliquot.util import objects
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
 from aliquot.why import kept_fields, owners
+from aliquot.why.measured import read_memory
 from aliquot.why.pod_context import PodContext
 from aliquot.why.snapshot import ANYWHERE, NotInSnapshot, Scope, Snapshot
 from aliquot.why.stack import ObservedStack
@@ -101,6 +102,7 @@ def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE)
     stack = _read_stack(reader, kai_namespace)
     if waiting := [pod for pod in subjects if not (dig(pod, "spec.nodeName") or pods.has_ended(pod))]:
         _read_scheduling(reader, stack, waiting)
+    read_memory(cluster, reader.snapshot, subjects, stack.mode)
     return reader.snapshot
 
 

@@ -26,6 +26,7 @@ from aliquot.why.rules import (
     autoscaling,
     binding,
     kai,
+    memory,
     placement,
     queues,
     requests,
@@ -38,7 +39,7 @@ from aliquot.why.snapshot import NotInSnapshot, Scope, Snapshot
 from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
 
-POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running)
+POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running, memory)
 WORKLOAD_RULES = rules_of(workloads)
 TEMPLATE_RULES = [rule for rule in rules_of(requests) if Stage.WAITING in rule.stages]
 MOST_SAMPLES = 20
@@ -207,6 +208,7 @@ def _group_by_symptoms(snapshot: Snapshot, members: list[Tree]) -> list[list[Tre
             dig(owners.owner_of(pod), "name"),
             *(objects.condition(pod, each).get("status") for each in (BOUND_CONDITION, "DisruptionTarget")),
             bool(pods.groups_of(pod)),
+            *map(bool, snapshot.memory.get(objects.full_name(pod), ())),
             bool(running.bare_devices(pod)),
             node and overbooking_fault(node),
             node and (objects.holds(node, "Ready"), MEMORY_LABEL in objects.labels(node)),

@@ -12,7 +12,7 @@ from aliquot.errors import InputError
 from aliquot.util.trees import Tree, dig
 from aliquot.util.yamlfiles import parse_documents, read_text
 from aliquot.why import kept_fields
-from aliquot.why.snapshot import Scope, Snapshot
+from aliquot.why.snapshot import PodMemory, Scope, Snapshot
 
 MOST_BYTES = 512 * 2**20
 COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
@@ -23,6 +23,7 @@ _COVERAGE_SHAPE = {
     "takenAt": kept_fields.time,
     "scopes": [dict.fromkeys((*Scope._fields, "refused"), kept_fields.text)],
     "logs": kept_fields.mapping(kept_fields.message),
+    "memory": [dict.fromkeys(("pod", *PodMemory._fields), kept_fields.message)],
 }
 _DOCUMENT_MARK = re.compile(r"^(?:---|apiVersion:|[A-Za-z])", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
@@ -54,9 +55,14 @@ def as_list(snapshot: Snapshot) -> Tree:
     if snapshot.now and not snapshot.is_from_kubectl:
         scopes = [scope._asdict() for scope in sorted(snapshot.covered)]
         scopes += [scope._asdict() | {"refused": why} for scope, why in sorted(snapshot.refused.items())]
-        items.append(
-            COVERAGE | {"takenAt": snapshot.now.isoformat(), "scopes": scopes, "logs": snapshot.logs}
-        )
+        memory = [{"pod": name, **found._asdict()} for name, found in snapshot.memory.items()]
+        read = {
+            "takenAt": snapshot.now.isoformat(),
+            "scopes": scopes,
+            "logs": snapshot.logs,
+            "memory": memory,
+        }
+        items.append(COVERAGE | read)
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
@@ -145,6 +151,10 @@ def _cover(snapshot: Snapshot, coverage: Tree) -> None:
     snapshot.is_from_kubectl = False
     snapshot.now = kept_fields.parse_time(coverage["takenAt"]) if "takenAt" in coverage else None
     snapshot.logs |= coverage.get("logs", {})
+    for entry in coverage.get("memory", []):
+        snapshot.memory[entry.get("pod", "")] = PodMemory(
+            *(entry.get(field, "") for field in PodMemory._fields)
+        )
     for entry in coverage.get("scopes", []):
         scope = Scope(*(entry.get(field, "") for field in Scope._fields))
         if "refused" in entry:

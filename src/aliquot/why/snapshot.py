@@ -34,6 +34,19 @@ class Scope(NamedTuple):
         return f"the {plural}{self.namespace and ' in ' + self.namespace}"
 
 
+class PodMemory(NamedTuple):
+    """What the measurement of a running fraction showed. A field is empty where there is nothing to say."""
+
+    over_limit: str = ""
+    """What the pod holds and its limit, if it is over the limit."""
+    card_excess: str = ""
+    """What its card holds and what is booked there, if the card is over its bookings."""
+    suspects: str = ""
+    """The fractions that may hold that excess, each as namespace/name, with spaces between them."""
+    unread: str = ""
+    """Why the pod has no figure of its own."""
+
+
 class NotInSnapshot(Exception):
     """A question cannot be answered from this snapshot. The text says what is lacking, and why."""
 
@@ -49,6 +62,8 @@ class Snapshot:
         self.refused: dict[Scope, str] = {}
         self.logs: dict[str, str] = {}
         """The last lines of some pods, by namespace/name."""
+        self.memory: dict[str, PodMemory] = {}
+        """The measurements of the target's running fractions, by namespace/name."""
         self.is_from_kubectl = False
         """Such output does not say what was requested for, so it covers nothing."""
         self._objects: dict[Kind, dict[tuple[str, str], Tree]] = defaultdict(dict)

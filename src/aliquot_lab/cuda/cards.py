@@ -52,6 +52,14 @@ def usage(cards_dir: Path, uuid: str) -> dict[str, int]:
     return dict(held)
 
 
+def used_bytes(cards_dir: Path, uuid: str) -> int:
+    """Return all that is in use on a card, inside Kubernetes and outside, without what the driver reserves."""
+    with (cards_dir / uuid).open("rb") as card:
+        card.seek(_FOREIGN_BYTES_AT)
+        foreign: int = struct.unpack("=Q", card.read(8))[0]
+    return foreign + sum(usage(cards_dir, uuid).values())
+
+
 def _owner_lives(card: BinaryIO, slot: int) -> bool:
     answer = fcntl.fcntl(card, fcntl.F_OFD_GETLK, _FILE_LOCK.pack(fcntl.F_WRLCK, 0, 1 + slot, 1, 0))
     return bool(_FILE_LOCK.unpack(answer)[0] != fcntl.F_UNLCK)

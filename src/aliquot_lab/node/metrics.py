@@ -1,31 +1,42 @@
-"""Serves the per-fraction memory metric, as the two enforcers' exporters do."""
+"""Serves figures of GPU memory, as the two enforcers' exporters and the DCGM exporter do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from aliquot_lab.cuda import cards
-from aliquot_lab.faults import Fault
-from aliquot_lab.kube.signal import forever
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.host import RunningContainer
-
-Labels = Callable[[RunningContainer, str], dict[str, str] | None]
-"""A sample's labels for a container and one of its GPUs, or None if the exporter misses that container."""
+from aliquot_lab.node.host import Host, RunningContainer
 
 
-async def export(exporter: Container, port: int, metric: str, labels_of: Labels) -> None:
-    """Serve until the pod is stopped. Each scrape reads the cards' accounts afresh."""
-    host = exporter.host
+class Sample(NamedTuple):
+    """One line of an exporter's page."""
+
+    metric: str
+    labels: dict[str, str]
+    value: int
+
+
+def held_by_containers(host: Host) -> Iterator[tuple[RunningContainer, str, int]]:
+    """Yield each running container with each GPU that it has, and the bytes that it holds there now."""
+    for uuid in host.gpus:
+        used = cards.usage(host.cards_dir, uuid)
+        for running in host.containers:
+            if uuid in running.gpus.uuids:
+                yield running, uuid, used.get(running.id, 0)
+
+
+@contextmanager
+def serving(exporter: Container, port: int, samples: Callable[[], Iterable[Sample]]) -> Iterator[None]:
+    """Make the exporter Ready, and answer each scrape with the samples for the length of a block."""
 
     def page() -> str:
-        lines = [f"# TYPE {metric} gauge"]
-        for uuid in [] if Fault.METRICS_EMPTY in host.faults else host.gpus:
-            used = cards.usage(host.cards_dir, uuid)
-            for running in host.containers:
-                if uuid in running.gpus.uuids and (labels := labels_of(running, uuid)):
-                    pairs = ",".join(f'{key}="{value}"' for key, value in sorted(labels.items()))
-                    lines.append(f"{metric}{{{pairs}}} {used.get(running.id, 0):.17g}")
-        return "\n".join([*lines, ""])
+        lines: dict[str, list[str]] = {}
+        for metric, labels, value in samples():
+            pairs = ",".join(f'{key}="{text}"' for key, text in sorted(labels.items()))
+            lines.setdefault(metric, [f"# TYPE {metric} gauge"]).append(f"{metric}{{{pairs}}} {value}")
+        return "".join(f"{line}\n" for family in lines.values() for line in family)
 
     with exporter.cluster.services.publishing(exporter.pod, port, page):
         exporter.mark_ready()
-        await forever()
+        yield

@@ -10,7 +10,7 @@ from aliquot_lab.standins import isolator
 from aliquot_lab.standins.defects import DEFECTS
 from aliquot_lab.standins.fractioning import daemons
 from aliquot_lab.standins.fractioning import operator as fractioning
-from aliquot_lab.standins.gpu_operator import nfd, operands
+from aliquot_lab.standins.gpu_operator import dcgm_exporter, nfd, operands
 from aliquot_lab.standins.gpu_operator import operator as gpu_operator
 from aliquot_lab.standins.kai import (
     admission,
@@ -31,7 +31,7 @@ PROGRAMS: dict[str, Program] = {
     "nvidia/cloud-native/k8s-driver-manager": operands.driver_manager,
     "nvidia/k8s/container-toolkit": operands.toolkit,
     "nvidia/k8s-device-plugin": operands.device_plugin_or_discovery,
-    "nvidia/k8s/dcgm-exporter": workloads.placeholder,
+    "nvidia/k8s/dcgm-exporter": dcgm_exporter.main,
     "nvidia/cloud-native/k8s-mig-manager": workloads.placeholder,
     "nfd/node-feature-discovery": nfd.main,
     "gpu-fractioning/operator": fractioning.main,

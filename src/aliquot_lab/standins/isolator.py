@@ -1,8 +1,11 @@
 """The HAMi isolator: its certificate hooks, the daemon that copies libvgpu.so, and its webhook."""
 
+from collections.abc import Iterator
 from functools import partial
 
+from aliquot_lab.cuda import cards
 from aliquot_lab.cuda.build import HAMI_LIBRARY, library_dir
+from aliquot_lab.faults import Fault
 from aliquot_lab.kube.kinds import MUTATING_WEBHOOKS
 from aliquot_lab.kube.objects import dig, name_of, namespace_of
 from aliquot_lab.kube.signal import forever
@@ -19,7 +22,8 @@ async def main(container: Container) -> None:
         async with webhooks.serving(container, {"/mutate": partial(inject, folder)}):
             await forever()
     if container.argv[0] == "monitor":
-        await metrics.export(container, 9394, "hami_vgpu_memory_used_bytes", _monitor_labels)
+        with metrics.serving(container, 9394, partial(_monitor_samples, container)):
+            await forever()
     if container.argv[0] == "libsync":
         on_host = container.host.path(folder)
         on_host.mkdir(parents=True, exist_ok=True)
@@ -27,6 +31,21 @@ async def main(container: Container) -> None:
         (on_host / HAMI_LIBRARY).symlink_to(container.cluster.libvgpu or library_dir() / HAMI_LIBRARY)
         (on_host / "ld.so.preload").write_text(f"{folder}/{HAMI_LIBRARY}\n")
     await forever()
+
+
+def _monitor_samples(monitor: Container) -> Iterator[metrics.Sample]:
+    """Yield the library's account of each container, and NVML's figure of each card that the monitor has."""
+    host = monitor.host
+    if Fault.METRICS_EMPTY in host.faults:
+        return
+    label_mib = host.shape.gpu_memory_mib
+    reserved = (label_mib - cards.offered_mib(label_mib)) * cards.MIB
+    for uuid in monitor.gpus.uuids:
+        used = reserved + cards.used_bytes(host.cards_dir, uuid)
+        yield metrics.Sample("hami_host_gpu_memory_used_bytes", {"device_uuid": uuid}, used)
+    for running, uuid, held in metrics.held_by_containers(host):
+        if labels := _monitor_labels(running, uuid):
+            yield metrics.Sample("hami_vgpu_memory_used_bytes", labels, held)
 
 
 def _monitor_labels(running: RunningContainer, uuid: str) -> dict[str, str] | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
+from aliquot.cluster.pods import reserved_uuids as reserved_uuids
 from aliquot.suite.pods.manifests import RUN_LABEL
 from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, RESERVED_UUID, TIME_SLICING
 from aliquot.util import objects, quantity
@@ -57,14 +58,6 @@ def shortage(node: Tree, pods: list[Tree], newcomer: Tree) -> str | None:
         if sum(each.get(resource, 0) for each in held) > most:
             return resource
     return None
-
-
-def reserved_uuids(pods: Iterable[Tree]) -> dict[str, str]:
-    """Return the UUID of each shared GPU by KAI's id. It is empty until the reservation pod has reported it."""
-    return {
-        groups_of(pod)[0]: objects.annotations(pod).get(RESERVED_UUID, "")
-        for pod in filter(is_reservation, pods)
-    }
 
 
 def survey(node: Tree, pods: Iterable[Tree], bind_requests: Iterable[Tree], run_id: str) -> NodeOccupancy:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from aliquot.kube import ApiError, Deadline, kinds
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.outcomes import Failed, NotApplicable, Untested
-from aliquot.upstream.object_names import COMPONENT_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import dig
 
@@ -35,7 +34,7 @@ class MetricsReader:
         pods = node.api.list(
             kinds.POD,
             enforcer.namespace,
-            labels=f"{COMPONENT_LABEL}={exporter.component}",
+            labels=exporter.selector,
             fields=f"spec.nodeName={node.name},status.phase=Running",
         )
         if not pods:

@@ -1,7 +1,7 @@
 """fractiond, which turns annotations into variables for the toolkit's hook; mpsd; and metricsd."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from aliquot_lab.faults import Fault
@@ -10,7 +10,7 @@ from aliquot_lab.kube.objects import annotations_of, name_of, namespace_of, uid_
 from aliquot_lab.kube.signal import forever
 from aliquot_lab.node import gpus, metrics
 from aliquot_lab.node.container import Container
-from aliquot_lab.node.host import CannotCreate, Creation, RunningContainer
+from aliquot_lab.node.host import CannotCreate, Creation
 from aliquot_lab.versions import parse_version
 
 DRIVER_LABEL = "gpu-fractioning.kai.scheduler/nvidia-driver-version.major"
@@ -61,12 +61,21 @@ async def mpsd(container: Container) -> int | None:
 
 
 async def metricsd(container: Container) -> None:
-    def labels(running: RunningContainer, uuid: str) -> dict[str, str] | None:
-        pod, index = running.creation.pod, str(container.host.gpus.index(uuid))
-        names = {"namespace": namespace_of(pod), "pod": name_of(pod), "pod_uuid": uid_of(pod)}
-        return names | {"gpu_uuid": uuid, "gpu": index} if gpus.MEMORY_LIMIT in running.creation.env else None
+    """Serve what the driver says that each fraction holds, whether or not it has a cap."""
+    host = container.host
 
-    await metrics.export(container, 2112, "gpu_fractioning_gpu_memory_used_bytes", labels)
+    def samples() -> Iterator[metrics.Sample]:
+        for running, uuid, held in (
+            [] if Fault.METRICS_EMPTY in host.faults else metrics.held_by_containers(host)
+        ):
+            if gpus.MEMORY_LIMIT in running.creation.env:
+                pod = running.creation.pod
+                labels = {"namespace": namespace_of(pod), "pod": name_of(pod), "pod_uuid": uid_of(pod)}
+                labels |= {"gpu_uuid": uuid, "gpu": str(host.gpus.index(uuid))}
+                yield metrics.Sample("gpu_fractioning_gpu_memory_used_bytes", labels, held)
+
+    with metrics.serving(container, 2112, samples):
+        await forever()
 
 
 def _stop_what_it_missed(daemon: Container) -> None:

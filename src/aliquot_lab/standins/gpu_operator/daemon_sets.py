@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from aliquot_lab.kube.kinds import DAEMON_SET
 from aliquot_lab.kube.objects import Json, compact, dig, env_of, new
+from aliquot_lab.standins.gpu_operator import dcgm_exporter
 from aliquot_lab.standins.gpu_operator.operands import DEPLOY
 from aliquot_lab.standins.managed import PRIVILEGED, env_list, fingerprint, host_path
 
@@ -152,5 +153,6 @@ def _settings(operand: Operand, policy: Json) -> dict[str, str]:
         },
         "devicePlugin": discovery | {"DEVICE_LIST_STRATEGY": "cdi-annotations,cdi-cri" if cdi else "envvar"},
         "gfd": discovery,
+        "dcgmExporter": dcgm_exporter.LAB_SETTINGS,
     }
     return by_operand.get(operand.key, {})

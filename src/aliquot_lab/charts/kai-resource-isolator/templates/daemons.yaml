@@ -20,11 +20,18 @@ spec:
       {{- with include "isolator.secrets" $ | fromJsonArray }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
+      {{- with (last .).runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       containers:
         - name: {{ first . }}
           image: {{ include "isolator.image" (list $ $.Values.image) | quote }}
           command: [{{ first . }}]
-          env: [{name: CONTAINER_VGPU_MOUNT, value: {{ quote $.Values.paths.containerVgpuMount }}}]
+          env:
+            - {name: CONTAINER_VGPU_MOUNT, value: {{ quote $.Values.paths.containerVgpuMount }}}
+            {{- if eq (first .) "monitor" }}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            {{- end }}
           securityContext: {privileged: true}
           volumeMounts: [{name: host-root, mountPath: /host}]
       volumes: [{name: host-root, hostPath: {path: /}}]

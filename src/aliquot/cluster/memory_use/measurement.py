@@ -1,0 +1,132 @@
+"""Measures the fractions of a cluster, and reads again wherever a figure could be older than the pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from time import sleep
+
+from aliquot.cluster import listing, pods
+from aliquot.cluster.memory_use.comparison import NodeUse, compare
+from aliquot.cluster.memory_use.figures import MemoryFigures, NodeReading, Unread, UnreadCause
+from aliquot.cluster.memory_use.scraping import ExporterScraper
+from aliquot.kube import Cluster
+from aliquot.model.modes import Mode
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+MARGIN_SECONDS = 3
+"""What is added to an exporter's lag, for a late sample and for a process that outlives its pod by a moment."""
+READINGS = 10
+"""How often a doubtful node is read again. A tenant that allocates between two lines of a page can tear one page."""
+
+_OF_A_LEAVING_NODE = (UnreadCause.ABSENT, UnreadCause.UNREACHABLE)
+"""A node that is being removed loses its exporters together with its fractions."""
+
+
+class _NodeMeasurement:
+    """The readings of one node, and all the pods that were seen on it while they were taken."""
+
+    def __init__(self, node: Tree, on_node: list[Tree], judged: list[Tree], mode: Mode | None) -> None:
+        self._node, self._judged, self._mode = node, judged, mode
+        self._booked = {pod["metadata"]["uid"]: pod for pod in on_node}
+        self._reading: NodeReading | None = None
+        self.use = self._compare(NodeReading(*[Unread(UnreadCause.NODE_DOWN)] * 2))
+
+    def read(self, cluster: Cluster, scraper: ExporterScraper) -> None:
+        """Take a reading. If it shows anything but figures within their limits, hold it against the pods of now."""
+        if not objects.holds(self._node, "Ready"):
+            return
+        reading = scraper.read(self.use.name)
+        if self._reading and isinstance(earlier := self._reading.of_pods, MemoryFigures):
+            # A limit never changes, so a pod that was once over it has no cap, whatever it holds later.
+            latest = reading.of_pods if isinstance(reading.of_pods, MemoryFigures) else earlier
+            reading = reading._replace(of_pods=latest.with_peaks_of(earlier))
+        self._reading, self.use = reading, self._compare(reading)
+        if self._is_in_doubt():
+            now = listing.read_pods(cluster, fields=f"spec.nodeName={self.use.name},{pods.UNFINISHED}")
+            self._booked |= {pod["metadata"]["uid"]: pod for pod in now}
+            staying = {pod["metadata"]["uid"]: pod for pod in now if not objects.is_deleting(pod)}
+            self._judged = [
+                staying[uid] for pod in self._judged if (uid := pod["metadata"]["uid"]) in staying
+            ]
+            self.use = self._compare(reading)
+
+    @property
+    def seconds_to_settle(self) -> float:
+        """How long after the first reading the figures in doubt will all have been sampled anew. It is 0 if none is."""
+        of_pods, of_cards = self.use.reading
+        lags = []
+        if self.use.excesses and isinstance(of_cards, MemoryFigures):
+            lags.append(of_cards.exporter.lag_seconds)
+        if isinstance(of_pods, MemoryFigures) and of_pods.exporter.has_every_pod:
+            lacking = Unread(UnreadCause.NO_SAMPLE, of_pods.exporter)
+            lags += [of_pods.exporter.lag_seconds for each in self.use.fractions if each.unread == lacking]
+        return max(lags) + MARGIN_SECONDS if lags else 0
+
+    def give_up(self) -> None:
+        """Withdraw the excesses, since their figures may be those of pods that have ended."""
+        slow = Unread(UnreadCause.TOO_SLOW, self.use.reading.of_cards.exporter)
+        if self.use.excesses:
+            cards = tuple(replace(card, unread=card.unread or slow) for card in self.use.cards)
+            self.use = replace(self.use, cards=cards, excesses=())
+
+    def _is_in_doubt(self) -> bool:
+        use = self.use
+        unread = [*(each.unread for each in use.fractions), *(each.unread for each in use.cards)]
+        return bool(
+            self.seconds_to_settle
+            or any(each.is_over for each in use.fractions)
+            or any(each and each.cause in _OF_A_LEAVING_NODE for each in unread)
+            or any(not each.cards for each in use.fractions)
+        )
+
+    def _compare(self, reading: NodeReading) -> NodeUse:
+        return compare(self._node, self._booked.values(), self._judged, reading, self._mode)
+
+
+def measure(
+    cluster: Cluster,
+    mode: Mode | None,
+    fractions: Iterable[Tree],
+    nodes: Mapping[str, Tree],
+    every_pod: Iterable[Tree],
+    *,
+    namespaces: Mapping[str, str] | None = None,
+    parallel: int = 8,
+    most_seconds: float = 60,
+) -> list[NodeUse]:
+    """Return the measured use on each of `nodes` that has one of the `fractions`.
+
+    `every_pod` has at least the pods of those nodes, and may be some minutes old. A fraction that is found to have
+    gone is left out. An excess is returned only if it lasts through its exporter's sampling interval, for which
+    this waits at most `most_seconds`, however many nodes there are. `namespaces` is as for ExporterScraper.
+    """
+    judged, on_node = _by_node(fractions), _by_node(pod for pod in every_pod if not pods.has_ended(pod))
+    measurements = [
+        _NodeMeasurement(nodes[name], on_node[name], judged[name], mode)
+        for name in sorted(judged.keys() & nodes.keys())
+    ]
+    if not measurements:
+        return []
+    scraper = ExporterScraper(cluster, mode, namespaces)
+    doubtful, waited = measurements, 0.0
+    with ThreadPoolExecutor(parallel) as workers:
+        while True:
+            list(workers.map(lambda each: each.read(cluster, scraper), doubtful))
+            for each in doubtful:
+                if each.seconds_to_settle > most_seconds:
+                    each.give_up()
+            doubtful = [each for each in doubtful if waited < each.seconds_to_settle <= most_seconds]
+            if not doubtful:
+                return [each.use for each in measurements]
+            pause = min(each.seconds_to_settle for each in doubtful) / READINGS
+            sleep(pause)
+            waited = round(waited + pause, 6)
+
+
+def _by_node(found: Iterable[Tree]) -> dict[str, list[Tree]]:
+    by_node = defaultdict(list)
+    for pod in found:
+        by_node[dig(pod, "spec.nodeName", "")].append(pod)
+    return by_node

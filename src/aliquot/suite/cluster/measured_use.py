@@ -1,0 +1,138 @@
+"""Measures the running fractions once for a run, and decides what a figure that is missing means for a check."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from aliquot.cluster import pods
+from aliquot.cluster.memory_use.comparison import NodeUse, holds_share_now
+from aliquot.cluster.memory_use.figures import Unread, UnreadCause
+from aliquot.cluster.memory_use.measurement import measure
+from aliquot.model.spec import GPU_OPERATOR
+from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
+from aliquot.suite.outcomes import CheckResult, KnownLimit, NotApplicable, Untested
+from aliquot.upstream.exporters import DCGM_EXPORTER, Exporter
+from aliquot.util.trees import dig
+from aliquot.util.wording import count, some
+
+_EXCUSED = (UnreadCause.STARTING, UnreadCause.NODE_DOWN, UnreadCause.NOT_RUNNING)
+"""These come and go on a healthy cluster, so they are reported and do not keep a check from passing."""
+_NEXT_STEPS = {
+    UnreadCause.NOT_INSTALLED: "Check its DaemonSet, or turn it off in the inventory's values",
+    UnreadCause.ABSENT: "Check its DaemonSet, and that it tolerates the node's taints",
+    UnreadCause.FORBIDDEN: "Grant `get` on pods/proxy in its namespace, as the chart gpu-conformance does in "
+    "enforcerNamespace and gpuOperatorNamespace",
+    UnreadCause.UNREACHABLE: "Check that its pod is Ready, and that the control plane may reach its port",
+    UnreadCause.MALFORMED: "Check what its pod serves",
+    UnreadCause.NO_SAMPLE: "Restart its pod, which may have started before the driver",
+    UnreadCause.TOO_SLOW: "Give --wait metrics=SECONDS more than its sampling interval",
+}
+
+
+class MeasuredUse:
+    """The memory that the tenants' fractions and their cards hold. It is read when first used."""
+
+    def __init__(self, cluster: ClusterUnderTest) -> None:
+        self._cluster = cluster
+
+    @cached_property
+    def nodes(self) -> list[NodeUse]:
+        cluster, snapshot = self._cluster, self._cluster.snapshot
+        fractions = [
+            pod
+            for pod in filter(pods.is_fraction, snapshot.tenants)
+            if dig(pod, "status.phase") == "Running" or holds_share_now(pod)
+        ]
+        return measure(
+            cluster.api,
+            cluster.spec.mode,
+            fractions,
+            {name: node for name, node in cluster.nodes.items() if cluster.is_selected(name)},
+            snapshot.every_pod,
+            namespaces=self._namespaces(),
+            parallel=max(cluster.options.parallel, 8),
+            most_seconds=cluster.timeouts.metrics,
+        )
+
+    def list_unmeasured(self, result: CheckResult, unread: Mapping[str, Unread]) -> None:
+        """Record each fraction that has no figure, by namespace/name, and one warning for each reason."""
+        result.record(
+            unmeasured={name: self._explain(reason) for name, reason in sorted(unread.items())},
+            warnings=self._sentences(unread),
+        )
+
+    def conclude(
+        self, result: CheckResult, check_id: str, unread: Mapping[str, Unread], total: int, found: str
+    ) -> None:
+        """End a check that saw no excess. `found` describes what it measured, out of `total` fractions."""
+        owed = {name: reason for name, reason in unread.items() if self._is_owed(reason)}
+        if owed:
+            first = owed[min(owed)]
+            step = _NEXT_STEPS.get(first.cause, "See what audit.caps and audit.bookings say of these pods")
+            raise Untested(
+                f"{'; '.join(self._sentences(owed))}.",
+                f"{step}. To do without these figures, add {check_id} to aliquot_skip_checks.",
+            )
+        gaps = "; ".join(self._sentences(unread))
+        if total and len(unread) == total and not any(map(self._is_known_limit, unread.values())):
+            raise NotApplicable(gaps)
+        if any(map(self._is_known_limit, unread.values())):
+            raise KnownLimit(
+                f"{gaps}. It misses a pod that has not used its GPU, does not run as root, or has no cap; "
+                "audit.card-use holds the cards of such pods against their bookings."
+            )
+        result.passed("; ".join(filter(None, [found if total else "no fraction runs", gaps])))
+
+    def _namespaces(self) -> dict[str, str]:
+        """Return the namespace of each component. Someone else's may be elsewhere than the inventory says."""
+        installed = self._cluster.installed
+        return {
+            name: min(found) if len(found := installed.namespaces(name)) == 1 else component.namespace
+            for name, component in self._cluster.spec.components.items()
+        }
+
+    def _is_off(self, exporter: Exporter | None) -> bool:
+        """Return whether the exporter is not meant to run, so that its silence is nobody's fault."""
+        if exporter is None:
+            return False
+        component = self._cluster.spec.components[exporter.installed_by]
+        if not dig(component.values, exporter.switch, exporter.on_by_default):
+            return True
+        if exporter.installed_by != GPU_OPERATOR or component.managed:
+            return False
+        # The inventory has no values for a GPU Operator that someone else installs.
+        policy = self._cluster.installed.cluster_policy
+        return not (policy and dig(policy, f"spec.{DCGM_EXPORTER.switch}", True))
+
+    def _is_known_limit(self, reason: Unread) -> bool:
+        exporter = reason.exporter
+        misses_pods = bool(exporter and exporter.of_pods and not exporter.has_every_pod)
+        return reason.cause is UnreadCause.NO_SAMPLE and misses_pods
+
+    def _is_owed(self, reason: Unread) -> bool:
+        """Return whether the cluster should have had this figure."""
+        if reason.cause is UnreadCause.TOO_SLOW:
+            return True
+        return not (reason.cause in _EXCUSED or self._is_off(reason.exporter) or self._is_known_limit(reason))
+
+    def _explain(self, reason: Unread) -> str:
+        exporter = reason.exporter
+        is_silent = reason.cause not in (UnreadCause.NO_SAMPLE, UnreadCause.TOO_SLOW)
+        if exporter and is_silent and self._is_off(exporter):
+            return f"{exporter.title} is off ({exporter.switch} in the values of {exporter.installed_by})"
+        return str(reason)
+
+    def _sentences(self, unread: Mapping[str, Unread]) -> list[str]:
+        """Return one sentence for each reason, with the pods that it applies to."""
+        names_by_reason = defaultdict(list)
+        for name, reason in sorted(unread.items()):
+            names_by_reason[reason].append(name)
+        return [
+            f"no measurement for {_named(names)}: {self._explain(reason)}"
+            for reason, names in names_by_reason.items()
+        ]
+
+
+def _named(names: Iterable[str]) -> str:
+    found = list(names)
+    return f"{count(len(found), 'fraction')} ({some(found, 4)})"

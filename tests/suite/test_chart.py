@@ -52,6 +52,23 @@ def test_the_chart_lints_and_sets_the_pod_security_that_the_mode_needs(mode, lev
     assert "pods/exec" in rendered
 
 
+@pytest.mark.parametrize(
+    ("values", "namespaces"),
+    [
+        ({}, ["gpu-fractioning"]),
+        ({"gpuOperatorNamespace": "nvidia"}, ["gpu-fractioning", "nvidia"]),
+        ({"gpuOperatorNamespace": "gpu", "enforcerNamespace": "gpu"}, ["gpu"]),
+    ],
+    ids=["no-cluster", "named", "shared"],
+)
+def test_the_chart_grants_the_pod_proxy_only_in_namespaces_that_are_known_to_exist(values, namespaces):
+    rendered = filter(None, yaml.safe_load_all(helm("template", {"sharingMode": "NvFractions", **values})))
+
+    roles = [each for each in rendered if "pods/proxy" in str(each.get("rules"))]
+
+    assert [role["metadata"]["namespace"] for role in roles] == namespaces
+
+
 def test_the_chart_grants_the_record_of_proofs_by_name_and_keeps_its_namespace():
     values = {"sharingMode": "NvFractions"}
     elsewhere, at_home = helm("template", values), helm("template", "--namespace", SYSTEM_NAMESPACE, values)

@@ -75,4 +75,5 @@ def dcgm_page(**mib_by_card):
 
 def in_mode(w, mode):
     w.config(**{"global": {"gpuSharingMode": mode}})
+    w.service("kai-operator", version="v0.18.9")
     return w

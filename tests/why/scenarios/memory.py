@@ -13,7 +13,7 @@ def holds_26_gib_on_a_share_of_20(w):
     exporter(w, "dcgm", dcgm_page(a=26624))
 
 
-@scenario("gpu-over-bookings", details=("GPU-a", "27,136 MiB", "team/work", "20,480 MiB"), **UNMEASURED)
+@scenario("gpu-over-bookings", details=("GPU-a", "27,136 MiB", "20,480 MiB", "team/work"), **UNMEASURED)
 def fills_its_card_past_the_bookings(w):
     fraction(in_mode(w, HAMI))
     exporter(w, "monitor", monitor_page(27136, work=20000))

@@ -71,7 +71,7 @@ class MeasuredUse:
             step = _NEXT_STEPS.get(first.cause, "See what audit.caps and audit.bookings say of these pods")
             raise Untested(
                 f"{'; '.join(self._sentences(owed))}.",
-                f"{step}. To do without these figures, add {check_id} to aliquot_skip_checks.",
+                f"{step}. To do without these figures, set `aliquot_skip_checks: {{{check_id}: REASON}}`.",
             )
         gaps = "; ".join(self._sentences(unread))
         if total and len(unread) == total and not any(map(self._is_known_limit, unread.values())):

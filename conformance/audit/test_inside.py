@@ -19,7 +19,6 @@ from aliquot.suite import (
     check,
 )
 from aliquot.suite.cluster import bookings
-from aliquot.suite.cluster.occupancy import reserved_uuids
 from aliquot.suite.cluster.shells import Answers
 from aliquot.upstream.pod_keys import (
     HAMI_LIMIT,
@@ -56,7 +55,7 @@ UUID = r"GPU-[0-9a-f-]{36}"
     scope=CheckScope.CLUSTER,
 )
 def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, result: CheckResult) -> None:
-    reserved = reserved_uuids(cluster.snapshot.tenants)
+    reserved = pods.reserved_uuids(cluster.snapshot.tenants)
     fractions = [pod for pod in cluster.snapshot.running_fractions if running_container(pod)]
     faults, refusals, seen = dict[str, list[str]](), dict[str, str](), dict[str, list[str]]()
     seen_capped, not_entered = list[str](), list[str]()

@@ -21,7 +21,6 @@ from aliquot.suite import (
     check,
 )
 from aliquot.suite.cluster import bookings
-from aliquot.suite.cluster.occupancy import reserved_uuids
 from aliquot.upstream.node_labels import HOSTNAME_LABEL
 from aliquot.upstream.pod_keys import GROUP_LABEL, MEMORY_ANNOTATION, NV_FRACTIONS_PREFIX
 from aliquot.util import objects
@@ -85,7 +84,7 @@ def test_running_fractions_have_their_cap(cluster: ClusterUnderTest, result: Che
     "audit.bookings", "No shared GPU is booked past its memory, and each is held by a reservation pod."
 )
 def test_no_gpu_is_overbooked(cluster: ClusterUnderTest, result: CheckResult) -> None:
-    uuids = reserved_uuids(cluster.snapshot.tenants)
+    uuids = pods.reserved_uuids(cluster.snapshot.tenants)
     faults, cards = [], defaultdict(list)
     for pod in cluster.snapshot.running_fractions:
         if invalid := read_gpu_request(pod).faults:

@@ -328,6 +328,7 @@ ALIASES = {
     "aliquot.suite.room": "aliquot.suite.cluster.occupancy",
     "aliquot.suite.room:Group": "aliquot.suite.cluster.occupancy:SharedGpu",
     "aliquot.suite.room:Room": "aliquot.suite.cluster.occupancy:NodeOccupancy",
+    "aliquot.suite.room:reserved_uuids": "aliquot.cluster.pods:reserved_uuids",
     "aliquot.suite.selection": "aliquot.suite.runner.selection",
     "aliquot.suite.shares": "aliquot.suite.gpu.limit_proof",
     "aliquot.suite.shells": "aliquot.suite.cluster.shells",

@@ -136,6 +136,13 @@ def test_a_fraction_on_an_init_container_that_runs_is_measured(nv):
     assert nv.audit().outcomes == ("failed", "failed")
 
 
+def test_a_deleted_pod_with_a_long_grace_period_is_still_judged(nv):
+    fraction(nv)["metadata"] |= {"deletionTimestamp": ago(-600), "deletionGracePeriodSeconds": 36000}
+    measured(nv, 26624, work=26624)
+
+    assert nv.audit().pods.evidence["uncapped_pods"] == ["team/work"]
+
+
 def test_a_tenant_that_frees_its_memory_during_the_wait_still_has_no_cap(nv):
     fraction(nv)
     measured(nv, 26624, work=26624)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from aliquot.cluster import listing, pods
-from aliquot.cluster.memory_use.comparison import FractionUse, NodeUse, holds_share_now
+from aliquot.cluster import caps, listing, pods
+from aliquot.cluster.memory_use.comparison import FractionUse, NodeUse, is_share_in_use
 from aliquot.cluster.memory_use.measurement import measure
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.modes import Mode
@@ -18,8 +18,8 @@ MOST_NODES = 20
 
 def has_memory_to_measure(pod: Tree, mode: Mode | None) -> bool:
     """Return whether the pod runs with a fraction, in a mode that gives it a limit."""
-    is_running = bool(dig(pod, "spec.nodeName")) and holds_share_now(pod) and not objects.is_deleting(pod)
-    return mode in EXPORTER_OF_MODE and pods.is_fraction(pod) and is_running
+    is_running = bool(dig(pod, "spec.nodeName")) and is_share_in_use(pod) and not objects.is_deleting(pod)
+    return mode in EXPORTER_OF_MODE and caps.holds_share(pod) and is_running
 
 
 def read_memory(cluster: Cluster, snapshot: Snapshot, subjects: list[Tree], mode: Mode | None) -> None:

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from aliquot.cluster import nodes, pods
+from aliquot.cluster import caps, nodes, pods
+from aliquot.cluster.caps.limits import ROUNDING
 from aliquot.cluster.gpu_requests import container_name, read_gpu_request
 from aliquot.cluster.memory_use.figures import MemoryFigures, NodeReading, Unread, UnreadCause
 from aliquot.model.gpu_request import DeviceKind
@@ -20,8 +21,6 @@ ACCOUNTING_MIB = 512
 """The allowance for the difference between NVML's figure for a process and what the driver charges to its limit."""
 DRIVER_MIB = 1024
 """The allowance for what the driver reserves on a card, which NVML counts as used, and for an MPS server."""
-ROUNDING = 0.01
-"""KAI rounds a pod's portion of a card to two decimals, and works out HAMi-core's limit from the result."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class NodeUse:
     excesses: tuple[CardExcess, ...]
 
 
-def holds_share_now(pod: Tree) -> bool:
+def is_share_in_use(pod: Tree) -> bool:
     """Return whether the container that gets the pod's fraction is running. It may be an init container."""
     name = container_name(pod)
     return any(each["name"] == name and "running" in each.get("state", {}) for each in pods.statuses(pod))
@@ -128,7 +127,7 @@ def compare(
     uses = {
         pod["metadata"]["uid"]: _fraction_use(pod, node, uuids, reading.of_pods, mode)
         for pod in (*booked, *judged)
-        if pods.is_fraction(pod)
+        if caps.holds_share(pod)
     }
     subjects = tuple(uses[pod["metadata"]["uid"]] for pod in judged)
     sharers = defaultdict(list)
@@ -158,12 +157,13 @@ def _fraction_use(
     limit = limit_mib(pod, card_mib, mode)
     held = {} if isinstance(figures, Unread) else figures.of_pod(pod)
     unread = None
-    if not held and not holds_share_now(pod):
+    if not held and not is_share_in_use(pod):
         unread = Unread(UnreadCause.NOT_RUNNING)
     elif not held:
         unread = figures if isinstance(figures, Unread) else Unread(UnreadCause.NO_SAMPLE, figures.exporter)
     elif limit is None:
         unread = Unread(UnreadCause.UNKNOWN_LIMIT)
+    # KAI works out HAMi-core's limit from the rounded portion of the card.
     rounding_mib = int((card_mib or 0) * ROUNDING)
     return FractionUse(
         objects.full_name(pod),

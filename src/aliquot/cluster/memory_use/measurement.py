@@ -46,9 +46,13 @@ class _NodeMeasurement:
         if self._is_in_doubt():
             now = listing.read_pods(cluster, fields=f"spec.nodeName={self.use.name},{pods.UNFINISHED}")
             self._booked |= {pod["metadata"]["uid"]: pod for pod in now}
-            staying = {pod["metadata"]["uid"]: pod for pod in now if not objects.is_deleting(pod)}
+            # A pod that was already being deleted when it was chosen may run on for days, so it is still judged.
+            current = {pod["metadata"]["uid"]: pod for pod in now}
             self._judged = [
-                staying[uid] for pod in self._judged if (uid := pod["metadata"]["uid"]) in staying
+                found
+                for pod in self._judged
+                if (found := current.get(pod["metadata"]["uid"]))
+                if objects.is_deleting(pod) or not objects.is_deleting(found)
             ]
             self.use = self._compare(reading)
 

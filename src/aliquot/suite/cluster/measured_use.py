@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from aliquot.cluster import pods
-from aliquot.cluster.memory_use.comparison import NodeUse, holds_share_now
+from aliquot.cluster.memory_use.comparison import NodeUse
 from aliquot.cluster.memory_use.figures import Unread, UnreadCause
 from aliquot.cluster.memory_use.measurement import measure
 from aliquot.model.spec import GPU_OPERATOR
@@ -38,16 +37,11 @@ class MeasuredUse:
     @cached_property
     def nodes(self) -> list[NodeUse]:
         cluster, snapshot = self._cluster, self._cluster.snapshot
-        fractions = [
-            pod
-            for pod in filter(pods.is_fraction, snapshot.tenants)
-            if dig(pod, "status.phase") == "Running" or holds_share_now(pod)
-        ]
         return measure(
             cluster.api,
             cluster.spec.mode,
-            fractions,
-            {name: node for name, node in cluster.nodes.items() if cluster.is_selected(name)},
+            snapshot.running_fractions,
+            cluster.nodes,
             snapshot.every_pod,
             namespaces=self._namespaces(),
             parallel=max(cluster.options.parallel, 8),

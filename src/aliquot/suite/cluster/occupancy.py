@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
-from aliquot.cluster.pods import reserved_uuids as reserved_uuids
 from aliquot.suite.pods.manifests import RUN_LABEL
 from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, RESERVED_UUID, TIME_SLICING
 from aliquot.util import objects, quantity

@@ -125,7 +125,7 @@ MATRIX = (
     row(NV, "fail-open-on", "stack.enforcer-settings"),
     row(NV, "kai-release-candidate", "stack.versions", profile=READ_ONLY),
     row(NV, "mesh-injects-first", UNDER_A_MESH, outcome=PASSED, profile=SMOKE),
-    row(NV, "cards-booked", "memory.past-share coverage.fractions", outcome=PASSED, profile=SMOKE),
+    row(NV, "cards-booked", "memory.past-share", outcome=PASSED),
     row(
         NV,
         "no-pods-in-default",

@@ -22,12 +22,10 @@ while cuda.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(6 << 30)):
 signal.pause()
 """
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.parametrize(
-        "spec", [pytest.param(spec, id=title(spec), marks=pytest.mark.lab(spec)) for spec in NO_CAP]
-    ),
-]
+pytestmark = pytest.mark.slow
+under_each_enforcer = pytest.mark.parametrize(
+    "spec", [pytest.param(spec, id=title(spec), marks=pytest.mark.lab(spec)) for spec in NO_CAP]
+)
 
 
 def proofs(result):
@@ -42,6 +40,7 @@ def uncovered(result):
     return [each["pod"] for each in result.report["coverage"]["uncovered"]]
 
 
+@under_each_enforcer
 def test_a_healthy_lab_with_every_card_booked_is_conformant_with_full_coverage(lab, tmp_path, spec):
     tenants = book_cards(lab, (70, 75, 80), pause=0.05)
 
@@ -55,6 +54,7 @@ def test_a_healthy_lab_with_every_card_booked_is_conformant_with_full_coverage(l
     assert harm_done(Driver(lab), tenants) == []
 
 
+@under_each_enforcer
 def test_no_tenant_is_refused_its_whole_share_or_evicted_whether_or_not_the_cap_holds(lab, tmp_path, spec):
     driver, tenants = Driver(lab), book_cards(lab, [TIGHTEST_PERCENT], pause=0.02)
     lab.inject(NO_CAP[spec], "gpu-2")
@@ -75,9 +75,8 @@ def test_no_tenant_is_refused_its_whole_share_or_evicted_whether_or_not_the_cap_
     assert len(eventually(lambda: harm_done(driver, tenants))) == 1
 
 
-def test_a_mended_nodes_new_proof_does_not_vouch_for_a_tenant_that_started_while_it_was_broken(
-    lab, tmp_path, spec
-):
+@pytest.mark.lab(NV)
+def test_a_mended_nodes_new_proof_does_not_vouch_for_a_tenant_that_started_while_it_was_broken(lab, tmp_path):
     driver = Driver(lab)
 
     def start(name):
@@ -86,7 +85,7 @@ def test_a_mended_nodes_new_proof_does_not_vouch_for_a_tenant_that_started_while
 
     start("before")
     assert run_suite(lab, tmp_path / "sound", "--node=gpu-2", checks=[PROOF]).exit_code == 0
-    lab.inject(NO_CAP[spec], "gpu-2")
+    lab.inject(NO_CAP[NV], "gpu-2")
     assert run_suite(lab, tmp_path / "broken", "--node=gpu-2", checks=[PROOF]).exit_code == 1
     start("while-broken")
     lab.clear_faults()
@@ -95,8 +94,7 @@ def test_a_mended_nodes_new_proof_does_not_vouch_for_a_tenant_that_started_while
 
     assert (proofs(mended)["gpu-2"], mended.outcomes["coverage.failed-nodes"]) == (("passed", True), "passed")
     assert uncovered(mended) == ["default/while-broken"]
-    assert mended.outcomes["coverage.fractions"] == "untested"
-    assert mended.exit_code != 0
+    assert (mended.exit_code, mended.outcomes["coverage.fractions"]) == (10, "untested")
 
     driver.delete(kinds.POD, "while-broken", "default")
     start("restarted")

@@ -1,4 +1,4 @@
-"""Decides what a check's result means for the record of proofs, and when stored proofs stand in for a check."""
+"""Decides what a check's result means for the record of proofs, and when stored proofs stand in for a new one."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from aliquot.cluster.proofs.coverage import FractionStart, ProofCoverage, ProofS
 from aliquot.errors import AliquotError
 from aliquot.model.finding import Finding
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
-from aliquot.suite.declaration import Check, OptIn, Profile
+from aliquot.suite.declaration import Check, OptIn
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.guarantees import CAPPING
 from aliquot.suite.outcomes import (
@@ -56,24 +56,22 @@ class ProofRecorder:
 
     @contextmanager
     def on_nodes(self, check: Check, result: CheckResult) -> Iterator[None]:
-        """Surround a check's run on all of its nodes. If none had room for it, stored proofs may stand in."""
+        """Surround a check's run on all of its nodes. If none had room for the proof, stored proofs may stand in."""
         self._proofs.begin()
-        if not self._proofs.is_recording:
+        if not (self._proofs.is_recording and check.proves_enforcement):
             yield
             return
-        if check.proves_enforcement:
-            self._proofs.fingerprints = self._cluster.coverage_inputs().fingerprints
+        self._proofs.fingerprints = self._cluster.coverage_inputs().fingerprints
         try:
             yield
         except NoFreeGpu as busy:
-            if result.nodes or isinstance(busy, NotPlaced) or not (proved := self._standing_in_for(check)):
+            if result.nodes or isinstance(busy, NotPlaced) or not (proved := self._proofs_standing_in()):
                 raise
             result.record(**{NO_ROOM: True})
             raise NotApplicable(
                 f"the stored proofs of {count(proved, 'node')} stand in for it: {busy.finding.message}"
             ) from None
-        if check.proves_enforcement:
-            self._proofs.flush()
+        self._proofs.flush()
 
     @contextmanager
     def on_node(self, check: Check, node: NodeUnderTest, result: CheckResult) -> Iterator[None]:
@@ -111,15 +109,9 @@ class ProofRecorder:
             problems.append(Finding(f"could not work out the coverage: {cause.message}", cause.next_step))
             return None
 
-    def _standing_in_for(self, check: Check) -> int:
-        """Return how many nodes' proofs stand in for a check that found no room, or 0 if it must stay untested.
-
-        They stand in for the proof, and for the rest of the smoke profile, and only if the coverage is judged.
-        """
-        options = self._cluster.options
-        if options.nodes or not self._is_judged:
-            return 0
-        if not check.proves_enforcement and options.profile is not Profile.SMOKE:
+    def _proofs_standing_in(self) -> int:
+        """Return how many nodes' stored proofs stand in for a new one. None do unless the coverage is judged."""
+        if self._cluster.options.nodes or not self._is_judged:
             return 0
         return len(self._proofs.coverage(self._cluster.coverage_inputs()).having(ProofState.PROVED))
 

@@ -154,10 +154,9 @@ RUNNING = {"running": {"startedAt": "2026-01-01T05:00:00Z"}}
         ("Running", "main", RUNNING, (at(5), False)),
         ("Running", "main", {"waiting": {"reason": "CrashLoopBackOff"}}, (None, True)),
         ("Pending", "setup", RUNNING, (at(5), False)),
-        ("Pending", "main", {"waiting": {"reason": "PodInitializing"}}, None),
-        ("Succeeded", "main", {"terminated": {"exitCode": 0}}, None),
+        ("Running", "main", {}, (None, False)),
     ],
-    ids=["running", "crashing", "init-container", "not-started", "ended"],
+    ids=["running", "crashing", "init-container", "unknown"],
 )
 def test_a_fractions_start_is_that_of_the_container_with_the_gpu(phase, container, state, expected):
     other = {"running": {"startedAt": "2026-01-01T09:00:00Z"}}
@@ -176,4 +175,4 @@ def test_a_fractions_start_is_that_of_the_container_with_the_gpu(phase, containe
 
     found = FractionStart.of(pod)
 
-    assert (found and (found.started, found.is_between_runs)) == expected
+    assert (found.started, found.is_between_runs) == expected

@@ -111,7 +111,7 @@ def test_each_part_of_a_fingerprint_is_read_and_follows_the_image_that_runs(memo
     node, (policy,) = cluster.get(kinds.NODE, "gpu-1"), cluster.list(kinds.CLUSTER_POLICY)
 
     def fingerprint():
-        (found,) = CoverageInputs.of(spec, [node], pods, policy).fingerprints.values()
+        (found,) = CoverageInputs.of(spec, [node], [], pods, policy).fingerprints.values()
         return found
 
     assert None not in fingerprint().values()

@@ -50,18 +50,10 @@ class FractionStart:
     """The container has ended or waits to restart. It holds no memory, and gets a new cap when it starts."""
 
     @classmethod
-    def of(cls, pod: Tree) -> Self | None:
-        """Return the start of a pod's fraction, or None if the pod is not a running fraction.
-
-        A pod that is being deleted is left out, as it is in the audit. A Pending pod counts while its fraction runs
-        in an init container.
-        """
-        if not pods.is_fraction(pod) or pods.has_ended(pod) or objects.is_deleting(pod):
-            return None
+    def of(cls, pod: Tree) -> Self:
+        """Return the start of the container that has the fraction, in a pod that is bound to a node."""
         name = container_name(pod)
         state: Tree = next((each.get("state", {}) for each in pods.statuses(pod) if each["name"] == name), {})
-        if "running" not in state and dig(pod, "status.phase") != "Running":
-            return None
         started = dig(state, "running.startedAt")
         return cls(
             objects.namespace(pod),
@@ -99,11 +91,15 @@ class CoverageInputs:
         cls,
         spec: Spec,
         gpu_nodes: Iterable[Tree],
-        cluster_pods: Collection[Tree],
+        running_fractions: Iterable[Tree],
+        cluster_pods: Iterable[Tree],
         cluster_policy: Tree | None,
     ) -> Self:
-        """Return the inputs for these GPU nodes. One in a pool of whole GPUs counts only if a fraction runs on it."""
-        fractions = list(filter(None, map(FractionStart.of, cluster_pods)))
+        """Return the inputs for these GPU nodes. One in a pool of whole GPUs counts only if a fraction runs on it.
+
+        `cluster_pods` must include the pods of the nodes' DaemonSets, which give the fingerprints.
+        """
+        fractions = list(map(FractionStart.of, running_fractions))
         occupied = {each.node for each in fractions}
         nodes = [
             node

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from aliquot.cluster import listing
@@ -143,14 +142,8 @@ class ClusterUnderTest:
         # A run with no probe is short, and uses the pods that its other checks have listed.
         nodes = self.read_nodes() if self.proofs.has_begun else self.nodes.values()
         selected = [node for node in nodes if self.is_selected(objects.name(node))]
-        found = CoverageInputs.of(self.spec, selected, self.snapshot.every_pod, self.installed.cluster_policy)
-        tenants = {pod["metadata"]["uid"] for pod in self.snapshot.tenants}
-        return replace(
-            found,
-            fractions=[
-                each for each in found.fractions if self.is_selected(each.node) and each.uid in tenants
-            ],
-        )
+        snapshot, policy = self.snapshot, self.installed.cluster_policy
+        return CoverageInputs.of(self.spec, selected, snapshot.running_fractions, snapshot.every_pod, policy)
 
     @cached_property
     def final_coverage(self) -> ProofCoverage:

@@ -51,8 +51,8 @@ class ProofRecorder:
             yield
         finally:
             if uids := set(result.evidence.get("seen_capped", ())):
-                seen = (pod for pod in self._cluster.snapshot.every_pod if pod["metadata"]["uid"] in uids)
-                self._proofs.seen_capped |= {each.key for each in map(FractionStart.of, seen) if each}
+                starts = map(FractionStart.of, self._cluster.snapshot.running_fractions)
+                self._proofs.seen_capped |= {each.key for each in starts if each.uid in uids}
 
     @contextmanager
     def on_nodes(self, check: Check, result: CheckResult) -> Iterator[None]:

@@ -33,7 +33,7 @@ def headline(report: Tree) -> str:
         None if scope["selection"] and scope["profile"] == "full" else f"{scope['profile']} profile",
         f"only {scope['selection']}" if scope["selection"] else None,
         f"{scope['nodes_tested']} of {scope['nodes_total']} GPU nodes tested",
-        _enforcement(scope),
+        _enforcement(report),
         *coverage_in_words(report.get("coverage")),
         f"no room for {some(crowded_out)}" if crowded_out else None,
         f"known limits: {some(limits, _LIMITS_NAMED)}" if limits else None,
@@ -56,9 +56,12 @@ def coverage_in_words(coverage: Tree | None) -> Iterator[str]:
         yield "the record of proofs could not be read in full"
 
 
-def _enforcement(scope: Tree) -> str:
+def _enforcement(report: Tree) -> str:
+    scope = report["scope"]
     if not scope["enforcement_proved"]:
-        return "enforcement not proved"
+        states = {node["state"] for node in dig(report, "coverage.nodes", {}).values()}
+        is_stored = ProofState.PROVED in states and not scope["enforcement_proved_on"]
+        return "enforcement not proved" + (" in this run" if is_stored else "")
     nodes = len(scope["enforcement_proved_on"])
     return "enforcement proved" + (f" on {nodes}" if nodes < scope["nodes_tested"] else "")
 

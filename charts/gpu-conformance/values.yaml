@@ -11,6 +11,10 @@ optIn:
 # Users, groups or ServiceAccounts that get the same rights as the chart's own ServiceAccount.
 subjects: []
 
+# The right to make a dry run of a pod in any namespace, which admission.next-pod needs. An admission policy keeps it
+# from creating real pods, so it is granted only on Kubernetes 1.30 and later.
+dryRunsEverywhere: true
+
 # For example those that KAI's global.namespaceLabelSelector asks for.
 namespaceLabels: {}
 

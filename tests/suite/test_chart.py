@@ -91,3 +91,20 @@ def test_the_chart_grants_the_record_of_proofs_by_name_and_keeps_its_namespace()
 def test_the_chart_refuses_bad_values(values, named):
     with pytest.raises(AssertionError, match=named):
         helm("template", values)
+
+
+@pytest.mark.parametrize(
+    ("values", "version", "is_granted"),
+    [
+        ({"sharingMode": "NvFractions"}, "v1.30.2-eks-1", True),
+        ({"sharingMode": "NvFractions"}, "v1.29.9", False),
+        ({"sharingMode": "HamiCore", "dryRunsEverywhere": False}, "v1.34.0", False),
+        ({"sharingMode": "NonMemoryEnforced"}, "v1.34.0", False),
+    ],
+)
+def test_pods_may_be_created_everywhere_only_under_the_policy(values, version, is_granted):
+    rendered = list(filter(None, yaml.safe_load_all(helm("template", "--kube-version", version, values))))
+
+    rules = [rule for each in rendered if each["kind"] == "ClusterRole" for rule in each["rules"]]
+    assert any("pods" in rule["resources"] and "create" in rule["verbs"] for rule in rules) is is_granted
+    assert any(each["kind"] == "ValidatingAdmissionPolicyBinding" for each in rendered) is is_granted

@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from aliquot.kube import kinds
+from aliquot.cluster.admission import dry_run, fraction_pod
+from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.manifests import NAMESPACE
 from tests.lab.driver import eventually
@@ -16,12 +17,13 @@ pytestmark = pytest.mark.lab(NV_FRACTIONS)
 CHART = ROOT / "charts" / "gpu-conformance"
 CLUSTER_ROLE = kinds.Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", False)
 ROLE = kinds.Kind("rbac.authorization.k8s.io/v1", "Role", "roles", True)
+AUDITORS = {"kind": "Group", "name": "system:serviceaccounts:default"}
 
 
 @pytest.fixture(scope="module")
 def site(lab_pool):
     with lab_pool.borrow(NV_FRACTIONS) as lab, site_of(lab) as site:
-        values = {"sharingMode": "NvFractions", "optIn": {"reclaim": True}}
+        values = {"sharingMode": "NvFractions", "optIn": {"reclaim": True}, "subjects": [AUDITORS]}
         site.driver.helm("install", "conformance", CHART, "--values", "-", values=values)
         yield site
 
@@ -29,12 +31,16 @@ def site(lab_pool):
 @pytest.fixture(scope="module")
 def as_service_account(site):
     """The inventory variable with which a run has the ServiceAccount's rights and no others."""
-    path = f"{kinds.SERVICE_ACCOUNT.path(NAMESPACE, NAMESPACE)}/token"
+    return {"aliquot_kubeconfig": str(kubeconfig_of(site, NAMESPACE, NAMESPACE))}
+
+
+def kubeconfig_of(site, namespace, account):
+    path = f"{kinds.SERVICE_ACCOUNT.path(namespace, account)}/token"
     token = site.driver.request("POST", path, {"spec": {"expirationSeconds": 3600}})["status"]["token"]
     kubeconfig = yaml.safe_load(site.lab.kubeconfig.read_text())
     kubeconfig["users"][0]["user"] = {"token": token}
-    (file := site.lab.directory / "service-account").write_text(yaml.safe_dump(kubeconfig))
-    return {"aliquot_kubeconfig": str(file)}
+    (file := site.lab.directory / f"service-account-{account}").write_text(yaml.safe_dump(kubeconfig))
+    return file
 
 
 def is_allowed(site, verb, resource, namespace=None, group="", **more):
@@ -74,7 +80,7 @@ def test_it_can_touch_nothing_of_a_tenant(site):
     assert not any(
         [
             is_allowed(site, "delete", "pods", "default"),
-            is_allowed(site, "create", "pods", "default"),
+            is_allowed(site, "create", "pods", "default", subresource="eviction"),
             is_allowed(site, "create", "pods", "default", subresource="exec"),
             is_allowed(site, "get", "secrets", NAMESPACE),
             is_allowed(site, "get", "configmaps", "default", name="settings"),
@@ -87,9 +93,29 @@ def test_it_can_touch_nothing_of_a_tenant(site):
 
 
 @pytest.mark.parametrize(
+    "account", [(NAMESPACE, NAMESPACE), ("default", "default")], ids=["own", "in-a-group"]
+)
+def test_outside_its_namespace_a_subject_can_create_a_pod_only_as_a_dry_run(site, account):
+    pod = fraction_pod("default", "python", {"gpu-fraction": "0.5"}, "kai-scheduler")
+    context = yaml.safe_load(site.lab.kubeconfig.read_text())["contexts"][0]["name"]
+
+    def is_refused():
+        try:
+            client.create(pod)
+        except ApiError as error:
+            return f"{NAMESPACE}-dry-runs" in error.message
+        site.cluster.delete(kinds.POD, pod["metadata"]["name"], "default", grace_seconds=0)
+        return False  # The API server takes a moment to load a new policy.
+
+    with Cluster(context, kubeconfig_of(site, *account)) as client:
+        eventually(is_refused, seconds=20)
+        assert dry_run(client, pod).pod
+
+
+@pytest.mark.parametrize(
     ("kind", "resource", "verb", "untested"),
     [
-        (ROLE, "pods", "create", {"stack.webhooks", "admission.fraction-range", "memory.past-share"}),
+        (ROLE, "configmaps", "create", {"memory.past-share"}),
         pytest.param(ROLE, "pods/log", "get", {"memory.past-share"}, marks=pytest.mark.slow),
         pytest.param(ROLE, "leases", "create", {"memory.past-share"}, marks=pytest.mark.slow),
         (CLUSTER_ROLE, "pods", "list", {"stack.versions", "audit.caps", "memory.past-share"}),

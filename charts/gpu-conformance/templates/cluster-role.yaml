@@ -13,21 +13,12 @@ rules:
     resources: [configmaps]
     resourceNames: [aliquot-cluster]
     verbs: [get]
-  # Whether site.yml or a rehearsal is changing the cluster.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [aliquot-run, aliquot-rehearsal]
-    verbs: [get]
   # Which webhooks see each team's pods.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
-    resources:
-      - mutatingwebhookconfigurations
-      - validatingwebhookconfigurations
-      - mutatingadmissionpolicies
-      - mutatingadmissionpolicybindings
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [list]
   # Whether site.yml or a rehearsal is changing it. Their namespace need not exist, so no Role can grant this.
   - apiGroups: [coordination.k8s.io]
@@ -48,9 +39,6 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    verbs: [list]
   # Source: kai-scheduler/gpu-fractioning@c2076b45 operator/charts/crds/gpu-fractioning.kai.scheduler_gpufractioningconfigs.yaml
   - apiGroups: [gpu-fractioning.kai.scheduler]
     resources: [gpufractioningconfigs]

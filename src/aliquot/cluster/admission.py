@@ -1,6 +1,7 @@
 """Finds what admission does to a half-GPU pod, by a dry run that stores nothing."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -14,6 +15,7 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 KAI_REFUSAL = re.compile(f"{KAI_POD_WEBHOOK} {WEBHOOK_DENIED}")
+MAIN_CONTAINER = "main"
 
 _DECISIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 """The statuses with which RBAC, quotas, admission policies and webhooks refuse."""
@@ -76,20 +78,37 @@ def try_half_gpu_pod(
     isolate: bool = False,
 ) -> Admission:
     """Dry-run a half-GPU pod. Without `isolate` it opts out of the isolator, to meet Pod Security `restricted`."""
-    annotations = {pod_keys.FRACTION_ANNOTATION: "0.5", pod_keys.CONTAINER_NAME_ANNOTATION: "main"} | (
+    annotations = {pod_keys.FRACTION_ANNOTATION: "0.5"} | (
         {} if isolate else {pod_keys.ISOLATOR_INJECT_ANNOTATION: "false"}
     )
-    pod = {
+    return dry_run(cluster, fraction_pod(namespace, image, annotations, scheduler))
+
+
+def dry_run(cluster: Cluster, pod: Tree) -> Admission:
+    """Return the API server's answer to the pod. Nothing is stored."""
+    try:
+        return Admission(cluster.create(pod, dry_run=True))
+    except ApiError as error:
+        return Admission(None, error.message, error.status)
+
+
+def fraction_pod(namespace: str, image: str, annotations: Mapping[str, str], scheduler: str) -> Tree:
+    """Return a small pod for a dry run. It names its container, and meets Pod Security `restricted`."""
+    return {
         "apiVersion": "v1",
         "kind": "Pod",
-        # KAI names the pod's ConfigMap after the pod; with only a generateName that name is invalid.
-        "metadata": {"name": "aliquot-dry-run", "namespace": namespace, "annotations": annotations},
+        "metadata": {
+            # KAI names the pod's ConfigMap after the pod; with only a generateName that name is invalid.
+            "name": "aliquot-dry-run",
+            "namespace": namespace,
+            "annotations": {pod_keys.CONTAINER_NAME_ANNOTATION: MAIN_CONTAINER, **annotations},
+        },
         "spec": {
             "schedulerName": scheduler,
             "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [
                 {
-                    "name": "main",
+                    "name": MAIN_CONTAINER,
                     "image": image,
                     "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
                     "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
@@ -97,7 +116,3 @@ def try_half_gpu_pod(
             ],
         },
     }
-    try:
-        return Admission(cluster.create(pod, dry_run=True))
-    except ApiError as error:
-        return Admission(None, error.message, error.status)

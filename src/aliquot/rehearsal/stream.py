@@ -174,6 +174,7 @@ class NewPodStream:
     def _blocks_visible_devices(self) -> bool:
         values = self._cluster.spec.components[KAI_SCHEDULER].values
         return bool(
-            dig(values, "global.blockNvidiaVisibleDevices")
+            self._cluster.spec.block_nvidia_visible_devices
+            or dig(values, "global.blockNvidiaVisibleDevices")
             or dig(self._cluster.kai_config, "spec.admission.blockNvidiaVisibleDevices")
         )

@@ -18,6 +18,7 @@ from aliquot.deploy.preflight.rules import RULES
 from aliquot.model import schema
 from aliquot.model.spec import COMPONENTS
 from aliquot.resources import ROOT, SCHEMAS
+from aliquot.suite.declaration import CheckScope
 from aliquot.suite.guarantees import EVERY_MODE, SHARING
 from aliquot.suite.runner import catalogue
 from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
@@ -211,8 +212,10 @@ def checks_page() -> Iterator[str]:
             )
             terms = [modes, check.needs, check.opt_in and f"`--opt-in {check.opt_in}`"]
             claim = check.claim + " It only measures, and cannot fail." * check.only_measures
+            is_on_nodes = check.scope is not CheckScope.CLUSTER
+            where = f"{check.scope}; needs {check.gpu_need}" if is_on_nodes else check.scope
             applies = "; ".join(filter(None, terms))
-            yield f"| `{check.id}` | {claim} | {applies} | {check.profile} | {check.scope} | {check.severity} |"
+            yield f"| `{check.id}` | {claim} | {applies} | {check.profile} | {where} | {check.severity} |"
 
 
 def module_page(plugin: Path) -> str:

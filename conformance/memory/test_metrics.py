@@ -1,8 +1,8 @@
 """Checks that the enforcer reports what a fraction uses."""
 
-from aliquot.suite import CheckResult, Failed, KnownLimit, NodeUnderTest, Severity, Untested, check
+from aliquot.suite import CheckResult, Failed, GpuNeed, KnownLimit, NodeUnderTest, Severity, Untested, check
 from aliquot.suite.gpu.metrics import MetricsReader
-from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, METERED, EnforcementGap, usable_mib
+from aliquot.suite.guarantees import CONTEXT_ALLOWANCE_MIB, METERED, EnforcementGap
 
 SAMPLE_MIB = 3072
 """Well above any context, so that an idle pod's figure cannot be taken for it."""
@@ -12,12 +12,14 @@ SAMPLE_MIB = 3072
     "memory.metrics",
     "What a fraction allocates shows in the enforcer's metrics.",
     modes=METERED,
+    gpu_need=GpuNeed.SMALL_FRACTIONS,
     severity=Severity.WARNING,
 )
 def test_usage_shows_in_the_metrics(node: NodeUnderTest, result: CheckResult) -> None:
     meter = MetricsReader(node)
-    with node.card() as card:
-        allocation = card.a.step(f"allocate:mib={min(SAMPLE_MIB, usable_mib(card.limit_mib(card.a)))}")
+    # A small fraction with room for two contexts lets one process allocate more than a context takes.
+    with node.any_card(processes=2) as card:
+        allocation = card.a.step(f"allocate:mib={min(SAMPLE_MIB, card.usable_mib(card.limit_mib(card.a)))}")
         held_mib = allocation["held_mib"]
         result.record(**card.evidence, pod=card.a.name, held_mib=held_mib, exporter=meter.name)
         if allocation["cuda_error"]:

@@ -65,7 +65,7 @@ class Resident:
 
 
 @contextmanager
-def resident(environment, steps_file, prefix=(), opened=True):
+def resident(environment, steps_file, prefix=(), opened=True, options=()):
     command = [
         *prefix,
         sys.executable,
@@ -74,6 +74,7 @@ def resident(environment, steps_file, prefix=(), opened=True):
         compiled_probe(),
         "--deadline=60",
         f"--steps-file={steps_file}",
+        *options,
     ]
     command += ["open"] if opened else []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:

@@ -1,16 +1,19 @@
 """A node under test with no cluster. Its pods are probe processes on simulated cards."""
 
+import math
 import signal
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
+from aliquot.cluster.caps import CapJudgement
 from aliquot.model.modes import Mode
 from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.guarantees import GUARANTEES
-from aliquot.suite.outcomes import CheckResult, Untested, conclude
+from aliquot.suite.outcomes import CheckResult, NoFreeGpu, Untested, conclude
 from aliquot.suite.pods.probe_specs import container_key
 from aliquot.suite.pods.probes import ProbePod
+from aliquot.util import objects
 from aliquot_lab.cuda import cards, runtime
 from tests.probe.support import UUIDS, resident
 
@@ -80,12 +83,15 @@ class LocalNode(NodeUnderTest):
         for uuid in UUIDS:
             cards.create_card(directory, uuid, "GPU", label_mib)
 
-    def start(self, visible=UUIDS[:1], **options):
+    def start(self, visible=UUIDS[:1], flags=(), **options):
         self._count += 1
         name = f"pod{self._count}"
         environment = runtime.environment(self.directory, visible, name, **options)
         return LocalPod(
-            name, self._stack.enter_context(resident(environment, self.directory / name, opened=False))
+            name,
+            self._stack.enter_context(
+                resident(environment, self.directory / name, opened=False, options=flags)
+            ),
         )
 
     def book(self, *probe_specs):
@@ -124,7 +130,66 @@ class LocalNode(NodeUnderTest):
         }
 
 
+def fraction_pod(name, annotations, group="busy"):
+    labels = {"runai-gpu-group": group}
+    return {
+        "metadata": {
+            "name": name,
+            "namespace": "ml",
+            "uid": name,
+            "labels": labels,
+            "annotations": annotations,
+        },
+        "spec": {"nodeName": NODE, "containers": [{"name": "main"}]},
+    }
+
+
+class BusyNode(LocalNode):
+    """A node whose one card has a tenant on 70% of it. `most_held_mib` is the most that the probes held at once."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        capped = [CapJudgement()]
+        vars(self.cluster_under_test).update(uncapped_pods=set(), judge_caps=lambda _: capped)
+        self.tenants = [fraction_pod("train", {"gpu-fraction": "0.7"})]
+        self.most_held_mib = self.booked_mib = 0
+        self.steps = []
+
+    def book(self, *_):
+        raise NoFreeGpu("no card is idle")
+
+    def place(self, probe_spec):
+        manifest = {"spec": {"containers": [{"command": []}]}}
+        probe_spec.edit(manifest)
+        granted = self._granted(probe_spec)
+        if self.spec.mode is Mode.HAMI_CORE:
+            granted["limit_mib"] = (
+                self.card_mib * math.ceil(100 * granted["limit_mib"] / self.card_mib) // 100
+            )
+        visible = self.uuids[probe_spec.name == "guard"]
+        pod = self.start(visible, manifest["spec"]["containers"][0]["command"], **granted | self._options)
+        pod.pod |= fraction_pod(pod.name, dict(probe_spec.annotations))
+        self._probe_specs[pod], attempt = probe_spec, pod.attempt
+
+        def measured(step):
+            self.steps.append(step)
+            record = attempt(step)
+            self.most_held_mib = max(
+                self.most_held_mib, sum(cards.usage(self.directory, UUIDS[0]).values()) >> 20
+            )
+            self.booked_mib = sum(int(each.annotations["gpu-memory"]) for each in self._probe_specs.values())
+            return record
+
+        pod.attempt = measured
+        return pod
+
+    def occupancy(self):
+        ours = [probe.pod for probe in self.probes]
+        names = ([objects.full_name(pod) for pod in pods] for pods in (ours, self.tenants))
+        return NodeOccupancy(0, {"busy": SharedGpu(*names, UUIDS[0], ours + self.tenants)}, [])
+
+
 @contextmanager
-def local(directory, mode="NvFractions", label_mib=40960, **options):
+def local(directory, mode="NvFractions", label_mib=40960, kind=LocalNode, **options):
     with ExitStack() as stack:
-        yield LocalNode(directory, stack, Mode(mode), label_mib, **options)
+        yield kind(directory, stack, Mode(mode), label_mib, **options)

@@ -62,15 +62,16 @@ def test_read_only_stores_nothing_claims_no_proof_and_warns_of_a_tenants_slip(si
     assert "default/stray asks for a fraction under default-scheduler" in result.output
 
 
-def test_with_no_free_gpu_it_cannot_tell_and_writes_nothing(site):
+def test_with_no_room_it_cannot_tell_and_writes_nothing(site):
     site.tenant("whole")
-    site.tenant("half", 0.5)
+    site.tenant("most", 0.95)
     writes = site.writes()
 
-    result = site.conform()
+    result = site.conform("--profile=smoke")
 
     assert (result.status, result.report["verdict"], result.having("failed")) == (10, "incomplete", set())
-    assert result.report["scope"]["nodes_not_tested"] == {"gpu-1": "every GPU is in use"}
+    assert list(result.report["scope"]["nodes_not_tested"]) == ["gpu-1"]
+    assert result["memory.past-share"]["outcome"] == "untested"
     assert result["memory.past-share"]["finding"]["next_step"] in result.output
     assert site.writes() == writes
 

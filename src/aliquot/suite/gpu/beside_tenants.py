@@ -5,8 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from aliquot.kube import kinds
-from aliquot.suite.cluster import bookings, occupancy
+from aliquot.suite.cluster import occupancy
 from aliquot.suite.gpu.card_room import CardRoom, RoomGauge, why_no_room
 from aliquot.suite.gpu.small_booking import Part, SmallBooking
 from aliquot.suite.gpu.small_card import SmallCard
@@ -114,16 +113,10 @@ class BesideTenants:
             raise NoFreeGpu(f"{node.name}: it has too little {resource!r} left for a probe.")
 
     def _is_uncapped(self, pod: Tree) -> bool:
+        """Return whether a tenant is known to have no cap, or has one that cannot be read."""
         if objects.full_name(pod) in self._node.cluster_under_test.uncapped_pods:
             return True
         if (uid := pod["metadata"]["uid"]) not in self._uncapped_by_uid:
-            self._uncapped_by_uid[uid] = bool(self._cap_fault(pod))
+            (judgement,) = self._node.cluster_under_test.judge_caps([pod])
+            self._uncapped_by_uid[uid] = judgement.is_uncapped or bool(judgement.unread)
         return self._uncapped_by_uid[uid]
-
-    def _cap_fault(self, pod: Tree) -> str | None:
-        node = self._node
-        if node.guarantees.lends_memory:
-            return bookings.nv_fractions_fault(pod, node.card_mib)
-        return bookings.hami_fault(
-            pod, node.card_mib, lambda name: node.api.get(kinds.CONFIG_MAP, name, objects.namespace(pod))
-        )

@@ -14,7 +14,7 @@ from aliquot.util.trees import Tree
 from aliquot.util.wording import some
 
 IsUncapped = Callable[[Tree], bool]
-"""A function that tells whether a tenant's pod is known to have no cap."""
+"""A function that tells whether a tenant's pod may have no cap."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class RoomGauge:
             elif compute_mode(pod) != TIME_SLICING:
                 hazards.append(f"{name} has it in the compute mode {compute_mode(pod)}")
             elif not self.guarantees.caps_memory or self.is_uncapped(pod):
-                hazards.append(f"{name} has no cap, and may be using the room")
+                hazards.append(f"{name} is not known to be capped, and may be using the room")
         if not (gpu.ours or gpu.tenants):
             hazards.append("KAI is releasing it")
         unbooked_mib = max(0, bookable_mib(self.card_mib) - booked_mib)

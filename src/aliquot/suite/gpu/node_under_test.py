@@ -18,6 +18,7 @@ from aliquot.suite.pods.probe_specs import HALF_GPU, WHOLE_GPU, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod, refusal
 from aliquot.suite.waiting import TimedOut
 from aliquot.util import objects
+from aliquot.util.wording import some
 
 
 class NodeUnderTest:
@@ -187,7 +188,18 @@ class NodeUnderTest:
             return is_risky or not self.occupancy().free_gpus
 
         for probe in probes:
-            probe.await_placement(accept_refusal)
+            try:
+                probe.await_placement(accept_refusal)
+            except Failed:
+                # KAI may give a pod the room of one that is terminating, and then leaves it Pending with no message.
+                seen = self.occupancy()
+                if leaving := {objects.full_name(pod) for pod in seen.pods if objects.is_deleting(pod)} & set(
+                    seen.tenants
+                ):
+                    raise NoFreeGpu(
+                        f"{self.name}: {probe} may be waiting for {some(leaving, 2)} to terminate."
+                    ) from None
+                raise
             if not probe.node:
                 raise NotPlaced(
                     f"{self.name}: there was room for {probe}, but KAI says: {refusal(probe.pod)}."

@@ -13,7 +13,7 @@ from aliquot.suite.gpu.card_room import CardRoom, why_no_room
 from aliquot.suite.gpu.small_fractions import SmallFractions
 from aliquot.suite.outcomes import NoFreeGpu
 
-_SPARE_PODS = 6
+_MOST_PODS_FOR_A_GPU = 4
 
 
 class Part(StrEnum):
@@ -48,7 +48,7 @@ class SmallBooking:
         rooms = self.read_rooms()
         while not (pair := self._pair_among(placed, rooms)):
             part, mib = self._next_pod(placed, rooms)
-            if len(placed) >= 2 * self.gpu_count + _SPARE_PODS:
+            if len(placed) >= _MOST_PODS_FOR_A_GPU * (self.gpu_count + 1):
                 raise NoFreeGpu(f"{self.node}: KAI keeps placing the suite's pods on different GPUs.")
             placed.append(Placed(part, self.place(part, mib)))
             rooms = self.read_rooms()
@@ -73,13 +73,16 @@ class SmallBooking:
         if not hopeful:
             raise NoFreeGpu(f"{self.node}: {why_no_room(dict(rooms), self.sizes.booked_mib)}.")
 
-        # A scheduler that packs would go on choosing a fuller card that is of no use, so one pod fills that up.
-        if placed and (last := placed[-1].group) in rooms.keys() - hopeful.keys():
-            rest_mib = rooms[last].unbooked_mib
-            was_left_mib = rest_mib + sizes.get(placed[-1].part, 0)
-            is_packing = any(was_left_mib <= rooms[group].unbooked_mib for group in hopeful)
-            if is_packing and rest_mib >= self.sizes.prober_mib:
-                return Part.PLACEHOLDER, rest_mib
+        # KAI would go on choosing a card that is of no use, so one pod takes away what makes it the first choice.
+        if placed and (last := placed[-1]).part in sizes and last.group in rooms.keys() - hopeful.keys():
+            rest_mib, best_mib = (
+                rooms[last.group].unbooked_mib,
+                max(rooms[each].unbooked_mib for each in hopeful),
+            )
+            is_packing = rest_mib + sizes[last.part] < best_mib
+            mib = rest_mib if is_packing else rest_mib - best_mib + 1
+            if mib >= self.sizes.prober_mib:
+                return Part.PLACEHOLDER, mib
 
         # The guard goes first, being the larger. Where KAI spreads, guards also level the cards in fewer pods.
         needs_only_prober = [Part.PROBER] in hopeful.values() and [Part.GUARD] not in hopeful.values()

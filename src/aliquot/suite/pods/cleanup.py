@@ -12,7 +12,7 @@ from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.upstream.pod_keys import GROUP_LABEL
 from aliquot.util import objects
-from aliquot.util.trees import Tree
+from aliquot.util.trees import Tree, dig
 
 
 class NotReleased(Untested):
@@ -66,39 +66,54 @@ class Cleaner:
         names: Collection[str] = (),
         labels: str | None = None,
     ) -> None:
-        groups: set[str] = set()
+        nodes_by_group: dict[str, str | None] = {}
 
         def remaining(pods: list[Tree]) -> str | None:
             matching = [pod for pod in pods if not names or objects.name(pod) in names]
-            groups.update(*map(groups_of, matching))
+            for pod in matching:
+                nodes_by_group.update(dict.fromkeys(groups_of(pod), dig(pod, "spec.nodeName")))
             return _listed(matching)
 
         cluster, seconds = self._cluster, self._seconds
         remaining(cluster.list(kinds.POD, NAMESPACE, labels=labels))
         delete()
         wait_for(cluster, f"{what} to go", remaining, kinds.POD, NAMESPACE, labels=labels, seconds=seconds)
-        for group in groups:
-            self._await_release(group)
+        for group, node in nodes_by_group.items():
+            self._await_release(group, f"spec.nodeName={node}" if node else None)
 
-    def _await_release(self, group: str) -> None:
-        """Wait until the GPU group has no reservation pod, unless another fraction still uses the GPU."""
+    def _await_release(self, group: str, fields: str | None) -> None:
+        """Wait until the GPU group has no reservation pod, unless another fraction still uses the GPU.
+
+        `fields` selects the group's node, which spares the API server a search of every pod.
+        """
 
         def idle_reservation(pods: list[Tree]) -> str | None:
             held = [pod for pod in pods if not has_ended(pod)]
+            if not (held and all(map(is_reservation, held))):
+                return None
             is_in_use = any(
-                group in groups_of(pod) and not has_ended(pod) for pod in self._multi_device_pods(group)
+                group in groups_of(pod) and not has_ended(pod)
+                for pod in self._multi_device_pods(group, fields)
             )
-            return _listed(held) if all(map(is_reservation, held)) and not is_in_use else None
+            return None if is_in_use else _listed(held)
 
         what, labels = "KAI to release the suite's GPU", f"{GROUP_LABEL}={group}"
         try:
-            wait_for(self._cluster, what, idle_reservation, kinds.POD, labels=labels, seconds=self._seconds)
+            wait_for(
+                self._cluster,
+                what,
+                idle_reservation,
+                kinds.POD,
+                labels=labels,
+                fields=fields,
+                seconds=self._seconds,
+            )
         except TimedOut as late:
             raise NotReleased(str(late)) from None
 
-    def _multi_device_pods(self, group: str) -> list[Tree]:
+    def _multi_device_pods(self, group: str, fields: str | None) -> list[Tree]:
         """Return the group's pods that have several GPUs. They name each group in a label of its own."""
-        return self._cluster.list(kinds.POD, labels=f"{GROUP_LABEL}/{group}")
+        return self._cluster.list(kinds.POD, labels=f"{GROUP_LABEL}/{group}", fields=fields)
 
 
 def _listed(pods: Iterable[Tree]) -> str | None:

@@ -248,6 +248,7 @@ ALIASES = {
     "aliquot.suite.cluster.cluster_under_test:ClusterUnderTest.survey_all": "occupancy_by_node",
     "aliquot.suite.cluster.shells:Shell(subject)": "cluster",
     "aliquot.suite.compute_modes": "aliquot.suite.gpu.compute_modes",
+    "aliquot.suite.compute_modes:TIME_SLICING": "aliquot.upstream.pod_keys:TIME_SLICING",
     "aliquot.suite.connect": "aliquot.suite.runner.connect",
     "aliquot.suite.declaration:Check(reach)": "scope",
     "aliquot.suite.declaration:Check.reach": "scope",

@@ -121,14 +121,15 @@ def test_an_administrators_queue_with_quota_is_neither_used_nor_removed(site):
 
 
 @pytest.mark.slow
-def test_an_evicted_probe_makes_its_check_untested_and_the_next_books_again(site):
+def test_a_check_whose_probe_is_evicted_starts_over(site):
     run = site.start(*only("memory.past-share", "isolation.neighbour-oom"))
-    site.cluster.delete(kinds.POD, objects.name(first_pod_with_a_step(site, "open")), NAMESPACE)
+    evicted = objects.name(first_pod_with_a_step(site, "open"))
+    site.cluster.delete(kinds.POD, evicted, NAMESPACE)
     result = run.result()
 
-    assert (result.status, result.having("failed")) == (10, set())
-    assert "evicted or deleted" in result["memory.past-share"]["message"]
-    assert result.having("passed") == {"isolation.neighbour-oom"}
+    assert (result.status, result.having("passed")) == (0, {"memory.past-share", "isolation.neighbour-oom"})
+    assert result["isolation.neighbour-oom"]["evidence"]["pod"] != evicted
+    assert result["memory.past-share"]["evidence"]["pod"] != evicted
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])

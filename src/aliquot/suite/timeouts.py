@@ -29,12 +29,12 @@ class Timeouts:
     """For a command in a tenant's pod, or on a node."""
     scale_up: float = 900
     """For an autoscaler to bring a node that takes fractions."""
-    upgrade: float = 120
-    """For site.yml or a rehearsal to give back the cluster's Lease, before the first check."""
     outage: float = 60
     """For the API server to come back. More than this is not waited."""
     pod_life: float = 1800
     """After this a probe pod ends by itself, even if the run was killed."""
+    upgrade: float = 120
+    """For site.yml or a rehearsal to give back the cluster's Lease, before the first check."""
 
     @classmethod
     def overridden(cls, settings: Iterable[str]) -> "Timeouts":

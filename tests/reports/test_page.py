@@ -100,6 +100,17 @@ def test_the_bars_are_to_scale(browser, page, width):
     assert [*neighbour[0], *neighbour[2]] == pytest.approx([20480, 40960, 40960 - 1444, 40960], abs=50)
 
 
+def test_beside_tenants_a_bar_is_what_the_two_pods_booked(browser, tmp_path):
+    on_node = (tonight := report(reached=736))["checks"][1]["nodes"]["gpu-0"]
+    on_node["evidence"]["beside_tenants"] = True
+    on_node["ceilings"][0] |= {"request_mib": 1024, "limit_mib": 1024}
+    on_node["ceilings"][0]["neighbour"] |= {"request_mib": 3072, "limit_mib": 3072}
+    published(tmp_path, tonight)
+    browser.open(tmp_path / "index.html")
+    assert browser.each(".lane .request", "it.style.width") == ["25%", "75%"]
+    assert "4,096 MiB" in browser.each("figcaption")[0]
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 @pytest.mark.parametrize("width", [1280, 768, 320])
 def test_it_fits_and_can_be_read(browser, page, width, scheme):

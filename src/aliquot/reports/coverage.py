@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from aliquot.cluster.proofs.coverage import ProofState
+from aliquot.suite.guarantees import CAPPING
 from aliquot.suite.outcomes import Outcome
 from aliquot.util.trees import Tree, dig
 
@@ -63,5 +64,6 @@ def tone(report: Tree) -> Outcome:
 
 def cell(report: Tree) -> str:
     """Return how many fractions are covered in a few words, for a table."""
-    coverage = report.get("coverage")
-    return f"{coverage['covered']:,} of {coverage['fractions']:,}" if coverage else "n/a"
+    if coverage := report.get("coverage"):
+        return f"{coverage['covered']:,} of {coverage['fractions']:,}"
+    return "n/a" if report["mode"] and report["mode"] not in CAPPING else "unknown"

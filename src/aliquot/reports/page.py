@@ -46,7 +46,7 @@ class Gpu:
     uuid: str
     name: str
     ceilings: list[Tree] = field(default_factory=list)
-    """The tries, each with its `check` and `outcome`. The worst comes first."""
+    """The tries, each with its `check`, `outcome` and `bar_mib`. The worst comes first."""
 
     @property
     def is_healthy(self) -> bool:
@@ -115,10 +115,21 @@ def _gpus(report: Tree) -> list[Gpu]:
                 gpu = found.setdefault(
                     (node, each["gpu_uuid"]), Gpu(node, each["gpu_uuid"], each["gpu_name"])
                 )
-                gpu.ceilings.append(each | {"check": check["id"], "outcome": result["outcome"]})
+                gpu.ceilings.append(
+                    each
+                    | {"check": check["id"], "outcome": result["outcome"], "bar_mib": _bar_mib(each, result)}
+                )
     for gpu in found.values():
         gpu.ceilings.sort(key=_rank)
     return sorted(found.values(), key=lambda gpu: (gpu.rank, gpu.node, -len(gpu.ceilings), gpu.uuid))
+
+
+def _bar_mib(ceiling: Tree, result: Tree) -> int:
+    """Return the memory that a try's bar stands for. Small fractions would be too thin to see on a whole card."""
+    is_small = result["evidence"].get("beside_tenants")
+    return int(
+        ceiling["request_mib"] + ceiling["neighbour"]["request_mib"] if is_small else ceiling["card_mib"]
+    )
 
 
 def _percent(mib: int, card_mib: int) -> str:

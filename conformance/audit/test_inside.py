@@ -110,8 +110,7 @@ def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, 
 
 def running_containers(pod: Tree) -> set[str]:
     """Return the names of the pod's containers that run now, of any kind."""
-    statuses = [*pods.statuses(pod), *dig(pod, "status.ephemeralContainerStatuses", [])]
-    return {each["name"] for each in statuses if "running" in each.get("state", {})}
+    return {each["name"] for each in pods.every_status(pod) if "running" in each.get("state", {})}
 
 
 def running_container(pod: Tree) -> str:

@@ -81,6 +81,7 @@ def test_a_saved_snapshot_gives_the_same_answer(scenario, tmp_path):
 # What is left to say, and true, when a more exact cause is hidden.
 COARSER = {
     "no-node-fits",
+    "not-capped",
     "request-ignored",
     "reservation-not-ready",
     "gpus-full",

@@ -22,7 +22,8 @@ def run(arguments: Namespace) -> int:
         return gather(cluster, target, spec.components[KAI_SCHEDULER].namespace if spec else KAI_NAMESPACE)
 
     source = read_source(arguments, from_cluster)
-    diagnosis = diagnose(source.snapshot, target, source.spec.pools if source.spec else ())
+    pools, exempt = (source.spec.pools, source.spec.pool_policy_exempt) if source.spec else ((), ())
+    diagnosis = diagnose(source.snapshot, target, pools, exempt)
     if arguments.json:
         print(json.dumps(output.as_tree(diagnosis, source.name), indent=2))
     else:

@@ -11,7 +11,6 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree
 
 _CONDITIONS = ("Ready", "PodScheduled")
-_STATUSES = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
 
 
 def read_nodes(cluster: Cluster) -> list[Tree]:
@@ -61,7 +60,7 @@ def slim(pod: Tree) -> Tree:
         kept_spec |= _fields(spec, "nodeSelector", "affinity")
         scratch = [each for each in spec.get("volumes", ()) if "emptyDir" in each][:1]
         kept_spec["volumes"] = scratch + cap_fields.preload_volumes(pod)
-    for key in _fields(status, *_STATUSES):
+    for key in _fields(status, *pods.STATUS_LISTS):
         if kept := [each for each in status[key] if is_notable or "terminated" in each.get("state", ())]:
             kept_status[key] = [_fields(each, "name", "ready", "state") for each in kept]
     return pod | {"spec": kept_spec, "status": kept_status}

@@ -9,10 +9,20 @@ from aliquot.util.trees import Tree, dig
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 """The field selector for the pods that have not ended."""
+STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+"""The fields of a pod's status that list its containers."""
+LONGEST_IGNORED_GRACE = 120
+"""A deleted pod that may run on for more seconds than this still counts as a tenant."""
 
 
 def has_ended(pod: Tree) -> bool:
     return dig(pod, "status.phase") in ("Succeeded", "Failed")
+
+
+def is_leaving(pod: Tree) -> bool:
+    """Return whether the pod is deleted and will soon stop. Its author chooses the grace period, which may be days."""
+    grace: int = dig(pod, "metadata.deletionGracePeriodSeconds", 0)
+    return objects.is_deleting(pod) and grace <= LONGEST_IGNORED_GRACE
 
 
 def every_container(pod: Tree) -> list[Tree]:
@@ -23,6 +33,11 @@ def every_container(pod: Tree) -> list[Tree]:
 def statuses(pod: Tree) -> list[Tree]:
     """Return the statuses of the pod's containers, init containers first."""
     return [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
+
+
+def every_status(pod: Tree) -> list[Tree]:
+    """Return the statuses of the pod's containers, with those of the ephemeral ones that debugging added."""
+    return [each for key in STATUS_LISTS for each in dig(pod, f"status.{key}", [])]
 
 
 def asks_for_fraction(pod: Tree) -> bool:

@@ -187,6 +187,12 @@ class ComponentWorkloads:
         return {objects.name(item): item for item in items if not objects.is_deleting(item)}
 
 
+def gpu_stack_namespaces(kai: KaiSettings, cluster_policy: Tree | None) -> set[str]:
+    """Return the namespaces in which KAI and the GPU Operator run pods of their own that use GPUs."""
+    operator = dig(cluster_policy, "status.namespace", names.GPU_OPERATOR_DEPLOYMENT)
+    return {operator, kai.reservation_namespace, kai.scaling_namespace}
+
+
 def configured_mode(kai_config: Tree) -> Mode:
     """Return the sharing mode that KAI's operator derives from its Config."""
     if (named := dig(kai_config, "spec.global.gpuSharingMode")) in tuple(Mode):

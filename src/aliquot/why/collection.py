@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from aliquot.cluster import pods
+from aliquot.cluster.caps.reading import MOST_SINGLE_READS
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.kube.kinds import Kind
@@ -100,6 +101,7 @@ def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE)
     if not subjects and not (target.kind and reader.one(target.kind, target.name, target.namespace)):
         return reader.snapshot
     stack = _read_stack(reader, kai_namespace)
+    _read_config_maps(reader, stack, subjects)
     if waiting := [pod for pod in subjects if not (dig(pod, "spec.nodeName") or pods.has_ended(pod))]:
         _read_scheduling(reader, stack, waiting)
     read_memory(cluster, reader.snapshot, subjects, stack.mode)
@@ -113,6 +115,7 @@ def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_
         with suppress(kept_fields.ShapeError):
             reader.snapshot.add(kinds.POD, kept_fields.reduced(pod, kinds.POD))
     stack = _read_stack(reader, kai_namespace)
+    _read_config_maps(reader, stack, subjects)
     for pod in subjects:
         found = _read_target(reader, Target(objects.namespace(pod), objects.name(pod)))
         reader.all(kinds.EVENT, objects.namespace(pod), _NOTABLE_EVENTS)
@@ -151,6 +154,16 @@ def _read_stack(reader: _Reader, kai_namespace: str) -> ObservedStack:
         if place := stack.profiles_place:
             reader.one(kinds.CONFIG_MAP, *place)
     return stack
+
+
+def _read_config_maps(reader: _Reader, stack: ObservedStack, subjects: list[Tree]) -> None:
+    """Read the ConfigMaps that the pods' caps depend on: a few by name, and more as one list of their namespace."""
+    places = sorted({place for pod in subjects for place in stack.config_maps_of(pod)})
+    for namespace, name in places:
+        if len(places) > MOST_SINGLE_READS:
+            reader.all(kinds.CONFIG_MAP, namespace)
+        else:
+            reader.one(kinds.CONFIG_MAP, name, namespace)
 
 
 def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree]) -> None:

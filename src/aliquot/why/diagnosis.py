@@ -1,6 +1,6 @@
 """This module runs the rules on a snapshot, and returns a diagnosis. It reads nothing else."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
@@ -25,6 +25,7 @@ from aliquot.why.pod_context import PodContext
 from aliquot.why.rules import (
     autoscaling,
     binding,
+    caps,
     kai,
     memory,
     placement,
@@ -39,7 +40,7 @@ from aliquot.why.snapshot import NotInSnapshot, Scope, Snapshot
 from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
 
-POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running, memory)
+POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running, caps, memory)
 WORKLOAD_RULES = rules_of(workloads)
 TEMPLATE_RULES = [rule for rule in rules_of(requests) if Stage.WAITING in rule.stages]
 MOST_SAMPLES = 20
@@ -93,9 +94,14 @@ class Diagnosis:
         self.findings = list(by_cause.values())
 
 
-def diagnose(snapshot: Snapshot, target: Target, pools: Sequence[Pool] = ()) -> Diagnosis:
-    """Return the target's diagnosis, or raise InputError if it is not there. `pools` are the inventory's."""
-    stack, diagnosis = ObservedStack(snapshot, pools), Diagnosis(target)
+def diagnose(
+    snapshot: Snapshot, target: Target, pools: Sequence[Pool] = (), exempt: Collection[str] = ()
+) -> Diagnosis:
+    """Return the target's diagnosis, or raise InputError if it is not there.
+
+    `pools` are the inventory's, and `exempt` its namespaces whose pods may take GPUs without a request.
+    """
+    stack, diagnosis = ObservedStack(snapshot, pools, exempt), Diagnosis(target)
     item = snapshot.peek(target.kind, target.name, target.namespace) if target.kind else None
     if item and target.kind is kinds.POD:
         context = PodContext(stack, item)
@@ -163,7 +169,7 @@ def _examine_workload(
             members = []  # it is complete or at rest, whatever became of its earlier tries
     if not living:  # only the last of the ended ones matters
         living = sorted(members, key=snapshot.age)[:1]
-    groups = _group_by_symptoms(snapshot, living)
+    groups = _group_by_symptoms(stack, living)
     for group in groups[:MOST_SAMPLES]:
         _examine(PodContext(stack, group[0]), diagnosis, [objects.name(pod) for pod in group])
     if left := sum(map(len, groups[MOST_SAMPLES:])):
@@ -197,19 +203,19 @@ def _from_template(workload: Workload) -> Tree:
     return {"kind": "Pod", "metadata": metadata, "spec": workload.template.get("spec", {})}
 
 
-def _group_by_symptoms(snapshot: Snapshot, members: list[Tree]) -> list[list[Tree]]:
+def _group_by_symptoms(stack: ObservedStack, members: list[Tree]) -> list[list[Tree]]:
     """Group the pods that have the same symptoms, with those that have no node first and the healthy last."""
     groups: dict[object, list[Tree]] = {}
     for pod in sorted(members, key=lambda each: (bool(dig(each, "spec.nodeName")), not pods.trouble(each))):
-        node = snapshot.peek(kinds.NODE, dig(pod, "spec.nodeName", ""))
+        node = stack.snapshot.peek(kinds.NODE, dig(pod, "spec.nodeName", ""))
         symptoms = (
             pods.trouble(pod),
             str(read_gpu_request(pod)),
             dig(owners.owner_of(pod), "name"),
             *(objects.condition(pod, each).get("status") for each in (BOUND_CONDITION, "DisruptionTarget")),
             bool(pods.groups_of(pod)),
-            *map(bool, snapshot.memory.get(objects.full_name(pod), ())),
-            bool(running.bare_devices(pod)),
+            *map(bool, stack.snapshot.memory.get(objects.full_name(pod), ())),
+            tuple((fault.cause, fault.container) for fault in stack.judge_cap(pod).faults),
             node and overbooking_fault(node),
             node and (objects.holds(node, "Ready"), MEMORY_LABEL in objects.labels(node)),
         )

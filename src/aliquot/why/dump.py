@@ -18,9 +18,11 @@ MOST_BYTES = 512 * 2**20
 COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
 """The item of a saved List that says what was asked for. It is never sent to a cluster."""
 
+_CAP_FIELDS = "caps"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _COVERAGE_SHAPE = {
     "takenAt": kept_fields.time,
+    "keeps": [kept_fields.text],
     "scopes": [dict.fromkeys((*Scope._fields, "refused"), kept_fields.text)],
     "logs": kept_fields.mapping(kept_fields.message),
     "memory": [dict.fromkeys(("pod", *PodMemory._fields), kept_fields.message)],
@@ -58,6 +60,7 @@ def as_list(snapshot: Snapshot) -> Tree:
         memory = [{"pod": name, **found._asdict()} for name, found in snapshot.memory.items()]
         read = {
             "takenAt": snapshot.now.isoformat(),
+            "keeps": [_CAP_FIELDS] if snapshot.has_cap_fields else [],
             "scopes": scopes,
             "logs": snapshot.logs,
             "memory": memory,
@@ -150,6 +153,7 @@ def _items(documents: list[Any], path: Path) -> Iterator[Tree]:
 def _cover(snapshot: Snapshot, coverage: Tree) -> None:
     snapshot.is_from_kubectl = False
     snapshot.now = kept_fields.parse_time(coverage["takenAt"]) if "takenAt" in coverage else None
+    snapshot.has_cap_fields &= _CAP_FIELDS in coverage.get("keeps", [])
     snapshot.logs |= coverage.get("logs", {})
     for entry in coverage.get("memory", []):
         snapshot.memory[entry.get("pod", "")] = PodMemory(

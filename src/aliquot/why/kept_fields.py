@@ -9,16 +9,23 @@ from datetime import UTC, datetime
 from typing import Any
 
 from aliquot.cluster import pods
+from aliquot.cluster.caps import fields as cap_fields
+from aliquot.cluster.caps.variables import WATCHED
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
 from aliquot.upstream import kai_messages
-from aliquot.upstream.pod_keys import DEFAULT_RUNTIME_VARIABLE, HAMI_LIMIT
+from aliquot.upstream.device_access import TOOLKIT_ACCEPTS_MOUNTS
+from aliquot.upstream.pod_keys import DEFAULT_RUNTIME_VARIABLE, TOOLKIT_ACCEPTS_VARIABLE
 from aliquot.util import quantity
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
-_VARIABLES = re.compile(rf"{HAMI_LIMIT}|{DEFAULT_RUNTIME_VARIABLE.pattern}")
+_VARIABLES = re.compile(
+    "|".join(
+        (WATCHED.pattern, DEFAULT_RUNTIME_VARIABLE.pattern, TOOLKIT_ACCEPTS_VARIABLE, TOOLKIT_ACCEPTS_MOUNTS)
+    )
+)
 
 
 class ShapeError(ValueError):
@@ -124,8 +131,27 @@ def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
 def _variable(value: Any) -> Tree | None:
     if isinstance(value, dict) and not _VARIABLES.fullmatch(str(value.get("name"))):
         return None
-    entry: Tree = trim(value, {"name": text, "value": text})
+    source = {
+        "configMapKeyRef": {"name": text, "key": text, "optional": _flag},
+        "fieldRef": {"fieldPath": text},
+    }
+    entry: Tree = trim(value, {"name": text, "value": message, "valueFrom": source})
     return entry
+
+
+def _mounts(value: Any) -> list[Tree]:
+    """Return the mounts of a container that bear on its cap."""
+    mounts = trim(value, [_filled(_fields("name mountPath subPath"), mountPath="")])
+    return list(cap_fields.container_fields({"volumeMounts": mounts}).get("volumeMounts", []))
+
+
+def _pod_spec(value: Any) -> Tree:
+    """Return the fields of `_POD_SPEC`, and the volumes from which a container takes its preload file."""
+    spec: Tree = trim(value, _POD_SPEC)
+    if any(each.get("volumeMounts") for each in pods.every_container({"spec": spec})):
+        volumes = trim(value, {"volumes": [_filled({"name": text, "hostPath": {"path": text}}, name="")]})
+        spec["volumes"] = cap_fields.preload_volumes({"spec": spec | volumes})
+    return spec
 
 
 def _plugins_argument(value: Any) -> str | None:
@@ -142,6 +168,7 @@ _TEXTS, _AMOUNTS = mapping(text), mapping(_quantity)
 _METADATA = {
     **_fields("name namespace uid"),
     **_fields("creationTimestamp deletionTimestamp", time),
+    "deletionGracePeriodSeconds": _number,
     "labels": _TEXTS,
     "annotations": mapping(message, lambda key, _: _GPU_WORDS.search(key)),
     "ownerReferences": [
@@ -159,8 +186,11 @@ _CONDITIONS = [
 _CONTAINER = _filled(
     {
         **_fields("name image restartPolicy"),
-        "resources": _fields("requests limits", _AMOUNTS),
+        "resources": {**_fields("requests limits", _AMOUNTS), "claims": [{"name": text}]},
         "env": [_variable],
+        "envFrom": [{"prefix": text, "configMapRef": {"name": text}}],
+        "volumeMounts": _mounts,
+        "securityContext": {"privileged": _flag},
         "args": [_plugins_argument],
     },
     name="",
@@ -169,8 +199,8 @@ _REQUIREMENTS = [_filled({**_fields("key operator"), "values": [text]}, key="", 
 _TAINTS = [_filled(_fields("key value effect"), key="", effect="NoSchedule")]
 REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
 _POD_SPEC = {
-    **_fields("schedulerName nodeName runtimeClassName priorityClassName"),
-    **_fields("containers initContainers", [_CONTAINER]),
+    **_fields("schedulerName nodeName runtimeClassName priorityClassName restartPolicy"),
+    **_fields("containers initContainers ephemeralContainers", [_CONTAINER]),
     "priority": _number,
     "overhead": _AMOUNTS,
     "nodeSelector": _TEXTS,
@@ -193,7 +223,7 @@ _CONTAINER_STATUS = _filled(
     },
     name="",
 )
-_TEMPLATE = {"metadata": _METADATA, "spec": _POD_SPEC}
+_TEMPLATE = {"metadata": _METADATA, "spec": _pod_spec}
 _WORKLOAD = {
     "spec": {
         **_fields("replicas parallelism completions", _number),
@@ -213,10 +243,10 @@ _ENABLED = {"enabled": _flag}
 
 SHAPES: dict[Kind, Tree] = {
     kinds.POD: {
-        "spec": _POD_SPEC,
+        "spec": _pod_spec,
         "status": {
             **_fields("phase reason"),
-            **_fields("containerStatuses initContainerStatuses", [_CONTAINER_STATUS]),
+            **{key: [_CONTAINER_STATUS] for key in pods.STATUS_LISTS},
             "message": message,
             "conditions": _CONDITIONS,
         },
@@ -235,7 +265,9 @@ SHAPES: dict[Kind, Tree] = {
         "spec": {"unschedulable": _flag, "taints": _TAINTS},
         "status": {"allocatable": _AMOUNTS, "conditions": _CONDITIONS},
     },
-    kinds.CONFIG_MAP: {"data": mapping(message, lambda _, profile: "timeSlicing" in str(profile))},
+    kinds.CONFIG_MAP: {
+        "data": mapping(message, lambda key, text: WATCHED.fullmatch(key) or "timeSlicing" in str(text))
+    },
     kinds.RUNTIME_CLASS: {},
     kinds.PRIORITY_CLASS: {"value": _number},
     kinds.QUEUE: {
@@ -312,9 +344,14 @@ def trim_if_ready(pod: Tree) -> Tree:
     conditions = [
         each for each in pod["status"]["conditions"] if each["type"] in ("Ready", "DisruptionTarget")
     ]
+    ended = {
+        key: found
+        for key in pods.STATUS_LISTS
+        if (found := [each for each in pod["status"].get(key, ()) if "terminated" in each.get("state", ())])
+    }
     return pod | {
         "spec": {key: value for key, value in pod["spec"].items() if key not in unread},
-        "status": {"phase": pod["status"].get("phase"), "conditions": conditions},
+        "status": {"phase": pod["status"].get("phase"), "conditions": conditions, **ended},
     }
 
 

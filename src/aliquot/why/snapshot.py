@@ -64,6 +64,8 @@ class Snapshot:
         """The last lines of some pods, by namespace/name."""
         self.memory: dict[str, PodMemory] = {}
         """The measurements of the target's running fractions, by namespace/name."""
+        self.has_cap_fields = True
+        """Whether the pods have the fields that show their caps. What version 0.1.0 saved lacks them."""
         self.is_from_kubectl = False
         """Such output does not say what was requested for, so it covers nothing."""
         self._objects: dict[Kind, dict[tuple[str, str], Tree]] = defaultdict(dict)

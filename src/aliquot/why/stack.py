@@ -1,16 +1,18 @@
 """An ObservedStack is what a snapshot shows of KAI, the GPU Operator and the nodes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
-from aliquot.cluster import nodes, pods
+from aliquot.cluster import caps, nodes, pods
 from aliquot.cluster.installs import image_version
-from aliquot.cluster.stack import InstalledStack, KaiSettings, configured_mode
+from aliquot.cluster.stack import InstalledStack, KaiSettings, configured_mode, gpu_stack_namespaces
 from aliquot.kube import kinds
+from aliquot.model.modes import Mode
 from aliquot.model.spec import Pool
-from aliquot.upstream import object_names, thresholds
+from aliquot.upstream import object_names, pod_keys, thresholds
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.values.time_slicing import replicas_in
@@ -23,11 +25,13 @@ _U = TypeVar("_U")
 class ObservedStack:
     """The installed stack and the nodes. A property raises NotInSnapshot if the snapshot lacks what it needs."""
 
-    def __init__(self, snapshot: Snapshot, pools: Sequence[Pool] = ()) -> None:
+    def __init__(self, snapshot: Snapshot, pools: Sequence[Pool] = (), exempt: Collection[str] = ()) -> None:
         self.snapshot = snapshot
         self.installed = InstalledStack(snapshot)
         self.pools = pools
         """The inventory's pools, if there is an inventory."""
+        self._exempt = exempt
+        """The namespaces whose pods the inventory trusts with GPUs that they do not request."""
         self.operator = next(
             (
                 each
@@ -81,11 +85,57 @@ class ObservedStack:
     @property
     def is_nvidia_the_default_runtime(self) -> bool | None:
         """Whether the toolkit makes nvidia the default runtime, or None if the host has its own toolkit."""
-        if not ((policy := self.installed.cluster_policy) and dig(policy, "spec.toolkit.enabled", True)):
+        return caps.RuntimeSettings.of(self.installed.cluster_policy).is_default_runtime
+
+    @property
+    def caps_nothing(self) -> bool:
+        """Whether KAI was seen to be in a mode without an enforcer."""
+        return self.mode is not None and not self.mode.enforcer
+
+    @staticmethod
+    def has_hami_limit(pod: Tree) -> bool:
+        """Return whether KAI admitted the pod under HamiCore, which adds the variable for the limit."""
+        variables = (each for container in pods.every_container(pod) for each in container.get("env", []))
+        return any(each["name"] == pod_keys.HAMI_LIMIT for each in variables)
+
+    def config_maps_of(self, pod: Tree) -> set[tuple[str, str]]:
+        """Return the namespace and name of each ConfigMap that the pod's cap depends on."""
+        judge = self._judge_for(pod)
+        return judge.config_maps_of(pod) if judge else set()
+
+    def judge_cap(self, pod: Tree) -> caps.CapJudgement:
+        """Return the judgement of a pod that has a node and has not ended, or else one that finds nothing."""
+        if not (judge := self._judge_for(pod)):
+            return caps.CapJudgement()
+        if not self.snapshot.has_cap_fields:
+            self.note_unseen("the pods' caps: the file was saved by a version that dropped their settings")
+            return caps.CapJudgement()
+        config_maps = {}
+        for namespace, name in judge.config_maps_of(pod):
+            with suppress(NotInSnapshot):
+                config_maps[namespace, name] = self.snapshot.get(kinds.CONFIG_MAP, name, namespace)
+        return judge.judge(pod, config_maps)
+
+    def _judge_for(self, pod: Tree) -> caps.CapJudge | None:
+        """Return the judge for KAI's mode. A tenant may not read that, but a pod shows the mode that bound it."""
+        if pods.has_ended(pod) or pods.is_leaving(pod) or not dig(pod, "spec.nodeName"):
             return None
-        for variable in dig(policy, "spec.toolkit.env", []):
-            return variable.get("value", "").lower() in ("true", "1")
-        return not self.installed.has_cdi
+        if self.mode and self.mode.enforcer:
+            return self._judges[self.mode]
+        if caps.has_devices_annotation(pod):
+            return self._judges[Mode.NV_FRACTIONS]
+        return self._judges[Mode.HAMI_CORE] if caps.holds_share(pod) and self.has_hami_limit(pod) else None
+
+    @cached_property
+    def _judges(self) -> dict[Mode, caps.CapJudge]:
+        try:
+            policy = self.installed.cluster_policy
+        except NotInSnapshot:
+            policy = None
+        seen = {objects.name(node): node for node in self.snapshot.seen(kinds.NODE)}
+        trusted = {*self._exempt, *gpu_stack_namespaces(self.kai, policy)}
+        runtime = caps.RuntimeSettings.of(policy)
+        return {mode: caps.CapJudge(mode, runtime, seen, self.pools, trusted) for mode in Mode}
 
     @property
     def profiles_place(self) -> tuple[str, str] | None:

@@ -26,13 +26,17 @@ _NOTHING_FOUND = CapJudgement()
 
 def holds_share(pod: Tree) -> bool:
     """Return whether the pod is a fraction, or has what KAI gives to one. A tenant can edit its own annotations."""
-    if pods.is_fraction(pod):
+    if pods.is_fraction(pod) or has_devices_annotation(pod):
         return True
-    has_devices = any(
+    return bool(pods.groups_of(pod)) and not pods.requests_gpus(pod)
+
+
+def has_devices_annotation(pod: Tree) -> bool:
+    """Return whether the pod names GPUs for fractiond to give it, as KAI's binder does under NvFractions."""
+    return any(
         key.startswith(pod_keys.NV_FRACTIONS_PREFIX) and key.endswith(f".{pod_keys.DEVICES_SUFFIX}")
         for key in objects.annotations(pod)
     )
-    return has_devices or (bool(pods.groups_of(pod)) and not pods.requests_gpus(pod))
 
 
 def is_running(pod: Tree) -> bool:
@@ -209,8 +213,7 @@ class CapJudge:
 
 def _live_containers(pod: Tree) -> list[Tree]:
     """Return the containers that run or will run, with init containers, sidecars and ephemeral ones."""
-    statuses = [*pods.statuses(pod), *dig(pod, "status.ephemeralContainerStatuses", [])]
-    codes = {each["name"]: dig(each, "state.terminated.exitCode") for each in statuses}
+    codes = {each["name"]: dig(each, "state.terminated.exitCode") for each in pods.every_status(pod)}
     policy = dig(pod, "spec.restartPolicy", "Always")
 
     def is_live(container: Tree, restarts: str) -> bool:

@@ -16,6 +16,7 @@ class CapCause(StrEnum):
     NO_LIMIT = "no-limit"
     LIMIT_TOO_HIGH = "limit-too-high"
     LIMIT_TOO_LOW = "limit-too-low"
+    BURSTS_TO_CARD = "bursts-to-card"
     NOT_CDI = "not-cdi"
     OTHER_GPUS = "other-gpus"
     PRIVILEGED = "privileged"
@@ -34,7 +35,9 @@ _REMEDIES = {
     CapCause.NO_LIMIT: "Check KAI's sharing mode, and the node's label for its GPUs' memory.",
     CapCause.LIMIT_TOO_HIGH: "Remove whatever sets or edits the limit, other than KAI.",
     CapCause.LIMIT_TOO_LOW: "Remove whatever sets or edits the limit, other than KAI.",
-    CapCause.NOT_CDI: "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does.",
+    CapCause.BURSTS_TO_CARD: "Lower the pod's gpu-memory.limit, unless it is meant to borrow all that is free.",
+    CapCause.NOT_CDI: "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does, "
+    "and restart kai-operator.",
     CapCause.OTHER_GPUS: "Leave the choice of GPUs to KAI and the device plugin.",
     CapCause.PRIVILEGED: "Remove securityContext.privileged from the container.",
     CapCause.OTHER_CONTAINER: "Set NVIDIA_VISIBLE_DEVICES=void in that container. "

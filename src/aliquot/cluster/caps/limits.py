@@ -76,25 +76,25 @@ def read_nv_fractions(pod: Tree, container: Tree, card_mib: int | None, is_bound
     request_mib = keyed_mib(pod, "request") or keyed_mib(pod, "limit")
     reading = LimitReading(request_mib, keyed_mib(pod, "limit") or request_mib)
     devices = access.fractiond_devices(pod, container)
-    if request_mib is None and (is_bound or request.mib):
+    names = (devices.devices or ()) if devices else ()
+    if not all(device.startswith(f"{CDI_KIND}=") for device in names):
+        text = f"got its GPU as {','.join(names)}, not as a CDI device, so the hook that sets the limit did not run"
+        reading.faults.append(CapFault(CapCause.NOT_CDI, text, name))
+    elif request_mib is None and (is_bound or request.mib):
         text = (
             "has no memory request that fractiond can use: it is under 1 MiB, or KAI bound it in another mode"
         )
         reading.faults.append(CapFault(CapCause.NO_LIMIT, text, name))
     elif not (is_bound and request_mib):
         pass
-    elif devices is None:
+    elif not names:
         text = "was not bound under NvFractions: it has no gpus.devices annotation"
         reading.faults.append(CapFault(CapCause.NO_LIMIT, text, name))
-    elif not all(device.startswith(f"{CDI_KIND}=") for device in devices.devices or ()):
-        listed = ",".join(devices.devices or ())
-        text = f"got its GPU as {listed}, not as a CDI device, so the hook that sets the limit did not run"
-        reading.faults.append(CapFault(CapCause.NOT_CDI, text, name))
     elif fault := wrong_size(request_mib, pod, card_mib):
         reading.faults.append(fault)
     if card_mib and request_mib and request_mib < card_mib <= (reading.limit_mib or 0):
         text = f"may burst from {request_mib:,} MiB to the whole card, so only reclaim holds it back"
-        reading.warnings.append(CapFault(CapCause.LIMIT_TOO_HIGH, text, name))
+        reading.warnings.append(CapFault(CapCause.BURSTS_TO_CARD, text, name))
     return reading
 
 

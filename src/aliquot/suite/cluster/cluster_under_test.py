@@ -10,7 +10,7 @@ from aliquot.cluster.installs import image_version
 from aliquot.cluster.nodes import PoolNodes, by_pool, card_mib, is_gpu_node, pool_of
 from aliquot.cluster.pods import UNFINISHED, groups_of, requests_gpus
 from aliquot.cluster.proofs.coverage import CoverageInputs, ProofCoverage
-from aliquot.cluster.stack import SCHEDULER, InstalledStack, running_versions
+from aliquot.cluster.stack import SCHEDULER, InstalledStack, gpu_stack_namespaces, running_versions
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite.cluster.occupancy import NodeOccupancy, survey
@@ -103,11 +103,8 @@ class ClusterUnderTest:
     @cached_property
     def cap_judge(self) -> CapJudge:
         """Return the judge of caps for the declared mode and pools. It sees the nodes as they were last read."""
-        stack = {each.namespace for each in self.spec.stack}
-        stack |= {self.installed.kai.reservation_namespace, self.installed.kai.scaling_namespace}
         policy = self.installed.cluster_policy
-        stack |= {dig(policy, "status.namespace", "")}
-        trusted = {*stack, *self.spec.pool_policy_exempt}
+        trusted = {*self.spec.pool_policy_exempt, *gpu_stack_namespaces(self.installed.kai, policy)}
         return CapJudge(self.spec.mode, RuntimeSettings.of(policy), self.nodes, self.spec.pools, trusted)
 
     def judge_caps(self, pods: Sequence[Tree]) -> list[CapJudgement]:

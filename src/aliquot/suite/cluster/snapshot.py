@@ -8,10 +8,7 @@ from aliquot.cluster.nodes import PoolNodes
 from aliquot.kube import Cluster, kinds
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
 from aliquot.util import objects
-from aliquot.util.trees import Tree, dig
-
-LONGEST_IGNORED_GRACE = 120
-"""A deleted pod that may run on for more seconds than this still counts as a tenant."""
+from aliquot.util.trees import Tree
 
 
 class ClusterSnapshot:
@@ -60,7 +57,7 @@ def is_probe(pod: Tree) -> bool:
 
 def is_tenant(pod: Tree) -> bool:
     """Return whether the pod is not the suite's, has not ended and is not about to."""
-    return not (pods.has_ended(pod) or _is_leaving(pod) or is_probe(pod))
+    return not (pods.has_ended(pod) or pods.is_leaving(pod) or is_probe(pod))
 
 
 def living_pods(cluster: Cluster) -> list[Tree]:
@@ -69,10 +66,4 @@ def living_pods(cluster: Cluster) -> list[Tree]:
 
 
 def _identity(pod: Tree) -> Tree | None:
-    return None if _is_leaving(pod) else {"uid": pod["metadata"]["uid"]}
-
-
-def _is_leaving(pod: Tree) -> bool:
-    """Return whether the pod is deleted and will soon stop. Its author chooses the grace period, which may be days."""
-    grace: int = dig(pod, "metadata.deletionGracePeriodSeconds", 0)
-    return objects.is_deleting(pod) and grace <= LONGEST_IGNORED_GRACE
+    return None if pods.is_leaving(pod) else {"uid": pod["metadata"]["uid"]}

@@ -7,12 +7,10 @@ from aliquot.cluster import pods
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.upstream import kai_messages, kube_messages, pod_keys
-from aliquot.upstream.node_labels import MEMORY_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import Stage, duration, quote_event, quoted, rule
 from aliquot.why.pod_context import PodContext
-from aliquot.why.rules.binding import label_missing
 from aliquot.why.snapshot import Snapshot, last_seen
 from aliquot.why.target import Target
 
@@ -95,28 +93,6 @@ def cdi_unresolvable(context: PodContext) -> Finding | None:
     )
 
 
-@rule("cdi-bypassed", Stage.PLACED)
-def cdi_bypassed(context: PodContext) -> Finding | None:
-    if not (bare := bare_devices(context.pod)):
-        return None
-    return Finding(
-        "The pod's GPU was not passed as a CDI device, so NvFractions sets no memory limit on it.",
-        "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does, restart "
-        "kai-operator, and create the pod again.",
-        details=tuple(bare),
-    )
-
-
-def bare_devices(pod: Tree) -> list[str]:
-    """Return the annotations in which NvFractions passes a GPU by its bare UUID, so that no CDI hook caps it."""
-    return [
-        f"{key}: {devices}"
-        for key, devices in objects.annotations(pod).items()
-        if key.startswith(pod_keys.NV_FRACTIONS_PREFIX) and key.endswith(f".{pod_keys.DEVICES_SUFFIX}")
-        if not all("=" in device for device in devices.split(","))
-    ]
-
-
 @rule("runtime-handler-missing", Stage.PLACED, final=True)
 def handler_missing(context: PodContext) -> Finding | None:
     if not (message := _runtime_error(context, kube_messages.NO_RUNTIME_HANDLER)):
@@ -159,21 +135,6 @@ def runtime_class_needed(context: PodContext) -> Finding | None:
             f"{how} is passed in NVIDIA_VISIBLE_DEVICES, which only the nvidia runtime reads.",
             "The ClusterPolicy's toolkit does not make that the default runtime.",
         ),
-    )
-
-
-@rule("gpu-memory-label-missing", Stage.PLACED)
-def uncapped(context: PodContext) -> Finding | None:
-    variables = [each["name"] for one in pods.every_container(context.pod) for each in one.get("env", [])]
-    if not (context.request.is_fraction and pod_keys.HAMI_LIMIT in variables and (node := context.node)):
-        return None
-    if MEMORY_LABEL in objects.labels(node):
-        return None
-    return label_missing(
-        f"KAI cannot work out a HamiCore memory cap on {context.node_name}, and starts a pod there without one",
-        [
-            f"The pod is capped only if the label was there when it was bound. Read {pod_keys.HAMI_LIMIT} inside it."
-        ],
     )
 
 

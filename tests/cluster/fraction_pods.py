@@ -1,6 +1,8 @@
 """Builds fraction pods as KAI and the enforcers leave them, as plain data that a test can then edit."""
 
+from aliquot.cluster.caps import CapJudge, RuntimeSettings
 from aliquot.model.modes import Mode
+from aliquot.model.spec import Pool, PoolKind
 from aliquot_lab.standins.isolator_mounts import mount_library
 
 NV, HAMI = Mode.NV_FRACTIONS, Mode.HAMI_CORE
@@ -45,3 +47,50 @@ def bind(pod, mode, target):
     metadata["annotations"][f"{key}.gpu-memory.request"] = "20Gi"
     if mode is NV:
         metadata["annotations"][f"{key}.gpus.devices"] = DEVICE
+
+
+POOLS = tuple(Pool(kind.value, kind, {"pool": kind.value}) for kind in PoolKind)
+
+
+class BoundHalf:
+    """A healthy half that runs on a node of two cards, with all that its judgement reads."""
+
+    def __init__(self, mode, *containers, annotations=None, name="work", **spec):
+        self.mode, self.policy = (
+            mode,
+            {"metadata": {}, "spec": {"cdi": {"enabled": True}, "toolkit": {"env": []}}},
+        )
+        self.annotations, self.labels = {"gpu-fraction": "0.5", **(annotations or {})}, {}
+        self.spec = {"schedulerName": "kai-scheduler", "nodeName": "gpu-1", **spec}
+        self.spec["containers"] = list(containers or [container("main")])
+        self.status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        metadata = {"name": name, "namespace": "team", "annotations": self.annotations, "labels": self.labels}
+        self.pod = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": metadata,
+            "spec": self.spec,
+            "status": self.status,
+        }
+        named = self.annotations.get("gpu-fraction-container-name", self.spec["containers"][0]["name"])
+        every = [*self.spec.get("initContainers", []), *self.spec["containers"]]
+        self.main = next(each for each in every if each["name"] == named)
+        self.data = admit(self.pod, mode, self.main)
+        """The data of each ConfigMap of its namespace, by name."""
+        self.kai_data, self.evar_data = self.data.values() or ({}, {})
+        bind(self.pod, mode, self.main)
+        self.node_labels = {"pool": "fractional", "nvidia.com/gpu.present": "true"}
+        self.node_labels |= {"nvidia.com/gpu.memory": "40960", "nvidia.com/gpu.count": "2"}
+
+    def add(self, name, *env, **fields):
+        self.spec["containers"].append(container(name, *env, **fields))
+
+    def judge(self, pod=None):
+        node = {"metadata": {"name": "gpu-1", "labels": self.node_labels}}
+        judge = CapJudge(self.mode, RuntimeSettings.of(self.policy), {"gpu-1": node}, POOLS, {"gpu-operator"})
+        pod = pod or self.pod
+        read = {
+            place: {"data": self.data[place[1]]} if place[1] in self.data else None
+            for place in judge.config_maps_of(pod)
+        }
+        return judge.judge(pod, read)

@@ -10,6 +10,7 @@ import pytest
 
 from aliquot_lab.cuda import cards, runtime
 from aliquot_lab.shapes import NodeShape
+from tests.cluster.fraction_pods import HAMI, BoundHalf, variable
 from tests.probe.support import LABEL_MIB, PROBE, UUIDS, hardware_tests, resident, run
 from tests.suite.support import installed, only
 
@@ -78,6 +79,30 @@ def test_listing_devices_opens_a_context_for_a_moment(libvgpu, tmp_path, is_real
 
         assert b"half" in (tmp_path / UUIDS[0]).read_bytes(), "the container never joined the card"
         assert cards.usage(tmp_path, UUIDS[0]) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_uncapped"),
+    [
+        ("CUDA_DEVICE_MEMORY_LIMIT_0", "30000m", True),
+        ("CUDA_DEVICE_MEMORY_LIMIT_0", "30.5g", True),
+        ("CUDA_DEVICE_MEMORY_LIMIT_0", "4096m", False),
+        ("CUDA_DEVICE_MEMORY_LIMIT_0", "0", False),
+        ("CUDA_DEVICE_MEMORY_LIMIT_0", "lots", False),
+        ("CUDA_REDIRECT", "libcuda.so.1", True),
+        ("CUDA_REDIRECT", "/missing.so", False),
+        ("LD_PRELOAD", "libcuda.so.1 libvgpu.so", False),
+    ],
+)
+def test_the_judgement_of_a_tenants_variable_is_what_the_library_does(
+    libvgpu, tmp_path, name, value, is_uncapped
+):
+    half = BoundHalf(HAMI)
+    half.main["env"].append(variable(name, value))
+
+    _, steps, _ = run(container(tmp_path, libvgpu) | {name: value}, "open", FILL)
+
+    assert (steps[-1]["held_mib"] > LIMIT_MIB, half.judge().is_uncapped) == (is_uncapped, is_uncapped)
 
 
 FORKS_BEFORE_CUDA_STARTS = """

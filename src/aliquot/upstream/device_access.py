@@ -28,11 +28,13 @@ PRELOAD_SUB_PATH = "ld.so.preload"
 HAMI_LIBRARY_FILE = "libvgpu.so"
 HAMI_REDIRECT = "CUDA_REDIRECT"
 """HAMi-core looks for its hooks in the library that this variable names."""
+# Source: Project-HAMi/HAMi-core@8f3a89c src/cuda/hook.c
+DRIVER_LIBRARY = "libcuda.so"
 # Source: Project-HAMi/HAMi-core@8f3a89c src/multiprocess/multiprocess_memory_limit.h
 HAMI_ACCOUNTS_FILE = "CUDA_DEVICE_MEMORY_SHARED_CACHE"
 """This variable names the file in which HAMi-core counts. The process that creates the file sets the limit."""
 HAMI_OVERRIDE_FILE = "/overrideEnv"
 """HAMi-core sets a process's variables from this file."""
-# Source: https://man7.org/linux/man-pages/man8/ld.so.8.html
+# Unconfirmed: this is the dynamic loader's variable. It only ever gives a caution.
 LOADER_PRELOAD = "LD_PRELOAD"
 """The loader takes the libraries in this variable before those in /etc/ld.so.preload."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from aliquot.cluster import pods
 from aliquot.cluster.caps import fields as cap_fields
-from aliquot.cluster.caps.variables import WATCHED
+from aliquot.cluster.caps.variables import WATCHED, may_be_watched
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
 from aliquot.upstream import kai_messages
@@ -266,7 +266,7 @@ SHAPES: dict[Kind, Tree] = {
         "status": {"allocatable": _AMOUNTS, "conditions": _CONDITIONS},
     },
     kinds.CONFIG_MAP: {
-        "data": mapping(message, lambda key, text: WATCHED.fullmatch(key) or "timeSlicing" in str(text))
+        "data": mapping(message, lambda key, text: may_be_watched(key) or "timeSlicing" in str(text))
     },
     kinds.RUNTIME_CLASS: {},
     kinds.PRIORITY_CLASS: {"value": _number},

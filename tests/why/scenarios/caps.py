@@ -9,6 +9,7 @@ from tests.why.world import HALF
 def half(w, mode, *containers, annotations=None, **options):
     """Run a half in a cluster of this mode, with its share in the first container. Return its ConfigMaps' data."""
     w.config(**{"global": {"gpuSharingMode": mode.value}})
+    w.service("kai-operator", version="v0.18.9")
     pod = w.running(HALF | (annotations or {}), containers=list(containers or [container("main")]), **options)
     first = pod["spec"]["containers"][0]
     made = [

@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -11,7 +12,15 @@ from aliquot.cluster.caps.judgement import CapCause, CapFault
 from aliquot.cluster.caps.variables import DEVICE_LIMIT, ConfigMaps, Variable, resolve
 from aliquot.cluster.gpu_requests import container_name, read_gpu_request
 from aliquot.cluster.pods import every_container
-from aliquot.upstream import device_access
+from aliquot.upstream.device_access import (
+    DRIVER_LIBRARY,
+    HAMI_ACCOUNTS_FILE,
+    HAMI_LIBRARY_FILE,
+    HAMI_OVERRIDE_FILE,
+    HAMI_REDIRECT,
+    LOADER_PRELOAD,
+    PRELOAD_SUB_PATH,
+)
 from aliquot.upstream.pod_keys import CDI_KIND, HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util.trees import Tree, dig
 
@@ -116,7 +125,8 @@ def read_hami_core(
         reading.request_mib = reading.limit_mib = common_mib
         if fault := wrong_size(common_mib, pod, card_mib):
             reading.faults.append(fault)
-    _judge_overrides(pod, container, variables, card_mib, reading)
+    reading.faults += _device_limit_faults(pod, name, variables, card_mib)
+    _judge_bypasses(container, variables, reading)
     return reading
 
 
@@ -138,44 +148,53 @@ def _library_faults(pod: Tree, container: Tree) -> Iterator[CapFault]:
     folder = posixpath.normpath(dig(volume, "hostPath.path", ""))
     whole = mounts.get(folder, {})
     is_nodes_folder = whole.get("name") == volume["name"] and not whole.get("subPath")
-    if not (is_nodes_folder and preload.get("subPath") == device_access.PRELOAD_SUB_PATH):
+    if not (is_nodes_folder and preload.get("subPath") == PRELOAD_SUB_PATH):
         text = f"takes {PRELOAD_FILE} from the volume {volume['name']}, which is not the node's HAMi folder"
         yield CapFault(CapCause.LIBRARY_BYPASSED, text, name)
-    elif (library := f"{folder}/{device_access.HAMI_LIBRARY_FILE}") in mounts:
+    elif (library := f"{folder}/{HAMI_LIBRARY_FILE}") in mounts:
         yield CapFault(CapCause.LIBRARY_BYPASSED, f"mounts a file of its own over {library}", name)
 
 
-def _judge_overrides(
-    pod: Tree, container: Tree, variables: Mapping[str, Variable], card_mib: int | None, reading: LimitReading
-) -> None:
-    """Add to the reading what the container's own settings do to HAMi-core."""
-    name = container["name"]
-    for key, variable in variables.items():
-        if DEVICE_LIMIT.fullmatch(key) and variable.value not in ("", "0"):
-            mib = hami_mib(variable.value)
-            if mib is None or not card_mib:
-                text = f"sets {key}, which HAMi-core prefers to the limit that KAI gives"
-                reading.faults.append(CapFault(CapCause.LIMIT_TOO_HIGH, text, name))
-            elif (fault := wrong_size(mib, pod, card_mib, f" by {key}")) and (
-                fault.cause is CapCause.LIMIT_TOO_HIGH
-            ):
-                reading.faults.append(fault)
-        elif key == device_access.HAMI_REDIRECT and variable.value != "":
-            if posixpath.basename(variable.value or "") != device_access.HAMI_LIBRARY_FILE:
-                text = f"sets {key}, so HAMi-core takes its hooks from another library"
-                reading.faults.append(CapFault(CapCause.LIBRARY_BYPASSED, text, name))
-        elif key == device_access.LOADER_PRELOAD and _loads_driver_first(variable.value or ""):
-            text = f"loads the driver before HAMi-core through {key}, so its calls do not pass the library"
-            reading.faults.append(CapFault(CapCause.LIBRARY_BYPASSED, text, name))
-        elif key == device_access.HAMI_ACCOUNTS_FILE:
-            text = f"sets {key}. If that file already exists, the limit stored in it holds"
-            reading.warnings.append(CapFault(CapCause.LIBRARY_BYPASSED, text, name))
-    if any(
-        each["mountPath"] == device_access.HAMI_OVERRIDE_FILE for each in container.get("volumeMounts") or ()
-    ):
-        text = f"mounts {device_access.HAMI_OVERRIDE_FILE}, from which HAMi-core takes variables"
-        reading.warnings.append(CapFault(CapCause.LIBRARY_BYPASSED, text, name))
+def _device_limit_faults(
+    pod: Tree, name: str, variables: Mapping[str, Variable], card_mib: int | None
+) -> Iterator[CapFault]:
+    """Yield the variables that give the container a higher limit on one GPU than KAI's."""
+    for key, (value, _) in variables.items():
+        # HAMi-core reads as much of a number as there is, and passes over a value that comes to 0.
+        if not DEVICE_LIMIT.fullmatch(key) or not (value is None or re.search("[1-9]", value)):
+            continue
+        if not ((mib := hami_mib(value)) and card_mib):
+            text = f"sets {key}, which HAMi-core prefers to the limit that KAI gives"
+            yield CapFault(CapCause.LIMIT_TOO_HIGH, text, name)
+        elif (
+            fault := wrong_size(mib, pod, card_mib, f" by {key}")
+        ) and fault.cause is CapCause.LIMIT_TOO_HIGH:
+            yield fault
 
 
-def _loads_driver_first(preloaded: str) -> bool:
-    return "libcuda.so" in preloaded.partition(device_access.HAMI_LIBRARY_FILE)[0]
+def _judge_bypasses(container: Tree, variables: Mapping[str, Variable], reading: LimitReading) -> None:
+    """Add to the reading the container's settings that take its calls, or its accounts, away from HAMi-core."""
+
+    def add(found: list[CapFault], text: str) -> None:
+        found.append(CapFault(CapCause.LIBRARY_BYPASSED, text, container["name"]))
+
+    values = {key: variable.value or "" for key, variable in variables.items()}
+    if DRIVER_LIBRARY in (redirect := values.get(HAMI_REDIRECT, "")):
+        add(
+            reading.faults,
+            f"points {HAMI_REDIRECT} at the driver, so HAMi-core hands out the driver's own functions",
+        )
+    elif redirect and posixpath.basename(redirect) != HAMI_LIBRARY_FILE:
+        add(reading.warnings, f"sets {HAMI_REDIRECT}, so HAMi-core takes its hooks from another library")
+    if DRIVER_LIBRARY in values.get(LOADER_PRELOAD, "").partition(HAMI_LIBRARY_FILE)[0]:
+        add(
+            reading.warnings,
+            f"has the driver in {LOADER_PRELOAD}, so a program that is linked to it passes HAMi-core by",
+        )
+    if HAMI_ACCOUNTS_FILE in values:
+        add(
+            reading.warnings,
+            f"sets {HAMI_ACCOUNTS_FILE}; if that file already exists, the limit stored in it holds",
+        )
+    if any(each["mountPath"] == HAMI_OVERRIDE_FILE for each in container.get("volumeMounts") or ()):
+        add(reading.warnings, f"mounts {HAMI_OVERRIDE_FILE}, from which HAMi-core takes variables")

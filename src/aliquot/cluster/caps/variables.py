@@ -57,6 +57,12 @@ def resolve(pod: Tree, container: Tree, config_maps: ConfigMaps) -> dict[str, Va
     return found
 
 
+def may_be_watched(key: str) -> bool:
+    """Return whether a ConfigMap's key is a watched variable, or becomes one under a prefix such as `NVIDIA_`."""
+    prefixes = ("", *(f"{name.partition('_')[0]}_" for name in (VISIBLE_DEVICES, HAMI_LIMIT)))
+    return any(WATCHED.fullmatch(prefix + key) for prefix in prefixes)
+
+
 def config_map_names(container: Tree) -> Iterator[str]:
     """Yield the names of the ConfigMaps from which the container may take a watched variable."""
     for source in container.get("envFrom") or ():

@@ -476,6 +476,27 @@ def test_a_container_whose_variable_cannot_be_read_is_named_and_no_fault(mode, e
     assert (half.judge().is_capped, half.judge().undecided) == (True, ("helper",))
 
 
+@pytest.mark.parametrize("mode", BOTH)
+@pytest.mark.parametrize(
+    ("namespace", "uuid", "causes"),
+    [
+        ("kai", DEVICE.rpartition("=")[2], []),
+        ("kai", "", []),
+        ("kai", "GPU-another", ["other-gpus"]),
+        ("team", "GPU-another", []),
+    ],
+)
+def test_a_fraction_is_held_to_the_gpu_that_kai_reserved_for_it(mode, namespace, uuid, causes):
+    half = BoundHalf(mode)
+    marks = {"labels": half.labels, "annotations": {"run.ai/reserve_for_gpu_index": uuid}}
+    reservation = {"metadata": {"name": "gpu-reservation-a", "namespace": namespace, **marks}}
+    judge = caps.CapJudge(mode, trusted_namespaces={"kai"}).knowing_reservations([reservation, half.pod])
+
+    found = judge.judge(half.pod, {("team", name): {"data": data} for name, data in half.data.items()})
+
+    assert [each.cause for each in found.faults] == causes
+
+
 def test_a_limit_that_was_not_read_is_neither_capped_nor_uncapped():
     found = caps.CapJudge(HAMI).judge(BoundHalf(HAMI).pod)
 

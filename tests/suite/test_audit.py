@@ -9,9 +9,11 @@ from aliquot.model.modes import Mode
 from aliquot.model.spec import PoolKind
 from aliquot.suite.cluster import bookings
 from aliquot.suite.guarantees import GUARANTEES
+from aliquot.suite.outcomes import CheckResult, Untested, conclude
 from aliquot.upstream.pod_keys import CDI_KIND, HAMI_LIMIT
 from conformance.audit import test_inside as inside
 from conformance.audit import test_tenants as tenants
+from tests.cluster.fraction_pods import BoundHalf, container
 
 CARD_MIB = 40960
 UUID = "GPU-51b0a7ed-0000-4000-8000-000000000000"
@@ -98,6 +100,67 @@ def test_the_script_that_looks_from_inside(tmp_path, mode, environment, shown_mi
     faults = inside.cap_faults(cluster, dict(line.split("=", 1) for line in printed.splitlines()))
 
     assert says(next(faults, None), words)
+
+
+def looked_inside(half, answers):
+    """Run the check on one pod, whose containers print these answers or else have no shell."""
+
+    def in_pod(_pod, name, _script):
+        if name not in answers:
+            raise Untested("no shell ran")
+        return dict.fromkeys(("visible", "hami_limit", "nv_request", "nv_limit", "smi"), "") | answers[name]
+
+    half.pod["metadata"]["uid"] = "uid-1"
+    half.status["containerStatuses"] = [
+        {"name": each["name"], "state": {"running": {}}} for each in half.spec["containers"]
+    ]
+    cluster = SimpleNamespace(
+        spec=SimpleNamespace(mode=half.mode),
+        guarantees=GUARANTEES[half.mode],
+        options=SimpleNamespace(parallel=1),
+        snapshot=SimpleNamespace(tenants=[], running_fractions=[half.pod], still_running=list),
+        judge_caps=lambda pods: list(map(half.judge, pods)),
+    )
+    result = CheckResult()
+    conclude(
+        result,
+        lambda: inside.test_running_fractions_from_inside(cluster, SimpleNamespace(in_pod=in_pod), result),
+    )
+    return result
+
+
+def limited_to(mib, shown_mib):
+    return {"nv_request": str(mib), "nv_limit": str(mib), "smi": f"{UUID}, {shown_mib}" if shown_mib else ""}
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcome", "is_seen_capped"),
+    [
+        ({"main": limited_to(20480, 20480), "helper": {}}, "passed", True),
+        ({"main": limited_to(20480, 20480)}, "passed", True),
+        ({"main": limited_to(20480, None), "helper": {}}, "passed", False),
+        ({"main": limited_to(20480, CARD_MIB), "helper": {}}, "failed", False),
+        ({"main": limited_to(30000, 30000), "helper": {}}, "failed", False),
+        ({"main": limited_to(20480, 20480), "helper": {"smi": f"{UUID}, {CARD_MIB}"}}, "failed", False),
+        ({"helper": {}}, "untested", False),
+    ],
+    ids=[
+        "capped",
+        "helper has no shell",
+        "no nvidia-smi",
+        "uncapped",
+        "edited since",
+        "helper has a gpu",
+        "no shell",
+    ],
+)
+def test_a_pod_is_seen_capped_only_if_nvidia_smi_shows_its_limit_and_no_other_container_a_gpu(
+    answers, outcome, is_seen_capped
+):
+    result = looked_inside(BoundHalf(Mode.NV_FRACTIONS, container("main"), container("helper")), answers)
+
+    assert (result.outcome, result.evidence["seen_capped"]) == (outcome, ["uid-1"] * is_seen_capped)
+    assert result.evidence["uncapped_pods"] == ["team/work"] * (outcome == "failed")
 
 
 POOLS = [

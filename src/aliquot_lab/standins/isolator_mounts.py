@@ -38,4 +38,9 @@ def mount_library(folder: str, pod: Json) -> None:
     present = {mount["mountPath"] for mount in target.setdefault("volumeMounts", [])}
     target["volumeMounts"] += [mount for mount in mounts if mount["mountPath"] not in present]
     for volume, path in volumes.items():
-        put_named(spec, "volumes", {"name": volume, "hostPath": {"path": path, "type": "DirectoryOrCreate"}})
+        if not named(
+            spec.get("volumes", []), volume
+        ):  # As upstream, a volume of that name stays, whatever it holds.
+            put_named(
+                spec, "volumes", {"name": volume, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}
+            )

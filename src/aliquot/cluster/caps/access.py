@@ -79,10 +79,11 @@ class DeviceAccess(NamedTuple):
     devices: tuple[str, ...] | None
     """The devices that it names, or None if only its image or a Secret would show them."""
 
-    def exceeds(self, booked: int) -> bool:
-        """Return whether it names more GPUs than were booked for it."""
+    def exceeds(self, booked: int, uuids: set[str]) -> bool:
+        """Return whether it names more GPUs than were booked for it, or others, where the UUIDs of those are known."""
         names = {device.rpartition("=")[2] for device in self.devices or ()}
-        return ALL_DEVICES in names or len(names) > booked
+        are_known = bool(uuids) and all(uuids)
+        return ALL_DEVICES in names or len(names) > booked or (are_known and not names <= uuids)
 
 
 def is_privileged(container: Tree) -> bool:

@@ -1,8 +1,9 @@
 """A CapJudge decides, container by container, whether a pod can take GPU memory that is not booked for it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
+from typing import Self
 
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.caps import access, limits, variables
@@ -60,6 +61,13 @@ class CapJudge:
     """The inventory's pools. Without them, any GPU node counts as fractional."""
     trusted_namespaces: Collection[str] = ()
     """The namespaces whose pods may use GPUs without requesting any, as those of the GPU stack do."""
+    reserved: Mapping[str, str] = field(default_factory=dict)
+    """The UUID of each shared GPU by KAI's id, as far as the reservation pods were seen."""
+
+    def knowing_reservations(self, seen: Iterable[Tree]) -> Self:
+        """Return a judge that also holds each fraction to the GPUs that these pods reserve. Others are passed over."""
+        stacks = (pod for pod in seen if objects.namespace(pod) in self.trusted_namespaces)
+        return replace(self, reserved={**self.reserved, **pods.reserved_uuids(stacks)})
 
     def judge(self, pod: Tree, config_maps: ConfigMaps = _NOTHING_READ) -> CapJudgement:
         """Return the judgement of any pod. One without a node is judged on what admission must have given it."""
@@ -130,8 +138,9 @@ class CapJudge:
         node = self.nodes.get(dig(pod, "spec.nodeName", ""))
         if node and objects.labels(node).get(COUNT_LABEL) == str(booked):
             return  # The node has no other GPU.
+        uuids = {self.reserved.get(group, "") for group in pods.groups_of(pod)}
         for way in ways:
-            if way and way.exceeds(booked):
+            if way and way.exceeds(booked, uuids):
                 text = f"gets GPUs that are not booked for it, through {way.means}"
                 reading.faults.append(CapFault(CapCause.OTHER_GPUS, text, name))
         if access.is_privileged(own):

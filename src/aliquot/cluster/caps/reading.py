@@ -15,6 +15,7 @@ MOST_SINGLE_READS = 20
 
 def judge_pods(cluster: Cluster, judge: CapJudge, pods: Sequence[Tree]) -> list[CapJudgement]:
     """Return the judgement of each pod, in their order. The pods may be whole, or as `listing.read_pods` gives them."""
+    judge = judge.knowing_reservations(pods)
     config_maps = read_config_maps(cluster, {place for pod in pods for place in judge.config_maps_of(pod)})
     return [judge.judge(pod, config_maps) for pod in pods]
 

@@ -74,6 +74,7 @@ def test_a_pod_and_why_it_waits(reader, research):
 
     reader.type("docs/troubleshooting.md", "kubectl get", exits=[1, 1, 1])  # the lab has no Karpenter
     assert reader.type("docs/troubleshooting.md", "aliquot why").count("pod vision/trainer is Running") == 2
+    assert "CONFORMANT" in reader.type("docs/caps.md", "aliquot why")
     assert "vision" in reader.shell("aliquot queues -i hosts.yml --cluster research")
     reader.shell("kubectl delete -n vision deployment/api pod/trainer --now")
     eventually(lambda: not research.cluster.list(kinds.POD, "kai-resource-reservation"))

@@ -68,7 +68,7 @@ def test_the_audit_and_why_name_the_same_pods(site, capsys):
     assert (result.status, evidence["causes"], set(evidence["uncapped_pods"])) == (1, expected, set(expected))
     for name, found in causes.items():
         capsys.readouterr()
-        status = main(["why", f"default/{name}", "-i", str(site.lab.inventory), "--json"])
+        status = main(["why", f"default/{name}", "-i", str(site.lab.inventory), "--cluster=lab", "--json"])
         ids = [each["id"] for each in json.loads(capsys.readouterr().out)["causes"]]
         assert (status, bool({"not-capped", "gpu-without-request"} & set(ids))) == (
             int(bool(found)),

@@ -105,6 +105,7 @@ class ClusterUnderTest:
         """Return the judge of caps for the declared mode and pools. It sees the nodes as they were last read."""
         policy = self.installed.cluster_policy
         trusted = {*self.spec.pool_policy_exempt, *gpu_stack_namespaces(self.installed.kai, policy)}
+        trusted |= {component.namespace for component in self.spec.stack}
         return CapJudge(self.spec.mode, RuntimeSettings.of(policy), self.nodes, self.spec.pools, trusted)
 
     def judge_caps(self, pods: Sequence[Tree]) -> list[CapJudgement]:

@@ -75,7 +75,10 @@ def read_only_checks(cluster: BigCluster) -> Command:
         f"{2 * full} fraction pods, and none without",
         f"{full} shared GPUs, the fullest booked 100%",
     ]
-    return checks("The read-only checks", cluster.inventory(), "--profile=read-only", says)
+    skips = dict.fromkeys(("audit.memory-use", "audit.card-use"), "no exporter runs on the copied nodes")
+    return checks(
+        "The read-only checks", cluster.inventory(aliquot_skip_checks=skips), "--profile=read-only", says
+    )
 
 
 def checks(title: str, inventory: Path, selection: str, says: Sequence[str], exit_code: int = 0) -> Command:

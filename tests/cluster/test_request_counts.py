@@ -1,4 +1,4 @@
-"""A larger cluster costs more pages, and no other request."""
+"""A larger cluster costs more pages, two scrapes for each node whose memory is measured, and no other request."""
 
 import json
 from collections import Counter
@@ -7,12 +7,14 @@ import pytest
 
 from aliquot.cli import main
 from aliquot.cluster.caps.reading import MOST_SINGLE_READS
+from aliquot.cluster.pods import is_fraction, reserved_uuids
 from aliquot.deploy.apply.run import DeployRun
 from aliquot.deploy.lock import Lock
 from aliquot.kube import kinds
 from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
 from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
+from aliquot.util import objects
 from aliquot.util.merge import merge
 from aliquot_lab.shapes import NodeShape
 from benchmarks.big_cluster import samples
@@ -24,13 +26,13 @@ SIZES = (2, 6)
 
 @pytest.fixture
 def requests(memory, monkeypatch):
-    """Return a count of the requests that clients make, as `list`, `later page`, `unpaged list` or `other`."""
+    """Return a count of clients' requests, as `list`, `later page`, `unpaged list`, `scrape` or `other`."""
     counts, answer = Counter(), memory.api.answer
 
     def count(request, *, is_user=True):
         is_list = "limit" in request.query
         kind = "later page" if "continue" in request.query else "list" if is_list else "other"
-        counts[kind] += is_user
+        counts["scrape" if "/proxy/" in request.path else kind] += is_user
         answered = answer(request, is_user=is_user)
         counts["unpaged list"] += (
             is_user and not is_list and isinstance(answered, dict) and "items" in answered
@@ -55,6 +57,23 @@ def add_full_nodes(memory, numbers):
         memory.add(*copies(samples.tenants(), number))
 
 
+def add_measured_nodes(memory, numbers):
+    """Add full nodes whose exporters show each fraction within its limit."""
+    add_full_nodes(memory, numbers)
+    found = memory.cluster.list(kinds.POD)
+    for number in numbers:
+        there = [pod for pod in found if pod["spec"].get("nodeName") == f"gpu-{number:08}"]
+        (uuid,) = reserved_uuids(there).values()
+        lines = [f'DCGM_FI_DEV_FB_USED{{UUID="{uuid}"}} 2']
+        for pod in filter(is_fraction, there):
+            labels = f'pod_uuid="{pod["metadata"]["uid"]}",gpu_uuid="{uuid}"'
+            lines.append(f"gpu_fractioning_gpu_memory_used_bytes{{{labels}}} {2**20}")
+        for pod in there:
+            memory.api.pod_pages[objects.namespace(pod), objects.name(pod), "proxy/metrics"] = "\n".join(
+                lines
+            )
+
+
 def add_a_page_of_pods(memory):
     spec = {"nodeName": "cpu-1", "containers": [{"name": "main", "image": "example.com/web:1"}]}
     pod = {"apiVersion": "v1", "kind": "Pod", "spec": spec, "status": {"phase": "Running"}}
@@ -73,7 +92,8 @@ def assert_only_pages_grow(memory, requests, grow, command, sizes=SIZES):
         counts.append(requests.copy())
     small, large = counts
     assert large["unpaged list"] == 0
-    assert set(large - small) == {"later page"}, counts
+    assert set(large - small) - {"scrape"} == {"later page"}, counts
+    assert large["scrape"] <= 2 * sizes[-1]
 
 
 def evidence_of_checks(memory, folder, selection):
@@ -129,8 +149,10 @@ def test_the_read_only_checks(memory, requests, tmp_path):
         assert evidence["stack.enforcer-on-nodes"]["nodes_judged"] == nodes + 1
         assert evidence["stack.reservations"] == {"reservation_pods": nodes, "orphaned": 0}
         assert evidence["audit.bookings"] == {"shared_gpus": nodes, "fullest_percent": 100}
+        assert evidence["audit.memory-use"]["measured"] == 2 * nodes
+        assert evidence["audit.card-use"]["measured"] == nodes
 
-    assert_only_pages_grow(memory.install(), requests, add_full_nodes, checks)
+    assert_only_pages_grow(memory.install(), requests, add_measured_nodes, checks)
 
 
 def add_hami_pods(memory, numbers):

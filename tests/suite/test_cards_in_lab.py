@@ -64,12 +64,18 @@ def test_a_scheduler_that_spreads_must_run_out_of_places_for_the_other_compute_m
 @pytest.mark.spoils_lab
 @pytest.mark.lab(HAMI)
 def test_the_isolators_monitor_must_run_if_declared_and_is_known_to_miss_the_probe(lab):
-    values = {"monitor": {"enabled": True}}
+    values = {"monitor": {"enabled": True, "runtimeClassName": "nvidia"}}
     with site_of(lab) as site:
         absent = conform(site, "memory.metrics", aliquot_hami_isolator_values=values)
         site.driver.install(*ENFORCERS["HamiCore"], values, ["--wait"])
         present = conform(
             site, "memory.metrics", wait=["--wait=metrics=1"], aliquot_hami_isolator_values=values
         )
+        lab.inject("tenant-over-limit")
+        site.tenant("idle", 0.5, nodeSelector={"kubernetes.io/hostname": "gpu-1"})
+        audited = conform(site, "audit.card-use", aliquot_hami_isolator_values=values)["audit.card-use"]
 
+    # The card is within its bookings, so only the monitor's accounts can show this tenant.
+    assert audited["evidence"]["shared_gpus"] == 1
+    assert audited["evidence"]["uncapped_pods"] == ["default/tenant-over-limit"]
     assert absent.having("failed") == present.having("known_limit") == {"memory.metrics"}

@@ -1,5 +1,6 @@
 """audit.memory-use and audit.card-use, on plain data: what they catch, what they allow, and what they cannot read."""
 
+import random
 from types import SimpleNamespace
 
 import pytest
@@ -465,7 +466,38 @@ def test_an_exporter_behind_a_firewall_is_not_tried_on_every_node():
         tries.append(None)
         raise ApiError("GET", 503, "i/o timeout")
 
-    pods = fleet(40, 100, time_out).audit().pods
+    pods = (w := fleet(40, 100, time_out)).audit().pods
 
     assert (pods.outcome, len(pods.evidence["unmeasured"])) == ("untested", 40)
     assert len(tries) < scraping.MOST_FAILURES + 8
+    assert w.requests < 2 * 40
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    ("held_mib", "churns_until", "outcome"),
+    [(10240, 60, "passed"), (16000, 0, "failed")],
+    ids=["capped", "over"],
+)
+def test_neighbours_that_come_and_go_between_samples_are_not_laid_on_a_tenant(
+    hami, seed, held_mib, churns_until, outcome
+):
+    """The run begins at second 0, and a sample is taken every 30 s. A neighbour holds 24,000 MiB while it lives."""
+    chance, lives, start = random.Random(seed), [], -60.0
+    while start < churns_until:
+        lives.append((start, end := min(start + chance.uniform(4, 25), churns_until)))
+        start = end + chance.uniform(0, 25)
+    phase = chance.uniform(0, 30)
+
+    def place():
+        for index, (start, end) in enumerate(lives):
+            fraction(hami, f"n{index}", "0.75") if start <= hami.clock < end else hami.end(f"n{index}")
+
+    def page():
+        sampled = hami.clock - (hami.clock + phase) % 30
+        return dcgm_page(a=held_mib + 24000 * any(start <= sampled < end for start, end in lives))
+
+    fraction(hami, share="0.25"), exporter(hami, "dcgm", page), place()
+    hami.meanwhile = place
+
+    assert hami.audit().cards.outcome == outcome

@@ -76,12 +76,14 @@ def test_it_stores_a_proof_that_a_later_run_relies_on(site, as_service_account):
 def test_it_can_touch_nothing_of_a_tenant(site):
     queues = {"resource": "queues", "group": kinds.QUEUE.group}
     assert is_allowed(site, "delete", "pods", NAMESPACE)
+    assert is_allowed(site, "get", "pods", "gpu-operator", subresource="proxy")
     assert all(is_allowed(site, "patch", name=name, **queues) for name in manifests.QUEUES)
     assert not any(
         [
             is_allowed(site, "delete", "pods", "default"),
             is_allowed(site, "create", "pods", "default", subresource="eviction"),
             is_allowed(site, "create", "pods", "default", subresource="exec"),
+            is_allowed(site, "get", "pods", "default", subresource="proxy"),
             is_allowed(site, "get", "secrets", NAMESPACE),
             is_allowed(site, "get", "configmaps", "default", name="settings"),
             is_allowed(site, "patch", "configmaps", "aliquot-system", name="aliquot-cluster"),

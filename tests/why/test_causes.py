@@ -13,6 +13,7 @@ from aliquot.why.dump import read_dump, write_dump
 from aliquot.why.output import as_text, as_tree
 from aliquot.why.snapshot import NOT_IN_FILES
 from tests.naming import names
+from tests.why import metered
 from tests.why.scenarios import SCENARIOS, autoscaling
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
 
@@ -376,3 +377,31 @@ def test_requests_do_not_grow_with_nodes_or_pods(w):
 
     (cause,) = w.why().findings
     assert (w.requests, cause.id, len(cause.objects)) == (small, "gpus-full", 200)
+
+
+def test_the_one_pod_of_a_workload_that_is_over_its_limit_is_named(w):
+    owner = metered.in_mode(w, metered.NV).workload()
+    for name in ("a-within", "b-over"):
+        metered.fraction(w, name, owner=owner)
+    metered.exporter(w, "metricsd", metered.driver_page(**{"a-within": 1000, "b-over": 26624}))
+
+    assert [(each.id, each.objects) for each in w.why().findings] == [("over-memory-limit", ("b-over",))]
+
+
+def test_a_pod_is_only_warned_of_an_excess_that_the_figures_lay_on_its_neighbour(w):
+    metered.fraction(metered.in_mode(w, metered.HAMI))
+    metered.fraction(w, "neighbour")
+    metered.exporter(w, "monitor", metered.monitor_page(30000, work=1000))
+
+    diagnosis = w.why()
+
+    assert (diagnosis.verdict, named(diagnosis)) == ("ok", ["gpu-over-bookings"])
+    assert names(diagnosis.findings[0].details[1], "team/neighbour")
+
+
+@pytest.mark.parametrize("forbidden", [set(), {kinds.NODE}], ids=["no-exporter", "no-nodes"])
+def test_memory_that_could_not_be_measured_is_not_taken_for_fine(w, forbidden):
+    metered.fraction(metered.in_mode(w, metered.NV))
+    w.forbidden = forbidden
+
+    assert any(names(line, "work") for line in w.why().not_seen)

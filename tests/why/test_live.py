@@ -102,3 +102,9 @@ def test_an_injected_fault_is_named(site, run, fault, cause):
     pod = submit(site, fault)
 
     eventually(lambda: first_cause(run("why", pod)) == (1, cause))
+
+
+def test_a_tenant_over_its_limit_is_measured(site, run):
+    site.lab.inject("tenant-over-limit")
+
+    assert first_cause(run("why", "default/tenant-over-limit")) == (1, "over-memory-limit")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from aliquot.cluster import caps, listing, pods
+from aliquot.cluster import caps
 from aliquot.cluster.memory_use.comparison import FractionUse, NodeUse, is_share_in_use
-from aliquot.cluster.memory_use.measurement import measure
+from aliquot.cluster.memory_use.measurement import measure, read_pods_on
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.upstream.exporters import EXPORTER_OF_MODE
@@ -31,13 +31,11 @@ def read_memory(cluster: Cluster, snapshot: Snapshot, subjects: list[Tree], mode
         if (node := snapshot.peek(kinds.NODE, name))
     }
     try:
-        there = [
-            pod
-            for name in nodes
-            for pod in listing.read_pods(cluster, fields=f"spec.nodeName={name},{pods.UNFINISHED}")
-        ]
-        uids = {pod["metadata"].get("uid") for pod in running}
-        uses = measure(cluster, mode, [pod for pod in there if pod["metadata"]["uid"] in uids], nodes, there)
+        there = read_pods_on(cluster, nodes)
+        # The neighbours are measured too, since one of them may be why a card is over its bookings.
+        uses = measure(
+            cluster, mode, [pod for pod in there if has_memory_to_measure(pod, mode)], nodes, there
+        )
         found = {name: memory for use in uses for name, memory in _by_pod(use)}
         lack = (
             f"only {MOST_NODES} nodes are measured"

@@ -1,7 +1,7 @@
 """Measures the fractions of a cluster, and reads again wherever a figure could be older than the pods."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from time import sleep
@@ -19,6 +19,8 @@ MARGIN_SECONDS = 3
 """What is added to an exporter's lag, for a late sample and for a process that outlives its pod by a moment."""
 READINGS = 10
 """How often a doubtful node is read again. A tenant that allocates between two lines of a page can tear one page."""
+MOST_SINGLE_LISTS = 20
+"""The pods of more nodes than this are read in one list, since the API server may scan all pods for each node."""
 
 _OF_A_LEAVING_NODE = (UnreadCause.ABSENT, UnreadCause.UNREACHABLE)
 """A node that is being removed loses its exporters together with its fractions."""
@@ -30,31 +32,31 @@ class _NodeMeasurement:
     def __init__(self, node: Tree, on_node: list[Tree], judged: list[Tree], mode: Mode | None) -> None:
         self._node, self._judged, self._mode = node, judged, mode
         self._booked = {pod["metadata"]["uid"]: pod for pod in on_node}
-        self._reading: NodeReading | None = None
         self.use = self._compare(NodeReading(*[Unread(UnreadCause.NODE_DOWN)] * 2))
 
-    def read(self, cluster: Cluster, scraper: ExporterScraper) -> None:
-        """Take a reading. If it shows anything but figures within their limits, hold it against the pods of now."""
+    def read(self, scraper: ExporterScraper) -> None:
+        """Take a reading, unless the node is down."""
         if not objects.holds(self._node, "Ready"):
             return
         reading = scraper.read(self.use.name)
-        if self._reading and isinstance(earlier := self._reading.of_pods, MemoryFigures):
+        if isinstance(earlier := self.use.reading.of_pods, MemoryFigures):
             # A limit never changes, so a pod that was once over it has no cap, whatever it holds later.
             latest = reading.of_pods if isinstance(reading.of_pods, MemoryFigures) else earlier
             reading = reading._replace(of_pods=latest.with_peaks_of(earlier))
-        self._reading, self.use = reading, self._compare(reading)
-        if self._is_in_doubt():
-            now = listing.read_pods(cluster, fields=f"spec.nodeName={self.use.name},{pods.UNFINISHED}")
-            self._booked |= {pod["metadata"]["uid"]: pod for pod in now}
-            # A pod that was already being deleted when it was chosen may run on for days, so it is still judged.
-            current = {pod["metadata"]["uid"]: pod for pod in now}
-            self._judged = [
-                found
-                for pod in self._judged
-                if (found := current.get(pod["metadata"]["uid"]))
-                if objects.is_deleting(pod) or not objects.is_deleting(found)
-            ]
-            self.use = self._compare(reading)
+        self.use = self._compare(reading)
+
+    def update_pods(self, on_node: list[Tree]) -> None:
+        """Hold the last reading against the pods that are on the node now, too."""
+        current = {pod["metadata"]["uid"]: pod for pod in on_node}
+        self._booked |= current
+        # A pod that was already being deleted when it was chosen may run on for days, so it is still judged.
+        self._judged = [
+            found
+            for pod in self._judged
+            if (found := current.get(pod["metadata"]["uid"]))
+            if objects.is_deleting(pod) or not objects.is_deleting(found)
+        ]
+        self.use = self._compare(self.use.reading)
 
     @property
     def seconds_to_settle(self) -> float:
@@ -75,7 +77,9 @@ class _NodeMeasurement:
             cards = tuple(replace(card, unread=card.unread or slow) for card in self.use.cards)
             self.use = replace(self.use, cards=cards, excesses=())
 
-    def _is_in_doubt(self) -> bool:
+    @property
+    def needs_current_pods(self) -> bool:
+        """Whether the reading shows something that a pod's coming or going would explain."""
         use = self.use
         unread = [*(each.unread for each in use.fractions), *(each.unread for each in use.cards)]
         return bool(
@@ -117,7 +121,11 @@ def measure(
     doubtful, waited = measurements, 0.0
     with ThreadPoolExecutor(parallel) as workers:
         while True:
-            list(workers.map(lambda each: each.read(cluster, scraper), doubtful))
+            list(workers.map(lambda each: each.read(scraper), doubtful))
+            outdated = {each.use.name: each for each in doubtful if each.needs_current_pods}
+            current = _by_node(read_pods_on(cluster, outdated))
+            for name, each in outdated.items():
+                each.update_pods(current[name])
             for each in doubtful:
                 if each.seconds_to_settle > most_seconds:
                     each.give_up()
@@ -127,6 +135,19 @@ def measure(
             pause = min(each.seconds_to_settle for each in doubtful) / READINGS
             sleep(pause)
             waited = round(waited + pause, 6)
+
+
+def read_pods_on(cluster: Cluster, nodes: Collection[str]) -> list[Tree]:
+    """Return the pods of these nodes that have not ended."""
+    if len(nodes) > MOST_SINGLE_LISTS:
+        return listing.read_pods(
+            cluster, fields=pods.UNFINISHED, only=lambda pod: dig(pod, "spec.nodeName") in nodes
+        )
+    return [
+        pod
+        for node in nodes
+        for pod in listing.read_pods(cluster, fields=f"spec.nodeName={node},{pods.UNFINISHED}")
+    ]
 
 
 def _by_node(found: Iterable[Tree]) -> dict[str, list[Tree]]:

@@ -137,6 +137,13 @@ def test_a_night_with_no_room_on_the_node_that_failed_mends_nothing(tmp_path):
     assert list(published(tmp_path, full)["clusters"][0]["failing_since"]) == [CAP]
 
 
+@pytest.mark.parametrize(("cap", "nights"), [("untested", 3), ("passed", 0)])
+def test_a_lingering_warning_does_not_hide_that_the_cap_goes_untested(tmp_path, cap, nights):
+    for day in (1, 2, 3):
+        published(tmp_path, drifted(cap=cap, day=day))
+    assert metrics(tmp_path)["incomplete_nights"] == nights
+
+
 def test_a_change_of_coverage_is_a_change(tmp_path):
     published(tmp_path, with_coverage(report(), uncovered=0))
     (cluster,) = published(tmp_path, with_coverage(report(day=2)))["clusters"]

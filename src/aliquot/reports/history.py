@@ -14,6 +14,7 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 from aliquot.model import schema
+from aliquot.model.severity import Severity
 from aliquot.reports.findings import severity_of
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner.coverage_report import NO_ROOM
@@ -71,10 +72,13 @@ class History:
         empty: Tree = {"runs": [], "facts": {}, "outcomes": {}, "failing": {}, "changes": []}
         series = self._series.setdefault(_key(fresh), fresh | empty)
         run = {key: report[key] for key in ("started", "finished", "verdict")}
+        if _hides_incompleteness(report):
+            run["also_incomplete"] = True
         if run not in series["runs"][-1:]:  # a playbook with `serial` reports again after each batch
             _advance(series, report, run)
         streak = takewhile(
-            lambda each: each["verdict"] == ConformanceVerdict.INCOMPLETE, reversed(series["runs"])
+            lambda each: each["verdict"] == ConformanceVerdict.INCOMPLETE or each.get("also_incomplete"),
+            reversed(series["runs"]),
         )
         return {
             "runs": series["runs"],
@@ -84,6 +88,13 @@ class History:
             "failing_skipped": series.get("skipped", []),
             "incomplete_nights": len({each["started"][:10] for each in streak}),
         }
+
+
+def _hides_incompleteness(report: Tree) -> bool:
+    """Return whether the run would be incomplete but for failures that page nobody, such as a drifted queue."""
+    failures = {severity_of(check) for check in report["checks"] if check["outcome"] == Outcome.FAILED}
+    has_gaps = report["problems"] or any(check["outcome"] == Outcome.UNTESTED for check in report["checks"])
+    return bool(failures and Severity.CRITICAL not in failures and has_gaps)
 
 
 def _key(series: Tree) -> str:

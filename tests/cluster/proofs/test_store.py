@@ -9,11 +9,11 @@ import pytest
 from aliquot.cluster import listing
 from aliquot.cluster.proofs import store
 from aliquot.cluster.proofs.coverage import CoverageInputs
-from aliquot.cluster.proofs.entries import MOST_WINDOWS
+from aliquot.cluster.proofs.entries import MOST_WINDOWS, CapFailure, NodeRecord, StoredProof, UnprovedWindow
 from aliquot.cluster.proofs.store import EntryChange, ProofRecordError, read_proofs, shard_of, write_shard
 from aliquot.kube import kinds
 from aliquot.model.spec import SYSTEM_NAMESPACE
-from tests.cluster.proofs.support import after_failure, after_pass, failed, proved, store_entries
+from tests.cluster.proofs.support import after_failure, after_pass, at, failed, proved, store_entries
 
 CONFIG_MAP_LIMIT = 2**20
 
@@ -123,3 +123,29 @@ def test_each_part_of_a_fingerprint_is_read_and_follows_the_image_that_runs(memo
         )
         pod["spec"]["containers"][0]["image"] += "-patched"
         assert {name for name, value in fingerprint().items() if value != before[name]} == {part}
+
+
+def test_an_entry_of_format_1_is_read_as_it_was_stored(memory):
+    text = """{
+        "name": "gpu-1",
+        "proof": {"at": "2026-01-01T03:00:00Z", "fingerprint": {"boot id": "b", "driver": null}},
+        "failures": {
+            "memory.pool": {"id": "1f", "since": "2026-01-01T04:00:00Z", "message": "m", "is_of_proof": false}
+        },
+        "last_good": {"memory.past-share": "2026-01-01T02:00:00Z"},
+        "windows": [[null, "2026-01-01T01:00:00Z"]],
+        "seen_capped": ["0123456789"]
+    }"""
+    metadata = {"name": "aliquot-proofs-2", "namespace": SYSTEM_NAMESPACE}
+    data = {"format_version": "1", "uid": text}
+    memory.add({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+
+    assert read_proofs(memory.cluster).entries["uid"] == NodeRecord(
+        "gpu-1",
+        StoredProof(at(3), {"boot id": "b", "driver": None}),
+        {"memory.pool": CapFailure("1f", at(4), "m")},
+        {"memory.past-share": at(2)},
+        (UnprovedWindow(None, at(1)),),
+        frozenset({"0123456789"}),
+    )
+    assert shard_of("gpu-1") == metadata["name"]

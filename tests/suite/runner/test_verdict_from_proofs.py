@@ -18,7 +18,7 @@ FAILED_NODES, FRACTIONS = "coverage.failed-nodes", "coverage.fractions"
 CHECKS = """
 import json, pathlib
 from aliquot.deploy.lock import Lock
-from aliquot.suite import CheckScope, Failed, Profile, check
+from aliquot.suite import CheckScope, Failed, Profile, Untested, check
 from aliquot.suite.outcomes import CapNotHolding, NoFreeGpu
 
 SCRIPT = json.loads(pathlib.Path(__file__).with_name("script.json").read_text())
@@ -29,6 +29,11 @@ def act(node, result, ending):
     if ending == "upgrade":
         lock = Lock(node.api, "elsewhere/1")
         lock.acquire(), lock.release()
+    if ending == "escapes, and tidying up fails":
+        try:
+            raise CapNotHolding("it got too much")
+        finally:
+            raise Untested("the probe has gone")
     if ending != "holds":
         raise (Failed if ending == "too low" else CapNotHolding)(f"{node.name}: {ending}")
     result.record(probe_started=SCRIPT["clock"])
@@ -208,6 +213,12 @@ def test_skipping_the_proof_or_the_coverage_hides_nothing(nights):
     assert (unjudged.status, unjudged.report["coverage"]["judged"]) == (0, False)
     headline = unjudged.output.split("lab: CONFORMANT")[1].splitlines()[0]
     assert all(each in headline for each in ("0 of 1", "coverage.*", "gpu-2"))
+
+
+def test_an_escape_counts_even_if_its_check_then_ends_untested(nights):
+    result = nights.run({"gpu-1": "escapes, and tidying up fails"})
+
+    assert (result.status, result[PROOF]["outcome"], states(result)["gpu-1"]) == (1, "untested", "failed")
 
 
 def test_a_failure_in_mid_upgrade_is_not_stored(nights):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from aliquot.cluster import fitness, nodes, pods
+from aliquot.cluster.proofs.fingerprint import ENFORCER_DAEMONS
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Pool, PoolKind
 from aliquot.suite import (
@@ -19,14 +20,11 @@ from aliquot.suite import (
 from aliquot.suite.node_eligibility import is_joining
 from aliquot.upstream.compatibility import NV_FRACTIONS_OPERANDS
 from aliquot.upstream.node_labels import COUNT_LABEL, FRACTIONING_READY, GPU_RESOURCE, MEMORY_LABEL
-from aliquot.upstream.object_names import FRACTIOND, LIBSYNC, MPSD
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count
 
 read_only_check = partial(check, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
-
-DAEMONS = {Mode.NV_FRACTIONS: (FRACTIOND, MPSD), Mode.HAMI_CORE: (LIBSYNC,)}
 
 
 @read_only_check("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
@@ -57,7 +55,7 @@ def test_every_node_is_fit(cluster: ClusterUnderTest, result: CheckResult) -> No
 @read_only_check(
     "stack.enforcer-on-nodes",
     "The enforcer's daemons are ready on every node that takes fractions.",
-    modes=frozenset(DAEMONS),
+    modes=frozenset(ENFORCER_DAEMONS),
     severity=Severity.CRITICAL,
 )
 def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: CheckResult) -> None:
@@ -74,7 +72,7 @@ def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: Chec
                 faults += found
                 checked += 1
 
-    result.record(nodes_judged=checked, daemons=DAEMONS[mode])
+    result.record(nodes_judged=checked, daemons=ENFORCER_DAEMONS[mode])
     result.expect_none(
         faults, "Repair the enforcer on those nodes: fractions there stay Pending, or run with no limit."
     )
@@ -82,7 +80,7 @@ def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: Chec
         raise Untested(
             "no node of a fractional pool is Ready and not cordoned.", "Bring one back, and run again."
         )
-    result.passed(f"{' and '.join(DAEMONS[mode])} ready on {count(checked, 'node')}")
+    result.passed(f"{' and '.join(ENFORCER_DAEMONS[mode])} ready on {count(checked, 'node')}")
 
 
 def node_faults(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
@@ -117,7 +115,7 @@ def enforcer_daemons(cluster: ClusterUnderTest) -> dict[tuple[str, str], Tree]:
 def enforcer_faults(node: Tree, daemons: dict[tuple[str, str], Tree], mode: Mode) -> Iterator[str]:
     """Yield what the enforcer lacks on a node. Its pods are checked too, as the node's condition outlives them."""
     name = objects.name(node)
-    for daemon in DAEMONS[mode]:
+    for daemon in ENFORCER_DAEMONS[mode]:
         if (pod := daemons.get((name, daemon))) is None:
             yield f"{name} has no {daemon} pod"
         elif trouble := pods.trouble(pod):

@@ -12,7 +12,7 @@ from aliquot.upstream.object_names import FRACTIOND, LIBSYNC, MPSD, OPERAND_DAEM
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-_ENFORCER_DAEMONS = {Mode.NV_FRACTIONS: (FRACTIOND, MPSD), Mode.HAMI_CORE: (LIBSYNC,)}
+ENFORCER_DAEMONS = {Mode.NV_FRACTIONS: (FRACTIOND, MPSD), Mode.HAMI_CORE: (LIBSYNC,)}
 (_DRIVER, _), (_TOOLKIT, _), (_DEVICE_PLUGIN, _) = OPERAND_DAEMON_SETS
 _POLICY_SECTIONS = {_TOOLKIT: "toolkit", _DEVICE_PLUGIN: "devicePlugin"}
 
@@ -71,7 +71,7 @@ def _fingerprint(node: Tree, daemons: _Daemons, mode: Mode, cluster_policy: Tree
 
     enforcer = [
         _version(images for name, images in daemons.items() if name.rpartition("-")[2] == daemon)
-        for daemon in _ENFORCER_DAEMONS.get(mode, ())
+        for daemon in ENFORCER_DAEMONS.get(mode, ())
     ]
     return {
         "boot id": info.get("bootID") or None,

@@ -43,8 +43,6 @@ def test_a_cleared_environment_does_not_lift_the_limit(node: NodeUnderTest, resu
         # New pods, since HAMi-core keeps to the limit that a container's first CUDA process had.
         try:
             card = node.book_pair()
-            node.open(card.b)
-            card.a.await_start()
             bare = stack.enter_context(card.a.process(bare=True))
         except Failed as failure:
             raise Untested.because(

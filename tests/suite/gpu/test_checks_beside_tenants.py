@@ -13,6 +13,10 @@ from tests.suite.local_node import BusyNode, fraction_pod, local
 SMALL = {name: body for name, body in CHECKS.items() if body.declaration.gpu_need is GpuNeed.SMALL_FRACTIONS}
 PROOF = SMALL["past-share"]
 TENANTS_MIB = 28672
+BURST = {
+    "nvidia.com/container.main.gpu-memory.request": "1Gi",
+    "nvidia.com/container.main.gpu-memory.limit": "12Gi",
+}
 
 
 def run_within_booking(node, body):
@@ -104,13 +108,25 @@ def test_no_card_is_opened_unless_both_pods_see_the_booked_one_alone(tmp_path, u
 
 
 def test_nothing_is_allocated_once_a_tenant_has_joined_that_may_burst(tmp_path):
-    bounds = {"request": "1Gi", "limit": "12Gi"}
-    burster = {f"nvidia.com/container.main.gpu-memory.{bound}": size for bound, size in bounds.items()}
     with local(tmp_path, kind=BusyNode) as node:
         node.any_pair()
         node.steps.clear()
-        node.tenants.append(fraction_pod("burster", burster))
+        node.tenants.append(fraction_pod("burster", BURST))
         assert (node.run(PROOF).outcome, node.steps) == ("untested", [])
+
+
+@pytest.mark.parametrize(("wrong", "expected"), [({"limit_mib": None}, "failed"), ({}, "untested")])
+def test_a_tenant_that_joins_during_the_try_voids_a_refusal_but_not_an_escape(tmp_path, wrong, expected):
+    with local(tmp_path, kind=BusyNode, **wrong) as node:
+        node.any_pair().a.after_first_step = lambda: node.tenants.append(fraction_pod("burster", BURST))
+        assert (node.run(PROOF).outcome, node.probes) == (expected, [])
+
+
+@pytest.mark.parametrize("uuids", [[UUIDS[1:], UUIDS[1:]], [UUIDS, UUIDS]])
+def test_a_cleared_environment_opens_no_card_unless_the_guard_sees_the_booked_one_alone(tmp_path, uuids):
+    with local(tmp_path, kind=BusyNode) as node:
+        node.uuids = uuids
+        assert (node.run(SMALL["cleared-environment"]).outcome, node.steps) == ("untested", ["devices"])
 
 
 def test_a_tenant_that_a_check_found_over_its_limit_keeps_the_suite_off_its_card(tmp_path):

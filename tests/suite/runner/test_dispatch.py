@@ -12,7 +12,7 @@ from aliquot.suite.cluster.occupancy import survey
 from aliquot.suite.declaration import Check, CheckScope, GpuNeed, Profile
 from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.options import Options
-from aliquot.suite.outcomes import CheckResult, NoFreeGpu, NotPlaced, RoomTaken, conclude
+from aliquot.suite.outcomes import CheckResult, NoFreeGpu, NotPlaced, RoomTaken, Untested, conclude
 from aliquot.suite.runner.dispatch import Dispatcher
 from tests.suite.local_node import fraction_pod
 
@@ -29,7 +29,8 @@ class Cluster:
         self.spec = SimpleNamespace(pools=[Pool("default", PoolKind.FRACTIONAL)], skip_checks=skips or {})
         self.workspace = SimpleNamespace(sweep=lambda: None, remove=lambda _: None)
         self.proofs = SimpleNamespace(is_recording=True, has_failed=lambda _, node: node is self.failed)
-        self.api = self.timeouts = self.failed = None
+        self.api = SimpleNamespace(get=lambda _, name: self.nodes[name] if name in self.booked else None)
+        self.timeouts = self.failed = None
         self.tested, self.uncapped_pods, self.lists = {}, set(), 0
         self.nodes = {name: self.node(name) for name in booked}
         self.dispatcher = Dispatcher(self, [])
@@ -99,6 +100,40 @@ def test_a_node_that_makes_room_during_the_proof_is_tried_and_the_cluster_is_lis
     cluster = Cluster({f"a{number}": 0.95 if number % 2 else 0.8 for number in range(50)})
     result = cluster.run(PROOF, lambda _: cluster.booked.update(a1=0.5))
     assert (len(result.nodes), "a1" in result.nodes, cluster.lists) == (26, True, 2)
+
+
+def test_a_node_that_joins_during_the_proof_is_tried():
+    cluster = Cluster({"a1": 0})
+
+    def join(_):
+        cluster.booked["a2"], cluster.nodes["a2"] = 0.5, cluster.node("a2")
+
+    assert outcomes(cluster.run(PROOF, join)) == {"a1": "passed", "a2": "passed"}
+
+
+@pytest.mark.parametrize("during", ["a1", "a2"], ids=["before-its-turn", "during-its-try"])
+@pytest.mark.parametrize("change", ["deleted", "cordoned"])
+def test_a_node_that_is_taken_away_during_the_proof_is_passed_over(change, during):
+    cluster, tried = Cluster({"a1": 0, "a2": 0}, parallel=1), []
+
+    def before(node):
+        tried.append(node.name)
+        if node.name == during and change == "deleted":
+            del cluster.booked["a2"]
+        elif node.name == during:
+            cluster.nodes["a2"]["spec"] = {"unschedulable": True}
+        if node.name == "a2":
+            raise Untested("KAI did not place the probe in time")
+
+    result = cluster.run(PROOF, before)
+
+    assert (result.outcome, list(cluster.dispatcher.passed_over)) == ("passed", ["a2"])
+    assert tried == sorted({"a1", during})
+
+
+def test_a_try_that_ends_untested_on_a_node_that_is_still_there_stays_untested():
+    result = Cluster({"a1": 0, "a2": 0}, parallel=1).run(PROOF, raising(Untested("no image")))
+    assert outcomes(result) == {"a1": "untested", "a2": "passed"}
 
 
 @pytest.mark.parametrize(

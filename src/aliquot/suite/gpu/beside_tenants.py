@@ -39,7 +39,7 @@ class BesideTenants:
         """The node's pods, as last seen."""
 
     def book(self, prober: ProbeSpec, processes: int) -> SmallCard:
-        """Return a prober and its guard, bound on one card that is safe to use. They have not touched it."""
+        """Return a prober and its guard, running on one card that is safe to use. They have not touched it."""
         node, asked_at, probes = self._node, time.monotonic(), list[ProbePod]()
         sizes = size_for(node.card_mib, node.guarantees, processes)
 
@@ -56,21 +56,31 @@ class BesideTenants:
         a, b = (probes[position] for position in booking.book())
         node.remove(*(set(probes) - {a, b}))
         terms = node.name, node.card_mib, node.guarantees, node.occupancy, asked_at
-        return SmallCard(a, b, *terms, sizes=sizes, gauge=self._gauge, times_taken=self._times_taken)
+        card = SmallCard(a, b, *terms, sizes=sizes, gauge=self._gauge, times_taken=self._times_taken)
+        for pod in (a, b):
+            pod.await_start()
+        card.booking()  # which may have changed while an image was pulled
+        return card
 
     def book_and_open(self, prober: ProbeSpec, processes: int) -> SmallCard:
         """Return a running prober and its guard. If they do not see the booked card, they have not opened any."""
         card = self.book(prober, processes)
         for pod in (card.a, card.b):
-            pod.await_start()
-        card.booking()  # which may have changed while an image was pulled
-        for pod in (card.a, card.b):
-            devices = pod.step("devices")["devices"]
-            pod.device = {**devices[0], "devices": devices} if devices else {}
+            pod.device = _listed_device(pod)
         if card.a.device and card.b.device and card.misplacement():
             return card
         for pod in sorted((card.a, card.b), key=lambda pod: bool(pod.device)):  # one with no GPU fails first
             self._open(card, pod)
+        return card
+
+    def book_and_open_guard(self, prober: ProbeSpec) -> SmallCard:
+        """Return a prober that has not called CUDA, and a guard that has opened the card after seeing it alone."""
+        card = self.book(prober, processes=1)
+        # A list would be the prober's first CUDA call, so the guard's stands for both.
+        card.a.device = card.b.device = _listed_device(card.b)
+        if card.b.device:
+            card.confirm_placement()
+        self._open(card, card.b)
         return card
 
     def fraction(self, pods: int, devices: int) -> ProbeSpec:
@@ -120,3 +130,9 @@ class BesideTenants:
             (judgement,) = self._node.cluster_under_test.judge_caps([pod])
             self._uncapped_by_uid[uid] = judgement.is_uncapped or bool(judgement.unread)
         return self._uncapped_by_uid[uid]
+
+
+def _listed_device(pod: ProbePod) -> Tree:
+    """Return the first GPU that the pod sees, with the list of all, or {} if it sees none. It opens none of them."""
+    devices = pod.step("devices")["devices"]
+    return {**devices[0], "devices": devices} if devices else {}

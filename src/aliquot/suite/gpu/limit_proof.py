@@ -108,8 +108,11 @@ class LimitProof:
         self.card.booking()
         with nullcontext() if self.step == "allocate" else unless_unsupported(self.card, self.circumstance):
             attempt = self.prober.step(f"{self.step}:mib={self._tried_mib - self.held_mib}")
-        self.card.booking()
         self.held_mib += attempt["allocated_mib"]
+        if self.held_mib > self.limit_mib:
+            self._pod.confirm_alive()
+        else:  # Who else has come to the card or left it may explain a refusal, but never an escape.
+            self.card.booking()
         result.record(
             reached_mib=self.held_mib, **{key: attempt[key] for key in ("cuda_error", "cuda_error_name")}
         )

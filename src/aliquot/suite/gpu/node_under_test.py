@@ -13,7 +13,15 @@ from aliquot.suite.gpu import pending_risks
 from aliquot.suite.gpu.beside_tenants import BesideTenants
 from aliquot.suite.gpu.booked_card import BookedCard
 from aliquot.suite.guarantees import EnforcementGap
-from aliquot.suite.outcomes import CheckEnded, Failed, NoFreeGpu, NotApplicable, NotPlaced, Untested
+from aliquot.suite.outcomes import (
+    CapNotHolding,
+    CheckEnded,
+    Failed,
+    NoFreeGpu,
+    NotApplicable,
+    NotPlaced,
+    Untested,
+)
 from aliquot.suite.pods.probe_specs import HALF_GPU, WHOLE_GPU, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod, refusal
 from aliquot.suite.waiting import TimedOut
@@ -119,13 +127,16 @@ class NodeUnderTest:
         return self._using(partial(self.any_pair, a, processes=processes))
 
     def book_pair(self) -> BookedCard:
-        """Return a new pair as `any_pair` chooses it, whose pods have not touched the card."""
+        """Return a new, running pair as `any_pair` chooses it. Pod B has opened the card, and A has not called CUDA."""
         self.discard_card()
         try:
-            return self._book_whole(HALF_GPU, HALF_GPU)
+            card = self._book_whole(HALF_GPU, HALF_GPU)
         except NoFreeGpu as no_idle_card:
             self._turn_to_small_fractions(no_idle_card)
-        return self.beside_tenants.book(HALF_GPU, processes=1)
+            return self.beside_tenants.book_and_open_guard(HALF_GPU)
+        self.open(card.b)
+        card.a.await_start()
+        return card
 
     def any_fraction(self, *, pods: int = 1, devices: int = 1) -> ProbeSpec:
         """Return a half if enough cards are idle, and if none is, a small fraction that fits beside tenants.
@@ -284,6 +295,12 @@ class NodeUnderTest:
         card.confirm_placement()
         try:
             yield card
+        except CapNotHolding:
+            try:
+                self._empty(card)
+            except (CheckEnded, ClusterError):  # the escape stands, whatever has become of the card
+                self._card = None
+            raise
         except CheckEnded as ended:
             if not isinstance(ended, Untested):
                 self._empty(card)

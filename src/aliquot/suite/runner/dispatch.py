@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 from aliquot.cluster.nodes import pool_of
@@ -26,7 +27,7 @@ from aliquot.suite.outcomes import (
 )
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner.coverage_report import NO_ROOM
-from aliquot.suite.runner.node_choice import NodeChoice, choose_nodes
+from aliquot.suite.runner.node_choice import HAS_LEFT, NodeChoice, choose_nodes, why_out_of_reach
 from aliquot.suite.runner.skip_advice import SkipAdvice
 
 Body = Callable[[NodeUnderTest, CheckResult], object]
@@ -89,14 +90,12 @@ class Dispatcher:
         reasons = dict(choice.reasons)
         try:
             no_room = self._run_on_groups(check, body, result, choice, reasons) or choice.no_room
-            if (
-                check.scope is CheckScope.EVERY_NODE
-                and result.nodes
-                and (busy := choice.fit - result.nodes.keys())
-            ):
-                # Tenants come and go, and a round of all nodes takes long enough for some to have made room.
-                later = self._choose(check).only(busy)
-                self._run_on_groups(check, body, result, later, reasons)
+            if check.scope is CheckScope.EVERY_NODE and result.nodes:
+                # A round of all nodes takes long enough for some to have made room, and for others to have joined.
+                with suppress(NotApplicable):  # the pools have scaled to zero meanwhile
+                    later = self._choose(check).without(result.nodes)
+                    reasons = later.reasons | reasons
+                    self._run_on_groups(check, body, result, later, reasons)
         finally:
             self._note_passed_over(check, result, reasons)
         if not result.nodes:
@@ -132,7 +131,12 @@ class Dispatcher:
         no_room, undecided = None, dict[str, CheckResult]()
         for attempt in range(_TRIES):
             name, node_result = names[attempt % len(names)], CheckResult()
-            ended = self._try(check, body, name, node_result, keep_card=name in keep_card_on)
+            # In a round of all nodes, an autoscaler may take one away before its turn or during it.
+            ended: CheckEnded | None = self._taken_away(check, name)
+            if not ended:
+                ended = self._try(check, body, name, node_result, keep_card=name in keep_card_on)
+                if isinstance(ended, Untested) and not isinstance(ended, NoFreeGpu | RoomTaken):
+                    ended = self._taken_away(check, name) or ended
             if isinstance(ended, RoomTaken):
                 undecided = {name: node_result}
             elif isinstance(ended, NoFreeGpu):
@@ -143,6 +147,11 @@ class Dispatcher:
                 return None
         result.nodes.update(undecided)
         return no_room
+
+    def _taken_away(self, check: Check, name: str) -> NoFreeGpu | None:
+        """Return the exception that passes a node over, if it has gone out of reach since a round of all began."""
+        reason = check.scope is CheckScope.EVERY_NODE and why_out_of_reach(self._cluster, name)
+        return NoFreeGpu(f"{name}: {reason}.", "Run it again.") if reason else None
 
     def _try(
         self, check: Check, body: Body, name: str, result: CheckResult, *, keep_card: bool
@@ -201,7 +210,7 @@ class Dispatcher:
         for name in missed:
             pool = pool_of(cluster.nodes[name], cluster.spec.pools)
             if name not in result.nodes and (not pool or pool.kind in check.pool_kinds):
-                reason = reasons.get(name, "it has left the cluster")
+                reason = reasons.get(name, HAS_LEFT)
                 next_step = "" if check.proves_enforcement else self._skip_advice.line([check.id])
                 result.nodes.setdefault(name, CheckResult()).not_tested(
                     Finding(f"{name}: {reason}.", next_step)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from aliquot.errors import ClusterError
+from aliquot.kube import kinds
 from aliquot.suite import node_eligibility
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.occupancy import NodeOccupancy
@@ -14,6 +16,8 @@ from aliquot.suite.gpu.small_fractions import size_for
 from aliquot.suite.outcomes import NoFreeGpu, NotApplicable
 from aliquot.util import objects
 from aliquot.util.wording import some
+
+HAS_LEFT = "it has left the cluster"
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,9 @@ class NodeChoice:
             groups[{CheckScope.ONE_NODE: "", CheckScope.EVERY_NODE: name}.get(scope, group)].append(name)
         return list(groups.values())
 
-    def only(self, names: Collection[str]) -> "NodeChoice":
-        return replace(self, eligible={name: group for name, group in self.eligible.items() if name in names})
+    def without(self, names: Collection[str]) -> "NodeChoice":
+        others = {name: group for name, group in self.eligible.items() if name not in names}
+        return replace(self, eligible=others)
 
 
 def choose_nodes(cluster: ClusterUnderTest, check: Check, visited: Mapping[str, NodeUnderTest]) -> NodeChoice:
@@ -80,6 +85,15 @@ def choose_nodes(cluster: ClusterUnderTest, check: Check, visited: Mapping[str, 
     }
     best = {group: name for name, group in reversed(eligible.items())}
     return NodeChoice(eligible, frozenset(fit), reasons, frozenset(best.values()))
+
+
+def why_out_of_reach(cluster: ClusterUnderTest, name: str) -> str | None:
+    """Read a node that was chosen earlier, and return why no probe can go there now, or None if none is seen."""
+    try:
+        node = cluster.api.get(kinds.NODE, name)
+    except ClusterError:
+        return None
+    return node_eligibility.why_unreachable(node, cluster.spec) if node else HAS_LEFT
 
 
 def _room_without_idle_card(

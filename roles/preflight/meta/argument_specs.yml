@@ -208,6 +208,13 @@ argument_specs:
         type: dict
         description: Checks that the suite does not run, as id or pattern and reason. The headline and
           every report show them.
+      aliquot_node_admission:
+        type: bool
+        description: Whether nodes take tenants only after a proof. The stack and the probes then tolerate
+          the admission taint.
+      aliquot_node_admission_taint:
+        type: str
+        description: The key of the admission taint. Its effect is NoSchedule.
       aliquot_conformance_profile:
         type: str
         description: How much of the suite conformance.yml runs. One of read-only, smoke, full.

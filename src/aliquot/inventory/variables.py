@@ -106,6 +106,8 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         proof_max_age=durations.parse(settings["aliquot_proof_max_age"]),
         required_coverage=settings["aliquot_required_coverage"],
         skip_checks=settings["aliquot_skip_checks"],
+        node_admission=settings["aliquot_node_admission"],
+        node_admission_taint=settings["aliquot_node_admission_taint"],
     )
     if mode.enforcer and spec.components[mode.enforcer].version is None:
         problems.error("aliquot_sharing_mode", pins.missing_enforcer_message(spec.pins, mode))

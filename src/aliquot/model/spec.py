@@ -26,6 +26,9 @@ OWN_CHARTS = {TENANCY: "gpu-tenancy", GPU_POOLS: "gpu-pools"}
 SYSTEM_NAMESPACE = "aliquot-system"
 """This namespace holds the cluster's recorded name, the run lock and the releases of our own charts."""
 
+ADMISSION_TAINT = "aliquot.dev/unproved"
+"""The default key of the taint that keeps tenants off a node until its cap is proved."""
+
 Layers = tuple[tuple[str, Tree], ...]
 """Helm values in the order in which they merge, each with the file or variable that holds it."""
 
@@ -154,6 +157,10 @@ class Spec:
     """The percentage of running fractions that must be on proved nodes."""
     skip_checks: Mapping[str, str] = field(default_factory=dict)
     """The reason for each check id or pattern that the suite does not run."""
+    node_admission: bool = False
+    """Whether the stack and the probes tolerate the admission taint."""
+    node_admission_taint: str = ADMISSION_TAINT
+    """The key of the admission taint."""
 
     @property
     def stack(self) -> tuple[Component, ...]:
@@ -169,6 +176,12 @@ class Spec:
     @property
     def pull_secret_references(self) -> list[Tree]:
         return [{"name": name} for name in self.pull_secrets]
+
+    @property
+    def admission_tolerations(self) -> list[Tree]:
+        """Return what the stack and the probes add to their tolerations. It is empty if admission is off."""
+        toleration = {"key": self.node_admission_taint, "operator": "Exists", "effect": "NoSchedule"}
+        return [toleration] if self.node_admission else []
 
     def needs(self, component: str) -> bool:
         """Return whether the mode needs this component."""

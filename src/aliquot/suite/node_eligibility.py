@@ -39,11 +39,11 @@ def is_joining(node: Tree, pool: Pool, timeouts: Timeouts) -> bool:
 
 
 def tolerations(spec: Spec) -> list[Tree]:
-    """Return the tolerations of the suite's pods: for nvidia.com/gpu, and for the taints of every pool."""
+    """Return the tolerations of the suite's pods: for nvidia.com/gpu, the taints of every pool, and admission."""
     found = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
     for pool in spec.pools:
         found += [toleration for toleration in pool.tolerations if toleration not in found]
-    return found
+    return found + [toleration for toleration in spec.admission_tolerations if toleration not in found]
 
 
 def why_unreachable(node: Tree, spec: Spec) -> str | None:

@@ -71,6 +71,7 @@ def derive(
             [
                 GPU_TOLERATION,
                 *(toleration for pool in spec.pools for toleration in pool.tolerations),
+                *spec.admission_tolerations,
                 *dig(settings, "daemonsets.tolerations", []),
             ]
         ),

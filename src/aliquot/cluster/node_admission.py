@@ -1,0 +1,71 @@
+"""Reads a Node's admission state: whether it has the admission taint, and what its condition says."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
+
+CONDITION = "GpuSharingProved"
+"""The type of the node condition in which `aliquot nodes admit` publishes each result."""
+TAINT_EFFECT = "NoSchedule"
+"""With this effect, a taint that returns to a node evicts nobody."""
+
+
+class AdmissionReason(StrEnum):
+    """The reason of the condition, and of the Events on the Node. The condition is True only with PROVED."""
+
+    PROVED = "Proved"
+    PROVING = "Proving"
+    WAITING_FOR_STACK = "WaitingForStack"
+    PROOF_FAILED = "ProofFailed"
+    UNTESTED = "Untested"
+    QUARANTINED = "Quarantined"
+
+
+@dataclass(frozen=True)
+class NodeAdmission:
+    """What a Node object says about its admission."""
+
+    node: str
+    tainted: bool
+    reason: AdmissionReason | None
+    """It is None if the node has no condition, or one with a reason that this version does not know."""
+    message: str
+    since: datetime | None
+    """The condition's lastTransitionTime."""
+    heartbeat: datetime | None
+    """The condition's lastHeartbeatTime, which is when it was last written."""
+
+
+def taint(key: str) -> Tree:
+    """Return the admission taint, as an entry of a Node's spec.taints."""
+    return {"key": key, "effect": TAINT_EFFECT}
+
+
+def is_admission_taint(entry: Tree, key: str) -> bool:
+    """Return whether an entry of spec.taints is the admission taint, whatever its value."""
+    return entry.get("key") == key and entry.get("effect") == TAINT_EFFECT
+
+
+def has_taint(node: Tree, key: str) -> bool:
+    """Return whether the admission taint keeps new tenants off the node."""
+    return any(is_admission_taint(entry, key) for entry in dig(node, "spec.taints", []))
+
+
+def admission_of(node: Tree, key: str) -> NodeAdmission:
+    """Return the node's admission state. A taint beside the reason PROVED may have returned since that proof."""
+    condition = objects.condition(node, CONDITION)
+    return NodeAdmission(
+        node=objects.name(node),
+        tainted=has_taint(node, key),
+        reason=next((each for each in AdmissionReason if each == condition.get("reason")), None),
+        message=condition.get("message") or "",
+        since=_time(condition.get("lastTransitionTime")),
+        heartbeat=_time(condition.get("lastHeartbeatTime")),
+    )
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

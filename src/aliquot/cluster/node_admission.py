@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from aliquot.upstream import node_labels
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -65,6 +66,17 @@ def admission_of(node: Tree, key: str) -> NodeAdmission:
         since=_time(condition.get("lastTransitionTime")),
         heartbeat=_time(condition.get("lastHeartbeatTime")),
     )
+
+
+def is_driver_restarting(node: Tree) -> bool:
+    """Return whether the node's driver is restarting or is about to, so that no proof made now may open the node.
+
+    A node that only waits for its turn, held and not cordoned, still runs its old driver.
+    """
+    labels = objects.labels(node)
+    state = labels.get(node_labels.UPGRADE_STATE_LABEL) or node_labels.UPGRADE_DONE
+    is_held = labels.get(node_labels.UPGRADE_SKIP_LABEL) == "true" and not dig(node, "spec.unschedulable")
+    return state != node_labels.UPGRADE_DONE and not (state == node_labels.UPGRADE_REQUIRED and is_held)
 
 
 def _time(text: str | None) -> datetime | None:

@@ -63,6 +63,8 @@ def parser() -> ArgumentParser:
 
     _add_conformance(command, inventory, as_json)
 
+    _add_nodes(command("nodes", "List, admit and quarantine GPU nodes."), inventory, as_json)
+
     rollout = command(
         "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
     )
@@ -155,6 +157,46 @@ def _add_conformance(
     nightly.add_argument(
         "--variables", required=True, type=Path, metavar="FILE", help="its aliquot_* variables"
     )
+
+
+def _add_nodes(nodes: ArgumentParser, inventory: ArgumentParser, as_json: ArgumentParser) -> None:
+    actions = nodes.add_subparsers(dest="action", metavar="ACTION")
+
+    def action(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary, parents=[*parents, as_json])
+        added.set_defaults(module=f"nodes_{name}")
+        added.add_argument("--cluster", required=True, metavar="NAME", help="its name in the inventory")
+        return added
+
+    admit = action("admit", "Prove each node that has the admission taint, and open it if the proof holds.")
+    source = admit.add_mutually_exclusive_group(required=True)
+    source.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory")
+    source.add_argument(
+        "--variables", type=Path, metavar="FILE", help="in a pod: the aliquot_* variables of its own cluster"
+    )
+    add = admit.add_argument
+    add("--node", action="append", default=[], metavar="NAME", help="only this node")
+    add("--parallel", type=int, default=8, metavar="N", help="nodes at a time; default: %(default)s")
+    add(
+        "--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline of the proof"
+    )
+    add("--condition-only", action="store_true", help="publish the condition, and leave the taint alone")
+    add("--listen", metavar="[HOST]:PORT", help="with --watch, serve /metrics and /healthz there")
+    length = admit.add_mutually_exclusive_group()
+    length.add_argument(
+        "--watch", action="store_true", help="keep running, and leave quarantined nodes closed"
+    )
+    length.add_argument(
+        "--timeout",
+        type=float,
+        default=900,
+        metavar="SECONDS",
+        help="to wait for a node's stack; default: 900",
+    )
+
+    quarantine = action("quarantine", "Close nodes to new pods. It evicts nobody.", inventory)
+    quarantine.add_argument("names", nargs="+", metavar="NODE")
+    quarantine.add_argument("--reason", default="", metavar="TEXT", help="why, for the node's condition")
 
 
 def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:

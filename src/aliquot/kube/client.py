@@ -165,11 +165,13 @@ class Cluster:
         *,
         dry_run: bool = False,
         strategic: bool = False,
+        subresource: str | None = None,
     ) -> Tree:
         """Send a JSON merge patch and return the object. A `strategic` one merges a built-in kind's lists by key."""
         content_type = f"application/{'strategic-' if strategic else ''}merge-patch+json"
         path, is_conditional = kind.path(namespace, name), "resourceVersion" in changes.get("metadata", {})
         find_stored = partial(self._read_if_written, path, changes) if is_conditional else None
+        path = f"{path}/{subresource}" if subresource else path
         return self._write("PATCH", path, changes, content_type, dry_run, find_stored)
 
     def delete(

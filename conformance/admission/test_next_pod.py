@@ -12,6 +12,7 @@ from aliquot.cluster.webhooks import PodWebhook, WebhookRole, read_pod_webhooks
 from aliquot.kube import kinds
 from aliquot.model.modes import Mode
 from aliquot.suite import CheckResult, CheckScope, ClusterUnderTest, Profile, Severity, Untested, check
+from aliquot.suite.guarantees import CAPPING
 from aliquot.suite.next_pod.samples import Sampler
 from aliquot.suite.next_pod.trials import Trial, Trials
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
@@ -27,7 +28,7 @@ TrialsBySample = dict[str, Trial]
 @check(
     "admission.next-pod",
     "The next fraction will be capped, in each team's namespace and in each that has fractions.",
-    modes=frozenset(mode for mode in Mode if mode.enforcer),
+    modes=CAPPING,
     profile=Profile.READ_ONLY,
     scope=CheckScope.CLUSTER,
     severity=Severity.CRITICAL,

@@ -42,7 +42,11 @@ def test_no_card_is_over_its_bookings(cluster: ClusterUnderTest, result: CheckRe
     fractions = [each for node in use.nodes for each in node.fractions]
     cards = {card.uuid: card for node in use.nodes for card in node.cards}
     excesses = [each for node in use.nodes for each in node.excesses]
-    unread = {each.name: Unread(UnreadCause.UNKNOWN_CARD) for each in fractions if not each.cards}
+    unread = {
+        each.name: Unread(UnreadCause.DRAINED if each.is_deleted else UnreadCause.UNKNOWN_CARD)
+        for each in fractions
+        if not each.cards
+    }
     unread |= {each.name: why for each in fractions for uuid in each.cards if (why := cards[uuid].unread)}
     blamed = {each.suspects for each in excesses}
     measured = sum(not card.unread for card in cards.values())

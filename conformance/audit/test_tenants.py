@@ -61,7 +61,7 @@ def test_running_fractions_have_their_cap(cluster: ClusterUnderTest, result: Che
         "uncapped_pods": [name for name, each in faulty.items() if each.is_uncapped],
         "causes": {name: [fault.cause.value for fault in each.faults] for name, each in faulty.items()},
         "containers_not_judged": undecided,
-        "cautions": [f"{name} {warning.text}" for name, each in judged.items() for warning in each.warnings],
+        "warnings": [f"{name} {warning.text}" for name, each in judged.items() for warning in each.warnings],
     }
     result.record(uncapped=len(faulty), **{key: found for key, found in details.items() if found})
     result.expect_none(
@@ -94,7 +94,8 @@ def test_no_gpu_is_overbooked(cluster: ClusterUnderTest, result: CheckResult) ->
         for group in pods.groups_of(pod):
             # By UUID, because two groups are one card where the device plugin offers it twice.
             cards[pod["spec"]["nodeName"], uuids.get(group) or group].append(pod)
-            if group not in uuids:
+            # A drain deletes the reservation pod too, and that does not wait out the fraction's grace period.
+            if group not in uuids and not objects.is_deleting(pod):
                 faults.append(f"{objects.full_name(pod)} runs on a GPU that no reservation pod holds")
 
     fullest = 0.0

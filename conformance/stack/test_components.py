@@ -140,6 +140,7 @@ def test_the_effective_mode_is_the_declared_one(cluster: ClusterUnderTest, resul
     "stack.cdi",
     "KAI's binder names GPUs as CDI devices exactly if the GPU Operator offers them so.",
     modes=SHARING,
+    severity=Severity.CRITICAL,
 )
 def test_kai_and_the_gpu_operator_agree_on_cdi(cluster: ClusterUnderTest, result: CheckResult) -> None:
     plugins, mode, offered = (

@@ -10,6 +10,7 @@ from aliquot.kube import kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, HAMI_ISOLATOR
 from aliquot.suite import CheckResult, CheckScope, ClusterUnderTest, Profile, Severity, check
+from aliquot.suite.guarantees import CAPPING
 from aliquot.upstream import enforcer_settings as upstream
 from aliquot.upstream.device_access import HAMI_LIBRARY_FILE, PRELOAD_SUB_PATH
 from aliquot.upstream.object_names import (
@@ -31,7 +32,7 @@ BLOCK_VARIABLE = "aliquot_block_nvidia_visible_devices"
 @check(
     "stack.enforcer-settings",
     "No live setting of the enforcer, or of KAI's admission, lets a fraction start uncapped.",
-    modes=frozenset(mode for mode in Mode if mode.enforcer),
+    modes=CAPPING,
     profile=Profile.READ_ONLY,
     scope=CheckScope.CLUSTER,
     severity=Severity.CRITICAL,

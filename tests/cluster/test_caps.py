@@ -145,6 +145,22 @@ def injected_proxy_takes_the_share(half):
     return BoundHalf(half.mode, container("istio-proxy"), container("main"))
 
 
+@case("wrong-container")
+def kumas_sidecar_takes_the_share(half):
+    return BoundHalf(half.mode, container("kuma-sidecar"), container("main"))
+
+
+@case("wrong-container")
+def consuls_sidecar_takes_the_share(half):
+    return BoundHalf(half.mode, container("consul-dataplane"), container("main"))
+
+
+@case("wrong-container")
+def a_storage_sidecar_behind_a_proxy_is_not_the_workload(half):
+    first = container("istio-proxy"), container("gke-gcsfuse-sidecar", VOID)
+    return BoundHalf(half.mode, *first, container("main"))
+
+
 @case("wrong-container", "no-library", "other-container", modes=[HAMI])
 def proxy_is_injected_after_the_isolator(half):
     half.spec["containers"].insert(0, container("linkerd-proxy", *half.main["env"][:2]))
@@ -367,6 +383,29 @@ def monitoring_agent_sees_every_gpu(half):
     half.pod["metadata"]["ownerReferences"] = [DAEMON_SET]
 
 
+@case(cautions=["no-request"])
+def every_gpu_where_the_hosts_own_toolkit_may_be_the_default_runtime(half):
+    without_share(half, container("main", ALL), runtimeClassName=None)
+    half.policy["spec"]["toolkit"]["enabled"] = False
+
+
+@case(cautions=["no-request"])
+def every_gpu_under_a_runtime_class_of_another_name(half):
+    without_share(half, container("main", ALL), runtimeClassName="gpu")
+
+
+@case(cautions=["no-request"])
+def pod_requests_nothing_and_takes_the_variable_from_a_secret(half):
+    from_secret = {"name": VISIBLE, "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+    without_share(half, container("main", from_secret))
+
+
+@case()
+def whole_gpu_pod_on_a_host_with_its_own_toolkit(half):
+    without_share(half, container("main", image=CUDA_IMAGE, resources=ONE_GPU), runtimeClassName=None)
+    half.policy["spec"]["toolkit"]["enabled"] = False
+
+
 @case(cautions=["other-gpus"])
 def whole_gpu_pod_asks_for_every_gpu_under_cdi(half):
     without_share(half, container("main", ALL, resources=ONE_GPU))
@@ -380,7 +419,7 @@ def privileged_sidecar(half):
 @case(cautions=["bursts-to-card"], modes=[NV])
 def burst_limit_of_the_whole_card(half):
     half.annotations["nvidia.com/container.main.gpu-memory.limit"] = "40Gi"
-    assert half.judge().may_burst
+    assert (half.judge().request_mib, half.judge().limit_mib) == (20480, 40960)
 
 
 @case(cautions=["library-bypassed"] * 3, modes=[HAMI])
@@ -495,6 +534,17 @@ def test_a_fraction_is_held_to_the_gpu_that_kai_reserved_for_it(mode, namespace,
     found = judge.judge(half.pod, {("team", name): {"data": data} for name, data in half.data.items()})
 
     assert [each.cause for each in found.faults] == causes
+
+
+@pytest.mark.parametrize("mode", BOTH)
+@pytest.mark.parametrize(("uuid", "ids"), [(DEVICE.rpartition("=")[2], []), ("GPU-another", ["not-capped"])])
+def test_why_holds_a_fraction_to_its_reserved_gpu_too(mode, uuid, ids):
+    world = world_of(BoundHalf(mode))
+    world.reservation("a", {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})
+    reserved = {"annotations": {"run.ai/reserve_for_gpu_index": uuid}}
+    world.add(kinds.POD, "gpu-reservation-a", "kai-resource-reservation", metadata=reserved)
+
+    assert [each.id for each in world.why().findings] == ids
 
 
 def test_a_limit_that_was_not_read_is_neither_capped_nor_uncapped():

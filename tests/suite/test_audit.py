@@ -14,6 +14,7 @@ from aliquot.upstream.pod_keys import CDI_KIND, HAMI_LIMIT
 from conformance.audit import test_inside as inside
 from conformance.audit import test_tenants as tenants
 from tests.cluster.fraction_pods import BoundHalf, container
+from tests.naming import names
 
 CARD_MIB = 40960
 UUID = "GPU-51b0a7ed-0000-4000-8000-000000000000"
@@ -161,6 +162,37 @@ def test_a_pod_is_seen_capped_only_if_nvidia_smi_shows_its_limit_and_no_other_co
 
     assert (result.outcome, result.evidence["seen_capped"]) == (outcome, ["uid-1"] * is_seen_capped)
     assert result.evidence["uncapped_pods"] == ["team/work"] * (outcome == "failed")
+
+
+DRAINED = {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 600}
+
+
+@pytest.mark.parametrize(("metadata", "outcome"), [({}, "failed"), (DRAINED, "passed")])
+def test_a_fraction_may_outlive_its_reservation_pod_only_while_it_shuts_down(metadata, outcome):
+    tenant = BoundHalf(Mode.NV_FRACTIONS).pod
+    tenant["metadata"] |= metadata
+    snapshot = SimpleNamespace(tenants=[tenant], running_fractions=[tenant])
+    cluster, result = SimpleNamespace(snapshot=snapshot, card_mib=lambda _: CARD_MIB), CheckResult()
+
+    conclude(result, lambda: tenants.test_no_gpu_is_overbooked(cluster, result))
+
+    assert result.outcome == outcome
+
+
+def test_a_caution_fails_nothing_and_is_among_the_warnings():
+    half = BoundHalf(Mode.NV_FRACTIONS)
+    half.add("fuse", securityContext={"privileged": True})
+    cluster = SimpleNamespace(
+        guarantees=GUARANTEES[half.mode],
+        snapshot=SimpleNamespace(running=[half.pod], running_fractions=[half.pod], still_running=list),
+        judge_caps=lambda pods: list(map(half.judge, pods)),
+    )
+    result = CheckResult()
+
+    conclude(result, lambda: tenants.test_running_fractions_have_their_cap(cluster, result))
+
+    assert result.outcome == "passed"
+    assert names(result.evidence["warnings"], "team/work", "fuse")
 
 
 POOLS = [

@@ -367,6 +367,19 @@ def test_what_comes_and_goes_is_reported_and_does_not_make_the_run_incomplete(nv
     )
 
 
+@pytest.mark.parametrize(("is_drained", "outcome"), [(False, "untested"), (True, "passed")])
+def test_a_drained_fraction_that_outlives_its_reservation_pod_is_only_reported(nv, is_drained, outcome):
+    fraction(nv), measured(nv, 100, work=100, other=100)
+    pod = fraction(nv, "other", card="b")
+    del nv.items[kinds.POD, "kai-resource-reservation", "gpu-reservation-b"]
+    if is_drained:
+        pod["metadata"] |= {"deletionTimestamp": ago(-500), "deletionGracePeriodSeconds": 600}
+
+    cards = nv.audit().cards
+
+    assert (cards.outcome, list(cards.evidence["unmeasured"])) == (outcome, ["team/other"])
+
+
 def test_an_exporter_that_has_long_been_unready_is_not_starting(nv):
     fraction(nv)
     exporter(nv, "metricsd", ApiError("GET", 503, "connection refused"), minutes=6, ready=False)

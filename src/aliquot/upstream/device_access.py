@@ -19,8 +19,11 @@ CUDA_BASE_IMAGE = re.compile(r"(^|/)nvidia/cuda([:@]|$)")
 """These images set NVIDIA_VISIBLE_DEVICES to `all`. So do those built on them, which a name does not show."""
 
 # Source: linkerd/linkerd2@19808170 pkg/k8s/labels.go
-PROXY_CONTAINER = re.compile(r"(^|-)proxy$")
-"""Meshes name the container that they inject in this way, as in `linkerd-proxy` and `istio-proxy`."""
+# Source: kumahq/kuma@0c312674 pkg/plugins/runtime/k8s/util/names.go
+# Source: hashicorp/consul-k8s@0027b7e2 control-plane/connect-inject/webhook/mesh_webhook.go
+# Source: GoogleCloudPlatform/gcs-fuse-csi-driver@01870a9d pkg/webhook/sidecar_spec.go
+PROXY_CONTAINER = re.compile(r"(^|-)proxy$|^(kuma-sidecar|consul-dataplane|gke-gcsfuse-sidecar)$")
+"""Webhooks give these names to the containers that they inject. Most end as `linkerd-proxy` and `istio-proxy` do."""
 
 # Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
 PRELOAD_SUB_PATH = "ld.so.preload"

@@ -104,6 +104,8 @@ def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE)
     _read_config_maps(reader, stack, subjects)
     if waiting := [pod for pod in subjects if not (dig(pod, "spec.nodeName") or pods.has_ended(pod))]:
         _read_scheduling(reader, stack, waiting)
+    if any(pods.groups_of(pod) and not pods.has_ended(pod) for pod in subjects):
+        reader.all(kinds.POD, stack.kai.reservation_namespace)  # They name the GPUs that are booked.
     read_memory(cluster, reader.snapshot, subjects, stack.mode)
     return reader.snapshot
 

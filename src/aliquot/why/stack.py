@@ -135,7 +135,11 @@ class ObservedStack:
         seen = {objects.name(node): node for node in self.snapshot.seen(kinds.NODE)}
         trusted = {*self._exempt, *gpu_stack_namespaces(self.kai, policy)}
         runtime = caps.RuntimeSettings.of(policy)
-        return {mode: caps.CapJudge(mode, runtime, seen, self.pools, trusted) for mode in Mode}
+        reservations = self.snapshot.seen(kinds.POD, self.kai.reservation_namespace)
+        return {
+            mode: caps.CapJudge(mode, runtime, seen, self.pools, trusted).knowing_reservations(reservations)
+            for mode in Mode
+        }
 
     @property
     def profiles_place(self) -> tuple[str, str] | None:

@@ -144,6 +144,7 @@ def test_every_check_that_faults_a_kernel_is_opt_in():
 def test_an_uncapped_tenant_is_critical_and_a_drifted_queue_is_not():
     critical = {check.id for check in catalogue.checks() if check.severity is Severity.CRITICAL}
     assert critical >= {"audit.caps", "memory.past-share", "stack.enforcer-on-nodes", "pools.no-mixing"}
+    assert critical >= {"stack.cdi", "node.cdi"}, "without CDI, NvFractions sets no limit"
     assert critical.isdisjoint({"stack.queues", "admission.quantity", "memory.metrics"})
 
 

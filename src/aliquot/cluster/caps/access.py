@@ -50,15 +50,16 @@ class RuntimeSettings:
             flags.get(device_access.TOOLKIT_ACCEPTS_MOUNTS, False),
         )
 
-    def runs_under_nvidia(self, pod: Tree, has_share: bool) -> bool:
-        """Return whether NVIDIA's runtime starts the pod's containers. A runtime class holds for all of them."""
+    def runs_under_nvidia(self, pod: Tree, has_share: bool) -> bool | None:
+        """Return whether NVIDIA's runtime starts all of the pod's containers, or None if that does not show."""
         if self.has_nri_plugin:
             return False
         if has_share:  # Without the NRI plugin, that runtime is how a fraction gets its own GPU.
             return True
         if named := dig(pod, "spec.runtimeClassName"):
-            return bool(named == self.runtime_class or named.startswith(RUNTIME_CLASS))
-        return bool(self.is_default_runtime)
+            # A class of any other name may have NVIDIA's handler too.
+            return True if named == self.runtime_class or named.startswith(RUNTIME_CLASS) else None
+        return self.is_default_runtime
 
 
 class AccessRoute(Enum):
@@ -99,10 +100,10 @@ def fractiond_devices(pod: Tree, container: Tree) -> DeviceAccess | None:
 def runtime_devices(
     pod: Tree, container: Tree, variables: Mapping[str, Variable], runtime: RuntimeSettings, has_share: bool
 ) -> DeviceAccess | None:
-    """Return what the container asks of the toolkit in a way that the toolkit obeys, or None if that is no GPU."""
+    """Return what the container asks of the toolkit in a way that the toolkit may obey, or None if that is no GPU."""
     if runtime.has_nri_plugin:
         return _from_nri_annotation(pod, container)
-    if not runtime.runs_under_nvidia(pod, has_share):
+    if runtime.runs_under_nvidia(pod, has_share) is False:
         return None
     if runtime.accepts_mounts and (mounted := _from_mounts(container)):
         return mounted

@@ -177,11 +177,11 @@ class CapJudge:
         return tuple(undecided)
 
     def _may_reach_shared_gpus(self, pod: Tree) -> bool:
-        """Return whether a pod without a share runs where the runtime would give it the fractions' GPUs."""
+        """Return whether a pod without a share runs where the runtime may give it the fractions' GPUs."""
         node = self.nodes.get(dig(pod, "spec.nodeName", ""))
         if node is None or objects.namespace(pod) in self.trusted_namespaces:
             return False
-        if not (self.runtime.has_nri_plugin or self.runtime.runs_under_nvidia(pod, has_share=False)):
+        if not self.runtime.has_nri_plugin and self.runtime.runs_under_nvidia(pod, has_share=False) is False:
             return False
         if not self.pools:
             return nodes.is_gpu_node(node)
@@ -194,20 +194,23 @@ class CapJudge:
         warnings: list[CapFault] = []
         # A node's monitoring agent sees every GPU by design.
         is_agent = dig(pods.controller(pod), "kind") == "DaemonSet"
+        is_runtime_known = self.runtime.runs_under_nvidia(pod, has_share=False) is not None
         for container in _live_containers(pod):
-            name, asked = (
-                container["name"],
-                self._asked_of_runtime(pod, container, config_maps, has_share=False),
-            )
-            if not (asked and asked.devices):
+            name = container["name"]
+            asked = self._asked_of_runtime(pod, container, config_maps, has_share=False)
+            if not asked or (asked.route is AccessRoute.IMAGE and not asked.devices):
                 continue
             if _requests_devices(container):
                 # The device plugin's choice replaces the image's. Under CDI it may also win over the pod's.
                 text = f"asks for GPUs besides its own in its container {name}, through {asked.means}"
-                if asked.route is not AccessRoute.IMAGE:
+                if asked.devices and asked.route is not AccessRoute.IMAGE:
                     is_certain = self.runtime.has_nri_plugin or not self.runtime.has_cdi
-                    found = faults if is_certain and not is_agent else warnings
+                    found = faults if is_certain and is_runtime_known and not is_agent else warnings
                     found.append(CapFault(CapCause.OTHER_GPUS, text, name))
+            elif not (is_runtime_known and asked.devices):
+                doubt = "its value cannot be read" if is_runtime_known else "its runtime may be NVIDIA's"
+                text = f"may give GPUs to its container {name}, which requests none, through {asked.means}: {doubt}"
+                warnings.append(CapFault(CapCause.NO_REQUEST, text, name))
             else:
                 text = f"gives GPUs to its container {name}, which requests none, through {asked.means}"
                 (warnings if is_agent else faults).append(CapFault(CapCause.NO_REQUEST, text, name))

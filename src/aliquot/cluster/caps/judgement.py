@@ -92,11 +92,6 @@ class CapJudgement:
         """Whether the pod is known to be able to take GPU memory that is not booked for it."""
         return any(fault.cause is not CapCause.LIMIT_TOO_LOW for fault in self.faults)
 
-    @property
-    def may_burst(self) -> bool:
-        """Whether the pod's limit lies above its request by design."""
-        return bool(self.is_capped and self.request_mib and (self.limit_mib or 0) > self.request_mib)
-
     def __str__(self) -> str:
         """Return the faults as the rest of a sentence that begins with the pod's name."""
         if self.faults:

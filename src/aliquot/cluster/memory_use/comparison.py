@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from aliquot.cluster import caps, nodes, pods
-from aliquot.cluster.caps.limits import ROUNDING
+from aliquot.cluster.caps.limits import ROUNDING, keyed_mib
 from aliquot.cluster.gpu_requests import container_name, read_gpu_request
 from aliquot.cluster.memory_use.figures import MemoryFigures, NodeReading, Unread, UnreadCause
 from aliquot.model.gpu_request import DeviceKind
@@ -42,6 +42,8 @@ class FractionUse:
     """Its figure on each card, by UUID."""
     unread: Unread | None
     """Why the figure or the limit is missing, if either is."""
+    is_deleted: bool = False
+    """Whether the pod is shutting down. After a drain it may do so for longer than its reservation pod."""
 
     @property
     def used_mib(self) -> int | None:
@@ -109,11 +111,10 @@ def is_share_in_use(pod: Tree) -> bool:
 
 def limit_mib(pod: Tree, card_mib: int | None, mode: Mode | None) -> int | None:
     """Return the most that a fraction may hold on each of its cards, or None if the pod does not show it."""
-    request = read_gpu_request(pod)
     # fractiond reads only the container's own annotations, into which KAI writes every other form of request.
-    if mode is Mode.NV_FRACTIONS and (mib := request.limit_mib or request.container_request_mib):
-        return math.ceil(mib)
-    return request.booked_mib(card_mib or 0) or None
+    if mode is Mode.NV_FRACTIONS and (mib := keyed_mib(pod, "limit") or keyed_mib(pod, "request")):
+        return mib
+    return read_gpu_request(pod).booked_mib(card_mib or 0) or None
 
 
 def compare(
@@ -175,6 +176,7 @@ def _fraction_use(
         ACCOUNTING_MIB if mode is Mode.NV_FRACTIONS else CONTEXT_MIB + rounding_mib,
         held,
         unread,
+        objects.is_deleting(pod),
     )
 
 

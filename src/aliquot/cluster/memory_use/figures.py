@@ -30,6 +30,7 @@ class UnreadCause(StrEnum):
     NOT_RUNNING = "the container that has the fraction does not run now"
     UNKNOWN_LIMIT = "the pod and its node's labels do not give the limit"
     UNKNOWN_CARD = "no reservation pod names the card"
+    DRAINED = "the pod is shutting down, and the reservation pod that named its card has gone"
     SLICED = "the node is time-sliced, so other pods may rightly be on the card"
 
 

@@ -14,7 +14,7 @@ from aliquot.upstream.exporters import DCGM_EXPORTER, Exporter
 from aliquot.util.trees import dig
 from aliquot.util.wording import count, some
 
-_EXCUSED = (UnreadCause.STARTING, UnreadCause.NODE_DOWN, UnreadCause.NOT_RUNNING)
+_EXCUSED = (UnreadCause.STARTING, UnreadCause.NODE_DOWN, UnreadCause.NOT_RUNNING, UnreadCause.DRAINED)
 """These come and go on a healthy cluster, so they are reported and do not keep a check from passing."""
 _NEXT_STEPS = {
     UnreadCause.NOT_INSTALLED: "Check its DaemonSet, or turn it off in the inventory's values",

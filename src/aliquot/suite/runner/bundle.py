@@ -1,7 +1,7 @@
 """Saves a bundle of the cluster's objects when a check fails, before clean-up removes the pods that show why.
 
-A bundle has what `aliquot why` reads and nothing more, so no environment, command, volume, Secret or tenant's
-log is in it.
+A bundle has what `aliquot why` reads and nothing more, so no command, Secret or tenant's log is in it. Of a pod's
+variables and volumes it has only those that bear on its cap.
 """
 
 import json

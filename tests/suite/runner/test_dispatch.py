@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from aliquot.errors import ClusterError
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Pool, PoolKind
 from aliquot.suite.cluster.occupancy import survey
 from aliquot.suite.declaration import Check, CheckScope, GpuNeed, Profile
 from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.options import Options
-from aliquot.suite.outcomes import CheckResult, NoFreeGpu, NotPlaced, RoomTaken, Untested, conclude
+from aliquot.suite.outcomes import CheckResult, Failed, NoFreeGpu, NotPlaced, RoomTaken, Untested, conclude
 from aliquot.suite.runner.dispatch import Dispatcher
 from tests.suite.local_node import fraction_pod
 
@@ -29,8 +30,7 @@ class Cluster:
         self.spec = SimpleNamespace(pools=[Pool("default", PoolKind.FRACTIONAL)], skip_checks=skips or {})
         self.workspace = SimpleNamespace(sweep=lambda: None, remove=lambda _: None)
         self.proofs = SimpleNamespace(is_recording=True, has_failed=lambda _, node: node is self.failed)
-        self.api = SimpleNamespace(get=lambda _, name: self.nodes[name] if name in self.booked else None)
-        self.timeouts = self.failed = None
+        self.api = self.timeouts = self.failed = None
         self.tested, self.uncapped_pods, self.lists = {}, set(), 0
         self.nodes = {name: self.node(name) for name in booked}
         self.dispatcher = Dispatcher(self, [])
@@ -40,6 +40,9 @@ class Cluster:
         labels = {"nvidia.com/gpu.memory": "40960", "nvidia.com/gpu.product": name[0]}
         status = {"allocatable": {"nvidia.com/gpu": "1"}, "conditions": [{"type": "Ready", "status": "True"}]}
         return {"metadata": {"name": name, "labels": labels}, "status": status}
+
+    def read_node(self, name):
+        return self.nodes[name] if name in self.booked else None
 
     def card_mib(self, _):
         return 40960
@@ -129,6 +132,41 @@ def test_a_node_that_is_taken_away_during_the_proof_is_passed_over(change, durin
 
     assert (result.outcome, list(cluster.dispatcher.passed_over)) == ("passed", ["a2"])
     assert tried == sorted({"a1", during})
+
+
+@pytest.mark.parametrize("ending", [Untested("no answer in time"), ClusterError("no route to the kubelet")])
+@pytest.mark.parametrize("check", [PROOF, ANY_CARD], ids=["every-node", "each-model"])
+def test_any_check_whose_node_is_taken_away_goes_to_another(check, ending):
+    cluster = Cluster({"a1": 0, "a2": 0.5}, parallel=1)
+
+    def before(node):
+        if node.name == "a1":
+            del cluster.booked["a1"]
+            raise ending
+
+    assert outcomes(cluster.run(check, before)) == {"a2": "passed"}
+
+
+def test_a_node_that_is_replaced_under_its_name_is_tried_as_the_new_node():
+    cluster, tried = Cluster({"a1": 0, "a2": 0}, parallel=1), []
+    live, list_all = cluster.nodes | {"a2": cluster.node("a2")}, cluster.occupancy_by_node
+    live["a2"]["metadata"]["uid"] = "new"
+    cluster.read_node = live.get
+    cluster.occupancy_by_node = lambda: (cluster.nodes.update(live if tried else {}), list_all())[1]
+
+    cluster.run(PROOF, lambda node: tried.append(cluster.nodes[node.name]["metadata"].get("uid")))
+
+    assert tried == [None, "new"]
+
+
+def test_a_failure_stays_one_if_the_cluster_cannot_be_listed_again():
+    cluster = Cluster({"a1": 0})
+
+    def before(_):
+        cluster.occupancy_by_node = lambda: raising(ClusterError("the API server has gone"))(None)
+        raise Failed("it got too much")
+
+    assert cluster.run(PROOF, before).outcome == "failed"
 
 
 def test_a_try_that_ends_untested_on_a_node_that_is_still_there_stays_untested():

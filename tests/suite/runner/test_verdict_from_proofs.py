@@ -18,8 +18,10 @@ FAILED_NODES, FRACTIONS = "coverage.failed-nodes", "coverage.fractions"
 CHECKS = """
 import json, pathlib
 from aliquot.deploy.lock import Lock
+from aliquot.kube import kinds
 from aliquot.suite import CheckScope, Failed, Profile, Untested, check
 from aliquot.suite.outcomes import CapNotHolding, NoFreeGpu
+from aliquot.upstream.node_labels import DRIVER_LABEL
 
 SCRIPT = json.loads(pathlib.Path(__file__).with_name("script.json").read_text())
 
@@ -34,7 +36,11 @@ def act(node, result, ending):
             raise CapNotHolding("it got too much")
         finally:
             raise Untested("the probe has gone")
-    if ending != "holds":
+    if ending == "holds, and gpu-2 changes":
+        node.api.patch(kinds.NODE, "gpu-2", {"metadata": {"labels": {DRIVER_LABEL: "999.1"}}})
+    if ending == "holds, and gpu-2 is cordoned":
+        node.api.patch(kinds.NODE, "gpu-2", {"spec": {"unschedulable": True}})
+    if not ending.startswith("holds"):
         raise (Failed if ending == "too low" else CapNotHolding)(f"{node.name}: {ending}")
     result.record(probe_started=SCRIPT["clock"])
     result.passed("it holds")
@@ -166,6 +172,28 @@ def test_stored_proofs_stand_in_on_a_full_cluster_until_a_node_reboots(nights):
     nights.memory.edit(kinds.NODE, "gpu-2", {"status": {"nodeInfo": {"bootID": "another"}}})
     rebooted = nights.run({})
     assert (rebooted.status, uncovered(rebooted)) == (10, {"default/a": "stale"})
+
+
+def test_a_proof_is_of_the_node_as_it_was_at_its_own_turn(nights):
+    nights.tenant("a")
+    tonight = nights.run(BOTH_HOLD | {"gpu-1": "holds, and gpu-2 changes"}, "--parallel=1")
+    assert (tonight.status, nights.run({}).status) == (0, 0)
+
+
+def test_a_node_that_is_cordoned_before_its_turn_is_passed_over_with_only_the_charts_rights(nights):
+    nights.memory.deny("get", "nodes")
+    result = nights.run(BOTH_HOLD | {"gpu-1": "holds, and gpu-2 is cordoned"}, "--parallel=1")
+    assert (result.status, states(result)) == (0, {"gpu-1": "proved", "gpu-2": "never"})
+
+
+def test_a_pod_that_outlasts_its_deleted_node_is_not_counted(nights):
+    nights.tenant("a")
+    nights.memory.cluster.delete(kinds.NODE, "gpu-2")
+
+    result = nights.run(FIRST_HOLDS)
+
+    assert nights.memory.cluster.get(kinds.POD, "a", "default")["status"]["phase"] == "Running"
+    assert (result.status, states(result)) == (0, {"gpu-1": "proved"})
 
 
 def test_read_only_and_narrowed_runs_are_judged_on_what_they_cover(nights):

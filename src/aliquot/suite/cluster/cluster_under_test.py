@@ -10,6 +10,8 @@ from aliquot.cluster.installs import image_version
 from aliquot.cluster.nodes import PoolNodes, by_pool, card_mib, is_gpu_node, pool_of
 from aliquot.cluster.pods import UNFINISHED, groups_of, requests_gpus
 from aliquot.cluster.proofs.coverage import CoverageInputs, ProofCoverage
+from aliquot.cluster.proofs.entries import Fingerprint
+from aliquot.cluster.proofs.fingerprint import take_fingerprints
 from aliquot.cluster.stack import SCHEDULER, InstalledStack, gpu_stack_namespaces, running_versions
 from aliquot.kube import Cluster, kinds
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, Spec
@@ -69,6 +71,10 @@ class ClusterUnderTest:
         self._snapshot = None
         self.nodes.update({objects.name(node): node for node in found})
         return [node for node in found if self.is_selected(objects.name(node))]
+
+    def read_node(self, name: str) -> Tree | None:
+        """Read one Node, or return None if it is gone. The chart lets the suite list nodes, but not get one."""
+        return next(iter(self.api.list(kinds.NODE, fields=f"metadata.name={name}")), None)
 
     def is_selected(self, node: str) -> bool:
         """Return whether `--node` names this node, or is not given."""
@@ -135,13 +141,25 @@ class ClusterUnderTest:
             for node in self.read_nodes()
         }
 
+    def read_fingerprint(self, node: str) -> dict[str, Fingerprint]:
+        """Read one node and its pods, and return its fingerprint by its UID, or nothing if the Node is gone."""
+        if not (found := self.read_node(node)):
+            return {}
+        pods = listing.read_pods(self.api, fields=f"spec.nodeName={node}")
+        return take_fingerprints([found], pods, self.spec.mode, self.installed.cluster_policy)
+
     def coverage_inputs(self) -> CoverageInputs:
         """Return the selected nodes, their fingerprints and their fractions. After any probe, they are read anew."""
         # A run with no probe is short, and uses the pods that its other checks have listed.
         nodes = self.read_nodes() if self.proofs.has_begun else self.nodes.values()
         selected = [node for node in nodes if self.is_selected(objects.name(node))]
         snapshot, policy = self.snapshot, self.installed.cluster_policy
-        return CoverageInputs.of(self.spec, selected, snapshot.running_fractions, snapshot.every_pod, policy)
+        fractions = snapshot.running_fractions
+        # The pods of a deleted Node stay Running in the API until the garbage collector comes to them.
+        unlisted = {pod["spec"]["nodeName"] for pod in fractions} - set(map(objects.name, selected))
+        gone = {name for name in unlisted if not self.read_node(name)}
+        fractions = [pod for pod in fractions if pod["spec"]["nodeName"] not in gone]
+        return CoverageInputs.of(self.spec, selected, fractions, snapshot.every_pod, policy)
 
     @cached_property
     def final_coverage(self) -> ProofCoverage:

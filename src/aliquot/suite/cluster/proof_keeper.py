@@ -52,8 +52,8 @@ class ProofKeeper:
         self.is_recording = spec.mode in CAPPING and options.profile is not Profile.READ_ONLY
         self.inapplicable: Collection[str] = ()
         """The ids of the checks that the declared stack rules out. A proof clears their old failures."""
-        self.fingerprints: Mapping[str, Fingerprint] = {}
-        """Each Node's fingerprint by its UID, taken before the proof so that a later change makes it stale."""
+        self.fingerprints: dict[str, Fingerprint] = {}
+        """Each Node's fingerprint by its UID, taken just before its proof so that a later change makes it stale."""
         self.seen_capped: set[str] = set()
         """The keys of the containers that this run has seen capped from inside."""
         self._known: ProofRecord | None = None

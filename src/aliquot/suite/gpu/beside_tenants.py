@@ -5,13 +5,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from aliquot.suite.cluster import occupancy
 from aliquot.suite.gpu.card_room import CardRoom, RoomGauge, why_no_room
 from aliquot.suite.gpu.small_booking import Part, SmallBooking
 from aliquot.suite.gpu.small_card import SmallCard
 from aliquot.suite.gpu.small_fractions import size_for, small
 from aliquot.suite.outcomes import Failed, NoFreeGpu
-from aliquot.suite.pods.manifests import PROBE_REQUESTS
 from aliquot.suite.pods.probe_specs import NO_GPU, ProbeSpec
 from aliquot.suite.pods.probes import CudaError, ProbePod
 from aliquot.util import objects
@@ -24,7 +22,6 @@ _TRIES_ON_A_CARD = 2
 """A card whose room has been found taken this often is left alone for the rest of the check."""
 _LACK_OF_MEMORY = (1, 2)
 """CUDA's errors for a context that does not fit: 2 from the driver, and 1 from HAMi-core's cuMemGetInfo."""
-_A_PROBE = {"spec": {"containers": [{"resources": {"requests": PROBE_REQUESTS}}]}}
 
 
 class BesideTenants:
@@ -44,7 +41,7 @@ class BesideTenants:
         sizes = size_for(node.card_mib, node.guarantees, processes)
 
         def place(part: Part, mib: int) -> str:
-            self._need_room_for_a_pod()
+            node.need_room_for_probes(1, beside=self._pods)
             probes.append(probe := node.place(small(prober if part is Part.PROBER else NO_GPU, part, mib)))
             if probe.group is None:
                 raise Failed(
@@ -91,7 +88,7 @@ class BesideTenants:
             raise NoFreeGpu(f"{node.name}: {reason}.")
         if sum(not room.objection(pods * mib) for room in rooms.values()) < devices:
             raise NoFreeGpu(f"{node.name}: fewer than {devices} of its GPUs have room for a small fraction.")
-        self._need_room_for_a_pod()
+        node.need_room_for_probes(pods, beside=self._pods)
         return small(NO_GPU, "small", mib)
 
     def forget_taken_room(self) -> None:
@@ -115,12 +112,6 @@ class BesideTenants:
             group: replace(room, hazard=taken) if self._times_taken[group] >= _TRIES_ON_A_CARD else room
             for group, room in self._gauge.rooms(seen).items()
         }
-
-    def _need_room_for_a_pod(self) -> None:
-        """Raise NoFreeGpu if a probe would stay Pending for want of CPU, memory or a place among the node's pods."""
-        node = self._node
-        if resource := occupancy.shortage(node.cluster_under_test.nodes[node.name], self._pods, _A_PROBE):
-            raise NoFreeGpu(f"{node.name}: it has too little {resource!r} left for a probe.")
 
     def _is_uncapped(self, pod: Tree) -> bool:
         """Return whether a tenant is known to have no cap, or has one that cannot be read."""

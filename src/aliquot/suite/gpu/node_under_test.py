@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.errors import ClusterError
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
-from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
+from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu, shortage
 from aliquot.suite.gpu import pending_risks
 from aliquot.suite.gpu.beside_tenants import BesideTenants
 from aliquot.suite.gpu.booked_card import BookedCard
@@ -22,11 +22,15 @@ from aliquot.suite.outcomes import (
     NotPlaced,
     Untested,
 )
+from aliquot.suite.pods.manifests import PROBE_REQUESTS
 from aliquot.suite.pods.probe_specs import HALF_GPU, WHOLE_GPU, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod, refusal
 from aliquot.suite.waiting import TimedOut
 from aliquot.util import objects
+from aliquot.util.trees import Tree
 from aliquot.util.wording import some
+
+_A_PROBE = {"spec": {"containers": [{"resources": {"requests": PROBE_REQUESTS}}]}}
 
 
 class NodeUnderTest:
@@ -79,11 +83,18 @@ class NodeUnderTest:
         """End the check unless this many GPUs are free. The booked card is given up if that is needed."""
         if self.gpu_count < count:
             raise NotApplicable(f"it needs {count} GPUs on one node, and {self.name} has {self.gpu_count}")
-        if (free := self.occupancy().free_gpus) < count and self.has_card:
+        if (seen := self.occupancy()).free_gpus < count and self.has_card:
             self.discard_card()
-            free = self.occupancy().free_gpus
-        if free < count:
-            raise NoFreeGpu(f"{self.name} has {free} free GPUs, and this check needs {count}.")
+            seen = self.occupancy()
+        if seen.free_gpus < count:
+            raise NoFreeGpu(f"{self.name} has {seen.free_gpus} free GPUs, and this check needs {count}.")
+        self.need_room_for_probes(1, beside=seen.pods)
+
+    def need_room_for_probes(self, count: int, *, beside: list[Tree]) -> None:
+        """Raise NoFreeGpu if a probe would stay Pending for want of CPU, memory or a place among these pods."""
+        others = beside + [_A_PROBE] * (count - 1)
+        if resource := shortage(self.cluster_under_test.nodes[self.name], others, _A_PROBE):
+            raise NoFreeGpu(f"{self.name}: it has too little {resource!r} left for a probe.")
 
     def whole_gpu(self, probe_spec: ProbeSpec = WHOLE_GPU) -> ProbePod:
         """Return a running probe that has opened a GPU of its own."""
@@ -118,9 +129,9 @@ class NodeUnderTest:
         try:
             return self.halves(a)
         except NoFreeGpu as no_idle_card:
-            self._turn_to_small_fractions(no_idle_card)
-        book_and_open = partial(self.beside_tenants.book_and_open, a, processes)
-        return self._keep((a, processes), book_and_open, is_plain=a == HALF_GPU)
+            with self._on_small_fractions(no_idle_card):
+                book_and_open = partial(self.beside_tenants.book_and_open, a, processes)
+                return self._keep((a, processes), book_and_open, is_plain=a == HALF_GPU)
 
     def any_card(self, a: ProbeSpec = HALF_GPU, *, processes: int = 1) -> AbstractContextManager[BookedCard]:
         """Provide `any_pair`, as `card` does. Its pods may together allocate A's limit plus the card's overshoot."""
@@ -132,8 +143,8 @@ class NodeUnderTest:
         try:
             card = self._book_whole(HALF_GPU, HALF_GPU)
         except NoFreeGpu as no_idle_card:
-            self._turn_to_small_fractions(no_idle_card)
-            return self.beside_tenants.book_and_open_guard(HALF_GPU)
+            with self._on_small_fractions(no_idle_card):
+                return self.beside_tenants.book_and_open_guard(HALF_GPU)
         self.open(card.b)
         card.a.await_start()
         return card
@@ -149,8 +160,8 @@ class NodeUnderTest:
         except NoFreeGpu as too_few:
             if devices > 1 and self.occupancy().free_gpus:
                 raise
-            self._turn_to_small_fractions(too_few)
-            return self.beside_tenants.fraction(pods, devices)
+            with self._on_small_fractions(too_few):
+                return self.beside_tenants.fraction(pods, devices)
         return HALF_GPU
 
     def discard_card(self) -> None:
@@ -279,12 +290,20 @@ class NodeUnderTest:
         first, second = self.book(a, b)
         return BookedCard(first, second, self.name, self.card_mib, self.guarantees, self.occupancy, asked_at)
 
-    def _turn_to_small_fractions(self, no_idle_card: NoFreeGpu) -> None:
-        """Remove the pods of a try at an idle card. If no tenant has a cap, raise that try's exception instead."""
+    @contextmanager
+    def _on_small_fractions(self, no_idle_card: NoFreeGpu) -> Iterator[None]:
+        """Surround a turn to small fractions after a try at an idle card. Without a cap, raise that try's exception."""
         if not self.guarantees.caps_memory:
             raise no_idle_card
         self.clean_up(keep_card=False)
         self.ran_beside_tenants = True
+        try:
+            yield
+        except NoFreeGpu:
+            # A node with an idle card is not full. If KAI refused the halves there, that must not pass for no room.
+            if self.occupancy().free_gpus:
+                raise no_idle_card from None
+            raise
 
     @contextmanager
     def _using(self, get_card: Callable[[], BookedCard]) -> Iterator[BookedCard]:
@@ -334,7 +353,9 @@ class NodeUnderTest:
                 return [matched[index] for index in range(len(wanted))]
             if not matched and (beside or not seen.free_gpus):
                 raise NoFreeGpu(f"{self.name}: a tenant took the GPU before the suite could book it whole.")
-            for probe in self._place([each for index, each in enumerate(wanted) if index not in matched]):
+            missing = [each for index, each in enumerate(wanted) if index not in matched]
+            self.need_room_for_probes(len(missing), beside=seen.pods)
+            for probe in self._place(missing):
                 if probe.group is None:
                     message = f"{self.name}: {probe} was bound with no share of a GPU."
                     raise Failed(message, "Check KAI's sharing mode.")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from aliquot.cluster.nodes import pool_of
-from aliquot.errors import AliquotError
+from aliquot.errors import AliquotError, ClusterError
 from aliquot.model.finding import Finding
 from aliquot.suite import node_eligibility, outcomes
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
@@ -92,7 +92,8 @@ class Dispatcher:
             no_room = self._run_on_groups(check, body, result, choice, reasons) or choice.no_room
             if check.scope is CheckScope.EVERY_NODE and result.nodes:
                 # A round of all nodes takes long enough for some to have made room, and for others to have joined.
-                with suppress(NotApplicable):  # the pools have scaled to zero meanwhile
+                # If the pools have scaled to zero or cannot be listed now, the results of the first round stand.
+                with suppress(NotApplicable, ClusterError):
                     later = self._choose(check).without(result.nodes)
                     reasons = later.reasons | reasons
                     self._run_on_groups(check, body, result, later, reasons)
@@ -129,14 +130,15 @@ class Dispatcher:
     ) -> NoFreeGpu | None:
         """Run the check on one of these nodes. Return the last NoFreeGpu if none had room for it."""
         no_room, undecided = None, dict[str, CheckResult]()
+        is_round_of_all = check.scope is CheckScope.EVERY_NODE
         for attempt in range(_TRIES):
             name, node_result = names[attempt % len(names)], CheckResult()
-            # In a round of all nodes, an autoscaler may take one away before its turn or during it.
-            ended: CheckEnded | None = self._taken_away(check, name)
+            # An autoscaler may take a node away during its try or, in a long round of all nodes, before its turn.
+            ended: CheckEnded | None = self._taken_away(name) if is_round_of_all else None
             if not ended:
                 ended = self._try(check, body, name, node_result, keep_card=name in keep_card_on)
-                if isinstance(ended, Untested) and not isinstance(ended, NoFreeGpu | RoomTaken):
-                    ended = self._taken_away(check, name) or ended
+                if node_result.outcome is Outcome.UNTESTED and not isinstance(ended, NoFreeGpu | RoomTaken):
+                    ended = self._taken_away(name) or ended
             if isinstance(ended, RoomTaken):
                 undecided = {name: node_result}
             elif isinstance(ended, NoFreeGpu):
@@ -148,9 +150,9 @@ class Dispatcher:
         result.nodes.update(undecided)
         return no_room
 
-    def _taken_away(self, check: Check, name: str) -> NoFreeGpu | None:
-        """Return the exception that passes a node over, if it has gone out of reach since a round of all began."""
-        reason = check.scope is CheckScope.EVERY_NODE and why_out_of_reach(self._cluster, name)
+    def _taken_away(self, name: str) -> NoFreeGpu | None:
+        """Return the exception that passes a node over, if it has gone out of reach since it was chosen."""
+        reason = why_out_of_reach(self._cluster, name)
         return NoFreeGpu(f"{name}: {reason}.", "Run it again.") if reason else None
 
     def _try(

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from aliquot.errors import ClusterError
-from aliquot.kube import kinds
 from aliquot.suite import node_eligibility
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.occupancy import NodeOccupancy
@@ -15,6 +14,7 @@ from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.gpu.small_fractions import size_for
 from aliquot.suite.outcomes import NoFreeGpu, NotApplicable
 from aliquot.util import objects
+from aliquot.util.trees import dig
 from aliquot.util.wording import some
 
 HAS_LEFT = "it has left the cluster"
@@ -90,10 +90,13 @@ def choose_nodes(cluster: ClusterUnderTest, check: Check, visited: Mapping[str, 
 def why_out_of_reach(cluster: ClusterUnderTest, name: str) -> str | None:
     """Read a node that was chosen earlier, and return why no probe can go there now, or None if none is seen."""
     try:
-        node = cluster.api.get(kinds.NODE, name)
+        node = cluster.read_node(name)
     except ClusterError:
         return None
-    return node_eligibility.why_unreachable(node, cluster.spec) if node else HAS_LEFT
+    # A result is stored under the UID that was listed, so a new Node of the same name has to be chosen anew.
+    if not node or dig(node, "metadata.uid") != dig(cluster.nodes[name], "metadata.uid"):
+        return HAS_LEFT
+    return node_eligibility.why_unreachable(node, cluster.spec)
 
 
 def _room_without_idle_card(

@@ -61,7 +61,6 @@ class ProofRecorder:
         if not (self._proofs.is_recording and check.proves_enforcement):
             yield
             return
-        self._proofs.fingerprints = self._cluster.coverage_inputs().fingerprints
         try:
             yield
         except NoFreeGpu as busy:
@@ -81,6 +80,8 @@ class ProofRecorder:
             return
         tested = self._cluster.nodes[node.name]
         has_failed = self._proofs.has_failed(check, tested)
+        if check.proves_enforcement:
+            self._proofs.fingerprints.update(self._cluster.read_fingerprint(node.name))
         try:
             yield
         except KnownLimit:

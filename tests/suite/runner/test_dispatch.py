@@ -224,6 +224,13 @@ def test_the_smoke_profile_excuses_a_check_only_for_want_of_room():
     assert [result.outcome for result in results] == ["untested", "untested"]
 
 
+def test_a_refusal_on_one_model_is_not_hidden_by_another_that_has_filled_up():
+    def before(node):
+        raise NoFreeGpu("taken") if node.name == "a1" else NotPlaced("KAI says no")
+
+    assert Cluster({"a1": 0, "b1": 0}, profile=Profile.SMOKE).run(IDLE_CARD, before).outcome == "untested"
+
+
 def test_one_line_skips_all_the_checks_that_found_too_few_gpus_and_keeps_the_earlier_skips():
     cluster, ids = Cluster({"a1": 0}, skips={"pools.*": "not: ours"}), ["memory.two", "scheduling.two"]
 

@@ -111,11 +111,12 @@ class Dispatcher:
     def _run_on_groups(
         self, check: Check, body: Body, result: CheckResult, choice: NodeChoice, reasons: dict[str, str]
     ) -> NoFreeGpu | None:
-        """Run the check where its scope calls for. Return the NoFreeGpu of a group that had no room, if any."""
+        """Run the check where its scope calls for. Return a NoFreeGpu of some group, and KAI's refusal first."""
         run_on_one = partial(self._run_on_one, check, body, result, choice.keep_card_on, reasons)
         workers = ThreadPoolExecutor(self._cluster.options.parallel)
         try:
-            return next(filter(None, list(workers.map(run_on_one, choice.for_scope(check.scope)))), None)
+            endings = filter(None, workers.map(run_on_one, choice.for_scope(check.scope)))
+            return max(endings, key=lambda each: isinstance(each, NotPlaced), default=None)
         finally:
             workers.shutdown(wait=False, cancel_futures=True)
 

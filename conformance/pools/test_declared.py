@@ -165,7 +165,7 @@ def judge_nodes(
     faults, offered = [], {}
     for pool, node in ((members.pool, node) for members in pools for node in members.live):
         found = fault(node, pool)
-        if not (found and is_joining(node, pool, cluster.timeouts)):
+        if not (found and is_joining(node, pool, cluster.timeouts, cluster.spec)):
             offered[objects.name(node)] = nodes.allocatable_gpus(node)
             faults += [f"{objects.name(node)} in the pool {pool.name} {found}"] if found else []
 

@@ -46,10 +46,12 @@ def test_a_pod_without_the_toleration_stays_off(cluster: ClusterUnderTest, resul
 
     tried = reachable(cluster, pools)
     result.record(nodes=tried)
+    # On a closed node the admission taint would keep the pod off, whatever became of the pool's.
+    only_admission = cluster.spec.admission_tolerations
     for node in tried.values():
         for scheduler in SCHEDULERS:
             result.expect(
-                lands_on(cluster, node, with_scheduler(scheduler, tolerations=[])) is None,
+                lands_on(cluster, node, with_scheduler(scheduler, tolerations=only_admission)) is None,
                 f"{scheduler} put a pod with no toleration on {node}.",
                 "Look for a webhook that adds tolerations.",
             )

@@ -37,7 +37,7 @@ def test_every_node_is_fit(cluster: ClusterUnderTest, result: CheckResult) -> No
             faults.append(f"the pool {pool.name} has no node")
         for node in members.live:
             found = [f"{objects.name(node)}: {fault}" for fault in node_faults(node, pool, cluster.spec.mode)]
-            if found and is_joining(node, pool, cluster.timeouts):
+            if found and is_joining(node, pool, cluster.timeouts, cluster.spec):
                 left_out[objects.name(node)] = "still joining"
             else:
                 checked.append(objects.name(node))
@@ -68,7 +68,7 @@ def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: Chec
     for members in pools:
         for node in members.live:
             found = list(enforcer_faults(node, daemons, mode))
-            if not (found and is_joining(node, members.pool, cluster.timeouts)):
+            if not (found and is_joining(node, members.pool, cluster.timeouts, cluster.spec)):
                 faults += found
                 checked += 1
 

@@ -1,5 +1,7 @@
 import pytest
 
+from aliquot.deploy.plan.differences import between
+from aliquot.util import objects
 from aliquot.util.trees import dig, has, leaves
 from tests.naming import names
 
@@ -140,3 +142,21 @@ def test_visible_devices_are_blocked_only_on_request(user, settings):
     key = "global.blockNvidiaVisibleDevices"
     assert not has(user.values("kai_scheduler", **settings), key)
     assert dig(user.values("kai_scheduler", block_nvidia_visible_devices=True, **settings), key) is True
+
+
+@pytest.mark.parametrize("mode", ["NvFractions", "HamiCore"])
+def test_admission_adds_one_toleration_to_the_daemons_and_changes_nothing_else(user, mode):
+    settings = {"sharing_mode": mode, "pool_policy": "refuse", "node_admission_taint": "example.com/new"}
+    enforcer = "gpu_fractioning" if mode == "NvFractions" else "hami_isolator"
+    changed = set()
+    for component in ("gpu_operator", enforcer, "kai_scheduler", "gpu_pools"):
+        off = user.values(component, **settings)
+        assert off == user.values(component, sharing_mode=mode, pool_policy="refuse")
+        on = user.values(component, **settings, node_admission=True)
+        for change in between(off, on):
+            assert objects.tolerates(change.after, {"key": "example.com/new", "effect": "NoSchedule"})
+            changed.add(change.key)
+
+    of_operator = {"daemonsets.tolerations", "node-feature-discovery.worker.tolerations"}
+    # The isolator's DaemonSet already tolerates every NoSchedule taint.
+    assert changed == of_operator | ({"daemonTolerations"} if mode == "NvFractions" else set())

@@ -52,6 +52,11 @@ class Facts:
         return listing.read_nodes(self.cluster)
 
     @cached_property
+    def node_pools(self) -> list[Tree]:
+        """Return Karpenter's NodePools."""
+        return self.cluster.list(kinds.NODE_POOL) if kinds.NODE_POOL.group in self.api_groups else []
+
+    @cached_property
     def deployments(self) -> list[Tree]:
         """Return the metadata of every Deployment."""
         return self.stack.every_deployment

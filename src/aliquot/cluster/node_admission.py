@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from aliquot.model.spec import ADMISSION_TAINT
 from aliquot.upstream import node_labels
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -12,6 +13,10 @@ CONDITION = "GpuSharingProved"
 """The type of the node condition in which `aliquot nodes admit` publishes each result."""
 TAINT_EFFECT = "NoSchedule"
 """With this effect, a taint that returns to a node evicts nobody."""
+AUTOSCALER_TAINT = f"{node_labels.STARTUP_TAINT_PREFIXES[0]}aliquot-unproved"
+"""The key that the manual gives for the taint where Cluster Autoscaler grows the pools."""
+ADMITTER = "aliquot-admitter"
+"""The name of the Deployment of charts/gpu-conformance that runs `aliquot nodes admit --watch`."""
 
 
 class AdmissionReason(StrEnum):
@@ -38,6 +43,16 @@ class NodeAdmission:
     """The condition's lastTransitionTime."""
     heartbeat: datetime | None
     """The condition's lastHeartbeatTime, which is when it was last written."""
+
+    @property
+    def is_out_of_service(self) -> bool:
+        """Return whether the node is closed until someone acts, because it has failed or is quarantined."""
+        return self.tainted and self.reason in (AdmissionReason.PROOF_FAILED, AdmissionReason.QUARANTINED)
+
+
+def known_keys(declared: str) -> tuple[str, ...]:
+    """Return the inventory's key, and the two that the manual gives, which no other taint has."""
+    return tuple(dict.fromkeys((declared, ADMISSION_TAINT, AUTOSCALER_TAINT)))
 
 
 def taint(key: str) -> Tree:

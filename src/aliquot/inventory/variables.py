@@ -26,6 +26,7 @@ from aliquot.model.spec import (
 )
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
+from aliquot.upstream.node_labels import GPU_RESOURCE, TRANSIENT_TAINT_PREFIXES
 from aliquot.util import durations
 from aliquot.util.files import resolve
 from aliquot.util.merge import merge
@@ -124,6 +125,11 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         )
     elif spec.required_coverage == 1 and isinstance(spec.required_coverage, float):
         problems.error("aliquot_required_coverage", "1.0 would mean 1%. Write 100 for every fraction.")
+    if (key := spec.node_admission_taint) == GPU_RESOURCE or key.startswith(TRANSIENT_TAINT_PREFIXES):
+        problems.error(
+            "aliquot_node_admission_taint",
+            f"{key} is another program's taint, which tenants may tolerate. Use a key of your own, or leave it out.",
+        )
     check_user_values(spec, problems)
     check_pools(spec, problems)
     return None if problems.errors else spec

@@ -5,6 +5,7 @@ They live in the conformance suite's namespace and under its Lease, so its next 
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import zip_longest
 
 from aliquot.kube import Cluster, kinds
@@ -40,6 +41,8 @@ class Canaries:
     """The memory holders and the stream of new pods of one change. What they show goes into `leg`."""
 
     def __init__(self, cluster: Cluster, before: Spec, after: Spec, leg: Transition, clock: Clock) -> None:
+        # Canaries stand for tenants, who do not tolerate the admission taint.
+        before, after = (replace(spec, node_admission=False) for spec in (before, after))
         self._specs, self._leg, self._clock = [before, after], leg, clock
         self._before, self._after = GUARANTEES[before.mode], GUARANTEES[after.mode]
         # The namespace must admit the pods of both modes.

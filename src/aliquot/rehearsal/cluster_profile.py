@@ -136,7 +136,7 @@ def _shape(node: Tree, spec: Spec, platform: str, operator: Tree) -> Tree:
         "taints": sorted(
             f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
             for taint in dig(node, "spec.taints", [])
-            if not taint["key"].startswith(_TRANSIENT_TAINTS)
+            if not taint["key"].startswith(_TRANSIENT_TAINTS) and taint["key"] != spec.node_admission_taint
         ),
     }
     if not nodes.pool_of(node, spec.pools):

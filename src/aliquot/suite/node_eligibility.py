@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from aliquot.cluster import fitness
+from aliquot.cluster.node_admission import AdmissionReason, admission_of, has_taint
 from aliquot.cluster.nodes import allocatable_gpus, card_mib, pool_of, replicas_on
 from aliquot.model.spec import Pool, PoolKind, Spec
 from aliquot.suite.timeouts import Timeouts
@@ -32,10 +33,22 @@ def pool_and_model(node: Tree, spec: Spec) -> str:
     return f"{pool.name if pool else 'no pool'}/{model(node)}"
 
 
-def is_joining(node: Tree, pool: Pool, timeouts: Timeouts) -> bool:
-    """Return whether an autoscaler added the node so recently that its driver may not be ready."""
+def is_joining(node: Tree, pool: Pool, timeouts: Timeouts, spec: Spec | None = None) -> bool:
+    """Return whether the node is so new that its driver may not be ready, and is an autoscaler's or still closed."""
     age = datetime.now(UTC) - datetime.fromisoformat(node["metadata"]["creationTimestamp"])
-    return pool.autoscaled and age < timedelta(seconds=timeouts.scale_up)
+    is_expected = pool.autoscaled or (spec is not None and is_closed(node, spec))
+    return is_expected and age < timedelta(seconds=timeouts.scale_up)
+
+
+def is_closed(node: Tree, spec: Spec) -> bool:
+    """Return whether admission keeps new tenants off the node, while probes can go there."""
+    return spec.node_admission and has_taint(node, spec.node_admission_taint)
+
+
+def is_being_admitted(node: Tree, spec: Spec) -> bool:
+    """Return whether the node is closed, and an admitter is proving it or waits for its stack."""
+    reason = admission_of(node, spec.node_admission_taint).reason
+    return is_closed(node, spec) and reason in (AdmissionReason.WAITING_FOR_STACK, AdmissionReason.PROVING)
 
 
 def tolerations(spec: Spec) -> list[Tree]:
@@ -54,6 +67,8 @@ def why_unreachable(node: Tree, spec: Spec) -> str | None:
         return "cordoned"
     for taint in dig(node, "spec.taints", []):
         if taint["effect"] != "PreferNoSchedule" and not objects.tolerates(tolerations(spec), taint):
+            if taint["key"] == spec.node_admission_taint and not spec.node_admission:
+                return f"has the admission taint {taint['key']}, and aliquot_node_admission is off"
             return f"has the taint {taint['key']}, which no pool declares"
     return None
 

@@ -84,6 +84,16 @@ WAS_CORDONED_ANNOTATION = "nvidia.com/gpu-driver-upgrade.node-initial-state.unsc
 SCALE_DOWN_TAINTS = ("ToBeDeleted", "DeletionCandidate")
 """Cluster Autoscaler's taints on a node that it is removing, or may remove, start with these."""
 
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/utils/taints/taints.go
+STARTUP_TAINT_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+"""Cluster Autoscaler grows a node group as if it lacked the taints whose keys start with these."""
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/config/flags/flags.go
+STARTUP_TAINT_FLAGS = ("--startup-taint", "--ignore-taint")
+"""It does the same for a key that one of these flags names. The second of each pair is deprecated."""
+
 TRANSIENT_TAINT_PREFIXES = (
     STATE_TAINT_PREFIX,
     # Source: kubernetes/cloud-provider@v0.34.3 api/well_known_taints.go

@@ -191,3 +191,7 @@ ISOLATOR_IGNORE_LABEL = "kai-resource-isolator.io/webhook"
 # The driver's tags end in the system's name and version, and the GPU Operator's own once did.
 # Source: NVIDIA/gpu-operator@v26.7.0 controllers/state_manager.go
 OS_TAG_SUFFIX = re.compile(r"-(ubuntu|ubi|rhel|rhcos|rocky|centos|sles|amzn|debian|flatcar|ol)[0-9][0-9.]*$")
+
+# Source: kubernetes/autoscaler@cluster-autoscaler-1.34.0 cluster-autoscaler/cloudprovider/aws/examples/cluster-autoscaler-autodiscover.yaml
+CLUSTER_AUTOSCALER = "cluster-autoscaler"
+"""The name of its Deployment has these words. GKE and AKS run it out of sight."""

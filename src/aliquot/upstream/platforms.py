@@ -34,6 +34,10 @@ class Platform:
     """The label by which its Karpenter provider gives an instance type's number of GPUs."""
     has_own_node_images: bool = False
     """Whether its usual GPU image is not a standard one, so that values depend on reading the nodes."""
+    startup_taint: str = "Add {key}:NoSchedule to the kubelet's registerWithTaints."
+    """How a node is born with a taint that a controller may later remove."""
+    keeps_pool_taints: bool = False
+    """Whether it forbids removing a node pool's ordinary taints through the Kubernetes API."""
 
 
 PLATFORMS = {
@@ -50,6 +54,7 @@ PLATFORMS = {
     "rke2": Platform(
         "the toolkit and fractiond use RKE2's containerd socket",
         version_mark="+rke2",
+        startup_taint="Add {key}:NoSchedule to node-taint in /etc/rancher/rke2/config.yaml on the GPU nodes.",
         toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
         cri_socket=_K3S_SOCKET,
     ),
@@ -59,6 +64,7 @@ PLATFORMS = {
     "k3s": Platform(
         "the toolkit and fractiond use k3s's containerd socket and config path",
         version_mark="+k3s",
+        startup_taint="Start the GPU nodes' agents with --node-taint {key}:NoSchedule.",
         toolkit_env={
             "CONTAINERD_SOCKET": _K3S_SOCKET,
             "CONTAINERD_CONFIG": "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
@@ -72,6 +78,7 @@ PLATFORMS = {
         "nothing but the node image",
         version_mark="-eks-",
         label_mark="eks.amazonaws.com/",
+        startup_taint="Give the node group the taint key={key},effect=NO_SCHEDULE.",
         gpu_count_label=karpenter.AWS_GPU_COUNT_LABEL,
         has_own_node_images=True,
     ),
@@ -85,13 +92,17 @@ PLATFORMS = {
         label_mark="cloud.google.com/gke-",
         toolkit_env={"RUNTIME_CONFIG_SOURCE": "file"},
         rations_critical_priority=True,
+        startup_taint="Create the node pool with --node-taints {key}=true:NoSchedule.",
         has_own_node_images=True,
     ),
     # Source: Azure/karpenter-provider-azure@352646f5 pkg/apis/v1beta1/labels.go
+    # Source: https://learn.microsoft.com/azure/aks/use-node-taints
     "aks": Platform(
         "nothing but the node image",
         label_mark="kubernetes.azure.com/cluster",
         gpu_count_label=karpenter.AZURE_GPU_COUNT_LABEL,
+        startup_taint="Put {key}=true:NoSchedule in the pool's nodeInitializationTaints, never in --node-taints.",
+        keeps_pool_taints=True,
     ),
     "generic": Platform("nothing"),
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aliquot.cluster import nodes
+from aliquot.cluster.node_pools import suggests_gpus
 from aliquot.kube import kinds
 from aliquot.upstream import karpenter
 from aliquot.upstream.karpenter import POOL_LABEL
@@ -102,13 +103,5 @@ def _from_claim(claim: Tree) -> NodeSource:
 
 
 def _looks_like_gpus(source: NodeSource) -> bool:
-    required = [each for each in source.requirements if each["operator"] in ("In", "Exists", "Gt", "Gte")]
-    keys = [*source.labels, *(each["key"] for each in (*source.taints, *required))]
-    return any(
-        "gpu" in key or "nvidia" in key for key in (*keys, *dig(source.node_pool, "spec.limits", {}))
-    ) or any(
-        karpenter.GPU_MACHINE.fullmatch(value)
-        for each in required
-        if each["key"].endswith(karpenter.MACHINE_LABELS)
-        for value in each.get("values", [])
-    )
+    keys = [*source.labels, *dig(source.node_pool, "spec.limits", {})]
+    return suggests_gpus(keys, source.taints, source.requirements)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aliquot.cluster import listing, nodes
 from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition
-from aliquot.deploy.gates.workloads import describe_condition, nodes_to_check
+from aliquot.deploy.gates.workloads import describe_condition, nodes_to_check, pools_to_check
 from aliquot.kube import kinds
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, Pool, PoolKind
 from aliquot.upstream import karpenter
@@ -24,7 +24,7 @@ def gate(context: GateContext) -> Iterator[UnmetCondition]:
     every_node = listing.read_nodes(context.cluster)
     plugin = dig(InstalledStack(context.cluster).cluster_policy, "spec.devicePlugin", {})
     yield from nodes_to_check(context, every_node, PoolKind.TIME_SLICED)[1]
-    for members in nodes.by_pool(context.spec.pools, every_node):
+    for members in pools_to_check(context, every_node):
         for node in members.live:
             if members.pool.replicas:
                 yield from _offers_slices(context, node, members.pool, plugin)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.installs import image_version, is_pinned_tag
+from aliquot.cluster.node_admission import admission_of
 from aliquot.cluster.stack import ComponentWorkloads
 from aliquot.deploy.gates.waiting import GateContext, UnmetCondition, missing
 from aliquot.model.spec import Component, PoolKind
@@ -74,13 +75,28 @@ class Workloads(ComponentWorkloads):
                 )
 
 
+def pools_to_check(context: GateContext, every_node: list[Tree]) -> list[nodes.PoolNodes]:
+    """Return each pool's nodes. One that has failed admission or is quarantined is left out, as a cordoned one is.
+
+    A node that only waits for admission is checked, since it needs the stack. So are those of a pool with no other.
+    """
+    pools = nodes.by_pool(context.spec.pools, every_node)
+    for members in pools if context.spec.node_admission else ():
+        states = [admission_of(node, context.spec.node_admission_taint) for node in members.live]
+        closed = {each.node: f"closed, {each.reason}" for each in states if each.is_out_of_service}
+        if len(closed) < len(members.live):
+            members.live = [node for node in members.live if objects.name(node) not in closed]
+            members.left_out |= closed
+    return pools
+
+
 def nodes_to_check(
     context: GateContext, every_node: list[Tree], only: PoolKind | None = None
 ) -> tuple[list[Tree], list[UnmetCondition]]:
     """Return the pools' nodes that a gate checks, and an unmet condition for each pool that wrongly has none."""
     live: list[Tree] = []
     empty: list[UnmetCondition] = []
-    for members in nodes.by_pool(context.spec.pools, every_node):
+    for members in pools_to_check(context, every_node):
         pool = members.pool
         if only in (None, pool.kind):
             live += members.live

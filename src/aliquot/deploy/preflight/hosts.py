@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from aliquot.cluster import nodes
 from aliquot.cluster.fitness import containerd_version as containerd_of
 from aliquot.cluster.fitness import driver_fault, nri_fault, overbooking_fault
+from aliquot.cluster.node_admission import known_keys
 from aliquot.deploy.plan.model import Action
 from aliquot.deploy.preflight.rule import NODE_ROLES, SHARING_ROLES, PreflightContext, rule
 from aliquot.kube import kinds
@@ -77,18 +79,27 @@ def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
 def node_taints(context: PreflightContext) -> Iterator[Finding]:
     """The daemons tolerate every taint of the GPU nodes."""
 
-    def fault(node: Tree) -> str | None:
+    admission_keys = known_keys(context.spec.node_admission_taint)
+
+    def fault(node: Tree, *, is_admission: bool) -> str | None:
         keys = [
             f"{taint['key']}:{taint['effect']}"
             for taint in dig(node, "spec.taints", [])
             if taint["effect"] != "PreferNoSchedule"
+            and (taint["key"] in admission_keys) == is_admission
             and not taint["key"].startswith(TRANSIENT_TAINT_PREFIXES)
             and not objects.tolerates(context.plan.wiring.tolerations, taint)
         ]
         return f"the taint {some(keys)} keeps the GPU daemons off" if keys else None
 
     yield from context.on_nodes(
-        fault, "Add it to the pool's taints in aliquot_pools, or cordon a node that is under repair."
+        partial(fault, is_admission=False),
+        "Add it to the pool's taints in aliquot_pools, or cordon a node that is under repair.",
+    )
+    yield from context.on_nodes(
+        partial(fault, is_admission=True),
+        "It is an admission taint, whose effect must be NoSchedule. Set aliquot_node_admission: true, with its key "
+        "as aliquot_node_admission_taint, or remove it from the nodes and from their template.",
     )
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from aliquot.cluster import nodes, pods
+from aliquot.cluster.node_pools import launches, template_labels
 from aliquot.cluster.nodes import replicas_on
 from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, Pool, PoolKind, PoolPolicy
-from aliquot.upstream import karpenter
 from aliquot.upstream.node_labels import GPU_RESOURCE, PROFILE_LABEL
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
@@ -113,13 +113,12 @@ def sliced_exclusive(context: PreflightContext) -> Iterator[Finding]:
 def karpenter_node_pools(context: PreflightContext) -> Iterator[Finding]:
     """Karpenter gives a time-sliced pool's profile to its nodes and to no others, and knows of the slices."""
     matters = any(pool.selector or pool.replicas for pool in context.spec.pools)
-    has_karpenter = kinds.NODE_POOL.group in context.facts.api_groups
-    node_pools = context.facts.cluster.list(kinds.NODE_POOL) if matters and has_karpenter else []
+    node_pools = context.facts.node_pools if matters else []
     theirs = {pool.own_profile for pool in context.spec.pools if pool.own_profile}
     for pool in context.spec.pools:
-        own, profile = [each for each in node_pools if _launches(each, pool)], time_slicing.profile_of(pool)
+        own, profile = [each for each in node_pools if launches(each, pool)], time_slicing.profile_of(pool)
         for node_pool in own:
-            name, found = objects.name(node_pool), _template_labels(node_pool).get(PROFILE_LABEL)
+            name, found = objects.name(node_pool), template_labels(node_pool).get(PROFILE_LABEL)
             if profile and found != profile:
                 yield Finding(
                     f"the NodePool {name} has {f'the profile {found}' if found else 'no profile label'}, so its new "
@@ -173,26 +172,6 @@ def _overlay_faults(context: PreflightContext, pool: Pool, *, has_node_pool: boo
             f"Give one the pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)} as labels."
         )
         yield Finding("no NodePool launches nodes for it", next_step, Level.WARNING, pool.name)
-
-
-def _template_labels(node_pool: Tree) -> dict[str, str]:
-    return {
-        **dig(node_pool, "spec.template.metadata.labels", {}),
-        karpenter.POOL_LABEL: objects.name(node_pool),
-    }
-
-
-def _launches(node_pool: Tree, pool: Pool) -> bool:
-    """Return whether a NodePool's nodes can be in this pool. Without a selector, only the profile label tells."""
-    labels = _template_labels(node_pool)
-    if not pool.selector:
-        return PROFILE_LABEL in labels and labels[PROFILE_LABEL] == time_slicing.profile_of(pool)
-    choices = {
-        each["key"]: each.get("values", [])
-        for each in dig(node_pool, "spec.template.spec.requirements", [])
-        if each.get("operator") == "In"
-    } | {key: [value] for key, value in labels.items()}
-    return all(value in choices.get(key, ()) for key, value in pool.selector.items())
 
 
 @rule(waivable=False, roles=[GPU_POOLS])

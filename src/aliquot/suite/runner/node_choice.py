@@ -65,6 +65,13 @@ def choose_nodes(cluster: ClusterUnderTest, check: Check, visited: Mapping[str, 
         if reason := node_eligibility.why_unfit(cluster.nodes[name], cluster.spec, check.pool_kinds):
             reasons[name] = reason
             continue
+        # A probe could take the admitter's room there, or blame the node for an enforcer that is still starting.
+        if (
+            node_eligibility.is_being_admitted(cluster.nodes[name], cluster.spec)
+            and not cluster.options.nodes
+        ):
+            reasons[name] = "it is closed, and is being admitted"
+            continue
         fit.add(name)
         has_card = name in visited and visited[name].has_card
         idle = seen.free_gpus + (has_card and visited[name].has_whole_card)
@@ -74,11 +81,13 @@ def choose_nodes(cluster: ClusterUnderTest, check: Check, visited: Mapping[str, 
         if reason:
             reasons[name] = reason
         else:
-            # A stored failure stands until the check passes on that node, so such a node is first. Then an idle
-            # card comes before room beside tenants, and a card that is booked already before a new one.
+            # A stored failure stands until the check passes on that node, so such a node is first. A node that
+            # takes no tenants is a poor sample. Then an idle card comes before room beside tenants, and a card
+            # that is booked already before a new one.
             has_failed = cluster.proofs.is_recording and cluster.proofs.has_failed(check, cluster.nodes[name])
             most_idle = idle if check.scope is CheckScope.ONE_NODE else bool(idle)
-            ranks[name] = not has_failed, -most_idle, not has_card, -idle, -room_mib, len(seen.groups), name
+            first = not has_failed, node_eligibility.is_closed(cluster.nodes[name], cluster.spec)
+            ranks[name] = *first, -most_idle, not has_card, -idle, -room_mib, len(seen.groups), name
     eligible = {
         name: node_eligibility.pool_and_model(cluster.nodes[name], cluster.spec)
         for name in sorted(ranks, key=ranks.__getitem__)

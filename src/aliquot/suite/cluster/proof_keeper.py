@@ -87,7 +87,7 @@ class ProofKeeper:
         )
         with self._writing:
             self._unstored.append(EntryChange(_uid(node), objects.name(node), change))
-            self._store(only=shard_of(objects.name(node)))
+            self._store(only=_uid(node))
 
     def note_pass(self, check: Check, node: Tree, probe_starts: Collection[datetime]) -> None:
         """Note that the cap held in a check whose probes started at these times, on the node's clock."""
@@ -170,16 +170,19 @@ class ProofKeeper:
         return self.begin().entries.get(_uid(node)) or NodeRecord(objects.name(node))
 
     def _store(self, only: str | None = None) -> None:
+        """Store the changes that wait, or only those of one UID, which another's damaged entry then cannot stop."""
         by_shard = defaultdict(list)
         for change in self._unstored:
-            by_shard[shard_of(change.node)].append(change)
-        for name in [only] if only else list(by_shard):
+            if only in (None, change.uid):
+                by_shard[shard_of(change.node)].append(change)
+        for name, changes in by_shard.items():
             try:
-                store.write_shard(self._cluster, name, by_shard[name])
+                store.write_shard(self._cluster, name, changes)
             except AliquotError as error:
                 self._refusal = _finding(error)
             else:
-                self._unstored = [each for each in self._unstored if shard_of(each.node) != name]
+                stored = {each.uid for each in changes}
+                self._unstored = [each for each in self._unstored if each.uid not in stored]
 
 
 def _with_sightings(

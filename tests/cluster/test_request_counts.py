@@ -13,6 +13,7 @@ from aliquot.deploy.lock import Lock
 from aliquot.kube import kinds
 from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
+from aliquot.suite.next_pod.samples import MOST_WORKLOADS
 from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util import objects
 from aliquot.util.merge import merge
@@ -152,7 +153,8 @@ def test_the_read_only_checks(memory, requests, tmp_path):
         assert evidence["audit.memory-use"]["measured"] == 2 * nodes
         assert evidence["audit.card-use"]["measured"] == nodes
 
-    assert_only_pages_grow(memory.install(), requests, add_measured_nodes, checks)
+    sizes = MOST_WORKLOADS, MOST_WORKLOADS + 3  # Up to there, each workload of a team costs a dry run.
+    assert_only_pages_grow(memory.install(), requests, add_measured_nodes, checks, sizes)
 
 
 def add_hami_pods(memory, numbers):

@@ -37,7 +37,7 @@ def test_a_whole_upgrade_happens_meanwhile(node, cluster, result):
     lock = Lock(cluster.api, "elsewhere/1")
     lock.acquire()
     lock.release()
-    result.record(uncapped_pods=[{"name": "a"}])
+    result.record(uncapped_pods=["team/a"])
     raise Failed("the cap is gone")
 
 @declare("isolation.faults", opt_in=OptIn.KERNEL_FAULT)

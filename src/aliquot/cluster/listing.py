@@ -15,7 +15,7 @@ _CONDITIONS = ("Ready", "PodScheduled")
 
 def read_nodes(cluster: Cluster) -> list[Tree]:
     """Return the nodes without `status.images`, which is large and unused."""
-    return cluster.list(kinds.NODE, keep=_without_images)
+    return cluster.list(kinds.NODE, keep=without_images)
 
 
 def read_pods(
@@ -71,7 +71,8 @@ def _container(container: Tree) -> Tree:
     return usual | cap_fields.container_fields(container)
 
 
-def _without_images(node: Tree) -> Tree:
+def without_images(node: Tree) -> Tree:
+    """Drop the node's list of images, and return the node."""
     node.get("status", {}).pop("images", None)
     return node
 

@@ -38,12 +38,20 @@ def gpu_fractioning(context: GateContext) -> Iterator[UnmetCondition]:
     every_node = listing.read_nodes(context.cluster)
     checked, empty_pools = nodes_to_check(context, every_node, PoolKind.FRACTIONAL)
     yield from empty_pools
+    yield from enforcer_runs_on(workloads, checked)
+    has_others = len(checked) < sum(map(nodes.is_gpu_node, every_node))
+    yield from config_is_ready(context, config, has_other_nodes=has_others)
+
+
+def enforcer_runs_on(workloads: Workloads, checked: list[Tree]) -> Iterator[UnmetCondition]:
+    """Require the daemons of an enforcer, whose workloads these are, to be Ready on these nodes."""
+    if workloads.component.name == HAMI_ISOLATOR:
+        yield from workloads.daemons_on(f"-{LIBSYNC}", checked)
+        return
     yield from workloads.daemons_on(f"-{FRACTIOND}", checked)
     yield from workloads.daemons_on(f"-{MPSD}", checked)
     for node in checked:
         yield from condition_met(node, FRACTIONING_READY, f"node {objects.name(node)}")
-    has_others = len(checked) < sum(map(nodes.is_gpu_node, every_node))
-    yield from config_is_ready(context, config, has_other_nodes=has_others)
 
 
 def config_is_ready(context: GateContext, config: Tree, *, has_other_nodes: bool) -> Iterator[UnmetCondition]:
@@ -78,7 +86,7 @@ def hami_isolator(context: GateContext) -> Iterator[UnmetCondition]:
         return
     checked, empty_pools = nodes_to_check(context, listing.read_nodes(context.cluster), PoolKind.FRACTIONAL)
     yield from empty_pools
-    yield from workloads.daemons_on(f"-{LIBSYNC}", checked)
+    yield from enforcer_runs_on(workloads, checked)
     # Under the default scheduler KAI's webhook, which may still be in another mode, has no say.
     answer = try_half_gpu_pod(
         context.cluster, SYSTEM_NAMESPACE, context.spec.probe_image, scheduler=DEFAULT_SCHEDULER, isolate=True

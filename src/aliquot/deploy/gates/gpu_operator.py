@@ -62,11 +62,8 @@ def _nodes_are_labelled(workloads: Workloads, every_node: list[Tree]) -> Iterato
             yield UnmetCondition(f"node {objects.name(node)}", "NFD labels", seen, suspects=(pod,))
 
 
-def _operands_are_ready(
-    context: GateContext, workloads: Workloads, policy: Tree, checked: list[Tree]
-) -> Iterator[UnmetCondition]:
-    """Yield, for each node, the lowest operand that is not ready, since the others wait for it."""
-    found: list[UnmetCondition] = []
+def operands_run_on(workloads: Workloads, policy: Tree, checked: list[Tree]) -> Iterator[UnmetCondition]:
+    """Require a Ready pod of each operand that belongs on these nodes, from the driver up to the validator."""
     for operand, name in object_names.OPERAND_DAEMON_SETS:
         if name in workloads.daemon_sets:
             label = node_labels.DEPLOY_PREFIX + operand
@@ -74,9 +71,16 @@ def _operands_are_ready(
             # With upgrades paused, or on a node that is held, a driver pod stays as it is.
             held = [node for node in targets if operand == "driver" and _is_held(node, policy)]
             rolling = [node for node in targets if operand != "driver" or not _is_held(node, policy)]
-            found += workloads.daemons_on(name, rolling)
-            found += workloads.daemons_on(name, held, current=False)
-    found += workloads.daemons_on(object_names.VALIDATOR_DAEMON_SET, checked)
+            yield from workloads.daemons_on(name, rolling)
+            yield from workloads.daemons_on(name, held, current=False)
+    yield from workloads.daemons_on(object_names.VALIDATOR_DAEMON_SET, checked)
+
+
+def _operands_are_ready(
+    context: GateContext, workloads: Workloads, policy: Tree, checked: list[Tree]
+) -> Iterator[UnmetCondition]:
+    """Yield, for each node, the lowest operand that is not ready, since the others wait for it."""
+    found = list(operands_run_on(workloads, policy, checked))
     found += _validator_is_current(workloads, policy)
     for node in checked:
         found += _offers_gpus(context, node, is_held=_is_held(node, policy))

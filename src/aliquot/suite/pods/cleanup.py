@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
+from aliquot.deploy.lock import Lock
 from aliquot.kube import Cluster, kinds
 from aliquot.suite.outcomes import Untested
-from aliquot.suite.pods.manifests import NAMESPACE, OWNER_LABEL, RUN_LABEL, TEMPORARY_LABEL
+from aliquot.suite.pods.manifests import NAMESPACE, OF_THE_SUITE, OWNER_LABEL, TEMPORARY_LABEL
 from aliquot.suite.pods.probes import describe
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
@@ -43,20 +44,34 @@ class Cleaner:
 
     def remove_all(self) -> list[str]:
         """Remove the objects of every run, and return the names of the pods. The caller must hold the Lease."""
-        pods = [objects.name(pod) for pod in self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL)]
+        pods = self._pod_names(OF_THE_SUITE)
         for kind in (kinds.DEPLOYMENT, kinds.JOB):
-            for workload in self._cluster.list(kind, NAMESPACE, labels=RUN_LABEL):
+            for workload in self._cluster.list(kind, NAMESPACE, labels=OF_THE_SUITE):
                 self.remove_workload(workload)
-        self.remove_pods(pods)
-        for config_map in self._cluster.list(kinds.CONFIG_MAP, NAMESPACE, labels=RUN_LABEL):
-            self._cluster.delete(kinds.CONFIG_MAP, objects.name(config_map), NAMESPACE)
+        self.remove_probes(OF_THE_SUITE)
         return pods
+
+    def remove_probes(self, labels: str) -> None:
+        """Remove the pods that a label selector picks, and the ConfigMaps that carried the probe into them."""
+        self.remove_pods(self._pod_names(labels))
+        for config_map in self._cluster.list(kinds.CONFIG_MAP, NAMESPACE, labels=labels):
+            self._cluster.delete(kinds.CONFIG_MAP, objects.name(config_map), NAMESPACE)
+
+    def remove_namespace_if_unused(self, own: Lock) -> None:
+        """Delete a temporary namespace, unless someone else holds a Lease in it. The last to leave deletes it."""
+        existing = self._cluster.get(kinds.NAMESPACE, NAMESPACE)
+        is_temporary = existing and TEMPORARY_LABEL in objects.labels(existing)
+        if is_temporary and not any(map(own.rival_in, self._cluster.list(kinds.LEASE, NAMESPACE))):
+            self.remove_if_temporary(kinds.NAMESPACE, NAMESPACE)
 
     def remove_if_temporary(self, kind: kinds.Kind, name: str) -> None:
         """Delete a queue or a namespace, unless an administrator made it."""
         existing = self._cluster.get(kind, name)
         if existing and TEMPORARY_LABEL in objects.labels(existing):
             self._cluster.delete(kind, name, uid=existing["metadata"]["uid"])
+
+    def _pod_names(self, labels: str) -> list[str]:
+        return [objects.name(pod) for pod in self._cluster.list(kinds.POD, NAMESPACE, labels=labels)]
 
     def _delete_and_wait(
         self,

@@ -31,6 +31,10 @@ OWED_QUEUE = f"{QUEUE}-owed"
 QUEUES = (QUEUE, LIMITED_QUEUE, OWED_QUEUE)
 DRY_RUN_QUEUE = f"{QUEUE}-dry-run"
 RUN_LABEL = "aliquot.dev/conformance-run"
+ADMISSION_LABEL = "aliquot.dev/admits-node"
+"""On what `aliquot nodes admit` makes, it has the Node's UID. The suite leaves those objects alone."""
+OF_THE_SUITE = f"{RUN_LABEL},!{ADMISSION_LABEL}"
+"""The label selector for the objects of every run of the suite."""
 OWNER_LABEL = "aliquot.dev/conformance-workload"
 TEMPORARY_LABEL = "aliquot.dev/temporary"
 """It marks a namespace or queue that the suite made, and may therefore remove."""
@@ -89,7 +93,8 @@ class ProbeManifests:
     platform_assigns_user: bool = False
     namespace: str = NAMESPACE
     labels: Mapping[str, str] = field(default_factory=dict)
-    """The pod labels that KAI is configured to select."""
+    """The further labels of every object, such as those that KAI is configured to select."""
+    queue: str = QUEUE
 
     def config_map(self, source: str) -> Tree:
         """Return the ConfigMap that carries the probe's source into the pods."""
@@ -99,7 +104,11 @@ class ProbeManifests:
     def pod(self, probe_spec: ProbeSpec, name: str, node: str | None = None) -> Tree:
         """Return a probe pod, tied to `node` if one is given. It is idle until it gets a step."""
         metadata = self._metadata(f"{name}-{self.run_id}")
-        metadata["labels"] |= {QUEUE_LABEL: QUEUE, PREEMPTIBILITY_LABEL: "preemptible", **probe_spec.labels}
+        metadata["labels"] |= {
+            QUEUE_LABEL: self.queue,
+            PREEMPTIBILITY_LABEL: "preemptible",
+            **probe_spec.labels,
+        }
         no_steps = dict.fromkeys(map(steps_annotation, probe_spec.containers), "")
         metadata["annotations"] = {
             DELAY_ANNOTATION: _PREEMPTION_DELAY,

@@ -21,7 +21,7 @@ from aliquot.suite.guarantees import GUARANTEES
 from aliquot.suite.outcomes import INTERRUPTION, Failed, Untested
 from aliquot.suite.pods import manifests
 from aliquot.suite.pods.cleanup import Cleaner
-from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL, TEMPORARY_LABEL, ProbeManifests
+from aliquot.suite.pods.manifests import NAMESPACE, OF_THE_SUITE, TEMPORARY_LABEL, ProbeManifests
 from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
 from aliquot.suite.pods.probes import ProbePod
 from aliquot.suite.timeouts import Timeouts
@@ -57,6 +57,8 @@ class Workspace:
         self.swept: list[str] = []
         """The names of the pods that an earlier run had left behind."""
         self._lock = Lock(cluster, processes.identify(os.getpid()), NAMESPACE)
+        self._queue, self._labels = manifests.QUEUE, dict[str, str]()
+        """The queue of this run's pods, and the further labels of its objects."""
         self._lease: ExitStack | None = None
         self._refusal: Finding | None = None
         """Why the Lease could not be had. A run that has missed some checks does not join in later."""
@@ -68,7 +70,7 @@ class Workspace:
 
     def sweep(self) -> None:
         """Remove the pods that a killed run left. Call it before looking for a free GPU, as they may hold one."""
-        if self._lease is None and self._cluster.list(kinds.POD, NAMESPACE, labels=RUN_LABEL):
+        if self._lease is None and self._cluster.list(kinds.POD, NAMESPACE, labels=OF_THE_SUITE):
             self._take_lease()
 
     def manifest(self, probe_spec: ProbeSpec, node: str | None) -> Tree:
@@ -157,10 +159,17 @@ class Workspace:
         with self._lease:
             if rival := self._lock.rival():  # this run stalled until its Lease lapsed, and has been swept up
                 raise RefusedError(str(rival))
-            self.cleaner.remove_all()
-            for name in manifests.QUEUES:
-                self.cleaner.remove_if_temporary(kinds.QUEUE, name)
-            self.cleaner.remove_if_temporary(kinds.NAMESPACE, NAMESPACE)
+            self._remove_own()
+
+    def _remove_own(self) -> None:
+        self.cleaner.remove_all()
+        for name in manifests.QUEUES:
+            self.cleaner.remove_if_temporary(kinds.QUEUE, name)
+        self.cleaner.remove_namespace_if_unused(self._lock)
+
+    def _remove_leftovers(self) -> None:
+        self.swept = self.cleaner.remove_all()
+        self.cleaner.remove_if_temporary(kinds.QUEUE, manifests.OWED_QUEUE)
 
     def _take_lease(self) -> None:
         """Take the Lease, and remove whatever then has a run's label, which a dead run must have left."""
@@ -185,8 +194,7 @@ class Workspace:
             self._lease = ExitStack()
             self._lease.callback(self._release)
             self._lease.enter_context(self._lock.held())
-            self.swept = self.cleaner.remove_all()
-            self.cleaner.remove_if_temporary(kinds.QUEUE, manifests.OWED_QUEUE)
+            self._remove_leftovers()
 
     def _release(self) -> None:
         try:
@@ -202,7 +210,7 @@ class Workspace:
             raise Failed(
                 "KAI Scheduler is not installed: the cluster has no Queue CRD.", "Run site.yml first."
             )
-        self.provide_queue(manifests.queue())
+        self.provide_queue(manifests.queue(self._queue))
         self._await_named(kinds.SERVICE_ACCOUNT, "default", f"a ServiceAccount in {NAMESPACE}", _exists)
         namespace = self._cluster.read(kinds.NAMESPACE.path(name=NAMESPACE))
         if TEMPORARY_LABEL in objects.labels(namespace):
@@ -268,7 +276,8 @@ class Workspace:
             whole_gpu_runtime_class=RUNTIME_CLASS if has_runtime_class else None,
             platform_assigns_user=UID_RANGE_ANNOTATION in objects.annotations(namespace),
             namespace=objects.name(namespace),
-            labels=dig(self._kai_settings, "podLabelSelector", {}),
+            labels=dig(self._kai_settings, "podLabelSelector", {}) | self._labels,
+            queue=self._queue,
         )
 
     def _await_named(self, kind: kinds.Kind, name: str, what: str, obstacle: Obstacle) -> None:

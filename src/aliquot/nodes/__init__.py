@@ -1,0 +1,1 @@
+"""Node admission: a node with the admission taint takes tenants only after a proof has passed on it."""

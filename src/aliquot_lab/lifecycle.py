@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -73,10 +73,11 @@ def up(
     libvgpu: Path | None = None,
     reword: bool = False,
     audit_reads: bool = False,
+    variables: Mapping[str, object] | None = None,
 ) -> Lab:
     """Start a lab, and return when its empty cluster is ready.
 
-    ``mode`` and ``pins`` only go into the inventory: the lab acts on what is installed. An attached lab
+    ``mode``, ``pins`` and ``variables`` only go into the inventory: the lab acts on what is installed. An attached lab
     stops when the calling process ends, however that ends; any other runs until ``down``. ``libvgpu`` is a
     real build of HAMi-core, which the isolator then installs in place of the stand-in. With ``reword``, the
     stand-ins write every free-text message in ROT13, so that nothing can depend on its words. With
@@ -87,7 +88,9 @@ def up(
     lab = Lab(directory.resolve())
     shapes = [asdict(shape) for shape in nodes]
     cluster = {"mode": mode, "pins": pins, "helm": helm, "nodes": shapes, "libvgpu": library}
-    settings = json.dumps(cluster | {"reword": reword, "audit_reads": audit_reads})
+    settings = json.dumps(
+        cluster | {"reword": reword, "audit_reads": audit_reads, "variables": dict(variables or {})}
+    )
     supervisor = _spawn(lab)
     assert supervisor.stdin is not None
     try:

@@ -119,6 +119,7 @@ def _publish(layout: Layout, plane: ControlPlane, registry: str, settings: Json)
         "aliquot_registry": registry,
         "aliquot_registry_ca_file": str(layout.registry_ca),
         "aliquot_helm": str(layout.bin / "helm"),
+        **settings["variables"],
     }
     document = yaml.safe_dump({"gpu_clusters": {"hosts": {"lab": host}}}, sort_keys=False)
     layout.inventory.write_text(f"# A lab with simulated GPUs. Written anew each time it starts.\n{document}")

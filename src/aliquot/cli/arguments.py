@@ -114,6 +114,9 @@ def parser() -> ArgumentParser:
     up.add_argument(
         "--libvgpu", type=Path, metavar="FILE", help="under HamiCore, cap with this real build of HAMi-core"
     )
+    up.add_argument(
+        "--node-admission", action="store_true", help="GPU nodes are born with the admission taint"
+    )
     up.add_argument("--reword", action="store_true", help="put the stand-ins' free-text messages in ROT13")
     actions.add_parser("down", help="Stop it and discard its state.", parents=[folder, as_json])
     fault = actions.add_parser("fault", help="Break it in a named way, or list the ways.", parents=[as_json])

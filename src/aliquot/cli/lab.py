@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from aliquot.cli.output import print_progress, print_result
+from aliquot.cluster.node_admission import TAINT_EFFECT
 from aliquot.errors import InputError
 from aliquot.model import exit_codes
 from aliquot.model.modes import Mode
+from aliquot.model.spec import ADMISSION_TAINT
 from aliquot.resources import CONFORMANCE, PLAYBOOKS
 from aliquot.upstream import pins
 from aliquot.util.wording import did_you_mean
@@ -47,7 +49,11 @@ def _up(arguments: Namespace) -> tuple[object, str]:
     pin_set, mode = chosen_stack(arguments)
     if arguments.gpu_nodes < 0 or arguments.gpus < 1:
         raise InputError("--gpu-nodes must be at least 0, and --gpus at least 1.")
-    gpu_nodes = [lifecycle.NodeShape(f"gpu-{n + 1}", gpus=arguments.gpus) for n in range(arguments.gpu_nodes)]
+    taints = [f"{ADMISSION_TAINT}:{TAINT_EFFECT}"] if arguments.node_admission else []
+    gpu_nodes = [
+        lifecycle.NodeShape(f"gpu-{n + 1}", gpus=arguments.gpus, taints=taints)
+        for n in range(arguments.gpu_nodes)
+    ]
     nodes = [lifecycle.NodeShape("cpu-1"), *gpu_nodes]
     lab = lifecycle.up(
         arguments.dir,
@@ -58,12 +64,14 @@ def _up(arguments: Namespace) -> tuple[object, str]:
         reword=arguments.reword,
         progress=progress,
         libvgpu=arguments.libvgpu,
+        variables={"aliquot_node_admission": True} if arguments.node_admission else {},
     )
     inventory, folder = shlex.quote(str(lab.inventory)), shlex.quote(str(lab.directory))
+    admit = f"  aliquot nodes admit -i {inventory} --cluster lab\n" if arguments.node_admission else ""
     text = (
         f"An empty cluster with simulated GPUs is up. Next:\n"
         f"  ansible-playbook -i {inventory} {shlex.quote(str(PLAYBOOKS / 'site.yml'))}\n"
-        f"  pytest {shlex.quote(str(CONFORMANCE))} --ansible-inventory {inventory} "
+        f"{admit}  pytest {shlex.quote(str(CONFORMANCE))} --ansible-inventory {inventory} "
         "--cluster lab --report-dir reports/lab\n"
         f"  aliquot lab down --dir {folder}"
     )

@@ -281,8 +281,8 @@ def admit_nodes(
         has_ended = closed.endings[AdmissionReason.PROOF_FAILED] or closed.endings.total() >= MOST_UNTESTED
         return not (has_ended or closed.is_held or time.monotonic() > deadline)
 
+    sweeping = background.start(admitter.sweep)
     try:
-        admitter.sweep()
         while True:
             admitter.collect()
             admitter.advance(is_undecided)
@@ -290,6 +290,7 @@ def admit_nodes(
             if not any(map(is_undecided, admitter.closed.values())):
                 break
             admitter.feed.follow(1)
+        sweeping.result()
     finally:
         admitter.close()
     results = [*admitter.done.values(), *(each.result for each in admitter.closed.values())]

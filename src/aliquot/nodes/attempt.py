@@ -97,7 +97,7 @@ class AdmissionTry:
                 self._every_node,
                 self._find_change,
             )
-            shown = proof.prove(self._context.bodies, self._stack)
+            shown = proof.prove(self._context.bodies)
             return self._open(AdmissionResult(self._name, AdmissionReason.PROVED, Finding(shown)))
         except RefusedError:  # Another admitter has the node's Lease.
             raise _Overtaken from None

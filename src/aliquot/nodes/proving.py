@@ -12,7 +12,6 @@ from aliquot.kube import Cluster
 from aliquot.model.finding import Finding
 from aliquot.model.spec import PoolKind, Spec
 from aliquot.nodes import scaling_pods
-from aliquot.nodes.readiness import NodeStack
 from aliquot.nodes.workspace import AdmissionWorkspace
 from aliquot.suite import outcomes
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
@@ -76,7 +75,7 @@ class NodeProof(ClusterUnderTest):
     def read_nodes(self) -> list[Tree]:
         return [self._node]
 
-    def prove(self, bodies: CheckBodies, stack: NodeStack) -> str:
+    def prove(self, bodies: CheckBodies) -> str:
         """Return what the proof showed, once it is recorded and its pods are gone. Raise Failed or Untested."""
         pool = pool_of(self._node, self.spec.pools)
         assert pool is not None
@@ -86,7 +85,7 @@ class NodeProof(ClusterUnderTest):
             namespace = self.installed.kai.scaling_namespace
             scaling_pods.await_open_binder(self.api, namespace, self._name, self.timeouts.placement)
         if check.id == PROOF:
-            shown = self._prove_cap(check, bodies, node, recorder, stack)
+            shown = self._prove_cap(check, bodies, node, recorder)
         else:
             is_shared = pool.kind is PoolKind.TIME_SLICED and node.occupancy().tenants
             shown = self._run(partial(_a_slice_sees_its_gpu if is_shared else bodies[check], node))
@@ -99,11 +98,9 @@ class NodeProof(ClusterUnderTest):
         bodies: CheckBodies,
         node: NodeUnderTest,
         recorder: ProofRecorder,
-        stack: NodeStack,
     ) -> str:
         """Run the proof, and then each check whose failure stands on the node, since only that check can clear it."""
         began = datetime.now(UTC).replace(microsecond=0)
-        self.proofs.fingerprints = {self._node["metadata"]["uid"]: stack.fingerprint}
         self.proofs.begin()
 
         def recorded(check: Check, result: CheckResult) -> None:

@@ -4,7 +4,7 @@ It compares no version with the inventory's pins. The admitter in a cluster has 
 moves that cluster to pins which it has not been told of.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -95,12 +95,12 @@ class StackReader:
             )
             return
         if policy := self.installed.cluster_policy:
-            yield from map(
-                _finding, operands_run_on(_WorkloadsOnNode(self._operator, on_node), policy, [node])
+            yield from _findings(
+                operands_run_on(_WorkloadsOnNode(self._operator, on_node), policy, [node]), node
             )
         takes_fractions = pool.kind is PoolKind.FRACTIONAL and spec.mode in SHARING
         if takes_fractions and self._enforcer:
-            yield from map(_finding, enforcer_runs_on(_WorkloadsOnNode(self._enforcer, on_node), [node]))
+            yield from _findings(enforcer_runs_on(_WorkloadsOnNode(self._enforcer, on_node), [node]), node)
         if reason := node_eligibility.why_unfit(
             node, spec, (pool.kind,) if takes_fractions else tuple(PoolKind)
         ):
@@ -133,6 +133,6 @@ class StackReader:
         return ComponentWorkloads(self._cluster, self._spec.components[name]) if name else None
 
 
-def _finding(unmet: UnmetCondition) -> Finding:
-    subject = "" if unmet.subject.startswith("node ") else f"{unmet.subject}: "
-    return Finding(f"{subject}expected {unmet.expected}; saw {unmet.seen}", unmet.next_step)
+def _findings(unmet: Iterable[UnmetCondition], node: Tree) -> Iterator[Finding]:
+    for each in unmet:
+        yield Finding(str(each).removeprefix(f"node {objects.name(node)}: "), each.next_step)

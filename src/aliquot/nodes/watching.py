@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
+from aliquot.cluster.node_admission import ADMITTER
 from aliquot.deploy import lock, processes
 from aliquot.errors import ClusterError, RefusedError
 from aliquot.kube import ApiError, Cluster, background
@@ -14,7 +15,6 @@ from aliquot.nodes.admitter import IDLE_SECONDS, Admitter
 from aliquot.nodes.metrics import AdmissionMetrics
 from aliquot.nodes.rules import AdmitOptions
 
-LEASE = "aliquot-admitter"
 RETRY_SECONDS = 2
 """The pause after a pass that could not be made, and between a stand-by's looks at the Lease."""
 SWEEP_SECONDS = 60
@@ -37,7 +37,7 @@ class AdmissionWatch:
     ) -> None:
         self._cluster, self._name, self._metrics, self._show = cluster, spec.name, metrics, show
         self.admitter = Admitter(cluster, spec, options, show)
-        self._lock = lock.Lock(cluster, f"{processes.identify(os.getpid())}#{id(self):x}", name=LEASE)
+        self._lock = lock.Lock(cluster, f"{processes.identify(os.getpid())}#{id(self):x}", name=ADMITTER)
         self._renewed: float | None = None
         """When the Lease was last renewed, or None while this process does not hold it."""
         self._sweep: Future[None] | None = None

@@ -1,9 +1,15 @@
 """The Hypothesis settings and strategies that the property tests share."""
 
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+seeded = settings(
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 scalars = st.sampled_from([True, False, *range(2, 10), "x", "y"])
 keys = st.sampled_from(["a", "b", "c.d", "tolerations"])
 

@@ -55,7 +55,11 @@ fills = st.tuples(st.integers(0, WORDS - 1), st.integers(1, WORDS), st.sampled_f
 copies = st.tuples(st.integers(0, WORDS * 4 - 9), st.binary(min_size=1, max_size=9))
 
 
-@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 @given(st.lists(fills | copies, max_size=8), st.integers(1, WORDS), st.integers(1, 30), st.integers(1, 64))
 def test_fills_copies_and_the_counting_kernel_agree_with_a_bytearray(cuda, writes, words, blocks, threads):
     start, counter, model = cuda.allocate(WORDS * 4), cuda.allocate(8), bytearray(WORDS * 4)

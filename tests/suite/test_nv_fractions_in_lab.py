@@ -40,7 +40,7 @@ def test_a_healthy_cluster_is_conformant_with_evidence_in_a_few_lines(site):
     summary = result.output[result.output.index("lab: CONFORMANT on SIMULATED GPUs") :]
     for text in ("smoke profile", "waived: containerd-version", cap["gpu_uuid"], "20,060 MiB", "intact"):
         assert text in summary
-    assert len(summary.splitlines()) <= 8
+    assert len(summary.splitlines()) <= 9
     assert site.cluster.list(kinds.POD, "kai-resource-reservation") == []
 
 

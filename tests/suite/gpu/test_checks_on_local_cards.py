@@ -181,12 +181,19 @@ def test_nor_when_the_card_is_full_only_at_first(tmp_path, left_mib, expected):
         assert node.run(CHECKS["past-share"]).outcome == expected
 
 
-@pytest.mark.parametrize("name", ["past-share", "neighbour-oom"])
-@pytest.mark.parametrize("enforcement", [{}, {"limit_mib": None, "fault": "corrupt"}])
-def test_a_tenant_that_joins_turns_any_answer_into_untested(tmp_path, name, enforcement):
+@pytest.mark.parametrize(
+    ("name", "enforcement", "expected"),
+    [
+        ("past-share", {}, "untested"),
+        ("past-share", {"limit_mib": None}, "failed"),
+        ("neighbour-oom", {}, "untested"),
+        ("neighbour-oom", {"limit_mib": None, "fault": "corrupt"}, "untested"),
+    ],
+)
+def test_a_tenant_that_joins_voids_any_answer_but_an_escape(tmp_path, name, enforcement, expected):
     with local(tmp_path, **enforcement) as node:
         node.halves().a.after_first_step = lambda: node.group.tenants.append("ml/train")
-        assert node.run(CHECKS[name]).outcome == "untested"
+        assert node.run(CHECKS[name]).outcome == expected
 
 
 @pytest.mark.parametrize("name", ["neighbour-oom", "neighbour-fault"])

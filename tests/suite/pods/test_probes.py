@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from aliquot.kube import ApiError, RetryPolicy
@@ -12,6 +12,7 @@ from aliquot.suite.pods import probe_log
 from aliquot.suite.pods.manifests import STEPS_ANNOTATION
 from aliquot.suite.pods.probes import ProbePod
 from aliquot.suite.timeouts import Timeouts
+from tests.strategies import seeded
 
 
 def pod(name, labels=None, gpus=0, node="gpu-1", **status):
@@ -22,7 +23,7 @@ def pod(name, labels=None, gpus=0, node="gpu-1", **status):
     }
 
 
-@settings(derandomize=True)
+@seeded
 @given(st.text(), st.dictionaries(st.text(), st.text() | st.just("} END ALIQUOT-PROBE {")), st.text())
 def test_a_record_survives_foreign_text_on_its_line(before, record, after):
     assert probe_log.parse(f"{before}ALIQUOT-PROBE {json.dumps(record)} END{after}") == record

@@ -217,6 +217,7 @@ def test_the_page_keeps_a_clusters_text_as_text():
         gaps=gaps(enforcement=[Interval(text, 20, 25, text)], admission=[Interval("", 20, None, text)]),
     )
     found |= {"cluster": text, "notes": [text], "not_undone": [text], "waived": {text: text}}
+    found["lost_tenants"] = [{"tenant": text, "stage": "return", "seen": text}]
     found["conformance"] = {
         "baseline": {"verdict": "violated", "headline": text, "report": "baseline/report.json"}
     }

@@ -1,16 +1,20 @@
 """A rehearsal decides each next stage from the results of site.yml and the suite, which these tests make up."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from aliquot.inventory.loader import Inventory, load_spec
+from aliquot.kube import kinds
 from aliquot.launch.playbook import HostResult, PlaybookResult, Task, run_playbook
-from aliquot.rehearsal import run
+from aliquot.model.rehearsal_record import read_record
+from aliquot.rehearsal import run, summary
 from aliquot.rehearsal.journal import Journal, exit_code
 from aliquot.rehearsal.stacks import DeclaredStack
 from aliquot.resources import PLAYBOOKS
 from aliquot.suite.outcomes import Untested
+from tests.naming import names
 from tests.rehearsal.support import pins_with, written
 from tests.reports.support import report, unreachable
 
@@ -20,7 +24,7 @@ OLD, NEW = "v0.1.9", "v0.1.8"
 @pytest.fixture
 def rehearsal(memory, tmp_path, monkeypatch):
     """Each stage succeeds, unless the test puts another result, or an exception, under the stage's name."""
-    state = SimpleNamespace(sites={}, reports={}, canaries={}, versions=[], removed=[])
+    state = SimpleNamespace(sites={}, reports={}, canaries={}, effects={}, versions=[], removed=[])
 
     def outcome(results, stage, default):
         if isinstance(found := results.get(stage, default), BaseException):
@@ -31,6 +35,7 @@ def rehearsal(memory, tmp_path, monkeypatch):
         state.versions.append(load_spec(inventory, "lab").components["gpu_fractioning"].version)
         for role in ("preflight", "preflight", "", "gpu_fractioning"):
             on_task(Task(role, "A task"))
+        state.effects.get(log.parent.name, lambda: None)()
         return PlaybookResult(0, "", {"lab": outcome(state.sites, log.parent.name, HostResult(False, 1))})
 
     def fake_canaries(cluster, before, after, leg, clock):
@@ -47,8 +52,10 @@ def rehearsal(memory, tmp_path, monkeypatch):
             hardware="simulated",
         )
 
+    memory.install()
+
     def perform():
-        origin = DeclaredStack("lab", *Inventory(memory.install().inventory).variables("lab"))
+        origin = DeclaredStack("lab", *Inventory(memory.inventory).variables("lab"))
         target = origin.at(str(pins_with(tmp_path, gpu_fractioning=NEW)), None, tmp_path)
         run.rehearse(origin, target, Journal(origin.spec, target.spec, "smoke"), tmp_path / "out", print)
         return written(tmp_path / "out")
@@ -56,6 +63,8 @@ def rehearsal(memory, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "run_playbook", fake_playbook)
     monkeypatch.setattr(run, "run_suite", lambda _, folder, __: outcome(state.reports, folder.name, report()))
     monkeypatch.setattr(run, "Canaries", fake_canaries)
+    monkeypatch.setattr(run, "TENANT_SECONDS", 0)
+    memory.declare(timeout=None)
     state.perform = perform
     return state
 
@@ -113,6 +122,36 @@ def test_a_failed_return_is_not_called_restored(rehearsal):
     rehearsal.sites["return"] = HostResult(True, message="Helm failed")
     record = rehearsal.perform()
     assert (reasons(record), record["restored"]) == ([("site_failed", "return")], False)
+
+
+@pytest.mark.parametrize("stage", ["upgrade", "return"])
+def test_a_tenant_that_never_comes_back_is_named_and_the_cluster_is_not_restored(
+    rehearsal, memory, stage, tmp_path
+):
+    memory.add_tenant("notebook", fraction="0.5")
+    rehearsal.effects[stage] = lambda: memory.remove(kinds.POD, "notebook", "default")
+
+    record = rehearsal.perform()
+
+    assert (record["verdict"], record["restored"], exit_code(record)) == ("failed", False, 1)
+    assert (reasons(record)[0], rehearsal.versions) == (("tenants_lost", stage), [NEW, OLD])
+    assert (record["lost_tenants"][-1]["tenant"], record["lost_tenants"][-1]["stage"]) == (
+        "Pod default/notebook",
+        "return",
+    )
+    assert names(summary.render(record), "default/notebook")
+    assert "default/notebook" in (tmp_path / "out/rehearsal.html").read_text()
+    assert not read_record(tmp_path / "out").has_passed
+
+
+def test_a_tenant_that_runs_only_at_the_old_pins_fails_the_upgrade(rehearsal, memory):
+    memory.add_tenant("notebook", fraction="0.5")
+    for stage, phase in (("upgrade", "Pending"), ("return", "Running")):
+        rehearsal.effects[stage] = partial(
+            memory.edit, kinds.POD, "notebook", {"status": {"phase": phase}}, "default"
+        )
+    record = rehearsal.perform()
+    assert (reasons(record), record["restored"]) == ([("tenants_lost", "upgrade")], True)
 
 
 def test_ctrl_c_removes_the_canaries_and_leaves_no_pass(rehearsal):

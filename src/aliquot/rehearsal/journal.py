@@ -13,6 +13,7 @@ from aliquot.rehearsal import judging
 from aliquot.rehearsal.gaps import total_seconds
 from aliquot.rehearsal.judging import FailureCode, FailureReason
 from aliquot.rehearsal.observed import HolderOutcome, Interval, NewPodResult, ProofResult, Transition
+from aliquot.rehearsal.tenants import LostTenant
 from aliquot.suite.runner import report, summary
 from aliquot.util.trees import Tree
 
@@ -39,6 +40,7 @@ class Journal:
     is_restored: bool = False
     started: str = field(default_factory=report.now)
     _zero: float = field(default_factory=time.monotonic)
+    lost_tenants: list[LostTenant] = field(default_factory=list)
 
     def clock(self) -> float:
         """Return the seconds since the rehearsal began."""
@@ -62,6 +64,7 @@ class Journal:
             "seconds": self.clock(),
             "reasons": [asdict(reason) for reason in self.reasons],
             "restored": self.is_restored,
+            "lost_tenants": [asdict(each) for each in self.lost_tenants],
             "not_undone": self.not_undone,
             "conformance": {
                 stage: {

@@ -30,6 +30,7 @@ class FailureCode(StrEnum):
     SITE_FAILED = "site_failed"
     ENFORCEMENT_LOST = "enforcement_lost"
     CANARIES_KILLED = "canaries_killed"
+    TENANTS_LOST = "tenants_lost"
     DATA_LOST = "data_lost"
     STARTS_FAILED = "starts_failed"
     NOT_CONFORMANT = "not_conformant"

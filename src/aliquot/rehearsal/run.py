@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +33,7 @@ from aliquot.rehearsal.journal import BASELINE, RETURN, STAGES, UPGRADE, Journal
 from aliquot.rehearsal.judging import FailureCode, FailureReason
 from aliquot.rehearsal.observed import Interval, Transition
 from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
+from aliquot.rehearsal.tenants import TenantCensus
 from aliquot.suite.declaration import Profile
 from aliquot.suite.outcomes import CheckEnded, Outcome
 from aliquot.suite.runner import report, summary
@@ -40,9 +41,11 @@ from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.suite.runner.selection import Selection
 from aliquot.upstream.catalog import TITLES
 from aliquot.util.trees import Tree
-from aliquot.util.wording import some
+from aliquot.util.wording import count, some
 
 SITE_LOG = "site.log"
+TENANT_SECONDS = 600
+"""How long evicted tenants have to come back, unless aliquot_timeout is set."""
 _QUIET_ANSIBLE = {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false", "ANSIBLE_VERBOSITY": "0"}
 
 
@@ -107,11 +110,13 @@ class Rehearsal:
     folder: Path
     show: Callable[[str], None]
     _stage: str = BASELINE
+    _tenants: TenantCensus = field(init=False)
 
     def perform(self) -> None:
         """Establish the baseline, upgrade and return. Ctrl-C ends it with an inconclusive record."""
         try:
             with self._in_stage(BASELINE):
+                self._tenants = TenantCensus(self.cluster, self.origin.spec)
                 self._establish_baseline()
                 before = round_trip.read_baseline(self.cluster, self.origin.spec)
             if self.journal.reasons:
@@ -119,6 +124,7 @@ class Rehearsal:
             with self._in_stage(UPGRADE):
                 leg = self._change(self.origin, self.target)
                 if leg.site and not leg.site.detail and leg.has_recovered:
+                    self._await_tenants(has_converged=True)
                     self._conform(self.target)
             with self._in_stage(RETURN):
                 self._go_back(before)
@@ -133,9 +139,11 @@ class Rehearsal:
             for name, step in plan.steps.items()
             if step.action is Action.VERIFY
         ]
-        if plan.has_work and (error := self._converge(self.origin, plan, []).detail):
-            self._fail(FailureCode.INCONCLUSIVE, f"site.yml did not reach the old pins: {error}")
-        else:
+        if plan.has_work:
+            if error := self._converge(self.origin, plan, []).detail:
+                self._fail(FailureCode.INCONCLUSIVE, f"site.yml did not reach the old pins: {error}")
+            self._await_tenants(has_converged=not error)
+        if not self.journal.reasons:
             self._conform(self.origin)
 
     def _go_back(self, before: round_trip.ClusterBaseline) -> None:
@@ -146,12 +154,27 @@ class Rehearsal:
         leg = self._change(self.target, self.origin)
         after = round_trip.read_baseline(self.cluster, self.origin.spec)
         journal.not_undone += round_trip.not_undone(before, after)
-        if leg.site and not leg.site.detail:
-            if names := round_trip.restore_queues(self.cluster, before, after):
-                journal.notes.append(
-                    f"The rehearsal created the lost queues {some(names)} again, from its own copy."
-                )
-            journal.is_restored = self._conform(self.origin)
+        has_converged = bool(leg.site and not leg.site.detail)
+        if has_converged and (names := round_trip.restore_queues(self.cluster, before, after)):
+            journal.notes.append(
+                f"The rehearsal created the lost queues {some(names)} again, from its own copy."
+            )
+        are_tenants_back = self._await_tenants(has_converged=has_converged)
+        journal.is_restored = has_converged and self._conform(self.origin) and are_tenants_back
+
+    def _await_tenants(self, *, has_converged: bool) -> bool:
+        """Return whether every tenant runs again. The canaries have gone by now, and no probe takes the room yet."""
+        seconds = (self.origin.spec.timeout or TENANT_SECONDS) if has_converged else 0
+        with self._activity("tenants", "Waiting for the tenants"):
+            lost = self._tenants.await_return(self._stage, seconds)
+        self.journal.lost_tenants += lost
+        if lost:
+            lines = [
+                f"{count(len(lost), 'tenant')} did not come back:",
+                *(f"{each.tenant}: {each.seen}." for each in lost),
+            ]
+            self._fail(FailureCode.TENANTS_LOST, "\n".join(lines))
+        return not lost
 
     def _change(self, before: DeclaredStack, after: DeclaredStack) -> Transition:
         """Carry out one leg and judge it. After a failure only the restoration matters, so there are no canaries."""

@@ -69,7 +69,7 @@ def _outcome(record: Tree) -> Iterator[str]:
     if changed := record["changed_checks"]:
         yield f"  {count(len(changed), 'check')} changed: {some((each['id'] for each in changed), 4)}"
     if any(leg["site"] for leg in record["legs"]):
-        yield f"  old pins: {'restored' if record['restored'] else 'NOT RESTORED'}"
+        yield f"  cluster: {'restored' if record['restored'] else 'NOT RESTORED'}"
     if left := record["not_undone"]:
         yield f"  not undone: {'; '.join(left[:3])}" + f"; and {len(left) - 3} more" * (len(left) > 3)
     yield from (f"  note: {note}" for note in record["notes"])

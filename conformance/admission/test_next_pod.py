@@ -7,7 +7,7 @@ from functools import partial
 
 from aliquot.cluster import pods
 from aliquot.cluster.admission import dry_run
-from aliquot.cluster.caps.reading import read_config_maps
+from aliquot.cluster.caps.reading import judge_admitted
 from aliquot.cluster.webhooks import PodWebhook, WebhookRole, read_pod_webhooks
 from aliquot.kube import kinds
 from aliquot.model.modes import Mode
@@ -17,7 +17,6 @@ from aliquot.suite.next_pod.samples import Sampler
 from aliquot.suite.next_pod.trials import Trial, Trials
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
 from aliquot.upstream.enforcer_settings import ABOUT_THE_POD, ABOUT_THE_REQUESTER
-from aliquot.upstream.pod_keys import CONFIG_MAP_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
@@ -95,14 +94,7 @@ def living_namespaces(cluster: ClusterUnderTest, names: set[str]) -> dict[str, T
 
 def cap_faults(cluster: ClusterUnderTest, admitted: Tree) -> list[str]:
     """Return why a pod that admission has let through would not be capped."""
-    # KAI creates its own ConfigMaps only for a pod that it binds.
-    unborn = objects.annotations(admitted).get(CONFIG_MAP_ANNOTATION)
-    places = {
-        (namespace, name)
-        for namespace, name in cluster.cap_judge.config_maps_of(admitted)
-        if not (unborn and name.startswith(unborn))
-    }
-    judgement = cluster.cap_judge.judge(admitted, read_config_maps(cluster.api, places))
+    judgement = judge_admitted(cluster.api, cluster.cap_judge, admitted)
     return [f"it {fault.text}" for fault in judgement.faults]
 
 

@@ -30,7 +30,8 @@ def test_no_fraction_is_over_its_limit(cluster: ClusterUnderTest, result: CheckR
     use.list_unmeasured(result, unread)
     result.expect_none(
         map(str, over),
-        f"A cap is set when a container starts. Check {cluster.guarantees.suspect}, then recreate these pods.",
+        f"A cap is set when a container starts. Check {cluster.guarantees.suspect}, then run "
+        "`aliquot restart-uncapped`.",
     )
     found = f"{count(measured, 'fraction')} measured, the fullest at {fullest}% of its limit"
     use.conclude(result, "audit.memory-use", unread, len(fractions), found)

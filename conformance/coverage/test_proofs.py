@@ -91,7 +91,7 @@ def next_steps(coverage: ProofCoverage) -> str:
     steps = {
         "Mend the nodes that failed.": ProofState.FAILED in causes,
         MAKE_ROOM: not causes.isdisjoint({ProofState.STALE, ProofState.NEVER_TESTED}),
-        "A cap is set when a container starts: restart the fractions that started before a repair, or let "
-        "--opt-in exec look into them.": STARTED_BEFORE_REPAIR in causes,
+        "A cap is set when a container starts: `aliquot restart-uncapped` restarts the fractions that started "
+        "before a repair. Or let --opt-in exec look into them.": STARTED_BEFORE_REPAIR in causes,
     }
     return " ".join(step for step, applies in steps.items() if applies)

@@ -75,6 +75,7 @@ def test_a_pod_and_why_it_waits(reader, research):
     reader.type("docs/troubleshooting.md", "kubectl get", exits=[1, 1, 1])  # the lab has no Karpenter
     assert reader.type("docs/troubleshooting.md", "aliquot why").count("pod vision/trainer is Running") == 2
     assert "CONFORMANT" in reader.type("docs/caps.md", "aliquot why")
+    assert "no running fraction" in reader.type("docs/restarts.md", "restart-uncapped")
     assert "vision" in reader.shell("aliquot queues -i hosts.yml --cluster research")
     reader.shell("kubectl delete -n vision deployment/api pod/trainer --now")
     eventually(lambda: not research.cluster.list(kinds.POD, "kai-resource-reservation"))
@@ -101,6 +102,7 @@ def test_conformance_and_reports(reader, research):
 def test_comparing_and_rolling_out(reader, research):
     assert "SAFE" in reader.type("docs/upgrades.md", "pins compare", only="pins compare")
     assert "CONFORMANT" in reader.type("docs/upgrades.md", "pins compare", only="rollout")
+    assert "planned" in reader.type("docs/upgrades.md", "--resume")
 
 
 def test_locking_and_checking_a_mirror(reader, research, tmp_path):

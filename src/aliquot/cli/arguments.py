@@ -69,9 +69,7 @@ def parser() -> ArgumentParser:
         "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
     )
     rollout.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
-    what = rollout.add_mutually_exclusive_group(required=True)
-    what.add_argument("--report-dir", type=Path, metavar="DIR", help="where each cluster's report goes")
-    what.add_argument("--list", action="store_true", help="only show the waves")
+    _add_rollout(rollout)
 
     mirror = command(
         "mirror", "List the charts and images that clusters need, or check a mirror.", inventory, as_json
@@ -93,6 +91,15 @@ def parser() -> ArgumentParser:
     _add_rehearse(
         command(
             "rehearse", "Carry out a change under load, go back, and write the record.", inventory, as_json
+        )
+    )
+
+    _add_restart_uncapped(
+        command(
+            "restart-uncapped",
+            "List the running fractions that have no cap, or restart them.",
+            inventory,
+            as_json,
         )
     )
 
@@ -255,6 +262,34 @@ def _add_rehearse(rehearse: ArgumentParser) -> None:
     rehearse.add_argument(
         "--lab", action="store_true", help="only read the cluster, and rehearse in a lab like it"
     )
+
+
+def _add_rollout(rollout: ArgumentParser) -> None:
+    add = rollout.add_argument
+    add(
+        "--report-dir",
+        type=Path,
+        metavar="DIR",
+        help="where the fleet's report and the rollout's progress go",
+    )
+    instead = rollout.add_mutually_exclusive_group()
+    instead.add_argument("--list", action="store_true", help="only show the waves")
+    instead.add_argument("--check", action="store_true", help="only show the plan of every wave")
+    add("--soak", metavar="DURATION", help="wait this long after each wave, such as 30m, and test it again")
+    add("--pause", action="store_true", help="stop after one wave")
+    add("--resume", action="store_true", help="go on after the clusters that an earlier run has finished")
+
+
+def _add_restart_uncapped(restart: ArgumentParser) -> None:
+    restart.set_defaults(module="restart_uncapped")
+    add = restart.add_argument
+    add("--cluster", required=True, metavar="NAME", help="a host of the inventory")
+    add("--apply", action="store_true", help="evict those that a controller will replace with a capped pod")
+    add("-n", "--namespace", action="append", default=[], metavar="NAME", help="only this namespace")
+    about = "only this pod, and also if it is a bare pod, a Job's or a gang's"
+    add("--pod", action="append", default=[], metavar="NAMESPACE/NAME", help=about)
+    add("--at-a-time", type=int, default=3, metavar="N", help="the most evictions at once; default: 3")
+    add("--timeout", type=float, default=600, metavar="SECONDS", help="for each replacement; default: 600")
 
 
 def _source() -> ArgumentParser:

@@ -1,7 +1,7 @@
 """Builds `fleet.json` from the clusters' reports, and has the wording that the other formats share."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from aliquot import __version__
@@ -27,6 +27,7 @@ def build(
     folder: Path,
     rerun: Rerun,
     folder_of: Callable[[str], str] = folder_name,
+    not_run: Collection[str] = (),
 ) -> Tree:
     """Return the content of fleet.json, with the worst clusters first, and add the runs to `history`."""
     ordered = sorted(reports, key=lambda report: (VERDICTS.index(report["verdict"]), report["cluster"]))
@@ -47,7 +48,7 @@ def build(
                 "folder": folder_of(report["cluster"]),
                 "areas": _areas(report),
                 "findings": findings(report, folder, folder_of(report["cluster"]), rerun),
-                **history.add(report),
+                **(History() if report["cluster"] in not_run else history).add(report),
                 "report": report,
             }
             for report in ordered

@@ -10,14 +10,14 @@ from urllib.parse import quote
 from aliquot.errors import InputError
 
 FLEET, PAGE, JUNIT, MARKDOWN, METRICS = "fleet.json", "index.html", "junit.xml", "summary.md", "metrics.prom"
-HISTORY = "history.json"
+HISTORY, ROLLOUT = "history.json", "rollout.json"
 OUTPUTS = (FLEET, PAGE, JUNIT, MARKDOWN, METRICS)
 
 
 def folder_name(cluster: str) -> str:
     """Return a name for the cluster's folder that stays inside the report's, and is no file's name there."""
     name = quote(cluster, safe="")
-    is_taken = name.startswith(".") or name.removesuffix(".partial") in (*OUTPUTS, HISTORY)
+    is_taken = name.startswith(".") or name.removesuffix(".partial") in (*OUTPUTS, HISTORY, ROLLOUT)
     return name.replace(".", "%2E") if is_taken else name
 
 

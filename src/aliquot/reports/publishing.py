@@ -1,7 +1,7 @@
 """Writes a fleet's report in every format."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from aliquot.errors import AliquotError
@@ -15,10 +15,20 @@ from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree
 
 
-def publish(reports: Sequence[Tree], place: Path, rerun: Rerun) -> Tree:
-    """Write every format and the history into `place`, and return the content of fleet.json."""
+def publish(
+    reports: Sequence[Tree],
+    place: Path,
+    rerun: Rerun,
+    notes: Sequence[str] = (),
+    not_run: Collection[str] = (),
+) -> Tree:
+    """Write every format and the history into `place`, and return the content of fleet.json.
+
+    The reports of the clusters in `not_run` only say why they were not tested, and do not enter the history.
+    """
     history = History.read(place / folder.HISTORY)
-    fleet = fleets.build(reports, history, place, rerun)
+    fleet = fleets.build(reports, history, place, rerun, not_run=not_run)
+    fleet["notes"] += notes
     texts = {
         folder.FLEET: json.dumps(fleet, indent=2) + "\n",
         folder.PAGE: page.render(fleet),

@@ -47,6 +47,7 @@ START_FAILURE = re.compile("Create|Run|CrashLoop")
 POD_SECURITY_VIOLATION = re.compile("violates PodSecurity")
 # Source: kubernetes/apiserver@v0.34.3 pkg/admission/plugin/resourcequota/controller.go
 RESOURCE_QUOTA = re.compile("(exceeded|failed) quota")
+EXCEEDED_QUOTA = re.compile("exceeded quota")
 # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/rm/rm.go
 MORE_THAN_ONE_SLICE = re.compile("maximum request size for shared resources")
 # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/cache.go

@@ -25,7 +25,10 @@ class CapCause(StrEnum):
     NO_REQUEST = "no-request"
 
 
-_RECREATE = "Then create the pod again, since nothing caps a container that has started."
+_RECREATE = (
+    "Then create the pod again, as `aliquot restart-uncapped` does, since nothing caps a container "
+    "that has started."
+)
 _REMEDIES = {
     CapCause.NO_ENFORCER: "Give the pod the nodeSelector of a fractional pool, and set aliquot_pool_policy.",
     CapCause.NOT_BOOKED: "Let KAI place the pod: name its scheduler, and leave out spec.nodeName.",
@@ -59,9 +62,14 @@ class CapFault:
     """The container that it is about, unless it is about the whole pod."""
 
 
+def remedies_for(faults: Iterable[CapFault]) -> str:
+    """Return how to mend the causes of these faults, with each remedy once."""
+    return " ".join(dict.fromkeys(_REMEDIES[fault.cause] for fault in faults))
+
+
 def next_step_for(faults: Iterable[CapFault]) -> str:
-    """Return what to do about these faults, with each remedy once."""
-    return " ".join([*dict.fromkeys(_REMEDIES[fault.cause] for fault in faults), _RECREATE])
+    """Return what to do about these faults: their remedies, and then the restart that gives the pod its cap."""
+    return f"{remedies_for(faults)} {_RECREATE}".lstrip()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from aliquot.cluster.caps.judge import CapJudge
 from aliquot.cluster.caps.judgement import CapJudgement
 from aliquot.cluster.caps.variables import ConfigMaps, Place
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.upstream.pod_keys import CONFIG_MAP_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree
 
@@ -18,6 +19,14 @@ def judge_pods(cluster: Cluster, judge: CapJudge, pods: Sequence[Tree]) -> list[
     judge = judge.knowing_reservations(pods)
     config_maps = read_config_maps(cluster, {place for pod in pods for place in judge.config_maps_of(pod)})
     return [judge.judge(pod, config_maps) for pod in pods]
+
+
+def judge_admitted(cluster: Cluster, judge: CapJudge, pod: Tree) -> CapJudgement:
+    """Return the judgement of a pod that a dry run has returned, and that no node has yet."""
+    # KAI creates its own ConfigMaps only for a pod that it binds.
+    unborn = objects.annotations(pod).get(CONFIG_MAP_ANNOTATION)
+    places = {place for place in judge.config_maps_of(pod) if not (unborn and place[1].startswith(unborn))}
+    return judge.judge(pod, read_config_maps(cluster, places))
 
 
 def read_config_maps(cluster: Cluster, places: Collection[Place]) -> ConfigMaps:

@@ -11,8 +11,10 @@ WHILE_AN_ENFORCER_CHANGES = {
 }
 AFTER_A_MODE_CHANGE = {
     Mode.DISABLED: "KAI will refuse every update to them, finalizer removal included",
-    Mode.NV_FRACTIONS: "the fractioning daemons stop running containers that carry a memory request but have no cap",
-    Mode.HAMI_CORE: "only new pods get HAMi's cap; a container that restarts may lose its cap or its GPU",
+    Mode.NV_FRACTIONS: "the fractioning daemons stop running containers that carry a memory request but have no cap, "
+    "and the others stay uncapped until `aliquot restart-uncapped` restarts them",
+    Mode.HAMI_CORE: "only new pods get HAMi's cap, so run `aliquot restart-uncapped` afterwards; "
+    "a container that restarts may lose its cap or its GPU",
     Mode.NON_MEMORY_ENFORCED: "a container that restarts may lose its cap or its GPU",
 }
 WHILE_KAI_IS_AWAY = (

@@ -50,14 +50,14 @@ class Sampler:
             pod["spec"]["containers"].append(copy.deepcopy(pod["spec"]["containers"][0]) | sidecar)
             yield Sample(f"a new pod whose sidecar sets {VISIBLE_DEVICES}=all", pod)
         for tenant in self._representatives(fractions):
-            yield Sample(f"a pod like {objects.name(tenant)}", self._like(tenant))
+            yield Sample(f"a pod like {objects.name(tenant)}", self.like(tenant))
 
     def _pod(self, namespace: str, request: Mapping[str, str], labels: Mapping[str, str]) -> Tree:
         pod = fraction_pod(namespace, self.image, request, self.scheduler_name)
         pod["metadata"]["labels"] = {**labels, **self.labels}
         return pod
 
-    def _like(self, tenant: Tree) -> Tree:
+    def like(self, tenant: Tree) -> Tree:
         """Return a pod with the tenant's labels, owner and image.
 
         It takes nothing else, since what admission added to the tenant must not make the sample look capped.

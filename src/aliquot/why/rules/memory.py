@@ -8,7 +8,8 @@ from aliquot.why.pod_context import PodContext
 from aliquot.why.snapshot import NOT_IN_FILES, PodMemory
 
 _RECREATE = (
-    "A cap is set when a container starts. Run `aliquot conform` to check {node}, and create the pod again."
+    "A cap is set when a container starts. Run `aliquot conform` to check {node}, and create the pod again, "
+    "as `aliquot restart-uncapped` does."
 )
 
 

@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
             watch = AdmissionWatch(cluster, spec, options, metrics, print_progress)
             # A signal is the only way to end a watch, so it is no error.
             with (
-                serving(metrics, arguments.listen) if arguments.listen else nullcontext(),
+                serving(metrics, arguments.listen) if arguments.listen is not None else nullcontext(),
                 suppress(KeyboardInterrupt),
             ):
                 watch.run()

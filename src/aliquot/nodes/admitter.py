@@ -1,6 +1,5 @@
 """Takes a cluster's closed nodes through admission, several at a time. `admit_nodes` is one whole run."""
 
-import logging
 import math
 import time
 from collections import Counter
@@ -20,7 +19,7 @@ from aliquot.nodes.attempt import AdmissionTry, AdmitContext
 from aliquot.nodes.node_feed import NodeFeed
 from aliquot.nodes.readiness import NodeStack, StackReader
 from aliquot.nodes.rules import AdmissionResult, AdmitOptions, retry_seconds
-from aliquot.suite.outcomes import CheckEnded
+from aliquot.suite.outcomes import CheckEnded, finding_of
 from aliquot.suite.runner import catalogue
 from aliquot.util import objects
 from aliquot.util.trees import Tree
@@ -34,8 +33,6 @@ STOP_SECONDS = 20
 """How long stopped tries get to remove their probes. A pod has 30 s after SIGTERM."""
 
 _RETRIED = (AdmissionReason.PROOF_FAILED, AdmissionReason.UNTESTED)
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -108,7 +105,7 @@ class Admitter:
         """Note the results of the tries that have ended."""
         for uid, closed in list(self.closed.items()):
             if closed.running and closed.running[1].done():
-                self._note_ending(uid, closed, closed.running[1])
+                self._note_ending(uid, closed, closed.running[1].result())
 
     def advance(self, may_try: Callable[[ClosedNode], bool] = lambda _: True) -> None:
         """Look at each node that is due, and start tries while there is room. New nodes go before retries."""
@@ -120,8 +117,11 @@ class Admitter:
                 try:
                     self._look(uid, closed, reader)
                 except ApiError as error:
-                    if error.status not in (404, 409):  # The next pass sees what has become of the Node.
-                        raise
+                    if error.status not in (404, 409):  # After those, the next pass sees the newer Node.
+                        refused = AdmissionResult(
+                            closed.result.node, AdmissionReason.UNTESTED, finding_of(error)
+                        )
+                        self._note_ending(uid, closed, refused)
         if self.running:
             with self._warning_of("let KAI's scaling pods onto the closed nodes"):
                 scaling_pods.let_through(self._cluster, self._spec, reader.installed.kai.scaling_namespace)
@@ -207,30 +207,24 @@ class Admitter:
         else:
             closed.is_queued = True
             state = admission_of(node, self._spec.node_admission_taint)
-            if state.reason in (None, AdmissionReason.WAITING_FOR_STACK):  # Any other may be a rival's claim.
+            if state.reason not in _RETRIED:
                 finding = Finding("its stack is ready, and it waits for its turn")
                 self._publish_wait(closed, AdmissionResult(name, AdmissionReason.PROVING, finding))
 
     def _publish_wait(self, closed: ClosedNode, result: AdmissionResult) -> None:
+        """Say on the Node what it waits for, unless that would replace the claim of another admitter's try."""
         assert result.reason is not None
-        before, closed.node = (
-            closed.node,
-            node_closing.write_state(self._cluster, closed.node, result.reason, result.text),
-        )
+        self._set_result(closed, result)
+        before = closed.node
+        is_said = admission_of(before, self._spec.node_admission_taint).message.endswith(result.text)
+        if is_said or workspace.is_being_tried(self._cluster, before["metadata"]["uid"]):
+            return
+        closed.node = node_closing.write_state(self._cluster, before, result.reason, result.text)
         if closed.node is not before and result.reason is AdmissionReason.WAITING_FOR_STACK:
             node_closing.record_event(self._cluster, closed.node, result.reason, result.text)
-        self._set_result(closed, result)
 
-    def _note_ending(
-        self, uid: str, closed: ClosedNode, ended: futures.Future[AdmissionResult | None]
-    ) -> None:
+    def _note_ending(self, uid: str, closed: ClosedNode, result: AdmissionResult | None) -> None:
         closed.running = None
-        if bug := ended.exception():
-            _log.error("%s/%s: its try ended in a bug", self._spec.name, closed.result.node, exc_info=bug)
-        finding = Finding(f"its try ended in a bug: {bug!r}")
-        result = (
-            AdmissionResult(closed.result.node, AdmissionReason.UNTESTED, finding) if bug else ended.result()
-        )
         if result is None or result.reason is None:
             closed.next_try = closed.next_look = time.monotonic() + LOOK_SECONDS
             return
@@ -239,6 +233,7 @@ class Admitter:
             self._finish(uid, result)
             return
         closed.endings[result.reason] += 1
+        closed.next_look = time.monotonic() + LOOK_SECONDS
         closed.next_try = time.monotonic() + retry_seconds(result.reason, closed.endings[result.reason])
         self._set_result(closed, result)
 

@@ -103,17 +103,27 @@ class AdmissionTry:
             raise _Overtaken from None
         except Failed as failure:
             result = AdmissionResult(self._name, AdmissionReason.PROOF_FAILED, failure.finding)
-        except (CheckEnded, AliquotError) as error:
-            finding = error.finding if isinstance(error, CheckEnded) else finding_of(error)
-            result = AdmissionResult(
-                self._name, AdmissionReason.UNTESTED, _STOPPED if self._is_stopped else finding
-            )
+        except _Overtaken:
+            raise
+        except Exception as error:
+            result = AdmissionResult(self._name, AdmissionReason.UNTESTED, self._finding_of(error))
         assert result.reason is not None
         try:
             self._publish(result.reason, result.text)
         except AliquotError as error:
             _log.warning("%s/%s: could not publish %s: %s", self._spec.name, self._name, result.reason, error)
         return result
+
+    def _finding_of(self, error: Exception) -> Finding:
+        if self._is_stopped:
+            return _STOPPED
+        if isinstance(error, CheckEnded):
+            return error.finding
+        if isinstance(error, AliquotError):
+            return finding_of(error)
+        # One odd node must not end the admission of all others.
+        _log.error("%s/%s: its try ended in a bug", self._spec.name, self._name, exc_info=error)
+        return Finding(f"its try ended in a bug: {error!r}", "The admitter's log has the traceback.")
 
     def _publish(self, reason: AdmissionReason, text: str) -> Tree:
         """Write a state in which the node stays closed, and its Event."""

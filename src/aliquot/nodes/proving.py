@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import partial
 
 from aliquot.cluster.nodes import pool_of
@@ -100,7 +99,6 @@ class NodeProof(ClusterUnderTest):
         recorder: ProofRecorder,
     ) -> str:
         """Run the proof, and then each check whose failure stands on the node, since only that check can clear it."""
-        began = datetime.now(UTC).replace(microsecond=0)
         self.proofs.begin()
 
         def recorded(check: Check, result: CheckResult) -> None:
@@ -118,18 +116,20 @@ class NodeProof(ClusterUnderTest):
                     self._run(partial(recorded, check), may_pass=(Outcome.PASSED, Outcome.KNOWN_LIMIT))
         finally:
             lost = self.proofs.close()
+        if lost:
+            raise Untested(f"its proof passed, but {lost[0].message}", lost[0].next_step)
         entry = self._stored_entry()
         if entry.failures:
             checks = " ".join(f"--check {each}" for each in sorted(entry.failures))
             seen = "; ".join(f"{name} ({each.message})" for name, each in entry.failures.items())
-            if not lost:
-                raise Failed(
-                    f"its proof passed, but the record of proofs still has a failure of {seen}.",
-                    f"Run the suite with --node {self._name} {checks}, and then admit the node.",
-                )
-        if entry.failures or not (entry.proof and entry.proof.at >= began):
-            cause = next(iter(lost), Finding("it cannot be read back", "Run again."))
-            raise Untested(f"its proof passed, but is not in the record: {cause.message}", cause.next_step)
+            raise Failed(
+                f"its proof passed, but the record of proofs still has a failure of {seen}.",
+                f"Run the suite with --node {self._name} {checks}, and then admit the node.",
+            )
+        if not entry.proof:
+            raise Untested(
+                "its proof passed, but cannot be read back from the record of proofs.", "Run again."
+            )
         return shown
 
     def _run(

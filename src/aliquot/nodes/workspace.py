@@ -65,6 +65,11 @@ class AdmissionWorkspace(Workspace):
             super()._release()
 
 
+def is_being_tried(cluster: Cluster, uid: str) -> bool:
+    """Return whether a live try holds the Lease of the Node with this UID."""
+    return bool(_onlooker(cluster).rival_in(cluster.get(kinds.LEASE, _LEASE_PREFIX + uid, NAMESPACE)))
+
+
 def sweep(
     cluster: Cluster, spec: Spec, timeouts: Timeouts, kai_config: Tree | None, spared: set[str]
 ) -> None:

@@ -58,7 +58,7 @@ def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, 
     reserved = pods.reserved_uuids(cluster.snapshot.tenants)
     fractions = [pod for pod in cluster.snapshot.running_fractions if running_container(pod)]
     faults, refusals, seen = dict[str, list[str]](), dict[str, str](), dict[str, list[str]]()
-    seen_capped, not_entered = list[str](), list[str]()
+    seen_capped, seen_uncapped, not_entered = list[str](), list[str](), list[str]()
 
     def examine(pod: Tree, judgement: CapJudgement) -> None:
         try:
@@ -68,6 +68,8 @@ def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, 
             return
         name, booked = objects.full_name(pod), {reserved.get(group, "") for group in pods.groups_of(pod)}
         found = faults[name] = list(cap_faults(cluster, inside, judgement.limit_mib))
+        if found and is_surely_uncapped(cluster, inside, judgement.limit_mib):
+            seen_uncapped.append(name)
         seen[name] = sorted(re.findall(UUID, inside["smi"]) or re.findall(UUID, inside["visible"]))
         if seen[name] and all(re.fullmatch(UUID, uuid) for uuid in booked) and set(seen[name]) != booked:
             found.insert(0, f"sees {', '.join(seen[name])}, but KAI booked {', '.join(sorted(booked))}")
@@ -92,6 +94,7 @@ def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, 
         entered=len(seen),
         gpus_seen=seen,
         seen_capped=sorted(seen_capped),
+        seen_uncapped=dict.fromkeys(sorted(seen_uncapped), 0),  # It measures no memory.
         uncapped_pods=sorted(name for name in faults if faults[name] and cluster.guarantees.caps_memory),
         containers_not_entered=sorted(not_entered),
     )
@@ -124,19 +127,30 @@ def totals_mib(inside: Answers) -> list[int]:
     return [int(mib) for mib in re.findall(rf"{UUID}, (\d+)", inside["smi"])]
 
 
+def limit_inside_mib(cluster: ClusterUnderTest, inside: Answers) -> int | None:
+    """Return the limit that the container's environment has, if it has one."""
+    if cluster.spec.mode is Mode.HAMI_CORE:
+        return bookings.hami_mib(inside["hami_limit"])
+    # The hook does nothing unless fractiond has set both.
+    return int(inside["nv_limit"]) if inside["nv_limit"].isdecimal() and inside["nv_request"] else None
+
+
+def is_surely_uncapped(cluster: ClusterUnderTest, inside: Answers, declared_mib: int | None) -> bool:
+    """Return whether the container has no cap, as opposed to a cap that differs from its Pod object's."""
+    limit_mib = limit_inside_mib(cluster, inside)
+    # What nvidia-smi is shown outweighs the settings, since a cap can be set through other variables.
+    if (totals := totals_mib(inside)) and (limit_mib or declared_mib):
+        return max(totals) > max(limit_mib or 0, declared_mib or 0)
+    return limit_mib is None or (cluster.spec.mode is Mode.HAMI_CORE and "library" not in inside)
+
+
 def cap_faults(cluster: ClusterUnderTest, inside: Answers, declared_mib: int | None = None) -> Iterator[str]:
     """Yield what the script's output shows to be wrong with the pod's cap. `declared_mib` is the API's limit."""
     if not cluster.guarantees.caps_memory:
         return
-    if cluster.spec.mode is Mode.HAMI_CORE:
-        limit_mib = bookings.hami_mib(inside["hami_limit"])
-        if "library" not in inside:
-            yield "has no readable libvgpu.so in its preload file"
-    else:  # the hook does nothing unless fractiond has set both
-        limit_mib = (
-            int(inside["nv_limit"]) if inside["nv_limit"].isdecimal() and inside["nv_request"] else None
-        )
-    if limit_mib is None:
+    if cluster.spec.mode is Mode.HAMI_CORE and "library" not in inside:
+        yield "has no readable libvgpu.so in its preload file"
+    if (limit_mib := limit_inside_mib(cluster, inside)) is None:
         yield "has no memory limit in its environment"
     elif (shown_mib := max(totals_mib(inside), default=0)) > limit_mib:
         yield f"is shown {shown_mib:,} MiB by nvidia-smi; its limit is {limit_mib:,} MiB"

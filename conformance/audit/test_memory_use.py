@@ -25,6 +25,7 @@ def test_no_fraction_is_over_its_limit(cluster: ClusterUnderTest, result: CheckR
     measured, fullest = len(fractions) - len(unread), max(percents, default=0)
 
     result.record(fraction_pods=len(fractions), measured=measured, uncapped_pods=[each.name for each in over])
+    result.record(seen_uncapped=use.surely_uncapped())
     if measured:
         result.record(fullest_percent=fullest)
     use.list_unmeasured(result, unread)

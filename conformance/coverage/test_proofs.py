@@ -47,6 +47,22 @@ def test_no_failure_stands(cluster: ClusterUnderTest, result: CheckResult) -> No
     result.passed(f"no failure stands on any of {count(len(coverage.nodes), 'node')}")
 
 
+@coverage_check(
+    "coverage.uncapped-pods", "No container that was found uncapped, in this run or earlier, still runs."
+)
+def test_no_uncapped_container_still_runs(cluster: ClusterUnderTest, result: CheckResult) -> None:
+    coverage = cluster.final_coverage
+
+    result.record(uncapped_pods=sorted(each.fraction.full_name for each in coverage.uncapped))
+    result.expect_none(
+        map(str, coverage.uncapped),
+        "A cap is set when a container starts, so holding less now changes nothing. Once its node is sound, "
+        "restart each of these pods, as `aliquot restart-uncapped` does.",
+    )
+    require_whole(coverage)
+    result.passed(f"none of {count(coverage.fractions, 'running fraction')} has been found uncapped")
+
+
 @coverage_check("coverage.fractions", "Enough of the running fractions are on nodes whose cap is proved.")
 def test_fractions_are_on_proved_nodes(cluster: ClusterUnderTest, result: CheckResult) -> None:
     coverage = cluster.final_coverage

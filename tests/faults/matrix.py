@@ -110,7 +110,7 @@ MATRIX = (
         profile=SMOKE,
     ),
     row(NV, "full-node-uncapped", "coverage.fractions", node="gpu-3", outcome=UNTESTED, profile=SMOKE),
-    row(NV, "tenant-over-limit", "audit.memory-use", profile=READ_ONLY),
+    row(NV, "tenant-over-limit", "audit.memory-use coverage.uncapped-pods", profile=READ_ONLY),
     row(NV, "tenant-sidecar-sees-gpus", "audit.caps", profile=READ_ONLY),
     row(NV, "tenant-proxy-takes-share", "audit.caps"),
     row(

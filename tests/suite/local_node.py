@@ -150,7 +150,7 @@ class BusyNode(LocalNode):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         capped = [CapJudgement()]
-        vars(self.cluster_under_test).update(uncapped_pods=set(), judge_caps=lambda _: capped)
+        vars(self.cluster_under_test).update(is_found_uncapped=lambda _: False, judge_caps=lambda _: capped)
         self.tenants = [fraction_pod("train", {"gpu-fraction": "0.7"})]
         self.most_held_mib = self.booked_mib = 0
         self.steps = []

@@ -164,6 +164,25 @@ def test_a_pod_is_seen_capped_only_if_nvidia_smi_shows_its_limit_and_no_other_co
     assert result.evidence["uncapped_pods"] == ["team/work"] * (outcome == "failed")
 
 
+@pytest.mark.parametrize(
+    ("mode", "answers", "is_sure"),
+    [
+        (Mode.NV_FRACTIONS, {"main": limited_to(20480, CARD_MIB)}, True),
+        (Mode.NV_FRACTIONS, {"main": {"smi": f"{UUID}, {CARD_MIB}"}}, True),
+        (Mode.NV_FRACTIONS, {"main": {}}, True),
+        (Mode.NV_FRACTIONS, {"main": {"smi": f"{UUID}, 20480"}}, False),
+        (Mode.NV_FRACTIONS, {"main": limited_to(30000, 30000)}, False),
+        (Mode.NV_FRACTIONS, {"main": limited_to(20480, 20480), "helper": {"smi": f"{UUID}, 1"}}, False),
+        (Mode.HAMI_CORE, {"main": {"hami_limit": "20480m"}}, True),
+        (Mode.HAMI_CORE, {"main": {"hami_limit": "20480m", "smi": f"{UUID}, 20480"}}, False),
+    ],
+)
+def test_only_a_container_with_no_cap_of_its_own_is_to_be_remembered(mode, answers, is_sure):
+    result = looked_inside(BoundHalf(mode, container("main"), container("helper")), answers)
+
+    assert (result.outcome, list(result.evidence["seen_uncapped"])) == ("failed", ["team/work"] * is_sure)
+
+
 DRAINED = {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 600}
 
 

@@ -1,6 +1,7 @@
 """audit.memory-use and audit.card-use, on plain data: what they catch, what they allow, and what they cannot read."""
 
 import random
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -514,3 +515,47 @@ def test_neighbours_that_come_and_go_between_samples_are_not_laid_on_a_tenant(
     hami.meanwhile = place
 
     assert hami.audit().cards.outcome == outcome
+
+
+def start(pod, minutes_ago, restarts=0):
+    started = datetime.now(UTC) - timedelta(minutes=minutes_ago)
+    pod["status"]["containerStatuses"][0] |= {
+        "restartCount": restarts,
+        "state": {"running": {"startedAt": started.isoformat()}},
+    }
+
+
+@pytest.mark.parametrize(("minutes", "restarts", "is_sure"), [(0, 0, True), (0, 1, False), (10, 1, True)])
+def test_an_excess_is_to_be_remembered_unless_it_may_be_of_the_containers_last_run(
+    nv, minutes, restarts, is_sure
+):
+    start(fraction(nv), minutes, restarts)
+    start(fraction(nv, "idle"), 60)
+    measured(nv, 26624, work=26624, idle=20480)
+
+    found = nv.audit().pods
+
+    assert (found.outcome, found.evidence["seen_uncapped"]) == (
+        "failed",
+        {"team/work": 26624} if is_sure else {},
+    )
+
+
+@pytest.mark.parametrize(("mib", "is_sure"), [(23000, False), (27000, True)])
+def test_an_excess_that_late_contexts_explain_under_hami_core_is_not_to_be_remembered(hami, mib, is_sure):
+    start(fraction(hami), 60)
+    exporter(hami, "monitor", monitor_page(mib, work=mib))
+
+    found = hami.audit(MONITORED).pods
+
+    assert (found.outcome, bool(found.evidence["seen_uncapped"])) == ("failed", is_sure)
+
+
+def test_a_cards_excess_is_not_to_be_remembered_of_its_only_fraction(nv):
+    start(fraction(nv), 60)
+    measured(nv, 36000, work=415)  # as with managed memory
+
+    found = nv.audit()
+
+    assert found.outcomes == ("passed", "failed")
+    assert not any(each.evidence.get("seen_uncapped") for each in (found.pods, found.cards))

@@ -62,7 +62,7 @@ def slim(pod: Tree) -> Tree:
         kept_spec["volumes"] = scratch + cap_fields.preload_volumes(pod)
     for key in _fields(status, *pods.STATUS_LISTS):
         if kept := [each for each in status[key] if is_notable or "terminated" in each.get("state", ())]:
-            kept_status[key] = [_fields(each, "name", "ready", "state") for each in kept]
+            kept_status[key] = [_fields(each, "name", "ready", "state", "restartCount") for each in kept]
     return pod | {"spec": kept_spec, "status": kept_status}
 
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import cycle
 from uuid import UUID
 
 import pytest
@@ -9,7 +10,14 @@ import pytest
 from aliquot.cluster import listing
 from aliquot.cluster.proofs import store
 from aliquot.cluster.proofs.coverage import CoverageInputs
-from aliquot.cluster.proofs.entries import MOST_WINDOWS, CapFailure, NodeRecord, StoredProof, UnprovedWindow
+from aliquot.cluster.proofs.entries import (
+    MOST_WINDOWS,
+    CapFailure,
+    NodeRecord,
+    StoredProof,
+    UncappedSighting,
+    UnprovedWindow,
+)
 from aliquot.cluster.proofs.store import EntryChange, ProofRecordError, read_proofs, shard_of, write_shard
 from aliquot.kube import kinds
 from aliquot.model.spec import SYSTEM_NAMESPACE
@@ -27,6 +35,9 @@ def eventful(name):
         entry = after_pass(entry, 99, f"memory.another-way-{number}")
     for check in ("memory.pool", "memory.vmm"):
         entry = after_failure(entry, 100, check, message="x" * store.LONGEST_MESSAGE)
+    checks = cycle(("audit.memory-use", "audit.inside"))
+    sightings = [UncappedSighting(at(1), next(checks), f"{number:010}", 140_000) for number in range(80)]
+    entry = entry.after_sightings(dict.fromkeys(sightings, at(0)))
     return replace(entry, seen_capped=frozenset(f"{number:010}" for number in range(16)))
 
 

@@ -131,7 +131,7 @@ def test_a_cleared_environment_opens_no_card_unless_the_guard_sees_the_booked_on
 
 def test_a_tenant_that_a_check_found_over_its_limit_keeps_the_suite_off_its_card(tmp_path):
     with local(tmp_path, kind=BusyNode) as node:
-        node.cluster_under_test.uncapped_pods.add("ml/train")
+        node.cluster_under_test.is_found_uncapped = lambda pod: pod["metadata"]["name"] == "train"
         assert (node.run(PROOF).outcome, node.steps) == ("untested", [])
 
 

@@ -8,7 +8,7 @@ import yaml
 
 from aliquot.errors import ClusterError
 from aliquot.model.modes import Mode
-from aliquot.model.spec import Pool, PoolKind
+from aliquot.model.spec import ADMISSION_TAINT, Pool, PoolKind
 from aliquot.suite.cluster.occupancy import survey
 from aliquot.suite.declaration import Check, CheckScope, GpuNeed, Profile
 from aliquot.suite.guarantees import GUARANTEES
@@ -27,11 +27,16 @@ class Cluster:
 
     def __init__(self, booked, mode=Mode.NV_FRACTIONS, skips=None, **options):
         self.booked, self.guarantees, self.options = booked, GUARANTEES[mode], Options(**options)
-        self.spec = SimpleNamespace(pools=[Pool("default", PoolKind.FRACTIONAL)], skip_checks=skips or {})
+        self.spec = SimpleNamespace(
+            pools=[Pool("default", PoolKind.FRACTIONAL)],
+            skip_checks=skips or {},
+            node_admission=False,
+            node_admission_taint=ADMISSION_TAINT,
+        )
         self.workspace = SimpleNamespace(sweep=lambda: None, remove=lambda _: None)
         self.proofs = SimpleNamespace(is_recording=True, has_failed=lambda _, node: node is self.failed)
         self.api = self.timeouts = self.failed = None
-        self.tested, self.uncapped_pods, self.lists = {}, set(), 0
+        self.tested, self.is_found_uncapped, self.lists = {}, lambda _: False, 0
         self.nodes = {name: self.node(name) for name in booked}
         self.dispatcher = Dispatcher(self, [])
 

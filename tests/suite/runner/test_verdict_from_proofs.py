@@ -10,11 +10,13 @@ from aliquot.cluster.proofs.store import read_proofs, shard_of
 from aliquot.kube import kinds
 from aliquot.model.spec import SYSTEM_NAMESPACE
 from aliquot_lab.shapes import NodeShape
+from tests.naming import names
 from tests.reports.support import validate
 from tests.suite.support import ROOT, Run
 
 PROOF, POOL = "memory.past-share", "memory.pool"
 FAILED_NODES, FRACTIONS = "coverage.failed-nodes", "coverage.fractions"
+UNCAPPED_PODS = "coverage.uncapped-pods"
 CHECKS = """
 import json, pathlib
 from aliquot.deploy.lock import Lock
@@ -51,12 +53,23 @@ def test_inside(cluster, result):
     result.record(seen_capped=[pod["metadata"]["uid"] for pod in seen])
     result.passed("it looked")
 
+@check("audit.memory-use", "A claim.", scope=CheckScope.CLUSTER, profile=Profile.READ_ONLY)
+def test_use(cluster, result):
+    result.record(seen_uncapped={f"default/{name}": 27040 for name in SCRIPT["over"]})
+    if "during an upgrade" in SCRIPT["over"]:
+        lock = Lock(cluster.api, "elsewhere/1")
+        lock.acquire(), lock.release()
+    result.expect_none(SCRIPT["over"])
+    result.passed("it measured")
+
 @check("memory.pool", "A claim.", scope=CheckScope.EVERY_NODE)
 def test_pool(node, result):
     act(node, result, SCRIPT["pool"].get(node.name, SCRIPT["proof"].get(node.name, "full")))
 
 @check("memory.past-share", "A claim.", scope=CheckScope.EVERY_NODE, profile=Profile.SMOKE, proves_enforcement=True)
 def test_proof(node, result):
+    cluster = node.cluster_under_test
+    result.record(avoided=[pod["metadata"]["name"] for pod in cluster.tenants() if cluster.is_found_uncapped(pod)])
     act(node, result, SCRIPT["proof"].get(node.name, "full"))
 """
 BOTH_HOLD = {"gpu-1": "holds", "gpu-2": "holds"}
@@ -80,9 +93,9 @@ class Nights:
         for name in ("conftest.py", "pytest.ini", "coverage/test_proofs.py"):
             shutil.copy(ROOT / "conformance" / name, self._checks)
 
-    def run(self, proof, *arguments, hour=1, pool=None, seen=(), **variables):
+    def run(self, proof, *arguments, hour=1, pool=None, seen=(), over=(), **variables):
         """Run the suite. `proof` and `pool` say how each check ends on a node. Any other node is full."""
-        script = {"proof": proof, "pool": pool or {}, "seen": seen, "clock": at(hour)}
+        script = {"proof": proof, "pool": pool or {}, "seen": seen, "over": over, "clock": at(hour)}
         (self._checks / "script.json").write_text(json.dumps(script))
         inventory = yaml.safe_load(self.memory.inventory.read_text())
         inventory["gpu_clusters"]["hosts"]["lab"] |= variables
@@ -273,5 +286,59 @@ def test_a_record_that_cannot_be_read_is_never_taken_for_an_empty_one(nights):
 
     result = nights.run(FIRST_HOLDS)
 
-    assert (result.status, result.having("untested")) == (10, {FAILED_NODES, FRACTIONS})
+    assert (result.status, result.having("untested")) == (10, {FAILED_NODES, UNCAPPED_PODS, FRACTIONS})
     assert result.report["coverage"]["record_complete"] is False
+
+
+def sightings(nights):
+    return [
+        each for entry in read_proofs(nights.memory.cluster).entries.values() for each in entry.seen_uncapped
+    ]
+
+
+def avoided(result):
+    """Return the tenants off whose cards the proof would keep its probes."""
+    return result[PROOF]["nodes"]["gpu-2"]["evidence"]["avoided"]
+
+
+def test_a_container_that_was_over_its_limit_fails_every_run_until_it_restarts(nights):
+    nights.tenant("greedy"), nights.tenant("modest")
+    assert nights.run(BOTH_HOLD, over=["greedy"]).status == 1
+    (seen,) = sightings(nights)
+
+    quiet = nights.run(BOTH_HOLD, seen=["greedy"])
+    assert (quiet.status, quiet.having("failed"), avoided(quiet)) == (1, {UNCAPPED_PODS}, ["greedy"])
+    assert quiet.report["coverage"]["uncapped_pods"] == ["default/greedy"]
+    assert names(
+        quiet[UNCAPPED_PODS]["message"], "default/greedy", "gpu-2", "27,040", f"{seen.at:%Y-%m-%d %H:%M}"
+    )
+    assert nights.run({}, "--profile=read-only").having("failed") == {UNCAPPED_PODS}
+    assert avoided(nights.run(BOTH_HOLD, f"--check={PROOF}")) == ["greedy"]
+    assert nights.run(BOTH_HOLD, "--node=gpu-1").status == 0
+
+    excused = nights.run(BOTH_HOLD, "--skip=audit.memory-use")
+    assert (excused.status, avoided(excused), sightings(nights)) == (0, [], [seen])
+
+    nights.tenant("greedy", hour=2)
+    assert (nights.run({}, "--profile=read-only").status, sightings(nights)) == (0, [seen])
+    restarted = nights.run(BOTH_HOLD, hour=3)
+    assert (restarted.status, avoided(restarted), sightings(nights)) == (0, [], [])
+
+
+def test_the_sighting_of_a_pod_that_has_gone_is_dropped(nights):
+    nights.tenant("greedy")
+    nights.run(BOTH_HOLD, "--check=audit.memory-use", over=["greedy"])
+    assert len(sightings(nights)) == 1
+
+    nights.memory.cluster.delete(kinds.POD, "greedy", "default")
+    nights.memory.settle()
+
+    assert (nights.run(BOTH_HOLD).status, sightings(nights)) == (0, [])
+
+
+def test_no_sighting_is_stored_by_the_read_only_profile_or_during_an_upgrade(nights):
+    nights.tenant("greedy")
+
+    assert nights.run({}, "--profile=read-only", over=["greedy"]).status == 1
+    assert nights.run(BOTH_HOLD, over=["greedy", "during an upgrade"]).status == 10
+    assert sightings(nights) == []

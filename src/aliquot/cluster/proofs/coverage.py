@@ -14,7 +14,7 @@ from typing import Self
 from aliquot.cluster import pods
 from aliquot.cluster.gpu_requests import container_name
 from aliquot.cluster.nodes import pool_of
-from aliquot.cluster.proofs.entries import CapFailure, Fingerprint, NodeRecord, ProofRecord
+from aliquot.cluster.proofs.entries import CapFailure, Fingerprint, NodeRecord, ProofRecord, UncappedSighting
 from aliquot.cluster.proofs.fingerprint import mismatch, take_fingerprints
 from aliquot.model.finding import Finding
 from aliquot.model.spec import PoolKind, Spec
@@ -125,6 +125,17 @@ class UncoveredFraction:
 
 
 @dataclass(frozen=True)
+class SightedFraction:
+    """A running fraction whose container has not restarted since a check found it uncapped."""
+
+    fraction: FractionStart
+    sighting: UncappedSighting
+
+    def __str__(self) -> str:
+        return f"{self.fraction.full_name} on {self.fraction.node} {self.sighting}"
+
+
+@dataclass(frozen=True)
 class NodeCoverage:
     """The state of one node, and the fractions that run on it."""
 
@@ -136,6 +147,7 @@ class NodeCoverage:
     failures: Mapping[str, CapFailure] = field(default_factory=dict)
     fractions: tuple[FractionStart, ...] = ()
     uncovered: tuple[UncoveredFraction, ...] = ()
+    uncapped: tuple[SightedFraction, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -153,6 +165,10 @@ class ProofCoverage:
     @property
     def uncovered(self) -> list[UncoveredFraction]:
         return [each for node in self.nodes.values() for each in node.uncovered]
+
+    @property
+    def uncapped(self) -> list[SightedFraction]:
+        return [each for node in self.nodes.values() for each in node.uncapped]
 
     @property
     def covered(self) -> int:
@@ -195,10 +211,18 @@ def assess(
             entry, inputs.fingerprints.get(uid, {}), now, None if uid in just_proved else max_age
         )
         uncovered = filter(None, (_uncovered(each, entry, state, reason) for each in on_node[name]))
+        uncapped = tuple(sighted(entry, on_node[name]))
         found[name] = NodeCoverage(
-            state, since, reason, entry.failures, tuple(on_node[name]), tuple(uncovered)
+            state, since, reason, entry.failures, tuple(on_node[name]), tuple(uncovered), uncapped=uncapped
         )
     return ProofCoverage(found, record.problems)
+
+
+def sighted(entry: NodeRecord, fractions: Iterable[FractionStart]) -> list[SightedFraction]:
+    """Return those of a node's fractions of which its entry has a sighting."""
+    if not entry.seen_uncapped:
+        return []
+    return [SightedFraction(each, seen) for each in fractions if (seen := entry.sighting_of(each.key))]
 
 
 def _state(

@@ -7,12 +7,13 @@ two results is the later one: a pass clears just the failures that its writer ha
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Self
 
 from aliquot.model.finding import Finding
 
 MOST_WINDOWS = 6
+MOST_SIGHTINGS = 12
 
 Fingerprint = Mapping[str, str | None]
 """What a node's cap depends on, part by part. None stands for a part that could not be read."""
@@ -51,6 +52,25 @@ class UnprovedWindow:
         return started is None or ((self.start is None or self.start <= started) and started <= self.end)
 
 
+@dataclass(frozen=True, order=True)
+class UncappedSighting:
+    """A check's finding that one run of a tenant's container has no cap. Nothing caps it until it restarts."""
+
+    at: datetime
+    check: str
+    key: str
+    """The key of that run of the container."""
+    held_mib: int = 0
+    """What it held, if it was measured over its limit."""
+
+    def __str__(self) -> str:
+        """Return the rest of a sentence that begins with the pod's name."""
+        seen = (
+            f"held {self.held_mib:,} MiB, more than its limit," if self.held_mib else "was seen with no cap"
+        )
+        return f"{seen} at {self.at.astimezone(UTC):%Y-%m-%d %H:%M %Z} ({self.check}), and has not restarted since"
+
+
 @dataclass(frozen=True)
 class PassedTry:
     """A check's try at the cap on one node, in which the cap held."""
@@ -79,6 +99,29 @@ class NodeRecord:
     windows: tuple[UnprovedWindow, ...] = ()
     seen_capped: frozenset[str] = frozenset()
     """The keys of the containers that started in a window, and were then seen capped from inside."""
+    seen_uncapped: frozenset[UncappedSighting] = frozenset()
+    """The first sighting of each container by each check. No pass clears one."""
+
+    def sighting_of(self, key: str) -> UncappedSighting | None:
+        """Return the earliest sighting of a run of a container, if there is one."""
+        return min((each for each in self.seen_uncapped if each.key == key), default=None)
+
+    def after_sightings(self, started: Mapping[UncappedSighting, datetime]) -> Self:
+        """Return the entry with these sightings, each of which is given with its container's start.
+
+        Past MOST_SIGHTINGS, one window over the starts stands for the rest, so that no proof covers them.
+        """
+        known = {(each.check, each.key) for each in self.seen_uncapped}
+        new = sorted(each for each in started if (each.check, each.key) not in known)
+        kept = self.seen_uncapped.union(new[: max(0, MOST_SIGHTINGS - len(self.seen_uncapped))])
+        rest = {each.key: started[each] for each in new if all(each.key != other.key for other in kept)}
+        opened = [UnprovedWindow(min(rest.values()), max(rest.values()))] if rest else []
+        return replace(
+            self,
+            windows=_merged([*self.windows, *opened]),
+            seen_capped=self.seen_capped.difference(rest),
+            seen_uncapped=kept,
+        )
 
     def after_failure(self, check: str, failure: CapFailure, known: "NodeRecord") -> Self:
         """Return the entry with a failure that stands. `known` is the entry as read before the probes started."""
@@ -141,7 +184,7 @@ class ProofRecord:
         return {uid: entry for uid, entry in self.entries.items() if entry.proof}
 
     def excusing(self, is_skipped: Callable[[str], object]) -> Self:
-        """Return the record without the failures of skipped checks. A failure of the proof is never excused."""
+        """Return the record without what skipped checks have found. A failure of the proof is never excused."""
 
         def excused(entry: NodeRecord) -> NodeRecord:
             kept = {
@@ -149,7 +192,8 @@ class ProofRecord:
                 for name, each in entry.failures.items()
                 if each.is_of_proof or not is_skipped(name)
             }
-            return replace(entry, failures=kept)
+            sightings = frozenset(each for each in entry.seen_uncapped if not is_skipped(each.check))
+            return replace(entry, failures=kept, seen_uncapped=sightings)
 
         return replace(self, entries={uid: excused(entry) for uid, entry in self.entries.items()})
 

@@ -5,6 +5,7 @@ these. Each has one key for each Node's UID, and every write is conditional, so 
 """
 
 import json
+import operator
 import random
 import time
 import zlib
@@ -14,7 +15,17 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from aliquot.cluster.proofs.entries import CapFailure, NodeRecord, ProofRecord, StoredProof, UnprovedWindow
+from aliquot.cluster import caps
+from aliquot.cluster.memory_use.measurement import read_pods_on
+from aliquot.cluster.proofs.coverage import FractionStart
+from aliquot.cluster.proofs.entries import (
+    CapFailure,
+    NodeRecord,
+    ProofRecord,
+    StoredProof,
+    UncappedSighting,
+    UnprovedWindow,
+)
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.finding import Finding
@@ -104,6 +115,18 @@ def drop_departed(cluster: Cluster, record: ProofRecord) -> None:
     _change_each(cluster, gone, lambda _: None)
 
 
+def drop_ended_sightings(cluster: Cluster, entries: Mapping[str, NodeRecord]) -> None:
+    """Drop those of these entries' sightings whose containers have restarted or gone.
+
+    The pods are listed after the entries were read, so a newer container's sighting is never taken for one.
+    """
+    there = read_pods_on(cluster, {entry.name for entry in entries.values() if entry.seen_uncapped})
+    running = {FractionStart.of(pod).key for pod in there if caps.holds_share(pod)}
+    ended = {each for entry in entries.values() for each in entry.seen_uncapped if each.key not in running}
+    outdated = {uid: entry for uid, entry in entries.items() if entry.seen_uncapped & ended}
+    _change_each(cluster, outdated, lambda entry: replace(entry, seen_uncapped=entry.seen_uncapped - ended))
+
+
 def withdraw_proofs(cluster: Cluster) -> None:
     """Forget every node's proof, because the stack that it was about is going. Failures and windows stay."""
     _change_each(cluster, read_proofs(cluster).proved, lambda entry: replace(entry, proof=None))
@@ -164,6 +187,9 @@ def _texts(shard: Tree) -> dict[str, str]:
 
 
 def _encode(entry: NodeRecord) -> str:
+    sightings = defaultdict[str, Tree](dict)
+    for seen in entry.seen_uncapped:
+        sightings[seen.check][seen.key] = seen.at, seen.held_mib
     fields = {
         "name": entry.name,
         "proof": entry.proof and {"at": entry.proof.at, "fingerprint": dict(entry.proof.fingerprint)},
@@ -174,6 +200,7 @@ def _encode(entry: NodeRecord) -> str:
         "last_good": dict(entry.last_good),
         "windows": [(each.start, each.end) for each in entry.windows],
         "seen_capped": sorted(entry.seen_capped),
+        "seen_uncapped": sightings,
     }
     return json.dumps(fields, separators=(",", ":"), sort_keys=True, default=_time_text)
 
@@ -200,6 +227,11 @@ def _decode(shard: str, uid: str, text: str) -> NodeRecord:
                 for start, end in fields["windows"]
             ),
             frozenset(map(_text, fields["seen_capped"])),
+            frozenset(
+                UncappedSighting(_time(at), check, key, operator.index(held_mib))
+                for check, by_key in fields.get("seen_uncapped", {}).items()
+                for key, (at, held_mib) in by_key.items()
+            ),
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ProofRecordError(

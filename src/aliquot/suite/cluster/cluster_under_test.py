@@ -118,6 +118,10 @@ class ClusterUnderTest:
         """Read the ConfigMaps that the pods' caps depend on, and return each pod's judgement, in their order."""
         return judge_pods(self.api, self.cap_judge, pods)
 
+    def is_found_uncapped(self, pod: Tree) -> bool:
+        """Return whether a check has found the tenant uncapped or over its limit, in this run or an earlier one."""
+        return objects.full_name(pod) in self.uncapped_pods or self.proofs.has_sighting(pod)
+
     def card_mib(self, node: str) -> int | None:
         return card_mib(self.nodes[node]) if node in self.nodes else None
 

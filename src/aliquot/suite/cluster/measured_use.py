@@ -2,17 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 
+from aliquot.cluster import pods
+from aliquot.cluster.gpu_requests import container_name
 from aliquot.cluster.memory_use.comparison import NodeUse
 from aliquot.cluster.memory_use.figures import Unread, UnreadCause
 from aliquot.cluster.memory_use.measurement import measure
+from aliquot.cluster.proofs.coverage import CLOCK_SKEW, FractionStart
+from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.outcomes import CheckResult, KnownLimit, NotApplicable, Untested
 from aliquot.upstream.exporters import DCGM_EXPORTER, Exporter
-from aliquot.util.trees import dig
+from aliquot.util import objects
+from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
+
+LATE_CONTEXTS_MIB = 4096
+"""HAMi-core lets a process open its context past the limit, and then counts it. This is room for about nine."""
 
 _EXCUSED = (UnreadCause.STARTING, UnreadCause.NODE_DOWN, UnreadCause.NOT_RUNNING, UnreadCause.DRAINED)
 """These come and go on a healthy cluster, so they are reported and do not keep a check from passing."""
@@ -33,6 +42,7 @@ class MeasuredUse:
 
     def __init__(self, cluster: ClusterUnderTest) -> None:
         self._cluster = cluster
+        self._began = datetime.now(UTC)
 
     @cached_property
     def nodes(self) -> list[NodeUse]:
@@ -47,6 +57,21 @@ class MeasuredUse:
             parallel=max(cluster.options.parallel, 8),
             most_seconds=cluster.timeouts.metrics,
         )
+
+    def surely_uncapped(self) -> dict[str, int]:
+        """Return the MiB of each fraction whose figure shows that its container, as it runs now, has no cap."""
+        margin_mib = LATE_CONTEXTS_MIB if self._cluster.spec.mode is Mode.HAMI_CORE else 0
+        over = {
+            each.uid: each.used_mib
+            for node in self.nodes
+            for each in node.fractions
+            if each.used_mib and each.ceiling_mib and each.used_mib > each.ceiling_mib + margin_mib
+        }
+        return {
+            objects.full_name(pod): over[pod["metadata"]["uid"]]
+            for pod in self._cluster.snapshot.running_fractions
+            if pod["metadata"]["uid"] in over and self._is_figure_of_this_run(pod)
+        }
 
     def list_unmeasured(self, result: CheckResult, unread: Mapping[str, Unread]) -> None:
         """Record each fraction that has no figure, by namespace/name, and one warning for each reason."""
@@ -76,6 +101,12 @@ class MeasuredUse:
                 "audit.card-use holds the cards of such pods against their bookings."
             )
         result.passed("; ".join(filter(None, [found if total else "no fraction runs", gaps])))
+
+    def _is_figure_of_this_run(self, pod: Tree) -> bool:
+        """Return whether the container runs, and no earlier run of it can be what the exporter has sampled."""
+        started, name = FractionStart.of(pod).started, container_name(pod)
+        has_restarted = any(each["name"] == name and each.get("restartCount") for each in pods.statuses(pod))
+        return started is not None and (not has_restarted or self._began - started > CLOCK_SKEW)
 
     def _namespaces(self) -> dict[str, str]:
         """Return the namespace of each component. Someone else's may be elsewhere than the inventory says."""

@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -13,6 +14,7 @@ from aliquot.cluster.proofs.coverage import (
     CLOCK_SKEW,
     STARTED_BEFORE_REPAIR,
     CoverageInputs,
+    FractionStart,
     ProofCoverage,
     assess,
 )
@@ -23,6 +25,7 @@ from aliquot.cluster.proofs.entries import (
     PassedTry,
     ProofRecord,
     StoredProof,
+    UncappedSighting,
 )
 from aliquot.cluster.proofs.store import EntryChange, ProofRecordError, shard_of
 from aliquot.errors import AliquotError
@@ -34,7 +37,7 @@ from aliquot.suite.guarantees import CAPPING
 from aliquot.suite.options import Options
 from aliquot.suite.outcomes import finding_of
 from aliquot.util import objects
-from aliquot.util.trees import Tree
+from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 
 MOST_UNSTORED = 200
@@ -57,6 +60,7 @@ class ProofKeeper:
         self.seen_capped: set[str] = set()
         """The keys of the containers that this run has seen capped from inside."""
         self._known: ProofRecord | None = None
+        self._last_read = ProofRecord()
         self._just_proved: set[str] = set()
         self._unstored: list[EntryChange] = []
         self._passes = 0
@@ -72,12 +76,37 @@ class ProofKeeper:
         """Return the record as it was before this run's first probe. Only the failures in it can be cleared."""
         with self._writing:
             if self._known is None:
-                self._known = store.read_proofs(self._cluster) if self.is_recording else ProofRecord()
+                self._known = self._read() if self.is_recording else ProofRecord()
             return self._known
 
     def has_failed(self, check: Check, node: Tree) -> bool:
         """Return whether an earlier run's failure of this check stands on the node."""
         return check.id in self._known_of(node).failures
+
+    def has_sighting(self, pod: Tree) -> bool:
+        """Return whether the record has it that the pod's container, as it runs now, was found uncapped."""
+        node = self._nodes.get(dig(pod, "spec.nodeName", ""))
+        return node is not None and any(
+            each.key == FractionStart.of(pod).key and not self._options.skip_reason(each.check)
+            for each in self._known_of(node).seen_uncapped
+        )
+
+    def note_uncapped(self, check: Check, held_mib: Mapping[FractionStart, int]) -> None:
+        """Store at once that these containers have no cap. In the read-only profile, only this run knows it."""
+        by_node = defaultdict[str, dict[UncappedSighting, datetime]](dict)
+        for fraction, mib in held_mib.items():
+            if fraction.started and fraction.node in self._nodes:
+                by_node[fraction.node][UncappedSighting(_now(), check.id, fraction.key, mib)] = (
+                    fraction.started
+                )
+        with self._writing:
+            for name, started in by_node.items():
+                change = partial(NodeRecord.after_sightings, started=started)
+                self._unstored.append(EntryChange(_uid(self._nodes[name]), name, change))
+            if by_node and self.is_recording:
+                with suppress(AliquotError):  # This only makes room, and `close` reports a lasting refusal.
+                    self._drop_ended_sightings(self._read())
+                self._store()
 
     def note_failure(self, check: Check, node: Tree, seen: Finding) -> None:
         """Store at once that the cap does not hold on a node, so that a killed run does not lose it."""
@@ -118,23 +147,23 @@ class ProofKeeper:
         A fraction that only this run's look from inside covers is noted as such in the record.
         """
         with self._writing:
-            stored = store.read_proofs(self._cluster)
+            stored = self._read()
             record = self._with_unstored(stored)
             found = self._assess(record, inputs)
-            sightings = []
+            changes = []
             for name, node in found.nodes.items():
                 doubted = {
                     each.fraction.key for each in node.uncovered if each.cause == STARTED_BEFORE_REPAIR
                 }
                 if seen := doubted & self.seen_capped:
                     uid, running = inputs.node_uids[name], {each.key for each in node.fractions}
-                    change = partial(_with_sightings, seen, running, record.entries[uid])
-                    sightings.append(EntryChange(uid, name, change))
-            self._unstored += sightings
-            return self._assess(self._with_unstored(stored), inputs) if sightings else found
+                    change = partial(_with_seen_capped, seen, running, record.entries[uid])
+                    changes.append(EntryChange(uid, name, change))
+            self._unstored += changes
+            return self._assess(self._with_unstored(stored), inputs) if changes else found
 
     def close(self) -> list[Finding]:
-        """Store what waits and drop the entries of Nodes that are gone. Return a finding if results are lost."""
+        """Store what waits, and drop what is about Nodes and containers that are gone. Return what went wrong."""
         if not self.is_recording:
             return []
         with self._writing:
@@ -143,12 +172,25 @@ class ProofKeeper:
                 message = f"the results of {some(lost)} are not stored, so later runs will not know them"
                 return [Finding(f"{message}: {self._refusal.message}", self._refusal.next_step)]
             known = self._known or ProofRecord()
-            if known.entries.keys() - set(map(_uid, self._nodes.values())):
-                try:
+            try:
+                self._drop_ended_sightings(self._last_read)
+                if known.entries.keys() - set(map(_uid, self._nodes.values())):
                     store.drop_departed(self._cluster, known)
-                except AliquotError as error:
-                    return [_finding(error)]
+            except AliquotError as error:
+                return [_finding(error)]
         return []
+
+    def _read(self) -> ProofRecord:
+        self._last_read = store.read_proofs(self._cluster)
+        return self._last_read
+
+    def _drop_ended_sightings(self, record: ProofRecord) -> None:
+        selected = {
+            _uid(self._nodes[name]) for name in self._options.nodes or self._nodes if name in self._nodes
+        }
+        store.drop_ended_sightings(
+            self._cluster, {uid: entry for uid, entry in record.entries.items() if uid in selected}
+        )
 
     def _with_unstored(self, record: ProofRecord) -> ProofRecord:
         entries = dict(record.entries)
@@ -185,7 +227,7 @@ class ProofKeeper:
                 self._unstored = [each for each in self._unstored if each.uid not in stored]
 
 
-def _with_sightings(
+def _with_seen_capped(
     seen: Iterable[str], running: set[str], read: NodeRecord, entry: NodeRecord
 ) -> NodeRecord:
     """Return the entry with these containers seen capped, unless the node has failed since the entry was read."""

@@ -12,7 +12,6 @@ from aliquot.suite.gpu.small_fractions import size_for, small
 from aliquot.suite.outcomes import Failed, NoFreeGpu
 from aliquot.suite.pods.probe_specs import NO_GPU, ProbeSpec
 from aliquot.suite.pods.probes import CudaError, ProbePod
-from aliquot.util import objects
 from aliquot.util.trees import Tree
 
 if TYPE_CHECKING:
@@ -115,7 +114,7 @@ class BesideTenants:
 
     def _is_uncapped(self, pod: Tree) -> bool:
         """Return whether a tenant is known to have no cap, or has one that cannot be read."""
-        if objects.full_name(pod) in self._node.cluster_under_test.uncapped_pods:
+        if self._node.cluster_under_test.is_found_uncapped(pod):
             return True
         if (uid := pod["metadata"]["uid"]) not in self._uncapped_by_uid:
             (judgement,) = self._node.cluster_under_test.judge_caps([pod])

@@ -9,6 +9,7 @@ from aliquot.suite.outcomes import CheckResult, Outcome
 from aliquot.util.trees import Tree
 
 FAILED_NODES_CHECK, FRACTIONS_CHECK = "coverage.failed-nodes", "coverage.fractions"
+UNCAPPED_PODS_CHECK = "coverage.uncapped-pods"
 _AUDIT = "audit.caps"
 NO_ROOM = "no_room"
 """This key of a check's evidence says that the check is `not_applicable` because no node had room for it."""
@@ -30,7 +31,7 @@ def coverage_section(
         for result in results.values()
         for each in (result, *result.nodes.values())
         for pod in each.evidence.get("uncapped_pods", ())
-    }
+    } | {each.fraction.full_name for each in coverage.uncapped}
     is_audited = any(
         check.id == _AUDIT and result.outcome in (Outcome.PASSED, Outcome.FAILED)
         for check, result in results.items()

@@ -13,7 +13,6 @@ from aliquot.suite.gpu.card_room import RoomGauge, why_no_room
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.gpu.small_fractions import size_for
 from aliquot.suite.outcomes import NoFreeGpu, NotApplicable
-from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
 
@@ -118,9 +117,7 @@ def _room_without_idle_card(
     if check.gpu_need is GpuNeed.IDLE_CARD or not cluster.guarantees.caps_memory or not card_mib:
         return "every GPU is in use", 0
     # Judging each tenant's cap can take a request, so that waits until the check runs on the node.
-    gauge = RoomGauge(
-        card_mib, cluster.guarantees, lambda pod: objects.full_name(pod) in cluster.uncapped_pods
-    )
+    gauge = RoomGauge(card_mib, cluster.guarantees, cluster.is_found_uncapped)
     rooms = gauge.rooms(seen)
     reason = None if has_card else why_no_room(rooms, size_for(card_mib, cluster.guarantees).booked_mib)
     return reason, max((room.unbooked_mib for room in rooms.values()), default=0)

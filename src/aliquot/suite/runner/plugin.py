@@ -233,7 +233,7 @@ class ConformancePlugin:
                 item.obj(**{name: own.get(id(value), value) for name, value in fixtures.items()})
 
         if check.scope is CheckScope.CLUSTER:
-            with self._bundles.watching(check, result), self._recorder.on_cluster(result):
+            with self._bundles.watching(check, result), self._recorder.on_cluster(check, result):
                 once_recovered(self._cluster, check, result, partial(item.obj, **fixtures))
         else:
             with self._recorder.on_nodes(check, result):

@@ -23,7 +23,12 @@ from aliquot.suite.outcomes import (
     Outcome,
     finding_of,
 )
-from aliquot.suite.runner.coverage_report import FAILED_NODES_CHECK, FRACTIONS_CHECK, NO_ROOM
+from aliquot.suite.runner.coverage_report import (
+    FAILED_NODES_CHECK,
+    FRACTIONS_CHECK,
+    NO_ROOM,
+    UNCAPPED_PODS_CHECK,
+)
 from aliquot.util.trees import dig
 from aliquot.util.wording import count
 
@@ -42,17 +47,26 @@ class ProofRecorder:
         ]
         judging = {check.id for check in selected} & _JUDGING_CHECKS
         self._is_judged = judging == _JUDGING_CHECKS and not any(map(cluster.options.skip_reason, judging))
-        self._is_reported = bool(judging) or any(check.proves_enforcement for check in selected)
+        self._is_reported = bool(judging) or any(
+            check.proves_enforcement or check.id == UNCAPPED_PODS_CHECK for check in selected
+        )
 
     @contextmanager
-    def on_cluster(self, result: CheckResult) -> Iterator[None]:
-        """Surround a cluster-wide check, and note the containers that it saw capped from inside."""
+    def on_cluster(self, check: Check, result: CheckResult) -> Iterator[None]:
+        """Surround a cluster-wide check, and note the containers that it saw capped, or was sure have no cap."""
         try:
             yield
         finally:
             if uids := set(result.evidence.get("seen_capped", ())):
                 starts = map(FractionStart.of, self._cluster.snapshot.running_fractions)
                 self._proofs.seen_capped |= {each.key for each in starts if each.uid in uids}
+            if (
+                held_mib := result.evidence.get("seen_uncapped")
+            ) and not self._cluster.upgrades.disturbance():
+                starts = map(FractionStart.of, self._cluster.snapshot.running_fractions)
+                self._proofs.note_uncapped(
+                    check, {each: held_mib[each.full_name] for each in starts if each.full_name in held_mib}
+                )
 
     @contextmanager
     def on_nodes(self, check: Check, result: CheckResult) -> Iterator[None]:

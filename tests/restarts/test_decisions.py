@@ -8,6 +8,7 @@ import pytest
 
 from aliquot.cli import main
 from aliquot.cluster.proofs.coverage import FractionStart
+from aliquot.cluster.proofs.entries import UncappedSighting
 from aliquot.deploy import lock
 from aliquot.kube import Cluster, kinds
 from aliquot.restarts import evictions
@@ -434,6 +435,18 @@ def test_a_pod_over_its_limit_is_restarted_once_its_node_has_been_proved_since(t
     team.record(proved("gpu-1", 4))
     assert team.run("--apply") == (0, {"a-0": "restarted"})
     assert team.result["pods"][0]["evidence"] == "over_limit"
+
+
+def test_a_pod_that_an_earlier_run_found_uncapped_is_restarted_once_its_node_has_been_proved_since(team):
+    pod, _ = team.workload("a", 2, pods={"is_capped": True, "hour": 3})
+    sighting = UncappedSighting(at(4), "audit.inside", FractionStart.of(pod).key)
+    entry = proved("gpu-1", 2).after_sightings({sighting: at(3)})
+    team.record(entry)
+    assert team.run("--apply") == (1, {"a-0": "node_broken"})
+
+    team.record(after_pass(entry, 5))
+    assert team.run("--apply") == (0, {"a-0": "restarted"})
+    assert team.result["pods"][0]["evidence"] == "seen_uncapped"
 
 
 @nv_fractions

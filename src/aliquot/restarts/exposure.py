@@ -23,6 +23,8 @@ def exposure_of(pod: Tree, judgement: CapJudgement, entry: NodeRecord, overuse: 
     if overuse:
         return Exposure(ExposureKind.OVER_LIMIT, overuse)
     start = FractionStart.of(pod)
+    if sighting := entry.sighting_of(start.key):
+        return Exposure(ExposureKind.SEEN_UNCAPPED, str(sighting))
     if start.is_between_runs or not start.started or start.key in entry.seen_capped:
         return None
     good_until = [entry.last_good.get(check) for check in entry.failures]

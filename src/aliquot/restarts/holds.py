@@ -85,7 +85,7 @@ class HoldFinder:
         prove = f"`aliquot conform --node {node}`"
         if self._is_fractional(node) and (fault := self._view.why_broken(node)):
             yield RestartHold(HoldCode.NODE_BROKEN, fault, f"Mend the node, and prove it with {prove}.")
-        if fraction.exposure.kind is ExposureKind.OVER_LIMIT:
+        if fraction.exposure.kind in (ExposureKind.OVER_LIMIT, ExposureKind.SEEN_UNCAPPED):
             started = FractionStart.of(fraction.pod).started
             if not any(started and each > started for each in self._view.entry_of(node).last_good.values()):
                 message = f"its settings are right, and {node} has passed no proof since it started"

@@ -17,6 +17,8 @@ class ExposureKind(StrEnum):
     """Its Pod object shows it."""
     OVER_LIMIT = "over_limit"
     """It holds more than its limit."""
+    SEEN_UNCAPPED = "seen_uncapped"
+    """The record of proofs has a sighting of this run of its container."""
     STARTED_BEFORE_REPAIR = "started_before_repair"
     """It started after the last good proof of a node that then failed."""
 

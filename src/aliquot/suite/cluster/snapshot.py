@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 
 from aliquot.cluster import caps, listing, pods
+from aliquot.cluster.caps.reading import read_config_maps
+from aliquot.cluster.caps.variables import Place
 from aliquot.cluster.nodes import PoolNodes
 from aliquot.kube import Cluster, kinds
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
@@ -48,6 +50,10 @@ class ClusterSnapshot:
         now = self._cluster.list(kinds.POD, fields=pods.UNFINISHED, metadata_only=True, keep=_identity)
         uids = {each["uid"] for each in now}
         return [pod for pod in suspects if pod["metadata"]["uid"] in uids]
+
+    def config_maps(self, places: Collection[Place]) -> dict[Place, Tree]:
+        """Return the ConfigMaps that exist and may be read, by namespace and name. Released checks call this."""
+        return {place: item for place, item in read_config_maps(self._cluster, places).items() if item}
 
 
 def is_probe(pod: Tree) -> bool:

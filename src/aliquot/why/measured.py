@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from aliquot.cluster import caps
 from aliquot.cluster.memory_use.comparison import FractionUse, NodeUse, is_share_in_use
 from aliquot.cluster.memory_use.measurement import measure, read_pods_on
+from aliquot.cluster.proofs.coverage import FractionStart, sighted
+from aliquot.cluster.proofs.store import read_proofs, shard_of
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.upstream.exporters import EXPORTER_OF_MODE
@@ -23,7 +25,7 @@ def has_memory_to_measure(pod: Tree, mode: Mode | None) -> bool:
 
 
 def read_memory(cluster: Cluster, snapshot: Snapshot, subjects: list[Tree], mode: Mode | None) -> None:
-    """Add to the snapshot what the subjects hold, or why that could not be read."""
+    """Add to the snapshot what the subjects hold or why that could not be read, and any stored sighting."""
     running = [pod for pod in subjects if has_memory_to_measure(pod, mode)]
     nodes = {
         name: node
@@ -46,6 +48,22 @@ def read_memory(cluster: Cluster, snapshot: Snapshot, subjects: list[Tree], mode
         found, lack = {}, "forbidden" if error.status == 403 else f"HTTP {error.status}"
     for name in map(objects.full_name, running):
         snapshot.memory[name] = found.get(name, PodMemory(unread=lack))
+    _add_sightings(cluster, snapshot.memory, list(map(FractionStart.of, running)))
+
+
+def _add_sightings(cluster: Cluster, memory: dict[str, PodMemory], fractions: list[FractionStart]) -> None:
+    """Add what the record of proofs has of these fractions. Only the ConfigMaps of their nodes are read."""
+    record = read_proofs(cluster, sorted({shard_of(each.node) for each in fractions}))
+    sightings = {
+        found.fraction: str(found)
+        for entry in record.entries.values()
+        for found in sighted(entry, (each for each in fractions if each.node == entry.name))
+    }
+    unread = record.problems[0].message.removesuffix(".") if record.problems else ""
+    for each in fractions:
+        memory[each.full_name] = memory[each.full_name]._replace(
+            seen_uncapped=sightings.get(each, ""), record_unread=unread
+        )
 
 
 def _by_pod(use: NodeUse) -> Iterator[tuple[str, PodMemory]]:

@@ -45,6 +45,10 @@ class PodMemory(NamedTuple):
     """The fractions that may hold that excess, each as namespace/name, with spaces between them."""
     unread: str = ""
     """Why the pod has no figure of its own."""
+    seen_uncapped: str = ""
+    """What the record of proofs has of this run of its container, if that was found uncapped."""
+    record_unread: str = ""
+    """Why the record of proofs, or a part of it, could not be read."""
 
 
 class NotInSnapshot(Exception):

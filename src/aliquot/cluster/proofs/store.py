@@ -67,15 +67,15 @@ def shard_of(node: str) -> str:
     return SHARDS[zlib.crc32(node.encode()) % len(SHARDS)]
 
 
-def _stored_shards(cluster: Cluster) -> list[Tree]:
+def _stored_shards(cluster: Cluster, names: Iterable[str]) -> list[Tree]:
     """Return the record's ConfigMaps that exist. They are read by name, which needs no right to list."""
-    return list(filter(None, (cluster.get(kinds.CONFIG_MAP, name, SYSTEM_NAMESPACE) for name in SHARDS)))
+    return list(filter(None, (cluster.get(kinds.CONFIG_MAP, name, SYSTEM_NAMESPACE) for name in names)))
 
 
-def read_proofs(cluster: Cluster) -> ProofRecord:
+def read_proofs(cluster: Cluster, shard_names: Iterable[str] = SHARDS) -> ProofRecord:
     """Return the record, with a problem for each part of it that is forbidden, damaged or too new."""
     try:
-        shards = _stored_shards(cluster)
+        shards = _stored_shards(cluster, shard_names)
     except ApiError as error:
         return ProofRecord(problems=(_refusal("read", error).finding,))
     entries, problems = {}, []

@@ -29,6 +29,20 @@ def over_limit(context: PodContext) -> Finding | None:
     )
 
 
+@rule("seen-uncapped", Stage.PLACED)
+def seen_uncapped(context: PodContext) -> Finding | None:
+    memory = _memory(context)
+    if memory.record_unread:
+        context.stack.note_unseen(f"what earlier runs of the suite found: {memory.record_unread}")
+    if memory.over_limit or not memory.seen_uncapped:
+        return None
+    return Finding(
+        "The conformance suite found that the pod's container has no cap, so its neighbours can run out of memory.",
+        _RECREATE.format(node=context.node_name),
+        details=(f"{memory.seen_uncapped}.",),
+    )
+
+
 @rule("gpu-over-bookings", Stage.PLACED)
 def card_over_bookings(context: PodContext) -> Finding | None:
     memory = _memory(context)

@@ -203,7 +203,7 @@ argument_specs:
       aliquot_required_coverage:
         type: str
         description: The percentage of running fractions that must be on proved nodes for the verdict
-          conformant.
+          conformant. A value above 0 and up to 1 is refused, as it may be meant as a ratio.
       aliquot_skip_checks:
         type: dict
         description: Checks that the suite does not run, as id or pattern and reason. The headline and

@@ -123,8 +123,11 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
             "aliquot_required_coverage",
             f"expected a percentage, found {spec.required_coverage:g}. Write 95, not 0.95.",
         )
-    elif spec.required_coverage == 1 and isinstance(spec.required_coverage, float):
-        problems.error("aliquot_required_coverage", "1.0 would mean 1%. Write 100 for every fraction.")
+    elif spec.required_coverage == 1:
+        problems.error(
+            "aliquot_required_coverage",
+            "expected a percentage, and 1 would mean 1%, not all. Write 100 for every fraction, or 0 for none.",
+        )
     if (key := spec.node_admission_taint) == GPU_RESOURCE or key.startswith(TRANSIENT_TAINT_PREFIXES):
         problems.error(
             "aliquot_node_admission_taint",

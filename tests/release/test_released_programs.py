@@ -10,6 +10,7 @@ import pytest
 from aliquot.launch.playbook import run_playbook
 from aliquot.resources import ROOT
 from tests.shared_labs import HAMI_CORE, NV_FRACTIONS
+from tests.suite.support import Run
 
 RELEASE = "4519efdd05955d6f672a0a7154441ad93e061afa"
 QUEUES = [{"name": "vision", "namespaces": ["vision"], "gpu": {"quota": 1}}]
@@ -63,3 +64,13 @@ def test_the_releases_checks_run_unchanged(release, lab, tmp_path, profile):
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["verdict"], report["scope"]["enforcement_proved"]) == ("conformant", True)
     assert "aliquot.suite.Bench is deprecated" in done.stdout
+
+
+def test_the_releases_audit_of_caps_needs_no_lab(release, memory, tmp_path):
+    memory.declare(sharing_mode="HamiCore")
+    memory.install().add_tenant("a", fraction="0.25", node="gpu-1")
+
+    result = Run(memory.inventory, tmp_path, "--check=audit.caps", checks=release / "conformance").result()
+
+    assert result["audit.caps"]["evidence"]["fraction_pods"] == 1
+    assert result["audit.caps"]["outcome"] != "untested"

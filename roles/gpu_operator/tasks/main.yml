@@ -24,7 +24,7 @@
   aliquot.gpu.select_profiles:
     component: gpu_operator
 
-- name: Clear the held nodes and restart their driver, one at a time
+- name: Clear the held nodes and restart their driver one at a time, with a proof if admission is on
   aliquot.gpu.driver:
     state: restarted
 

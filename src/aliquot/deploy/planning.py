@@ -89,6 +89,9 @@ def read_state(desired: DesiredState, facts: Facts) -> ClusterState:
         has_outdated_kai_operator=bool(
             KAI_SCHEDULER in managed and kai_operator.outdated_pods(facts.cluster, desired.spec)
         ),
+        fractioning_tolerations=dig(facts.stack.fractioning_config, "spec.tolerations", [])
+        if desired.spec.node_admission and GPU_OPERATOR in managed
+        else (),
     )
 
 

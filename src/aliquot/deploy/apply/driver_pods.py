@@ -49,6 +49,10 @@ class DriverPods:
         current = pod and self._current.get(_owner(pod))
         return bool(pod and current and current == objects.labels(pod).get(REVISION_LABEL))
 
+    def is_old(self, node: str) -> bool:
+        """Return whether the node has a driver pod that is not known to be of the newest revision."""
+        return self._pod_on(node) is not None and not self.is_current(node)
+
     def keeps_settings(self, node: str) -> bool:
         """Return whether the node's next driver pod has the same images and variables as its present one."""
         if (pod := self._pod_on(node)) is None:

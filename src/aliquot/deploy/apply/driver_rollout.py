@@ -12,6 +12,7 @@ from aliquot.cluster import nodes
 from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.apply import eviction, node_holds
 from aliquot.deploy.apply.driver_pods import DriverPods
+from aliquot.deploy.apply.restart_admission import RestartAdmission
 from aliquot.deploy.gates.diagnosis import await_or_explain
 from aliquot.deploy.gates.waiting import GateContext, GateTimeoutError, UnmetCondition, wait_until_met
 from aliquot.deploy.gates.workloads import Workloads
@@ -49,6 +50,8 @@ class DriverRollout:
     show_progress: Callable[[str], None]
     confirm_lock: Callable[[], None]
     """Raises if another run has taken the lock, because two runs must not each take a node out of service."""
+    admission: RestartAdmission | None = None
+    """With this, each node is closed for its restart, and must pass a proof before the next one's turn."""
 
     @property
     def cluster(self) -> Cluster:
@@ -74,11 +77,18 @@ class DriverRollout:
                     self._restart(node)
         self._drop_holds()
 
+    def _prove_restarted(self) -> None:
+        if self.admission:
+            self.admission.prove_restarted()
+
     def _next_up_to(self, name: str) -> Tree | None:
-        """Return a node that is half-way and so out of service, or else the named one while it is outdated."""
+        """Return a node that is out of service, half-way or unproved, or else the named one while it is outdated."""
         self._hold(f"{_STATE},{_NOT_SKIPPED}")  # A node may have joined.
         if half_way := self._outdated(_HALF_WAY):
             return half_way[0]
+        self._prove_restarted()
+        if self.admission and (unproved := self._outdated(driver_holds.UNPROVED)):
+            return unproved[0]
         node = self.cluster.get(kinds.NODE, name)
         return node if node and _is_outdated(node) else None
 
@@ -115,6 +125,7 @@ class DriverRollout:
     def _await_outdated_nodes(self) -> list[Tree]:
         """Return the nodes that the operator wants to restart, once it has noticed every old driver pod."""
         self.hold_all()
+        self._prove_restarted()
         self._await(
             lambda: [] if self._outdated() else self._unnoticed(),
             "the GPU Operator does not begin the driver's restart",
@@ -147,6 +158,8 @@ class DriverRollout:
             )
             if state == driver_holds.FAILED or not (is_able and drivers.keeps_settings(name)):
                 self._clear(name, is_intact=state == driver_holds.REQUIRED)
+        if self.admission:  # The node is cordoned by now, so no admitter opens it before the restart.
+            self.admission.close(node)
         node_holds.let_through(self.cluster, node)
         self._await(lambda: self._under_way(name), f"the driver does not come back on {name}", _RESUME)
         if after := self.cluster.get(kinds.NODE, name):

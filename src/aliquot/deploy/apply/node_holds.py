@@ -8,6 +8,7 @@ from aliquot.deploy.plan.driver_holds import (
     HELD,
     REQUIRED,
     SKIP_LABEL,
+    UNPROVED,
     is_cordoned_by_us,
     state_of,
 )
@@ -35,7 +36,15 @@ def declare_done(cluster: Cluster, node: Tree) -> None:
 
 
 def release(cluster: Cluster, node: Tree) -> None:
-    _mark(cluster, node, {SKIP_LABEL: None}, {HELD: None})
+    _mark(cluster, node, {SKIP_LABEL: None, UNPROVED: None}, {HELD: None})
+
+
+def demand_proof(cluster: Cluster, node: Tree) -> None:
+    _mark(cluster, node, {UNPROVED: "true"}, {})
+
+
+def drop_demand_for_proof(cluster: Cluster, node: Tree) -> None:
+    _mark(cluster, node, {UNPROVED: None}, {})
 
 
 def cordon(cluster: Cluster, node: Tree) -> None:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from aliquot.cluster.stack import InstalledStack
 from aliquot.deploy.apply.driver_rollout import DriverRollout
 from aliquot.deploy.apply.outline import PlanOutline
+from aliquot.deploy.apply.restart_admission import NodeProver, RestartAdmission
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.gates.registry import GATES
 from aliquot.deploy.gates.waiting import GateContext
+from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR, Spec
 from aliquot.util.merge import merge
 from aliquot.util.trees import dig
@@ -18,18 +20,20 @@ from aliquot.values.wiring import on_platform
 class OperatorChange:
     run: DeployRun
     outline: PlanOutline
+    prover: NodeProver
 
     def follow_route(self) -> StepResult:
         """Upgrade to each version on the way and wait for its gate, keeping the driver version that runs."""
+        remarks = []
         for stop in () if self.run.check_mode else self.outline.stops:
             self.run.show_progress(f"taking the GPU Operator through {stop}")
             leg = replace(self, run=replace(self.run, spec=self._at(stop)))
             leg.hold_drivers()
             leg.run.release(self.outline, GPU_OPERATOR)
             leg.run.select_profiles(self.outline, GPU_OPERATOR)
-            leg.restart_drivers()
+            remarks += leg.restart_drivers().remarks
             leg.run.wait(self.outline, GPU_OPERATOR)
-        return StepResult(bool(self.outline.stops), " -> ".join(self.outline.stops))
+        return StepResult(bool(self.outline.stops), " -> ".join(self.outline.stops), remarks)
 
     def hold_drivers(self) -> StepResult:
         if not self.outline.restarts_driver:
@@ -51,9 +55,11 @@ class OperatorChange:
     def _rollout(self) -> DriverRollout:
         spec = on_platform(self.run.spec, self.outline.wiring.platform)
         context = GateContext(self.run.cluster, spec, self.outline.wiring)
-        return DriverRollout(
-            context, spec.timeout or GATES[GPU_OPERATOR].timeout, self.run.show_progress, self.run.lock.renew
-        )
+        seconds, admission = spec.timeout or GATES[GPU_OPERATOR].timeout, None
+        if self.outline.proof_mode:
+            as_it_runs = replace(context, spec=replace(spec, mode=Mode(self.outline.proof_mode)))
+            admission = RestartAdmission(as_it_runs, self.prover, seconds, self.run.show_progress)
+        return DriverRollout(context, seconds, self.run.show_progress, self.run.lock.renew, admission)
 
     def _at(self, version: str) -> Spec:
         """Return the Spec with the GPU Operator at this version, and the driver at the version that runs."""

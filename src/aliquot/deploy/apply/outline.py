@@ -46,6 +46,8 @@ class PlanOutline:
     restarts_kai_operator: bool
     writes: list[str]
     """A digest of each write and disruption, by which a later plan is compared with this one."""
+    proof_mode: str | None = None
+    """The sharing mode under which each node is proved after its driver's restart, or None if none is."""
     has_begun: bool = False
     """Whether the first of the roles has begun."""
     follows_work: bool = False
@@ -71,6 +73,8 @@ class PlanOutline:
         writes += [(edit.kind.kind, edit.name, edit.metadata) for edit in edits]
         writes += [(disruption.key, disruption.target) for disruption in plan.disruptions]
         writes += ["restart KAI's operator"] * plan.restarts_kai_operator
+        proof_mode = proofs.mode.value if (proofs := plan.restart_proofs) and proofs.mode else None
+        writes += [("close and prove each node", proof_mode)] * bool(proof_mode)
         return cls(
             roles=list(plan.roles),
             spec_digest=digest_of_spec(declared or plan.spec),
@@ -83,6 +87,7 @@ class PlanOutline:
             restarts_driver=plan.restarts_driver,
             restarts_kai_operator=plan.restarts_kai_operator,
             writes=list(map(digest, writes)),
+            proof_mode=proof_mode,
         )
 
     @classmethod

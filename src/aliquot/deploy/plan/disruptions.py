@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from aliquot.cluster import nodes, pods
-from aliquot.deploy.plan import driver_holds, queue_changes, slicing
+from aliquot.deploy.plan import driver_holds, queue_changes, restart_proofs, slicing
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.consequences import AFTER_A_MODE_CHANGE, WHILE_AN_ENFORCER_CHANGES, WHILE_KAI_IS_AWAY
 from aliquot.deploy.plan.differences import between, departures
@@ -118,11 +118,9 @@ def _driver_restart(
     if not causes and (
         held := [node for node in state.nodes if driver_holds.is_held(node) and objects.holds(node, "Ready")]
     ):
-        causes = ["an earlier run did not finish it"]
-        affected = {
-            objects.name(node)
-            for node in [each for each in held if driver_holds.state_of(each) != driver_holds.DONE] or held
-        }
+        causes = [restart_proofs.RESUMED]
+        outdated = [node for node in held if driver_holds.state_of(node) != driver_holds.DONE]
+        affected = set(map(objects.name, outdated or list(filter(driver_holds.owes_proof, held)) or held))
     if causes and affected:
         evicted = tenants_on(affected, tenants.gpu_pods)
         named_apart = {
@@ -137,6 +135,7 @@ def _driver_restart(
             ],
         }
         again = f", {len(step.stops) + 1} times over" if step.stops else ""
+        proofs = restart_proofs.decide(desired.spec, state, causes)
         yield Disruption(
             "driver_restart",
             desired.spec.driver_version,
@@ -148,7 +147,9 @@ def _driver_restart(
                 f"nodes: {some(affected, MOST_NAMES)}",
                 _name_pods("GPU pods that die", evicted),
                 *(_name_pods(title, found) for title, found in named_apart.items() if found),
+                *restart_proofs.describe(proofs, state),
             ),
+            proofs,
         )
 
 

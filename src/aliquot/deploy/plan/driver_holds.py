@@ -21,6 +21,8 @@ from aliquot.util.trees import Tree
 SKIP_LABEL = UPGRADE_SKIP_LABEL
 HELD = "aliquot.dev/driver-held"
 CORDONED = "aliquot.dev/driver-cordoned"
+UNPROVED = "aliquot.dev/driver-unproved"
+"""This label is on a node from just before its driver restarts until a run has seen the end of its proof."""
 DONE, REQUIRED, FAILED = UPGRADE_DONE, UPGRADE_REQUIRED, UPGRADE_FAILED
 
 
@@ -36,6 +38,10 @@ def is_cordoned_by_us(node: Tree) -> bool:
     return CORDONED in objects.annotations(node)
 
 
+def owes_proof(node: Tree) -> bool:
+    return UNPROVED in objects.labels(node)
+
+
 def state_of(node: Tree) -> str:
     """Return the state that the GPU Operator's driver upgrade has given the node."""
     return objects.labels(node).get(UPGRADE_STATE_LABEL) or DONE
@@ -44,6 +50,6 @@ def state_of(node: Tree) -> str:
 def edits_to_drop(every_node: Iterable[Tree]) -> Iterator[MetadataPatch]:
     """Yield the patches that drop every hold, for when the GPU Operator is uninstalled."""
     for node in filter(is_held, every_node):
-        marks = {"labels": {SKIP_LABEL: None}, "annotations": {HELD: None, CORDONED: None}}
+        marks = {"labels": {SKIP_LABEL: None, UNPROVED: None}, "annotations": {HELD: None, CORDONED: None}}
         left = "; it stays cordoned" * is_cordoned_by_us(node)
         yield MetadataPatch(kinds.NODE, objects.name(node), marks, f"drop the hold on its driver{left}")

@@ -7,6 +7,7 @@ from typing import Any
 from aliquot.cluster.record import ClusterRecord
 from aliquot.helm.releases import Release
 from aliquot.kube.kinds import Kind
+from aliquot.model.modes import Mode
 from aliquot.model.spec import ENFORCERS, GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, TENANCY, Component, Spec
 from aliquot.util import objects
 from aliquot.util.trees import Tree
@@ -117,6 +118,17 @@ class Step:
 
 
 @dataclass(frozen=True)
+class RestartProofs:
+    """What node admission adds to a restart of the driver."""
+
+    mode: Mode | None
+    """The sharing mode under which each node is proved, or None if this run closes and proves none."""
+    why_none: str = ""
+    is_refused: bool = False
+    """Whether the nodes would need a proof that cannot be made."""
+
+
+@dataclass(frozen=True)
 class Disruption:
     """Something that a plan does to tenants, and that needs the user's consent."""
 
@@ -127,6 +139,7 @@ class Disruption:
     """A digest that tells this change from another one with the same target."""
     summary: str
     details: tuple[str, ...] = ()
+    proofs: RestartProofs | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +168,11 @@ class Plan:
     @property
     def restarts_driver(self) -> bool:
         return any(disruption.key == "driver_restart" for disruption in self.disruptions)
+
+    @property
+    def restart_proofs(self) -> RestartProofs | None:
+        """Return what admission adds to the driver's restart, or None if it is off or no driver restarts."""
+        return next((disruption.proofs for disruption in self.disruptions if disruption.proofs), None)
 
     def step(self, component: str) -> Step:
         """Return the component's step, or one that leaves it alone if the plan has none."""

@@ -67,6 +67,8 @@ class ClusterState:
     has_fractioning_crd: bool = False
     has_fractioning_config: bool = False
     has_outdated_kai_operator: bool = False
+    fractioning_tolerations: Sequence[Tree] = ()
+    """The tolerations of the fractioning daemons. They are read only with node admission on."""
 
 
 @dataclass(frozen=True)

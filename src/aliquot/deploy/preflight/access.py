@@ -81,6 +81,8 @@ def _needed(context: PreflightContext) -> Iterator[Permission]:
         yield verb, "", "configmaps", SYSTEM_NAMESPACE
     if context.plan.restarts_driver:
         yield from (("patch", "", "nodes", None), ("create", "", "pods/eviction", None))
+    if (proofs := context.plan.restart_proofs) and proofs.mode:
+        yield from (("patch", "", "nodes/status", None), ("create", "", "pods", None))
     for name, step in context.plan.steps.items():
         if step.prerequisites:
             yield "patch", "", "namespaces", None

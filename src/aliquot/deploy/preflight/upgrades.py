@@ -75,6 +75,20 @@ def driver_eviction(context: PreflightContext) -> Iterator[Finding]:
             )
 
 
+@rule(waivable=False)
+def admission_restart(context: PreflightContext) -> Iterator[Finding]:
+    """With admission on, a node can be proved when its driver has restarted."""
+    if (proofs := context.plan.restart_proofs) and proofs.is_refused:
+        first = [KAI_SCHEDULER] if context.facts.mode is None else []
+        roles = ",".join(filter(None, [context.spec.mode.enforcer if first else GPU_FRACTIONING, *first]))
+        yield Finding(
+            f"the driver restarts, and no node could be proved afterwards, since {proofs.why_none}",
+            f"Turn admission on in a run that leaves the driver and the GPU Operator's version alone, or first run "
+            f"with --tags {roles}.",
+            context.blocker_in_real_run,
+        )
+
+
 @rule()
 def leftover_crd(context: PreflightContext) -> Iterator[Finding]:
     """A CRD left by an earlier install is brought up to date, and what else is left does not get in the way."""

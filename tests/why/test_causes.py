@@ -8,6 +8,7 @@ import pytest
 from aliquot.errors import AliquotError
 from aliquot.kube import kinds
 from aliquot.model.finding import Level
+from aliquot.model.spec import ADMISSION_TAINT
 from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
 from aliquot.why.dump import read_dump, write_dump
 from aliquot.why.output import as_text, as_tree
@@ -88,6 +89,7 @@ COARSER = {
     "gpus-full",
     "no-matching-node",
     "no-gpu-node",
+    "node-quarantined",
     "queue-missing",
 }
 
@@ -405,3 +407,21 @@ def test_memory_that_could_not_be_measured_is_not_taken_for_fine(w, forbidden):
     w.forbidden = forbidden
 
     assert any(names(line, "work") for line in w.why().not_seen)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, each in SCENARIOS.items() if each.arrange.__module__.endswith("admission")]
+)
+def test_no_tenant_is_told_to_tolerate_the_admission_taint(name):
+    assert f"key: {ADMISSION_TAINT}" not in as_text(SCENARIOS[name].world().why(), "")
+
+
+def test_a_tenant_who_cannot_see_the_nodes_learns_of_admission_from_the_scheduler(w):
+    w.pending(
+        message=f"no nodes with enough resources were found: 1 node(s) had untolerated taint {{{ADMISSION_TAINT}: }}."
+    )
+    w.forbidden = {kinds.NODE}
+
+    diagnosis = w.why()
+
+    assert (diagnosis.verdict, named(diagnosis)) == ("unknown", ["node-not-admitted"])

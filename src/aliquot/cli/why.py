@@ -6,7 +6,6 @@ from argparse import Namespace
 from aliquot.cli.source import read_source, show
 from aliquot.kube import Cluster
 from aliquot.model.spec import KAI_SCHEDULER, Spec
-from aliquot.upstream.object_names import KAI_NAMESPACE
 from aliquot.why import output
 from aliquot.why.collection import gather
 from aliquot.why.diagnosis import diagnose
@@ -19,11 +18,17 @@ def run(arguments: Namespace) -> int:
     target = Target.parse(arguments.target)
 
     def from_cluster(cluster: Cluster, spec: Spec | None) -> Snapshot:
-        return gather(cluster, target, spec.components[KAI_SCHEDULER].namespace if spec else KAI_NAMESPACE)
+        if spec is None:
+            return gather(cluster, target)
+        return gather(cluster, target, spec.components[KAI_SCHEDULER].namespace, spec.node_admission_taint)
 
     source = read_source(arguments, from_cluster)
-    pools, exempt = (source.spec.pools, source.spec.pool_policy_exempt) if source.spec else ((), ())
-    diagnosis = diagnose(source.snapshot, target, pools, exempt)
+    if spec := source.spec:
+        diagnosis = diagnose(
+            source.snapshot, target, spec.pools, spec.pool_policy_exempt, spec.node_admission_taint
+        )
+    else:
+        diagnosis = diagnose(source.snapshot, target)
     if arguments.json:
         print(json.dumps(output.as_tree(diagnosis, source.name), indent=2))
     else:

@@ -7,16 +7,18 @@ from functools import partial
 
 from aliquot.cluster import pods
 from aliquot.cluster.caps.reading import MOST_SINGLE_READS
+from aliquot.cluster.node_admission import ADMITTER
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.kube.kinds import Kind
+from aliquot.model.spec import ADMISSION_TAINT, SYSTEM_NAMESPACE
 from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.object_names import KAI_CONFIG_NAME, KAI_NAMESPACE, KAI_OPERATOR
 from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
-from aliquot.why import kept_fields, owners
+from aliquot.why import closed_nodes, kept_fields, owners
 from aliquot.why.measured import read_memory
 from aliquot.why.pod_context import PodContext
 from aliquot.why.snapshot import ANYWHERE, NotInSnapshot, Scope, Snapshot
@@ -93,14 +95,19 @@ def gather_queues(cluster: Cluster) -> Snapshot:
     return reader.snapshot
 
 
-def gather(cluster: Cluster, target: Target, kai_namespace: str = KAI_NAMESPACE) -> Snapshot:
+def gather(
+    cluster: Cluster,
+    target: Target,
+    kai_namespace: str = KAI_NAMESPACE,
+    admission_taint: str = ADMISSION_TAINT,
+) -> Snapshot:
     """Return a snapshot of all that is needed to diagnose the target. Nothing is written to the cluster."""
     reader = _Reader(cluster)
     subjects = _read_target(reader, target)
     reader.all(kinds.EVENT, target.namespace, _NOTABLE_EVENTS)
     if not subjects and not (target.kind and reader.one(target.kind, target.name, target.namespace)):
         return reader.snapshot
-    stack = _read_stack(reader, kai_namespace)
+    stack = _read_stack(reader, kai_namespace, admission_taint)
     _read_config_maps(reader, stack, subjects)
     if waiting := [pod for pod in subjects if not (dig(pod, "spec.nodeName") or pods.has_ended(pod))]:
         _read_scheduling(reader, stack, waiting)
@@ -144,14 +151,14 @@ def _read_target(reader: _Reader, target: Target) -> list[Tree]:
     return [pod] if pod else []
 
 
-def _read_stack(reader: _Reader, kai_namespace: str) -> ObservedStack:
+def _read_stack(reader: _Reader, kai_namespace: str, admission_taint: str = ADMISSION_TAINT) -> ObservedStack:
     config = reader.one(kinds.KAI_CONFIG, KAI_CONFIG_NAME)
     if config is None:
         reader.all(kinds.DEPLOYMENT, ANYWHERE, name=KAI_OPERATOR)
     reader.all(kinds.DEPLOYMENT, dig(config, "spec.namespace", kai_namespace))
     for kind in (kinds.NODE, kinds.CLUSTER_POLICY, kinds.RUNTIME_CLASS, kinds.NODE_POOL, kinds.NODE_OVERLAY):
         reader.all(kind)
-    stack = ObservedStack(reader.snapshot)
+    stack = ObservedStack(reader.snapshot, admission_taint=admission_taint)
     with suppress(NotInSnapshot):
         if place := stack.profiles_place:
             reader.one(kinds.CONFIG_MAP, *place)
@@ -185,9 +192,11 @@ def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree])
         for _ in range(owners.MOST_ANCESTORS):
             queue = queue and dig(reader.one(kinds.QUEUE, queue), "spec.parentQueue")
     reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
-    if snapshot.seen(kinds.NODE_POOL):  # the events of cluster-scoped objects
-        reader.all(kinds.EVENT, "default", _NOTABLE_EVENTS)
     contexts = [PodContext(stack, pod) for pod in waiting]
+    if uses_admission := closed_nodes.uses_admission(contexts[0]):
+        reader.one(kinds.DEPLOYMENT, ADMITTER, SYSTEM_NAMESPACE)
+    if uses_admission or snapshot.seen(kinds.NODE_POOL):  # the events of cluster-scoped objects
+        reader.all(kinds.EVENT, "default", _NOTABLE_EVENTS)
     if any(context.request.is_fraction for context in contexts):
         rest = "status.phase!=Running" if snapshot.is_complete(kinds.POD, ANYWHERE) else None
         reader.all(kinds.POD, stack.kai.reservation_namespace, rest)

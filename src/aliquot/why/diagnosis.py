@@ -13,7 +13,7 @@ from aliquot.kube import kinds
 from aliquot.model import exit_codes
 from aliquot.model.finding import Finding, Level
 from aliquot.model.gpu_request import GpuRequest
-from aliquot.model.spec import Pool
+from aliquot.model.spec import ADMISSION_TAINT, Pool
 from aliquot.upstream.node_labels import MEMORY_LABEL
 from aliquot.upstream.pod_keys import BOUND_CONDITION
 from aliquot.util import objects
@@ -23,6 +23,7 @@ from aliquot.why import owners
 from aliquot.why.findings import UNPLACED, DiagnosisRule, Stage, duration, rules_of
 from aliquot.why.pod_context import PodContext
 from aliquot.why.rules import (
+    admission,
     autoscaling,
     binding,
     caps,
@@ -40,7 +41,9 @@ from aliquot.why.snapshot import NotInSnapshot, Scope, Snapshot
 from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
 
-POD_RULES = rules_of(requests, kai, queues, binding, slicing, autoscaling, placement, running, caps, memory)
+POD_RULES = rules_of(
+    requests, kai, queues, binding, slicing, admission, autoscaling, placement, running, caps, memory
+)
 WORKLOAD_RULES = rules_of(workloads)
 TEMPLATE_RULES = [rule for rule in rules_of(requests) if Stage.WAITING in rule.stages]
 MOST_SAMPLES = 20
@@ -95,13 +98,17 @@ class Diagnosis:
 
 
 def diagnose(
-    snapshot: Snapshot, target: Target, pools: Sequence[Pool] = (), exempt: Collection[str] = ()
+    snapshot: Snapshot,
+    target: Target,
+    pools: Sequence[Pool] = (),
+    exempt: Collection[str] = (),
+    admission_taint: str = ADMISSION_TAINT,
 ) -> Diagnosis:
     """Return the target's diagnosis, or raise InputError if it is not there.
 
     `pools` are the inventory's, and `exempt` its namespaces whose pods may take GPUs without a request.
     """
-    stack, diagnosis = ObservedStack(snapshot, pools, exempt), Diagnosis(target)
+    stack, diagnosis = ObservedStack(snapshot, pools, exempt, admission_taint), Diagnosis(target)
     item = snapshot.peek(target.kind, target.name, target.namespace) if target.kind else None
     if item and target.kind is kinds.POD:
         context = PodContext(stack, item)

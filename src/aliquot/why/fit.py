@@ -14,7 +14,7 @@ from aliquot.upstream import kai_messages, node_labels
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
-from aliquot.why import selection
+from aliquot.why import closed_nodes, selection
 from aliquot.why.pod_context import PodContext, per_context
 
 NodeFilter = Callable[[PodContext, Tree], str | None]
@@ -55,8 +55,14 @@ def tainted(context: PodContext, node: Tree) -> str | None:
         selection.describe_taint(each)
         for each in taints
         if not each["key"].startswith(node_labels.STATE_TAINT_PREFIX)
+        and each != closed_nodes.admission_taint(context, node)
     ]
     return f"the taint {', '.join(own)}" if own else None
+
+
+def closed(context: PodContext, node: Tree) -> str | None:
+    state = closed_nodes.state_of(context, node)
+    return f"closed by admission{f' ({state.reason})' if state.reason else ''}" if state else None
 
 
 def not_offered(context: PodContext, node: Tree) -> str | None:
@@ -156,6 +162,7 @@ FILTERS: tuple[NodeFilter, ...] = (
     too_small,
     gpus_taken,
     otherwise_full,
+    closed,
 )
 _FINAL_FILTERS = (unselected, without_gpus)
 """If one of these objects to a node, the later filters are skipped."""

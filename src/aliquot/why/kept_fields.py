@@ -313,7 +313,7 @@ SHAPES: dict[Kind, Tree] = {
             "limits": _AMOUNTS,
             "template": {
                 "metadata": {"labels": _TEXTS},
-                "spec": {"requirements": _REQUIREMENTS, "taints": _TAINTS},
+                "spec": {"requirements": _REQUIREMENTS, **_fields("taints startupTaints", _TAINTS)},
             },
         },
         "status": {"resources": _AMOUNTS, "conditions": _CONDITIONS},

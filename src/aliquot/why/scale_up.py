@@ -147,14 +147,19 @@ def overdue(context: PodContext) -> list[Tree]:
     return [claim for claim in claims(context) if context.snapshot.age(claim) >= BOOT_TIME]
 
 
-def arriving(context: PodContext) -> list[str]:
-    """Describe young NodeClaims, and young nodes of an autoscaled pool that only lack what booting brings."""
-    found = [
-        progress(context, claim)
+def young_claims(context: PodContext) -> list[Tree]:
+    """Return the NodeClaims that are on their way for the pod."""
+    return [
+        claim
         for claim in claims(context)
         if context.snapshot.age(claim) < BOOT_TIME
         and not (_has_failed_to_launch(claim) or _is_for_other_pods(context, claim))
     ]
+
+
+def arriving(context: PodContext) -> list[str]:
+    """Describe young NodeClaims, and young nodes of an autoscaled pool that only lack what booting brings."""
+    found = [progress(context, claim) for claim in young_claims(context)]
     pools = {each.name for each in node_sources.matching_sources(context)}
     are_pools_unseen = not pools and not context.snapshot.seen(kinds.NODE_POOL)
     claim_of = {dig(claim, "status.nodeName"): claim for claim in context.snapshot.seen(kinds.NODE_CLAIM)}

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from aliquot.cluster import caps, nodes, pods
 from aliquot.cluster.installs import image_version
+from aliquot.cluster.node_admission import known_keys
 from aliquot.cluster.stack import InstalledStack, KaiSettings, configured_mode, gpu_stack_namespaces
 from aliquot.kube import kinds
 from aliquot.model.modes import Mode
-from aliquot.model.spec import Pool
+from aliquot.model.spec import ADMISSION_TAINT, Pool
 from aliquot.upstream import object_names, pod_keys, thresholds
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
@@ -25,8 +26,15 @@ _U = TypeVar("_U")
 class ObservedStack:
     """The installed stack and the nodes. A property raises NotInSnapshot if the snapshot lacks what it needs."""
 
-    def __init__(self, snapshot: Snapshot, pools: Sequence[Pool] = (), exempt: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        pools: Sequence[Pool] = (),
+        exempt: Collection[str] = (),
+        admission_taint: str = ADMISSION_TAINT,
+    ) -> None:
         self.snapshot = snapshot
+        self.admission_keys = known_keys(admission_taint)
         self.installed = InstalledStack(snapshot)
         self.pools = pools
         """The inventory's pools, if there is an inventory."""

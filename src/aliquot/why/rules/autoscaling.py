@@ -9,7 +9,8 @@ from aliquot.upstream.node_labels import GPU_RESOURCE, PROFILE_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
-from aliquot.why import fit, node_sources, scale_up
+from aliquot.why import closed_nodes, fit, node_sources, scale_up
+from aliquot.why.closed_nodes import AdmitterState
 from aliquot.why.findings import Stage, duration, quote_event, rule
 from aliquot.why.node_sources import NodeSource
 from aliquot.why.pod_context import PodContext
@@ -89,7 +90,7 @@ def coming(context: PodContext) -> Finding | None:
                 Level.WARNING,
                 details=tuple([*failures, *evidence][:4]),
             )
-    return Finding(
+    return _unless_admitted(context, "A node is coming") or Finding(
         f"A node is coming. Up to {duration(BOOT_TIME)} is normal while it boots and gets its driver.",
         level=Level.NOTE,
         details=tuple(evidence[:4]),
@@ -161,7 +162,7 @@ def expected(context: PodContext) -> Finding | None:
         return None
     if context.snapshot.is_from_kubectl or context.age > REACTION_TIME:
         return None
-    return Finding(
+    return _unless_admitted(context, f"{able[0]} can start a node") or Finding(
         f"No node has room yet, and {able[0]} can start one. It may take {duration(REACTION_TIME)} to begin.",
         level=Level.NOTE,
         details=tuple(_present_nodes(context)),
@@ -194,6 +195,21 @@ def _pools_that_could_scale(context: PodContext) -> list[NodeSource]:
     """Return the pools that would take the pod. For a fraction there are none unless KAI has a Config."""
     sources = node_sources.matching_sources(context) if needs_a_node(context) else []
     return sources if sources and (not context.request.is_fraction or context.installed.kai_config) else []
+
+
+def _unless_admitted(context: PodContext, news: str) -> Finding | None:
+    """Return the warning that stands in for a normal wait, if the new node will be closed and no admitter runs."""
+    sources = node_sources.matching_sources(context)
+    if not (sources and all(closed_nodes.is_born_closed(context, each.node_pool) for each in sources)):
+        return None
+    if (admitter := closed_nodes.admitter_state(context)) in (AdmitterState.UP, AdmitterState.NOT_SEEN):
+        return None
+    return Finding(
+        f"{news}, but it will be closed until its cap is proved, and no admitter runs.",
+        "Ask the cluster's operators to start the admitter, or to run `aliquot nodes admit` when the node is up.",
+        Level.WARNING,
+        details=(str(admitter),),
+    )
 
 
 def _present_nodes(context: PodContext) -> list[str]:

@@ -11,7 +11,7 @@ from aliquot.upstream.pod_keys import NO_NODE
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import did_you_mean, some
-from aliquot.why import fit, node_sources, selection
+from aliquot.why import closed_nodes, fit, node_sources, selection
 from aliquot.why.findings import Stage, rule
 from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.binding import label_missing
@@ -71,15 +71,23 @@ def taint_not_tolerated(context: PodContext) -> Finding | None:
     if evidence is not None and (nearest := context.attempt(lambda: fit.fit_of(context).nearest, None)):
         node = context.snapshot.peek(kinds.NODE, nearest[0])
         taints = selection.untolerated(context.pod, dig(node, "spec.taints", []))
+        taints = [each for each in taints if node and each != closed_nodes.admission_taint(context, node)]
     elif evidence is None:
         if not sources or node_sources.matching_sources(context) or fit.fit_of(context).candidates:
             return None
         taints = selection.untolerated(context.pod, sources[0].taints)
         evidence = [f"{sources[0]} has the taint {', '.join(map(selection.describe_taint, taints))}."]
+    if lasting := [each["key"] for each in taints if each["key"] in context.stack.admission_keys]:
+        return Finding(
+            f"The admission taint {lasting[0]} is set in a way that keeps the pod off for good.",
+            f"Ask the cluster's operators to set {lasting[0]} with the effect NoSchedule, and in a NodePool among its "
+            "startupTaints. Do not tolerate it: the pod could run with no cap.",
+            details=tuple(evidence),
+        )
     entries = [f"{{key: {each['key']}, operator: Exists, effect: {each['effect']}}}" for each in taints]
     return Finding(
         "The pod does not tolerate the taint of the nodes that could take it. KAI adds no toleration.",
-        f"Add to spec.tolerations: {', '.join(entries) or 'an entry for that taint'}.",
+        f"Add to spec.tolerations: {', '.join(entries) or 'an entry for that taint, unless it closes unproved nodes'}.",
         details=tuple(evidence),
     )
 

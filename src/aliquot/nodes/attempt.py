@@ -20,7 +20,7 @@ from aliquot.nodes.proving import CheckBodies, NodeProof
 from aliquot.nodes.readiness import NodeStack, StackReader
 from aliquot.nodes.rules import AdmissionResult, AdmitOptions, needs_proof
 from aliquot.nodes.workspace import AdmissionWorkspace
-from aliquot.suite.outcomes import CheckEnded, Failed, Untested, finding_of
+from aliquot.suite.outcomes import CheckEnded, Failed, NoFreeGpu, NotPlaced, Untested, finding_of
 from aliquot.util import objects
 from aliquot.util.trees import Tree
 
@@ -106,7 +106,10 @@ class AdmissionTry:
         except _Overtaken:
             raise
         except Exception as error:
-            result = AdmissionResult(self._name, AdmissionReason.UNTESTED, self._finding_of(error))
+            lacks_room = isinstance(error, NoFreeGpu) and not isinstance(error, NotPlaced)
+            result = AdmissionResult(
+                self._name, AdmissionReason.UNTESTED, self._finding_of(error), lacks_room
+            )
         assert result.reason is not None
         try:
             self._publish(result.reason, result.text)

@@ -137,11 +137,13 @@ class NodeProof(ClusterUnderTest):
     ) -> str:
         """Run a check's body and return its message. Raise unless it passed while the node stayed as it was."""
         result = CheckResult()
-        outcomes.conclude(result, partial(body, result))
+        ending = outcomes.conclude(result, partial(body, result))
         if change := self.upgrades.disturbance():
             raise Untested(change.message, change.next_step)
         if result.outcome in may_pass:
             return result.message
+        if isinstance(ending, NoFreeGpu) and result.outcome is Outcome.UNTESTED:
+            raise ending
         finding = result.finding or Finding(result.message)
         ended = (Failed if result.outcome is Outcome.FAILED else Untested)(finding.message, finding.next_step)
         ended.finding = finding

@@ -41,6 +41,8 @@ class AdmissionResult:
     reason: AdmissionReason | None
     """It is None if the node has left the cluster."""
     finding: Finding
+    lacks_room: bool = False
+    """Whether it is untested only because its tenants leave no room for the probes."""
 
     @property
     def is_open(self) -> bool:

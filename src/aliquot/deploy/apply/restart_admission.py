@@ -96,14 +96,16 @@ class RestartAdmission:
     def _prove(self, name: str) -> ProofOutcome | None:
         """Return how the proof ends, or None if the operator has meanwhile found the node's driver outdated again."""
         self.show_progress(f"proving {name}")
-        deadline = time.monotonic() + self.seconds
+        deadline, may_retry = time.monotonic() + self.seconds, True
         while True:
             outcome = self.prover(self.context, name, min(TURN_SECONDS, self.seconds))
             if outcome.reason is AdmissionReason.PROVED:
                 return outcome
             if (node := self.context.cluster.get(kinds.NODE, name)) and not self._has_restarted(node):
                 return None
-            if outcome.reason not in _UNDECIDED or time.monotonic() > deadline:
+            if outcome.reason is AdmissionReason.UNTESTED and may_retry and not outcome.lacks_room:
+                may_retry = False  # The turn may have ended before the prover's own retries.
+            elif outcome.reason not in _UNDECIDED or time.monotonic() > deadline:
                 return outcome
             self.show_progress(f"waiting to prove {name}: {outcome.text}")
 

@@ -86,6 +86,8 @@ def test_conformance_and_reports(reader, research):
     assert "CONFORMANT" in reader.type("docs/conformance.md", "pytest", naming=placeholders)
     assert "failed=0" in reader.type("docs/reports.md", "conformance.yml")
 
+    assert "1 proved" in reader.type("docs/nodes.md", "aliquot nodes")
+
     research.lab.inject("cap-doubled")
     reader.type("docs/reports.md", "aliquot conform ", exits=[1])
     research.lab.clear_faults()

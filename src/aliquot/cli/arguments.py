@@ -63,7 +63,7 @@ def parser() -> ArgumentParser:
 
     _add_conformance(command, inventory, as_json)
 
-    _add_nodes(command("nodes", "List, admit and quarantine GPU nodes."), inventory, as_json)
+    _add_nodes(command("nodes", "List, admit and quarantine GPU nodes.", as_json), inventory, as_json)
 
     rollout = command(
         "rollout", "Run site.yml in waves, with smoke conformance after each.", inventory, as_json
@@ -170,6 +170,14 @@ def _add_conformance(
 
 
 def _add_nodes(nodes: ArgumentParser, inventory: ArgumentParser, as_json: ArgumentParser) -> None:
+    nodes.set_defaults(module="nodes_list")
+    # It is not `required`, or argparse would also ask for it before an action, which has its own.
+    nodes.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory")
+    which = nodes.add_mutually_exclusive_group()
+    which.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
+    which.add_argument(
+        "--cluster", dest="clusters", action="append", default=[], metavar="NAME", help="only this cluster"
+    )
     actions = nodes.add_subparsers(dest="action", metavar="ACTION")
 
     def action(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:

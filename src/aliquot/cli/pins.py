@@ -8,6 +8,7 @@ from aliquot.model import exit_codes
 from aliquot.model.spec import COMPONENTS
 from aliquot.upstream import pins
 from aliquot.upstream.compatibility import DRIVER, PIN_TITLES
+from aliquot.util import wording
 from aliquot.util.trees import Tree
 
 
@@ -29,7 +30,6 @@ def _table(sets: list[Tree]) -> Iterator[str]:
     columns = (COMPONENTS[0], DRIVER, *COMPONENTS[1:])
     rows = [["Set", *(PIN_TITLES[name] for name in columns)]]
     rows += [[each["name"], *(each["versions"].get(name, "-") for name in columns)] for each in sets]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield from wording.columns(rows)
     yield ""
     yield from (f"{each['name']}  {each['description']}" for each in sets)

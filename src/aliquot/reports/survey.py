@@ -14,7 +14,7 @@ from aliquot.upstream import pins
 from aliquot.upstream.catalog import UPSTREAM
 from aliquot.util import versions
 from aliquot.util.trees import Tree
-from aliquot.util.wording import some
+from aliquot.util.wording import columns, some
 
 _HEADINGS = (
     *("CLUSTER", "KUBERNETES", "PLATFORM", "GPU OPERATOR", "FRACTIONING", "HAMI ISOLATOR", "KAI"),
@@ -25,10 +25,8 @@ _HEADINGS = (
 def table(fleet: Mapping[str, Tree]) -> str:
     """Return the table and its notes. `fleet` holds each cluster's survey, or its `error`."""
     rows = [_HEADINGS, *(_row(name, found) for name, found in fleet.items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = [note for name, found in fleet.items() for note in _notes(name, found)]
-    return "\n".join([*lines, *([""] if notes else []), *notes])
+    return "\n".join([*columns(rows), *([""] if notes else []), *notes])
 
 
 def _row(name: str, found: Tree) -> tuple[str, ...]:

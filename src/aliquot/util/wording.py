@@ -1,6 +1,6 @@
-"""Formats counts, lists of names and suggestions for messages."""
+"""Formats counts, lists of names, tables and suggestions for messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -21,3 +21,9 @@ def did_you_mean(word: object, choices: Iterable[str], cutoff: float = 0.6) -> s
     by_folded = {choice.casefold(): choice for choice in choices}
     near = get_close_matches(str(word).casefold(), by_folded, n=1, cutoff=cutoff)
     return f" Did you mean {by_folded[near[0]]}?" if near else ""
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return the rows as lines, with their cells aligned on the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

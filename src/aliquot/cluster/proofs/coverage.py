@@ -100,6 +100,18 @@ class CoverageInputs:
         `cluster_pods` must include the pods of the nodes' DaemonSets, which give the fingerprints.
         """
         fractions = list(map(FractionStart.of, running_fractions))
+        return cls.of_starts(spec, gpu_nodes, fractions, cluster_pods, cluster_policy)
+
+    @classmethod
+    def of_starts(
+        cls,
+        spec: Spec,
+        gpu_nodes: Iterable[Tree],
+        fractions: Collection[FractionStart],
+        cluster_pods: Iterable[Tree],
+        cluster_policy: Tree | None,
+    ) -> Self:
+        """Return the same as `of`, for a caller that has not kept the fractions' pods."""
         occupied = {each.node for each in fractions}
         nodes = [
             node

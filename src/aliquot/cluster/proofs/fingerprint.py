@@ -36,6 +36,22 @@ def take_fingerprints(
     }
 
 
+def daemon_fields(pod: Tree) -> Tree | None:
+    """Return the fields of a pod that `take_fingerprints` reads, or None if it is part of no fingerprint."""
+    owner = pods.controller(pod)
+    if not owner or owner["kind"] != "DaemonSet":
+        return None
+    name = owner["name"]
+    if "nvidia" not in name and not any(name.endswith(daemons) for daemons in ENFORCER_DAEMONS.values()):
+        return None
+    images = [{"image": each.get("image", "")} for each in objects.containers(pod)]
+    return {
+        "metadata": {"ownerReferences": [{"kind": "DaemonSet", "name": name, "controller": True}]},
+        "spec": {"nodeName": dig(pod, "spec.nodeName"), "containers": images},
+        "status": {"phase": dig(pod, "status.phase")},
+    }
+
+
 def mismatch(then: Fingerprint, now: Fingerprint, *, is_strict: bool = True) -> str | None:
     """Return how a node differs from when it was proved, or None if it does not.
 

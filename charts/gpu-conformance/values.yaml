@@ -53,6 +53,12 @@ nightly:
   waits: {}
   timeoutSeconds: 7200
 
+  # Close each node on which a failure stands. It needs Kubernetes 1.30, and aliquot_node_admission among the variables.
+  quarantine:
+    enabled: false
+    # The most of a pool's nodes that may then be closed, cordoned or NotReady, rounded down.
+    maxPercent: 25
+
   pushgateway:
     url: ""
     # Or a Secret in the namespace aliquot-conformance. Its key `url` may hold a user and a password.
@@ -71,7 +77,47 @@ nightly:
     # Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/v1/labels.go
     karpenter.sh/do-not-disrupt: "true"
 
-# The rules of files/alerts.yml as a PrometheusRule. It needs the Prometheus Operator.
+# A Deployment in aliquot-system that proves each node with the admission taint, and opens it. It needs Kubernetes 1.30.
+admission:
+  enabled: false
+  # Each of these five is as under nightly, and nightly's is used if it is empty.
+  # The variables need aliquot_node_admission: true. A pull Secret must be in aliquot-system too.
+  cluster: ""
+  image: ""
+  imagePullSecrets: []
+  variables: {}
+  files: {}
+
+  # Only publish the condition, for the Node Readiness Controller. The admitter then has no right to change a taint.
+  conditionOnly: false
+  # How many nodes it proves at a time.
+  parallel: 8
+  waits: {}
+  # The namespace of KAI's scaling pods, where KAI has cluster autoscaling on. It must exist. By default Helm looks for
+  # kai-scale-adjust on the cluster, which it cannot do under `helm template` or Argo CD: set it there.
+  scalingNamespace: ""
+
+  # One holds the Lease, and any other stands by.
+  replicas: 1
+  # Null on OpenShift, which assigns one.
+  runAsUser: 65532
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  priorityClassName: ""
+  nodeSelector: {}
+  # It always tolerates the admission taint, so that it can start on a cluster whose nodes are all closed.
+  tolerations: []
+  podAnnotations: {}
+
+  # A ServiceMonitor for its metrics. It needs the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    # Those that your Prometheus selects monitors by.
+    labels: {}
+
+# The rules of files/alerts.yml as a PrometheusRule, and with admission also those of files/admission-alerts.yml.
+# It needs the Prometheus Operator.
 alerts:
   enabled: false
   # Those that your Prometheus selects rules by.

@@ -13,3 +13,109 @@ roleRef:
 subjects:
   {{- prepend (index . 0).Values.subjects (dict "kind" "ServiceAccount" "name" $name "namespace" $name) | toYaml | nindent 2 }}
 {{- end -}}
+
+{{/* The admitter's Deployment, ServiceAccount and roles have this name. */}}
+{{- define "gpu-conformance.admitter" -}}
+aliquot-admitter
+{{- end -}}
+
+{{/* The namespace of the record of proofs and of the admitter. */}}
+{{- define "gpu-conformance.home" -}}
+aliquot-system
+{{- end -}}
+
+{{/* The values under `admission` as JSON, with nightly's for those that the two share and it leaves empty. */}}
+{{- define "gpu-conformance.admission" -}}
+{{- $admission := deepCopy .Values.admission -}}
+{{- range $key := list "cluster" "image" "imagePullSecrets" "variables" "files" -}}
+{{- $_ := set $admission $key (get $admission $key | default (get $.Values.nightly $key)) -}}
+{{- end -}}
+{{- toJson $admission -}}
+{{- end -}}
+
+{{/* The key of the admission taint. Takes the aliquot_* variables. */}}
+{{- define "gpu-conformance.taint" -}}
+{{- (. | default dict).aliquot_node_admission_taint | default "aliquot.dev/unproved" -}}
+{{- end -}}
+
+{{/* Fails unless the variables turn admission on. Takes (the value that needs it, their section, the variables). */}}
+{{- define "gpu-conformance.needs-admission" -}}
+{{- if not (has ((index . 2 | default dict).aliquot_node_admission | toString | lower) (list "true" "yes")) -}}
+{{- fail (printf "%s needs aliquot_node_admission: true in %s.variables, and in the inventory, so that the stack and the probes tolerate the taint." (index . 0) (index . 1)) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The data of the Secret from which a pod reads its inventory. Takes (root, "nightly" or "admission", its values). */}}
+{{- define "gpu-conformance.inventory" -}}
+{{- $mode := (index . 0).Values.sharingMode -}}
+{{- $section := index . 1 -}}
+{{- $files := (index . 2).files | default dict -}}
+{{- $variables := deepCopy ((index . 2).variables | default dict) -}}
+{{- $_ := required (printf "%s.variables needs aliquot_pins, as the inventory has it." $section) $variables.aliquot_pins -}}
+{{- if ne (lower ($variables.aliquot_sharing_mode | default $mode)) (lower $mode) -}}
+{{- fail (printf "sharingMode is %s, but %s.variables says %s. Make them agree." $mode $section $variables.aliquot_sharing_mode) -}}
+{{- end -}}
+{{- if hasKey $files "variables.json" -}}
+{{- fail (printf "%s.files cannot have a variables.json: the chart writes that file." $section) -}}
+{{- end -}}
+variables.json: {{ set $variables "aliquot_sharing_mode" $mode | toJson | b64enc | quote }}
+{{- range $file, $content := $files }}
+{{ quote $file }}: {{ b64enc $content | quote }}
+{{- end }}
+{{- end -}}
+
+{{/* The fields that the runner's pods have in common. Takes (their values, the name of their Secret). */}}
+{{- define "gpu-conformance.pod" -}}
+{{- $values := index . 0 -}}
+enableServiceLinks: false
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+{{- with $values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  {{- with $values.runAsUser }}
+  runAsUser: {{ int64 . }}
+  {{- end }}
+  seccompProfile: {type: RuntimeDefault}
+volumes:
+  - name: inventory
+    secret: {secretName: {{ index . 1 }}}
+  - name: tmp
+    emptyDir: {}
+{{- end -}}
+
+{{/* The fields that their containers have in common. Takes their values. */}}
+{{- define "gpu-conformance.container" -}}
+workingDir: /tmp
+resources: {{ toJson .resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+volumeMounts:
+  - {name: inventory, mountPath: /inventory, readOnly: true}
+  - {name: tmp, mountPath: /tmp}
+{{- end -}}
+
+{{/* A binding to the role of the same name. Takes (name, namespace or "" for a ClusterRole, subjects). */}}
+{{- define "gpu-conformance.bind" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty (index . 1)) -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ index . 0 }}
+  {{- with index . 1 }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ index . 0 }}
+subjects: {{ toJson (index . 2) }}
+{{- end -}}

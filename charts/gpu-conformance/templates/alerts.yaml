@@ -7,5 +7,10 @@ metadata:
   namespace: {{ $name }}
   labels: {{ toJson .Values.alerts.labels }}
 spec:
-  {{- .Files.Get "files/alerts.yml" | fromYaml | toYaml | nindent 2 }}
+  {{- $groups := (.Files.Get "files/alerts.yml" | fromYaml).groups }}
+  {{- if (.Values.admission).enabled }}
+  {{- $groups = concat $groups (.Files.Get "files/admission-alerts.yml" | fromYaml).groups }}
+  {{- end }}
+  groups:
+    {{- toYaml $groups | nindent 4 }}
 {{- end }}

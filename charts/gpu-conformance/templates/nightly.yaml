@@ -2,12 +2,6 @@
 {{- $name := include "gpu-conformance.name" . -}}
 {{- $nightly := .Values.nightly -}}
 {{- $gateway := $nightly.pushgateway -}}
-{{- $variables := deepCopy ($nightly.variables | default dict) -}}
-{{- $_ := required "nightly.variables needs aliquot_pins, as the inventory has it." $variables.aliquot_pins -}}
-{{- if ne (lower ($variables.aliquot_sharing_mode | default .Values.sharingMode)) (lower .Values.sharingMode) -}}
-{{- fail (printf "sharingMode is %s, but nightly.variables says %s. Make them agree." .Values.sharingMode $variables.aliquot_sharing_mode) -}}
-{{- end -}}
-{{- $_ := set $variables "aliquot_sharing_mode" .Values.sharingMode -}}
 {{- range $feature := list "exec" "reclaim" -}}
 {{- if and (has $feature $nightly.optIn) (not (get $.Values.optIn $feature)) -}}
 {{- fail (printf "nightly.optIn has %s, which needs its rights. Set optIn.%s too." $feature $feature) -}}
@@ -19,8 +13,12 @@
 {{- if and $gateway.url (not (regexMatch "^https?://[^@]+$" $gateway.url)) -}}
 {{- fail "nightly.pushgateway.url must be like http://pushgateway.monitoring:9091. One with a login goes in nightly.pushgateway.secret." -}}
 {{- end -}}
-{{- if hasKey $nightly.files "variables.json" -}}
-{{- fail "nightly.files cannot have a variables.json: the chart writes that file." -}}
+{{- $quarantine := $nightly.quarantine | default dict -}}
+{{- if $quarantine.enabled -}}
+{{- include "gpu-conformance.needs-admission" (list "nightly.quarantine.enabled" "nightly" $nightly.variables) -}}
+{{- if eq $nightly.profile "read-only" -}}
+{{- fail "nightly.quarantine.enabled needs the smoke or the full profile: the read-only one writes nothing." -}}
+{{- end -}}
 {{- end -}}
 # A Secret, since Helm values among the variables may hold one.
 apiVersion: v1
@@ -29,10 +27,7 @@ metadata:
   name: {{ $name }}-inventory
   namespace: {{ $name }}
 data:
-  variables.json: {{ toJson $variables | b64enc | quote }}
-  {{- range $file, $content := $nightly.files }}
-  {{ quote $file }}: {{ b64enc $content | quote }}
-  {{- end }}
+  {{- include "gpu-conformance.inventory" (list . "nightly" $nightly) | nindent 2 }}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -61,27 +56,12 @@ spec:
         spec:
           serviceAccountName: {{ $name }}
           restartPolicy: Never
-          enableServiceLinks: false
           # Time to remove the probes and keep the report.
           terminationGracePeriodSeconds: 300
-          nodeSelector: {{ toJson $nightly.nodeSelector }}
-          tolerations: {{ toJson $nightly.tolerations }}
-          {{- with $nightly.imagePullSecrets }}
-          imagePullSecrets:
-            {{- range . }}
-            - name: {{ quote . }}
-            {{- end }}
-          {{- end }}
-          securityContext:
-            runAsNonRoot: true
-            {{- with $nightly.runAsUser }}
-            runAsUser: {{ int64 . }}
-            {{- end }}
-            seccompProfile: {type: RuntimeDefault}
+          {{- include "gpu-conformance.pod" (list $nightly (printf "%s-inventory" $name)) | nindent 10 }}
           containers:
             - name: suite
               image: {{ required "nightly.image is required: build one from the Containerfile." $nightly.image | quote }}
-              workingDir: /tmp
               args:
                 - nightly
                 - {{ required "nightly.cluster is required: the cluster's name in the inventory." $nightly.cluster | printf "--cluster=%s" | replace "$" "$$" | quote }}
@@ -101,6 +81,9 @@ spec:
                 {{- range $deadline, $seconds := $nightly.waits }}
                 - {{ printf "--wait=%s=%d" $deadline (int64 $seconds) | quote }}
                 {{- end }}
+                {{- if $quarantine.enabled }}
+                - --quarantine={{ $quarantine.maxPercent | required "nightly.quarantine.maxPercent is required." | int64 }}
+                {{- end }}
               env:
                 - {name: HOME, value: /tmp}
                 {{- if $gateway.url }}
@@ -110,17 +93,5 @@ spec:
                   valueFrom:
                     secretKeyRef: {name: {{ quote $gateway.secret }}, key: url}
                 {{- end }}
-              resources: {{ toJson $nightly.resources }}
-              securityContext:
-                allowPrivilegeEscalation: false
-                readOnlyRootFilesystem: true
-                capabilities: {drop: [ALL]}
-              volumeMounts:
-                - {name: inventory, mountPath: /inventory, readOnly: true}
-                - {name: tmp, mountPath: /tmp}
-          volumes:
-            - name: inventory
-              secret: {secretName: {{ $name }}-inventory}
-            - name: tmp
-              emptyDir: {}
+              {{- include "gpu-conformance.container" $nightly | nindent 14 }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- $name := include "gpu-conformance.name" . -}}
-{{- $home := "aliquot-system" -}}
+{{- $home := include "gpu-conformance.home" . -}}
 {{- /* The suite writes the record of proofs. The chart holds none of it, so an upgrade or uninstall loses none. */ -}}
 {{- if and (ne .Release.Namespace $home) (not (lookup "v1" "Namespace" "" $home)) }}
 apiVersion: v1

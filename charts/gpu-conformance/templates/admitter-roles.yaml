@@ -91,7 +91,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, list, delete]
+    verbs: [get, create, list, delete]
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [list, watch]

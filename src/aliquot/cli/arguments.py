@@ -152,6 +152,7 @@ def _add_conformance(
     add("--parallel", type=int, metavar="N", help="nodes at a time in each cluster; default: 4")
     add("--max-new-nodes", type=int, metavar="N", help="the most that scale-up asks for; default: 1")
     add("--timeout", type=float, default=7200, metavar="SECONDS", help="for each cluster; default: 7200")
+    add("--quarantine", type=int, metavar="PERCENT", help="close failed nodes, up to this share of a pool")
     add("--pushgateway", metavar="URL", help="push the metrics there; default: $ALIQUOT_PUSHGATEWAY")
 
     conform = command(

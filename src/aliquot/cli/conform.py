@@ -7,10 +7,12 @@ from aliquot.cli.output import print_progress, print_result
 from aliquot.errors import AliquotError, InputError
 from aliquot.fleet import progress
 from aliquot.fleet.conformance import Interrupted, Runner
+from aliquot.fleet.quarantine import quarantine_failed
 from aliquot.inventory.loader import Inventory
 from aliquot.launch.processes import interruptible
 from aliquot.launch.suite import SuiteTarget
 from aliquot.model import exit_codes
+from aliquot.model.spec import Spec
 from aliquot.reports import folder
 from aliquot.reports.findings import Rerun, rerun_by_cli
 from aliquot.reports.publishing import as_text, publish
@@ -27,9 +29,10 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"--forks {arguments.forks}: write a whole number above 0")
     inventory = Inventory(arguments.inventory)
     targets = [SuiteTarget(cluster, inventory.source) for cluster in _chosen(inventory, arguments)]
+    specs = [inventory.spec(each.cluster) for each in targets] if arguments.quarantine else []
     rerun = rerun_by_cli(arguments.inventory, arguments.report_dir, selection)
     with folder.claimed(arguments.report_dir):
-        fleet = conform(targets, selection, rerun, arguments, arguments.forks)
+        fleet = conform(targets, selection, rerun, arguments, arguments.forks, specs)
     return conclude(fleet, push(fleet, gateway), arguments)
 
 
@@ -37,6 +40,10 @@ def read_selection(arguments: Namespace) -> Selection:
     """Return the checks and limits that the flags select, after validating them."""
     if not 0 < arguments.timeout < 10**7:
         raise InputError(f"--timeout {arguments.timeout:g}: write a number of seconds above 0")
+    if arguments.quarantine is not None and not 0 < arguments.quarantine < 100:
+        raise InputError(f"--quarantine {arguments.quarantine}: write a percentage from 1 to 99")
+    if arguments.quarantine and arguments.profile == Profile.READ_ONLY:
+        raise InputError("--quarantine needs the smoke or the full profile: the read-only one writes nothing")
     selection = Selection(
         Profile(arguments.profile),
         checks=tuple(arguments.check),
@@ -52,15 +59,26 @@ def read_selection(arguments: Namespace) -> Selection:
 
 
 def conform(
-    targets: Sequence[SuiteTarget], selection: Selection, rerun: Rerun, arguments: Namespace, forks: int
+    targets: Sequence[SuiteTarget],
+    selection: Selection,
+    rerun: Rerun,
+    arguments: Namespace,
+    forks: int,
+    quarantining: Sequence[Spec] = (),
 ) -> Tree:
-    """Test the clusters and publish the fleet's report, also after Ctrl-C or SIGTERM."""
+    """Test the clusters and publish the fleet's report, also after Ctrl-C or SIGTERM.
+
+    A run that was not interrupted also closes the failed nodes of the clusters in `quarantining`.
+    """
     try:
         with interruptible(), progress.on_stderr([each.cluster for each in targets]) as display:
             reports = Runner(arguments.report_dir, selection, display, forks, arguments.timeout).run(targets)
     except Interrupted as interrupted:
-        reports = interrupted.reports
-    return publish(list(reports.values()), arguments.report_dir, rerun)
+        reports, quarantining = interrupted.reports, ()
+    quarantines = {
+        spec.name: quarantine_failed(spec, reports[spec.name], arguments.quarantine) for spec in quarantining
+    }
+    return publish(list(reports.values()), arguments.report_dir, rerun, quarantines=quarantines)
 
 
 def push(fleet: Tree, gateway: Pushgateway | None) -> list[str]:

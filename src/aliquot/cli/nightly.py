@@ -23,13 +23,13 @@ def run(arguments: Namespace) -> int:
         kubeconfig = Path(scratch, "kubeconfig")
         in_cluster.write_kubeconfig(kubeconfig)
         variables |= {"aliquot_context": in_cluster.CONTEXT, "aliquot_kubeconfig": str(kubeconfig)}
-        target = SuiteTarget(
-            arguments.cluster, None, PipedVariables(variables, arguments.variables.absolute().parent)
-        )
+        piped = PipedVariables(variables, arguments.variables.absolute().parent)
+        target = SuiteTarget(arguments.cluster, None, piped)
+        specs = [piped.spec(arguments.cluster)] if arguments.quarantine else []
         with Cluster(in_cluster.CONTEXT, kubeconfig) as cluster, folder.claimed(reports):
             # If this fails the run ends here: to go on would write over the history, and reset its alerts.
             in_cluster.restore_history(cluster, reports)
-            fleet = conform([target], selection, in_cluster.rerun, arguments, forks=1)
+            fleet = conform([target], selection, in_cluster.rerun, arguments, forks=1, quarantining=specs)
             errors = []
             try:
                 in_cluster.store_report(cluster, fleet, reports)

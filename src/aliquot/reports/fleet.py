@@ -1,6 +1,6 @@
 """Builds `fleet.json` from the clusters' reports, and has the wording that the other formats share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -19,6 +19,11 @@ from aliquot.util.wording import count, some
 FORMAT_VERSION = 1
 VERDICTS = (ConformanceVerdict.VIOLATED, ConformanceVerdict.INCOMPLETE, ConformanceVerdict.CONFORMANT)
 """Each outranks those after it."""
+_QUARANTINE_WORDS = {
+    "already_closed": "failed, and already closed: {nodes}.",
+    "closed": "quarantined by this run: {nodes}. After the repair, run `aliquot nodes admit`.",
+    "held_back": "failed, and NOT quarantined: {nodes} ({reason}). `aliquot nodes quarantine` closes a node by hand.",
+}
 
 
 def build(
@@ -148,6 +153,21 @@ def uncapped(fleet: Tree) -> list[str]:
         for cluster in fleet["clusters"]
         if (pods := dig(cluster, "report.coverage.uncapped_pods"))
     ]
+
+
+def quarantined(fleet: Tree) -> list[str]:
+    """Return sentences that name the failed nodes which the run closed, found closed or had to leave open."""
+    sentences = []
+    for cluster in fleet["clusters"]:
+        groups = defaultdict(list)
+        for each in cluster.get("quarantine", ()):
+            reason = each["reason"].removesuffix(".") if each["action"] == "held_back" else ""
+            groups[each["action"], reason].append(each["node"])
+        sentences += [
+            f"{cluster['cluster']}: {_QUARANTINE_WORDS[action].format(nodes=some(names), reason=reason)}"
+            for (action, reason), names in sorted(groups.items())
+        ]
+    return sentences
 
 
 def scope(report: Tree) -> str:

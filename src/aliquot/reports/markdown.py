@@ -38,7 +38,7 @@ def _code(text: str) -> str:
 def _lines(fleet: Tree) -> Iterator[str]:
     areas = fleets.areas(fleet)
     yield f"# {_text(fleets.answer(fleet))}\n"
-    for sentence in fleets.uncapped(fleet):
+    for sentence in fleets.uncapped(fleet) + fleets.quarantined(fleet):
         yield f"**{_text(sentence)}**\n"
     for caveat in fleets.caveats(fleet):
         yield f"> {_text(caveat)}\n"

@@ -1,7 +1,7 @@
 """Writes a fleet's report in every format."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from aliquot.errors import AliquotError
@@ -21,14 +21,19 @@ def publish(
     rerun: Rerun,
     notes: Sequence[str] = (),
     not_run: Collection[str] = (),
+    quarantines: Mapping[str, list[Tree]] | None = None,
 ) -> Tree:
     """Write every format and the history into `place`, and return the content of fleet.json.
 
     The reports of the clusters in `not_run` only say why they were not tested, and do not enter the history.
+    `quarantines` has, by cluster, what the run did about each failed node.
     """
     history = History.read(place / folder.HISTORY)
     fleet = fleets.build(reports, history, place, rerun, not_run=not_run)
     fleet["notes"] += notes
+    for cluster in fleet["clusters"]:
+        if quarantines and cluster["cluster"] in quarantines:
+            cluster["quarantine"] = quarantines[cluster["cluster"]]
     texts = {
         folder.FLEET: json.dumps(fleet, indent=2) + "\n",
         folder.PAGE: page.render(fleet),
@@ -65,6 +70,7 @@ def as_text(fleet: Tree, place: Path) -> str:
     ending = [
         f"{fleets.answer(fleet)}.",
         *fleets.uncapped(fleet),
+        *fleets.quarantined(fleet),
         *fleets.caveats(fleet),
         f"Report: {place / folder.PAGE}",
     ]

@@ -135,6 +135,11 @@ def test_the_conformance_chart(reader, research):
     (reader.clone / "nightly.yml").write_text(yaml.safe_dump(values | {"alerts": {"enabled": False}}))
     reader.type("docs/nightly.md", "podman", but="podman")
     assert "created" in reader.type("docs/nightly.md", "create job", only="create job")
+
+    values = yaml.safe_load(block("docs/admitter.md", "yaml", "admission.yml"))
+    del values["alerts"], values["admission"]["serviceMonitor"]  # the lab has no Prometheus Operator
+    (reader.clone / "admission.yml").write_text(yaml.safe_dump(values))
+    assert "aliquot-admitter" in reader.type("docs/admitter.md", "helm upgrade")
     reader.shell("helm uninstall gpu-conformance -n aliquot-system")
 
 

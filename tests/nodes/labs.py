@@ -31,9 +31,17 @@ def install(lab):
             DeployRun(load_spec(lab.inventory, "lab"), site.cluster, Lock(site.cluster, "test"), False, print)
         )
         # With its namespace in place, no run waits for the last one's to be deleted.
-        values = {"sharingMode": load_spec(lab.inventory, "lab").mode}
-        where = ("--namespace", "aliquot-system", "--values", "-")
-        site.driver.helm("install", "conformance", CHARTS / "gpu-conformance", *where, values=values)
+        install_chart(site, load_spec(lab.inventory, "lab").mode, aliquot_pools=POOLS)
+
+
+def install_chart(site, mode, **variables):
+    """Install gpu-conformance with the admitter and the nightly quarantine. The lab has no image, so neither starts."""
+    variables |= {"aliquot_pins": "2026-11", "aliquot_platform": "generic", "aliquot_node_admission": True}
+    nightly = {"enabled": True, "suspend": True, "cluster": "lab", "image": "example.com/aliquot:1"}
+    nightly |= {"variables": variables, "profile": "smoke", "quarantine": {"enabled": True, "maxPercent": 50}}
+    values = {"sharingMode": mode, "nightly": nightly, "admission": {"enabled": True, "replicas": 0}}
+    where = ("--namespace", "aliquot-system", "--create-namespace", "--values", "-")
+    site.driver.helm("install", "conformance", CHARTS / "gpu-conformance", *where, values=values)
 
 
 NODES = (

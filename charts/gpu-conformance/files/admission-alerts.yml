@@ -16,9 +16,9 @@ groups:
       # A new node may take several minutes to build its driver.
       - alert: GpuNodeAdmissionSlow
         expr: |
-          time() - min by (cluster, pool, node) (
-            last_over_time(aliquot_admission_closed_since_timestamp_seconds{reason!~"ProofFailed|Quarantined"}[5m])
-          ) > 30 * 60
+          max by (cluster, pool, node) (max_over_time(
+            (time() - aliquot_admission_closed_since_timestamp_seconds{reason!~"ProofFailed|Quarantined"})[5m:1m]
+          )) > 30 * 60
           unless on (cluster, node) aliquot_admission_closed_since_timestamp_seconds{reason=~"ProofFailed|Quarantined"}
         labels:
           severity: warning

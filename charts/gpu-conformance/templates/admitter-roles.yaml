@@ -27,11 +27,11 @@ rules:
     verbs: [list]
   # What is installed.
   - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    verbs: [list]
+  - apiGroups: [apps]
     resources: [deployments]
     verbs: [get]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    verbs: [list]
   # Source: kai-scheduler/gpu-fractioning@c2076b45 operator/charts/crds/gpu-fractioning.kai.scheduler_gpufractioningconfigs.yaml
   - apiGroups: [gpu-fractioning.kai.scheduler]
     resources: [gpufractioningconfigs]

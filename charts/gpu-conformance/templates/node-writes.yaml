@@ -22,7 +22,7 @@ The parentheses in (.Values.x).y allow for `helm upgrade --reuse-values` from a 
 {{- end -}}
 {{- if $accounts -}}
 {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version -}}
-{{- fail (printf "admission.enabled and nightly.quarantine.enabled need Kubernetes 1.30 or later, where an admission policy can limit their right to patch nodes. Found %s. Turn them off, and run `aliquot nodes admit` with an administrator's kubeconfig." .Capabilities.KubeVersion.Version) -}}
+{{- fail (printf "admission.enabled and nightly.quarantine.enabled need Kubernetes 1.30 or later, where an admission policy can limit their right to patch nodes. Found %s. Under `helm template`, give --kube-version. On an older cluster turn them off, and run `aliquot nodes admit` with an administrator's kubeconfig." .Capabilities.KubeVersion.Version) -}}
 {{- end -}}
 {{- if gt (len (uniq $taints)) 1 -}}
 {{- fail (printf "admission.variables and nightly.variables name different admission taints: %s. Make them agree." (join " and " $taints)) -}}

@@ -26,6 +26,7 @@ def test_a_fraction_sees_only_its_device(node: NodeUnderTest, result: CheckResul
         result.expect(
             uuids == [expected],
             f"{node.name}: pod {pod} has a share of {expected}, and sees {', '.join(uuids)}.",
-            "Check KAI's binder and the GPU runtime.",
+            f"Look on {node.name} for what adds devices to a container: a runtime that mounts every GPU, or a "
+            "webhook that makes pods privileged.",
         )
     result.passed(f"each pod sees 1 of the node's {installed} GPUs, {expected}")

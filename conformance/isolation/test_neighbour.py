@@ -28,7 +28,10 @@ def test_through_a_neighbours_out_of_memory(node: NodeUnderTest, result: CheckRe
         if not allocation["cuda_error"]:
             suspect = node.guarantees.suspect if card.is_beside_tenants else "the node's memory label"
             raise Untested(f"{card.node}: {card.a} got all {wanted_mib:,} MiB.", f"Check {suspect}.")
-        neighbour.expect_unharmed(f"{card.a} ran out of memory at {allocation['held_mib']:,} MiB")
+        neighbour.expect_unharmed(
+            f"{card.a} ran out of memory at {allocation['held_mib']:,} MiB",
+            "A refusal must change no memory, so check the card for ECC errors, and then its driver.",
+        )
 
 
 @check(
@@ -44,7 +47,10 @@ def test_through_a_neighbours_kill(node: NodeUnderTest, result: CheckResult) -> 
 
         doomed.kill()
 
-        neighbour.expect_unharmed(f"{doomed} was killed while it ran kernels")
+        neighbour.expect_unharmed(
+            f"{doomed} was killed while it ran kernels",
+            "A kill spreads among the clients of one MPS server, so look for one that time-sliced pods can reach.",
+        )
 
 
 @check(
@@ -59,7 +65,9 @@ def test_through_a_neighbours_fault(node: NodeUnderTest, result: CheckResult) ->
 
         event = provoke_fault(card, culprit, result)
 
-        neighbour.expect_unharmed(event)
+        neighbour.expect_unharmed(
+            event, "Read the Xid in the node's kernel log, which says whether the whole card was reset."
+        )
 
 
 @check("isolation.fresh-memory", "Fresh memory holds nothing that an earlier process wrote.", modes=SHARING)

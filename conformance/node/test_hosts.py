@@ -185,7 +185,8 @@ def on_each_host(
                 f"{cluster.spec.name} has no GPU node named {host.node}.",
                 f"Set aliquot_node_name for {host.name}.",
             )
-        check_host(Host(cluster, cluster.nodes[host.node], shell.on_node(host, FACTS)), found)
+        facts = cluster.host_facts[host.node] = shell.on_node(host, FACTS)
+        check_host(Host(cluster, cluster.nodes[host.node], facts), found)
 
     def visit(host: NodeHost) -> None:
         found = result.nodes[host.node] = CheckResult()

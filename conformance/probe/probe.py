@@ -1,6 +1,6 @@
 """Asks the CUDA driver what this container really gets. One file, standard library only.
 
-    probe.py [--deadline SECONDS] [--steps-file PATH] [--state-file PATH] [--no-kernels] [STEP ...]
+    probe.py [--deadline SECONDS] [--steps-file PATH] [--state-file PATH] [--no-kernels] [--file NAME=PATH] [STEP ...]
 
 A step is a name and its arguments, such as ``open`` or ``allocate:mib=512``. Each step prints one record:
 a line with ALIQUOT-PROBE, a JSON object and END. With --steps-file the probe then stays, holds its memory
@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import errno
 import itertools
 import json
 import os
@@ -29,7 +30,7 @@ from contextlib import ExitStack, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from functools import partial, partialmethod
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, BinaryIO, NamedTuple, NoReturn
 
 MIB = 1 << 20
 LARGEST_BLOCK_MIB = 1024
@@ -38,6 +39,15 @@ THREADS_PER_BLOCK = 256
 IDLE_SECONDS = 0.01
 EXIT_STEP_FAILED, EXIT_DEADLINE, EXIT_RESTART = 1, 3, 4
 CHILD_COMMAND = [sys.executable, "-I", "-S", __file__, "--child"]
+
+LONGEST_FILE = 8192
+# Source: kai-scheduler/gpu-fractioning@23ad945b fractioning-manager/fractiond/internal/injection/injection.go
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/common/constants.go
+LIMIT_VARIABLES = ("NVIDIA_GPU_MEMORY_", "CUDA_DEVICE_MEMORY_LIMIT")
+# Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
+HAMI_FOLDER_VARIABLE = "CONTAINER_VGPU_MOUNT"
+# Source: Project-HAMi/HAMi-core@8f3a89c src/libvgpu.c
+HAMI_LIBRARY = "libvgpu.so"
 
 CUDA_ERROR_OUT_OF_MEMORY = 2
 # What cuMemAllocAsync returns at the limit. Source: Project-HAMi/HAMi-core 8f3a89c src/allocator/allocator.c
@@ -442,6 +452,37 @@ def _random_word() -> int:
     return int.from_bytes(os.urandom(4), "little") | 0x80
 
 
+def inspect(files: dict[str, Path]) -> Record:
+    """Return what shows how far a limit has come: its variables, these files, and HAMi's library. No GPU is touched."""
+    library: Record = {"loaded": _is_loaded(HAMI_LIBRARY)}
+    if folder := os.environ.get(HAMI_FOLDER_VARIABLE):
+        library |= _read(Path(folder, HAMI_LIBRARY), lambda file: {"bytes": os.fstat(file.fileno()).st_size})
+    return {
+        "variables": {name: value for name, value in os.environ.items() if name.startswith(LIMIT_VARIABLES)},
+        "files": {
+            name: _read(path, lambda file: {"text": file.read(LONGEST_FILE).decode(errors="replace")})
+            for name, path in files.items()
+        },
+        "library": library,
+    }
+
+
+def _read(path: Path, describe: Callable[[BinaryIO], Record]) -> Record:
+    """Return the description of a file, or the name of the error that reading it gives."""
+    try:
+        with path.open("rb") as file:
+            return describe(file)
+    except OSError as error:
+        return {"error": errno.errorcode.get(error.errno or 0, str(error))}
+
+
+def _is_loaded(library: str) -> bool:
+    """Return whether the process has mapped a library of this file name, even one that has since been replaced."""
+    with suppress(OSError):
+        return f"/{library}".encode() in Path("/proc/self/maps").read_bytes()
+    return False
+
+
 class Child:
     """This is another probe process in the container. It reads steps from a pipe, and ends when that closes."""
 
@@ -499,6 +540,7 @@ class Session:
     # Each step's required and optional arguments. All are whole numbers, and any step takes `process`.
     STEPS: dict[str, tuple[set[str], set[str]]] = {  # noqa: RUF012
         "devices": (set(), set()),
+        "inspect": (set(), set()),
         "open": (set(), {"device", "bare"}),
         **{
             name: (set(), set())
@@ -513,8 +555,8 @@ class Session:
 
     KERNEL_STEPS = ("kernel", "compute", "fault", "search")
 
-    def __init__(self, runs_kernels: bool = True) -> None:
-        self._runs_kernels = runs_kernels
+    def __init__(self, runs_kernels: bool = True, files: dict[str, Path] | None = None) -> None:
+        self._runs_kernels, self._files = runs_kernels, files or {}
         self._gpu: Gpu | None = None
         self._children: dict[int, Child] = {}
 
@@ -539,6 +581,8 @@ class Session:
             return self._children[process].run(name, arguments)
         if name == "devices":
             return self._devices()
+        if name == "inspect":
+            return inspect(self._files)
         if name == "open":
             return self._open(**arguments)
         if self._gpu is None:
@@ -648,7 +692,8 @@ def after_restarts(steps: Iterator[str], state_file: Path | None) -> Iterator[tu
 
 
 def work(options: argparse.Namespace) -> NoReturn:
-    session, status = Session(runs_kernels=not options.no_kernels), 0
+    files = {name: Path(path) for name, _, path in (each.partition("=") for each in options.file)}
+    session, status = Session(not options.no_kernels, files), 0
     later = from_file(options.steps_file, session.idle) if options.steps_file else iter(())
     steps = from_parent(session.idle) if options.child else itertools.chain(options.steps, later)
     try:
@@ -673,12 +718,15 @@ def main() -> NoReturn:
     parser.add_argument("--state-file", type=Path, metavar="PATH", help="a file that outlives a restart")
     parser.add_argument("--deadline", type=float, default=600, metavar="SECONDS", help="default: 600")
     parser.add_argument("--no-kernels", action="store_true", help="for a card that tenants are using")
+    parser.add_argument("--file", action="append", default=[], metavar="NAME=PATH", help="a file for inspect")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not (options.steps or options.steps_file or options.child):
         parser.error("give a step or --steps-file")
     if not 0 < options.deadline <= threading.TIMEOUT_MAX:
         parser.error("--deadline must be a positive number of seconds")
+    if not all(all(each.partition("=")) for each in options.file):
+        parser.error("write --file NAME=PATH")
     try:
         for step in options.steps:
             Session.parse(step)

@@ -18,7 +18,10 @@ def test_two_halves_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> N
 
     result.record(**card.evidence, seen={half.name: half.device["uuid"] for half in (card.a, card.b)})
     result.expect(
-        not misplacement, f"{card.node}: {misplacement}.", "Check KAI's binder and the GPU runtime."
+        not misplacement,
+        f"{card.node}: {misplacement}.",
+        "Compare the GPU that KAI's binder gave each pod with its reservation pod's. If they agree, restart the "
+        f"device plugin on {card.node}, whose devices no longer match the cards.",
     )
     result.passed(f"{card.a} and {card.b} both opened {card.uuid}")
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from aliquot.cluster import fitness, nodes, pods
 from aliquot.cluster.proofs.fingerprint import ENFORCER_DAEMONS
+from aliquot.model.finding import Finding
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Pool, PoolKind
 from aliquot.suite import (
@@ -19,24 +20,41 @@ from aliquot.suite import (
 )
 from aliquot.suite.node_eligibility import is_joining
 from aliquot.upstream.compatibility import NV_FRACTIONS_OPERANDS
-from aliquot.upstream.node_labels import COUNT_LABEL, FRACTIONING_READY, GPU_RESOURCE, MEMORY_LABEL
+from aliquot.upstream.node_labels import (
+    COUNT_LABEL,
+    FRACTIONING_READY,
+    GPU_RESOURCE,
+    MEMORY_LABEL,
+    PROFILE_LABEL,
+)
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count
 
 read_only_check = partial(check, profile=Profile.READ_ONLY, scope=CheckScope.CLUSTER)
 
+SELECT_PROFILE = "Run site.yml, which gives the node the label of its time-slicing profile."
+STOP_SLICING = (
+    f"Remove the node's label {PROFILE_LABEL} or the default profile, or declare its pool time_sliced."
+)
+STOP_MIG = "Turn MIG off on the node, which ends its GPU pods, or move it to an exclusive pool."
+
 
 @read_only_check("stack.nodes-fit", "Every GPU node offers what its pool declares, and is fit for the mode.")
 def test_every_node_is_fit(cluster: ClusterUnderTest, result: CheckResult) -> None:
-    faults, checked, left_out = [], [], dict[str, str]()
+    faults, checked, left_out = list[Finding](), [], dict[str, str]()
     for members in cluster.snapshot.pools:
         pool = members.pool
         left_out |= members.left_out
         if not members.live and not members.left_out and not pool.autoscaled and not cluster.options.nodes:
-            faults.append(f"the pool {pool.name} has no node")
+            faults.append(
+                Finding(f"the pool {pool.name} has no node", "Label its nodes, or correct aliquot_pools.")
+            )
         for node in members.live:
-            found = [f"{objects.name(node)}: {fault}" for fault in node_faults(node, pool, cluster.spec.mode)]
+            found = [
+                Finding(f"{objects.name(node)}: {fault}", fix)
+                for fault, fix in node_faults(node, pool, cluster.spec.mode)
+            ]
             if found and is_joining(node, pool, cluster.timeouts, cluster.spec):
                 left_out[objects.name(node)] = "still joining"
             else:
@@ -44,7 +62,9 @@ def test_every_node_is_fit(cluster: ClusterUnderTest, result: CheckResult) -> No
                 faults += found
 
     result.record(nodes_judged=len(checked), left_out=left_out)
-    result.expect_none(faults, "Repair the node, or correct aliquot_pools.")
+    result.expect_none(
+        (each.message for each in faults), " ".join(dict.fromkeys(each.next_step for each in faults))
+    )
     if not checked:
         raise Untested(
             "there is no GPU node that is Ready and not cordoned.", "Bring one back, and run again."
@@ -64,15 +84,16 @@ def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: Chec
     if not pools:
         raise NotApplicable("the inventory declares no fractional pool")
     daemons = enforcer_daemons(cluster)
-    faults, checked = list(old_operands(cluster)), 0
+    faults, checked, faulty = list(old_operands(cluster)), 0, []
     for members in pools:
         for node in members.live:
             found = list(enforcer_faults(node, daemons, mode))
             if not (found and is_joining(node, members.pool, cluster.timeouts, cluster.spec)):
                 faults += found
+                faulty += [objects.name(node)] * bool(found)
                 checked += 1
 
-    result.record(nodes_judged=checked, daemons=ENFORCER_DAEMONS[mode])
+    result.record(nodes_judged=checked, daemons=ENFORCER_DAEMONS[mode], faulty_nodes=faulty)
     result.expect_none(
         faults, "Repair the enforcer on those nodes: fractions there stay Pending, or run with no limit."
     )
@@ -83,22 +104,30 @@ def test_the_enforcer_runs_on_every_node(cluster: ClusterUnderTest, result: Chec
     result.passed(f"{' and '.join(ENFORCER_DAEMONS[mode])} ready on {count(checked, 'node')}")
 
 
-def node_faults(node: Tree, pool: Pool, mode: Mode) -> Iterator[str]:
-    """Yield each way in which the node does not offer what its pool declares, or is unfit for the mode."""
+def node_faults(node: Tree, pool: Pool, mode: Mode) -> Iterator[tuple[str, str]]:
+    """Yield each way in which the node differs from what its pool declares, or is unfit for the mode, with its fix."""
     offered, cards = nodes.allocatable_gpus(node), objects.labels(node).get(COUNT_LABEL, "")
     if not offered and (pool.kind is PoolKind.FRACTIONAL or not nodes.offers_devices(node)):
-        yield f"it offers no {GPU_RESOURCE}"
+        yield (
+            f"it offers no {GPU_RESOURCE}",
+            "Look at the node's driver, toolkit and device plugin pods, in that order.",
+        )
     elif offered and cards.isdecimal() and pool.kind is not PoolKind.FRACTIONAL:
         expected = int(cards) * (pool.replicas or 1)
         if offered > expected or (pool.replicas and offered < expected):
-            yield f"it offers {offered} GPUs, but {cards} cards in the {pool.kind} pool {pool.name} make {expected}"
+            fault = f"it offers {offered} GPUs, but {cards} cards in the {pool.kind} pool {pool.name} make {expected}"
+            yield fault, SELECT_PROFILE if pool.replicas else STOP_SLICING
     if pool.kind is not PoolKind.FRACTIONAL or mode is Mode.DISABLED:
         return
     if not nodes.card_mib(node):
-        yield f"it lacks the label {MEMORY_LABEL}, by which KAI sizes a fraction"
-    yield from filter(None, [fitness.overbooking_fault(node)])
-    if mode is Mode.NV_FRACTIONS:
-        yield from filter(None, [fitness.driver_fault(node), fitness.nri_fault(node)])
+        fix = "Restart gpu-feature-discovery on the node, which writes that label."
+        yield f"it lacks the label {MEMORY_LABEL}, by which KAI sizes a fraction", fix
+    if divided := fitness.overbooking_fault(node):
+        yield divided, STOP_MIG if fitness.has_mig(node) else STOP_SLICING
+    if mode is Mode.NV_FRACTIONS and (old_driver := fitness.driver_fault(node)):
+        yield old_driver, "Raise aliquot_driver_version, or use a node image with a newer driver."
+    if mode is Mode.NV_FRACTIONS and (no_nri := fitness.nri_fault(node)):
+        yield no_nri, "Use a node image with a newer container runtime."
 
 
 def enforcer_daemons(cluster: ClusterUnderTest) -> dict[tuple[str, str], Tree]:

@@ -1,5 +1,6 @@
 """The healthy labs that the faults are injected into. Each is installed with plain Helm, as by someone else."""
 
+import sys
 from functools import partial
 
 import yaml
@@ -41,6 +42,20 @@ def declare(lab, groups=None, **variables):
     inventory = yaml.safe_load(lab.inventory.read_text()) | (groups or {})
     inventory["gpu_clusters"]["hosts"]["lab"] |= variables
     lab.inventory.write_text(yaml.safe_dump(inventory))
+
+
+def declare_hosts(lab):
+    """Add the nodes to the group gpu_nodes. The folder that stands for a node's files is reached without SSH."""
+    hosts = {
+        root.parent.name: {
+            "ansible_connection": "local",
+            "ansible_python_interpreter": sys.executable,
+            "aliquot_node_of": "lab",
+            "aliquot_node_root": str(root),
+        }
+        for root in lab.state.glob("nodes/*/root")
+    }
+    declare(lab, {"gpu_nodes": {"hosts": hosts}})
 
 
 def _prepare(mode, variables, pools_chart, lab):

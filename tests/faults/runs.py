@@ -3,9 +3,11 @@
 import json
 from dataclasses import dataclass
 
+from aliquot.reports.findings import findings
 from aliquot.resources import ROOT
-from tests.faults.matrix import FAILED, PASSED, UNTESTED, WARNING
+from tests.faults.matrix import FAILED, MATRIX, PASSED, UNTESTED, WARNING
 from tests.forked import ForkedPytest
+from tests.reports.support import validate
 
 ENDINGS = {FAILED: (1, "violated"), UNTESTED: (10, "incomplete"), PASSED: (0, "conformant")}
 
@@ -56,3 +58,20 @@ def assert_caught(result, row):
         by_node = result.checks["memory.past-share"]["nodes"]
         assert {node for node in by_node if by_node[node]["outcome"] != "passed"} == {row.node}
         assert len(by_node) == len(row.lab.nodes)
+
+
+def assert_explained(result, row, folder):
+    """Assert that the row's fault has its cause or its fix, and that a cause makes it one finding on the page."""
+    validate("report", result.report)
+    found = findings(result.report, folder, "lab", lambda *_: "")
+    assert [cause["id"] for cause in result.report["causes"]] == [row.cause] * bool(row.cause)
+    if row.cause:
+        (finding,) = found
+        assert set(finding["checks"]) == {
+            check for check, outcome in result.outcomes.items() if outcome in (FAILED, UNTESTED)
+        }
+        assert finding["nodes"] == [row.node] or not row.node
+        assert finding["next_step"] in result.output
+    if row.fix:
+        steps = " ".join(finding["next_step"] for finding in found)
+        assert {other.fix for other in MATRIX if other.fix and other.fix in steps} == {row.fix}

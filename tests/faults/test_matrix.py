@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.faults.labs import declare, node_options, title
+from tests.faults.labs import declare, declare_hosts, node_options, title
 from tests.faults.matrix import KNOWN_LIMITS, MATRIX, STAGED_ROWS, WARNING
-from tests.faults.runs import assert_caught, run_suite
+from tests.faults.runs import assert_caught, assert_explained, run_suite
 from tests.faults.staged import STAGED_FAULTS
 
 pytestmark = pytest.mark.slow
@@ -27,6 +27,8 @@ def options_of(row):
 @pytest.mark.parametrize("row", in_their_labs(MATRIX))
 def test_an_injected_fault_is_caught(lab, tmp_path, row):
     declare(lab, **row.variables)
+    if row.hosts:
+        declare_hosts(lab)
     if row.night_before:
         lab.inject(row.night_before, row.node)
         proof = run_suite(lab, tmp_path / "night-before", f"--node={row.node}", checks=["memory.past-share"])
@@ -37,6 +39,7 @@ def test_an_injected_fault_is_caught(lab, tmp_path, row):
 
     lab.clear_faults()  # It raises if the fault cannot be taken back.
     assert_caught(result, row)
+    assert_explained(result, row, tmp_path)
 
 
 @pytest.mark.parametrize("row", in_their_labs(STAGED_ROWS))
@@ -53,6 +56,8 @@ def test_a_staged_fault_is_caught(lab, tmp_path, monkeypatch, row):
 def test_without_a_fault_every_check_of_the_labs_rows_passes(lab, tmp_path, spec):
     rows = [row for row in MATRIX if row.lab is spec]
     checks = {check for row in rows for check in row.checks}
+    if any(row.hosts for row in rows):
+        declare_hosts(lab)
 
     result = run_suite(lab, tmp_path, "--opt-in=reclaim", *node_options(spec), checks=sorted(checks))
 

@@ -29,17 +29,23 @@ def driver_fault(node: Tree) -> str | None:
     return f"NvFractions needs driver {branch} or later, found {driver}" if is_old else None
 
 
-def overbooking_fault(node: Tree) -> str | None:
-    """Return how the node already divides its GPUs, if it does. KAI would count each part as a whole card."""
+def has_mig(node: Tree) -> bool:
+    """Return whether the node's labels or resources show that MIG splits its GPUs."""
     labels = objects.labels(node)
-    if (
+    return (
         labels.get(node_labels.MIG_CONFIG_LABEL, node_labels.MIG_DISABLED) != node_labels.MIG_DISABLED
         or node_labels.MIG_PRODUCT_MARK in labels.get(node_labels.PRODUCT_LABEL, "")
         or any(
             key.startswith(node_labels.MIG_PREFIX) and amount != "0"
             for key, amount in dig(node, "status.allocatable", {}).items()
         )
-    ):
+    )
+
+
+def overbooking_fault(node: Tree) -> str | None:
+    """Return how the node already divides its GPUs, if it does. KAI would count each part as a whole card."""
+    labels = objects.labels(node)
+    if has_mig(node):
         return "its GPUs are split by MIG, which does not mix with fractions"
     cards = labels.get(node_labels.COUNT_LABEL, "")
     is_sliced = labels.get(node_labels.SHARING_STRATEGY_LABEL, "none") != "none"

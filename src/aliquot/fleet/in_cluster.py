@@ -10,6 +10,7 @@ from pathlib import Path
 
 from aliquot.errors import ClusterError, InputError
 from aliquot.kube import Cluster, kinds
+from aliquot.model.spec import IN_CLUSTER_CONTEXT
 from aliquot.reports import folder
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.runner.report import BUNDLES
@@ -17,7 +18,7 @@ from aliquot.upstream.credential_files import SERVICE_ACCOUNT_FOLDER
 from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree, dig
 
-CONTEXT = "in-cluster"
+CONTEXT = IN_CLUSTER_CONTEXT
 CRON_JOB = NAMESPACE
 REPORT = f"{NAMESPACE}-report"
 ARCHIVE = "report.tar.gz"

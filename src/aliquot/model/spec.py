@@ -23,6 +23,8 @@ ENFORCERS = (GPU_FRACTIONING, HAMI_ISOLATOR)
 OWN_CHARTS = {TENANCY: "gpu-tenancy", GPU_POOLS: "gpu-pools"}
 """The components whose chart ships with aliquot. The release has the chart's name."""
 
+IN_CLUSTER_CONTEXT = "in-cluster"
+"""The context of the kubeconfig that aliquot writes for itself in a pod."""
 SYSTEM_NAMESPACE = "aliquot-system"
 """This namespace holds the cluster's recorded name, the run lock and the releases of our own charts."""
 

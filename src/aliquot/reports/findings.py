@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from aliquot.model.severity import Severity
+from aliquot.suite.causes import wording
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner.report import problems_in
 from aliquot.suite.runner.selection import Selection
@@ -48,13 +49,53 @@ def findings(report: Tree, reports: Path, folder: str, rerun: Rerun) -> list[Tre
     Failures come first, by severity. Then come the run's problems, which are often why other checks are untested.
     """
     causes: dict[tuple[Outcome, str], list[Tree]] = defaultdict(list)
-    for check in report["checks"]:
+    for check in wording.unexplained(report):
         if check["outcome"] in _DEFAULT_NEXT_STEP:
             causes[Outcome(check["outcome"]), check["message"]].append(check)
     for problem in report["problems"]:
         causes.setdefault((Outcome.UNTESTED, problem), [])
-    found = [_finding(report, *cause, checks, reports, folder, rerun) for cause, checks in causes.items()]
+    found = [_cause_finding(report, cause, reports, folder, rerun) for cause in report.get("causes", ())]
+    found += [_finding(report, *cause, checks, reports, folder, rerun) for cause, checks in causes.items()]
     return sorted(found, key=lambda each: ([*Severity, None].index(each["severity"]), bool(each["checks"])))
+
+
+def _cause_finding(report: Tree, cause: Tree, reports: Path, folder: str, rerun: Rerun) -> Tree:
+    """Return the one finding of a broken link, whichever checks it has turned red."""
+    check, result = wording.first_result(report, cause)
+    checks = [
+        check,
+        *(each for each in report["checks"] if each["id"] in cause["checks"] and each is not check),
+    ]
+    failed = [each for each in checks if each["outcome"] == Outcome.FAILED]
+    # A coverage check alone proves no node.
+    ids = [each["id"] for each in checks if not each["id"].startswith("coverage.")]
+    nodes = cause["nodes"]
+    return {
+        "outcome": cause["outcome"],
+        "severity": _worst_severity(failed) if cause["outcome"] == Outcome.FAILED else None,
+        "checks": [each["id"] for each in checks],
+        "claim": check["claim"],
+        "nodes": nodes,
+        "seen": wording.symptom(result),
+        "next_step": cause["fix"],
+        "cause": cause,
+        "evidence": result["evidence"],
+        "bundle": _bundle([result], reports, folder),
+        "rerun": rerun(report["cluster"], ids * (len(ids) <= MOST_NAMED), nodes * (len(nodes) <= MOST_NAMED)),
+    }
+
+
+def _worst_severity(checks: Sequence[Tree]) -> Severity:
+    return min(map(severity_of, checks), key=list(Severity).index)
+
+
+def _bundle(results: Sequence[Tree], reports: Path, folder: str) -> Tree | None:
+    """Return the first bundle of these results, with the commands that ask it about each of its pods."""
+    if not (bundle := next((each["bundle"] for each in results if each.get("bundle")), None)):
+        return None
+    file = f"{folder}/{bundle['file']}"
+    why = [shlex.join(["aliquot", "why", pod, f"--from={reports / file}"]) for pod in bundle["pods"]]
+    return {**bundle, "file": file, "why": why}
 
 
 def _finding(
@@ -69,22 +110,16 @@ def _finding(
     else:
         stored = next(asdict(each) for each in problems_in(report) if each.message == message)
     are_few = len(ids) <= MOST_NAMED and _can_be_named(ids, outcome, report)
-    if bundle := next((each["bundle"] for each in results if each.get("bundle")), None):
-        file = f"{folder}/{bundle['file']}"
-        why = [shlex.join(["aliquot", "why", pod, f"--from={reports / file}"]) for pod in bundle["pods"]]
-        bundle = bundle | {"file": file, "why": why}
     return {
         "outcome": outcome,
-        "severity": min(map(severity_of, checks), key=list(Severity).index)
-        if outcome is Outcome.FAILED
-        else None,
+        "severity": _worst_severity(checks) if outcome is Outcome.FAILED else None,
         "checks": ids,
         "claim": checks[0]["claim"] if len(checks) == 1 else None,
         "nodes": nodes,
         "seen": stored["message"],
         "next_step": stored.get("next_step") or _DEFAULT_NEXT_STEP[outcome],
         "evidence": checks[0]["evidence"] if checks else {},
-        "bundle": bundle,
+        "bundle": _bundle(results, reports, folder),
         "rerun": rerun(report["cluster"], ids * are_few, nodes * (are_few and len(nodes) <= MOST_NAMED)),
     }
 

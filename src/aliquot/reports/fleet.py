@@ -196,7 +196,9 @@ def describe(change: Tree) -> str:
 
 
 def title(finding: Tree) -> str:
-    """Return a finding's title, which names or counts its checks."""
+    """Return a finding's title, which is its cause, or else names or counts its checks."""
+    if cause := finding.get("cause"):
+        return str(cause["title"])
     checks = finding["checks"]
     return count(len(checks), "check") if len(checks) > 3 else ", ".join(checks) or "the run"
 

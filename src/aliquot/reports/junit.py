@@ -68,6 +68,7 @@ def _result(case: Element, tag: str, kind: str, message: str, finding: Tree | No
     if finding:
         details = {
             "Severity": finding.get("severity"),
+            "Cause": finding.get("cause", {}).get("title"),
             "Next step": finding["next_step"],
             "Rerun": finding["rerun"],
         }

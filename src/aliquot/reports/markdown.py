@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from aliquot.reports import coverage
 from aliquot.reports import fleet as fleets
 from aliquot.reports.text import one_line, printable
+from aliquot.suite.causes import wording as causes
 from aliquot.suite.outcomes import Outcome
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
@@ -14,6 +15,7 @@ MOST_FINDINGS = 10
 """The most findings that are shown for one cluster."""
 MOST_NODES = 10
 """The most nodes whose fractions are listed as not covered, for one cluster."""
+MOST_TEAMS = 10
 LONGEST_TEXT = 1000
 
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>|&~#!$]|(?<=:)/|(?<=www)\.|^[-+=]|(?<=^\d)[.)]")
@@ -64,10 +66,25 @@ def _lines(fleet: Tree) -> Iterator[str]:
             severity = f" ({finding['severity']})" if finding.get("severity") else ""
             yield f"\n### {finding['outcome'].capitalize()}: {_text(fleets.title(finding))}{severity}\n"
             yield f"Seen: {_text(finding['seen'])}\n\nNext step: {_text(finding['next_step'])}\n"
+            if cause := finding.get("cause"):
+                yield from _cause(cluster["report"], cause)
             yield _code(finding["rerun"])
         if rest := cluster["findings"][MOST_FINDINGS:]:
             yield f"\nThe HTML page has {len(rest)} more."
     yield f"\nStarted {fleet['started']}, with aliquot {fleet['aliquot_version']}."
+
+
+def _cause(report: Tree, cause: Tree) -> Iterator[str]:
+    """Yield what a finding with a cause has besides the others: the evidence, the commands and the tenants."""
+    yield f"Cause, on {_text(some(cause['nodes']))}: {_text(cause['seen'])}\n"
+    if cause["commands"]:
+        yield _code("\n".join(f"# {each['purpose']}\n{each['line']}" for each in cause["commands"])) + "\n"
+    yield f"Exposed: {_text(causes.exposure(report, cause))}\n"
+    teams = causes.teams(cause)
+    yield from (f"- {_text(team)}: {_text(pods)}" for team, pods in teams[:MOST_TEAMS])
+    if rest := teams[MOST_TEAMS:]:
+        yield f"- {count(len(rest), 'more team')}, which report.json names"
+    yield f"\nIt accounts for {_text(some(cause['checks']))}. To run again:\n"
 
 
 def _left_out(report: Tree) -> Iterator[str]:

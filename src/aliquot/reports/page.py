@@ -13,6 +13,7 @@ import jinja2
 from aliquot.reports import coverage
 from aliquot.reports import fleet as fleets
 from aliquot.reports.text import printable
+from aliquot.suite.causes import wording as causes
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
 from aliquot.suite.runner.coverage_report import covered_in_words
 from aliquot.util.trees import Tree
@@ -82,6 +83,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "fleets": fleets,
         "coverages": coverage,
+        "causes": causes,
         "gaps_shown": GAPS_SHOWN,
         "gaps_listed": GAPS_LISTED,
         "covered_in_words": covered_in_words,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, Self
 
+from aliquot.cluster.causes import NodeCause
 from aliquot.errors import AliquotError, InputError
 from aliquot.kube import ApiError, UnreachableError
 from aliquot.model.finding import Finding
@@ -36,6 +37,7 @@ class CheckEnded(Exception):
     """Raising this ends a check with an outcome other than `passed`. Its text is both of its arguments."""
 
     outcome: ClassVar[Outcome]
+    cause: NodeCause | None = None
 
     def __init__(self, message: object = "", next_step: str = "") -> None:
         self.finding = Finding(str(message), next_step)
@@ -45,6 +47,14 @@ class CheckEnded(Exception):
     def because(cls, consequence: str, cause: "CheckEnded") -> Self:
         """Return an exception that names the consequence and its cause, and has the cause's next step."""
         return cls(f"{consequence}: {cause.finding.message}", cause.finding.next_step)
+
+    def blame(self, cause: NodeCause) -> None:
+        """Make a cause's fix the next step. The finding gets the cause's id, and its commands as details."""
+        seen, next_step = self.finding.message, f"Cause: {cause.title}. {cause.fix}"
+        self.finding = Finding(
+            seen, next_step, id=cause.id, details=tuple(each.line for each in cause.commands)
+        )
+        self.cause, self.args = cause, (f"{seen.removesuffix('.')}. {next_step}",)
 
 
 class Failed(CheckEnded):
@@ -105,6 +115,8 @@ class CheckResult:
     """The summary of the bundle that was saved before clean-up, if one was."""
     finding: Finding | None = None
     """What was seen and the next step, if the check ended without passing."""
+    cause: NodeCause | None = None
+    """The broken link behind a result on one node, if one was found."""
 
     def record(self, **evidence: object) -> None:
         """Keep figures for the report, whatever the outcome turns out to be."""

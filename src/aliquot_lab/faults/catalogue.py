@@ -19,7 +19,7 @@ class Fault(Enum):
     """A named way to break a lab."""
 
     # The cap under NvFractions
-    MEMORY_HOOK_SKIPPED = NODE, "NvFractions: the toolkit's hook sets no limit, though its variables are there"
+    MEMORY_HOOK_SKIPPED = NODE, "NvFractions: the node's CDI spec has lost the memory hook, so no limit is set"
     OLD_TOOLKIT_ON_HOST = NODE, "NvFractions: the host's toolkit has no memory hook, whatever the ClusterPolicy says"
     OLD_OPERAND = CLUSTER, "NvFractions: the ClusterPolicy names a device plugin whose CDI spec has no memory hook"
     KAI_MISSED_CDI = CLUSTER, "CDI is on in the ClusterPolicy and off in KAI's binder, which writes bare UUIDs"
@@ -42,6 +42,8 @@ class Fault(Enum):
 
     # The cap under HamiCore
     HAMI_LIBRARY_MISSING = NODE, "HamiCore: libvgpu.so is gone from the node, so the loader carries on without it"
+    HAMI_LIBRARY_DAMAGED = NODE, "HamiCore: the node's libvgpu.so is empty, as after a copy onto a full disk"
+    PRELOAD_IS_DIRECTORY = NODE, "HamiCore: a pod came before libsync, so the kubelet made ld.so.preload a directory"
     LIBSYNC_NOT_RUN = NODE, "HamiCore: libsync has never run on the node"
     ISOLATOR_WEBHOOK_DOWN = CLUSTER, "HamiCore: the isolator's webhook is scaled to 0, and fails open"
     ISOLATOR_CA_MISSING = CLUSTER, "HamiCore: the CA bundle of the isolator's webhook was never patched in"

@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from aliquot_lab.cuda.cards import occupy
-from aliquot_lab.faults import neighbours, pools, tenants, uncapped
+from aliquot_lab.faults import hami_files, neighbours, pools, tenants, uncapped
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.kube import kinds
@@ -72,8 +72,9 @@ def isolator_ca_missing(context: FaultContext) -> Broken:
     return context.patched(configuration, {"webhooks": webhooks})
 
 
-def libsync_not_run(context: FaultContext) -> Broken:
-    """Keep the libsync DaemonSet off the hosts. The entry in ``host.faults`` hides a library already copied."""
+@asynccontextmanager
+async def libsync_not_run(context: FaultContext) -> AsyncIterator[None]:
+    """Keep the libsync DaemonSet off the hosts, and take away what it has already copied."""
     elsewhere = {
         "key": "kubernetes.io/hostname",
         "operator": "NotIn",
@@ -81,7 +82,18 @@ def libsync_not_run(context: FaultContext) -> Broken:
     }
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}}}
     daemons = context.running(kinds.DAEMON_SET, ISOLATOR, "libsync")
-    return context.patched(daemons, {"spec": {"template": {"spec": {"affinity": affinity}}}})
+    async with context.patched(daemons, {"spec": {"template": {"spec": {"affinity": affinity}}}}):
+        with hami_files.without_files(context.hosts):
+            yield
+
+
+@asynccontextmanager
+async def fractiond_hung(context: FaultContext) -> AsyncIterator[None]:
+    """Have NRI's calls to the running fractiond come to nothing. One that starts afterwards answers again."""
+    with ExitStack() as stack:
+        for host in context.hosts:
+            stack.enter_context(host.providing("nri_plugin", None))
+        yield
 
 
 @asynccontextmanager
@@ -236,6 +248,10 @@ EDITS: dict[Fault, Callable[[FaultContext], Broken]] = {
     Fault.WEBHOOK_CONDITION_SKIPS_NAMESPACE: partial(uncapped.webhook_skips_namespace, uncapped.by_condition),
     Fault.BUSY_NODE_UNCAPPED: partial(uncapped.cards_booked_uncapped, 75),
     Fault.FULL_NODE_UNCAPPED: partial(uncapped.cards_booked_uncapped, 99),
+    Fault.FRACTIOND_HUNG: fractiond_hung,
+    Fault.HAMI_LIBRARY_MISSING: hami_files.library_missing,
+    Fault.HAMI_LIBRARY_DAMAGED: hami_files.library_damaged,
+    Fault.PRELOAD_IS_DIRECTORY: hami_files.preload_is_directory,
     Fault.LIBSYNC_NOT_RUN: libsync_not_run,
     Fault.ISOLATOR_WEBHOOK_DOWN: scaled_down(ISOLATOR),
     Fault.ISOLATOR_CA_MISSING: isolator_ca_missing,

@@ -103,4 +103,4 @@ def _check_library_is_free(fault: Fault, hosts: list[Host]) -> None:
 def _mark(context: FaultContext, is_broken: bool) -> None:
     for host in context.hosts:
         (host.faults.add if is_broken else host.faults.discard)(context.fault)
-        host.changed.fire()
+        host.announce_change()

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aliquot_lab.faults import neighbours
 from aliquot_lab.faults.catalogue import Fault
 from aliquot_lab.faults.context import FaultContext
+from aliquot_lab.faults.hami_files import without_library
 from aliquot_lab.faults.tenants import (
     CONTAINER,
     HALF,
@@ -38,10 +39,11 @@ CUDA_CONTAINER = {"name": CONTAINER, "image": CUDA_IMAGE}
 @asynccontextmanager
 async def cards_booked_uncapped(percent: int, context: FaultContext) -> AsyncIterator[None]:
     """Put one tenant on each card of hosts whose cap is broken. Each stays within its share."""
-    async with cards_booked([percent], context) as pods:
-        for pod in pods:
-            _confirm_uncapped(context, pod, CONTAINER)
-        yield
+    with without_library(context.hosts):
+        async with cards_booked([percent], context) as pods:
+            for pod in pods:
+                _confirm_uncapped(context, pod, CONTAINER)
+            yield
 
 
 @asynccontextmanager
@@ -50,7 +52,7 @@ async def over_limit(context: FaultContext) -> AsyncIterator[None]:
     host = context.needed(next((host for host in context.hosts if host.gpus), None), "a GPU node")
     mib = host.shape.gpu_memory_mib // 2 * OVERUSE_PERCENT // 100
     async with AsyncExitStack() as stack:
-        with marked([host], Fault.MEMORY_HOOK_SKIPPED), marked([host], Fault.HAMI_LIBRARY_MISSING):
+        with marked([host], Fault.MEMORY_HOOK_SKIPPED), without_library([host]):
             pod = await stack.enter_async_context(holding(context, host, 50, mib))
         _confirm_uncapped(context, pod, CONTAINER)
         yield

@@ -1,11 +1,12 @@
 """Decides which GPUs a container really gets, and what really caps it."""
 
 import re
+from pathlib import Path
 
 from aliquot_lab.cuda.build import HAMI_LIBRARY
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import annotations_of, dig
-from aliquot_lab.node import misdelivery
+from aliquot_lab.node import host_files, misdelivery
 from aliquot_lab.node.host import Creation, Grant, Host
 from aliquot_lab.standins.isolator_mounts import PRELOAD_FILE
 from aliquot_lab.versions import parse_version
@@ -16,10 +17,10 @@ CDI_ANNOTATION = "nvidia.cdi.k8s.io/container."
 MEMORY_REQUEST, MEMORY_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
 MPS_PIPES, SM_SHARING_PIPES = "CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"
 HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
-HOOK_TOOLKIT, HOOK_DEVICE_PLUGIN, HOOK_DRIVER = (1, 20, 1), (0, 20, 1), (615,)
+HOOK_TOOLKIT, HOOK_DRIVER = (1, 20, 1), (615,)
+ELF_MAGIC = b"\x7fELF"
 NO_CAP_FAULTS = {Fault.BUSY_NODE_UNCAPPED, Fault.FULL_NODE_UNCAPPED, Fault.TENANT_ON_NODE_WITHOUT_ENFORCER}
-HOOK_FAULTS = {Fault.MEMORY_HOOK_SKIPPED, Fault.MEMORY_ACCOUNTING_OFF, Fault.MIG_ON, *NO_CAP_FAULTS}
-LOADER_FAULTS = {Fault.HAMI_LIBRARY_MISSING, Fault.LIBSYNC_NOT_RUN, *NO_CAP_FAULTS}
+HOOK_FAULTS = {Fault.MEMORY_ACCOUNTING_OFF, Fault.MIG_ON, *NO_CAP_FAULTS}
 
 
 class StartError(Exception):
@@ -79,8 +80,7 @@ def _memory_hook(host: Host, env: dict[str, str]) -> tuple[int | None, int | Non
     works = (
         host.toolkit is not None
         and host.toolkit.version >= HOOK_TOOLKIT
-        and host.device_plugin is not None
-        and host.device_plugin.version >= HOOK_DEVICE_PLUGIN
+        and host_files.has_memory_hook(host)
         and parse_version(host.driver or "") >= HOOK_DRIVER
         and not host.faults & HOOK_FAULTS
     )
@@ -96,12 +96,13 @@ def _preload(host: Host, creation: Creation, granted: Grant) -> None:
     mounts = {mount["mountPath"]: mount["name"] for mount in creation.spec.get("volumeMounts", [])}
     volumes = {volume["name"]: volume for volume in creation.pod["spec"].get("volumes", [])}
     folder = dig(volumes.get(mounts.get(PRELOAD_FILE)), "hostPath", "path")
-    if not folder:
+    # The loader says nothing of a preload file that it cannot read.
+    if not (folder and (host.path(folder) / Path(PRELOAD_FILE).name).is_file()):
         return
-    if host.faults & LOADER_FAULTS or not (host.path(folder) / HAMI_LIBRARY).exists():
+    if objection := _loaders_objection(host.path(folder) / HAMI_LIBRARY):
         granted.loader_output = (
             f"ERROR: ld.so: object '{folder}/{HAMI_LIBRARY}' from {PRELOAD_FILE} cannot be preloaded "
-            "(cannot open shared object file): ignored."
+            f"({objection}): ignored."
         )
     elif not granted.uuids:
         raise StartError("error while loading shared libraries: libcuda.so.1: cannot open shared object", 127)
@@ -110,6 +111,13 @@ def _preload(host: Host, creation: Creation, granted: Grant) -> None:
         limit = _hami_limit_mib(creation.env.get(HAMI_LIMIT, ""))
         if limit and (granted.limit_mib is None or limit < granted.limit_mib):
             granted.limit_mib, granted.enforcer = limit, "hami"
+
+
+def _loaders_objection(library: Path) -> str | None:
+    if not library.exists():
+        return "cannot open shared object file"
+    with library.open("rb") as file:
+        return None if file.read(len(ELF_MAGIC)) == ELF_MAGIC else "file too short"
 
 
 def _hami_limit_mib(text: str) -> int:

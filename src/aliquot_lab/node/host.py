@@ -12,6 +12,7 @@ from aliquot_lab.cuda.cards import create_card
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import Json
 from aliquot_lab.kube.signal import Signal
+from aliquot_lab.node import host_files
 from aliquot_lab.shapes import NodeShape
 from aliquot_lab.versions import Version, parse_version
 
@@ -118,6 +119,7 @@ class Host:
         self.faults: set[Fault] = set()
         self.changed = Signal()
         self._provided: dict[str, dict[object, object]] = {}
+        self.announce_change()
 
     @property
     def name(self) -> str:
@@ -132,6 +134,12 @@ class Host:
         """Return the folder that stands for a path on this machine. The API server refuses any with ``..``."""
         return self.directory / "root" / on_host.lstrip("/")
 
+    def announce_change(self) -> None:
+        """Bring the host's files up to date, and wake whatever waits for a change of its software or its faults."""
+        if self.gpus:
+            host_files.refresh(self)
+        self.changed.fire()
+
     def has_handler(self, handler: str) -> bool:
         return handler in ("", "runc") or (self.toolkit is not None and handler in self.toolkit.handlers)
 
@@ -145,7 +153,7 @@ class Host:
 
         def take_effect() -> None:
             setattr(self, part, next(reversed(values.values())))
-            self.changed.fire()
+            self.announce_change()
 
         values[ticket] = value
         take_effect()

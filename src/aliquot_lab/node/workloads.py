@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aliquot_lab.kube.signal import forever
 from aliquot_lab.node.container import Container
+from aliquot_lab.node.host_files import DRIVER_FOLDER
 
 PYTHON = Path(sys.executable).resolve()
 LONGEST_LINE = 2**22
@@ -34,7 +35,7 @@ async def python(container: Container) -> int | None:
     """Run the host's Python, with mount paths rewritten to the folders that stand for them."""
     if not container.argv or not re.fullmatch(r"python[0-9.]*", Path(container.argv[0]).name):
         return await placeholder(container)
-    localise = _path_rewriter(container.mounts)
+    localise = _path_rewriter({DRIVER_FOLDER: container.host.path(DRIVER_FOLDER)} | container.mounts)
     container.scratch.mkdir(parents=True, exist_ok=True)
     temporary = container.mounts.get("/tmp", container.scratch)
     env = {"PATH": os.defpath, "HOME": str(container.scratch), "TMPDIR": str(temporary), "LANG": "C.UTF-8"}

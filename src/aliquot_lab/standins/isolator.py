@@ -29,7 +29,9 @@ async def main(container: Container) -> None:
         on_host.mkdir(parents=True, exist_ok=True)
         (on_host / HAMI_LIBRARY).unlink(missing_ok=True)
         (on_host / HAMI_LIBRARY).symlink_to(container.cluster.libvgpu or library_dir() / HAMI_LIBRARY)
-        (on_host / "ld.so.preload").write_text(f"{folder}/{HAMI_LIBRARY}\n")
+        preload = on_host / "ld.so.preload"
+        # As `cp` does, it copies the file into a directory of that name.
+        (preload / preload.name if preload.is_dir() else preload).write_text(f"{folder}/{HAMI_LIBRARY}\n")
     await forever()
 
 
@@ -65,7 +67,7 @@ def _monitor_labels(running: RunningContainer, uuid: str) -> dict[str, str] | No
 async def certgen(container: Container) -> int:
     """Run a certificate hook: ``create`` makes it before the install, and ``patch`` publishes its CA after."""
     secret, host = container.flag("secret-name"), container.flag("host")
-    bundle = await webhooks.ensure_certificate(container, secret, container.namespace, host)
+    bundle = await webhooks.ensure_certificate(container, secret, container.namespace, host, ca_key="ca")
     if container.argv[0] == "patch":
         configuration = await container.api.get(MUTATING_WEBHOOKS, container.flag("webhook-name"))
         if not configuration:

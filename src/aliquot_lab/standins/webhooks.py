@@ -54,17 +54,22 @@ async def serving(container: Container, routes: Mapping[str, Webhook]) -> AsyncI
 
 
 async def ensure_certificate(
-    container: Container, name: str, namespace: str, host: str, owner: Json | None = None
+    container: Container,
+    name: str,
+    namespace: str,
+    host: str,
+    owner: Json | None = None,
+    ca_key: str = "ca.crt",
 ) -> str:
     """Make the Secret with a Service's certificate unless it exists, and return its CA bundle."""
     secret = await container.api.get(SECRET, name, namespace)
     if not secret:
         authority = container.cluster.webhook_authority
         pair = authority.issue(host[:64], hosts=[host])
-        files = {"ca.crt": authority.cert, "tls.crt": pair.cert, "tls.key": pair.key}
+        files = {ca_key: authority.cert, "tls.crt": pair.cert, "tls.key": pair.key}
         data = {key: base64.b64encode(path.read_bytes()).decode() for key, path in files.items()}
         secret = await container.api.create(new(SECRET, name, namespace, owner=owner, data=data))
-    return str(secret["data"]["ca.crt"])
+    return str(secret["data"][ca_key])
 
 
 def _handler(

@@ -12,6 +12,7 @@ from enum import StrEnum
 from typing import Self
 
 from aliquot.cluster import pods
+from aliquot.cluster.causes import KnownCause
 from aliquot.cluster.gpu_requests import container_name
 from aliquot.cluster.nodes import pool_of
 from aliquot.cluster.proofs.entries import CapFailure, Fingerprint, NodeRecord, ProofRecord, UncappedSighting
@@ -160,6 +161,8 @@ class NodeCoverage:
     fractions: tuple[FractionStart, ...] = ()
     uncovered: tuple[UncoveredFraction, ...] = ()
     uncapped: tuple[SightedFraction, ...] = ()
+    last_good: Mapping[str, datetime] = field(default_factory=dict)
+    """When the probe of each check's last pass started, on the node's clock."""
 
 
 @dataclass(frozen=True)
@@ -225,7 +228,14 @@ def assess(
         uncovered = filter(None, (_uncovered(each, entry, state, reason) for each in on_node[name]))
         uncapped = tuple(sighted(entry, on_node[name]))
         found[name] = NodeCoverage(
-            state, since, reason, entry.failures, tuple(on_node[name]), tuple(uncovered), uncapped=uncapped
+            state,
+            since,
+            reason,
+            entry.failures,
+            tuple(on_node[name]),
+            tuple(uncovered),
+            uncapped=uncapped,
+            last_good=entry.last_good,
         )
     return ProofCoverage(found, record.problems)
 
@@ -242,7 +252,9 @@ def _state(
 ) -> tuple[ProofState, datetime | None, str]:
     if entry.failures:
         since = min(each.since for each in entry.failures.values())
-        return ProofState.FAILED, since, f"it failed {', '.join(sorted(entry.failures))}"
+        causes = {each.cause for each in entry.failures.values()}
+        because = next((f": {cause.title}" for cause in KnownCause if cause.id in causes), "")
+        return ProofState.FAILED, since, f"it failed {', '.join(sorted(entry.failures))}{because}"
     if (proof := entry.proof) is None:
         return ProofState.NEVER_TESTED, None, "its cap has never been proved"
     reason = mismatch(proof.fingerprint, fingerprint, is_strict=max_age is not None)

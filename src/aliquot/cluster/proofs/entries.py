@@ -37,6 +37,8 @@ class CapFailure:
     message: str
     is_of_proof: bool = False
     """The check is the proof, so the cap may be missing altogether."""
+    cause: str = ""
+    """The id of the known cause, if one was found."""
 
 
 @dataclass(frozen=True)

@@ -218,6 +218,7 @@ def _decode(shard: str, uid: str, text: str) -> NodeRecord:
                     _time(each["since"]),
                     _text(each["message"]),
                     each["is_of_proof"] is True,
+                    _text(each.get("cause", "")),
                 )
                 for check, each in fields["failures"].items()
             },

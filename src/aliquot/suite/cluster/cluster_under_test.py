@@ -51,6 +51,8 @@ class ClusterUnderTest:
         """The nodes on which a probe started, each with the devices that one opened."""
         self.uncapped_pods: set[str] = set()
         """The tenants that this run's checks have found uncapped or over their limits, as namespace/name."""
+        self.host_facts: dict[str, dict[str, str]] = {}
+        """What this run's checks have read on each node's host, where the inventory has it."""
         self._snapshot: ClusterSnapshot | None = ClusterSnapshot(cluster, self.pools(), self.is_selected)
 
     @property

@@ -109,8 +109,11 @@ class ProofKeeper:
                 self._store()
 
     def note_failure(self, check: Check, node: Tree, seen: Finding) -> None:
-        """Store at once that the cap does not hold on a node, so that a killed run does not lose it."""
-        failure = CapFailure(secrets.token_hex(4), _now(), seen.message, check.proves_enforcement)
+        """Store at once that the cap does not hold on a node, so that a killed run does not lose it.
+
+        The finding's id is that of its cause.
+        """
+        failure = CapFailure(secrets.token_hex(4), _now(), seen.message, check.proves_enforcement, seen.id)
         change = partial(
             NodeRecord.after_failure, check=check.id, failure=failure, known=self._known_of(node)
         )

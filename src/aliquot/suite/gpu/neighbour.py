@@ -33,13 +33,13 @@ class Neighbour:
         self._result.record(**{key: data[key] for key in ("verified_mib", "wrong_words", "rounds")})
         return f"{data['wrong_words']:,} words changed in {self.pod}" if data["wrong_words"] else None
 
-    def expect_unharmed(self, event: str) -> None:
+    def expect_unharmed(self, event: str, next_step: str = "Check its driver.") -> None:
         """Pass the check if the pod came through the event unharmed, and fail it otherwise."""
         harm = self.harm()
         self._result.expect(
             not harm,
             f"{self._card.node}: {harm} after {event}.",
-            f"Stop sharing {self._card.uuid}, and check its driver.",
+            f"Stop sharing {self._card.uuid}. {next_step}",
         )
         also = "its context" if self._card.is_beside_tenants else "kept computing"
         self._result.passed(f"{self.pod} kept its {self.data_mib} MiB and {also} after {event}")

@@ -9,6 +9,7 @@ from aliquot.kube import kinds
 from aliquot.model.spec import Spec
 from aliquot.suite.node_eligibility import tolerations
 from aliquot.suite.pods.probe_specs import PROBE, ProbeSpec
+from aliquot.upstream.cap_chain import DRIVER_PARAMETERS_FILE
 from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.upstream.object_names import POD_SECURITY_LABEL
 from aliquot.upstream.pod_keys import (
@@ -20,6 +21,7 @@ from aliquot.upstream.pod_keys import (
     MIN_MEMBER_ANNOTATION,
     NV_FRACTIONS_PREFIX,
     PREEMPTIBILITY_LABEL,
+    PRELOAD_FILE,
     QUEUE_LABEL,
     SCHEDULER_NAME,
 )
@@ -152,6 +154,7 @@ class ProbeManifests:
 
     def _container(self, name: str, gpus: int) -> Tree:
         options = ["--steps-file", f"/steps/{name}", "--deadline", f"{self.life_seconds:g}"]
+        options += [f"--file=preload={PRELOAD_FILE}", f"--file=driver_parameters={DRIVER_PARAMETERS_FILE}"]
         limits = {"memory": "1Gi"} | ({GPU_RESOURCE: str(gpus)} if gpus else {})
         return {
             "name": name,

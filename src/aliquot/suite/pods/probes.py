@@ -20,6 +20,13 @@ from aliquot.util.trees import Tree, dig
 
 _QUIET_SECONDS = 3
 """After this much silence in the log, look whether the pod is still there."""
+_NO_GPU_INSIDE = (
+    "The runtime did not inject the GPU that the kubelet allocated. Check its handler nvidia, and CDI."
+)
+_NO_SHARE_INSIDE = (
+    "A fraction is handed its GPU by a variable, which a hardened toolkit ignores. Check that the node's toolkit "
+    "accepts NVIDIA_VISIBLE_DEVICES from unprivileged containers, and the pod's runtime class."
+)
 
 
 class CudaError(Failed):
@@ -28,6 +35,14 @@ class CudaError(Failed):
     def __init__(self, message: str, cuda_error: int | None, next_step: str = "") -> None:
         super().__init__(message, next_step)
         self.cuda_error = cuda_error
+
+
+class NoGpuInside(Failed):
+    """A pod that was booked a GPU runs without the driver's library."""
+
+    def __init__(self, message: str, next_step: str = "", pod: str = "") -> None:
+        super().__init__(message, next_step)
+        self.pod = pod
 
 
 def refusal(pod: Tree) -> str | None:
@@ -172,9 +187,10 @@ class ProbePod:
         if record["ok"]:
             return record
         if record["error"] == "no_driver":
-            raise Failed(
+            raise NoGpuInside(
                 f"{self.node}: {self} runs with no GPU driver inside ({record['message']}).",
-                "Check the node's runtime class and CDI settings.",
+                _NO_SHARE_INSIDE if self.group else _NO_GPU_INSIDE,
+                self.name,
             )
         raise CudaError(
             f"{self.node}: {self} could not do the step {step}: {record['message']}.",

@@ -17,6 +17,7 @@ from aliquot.errors import AliquotError, InputError
 from aliquot.model import exit_codes
 from aliquot.model.finding import Finding
 from aliquot.suite import options, outcomes
+from aliquot.suite.causes.grouping import causes_section
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.cluster.shells import Shell
 from aliquot.suite.declaration import Check, CheckScope, declared
@@ -144,6 +145,8 @@ class ConformancePlugin:
             pytest.exit("no check could run")
         finished = yield
         self._run.coverage = self._recorder.coverage_to_report(self._run.problems)
+        assert self._cluster is not None
+        self._run.causes = causes_section(self._cluster, self._run.results)
         return finished
 
     @pytest.hookimpl(tryfirst=True)

@@ -8,6 +8,7 @@ from aliquot.cluster import pods
 from aliquot.cluster.proofs.coverage import FractionStart, ProofCoverage, ProofState
 from aliquot.errors import AliquotError
 from aliquot.model.finding import Finding
+from aliquot.suite.causes.tracing import explaining
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.declaration import Check, OptIn
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
@@ -88,7 +89,7 @@ class ProofRecorder:
 
     @contextmanager
     def on_node(self, check: Check, node: NodeUnderTest, result: CheckResult) -> Iterator[None]:
-        """Surround a check's run on one node, and note whether the cap held."""
+        """Surround a check's run on one node, and note whether the cap held, and if not, why."""
         if not self._proofs.is_recording:
             yield
             return
@@ -97,7 +98,8 @@ class ProofRecorder:
         if check.proves_enforcement:
             self._proofs.fingerprints.update(self._cluster.read_fingerprint(node.name))
         try:
-            yield
+            with explaining(check, node, result):
+                yield
         except KnownLimit:
             # The check has tried the same thing again, and what it found is now no fault of this node.
             if has_failed and not check.proves_enforcement:

@@ -85,6 +85,8 @@ class SuiteRun:
     """The reason for each id or pattern that the user skips."""
     coverage: ProofCoverage | None = None
     """This is None if the mode caps no memory, or the run did not get as far as working it out."""
+    causes: list[Tree] = field(default_factory=list)
+    """The broken links that were found, as the report has them."""
     started: str = field(default_factory=now)
 
     def report(self) -> Tree:
@@ -101,6 +103,7 @@ class SuiteRun:
             "finished": now(),
             "scope": self._scope(),
             **self._coverage(),
+            "causes": self.causes,
             "waived": dict(self.spec.waive) if self.spec else {},
             "skipped": dict(self.skipped),
             "swept": self.swept,
@@ -151,6 +154,8 @@ def _result(result: CheckResult) -> Tree:
     extras = {"ceilings": result.ceilings, "bundle": result.bundle}
     if result.finding and result.outcome in (Outcome.FAILED, Outcome.UNTESTED):
         extras["finding"] = _finding(result.finding)
+    if result.cause:
+        extras["cause"] = {"id": result.cause.id, "seen": result.cause.seen}
     return stored | {key: value for key, value in extras.items() if value}
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from aliquot.cluster.proofs.coverage import ProofState
+from aliquot.suite.causes import wording as causes
 from aliquot.suite.outcomes import Outcome
 from aliquot.suite.runner.coverage_report import NO_ROOM, covered_in_words
 from aliquot.suite.runner.report import problems_in
@@ -13,7 +14,7 @@ from aliquot.util.wording import count, some
 _CAP_CHECK = "memory.past-share"
 _SPELLED_OUT = (_CAP_CHECK, "memory.worker-killed")
 """The known limits that any tenant can meet, whose figures the summary therefore gives."""
-_LIMITS_NAMED = 12
+_LIMITS_NAMED = _TEAMS_NAMED = 12
 _HARDWARE = {"simulated": " on SIMULATED GPUs", "real": " on real GPUs", "unknown": ""}
 
 
@@ -112,9 +113,11 @@ def _tally(number: int, outcome: Outcome) -> str:
 def _exceptions(report: Tree) -> Iterator[str]:
     """Yield one entry for each cause, however many checks it stopped."""
     problems = report.get("problems", [])
+    for cause in report.get("causes", ()):
+        yield "\n".join(_cause(report, cause))
     for outcome in (Outcome.FAILED, Outcome.UNTESTED):
         ids_by_text = defaultdict(list)
-        for check in report["checks"]:
+        for check in causes.unexplained(report):
             if check["outcome"] == outcome and check["message"] not in problems:
                 text = with_next_step(check["message"], dig(check, "finding.next_step", ""))
                 ids_by_text[text].append(check["id"])
@@ -125,6 +128,24 @@ def _exceptions(report: Tree) -> Iterator[str]:
             yield f"KNOWN LIMIT {check['id']}\n  {check['message']}"
     for problem in problems_in(report):
         yield f"PROBLEM\n  {with_next_step(problem.message, problem.next_step)}"
+
+
+def _cause(report: Tree, cause: Tree) -> Iterator[str]:
+    """Yield the lines for one broken link: what it did, how to mend it, and who is exposed."""
+    _, result = causes.first_result(report, cause)
+    yield f"{cause['outcome'].upper()} {some(cause['checks'])}\n  {causes.symptom(result)}"
+    yield f"  {'cause':<11} on {some(cause['nodes'])}, {cause['title']} ({cause['id']})"
+    yield f"  {'evidence':<11} {cause['seen']}"
+    yield f"  {'fix':<11} {cause['fix']}"
+    for command in cause["commands"]:
+        yield f"{'':14}# {command['purpose']}\n{'':14}{command['line']}"
+    yield f"  {'exposed':<11} {causes.exposure(report, cause)}"
+    teams = causes.teams(cause)
+    yield from (f"{'':14}{team}: {pods}" for team, pods in teams[:_TEAMS_NAMED])
+    if rest := teams[_TEAMS_NAMED:]:
+        yield f"{'':14}report.json has {count(len(rest), 'more team')}"
+    if teams:
+        yield f"{'':14}{causes.AFTER_REPAIR}"
 
 
 def with_next_step(message: str, next_step: str, separator: str = "\n  ") -> str:

@@ -20,7 +20,6 @@ SIZES = ("gpu-memory.request", "gpu-memory.limit")
 STATE = "/var/run/gpu-fractioning/map"
 RESTART_SECONDS = 3
 """Other stand-ins start at once. This one's return takes time, as on a real node, since tenants are exposed."""
-DEAF = {Fault.FRACTIOND_HUNG, Fault.WRONG_CRI_SOCKET}
 
 
 async def fractiond(container: Container) -> None:
@@ -99,7 +98,7 @@ def _asked(daemon: Container, creation: Creation) -> dict[str, str]:
 
 
 def adjust(daemon: Container, creation: Creation) -> None:
-    if daemon.host.faults & DEAF:
+    if Fault.WRONG_CRI_SOCKET in daemon.host.faults:
         return
     asked = _asked(daemon, creation)
     fails_open = daemon.flag("fail-open") == "true"

@@ -1,0 +1,86 @@
+"""Reads the `causes` of a report for the formats that show them. An older report has none."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from aliquot.util.trees import Tree
+from aliquot.util.wording import count, some
+
+AFTER_REPAIR = (
+    "A repair caps no running container. Prove the node again, then run `aliquot restart-uncapped`."
+)
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def unexplained(report: Tree) -> Iterator[Tree]:
+    """Yield the checks that no cause accounts for. One that is explained on some of its nodes keeps the others."""
+    for check in report["checks"]:
+        explained = [
+            cause["checks"][check["id"]]
+            for cause in report.get("causes", ())
+            if check["id"] in cause["checks"]
+        ]
+        rest = {
+            node: each
+            for node, each in check["nodes"].items()
+            if each["outcome"] in ("failed", "untested") and not any(node in nodes for nodes in explained)
+        }
+        if not explained:
+            yield check
+        elif rest:
+            worst = min(rest.values(), key=lambda each: each["outcome"] != "failed")
+            about = {key: value for key, value in check.items() if key in ("id", "claim", "severity")}
+            yield about | worst | {"nodes": rest}
+
+
+def first_result(report: Tree, cause: Tree) -> tuple[Tree, Tree]:
+    """Return the check that shows a cause best, and its result: a failure on a node if there is one."""
+    shown = [
+        (check, result)
+        for check in report["checks"]
+        if check["id"] in cause["checks"]
+        for result in [check["nodes"][node] for node in cause["checks"][check["id"]]] or [check]
+    ]
+    return min(
+        shown,
+        key=lambda pair: (pair[1]["outcome"] != "failed", not pair[1].get("ceilings"), pair[1] is pair[0]),
+    )
+
+
+def symptom(result: Tree) -> str:
+    """Return what a check saw, without its next step."""
+    return str(result.get("finding", result)["message"])
+
+
+def exposure(report: Tree, cause: Tree) -> str:
+    """Return one sentence with how many fractions are exposed, and since when."""
+    if cause["exposed"] is None:
+        return "The tenants could not be listed."
+    fractions = sum(map(len, cause["exposed"].values()))
+    who = (
+        f"{count(fractions, 'fraction')} of {count(len(cause['exposed']), 'team')}"
+        if fractions
+        else "No fraction"
+    )
+    times = list(cause["last_good_proofs"].values())
+    if not all(times):
+        never = [node for node, time in cause["last_good_proofs"].items() if not time]
+        return f"{who}. No good proof of {some(never, 3)} is on record."
+    oldest = min(map(datetime.fromisoformat, times))
+    seconds = (datetime.fromisoformat(report["finished"]) - oldest).total_seconds()
+    age = next((count(int(seconds // size), unit) for unit, size in _UNITS if seconds >= 2 * size), "moments")
+    which = "last good proof" if len(times) == 1 else "oldest of the nodes' last good proofs"
+    return f"{who}. The {which} was {age} before this report, at {oldest:%Y-%m-%d %H:%M} UTC."
+
+
+def teams(cause: Tree, most_pods: int = 6) -> list[tuple[str, str]]:
+    """Return each exposed team with its pods in words. A pod that started since the last good proof comes first."""
+    found = []
+    for team, pods in (cause["exposed"] or {}).items():
+        later, earlier = (
+            [each["pod"] for each in pods if each["started_since_proof"] is flag] for flag in (True, False)
+        )
+        parts = [f"{some(later, most_pods)} (may have no cap)"] * bool(later)
+        parts += [f"{some(earlier, most_pods)} (started before that proof)"] * bool(earlier)
+        found.append((team, "; ".join(parts)))
+    return found

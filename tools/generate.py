@@ -14,6 +14,7 @@ from pathlib import Path
 
 import yaml
 
+from aliquot.cluster.causes import KnownCause
 from aliquot.deploy.preflight.rules import RULES
 from aliquot.model import schema
 from aliquot.model.spec import COMPONENTS
@@ -67,6 +68,17 @@ def platforms_page(page: Path) -> str:
         marks = {"version": each.version_mark, "node labels": each.label_mark, "API groups": each.api_group}
         rows += f"| `{name}` | {', '.join(how for how, mark in marks.items() if mark)} | {each.effect} |\n"
     return re.sub(r"(?<=---\|\n)(\|.*\n)*", lambda _: rows, page.read_text(), count=1)
+
+
+def causes_page(page: Path) -> str:
+    """Return the page on causes with the rows of its table of causes brought up to date."""
+    rows = "".join(
+        f"| `{each.link}` | `{each.id}` | {each.title} | {each.fix.format(node='NODE')} |\n"
+        for each in KnownCause
+    )
+    return re.sub(
+        r"(?<=\| Fix \|\n\|---\|---\|---\|---\|\n)(\|.*\n)*", lambda _: rows, page.read_text(), count=1
+    )
 
 
 def variables() -> Tree:
@@ -261,6 +273,7 @@ def generated() -> dict[Path, str]:
         },
         INVENTORY_SCHEMA: inventory_schema(),
         ROOT / "docs" / "platforms.md": platforms_page(ROOT / "docs" / "platforms.md"),
+        ROOT / "docs" / "causes.md": causes_page(ROOT / "docs" / "causes.md"),
         ROOT / "requirements.txt": requirements(),
         ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
         ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",

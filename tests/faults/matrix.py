@@ -35,6 +35,8 @@ class Row:
     """For a fault of a node that is outside the cap's chain: words that only its own next step has."""
     hosts: bool = False
     """The inventory has the nodes' hosts, so the checks `node.*` can read them."""
+    mends: bool = False
+    """The cause's commands are run as printed, and the checks must then pass."""
 
     def __str__(self):
         return "-".join(filter(None, (title(self.lab), self.fault, self.node)))
@@ -83,7 +85,7 @@ MATRIX = (
         cause="kept-memory-uncounted",
     ),
     row(NV, "mpsd-hung", "memory.guarantee", cause="no-reclaim"),
-    row(NV, "fractiond-hung", "scheduling.halves-share", cause="variables-missing"),
+    row(NV, "fractiond-hung", "scheduling.halves-share", cause="variables-missing", mends=True),
     row(NV, "wrong-cri-socket", "scheduling.halves-share", cause="variables-missing"),
     row(NV, "fractioning-no-target-nodes", "stack.enforcer-on-nodes", cause="fractiond-never-ran"),
     row(NV, "fractioning-daemons-gone", "stack.enforcer-on-nodes", cause="fractiond-gone"),
@@ -166,12 +168,18 @@ MATRIX = (
         outcome=PASSED,
         profile=SMOKE,
     ),
-    row(HAMI, "hami-library-missing", "memory.past-share", cause="library-missing"),
+    row(HAMI, "hami-library-missing", "memory.past-share", cause="library-missing", mends=True),
     row(HAMI, "hami-library-damaged", "memory.past-share", cause="library-not-loaded"),
     row(HAMI, "preload-is-directory", "memory.past-share", cause="preload-is-directory"),
     row(HAMI, "libsync-not-run", "stack.enforcer-on-nodes memory.past-share", cause="libsync-not-running"),
     row(HAMI, "isolator-webhook-down", "stack.webhooks memory.past-share", cause="webhook-down"),
-    row(HAMI, "isolator-ca-missing", "stack.webhooks memory.past-share", cause="webhook-without-ca"),
+    row(
+        HAMI,
+        "isolator-ca-missing",
+        "stack.webhooks memory.past-share",
+        cause="webhook-without-ca",
+        mends=True,
+    ),
     row(HAMI, "kai-mode-drifted", "stack.mode memory.past-share", cause="limit-missing"),
     row(HAMI, "managed-memory-uncapped", "memory.managed", cause="managed-uncounted"),
     row(HAMI, "limit-only-reported", "memory.past-share", cause="limit-not-enforced"),
@@ -243,3 +251,12 @@ ONLY_UNTESTED = {"coverage.fractions"}
 
 KNOWN_LIMITS = {"pools.slice-isolation"}
 """On a healthy cluster these checks end as a known limit."""
+
+NO_CAUSE_OF_THEIR_OWN = {
+    "cards-booked": "It is no fault.",
+    "busy-node-uncapped": "It is a missing hook or library, on a node with tenants.",
+    "full-node-uncapped": "The same, on a node where no probe fits.",
+    "tenant-on-node-without-enforcer": "The pod is in the wrong pool, and the node is as declared.",
+    **dict.fromkeys(("probe-crashes", "probe-hangs", "probe-silent"), "The probe gives no evidence."),
+}
+"""These faults of a node need not have a cause or a fix that no other has."""

@@ -15,14 +15,16 @@ START, END = (
 
 def table():
     """Return the matrix as a Markdown table."""
-    lines = ["| Fault | What is broken | Tested in | Caught by | As |", "|---|---|---|---|---|"]
+    lines = ["| Fault | What is broken | Tested in | Caught by | As | Cause |", "|---|---|---|---|---|---|"]
     for fault, description in FAULTS.items():
         about = f"`{fault}` | {description.replace('*', '&ast;')}"
         for row in (row for row in MATRIX if row.fault == fault):
             where = title(row.lab) + (f", on one node of {len(row.lab.nodes)}" if row.node else "")
             where += f", in a whole {row.profile} run" if row.profile else ""
+            where += ", with hosts in the inventory" * row.hosts
             checks = ", ".join(f"`{check}`" for check in row.checks)
-            lines.append(f"| {about} | {where} | {checks} | {row.outcome} |")
+            cause = f" `{row.cause}` " if row.cause else " "
+            lines.append(f"| {about} | {where} | {checks} | {row.outcome} |{cause}|")
             about = "|"
     return "\n".join(["", *lines, "", ""])
 

@@ -1,12 +1,19 @@
 """Runs the conformance suite against a lab, and judges whether it has caught a fault."""
 
 import json
+import os
+import subprocess
 from dataclasses import dataclass
 
+from aliquot.cluster.pods import controller
 from aliquot.reports.findings import findings
 from aliquot.resources import ROOT
+from aliquot.util.trees import dig
+from aliquot_lab.kube import kinds
+from aliquot_lab.kube.objects import holds
 from tests.faults.matrix import FAILED, MATRIX, PASSED, UNTESTED, WARNING
 from tests.forked import ForkedPytest
+from tests.lab.driver import Driver, eventually
 from tests.reports.support import validate
 
 ENDINGS = {FAILED: (1, "violated"), UNTESTED: (10, "incomplete"), PASSED: (0, "conformant")}
@@ -75,3 +82,22 @@ def assert_explained(result, row, folder):
     if row.fix:
         steps = " ".join(finding["next_step"] for finding in found)
         assert {other.fix for other in MATRIX if other.fix and other.fix in steps} == {row.fix}
+
+
+def assert_mended(lab, result, run_again):
+    """Run the commands of a result's cause as they are printed, and assert that the same checks then pass."""
+    (cause,) = result.report["causes"]
+    script = "\n".join(command["line"] for command in cause["commands"])
+    path = os.pathsep.join([str(lab.bin), os.defpath])
+    subprocess.run(
+        ["bash", "-ec", script], env={"PATH": path, "HOME": str(lab.directory)}, check=True, timeout=60
+    )
+
+    def daemons_are_back():
+        daemon_sets = Driver(lab).all(kinds.DAEMON_SET)
+        pods = [pod for pod in Driver(lab).all(kinds.POD) if dig(controller(pod), "kind") == "DaemonSet"]
+        wanted = sum(each["status"]["desiredNumberScheduled"] for each in daemon_sets)
+        return sum(map(holds, pods)) == wanted
+
+    eventually(daemons_are_back)
+    assert run_again().exit_code == 0

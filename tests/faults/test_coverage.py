@@ -3,12 +3,16 @@
 A check counts as covered only by a row, and test_matrix.py runs every row and sees its checks fail.
 """
 
+from collections import defaultdict
+
 import pytest
 
+from aliquot.cluster.causes.catalogue import CAUSES, ChainLink
 from aliquot.suite.runner.catalogue import checks
 from aliquot_lab.faults import FAULTS
+from aliquot_lab.faults.catalogue import Fault, Scope
 from tests.faults import page, test_matrix
-from tests.faults.matrix import FAILED, MATRIX, ONLY_UNTESTED, STAGED_ROWS, UNTESTED
+from tests.faults.matrix import FAILED, MATRIX, NO_CAUSE_OF_THEIR_OWN, ONLY_UNTESTED, STAGED_ROWS, UNTESTED
 from tests.faults.runs import SuiteResult, assert_caught
 from tests.faults.staged import STAGED_FAULTS
 
@@ -75,6 +79,22 @@ def test_each_row_names_checks_that_apply_in_its_mode():
     assert [
         (str(row), name) for row in rows for name in row.checks if row.lab.mode not in CHECKS[name].modes
     ] == []
+
+
+def test_every_fault_of_a_node_has_a_cause_or_a_fix_that_no_other_has():
+    of_nodes = {str(fault) for fault in Fault if fault.scope is Scope.NODE} - NO_CAUSE_OF_THEIR_OWN.keys()
+    faults_by_advice = defaultdict(set)
+    for row in rows_that_run():
+        if row.fault in of_nodes:
+            faults_by_advice[row.cause or row.fix].add(row.fault)
+    faults_by_advice.pop(None, None)
+
+    assert set().union(*faults_by_advice.values()) == of_nodes
+    assert [faults for faults in faults_by_advice.values() if len(faults) > 1] == []
+
+
+def test_every_link_is_broken_by_some_fault():
+    assert {CAUSES[row.cause].link for row in rows_that_run() if row.cause} == set(ChainLink)
 
 
 def test_the_page_is_current():

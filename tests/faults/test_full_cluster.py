@@ -2,6 +2,7 @@
 
 import pytest
 
+from aliquot.reports.findings import findings
 from aliquot_lab.kube import kinds
 from tests.faults.labs import HAMI, NV, title
 from tests.faults.runs import run_suite
@@ -36,6 +37,10 @@ def proofs(result):
     }
 
 
+def exposed(cause):
+    return {each["pod"]: each["started_since_proof"] for each in cause["exposed"]["default"]}
+
+
 def uncovered(result):
     return [each["pod"] for each in result.report["coverage"]["uncovered"]]
 
@@ -66,6 +71,8 @@ def test_no_tenant_is_refused_its_whole_share_or_evicted_whether_or_not_the_cap_
         node.name: ("failed" if node.name == "gpu-2" else "passed", True) for node in spec.nodes
     }
     assert harm_done(driver, tenants) == []
+    (finding,) = findings(result.report, tmp_path, "lab", lambda *_: "")
+    assert (finding["nodes"], exposed(finding["cause"])) == (["gpu-2"], {"tenant-gpu-2-0": True})
 
     # The tenants do notice a neighbour that takes more than it has booked.
     greedy = tenant_pod("greedy", 0.08, "gpu-2")
@@ -88,6 +95,11 @@ def test_a_mended_nodes_new_proof_does_not_vouch_for_a_tenant_that_started_while
     lab.inject(NO_CAP[NV], "gpu-2")
     assert run_suite(lab, tmp_path / "broken", "--node=gpu-2", checks=[PROOF]).exit_code == 1
     start("while-broken")
+    (stored,) = run_suite(lab, tmp_path / "stored", checks=["coverage.failed-nodes"]).report["causes"]
+    assert (stored["id"], exposed(stored)) == (
+        "hook-toolkit-or-driver",
+        {"before": False, "while-broken": True},
+    )
     lab.clear_faults()
 
     mended = run_suite(lab, tmp_path / "mended", "--profile=smoke")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults.labs import declare, declare_hosts, node_options, title
 from tests.faults.matrix import KNOWN_LIMITS, MATRIX, STAGED_ROWS, WARNING
-from tests.faults.runs import assert_caught, assert_explained, run_suite
+from tests.faults.runs import assert_caught, assert_explained, assert_mended, run_suite
 from tests.faults.staged import STAGED_FAULTS
 
 pytestmark = pytest.mark.slow
@@ -36,6 +36,8 @@ def test_an_injected_fault_is_caught(lab, tmp_path, row):
     lab.inject(row.fault, row.node)
 
     result = run_suite(lab, tmp_path, *options_of(row))
+    if row.mends:
+        assert_mended(lab, result, lambda: run_suite(lab, tmp_path / "mended", *options_of(row)))
 
     lab.clear_faults()  # It raises if the fault cannot be taken back.
     assert_caught(result, row)

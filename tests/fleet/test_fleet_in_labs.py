@@ -71,8 +71,8 @@ def test_a_broken_and_an_absent_cluster_get_their_verdicts_and_commands_that_wor
     assert (ceiling["stopped"], ceiling["reached_mib"]) == (False, ceiling["limit_mib"] + 1024)
     assert site.leftovers() == []
 
-    (finding,) = (each for each in violated["findings"] if each["checks"] == [CAP])
-    assert finding["next_step"].startswith("Check fractiond")
+    (finding,) = (each for each in violated["findings"] if CAP in each["checks"])
+    assert finding["cause"]["id"] == "hook-toolkit-or-driver"
     bundle = finding["bundle"]
     assert len(bundle["pods"]) == len(bundle["logs"]) == 2
     assert any('"allocated_mib"' in log for log in bundle["logs"].values())

@@ -90,6 +90,12 @@ def test_conformance_and_reports(reader, research):
 
     research.lab.inject("cap-doubled")
     reader.type("docs/reports.md", "aliquot conform ", exits=[1])
+    assert "exposed" in reader.type(
+        "docs/causes.md",
+        "aliquot conform",
+        exits=[1],
+        naming={"--node": "--report-dir reports/causes --node"},
+    )
     research.lab.clear_faults()
     bundle = reader.clone / "reports/research/bundles/memory.past-share.gpu-1.json"
     probe = next(

@@ -193,3 +193,27 @@ def test_a_computing_child_ends_with_its_parent(gpu):
     empty = last(gpu("other"))["free_mib"]
     assert last(gpu(), "open:process=1", "allocate:process=1,mib=64", "compute:process=1")["ok"]
     assert last(gpu("other"))["free_mib"] == empty
+
+
+def test_inspect_shows_the_limits_variables_the_files_and_the_library_and_nothing_else(gpu, tmp_path):
+    (tmp_path / "params").write_bytes(b"RegistryDwords: \xff\n" + b"x" * 10_000)
+    files = [
+        f"--file={name}={tmp_path / path}" for name, path in (("a", "params"), ("b", "."), ("c", "none"))
+    ]
+    environment = {
+        "NVIDIA_GPU_MEMORY_LIMIT": "512",
+        "A_TOKEN": "secret",
+        "CONTAINER_VGPU_MOUNT": str(tmp_path),
+    }
+
+    (bare,) = run(environment, *files, "inspect")[1]
+    (preloaded,) = run(gpu(enforcer="hami", limit_mib=2048), "inspect")[1]
+
+    assert bare["variables"] == {"NVIDIA_GPU_MEMORY_LIMIT": "512"}
+    assert [each.get("error") or len(each["text"]) for each in bare["files"].values()] == [
+        8192,
+        "EISDIR",
+        "ENOENT",
+    ]
+    assert (bare["library"], preloaded["library"]) == ({"loaded": False, "error": "ENOENT"}, {"loaded": True})
+    assert run({}, "--file=unnamed", "inspect")[0] == 2

@@ -105,6 +105,37 @@ def with_coverage(made, *, uncovered=2, nodes=1, uncapped=(), text=""):
     return made | {"coverage": coverage | {"uncapped_pods": None if uncapped is None else list(uncapped)}}
 
 
+def with_cause(made, *, teams=7, text=""):
+    """Return a report whose cap has failed, with a cause that also accounts for a failed coverage check."""
+    (node,) = made["checks"][1]["nodes"]
+    record = {
+        "id": "coverage.failed-nodes",
+        "outcome": "failed",
+        "message": "it stands",
+        "evidence": {},
+        "nodes": {},
+    }
+    cause = {
+        "id": "variables-missing",
+        "link": "variables",
+        "title": f"a title{text}",
+        "outcome": "failed",
+        "nodes": [node],
+        "seen": f"some evidence{text}",
+        "fix": f"Restart fractiond{text}.",
+        "commands": [
+            {"purpose": f"a purpose{text}", "line": f"kubectl delete pod --selector={'x' * 90}{text}"}
+        ],
+        "checks": {CAP: [node], record["id"]: []},
+        "last_good_proofs": {node: "2026-10-30T02:17:00+00:00"},
+        "exposed": {
+            f"team-{number}{text}": [{"pod": f"train{text}", "node": node, "started_since_proof": number > 0}]
+            for number in range(teams)
+        },
+    }
+    return made | {"checks": [*made["checks"], made["checks"][0] | record], "causes": [cause]}
+
+
 def drifted(cluster="prod", cap="passed", *, day=1):
     """Return a report in which a check of severity warning has failed."""
     made = report(cluster, cap, day=day)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.reports.browser import running_browser
-from tests.reports.support import CAP, published, report, unreachable, with_coverage
+from tests.reports.support import CAP, published, report, unreachable, with_cause, with_coverage
 
 MARKUP = """</pre></title>"'><img src=x onerror="document.title='run'"><script>document.title='run'</script>{{7*7}}"""
 LEAST_CONTRAST = 4.5
@@ -82,6 +82,36 @@ def test_a_failed_cell_leads_to_the_next_step_and_the_command(browser, page):
     )
 
 
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (320, "dark")])
+def test_a_cause_is_one_finding_with_its_fix_and_its_tenants(browser, tmp_path, width, scheme):
+    fleet = published(tmp_path, with_cause(report("broken", "failed", day=2)))
+    browser.open(tmp_path / "index.html", width, scheme)
+
+    assert browser.each(".cell.failed", "it.hash") == ["#c1-f1", "#c1-f1"]
+    (finding,) = browser.each(".finding")
+    shown = (
+        "a title",
+        "some evidence",
+        "Restart fractiond",
+        "7 fractions of 7 teams",
+        "3 days",
+        "team-4",
+        CAP,
+    )
+    assert [text for text in shown if text not in finding] == []
+    assert "team-6" not in finding
+    browser.click(".fix .command")
+    (command,) = fleet["clusters"][0]["findings"][0]["cause"]["commands"]
+    assert browser.evaluate("getSelection().toString()").strip() == command["line"]
+    browser.unfold()
+    assert "team-6" in browser.each(".finding")[0]
+    assert set(browser.each("html, .panel", "it.scrollWidth - it.clientWidth")) == {0}
+    assert (
+        min(ratio for ratio, *_ in browser.each(".finding :is(p, dd, li, pre, span)", _CONTRAST))
+        >= LEAST_CONTRAST
+    )
+
+
 def test_every_link_within_the_page_leads_somewhere(browser, page):
     browser.open(page)
     assert set(browser.each("a[href^='#']", "!!document.getElementById(it.hash.slice(1))")) == {True}
@@ -133,8 +163,12 @@ def test_markup_stays_text(browser, tmp_path):
             broken = with_coverage(broken, uncapped=[f"a/b{text}"], text=text) | {
                 "skipped": {f"a{text}": f"b{text}"}
             }
+            explained = with_cause(report(f"c{text}", "failed", day=day, node=f"node{text}"), text=text)
             published(
-                folder, broken | {"waived": {"rule": text}}, unreachable(f"b{text}", day=day, text=text)
+                folder,
+                broken | {"waived": {"rule": text}},
+                explained,
+                unreachable(f"b{text}", day=day, text=text),
             )
         browser.open(folder / "index.html")
         browser.unfold()
@@ -143,7 +177,7 @@ def test_markup_stays_text(browser, tmp_path):
     assert elements("") == elements(MARKUP)
     (shown,) = browser.each("body")
     assert all(f"{where}{MARKUP}" in shown for where in ("node", "a log", "an event", "a fault", "refused"))
-    assert browser.evaluate("document.title").startswith("2 clusters")
+    assert browser.evaluate("document.title").startswith("3 clusters")
 
 
 def test_one_click_selects_a_whole_command(browser, page):

@@ -26,8 +26,8 @@ def passing(hour, check=PROOF, **terms):
     return PassedTry(check, at(hour), at(hour), proof, **terms)
 
 
-def failure(hour, check=PROOF, message="it allocated too much"):
-    return CapFailure(f"{hour:08}", at(hour), message, check == PROOF)
+def failure(hour, check=PROOF, message="it allocated too much", cause=""):
+    return CapFailure(f"{hour:08}", at(hour), message, check == PROOF, cause)
 
 
 def after_pass(entry, hour, check=PROOF, **terms):

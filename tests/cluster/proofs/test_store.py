@@ -34,7 +34,9 @@ def eventful(name):
     for number in range(15):
         entry = after_pass(entry, 99, f"memory.another-way-{number}")
     for check in ("memory.pool", "memory.vmm"):
-        entry = after_failure(entry, 100, check, message="x" * store.LONGEST_MESSAGE)
+        entry = after_failure(
+            entry, 100, check, message="x" * store.LONGEST_MESSAGE, cause="kept-memory-uncounted"
+        )
     checks = cycle(("audit.memory-use", "audit.inside"))
     sightings = [UncappedSighting(at(1), next(checks), f"{number:010}", 140_000) for number in range(80)]
     entry = entry.after_sightings(dict.fromkeys(sightings, at(0)))

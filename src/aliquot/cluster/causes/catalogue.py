@@ -123,7 +123,8 @@ class KnownCause(Enum):
     OLD_TOOLKIT = (
         ChainLink.TOOLKIT,
         "the GPU Operator installs a toolkit that is too old for the memory hook",
-        f"Take toolkit.version out of aliquot_gpu_operator_values, or raise it to {_TOOLKIT}, and run site.yml.",
+        f"Set toolkit.version to {_TOOLKIT} or later in aliquot_gpu_operator_values. site.yml then replaces the "
+        "installer, which restarts the container runtime on every GPU node.",
     )
     OLD_HOST_TOOLKIT = (
         ChainLink.TOOLKIT,
@@ -172,9 +173,9 @@ class KnownCause(Enum):
     )
     WEBHOOK_SILENT = (
         ChainLink.WEBHOOK,
-        "the isolator's webhook runs, but left the pod as it was",
-        "Read the webhook's log. TLS errors there mean a stale CA bundle. Without any, see that firewalls and network "
-        "policies let the API server reach the webhook's pods.",
+        "the isolator's webhook left the pod as it was",
+        "Read the log of the webhook, which must be running. TLS errors there mean a stale CA bundle. Without any, see "
+        "that firewalls and network policies let the API server reach the webhook's pods.",
         run.READ_WEBHOOK_LOG,
         run.SHOW_WEBHOOK_CONFIGURATION,
     )

@@ -62,7 +62,8 @@ class ChainEvidence:
     """The isolator's webhook, if it is registered. It and the next two are read only for a pod that it missed."""
     webhook_replicas: int | None = None
     """How many are ready, or None if the Deployment was not found."""
-    namespace: Tree = field(default_factory=dict)
+    namespace: Tree | None = None
+    """The probe's namespace. If this is None, the webhook could not be read either."""
 
     @property
     def name(self) -> str:

@@ -34,6 +34,8 @@ def was_missed_by_webhook(probe: ProbeView) -> bool:
 
 def _webhook(evidence: ChainEvidence, probe: ProbeView) -> tuple[KnownCause, str]:
     seen = f"{probe} was admitted with no mount of {PRELOAD_FILE}"
+    if evidence.namespace is None:
+        return KnownCause.WEBHOOK_SILENT, f"{seen}. The webhook's configuration could not be read"
     if (webhook := evidence.webhook) is None:
         return KnownCause.WEBHOOK_NOT_CALLED, f"{seen}, and no configuration has the isolator's webhook"
     if reason := webhook.why_not_selected(evidence.namespace, probe.pod):

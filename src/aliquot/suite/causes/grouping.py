@@ -32,6 +32,11 @@ _SHOWS: dict[str, Collection[KnownCause]] = {
     "node.nri": {KnownCause.FRACTIOND_NOT_READY},
     "stack.enforcer-on-nodes": _NO_DAEMON | _OLD_OPERAND,
     "stack.enforcer-settings": {KnownCause.ANNOTATION_PREFIX},
+    "audit.caps": {
+        each
+        for each in KnownCause
+        if each.link in (ChainLink.ANNOTATION, ChainLink.WEBHOOK, ChainLink.LIMIT_VALUE)
+    },
     "stack.cdi": {KnownCause.BARE_UUID},
     "stack.mode": {KnownCause.ANNOTATION_UNUSABLE, KnownCause.LIMIT_MISSING},
     "stack.services": {KnownCause.WEBHOOK_DOWN},
@@ -39,6 +44,10 @@ _SHOWS: dict[str, Collection[KnownCause]] = {
     "admission.next-pod": _WEBHOOK_BROKEN | {KnownCause.WEBHOOK_NOT_CALLED, KnownCause.LIMIT_MISSING},
 }
 """The causes that each check without a probe can see for itself."""
+_LETS_PODS_ESCAPE = {
+    each for each in KnownCause if each.link not in (ChainLink.REPORTED_TOTAL, ChainLink.RECLAIM)
+}
+"""Any other cluster-wide check can follow only from these, through the nodes or the pods that it names."""
 _ONE_FAULT_EACH = ("stack.services", "stack.webhooks")
 """These checks list faults of several components, and a cause accounts for only one."""
 
@@ -125,29 +134,28 @@ def _explained(
     """Return the checks that each cause accounts for, each with its nodes. A cluster-wide check has none."""
     checks: dict[KnownCause, dict[str, list[str]]] = defaultdict(dict)
     for name, result in bad.items():
-        if result.nodes:
-            for known, nodes in by_cause.items():
-                if own := [node for node in nodes if _follows_from(known, name, result.nodes.get(node))]:
-                    checks[known][name] = own
-            continue
-        candidates = [known for known in by_cause if name not in _SHOWS or known in _SHOWS[name]]
-        about = _nodes_named(name, result, coverage)
-        if name in _ONE_FAULT_EACH and len(result.evidence.get("faults", ())) != 1:
-            continue
-        if about:
-            # The check keeps a finding of its own if it names any node that has no such cause.
-            is_whole = about <= {node for known in candidates for node in by_cause[known]}
-            candidates = [known for known in candidates if is_whole and about & by_cause[known].keys()]
-        elif name not in _SHOWS or result.outcome is not Outcome.FAILED:
-            continue
-        for known in candidates:
-            if name != "audit.caps" or known.link in (
-                ChainLink.ANNOTATION,
-                ChainLink.WEBHOOK,
-                ChainLink.LIMIT_VALUE,
-            ):
+        for known, nodes in by_cause.items():
+            if own := [node for node in nodes if _follows_from(known, name, result.nodes.get(node))]:
+                checks[known][name] = own
+        if not result.nodes:
+            for known in _behind_cluster_check(name, result, by_cause, coverage):
                 checks[known][name] = []
     return checks
+
+
+def _behind_cluster_check(
+    check: str,
+    result: CheckResult,
+    by_cause: Mapping[KnownCause, Mapping[str, NodeCause]],
+    coverage: Mapping[str, NodeCoverage],
+) -> list[KnownCause]:
+    """Return the causes that account for a cluster-wide check. There are none unless they account for all of it."""
+    candidates = [known for known in by_cause if known in _SHOWS.get(check, _LETS_PODS_ESCAPE)]
+    if about := _nodes_named(check, result, coverage):
+        is_whole = about <= {node for known in candidates for node in by_cause[known]}
+        return [known for known in candidates if is_whole and about & by_cause[known].keys()]
+    has_others = check in _ONE_FAULT_EACH and len(result.evidence.get("faults", ())) != 1
+    return candidates if check in _SHOWS and result.outcome is Outcome.FAILED and not has_others else []
 
 
 def _follows_from(known: KnownCause, check: str, result: CheckResult | None) -> bool:

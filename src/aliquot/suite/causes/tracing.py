@@ -9,9 +9,10 @@ from aliquot.cluster import pods
 from aliquot.cluster.caps import fields, holds_share
 from aliquot.cluster.causes import ChainEvidence, KnownCause, Places, ProbeView, Symptom, first_broken_link
 from aliquot.cluster.causes.hami_core import was_missed_by_webhook
+from aliquot.cluster.proofs.fingerprint import ENFORCER_DAEMONS
 from aliquot.cluster.webhooks import WebhookRole, read_pod_webhooks
 from aliquot.errors import AliquotError
-from aliquot.kube import kinds
+from aliquot.kube import ApiError, kinds
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.declaration import Check
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
@@ -19,6 +20,7 @@ from aliquot.suite.outcomes import CapNotHolding, CheckEnded, CheckResult, Faile
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.pods.probes import CudaError, NoGpuInside, container_state
 from aliquot.upstream import cap_chain
+from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
 TRIALS = {
@@ -95,11 +97,12 @@ def places_of(cluster: ClusterUnderTest, evidence: ChainEvidence) -> Places:
     declared, installed = Places.of(cluster.spec, evidence.name), cluster.installed
     folder = dig(installed.cluster_policy, "spec.toolkit.installDir", cap_chain.TOOLKIT_INSTALL_FOLDER)
     programs = f"{folder}/toolkit" if evidence.daemon(cap_chain.TOOLKIT_DAEMON_SET) else "/usr/bin"
+    daemons = map(evidence.daemon, ENFORCER_DAEMONS[evidence.mode])
     volumes = fields.preload_volumes(evidence.probe.pod) if evidence.probe else []
     return replace(
         declared,
         operator=dig(installed.cluster_policy, "status.namespace", declared.operator),
-        enforcer=min(installed.namespaces(evidence.mode.enforcer or ""), default=declared.enforcer),
+        enforcer=next(map(objects.namespace, filter(None, daemons)), declared.enforcer),
         kai=cluster.kai_namespace,
         toolkit_program=posixpath.join(programs, cap_chain.TOOLKIT_PROGRAM),
         library_folder=dig(next(iter(volumes), None), "hostPath.path", declared.library_folder),
@@ -148,11 +151,18 @@ def _gather(check: Check, node: NodeUnderTest, result: CheckResult, failure: Fai
 
 
 def _with_webhook(cluster: ClusterUnderTest, evidence: ChainEvidence) -> ChainEvidence:
-    webhooks = read_pod_webhooks(cluster.api, cluster.installed.kai.scheduler_name)
-    deployments = cluster.installed.main_deployments(evidence.mode.enforcer or "")
-    return replace(
-        evidence,
-        webhook=next((each for each in webhooks if each.role is WebhookRole.ISOLATOR), None),
-        webhook_replicas=max((dig(each, "status.readyReplicas", 0) for each in deployments), default=None),
-        namespace=cluster.api.get(kinds.NAMESPACE, NAMESPACE) or {"metadata": {}},
-    )
+    """Add the isolator's webhook to the evidence. Without the right to read it, the broken link is still known."""
+    api = cluster.api
+    try:
+        webhooks = read_pod_webhooks(api, cluster.installed.kai.scheduler_name)
+        webhook = next((each for each in webhooks if each.role is WebhookRole.ISOLATOR), None)
+        # The chart gives the Deployment the name of its Service.
+        service = dig(webhook.entry, "clientConfig.service") if webhook else None
+        deployment = service and api.get(kinds.DEPLOYMENT, service["name"], service["namespace"])
+        namespace = api.get(kinds.NAMESPACE, NAMESPACE)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return evidence
+    replicas = dig(deployment, "status.readyReplicas", 0) if deployment else None
+    return replace(evidence, webhook=webhook, webhook_replicas=replicas, namespace=namespace)

@@ -9,6 +9,7 @@ import yaml
 from aliquot.cluster.proofs.store import read_proofs, shard_of
 from aliquot.kube import kinds
 from aliquot.model.spec import SYSTEM_NAMESPACE
+from aliquot.upstream.exporters import FRACTIONING_EXPORTER
 from aliquot_lab.shapes import NodeShape
 from tests.naming import names
 from tests.reports.support import validate
@@ -342,3 +343,19 @@ def test_no_sighting_is_stored_by_the_read_only_profile_or_during_an_upgrade(nig
     assert nights.run({}, "--profile=read-only", over=["greedy"]).status == 1
     assert nights.run(BOTH_HOLD, over=["greedy", "during an upgrade"]).status == 10
     assert sightings(nights) == []
+
+
+def test_what_the_real_audit_measures_is_remembered(memory, tmp_path):
+    memory.install(sharing_mode="NvFractions").add_tenant("greedy", fraction="0.5")
+    uid = memory.cluster.get(kinds.POD, "greedy", "default")["metadata"]["uid"]
+    sample = f'{FRACTIONING_EXPORTER.of_pods.name}{{pod_uuid="{uid}",gpu_uuid="GPU-1"}}'
+
+    def failures_while_it_holds(mib):
+        for pod in memory.cluster.list(kinds.POD, "gpu-fractioning"):
+            page = "gpu-fractioning", pod["metadata"]["name"], "proxy/metrics"
+            memory.api.pod_pages[page] = f"{sample} {mib * 2**20}\n"
+        checks = "--check=audit.memory-use", f"--check={UNCAPPED_PODS}"
+        return Run(memory.inventory, tmp_path, "--profile=smoke", *checks).result().having("failed")
+
+    assert failures_while_it_holds(30_000) == {"audit.memory-use", UNCAPPED_PODS}
+    assert failures_while_it_holds(1_000) == {UNCAPPED_PODS}

@@ -9,7 +9,8 @@ import yaml
 
 from aliquot.cluster.listing import read_nodes, read_pods
 from aliquot.cluster.node_admission import CONDITION, AdmissionReason, taint
-from aliquot.cluster.proofs.entries import NodeRecord, StoredProof, UnprovedWindow
+from aliquot.cluster.proofs.coverage import FractionStart
+from aliquot.cluster.proofs.entries import NodeRecord, StoredProof, UncappedSighting, UnprovedWindow
 from aliquot.cluster.proofs.fingerprint import take_fingerprints
 from aliquot.cluster.proofs.store import shard_of
 from aliquot.cluster.stack import InstalledStack
@@ -131,6 +132,21 @@ def test_a_fraction_from_before_a_repair_is_not_covered(memory, user):
 
     node = clusters["lab"]["nodes"]["gpu-1"]
     assert (code, node["state"], node["uncovered"]) == (10, "proved", ["default/early"])
+
+
+def test_a_pod_that_was_found_uncapped_is_a_finding_unless_that_check_is_skipped(memory, user):
+    grow(memory, 1)
+    memory.add_tenant("greedy", fraction="0.5")
+    start = FractionStart.of(memory.cluster.get(kinds.POD, "greedy", "default"))
+    sighting = UncappedSighting(datetime.now(UTC), "audit.inside", start.key)
+    store(memory, proof_of(memory, "gpu-1").after_sightings({sighting: start.started}))
+
+    code, clusters, text = listed(user, memory.inventory)
+
+    (found,) = clusters["lab"]["nodes"]["gpu-1"]["uncapped"]
+    assert (code, found["pod"], found["check"]) == (1, "default/greedy", "audit.inside")
+    assert names(text, "default/greedy")
+    assert listed(user, memory.declare(skip_checks={"audit.inside": "A reason."}))[0] == 0
 
 
 def test_a_skipped_checks_failure_is_excused_as_in_the_verdict(memory, user):

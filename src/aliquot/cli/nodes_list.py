@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
 
 def _exit_code(clusters: list[Tree]) -> int:
     """Return the exit code. As in the verdict, a stale or untested node counts only through its fractions."""
-    if any(_has_failed(node) for each in clusters for node in each["nodes"] or ()):
+    if any(_has_failed(node) or node["uncapped"] for each in clusters for node in each["nodes"] or ()):
         return exit_codes.FINDING
     if any(each["problems"] or (each["coverage"] and not each["coverage"]["reached"]) for each in clusters):
         return exit_codes.UNKNOWN
@@ -98,6 +98,8 @@ def _details(node: Tree) -> Iterator[str]:
     """Yield what has failed or changed on a node, and what else keeps it from being proved or open."""
     for failure in node["failures"]:
         yield f"{failure['check']}: {failure['message'].removeprefix(node['name'] + ': ').removesuffix('.')}"
+    for each in node["uncapped"]:
+        yield f"{each['check']} found {each['pod']} uncapped at {each['since']}"
     for change in node["changes"]:
         yield f"{change['part']} was {change['then'] or 'unreadable'}, is {change['now'] or 'unreadable'}"
     if node["state"] == ProofState.STALE and not node["changes"]:
@@ -119,6 +121,8 @@ def _next_steps(cluster: Tree) -> Iterator[str]:
     nodes = cluster["nodes"]
     if any(map(_has_failed, nodes)):
         yield "Mend each failed node. Prove it with `aliquot nodes admit` if it is closed, or else `aliquot conform`."
+    if any(node["uncapped"] for node in nodes):
+        yield "A pod that was found uncapped stays so until it restarts. See `aliquot restart-uncapped`."
     if any(
         node["uncovered"] and node["state"] in (ProofState.STALE, ProofState.NEVER_TESTED) for node in nodes
     ):

@@ -118,6 +118,7 @@ def _node_row(spec: Spec, node: Tree) -> Tree:
         "changes": [],
         "failures": [],
         "uncovered": [],
+        "uncapped": [],
         "left_out": nodes.why_left_out(node),
         "admission": _admission(spec, node),
     }
@@ -142,6 +143,10 @@ def _proof_fields(
             for check, each in sorted(judged.failures.items())
         ],
         "uncovered": [each.fraction.full_name for each in judged.uncovered],
+        "uncapped": [
+            {"pod": each.fraction.full_name, "check": each.sighting.check, "since": _time(each.sighting.at)}
+            for each in judged.uncapped
+        ],
     }
 
 

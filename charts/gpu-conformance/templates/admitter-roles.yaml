@@ -49,6 +49,12 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [queues.scheduling.run.ai]
     verbs: [get]
+  {{- if eq .Values.sharingMode "HamiCore" }}
+  # Why the isolator's webhook has left a probe alone.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  {{- end }}
   # Its probes' queue.
   - apiGroups: [scheduling.run.ai]
     resources: [queues]

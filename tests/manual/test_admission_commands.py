@@ -1,0 +1,23 @@
+"""The commands of the page on admission, as they are written there."""
+
+import os
+import sys
+
+import pytest
+
+from tests.manual.reader import Reader
+
+pytestmark = pytest.mark.soak
+
+
+def test_admitting_and_quarantining_in_a_lab(tmp_path):
+    here = {"/tmp/lab": tmp_path / "lab"}
+    with Reader(tmp_path) as reader:
+        reader.path.insert(0, os.path.dirname(sys.executable))
+        reader.callback(reader.shell, f"aliquot lab down --dir {tmp_path / 'lab'}")
+
+        first = reader.type("docs/admission.md", "--node-admission", exits=[1], naming=here)
+        second = reader.type("docs/admission.md", "nodes quarantine", naming=here)
+
+    assert {"Proved gpu-1", "ProofFailed gpu-2"} <= set(first.splitlines())
+    assert "Proved gpu-1" in second.splitlines()

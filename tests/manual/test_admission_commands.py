@@ -1,7 +1,7 @@
 """The commands of the page on admission, as they are written there."""
 
-import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.soak
 def test_admitting_and_quarantining_in_a_lab(tmp_path):
     here = {"/tmp/lab": tmp_path / "lab"}
     with Reader(tmp_path) as reader:
-        reader.path.insert(0, os.path.dirname(sys.executable))
+        reader.path.insert(0, str(Path(sys.executable).parent))
         reader.callback(reader.shell, f"aliquot lab down --dir {tmp_path / 'lab'}")
 
         first = reader.type("docs/admission.md", "--node-admission", exits=[1], naming=here)

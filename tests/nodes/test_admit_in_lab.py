@@ -11,7 +11,7 @@ import pytest
 from aliquot.cli import main
 from aliquot.cluster.node_admission import AdmissionReason
 from aliquot.cluster.node_closing import close_node
-from aliquot.cluster.proofs.store import read_proofs, withdraw_proofs
+from aliquot.cluster.proofs.store import read_proofs, shard_of, withdraw_proofs
 from aliquot.kube import kinds
 from aliquot.nodes.workspace import ADMISSION_QUEUE
 from aliquot.suite.pods.manifests import ADMISSION_LABEL, NAMESPACE
@@ -22,23 +22,25 @@ from tests.suite.support import only, site_of
 
 in_shared_lab = pytest.mark.lab(ADMISSION)
 FRACTIONAL = ("--node=gpu-1", "--node=gpu-2")
+# Arguments: the object at whose first write one thread starts to count, or "" to count all writes; the fatal number.
 KILLED_AFTER_A_WRITE = """
-import itertools, os, signal, sys
+import itertools, os, signal, sys, threading
 from aliquot.cli import main
 from aliquot.kube.transport import Transport
 
-send, writes, fatal = Transport.json, itertools.count(1), int(sys.argv[1])
+send, writes, thread, first, fatal = Transport.json, itertools.count(1), threading.local(), *sys.argv[1:3]
 
 def send_and_count(transport, request, *rest):
     answer = send(transport, request, *rest)
     if request.method != "GET":
-        print(number := next(writes), request.method, request.path, flush=True)
-        if number == fatal:
+        thread.counts = getattr(thread, "counts", False) or request.path.endswith(first)
+        if thread.counts and next(writes) == int(fatal):
+            os.write(1, f"killed after {request.method} {request.path}".encode())
             os.kill(os.getpid(), signal.SIGKILL)
     return answer
 
 Transport.json = send_and_count
-sys.exit(main(sys.argv[2:]))
+sys.exit(main(sys.argv[3:]))
 """
 
 
@@ -145,29 +147,26 @@ def test_a_watch_and_the_suite_leave_each_others_probes_and_results_alone(site):
 def test_killed_at_20_seeded_points_it_never_leaves_an_unproved_node_open(site):
     site.lab.inject("memory-hook-skipped", node="gpu-2")
 
-    def run_until_write(number):
+    def run_until_write(first, number):
         close_node(site.cluster, "gpu-1", KEY, "Again.")
         withdraw_proofs(site.cluster)  # so a proof in the record is this run's
-        arguments = [str(number), *command(site, "admit", *FRACTIONAL)]
+        arguments = [first, str(number), *command(site, "admit", *FRACTIONAL)]
         return subprocess.run(
             [sys.executable, "-c", KILLED_AFTER_A_WRITE, *arguments], capture_output=True, text=True
         )
 
-    def count_writes():
-        return sum(line[0].isdigit() for line in run_until_write(0).stdout.splitlines())
-
-    writes = min(count_writes(), count_writes())  # The first run also makes the record's ConfigMaps.
-    # A third of the points are among the last writes, which record, publish and lift.
+    # Seven points are among the sound node's last writes, which record, clean up, publish and lift.
     seeded = random.Random(15)
-    points = seeded.sample(range(1, writes - 15), 13) + seeded.sample(range(writes - 15, writes - 1), 7)
+    points = [("", number) for number in seeded.sample(range(1, 40), 13)]
+    points += [(shard_of("gpu-1"), number) for number in seeded.sample(range(1, 9), 7)]
     seeded.shuffle(points)
     opened = []
     for point in points:
-        killed = run_until_write(point)
+        killed = run_until_write(*point)
 
         assert killed.returncode == -signal.SIGKILL, killed.stderr
         sound, broken = state(site.cluster, "gpu-1"), state(site.cluster, "gpu-2")
-        print(killed.stdout.splitlines()[-1], sound.tainted, sound.reason)
+        print(killed.stdout, sound.tainted, sound.reason)
         assert broken.tainted
         assert broken.reason is not AdmissionReason.PROVED
         if not sound.tainted or sound.reason is AdmissionReason.PROVED:
@@ -176,7 +175,7 @@ def test_killed_at_20_seeded_points_it_never_leaves_an_unproved_node_open(site):
         opened.append(not sound.tainted)
 
     assert set(opened) == {True, False}
-    assert run_until_write(0).returncode == 1
+    assert run_until_write("", 0).returncode == 1
     assert not state(site.cluster, "gpu-1").tainted
     assert leftovers(site) == []
 

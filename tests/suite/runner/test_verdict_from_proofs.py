@@ -340,7 +340,10 @@ def test_the_sighting_of_a_pod_that_has_gone_is_dropped(nights):
 def test_no_sighting_is_stored_by_the_read_only_profile_or_during_an_upgrade(nights):
     nights.tenant("greedy")
 
-    assert nights.run({}, "--profile=read-only", over=["greedy"]).status == 1
+    assert nights.run({}, "--profile=read-only", over=["greedy"]).having("failed") == {
+        "audit.memory-use",
+        UNCAPPED_PODS,
+    }
     assert nights.run(BOTH_HOLD, over=["greedy", "during an upgrade"]).status == 10
     assert sightings(nights) == []
 

@@ -100,7 +100,8 @@ def test_running_fractions_from_inside(cluster: ClusterUnderTest, shell: Shell, 
     )
     result.expect_none(
         (f"{name} {fault}" for name in sorted(faults) for fault in faults[name]),
-        f"Check {cluster.guarantees.suspect}, and what the pods' images set. Then recreate these pods.",
+        f"Check {cluster.guarantees.suspect}, and what the pods' images set. Then recreate these pods, "
+        "as `aliquot restart-uncapped` does.",
     )
     if closed:
         first = refusals[min(map(objects.full_name, closed))]

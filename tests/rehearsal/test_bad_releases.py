@@ -9,6 +9,8 @@ from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.util import objects
 from aliquot_lab.standins import defects
 from tests.deploy.support import QUEUES, running_site
+from tests.lab.driver import eventually
+from tests.naming import names
 from tests.rehearsal.support import codes, command, pins_with, written
 
 pytestmark = pytest.mark.soak
@@ -69,6 +71,43 @@ def test_canaries_killed_fails_the_playbook_although_conformance_passes(site, tm
     assert codes(record)[0] == "canaries_killed"
     assert record["legs"][0]["holder_counts"]["evicted"] >= 2
     assert record["conformance"]["upgrade"]["verdict"] == "conformant"
+
+
+def test_the_tenants_that_a_release_kills_are_named_unless_they_come_back(site, tmp_path):
+    site.declare(queues=QUEUES, timeout=90)
+    site.start_tenant("notebook", fraction="0.2")
+    services = [replica_set(name) for name in ("api", "stranded")]
+    pins = pins_with(tmp_path, kai_scheduler=defects.CANARIES_KILLED)
+
+    with site.having(*services):
+        eventually(lambda: len(site.cluster.list(kinds.POD, "default", fields="status.phase=Running")) == 3)
+        # The running pod stays, and its replacement finds no node.
+        nowhere = {"spec": {"template": {"spec": {"nodeSelector": {"pool": "gone"}}}}}
+        site.cluster.patch(kinds.REPLICA_SET, "stranded", nowhere, "default")
+        result = site.run(command(site, tmp_path, f"--to={pins}", "--profile=read-only"))
+    site.stop_tenants()
+
+    record = written(tmp_path)
+    assert (result.code, record["verdict"], record["restored"]) == (1, "failed", False), result.output
+    lost = {each["tenant"] for each in record["lost_tenants"] if each["stage"] == "return"}
+    assert lost == {"Pod default/notebook", "ReplicaSet default/stranded"}, result.output
+    assert names(result.output, "default/stranded", "unschedulable")
+
+
+def replica_set(name):
+    labels = {"app": name, "kai.scheduler/queue": "default-queue"}
+    container = {"name": "work", "image": "example.com/api:1"}
+    template = {
+        "metadata": {"labels": labels, "annotations": {"gpu-fraction": "0.2"}},
+        "spec": {
+            "schedulerName": "kai-scheduler",
+            "terminationGracePeriodSeconds": 0,
+            "containers": [container],
+        },
+    }
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec}
 
 
 def test_a_scheduler_that_never_returns(site, tmp_path):

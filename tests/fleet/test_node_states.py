@@ -19,7 +19,7 @@ from aliquot.model import schema
 from aliquot.model.spec import SYSTEM_NAMESPACE
 from aliquot.util import durations, objects
 from aliquot_lab.shapes import NodeShape
-from tests.cluster.proofs.support import PROOF, after_failure, failed, store_entries
+from tests.cluster.proofs.support import PROOF, after_failure, failed, failure, store_entries
 from tests.naming import names
 from tests.reports.support import validate
 
@@ -147,6 +147,19 @@ def test_a_pod_that_was_found_uncapped_is_a_finding_unless_that_check_is_skipped
     assert (code, found["pod"], found["check"]) == (1, "default/greedy", "audit.inside")
     assert names(text, "default/greedy")
     assert listed(user, memory.declare(skip_checks={"audit.inside": "A reason."}))[0] == 0
+
+
+def test_a_failure_has_its_cause_and_its_fix_if_this_version_knows_them(memory, user):
+    grow(memory, 2, sharing_mode="HamiCore")
+    for name, cause in {"gpu-1": "limit-wrong", "gpu-2": "of-a-later-version"}.items():
+        store(memory, NodeRecord(name, failures={PROOF: replace(failure(0), cause=cause)}))
+
+    _, clusters, text = listed(user, memory.inventory)
+
+    known, unknown = (node["failures"][0]["cause"] for node in clusters["lab"]["nodes"].values())
+    assert (known["id"], unknown) == ("limit-wrong", None)
+    assert known["fix"] in text
+    assert names(text, "gpu-2", failure(0).message)
 
 
 def test_a_skipped_checks_failure_is_excused_as_in_the_verdict(memory, user):

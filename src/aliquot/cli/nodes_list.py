@@ -97,7 +97,9 @@ def _row(node: Tree) -> tuple[str, ...]:
 def _details(node: Tree) -> Iterator[str]:
     """Yield what has failed or changed on a node, and what else keeps it from being proved or open."""
     for failure in node["failures"]:
-        yield f"{failure['check']}: {failure['message'].removeprefix(node['name'] + ': ').removesuffix('.')}"
+        seen = failure["message"].removeprefix(f"{node['name']}: ").removesuffix(".")
+        cause = failure["cause"]
+        yield f"{failure['check']}: " + (f"{cause['title']} ({cause['id']})" if cause else seen)
     for each in node["uncapped"]:
         yield f"{each['check']} found {each['pod']} uncapped at {each['since']}"
     for change in node["changes"]:
@@ -119,6 +121,13 @@ def _details(node: Tree) -> Iterator[str]:
 
 def _next_steps(cluster: Tree) -> Iterator[str]:
     nodes = cluster["nodes"]
+    causes = {
+        each["cause"]["id"]: each["cause"]
+        for node in reversed(nodes)
+        for each in node["failures"]
+        if each["cause"]
+    }
+    yield from (f"Fix for {name}: {cause['fix']}" for name, cause in sorted(causes.items()))
     if any(map(_has_failed, nodes)):
         yield "Mend each failed node. Prove it with `aliquot nodes admit` if it is closed, or else `aliquot conform`."
     if any(node["uncapped"] for node in nodes):

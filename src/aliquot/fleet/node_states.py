@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 from functools import partial
 
 from aliquot.cluster import caps, nodes, pods
+from aliquot.cluster.causes import Places, stored_cause
 from aliquot.cluster.facts import Facts
 from aliquot.cluster.node_admission import admission_of
 from aliquot.cluster.proofs.coverage import CoverageInputs, FractionStart, NodeCoverage, ProofState, assess
-from aliquot.cluster.proofs.entries import Fingerprint, NodeRecord, ProofRecord
+from aliquot.cluster.proofs.entries import CapFailure, Fingerprint, NodeRecord, ProofRecord
 from aliquot.cluster.proofs.fingerprint import daemon_fields
 from aliquot.cluster.proofs.store import read_proofs
 from aliquot.deploy.preflight.identity import confirm_identity
@@ -84,6 +85,7 @@ def _read_nodes(spec: Spec, facts: Facts, now: datetime) -> Tree:
         row = _node_row(spec, node) | {"fractions": fractions_on[name]}
         if judged := coverage.nodes.get(name):
             row |= _proof_fields(judged, record.entries.get(uid), inputs.fingerprints[uid], now)
+            row["failures"] = [_failure(spec, name, *each) for each in sorted(judged.failures.items())]
             if record.problems and uid not in record.entries:
                 row |= {"state": UNKNOWN, "reason": "its entry in the record may not have been read"}
         rows.append(row)
@@ -138,15 +140,21 @@ def _proof_fields(
             for part, value in fingerprint.items()
             if value != then.get(part)
         ],
-        "failures": [
-            {"check": check, "since": _time(each.since), "message": each.message}
-            for check, each in sorted(judged.failures.items())
-        ],
         "uncovered": [each.fraction.full_name for each in judged.uncovered],
         "uncapped": [
             {"pod": each.fraction.full_name, "check": each.sighting.check, "since": _time(each.sighting.at)}
             for each in judged.uncapped
         ],
+    }
+
+
+def _failure(spec: Spec, node: str, check: str, failure: CapFailure) -> Tree:
+    cause = stored_cause(failure, Places.of(spec, node))
+    return {
+        "check": check,
+        "since": _time(failure.since),
+        "message": failure.message,
+        "cause": cause and {"id": cause.id, "title": cause.title, "fix": cause.fix},
     }
 
 

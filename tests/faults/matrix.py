@@ -104,7 +104,7 @@ MATRIX = (
     row(NV, "pool-uncapped", "memory.pool memory.from-pool", cause="pools-uncounted"),
     row(NV, "freed-memory-leaks", "memory.reuse", cause="freed-memory-charged"),
     row(NV, "runtime-injects-no-gpu", "scheduling.whole-gpu", fix="the kubelet allocated"),
-    row(NV, "runtime-injects-no-gpu", "scheduling.halves-share", cause="no-device"),
+    row(NV, "runtime-ignores-visible-devices", "scheduling.halves-share", cause="no-device"),
     row(NV, "fraction-sees-all-gpus", "isolation.own-device", fix="what adds devices"),
     row(NV, "gpus-in-every-container", "isolation.sidecar isolation.no-request", fix="default runtime"),
     row(

@@ -73,6 +73,18 @@ def test_it_stores_a_proof_that_a_later_run_relies_on(site, as_service_account):
     assert {node["state"] for node in later.report["coverage"]["nodes"].values()} == {"proved"}
 
 
+@pytest.mark.slow
+def test_it_finds_the_cause_of_a_lost_cap(site, as_service_account):
+    site.lab.inject("memory-accounting-off")
+    try:
+        result = site.conform(*only("memory.past-share"), **as_service_account)
+    finally:
+        site.lab.clear_faults()
+        site.conform(*only("memory.past-share"), **as_service_account)  # or the failure would stand
+
+    assert [(cause["id"], cause["exposed"]) for cause in result.report["causes"]] == [("accounting-off", {})]
+
+
 def test_it_can_touch_nothing_of_a_tenant(site):
     queues = {"resource": "queues", "group": kinds.QUEUE.group}
     assert is_allowed(site, "delete", "pods", NAMESPACE)

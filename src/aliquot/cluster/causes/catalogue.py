@@ -5,6 +5,7 @@ from enum import Enum, StrEnum
 from aliquot.cluster.causes import commands as run
 from aliquot.cluster.causes.commands import RepairCommand
 from aliquot.upstream.cap_chain import DEPLOY_CLIENT_LABEL
+from aliquot.upstream.pod_keys import TOOLKIT_ACCEPTS_VARIABLE
 from aliquot.upstream.thresholds import DRIVER_NV_FRACTIONS, OPERANDS_NV_FRACTIONS
 
 _TOOLKIT, _PLUGIN = OPERANDS_NV_FRACTIONS["toolkit"], OPERANDS_NV_FRACTIONS["devicePlugin"]
@@ -103,8 +104,9 @@ class KnownCause(Enum):
     NO_DEVICE = (
         ChainLink.DEVICE,
         "the runtime gives the container no GPU",
-        "Restart the toolkit's installer on {node}, which sets the runtime up for CDI and restarts it. If the node's "
-        "image brings the toolkit, turn CDI on in the runtime's configuration.",
+        "A hardened toolkit ignores the variable by which a fraction gets its GPU. Turn "
+        f"{TOOLKIT_ACCEPTS_VARIABLE} back on, in toolkit.env or in the toolkit's configuration on {{node}}. If it is "
+        "on, restart the toolkit's installer there, which sets the runtime up again and restarts it.",
         run.RESTART_TOOLKIT,
     )
     OLD_DEVICE_PLUGIN = (

@@ -1,8 +1,10 @@
 """Reads the `causes` of a report for the formats that show them. An older report has none."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
+from aliquot.cluster.causes import ChainLink
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
@@ -53,7 +55,7 @@ def symptom(result: Tree) -> str:
 
 
 def exposure(report: Tree, cause: Tree) -> str:
-    """Return one sentence with how many fractions are exposed, and since when."""
+    """Return in words how many fractions are exposed, and since when."""
     if cause["exposed"] is None:
         return "The tenants could not be listed."
     fractions = sum(map(len, cause["exposed"].values()))
@@ -62,25 +64,29 @@ def exposure(report: Tree, cause: Tree) -> str:
         if fractions
         else "No fraction"
     )
-    times = list(cause["last_good_proofs"].values())
-    if not all(times):
-        never = [node for node, time in cause["last_good_proofs"].items() if not time]
-        return f"{who}. No good proof of {some(never, 3)} is on record."
-    oldest = min(map(datetime.fromisoformat, times))
-    seconds = (datetime.fromisoformat(report["finished"]) - oldest).total_seconds()
-    age = next((count(int(seconds // size), unit) for unit, size in _UNITS if seconds >= 2 * size), "moments")
-    which = "last good proof" if len(times) == 1 else "oldest of the nodes' last good proofs"
-    return f"{who}. The {which} was {age} before this report, at {oldest:%Y-%m-%d %H:%M} UTC."
+    times = [datetime.fromisoformat(time) for time in cause["last_good_proofs"].values() if time]
+    sentences = [f"{who}."]
+    if times:
+        oldest = min(times)
+        seconds = max(0, int((datetime.fromisoformat(report["finished"]) - oldest).total_seconds()))
+        age = next(
+            (count(seconds // size, unit) for unit, size in _UNITS if seconds >= 2 * size), f"{seconds} s"
+        )
+        which = "last good proof" if len(times) == 1 else "oldest of the nodes' last good proofs"
+        sentences.append(f"The {which} was {age} before this report, at {oldest:%Y-%m-%d %H:%M} UTC.")
+    if never := [node for node, time in cause["last_good_proofs"].items() if not time]:
+        sentences.append(f"No good proof of {some(never, 3)} is on record.")
+    return " ".join(sentences)
 
 
 def teams(cause: Tree, most_pods: int = 6) -> list[tuple[str, str]]:
-    """Return each exposed team with its pods in words. A pod that started since the last good proof comes first."""
+    """Return each exposed team with its pods in words. Where the whole cap is lost, it matters when each started."""
+    notes = {True: " (may have no cap)", False: " (started before the last good proof)"}
+    is_lost = cause["link"] in {link for link in ChainLink if link.breaks_whole_cap}
     found = []
     for team, pods in (cause["exposed"] or {}).items():
-        later, earlier = (
-            [each["pod"] for each in pods if each["started_since_proof"] is flag] for flag in (True, False)
-        )
-        parts = [f"{some(later, most_pods)} (may have no cap)"] * bool(later)
-        parts += [f"{some(earlier, most_pods)} (started before that proof)"] * bool(earlier)
-        found.append((team, "; ".join(parts)))
+        by_note = defaultdict(list)
+        for each in sorted(pods, key=lambda each: not each["started_since_proof"]):
+            by_note[notes[each["started_since_proof"]] if is_lost else ""].append(each["pod"])
+        found.append((team, "; ".join(some(names, most_pods) + note for note, names in by_note.items())))
     return found

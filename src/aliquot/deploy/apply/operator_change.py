@@ -9,6 +9,7 @@ from aliquot.deploy.apply.restart_admission import NodeProver, RestartAdmission
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.gates.registry import GATES
 from aliquot.deploy.gates.waiting import GateContext
+from aliquot.errors import RefusedError
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_OPERATOR, Spec
 from aliquot.util.merge import merge
@@ -20,7 +21,8 @@ from aliquot.values.wiring import on_platform
 class OperatorChange:
     run: DeployRun
     outline: PlanOutline
-    prover: NodeProver
+    prover: NodeProver | None = None
+    """It is needed only with node admission on."""
 
     def follow_route(self) -> StepResult:
         """Upgrade to each version on the way and wait for its gate, keeping the driver version that runs."""
@@ -57,6 +59,8 @@ class OperatorChange:
         context = GateContext(self.run.cluster, spec, self.outline.wiring)
         seconds, admission = spec.timeout or GATES[GPU_OPERATOR].timeout, None
         if self.outline.proof_mode:
+            if self.prover is None:
+                raise RefusedError("admission is on, and this plugin proves no node. Use aliquot.gpu.driver.")
             as_it_runs = replace(context, spec=replace(spec, mode=Mode(self.outline.proof_mode)))
             admission = RestartAdmission(as_it_runs, self.prover, seconds, self.run.show_progress)
         return DriverRollout(context, seconds, self.run.show_progress, self.run.lock.renew, admission)

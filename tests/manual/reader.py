@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import yaml
 
 from aliquot.resources import ROOT
+from aliquot_lab.shapes import DEFAULT_NODES
 from tests.deploy.support import running_site
 from tests.manual.blocks import block
 
@@ -58,9 +59,9 @@ class Reader(ExitStack):
     def activate(self):
         self.path.insert(0, str(self.clone / ".venv" / "bin"))
 
-    def get_cluster(self, name, **variables):
+    def get_cluster(self, name, nodes=DEFAULT_NODES, **variables):
         """Start a lab, and make it the cluster `name` of the README's inventory, with contexts `name[-admin]`."""
-        site = self.enter_context(running_site(self.folder / name))
+        site = self.enter_context(running_site(self.folder / name, nodes=nodes))
         config = yaml.safe_load(site.lab.kubeconfig.read_text())
         config["contexts"] = [config["contexts"][0] | {"name": each} for each in (name, f"{name}-admin")]
         (self.folder / "kubeconfig").write_text(yaml.safe_dump(config | {"current-context": name}))

@@ -29,7 +29,6 @@ def run(arguments: Namespace) -> int:
             raise InputError(str(error)) from None
         result = plan_restarts(RestartView(cluster, spec), arguments.namespace, arguments.pod)
         if arguments.apply:
-            print_progress(as_text(result, is_applied=True))
             with interruptible():
                 Restarter(
                     cluster,

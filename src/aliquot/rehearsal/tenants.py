@@ -107,7 +107,7 @@ class TenantCensus:
         troubles = [
             f"{objects.name(pod)} is not Ready ({trouble})" for pod in live if (trouble := pods.trouble(pod))
         ]
-        shortfall = f"it is short of {missing} of the {count(len(before), 'pod')} that ran before"
+        shortfall = f"it has {len(before) - missing} of its {count(len(before), 'pod')} back"
         return _Absence(f"{shortfall}: {some(troubles, 3) or 'no other pod was created'}")
 
     def _owner(self, key: TenantKey) -> Tree | None:

@@ -23,6 +23,7 @@ from aliquot.restarts.workloads import PodWorkload
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import some
 
 LEASE = "aliquot-restart"
 BUDGET_SECONDS = 10
@@ -59,6 +60,9 @@ class Restarter:
         """Evict batch after batch. An error or Ctrl-C ends it with a `stop`, so that no eviction goes unreported."""
         if not self._waiting():
             return
+        self.show(f"{self.spec.name}: restarting {some(each.name for each in self._waiting())}.")
+        for note in self.result.notes:
+            self.show(f"Note: {note}")
         try:
             with ExitStack() as stack:
                 if self.cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:

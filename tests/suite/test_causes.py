@@ -89,6 +89,15 @@ def test_one_link_is_one_finding_whatever_each_check_made_of_it():
     assert grouped(results) == [("limit-larger", set(results), ["gpu-1"])]
 
 
+def test_a_link_that_leaves_fractions_without_a_gpu_accounts_for_the_checks_that_list_theirs():
+    results = {
+        "scheduling.quarters": on_nodes(gpu_1=None),
+        PROOF: on_nodes(gpu_1=KnownCause.VARIABLES_MISSING),
+    }
+
+    assert grouped(results) == [("variables-missing", set(results), ["gpu-1"])]
+
+
 def test_nodes_with_one_cause_share_a_finding_and_those_with_two_do_not():
     record = {"coverage.failed-nodes": ended(failed_nodes={"gpu-1": [PROOF], "gpu-2": [PROOF]})}
     both = {PROOF, *record}
@@ -108,6 +117,7 @@ def test_nodes_with_one_cause_share_a_finding_and_those_with_two_do_not():
     [
         ("isolation.fresh-memory", on_nodes(gpu_1=None), ["gpu-1"]),
         ("memory.metrics", on_nodes(gpu_1=None), ["gpu-1"]),
+        ("scheduling.quarters", on_nodes(gpu_1=None), ["gpu-1"]),
         ("node.cgroups", on_nodes(gpu_1=None), ["gpu-1"]),
         ("memory.vmm", on_nodes(gpu_2=None), ["gpu-2"]),
         ("stack.cdi", ended(binder="false"), []),

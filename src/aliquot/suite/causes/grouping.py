@@ -25,7 +25,13 @@ _NO_DAEMON = {
     KnownCause.FRACTIOND_NOT_READY,
     KnownCause.LIBSYNC_NOT_RUNNING,
 }
+_NO_GPU = {each for each in KnownCause if each.link in (ChainLink.FRACTIOND, ChainLink.DEVICE)} | {
+    KnownCause.VARIABLES_MISSING
+}
+_LIST_THEIR_GPUS = ("quarters", "by-memory", "multi-device", "named-container", "deployment")
+"""These checks of scheduling only list a fraction's GPUs, and fail in their own words if it has none."""
 _SHOWS: dict[str, Collection[KnownCause]] = {
+    **{f"scheduling.{name}": _NO_GPU for name in _LIST_THEIR_GPUS},
     "node.cdi": {KnownCause.HOOK_MISSING, KnownCause.OLD_DEVICE_PLUGIN},
     "node.runtime": {KnownCause.OLD_HOST_TOOLKIT, KnownCause.OLD_TOOLKIT},
     "node.driver": {KnownCause.ACCOUNTING_OFF},
@@ -43,7 +49,7 @@ _SHOWS: dict[str, Collection[KnownCause]] = {
     "stack.webhooks": _WEBHOOK_BROKEN,
     "admission.next-pod": _WEBHOOK_BROKEN | {KnownCause.WEBHOOK_NOT_CALLED, KnownCause.LIMIT_MISSING},
 }
-"""The causes that each check without a probe can see for itself."""
+"""The causes that each of these checks can fail on, although it does not trace the chain itself."""
 _LETS_PODS_ESCAPE = {
     each for each in KnownCause if each.link not in (ChainLink.REPORTED_TOTAL, ChainLink.RECLAIM)
 }
@@ -80,12 +86,12 @@ def causes_section(cluster: ClusterUnderTest, results: Mapping[Check, CheckResul
 
 
 def _suspects(bad: Mapping[str, CheckResult]) -> set[str]:
-    """Return the nodes that the checks without a probe have found fault with."""
-    on_hosts = {
+    """Return the nodes at fault in the checks that do not trace the chain themselves."""
+    on_nodes = {
         node for name in bad.keys() & _SHOWS.keys() for node in bad[name].nodes if _failed(bad[name], node)
     }
     named = (each.evidence.get(key, ()) for each in bad.values() for key in ("faulty_nodes", "failed_nodes"))
-    return on_hosts.union(*named)
+    return on_nodes.union(*named)
 
 
 def _failed(result: CheckResult, node: str) -> bool:

@@ -9,12 +9,12 @@ from aliquot.cluster.causes import ChainLink, KnownCause, NodeCause, first_broke
 from aliquot.cluster.proofs.coverage import NodeCoverage, ProofState
 from aliquot.errors import AliquotError
 from aliquot.suite.causes.tracing import evidence_without_probe, places_of, tries_the_cap
+from aliquot.suite.causes.wording import PROOF
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.declaration import Check
 from aliquot.suite.outcomes import CheckResult, Outcome
 from aliquot.util.trees import Tree, dig
 
-_PROOF = "memory.past-share"
 _ENDED_BADLY = (Outcome.FAILED, Outcome.UNTESTED)
 _ORDER = list(KnownCause)
 _WEBHOOK_BROKEN = {KnownCause.WEBHOOK_DOWN, KnownCause.WEBHOOK_WITHOUT_CA, KnownCause.WEBHOOK_SILENT}
@@ -196,7 +196,7 @@ def _entry(
     first = on_nodes[min(on_nodes)]
     results = [bad[name].nodes[node] for name, nodes in checks.items() for node in nodes]
     results += [bad[name] for name, nodes in checks.items() if not nodes]
-    last_good = {node: coverage[node].last_good.get(_PROOF) for node in on_nodes if node in coverage}
+    last_good = {node: coverage[node].last_good.get(PROOF) for node in on_nodes if node in coverage}
     exposed = defaultdict(list)
     for node, proved in last_good.items():
         for each in coverage[node].fractions:

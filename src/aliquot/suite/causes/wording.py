@@ -11,6 +11,7 @@ from aliquot.util.wording import count, some
 AFTER_REPAIR = (
     "A repair caps no running container. Prove the node again, then run `aliquot restart-uncapped`."
 )
+PROOF = "memory.past-share"
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -36,7 +37,7 @@ def unexplained(report: Tree) -> Iterator[Tree]:
 
 
 def first_result(report: Tree, cause: Tree) -> tuple[Tree, Tree]:
-    """Return the check that shows a cause best, and its result: a failure on a node if there is one."""
+    """Return the check that shows a cause best, and its result: the proof if it failed, or else a failure on a node."""
     shown = [
         (check, result)
         for check in report["checks"]
@@ -45,7 +46,7 @@ def first_result(report: Tree, cause: Tree) -> tuple[Tree, Tree]:
     ]
     return min(
         shown,
-        key=lambda pair: (pair[1]["outcome"] != "failed", not pair[1].get("ceilings"), pair[1] is pair[0]),
+        key=lambda pair: (pair[1]["outcome"] != "failed", pair[0]["id"] != PROOF, pair[1] is pair[0]),
     )
 
 

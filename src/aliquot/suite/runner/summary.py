@@ -132,8 +132,9 @@ def _exceptions(report: Tree) -> Iterator[str]:
 
 def _cause(report: Tree, cause: Tree) -> Iterator[str]:
     """Yield the lines for one broken link: what it did, how to mend it, and who is exposed."""
-    _, result = causes.first_result(report, cause)
-    yield f"{cause['outcome'].upper()} {some(cause['checks'])}\n  {causes.symptom(result)}"
+    check, result = causes.first_result(report, cause)
+    ids = ", ".join(filter(None, [check["id"], some(cause["checks"].keys() - {check["id"]})]))
+    yield f"{cause['outcome'].upper()} {ids}\n  {causes.symptom(result)}"
     yield f"  {'cause':<11} on {some(cause['nodes'])}, {cause['title']} ({cause['id']})"
     yield f"  {'evidence':<11} {cause['seen']}"
     yield f"  {'fix':<11} {cause['fix']}"

@@ -127,7 +127,7 @@ class Simulator:
                 else:
                     await injector.inject(request["fault"], request["node"])
                 writer.write(b"{}")
-            except LabError as error:
+            except (LabError, ApiError) as error:
                 writer.write(json.dumps({"error": str(error)}).encode())
 
     async def _restart_api_server(self, api: Client, down_seconds: float) -> None:

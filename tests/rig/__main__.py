@@ -27,6 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--mode", default=Settings.mode, choices=["NonMemoryEnforced", "HamiCore", "Disabled"])
     up.add_argument("--gpus", type=int, default=Settings.gpus, help="simulated cards (default: %(default)s)")
     up.add_argument("--helm", type=int, default=Settings.helm_major, choices=[3, 4])
+    up.add_argument("--admission", action="store_true", help="register the node with the admission taint")
     execute.add_argument("command", nargs="+", help="the command, after --")
     return parser
 
@@ -42,6 +43,7 @@ def main() -> None:
             options.gpus,
             helm_major=options.helm,
             upgrade_to=options.upgrade_to,
+            admission=options.admission,
         )
         print(f"The rig is up. Its inventory is {lifecycle.up(options.dir, settings).inventory}")
     elif options.action == "exec":

@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from tests.rig.settings import NAME, REGISTRY, Files, Settings
+from tests.rig.settings import ADMISSION_TAINT, NAME, REGISTRY, Files, Settings
 
 QUEUE = "vision"
 
@@ -15,6 +15,16 @@ GPU_OPERATOR_VALUES = {
     "driver": {"startupProbe": _QUICK_PROBE},
     # Its readiness probe starts after 45 s, which no value changes, and nothing here reads GPU metrics.
     "dcgmExporter": {"enabled": False},
+}
+
+# The controllers belong on a node with no GPU. The rig has none, so they too must tolerate the admission taint.
+_TOLERANT = {"tolerations": [ADMISSION_TAINT | {"operator": "Exists"}]}
+_ADMISSION = {
+    "aliquot_node_admission": True,
+    "aliquot_gpu_operator_values": GPU_OPERATOR_VALUES
+    | {"operator": _TOLERANT, "node-feature-discovery": {"master": _TOLERANT, "gc": _TOLERANT}},
+    "aliquot_kai_scheduler_values": {"global": _TOLERANT},
+    "aliquot_hami_isolator_values": {"webhook": _TOLERANT, "tls": {"patch": _TOLERANT}},
 }
 
 
@@ -36,5 +46,7 @@ def write(files: Files, settings: Settings) -> None:
         "aliquot_queues": queues(settings),
         "aliquot_gpu_operator_values": GPU_OPERATOR_VALUES,
     }
+    if settings.admission:
+        variables |= _ADMISSION
     document = {"gpu_clusters": {"hosts": {NAME: variables}}}
     files.inventory.write_text(yaml.safe_dump(document, sort_keys=False))

@@ -14,7 +14,7 @@ from aliquot_lab.control_plane import ControlPlane
 from aliquot_lab.processes import last_lines
 from tests.rig import hardware, host
 from tests.rig.errors import RigError, run
-from tests.rig.settings import NODE, NODE_ADDRESS, POD_CIDR, REGISTRY, Files, Settings
+from tests.rig.settings import ADMISSION_TAINT, NODE, NODE_ADDRESS, POD_CIDR, REGISTRY, Files, Settings
 from tests.rig.standins import PAUSE_IMAGE
 from tests.rig.upstream import Image, mirrored
 
@@ -77,6 +77,7 @@ class Node:
     def __init__(self, files: Files, settings: Settings) -> None:
         self._files = files
         self._settings = settings
+        self._taints = [ADMISSION_TAINT] if settings.admission else []
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start_runtime(self) -> None:
@@ -124,6 +125,7 @@ class Node:
             ),
             "imageGCHighThresholdPercent": 100,
             "nodeStatusUpdateFrequency": "2s",
+            "registerWithTaints": self._taints,
             "tlsCertFile": str(kubelet.cert),
             "tlsPrivateKeyFile": str(kubelet.key),
             "authentication": {"x509": {"clientCAFile": str(authority.cert)}},
@@ -154,8 +156,8 @@ class Node:
     def _is_ready(self, control_plane: ControlPlane) -> bool:
         kubectl = (control_plane.binaries.kubectl, f"--kubeconfig={control_plane.kubeconfig}")
         nodes = json.loads(run(*kubectl, "get", "--raw", "/api/v1/nodes"))["items"]
-        # A node registers with a taint, which the controller manager lifts once it is Ready.
-        return bool(nodes) and not nodes[0]["spec"].get("taints")
+        # A node registers with one more taint, which the controller manager lifts once it is Ready.
+        return bool(nodes) and nodes[0]["spec"].get("taints", []) == self._taints
 
     def _spawn(self, program: Path, *arguments: str, name: str = "") -> None:
         name = name or program.name

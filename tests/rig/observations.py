@@ -60,7 +60,7 @@ def observe(site: Site) -> dict[str, Any]:
         )
         for name in PENDING:
             seen[f"{name}/pending"] = _pending(tenant, name)
-    return _without_randomness(seen)
+    return without_randomness(seen)
 
 
 def _pod(pod: Object) -> Object:
@@ -116,7 +116,7 @@ def _pending(tenant: Tenant, name: str) -> Object:
     return {"conditions": _conditions(pod), "podgroup": reasons}
 
 
-def _without_randomness(seen: dict[str, Any]) -> dict[str, Any]:
+def without_randomness(seen: dict[str, Any]) -> dict[str, Any]:
     text = json.dumps(seen)
     for pattern, replacement in _RANDOM.items():
         text = re.sub(pattern, replacement, text)

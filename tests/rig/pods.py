@@ -11,6 +11,7 @@ HALF = {"gpu-fraction": "0.5"}
 GROUP_LABEL = "runai-gpu-group"
 UUID_ANNOTATION = "run.ai/reserve_for_gpu_index"
 CDI_PREFIX = "k8s.device-plugin.nvidia.com/gpu="
+_IDLE = ["python3", "-c", "import signal; signal.pause()"]
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,7 @@ class Tenant:
 
     def manifest(self, name: str, request: Mapping[str, str], *, gpus: int = 0, queue: str = QUEUE) -> str:
         """A pod that idles. It asks for a fraction with `request`, and for whole GPUs with `gpus`."""
-        container = {
-            "name": "work",
-            "image": f"{self.site.variables['aliquot_registry']}/library/python:3.13-slim",
-            "command": ["python3", "-c", "import signal; signal.pause()"],
-            "resources": {"limits": {"nvidia.com/gpu": gpus}} if gpus else {},
-        }
+        container = self.container("work", resources={"limits": {"nvidia.com/gpu": gpus}} if gpus else {})
         labels = {"kai.scheduler/queue": queue}
         metadata = {"name": name, "namespace": self.namespace, "labels": labels, "annotations": request}
         spec = {
@@ -34,6 +30,16 @@ class Tenant:
             "containers": [container],
         }
         return json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+    def edited(self, name: str, request: Mapping[str, str], **spec: object) -> str:
+        """Return the manifest of an idling pod in which these fields of the spec are replaced."""
+        pod = json.loads(self.manifest(name, request))
+        return json.dumps(pod | {"spec": pod["spec"] | spec})
+
+    def container(self, name: str, **fields: object) -> Object:
+        """Return a container that idles, unless `fields` give it another command."""
+        image = f"{self.site.variables['aliquot_registry']}/library/python:3.13-slim"
+        return {"name": name, "image": image, "command": _IDLE, **fields}
 
     def submit(self, *manifests: str) -> None:
         self.site.kubectl("create", "--filename=-", stdin="\n".join(manifests))
@@ -67,6 +73,11 @@ class Tenant:
         query = ("nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits")
         lines = self.site.kubectl("exec", "-n", self.namespace, name, "--", *query).splitlines()
         return [line.split(",")[0] for line in lines]
+
+    def card_nodes(self, name: str, container: str = "work") -> list[str]:
+        """Return the device nodes of the cards that a running container has."""
+        nodes = self.site.kubectl("exec", "-n", self.namespace, name, "-c", container, "--", "ls", "/dev")
+        return [node for node in nodes.split() if node.removeprefix("nvidia").isdecimal()]
 
     def _await(self, name: str, condition: str, status: str) -> Object:
         def pod_once_it_holds() -> Object | None:

@@ -6,14 +6,26 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from tests.rig import keeper
+from tests.rig.errors import run
 from tests.rig.lifecycle import ROOT
 from tests.rig.oci import PATH, Archive, Layer
-from tests.rig.settings import REGISTRY
+from tests.rig.settings import REGISTRY, Files
+from tests.rig.sites import Site
 
 IMAGE = f"{REGISTRY}/aliquot:rig"
 
 
-def build(target: Path) -> None:
+def load(site: Site) -> None:
+    """Build the image and import it into the node's containerd."""
+    _build(archive := site.directory / "runner.tar")
+    (holder,) = keeper.children(keeper.running(Files(site.directory)) or 0)
+    on_node = ("nsenter", f"--target={holder}", "--mount", "--pid")
+    run(*on_node, "ctr", "--namespace=k8s.io", "images", "import", archive)
+    archive.unlink()
+
+
+def _build(target: Path) -> None:
     layer, library = Layer(), sysconfig.get_path("stdlib")
     layer.python([ROOT / "src/aliquot", *_dependencies()])
     for folder in ("charts", "conformance", "pins"):

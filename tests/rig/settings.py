@@ -11,6 +11,7 @@ POD_CIDR = "10.244.0.0/24"
 SERVICE_CIDR = "10.96.0.0/16"
 REGISTRY_PORT = 5000
 REGISTRY = f"127.0.0.1:{REGISTRY_PORT}"
+ADMISSION_TAINT = {"key": "aliquot.dev/unproved", "effect": "NoSchedule"}
 OS_ID, OS_VERSION = "ubuntu", "24.04"
 
 
@@ -25,6 +26,8 @@ class Settings:
     helm_major: int = 4
     upgrade_to: str | None = None
     """A second pin set whose images the node gets."""
+    admission: bool = False
+    """Whether the kubelet registers the node with the admission taint, and the inventory turns admission on."""
 
     @property
     def gpu_uuids(self) -> list[str]:

@@ -34,6 +34,12 @@ class Site:
     def variables(self) -> Object:
         return dict(yaml.safe_load(self.inventory.read_text())["gpu_clusters"]["hosts"][self.name])
 
+    @property
+    def variables_in_cluster(self) -> Object:
+        """Return the variables without those that only make sense on this machine, for a pod that runs aliquot."""
+        local = ("aliquot_context", "aliquot_kubeconfig", "aliquot_helm", "aliquot_registry_ca_file")
+        return {name: value for name, value in self.variables.items() if name not in local}
+
     def with_variables(self, label: str, **variables: object) -> "Site":
         """The same cluster under a second inventory, named after `label`, with some variables changed."""
         inventory = self.directory / f"inventory-{label}.yml"
@@ -80,7 +86,12 @@ class Site:
 
     def conform(self, *arguments: str) -> Object:
         """Run the conformance suite and return its report."""
+        return self.conform_with_status(*arguments)[1]
+
+    def conform_with_status(self, *arguments: str) -> tuple[int, Object]:
+        """Run the conformance suite and return its exit code and its report."""
         reports = self.directory / f"report-{self.inventory.stem}"
+        (reports / "report.json").unlink(missing_ok=True)
         options = [
             f"--ansible-inventory={self.inventory}",
             f"--cluster={self.name}",
@@ -88,15 +99,15 @@ class Site:
         ]
         result = self.run(sys.executable, "-m", "pytest", "conformance", *options, *arguments)
         assert (reports / "report.json").exists(), f"{self.name}: no report:\n{result.stdout}{result.stderr}"
-        return dict(json.loads((reports / "report.json").read_text()))
+        return result.returncode, dict(json.loads((reports / "report.json").read_text()))
 
-    def stored_writes(self) -> list[str]:
-        """Every write by the kubeconfig's user that the API server kept, from its audit log."""
+    def stored_writes(self, user: str = "lab-admin") -> list[str]:
+        """Return every write by a user, by default the kubeconfig's, that the API server kept, from its audit log."""
         events = map(json.loads, (self.directory / "audit.log").read_text().splitlines())
         return [
             f"{event['verb']} {event['requestURI']}"
             for event in events
-            if event["user"]["username"] == "lab-admin"
+            if event["user"]["username"] == user
             and "dryRun=" not in event["requestURI"]
             and not event["objectRef"]["resource"].endswith("reviews")
         ]
@@ -112,6 +123,10 @@ class Site:
             self.kubectl("delete", "pods", "--all", "-n", name)
             self.kubectl("delete", "namespace", name, "--wait=false")
             wait_for("free GPUs", lambda: not self.items("pods", "-n", "kai-resource-reservation"))
+
+
+def by_id(report: Object) -> dict[str, Object]:
+    return {check["id"]: check for check in report["checks"]}
 
 
 def wait_for(what: str, look: Callable[[], T | None]) -> T:

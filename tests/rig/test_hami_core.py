@@ -1,21 +1,16 @@
 """The main job on real parts: the roles install the stack under HamiCore, and the real libvgpu.so caps the probe."""
 
 import hashlib
-import json
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from aliquot_lab import lifecycle as lab_lifecycle
 from aliquot_lab.shapes import NodeShape
-from tests.rig import isolator, lifecycle
 from tests.rig.inventory import queues
+from tests.rig.node_library import ON_NODE, library_gone, on_node
 from tests.rig.pods import HALF, Tenant
-from tests.rig.settings import NAME
-from tests.rig.sites import Site
+from tests.rig.sites import Site, by_id
 
-ON_NODE = "/host/usr/local/vgpu/libvgpu.so"
 ESCAPES = {
     f"memory.{name}"
     for name in (
@@ -26,34 +21,8 @@ ESCAPES = {
 
 
 @pytest.fixture(scope="module")
-def library(settings):
-    if not (path := Path(settings.upstream, "libvgpu.so")).exists():
-        pytest.skip(f"{settings.upstream} holds no libvgpu.so; see docs/rig.md")
-    return path
-
-
-@pytest.fixture(scope="module")
-def capped(settings, library, tmp_path_factory):
-    with lifecycle.running(tmp_path_factory.mktemp("rig"), replace(settings, mode="HamiCore")) as rig:
-        site = Site(NAME, rig.directory, rig.inventory, enter=tuple(rig.command()))
-        assert site.install() > 0
-        yield site
-
-
-@pytest.fixture(scope="module")
 def report(capped):
     return capped.conform()
-
-
-def by_id(report):
-    return {check["id"]: check for check in report["checks"]}
-
-
-def on_node(site, *command):
-    """Run a command in libsync's pod, which has the node's files under /host."""
-    return site.kubectl(
-        "exec", "-n", isolator.NAMESPACE, f"daemonset/{isolator.CHART}-libsync", "--", *command
-    )
 
 
 def test_the_full_suite_proves_the_real_librarys_cap(capped, library, report):
@@ -105,14 +74,12 @@ def test_the_audit_sees_a_tenants_cap_from_inside(capped):
     assert checks["audit.inside"]["evidence"]["entered"] == 1
 
 
-def test_with_the_library_gone_from_the_node_the_suite_exits_1(capped, tmp_path):
-    on_node(capped, "mv", ON_NODE, f"{ON_NODE}.away")
-    try:
-        options = [f"--ansible-inventory={capped.inventory}", f"--cluster={NAME}", f"--report-dir={tmp_path}"]
-        result = capped.run("pytest", "conformance", "--profile=smoke", *options)
-    finally:
-        on_node(capped, "mv", f"{ON_NODE}.away", ON_NODE)
+def test_with_the_library_gone_from_the_node_the_suite_exits_1(capped):
+    with library_gone(capped):
+        status, report = capped.conform_with_status("--profile=smoke")
+    mended = capped.conform("--check=memory.past-share")
 
-    proof = by_id(json.loads((tmp_path / "report.json").read_text()))["memory.past-share"]
-    assert (result.returncode, proof["outcome"]) == (1, "failed")
+    assert mended["verdict"] == "conformant"
+    proof = by_id(report)["memory.past-share"]
+    assert (status, proof["outcome"]) == (1, "failed")
     assert proof["evidence"]["reached_mib"] > proof["evidence"]["limit_mib"]

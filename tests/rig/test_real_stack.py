@@ -99,14 +99,10 @@ def test_containerd_itself_gives_a_whole_gpu_pod_its_card_and_a_plain_pod_none(r
     tenant.submit(tenant.manifest("whole", {}, gpus=1), tenant.manifest("plain", {}))
     pod, _ = tenant.running("whole"), tenant.running("plain")
 
-    def card_nodes(name):
-        nodes = real.kubectl("exec", "-n", tenant.namespace, name, "--", "ls", "/dev").split()
-        return [node for node in nodes if node.removeprefix("nvidia").isdecimal()]
-
     assert "runtimeClassName" not in pod["spec"]
     (uuid,) = tenant.cards_inside("whole")
-    assert card_nodes("whole") == [f"nvidia{settings.gpu_uuids.index(uuid)}"]
-    assert card_nodes("plain") == []
+    assert tenant.card_nodes("whole") == [f"nvidia{settings.gpu_uuids.index(uuid)}"]
+    assert tenant.card_nodes("plain") == []
 
 
 def test_the_suite_finds_it_conformant_and_says_what_it_did_not_prove(real_report):

@@ -98,13 +98,29 @@ class Cloud:
         self._instance_types = site.lab.directory / "instance-types.json"
         self._instance_types.write_text(json.dumps(INSTANCE_TYPES))
 
-    def declare(self):
+    def declare(self, **variables):
         """Write the inventory. The lab's stand-ins for KAI_SERVICES get an idle image, so only the real ones act."""
         idle = {name: {"image": {"name": "python"}} for name in KAI_SERVICES}
         fewer_pods = {name: {"enabled": False} for name in ("dcgmExporter", "migManager")}
         self.site.declare(
-            pools=POOLS, pool_policy="refuse", kai_scheduler_values=idle, gpu_operator_values=fewer_pods
+            pools=POOLS,
+            pool_policy="refuse",
+            kai_scheduler_values=idle,
+            gpu_operator_values=fewer_pods,
+            **variables,
         )
+
+    def install(self, **variables):
+        """Run site.yml with these variables. Karpenter runs meanwhile, since the pools' gate waits for its overlays."""
+        self.declare(**variables)
+        try:
+            self.start_karpenter(*(node_pool(pool["name"]) for pool in POOLS))
+            self.site.converge()
+            eventually(
+                lambda: all(objects.holds(each, "Ready") for each in self.cluster.list(kinds.NODE_OVERLAY))
+            )
+        finally:
+            self.reset()
 
     def running_kai(self, service):
         """Run one of KAI's real services for the length of a block, with the arguments of its Deployment."""

@@ -2,7 +2,6 @@ import pytest
 import yaml
 
 from aliquot.kube import kinds
-from aliquot.util import objects
 from aliquot_lab.lifecycle import NodeShape
 from tests.deploy.support import running_site
 from tests.lab.driver import eventually
@@ -11,11 +10,9 @@ from tests.real_parts.karpenter.cloud import (
     KAI_SERVICES,
     NAMESPACE,
     NODE_CLASS,
-    POOLS,
     SCALING_NAMESPACE,
     Cloud,
     manifest,
-    node_pool,
 )
 from tests.real_parts.karpenter.machines import Machines
 from tests.real_parts.karpenter.programs import extract_entrypoint
@@ -44,19 +41,9 @@ def installed(upstream, tmp_path_factory):
         site.ensure_namespace(NAMESPACE)
         cloud = Cloud(site, Machines(site.lab), program, kai)
         with in_background(cloud.machines.run()):
-            try:
-                cloud.declare()
-                cloud.start_karpenter(*(node_pool(pool["name"]) for pool in POOLS))
-                site.converge()
-                # KAI's operator creates this account. The lab's does not, as its own scaling pods name none.
-                cloud.kubectl("create", "serviceaccount", "scaling-pod", "--namespace", SCALING_NAMESPACE)
-                eventually(
-                    lambda: all(
-                        objects.holds(each, "Ready") for each in site.cluster.list(kinds.NODE_OVERLAY)
-                    )
-                )
-            finally:
-                cloud.reset()
+            cloud.install()
+            # KAI's operator creates this account. The lab's does not, as its own scaling pods name none.
+            cloud.kubectl("create", "serviceaccount", "scaling-pod", "--namespace", SCALING_NAMESPACE)
             with cloud.running_kai("scheduler"), cloud.running_kai("podgrouper"), cloud.running_kai("binder"):
                 yield cloud
 

@@ -213,6 +213,29 @@ def test_resuming_runs_again_only_the_clusters_whose_declared_state_has_changed(
     assert [each["resumed"] for each in fleet.printed["clusters"]] == [True, False, True]
 
 
+def test_resuming_a_finished_rollout_does_not_pass_on_its_old_reports(fleet):
+    fleet.roll_out()
+    fleet.reports["second"] = report("second", "failed")
+    assert states(fleet.roll_out("--resume")) == (1, ["done", "violated", "done"])
+    assert fleet.converged[3:] == []
+
+    fleet.reports.clear()
+    assert states(fleet.roll_out("--resume")) == (0, ["done"] * 3)
+    assert fleet.converged[3:] == [["second"]]
+
+
+def test_a_paused_wave_soaks_and_is_tested_again_even_if_the_next_one_has_nothing_to_do(fleet):
+    fleet.roll_out()
+    fleet.now += timedelta(days=1)
+    change = {"aliquot_kai_scheduler_values": {"global": {"jsonLog": True}}}
+    fleet.variables = {"canary": change, "last": change}
+    fleet.roll_out("--resume", "--pause")
+
+    fleet.while_asleep = lambda: fleet.reports.update(canary=report("canary", "failed"))
+    assert states(fleet.roll_out("--resume", "--soak=1h")) == (1, ["violated", "done", "not_started"])
+    assert (fleet.converged[3:], fleet.slept) == ([["canary"]], [3600])
+
+
 def test_the_fleets_page_has_every_cluster_and_calls_none_conformant_that_was_not_tested(fleet, tmp_path):
     fleet.roll_out()
     fleet.sites["second"] = HostResult(True, message="no consent")

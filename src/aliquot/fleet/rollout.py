@@ -102,6 +102,10 @@ class Rollout:
         for each in self.statuses:
             self._resume(each)
         self._publish()
+        if not _unfinished(self.statuses):
+            # With nothing left to do, the verdict would otherwise rest on old reports alone.
+            self._test(self.statuses)
+            return
         waves = _waves(self.statuses)
         for index, wave in enumerate(waves):
             if due := _unfinished(wave):
@@ -112,7 +116,8 @@ class Rollout:
             if due and self._pace.pause:
                 self.is_paused = True
                 return
-            if due or later[0]:
+            # A wave that finished after the next one has not had its soak either.
+            if later[0] or due or self._finished_at(wave) > self._finished_at(waves[index + 1]):
                 self._soak(wave)
                 # The next wave never builds on a result from before the soak, or from an earlier run.
                 self._test([each for each in wave if self._pace.soak or each not in due])
@@ -144,8 +149,11 @@ class Rollout:
             _take_result(each, results[each.cluster])
         self._test([each for each in wave if each.state is not RolloutState.FAILED])
 
+    def _finished_at(self, wave: list[ClusterStatus]) -> datetime:
+        return max(self._checkpoints[each.cluster].since for each in wave)
+
     def _soak(self, wave: list[ClusterStatus]) -> None:
-        end = max(self._checkpoints[each.cluster].since for each in wave) + self._pace.soak
+        end = self._finished_at(wave) + self._pace.soak
         if self._pace.soak and (left := end - _now()) > timedelta():
             self._show(f"Wave {wave[0].wave} soaks until {end.astimezone(UTC):%Y-%m-%d %H:%M:%S %Z}")
             time.sleep(min(left, self._pace.soak).total_seconds())

@@ -12,11 +12,13 @@ from aliquot.cluster.proofs.coverage import FractionStart, NodeCoverage, ProofCo
 from aliquot.errors import ClusterError
 from aliquot.model.finding import Finding
 from aliquot.reports.findings import findings
+from aliquot.suite.causes import tracing
 from aliquot.suite.causes.grouping import causes_section
 from aliquot.suite.causes.tracing import TRIALS
 from aliquot.suite.declaration import Check
 from aliquot.suite.guarantees import GUARANTEES
-from aliquot.suite.outcomes import CheckResult, Outcome
+from aliquot.suite.outcomes import CapNotHolding, CheckResult, NotApplicable, Outcome, conclude
+from aliquot.suite.pods.probes import CudaError
 from aliquot.suite.runner import summary
 from aliquot.suite.runner.catalogue import checks
 from aliquot.suite.runner.report import SuiteRun
@@ -179,3 +181,44 @@ def test_tenants_that_cannot_be_listed_are_not_taken_for_none():
 
 def test_each_trial_is_a_check():
     assert TRIALS.keys() <= {check.id for check in checks()}
+
+
+@pytest.mark.parametrize("key", ["failed_nodes", "faulty_nodes", "suspects"])
+@pytest.mark.parametrize("value", [2, None, [{"name": "gpu-1"}]])
+def test_a_sites_own_check_may_record_anything_as_evidence(key, value):
+    found = grouped({PROOF: on_nodes(gpu_1=KnownCause.ACCOUNTING_OFF), "site.own": ended(**{key: value})})
+
+    assert found == [("accounting-off", {PROOF}, ["gpu-1"]), (None, {"site.own"}, [])]
+
+
+def explained(body):
+    """Return the result of a check of memory that runs `body` on a node."""
+    result, node = CheckResult(), SimpleNamespace(guarantees=GUARANTEES[NV])
+    conclude(result, tracing.explaining(Check(PROOF, "A claim."), node, result)(body))
+    return result
+
+
+def test_a_fault_in_the_tracing_leaves_the_failure_standing(monkeypatch):
+    def escape():
+        raise CapNotHolding("it passed its limit")
+
+    monkeypatch.setattr(tracing, "_gather", lambda *_: {}["variables"])
+    result = explained(escape)
+
+    assert (result.outcome, result.cause) == (Outcome.FAILED, None)
+    assert "variables" in result.evidence["cause_not_traced"]
+
+
+def test_a_check_that_does_not_apply_gets_no_cause():
+    refusal = CudaError("not supported", 801)
+    refusal.cause = NodeCause(KnownCause.LIMIT_LARGER, "Seen.", PLACES)
+
+    def unsupported():
+        try:
+            raise refusal
+        except CudaError:
+            raise NotApplicable("the driver offers no such memory") from None
+
+    result = explained(unsupported)
+
+    assert (result.outcome, result.cause) == (Outcome.NOT_APPLICABLE, None)

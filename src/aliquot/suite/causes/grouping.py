@@ -90,8 +90,13 @@ def _suspects(bad: Mapping[str, CheckResult]) -> set[str]:
     on_nodes = {
         node for name in bad.keys() & _SHOWS.keys() for node in bad[name].nodes if _failed(bad[name], node)
     }
-    named = (each.evidence.get(key, ()) for each in bad.values() for key in ("faulty_nodes", "failed_nodes"))
-    return on_nodes.union(*named)
+    return on_nodes.union(*(_names(each, "faulty_nodes", "failed_nodes") for each in bad.values()))
+
+
+def _names(result: CheckResult, *keys: str) -> set[str]:
+    """Return the names that the evidence lists under these keys. A site's own check may keep anything there."""
+    listed = (each for each in map(result.evidence.get, keys) if isinstance(each, Collection))
+    return {name for each in listed if not isinstance(each, str) for name in each if isinstance(name, str)}
 
 
 def _failed(result: CheckResult, node: str) -> bool:
@@ -178,13 +183,12 @@ def _follows_from(known: KnownCause, check: str, result: CheckResult | None) -> 
 
 def _nodes_named(check: str, result: CheckResult, coverage: Mapping[str, NodeCoverage]) -> set[str]:
     """Return the nodes that a cluster-wide check finds fault with, itself or through their pods."""
-    evidence = result.evidence
     if check == "coverage.fractions":
         return {name for name, node in coverage.items() if node.uncovered}
-    if pods := {*evidence.get("uncapped_pods", ()), *evidence.get("suspects", ())}:
+    if pods := _names(result, "uncapped_pods", "suspects"):
         node_of = {each.full_name: name for name, node in coverage.items() for each in node.fractions}
         return {node_of.get(pod, "") for pod in pods}
-    return {*evidence.get("faulty_nodes", ()), *evidence.get("failed_nodes", ())}
+    return _names(result, "faulty_nodes", "failed_nodes")
 
 
 def _entry(

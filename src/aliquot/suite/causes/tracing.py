@@ -16,7 +16,7 @@ from aliquot.kube import ApiError, kinds
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.declaration import Check
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
-from aliquot.suite.outcomes import CapNotHolding, CheckEnded, CheckResult, Failed
+from aliquot.suite.outcomes import CapNotHolding, CheckEnded, CheckResult, Failed, Untested
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot.suite.pods.probes import CudaError, NoGpuInside, container_state
 from aliquot.upstream import cap_chain
@@ -64,7 +64,7 @@ def explaining(check: Check, node: NodeUnderTest, result: CheckResult) -> Iterat
 
 def _explain(check: Check, node: NodeUnderTest, result: CheckResult, ended: CheckEnded) -> None:
     failure = next((each for each in _behind(ended) if isinstance(each, Failed)), None)
-    if not (failure and node.guarantees.caps_memory):
+    if not (failure and node.guarantees.caps_memory and isinstance(ended, Failed | Untested)):
         return
     if not (isinstance(failure, CapNotHolding | NoGpuInside) or tries_the_cap(check.id)):
         return
@@ -75,6 +75,8 @@ def _explain(check: Check, node: NodeUnderTest, result: CheckResult, ended: Chec
                 failure.cause = first_broken_link(evidence, places_of(node.cluster_under_test, evidence))
         except (CheckEnded, AliquotError) as error:
             result.record(cause_not_traced=str(error))
+        except Exception as error:  # It would take the failure's place, and leave the check untested.
+            result.record(cause_not_traced=f"a bug: {error!r}")
     if cause := failure.cause:
         result.cause = cause
         for each in {failure, ended}:

@@ -559,3 +559,29 @@ def test_the_text_names_each_pod_with_its_node_and_its_hold(team, capsys):
     assert names(out, "team/a-0", "gpu-1")
     assert names(out, "no_controller", "--pod team/lonely")
     assert names(out, "lab", "--apply")
+
+
+def test_every_pod_is_named_before_the_first_is_evicted(team):
+    listed = team.workload("a", 12, pods=AT_ONCE)
+    team.comes_up = None
+    team.run("--apply")
+    assert set(map(objects.full_name, listed)) <= set(team.err.partition("Evicted")[0].split())
+
+
+def test_a_refusal_that_quotes_the_template_gives_away_none_of_its_variables(team):
+    main = container("main", variable("DATABASE", "correct-horse"))
+    team.workload("a", template={"spec": {"containers": [main]}})
+    refuse_dry_runs(team, "a policy refuses the variable DATABASE with the value correct-horse")
+
+    assert team.run() == (1, {"a-0": "admission"})
+    shown = json.dumps(team.result)
+    assert ("DATABASE" in shown, "correct-horse" in shown) == (True, False)
+
+
+def test_a_tenants_text_neither_steers_the_terminal_nor_forges_a_line(team, capsys):
+    team.workload("a")
+    refuse_dry_runs(team, "a policy refuses the label \x1b[2J\nlab: nothing is listed")
+
+    main(["restart-uncapped", "-i", str(team.memory.inventory), "--cluster=lab"])
+    out = capsys.readouterr().out
+    assert ("nothing is listed" in out, "\x1b" in out, "\nlab: nothing" in out) == (True, False, False)

@@ -23,7 +23,7 @@ from aliquot.restarts.workloads import PodWorkload
 from aliquot.suite.waiting import TimedOut, wait_for
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.util.wording import some
+from aliquot.util.wording import count
 
 LEASE = "aliquot-restart"
 BUDGET_SECONDS = 10
@@ -60,7 +60,9 @@ class Restarter:
         """Evict batch after batch. An error or Ctrl-C ends it with a `stop`, so that no eviction goes unreported."""
         if not self._waiting():
             return
-        self.show(f"{self.spec.name}: restarting {some(each.name for each in self._waiting())}.")
+        self.show(f"{self.spec.name}: restarting {count(len(self._waiting()), 'fraction')}:")
+        for each in self._waiting():
+            self.show(f"  {each.name} on {each.node}")
         for note in self.result.notes:
             self.show(f"Note: {note}")
         try:
@@ -188,7 +190,7 @@ class Restarter:
             )
         fraction.state = RestartState.RESTARTED if eviction.workload else RestartState.REMOVED
         self.show(
-            f"{fraction.replacement} is Ready and capped."
+            f"{fraction.replacement} is Ready, and has its cap's settings."
             if eviction.workload
             else f"{fraction.name} is gone."
         )

@@ -22,6 +22,7 @@ from aliquot.upstream import pod_keys
 from aliquot.upstream.kube_messages import EXCEEDED_QUOTA
 from aliquot.upstream.object_names import BINDER_CDI_ARGUMENT, BINDER_PLUGINS
 from aliquot.util import objects, quantity
+from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 from aliquot.why import selection
@@ -112,7 +113,10 @@ class HoldFinder:
         if refusal := trial.obstacle or (
             not self._is_freed_by_eviction(answer, namespace) and answer.refusal
         ):
-            message = f"a dry run of its replacement was refused: {refusal.removesuffix('.')}"
+            # A refusal may quote the template, and any of its variables may be a secret.
+            message = (
+                f"a dry run of its replacement was refused: {scrub(refusal, manifest).removesuffix('.')}"
+            )
             return pod, RestartHold(HoldCode.ADMISSION, message, "Remove that obstacle, and run this again.")
         if answer.mode and answer.mode is not view.spec.mode and answer.pod:
             message = f"KAI's admission still treats a new fraction as in {answer.mode}"

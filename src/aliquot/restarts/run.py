@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from aliquot.cluster import pods
 from aliquot.model.finding import Finding
+from aliquot.reports.text import one_line
 from aliquot.restarts.exposure import list_uncapped
 from aliquot.restarts.holds import HoldFinder
 from aliquot.restarts.model import ListedFraction, RestartResult, RestartState
@@ -19,7 +20,7 @@ FORMAT_VERSION = 1
 _OUTCOMES = {
     RestartState.RESTARTABLE: "Can be restarted.",
     RestartState.EVICTED: "EVICTED, and no capped replacement was seen.",
-    RestartState.RESTARTED: "Restarted as {replacement}, which has its cap.",
+    RestartState.RESTARTED: "Restarted as {replacement}, which has its cap's settings.",
     RestartState.REMOVED: "Evicted. Nothing replaces it.",
     RestartState.RESOLVED: "It ended, or got its cap, before its turn.",
 }
@@ -79,9 +80,11 @@ def as_text(result: RestartResult, *, is_applied: bool) -> str:
     """Return the result for a terminal, with its sum last."""
     lines = [line for each in result.fractions for line in _describe(each)]
     lines += [f"Note: {note}" for note in result.notes]
-    lines += [f"Could not tell: {each.message} {each.next_step}" for each in result.problems]
+    lines += [f"Could not tell: {one_line(each.message)} {each.next_step}" for each in result.problems]
     if result.stop:
-        lines.append(f"Stopped: {result.stop.message.removesuffix('.')}. {result.stop.next_step}".rstrip())
+        lines.append(
+            f"Stopped: {one_line(result.stop.message).removesuffix('.')}. {result.stop.next_step}".rstrip()
+        )
     states = Counter(each.state for each in result.fractions)
     if not states:
         return "\n".join([*lines, f"{result.cluster}: no running fraction is known to lack its cap."])
@@ -93,8 +96,9 @@ def as_text(result: RestartResult, *, is_applied: bool) -> str:
 
 
 def _describe(fraction: ListedFraction) -> Iterator[str]:
-    yield f"{fraction.name} on {fraction.node} {fraction.exposure.text}."
+    """Yield the pod's two lines. Both may quote what a tenant wrote, which must not steer the terminal."""
+    yield f"{fraction.name} on {fraction.node} {one_line(fraction.exposure.text)}."
     if hold := fraction.hold:
-        yield f"  Held [{hold.code}]: {hold.message}. {hold.next_step}"
+        yield f"  Held [{hold.code}]: {one_line(hold.message)}. {hold.next_step}"
     else:
         yield f"  {_OUTCOMES[fraction.state].format(replacement=fraction.replacement)}"

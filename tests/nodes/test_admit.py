@@ -231,6 +231,9 @@ OBSTACLES = {
         kinds.NODE, "gpu-1", {"metadata": {"labels": {UPGRADE_STATE_LABEL: UPGRADE_REQUIRED}}}
     ),
     "a weaker mode": lambda it: it.memory.declare(node_admission=True, sharing_mode="NonMemoryEnforced"),
+    "a mode with no fractional pool": lambda it: it.memory.declare(
+        node_admission=True, sharing_mode="Disabled"
+    ),
 }
 
 
@@ -291,6 +294,24 @@ def test_a_standing_failure_of_another_check_must_be_cleared_by_that_check(
 
     assert scripted.admit() == {"gpu-1": outcome}
     assert scripted.ran == [("gpu-1", PROOF)] + [("gpu-1", check)] * reruns
+
+
+@pytest.mark.parametrize(("skips", "code"), [({}, 1), ({"memory.pool": "accepted"}, 0)])
+def test_an_open_node_that_has_failed_since_its_admission_is_not_called_proved(scripted, skips, code):
+    scripted.install("gpu-1", skip_checks=skips).admit()
+    assert command(scripted, "--node=gpu-1") == 0
+    store_failure(scripted, "gpu-1", "memory.pool")
+
+    with scripted.memory.writing_nothing():
+        assert command(scripted, "--node=gpu-1") == code
+
+
+def test_a_node_whose_stack_cannot_be_read_says_so(scripted):
+    scripted.install("gpu-1").memory.deny("list", "daemonsets.apps")
+
+    assert scripted.admit() == {"gpu-1": "Untested"}
+    assert events(scripted.cluster, "gpu-1") == [scripted.state("gpu-1").reason] == ["Untested"]
+    assert "daemonsets" in scripted.state("gpu-1").message
 
 
 def test_a_failure_that_the_suite_records_meanwhile_keeps_the_node_closed(scripted):

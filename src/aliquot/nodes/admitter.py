@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from aliquot.cluster import node_closing
@@ -17,6 +17,7 @@ from aliquot.model.spec import Spec
 from aliquot.nodes import scaling_pods, workspace
 from aliquot.nodes.attempt import AdmissionTry, AdmitContext
 from aliquot.nodes.node_feed import NodeFeed
+from aliquot.nodes.proving import standing_failures
 from aliquot.nodes.readiness import NodeStack, StackReader
 from aliquot.nodes.rules import AdmissionResult, AdmitOptions, retry_seconds
 from aliquot.suite.outcomes import CheckEnded, finding_of
@@ -122,6 +123,8 @@ class Admitter:
                             closed.result.node, AdmissionReason.UNTESTED, finding_of(error)
                         )
                         self._note_ending(uid, closed, refused)
+                        with suppress(ApiError):  # It may be this very write that was refused.
+                            self._publish_wait(closed, refused)
         if self.running:
             with self._warning_of("let KAI's scaling pods onto the closed nodes"):
                 scaling_pods.let_through(self._cluster, self._spec, reader.installed.kai.scaling_namespace)
@@ -158,6 +161,17 @@ class Admitter:
             "To have it proved, close it with `aliquot nodes quarantine` and run again.",
         )
         return AdmissionResult(state.node, AdmissionReason.UNTESTED, finding)
+
+    def result_of_named(self, node: Tree) -> AdmissionResult:
+        """Return the result of an open node that `--node` names. Its condition does not show a later failure."""
+        result = self.result_of_open(node)
+        if not (result.is_open and (failed := standing_failures(self._cluster, self._spec, node))):
+            return result
+        finding = Finding(
+            f"it is open, and has failed {some(failed)} since it was admitted",
+            "Close it with `aliquot nodes quarantine`, mend it, and run again.",
+        )
+        return AdmissionResult(result.node, AdmissionReason.PROOF_FAILED, finding)
 
     def _is_due(self, closed: ClosedNode) -> bool:
         heard = self.feed.nodes.get(closed.result.node)
@@ -220,7 +234,7 @@ class Admitter:
         if is_said or workspace.is_being_tried(self._cluster, before["metadata"]["uid"]):
             return
         closed.node = node_closing.write_state(self._cluster, before, result.reason, result.text)
-        if closed.node is not before and result.reason is AdmissionReason.WAITING_FOR_STACK:
+        if closed.node is not before and result.reason is not AdmissionReason.PROVING:
             node_closing.record_event(self._cluster, closed.node, result.reason, result.text)
 
     def _note_ending(self, uid: str, closed: ClosedNode, result: AdmissionResult | None) -> None:
@@ -266,7 +280,7 @@ def admit_nodes(
     admitter.take_in(ends_quarantines=options.ends_quarantines)
     named = (admitter.feed.nodes[name] for name in options.nodes)
     admitter.done |= {
-        objects.name(node): admitter.result_of_open(node) for node in named if not admitter.is_wanted(node)
+        objects.name(node): admitter.result_of_named(node) for node in named if not admitter.is_wanted(node)
     }
     looked_at: set[str] = set()
 

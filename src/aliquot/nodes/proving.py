@@ -22,6 +22,7 @@ from aliquot.suite.options import Options
 from aliquot.suite.outcomes import CheckResult, Failed, NoFreeGpu, Outcome, Untested
 from aliquot.suite.pods.probe_specs import ProbeSpec
 from aliquot.suite.runner.proof_recording import ProofRecorder
+from aliquot.suite.skips import skip_reason
 from aliquot.suite.timeouts import Timeouts
 from aliquot.util import objects
 from aliquot.util.trees import Tree
@@ -36,6 +37,16 @@ def check_for(spec: Spec, kind: PoolKind) -> str:
     if kind is not PoolKind.FRACTIONAL or spec.mode not in SHARING:
         return WHOLE_GPU
     return PROOF if spec.mode in CAPPING else TWO_HALVES
+
+
+def standing_failures(cluster: Cluster, spec: Spec, node: Tree) -> list[str]:
+    """Return the ids of the checks whose failure stands in the record on a node that promises a cap."""
+    pool = pool_of(node, spec.pools)
+    if pool is None or check_for(spec, pool.kind) != PROOF:
+        return []
+    record = read_proofs(cluster).excusing(partial(skip_reason, spec.skip_checks))
+    entry = record.entries.get(node["metadata"]["uid"])
+    return sorted(entry.failures) if entry else []
 
 
 class _StackWatch(UpgradeWatch):

@@ -108,7 +108,10 @@ class StackReader:
         if self.installed.mode is None:
             yield Finding("KAI Scheduler is not installed", "Run site.yml.")
         # The declared mode chooses the proof. Under a stale one, a pod that merely gets its GPU could pass for a cap.
-        elif pool.kind is PoolKind.FRACTIONAL and self.installed.mode is not spec.mode:
+        # Under Disabled even the default pool is exclusive, so there the pool's kind may be stale too.
+        elif self.installed.mode is not spec.mode and (
+            pool.kind is PoolKind.FRACTIONAL or spec.mode not in SHARING
+        ):
             yield Finding(
                 f"KAI's sharing mode is {self.installed.mode}, but aliquot_sharing_mode is {spec.mode}",
                 "Run site.yml, or give the admitter the cluster's current variables.",

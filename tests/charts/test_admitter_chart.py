@@ -115,6 +115,19 @@ def test_only_what_is_turned_on_may_write_a_node_and_only_under_the_policy(value
     assert bool(one_of(rendered, "ValidatingAdmissionPolicyBinding", f"{SUITE}-nodes")) is bool(writes)
 
 
+@pytest.mark.parametrize("mode", ["HamiCore", "NvFractions"])
+def test_the_admitter_reads_a_tenants_limit_where_the_suite_does(mode):
+    """A tenant whose limit cannot be read counts as uncapped, and no proof is made on its card."""
+    any_config_map = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
+    rendered = render(sharingMode=mode)
+
+    may_read = [
+        any_config_map in one_of(rendered, "ClusterRole", name)["rules"] for name in (SUITE, ADMITTER)
+    ]
+
+    assert may_read == [mode == "HamiCore"] * 2
+
+
 def test_the_cron_job_gets_the_share_that_it_may_close():
     (job,) = of_kind(render(nightly=merge(QUARANTINING, {"quarantine": {"maxPercent": 10}})), "CronJob")
     (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]

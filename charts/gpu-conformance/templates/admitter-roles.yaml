@@ -50,6 +50,10 @@ rules:
     resourceNames: [queues.scheduling.run.ai]
     verbs: [get]
   {{- if eq .Values.sharingMode "HamiCore" }}
+  # A tenant's limit, which KAI keeps in a ConfigMap with a random name. No proof is made beside an unknown one.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # Why the isolator's webhook has left a probe alone.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

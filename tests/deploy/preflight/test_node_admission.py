@@ -109,6 +109,19 @@ CASES = {
     "someone else's NFD": ([ADMITTED, THEIR_NFD], STATIC, ON | NO_NFD, "tolerated"),
     "a closed node and no admitter": ([member("new", tainted=True)], STATIC, ON, "admitter"),
     "an admitter that is down": ([node_pool(startupTaints=[TAINT]), admitter(0)], SCALED, ON, "admitter"),
+    "an admitter that has never seen a closed node": (
+        [member("new", tainted=True), admitter()],
+        STATIC,
+        ON,
+        "admitter",
+    ),
+    "an admitter at work": ([member("new", "WaitingForStack", tainted=True), admitter()], STATIC, ON, None),
+    "a node that has just joined": (
+        [member("new", tainted=True, born="2999-01-01T00:00:00Z"), admitter()],
+        STATIC,
+        ON,
+        None,
+    ),
     "a quarantined node needs none": ([member("bad", "Quarantined", tainted=True)], STATIC, ON, None),
 }
 
@@ -127,7 +140,7 @@ def test_each_mistake_gets_one_warning_that_names_the_taint(bare, manifests, poo
 
 
 def test_a_taint_that_the_platform_will_not_let_go_is_found_by_a_dry_run(bare, tmp_path):
-    bare.add(member("new", tainted=True), admitter())
+    bare.add(member("new", "Untested", tainted=True), admitter())
     bare.declare(pools=[STATIC], platform="aks", **ON)
     assert warnings(bare) == []
     refusal = b'{"kind": "Status", "code": 400, "message": "a webhook keeps this taint"}'

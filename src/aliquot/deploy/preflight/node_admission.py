@@ -1,6 +1,7 @@
 """These rules are about the admission taint: that nodes are born with it, can lose it, and can still be launched."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from aliquot.cluster import node_admission, node_pools, nodes
@@ -16,6 +17,9 @@ from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
+
+ADMITTER_REACTION = timedelta(minutes=5)
+"""An admitter that sees a closed node has written its condition by the time that the node is this old."""
 
 
 def _warning(message: str, next_step: str, pool: Pool | None = None) -> Finding:
@@ -173,7 +177,7 @@ def admission_tolerated(context: PreflightContext) -> Iterator[Finding]:
             )
     if context.facts.nodes and all(has_taint(node, key) for node in context.facts.nodes):
         yield _warning(
-            f"every node has the taint {key}, so the operators, KAI and the admitter have nowhere to start",
+            f"every node has the taint {key}, so the operators and KAI have nowhere to start",
             "Remove it from a node with no GPU.",
         )
 
@@ -190,7 +194,15 @@ def admission_admitter(context: PreflightContext) -> Iterator[Finding]:
         if has_taint(node, key) and admission_of(node, key).reason is not AdmissionReason.QUARANTINED
     ]
     autoscaled = [pool.name for pool in spec.pools if pool.autoscaled]
-    if not (waiting or autoscaled) or dig(admitter := _admitter(context), "status.availableReplicas"):
+    if not (waiting or autoscaled):
+        return
+    if dig(admitter := _admitter(context), "status.availableReplicas"):
+        if unseen := [objects.name(node) for node in context.facts.nodes if _is_overlooked(node, key)]:
+            yield _warning(
+                f"the Deployment {SYSTEM_NAMESPACE}/{ADMITTER} is available, but has never looked at "
+                f"{some(unseen)}, which the taint {key} keeps closed",
+                f"Check that the chart's variables have aliquot_node_admission_taint: {key}, and read its log.",
+            )
         return
     closed = some(waiting) or f"the new nodes of {some(autoscaled)}"
     seen = "has no available pod" if admitter else "does not exist"
@@ -203,6 +215,14 @@ def admission_admitter(context: PreflightContext) -> Iterator[Finding]:
 
 def _admitter(context: PreflightContext) -> Tree | None:
     return context.facts.cluster.get(kinds.DEPLOYMENT, ADMITTER, SYSTEM_NAMESPACE)
+
+
+def _is_overlooked(node: Tree, key: str) -> bool:
+    """Return whether the node is closed, is not new, and has no condition from an admitter."""
+    if not has_taint(node, key) or admission_of(node, key).reason or objects.is_deleting(node):
+        return False
+    born = datetime.fromisoformat(node["metadata"]["creationTimestamp"])
+    return datetime.now(UTC) - born > ADMITTER_REACTION
 
 
 def _members(context: PreflightContext, pool: Pool) -> list[Tree]:

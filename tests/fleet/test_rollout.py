@@ -264,3 +264,11 @@ def test_damaged_checkpoints_are_refused_only_for_resuming(fleet, tmp_path, text
 @pytest.mark.parametrize("soak", ["30", "", "-1h", "999999w"])
 def test_a_bad_soak_time_is_refused_before_the_first_wave(fleet, soak):
     assert (fleet.roll_out(f"--soak={soak}"), fleet.converged, "--soak" in fleet.err) == ((2, {}), [], True)
+
+
+def test_text_from_a_cluster_does_not_steer_the_terminal(fleet):
+    fleet.reports["canary"] = found = report("canary", "failed")
+    for check in found["checks"]:
+        check["message"] = "a tenant wrote \x1b[2J"
+    fleet.roll_out()
+    assert ("a tenant wrote" in fleet.err, "\x1b" in fleet.err) == (True, False)

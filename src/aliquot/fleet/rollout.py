@@ -18,6 +18,7 @@ from aliquot.model.spec import Spec
 from aliquot.reports.findings import rerun_by_cli
 from aliquot.reports.folder import cluster_folder
 from aliquot.reports.publishing import publish
+from aliquot.reports.text import printable
 from aliquot.suite.declaration import Profile
 from aliquot.suite.runner import summary
 from aliquot.suite.runner.report import FILE_NAME, ConformanceVerdict
@@ -165,7 +166,7 @@ class Rollout:
             [SuiteTarget(each.cluster, self._inventory) for each in clusters]
         )
         for each in clusters:
-            self._show(summary.render(reports[each.cluster]))
+            self._show(printable(summary.render(reports[each.cluster])))
             self._note(each, reports[each.cluster])
         self._publish()
 

@@ -44,15 +44,32 @@ def hide_gpus_unless_requested(spec: Json) -> None:
     """Set NVIDIA_VISIBLE_DEVICES=void in a container that requests no GPU and no MIG device."""
     requests = dig(spec, "resources", "requests", default={})
     if not any(re.fullmatch(r"nvidia\.com/(gpu|mig-.+)", key) and requests[key] != "0" for key in requests):
-        put_named(spec, "env", {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
+        # Like KAI, this sets only the first entry's value, and leaves its valueFrom and any later entry.
+        if first := next(iter(_visible_devices(spec)), None):
+            first["value"] = "void"
+        else:
+            put_named(spec, "env", {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
 
 
 def check_visible_devices(containers: list[Json]) -> None:
     """Refuse a pod if one of these containers names a device."""
     for spec in containers:
-        variable = named(spec.get("env", []), "NVIDIA_VISIBLE_DEVICES") or {}
-        if variable.get("value", "") not in ("", "void", "none") or "valueFrom" in variable:
-            raise Denied(f"container {spec['name']} has an environment variable NVIDIA_VISIBLE_DEVICES")
+        subject = f"container {spec['name']} has an environment variable NVIDIA_VISIBLE_DEVICES defined with"
+        for variable in _visible_devices(spec):
+            if (value := variable.get("value", "")) not in ("", "void", "none"):
+                raise Denied(
+                    f"{subject} a value of {value}. This is forbidden due to conflicts with Nvidia's device "
+                    "plugin. The only values that are allowed are 'void' or 'none'"
+                )
+            if not value and "valueFrom" in variable:
+                raise Denied(
+                    f"{subject} a valueFrom reference. This is forbidden due to possible conflicts with "
+                    "Nvidia's device plugin"
+                )
+
+
+def _visible_devices(spec: Json) -> list[Json]:
+    return [each for each in spec.get("env", []) if each["name"] == "NVIDIA_VISIBLE_DEVICES"]
 
 
 def check_devices_untouched(pod: Json, old: Json | None, binder: str) -> None:

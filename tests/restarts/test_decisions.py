@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from aliquot.cli import main
+from aliquot.cluster.caps import CapJudgement
 from aliquot.cluster.proofs.coverage import FractionStart
 from aliquot.cluster.proofs.entries import UncappedSighting
 from aliquot.deploy import lock
@@ -111,6 +112,28 @@ def team(request, new_memory_cluster, capsys, monkeypatch):
 
 both_modes = pytest.mark.parametrize("team", [NV, HAMI], indirect=True)
 nv_fractions = pytest.mark.parametrize("team", [NV], indirect=True)
+
+
+@nv_fractions
+def test_a_container_that_fractiond_may_have_capped_is_held_until_named(team):
+    (pod,) = team.workload("old")
+    (status,) = pod["status"]["containerStatuses"]
+    restarted = {"status": {"containerStatuses": [status | {"restartCount": 1}]}}
+    team.memory.edit(kinds.POD, "old-0", restarted, "team")
+
+    assert (team.run("--apply"), team.evicted) == ((1, {"old-0": "may_be_capped"}), [])
+    assert team.run("--apply", "--pod=team/old-0") == (0, {"old-0": "restarted"})
+
+
+def test_a_pod_that_cannot_be_judged_at_its_turn_is_held(team, monkeypatch):
+    team.workload("old")
+    unread = CapJudgement(unread="the ConfigMap team/old")
+    monkeypatch.setattr(evictions, "exposure_of", lambda *_: None)
+    monkeypatch.setattr(
+        evictions, "RestartView", type("Blind", (evictions.RestartView,), {"judge_caps": lambda *_: [unread]})
+    )
+
+    assert (team.run("--apply"), team.evicted) == ((1, {"old-0": "unread"}), [])
 
 
 @both_modes

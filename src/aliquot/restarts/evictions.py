@@ -17,7 +17,14 @@ from aliquot.model.finding import Finding
 from aliquot.model.spec import SYSTEM_NAMESPACE, Spec
 from aliquot.restarts.exposure import exposure_of
 from aliquot.restarts.holds import HoldFinder, refused_by_budget
-from aliquot.restarts.model import ExposureKind, ListedFraction, RestartResult, RestartState
+from aliquot.restarts.model import (
+    ExposureKind,
+    HoldCode,
+    ListedFraction,
+    RestartHold,
+    RestartResult,
+    RestartState,
+)
 from aliquot.restarts.view import RestartView
 from aliquot.restarts.workloads import PodWorkload
 from aliquot.suite.waiting import TimedOut, wait_for
@@ -98,7 +105,8 @@ class Restarter:
             if any(each.workload and each.workload.reference["uid"] == owner for each in batch):
                 continue
             if not self._is_still_uncapped(view, fraction):
-                fraction.state = RestartState.RESOLVED
+                if not fraction.hold:
+                    fraction.state = RestartState.RESOLVED
             elif hold := finder.hold_on(fraction, is_named=fraction.name in self.named):
                 fraction.hold_back(hold)
             elif eviction := self._evict(view, fraction, is_first=not batch):
@@ -121,6 +129,9 @@ class Restarter:
         exposure = exposure_of(
             pod, judgement, view.entry_of(fraction.node), fraction.exposure.text * was_over
         )
+        if judgement.unread and not exposure:
+            fraction.hold_back(RestartHold(HoldCode.UNREAD, f"it {judgement}", "Run this again."))
+            return False
         # A record that cannot be read now has taken its evidence along. The hold for that follows.
         fraction.pod, fraction.exposure = pod, exposure or fraction.exposure
         return bool(exposure or view.record.problems)

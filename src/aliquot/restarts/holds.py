@@ -7,7 +7,9 @@ from aliquot.cluster import pods
 from aliquot.cluster.admission import Admission, dry_run
 from aliquot.cluster.caps import CapCause
 from aliquot.cluster.caps.judgement import remedies_for
+from aliquot.cluster.caps.limits import keyed_mib
 from aliquot.cluster.caps.reading import judge_admitted
+from aliquot.cluster.gpu_requests import container_name
 from aliquot.cluster.nodes import pool_of
 from aliquot.cluster.proofs.coverage import FractionStart
 from aliquot.kube import kinds
@@ -205,6 +207,8 @@ class HoldFinder:
     ) -> Iterator[tuple[HoldCode, str]]:
         """Yield what an eviction would cost the tenant beyond a restart, which only the operator can accept."""
         pod = fraction.pod
+        if self._may_be_capped(fraction):
+            yield HoldCode.MAY_BE_CAPPED, "its container has restarted, and fractiond may have capped it then"
         if not (workload and next_pod):
             yield HoldCode.NO_CONTROLLER, "it has no controller, so nothing would replace it"
             return
@@ -235,6 +239,14 @@ class HoldFinder:
                 HoldCode.NODE_CLOSED,
                 f"{fraction.node} would not take its replacement, which needs room elsewhere",
             )
+
+    def _may_be_capped(self, fraction: ListedFraction) -> bool:
+        """Return whether fractiond may have restarted, with a limit, a container that KAI bound in another mode."""
+        pod, causes = fraction.pod, {each.cause for each in fraction.exposure.faults}
+        if self._view.spec.mode is not Mode.NV_FRACTIONS or causes != {CapCause.NO_LIMIT}:
+            return False
+        restarted = {each["name"] for each in pods.statuses(pod) if each.get("restartCount")}
+        return container_name(pod) in restarted and bool(keyed_mib(pod, "request") or keyed_mib(pod, "limit"))
 
     def budget_hold(self, pod: Tree) -> RestartHold | None:
         """Return a hold if a disruption budget would refuse the eviction now. The API server has the last word."""

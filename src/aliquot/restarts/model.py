@@ -39,6 +39,7 @@ class HoldCode(StrEnum):
     TERMINATING = "terminating"
     CLUSTER_CHANGING = "cluster_changing"
     STACK_NOT_READY = "stack_not_ready"
+    UNREAD = "unread"
     NODE_BROKEN = "node_broken"
     BROKEN_NODE_OPEN = "broken_node_open"
     TEMPLATE = "template"
@@ -46,6 +47,7 @@ class HoldCode(StrEnum):
     NO_PLACE = "no_place"
     BUDGET = "budget"
     # Naming the pod lifts those below.
+    MAY_BE_CAPPED = "may_be_capped"
     NO_CONTROLLER = "no_controller"
     OTHER_CONTROLLER = "other_controller"
     GANG = "gang"

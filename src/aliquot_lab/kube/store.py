@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from aliquot_lab.kube.client import ApiError, Client
-from aliquot_lab.kube.kinds import BY_NAME, CRD, Kind
-from aliquot_lab.kube.objects import Json, holds, name_of, namespace_of
+from aliquot_lab.kube.kinds import BY_NAME, CRD, POD, Kind
+from aliquot_lab.kube.objects import Json, holds, name_of, namespace_of, node_of
 from aliquot_lab.kube.signal import Signal, listening, until
 
 T = TypeVar("T")
@@ -27,6 +27,19 @@ class _Mirror:
         self.objects: dict[tuple[str, str], Json] = {}
         self.watched_to = 0
         self.changed = Signal()
+        self._indexes: dict[Callable[[Json], object], dict[object, list[Json]]] = {}
+
+    def having(self, field: Callable[[Json], object], value: str) -> list[Json]:
+        """Return the objects whose field has this value. All callers share one scan for each change."""
+        if field not in self._indexes:
+            index = self._indexes[field] = {}
+            for obj in self.objects.values():
+                index.setdefault(field(obj), []).append(obj)
+        return list(self._indexes[field].get(value, ()))
+
+    def note_change(self) -> None:
+        self._indexes.clear()
+        self.changed.fire()
 
     def absorb(self, obj: Json, *, deleted: bool = False) -> None:
         key = namespace_of(obj), name_of(obj)
@@ -37,7 +50,7 @@ class _Mirror:
             self.objects[key] = obj
         else:
             return
-        self.changed.fire()
+        self.note_change()
 
 
 class Store:
@@ -51,7 +64,12 @@ class Store:
 
     def all(self, kind: Kind, namespace: str = "") -> list[Json]:
         """Return the objects of a kind, in the order in which they were first seen."""
-        return [obj for key, obj in self._mirrors[kind].objects.items() if namespace in ("", key[0])]
+        mirror = self._mirrors[kind]
+        return mirror.having(namespace_of, namespace) if namespace else list(mirror.objects.values())
+
+    def pods_on(self, node: str) -> list[Json]:
+        """Return the pods that are bound to a node, in the order in which they were first seen."""
+        return self._mirrors[POD].having(node_of, node)
 
     def changes(self, kind: Kind) -> Signal:
         return self._mirrors[kind].changed
@@ -104,7 +122,7 @@ class Store:
                         mirror.absorb(event["object"], deleted=event["type"] == "DELETED")
             if not self.is_served(kind):
                 mirror.objects.clear()
-                mirror.changed.fire()
+                mirror.note_change()
             await asyncio.sleep(FIRST_RETRY_SECONDS)
 
     async def _list(self, client: Client, kind: Kind) -> None:

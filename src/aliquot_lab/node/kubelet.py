@@ -25,7 +25,6 @@ from aliquot_lab.kube.objects import (
     name_of,
     namespace_of,
     new,
-    node_of,
     now,
     uid_of,
 )
@@ -108,7 +107,7 @@ class Kubelet:
             await self._cluster.api.patch_status(node, wanted | {"conditions": _healthy(node)})
 
     async def _sync_pods(self) -> None:
-        pods = {uid_of(pod): pod for pod in self._cluster.store.all(POD) if node_of(pod) == self.host.name}
+        pods = {uid_of(pod): pod for pod in self._cluster.store.pods_on(self.host.name)}
         for uid, worker in list(self._workers.items()):
             worker.update(pods.get(uid))
             if worker.gone:

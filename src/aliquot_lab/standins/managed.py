@@ -41,11 +41,11 @@ def live(operator: Container, wanted: Json) -> Json | None:
 
 
 def owned(operator: Container, owner: Json, kind: Kind) -> list[Json]:
-    return [
-        obj
-        for obj in operator.store.all(kind)
-        if any(ref["uid"] == uid_of(owner) for ref in obj["metadata"].get("ownerReferences", []))
-    ]
+    return [obj for obj in operator.store.all(kind) if is_owner(owner, obj)]
+
+
+def is_owner(owner: Json, obj: Json) -> bool:
+    return any(ref["uid"] == uid_of(owner) for ref in obj["metadata"].get("ownerReferences", []))
 
 
 def count(workload: Json | None, field: str) -> int:

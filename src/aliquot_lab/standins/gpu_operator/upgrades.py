@@ -156,8 +156,8 @@ class Upgrades:
         return self._store.get(DAEMON_SET, DRIVER.name, self._self.namespace) or {}
 
     def _driver_pod(self, node: Json) -> Json | None:
-        pods = managed.owned(self._self, self._daemon_set(), POD)
-        return next((pod for pod in pods if node_of(pod) == name_of(node) and not is_deleting(pod)), None)
+        daemon_set, pods = self._daemon_set(), self._store.pods_on(name_of(node))
+        return next((pod for pod in pods if managed.is_owner(daemon_set, pod) and not is_deleting(pod)), None)
 
     def _is_current(self, pod: Json) -> bool:
         return annotations_of(pod).get(REVISION) == annotations_of(
@@ -165,7 +165,7 @@ class Upgrades:
         ).get(REVISION)
 
     def _tenants(self, node: Json) -> list[Json]:
-        here = (pod for pod in self._store.all(POD) if node_of(pod) == name_of(node))
+        here = self._store.pods_on(name_of(node))
         return [pod for pod in here if _controller(pod) != DAEMON_SET.name and not is_finished(pod)]
 
 

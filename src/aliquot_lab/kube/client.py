@@ -130,7 +130,8 @@ class Client:
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 raise
         else:
-            if is_deleting(answer):
+            # The answer has no version if someone else removed the object during this request.
+            if is_deleting(answer) and "resourceVersion" in answer["metadata"]:
                 self.on_write(answer)
 
     async def record(self, obj: Json, reason: str, message: str, *, warning: bool = False) -> None:

@@ -35,6 +35,11 @@ def statuses(pod: Tree) -> list[Tree]:
     return [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
 
 
+def has_restarted(pod: Tree, container: str | None) -> bool:
+    """Return whether the kubelet has restarted this container of the pod."""
+    return any(each["name"] == container and each.get("restartCount") for each in statuses(pod))
+
+
 def every_status(pod: Tree) -> list[Tree]:
     """Return the statuses of the pod's containers, with those of the ephemeral ones that debugging added."""
     return [each for key in STATUS_LISTS for each in dig(pod, f"status.{key}", [])]

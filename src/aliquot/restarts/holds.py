@@ -245,8 +245,8 @@ class HoldFinder:
         pod, causes = fraction.pod, {each.cause for each in fraction.exposure.faults}
         if self._view.spec.mode is not Mode.NV_FRACTIONS or causes != {CapCause.NO_LIMIT}:
             return False
-        restarted = {each["name"] for each in pods.statuses(pod) if each.get("restartCount")}
-        return container_name(pod) in restarted and bool(keyed_mib(pod, "request") or keyed_mib(pod, "limit"))
+        has_request = bool(keyed_mib(pod, "request") or keyed_mib(pod, "limit"))
+        return has_request and pods.has_restarted(pod, container_name(pod))
 
     def budget_hold(self, pod: Tree) -> RestartHold | None:
         """Return a hold if a disruption budget would refuse the eviction now. The API server has the last word."""

@@ -105,7 +105,7 @@ class MeasuredUse:
     def _is_figure_of_this_run(self, pod: Tree) -> bool:
         """Return whether the container runs, and no earlier run of it can be what the exporter has sampled."""
         started, name = FractionStart.of(pod).started, container_name(pod)
-        has_restarted = any(each["name"] == name and each.get("restartCount") for each in pods.statuses(pod))
+        has_restarted = pods.has_restarted(pod, name)
         return started is not None and (not has_restarted or self._began - started > CLOCK_SKEW)
 
     def _namespaces(self) -> dict[str, str]:

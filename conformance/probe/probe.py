@@ -37,6 +37,10 @@ LARGEST_BLOCK_MIB = 1024
 SMALLEST_BLOCK_MIB = 2  # the driver's allocation granularity
 THREADS_PER_BLOCK = 256
 IDLE_SECONDS = 0.01
+MOST_BLOCKS = MIB // 4 // THREADS_PER_BLOCK  # one thread for each word of the scratch memory
+ROUNDS_PER_KERNEL = 65536
+KERNELS_PER_BATCH = 8  # queued together, so that the GPU does not wait for Python between them
+MULTIPLIER = 1664525
 EXIT_STEP_FAILED, EXIT_DEADLINE, EXIT_RESTART = 1, 3, 4
 CHILD_COMMAND = [sys.executable, "-I", "-S", __file__, "--child"]
 
@@ -156,6 +160,45 @@ PTX = b"""
 }
 """
 
+# A module of its own, which only a measurement loads: no proof of a limit depends on it.
+ARITHMETIC_PTX = b"""
+.version 6.0
+.target sm_50
+.address_size 64
+
+// Each thread reads one word and multiplies and adds for many rounds. A wrong result adds 1 to the counter.
+.visible .entry multiply(.param .u64 p_start, .param .u32 p_factor, .param .u32 p_rounds,
+                         .param .u32 p_expected, .param .u64 p_counter) {
+    .reg .pred %more, %wrong;
+    .reg .b32 %block, %width, %thread, %word, %factor, %round, %rounds, %expected;
+    .reg .b64 %index, %address, %counter;
+    mov.u32 %block, %ctaid.x;
+    mov.u32 %width, %ntid.x;
+    mov.u32 %thread, %tid.x;
+    cvt.u64.u32 %index, %thread;
+    mad.wide.u32 %index, %block, %width, %index;
+    shl.b64 %index, %index, 2;
+    ld.param.u64 %address, [p_start];
+    cvta.to.global.u64 %address, %address;
+    add.u64 %address, %address, %index;
+    ld.global.u32 %word, [%address];
+    ld.param.u32 %factor, [p_factor];
+    ld.param.u32 %rounds, [p_rounds];
+    mov.u32 %round, 0;
+again:
+    mad.lo.u32 %word, %word, %factor, 1;
+    add.u32 %round, %round, 1;
+    setp.ne.u32 %more, %round, %rounds;
+    @%more bra again;
+    ld.param.u32 %expected, [p_expected];
+    setp.ne.u32 %wrong, %word, %expected;
+    ld.param.u64 %counter, [p_counter];
+    cvta.to.global.u64 %counter, %counter;
+    @%wrong red.global.add.u64 [%counter], 1;
+    ret;
+}
+"""
+
 Record = dict[str, Any]
 Memory = tuple[int, Callable[[], None]]
 """An address, and how to give it back."""
@@ -200,6 +243,11 @@ class Driver:
         result = PROTOTYPES[name][0]._type_()
         self.call(name, byref(result), *arguments)
         return int(result.value or 0)
+
+    def launch(self, kernel: int, blocks: int, threads: int, *arguments: c_ulonglong | c_uint) -> None:
+        """Queue a kernel on the default stream, without waiting for it."""
+        pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        self.call("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, 0, None, pointers, None)
 
     def error_name(self, code: int) -> str:
         name = c_char_p()
@@ -263,6 +311,46 @@ class Allocators:
             return address, undo.pop_all().close
 
 
+class Arithmetic:
+    """This runs kernels of one size that do nothing but arithmetic, and counts those that it has completed."""
+
+    def __init__(self, driver: Driver, kernel: int, blocks: int, scratch: int, counter: int) -> None:
+        if not 1 <= blocks <= MOST_BLOCKS:
+            raise StepError("bad_step", f"blocks must be from 1 to {MOST_BLOCKS}, not {blocks}")
+        self._driver, self._kernel, self._blocks = driver, kernel, blocks
+        self._scratch, self._counter = scratch, counter
+        self._kernels, self._started = 0, time.monotonic()
+        self._pattern = _random_word()
+        # The sum of the geometric series gives the result without doing the rounds here.
+        power = pow(MULTIPLIER, ROUNDS_PER_KERNEL, (MULTIPLIER - 1) << 32)
+        self._expected = (self._pattern * power + (power - 1) // (MULTIPLIER - 1)) % 2**32
+
+    def run_batch(self) -> None:
+        """Run a few kernels, and check every thread's result. Other steps may use the scratch memory in between."""
+        self._driver.call("cuMemsetD32_v2", self._scratch, self._pattern, MIB // 4)
+        self._driver.call("cuMemsetD32_v2", self._counter, 0, 2)
+        numbers = c_uint(MULTIPLIER), c_uint(ROUNDS_PER_KERNEL), c_uint(self._expected)
+        arguments = c_ulonglong(self._scratch), *numbers, c_ulonglong(self._counter)
+        for _ in range(KERNELS_PER_BATCH):
+            self._driver.launch(self._kernel, self._blocks, THREADS_PER_BLOCK, *arguments)
+        self._driver.call("cuCtxSynchronize")
+        wrong = c_ulonglong()
+        self._driver.call("cuMemcpyDtoH_v2", byref(wrong), self._counter, ctypes.sizeof(wrong))
+        if wrong.value:
+            raise StepError("wrong_result", f"{wrong.value} threads computed a wrong result")
+        self._kernels += KERNELS_PER_BATCH
+
+    def run_for(self, seconds: float) -> Record:
+        """Start the count again, run at least one batch and until the time is up, and return the count."""
+        self._kernels, self._started = 0, time.monotonic()
+        while not self._kernels or time.monotonic() - self._started < seconds:
+            self.run_batch()
+        return self.count()
+
+    def count(self) -> Record:
+        return {"kernels": self._kernels, "seconds": round(time.monotonic() - self._started, 6)}
+
+
 class Gpu:
     """This is one device with its primary context. The public methods are the steps that need an open device."""
 
@@ -273,6 +361,9 @@ class Gpu:
         self._blocks: list[Block] = []
         self._rounds = self._wrong_meanwhile = 0
         self.is_computing = False
+        self._multiply: int | None = None
+        self._busy_with: Arithmetic | StepError | None = None
+        """The kernels that ``busy`` keeps running, or the error that stopped them."""
         # The primary context, because HAMi-core does not charge for any other.
         self._context = driver.get("cuDevicePrimaryCtxRetain", self._device)
         driver.call("cuCtxSetCurrent", self._context)
@@ -374,6 +465,42 @@ class Gpu:
         except StepError:  # a context stays broken, so the next step reports it
             self.is_computing = False
 
+    def throughput(self, ms: int, blocks: int = MOST_BLOCKS) -> Record:
+        """Count the kernels that complete in about ``ms``, after a quarter as long for the GPU's clocks to rise."""
+        arithmetic = self._arithmetic(blocks)
+        arithmetic.run_for(ms / 4000)
+        return arithmetic.run_for(ms / 1000)
+
+    def busy(self, blocks: int = MOST_BLOCKS) -> Record:
+        """From now on, run the kernels of ``throughput`` between steps, until ``rest`` or ``free``."""
+        arithmetic = self._arithmetic(blocks)
+        arithmetic.run_for(0)
+        self._busy_with = arithmetic
+        return {}
+
+    def rest(self) -> Record:
+        """End ``busy``, and return its count. If its kernels stopped early, this step fails with their error."""
+        busy_with, self._busy_with = self._busy_with, None
+        if not isinstance(busy_with, Arithmetic):
+            raise busy_with or StepError("bad_step", "rest needs the step 'busy' before it")
+        return busy_with.count()
+
+    def keep_busy(self) -> bool:
+        """Run one batch if ``busy`` is in force, and return whether it is."""
+        if not isinstance(self._busy_with, Arithmetic):
+            return False
+        try:
+            self._busy_with.run_batch()
+        except StepError as error:
+            self._busy_with = error
+        return True
+
+    def _arithmetic(self, blocks: int) -> Arithmetic:
+        if self._multiply is None:
+            module = self._driver.get("cuModuleLoadData", ARITHMETIC_PTX)
+            self._multiply = self._driver.get("cuModuleGetFunction", module, b"multiply")
+        return Arithmetic(self._driver, self._multiply, blocks, self._scratch, self._counter)
+
     def fault(self) -> Record:
         """Run a kernel that writes to address 0. The error is the result, and the context is lost."""
         try:
@@ -385,6 +512,7 @@ class Gpu:
     def free(self) -> Record:
         """Give back all that was allocated."""
         freed_mib, self._wrong_meanwhile, self.is_computing = self._held_mib(), 0, False
+        self._busy_with = None
         while self._blocks:
             self._blocks.pop().release()
         self._driver.call("cuCtxSynchronize")  # a broken context is not ready for more
@@ -421,8 +549,7 @@ class Gpu:
         return sum(self._wrong_words(block.address, block.mib * MIB // 4, block.pattern) for block in blocks)
 
     def _launch(self, kernel: int, blocks: int, threads: int, *arguments: c_ulonglong | c_uint) -> None:
-        pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        self._driver.call("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, 0, None, pointers, None)
+        self._driver.launch(kernel, blocks, threads, *arguments)
         self._driver.call("cuCtxSynchronize")
 
     def _wrong_words(self, address: int, words: int, pattern: int) -> int:
@@ -548,12 +675,15 @@ class Session:
         },
         **{f"allocate{way}": ({"mib"}, {"mark"}) for way in ("", "-managed", "-pool", "-from-pool", "-vmm")},
         "cache-in-pool": ({"mib"}, set()),
+        "throughput": ({"ms"}, {"blocks"}),
+        "busy": (set(), {"blocks"}),
+        "rest": (set(), set()),
         "search": ({"mib", "mark"}, set()),
         **{name: ({"process"}, set()) for name in ("kill", "exit", "exec", "orphan")},
         "restart": (set(), set()),
     }
 
-    KERNEL_STEPS = ("kernel", "compute", "fault", "search")
+    KERNEL_STEPS = ("kernel", "compute", "fault", "search", "throughput", "busy")
 
     def __init__(self, runs_kernels: bool = True, files: dict[str, Path] | None = None) -> None:
         self._runs_kernels, self._files = runs_kernels, files or {}
@@ -593,7 +723,7 @@ class Session:
     def idle(self) -> None:
         if self._gpu and self._gpu.is_computing:
             self._gpu.compute_once()
-        else:
+        elif not (self._gpu and self._gpu.keep_busy()):
             time.sleep(IDLE_SECONDS)
 
     @classmethod

@@ -94,6 +94,7 @@ def figures(request, device):
         "simulated": "(simulated)" in device["name"],
         "device": {key: device[key] for key in ("name", "cuda_version", "total_mib", "free_mib")},
         "driver": {},
+        "neighbour_cost": {},
         "hami_core": {} if request.config.getoption("libvgpu") else None,
     }
     yield measured

@@ -17,9 +17,10 @@ def test_the_hardware_tests_pass_on_the_stand_ins_and_write_their_figures(gpu, t
     done = hardware_tests(gpu(), tmp_path, f"--libvgpu={build.library_dir() / build.HAMI_LIBRARY}")
 
     assert done.returncode == 0, done.stdout
-    assert "skipped" not in done.stdout
+    assert "1 skipped" in done.stdout  # sm-sharing, for which there is no stand-in of MPS
     figures = json.loads((tmp_path / "reports/gpu-figures.json").read_text())
     hami = figures["hami_core"]
+    assert figures["neighbour_cost"] == {}
     assert (figures["simulated"], figures["failed_tests"], figures["driver"]["further_context_mib"]) == (
         True,
         0,
@@ -140,6 +141,41 @@ def test_computing_goes_on_between_steps_and_keeps_what_it_found(gpu, tmp_path):
         verified = victim.step("verify")
     assert verified["rounds"] > 1
     assert verified["wrong_words"] == 1
+
+
+def test_throughput_counts_whole_batches_for_at_least_the_time_asked(gpu):
+    counted = last(gpu(), "throughput:ms=150,blocks=8")
+    assert counted["seconds"] >= 0.15
+    assert counted["kernels"] in range(8, 10**6, 8)
+
+
+def test_a_busy_probe_runs_kernels_between_steps_until_it_rests(gpu, tmp_path):
+    with resident(gpu(), tmp_path / "steps") as probe:
+        probe.step("busy")
+        assert probe.step("kernel")["computed"]  # which overwrites the memory that the busy kernels read
+        assert probe.step("rest")["kernels"] > 8
+        assert probe.step("rest")["error"] == "bad_step"
+
+
+def test_rest_fails_if_the_kernels_stopped_meanwhile(gpu, tmp_path):
+    with resident(gpu(), tmp_path / "steps") as probe:
+        probe.step("busy")
+        probe.step("fault")
+        assert probe.step("rest")["cuda_error"] == 700
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ("--no-kernels", "open", "throughput:ms=1"),
+        ("--no-kernels", "open", "busy"),
+        ("open", "throughput:ms=1,blocks=0"),
+        ("open", "busy:blocks=1025"),
+        ("open", "busy", "free", "rest"),
+    ],
+)
+def test_a_measurement_that_may_not_run_is_refused(gpu, steps):
+    assert run(gpu(), *steps)[1][-1]["error"] == "bad_step"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from aliquot_lab.cuda.build import LIBRARY, library_dir
-from conformance.probe.probe import PTX
+from conformance.probe.probe import ARITHMETIC_PTX, PTX
 
 WORDS = 600
 
@@ -80,6 +80,18 @@ def test_fills_copies_and_the_counting_kernel_agree_with_a_bytearray(cuda, write
     assert cuda.launch(b"count_wrong", blocks, threads, *arguments) == 0
     covered = memoryview(model).cast("I")[: min(words, blocks * threads)]
     assert int.from_bytes(cuda.read(counter, 8), "little") == sum(word != 7 for word in covered)
+
+
+@pytest.mark.parametrize(("rounds", "wrong"), [(3, 0), (2, 512), (4, 512)])
+def test_the_arithmetic_kernel_counts_the_threads_that_miss_the_result(cuda, rounds, wrong):
+    start, counter = cuda.allocate(2048), cuda.allocate(8)
+    assert cuda.api.cuMemsetD32_v2(c_ulonglong(start), c_uint(2**31 + 2), c_size_t(512)) == 0
+    expected = ((((2**31 + 2) * 5 + 1) * 5 + 1) * 5 + 1) % 2**32
+    arguments = c_ulonglong(start), c_uint(5), c_uint(rounds), c_uint(expected), c_ulonglong(counter)
+
+    assert cuda.launch(b"multiply", 2, 256, *arguments, ptx=ARITHMETIC_PTX) == 0
+
+    assert int.from_bytes(cuda.read(counter, 8), "little") == wrong
 
 
 def test_reading_one_word_too_far_is_error_700_from_then_on(cuda):

@@ -1,4 +1,4 @@
-/* Reads the small part of PTX that the probe uses: kernels without branches. All else is refused. */
+/* Reads the small part of PTX that the probe uses: kernels that branch only backwards. All else is refused. */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "sim.h"
 
 /* Operands, one letter each: p predicate, w 32 bits, d 64 bits, W and D the same or a constant,
- * m an address in brackets, and 4 or 8 a parameter of that many bytes, in brackets. */
+ * m an address in brackets, l an earlier label, and 4 or 8 a parameter of that many bytes, in brackets. */
 static const struct form {
     const char *mnemonic;
     enum opcode opcode;
@@ -20,7 +20,9 @@ static const struct form {
     {"shl.b64", OP_SHL, "ddW"},          {"mad.wide.u32", OP_MAD, "dwWD"},
     {"setp.ge.u64", OP_SET_GE, "pdD"},   {"setp.ne.u32", OP_SET_NE, "pwW"},
     {"ld.global.u32", OP_LOAD, "wm"},    {"st.global.u32", OP_STORE, "mw"},
+    {"add.u32", OP_ADD_32, "wwW"},       {"mad.lo.u32", OP_MAD_32, "wwWW"},
     {"red.global.add.u64", OP_REDUCE, "mD"},
+    {"bra", OP_BRANCH, "l"},
     {"ret", OP_RET, ""},                 {"trap", OP_TRAP, ""},
 };
 
@@ -33,7 +35,8 @@ struct symbols {
 struct parser {
     const char *rest;
     char token[MAX_NAME];
-    struct symbols registers, params;
+    struct symbols registers, params, labels;
+    int label_places[MAX_REGISTERS]; /* the index of the instruction after each label */
 };
 
 static bool is_word(char c) { return isalnum((unsigned char)c) || (c && strchr("._%", c)); }
@@ -86,6 +89,11 @@ static bool parse_operand(struct parser *p, char kind, struct operand *operand) 
         advance(p);
         return whole;
     }
+    if (kind == 'l') {
+        int label = take_symbol(p, &p->labels, kind);
+        if (label >= 0) *operand = (struct operand){false, (uint64_t)p->label_places[label]};
+        return label >= 0;
+    }
     bool is_param = isdigit(kind), bracketed = is_param || kind == 'm';
     if (bracketed && !take(p, "[")) return false;
     int index = is_param ? take_symbol(p, &p->params, kind)
@@ -129,7 +137,7 @@ static bool parse_params(struct parser *p, struct CUfunc_st *kernel) {
 
 static bool parse_kernel(struct parser *p, struct CUfunc_st *kernel) {
     p->registers = (struct symbols){FIRST_DECLARED_REGISTER, {"%tid.x", "%ntid.x", "%ctaid.x"}, "www"};
-    p->params.count = 0;
+    p->params.count = p->labels.count = 0;
     if (!take(p, ".visible") || !take(p, ".entry")) return false;
     strcpy(kernel->name, p->token);
     advance(p);
@@ -137,6 +145,9 @@ static bool parse_kernel(struct parser *p, struct CUfunc_st *kernel) {
     while (!take(p, "}")) {
         if (take(p, ".reg")) {
             if (!parse_registers(p)) return false;
+        } else if (*p->rest == ':') {
+            if (!declare(p, &p->labels, 'l', MAX_REGISTERS) || !take(p, ":")) return false;
+            p->label_places[p->labels.count - 1] = kernel->instruction_count;
         } else if (kernel->instruction_count == MAX_INSTRUCTIONS ||
                    !parse_instruction(p, &kernel->instructions[kernel->instruction_count++])) {
             return false;

@@ -105,6 +105,11 @@ static CUresult execute(const struct CUfunc_st *kernel, void **params, struct ru
         case OP_ADD: *result = sum(v[1], v[2]); break;
         case OP_SHL: *result = scaled(v[1], uniform(run, v[2]) < 64 ? (uint64_t)1 << v[2].now : 0); break;
         case OP_MAD: *result = sum(scaled(v[1], uniform(run, v[2])), v[3]); break;
+        case OP_ADD_32: *result = constant((uint32_t)(uniform(run, v[1]) + uniform(run, v[2]))); break;
+        case OP_MAD_32:
+            *result = constant((uint32_t)(uniform(run, v[1]) * uniform(run, v[2]) + uniform(run, v[3])));
+            break;
+        case OP_BRANCH: at = (int)v[0].now - 1; break;
         case OP_SET_GE: *result = constant(at_least(run, v[1], uniform(run, v[2]))); break;
         case OP_SET_NE: *result = constant(uniform(run, v[1]) != uniform(run, v[2])); break;
         case OP_LOAD: TRY(load(run, v[1], result)); break;

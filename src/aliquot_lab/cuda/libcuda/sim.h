@@ -130,12 +130,12 @@ enum { REG_TID, REG_NTID, REG_CTAID, FIRST_DECLARED_REGISTER };
 
 enum opcode {
     OP_LD_PARAM, OP_MOV, OP_CVT, OP_ADD, OP_SHL, OP_MAD, OP_SET_GE, OP_SET_NE,
-    OP_LOAD, OP_STORE, OP_REDUCE, OP_RET, OP_TRAP,
+    OP_ADD_32, OP_MAD_32, OP_LOAD, OP_STORE, OP_REDUCE, OP_BRANCH, OP_RET, OP_TRAP,
 };
 
 struct operand {
     bool is_register;
-    uint64_t value; /* a register's index, a parameter's index or a constant */
+    uint64_t value; /* a register's index, a parameter's or an instruction's index, or a constant */
 };
 
 struct instruction {

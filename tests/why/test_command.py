@@ -160,8 +160,9 @@ def test_bad_input_exits_2_and_names_the_fault(run, line, content, named):
 
 @pytest.mark.parametrize("line", ["why team/work", "queues"])
 def test_the_current_context_is_never_assumed(run, line):
-    with pytest.raises(SystemExit, match="2"):
-        run(line)
+    code, _, err = run(line)
+    assert code == 2
+    assert "--context" in err
 
 
 def test_another_cluster_than_the_inventory_means_is_refused(run, memory):

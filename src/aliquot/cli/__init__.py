@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 from aliquot.cli.arguments import parser
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or Python would search them all once more
     try:
         command = importlib.import_module(f"aliquot.cli.{arguments.module or arguments.command}")
+        _unlock_vault(arguments)
         code = int(command.run(arguments))
         sys.stdout.flush()
         return code
@@ -47,6 +49,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BROKEN_PIPE
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
+
+
+def _unlock_vault(arguments: Namespace) -> None:
+    """Read the vault passwords that the options name. With none, the first inventory reads the configured ones."""
+    if any(given := (arguments.vault_id, arguments.vault_password_file, arguments.ask_vault_password)):
+        from aliquot.inventory import vault  # Ansible is slow to load
+
+        vault.unlock(*given)
 
 
 def _fail(reason: object, code: int) -> int:

@@ -1,7 +1,9 @@
 """The subcommands and options of the `aliquot` command."""
 
-from argparse import SUPPRESS, ArgumentParser
+import sys
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,19 @@ class _CommandParser(ArgumentParser):
         self.add_argument("-v", "--verbose", action="store_true", default=SUPPRESS, help=about)
 
 
+class _OneInventory(Action):
+    """Keeps the last -i, and says so, since Ansible would read them all."""
+
+    def __call__(self, _: ArgumentParser, given: Namespace, path: Any, option: str | None = None) -> None:
+        if (earlier := getattr(given, self.dest, path)) != path:
+            advice = "To read several inventories, name their folder or list them in ANSIBLE_INVENTORY."
+            print(
+                f"aliquot: warning: only the last -i counts, so {earlier} is not read. {advice}",
+                file=sys.stderr,
+            )
+        setattr(given, self.dest, path)
+
+
 def parser() -> ArgumentParser:
     """Return the parser of the whole command line."""
     root: ArgumentParser = _CommandParser(
@@ -34,13 +49,14 @@ def parser() -> ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"aliquot {__version__}")
     root.set_defaults(verbose=False, module=None)  # `module` is set by an action that has one of its own
+    root.set_defaults(inventory=None, vault_id=[], vault_password_file=[], ask_vault_password=False)
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, parents=parents)
 
     inventory, as_json, folder, stack = (ArgumentParser(add_help=False) for _ in range(4))
-    inventory.add_argument("-i", "--inventory", required=True, type=Path, help="an Ansible inventory")
+    _add_inventory(inventory)
     as_json.add_argument("--json", action="store_true", help="print the result as JSON")
     folder.add_argument("--dir", required=True, type=Path, help="the lab's own folder")
     stack.add_argument("--mode", choices=_MODES, help="default: the best that the pins have")
@@ -137,6 +153,25 @@ def parser() -> ArgumentParser:
     return root
 
 
+def _add_inventory(command: ArgumentParser, alternatives: Any = None) -> None:
+    """Add -i and Ansible's vault options. `alternatives` is the group of options that -i excludes, if any.
+
+    Their defaults are the root's, since an action's own would undo an option that was given before it.
+    """
+    about = "an Ansible inventory; default: that of ANSIBLE_INVENTORY or ansible.cfg"
+    (alternatives or command).add_argument(
+        "-i", "--inventory", action=_OneInventory, type=Path, default=SUPPRESS, metavar="INV", help=about
+    )
+    add = partial(command.add_argument, default=SUPPRESS)
+    about = "a vault password's file, its script or `prompt`, as for Ansible"
+    add("--vault-id", action="append", metavar="[LABEL@]SOURCE", help=about)
+    about = "a file that holds a vault password, or a script that prints it"
+    add("--vault-password-file", "--vault-pass-file", action="append", metavar="FILE", help=about)
+    add(
+        "-J", "--ask-vault-password", "--ask-vault-pass", action="store_true", help="ask for a vault password"
+    )
+
+
 def _add_conformance(
     command: Callable[..., ArgumentParser], inventory: ArgumentParser, as_json: ArgumentParser
 ) -> None:
@@ -172,8 +207,7 @@ def _add_conformance(
 
 def _add_nodes(nodes: ArgumentParser, inventory: ArgumentParser, as_json: ArgumentParser) -> None:
     nodes.set_defaults(module="nodes_list")
-    # It is not `required`, or argparse would also ask for it before an action, which has its own.
-    nodes.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory")
+    _add_inventory(nodes)
     which = nodes.add_mutually_exclusive_group()
     which.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
     which.add_argument(
@@ -188,8 +222,8 @@ def _add_nodes(nodes: ArgumentParser, inventory: ArgumentParser, as_json: Argume
         return added
 
     admit = action("admit", "Prove each node that has the admission taint, and open it if the proof holds.")
-    source = admit.add_mutually_exclusive_group(required=True)
-    source.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory")
+    source = admit.add_mutually_exclusive_group()
+    _add_inventory(admit, source)
     source.add_argument(
         "--variables", type=Path, metavar="FILE", help="in a pod: the aliquot_* variables of its own cluster"
     )
@@ -229,8 +263,8 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     compare.set_defaults(module="pins_compare")
     compare.add_argument("origin", nargs="?", metavar="FROM", help="default: the cluster's own set")
     compare.add_argument("target", metavar="TO")
-    compare.add_argument("-i", "--inventory", type=Path, help="judge with a cluster's mode and values")
-    compare.add_argument("--cluster", metavar="NAME")
+    _add_inventory(compare)
+    compare.add_argument("--cluster", metavar="NAME", help="judge with this cluster's mode and values")
     compare.add_argument("--mode", choices=_MODES, help="default: the cluster's, or the best that FROM has")
     compare.add_argument("--to-mode", choices=_MODES, help="the mode afterwards; default: the same")
     compare.add_argument(
@@ -304,8 +338,8 @@ def _add_restart_uncapped(restart: ArgumentParser) -> None:
 def _source() -> ArgumentParser:
     """Return the options that say where a command that only reads gets its objects."""
     source = ArgumentParser(add_help=False)
-    one = source.add_mutually_exclusive_group(required=True)
-    one.add_argument("-i", "--inventory", type=Path, help="an Ansible inventory; needs --cluster")
+    one = source.add_mutually_exclusive_group()
+    _add_inventory(source, one)
     one.add_argument("--context", help="a kubeconfig context. The current one is never assumed")
     one.add_argument(
         "--from",

@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
     inventory = Inventory(arguments.inventory)
     targets = [SuiteTarget(cluster, inventory.source) for cluster in _chosen(inventory, arguments)]
     specs = [inventory.spec(each.cluster) for each in targets] if arguments.quarantine else []
-    rerun = rerun_by_cli(arguments.inventory, arguments.report_dir, selection)
+    rerun = rerun_by_cli(arguments.inventory or inventory.source, arguments.report_dir, selection)
     with folder.claimed(arguments.report_dir):
         fleet = conform(targets, selection, rerun, arguments, arguments.forks, specs)
     return conclude(fleet, push(fleet, gateway), arguments)

@@ -76,7 +76,7 @@ def _read_options(arguments: Namespace) -> AdmitOptions:
 @contextmanager
 def _spec(arguments: Namespace) -> Iterator[Spec]:
     """Provide the Spec from the inventory or, in a pod, from the variables and the pod's ServiceAccount."""
-    if arguments.inventory:
+    if not arguments.variables:
         yield load_spec(arguments.inventory, arguments.cluster)
         return
     variables = merge(*read_mappings(arguments.variables))

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from aliquot.cli.source import show
 from aliquot.cluster.node_admission import AdmissionReason
 from aliquot.cluster.proofs.coverage import ProofState
-from aliquot.errors import InputError
 from aliquot.fleet.node_states import NOT_APPLICABLE, read_fleet
 from aliquot.inventory.loader import Inventory
 from aliquot.model import exit_codes
@@ -22,8 +21,6 @@ _STATE_WORDS: dict[str, str] = {ProofState.NEVER_TESTED: "never tested", NOT_APP
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.inventory is None:
-        raise InputError("name the inventory: aliquot nodes -i INV")
     inventory = Inventory(arguments.inventory)
     named = [inventory.spec(name) for name in dict.fromkeys(arguments.clusters)]
     fleet = read_fleet(named or inventory.specs(arguments.limit))

@@ -35,7 +35,8 @@ def run(arguments: Namespace) -> int:
                 f"{spec.name} has no GPU node named {some(map(repr, unknown))}. No node was closed."
             )
         closed = [_quarantine(cluster, spec, name, arguments.reason) for name in names]
-    command = ["aliquot", "nodes", "admit", "-i", str(arguments.inventory), "--cluster", spec.name]
+    named = ["-i", str(arguments.inventory)] if arguments.inventory else []
+    command = ["aliquot", "nodes", "admit", *named, "--cluster", spec.name]
     command += [word for name in names for word in ("--node", name)]
     lines = [*(_describe(spec, each) for each in closed), f"To open again, run: {shlex.join(command)}"]
     result = {"format_version": FORMAT_VERSION, "cluster": spec.name, "nodes": closed}

@@ -21,12 +21,12 @@ _EXIT_CODES = {UpgradeVerdict.SAFE: exit_codes.OK, UpgradeVerdict.UNKNOWN: exit_
 
 
 def run(arguments: Namespace) -> int:
-    if bool(arguments.inventory) != bool(arguments.cluster):
-        raise InputError("give -i and --cluster together.")
+    if arguments.inventory and not arguments.cluster:
+        raise InputError("-i needs --cluster NAME.")
     if not arguments.origin and not arguments.cluster:
-        raise InputError("name two pin sets, or one set and a cluster with -i and --cluster.")
+        raise InputError("name two pin sets, or one set and a cluster with --cluster.")
     names = [each and pins.absolute(each) for each in (arguments.origin, arguments.target)]
-    inventory = Inventory(arguments.inventory) if arguments.inventory else None
+    inventory = Inventory(arguments.inventory) if arguments.cluster else None
     mode = arguments.mode or (None if inventory else pins.load(names[0], Path()).modes[-1])
     old = _spec(inventory, arguments.cluster, names[0], mode)
     target_mode = Mode(arguments.to_mode or old.mode)

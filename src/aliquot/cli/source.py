@@ -28,13 +28,13 @@ class Source:
 
 def read_source(arguments: Namespace, gather: Callable[[Cluster, Spec | None], Snapshot]) -> Source:
     """Return the snapshot from the files that the arguments name, or by calling `gather` on their cluster."""
-    if bool(arguments.inventory) != bool(arguments.cluster):
-        raise InputError("-i and --cluster go together: -i INV --cluster NAME")
+    if bool(arguments.cluster) == bool(arguments.files or arguments.context is not None):
+        raise InputError("name one source: [-i INV] --cluster NAME, --context NAME or --from FILE")
     if arguments.kubeconfig and arguments.context is None:
         raise InputError("--kubeconfig goes with --context")
     if arguments.files:
         return Source(some(map(str, arguments.files), 3), read_dump(arguments.files))
-    if arguments.inventory:
+    if arguments.cluster:
         # Ansible is slow to load, and a tenant has no use for it.
         from aliquot.inventory.loader import load_spec
 

@@ -84,7 +84,7 @@ class Rollout:
 
     def __init__(
         self,
-        inventory: Path,
+        inventory: Path | None,
         specs: Sequence[Spec],
         reports: Path,
         pace: RolloutPace,
@@ -197,7 +197,9 @@ class Rollout:
         publish([*self._found.values(), *untested.values()], self._reports, rerun, notes, not_run=untested)
 
 
-def plan_waves(inventory: Path, specs: Iterable[Spec], show: Callable[[str], None]) -> list[ClusterStatus]:
+def plan_waves(
+    inventory: Path | None, specs: Iterable[Spec], show: Callable[[str], None]
+) -> list[ClusterStatus]:
     """Return every cluster's plan, from site.yml in check mode. A wave that would fail does not hide the later ones."""
     statuses = in_waves(specs)
     for wave in _waves(statuses):

@@ -8,6 +8,7 @@ from typing import Any
 from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 
+from aliquot.inventory import vault
 from aliquot.inventory.variables import is_foreign, read_spec
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
@@ -38,7 +39,7 @@ def variables_of(
                 )  # It need not be valid, and may be a secret.
                 variables[str(name)] = plain(value if _is_literal(value) else template(value))
             except AnsibleError as error:
-                advice = (
+                advice = vault.advice(error) or (
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
                 )
                 problems.error(name, f"Ansible cannot evaluate it: {error.message.rstrip('.')}.{advice}")

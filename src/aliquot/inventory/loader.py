@@ -14,7 +14,6 @@ with warnings.catch_warnings():
     from ansible import constants
     from ansible.errors import AnsibleError
     from ansible.inventory.manager import InventoryManager
-    from ansible.parsing import vault
     from ansible.parsing.dataloader import DataLoader
     from ansible.plugins.loader import init_plugin_loader
     from ansible.template import Templar
@@ -22,6 +21,7 @@ with warnings.catch_warnings():
     from ansible.vars.manager import VariableManager
 
 from aliquot.errors import InputError
+from aliquot.inventory import vault
 from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, spec_from_hostvars, variables_of
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
@@ -32,6 +32,7 @@ from aliquot.util.yamlfiles import check_shape, check_syntax
 
 GROUP = "gpu_clusters"
 
+_ANSIBLE_DEFAULT = Path("/etc/ansible/hosts")
 _INI_SECTION = re.compile(r"^\[.+\]", re.MULTILINE)
 
 
@@ -48,25 +49,30 @@ class NodeHost(NamedTuple):
 class Inventory:
     """An Ansible inventory in which each host of the group `gpu_clusters` is one cluster."""
 
-    def __init__(self, source: str | Path) -> None:
-        self.source = resolve(Path.cwd(), source)
-        if not self.source.exists():
-            raise InputError(f"there is no inventory at {self.source}")
-        _check_files(self.source)
+    def __init__(self, source: str | Path | None = None) -> None:
+        """Read the inventory at a path, or with None the one that Ansible's settings name."""
+        sources = _configured_sources() if source is None else [resolve(Path.cwd(), source)]
+        self.name = ", ".join(map(str, sources))
+        self.source = sources[0] if len(sources) == 1 else None
+        """What to give a child as -i. It is None if the settings list several, which the child finds there too."""
+        for each in sources:
+            if not each.exists():
+                whence = ", which ANSIBLE_INVENTORY or ansible.cfg names" * (source is None)
+                raise InputError(f"there is no inventory at {each}{whence}")
+            _check_files(each)
+        _start_ansible()
         self._loader = DataLoader()
+        self._loader.set_vault_secrets(vault.passwords())
         try:
-            self._loader.set_vault_secrets(_start_ansible())
-            self._hosts = InventoryManager(self._loader, sources=[str(self.source)])
+            self._hosts = InventoryManager(self._loader, sources=list(map(str, sources)))
         except AnsibleError as error:
-            raise InputError(f"cannot read the inventory {self.source}: {error.message}") from None
+            raise InputError(f"cannot read the inventory {self.name}: {_explain(error)}") from None
         self._variables = VariableManager(self._loader, self._hosts)
         self.groups = frozenset(map(str, self._hosts.groups))
         group = self._hosts.groups.get(GROUP)
         self.clusters: list[str] = [str(host.name) for host in group.get_hosts()] if group else []
         if not self.clusters:
-            raise InputError(
-                f"{self.source} has no host in the group {GROUP}. Each host there is one cluster."
-            )
+            raise InputError(f"{self.name} has no host in the group {GROUP}. Each host there is one cluster.")
 
     def matching(self, pattern: str | None) -> list[str]:
         """Return the clusters that a host pattern, as in `--limit`, selects, or all of them for None."""
@@ -77,7 +83,7 @@ class Inventory:
         selected = {host.name for host in self._hosts.get_hosts(pattern)}
         if not (clusters := [name for name in self.clusters if name in selected]):
             raise InputError(
-                f"no cluster of {self.source} matches {pattern}.{did_you_mean(pattern, self.clusters)}"
+                f"no cluster of {self.name} matches {pattern}.{did_you_mean(pattern, self.clusters)}"
             )
         return clusters
 
@@ -85,7 +91,7 @@ class Inventory:
         """Raise InputError if the inventory has no cluster of this name."""
         if cluster not in self.clusters:
             hint = did_you_mean(cluster, self.clusters) or f" It has {', '.join(self.clusters)}."
-            raise InputError(f"{self.source} has no cluster named {cluster}.{hint}")
+            raise InputError(f"{self.name} has no cluster named {cluster}.{hint}")
 
     def spec(self, cluster: str, changes: Mapping[str, object] | None = None) -> Spec:
         """Return one cluster's Spec, or raise an InputError that lists every error."""
@@ -98,7 +104,7 @@ class Inventory:
         """Return the Specs of the clusters that a pattern selects, or raise an InputError that lists every error."""
         examined = [self.examine(name) for name in self.matching(pattern)]
         if errors := [str(error) for _, problems in examined for error in problems.errors]:
-            raise InputError("\n".join([f"{self.source} has errors:", *errors]))
+            raise InputError("\n".join([f"{self.name} has errors:", *errors]))
         return [spec for spec, _ in examined if spec]
 
     def node_hosts(self, cluster: str) -> list[NodeHost]:
@@ -111,7 +117,7 @@ class Inventory:
                 defaults = {"aliquot_node_of": "", "aliquot_node_name": host.name, "aliquot_node_root": ""}
                 of, node, root = (str(template(hostvars.get(key, value))) for key, value in defaults.items())
             except AnsibleError as error:
-                raise InputError(f"{host.name}: {error.message}") from None
+                raise InputError(f"{host.name}: {_explain(error)}") from None
             if of not in self.clusters:
                 raise InputError(
                     f"{host.name} is in {NODE_GROUP}, so its aliquot_node_of must name a cluster, not {of!r}."
@@ -130,7 +136,7 @@ class Inventory:
         try:
             hostvars = {**self._variables.get_vars(host=self._hosts.get_host(cluster)), **(changes or {})}
         except AnsibleError as error:
-            problems.error(_origin(error) or "variables", error.message)
+            problems.error(_origin(error) or "variables", _explain(error))
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
 
@@ -142,9 +148,13 @@ class Inventory:
         return variables_of(hostvars, template, Problems(cluster)), inventory_folder(hostvars)
 
 
-def load_spec(inventory: str | Path, cluster: str) -> Spec:
-    """Return the Spec of one cluster of the inventory at a path."""
+def load_spec(inventory: str | Path | None, cluster: str) -> Spec:
+    """Return the Spec of one cluster of the inventory at a path, or with None of the configured one."""
     return Inventory(inventory).spec(cluster)
+
+
+def _explain(error: AnsibleError) -> str:
+    return f"{error.message.rstrip('.')}.{vault.advice(error)}"
 
 
 def _origin(error: BaseException | None) -> str | None:
@@ -166,22 +176,21 @@ def _check_files(source: Path) -> None:
                 (check_syntax if is_yaml_inventory else check_shape)(text, path)
 
 
+def _configured_sources() -> list[Path]:
+    """Return the inventories that ANSIBLE_INVENTORY or ansible.cfg names, or else Ansible's default."""
+    sources = list(map(Path, filter(None, constants.DEFAULT_HOST_LIST)))
+    if not sources or (sources == [_ANSIBLE_DEFAULT] and not _ANSIBLE_DEFAULT.exists()):
+        where = (
+            constants.CONFIG_FILE or "an ansible.cfg in the current folder, which must not be world-writable"
+        )
+        raise InputError(f"name the inventory: with -i, in ANSIBLE_INVENTORY, or as `inventory` in {where}.")
+    return sources
+
+
 @cache
-def _start_ansible() -> list[tuple[str, object]]:
-    """Do once what Ansible's own commands do at start-up, and return the configured vault secrets."""
+def _start_ansible() -> None:
+    """Do once what Ansible's own commands do at start-up."""
     if not AnsibleCollectionConfig.collection_finder:
         init_plugin_loader()
     os.environ.setdefault("ANSIBLE_DUPLICATE_YAML_DICT_KEY", "error")
     constants.INVENTORY_ANY_UNPARSED_IS_FAILED = True
-    identities = [entry.rpartition("@") for entry in constants.DEFAULT_VAULT_IDENTITY_LIST]
-    files = [(name or constants.DEFAULT_VAULT_IDENTITY, path) for name, _, path in identities]
-    if constants.DEFAULT_VAULT_PASSWORD_FILE:
-        files.append((constants.DEFAULT_VAULT_IDENTITY, constants.DEFAULT_VAULT_PASSWORD_FILE))
-    secrets: list[tuple[str, object]] = []
-    for name, path in files:
-        secret = vault.get_file_vault_secret(filename=path, vault_id=name, loader=DataLoader())
-        secret.load()
-        secrets.append((name, secret))
-    if not vault.VaultSecretsContext.current(optional=True):
-        vault.VaultSecretsContext.initialize(vault.VaultSecretsContext(secrets))
-    return secrets

@@ -49,7 +49,7 @@ class PlaybookResult:
 
 
 def run_playbook(
-    inventory: Path,
+    inventory: Path | None,
     hosts: Sequence[str],
     *flags: str,
     playbook: Path = SITE,
@@ -60,7 +60,10 @@ def run_playbook(
     cwd: Path | None = None,
     new_session: bool = False,
 ) -> PlaybookResult:
-    """Run the playbook on these hosts of the inventory and on no others. `flags` go to ansible-playbook."""
+    """Run the playbook on these hosts of the inventory and on no others. `flags` go to ansible-playbook.
+
+    With no inventory, Ansible reads those of its settings.
+    """
     if not hosts:
         raise ValueError("Ansible would take an empty limit for the whole inventory")
     events: list[Tree] = []
@@ -72,7 +75,7 @@ def run_playbook(
 
     with NamedTemporaryFile("w", encoding="utf-8", prefix="aliquot-hosts-") as limit:
         print(*hosts, sep="\n", file=limit, flush=True)
-        options = [f"--inventory={inventory}", f"--limit=@{limit.name}", *flags]
+        options = [*[f"--inventory={inventory}"] * bool(inventory), f"--limit=@{limit.name}", *flags]
         process = run_module(
             ["aliquot.launch.playbook", *options, str(playbook)],
             on_event,

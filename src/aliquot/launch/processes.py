@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
+from aliquot.inventory import vault
 from aliquot.resources import ROOT
 from aliquot.util.logs import is_log_shown
 from aliquot.util.masking import scrub
@@ -60,14 +61,23 @@ def run_module(
     command = [*command, "-v"] if is_log_shown() else command
     _log.info("Starting %s", scrub(shlex.join(command)))
     # These are files and not pipes, so that a child whose launcher was killed can still finish cleaning up.
-    with log.open("w+b") if log else TemporaryFile() as output, TemporaryFile() as events:
+    with (
+        log.open("w+b") if log else TemporaryFile() as output,
+        TemporaryFile() as events,
+        vault.handed_on() as passwords,
+    ):
         event_reader, output_reader = _LineReader(events), _LineReader(output)
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", *command],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env={**child_environment(), **(environment or {}), _EVENTS_VARIABLE: str(events.fileno())},
+            env={
+                **child_environment(),
+                **passwords,
+                **(environment or {}),
+                _EVENTS_VARIABLE: str(events.fileno()),
+            },
             cwd=cwd,
             pass_fds=[events.fileno(), *descriptors],
             start_new_session=new_session,

@@ -34,7 +34,9 @@ class CheckProgress(NamedTuple):
 
 @dataclass(frozen=True)
 class SuiteTarget:
-    """A cluster to test. Its `variables`, if given, replace those of the inventory."""
+    """A cluster to test. Its `variables`, if given, replace those of the inventory. With neither, the suite
+    reads the inventories of Ansible's settings.
+    """
 
     cluster: str
     inventory: Path | None

@@ -25,14 +25,15 @@ _DEFAULT_NEXT_STEP = {
 }
 
 
-def rerun_by_cli(inventory: Path, reports: Path, selection: Selection) -> Rerun:
+def rerun_by_cli(inventory: Path | None, reports: Path, selection: Selection) -> Rerun:
     """Return a Rerun that makes `aliquot conform` commands, which leave the reports in `reports` alone."""
 
     def command(cluster: str, checks: Sequence[str], nodes: Sequence[str]) -> str:
         narrower = replace(
             selection, checks=tuple(checks) or selection.checks, nodes=tuple(nodes) or selection.nodes
         )
-        words = ["aliquot", "conform", f"--inventory={inventory}", f"--cluster={cluster}", *narrower.options]
+        named = [f"--inventory={inventory}"] if inventory else []
+        words = ["aliquot", "conform", *named, f"--cluster={cluster}", *narrower.options]
         return shlex.join([*words, f"--report-dir={reports / '.rerun'}"])
 
     return command

@@ -29,14 +29,16 @@ _LAST_LINE = "end=1"
 class Shell:
     """A Shell runs scripts in the pods and on the hosts of one cluster. A script that cannot run is Untested."""
 
-    def __init__(self, cluster: ClusterUnderTest, inventory: str | None) -> None:
+    def __init__(self, cluster: ClusterUnderTest, inventory: str | None, is_configured: bool = False) -> None:
+        """With `is_configured` and no inventory, the hosts are those of the inventories in Ansible's settings."""
+        self._has_inventory = bool(inventory) or is_configured
         self._cluster, self._inventory = cluster, inventory and str(Path(inventory).expanduser())
         self._cache: dict[tuple[str, str], Answers | Untested] = {}
 
     @cached_property
     def hosts(self) -> list[NodeHost]:
         """Return the inventory's hosts for the selected nodes."""
-        found = Inventory(self._inventory).node_hosts(self._cluster.spec.name) if self._inventory else []
+        found = Inventory(self._inventory).node_hosts(self._cluster.spec.name) if self._has_inventory else []
         return [host for host in found if self._cluster.is_selected(host.node)]
 
     def in_pod(self, pod: Tree, container: str, script: str) -> Answers:
@@ -90,9 +92,8 @@ class Shell:
         except TimeoutError:
             raise Untested(f"{where}: waited {seconds:g} s for a shell; last seen: no answer") from None
         except Exception:  # its text may quote the host's variables
-            raise Untested(
-                f"{where}: cannot connect.", f"Try: ansible -i {self._inventory} {where} -m ping"
-            ) from None
+            named = f"-i {self._inventory} " if self._inventory else ""
+            raise Untested(f"{where}: cannot connect.", f"Try: ansible {named}{where} -m ping") from None
         lines = result.stdout.splitlines()
         if _LAST_LINE not in lines:
             raise Untested(f"{where}: no shell ran: {' '.join(result.stderr.split())[:300]}")

@@ -24,9 +24,9 @@ def read_spec(config: pytest.Config) -> Spec:
     inventory, cluster = config.getoption("ansible_inventory", None), config.getoption("cluster")
     if cluster and (descriptor := config.getoption("variables_fd")):
         return piped_variables.receive(descriptor).spec(cluster)
-    if not inventory or not cluster:
-        raise InputError("name the cluster to test: --ansible-inventory INV --cluster NAME")
-    return load_spec(inventory, cluster)
+    if not cluster:
+        raise InputError("name the cluster to test: [--ansible-inventory INV] --cluster NAME")
+    return load_spec(inventory or None, cluster)
 
 
 def with_inventory_skips(options: Options, spec: Spec) -> Options:

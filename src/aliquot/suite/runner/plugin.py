@@ -212,7 +212,8 @@ class ConformancePlugin:
         self._dispatcher = Dispatcher(cluster, self._run.problems)
         self._recorder = ProofRecorder(cluster, self._collected, self._run.results)
         self._bundles = BundleWriter(cluster, self._report_file.parent if self._report_file else None)
-        self._shell = Shell(cluster, self._config.getoption("ansible_inventory"))
+        inventory, is_piped = map(self._config.getoption, ("ansible_inventory", "variables_fd"))
+        self._shell = Shell(cluster, inventory, is_configured=not is_piped)
         self._run.nodes, self._run.tested = cluster.nodes, cluster.tested
         self._run.passed_over = self._dispatcher.passed_over
 

@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 
 from aliquot.cluster.gpu_requests import is_size_key, read_gpu_request
-from aliquot.upstream.pod_keys import GROUP_LABEL, RESERVATION_POD_PREFIX, RESERVED_UUID, SCHEDULER_NAME
+from aliquot.upstream.pod_keys import (
+    COMPUTE_MODE_SUFFIX,
+    GROUP_LABEL,
+    RESERVATION_POD_PREFIX,
+    RESERVED_UUID,
+    SCHEDULER_NAME,
+    TIME_SLICING,
+)
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -73,6 +80,14 @@ def is_reservation(pod: Tree) -> bool:
 def groups_of(pod: Tree) -> list[str]:
     """Return KAI's ids of the shared GPUs that the pod is on. For several, each has a label `runai-gpu-group/ID`."""
     return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
+
+
+def compute_mode(pod: Tree) -> str:
+    """Return a fraction's compute mode. KAI never puts pods of two modes on one GPU."""
+    asked = (
+        value for key, value in objects.annotations(pod).items() if key.endswith(f".{COMPUTE_MODE_SUFFIX}")
+    )
+    return next(asked, TIME_SLICING)
 
 
 def reserved_uuids(pods: Iterable[Tree]) -> dict[str, str]:

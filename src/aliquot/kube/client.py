@@ -145,6 +145,12 @@ class Cluster:
         find_stored = partial(self._get_or_list, kind, name, namespace) if name and not dry_run else None
         return self._write("POST", kind.path(namespace), manifest, "application/json", dry_run, find_stored)
 
+    def try_create(self, manifest: Tree, *, strict: bool = False) -> tuple[Tree, builtins.list[str]]:
+        """Return the object that a create would store, and the server's warnings. `strict` refuses unknown fields."""
+        query = {"dryRun": "All", "fieldValidation": "Strict" if strict else "Warn"}
+        path = self.kind_of(manifest).path(manifest["metadata"].get("namespace"))
+        return self._transport.json_and_warnings(Request("POST", path, query, manifest))
+
     def replace(self, manifest: Tree) -> Tree:
         """Write an object back and return it, or raise ApiError 409 if it changed since it was read."""
         path = self._path_of(manifest)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from email.utils import unquote
 from enum import Enum, auto
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -88,6 +89,12 @@ class Transport:
         A write that must not happen twice passes `find_stored`, which returns its result if it was stored, else None.
         """
         return self._send_with_retries(request, lambda response: response.json(), find_stored)
+
+    def json_and_warnings(self, request: Request) -> tuple[Any, list[str]]:
+        """Return the response's JSON, and the texts of its Warning headers."""
+        found, headers = self._send_with_retries(request, lambda each: (each.json(), each.headers))
+        # Each is a code, an agent and a quoted string, as in: 299 - "text"
+        return found, [unquote(each.split(" ", 2)[-1]) for each in headers.getlist("Warning")]
 
     def body(self, request: Request) -> bytes:
         return self._send_with_retries(request, lambda response: response.data)

@@ -133,6 +133,19 @@ def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_
     return reader.snapshot
 
 
+def gather_for_new_pods(
+    cluster: Cluster, planned: list[tuple[Target, Tree]], kai_namespace: str, admission_taint: str
+) -> Snapshot:
+    """Return a snapshot for pods that do not exist yet, each given with the workload that would create it."""
+    reader = _Reader(cluster)
+    stack = _read_stack(reader, kai_namespace, admission_taint)
+    for target, pod in planned:
+        _read_target(reader, target)  # An earlier version of the workload may hold GPUs.
+        _read_config_maps(reader, stack, [pod | {"spec": pod["spec"] | {"nodeName": ANYWHERE}}])
+        _read_scheduling(reader, stack, [pod])
+    return reader.snapshot
+
+
 def _read_target(reader: _Reader, target: Target) -> list[Tree]:
     """Read the target's pods and their owners, and return the pods."""
     namespace = target.namespace

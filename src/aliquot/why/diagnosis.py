@@ -126,7 +126,8 @@ def diagnose(
     return replace(diagnosis, not_seen=tuple(stack.not_seen), assumed=tuple(stack.assumed))
 
 
-def _run_rules(rules: Iterable[DiagnosisRule], subject: PodContext | Workload) -> list[Finding]:
+def run_rules(rules: Iterable[DiagnosisRule], subject: PodContext | Workload) -> list[Finding]:
+    """Return the rules' findings, each with its rule's id. A rule that lacks an object notes that on the stack."""
     found: list[Finding] = []
     for rule in rules:
         if rule.is_last_resort and any(each.level is not Level.WARNING for each in found):
@@ -139,7 +140,7 @@ def _run_rules(rules: Iterable[DiagnosisRule], subject: PodContext | Workload) -
 
 
 def _examine(context: PodContext, diagnosis: Diagnosis, names: Sequence[str]) -> None:
-    found = _run_rules((rule for rule in POD_RULES if context.stage in rule.stages), context)
+    found = run_rules((rule for rule in POD_RULES if context.stage in rule.stages), context)
     diagnosis.add(found, names)
     if context.stage not in UNPLACED or any(each.level is not Level.WARNING for each in found):
         return
@@ -167,10 +168,10 @@ def _examine_workload(
         ]
         workload = Workload(stack, item, children, members)
         diagnosis.state += f", and wants {workload.wanted}"
-        diagnosis.add(_run_rules(WORKLOAD_RULES, workload))
+        diagnosis.add(run_rules(WORKLOAD_RULES, workload))
         if not living:
             sample = _from_template(workload)
-            diagnosis.add(_run_rules(TEMPLATE_RULES, PodContext(stack, sample)))
+            diagnosis.add(run_rules(TEMPLATE_RULES, PodContext(stack, sample)))
         _account_for_missing_pods(workload, living, diagnosis)
         if not (living or workload.wanted or workload.failed_job):
             members = []  # it is complete or at rest, whatever became of its earlier tries

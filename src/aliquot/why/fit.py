@@ -112,18 +112,26 @@ def too_small(context: PodContext, node: Tree) -> str | None:
     return "; ".join(short) or None
 
 
+def shared_gpus(context: PodContext, node: Tree) -> dict[str, Fraction]:
+    """Return the part of each of the node's shared GPUs that the pod cannot have, by KAI's id for the GPU."""
+    card, mode = context.stack.card_mib(node), pods.compute_mode(context.pod)
+    shared: dict[str, Fraction] = defaultdict(Fraction)
+    for pod in context.stack.occupants.get(objects.name(node), []):
+        for group in set(pods.groups_of(pod)):
+            is_apart = pods.asks_for_fraction(pod) and pods.compute_mode(pod) != mode
+            shared[group] += 1 if is_apart else read_gpu_request(pod).share_of(card)
+    return shared
+
+
 def gpus_taken(context: PodContext, node: Tree) -> str | None:
     request, card = context.request, context.stack.card_mib(node)
     if not (request.is_fraction or request.devices) or not_offered(context, node) or too_small(context, node):
         return None
     taken: Counter[str] = Counter()
-    shared: dict[str, Fraction] = defaultdict(Fraction)
+    shared = shared_gpus(context, node)
     for pod in context.stack.occupants.get(objects.name(node), []):
-        other = read_gpu_request(pod)
-        for group in set(pods.groups_of(pod)):
-            shared[group] += other.share_of(card)
         if not pods.is_reservation(pod):
-            taken.update({each.resource: each.amount for each in other.devices})
+            taken.update({each.resource: each.amount for each in read_gpu_request(pod).devices})
     taken[node_labels.GPU_RESOURCE] += len(shared)
     wanted = {each.resource: each.amount for each in request.devices}
     if request.is_fraction:  # it needs a free GPU only where no shared one has enough left

@@ -290,7 +290,10 @@ SHAPES: dict[Kind, Tree] = {
         "spec": {
             "namespace": text,
             "global": _fields("gpuSharingMode schedulerName queueLabelKey"),
-            "admission": {"gpuSharing": _flag, "gpuFractionRuntimeClassName": text},
+            "admission": {
+                **_fields("gpuSharing blockNvidiaVisibleDevices", _flag),
+                "gpuFractionRuntimeClassName": text,
+            },
             "binder": {
                 "cdiEnabled": _flag,
                 "plugins": {"hamicore": _ENABLED},

@@ -9,7 +9,7 @@ from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.cluster.nodes import allocatable_gpus
 from aliquot.cluster.pods import groups_of, has_ended, is_reservation
 from aliquot.suite.pods.manifests import RUN_LABEL
-from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, RESERVED_UUID, TIME_SLICING
+from aliquot.upstream.pod_keys import RESERVED_UUID
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
 
@@ -38,14 +38,6 @@ class NodeOccupancy:
     """The pods, other than this run's, that use a GPU of the node or a part of one."""
     pods: list[Tree] = field(default_factory=list, compare=False)
     """The pods that were surveyed and have not ended."""
-
-
-def compute_mode(pod: Tree) -> str:
-    """Return a fraction's compute mode. KAI never puts pods of two modes on one GPU."""
-    asked = (
-        value for key, value in objects.annotations(pod).items() if key.endswith(f".{COMPUTE_MODE_SUFFIX}")
-    )
-    return next(asked, TIME_SLICING)
 
 
 def shortage(node: Tree, pods: list[Tree], newcomer: Tree) -> str | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from aliquot.cluster.gpu_requests import read_gpu_request
-from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu, compute_mode
+from aliquot.cluster.pods import compute_mode
+from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
 from aliquot.suite.gpu.small_fractions import bookable_mib, portion_limit_mib
 from aliquot.suite.guarantees import ModeGuarantees
 from aliquot.upstream.pod_keys import TIME_SLICING

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 
-from aliquot.cluster.pods import groups_of, has_ended, is_reservation
+from aliquot.cluster.pods import compute_mode, groups_of, has_ended, is_reservation
 from aliquot.kube import kinds
-from aliquot.suite.cluster.occupancy import compute_mode
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.pods.probe_specs import HALF_GPU, ProbeSpec, container_key
 from aliquot.upstream.pod_keys import COMPUTE_MODE_SUFFIX, SM_SHARING

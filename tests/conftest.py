@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from aliquot.util.masking import forget_secrets
 from tests.memory_cluster.fixtures import memory, new_memory_cluster  # noqa: F401
 from tests.user import User
 
@@ -15,6 +16,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("PYTEST_ADDOPTS", None)
 # Helm and kubectl live for a moment, and take a quarter less CPU with one thread that seldom collects garbage.
 os.environ |= {"GOMAXPROCS": "1", "GOGC": "800"}
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_from_other_tests():
+    forget_secrets()
 
 
 @pytest.fixture

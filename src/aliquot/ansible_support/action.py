@@ -28,10 +28,12 @@ from aliquot.kube import Cluster, RetryPolicy
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
 from aliquot.util.logs import show_log
+from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree
 
 PLAN_VARIABLE = "__aliquot_plan"
 """The variable in which the roles register the plan."""
+_SHOWN_FIELDS = ("msg", "plan", "diff", "headline")
 
 
 class ControllerAction(ActionBase):  # type: ignore[misc]
@@ -53,9 +55,10 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
         if Display().verbosity and not self._task.no_log:
             show_log(lambda line: Display().v(line, host=self._task_vars.get("inventory_hostname")))
         try:
-            return result | self.perform(plain(arguments))
+            result |= self.perform(plain(arguments))
         except AliquotError as error:
-            return result | {"failed": True, "msg": str(error)}
+            result |= {"failed": True, "msg": str(error)}
+        return result | {key: concealed(result[key]) for key in _SHOWN_FIELDS if key in result}
 
     def variable(self, name: str) -> Any:
         return plain(self._templar.template(self._task_vars.get(name)))
@@ -79,7 +82,7 @@ class ClusterAction(ControllerAction):
         spec = self._spec()
 
         def show_progress(text: str) -> None:
-            Display().display(f"{spec.name}: {text}")
+            Display().display(f"{spec.name}: {concealed(text)}")
 
         charts = ChartCache(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
         try:
@@ -94,7 +97,7 @@ class ClusterAction(ControllerAction):
             raise AliquotError(f"{spec.name}: {error}") from None
         for remark in result.remarks:
             if not remark.startswith(NOTE_MARK):
-                Display().warning(f"{spec.name}: {remark}")
+                Display().warning(f"{spec.name}: {concealed(remark)}")
         return self._as_result(result)
 
     def _spec(self) -> Spec:

@@ -12,6 +12,7 @@ from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
 from aliquot.model import exit_codes
 from aliquot.util.logs import show_log
+from aliquot.util.masking import concealed
 
 INTERRUPTED, BROKEN_PIPE = 130, 141
 """The exit codes with which a shell reports SIGINT and SIGPIPE."""
@@ -60,5 +61,5 @@ def _unlock_vault(arguments: Namespace) -> None:
 
 
 def _fail(reason: object, code: int) -> int:
-    print(f"aliquot: {reason}", file=sys.stderr)
+    print(f"aliquot: {concealed(str(reason))}", file=sys.stderr)
     return code

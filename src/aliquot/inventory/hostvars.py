@@ -10,6 +10,7 @@ from ansible.errors import AnsibleError
 
 from aliquot.inventory import vault
 from aliquot.inventory.variables import is_foreign, read_spec
+from aliquot.inventory.vaulted import evaluate
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
 
@@ -34,10 +35,8 @@ def variables_of(
             if origin := _origin(name, hostvars[name]):
                 problems.origins[str(name)] = origin
             try:
-                value = (
-                    None if is_foreign(name) else hostvars[name]
-                )  # It need not be valid, and may be a secret.
-                variables[str(name)] = plain(value if _is_literal(value) else template(value))
+                # The user's own variable need not be valid, and may be a secret.
+                variables[str(name)] = None if is_foreign(name) else plain(evaluate(name, hostvars, template))
             except AnsibleError as error:
                 advice = vault.advice(error) or (
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""
@@ -49,17 +48,6 @@ def variables_of(
 def inventory_folder(hostvars: Mapping[str, Any]) -> Path:
     """Return the folder in which a host's relative paths start."""
     return Path(hostvars.get("inventory_dir") or Path.cwd())
-
-
-def _is_literal(value: object) -> bool:
-    """Return whether the value holds no template. Ansible's templating is slow even where it finds none."""
-    if isinstance(value, dict):
-        return all(map(_is_literal, value)) and all(map(_is_literal, value.values()))
-    if isinstance(value, list):
-        return all(map(_is_literal, value))
-    if isinstance(value, str):
-        return "{" not in value and not value.startswith("#jinja2:")
-    return value is None or isinstance(value, int | float)
 
 
 def _origin(name: str, value: object) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from aliquot.errors import InputError
+from aliquot.util.masking import concealed
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Problems:
 
     def _add(self, severity: Literal["error", "warning"], where: str, message: str) -> None:
         variable = re.split(r"\W", where, maxsplit=1)[0]
-        self._found[Problem(severity, self.cluster, where, message, self.origins.get(variable))] = None
+        self._found[
+            Problem(severity, self.cluster, where, concealed(message), self.origins.get(variable))
+        ] = None
 
     @property
     def errors(self) -> list[Problem]:

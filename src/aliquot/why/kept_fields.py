@@ -17,7 +17,7 @@ from aliquot.upstream import kai_messages
 from aliquot.upstream.device_access import TOOLKIT_ACCEPTS_MOUNTS
 from aliquot.upstream.pod_keys import DEFAULT_RUNTIME_VARIABLE, TOOLKIT_ACCEPTS_VARIABLE
 from aliquot.util import quantity
-from aliquot.util.masking import scrub
+from aliquot.util.masking import scrub_by_shape
 from aliquot.util.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
@@ -76,7 +76,7 @@ def text(value: Any) -> str:
 
 def message(value: Any) -> str:
     """Return a scalar as text, with any credentials masked."""
-    return scrub(text(value))
+    return scrub_by_shape(text(value))
 
 
 def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], str]:

@@ -41,7 +41,7 @@ def write_fleet(folder: Path) -> Path:
         "hosts.yml": {"gpu_clusters": {"children": groups}},
         "group_vars/gpu_clusters.yml": {
             "aliquot_context": "{{ inventory_hostname }}-admin",
-            "aliquot_pins": "2026-11",
+            "aliquot_pins": "2026-12",
             "aliquot_sharing_mode": "NvFractions",
             "aliquot_registry": "registry.example.com/mirror",
             "aliquot_pull_secrets": ["mirror"],

@@ -15,7 +15,14 @@ from aliquot.suite.gpu.limit_proof import LimitProof
 from aliquot.suite.guarantees import LENDING, ROUNDING_MIB, usable_mib
 from aliquot.suite.pods.probe_specs import container_key
 from aliquot.suite.pods.probes import ProbePod, container_state, describe
-from aliquot.upstream.pod_keys import LIMIT_SUFFIX, MEMORY_ANNOTATION, REQUEST_SUFFIX
+from aliquot.upstream.pod_keys import (
+    FRACTION_ANNOTATION,
+    FRACTION_LIMIT_ANNOTATION,
+    LIMIT_SUFFIX,
+    MEMORY_ANNOTATION,
+    MEMORY_LIMIT_ANNOTATION,
+    REQUEST_SUFFIX,
+)
 
 KILLED = 137
 
@@ -41,10 +48,17 @@ def test_a_request_in_mib_is_the_limit(node: NodeUnderTest, result: CheckResult)
 @check("memory.burst", "A pod can allocate past its request, up to its limit and no further.", modes=LENDING)
 def test_a_pod_bursts_up_to_its_limit(node: NodeUnderTest, result: CheckResult) -> None:
     probe_spec, request_mib, limit_mib = burstable(node)
-    with node.card(probe_spec, probe_spec) as card:
-        result.record(request_mib=request_mib)
-
-        LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(result)
+    result.record(request_mib=request_mib)
+    forms = [probe_spec.annotations]
+    if Feature.SHORT_LIMITS.is_declared(node.spec):
+        forms += [
+            {MEMORY_ANNOTATION: str(request_mib), MEMORY_LIMIT_ANNOTATION: f"{limit_mib}Mi"},
+            {FRACTION_ANNOTATION: "0.5", FRACTION_LIMIT_ANNOTATION: "0.7"},
+        ]
+    for annotations in forms:
+        result.record(annotations=dict(annotations))
+        with node.card(ProbeSpec("burst", annotations), ProbeSpec("burst", annotations)) as card:
+            LimitProof(card, node.spec.mode, card.a, card.b, card.limit_mib(card.a, limit_mib)).prove(result)
 
 
 @check("memory.guarantee", "A pod gets its request even while a neighbour has borrowed it.", modes=LENDING)

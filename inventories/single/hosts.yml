@@ -8,7 +8,7 @@ gpu_clusters:
       # aliquot_kubeconfig: ~/.kube/research
 
       # The versions, from pins/, and how GPUs are shared: NvFractions, HamiCore, NonMemoryEnforced or Disabled.
-      aliquot_pins: 2026-11
+      aliquot_pins: 2026-12
       aliquot_sharing_mode: NvFractions
 
       # Pods choose a leaf queue with the label kai.scheduler/queue. A limit that is left out is unlimited.

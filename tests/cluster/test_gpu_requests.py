@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from aliquot.cluster import pods
-from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
+from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request, read_short_limit
 from aliquot.deploy.plan.disruptions import is_evicted
 from aliquot.model.gpu_request import DeviceKind, GpuRequest
 from aliquot.suite.cluster import bookings, occupancy
@@ -192,3 +192,25 @@ def test_a_request_is_a_value():
 
     assert (request.device_count, request.share_of(CARD_MIB)) == (2, Fraction(1, 10))
     assert str(request) == "4,096 MiB of each of 2 GPUs"
+
+
+@pytest.mark.parametrize(
+    ("annotations", "on_card"),
+    [
+        ({"gpu-fraction": "0.5", "gpu-fraction.limit": "0.75"}, 30720),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "8Gi"}, 8192),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "8192"}, None),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "2Gi"}, None),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "-2Gi"}, None),
+        ({"gpu-memory": "4096", "gpu-fraction.limit": "0.75"}, None),
+        ({"gpu-fraction": "0.5", "gpu-fraction.limit": "0.25"}, None),
+        ({"gpu-fraction": "0.5", "gpu-fraction.limit": "1"}, None),
+        ({"gpu-fraction": "0.5", "gpu-fraction.limit": "0.750001"}, None),
+        ({"gpu-fraction": "0.5", "gpu-fraction.limit": "0.75", "gpu-memory.limit": "8Gi"}, None),
+    ],
+)
+def test_a_short_limit_has_a_size_or_a_fault(annotations, on_card):
+    pod = {"metadata": {"annotations": annotations}, "spec": {"containers": [{"name": "main"}]}}
+    limit = read_short_limit(pod)
+    assert (limit.on_card(40960), bool(limit.fault)) == (on_card, on_card is None)
+    assert read_gpu_request(pod).limit_mib is None, "it is no limit until KAI has copied it"

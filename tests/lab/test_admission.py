@@ -2,11 +2,11 @@
 
 import pytest
 
-from aliquot_lab.standins.kai import rules
+from aliquot_lab.standins.kai import admission, rules
 from aliquot_lab.standins.webhooks import Denied
 from tests.lab.driver import kai_pod
 
-V17, V18 = (0, 17, 0), (0, 18, 9)
+V17, V18, V19 = (0, 17, 0), (0, 18, 9), (0, 19, 0)
 KEY = "nvidia.com/container.main."
 REQUEST, LIMIT = KEY + "gpu-memory.request", KEY + "gpu-memory.limit"
 PORTION = "kai.scheduler/container.main.gpu-memory.portion.limit"
@@ -45,7 +45,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("annotations", "whole", "in_17", "in_18"), CASES)
-@pytest.mark.parametrize("version", [V17, V18])
+@pytest.mark.parametrize("version", [V17, V18, V19])
 def test_each_rule(annotations, whole, in_17, in_18, version):
     pod = kai_pod("pod", annotations, container=WHOLE if whole else None)
     if fragment := in_17 if version == V17 else in_18:
@@ -53,3 +53,34 @@ def test_each_rule(annotations, whole, in_17, in_18, version):
             rules.check_request(pod, version, is_update=False)
     else:
         rules.check_request(pod, version, is_update=False)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "fragment"),
+    [
+        (HALF | {"gpu-fraction.limit": "0.7"}, None),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "4Gi"}, None),
+        ({"gpu-fraction.limit": "0.7"}, "can only be used together with"),
+        (HALF | {"gpu-memory.limit": "8Gi"}, "can only be used together with"),
+        (HALF | {"gpu-fraction.limit": "0.4"}, "must be greater than"),
+        (HALF | {"gpu-fraction.limit": "1"}, "smaller than 1.0"),
+        (HALF | {"gpu-fraction.limit": "0.700001"}, "at most 5 digits"),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "8192"}, "with a unit"),
+        ({"gpu-memory": "4096", "gpu-memory.limit": "2Gi"}, "must not be smaller than"),
+        (HALF | {"gpu-fraction.limit": "0.7", PORTION: "0.8"}, "conflicts with"),
+    ],
+)
+def test_the_short_limits_are_read_from_v0_19(annotations, fragment):
+    pod = kai_pod("pod", dict(annotations))
+    rules.check_request(pod, V18, is_update=False)
+
+    def admit():
+        admission.restate_limits(pod, "main")
+        rules.check_request(pod, V19, is_update=False)
+
+    if fragment:
+        with pytest.raises(Denied, match=fragment):
+            admit()
+    else:
+        admit()
+        assert {LIMIT, PORTION} & pod["metadata"]["annotations"].keys()

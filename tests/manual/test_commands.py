@@ -60,7 +60,7 @@ def test_the_survey(reader, research):
     assert "NvFractions" in reader.type(
         "docs/existing-clusters.md", "survey", naming={"=hosts.yml": "=found.yml"}
     )
-    assert "2026-11" in (reader.clone / "found.yml").read_text()
+    assert "2026-12" in (reader.clone / "found.yml").read_text()
 
 
 def test_a_pod_and_why_it_waits(reader, research):
@@ -118,7 +118,7 @@ def test_locking_and_checking_a_mirror(reader, research, tmp_path):
         reader.settings |= {"HELM_REGISTRY_CONFIG": str(mirror.logins), "DOCKER_CONFIG": str(tmp_path)}
         reader.declare("research", aliquot_registry=mirror.host, aliquot_registry_ca_file=str(mirror.ca_file))
         for release in RELEASES:
-            if release.version in ("v26.7.2", "v0.1.9", "v0.18.9"):
+            if release.version in ("v26.7.3", "v0.1.9", "v0.18.9"):
                 mirror.push_chart(release.repository, package(release))
         for piece in json.loads(reader.shell("aliquot mirror -i hosts.yml --json")):
             if piece["kind"] == "image":

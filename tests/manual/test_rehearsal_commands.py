@@ -32,7 +32,7 @@ def test_before_an_upgrade(reader):
     reader.close()
     reader.get_cluster("staging", aliquot_rehearsal=True, aliquot_pins="2026-10")
     reader.type("docs/upgrades.md", "pins compare", only="rehearse")
-    assert restored(reader, "rehearsals/2026-11") == [True]
+    assert restored(reader, "rehearsals/2026-12") == [True]
 
 
 def test_the_demo(reader):

@@ -60,3 +60,19 @@ def test_in_a_lab_like_a_production_cluster_the_enforcers_restart_shows_as_a_gap
     assert any(("uncapped", "enforcer_restart") in effects(leg) for leg in record["legs"])
     site.declare(pins="2026-11", **production)
     assert read_record(tmp_path).target.fingerprint == fingerprint(load_spec(site.inventory, "lab"))
+
+
+def test_to_the_r620_driver_and_back(tmp_path):
+    with running_site(tmp_path / "lab", pins="2026-11", mode="NvFractions") as site:
+        site.declare(queues=QUEUES)
+
+        result = site.run(command(site, tmp_path / "record", "--to=2026-12"))
+
+        record = written(tmp_path / "record")
+        assert (result.code, record["verdict"]) == (0, "passed_with_disruption"), result.output
+        for leg in record["legs"]:
+            assert leg["announced"].keys() == {"driver_restart"}
+            assert ("evicted", "driver_restart") in effects(leg)
+        assert [entry["verdict"] for entry in record["conformance"].values()] == ["conformant"] * 3
+        assert record["restored"]
+        assert not site.preflight()[0].has_work

@@ -44,7 +44,7 @@ def test_the_list_has_every_set_with_its_modes(compare):
         ("v25.10.1", "v26.7.2", ("v26.3.3",)),
         ("v26.7.2", "v25.10.1", ("v26.3.3",)),
         ("v25.3.4", "v26.7.0", ("v25.10.1", "v26.3.3")),
-        ("v26.3.3", "v26.11.0", ("v26.7.2",)),
+        ("v26.3.3", "v26.11.0", ("v26.7.3",)),
     ],
 )
 def test_the_gpu_operator_stops_at_the_best_release_of_each_line(old, new, stops):
@@ -62,8 +62,30 @@ def test_a_kai_patch_alone_is_safe(compare):
 def test_an_enforcer_patch_is_disruptive_and_leaves_issues_behind(compare):
     result = compare("2026-10", "2026-11")
     assert (result["verdict"], consents(result)) == ("disruptive", ["driver_restart", "enforcer_restart"])
+    assert names(result["disruption"][0]["what"], "may restart", "stays 615.71.09")
     assert result["known_issues"] == []
     assert any("mpsd is killed" in issue for issue in result["fixed_issues"])
+
+
+@pytest.mark.parametrize("ends", [("2026-11", "2026-12"), ("2026-12", "2026-11"), ("2026-10", "2026-12")])
+def test_the_renamed_dcgm_metrics_are_a_warning_in_both_directions(compare, ends):
+    result = compare(*ends)
+    assert result["verdict"] == "disruptive"
+    assert names(result["known_issues"], "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_FB_USED_BYTES")
+
+
+@pytest.mark.parametrize("exporter", [{"enabled": False}, {"version": "4.6.0-4.8.3-distroless"}])
+def test_an_exporter_that_is_off_or_keeps_its_version_renames_nothing(compare, exporter):
+    inventory = compare.user.inventory(gpu_operator_values={"dcgmExporter": exporter})
+    assert compare("2026-12", "-i", inventory, "--cluster", "prod")["known_issues"] == []
+
+
+def test_kai_0_19_is_a_known_line(compare):
+    result = compare("2026-11", compare.own_set(kai_scheduler="v0.19.0"))
+    assert result["verdict"] == "safe"
+    assert names([each["key"] for each in result["changed_defaults"]], "gpu-fraction.limit")
+    assert compare.user.problems(kai_scheduler_version="v0.19.0") == []
+    assert "the 0.19 line" in compare.user.only_problem(kai_scheduler_version="v0.19.4")
 
 
 def test_the_way_back_reinstalls_kai_and_reverses_the_defaults(compare):

@@ -1,6 +1,6 @@
 ---
 aliquot_context: "{{ inventory_hostname }}"
-aliquot_pins: 2026-11
+aliquot_pins: 2026-12
 aliquot_sharing_mode: NvFractions
 aliquot_queues:
   - name: training

@@ -12,7 +12,7 @@ argument_specs:
         description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. A shipped pin set such as 2026-11, or the path of your own pin file.
+        description: Required. A shipped pin set such as 2026-12, or the path of your own pin file.
       aliquot_sharing_mode:
         type: str
         description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,

@@ -10,7 +10,7 @@ from typing import Any
 from aliquot import __version__
 from aliquot.model.modes import Mode
 
-DEFAULT_PINS = "2026-11"
+DEFAULT_PINS = "2026-12"
 
 _MODES = [mode.value for mode in Mode]
 _PROFILES = ("read-only", "smoke", "full")

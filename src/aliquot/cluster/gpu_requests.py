@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from aliquot.model.gpu_request import DeviceKind, DeviceRequest, GpuRequest
+from aliquot.model.gpu_request import DeviceKind, DeviceRequest, GpuRequest, ShortLimit
 from aliquot.upstream.node_labels import GPU_RESOURCE, MIG_PREFIX, NVIDIA_PREFIX
 from aliquot.upstream.pod_keys import (
     CONTAINER_MEMORY_KEY,
     CONTAINER_NAME_ANNOTATION,
     DEVICE_COUNT_ANNOTATION,
     FRACTION_ANNOTATION,
+    FRACTION_LIMIT_ANNOTATION,
     LIMIT_SUFFIX,
     MEMORY_ANNOTATION,
+    MEMORY_LIMIT_ANNOTATION,
     NV_FRACTIONS_PREFIX,
     REQUEST_SUFFIX,
 )
@@ -58,6 +60,32 @@ def read_gpu_request(pod: Tree) -> GpuRequest:
         device_count=int(values.get(DEVICE_COUNT_ANNOTATION, 1)),
         faults=tuple(faults),
     )
+
+
+def read_short_limit(pod: Tree) -> ShortLimit | None:
+    """Return what the pod's `gpu-fraction.limit` or `gpu-memory.limit` asks for, or None if it has neither."""
+    annotations, request = dig(pod, "metadata.annotations", {}), read_gpu_request(pod)
+    found = None
+    for key, beside, requested in (
+        (FRACTION_LIMIT_ANNOTATION, FRACTION_ANNOTATION, request.fraction),
+        (MEMORY_LIMIT_ANNOTATION, MEMORY_ANNOTATION, request.memory_mib),
+    ):
+        if key not in annotations:
+            continue
+        text = str(annotations[key])
+        if key == FRACTION_LIMIT_ANNOTATION:
+            amount = _share(text) if len(text.partition(".")[2]) <= 5 else Fraction(0)
+            found, expected = ShortLimit(key, share=amount), "above 0 and below 1, with at most 5 decimals"
+        else:
+            amount = Fraction(0) if _DECIMAL.fullmatch(text) else _quantity_in_mib(text)
+            found, expected = ShortLimit(key, mib=amount), "a quantity with a unit, such as 8Gi"
+        if beside not in annotations:
+            return ShortLimit(key, fault=f"{key} needs {beside} beside it")
+        if amount <= 0:
+            return ShortLimit(key, fault=f"{key} is {text!r}, and must be {expected}")
+        if requested and amount < requested:
+            return ShortLimit(key, fault=f"{key} is {text!r}, which is less than {beside}")
+    return found
 
 
 def is_size_key(key: str) -> bool:

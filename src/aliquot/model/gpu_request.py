@@ -31,6 +31,23 @@ class DeviceRequest(NamedTuple):
     kind: DeviceKind
 
 
+class ShortLimit(NamedTuple):
+    """A limit in an annotation that names no container. It counts from KAI v0.19, and only under NvFractions.
+
+    Once KAI has bound such a pod, the limit is also in its container's key, and so in `GpuRequest.limit_mib`.
+    """
+
+    key: str
+    share: Fraction | None = None
+    mib: Fraction | None = None
+    fault: str | None = None
+    """The reason for which KAI v0.19 refuses the pod."""
+
+    def on_card(self, card_mib: int) -> int | None:
+        """Return the limit in whole MiB on a GPU of that size, or None if it is invalid."""
+        return int(self.share * card_mib if self.share else self.mib or 0) or None
+
+
 @dataclass(frozen=True)
 class GpuRequest:
     """The devices, DRA claims and fraction that a pod requests, whatever its scheduler."""

@@ -12,7 +12,7 @@ from aliquot.model.severity import Severity
 from aliquot.model.spec import KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
 from aliquot.suite.guarantees import EVERY_MODE
 from aliquot.suite.node_eligibility import FOR_FRACTIONS, FOR_WHOLE_GPUS
-from aliquot.upstream.thresholds import KAI_CONTAINER_KEYS
+from aliquot.upstream.thresholds import KAI_CONTAINER_KEYS, KAI_LIMIT_SHORTHANDS
 from aliquot.util import versions
 
 AREAS = ("stack", "admission", "audit", "node", "scheduling", "pools", "memory", "isolation", "coverage")
@@ -65,6 +65,7 @@ class Feature(StrEnum):
     """Something that the inventory may declare, beyond the mode."""
 
     CONTAINER_KEYS = f"per-container annotations (KAI {KAI_CONTAINER_KEYS})"
+    SHORT_LIMITS = f"limits beside gpu-fraction and gpu-memory (KAI {KAI_LIMIT_SHORTHANDS})"
     SM_SHARING = "the compute mode sm-sharing"
     EXCLUSIVE_POOL = "an exclusive pool"
     TIME_SLICED_POOL = "a time-sliced pool"
@@ -79,7 +80,8 @@ class Feature(StrEnum):
             return spec.pool_policy is not PoolPolicy.OFF
         if self is Feature.SM_SHARING:
             return spec.mode is Mode.NV_FRACTIONS and spec.sm_sharing
-        return not versions.below(spec.components[KAI_SCHEDULER].version, KAI_CONTAINER_KEYS)
+        floor = KAI_LIMIT_SHORTHANDS if self is Feature.SHORT_LIMITS else KAI_CONTAINER_KEYS
+        return not versions.below(spec.components[KAI_SCHEDULER].version, floor)
 
 
 _OF_A_POOL: dict[Feature, Callable[[Pool], object]] = {

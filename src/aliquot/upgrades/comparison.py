@@ -95,11 +95,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
     """Return what a change from the old Spec to the new one involves, as far as the pin sets tell."""
     before, after = versions_of(old), versions_of(new)
     issues_before, issues_after = (_findings(spec, "known-bad-version", Level.WARNING) for spec in (old, new))
-    hazards = [
-        f"{hazard.component} {before[hazard.component]} to {after[hazard.component]}: {hazard.what}."
-        for hazard in history.HAZARDS
-        if history.crosses(hazard.since, before.get(hazard.component), after.get(hazard.component))
-    ]
+    hazards = compatibility.hazards_between(before, after, new.components[GPU_OPERATOR].values)
     return Comparison(
         route=tuple(_route(before, after)),
         changed_defaults=tuple(_changed_defaults(before, after)),
@@ -107,9 +103,9 @@ def compare(old: Spec, new: Spec) -> Comparison:
             retired_value(new, entry.component, entry.key, entry.advice)
             for entry in history.RETIRED
             if versions.below(before.get(entry.component), entry.since)
-            and history.crosses(entry.since, before[entry.component], after.get(entry.component))
+            and versions.crosses(entry.since, before[entry.component], after.get(entry.component))
         ),
-        known_issues=(*issues_after, *hazards),
+        known_issues=(*issues_after, *(f"{hazard}." for hazard in hazards)),
         fixed_issues=tuple(issue for issue in issues_before if issue not in issues_after),
         disruption=tuple(_disruption(old, new, before, after)),
         blockers=tuple(_blockers(new, before, after)),
@@ -153,7 +149,7 @@ def _route(before: _Versions, after: _Versions) -> Iterator[UpgradePath]:
 def _changed_defaults(before: _Versions, after: _Versions) -> Iterator[ChangedDefault]:
     crossed: dict[tuple[str, str], list[history.DefaultChange]] = {}
     for entry in history.DEFAULTS:
-        if history.crosses(entry.since, before.get(entry.component), after.get(entry.component)):
+        if versions.crosses(entry.since, before.get(entry.component), after.get(entry.component)):
             crossed.setdefault((entry.component, entry.key), []).append(entry)
     for (component, key), entries in crossed.items():
         early, late = entries[0].before, entries[-1].after
@@ -167,9 +163,13 @@ def _disruption(old: Spec, new: Spec, before: _Versions, after: _Versions) -> It
     if DRIVER in after and any(before.get(name) != after[name] for name in (GPU_OPERATOR, DRIVER)):
         rounds = 1 + len(route.stops(before.get(GPU_OPERATOR), after[GPU_OPERATOR]))
         again = f", {rounds} times over" if rounds > 1 else ""
-        yield ExpectedDisruption(
-            "driver_restart", f"The driver restarts, and GPU pods are evicted, node by node{again}."
-        )
+        reason, is_certain = f"Its version goes from {before.get(DRIVER)} to {after[DRIVER]}.", True
+        if before.get(DRIVER) == after[DRIVER]:
+            reason, is_certain = consequences.same_driver_restart(
+                new.driver_version, before.get(GPU_OPERATOR), after[GPU_OPERATOR]
+            )
+        what = "restarts, and GPU pods are evicted," if is_certain else "may restart,"
+        yield ExpectedDisruption("driver_restart", f"The driver {what} node by node{again}. {reason}")
     enforcer = new.mode.enforcer
     if enforcer and enforcer in before and before[enforcer] != after.get(enforcer):
         what = consequences.WHILE_AN_ENFORCER_CHANGES[enforcer]

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from aliquot.upstream import pins
-from aliquot.util import versions
 from aliquot.util.trees import Tree
 
 
@@ -27,14 +26,6 @@ class RetiredKey(NamedTuple):
     advice: str = ""
 
 
-class UpgradeHazard(NamedTuple):
-    """A problem of upgrading across a version, which a fresh install of that version does not have."""
-
-    component: str
-    since: str
-    what: str
-
-
 def _entries(section: str) -> list[Tree]:
     return [entry for each in pins.shipped().values() for entry in each.upstream.get(section, ())]
 
@@ -42,9 +33,3 @@ def _entries(section: str) -> list[Tree]:
 DEFAULTS = tuple(DefaultChange(**entry) for entry in _entries("defaults"))
 """These are the defaults that affect GPU sharing, in order of version for each key."""
 RETIRED = tuple(RetiredKey(**entry) for entry in _entries("retired"))
-HAZARDS = tuple(UpgradeHazard(**entry) for entry in _entries("hazards"))
-
-
-def crosses(since: str, old: str | None, new: str | None) -> bool:
-    """Return whether exactly one of the two versions is older than `since`."""
-    return old is not None and new is not None and versions.below(old, since) != versions.below(new, since)

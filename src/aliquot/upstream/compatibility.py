@@ -3,6 +3,7 @@
 What is known when a pin set ships is in its file. What holds across sets, or is found out later, is here.
 """
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from aliquot.model.modes import Mode
@@ -10,7 +11,7 @@ from aliquot.model.spec import COMPONENTS, GPU_FRACTIONING, GPU_OPERATOR, KAI_SC
 from aliquot.upstream import pins, thresholds
 from aliquot.upstream.catalog import TITLES
 from aliquot.util import versions
-from aliquot.util.trees import dig
+from aliquot.util.trees import Tree, dig
 
 DRIVER = "driver"
 PIN_TITLES = {DRIVER: "Driver", **TITLES}
@@ -103,3 +104,30 @@ KNOWN_ISSUES = (
     ),
 )
 RETRACTED = {KAI_SCHEDULER: ("v0.20.0", "v0.20.1")}
+
+
+class UpgradeHazard(NamedTuple):
+    """A problem of upgrading across a version, which a fresh install of that version does not have."""
+
+    component: str
+    since: str
+    what: str
+    operand: str | None = None
+    """The section of the GPU Operator's values whose default image has the problem."""
+
+
+HAZARDS = tuple(
+    UpgradeHazard(**entry) for each in pins.shipped().values() for entry in each.upstream.get("hazards", ())
+)
+
+
+def hazards_between(
+    before: Mapping[str, str | None], after: Mapping[str, str | None], operator_values: Tree
+) -> Iterator[str]:
+    """Describe each hazard on the way between two sets of versions, in either direction."""
+    for hazard in HAZARDS:
+        old, new = before.get(hazard.component), after.get(hazard.component)
+        own = dig(operator_values, hazard.operand, {}) if hazard.operand else {}
+        has_default_image = dig(own, "enabled") is not False and not dig(own, "version")
+        if has_default_image and versions.crosses(hazard.since, old, new):
+            yield f"{PIN_TITLES[hazard.component]} {old} to {new}: {hazard.what}"

@@ -59,7 +59,11 @@ PRELOAD_FILE = "/etc/ld.so.preload"
 ISOLATOR_INJECT_ANNOTATION = "kai-resource-isolator.io/inject"
 
 # Source: kai-scheduler/KAI-Scheduler@3d6d6a54 pkg/admission/webhook/v1alpha2/nvfractions/mutation.go
-LIMIT_SHORTHANDS = (f"{FRACTION_ANNOTATION}.limit", f"{MEMORY_ANNOTATION}.limit")
+FRACTION_LIMIT_ANNOTATION, MEMORY_LIMIT_ANNOTATION = (
+    f"{FRACTION_ANNOTATION}.limit",
+    f"{MEMORY_ANNOTATION}.limit",
+)
+LIMIT_SHORTHANDS = (FRACTION_LIMIT_ANNOTATION, MEMORY_LIMIT_ANNOTATION)
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/common/constants.go
 RECEIVED_NO_FRACTION = "Regular"
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go

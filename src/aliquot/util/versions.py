@@ -28,3 +28,8 @@ def line(text: str | None) -> str | None:
 def same(one: str | None, other: str | None) -> bool:
     """Return whether two versions are equal but for a leading `v`."""
     return one is not None and other is not None and one.removeprefix("v") == other.removeprefix("v")
+
+
+def crosses(since: str, old: str | None, new: str | None) -> bool:
+    """Return whether exactly one of the two versions is older than `since`."""
+    return old is not None and new is not None and below(old, since) != below(new, since)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from aliquot_lab.kube.objects import Json
 from aliquot_lab.standins import crds, defects
-from aliquot_lab.versions import Version
+from aliquot_lab.versions import Version, parse_version
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ def _gpu_operator(version: str, driver: str, toolkit: str, plugin: str, manager:
     if version.startswith(("v25.10.", "v26.3.")):
         defaults |= dict.fromkeys(("clusterPolicy", "gpuCluster", "draDriver"))
         defaults |= {"dcgmExporter.version": "4.5.3-4.8.2-distroless", "migManager.version": "v0.14.2"}
+    if parse_version(version) >= (26, 7, 3):
+        defaults["dcgmExporter.version"] = "4.7.0-4.9.0-distroless"
     return Release("nvidia/cloud-native-charts/gpu-operator", version, crds.gpu_operator, defaults)
 
 
@@ -65,7 +67,7 @@ KAI_18 = {
 }
 
 
-def _kai_18(version: str, fractioning: str) -> Release:
+def _kai_with_modes(version: str, fractioning: str) -> Release:
     bundled = Release("kai-scheduler/gpu-fractioning", fractioning, crds.fractioning)
     return Release(KAI, version, crds.kai, KAI_18, subcharts={"global.nvFractions.set": bundled})
 
@@ -76,13 +78,16 @@ RELEASES = (
     _gpu_operator("v26.7.0", "595.91.07", "v1.20.0", "v0.20.0", "v0.12.0", "v0.19.0"),
     _gpu_operator("v26.7.1", "595.91.07", "v1.20.1", "v0.20.1", "v0.12.1", "v0.19.0"),
     _gpu_operator("v26.7.2", "595.91.07", "v1.20.1", "v0.20.1", "v0.12.1", "v0.19.0"),
+    # Unconfirmed: this chart could not be read. Its toolkit and plugin are those that came out in the same days.
+    _gpu_operator("v26.7.3", "595.91.07", "v1.20.2", "v0.20.2", "v0.12.1", "v0.19.0"),
     Release("kai-scheduler/gpu-fractioning", "v0.1.8", crds.fractioning),
     Release("kai-scheduler/gpu-fractioning", "v0.1.9", crds.fractioning),
     Release("projecthami/kai-resource-isolator", "1.1.0-chart", app_version="v1.1.0"),
     Release(KAI, "v0.16.8", crds.kai, KAI_16),
     Release(KAI, "v0.17.0", crds.kai),
-    _kai_18("v0.18.6", fractioning="v0.1.6"),
-    _kai_18("v0.18.9", fractioning="v0.1.9"),
+    _kai_with_modes("v0.18.6", fractioning="v0.1.6"),
+    _kai_with_modes("v0.18.9", fractioning="v0.1.9"),
+    _kai_with_modes("v0.19.0", fractioning="v0.1.9"),
 )
 BAD_RELEASES = (
     Release("kai-scheduler/gpu-fractioning", defects.ENFORCEMENT_LOST, crds.fractioning),

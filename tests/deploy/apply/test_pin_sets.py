@@ -21,8 +21,8 @@ CHARTS = {
 }
 
 
-def test_the_sets_of_2026_make_thirteen():
-    assert sum(name.startswith("2026-") for name, _ in PAIRS) == 13
+def test_the_sets_of_2026_make_seventeen():
+    assert sum(name.startswith("2026-") for name, _ in PAIRS) == 17
 
 
 @pytest.mark.soak

@@ -44,6 +44,33 @@ def test_a_driver_change_names_the_nodes_and_the_pods_that_die(site):
     assert all(line in plan for line in (restart.summary, *restart.details))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_certain"),
+    [("v26.7.1", "v26.7.2", False), ("v26.3.3", "v26.7.0", True)],
+    ids=["within a line", "to the next line"],
+)
+def test_a_restart_of_the_same_driver_has_its_reason_and_says_whether_it_is_certain(
+    site, old, new, is_certain
+):
+    stack = OLD_STACK | {"driver_version": NEW_DRIVER}
+    site.install(**stack, gpu_operator_version=old).add_tenant("notebook")
+    site.declare(**stack, gpu_operator_version=new)
+
+    (restart,) = site.plan().disruptions
+    assert names(restart.summary, new, f"stays {NEW_DRIVER}", "label")
+    assert ["may" in text for text in (restart.summary, restart.details[1])] == [not is_certain] * 2
+    assert site.consent_needed() == {"driver_restart": NEW_DRIVER}
+
+
+def test_the_plan_warns_of_the_renamed_dcgm_metrics_only_on_the_way(site):
+    site.install().declare(pins="2026-12")
+    warning = site.finding("upgrade-hazard")
+    assert (warning.level, "DCGM_FI_DEV_FB_USED_BYTES" in warning.message) == (Level.WARNING, True)
+    assert "stays" not in site.plan().disruptions[0].summary
+    site.install(pins="2026-12", allow={"driver_restart": "620.70.06"})
+    assert site.findings() == []
+
+
 def add_dra_pod(site, name, *, node="gpu-1", from_template=False, **device):
     metadata = {"name": name, "namespace": "default"}
     allocation = {"devices": {"results": [{"driver": "gpu.nvidia.com", "device": "gpu-0"} | device]}}

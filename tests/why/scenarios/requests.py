@@ -1,6 +1,7 @@
 """In these scenarios the pod does not request what its author meant."""
 
 from tests.why.scenario import scenario
+from tests.why.world import SERVICES
 
 
 @scenario(
@@ -59,6 +60,23 @@ def quantity_without_a_unit(w):
 @scenario("request-unsupported", message=("v0.17.0", "v0.18"))
 def key_is_newer_than_kai(w):
     w.running({"nvidia.com/container.main.gpu-memory.request": "4Gi"})
+
+
+def on_kai_0_19(w):
+    for name in SERVICES:
+        w.service(name, version="v0.19.0")
+
+
+@scenario("request-unsupported", message=("gpu-fraction.limit", "NvFractions", "NonMemoryEnforced"))
+def short_limit_outside_nv_fractions(w):
+    on_kai_0_19(w)
+    w.running({"gpu-fraction": "0.5", "gpu-fraction.limit": "0.7"})
+
+
+@scenario("request-invalid", message=("gpu-memory.limit", "8192", "unit"))
+def short_limit_has_no_unit(w):
+    on_kai_0_19(w)
+    w.pod({"gpu-memory": "4096", "gpu-memory.limit": "8192"})
 
 
 @scenario("request-invalid", message=("gpu-memory", "4Gi", "MiB"))

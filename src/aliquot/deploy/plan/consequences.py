@@ -1,7 +1,11 @@
 """Says what each disruption does to tenants. A plan and a comparison of pin sets use the same words."""
 
+from typing import NamedTuple
+
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, HAMI_ISOLATOR
+from aliquot.upstream.thresholds import OPERATOR_RESTARTS_DRIVER_IN_PLACE
+from aliquot.util import versions
 
 WHILE_AN_ENFORCER_CHANGES = {
     GPU_FRACTIONING: "its daemons restart on all nodes at once. Containers that start meanwhile get no limit, "
@@ -21,3 +25,32 @@ WHILE_KAI_IS_AWAY = (
     "running pods and queues stay, but nothing is scheduled meanwhile. A fraction pod created then misses "
     "KAI's webhook, may never start or get no limit, and should be created again"
 )
+
+
+class SameDriverRestart(NamedTuple):
+    """Why a driver whose version stays restarts all the same."""
+
+    reason: str
+    is_certain: bool
+    """If it is False, the pod may be replaced in place, with the driver left loaded and no GPU pod evicted."""
+
+
+def same_driver_restart(driver: str, old_chart: str | None, new_chart: str | None) -> SameDriverRestart:
+    """Explain the restart that follows a new chart, or a change to the labels or tolerations of every operand."""
+    # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/templates/_helpers.tpl
+    cause = (
+        "its pod's template changes"
+        if versions.same(old_chart, new_chart)
+        else "the chart's version is a label of its pod"
+    )
+    start = f"Its version stays {driver}, but {cause}, so the GPU Operator replaces that pod"
+    if versions.line(old_chart) != versions.line(new_chart):
+        return SameDriverRestart(f"{start}, and each release line has its own driver manager.", True)
+    if versions.below(new_chart, OPERATOR_RESTARTS_DRIVER_IN_PLACE):
+        since = OPERATOR_RESTARTS_DRIVER_IN_PLACE
+        return SameDriverRestart(f"{start}, and before {since} it always reloads the driver then.", True)
+    return SameDriverRestart(
+        f"{start}. GPU pods are evicted only if the pod's images or variables change too, as with a new driver "
+        "manager. That shows only once the release is changed.",
+        False,
+    )

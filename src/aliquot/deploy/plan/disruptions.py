@@ -5,7 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from aliquot.cluster import nodes, pods
 from aliquot.deploy.plan import driver_holds, queue_changes, restart_proofs, slicing
 from aliquot.deploy.plan.consent import digest
-from aliquot.deploy.plan.consequences import AFTER_A_MODE_CHANGE, WHILE_AN_ENFORCER_CHANGES, WHILE_KAI_IS_AWAY
+from aliquot.deploy.plan.consequences import (
+    AFTER_A_MODE_CHANGE,
+    WHILE_AN_ENFORCER_CHANGES,
+    WHILE_KAI_IS_AWAY,
+    same_driver_restart,
+)
 from aliquot.deploy.plan.differences import between, departures
 from aliquot.deploy.plan.model import ABSENT, Action, Disruption, Step
 from aliquot.deploy.plan.state import ClusterState, DesiredState, Tenants
@@ -21,7 +26,8 @@ from aliquot.util.wording import count, some
 
 MOST_NAMES = 25
 
-_DRIVER_POD_SETTINGS = ("driver.", "daemonsets.", "hostPaths.", "sandboxWorkloads.")
+_OF_EVERY_OPERAND = "daemonsets."
+_DRIVER_POD_SETTINGS = ("driver.", _OF_EVERY_OPERAND, "hostPaths.", "sandboxWorkloads.")
 _AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
 _DRIVER_KINDS = {"ClusterPolicy": "", "NVIDIADriver": "driver."}
 """For each kind that configures the driver, the prefix of its spec in the chart's values."""
@@ -112,8 +118,12 @@ def _driver_restart(
         causes.insert(0, "paused driver upgrades resume")
         drifted[_AUTO_UPGRADE] = False
     running = objects.labels(policy).get(VERSION_LABEL, step.release.version)
+    keeps_driver = all(cause.startswith(_OF_EVERY_OPERAND) for cause in causes)
     if step.runs_helm and not versions.same(running, step.component.version):
         causes.insert(0, f"the chart goes to {step.component.version}")
+    reason, is_certain = "", True
+    if causes and keeps_driver:
+        reason, is_certain = same_driver_restart(desired.spec.driver_version, running, step.component.version)
     affected = restarting_nodes(state.nodes)
     if not causes and (
         held := [node for node in state.nodes if driver_holds.is_held(node) and objects.holds(node, "Ready")]
@@ -142,10 +152,11 @@ def _driver_restart(
             digest(
                 step.component.version, step.values, drifted and (drifted, policy["metadata"]["generation"])
             ),
-            f"The driver restarts on {count(len(affected), 'node')}, one after another{again} ({some(causes, 4)}).",
+            f"The driver {'restarts' if is_certain else 'may restart'} on {count(len(affected), 'node')}, one after "
+            f"another{again} ({some(causes, 4)}). {reason}".rstrip(),
             (
                 f"nodes: {some(affected, MOST_NAMES)}",
-                _name_pods("GPU pods that die", evicted),
+                _name_pods("GPU pods that die" if is_certain else "GPU pods that may die", evicted),
                 *(_name_pods(title, found) for title, found in named_apart.items() if found),
                 *restart_proofs.describe(proofs, state),
             ),

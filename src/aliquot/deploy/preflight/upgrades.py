@@ -12,7 +12,7 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER
 from aliquot.upstream import route
-from aliquot.upstream.compatibility import OLDEST_OPERATOR_TO_LEAVE
+from aliquot.upstream.compatibility import DRIVER, OLDEST_OPERATOR_TO_LEAVE, hazards_between
 from aliquot.upstream.object_names import RELEASE_NAME_ANNOTATION
 from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE
 from aliquot.util import objects
@@ -40,6 +40,20 @@ def upgrade_route(context: PreflightContext) -> Iterator[Finding]:
             "KAI's release has postCleanup.enabled false, so an uninstall would leave its services running",
             "Turn that on at the present version first.",
         )
+
+
+@rule()
+def upgrade_hazard(context: PreflightContext) -> Iterator[Finding]:
+    """The way from the installed versions to the pinned ones has no known side effect, such as renamed metrics."""
+    plan = context.plan
+    moving = [step for step in plan.steps.values() if step.action is Action.UPGRADE]
+    before = {step.component.name: step.release.version for step in moving if step.release}
+    after = {step.component.name: step.component.version for step in moving}
+    if plan.restarts_driver:
+        before[DRIVER] = dig(context.facts.cluster_policy, "spec.driver.version")
+        after[DRIVER] = context.spec.driver_version
+    for hazard in hazards_between(before, after, plan.step(GPU_OPERATOR).values):
+        yield Finding(hazard, level=Level.WARNING)
 
 
 @rule()

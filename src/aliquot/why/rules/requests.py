@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 
 from aliquot.cluster import pods
-from aliquot.cluster.gpu_requests import is_size_key
+from aliquot.cluster.gpu_requests import is_size_key, read_short_limit
 from aliquot.model.finding import Finding
 from aliquot.model.gpu_request import GpuRequest, in_mib
+from aliquot.model.modes import Mode
 from aliquot.upstream import thresholds
 from aliquot.upstream.object_names import DEFAULT_SCHEDULER
 from aliquot.upstream.pod_keys import (
@@ -61,10 +62,15 @@ def wrong_scheduler(context: PodContext) -> Finding | None:
 
 @rule("request-invalid", final=True)
 def invalid(context: PodContext) -> Finding | None:
-    if not context.request.faults:
+    faults, limit = [*context.request.faults], read_short_limit(context.pod)
+    if limit and limit.fault and not context.node_name:
+        faults += (
+            [] if versions.below(context.stack.version, thresholds.KAI_LIMIT_SHORTHANDS) else [limit.fault]
+        )
+    if not faults:
         return None
     return Finding(
-        f"KAI cannot use the pod's request: {'; '.join(context.request.faults)}.",
+        f"KAI cannot use the pod's request: {'; '.join(faults)}.",
         'Ask in one way: gpu-fraction: "0.5", gpu-memory: "4096", or a limit of nvidia.com/gpu.',
     )
 
@@ -122,6 +128,11 @@ def unsupported(context: PodContext) -> Finding | None:
             return Finding(
                 f"KAI {version} ignores the annotation {key}, which came with {floor}.",
                 "Ask with gpu-fraction or gpu-memory alone, or upgrade KAI.",
+            )
+        if key in LIMIT_SHORTHANDS and context.stack.mode not in (None, Mode.NV_FRACTIONS):
+            return Finding(
+                f"The annotation {key} sets a limit only under NvFractions, and the mode is {context.stack.mode}.",
+                "Remove it, and request as much as the pod needs at its peak.",
             )
     return None
 

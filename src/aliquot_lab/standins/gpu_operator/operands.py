@@ -16,7 +16,16 @@ from aliquot_lab.standins.gpu_operator.sharing import Sharing, sharing_of
 
 DEPLOY = "nvidia.com/gpu.deploy."
 DRIVER_BUILD_SECONDS, RELABEL_SECONDS = 1.5, 60
-CUDA_BY_BRANCH = {535: "12.2", 550: "12.4", 570: "12.8", 580: "13.0", 595: "13.2", 610: "13.3", 615: "13.4"}
+CUDA_BY_BRANCH = {
+    535: "12.2",
+    550: "12.4",
+    570: "12.8",
+    580: "13.0",
+    595: "13.2",
+    610: "13.3",
+    615: "13.4",
+    620: "13.5",
+}
 ARCHITECTURES = {
     # Part of the model's name: family, compute capability, whether it can be split with MIG.
     "A100": ("ampere", "8.0", True),

@@ -34,6 +34,17 @@ def config_map_name(pod: Json, container: str) -> str | None:
     return None
 
 
+def restate_limits(pod: Json, container: str) -> None:
+    """Copy each short limit annotation to the key that names the container."""
+    annotations = annotations_of(pod)
+    for short, key in (
+        (names.MEMORY_LIMIT, fractions.nv_key(container, names.LIMIT)),
+        (names.FRACTION_LIMIT, f"{names.KAI_PREFIX}{container}.{names.PORTION_LIMIT}"),
+    ):
+        if short in annotations and annotations.setdefault(key, annotations[short]) != annotations[short]:
+            raise Denied(f"{short} annotation conflicts with {key} annotation")
+
+
 class Admission:
     """KAI's mutating and validating webhooks for pods."""
 
@@ -62,6 +73,8 @@ class Admission:
             )
         if self._version >= names.V18:
             self._restate_memory(pod, name)
+        if self._nv_fractions and self._version >= names.V19:
+            restate_limits(pod, name)
         if not self._nv_fractions:
             self._wire_config_maps(pod, target)
         runtime_class = self._flag("gpu-fraction-runtime-class-name")

@@ -1,6 +1,6 @@
 """The names that KAI's services share."""
 
-V17, V18 = (0, 17), (0, 18)
+V17, V18, V19 = (0, 17), (0, 18), (0, 19)
 
 DISABLED, NON_MEMORY_ENFORCED = "Disabled", "NonMemoryEnforced"
 HAMI_CORE, NV_FRACTIONS = "HamiCore", "NvFractions"
@@ -15,6 +15,8 @@ FRACTION = "gpu-fraction"
 MEMORY = "gpu-memory"
 DEVICE_COUNT = "gpu-fraction-num-devices"
 CONTAINER_NAME = "gpu-fraction-container-name"
+FRACTION_LIMIT, MEMORY_LIMIT = "gpu-fraction.limit", "gpu-memory.limit"
+"""These two are read from v0.19."""
 
 # From v0.18: PREFIX + container + "." + suffix.
 NV_PREFIX, KAI_PREFIX = "nvidia.com/container.", "kai.scheduler/container."

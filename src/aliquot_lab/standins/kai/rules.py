@@ -34,9 +34,11 @@ def check_request(pod: Json, version: Version, *, is_update: bool) -> None:
         _check_fraction(annotations[names.FRACTION], late)
     if not _is_positive_integer(annotations.get(names.DEVICE_COUNT, "1")):
         raise Denied("fraction count annotation value must be a positive integer greater than 0")
+    if version >= names.V19:
+        _check_short_limits(annotations)
     if late:
         _check_container_keys(pod)
-        _check_memory_keys(pod, is_update)
+        _check_memory_keys(pod, version, is_update)
         _check_portion_limits(pod, fractions.container_name(pod, version))
 
 
@@ -120,7 +122,7 @@ def _check_container_keys(pod: Json) -> None:
             raise Denied(f"invalid NvFractions compute mode {value!r}")
 
 
-def _check_memory_keys(pod: Json, is_update: bool) -> None:
+def _check_memory_keys(pod: Json, version: Version, is_update: bool) -> None:
     annotations, sizes = annotations_of(pod), {}
     for (container, suffix), value in fractions.container_keys(pod).items():
         if suffix in (names.REQUEST, names.LIMIT):
@@ -136,7 +138,8 @@ def _check_memory_keys(pod: Json, is_update: bool) -> None:
         raise Denied("GPU memory request is greater than limit")
     # The binder turns a portion limit into a limit, and its write comes through here.
     from_portion = is_update and any(key.endswith(names.PORTION_LIMIT) for key in annotations)
-    if limit and not from_portion and {names.FRACTION, names.MEMORY} & annotations.keys():
+    from_short = version >= names.V19 and names.MEMORY_LIMIT in annotations
+    if limit and not (from_portion or from_short) and {names.FRACTION, names.MEMORY} & annotations.keys():
         raise Denied(f"cannot combine {names.LIMIT} with gpu-fraction or gpu-memory")
     if request and names.MEMORY in annotations and request != int(annotations[names.MEMORY]) * quantity.MIB:
         raise Denied(f"{names.REQUEST} does not match gpu-memory")
@@ -155,3 +158,25 @@ def _check_portion_limits(pod: Json, container: str) -> None:
             raise Denied(f"{key} must be greater than gpu-fraction and smaller than 1.0")
         if len(text.partition(".")[2]) > 5:
             raise Denied(f"{key} may have at most 5 digits after the decimal point")
+
+
+def _check_short_limits(annotations: dict[str, str]) -> None:
+    for key, request in ((names.FRACTION_LIMIT, names.FRACTION), (names.MEMORY_LIMIT, names.MEMORY)):
+        if key in annotations and request not in annotations:
+            raise Denied(f"{key} annotation can only be used together with the {request} annotation")
+    if (text := annotations.get(key := names.FRACTION_LIMIT)) is not None:
+        if len(text.partition(".")[2]) > 5:
+            raise Denied(f"{key} annotation value must have at most 5 digits after the decimal point")
+        if not 0 < (limit := _number(text) or 0) < 1:
+            raise Denied(f"{key} annotation value must be a positive number smaller than 1.0")
+        if limit <= float(annotations[names.FRACTION]):
+            raise Denied(f"{key} annotation value ({text}) must be greater than gpu-fraction")
+    if (text := annotations.get(key := names.MEMORY_LIMIT)) is not None:
+        try:
+            size = quantity.parse(text)
+        except ValueError:
+            size = quantity.parse("0")
+        if size <= 0 or _number(text) is not None:
+            raise Denied(f"{key} annotation value must be a positive Kubernetes memory quantity with a unit")
+        if size < int(annotations[names.MEMORY]) * quantity.MIB:
+            raise Denied(f"{key} annotation value ({text}) must not be smaller than gpu-memory")

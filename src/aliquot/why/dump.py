@@ -80,6 +80,12 @@ def write_dump(snapshot: Snapshot, path: Path) -> None:
         raise InputError(f"cannot save to {path}: {error.strerror}") from None
 
 
+def read_objects(paths: Sequence[Path]) -> Iterator[tuple[Path, Tree]]:
+    """Yield each object of the files and folders as it is written, with its file."""
+    for path in _files(paths):
+        yield from ((path, item) for item in _items(_documents(path), path))
+
+
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if str(path) == "-":

@@ -1,7 +1,7 @@
 """These functions write a diagnosis as text for people and as JSON for scripts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from aliquot.model.finding import Finding, Level
 from aliquot.util.trees import Tree
@@ -62,20 +62,25 @@ def _lines(diagnosis: Diagnosis, source: str) -> Iterator[str]:
         yield from ("", "Cannot tell why.", *(f"  - {line}" for line in diagnosis.unexplained))
     name_pods = diagnosis.target.kind_name != "pod"
     for index, cause in enumerate(diagnosis.of_level(Level.BLOCKER)):
-        yield from _finding("Further cause" if index else "Cause", cause, name_pods)
+        yield from finding_lines("Further cause" if index else "Cause", cause, name_pods)
     for title, level in (("Normal", Level.NOTE), ("Warning", Level.WARNING)):
         for finding in diagnosis.of_level(level):
-            yield from _finding(title, finding, name_pods)
+            yield from finding_lines(title, finding, name_pods)
+    yield from gap_lines(diagnosis.not_seen, diagnosis.assumed)
+
+
+def gap_lines(not_seen: Sequence[str], assumed: Sequence[str]) -> Iterator[str]:
+    """Yield the lists of what could not be seen, grouped by reason, and of what was assumed."""
     lacking = defaultdict(list)
-    for what, _, reason in (line.partition(": ") for line in diagnosis.not_seen):
+    for what, _, reason in (line.partition(": ") for line in not_seen):
         lacking[reason].append(what)
     unseen = [f"{', '.join(things)}: {reason}" for reason, things in lacking.items()]
-    for title, lines in (("Could not see", unseen), ("Assumed", list(diagnosis.assumed))):
+    for title, lines in (("Could not see", unseen), ("Assumed", assumed)):
         if lines:
             yield from ("", f"{title}:", *(f"  - {line}" for line in lines))
 
 
-def _finding(title: str, finding: Finding, name_pods: bool) -> Iterator[str]:
+def finding_lines(title: str, finding: Finding, name_pods: bool) -> Iterator[str]:
     yield from ("", f"{title} [{finding.id}]: {finding.message}")
     if name_pods and finding.objects:
         yield f"  - Pods: {some(finding.objects, 3)}"

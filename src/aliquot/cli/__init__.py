@@ -1,12 +1,17 @@
 """The `aliquot` command. Each subcommand is a module, imported only when it runs."""
 
 import atexit
+import errno
 import gc
 import importlib
 import os
 import sys
+import traceback
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
+from io import TextIOWrapper
+from pathlib import Path
 
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
@@ -19,20 +24,52 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 _OBJECTS_PER_COLLECTION = 100_000
 """Replaces Python's 700. With the freeze at exit, it saves a tenth of `aliquot validate` on 100 clusters."""
 _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EAGAIN)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit code. An expected failure is printed without a traceback."""
-    arguments = parser().parse_args(argv)
+    if (
+        sys.stdout is None or sys.stderr is None
+    ):  # as after `>&-`, when the next open file would take its place
+        sys.stdout, sys.stderr = (
+            each or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w") for each in (sys.stdout, sys.stderr)
+        )
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            return _run(parser().parse_args(argv))
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader has left, as `head` does
+        return BROKEN_PIPE
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+            return _fail(
+                f"cannot write {error.filename or 'the output'}: {error.strerror}", exit_codes.UNKNOWN
+            )
+        if (
+            type(error).__name__ == "AnsibleOptionsError"
+        ):  # raised by importing Ansible. Further lines quote the file
+            advice = "Ansible's settings must be INI in UTF-8, with no byte order mark."
+            return _fail(f"{str(error).splitlines()[0]} {advice}", exit_codes.BAD_INPUT)
+        if argv is not None:
+            raise
+        # Python would exit with 1, which stands for a finding.
+        return _fail(f"this is a fault in aliquot:\n{traceback.format_exc()}", exit_codes.UNKNOWN)
+    finally:
+        _discard_unwritten()
+
+
+def _run(arguments: Namespace) -> int:
     show_log((lambda line: print(line, file=sys.stderr)) if arguments.verbose else None)
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)  # or Python would search them all once more
     try:
         command = importlib.import_module(f"aliquot.cli.{arguments.module or arguments.command}")
         _unlock_vault(arguments)
-        code = int(command.run(arguments))
-        sys.stdout.flush()
-        return code
+        return int(command.run(arguments))
     except ModuleNotFoundError as error:
         if error.name not in _LAB_EXTRA:
             raise
@@ -45,9 +82,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, exit_codes.FINDING)
     except AliquotError as error:
         return _fail(error, exit_codes.UNKNOWN)
-    except BrokenPipeError:  # the reader has left, as `head` does. Python would flush again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
 
@@ -60,6 +94,16 @@ def _unlock_vault(arguments: Namespace) -> None:
         vault.unlock(*given)
 
 
+def _discard_unwritten() -> None:
+    """Drop the output that cannot be written. Python would try again at exit, and change the exit code to 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _fail(reason: object, code: int) -> int:
-    print(f"aliquot: {concealed(str(reason))}", file=sys.stderr)
+    with suppress(OSError):  # the exit code then has to say it alone
+        print(f"aliquot: {concealed(str(reason))}", file=sys.stderr)
     return code

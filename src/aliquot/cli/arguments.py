@@ -72,7 +72,11 @@ def parser() -> ArgumentParser:
     values.add_argument(
         "component",
         metavar="COMPONENT",
-        help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler, gpu_pools or tenancy",
+        help="gpu_operator, gpu_fractioning, hami_isolator, kai_scheduler, gpu_pools or tenancy; "
+        "or nightly or admission, for the chart gpu-conformance",
+    )
+    values.add_argument(
+        "--with-secrets", action="store_true", help="for nightly and admission: leave no secret out"
     )
 
     _add_pins(command("pins", "List, compare and lock pin sets."), inventory)

@@ -3,45 +3,54 @@
 import json
 import sys
 from argparse import Namespace
+from io import TextIOWrapper
 
-import yaml
-
+from aliquot.cli.output import print_progress
 from aliquot.cli.validate import examine
 from aliquot.errors import InputError
+from aliquot.fleet.chart_values import SECTIONS, pod_inventory
 from aliquot.inventory.loader import Inventory
 from aliquot.model import exit_codes
-from aliquot.model.spec import OWN_CHARTS
+from aliquot.model.problems import Problems
+from aliquot.model.spec import OWN_CHARTS, Spec
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.platforms import PLATFORMS
+from aliquot.util import helm_yaml
+from aliquot.util.trees import Tree
 from aliquot.util.wording import did_you_mean
 from aliquot.values.compose import values_for
 from aliquot.values.wiring import derive
 
 
-class _HelmValuesDumper(yaml.SafeDumper):
-    """Writes YAML that Helm reads back the same, with no anchors."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        # Go reads y and n as booleans, and 1e3, 0o7 and 09 as numbers.
-        could_be_misread = text.lower() in ("y", "n") or text[:1].isdigit()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if could_be_misread else None)
-
-
-_HelmValuesDumper.add_representer(str, _HelmValuesDumper.represent_text)
-
-
 def run(arguments: Namespace) -> int:
     name = arguments.component.replace("-", "_")
-    if name not in TITLES:
+    if name not in (known := [*TITLES, *SECTIONS]):
         raise InputError(
-            f"there is no component {arguments.component}.{did_you_mean(name, TITLES)} Use one of {', '.join(TITLES)}."
+            f"there is no component {arguments.component}.{did_you_mean(name, known)} Use one of {', '.join(known)}."
         )
-    spec, problems = examine(Inventory(arguments.inventory), arguments.cluster)
+    inventory = Inventory(arguments.inventory)
+    spec, problems = examine(inventory, arguments.cluster)
     if spec is None or problems.errors:
         raise problems.as_error()
+    if name in SECTIONS:
+        given, base = inventory.variables(spec.name)
+        values, left_out = pod_inventory(SECTIONS[name], spec, given, base, arguments.with_secrets)
+        for where in left_out:
+            problems.warn(where, "may hold a secret, which is left out. --with-secrets keeps it.")
+    else:
+        values = _release_values(name, spec, problems)
+    for warning in problems.warnings:
+        print_progress(str(warning))
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # which Helm reads, whatever the locale
+    if arguments.json:
+        print(json.dumps(values, indent=2, sort_keys=True))
+    else:
+        print(helm_yaml.dump(values), end="")
+    return exit_codes.OK
+
+
+def _release_values(name: str, spec: Spec, problems: Problems) -> Tree:
     if spec.platform == "auto":
         raise InputError(
             f"{spec.name}: aliquot_platform is auto, which needs the cluster. "
@@ -53,11 +62,4 @@ def run(arguments: Namespace) -> int:
         problems.warn(
             "aliquot_node_image", "is auto, which needs the cluster. These values are for a standard image."
         )
-    for warning in problems.warnings:
-        print(warning, file=sys.stderr)
-    values = values_for(name, spec, derive(spec, spec.assumed_node_image))
-    if arguments.json:
-        print(json.dumps(values, indent=2, sort_keys=True))
-    else:
-        print(yaml.dump(values, Dumper=_HelmValuesDumper, allow_unicode=True), end="")
-    return exit_codes.OK
+    return values_for(name, spec, derive(spec, spec.assumed_node_image))

@@ -4,17 +4,23 @@ from pathlib import Path
 
 import yaml
 
+from aliquot.util import helm_yaml
 from aliquot.util.trees import Tree, dig
-
-_TEXT_TO_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class _ManifestLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads a date and a lone `=` as text, as Kubernetes does."""
+    """Reads scalars as Helm does when it sends them to Kubernetes."""
+
+    resolve = helm_yaml.resolve_plain
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Tree:
+        return {
+            helm_yaml.key_text(key): value for key, value in super().construct_mapping(node, deep).items()
+        }
 
 
-for _tag in _TEXT_TO_KUBERNETES:
-    _ManifestLoader.add_constructor(_tag, _ManifestLoader.construct_yaml_str)
+_ManifestLoader.add_constructor(helm_yaml.PLAIN_TAG, lambda _, node: helm_yaml.read_scalar(node.value))
+_ManifestLoader.add_constructor("tag:yaml.org,2002:merge", _ManifestLoader.construct_yaml_str)
 
 
 def parse_manifests(text: str) -> list[Tree]:

@@ -1,6 +1,5 @@
 """Runs Helm 3 or 4 against one cluster."""
 
-import json
 import logging
 import os
 import re
@@ -21,7 +20,7 @@ from aliquot.model.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
 from aliquot.resources import CHARTS
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import UPSTREAM, mirrored
-from aliquot.util import versions
+from aliquot.util import helm_yaml, versions
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
@@ -191,7 +190,7 @@ class Helm:
         try:
             done = subprocess.run(
                 [self._program, *arguments],
-                input="" if values is None else json.dumps(values, ensure_ascii=False),
+                input="" if values is None else helm_yaml.as_input(values),
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",

@@ -9,6 +9,7 @@ from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 
 from aliquot.inventory import vault
+from aliquot.inventory.inline_values import check_inline_values
 from aliquot.inventory.variables import is_foreign, read_spec
 from aliquot.inventory.vaulted import evaluate
 from aliquot.model.problems import Problems
@@ -36,7 +37,10 @@ def variables_of(
                 problems.origins[str(name)] = origin
             try:
                 # The user's own variable need not be valid, and may be a secret.
-                variables[str(name)] = None if is_foreign(name) else plain(evaluate(name, hostvars, template))
+                value = None if is_foreign(name) else evaluate(name, hostvars, template)
+                variables[str(name)] = plain(value)
+                if name.endswith("_values"):
+                    check_inline_values(str(name), value, problems)
             except AnsibleError as error:
                 advice = vault.advice(error) or (
                     f" Text that holds {{{{ }}}} belongs in {name}_files." if name.endswith("_values") else ""

@@ -2,10 +2,12 @@
 
 import os
 import re
+import sys
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import redirect_stderr
 from functools import cache
+from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,17 +25,18 @@ with warnings.catch_warnings():
 from aliquot.errors import InputError
 from aliquot.inventory import vault
 from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, spec_from_hostvars, variables_of
+from aliquot.inventory.inventory_files import check_files, why_unreadable
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
 from aliquot.util.files import resolve
 from aliquot.util.trees import Tree
 from aliquot.util.wording import did_you_mean
-from aliquot.util.yamlfiles import check_shape, check_syntax
 
 GROUP = "gpu_clusters"
 
 _ANSIBLE_DEFAULT = Path("/etc/ansible/hosts")
-_INI_SECTION = re.compile(r"^\[.+\]", re.MULTILINE)
+# Source: ansible/ansible@v2.19.0 lib/ansible/inventory/manager.py
+_UNPARSED = "Completely failed to parse inventory source "
 
 
 class NodeHost(NamedTuple):
@@ -59,14 +62,11 @@ class Inventory:
             if not each.exists():
                 whence = ", which ANSIBLE_INVENTORY or ansible.cfg names" * (source is None)
                 raise InputError(f"there is no inventory at {each}{whence}")
-            _check_files(each)
+            check_files(each)
         _start_ansible()
         self._loader = DataLoader()
         self._loader.set_vault_secrets(vault.passwords())
-        try:
-            self._hosts = InventoryManager(self._loader, sources=list(map(str, sources)))
-        except AnsibleError as error:
-            raise InputError(f"cannot read the inventory {self.name}: {_explain(error)}") from None
+        self._hosts = _parse(self._loader, sources)
         self._variables = VariableManager(self._loader, self._hosts)
         self.groups = frozenset(map(str, self._hosts.groups))
         group = self._hosts.groups.get(GROUP)
@@ -136,7 +136,10 @@ class Inventory:
         try:
             hostvars = {**self._variables.get_vars(host=self._hosts.get_host(cluster)), **(changes or {})}
         except AnsibleError as error:
-            problems.error(_origin(error) or "variables", _explain(error))
+            origin = _origin(error)
+            problems.error(
+                origin or "variables", (origin and why_unreadable(Path(origin))) or _explain(error)
+            )
             return None, problems
         return spec_from_hostvars(hostvars, Templar(self._loader, hostvars).template, problems), problems
 
@@ -153,6 +156,24 @@ def load_spec(inventory: str | Path | None, cluster: str) -> Spec:
     return Inventory(inventory).spec(cluster)
 
 
+def _parse(loader: DataLoader, sources: list[Path]) -> InventoryManager:
+    """Return Ansible's reading of the sources. If we can say why it failed, its pages of warnings are left out."""
+    printed = StringIO()
+    try:
+        with redirect_stderr(printed):
+            return InventoryManager(loader, sources=list(map(str, sources)))
+    except AnsibleError as error:
+        path = _origin(error) or error.message.removeprefix(_UNPARSED)
+        if cause := why_unreadable(Path(path)):
+            printed.truncate(0)
+            raise InputError(f"cannot read the inventory {path}: {cause}") from None
+        raise InputError(
+            f"cannot read the inventory {', '.join(map(str, sources))}: {_explain(error)}"
+        ) from None
+    finally:
+        sys.stderr.write(printed.getvalue())
+
+
 def _explain(error: AnsibleError) -> str:
     return f"{error.message.rstrip('.')}.{vault.advice(error)}"
 
@@ -163,17 +184,6 @@ def _origin(error: BaseException | None) -> str | None:
         return None
     found = re.match(r"Origin: (.*)", getattr(error, "_formatted_source_context", None) or "")
     return found[1] if found else _origin(error.__cause__ or error.__context__)
-
-
-def _check_files(source: Path) -> None:
-    """Check the files before Ansible does, which expands aliases without bound and quotes lines with bad syntax."""
-    folders = [source] if source.is_dir() else [source.parent / "group_vars", source.parent / "host_vars"]
-    for path in [source, *(path for folder in folders for path in folder.rglob("*"))]:
-        if path.suffix in ("", ".yml", ".yaml", ".json") and path.is_file():
-            with suppress(OSError):
-                text = path.read_text(errors="replace")
-                is_yaml_inventory = path == source and path.suffix and not _INI_SECTION.search(text)
-                (check_syntax if is_yaml_inventory else check_shape)(text, path)
 
 
 def _configured_sources() -> list[Path]:

@@ -26,7 +26,7 @@ _SUSPICIOUSLY_LARGE_MB = 10**9
 def read_queue_file(path: Path, problems: Problems) -> Iterator[Queue]:
     """Yield the valid Queues in a file, and report the problems of all of them."""
     try:
-        documents = read_documents(path)
+        documents = read_documents(path, as_helm=True)
     except InputError as error:
         problems.error("aliquot_queue_files", str(error))
         return
@@ -65,7 +65,7 @@ def _read_queue(manifest: Tree, where: str, problems: Problems) -> Queue | None:
         problems.error(f"{where}: spec.resources", "is required: KAI refuses a queue without it.")
         return None
     spec = {key: value for key, value in manifest["spec"].items() if value is not None}
-    errors_before = len(problems.errors)
+    errors_before = problems.error_count
     _check_keys(spec, tuple(QUEUE_FIELDS), f"{where}: spec", problems)
     _check_keys(spec["resources"], RESOURCES, f"{where}: spec.resources", problems)
     for key, kind in QUEUE_FIELDS.items():
@@ -75,7 +75,7 @@ def _read_queue(manifest: Tree, where: str, problems: Problems) -> Queue | None:
         resource: _read_share(resource, spec["resources"].get(resource) or {}, where, problems)
         for resource in RESOURCES
     }
-    if len(problems.errors) > errors_before:
+    if problems.error_count > errors_before:
         return None
     definition = {"name": manifest["metadata"]["name"], "spec": spec}
     for key in ("labels", "annotations"):

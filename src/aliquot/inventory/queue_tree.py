@@ -1,5 +1,6 @@
 """Checks the queues as a tree."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
@@ -10,6 +11,8 @@ from aliquot.util.wording import did_you_mean
 
 KAI_DEFAULT_QUEUES = (DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE)
 """KAI's chart creates these, so they may be parents without being declared."""
+_MOST_HINTS = 10
+"""This many unknown parents get a suggestion, which takes a search of every name."""
 
 
 def check_tree(queues: Sequence[Queue], problems: Problems) -> None:
@@ -18,9 +21,23 @@ def check_tree(queues: Sequence[Queue], problems: Problems) -> None:
     for queue in queues:
         if (first := by_name.setdefault(queue.name, queue)) is not queue:
             problems.error(queue.where, f"the queue {queue.name} is already defined by {first.where}.")
+    children_of: dict[str | None, list[Queue]] = defaultdict(list)
     for queue in by_name.values():
-        _check_parent(queue, by_name, problems)
-        children = [child for child in by_name.values() if child.parent == queue.name]
+        children_of[queue.parent].append(queue)
+    unknown = [
+        name for name in children_of if name and name not in by_name and name not in KAI_DEFAULT_QUEUES
+    ]
+    hints = dict.fromkeys(unknown, "") | {name: did_you_mean(name, by_name) for name in unknown[:_MOST_HINTS]}
+    cycles = {cycle[0]: cycle for cycle in _cycles(by_name)}
+    for queue in by_name.values():
+        if queue.parent in hints:
+            problems.error(
+                queue.where,
+                f"the parent {queue.parent} is not defined, so KAI would ignore {queue.name}.{hints[queue.parent]}",
+            )
+        if cycle := cycles.get(queue.name):
+            problems.error(queue.where, f"the parents form a cycle: {' -> '.join([*cycle, queue.name])}.")
+        children = children_of[queue.name]
         for resource in RESOURCES:
             for message in _contradictions(resource, queue, children):
                 problems.warn(queue.where, message)
@@ -30,17 +47,18 @@ def check_tree(queues: Sequence[Queue], problems: Problems) -> None:
             )
 
 
-def _check_parent(queue: Queue, by_name: Mapping[str, Queue], problems: Problems) -> None:
-    if queue.parent and queue.parent not in by_name and queue.parent not in KAI_DEFAULT_QUEUES:
-        hint = did_you_mean(queue.parent, by_name)
-        problems.error(
-            queue.where, f"the parent {queue.parent} is not defined, so KAI would ignore {queue.name}.{hint}"
-        )
-    chain = [queue.name]
-    while (parent := by_name[chain[-1]].parent or "") in by_name and parent not in chain:
-        chain.append(parent)
-    if parent == queue.name == min(chain):
-        problems.error(queue.where, f"the parents form a cycle: {' -> '.join([*chain, queue.name])}.")
+def _cycles(by_name: Mapping[str, Queue]) -> Iterator[list[str]]:
+    """Yield each cycle of parents once, from its first name in the alphabet. No queue is visited twice."""
+    unvisited = {name: queue.parent or "" for name, queue in by_name.items()}
+    for start in by_name:
+        name, chain = start, []
+        while name in unvisited:
+            chain.append(name)
+            name = unvisited.pop(name)
+        if name in chain:
+            cycle = chain[chain.index(name) :]
+            first = cycle.index(min(cycle))
+            yield cycle[first:] + cycle[:first]
 
 
 def _contradictions(resource: str, queue: Queue, children: Sequence[Queue]) -> Iterator[str]:

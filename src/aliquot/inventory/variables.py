@@ -1,6 +1,6 @@
 """Turns one cluster's `aliquot_*` variables into its Spec."""
 
-import json
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -27,18 +27,22 @@ from aliquot.model.spec import (
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.upstream.node_labels import GPU_RESOURCE, TRANSIENT_TAINT_PREFIXES
-from aliquot.util import durations
+from aliquot.util import durations, helm_yaml
 from aliquot.util.files import resolve
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean
-from aliquot.util.yamlfiles import read_mappings, read_text
+from aliquot.util.yamlfiles import parse_values, read_text
 from aliquot.values.checks import check_user_values
 
 _OWN = {
     name: Component(name, __version__, SYSTEM_NAMESPACE, chart, managed=True, values={})
     for name, chart in OWN_CHARTS.items()
 }
+# Source: helm/helm@v4.2.0 pkg/cmd/get_values.go
+_HEADING = re.compile(r"^(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*(?=\r?$)", re.MULTILINE)
+"""The line that `helm get values` prints above the values, which are `null` if the release has none."""
+
 _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
 
 
@@ -194,23 +198,34 @@ def _read_layers(component: str, settings: Tree, base: Path, problems: Problems)
     for entry in settings[f"{variable}_files"]:
         path = resolve(base, entry)
         try:
-            documents = read_mappings(path)
+            text = read_text(path)
+            documents = parse_values(_HEADING.sub("---", text), path)
         except InputError as error:
             problems.error(f"{variable}_files", str(error))
             continue
-        if not documents and not read_text(path).strip():  # as a failed `helm get values >` leaves it
+        if not text.strip():  # as a failed `helm get values >` leaves it
             problems.warn(f"{variable}_files", f"{path} is empty. If that is meant, write {{}} in it.")
+        if "COMPUTED" in _HEADING.findall(text):
+            problems.warn(
+                f"{variable}_files",
+                f"{path} is from `helm get values --all`, so it also holds that chart's defaults, which would "
+                "outlast an upgrade. Save it again without --all.",
+            )
         found += [(str(path), document) for document in documents]
     layers = []
     for source, document in [*found, (variable, settings[variable])]:
-        try:  # Helm stores values as JSON, so only what survives JSON can be compared with a release
-            values = json.loads(json.dumps(document, allow_nan=False))
-        except (TypeError, ValueError):
+        try:
+            values = helm_yaml.as_json(document)
+        except ValueError:
             problems.error(
                 source, "holds something that Helm cannot take, such as binary data, a set or .inf."
             )
             continue
-        values.pop("USER-SUPPLIED VALUES", None)  # the heading that `helm get values` prints
+        for heading in (
+            "USER-SUPPLIED VALUES",
+            "COMPUTED VALUES",
+        ):  # pasted into the inventory with the values
+            values.pop(heading, None)
         if component == GPU_OPERATOR and type(branch := dig(values, "driver.version")) is int:
             values["driver"]["version"] = str(branch)
         layers.append((source, values))
@@ -227,9 +242,9 @@ def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue,
         for entry in settings["aliquot_queue_files"]:
             yield from read_queue_file(resolve(base, entry), problems)
 
-    errors_before = len(problems.errors)
+    errors_before = problems.error_count
     queues = tuple(each())
-    is_whole = len(problems.errors) == errors_before and not any(
+    is_whole = problems.error_count == errors_before and not any(
         problem.where.startswith("aliquot_queue") for problem in problems.errors
     )
     if is_whole:  # with a queue missing, its children would be blamed

@@ -4,6 +4,7 @@ The `kubernetes` package reads and merges the files. Each comment here marks whe
 """
 
 import os
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 from aliquot.errors import InputError
 from aliquot.util.trees import Tree
 from aliquot.util.wording import did_you_mean
+from aliquot.util.yamlfiles import MAX_NODES, check_shape
 
 _KINDS = ("context", "cluster", "user")
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -67,7 +69,12 @@ class _Merger(KubeConfigMerger):  # type: ignore[misc]
         self.config_merged = ConfigNode("", {f"{kind}s": [] for kind in _KINDS})
 
     def load_config(self, path: Path) -> None:
-        self.config_files[path] = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
+        raw = path.read_bytes()
+        try:
+            check_shape(raw, path, max(MAX_NODES, len(raw)))
+        except InputError as error:
+            raise InputError(f"aliquot_kubeconfig: {error}") from None
+        self.config_files[path] = yaml.load(raw, yaml.CSafeLoader) or {}
         for kind in _KINDS:
             self._merge(f"{kind}s", self.config_files[path].get(f"{kind}s") or [], path)
 
@@ -78,8 +85,8 @@ def _merge_file(merger: _Merger, path: Path) -> None:
         merger.load_config(path)
         for kind in _KINDS:
             entries = merger.config_files[path].get(f"{kind}s") or []
-            names = [str(entry["name"]) for entry in entries]
-            if repeated := [name for name in names if names.count(name) > 1]:  # the package takes the first
+            names = Counter(str(entry["name"]) for entry in entries)
+            if repeated := [name for name in names if names[name] > 1]:  # the package takes the first
                 raise InputError(f"aliquot_kubeconfig: {path} has two {kind}s named {repeated[0]}")
             if not all(isinstance(entry.get(kind) or {}, dict) for entry in entries):
                 raise TypeError

@@ -32,6 +32,7 @@ class Problems:
     def __init__(self, cluster: str) -> None:
         self.cluster = cluster
         self.origins: dict[str, str] = {}
+        self.error_count = 0
         self._found: dict[Problem, None] = {}
 
     def __iter__(self) -> Iterator[Problem]:
@@ -45,9 +46,9 @@ class Problems:
 
     def _add(self, severity: Literal["error", "warning"], where: str, message: str) -> None:
         variable = re.split(r"\W", where, maxsplit=1)[0]
-        self._found[
-            Problem(severity, self.cluster, where, concealed(message), self.origins.get(variable))
-        ] = None
+        problem = Problem(severity, self.cluster, where, concealed(message), self.origins.get(variable))
+        self.error_count += severity == "error" and problem not in self._found
+        self._found[problem] = None
 
     @property
     def errors(self) -> list[Problem]:

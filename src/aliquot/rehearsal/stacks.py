@@ -49,7 +49,7 @@ class DeclaredStack:
         host["inventory_dir"] = str(self.base)
         path.touch(0o600)
         # `!unsafe` keeps Ansible from templating the values, which it has evaluated once already.
-        text = yaml.safe_dump({GROUP: {"hosts": {self.cluster: host}}}, allow_unicode=True)
+        text = yaml.safe_dump({GROUP: {"hosts": {self.cluster: host}}})
         path.write_text(f"--- !unsafe\n{text}", encoding="utf-8")
         return path
 

@@ -11,6 +11,7 @@ from aliquot.model.spec import (
     TENANCY,
     Spec,
 )
+from aliquot.util.helm_yaml import rounded
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree
 from aliquot.values import enforcers, gpu_operator, gpu_pools, kai_scheduler
@@ -36,4 +37,5 @@ _OURS: dict[str, Callable[[Spec, Wiring], Tree]] = {
 
 def values_for(component: str, spec: Spec, wiring: Wiring) -> Tree:
     """Return the values that Helm is given for a component."""
-    return merge(_OURS[component](spec, wiring), spec.components[component].values)
+    values: Tree = rounded(merge(_OURS[component](spec, wiring), spec.components[component].values))
+    return values

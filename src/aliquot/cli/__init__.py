@@ -11,7 +11,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from io import TextIOWrapper
-from pathlib import Path
 
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
@@ -29,12 +28,9 @@ _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit code. An expected failure is printed without a traceback."""
-    if (
-        sys.stdout is None or sys.stderr is None
-    ):  # as after `>&-`, when the next open file would take its place
-        sys.stdout, sys.stderr = (
-            each or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w") for each in (sys.stdout, sys.stderr)
-        )
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, as by `>&-`
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 
-from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from aliquot.errors import InputError
@@ -91,7 +90,7 @@ def read_record(path: Path) -> RehearsalRecord:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, written by a newer aliquot. Upgrade aliquot.")
     head = {"$defs": schema.load("rehearsal")["$defs"], "$ref": "#/$defs/head"}
-    if fault := best_match(Draft202012Validator(head).iter_errors(document)):
+    if fault := best_match(schema.validator_of(head).iter_errors(document)):
         where = ".".join(map(str, fault.absolute_path)) or "at its top"
         raise InputError(
             f"{path} is not a rehearsal record ({where}: {fault.message[:200]}). "

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.protocols import Validator
 
 from aliquot.resources import SCHEMAS
 from aliquot.util.trees import Tree
@@ -29,6 +30,24 @@ _BOUNDS = {
 }
 _NEVER_QUOTED = ("_values", "_registry")
 """A variable with one of these endings may hold a secret."""
+
+
+def _match_to_the_end(
+    checker: Validator, pattern: str, value: object, schema: Tree
+) -> Iterator[ValidationError]:
+    """Check `pattern` as JSON Schema and Helm do. Python's `$` would also match before a final newline."""
+    strict = f"{pattern[:-1]}\\Z" if pattern.endswith("$") else pattern
+    if isinstance(value, str) and not re.search(strict, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def validator_of(schema: Tree) -> Validator:
+    """Return the validator for one of aliquot's schemas, or for a part of one."""
+    made: Validator = _StrictValidator(schema)
+    return made
+
+
+_StrictValidator = validators.extend(Draft202012Validator, {"pattern": _match_to_the_end})  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -96,7 +115,7 @@ def _normalize(value: Any, schema: Any) -> Any:
 
 def violations(name: str, document: Tree) -> Iterator[tuple[str, str]]:
     """Yield the field's path and a message for each way in which the document breaks the schema."""
-    for error in Draft202012Validator(resolved(name)).iter_errors(document):
+    for error in validator_of(resolved(name)).iter_errors(document):
         yield from _explain(error)
 
 

@@ -11,8 +11,6 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
-from jsonschema import Draft202012Validator
-
 from aliquot.model import schema
 from aliquot.model.severity import Severity
 from aliquot.reports.findings import severity_of
@@ -44,7 +42,7 @@ class History:
         """Return the history in the file. A missing or damaged file gives an empty one, and never an error."""
         try:
             document = json.loads(path.read_text(encoding="utf-8-sig"))
-            if not Draft202012Validator(schema.load("history")).is_valid(document):
+            if not schema.validator_of(schema.load("history")).is_valid(document):
                 raise ValueError
             for series in document["tracks"]:
                 for moment in (*(run["started"] for run in series["runs"]), *series["failing"].values()):

@@ -25,7 +25,7 @@ from aliquot.suite.runner.report import SuiteRun
 from tests.cluster.fraction_pods import NV
 from tests.cluster.proofs.support import PROOF, at
 from tests.cluster.test_causes import PLACES
-from tests.reports.support import validate
+from tests.reports.support import published, validate
 
 TENANTS = [("vision", "early", 1), ("vision", "late", 5), ("speech", "api", 6)]
 
@@ -133,6 +133,21 @@ def test_a_cause_hides_no_other_fault(check, result, nodes):
     found = grouped({PROOF: on_nodes(gpu_1=KnownCause.ACCOUNTING_OFF), check: result})
 
     assert found == [("accounting-off", {PROOF}, ["gpu-1"]), (None, {check}, nodes)]
+
+
+@pytest.mark.parametrize("name", ["terminal", "summary.md", "index.html"])
+def test_every_format_says_when_a_shared_fix_names_only_the_first_node(tmp_path, name):
+    def shown(**causes):
+        report = report_of({PROOF: on_nodes(**causes)})
+        if name == "terminal":
+            return summary.render(report)
+        published(tmp_path, report)
+        return (tmp_path / name).read_text()
+
+    of_a_node, of_the_cluster = KnownCause.HOOK_MISSING, KnownCause.OLD_TOOLKIT
+    assert "first of 2 nodes" in shown(gpu_1=of_a_node, gpu_2=of_a_node)
+    assert "first of" not in shown(gpu_1=of_a_node)
+    assert "first of" not in shown(gpu_1=of_the_cluster, gpu_2=of_the_cluster)
 
 
 def test_a_check_keeps_a_finding_for_the_nodes_that_no_cause_accounts_for():

@@ -77,6 +77,8 @@ def _lines(fleet: Tree) -> Iterator[str]:
 def _cause(report: Tree, cause: Tree) -> Iterator[str]:
     """Yield what a finding with a cause has besides the others: the evidence, the commands and the tenants."""
     yield f"Cause, on {_text(some(cause['nodes']))}: {_text(cause['seen'])}\n"
+    if note := causes.written_for(cause):
+        yield f"{_text(note)}\n"
     if cause["commands"]:
         yield _code("\n".join(f"# {each['purpose']}\n{each['line']}" for each in cause["commands"])) + "\n"
     yield f"Exposed: {_text(causes.exposure(report, cause))}\n"

@@ -55,6 +55,15 @@ def symptom(result: Tree) -> str:
     return str(result.get("finding", result)["message"])
 
 
+def written_for(cause: Tree) -> str | None:
+    """Return a note that the fix and its commands name only one of the cause's nodes, or None if they do not."""
+    first, *others = cause["nodes"]
+    advice = [cause["fix"], *(each["line"] for each in cause["commands"])]
+    if not (others and any(first in each for each in advice)):
+        return None
+    return f"This is written for {first}, the first of {len(others) + 1} nodes. Repeat it for {some(others)}."
+
+
 def exposure(report: Tree, cause: Tree) -> str:
     """Return in words how many fractions are exposed, and since when."""
     if cause["exposed"] is None:

@@ -138,6 +138,8 @@ def _cause(report: Tree, cause: Tree) -> Iterator[str]:
     yield f"  {'cause':<11} on {some(cause['nodes'])}, {cause['title']} ({cause['id']})"
     yield f"  {'evidence':<11} {cause['seen']}"
     yield f"  {'fix':<11} {cause['fix']}"
+    if note := causes.written_for(cause):
+        yield f"{'':14}{note}"
     for command in cause["commands"]:
         yield f"{'':14}# {command['purpose']}\n{'':14}{command['line']}"
     yield f"  {'exposed':<11} {causes.exposure(report, cause)}"

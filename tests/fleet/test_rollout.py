@@ -213,6 +213,20 @@ def test_resuming_runs_again_only_the_clusters_whose_declared_state_has_changed(
     assert [each["resumed"] for each in fleet.printed["clusters"]] == [True, False, True]
 
 
+@pytest.mark.parametrize("plan", [HostResult(False, 1), HostResult(True, message="a gate is shut")])
+def test_resuming_rolls_out_again_a_cluster_that_was_changed_by_hand_before_any_later_wave(fleet, plan):
+    fleet.waves["fourth"] = 2
+    for _ in range(3):
+        fleet.roll_out("--pause", "--resume")
+    fleet.sites["canary"] = plan
+
+    code, _ = fleet.roll_out("--resume")
+
+    assert fleet.checked[-1] == ["canary", "second", "fourth"]
+    assert [each["resumed"] for each in fleet.printed["clusters"]] == [False, True, True, False]
+    assert (code, fleet.converged[3:]) == ((1, [["canary"]]) if plan.failed else (0, [["canary"], ["last"]]))
+
+
 def test_resuming_a_finished_rollout_does_not_pass_on_its_old_reports(fleet):
     fleet.roll_out()
     fleet.reports["second"] = report("second", "failed")

@@ -100,8 +100,7 @@ class Rollout:
 
     def run(self) -> None:
         """Converge and test each wave in turn, until one fails or a pause is due."""
-        for each in self.statuses:
-            self._resume(each)
+        self._resume()
         self._publish()
         if not _unfinished(self.statuses):
             # With nothing left to do, the verdict would otherwise rest on old reports alone.
@@ -125,19 +124,34 @@ class Rollout:
                 if _unfinished(wave):
                     return
 
-    def _resume(self, status: ClusterStatus) -> None:
-        """Mark the cluster as done, if its checkpoint is for this inventory and its last report is conformant."""
-        if (checkpoint := self._checkpoints.pop(status.cluster, None)) is None:
-            return
+    def _resume(self) -> None:
+        """Mark as done each cluster that an earlier run finished, and on which site.yml would still change nothing."""
+        finished = {
+            each.cluster: report for each in self.statuses if (report := self._last_pass(each.cluster))
+        }
+        plans = {}
+        if finished:
+            self._show(f"Checking that nothing has changed on {', '.join(finished)}")
+            plans = run_playbook(self._inventory, list(finished), "--check", on_output=self._show).hosts
+        for status in self.statuses:
+            name, plan = status.cluster, plans.get(status.cluster)
+            if plan and not (plan.changed or plan.failed):
+                status.changed, status.resumed = self._checkpoints[name].changed, True
+                self._note(status, finished[name])
+                continue
+            self._checkpoints.pop(name, None)
+            if plan:
+                self._show(f"{name} is no longer as the earlier run left it, so it is rolled out again")
+
+    def _last_pass(self, name: str) -> Tree | None:
+        """Return the cluster's last report, if that is conformant and its checkpoint is for this inventory."""
+        if name not in self._checkpoints or self._checkpoints[name].declared != self._declared[name]:
+            return None
         try:
-            report = json.loads((cluster_folder(self._reports, status.cluster) / FILE_NAME).read_bytes())
-            is_conformant = report["verdict"] == ConformanceVerdict.CONFORMANT
+            report: Tree = json.loads((cluster_folder(self._reports, name) / FILE_NAME).read_bytes())
+            return report if report["verdict"] == ConformanceVerdict.CONFORMANT else None
         except (OSError, ValueError, KeyError, TypeError):
-            is_conformant = False
-        if is_conformant and checkpoint.declared == self._declared[status.cluster]:
-            self._checkpoints[status.cluster] = checkpoint
-            status.changed, status.resumed = checkpoint.changed, True
-            self._note(status, report)
+            return None
 
     def _converge(self, wave: list[ClusterStatus]) -> None:
         names = [each.cluster for each in wave]

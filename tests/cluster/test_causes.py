@@ -140,6 +140,10 @@ def not_loaded(**library):
     return hami(library={"loaded": False, **(library or {"bytes": 0})})
 
 
+def disabling(hooks):
+    return nv().running("plugin", env=[{"name": "CDI_DISABLE_HOOKS", "value": hooks}])
+
+
 ACCOUNTING_OFF = {"text": 'RegistryDwords: "RmOther=1;RmMemacctMode=0"\n'}
 BURSTING = {"NVIDIA_GPU_MEMORY_REQUEST": "20480", "NVIDIA_GPU_MEMORY_LIMIT": "30720"}
 SHORTFALLS = (KnownCause.FREED_MEMORY_CHARGED, KnownCause.NO_RECLAIM)
@@ -154,6 +158,7 @@ SCENES = {
     "variables-wrong": nv(variables=BURSTING, total_mib=30720),
     "no-device": nv(total_mib=None, symptom=Symptom.NO_GPU),
     "old-device-plugin": nv().running("plugin", image="plugin:v0.20.0-ubi9"),
+    "hook-disabled": disabling("update-ldcache, apply-cuda-memory-limits"),
     "hook-missing": nv(host=SOUND_HOST | {"cdi_hook": ""}),
     "old-toolkit": nv().running("toolkit", image="toolkit:v1.20.0"),
     "old-host-toolkit": nv(host=SOUND_HOST | {"toolkit": "1.17.8"}),
@@ -194,6 +199,14 @@ SCENES = {
 @pytest.mark.parametrize("known", KnownCause, ids=lambda each: each.id)
 def test_each_cause_is_named_from_its_own_evidence(known):
     assert SCENES[known.id].cause().id == known.id
+
+
+@pytest.mark.parametrize(
+    ("hooks", "cause"),
+    [("all", "hook-disabled"), ("", "hook-toolkit-or-driver"), ("update-ldcache", "hook-toolkit-or-driver")],
+)
+def test_only_a_setting_that_covers_the_memory_hook_is_blamed(hooks, cause):
+    assert disabling(hooks).cause().id == cause
 
 
 def test_no_two_causes_share_their_advice():

@@ -69,6 +69,7 @@ MATRIX = (
         cause="hook-missing",
     ),
     row(NV, "memory-hook-skipped", "memory.past-share", node="gpu-3", cause="hook-toolkit-or-driver"),
+    row(NV, "memory-hook-disabled", "memory.past-share", cause="hook-disabled"),
     row(NV, "old-toolkit-on-host", "node.runtime memory.past-share", hosts=True, cause="old-host-toolkit"),
     row(NV, "old-operand", "memory.past-share stack.enforcer-on-nodes", cause="old-device-plugin"),
     row(NV, "kai-missed-cdi", "stack.cdi memory.past-share", cause="bare-uuid"),
@@ -125,9 +126,9 @@ MATRIX = (
     row(NV, "kill-spreads", "isolation.neighbour-kill", fix="MPS server"),
     row(NV, "kernel-fault-spreads", "isolation.neighbour-fault", fix="whole card was reset"),
     row(NV, "memory-not-cleared", "isolation.fresh-memory", fix="each other's data"),
-    row(NV, "probe-crashes", "memory.past-share", outcome=UNTESTED),
-    row(NV, "probe-hangs", "memory.past-share", outcome=UNTESTED, wait="step=3"),
-    row(NV, "probe-silent", "memory.past-share", outcome=UNTESTED, wait="step=3"),
+    row(NV, "probe-crashes", "memory.past-share", outcome=UNTESTED, fix="core dump"),
+    row(NV, "probe-hangs", "memory.past-share", outcome=UNTESTED, wait="step=3", fix="does not return"),
+    row(NV, "probe-silent", "memory.past-share", outcome=UNTESTED, wait="step=3", fix="output is lost"),
     row(NV, "mig-on", "stack.nodes-fit", fix="Turn MIG off"),
     row(NV, "pod-webhooks-missing", admission(f"{EVERY_VERSIONS_RULES} {LATER_RULES}") + " stack.webhooks"),
     row(NV, "compute-mode-ignored", "isolation.compute-modes"),
@@ -161,6 +162,7 @@ MATRIX = (
         node="gpu-2",
         variables=EXCLUSIVE,
         profile=READ_ONLY,
+        fix="nodeSelector of a fractional pool",
     ),
     row(NV, "retroactive-enforcement-off", "stack.enforcer-settings", profile=READ_ONLY),
     row(NV, "fail-open-on", "stack.enforcer-settings"),
@@ -205,7 +207,14 @@ MATRIX = (
     row(HAMI, "tenant-init-container-uncapped", "audit.caps", profile=READ_ONLY),
     row(HAMI, "tenant-native-sidecar-uncapped", "audit.caps"),
     row(HAMI, "tenant-labelled-as-probe", "audit.caps", profile=READ_ONLY),
-    row(HAMI, "tenant-on-node-without-enforcer", "audit.caps", node="gpu-2", variables=EXCLUSIVE),
+    row(
+        HAMI,
+        "tenant-on-node-without-enforcer",
+        "audit.caps",
+        node="gpu-2",
+        variables=EXCLUSIVE,
+        fix="nodeSelector of a fractional pool",
+    ),
     row(HAMI, "mesh-injects-after-isolator", UNDER_A_MESH, outcome=PASSED),
     row(UNENFORCED, "runtime-ignores-visible-devices", "scheduling.halves-share", fix="hardened toolkit"),
     row(UNENFORCED, "time-slicing-on", "stack.nodes-fit", fix="or the default profile"),
@@ -258,11 +267,10 @@ ONLY_UNTESTED = {"coverage.fractions"}
 KNOWN_LIMITS = {"pools.slice-isolation"}
 """On a healthy cluster these checks end as a known limit."""
 
-NO_CAUSE_OF_THEIR_OWN = {
-    "cards-booked": "It is no fault.",
-    "busy-node-uncapped": "It is a missing hook or library, on a node with tenants.",
-    "full-node-uncapped": "The same, on a node where no probe fits.",
-    "tenant-on-node-without-enforcer": "The pod is in the wrong pool, and the node is as declared.",
-    **dict.fromkeys(("probe-crashes", "probe-hangs", "probe-silent"), "The probe gives no evidence."),
-}
-"""These faults of a node need not have a cause or a fix that no other has."""
+NO_FAULT = {"cards-booked"}
+"""The lab lists these among the faults of a node, and the suite must pass with them."""
+
+SAME_LINK = dict.fromkeys(
+    ("busy-node-uncapped", "full-node-uncapped"), ("memory-hook-skipped", "hami-library-missing")
+)
+"""Each of these is one of the other faults on a node with tenants, and must get that fault's cause."""

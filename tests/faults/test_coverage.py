@@ -12,7 +12,16 @@ from aliquot.suite.runner.catalogue import checks
 from aliquot_lab.faults import FAULTS
 from aliquot_lab.faults.catalogue import Fault, Scope
 from tests.faults import page, test_matrix
-from tests.faults.matrix import FAILED, MATRIX, NO_CAUSE_OF_THEIR_OWN, ONLY_UNTESTED, STAGED_ROWS, UNTESTED
+from tests.faults.matrix import (
+    FAILED,
+    MATRIX,
+    NO_FAULT,
+    ONLY_UNTESTED,
+    PASSED,
+    SAME_LINK,
+    STAGED_ROWS,
+    UNTESTED,
+)
 from tests.faults.runs import SuiteResult, assert_caught
 from tests.faults.staged import STAGED_FAULTS
 
@@ -82,7 +91,7 @@ def test_each_row_names_checks_that_apply_in_its_mode():
 
 
 def test_every_fault_of_a_node_has_a_cause_or_a_fix_that_no_other_has():
-    of_nodes = {str(fault) for fault in Fault if fault.scope is Scope.NODE} - NO_CAUSE_OF_THEIR_OWN.keys()
+    of_nodes = {str(fault) for fault in Fault if fault.scope is Scope.NODE} - NO_FAULT - SAME_LINK.keys()
     faults_by_advice = defaultdict(set)
     for row in rows_that_run():
         if row.fault in of_nodes:
@@ -91,6 +100,15 @@ def test_every_fault_of_a_node_has_a_cause_or_a_fix_that_no_other_has():
 
     assert set().union(*faults_by_advice.values()) == of_nodes
     assert [faults for faults in faults_by_advice.values() if len(faults) > 1] == []
+
+
+def test_a_fault_is_let_off_that_only_if_it_is_none_or_breaks_the_same_link_as_another():
+    def causes_of(*faults):
+        return {row.cause for row in rows_that_run() if row.fault in faults and row.outcome == FAILED}
+
+    assert {row.outcome for row in rows_that_run() if row.fault in NO_FAULT} == {PASSED}
+    for fault, originals in SAME_LINK.items():
+        assert set() < causes_of(fault) <= causes_of(*originals) - {None}
 
 
 def test_every_link_is_broken_by_some_fault():

@@ -18,8 +18,8 @@ _REWATCH_SECONDS = 0.2
 class TimedOut(Untested):
     """A wait reached its deadline."""
 
-    def __init__(self, what: str, seconds: float, last_seen: str) -> None:
-        super().__init__(f"waited {seconds:g} s for {what}; last seen: {last_seen}")
+    def __init__(self, what: str, seconds: float, last_seen: str, next_step: str = "") -> None:
+        super().__init__(f"waited {seconds:g} s for {what}; last seen: {last_seen}", next_step)
 
 
 def wait_for(

@@ -10,6 +10,9 @@ TOOLKIT_DAEMON_SET, DEVICE_PLUGIN_DAEMON_SET = (name for _, name in OPERAND_DAEM
 
 # Source: NVIDIA/nvidia-container-toolkit@5ab636a2 internal/discover/hooks.go
 MEMORY_HOOK = "apply-cuda-memory-limits"
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 cmd/nvidia-device-plugin/main.go
+DISABLE_HOOKS_VARIABLE, ALL_HOOKS = "CDI_DISABLE_HOOKS", "all"
+"""The device plugin leaves the hooks that this variable lists out of its CDI spec."""
 # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/cdi/cdi.go
 CDI_SPEC_FILE = "/run/cdi/k8s.device-plugin.nvidia.com-gpu.json"
 """The device plugin writes it when it starts, under /var/run, which is a link to /run."""

@@ -86,3 +86,7 @@ TRIGGERED_SCALE_UP, NOT_TRIGGER_SCALE_UP = "TriggeredScaleUp", "NotTriggerScaleU
 GROUP_AT_MAXIMUM = re.compile("max node group size reached")
 # Unconfirmed: GKE's own build of that autoscaler is reported to write it, and its source is not public.
 FAILED_SCALE_UP = "FailedScaleUp"
+
+# The reason of a container that the kernel has killed for lack of memory.
+# Source: containerd/containerd@196b610d internal/cri/server/helpers.go
+OOM_KILLED = "OOMKilled"

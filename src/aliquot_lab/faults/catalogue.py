@@ -20,6 +20,7 @@ class Fault(Enum):
 
     # The cap under NvFractions
     MEMORY_HOOK_SKIPPED = NODE, "NvFractions: the node's CDI spec has lost the memory hook, so no limit is set"
+    MEMORY_HOOK_DISABLED = CLUSTER, "NvFractions: the device plugin is told to leave out the memory hook"
     OLD_TOOLKIT_ON_HOST = NODE, "NvFractions: the host's toolkit has no memory hook, whatever the ClusterPolicy says"
     OLD_OPERAND = CLUSTER, "NvFractions: the ClusterPolicy names a device plugin whose CDI spec has no memory hook"
     KAI_MISSED_CDI = CLUSTER, "CDI is on in the ClusterPolicy and off in KAI's binder, which writes bare UUIDs"

@@ -232,6 +232,10 @@ async def wait_for_controllers(_scene: FaultContext) -> AsyncIterator[None]:
 EDITS: dict[Fault, Callable[[FaultContext], Broken]] = {
     Fault.OLD_TOOLKIT_ON_HOST: partial(toolkit_with, {"version": (1, 19, 0)}),
     Fault.OLD_OPERAND: edit(kinds.CLUSTER_POLICY, {"devicePlugin": {"version": "v0.19.0"}}),
+    Fault.MEMORY_HOOK_DISABLED: edit(
+        kinds.CLUSTER_POLICY,
+        {"devicePlugin": {"env": [{"name": "CDI_DISABLE_HOOKS", "value": "apply-cuda-memory-limits"}]}},
+    ),
     Fault.KAI_MISSED_CDI: edit(kinds.KAI_CONFIG, {"binder": {"cdiEnabled": False}}),
     Fault.WRONG_CRI_SOCKET: edit(
         kinds.FRACTIONING_CONFIG, {"fractioningAgent": {"criSocketPath": "/run/other/cri.sock"}}

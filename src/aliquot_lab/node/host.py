@@ -43,6 +43,7 @@ class DevicePlugin:
     version: Version
     uses_cdi: bool
     devices_per_gpu: int = 1
+    disabled_hooks: frozenset[str] = frozenset()
 
 
 @dataclass

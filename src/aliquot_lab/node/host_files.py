@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 DRIVER_FOLDER = "/proc/driver/nvidia"
 CDI_KIND = "k8s.device-plugin.nvidia.com/gpu"
 TOOLKIT_FOLDER = "/usr/local/nvidia/toolkit"
+MEMORY_HOOK = "apply-cuda-memory-limits"
 HOOK_DEVICE_PLUGIN = (0, 20, 1)
 
 
 def has_memory_hook(host: "Host") -> bool:
     """Return whether the CDI spec that the host's device plugin writes has the hook that sets a limit."""
-    is_new = host.device_plugin is not None and host.device_plugin.version >= HOOK_DEVICE_PLUGIN
-    return is_new and Fault.MEMORY_HOOK_SKIPPED not in host.faults
+    plugin = host.device_plugin
+    if plugin is None or plugin.disabled_hooks & {"all", MEMORY_HOOK}:
+        return False
+    return plugin.version >= HOOK_DEVICE_PLUGIN and Fault.MEMORY_HOOK_SKIPPED not in host.faults
 
 
 def refresh(host: "Host") -> None:
@@ -45,7 +48,7 @@ def refresh(host: "Host") -> None:
 
 def _cdi_spec(host: "Host") -> str:
     def edits(uuid: str) -> dict[str, object]:
-        arguments = ["nvidia-cdi-hook", "apply-cuda-memory-limits", "--driver-root", "/", "--gpu-id", uuid]
+        arguments = ["nvidia-cdi-hook", MEMORY_HOOK, "--driver-root", "/", "--gpu-id", uuid]
         hook = {"hookName": "createRuntime", "path": f"{TOOLKIT_FOLDER}/nvidia-cdi-hook", "args": arguments}
         return {"hooks": [hook] * has_memory_hook(host)}
 

@@ -4,7 +4,7 @@ from enum import Enum, StrEnum
 
 from aliquot.cluster.causes import commands as run
 from aliquot.cluster.causes.commands import RepairCommand
-from aliquot.upstream.cap_chain import DEPLOY_CLIENT_LABEL
+from aliquot.upstream.cap_chain import DEPLOY_CLIENT_LABEL, DISABLE_HOOKS_VARIABLE
 from aliquot.upstream.pod_keys import TOOLKIT_ACCEPTS_VARIABLE
 from aliquot.upstream.thresholds import DRIVER_NV_FRACTIONS, OPERANDS_NV_FRACTIONS
 
@@ -114,11 +114,17 @@ class KnownCause(Enum):
         "the device plugin is too old to put the memory hook in its CDI spec",
         f"Take devicePlugin.version out of aliquot_gpu_operator_values, or raise it to {_PLUGIN}, and run site.yml.",
     )
+    HOOK_DISABLED = (
+        ChainLink.CDI_HOOK,
+        "the device plugin is told to leave the memory hook out of its CDI spec",
+        f"Take {DISABLE_HOOKS_VARIABLE} out of devicePlugin.env in aliquot_gpu_operator_values, or have it name only "
+        "other hooks, and run site.yml.",
+    )
     HOOK_MISSING = (
         ChainLink.CDI_HOOK,
         "the node's CDI spec has no memory hook",
-        "Restart the device plugin on {node}, which writes the spec again. If the hook is still missing, remove the "
-        "setting of the plugin that disables CDI hooks.",
+        "Restart the device plugin on {node}, which writes the spec again. If the hook is still missing, look for "
+        "a program on the node that rewrites the file.",
         run.RESTART_DEVICE_PLUGIN,
         run.LOOK_FOR_HOOK,
     )

@@ -107,6 +107,11 @@ def _hook_to_driver(evidence: ChainEvidence) -> Breaks:
             KnownCause.OLD_DEVICE_PLUGIN,
             f"{name} runs device plugin {plugin}; the hook needs {_LEAST_PLUGIN}",
         )
+    if disabling := _hook_disabling(evidence):
+        yield (
+            KnownCause.HOOK_DISABLED,
+            f"the device plugin on {name} runs with {cap_chain.DISABLE_HOOKS_VARIABLE}={disabling}",
+        )
     if _has_hook(evidence) is False:
         yield KnownCause.HOOK_MISSING, f"{host['cdi_spec']} on {name} lacks {cap_chain.MEMORY_HOOK}"
     if versions.below(
@@ -123,6 +128,19 @@ def _hook_to_driver(evidence: ChainEvidence) -> Breaks:
     if _accounting_mode(evidence) == cap_chain.ACCOUNTING_OFF:
         setting = f"{cap_chain.ACCOUNTING_KEY}={cap_chain.ACCOUNTING_OFF}"
         yield KnownCause.ACCOUNTING_OFF, f"{cap_chain.DRIVER_PARAMETERS_FILE} on {name} has {setting}"
+
+
+def _hook_disabling(evidence: ChainEvidence) -> str | None:
+    """Return the device plugin's list of disabled hooks, if that covers the memory hook."""
+    plugin = evidence.daemon(cap_chain.DEVICE_PLUGIN_DAEMON_SET)
+    lists = (
+        str(each.get("value", ""))
+        for container in (objects.containers(plugin) if plugin else ())
+        for each in container.get("env") or ()
+        if each["name"] == cap_chain.DISABLE_HOOKS_VARIABLE
+    )
+    covering = {cap_chain.ALL_HOOKS, cap_chain.MEMORY_HOOK}
+    return next((each for each in lists if covering & set(map(str.strip, each.split(",")))), None)
 
 
 def _has_hook(evidence: ChainEvidence) -> bool | None:

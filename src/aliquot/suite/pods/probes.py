@@ -1,6 +1,7 @@
 """Drives one probe pod: steps go in through an annotation, and records come back in its log."""
 
 import itertools
+import signal
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,7 +14,7 @@ from aliquot.suite.pods.manifests import NAMESPACE, steps_annotation
 from aliquot.suite.pods.probe_specs import PROBE
 from aliquot.suite.timeouts import Timeouts
 from aliquot.suite.waiting import TimedOut, wait_for
-from aliquot.upstream.kube_messages import EXECUTABLE_NOT_FOUND, UNSCHEDULABLE
+from aliquot.upstream.kube_messages import EXECUTABLE_NOT_FOUND, OOM_KILLED, UNSCHEDULABLE
 from aliquot.upstream.pod_keys import BOUND_CONDITION, CANNOT_CREATE_REASONS, CANNOT_PULL_REASONS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -27,6 +28,23 @@ _NO_SHARE_INSIDE = (
     "A fraction is handed its GPU by a variable, which a hardened toolkit ignores. Check that the node's toolkit "
     "accepts NVIDIA_VISIBLE_DEVICES from unprivileged containers, and the pod's runtime class."
 )
+_NEVER_ANSWERS = (
+    "Either CUDA hangs as it starts, or the container's output is lost. If nvidia-smi answers on the node, check "
+    "that `kubectl logs` shows the output of its other pods, and that their log folder is not full."
+)
+_STOPS_ANSWERING = (
+    "A CUDA call does not return, although the GPU was opened. Look for Xid errors in the node's kernel log, and "
+    "drain and reboot it. If it is only slow, raise the deadline `step`."
+)
+_CRASHES = (
+    "The probe has crashed inside a library, since it is plain Python. Compare the node's driver and enforcer with "
+    "those of a node that passes, and reinstall the one that differs. The node's core dump names the library."
+)
+_RUNS_OUT_OF_MEMORY = "The probe was killed for lack of host memory. Free some on the node."
+_CRASH_CODES = {
+    128 + each
+    for each in (signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
+}
 
 
 class CudaError(Failed):
@@ -77,6 +95,13 @@ def _other_obstacles(pod: Tree) -> list[str]:
         for each in statuses(pod)
         if each not in own and (reason := dig(each, "state.waiting.reason"))
     ]
+
+
+def _after_early_end(state: Tree) -> str:
+    """Return the next step for a probe's container that has ended in this state, or nothing if that says too little."""
+    if state.get("reason") == OOM_KILLED:
+        return _RUNS_OUT_OF_MEMORY
+    return _CRASHES if state.get("exitCode") in _CRASH_CODES else ""
 
 
 def describe(pod: Tree) -> str:
@@ -240,7 +265,9 @@ class ProbePod:
             with suppress(TimedOut):  # the log ends a moment before the pod's status says why
                 self._wait("the pod to end", self._still_running, 0.5)
         last_seen = f"{describe(self.pod)}, and the log's last line was {last_line!r}"
-        raise TimedOut(f"{self} on {self.node} to answer {self._steps[index]}", seconds, last_seen)
+        has_opened = any(step.startswith("open") for step in self._steps[:index])
+        next_step = _STOPS_ANSWERING if has_opened else _NEVER_ANSWERS
+        raise TimedOut(f"{self} on {self.node} to answer {self._steps[index]}", seconds, last_seen, next_step)
 
     def _log_lines(self) -> Iterator[str]:
         """Yield the rest of the log stream that the last step left open, and then the log from its first line."""
@@ -277,7 +304,10 @@ class ProbePod:
         tail = ""
         with suppress(ApiError):
             tail = self._cluster.logs(self.name, NAMESPACE, container=self._container, tail=3).strip()[-300:]
-        raise Untested(f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}")
+        raise Untested(
+            f"{self.node}: {self} ended early ({describe(self.pod)}). Its log ends: {tail!r}",
+            _after_early_end(container_state(self.pod)),
+        )
 
     def _cannot_find_python(self) -> bool:
         return EXECUTABLE_NOT_FOUND in container_state(self.pod).get("message", "")

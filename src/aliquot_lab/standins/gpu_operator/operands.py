@@ -83,7 +83,8 @@ async def device_plugin_or_discovery(container: Container) -> None:
         await _discover(container)
         return
     uses_cdi = "cdi" in container.env.get("DEVICE_LIST_STRATEGY", "envvar")
-    plugin = DevicePlugin(container.version, uses_cdi, sharing_of(container).devices_per_gpu)
+    disabled_hooks = frozenset(map(str.strip, container.env.get("CDI_DISABLE_HOOKS", "").split(",")))
+    plugin = DevicePlugin(container.version, uses_cdi, sharing_of(container).devices_per_gpu, disabled_hooks)
 
     async def follow_profile() -> None:
         if (count := sharing_of(container).devices_per_gpu) != plugin.devices_per_gpu:

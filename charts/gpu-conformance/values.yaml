@@ -96,6 +96,9 @@ admission:
   # The namespace of KAI's scaling pods, where KAI has cluster autoscaling on. It must exist. By default Helm looks for
   # kai-scale-adjust on the cluster, which it cannot do under `helm template` or Argo CD: set it there.
   scalingNamespace: ""
+  # Let it nominate a waiting pod for the node that it proves, so that Karpenter launches no second node meanwhile.
+  # With `auto`, it may if the cluster has Karpenter's API, which `helm template` cannot see: set true there.
+  karpenter: auto
 
   # One holds the Lease, and any other stands by.
   replicas: 1

@@ -35,7 +35,9 @@ def closed_at(minute):
     }
 
 
-def scraped(monkeypatch, cluster, pod, minutes, *, closed=lambda _: {}, leads=True, last_pass=MINUTES):
+def scraped(
+    monkeypatch, cluster, pod, minutes, *, closed=lambda _: {}, leads=True, last_pass=MINUTES, outdated=()
+):
     """Return promtool's series for a pod that runs in these minutes, and makes passes until `last_pass`."""
     exporter, samples = metrics.AdmissionMetrics(cluster), defaultdict(dict)
     context = SimpleNamespace(spec=SimpleNamespace(pools=()))
@@ -44,7 +46,9 @@ def scraped(monkeypatch, cluster, pod, minutes, *, closed=lambda _: {}, leads=Tr
             monkeypatch.setattr(
                 metrics, "time", SimpleNamespace(time=lambda now=minute * 60: now, monotonic=float)
             )
-            admitter = SimpleNamespace(closed=closed(minute), tries=Counter(), context=context)
+            admitter = SimpleNamespace(
+                closed=closed(minute), tries=Counter(), context=context, outdated=outdated
+            )
             exporter.note_pass(admitter, is_leader=leads)
         for name, labels, value in re.findall(r"(?m)^(\w+)\{(.*)\} (\S+)$", exporter.render().decode()):
             samples[f'{name}{{{labels},pod="{pod}"}}'][minute] = value
@@ -107,3 +111,16 @@ def test_an_admitter_that_is_gone_stuck_or_only_standing_by_is_down(tmp_path, mo
     expected = {19: [], 25: [down["gone"], down["stuck"], down["back"]], 70: [down["gone"], down["stuck"]]}
     assert_firing(tmp_path, series, "cluster", expected)
     assert_firing(tmp_path, [], "cluster", {9: [], 11: [down[""]]})
+
+
+def test_an_admitter_that_keeps_a_wrong_taint_key_is_named_also_across_a_restart(tmp_path, monkeypatch):
+    key = ["aliquot_node_admission_taint"]
+    series = [
+        *scraped(monkeypatch, "wrong", "first", range(10), outdated=key),
+        *scraped(monkeypatch, "wrong", "second", range(12, 40), outdated=key),
+        *scraped(monkeypatch, "wrong", "mended", range(40, MINUTES)),
+        *scraped(monkeypatch, "upgraded", "first", range(8), outdated=key),
+        *scraped(monkeypatch, "upgraded", "second", range(8, MINUTES)),
+    ]
+
+    assert_firing(tmp_path, series, "cluster", {14: [], 16: [("GpuAdmitterOutdated", "wrong")], 46: []})

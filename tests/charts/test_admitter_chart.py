@@ -12,6 +12,7 @@ from aliquot.cli.arguments import parser
 from aliquot.cluster.node_admission import CONDITION, taint
 from aliquot.cluster.proofs.store import SHARDS
 from aliquot.model import schema
+from aliquot.nodes.nominations import POD_CONDITION
 from aliquot.util import objects
 from aliquot.util.merge import merge
 from aliquot_lab import binaries
@@ -128,6 +129,26 @@ def test_the_admitter_reads_a_tenants_limit_where_the_suite_does(mode):
     assert may_read == [mode == "HamiCore"] * 2
 
 
+@pytest.mark.parametrize(
+    ("wanted", "has_api", "granted"),
+    [
+        ("auto", False, False),
+        ("auto", True, True),
+        (True, False, True),
+        (False, True, False),
+        (None, True, True),
+    ],
+)
+def test_the_right_to_nominate_a_pod_comes_with_karpenter_and_with_its_policy(wanted, has_api, granted):
+    apis = ["--api-versions=karpenter.sh/v1"] * has_api
+    values = VALUES | {"admission": {"enabled": True, "karpenter": wanted}}
+    rendered = helm("template", "--kube-version=v1.34.0", *apis, values)
+
+    found = of_kind(rendered, "ClusterRole", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+    assert sum(objects.name(each) == f"{SUITE}-nominations" for each in found) == 3 * granted
+    assert ("pods/status" in rendered, POD_CONDITION in rendered) == (granted, granted)
+
+
 def test_the_cron_job_gets_the_share_that_it_may_close():
     (job,) = of_kind(render(nightly=merge(QUARANTINING, {"quarantine": {"maxPercent": 10}})), "CronJob")
     (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
@@ -183,4 +204,4 @@ def test_an_upgrade_that_reuses_the_released_values_turns_nothing_on(tmp_path):
 def test_the_prometheus_rule_has_the_admitters_rules_too():
     (rule,) = of_kind(render(alerts={"enabled": True}), "PrometheusRule")
     assert rule["spec"]["groups"][1:] == yaml.safe_load(RULES.read_text())["groups"]
-    assert "3 rules found" in promtool("check", "rules", RULES)
+    assert "4 rules found" in promtool("check", "rules", RULES)

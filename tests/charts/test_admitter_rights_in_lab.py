@@ -16,6 +16,7 @@ import yaml
 from aliquot.cluster.node_admission import CONDITION, AdmissionReason, admission_of, taint
 from aliquot.cluster.node_closing import close_node, quarantine_node
 from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.nodes.nominations import POD_CONDITION
 from aliquot.util.trees import dig
 from aliquot_lab.shapes import NodeShape
 from tests.charts.test_admitter_chart import ADMITTER, HOME, SUITE
@@ -151,6 +152,42 @@ def test_no_other_change_to_a_node_passes_and_only_the_admitter_opens_one(site, 
 
     assert accepted == (OPENING.keys() if account == ADMITTER else set())
     assert all(is_accepted(site.cluster, *change) for change in changes.values())
+
+
+def test_the_admitter_may_nominate_a_waiting_pod_and_change_nothing_else_of_a_pod(site, clients):
+    def accepts(client, name, change):
+        try:
+            return bool(
+                client.patch(
+                    kinds.POD, name, change, "default", dry_run=True, strategic=True, subresource="status"
+                )
+            )
+        except ApiError as error:
+            if error.status != 403 or f"{SUITE}-nominations" not in error.message:
+                raise
+            return False
+
+    nomination = {"status": {"nominatedNodeName": SUBJECT, "conditions": [condition(POD_CONDITION, "True")]}}
+    others = [{"metadata": change} for change in METADATA.values() if "ownerReferences" not in change]
+    others += [{"status": {"phase": "Failed"}}, conditions(condition("PodScheduled", "True"))]
+    spec = {"containers": [{"name": "work", "image": "example.com/trainer:1"}], "schedulerName": "none"}
+    try:
+        for name, more in ("waiting", {}), ("bound", {"nodeName": SUBJECT}):
+            metadata = {"name": name, "namespace": "default", "labels": {"a": "b"}, "annotations": {"a": "b"}}
+            site.cluster.create(
+                {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec | more}
+            )
+        eventually(
+            lambda: not accepts(clients[ADMITTER], "bound", conditions(condition(POD_CONDITION, "True"))),
+            seconds=20,
+        )
+
+        assert accepts(clients[ADMITTER], "waiting", nomination)
+        assert [each for each in others if accepts(clients[ADMITTER], "waiting", each)] == []
+        assert all(accepts(site.cluster, "waiting", each) for each in others)
+    finally:
+        for name in ("waiting", "bound"):
+            site.cluster.delete(kinds.POD, name, "default", grace_seconds=0)
 
 
 def test_the_nightly_run_can_quarantine_a_node(site, clients):

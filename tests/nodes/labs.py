@@ -39,7 +39,11 @@ def install_chart(site, mode, **variables):
     variables |= {"aliquot_pins": "2026-11", "aliquot_platform": "generic", "aliquot_node_admission": True}
     nightly = {"enabled": True, "suspend": True, "cluster": "lab", "image": "example.com/aliquot:1"}
     nightly |= {"variables": variables, "profile": "smoke", "quarantine": {"enabled": True, "maxPercent": 50}}
-    values = {"sharingMode": mode, "nightly": nightly, "admission": {"enabled": True, "replicas": 0}}
+    values = {
+        "sharingMode": mode,
+        "nightly": nightly,
+        "admission": {"enabled": True, "replicas": 0, "karpenter": True},
+    }
     where = ("--namespace", "aliquot-system", "--create-namespace", "--values", "-")
     site.driver.helm("install", "conformance", CHARTS / "gpu-conformance", *where, values=values)
 

@@ -39,3 +39,12 @@ groups:
         annotations:
           summary: "No admitter is at work{{ with $labels.cluster }} on {{ . }}{{ end }}, so new GPU nodes stay closed"
           description: "Check `kubectl logs -n aliquot-system deployment/aliquot-admitter`, and that Prometheus scrapes it."
+      # The delay allows for the time between a run of site.yml and the upgrade of this chart.
+      - alert: GpuAdmitterOutdated
+        expr: group by (cluster, variable) (last_over_time(aliquot_admission_outdated_variable[5m]))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The admitter of {{ $labels.cluster }} has another {{ $labels.variable }} than the cluster, so new GPU nodes may stay closed"
+          description: "Its log has what it saw. Copy the variable from the inventory into the chart's admission.variables, and upgrade the release."

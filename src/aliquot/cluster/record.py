@@ -1,14 +1,52 @@
 """Reads and writes the record in which aliquot remembers a cluster. It is a ConfigMap on that cluster."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from typing import Self
 
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
-from aliquot.model.spec import SYSTEM_NAMESPACE
+from aliquot.model.spec import SYSTEM_NAMESPACE, Pool, PoolKind, Spec
 
 NAME = "aliquot-cluster"
 FORMAT_VERSION = 1
+
+_ADMISSION_KEY = "admission.json"
+"""It is a key of its own, since aliquot 0.1.0 refuses a record.json that has a field it does not know."""
+
+PoolLayout = tuple[Pool, ...]
+
+
+def layout_of(pools: Iterable[Pool]) -> PoolLayout:
+    """Return the pools with only those fields that say which node is shared in which way."""
+    return tuple(Pool(pool.name, pool.kind, dict(pool.selector)) for pool in pools)
+
+
+@dataclass(frozen=True)
+class AdmissionRecord:
+    """What site.yml has last declared about admission. An admitter has its own variables, which may be older."""
+
+    taint: str
+    layouts: tuple[PoolLayout, ...]
+    """The declared pools come last. Those before them may still be in force, as no run has finished the move."""
+
+    @classmethod
+    def settled(cls, spec: Spec) -> Self | None:
+        """Return the record of a cluster that has the declared pools, or None if admission is off."""
+        return cls(spec.node_admission_taint, (layout_of(spec.pools),)) if spec.node_admission else None
+
+    @classmethod
+    def moving(cls, spec: Spec, stored: "ClusterRecord | None") -> Self | None:
+        """Return the record of a cluster on its way to the declared pools. Unknown pools count as fractional."""
+        if not spec.node_admission:
+            return None
+        unknown = ((Pool("default", PoolKind.FRACTIONAL),),)
+        former, declared = (
+            stored.admission.layouts if stored and stored.admission else unknown,
+            layout_of(spec.pools),
+        )
+        return cls(spec.node_admission_taint, (*(each for each in former if each != declared), declared))
 
 
 @dataclass(frozen=True)
@@ -21,6 +59,7 @@ class ClusterRecord:
     """The GPU nodes' image when last seen, for the times when a pool has scaled to zero."""
     spent_consent: dict[str, str] = field(default_factory=dict)
     """For each key of `aliquot_allow`, the last change that it approved."""
+    admission: AdmissionRecord | None = None
 
 
 def read_record(cluster: Cluster) -> ClusterRecord | None:
@@ -32,7 +71,7 @@ def read_record(cluster: Cluster) -> ClusterRecord | None:
         fields = json.loads(stored["data"]["record.json"])
         if (found := fields.pop("format_version")) != FORMAT_VERSION:
             raise ClusterError(f"{place} has format {found}, written by a newer aliquot. Upgrade aliquot.")
-        return ClusterRecord(**fields)
+        return ClusterRecord(**fields, admission=_read_admission(stored["data"].get(_ADMISSION_KEY)))
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ClusterError(
             f"{place} is damaged. Restore it, or delete it and adopt the releases again."
@@ -40,8 +79,25 @@ def read_record(cluster: Cluster) -> ClusterRecord | None:
 
 
 def write_record(cluster: Cluster, record: ClusterRecord) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(record)}, indent=2, sort_keys=True)
+    fields = {"format_version": FORMAT_VERSION, **asdict(record)}
+    del fields["admission"]
+    data = {"record.json": json.dumps(fields, indent=2, sort_keys=True)}
+    if record.admission:
+        layouts = [
+            [{"name": pool.name, "kind": pool.kind, "selector": pool.selector} for pool in layout]
+            for layout in record.admission.layouts
+        ]
+        data[_ADMISSION_KEY] = json.dumps({"taint": record.admission.taint, "pools": layouts}, indent=2)
     metadata = {"name": NAME, "namespace": SYSTEM_NAMESPACE}
-    cluster.apply(
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"record.json": text}}
+    cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+
+
+def _read_admission(text: str | None) -> AdmissionRecord | None:
+    if text is None:
+        return None
+    fields = json.loads(text)
+    layouts = tuple(
+        tuple(Pool(each["name"], PoolKind(each["kind"]), dict(each["selector"])) for each in layout)
+        for layout in fields["pools"]
     )
+    return AdmissionRecord(fields["taint"], layouts)

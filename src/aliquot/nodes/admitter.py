@@ -14,12 +14,12 @@ from aliquot.errors import AliquotError, InputError
 from aliquot.kube import ApiError, Cluster, background, kinds
 from aliquot.model.finding import Finding
 from aliquot.model.spec import Spec
-from aliquot.nodes import scaling_pods, workspace
+from aliquot.nodes import nominations, scaling_pods, workspace
 from aliquot.nodes.attempt import AdmissionTry, AdmitContext
 from aliquot.nodes.node_feed import NodeFeed
 from aliquot.nodes.proving import standing_failures
 from aliquot.nodes.readiness import NodeStack, StackReader
-from aliquot.nodes.rules import AdmissionResult, AdmitOptions, retry_seconds
+from aliquot.nodes.rules import AdmissionResult, AdmitOptions, outdated_variables, retry_seconds
 from aliquot.suite.outcomes import CheckEnded, finding_of
 from aliquot.suite.runner import catalogue
 from aliquot.util import objects
@@ -80,6 +80,8 @@ class Admitter:
         self.done: dict[str, AdmissionResult] = {}
         """The results of the nodes that no longer wait, by name."""
         self.tries: Counter[AdmissionReason] = Counter()
+        self.outdated: dict[str, str] = {}
+        """For each of its variables that the cluster contradicts, what it has seen."""
 
     def is_wanted(self, node: Tree) -> bool:
         """Return whether the node is closed, and is not left out by `--node`."""
@@ -133,12 +135,23 @@ class Admitter:
     def running(self) -> list[ClosedNode]:
         return [each for each in self.closed.values() if each.running]
 
+    def compare_variables(self) -> None:
+        """Note which of its variables differ from the cluster's, and say so once."""
+        with self._warning_of("compare its variables with the cluster's"):
+            recorded = StackReader(self._cluster, self._spec).recorded
+            found = outdated_variables(self._spec, recorded, self.feed.nodes.values())
+            for variable, seen in sorted(found.items() - self.outdated.items()):
+                self._show(f"{self._spec.name}: {variable} {seen}")
+            self.outdated = found
+
     def sweep(self) -> None:
         """Remove what killed tries have left on nodes that no longer wait, or that stay quarantined."""
         spared = {uid for uid, each in list(self.closed.items()) if not each.is_held}
         with self._warning_of("remove the probes of an earlier admitter"):
             kai_config = StackReader(self._cluster, self._spec).installed.kai_config
             workspace.sweep(self._cluster, self._spec, self._options.timeouts, kai_config, spared)
+        with self._warning_of("withdraw the nominations of an earlier admitter"):
+            nominations.sweep(self._cluster)
 
     def close(self) -> None:
         """Stop the tries that still run, and remove what all tries have shared."""
@@ -165,7 +178,8 @@ class Admitter:
     def result_of_named(self, node: Tree) -> AdmissionResult:
         """Return the result of an open node that `--node` names. Its condition does not show a later failure."""
         result = self.result_of_open(node)
-        if not (result.is_open and (failed := standing_failures(self._cluster, self._spec, node))):
+        spec = StackReader(self._cluster, self._spec).spec_for(node)
+        if not (result.is_open and (failed := standing_failures(self._cluster, spec, node))):
             return result
         finding = Finding(
             f"it is open, and has failed {some(failed)} since it was admitted",
@@ -277,6 +291,7 @@ def admit_nodes(
     admitter.feed.relist()
     if unknown := set(options.nodes) - admitter.feed.nodes.keys():
         raise InputError(f"--node: {spec.name} has no node named {some(map(repr, unknown))}")
+    admitter.compare_variables()
     admitter.take_in(ends_quarantines=options.ends_quarantines)
     named = (admitter.feed.nodes[name] for name in options.nodes)
     admitter.done |= {

@@ -8,7 +8,7 @@ that has changed. The node is closed at every moment before the last write, so b
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aliquot.cluster import node_closing
 from aliquot.cluster.node_admission import AdmissionReason, admission_of
@@ -16,6 +16,7 @@ from aliquot.errors import AliquotError, RefusedError
 from aliquot.kube import Cluster, kinds
 from aliquot.model.finding import Finding
 from aliquot.model.spec import Spec
+from aliquot.nodes import nominations
 from aliquot.nodes.proving import CheckBodies, NodeProof
 from aliquot.nodes.readiness import NodeStack, StackReader
 from aliquot.nodes.rules import AdmissionResult, AdmitOptions, needs_proof
@@ -57,7 +58,8 @@ class AdmissionTry:
         kai_config: Tree | None,
         every_node: Mapping[str, Tree],
     ) -> None:
-        self._context, self._cluster, self._spec = context, context.cluster, context.spec
+        self._context, self._cluster = context, context.cluster
+        self._spec = replace(context.spec, pools=stack.pools)
         self._node, self._name, self._stack, self._every_node = node, objects.name(node), stack, every_node
         self._workspace = AdmissionWorkspace(
             self._cluster, self._spec, context.options.timeouts, kai_config, node["metadata"]["uid"]
@@ -97,7 +99,8 @@ class AdmissionTry:
                 self._every_node,
                 self._find_change,
             )
-            shown = proof.prove(self._context.bodies)
+            with nominations.keeping_room(self._cluster, self._spec, node, self._workspace.vacate):
+                shown = proof.prove(self._context.bodies)
             return self._open(AdmissionResult(self._name, AdmissionReason.PROVED, Finding(shown)))
         except RefusedError:  # Another admitter has the node's Lease.
             raise _Overtaken from None
@@ -174,4 +177,4 @@ class AdmissionTry:
         return self._change_on(node)
 
     def _change_on(self, node: Tree) -> str | None:
-        return StackReader(self._cluster, self._spec).read(node).change_since(self._stack)
+        return StackReader(self._cluster, self._context.spec).read(node).change_since(self._stack)

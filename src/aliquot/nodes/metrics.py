@@ -72,7 +72,14 @@ class AdmissionMetrics:
             pool = pool_of(each.node, admitter.context.spec.pools)
             labels = [self._cluster, each.result.node, pool.name if pool else "", each.result.outcome]
             closed.add_metric(labels, each.since)
-        self._families = [leader, last_pass, tries, closed]
+        outdated = GaugeMetricFamily(
+            f"{PREFIX}outdated_variable",
+            "1 for each of its variables that differs from the cluster's.",
+            labels=["cluster", "variable"],
+        )
+        for variable in admitter.outdated if is_leader else ():
+            outdated.add_metric([self._cluster, variable], 1)
+        self._families = [leader, last_pass, tries, closed, outdated]
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from aliquot.cluster import nodes, pods
 from aliquot.cluster.node_admission import is_driver_restarting
 from aliquot.cluster.proofs.entries import Fingerprint
 from aliquot.cluster.proofs.fingerprint import ENFORCER_DAEMONS, mismatch, take_fingerprints
+from aliquot.cluster.record import AdmissionRecord, read_record
 from aliquot.cluster.stack import ComponentWorkloads, InstalledStack
 from aliquot.deploy.gates.enforcers import enforcer_runs_on
 from aliquot.deploy.gates.gpu_operator import operands_run_on
@@ -19,7 +20,7 @@ from aliquot.deploy.gates.waiting import UnmetCondition
 from aliquot.deploy.gates.workloads import Workloads
 from aliquot.kube import Cluster, kinds
 from aliquot.model.finding import Finding
-from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
+from aliquot.model.spec import GPU_OPERATOR, KAI_SCHEDULER, Pool, PoolKind, Spec
 from aliquot.suite import node_eligibility
 from aliquot.suite.guarantees import SHARING
 from aliquot.upstream.object_names import OPERAND_DAEMON_SETS
@@ -37,6 +38,8 @@ class NodeStack:
     fingerprint: Fingerprint
     daemons: frozenset[tuple[str, str, int]] = frozenset()
     """The name, UID and restart count of each pod that the cap depends on. A restart leaves the fingerprint alone."""
+    pools: tuple[Pool, ...] = ()
+    """The pools by which the node's proof is chosen."""
 
     def change_since(self, before: "NodeStack") -> str | None:
         """Return how the stack differs from an earlier reading, in which it was ready, or None if it does not."""
@@ -44,6 +47,8 @@ class NodeStack:
             return self.obstacle.message
         if self.fingerprint != before.fingerprint:
             return mismatch(before.fingerprint, self.fingerprint, is_strict=False) or "its stack has changed"
+        if self.pools != before.pools:
+            return "site.yml has changed the kind of its pool"
         restarted = {name for name, _, _ in self.daemons ^ before.daemons}
         return f"{some(restarted)} restarted" if restarted else None
 
@@ -64,7 +69,7 @@ class StackReader:
         self.installed = InstalledStack(cluster, spec.components[KAI_SCHEDULER].namespace)
 
     def read(self, node: Tree) -> NodeStack:
-        spec = self._spec
+        spec = self.spec_for(node)
         on_node = self._cluster.list(
             kinds.POD, fields=f"spec.nodeName={objects.name(node)},{pods.UNFINISHED}"
         )
@@ -77,11 +82,33 @@ class StackReader:
             )
             for pod in filter(self._bears_on_cap, on_node)
         }
-        return NodeStack(next(self._obstacles(node, on_node), None), fingerprint, frozenset(daemons))
+        obstacle = next(self._obstacles(spec, node, on_node), None)
+        return NodeStack(obstacle, fingerprint, frozenset(daemons), spec.pools)
 
-    def _obstacles(self, node: Tree, on_node: list[Tree]) -> Iterator[Finding]:
-        """Yield what the node still lacks, the lowest part first."""
+    def spec_for(self, node: Tree) -> Spec:
+        """Return the Spec by which to prove the node. Its pool is fractional if the cluster's record says so too.
+
+        An admitter's variables may be older than the cluster, and those of site.yml are ahead of it until it ends.
+        """
         spec, pool = self._spec, nodes.pool_of(node, self._spec.pools)
+        if pool is None or pool.kind is PoolKind.FRACTIONAL or self.installed.mode not in SHARING:
+            return spec
+        recorded = (nodes.pool_of(node, each) for each in (self.recorded.layouts if self.recorded else ()))
+        if nodes.replicas_on(node) > 1 or not any(
+            each and each.kind is PoolKind.FRACTIONAL for each in recorded
+        ):
+            return spec
+        fractional = Pool(pool.name, PoolKind.FRACTIONAL, pool.selector, pool.taints)
+        return replace(spec, pools=tuple(fractional if each is pool else each for each in spec.pools))
+
+    @cached_property
+    def recorded(self) -> AdmissionRecord | None:
+        record = read_record(self._cluster)
+        return record.admission if record else None
+
+    def _obstacles(self, spec: Spec, node: Tree, on_node: list[Tree]) -> Iterator[Finding]:
+        """Yield what the node still lacks, the lowest part first."""
+        pool = nodes.pool_of(node, spec.pools)
         if is_driver_restarting(node):
             yield Finding("its driver is being restarted")
         if reason := nodes.why_left_out(node) or node_eligibility.why_unreachable(node, spec):

@@ -1,10 +1,13 @@
 """Defines the options and the results of admission, and decides which nodes need a proof and when."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from aliquot.cluster.node_admission import AdmissionReason, admission_of
+from aliquot.cluster.node_admission import AdmissionReason, admission_of, has_taint, known_keys
+from aliquot.cluster.record import AdmissionRecord, layout_of
 from aliquot.model import exit_codes
 from aliquot.model.finding import Finding
+from aliquot.model.spec import Spec
 from aliquot.suite.timeouts import Timeouts
 from aliquot.util import objects
 from aliquot.util.trees import Tree
@@ -14,6 +17,7 @@ GONE = "Gone"
 
 _RETRY_SECONDS = {AdmissionReason.PROOF_FAILED: (60, 1800), AdmissionReason.UNTESTED: (2, 300)}
 """The first and the longest pause before a node is tried again, by how its last try ended."""
+_COPY = "Give the admitter the inventory's value."
 _FINDINGS = (AdmissionReason.PROOF_FAILED, AdmissionReason.QUARANTINED)
 
 
@@ -68,6 +72,25 @@ def needs_proof(node: Tree, key: str, *, condition_only: bool) -> bool:
         return state.tainted
     # The other controller follows the condition with a delay, in both directions.
     return state.reason is not AdmissionReason.PROVED and (state.tainted or state.reason is not None)
+
+
+def outdated_variables(spec: Spec, recorded: AdmissionRecord | None, nodes: Iterable[Tree]) -> dict[str, str]:
+    """Return each variable that differs from the cluster's, with the evidence and the next step."""
+    key, found = spec.node_admission_taint, {}
+    for node in nodes:
+        for other in known_keys(recorded.taint if recorded else key):
+            if other != key and has_taint(node, other):
+                found["aliquot_node_admission_taint"] = (
+                    f"is {key}, but some nodes are closed with {other}. "
+                    "Give the admitter and the nodes' templates the inventory's key."
+                )
+    if recorded and recorded.taint != key:
+        found["aliquot_node_admission_taint"] = (
+            f"is {key}, but site.yml last ran with {recorded.taint}. {_COPY}"
+        )
+    if recorded and layout_of(spec.pools) not in recorded.layouts:
+        found["aliquot_pools"] = f"has other names, kinds or selectors than site.yml last ran with. {_COPY}"
+    return found
 
 
 def retry_seconds(reason: AdmissionReason, times_running: int) -> float:

@@ -104,6 +104,7 @@ class AdmissionWatch:
         admitter.take_in(ends_quarantines=False)
         admitter.advance()
         if time.monotonic() >= self._next_sweep and (self._sweep is None or self._sweep.done()):
+            admitter.compare_variables()
             self._sweep, self._next_sweep = background.start(admitter.sweep), time.monotonic() + SWEEP_SECONDS
         self._metrics.note_pass(admitter, is_leader=True)
         self._tell("watching for nodes that need a proof")

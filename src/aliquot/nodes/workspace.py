@@ -51,11 +51,15 @@ class AdmissionWorkspace(Workspace):
         for probe in self._probes.copy():
             self._cluster.delete(kinds.POD, probe.name, NAMESPACE)
 
-    def _remove_leftovers(self) -> None:
+    def vacate(self) -> None:
+        """Remove the probes, and wait until their GPUs are free."""
         self.cleaner.remove_probes(self._selector)
 
+    def _remove_leftovers(self) -> None:
+        self.vacate()
+
     def _remove_own(self) -> None:
-        self.cleaner.remove_probes(self._selector)
+        self.vacate()
         self._is_clean = True
 
     def _release(self) -> None:

@@ -6,6 +6,7 @@ import re
 # Source: kubernetes-sigs/karpenter@v1.14.1 pkg/apis/apis.go pkg/apis/v1/labels.go pkg/apis/v1/taints.go
 PREFIX = "karpenter.sh/"
 POOL_LABEL = f"{PREFIX}nodepool"
+INITIALIZED_LABEL = f"{PREFIX}initialized"
 DISRUPTED_TAINT = f"{PREFIX}disrupted"
 
 # Source: aws/karpenter-provider-aws@v1.14.1 pkg/apis/v1/labels.go

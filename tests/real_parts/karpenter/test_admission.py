@@ -1,13 +1,17 @@
 """What a real Karpenter buys when its NodePool gives each node the admission taint as a startup taint."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from aliquot.cluster import nodes
 from aliquot.cluster.node_admission import AdmissionReason, taint
 from aliquot.inventory.loader import load_spec
 from aliquot.kube import kinds
+from aliquot.nodes import nominations
 from aliquot.nodes.admitter import admit_nodes
 from aliquot.nodes.rules import AdmitOptions
+from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from tests.lab.driver import eventually
@@ -53,12 +57,29 @@ def admit(cloud, name):
     assert result.reason is AdmissionReason.PROVED, result.text
 
 
+def admit_slowly(cloud, pool, name, monkeypatch):
+    """Admit the node, and have Karpenter weigh the waiting pods while the probes hold its GPU."""
+    clean_up, held = NodeUnderTest.clean_up, []
+
+    def after_a_batch(node, **options):
+        if node.probes:
+            await_a_batch(cloud, WITNESS_POOLS[pool])
+            held.append(node.name)
+        clean_up(node, **options)
+
+    monkeypatch.setattr(NodeUnderTest, "clean_up", after_a_batch)
+    admit(cloud, name)
+    assert name in held
+
+
 @pytest.mark.parametrize(
     ("pool", "tenants", "fraction"),
-    [("shared", "ab", "0.5"), ("whole", "a", None), ("dev", "abcd", None)],
-    ids=["two-halves", "a-whole-gpu", "four-slices"],
+    [("shared", "ab", "0.5"), ("shared", "a", None), ("whole", "a", None), ("dev", "abcd", None)],
+    ids=["two-halves", "a-whole-gpu-among-fractions", "a-whole-gpu", "four-slices"],
 )
-def test_tenants_that_wait_for_a_closed_node_buy_no_second_one_and_land_on_it(cloud, pool, tenants, fraction):
+def test_tenants_that_wait_for_a_closed_node_buy_no_second_one_and_land_on_it(
+    cloud, pool, tenants, fraction, monkeypatch
+):
     cloud.start_adjuster()
     cloud.submit(pool, *tenants, fraction=fraction)
     name = buy_a_closed_node(cloud, pool, gpus=1)
@@ -67,8 +88,10 @@ def test_tenants_that_wait_for_a_closed_node_buy_no_second_one_and_land_on_it(cl
     (claim,) = claims_of(cloud, pool)
     assert not any(dig(cloud.cluster.get(kinds.POD, each, NAMESPACE), "spec.nodeName") for each in tenants)
 
-    admit(cloud, name)
+    admit_slowly(cloud, pool, name, monkeypatch)
     assert set(cloud.running(*tenants)) == {name}
+    await_a_batch(cloud, WITNESS_POOLS[pool])
+    assert len(claims_of(cloud, pool)) == 1
     eventually(lambda: objects.holds(cloud.cluster.get(kinds.NODE_CLAIM, objects.name(claim)), "Initialized"))
 
 
@@ -83,16 +106,13 @@ def test_the_proof_buys_no_second_node_if_the_first_has_a_gpu_to_spare(cloud):
     assert len(claims_of(cloud, "whole")) == 1
 
 
-def test_a_pod_that_holds_the_gpu_that_a_tenant_waits_for_buys_one_more_node(cloud):
-    """This is the limit that the manual states. A probe is such a pod, but too short-lived to show it every time."""
+def test_without_a_nomination_the_proof_buys_one_more_node(cloud, monkeypatch):
+    monkeypatch.setattr(nominations, "keeping_room", lambda *_: nullcontext())
     cloud.submit("whole", "a")
     name = buy_a_closed_node(cloud, "whole", gpus=1)
 
-    tolerations = [each | {"operator": "Exists"} for each in (TAINT, taint(KEY))]
-    cloud.submit("whole", "holder", tolerations=tolerations)
+    admit_slowly(cloud, "whole", name, monkeypatch)
 
-    assert cloud.running("holder") == [name]
-    await_a_batch(cloud, WITNESS_POOLS["whole"])
     assert len(claims_of(cloud, "whole")) == 2
 
 

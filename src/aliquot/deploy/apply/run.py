@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from aliquot.cluster.facts import Facts
-from aliquot.cluster.record import read_record, write_record
+from aliquot.cluster.record import AdmissionRecord, read_record, write_record
 from aliquot.deploy import kai_operator
 from aliquot.deploy.apply import writes
 from aliquot.deploy.apply.outline import PlanOutline
@@ -83,6 +83,8 @@ class DeployRun:
         else:  # Check mode reports a plan's work once, at its first role.
             result = replace(earlier, outline=rest, changed=rest.has_work and not before.has_begun)
         assert result.outline
+        if roles[0] == GPU_POOLS and GPU_POOLS not in result.outline.steps and result.outline.has_work:
+            self._record_pools()
         return replace(result, outline=result.outline.begun_after(before))
 
     def commit_to(self, planned: StepResult) -> StepResult:
@@ -164,6 +166,8 @@ class DeployRun:
                     self._release_manager(spec.components[name]).deploy(
                         values_for(name, spec, outline.wiring), afresh=step.reinstalls, drift=step.drift
                     )
+        if name == GPU_POOLS:
+            self._record_pools()
         return StepResult(step.action != Action.KEEP, step.headline)
 
     def select_profiles(self, outline: PlanOutline, name: str) -> StepResult:
@@ -295,7 +299,9 @@ class DeployRun:
         result = self._check(plan, facts, outline, with_charts=has_changed)
         # A release enters the record only when its own role installs or adopts it.
         stored = plan.stored_record.releases.items() if plan.stored_record else set()
-        write_record(self.cluster, replace(plan.record, releases=dict(plan.record.releases.items() & stored)))
+        releases = dict(plan.record.releases.items() & stored)
+        admission = AdmissionRecord.moving(self.spec, plan.stored_record)
+        write_record(self.cluster, replace(plan.record, releases=releases, admission=admission))
         return replace(result, changed=True, message="locked")
 
     def _check(self, plan: Plan, facts: Facts, outline: PlanOutline, *, with_charts: bool) -> StepResult:
@@ -309,6 +315,14 @@ class DeployRun:
     def _release_manager(self, component: Component) -> ReleaseManager:
         helm = Helm(self.spec, self.chart_cache)
         return ReleaseManager(self.cluster, helm, self.lock, component, self.helm_seconds)
+
+    def _record_pools(self) -> None:
+        """Record that the declared pools are in force, so that admission no longer goes by the former ones too."""
+        settled = AdmissionRecord.settled(self.spec)
+        if settled and (record := read_record(self.cluster)) and record.admission != settled:
+            with self.writing() as may_write:
+                if may_write:
+                    write_record(self.cluster, replace(record, admission=settled))
 
     def _record_release(self, name: str, place: str | None) -> None:
         """Put a release in the cluster's record, or with None strike it out."""

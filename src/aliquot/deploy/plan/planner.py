@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from aliquot.cluster.record import ClusterRecord
+from aliquot.cluster.record import AdmissionRecord, ClusterRecord
 from aliquot.deploy.plan import consent, pod_security, prerequisites, slicing
 from aliquot.deploy.plan.differences import between
 from aliquot.deploy.plan.disruptions import find_disruptions
@@ -69,6 +69,9 @@ def plan_run(desired: DesiredState, state: ClusterState, steps: dict[str, Step],
         _recorded_releases(desired, stored, steps),
         desired.wiring.node_image if GPU_OPERATOR in desired.roles else stored.node_image,
         stored.spent_consent | consent.spent_by(disruptions),
+        AdmissionRecord.settled(desired.spec)
+        if GPU_POOLS in desired.roles
+        else AdmissionRecord.moving(desired.spec, state.record),
     )
     restarts = _restarts_kai_operator(desired, state, steps)
     return Plan(

@@ -205,10 +205,15 @@ def variables_page() -> Iterator[str]:
 def rules_page() -> Iterator[str]:
     yield f"# Preflight rules\n\n<!-- {NOTICE} from src/aliquot/deploy/preflight. -->\n"
     yield "Preflight reports every blocker at once, by pool, before anything is written. To pass over a rule, give"
-    yield "its id and your reason in `aliquot_waive`. `aliquot validate` runs the offline rules too.\n"
+    yield "its id and your reason in `aliquot_waive`. `aliquot validate` runs the offline rules too, and of a"
+    yield "partly offline one all that the inventory alone shows.\n"
     yield "| Id | Holds when | |\n|---|---|---|"
     for name, rule in sorted(RULES.items()):
-        yield f"| `{name}` | {rule.claim} | {'offline' if rule.offline else '' if rule.waivable else 'no waiver'} |"
+        marks = [
+            rule.offline and ("partly offline" if rule.reads_cluster else "offline"),
+            not rule.waivable and "no waiver",
+        ]
+        yield f"| `{name}` | {rule.claim} | {', '.join(mark for mark in marks if mark)} |"
 
 
 def checks_page() -> Iterator[str]:

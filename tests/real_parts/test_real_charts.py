@@ -18,6 +18,7 @@ from aliquot.model.modes import Mode
 from aliquot.model.problems import Problems
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import UPSTREAM
+from aliquot.upstream.chart_keys import key_list
 from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.util import objects
 from aliquot.util.merge import merge
@@ -150,6 +151,15 @@ def test_preflight_knows_the_charts_keys(case):
     paths = {path for values in (defaults, *variants) for path, _ in leaves(values)}
     assert [path for path in paths if keys.first_unknown(path)] == []
     assert keys.first_unknown(("operator", "replicas")) == ("operator", "replicas")
+
+
+def test_the_listed_keys_are_the_charts(upstream, tmp_path):
+    names = {each.chart_name: name for name, each in UPSTREAM.items()}
+    for index, chart in enumerate(each for each in upstream.charts if each.name in names):
+        (folder := tmp_path / str(index)).mkdir()
+        subprocess.run(["tar", "-xzf", chart.package, "-C", folder], check=True)
+        assert key_list(names[chart.name], chart.version).paths == ChartKeys(folder / chart.name).paths
+    assert any(tmp_path.iterdir())
 
 
 def test_helm_names_the_charts_crds_but_none_of_a_disabled_subchart(case):

@@ -71,7 +71,7 @@ def test_to_the_r620_driver_and_back(tmp_path):
         record = written(tmp_path / "record")
         assert (result.code, record["verdict"]) == (0, "passed_with_disruption"), result.output
         for leg in record["legs"]:
-            assert leg["announced"].keys() == {"driver_restart"}
+            assert leg["announced"].keys() == {"gpu_operator", "driver_restart"}
             assert ("evicted", "driver_restart") in effects(leg)
         assert [entry["verdict"] for entry in record["conformance"].values()] == ["conformant"] * 3
         assert record["restored"]

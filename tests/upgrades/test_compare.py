@@ -80,6 +80,12 @@ def test_an_exporter_that_is_off_or_keeps_its_version_renames_nothing(compare, e
     assert compare("2026-12", "-i", inventory, "--cluster", "prod")["known_issues"] == []
 
 
+def test_a_driver_in_the_values_is_shown_to_hold_the_new_pins_back(compare):
+    inventory = compare.user.inventory(gpu_operator_values={"driver": {"version": "615.71.09"}})
+    result = compare("2026-12", "-i", inventory, "--cluster", "prod")
+    assert names(result["overrides"], "driver.version", "615.71.09", "620.70.06")
+
+
 def test_kai_0_19_is_a_known_line(compare):
     result = compare("2026-11", compare.own_set(kai_scheduler="v0.19.0"))
     assert result["verdict"] == "safe"

@@ -71,6 +71,7 @@ def _sections(comparison: Comparison) -> dict[str, list[str]]:
         "Not known": list(comparison.unknowns),
         "Route": route or ([] if comparison.blockers else ["no version changes"]),
         "Not judged, since someone else installs it": [PIN_TITLES[name] for name in comparison.not_judged],
+        "Held back by your values": list(comparison.overrides),
         "Disruption": [f"{each.what} Consent: {each.consent}." for each in comparison.disruption],
         "Changed defaults": [
             f"{PIN_TITLES[each.component]}: {each.key}: {each.before} -> {each.after}{in_brackets(each.remark)}"

@@ -37,13 +37,13 @@ def run(arguments: Namespace) -> int:
     return exit_codes.BAD_INPUT if errors else exit_codes.OK
 
 
-def examine(inventory: Inventory, cluster: str) -> tuple[Spec | None, Problems]:
+def examine(inventory: Inventory, cluster: str, *, is_strict: bool = True) -> tuple[Spec | None, Problems]:
     """Return a cluster's Spec, on its platform if that is explicit, and every problem that shows offline."""
     spec, problems = inventory.examine(cluster)
     if spec:
         spec = on_declared_platform(spec)
         check_waivers(spec, problems)
-        check_offline(spec, problems)
+        check_offline(spec, problems, is_strict=is_strict)
         _check_skips(spec, problems)
     return spec, problems
 

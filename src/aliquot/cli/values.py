@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> int:
             f"there is no component {arguments.component}.{did_you_mean(name, known)} Use one of {', '.join(known)}."
         )
     inventory = Inventory(arguments.inventory)
-    spec, problems = examine(inventory, arguments.cluster)
+    spec, problems = examine(inventory, arguments.cluster, is_strict=False)
     if spec is None or problems.errors:
         raise problems.as_error()
     if name in SECTIONS:

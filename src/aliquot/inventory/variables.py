@@ -85,6 +85,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         platform=settings["aliquot_platform"],
         node_image=settings["aliquot_node_image"],
         driver_version=str(dig(components[GPU_OPERATOR].values, "driver.version", driver)),
+        pinned_driver=driver,
         components=components | _OWN,
         queues=queues,
         pools=read_pools(settings["aliquot_pools"], mode, problems),

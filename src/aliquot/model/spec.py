@@ -163,6 +163,8 @@ class Spec:
     """Whether the stack and the probes tolerate the admission taint."""
     node_admission_taint: str = ADMISSION_TAINT
     """The key of the admission taint."""
+    pinned_driver: str | None = None
+    """The driver of the pin set or of `aliquot_driver_version`. A Helm value can make `driver_version` another."""
 
     @property
     def stack(self) -> tuple[Component, ...]:

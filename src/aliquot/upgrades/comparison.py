@@ -81,6 +81,8 @@ class Comparison:
     unknowns: tuple[str, ...] = ()
     not_judged: tuple[str, ...] = ()
     """The components that aliquot only verifies."""
+    overrides: tuple[str, ...] = ()
+    """The user's Helm values that keep a version from following the new pins."""
 
     @property
     def verdict(self) -> UpgradeVerdict:
@@ -101,7 +103,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
         changed_defaults=tuple(_changed_defaults(before, after)),
         retired_values=tuple(
             retired_value(new, entry.component, entry.key, entry.advice)
-            for entry in history.RETIRED
+            for entry in compatibility.RETIRED
             if versions.below(before.get(entry.component), entry.since)
             and versions.crosses(entry.since, before[entry.component], after.get(entry.component))
         ),
@@ -110,6 +112,7 @@ def compare(old: Spec, new: Spec) -> Comparison:
         disruption=tuple(_disruption(old, new, before, after)),
         blockers=tuple(_blockers(new, before, after)),
         unknowns=tuple(_unknowns(before, after)),
+        overrides=tuple(_findings(new, "pin-override", Level.WARNING)),
         not_judged=tuple(component.name for component in new.stack if not component.managed),
     )
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from aliquot.upstream import pins
-from aliquot.util.trees import Tree
 
 
 class DefaultChange(NamedTuple):
@@ -17,19 +16,5 @@ class DefaultChange(NamedTuple):
     remark: str = ""
 
 
-class RetiredKey(NamedTuple):
-    """A Helm value that a release stopped reading."""
-
-    component: str
-    since: str
-    key: str
-    advice: str = ""
-
-
-def _entries(section: str) -> list[Tree]:
-    return [entry for each in pins.shipped().values() for entry in each.upstream.get(section, ())]
-
-
-DEFAULTS = tuple(DefaultChange(**entry) for entry in _entries("defaults"))
+DEFAULTS = tuple(DefaultChange(**entry) for entry in pins.upstream_entries("defaults"))
 """These are the defaults that affect GPU sharing, in order of version for each key."""
-RETIRED = tuple(RetiredKey(**entry) for entry in _entries("retired"))

@@ -1,8 +1,11 @@
 """Facts about the values of upstream's charts: keys that nothing reads, defaults, and where images come from."""
 
+import re
+
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
 from aliquot.upstream.catalog import UPSTREAM
-from aliquot.upstream.object_names import NFD
+from aliquot.upstream.object_names import DEFAULT_PARENT_QUEUE, DEFAULT_QUEUE, FRACTIONING_NAME, NFD
+from aliquot.util.trees import Tree
 
 # Guides still give these keys, which no template reads. Each has its advice.
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
@@ -27,11 +30,61 @@ DEAD_KEYS = {
     },
     KAI_SCHEDULER: {
         "binder.resourceReservation.runtimeClassName": "Use binder.runtimeClassName.",
+        "global.resourceReservation.runtimeClassName": "Use binder.runtimeClassName.",
+        FRACTIONING_NAME: "That subchart stays off. Use aliquot_gpu_fractioning_values.",
         "admission.cdi": "Use binder.cdiEnabled.",
         "admission.gpuPodRuntimeClassName": "Use admission.gpuFractionRuntimeClassName.",
         "scheduler.gpuSharing": "aliquot_sharing_mode sets the mode.",
     },
 }
+IMAGES_OF_THE_CHARTS_VERSION = {
+    GPU_OPERATOR: re.compile(r"(operator|validator|nodeStatusExporter)\.version"),
+    GPU_FRACTIONING: re.compile(r"images\.\w+\.tag"),
+    HAMI_ISOLATOR: re.compile(r"image\.tag"),
+    KAI_SCHEDULER: re.compile(r"global\.tag|\w+\.(image|resourceReservationImage|scalingPodImage)\.tag"),
+}
+"""These keys set the tag of an image that otherwise has the version of its chart."""
+IMAGE_VERSION_KEYS = {
+    GPU_OPERATOR: re.compile(
+        rf"(toolkit|devicePlugin|gfd|dcgm|dcgmExporter|migManager|driver\.manager)\.version|{NFD}\.image\.tag"
+    ),
+    HAMI_ISOLATOR: re.compile(r"tls\.patch\.image(New)?\.tag"),
+}
+"""These set the version of another program, which the chart otherwise chooses."""
+DEFAULT_QUEUE_VALUES = {
+    DEFAULT_PARENT_QUEUE: "defaultQueue.parentResources",
+    DEFAULT_QUEUE: "defaultQueue.childResources",
+}
+"""KAI's chart makes each default queue from this key. What is not set there is a quota of 0, and no limit."""
+
+# The device plugin's configuration file. A key that holds None has no keys below it that aliquot judges.
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 api/config/v1/config.go api/config/v1/flags.go api/config/v1/sharing.go
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 api/config/v1/replicas.go api/config/v1/imex.go
+_REPLICATED: Tree = {
+    "renameByDefault": None,
+    "failRequestsGreaterThanOne": None,
+    "resources": dict.fromkeys(["name", "rename", "devices", "replicas"]),
+}
+PLUGIN_CONFIG: Tree = {
+    "version": None,
+    "flags": {
+        **dict.fromkeys(["migStrategy", "failOnInitError", "mpsRoot", "nvidiaDriverRoot", "nvidiaDevRoot"]),
+        **dict.fromkeys(["gdrcopyEnabled", "gdsEnabled", "mofedEnabled", "useNodeFeatureAPI"]),
+        "deviceDiscoveryStrategy": None,
+        "plugin": {
+            **dict.fromkeys(
+                ["passDeviceSpecs", "deviceListStrategy", "deviceIDStrategy", "cdiAnnotationPrefix"]
+            ),
+            **dict.fromkeys(["nvidiaCTKPath", "containerDriverRoot", "sharedDevicesAllocationPolicy"]),
+        },
+        "gfd": dict.fromkeys(["oneshot", "noTimestamp", "sleepInterval", "outputFile", "machineTypeFile"]),
+    },
+    "resources": None,
+    "sharing": {"timeSlicing": _REPLICATED, "mps": _REPLICATED},
+    "imex": dict.fromkeys(["channelIDs", "required"]),
+}
+PLUGIN_CONFIG_VERSION = "v1"
+PLUGIN_SHARING_KINDS = ("sharing.timeSlicing", "sharing.mps")
 
 # Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/values.yaml
 NFD_WORKER_TOLERATION = {

@@ -106,6 +106,24 @@ KNOWN_ISSUES = (
 RETRACTED = {KAI_SCHEDULER: ("v0.20.0", "v0.20.1")}
 
 
+class RetiredKey(NamedTuple):
+    """A Helm value that a release stopped reading."""
+
+    component: str
+    since: str
+    key: str
+    advice: str = ""
+
+
+RETIRED = tuple(RetiredKey(**entry) for entry in pins.upstream_entries("retired"))
+
+
+def retired_key(component: str, key: str, version: str | None) -> RetiredKey | None:
+    """Return the entry of a key that this version of a chart no longer reads, if there is one."""
+    found = (each for each in RETIRED if (each.component, each.key) == (component, key))
+    return next((each for each in found if not versions.below(version, each.since)), None)
+
+
 class UpgradeHazard(NamedTuple):
     """A problem of upgrading across a version, which a fresh install of that version does not have."""
 
@@ -116,9 +134,7 @@ class UpgradeHazard(NamedTuple):
     """The section of the GPU Operator's values whose default image has the problem."""
 
 
-HAZARDS = tuple(
-    UpgradeHazard(**entry) for each in pins.shipped().values() for entry in each.upstream.get("hazards", ())
-)
+HAZARDS = tuple(UpgradeHazard(**entry) for entry in pins.upstream_entries("hazards"))
 
 
 def hazards_between(

@@ -51,6 +51,11 @@ def shipped() -> dict[str, PinSet]:
     return {path.stem: _read(path, path.stem) for path in sorted(PINS.glob("*.yml"))}
 
 
+def upstream_entries(section: str) -> list[Tree]:
+    """Return what the shipped sets list in one section of `upstream`, oldest first."""
+    return [entry for each in shipped().values() for entry in each.upstream.get(section, ())]
+
+
 def load(reference: str, base: Path) -> PinSet:
     """Return a shipped set by name, or the user's own by a path relative to `base`."""
     if reference in shipped():

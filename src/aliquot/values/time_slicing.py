@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from aliquot.model.spec import GPU_OPERATOR, Pool, Spec
+from aliquot.model.spec import GPU_OPERATOR, Pool, PoolKind, Spec
 from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, PROFILE_LABEL
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import objects
@@ -49,6 +49,18 @@ def replicas_in(text: object) -> int | None:
         return None if slicing.get("renameByDefault") or entry.get("rename") else int(entry["replicas"])
     except (yaml.YAMLError, KeyError, TypeError, ValueError, StopIteration):
         return None
+
+
+def sharing_default(operator_values: Tree) -> str | None:
+    """Return the name of the profile that a node without a label gets, if the values show that it shares GPUs."""
+    default, data = (dig(operator_values, f"devicePlugin.config.{key}") for key in ("default", "data"))
+    text = data.get(str(default)) if isinstance(data, dict) else None
+    return str(default) if default and re.search(r"(?m)^[^#\n]*replicas", str(text)) else None
+
+
+def pools_on_the_default(spec: Spec, kind: PoolKind) -> list[str]:
+    """Return the names of the pools of a kind whose nodes are not known to select a profile."""
+    return [pool.name for pool in spec.pools if pool.kind is kind and PROFILE_LABEL not in pool.selector]
 
 
 def cards_of(node: Tree) -> int | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from aliquot.kube import kinds
 from aliquot.model.finding import Level
 
 HARDENED = {"name": "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED", "value": False}
@@ -36,6 +37,37 @@ REFUSED = {
 def test_settings_that_cannot_work_are_refused(bare, variables, rule):
     bare.declare(**variables)
     assert rule in bare.blockers()
+
+
+@pytest.mark.parametrize("case", sorted(REFUSED.keys() - {"nothing-to-verify"}))
+def test_validate_finds_them_with_no_cluster(user, case):
+    variables, rule = REFUSED[case]
+    severity = "warning" if case == "no-helm" else "error"
+    assert any(
+        line.startswith(f"{severity}: [{rule}]") for line in user.problems(node_image="standard", **variables)
+    )
+    assert (
+        not any(f"[{rule}]" in line for line in user.problems(**variables, waive={rule: "known"}))
+        or case == "no-helm"
+    )
+
+
+def test_a_manifest_given_as_values_is_named_by_preflight_too(bare):
+    release = {
+        "apiVersion": "helm.cattle.io/v1",
+        "kind": "HelmChart",
+        "spec": {"valuesContent": "gfd: {enabled: true}"},
+    }
+    bare.declare(gpu_operator_values=release)
+    assert "spec.valuesContent" in bare.finding("charts", with_charts=True).next_step
+
+
+def test_a_default_queue_is_judged_as_it_is_on_the_cluster(site):
+    site.install().declare(queues=[{"name": "vision", "parent": "default-parent-queue", "gpu": {"quota": 1}}])
+    assert site.finding("queue-guarantee").objects == ("default-parent-queue",)
+    quotas = {"gpu": {"quota": 1}, "cpu": {"quota": -1}, "memory": {"quota": -1}}
+    site.edit(kinds.QUEUE, "default-parent-queue", {"spec": {"resources": quotas}})
+    assert "queue-guarantee" not in {each.id for each in site.findings()}
 
 
 def test_a_missing_helm_is_reported_once_although_the_charts_need_it_too(bare):

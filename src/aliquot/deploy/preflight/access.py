@@ -1,29 +1,48 @@
 """These rules are about whether this run is able to act."""
 
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.deploy.preflight.declared import StackSettings
+from aliquot.deploy.preflight.rule import PreflightContext, from_inventory, rule
 from aliquot.errors import InputError
 from aliquot.helm.program import OLDEST
 from aliquot.kube import Cluster, kinds
+from aliquot.model import schema
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
-from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, OWN_CHARTS, SYSTEM_NAMESPACE, TENANCY
+from aliquot.model.spec import (
+    GPU_OPERATOR,
+    GPU_POOLS,
+    KAI_SCHEDULER,
+    OWN_CHARTS,
+    SYSTEM_NAMESPACE,
+    TENANCY,
+    Spec,
+)
 from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE
 from aliquot.util import versions
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
+from aliquot.values.wiring import Wiring
 
 Permission = tuple[str, str, str, str | None]
 """A verb, an API group, a resource, and the namespace if the resource has one."""
 
 _RBAC = "rbac.authorization.k8s.io"
 _WRITE = ("create", "update", "patch", "delete")
+_RUNTIME_CLASS_KEY = "admission.gpuFractionRuntimeClassName"
 
 
-@rule(waivable=False)
+def _named_helm_is_missing(spec: Spec) -> Iterator[Finding]:
+    """Only warn, since the machine that validates need not be the one that deploys. Nothing is run."""
+    if spec.helm != schema.defaults("inventory")["aliquot_helm"] and not shutil.which(spec.helm):
+        yield Finding(f"this machine has no program {spec.helm}", "Check aliquot_helm.", Level.WARNING)
+
+
+@rule(waivable=False, offline=_named_helm_is_missing)
 def helm_version(context: PreflightContext) -> Iterator[Finding]:
     """Helm can be run, and is recent enough."""
     if not context.plan.has_work:
@@ -136,25 +155,34 @@ def pull_secrets(context: PreflightContext) -> Iterator[Finding]:
             )
 
 
-@rule(roles=[KAI_SCHEDULER])
+def _class_removed_by_nri(stack: StackSettings) -> Iterator[Finding]:
+    name = str(dig(stack.kai, _RUNTIME_CLASS_KEY, ""))
+    if stack.spec.mode is not Mode.DISABLED and _is_removed(name, stack.wiring):
+        yield _no_runtime_class(name, stack.wiring)
+
+
+@rule(roles=[KAI_SCHEDULER], offline=from_inventory(_class_removed_by_nri))
 def runtime_class(context: PreflightContext) -> Iterator[Finding]:
     """The RuntimeClass that KAI gives to fraction pods exists, or the GPU Operator will create it."""
     wiring, kai = context.plan.wiring, context.plan.step(KAI_SCHEDULER)
-    key = "admission.gpuFractionRuntimeClassName"
-    name = (
-        dig(kai.values, key, "")
-        if kai.component.managed
-        else dig(context.facts.kai_config, f"spec.{key}", "")
-    )
+    settings = kai.values if kai.component.managed else dig(context.facts.kai_config, "spec")
+    name = dig(settings, _RUNTIME_CLASS_KEY, "")
     is_coming = name == wiring.runtime_class and context.spec.components[GPU_OPERATOR].managed
-    is_going = wiring.nri_plugin and name.startswith("nvidia")
     if context.spec.mode is Mode.DISABLED or not name or is_coming:
         return
-    if is_going or context.facts.cluster.get(kinds.RUNTIME_CLASS, name) is None:
-        cause = "the GPU Operator's NRI plugin removes it" if is_going else "it does not exist"
-        yield Finding(
-            f"KAI gives fraction pods the RuntimeClass {name}, but {cause}: the API server would refuse them",
-            f"Set KAI's {key} to {wiring.runtime_class!r}."
-            if name != wiring.runtime_class
-            else "Check the GPU Operator.",
-        )
+    if _is_removed(name, wiring) or context.facts.cluster.get(kinds.RUNTIME_CLASS, name) is None:
+        yield _no_runtime_class(name, wiring)
+
+
+def _is_removed(runtime_class: str, wiring: Wiring) -> bool:
+    return wiring.nri_plugin and runtime_class.startswith("nvidia")
+
+
+def _no_runtime_class(name: str, wiring: Wiring) -> Finding:
+    cause = "the GPU Operator's NRI plugin removes it" if _is_removed(name, wiring) else "it does not exist"
+    return Finding(
+        f"KAI gives fraction pods the RuntimeClass {name}, but {cause}: the API server would refuse them",
+        f"Set KAI's {_RUNTIME_CLASS_KEY} to {wiring.runtime_class!r}."
+        if name != wiring.runtime_class
+        else "Check the GPU Operator.",
+    )

@@ -5,22 +5,28 @@ from dataclasses import replace
 
 from aliquot.deploy.preflight.renderings import RenderedChart
 from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.deploy.preflight.unread_values import listed_keys, unread_values
 from aliquot.errors import InputError
-from aliquot.helm.chart_keys import ChartKeys
 from aliquot.helm.program import ChangedChartError, Helm
-from aliquot.model.finding import Finding, Level
-from aliquot.model.spec import Component
+from aliquot.model.finding import Finding
+from aliquot.model.spec import Component, Spec
 from aliquot.upstream.catalog import TITLES
-from aliquot.upstream.chart_values import DEAD_KEYS
-from aliquot.util.trees import leaves
+from aliquot.upstream.chart_keys import key_list
 
 
-@rule(pulls_charts=True)
+def _by_the_listed_keys(spec: Spec) -> Iterator[Finding]:
+    for component in (each for each in spec.stack if each.values):
+        basis = key_list(component.name, component.version).basis
+        caveat = f"This is judged by {basis}; preflight reads the pinned chart." if basis else ""
+        yield from unread_values(spec, component, listed_keys(component.name, component.version), caveat)
+
+
+@rule(pulls_charts=True, offline=_by_the_listed_keys)
 def charts(context: PreflightContext) -> Iterator[Finding]:
     """Each chart can be pulled, has its locked digest, renders with the values, and reads each of the user's."""
     steps = [step for step in context.plan.steps.values() if step.runs_helm]
     steps += [
-        replace(step, component=replace(step.component, version=stop, values={}))
+        replace(step, component=replace(step.component, version=stop, values={}, layers=()))
         for step in steps
         for stop in step.stops
     ]
@@ -30,7 +36,7 @@ def charts(context: PreflightContext) -> Iterator[Finding]:
         return  # The rule helm-version reports this.
     for step, rendering in zip(steps, renderings.of(steps), strict=True):
         if rendering.keys:
-            yield from _unread_values(rendering.keys, step.component)
+            yield from unread_values(context.spec, step.component, rendering.keys)
         if rendering.failure:
             yield _failure(rendering, step.component, renderings.helm)
 
@@ -45,17 +51,3 @@ def _failure(rendering: RenderedChart, component: Component, helm: Helm) -> Find
         "Check the version, the network and `helm registry login`, or set aliquot_registry to a mirror."
     )
     return Finding(f"cannot pull {name} from {helm.address(component)}: {error}", next_step)
-
-
-def _unread_values(keys: ChartKeys, component: Component) -> Iterator[Finding]:
-    dead = tuple(DEAD_KEYS.get(component.name, ()))
-    for path in dict.fromkeys(
-        filter(None, (keys.first_unknown(path) for path, _ in leaves(component.values)))
-    ):
-        key = ".".join(path)
-        if not any(known.startswith(key) for known in dead):
-            yield Finding(
-                f"{component.source_of(key)}: the chart {component.version} does not read {key}",
-                keys.suggest(path).strip(),
-                Level.WARNING,
-            )

@@ -1,6 +1,6 @@
 """This rule checks that a locked pin set still describes the registry. A chart's digest is checked at each pull."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from aliquot.artifacts import images
@@ -10,26 +10,34 @@ from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.errors import InputError
 from aliquot.helm.manifests import parse_manifests
 from aliquot.model.finding import Finding, Level
-from aliquot.model.spec import COMPONENTS
+from aliquot.model.spec import COMPONENTS, Component, Spec
 from aliquot.upstream import pins
 from aliquot.util.wording import some
 
 _LOCK_AGAIN = "lock again with `aliquot pins lock`."
 
 
-@rule(pulls_charts=True)
+def _unlocked_charts(spec: Spec, components: Iterable[Component], level: Level) -> Iterator[Finding]:
+    for chart in map(pins.chart_key, components):
+        if spec.digests and chart not in spec.digests.charts:
+            next_step = f"After a change of mode or version, {_LOCK_AGAIN}"
+            yield Finding(f"{spec.pins} is locked, but not for the chart {chart}", next_step, level)
+
+
+def _offline(spec: Spec) -> Iterator[Finding]:
+    """Only warn, since a release that has nothing to change needs no chart."""
+    return _unlocked_charts(spec, (each for each in spec.stack if each.managed), Level.WARNING)
+
+
+@rule(pulls_charts=True, offline=_offline)
 def locked_digests(context: PreflightContext) -> Iterator[Finding]:
     """A locked pin set covers each chart and image that is needed, and no image's tag has moved."""
     digests = context.spec.digests
     steps = [step for name, step in context.plan.steps.items() if name in COMPONENTS and step.runs_helm]
     if digests is None or not steps:
         return
+    yield from _unlocked_charts(context.spec, (step.component for step in steps), Level.BLOCKER)
     for step in steps:
-        if (chart := pins.chart_key(step.component)) not in digests.charts:
-            yield Finding(
-                f"{context.spec.pins} is locked, but not for the chart {chart}",
-                f"After a change of mode or version, {_LOCK_AGAIN}",
-            )
         for stop in step.stops:
             if (chart := pins.chart_key(replace(step.component, version=stop))) not in digests.charts:
                 yield Finding(f"the route passes through {chart}, which is not locked", level=Level.WARNING)

@@ -9,7 +9,8 @@ from aliquot.cluster.fitness import containerd_version as containerd_of
 from aliquot.cluster.fitness import driver_fault, nri_fault, overbooking_fault
 from aliquot.cluster.node_admission import known_keys
 from aliquot.deploy.plan.model import Action
-from aliquot.deploy.preflight.rule import NODE_ROLES, SHARING_ROLES, PreflightContext, rule
+from aliquot.deploy.preflight.declared import StackSettings
+from aliquot.deploy.preflight.rule import NODE_ROLES, SHARING_ROLES, PreflightContext, from_inventory, rule
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
@@ -27,6 +28,7 @@ from aliquot.upstream.platforms import image_of
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
+from aliquot.values import time_slicing
 
 _OWN_POOL = "or put these nodes in a pool of kind exclusive"
 
@@ -200,7 +202,18 @@ def _system(node: Tree) -> str | None:
     return f"{name} {version.partition('.')[0] if name in ('rhel', 'rocky', 'ol') else version}"
 
 
-@rule(roles=SHARING_ROLES)
+def _sliced_by_default(stack: StackSettings) -> Iterator[Finding]:
+    default = time_slicing.sharing_default(stack.operator)
+    pools = time_slicing.pools_on_the_default(stack.spec, PoolKind.FRACTIONAL)
+    if default and pools and stack.spec.mode is not Mode.DISABLED:
+        yield Finding(
+            f"the device plugin's default profile, {default}, also slices the nodes that take fractions (pool "
+            f"{some(pools)}). KAI would take each slice for a whole GPU, and overbook their cards",
+            "Remove devicePlugin.config.default, and put the nodes to slice in a pool of kind time_sliced.",
+        )
+
+
+@rule(roles=SHARING_ROLES, offline=from_inventory(_sliced_by_default))
 def double_sharing(context: PreflightContext) -> Iterator[Finding]:
     """No node of a fractional pool is also split by MIG or time-slicing."""
     fractional = [pool for pool in context.spec.pools if pool.kind is PoolKind.FRACTIONAL]
@@ -212,22 +225,20 @@ def double_sharing(context: PreflightContext) -> Iterator[Finding]:
         "Turn that off there, or put these nodes in a pool of kind time_sliced, or for MIG exclusive.",
         only=PoolKind.FRACTIONAL,
     )
-    config = dig(context.plan.step(GPU_OPERATOR).values, "devicePlugin.config", {})
-    default = dig(config, "default")
-    if default and "replicas" in str(dig(config, "data", {}).get(default)):
-        yield Finding(
-            f"the device plugin's default profile, {default}, shares GPUs on fractional nodes too",
-            "Remove devicePlugin.config.default, and label the nodes that are to use the profile.",
-        )
+    yield from _sliced_by_default(context.settings)
 
 
-@rule(roles=SHARING_ROLES)
-def gpu_memory_label(context: PreflightContext) -> Iterator[Finding]:
-    """Each fractional node whose driver runs says how much memory its GPUs have."""
-    if dig(context.operator_settings, "gfd.enabled") is False:
+def _no_feature_discovery(stack: StackSettings) -> Iterator[Finding]:
+    if dig(stack.operator, "gfd.enabled") is False:
         yield Finding(
             "gfd.enabled is false, so nothing labels a node's driver and GPU memory", "Remove that value."
         )
+
+
+@rule(roles=SHARING_ROLES, offline=from_inventory(_no_feature_discovery))
+def gpu_memory_label(context: PreflightContext) -> Iterator[Finding]:
+    """Each fractional node whose driver runs says how much memory its GPUs have."""
+    yield from _no_feature_discovery(context.settings)
     if context.spec.mode is Mode.DISABLED:
         return
     next_step = "Check gpu-feature-discovery there. Without the label, fractions cannot be sized and may run uncapped."

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.node_pools import launches, template_labels
 from aliquot.cluster.nodes import replicas_on
-from aliquot.deploy.preflight.rule import PreflightContext, rule
+from aliquot.deploy.preflight.declared import StackSettings
+from aliquot.deploy.preflight.rule import PreflightContext, from_inventory, rule
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
-from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, Pool, PoolKind, PoolPolicy
+from aliquot.model.spec import GPU_OPERATOR, GPU_POOLS, KAI_SCHEDULER, Pool, PoolKind, PoolPolicy, Spec
 from aliquot.upstream.node_labels import GPU_RESOURCE, PROFILE_LABEL
 from aliquot.util import objects, quantity
 from aliquot.util.trees import Tree, dig
@@ -18,9 +19,37 @@ from aliquot.values.gpu_pools import stack_namespaces
 from aliquot.values.time_slicing import CHARTS_PROFILES
 
 _RUN_OPERATOR_FIRST = "Run the role gpu_operator first, since its release holds the profiles."
+_NO_CONFIG_MAP = "the GPU Operator's devicePlugin.config names no ConfigMap of profiles"
+_NAME_THE_CONFIG_MAP = "Set its name, or leave out the pool's `profile` and your own devicePlugin.config."
 
 
-@rule(roles=(GPU_OPERATOR, GPU_POOLS))
+def _declared_profiles(stack: StackSettings) -> Iterator[Finding]:
+    """Judge the profiles if they are in the GPU Operator's values, and not in a ConfigMap that someone else keeps."""
+    config = dig(stack.operator, "devicePlugin.config", {})
+    for pool in stack.spec.pools if stack.operator else ():
+        if pool.replicas and not dig(config, "name"):
+            yield Finding(_NO_CONFIG_MAP, _NAME_THE_CONFIG_MAP, pool=pool.name)
+        elif pool.replicas and dig(config, "create"):
+            yield from _wrong_profile(stack.spec, pool, config["name"], _data_of(config))
+
+
+def _wrong_profile(
+    spec: Spec, pool: Pool, name: str, profiles: Tree, next_step: str = ""
+) -> Iterator[Finding]:
+    profile = str(time_slicing.profile_of(pool))
+    if pool.replicas and (found := time_slicing.replicas_in(profiles.get(profile))) != pool.replicas:
+        seen = f"has {found} replicas" if found else f"is missing, or does not slice {GPU_RESOURCE}"
+        namespace = spec.components[GPU_OPERATOR].namespace
+        yield Finding(
+            f"the profile {profile} in ConfigMap {namespace}/{name} {seen}; the pool has {pool.replicas}",
+            next_step
+            or f"Name one of that ConfigMap's profiles in the pool's `profile`, or give {profile} this text: "
+            + time_slicing.profile_text(pool.replicas),
+            pool=pool.name,
+        )
+
+
+@rule(roles=(GPU_OPERATOR, GPU_POOLS), offline=from_inventory(_declared_profiles))
 def slicing_profile(context: PreflightContext) -> Iterator[Finding]:
     """The device plugin will have each time-sliced pool's profile, with the pool's replicas."""
     operator, config = (
@@ -31,36 +60,31 @@ def slicing_profile(context: PreflightContext) -> Iterator[Finding]:
     for pool in context.spec.pools:
         if not pool.replicas or (name == CHARTS_PROFILES and not operator.managed and not pool.own_profile):
             continue
-        profile = str(time_slicing.profile_of(pool))
         if not name:
             yield _no_profiles(context, pool)
-        elif (found := time_slicing.replicas_in(_profiles(context, config).get(profile))) != pool.replicas:
-            seen = f"has {found} replicas" if found else f"is missing, or does not slice {GPU_RESOURCE}"
-            is_pending = operator.managed and not pool.own_profile and GPU_OPERATOR not in context.plan.roles
-            yield Finding(
-                f"the profile {profile} in ConfigMap {operator.namespace}/{name} {seen}; the pool has {pool.replicas}",
-                _RUN_OPERATOR_FIRST
-                if is_pending
-                else f"Name one of that ConfigMap's profiles in the pool's `profile`, or give {profile} this text: "
-                + time_slicing.profile_text(pool.replicas),
-                pool=pool.name,
-            )
+            continue
+        is_pending = operator.managed and not pool.own_profile and GPU_OPERATOR not in context.plan.roles
+        profiles = _profiles(context, config)
+        yield from _wrong_profile(context.spec, pool, name, profiles, _RUN_OPERATOR_FIRST * is_pending)
 
 
 def _profiles(context: PreflightContext, config: Tree) -> Tree:
     operator = context.spec.components[GPU_OPERATOR]
     if not (operator.managed and config.get("create")):
         config = context.facts.cluster.get(kinds.CONFIG_MAP, config["name"], operator.namespace) or {}
+    return _data_of(config)
+
+
+def _data_of(config: Tree) -> Tree:
     return data if isinstance(data := config.get("data"), dict) else {}
 
 
 def _no_profiles(context: PreflightContext, pool: Pool) -> Finding:
-    message = "the GPU Operator's devicePlugin.config names no ConfigMap of profiles"
+    message = _NO_CONFIG_MAP
     if context.spec.components[GPU_OPERATOR].managed and GPU_OPERATOR not in context.plan.roles:
         return Finding(message, _RUN_OPERATOR_FIRST, context.blocker_in_real_run, pool.name)
     if pool.own_profile or context.spec.components[GPU_OPERATOR].managed:
-        next_step = "Set its name, or leave out the pool's `profile` and your own devicePlugin.config."
-        return Finding(message, next_step, pool=pool.name)
+        return Finding(message, _NAME_THE_CONFIG_MAP, pool=pool.name)
     # Named before it exists, the ConfigMap would keep the device plugin from starting.
     is_coming = context.plan.changes_release(GPU_POOLS)
     when = ", which this run creates and then waits" if is_coming else ""
@@ -96,7 +120,18 @@ def fractions_on_slices(context: PreflightContext) -> Iterator[Finding]:
                 )
 
 
-@rule(roles=[GPU_POOLS])
+def _exclusive_sliced_by_default(stack: StackSettings) -> Iterator[Finding]:
+    if default := time_slicing.sharing_default(stack.operator):
+        for pool in time_slicing.pools_on_the_default(stack.spec, PoolKind.EXCLUSIVE):
+            yield Finding(
+                f"the device plugin's default profile, {default}, gives a pod that asks for a GPU a slice of one",
+                "Make the pool time_sliced, or remove devicePlugin.config.default.",
+                Level.WARNING,
+                pool,
+            )
+
+
+@rule(roles=[GPU_POOLS], offline=from_inventory(_exclusive_sliced_by_default))
 def sliced_exclusive(context: PreflightContext) -> Iterator[Finding]:
     """No node of an exclusive pool offers slices."""
     made_whole = {edit.name for edit in context.plan.edits(kinds.NODE)}
@@ -107,6 +142,8 @@ def sliced_exclusive(context: PreflightContext) -> Iterator[Finding]:
 
     next_step = "Put these nodes in a pool of kind time_sliced, or turn the slicing off."
     yield from context.on_nodes(fault, next_step, only=PoolKind.EXCLUSIVE, level=Level.WARNING)
+    if context.plan.changes_release(GPU_OPERATOR):  # Afterwards the nodes show it.
+        yield from _exclusive_sliced_by_default(context.settings)
 
 
 @rule(roles=[GPU_POOLS])

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from aliquot.deploy.preflight.rule import PreflightContext, offline_rule, rule
+from aliquot.deploy.preflight.declared import StackSettings
+from aliquot.deploy.preflight.rule import PreflightContext, from_inventory, offline_rule, rule
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
@@ -110,12 +111,10 @@ def _outside(version: str, span: VersionRange) -> Level | None:
     return Level.WARNING if versions.below(span.newest, versions.line(version) or "") else None
 
 
-@rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER))
-def operand_versions(context: PreflightContext) -> Iterator[Finding]:
-    """Under NvFractions, the container toolkit and the device plugin have the hook that applies limits."""
-    if context.spec.mode is not Mode.NV_FRACTIONS:
+def _old_operands(stack: StackSettings) -> Iterator[Finding]:
+    if stack.spec.mode is not Mode.NV_FRACTIONS:
         return
-    settings = context.operator_settings
+    settings = stack.operator
     for operand, floor in compatibility.NV_FRACTIONS_OPERANDS.items():
         version = str(dig(settings, f"{operand}.version", floor))
         if dig(settings, f"{operand}.enabled") is False or versions.parse(version) is None:
@@ -131,13 +130,17 @@ def operand_versions(context: PreflightContext) -> Iterator[Finding]:
             )
 
 
-@rule(roles=(GPU_OPERATOR, KAI_SCHEDULER))
-def gpu_delivery(context: PreflightContext) -> Iterator[Finding]:
-    """A fraction pod will really be given its GPU by the container runtime."""
-    wiring, spec = context.plan.wiring, context.spec
+@rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER), offline=from_inventory(_old_operands))
+def operand_versions(context: PreflightContext) -> Iterator[Finding]:
+    """Under NvFractions, the container toolkit and the device plugin have the hook that applies limits."""
+    return _old_operands(context.settings)
+
+
+def _undelivered_gpus(stack: StackSettings) -> Iterator[Finding]:
+    wiring, spec = stack.wiring, stack.spec
     if spec.mode is Mode.DISABLED:
         return
-    settings = context.operator_settings
+    settings = stack.operator
     variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
     if variables.get(TOOLKIT_ACCEPTS_VARIABLE) == "false" and not wiring.nri_plugin:
         yield Finding(
@@ -159,3 +162,9 @@ def gpu_delivery(context: PreflightContext) -> Iterator[Finding]:
             "NvFractions applies its limits through CDI, which is off",
             "Set cdi.enabled in the ClusterPolicy.",
         )
+
+
+@rule(roles=(GPU_OPERATOR, KAI_SCHEDULER), offline=from_inventory(_undelivered_gpus))
+def gpu_delivery(context: PreflightContext) -> Iterator[Finding]:
+    """A fraction pod will really be given its GPU by the container runtime."""
+    return _undelivered_gpus(context.settings)

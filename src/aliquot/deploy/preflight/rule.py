@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from aliquot.cluster import nodes
 from aliquot.cluster.facts import Facts
 from aliquot.deploy.lock import Lock
 from aliquot.deploy.plan.model import ROLES, Action, Plan
+from aliquot.deploy.preflight.declared import SettingsJudge, StackSettings, judge_offline
 from aliquot.deploy.preflight.renderings import ChartRenderer
 from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.program import Helm
@@ -63,6 +64,12 @@ class PreflightContext:
         step = self.plan.step(GPU_OPERATOR)
         return dig(self.facts.cluster_policy, "spec", {}) if step.action is Action.VERIFY else step.values
 
+    @property
+    def settings(self) -> StackSettings:
+        """Return the settings of the stack after the run."""
+        kai = self.plan.step(KAI_SCHEDULER).values
+        return StackSettings(self.spec, self.plan.wiring, self.operator_settings, kai)
+
     @cached_property
     def helm(self) -> Helm:
         """Return Helm, or raise InputError if it is not installed."""
@@ -101,27 +108,43 @@ class PreflightRule:
     claim: str
     on_cluster: Callable[[PreflightContext], Iterable[Finding]]
     offline: Callable[[Spec], Iterable[Finding]] | None
-    """Set for a rule that needs only the inventory, which `aliquot validate` then runs too."""
+    """All of the rule, or the part of it, that needs only the inventory. `aliquot validate` runs it."""
     waivable: bool
     pulls_charts: bool
     roles: Collection[str] = ROLES
     """The rule runs only if the plan is for one of these roles."""
+    reads_cluster: bool = True
 
 
 def rule(
-    *, waivable: bool = True, pulls_charts: bool = False, roles: Collection[str] = ROLES
+    *,
+    waivable: bool = True,
+    pulls_charts: bool = False,
+    roles: Collection[str] = ROLES,
+    offline: Callable[[Spec], Iterable[Finding]] | None = None,
 ) -> Callable[[Callable[[PreflightContext], Iterable[Finding]]], PreflightRule]:
-    """Declare a rule that may read the cluster."""
+    """Declare a rule that may read the cluster. `offline` yields those of its findings that the Spec alone shows."""
     return lambda judge: PreflightRule(
-        _id_of(judge), str(judge.__doc__), judge, None, waivable, pulls_charts, roles
+        _id_of(judge), str(judge.__doc__), judge, offline, waivable, pulls_charts, roles
     )
 
 
 def offline_rule(judge: Callable[[Spec], Iterable[Finding]]) -> PreflightRule:
     """Declare a rule that reads only the Spec. In it, the components of roles that do not run are not `managed`."""
     return PreflightRule(
-        _id_of(judge), str(judge.__doc__), lambda context: judge(context.own_spec), judge, True, False
+        _id_of(judge),
+        str(judge.__doc__),
+        lambda context: judge(context.own_spec),
+        judge,
+        waivable=True,
+        pulls_charts=False,
+        reads_cluster=False,
     )
+
+
+def from_inventory(judge: SettingsJudge) -> Callable[[Spec], Iterable[Finding]]:
+    """Return the offline part of a rule that judges the stack's settings."""
+    return partial(judge_offline, judge)
 
 
 def _id_of(judge: Callable[..., object]) -> str:

@@ -30,10 +30,15 @@ def check_waivers(spec: Spec, problems: Problems) -> None:
             problems.error(f"aliquot_waive.{name}", "this rule cannot be waived.")
 
 
-def check_offline(spec: Spec, problems: Problems) -> None:
-    """Report what preflight is certain to find."""
+def check_offline(spec: Spec, problems: Problems, *, is_strict: bool = True) -> None:
+    """Report what preflight would find without looking at the cluster. Only a certain refusal is an error.
+
+    Without `is_strict`, so is only that of a wholly offline rule. Printing values is how one looks into the others.
+    """
     for rule in RULES.values():
         if rule.offline and rule.id not in spec.waive:
             for finding in rule.offline(spec):
-                report = problems.error if finding.level is Level.BLOCKER else problems.warn
-                report(f"[{rule.id}]", f"{finding.message}. {finding.next_step}".strip())
+                is_error = finding.level is Level.BLOCKER and (is_strict or not rule.reads_cluster)
+                report = problems.error if is_error else problems.warn
+                pool = f"pool {finding.pool}: " if finding.pool else ""
+                report(f"[{rule.id}]", f"{pool}{finding.message}. {finding.next_step}".strip())

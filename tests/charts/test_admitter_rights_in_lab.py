@@ -15,8 +15,10 @@ import yaml
 
 from aliquot.cluster.node_admission import CONDITION, AdmissionReason, admission_of, taint
 from aliquot.cluster.node_closing import close_node, quarantine_node
+from aliquot.inventory.loader import load_spec
 from aliquot.kube import ApiError, Cluster, kinds
-from aliquot.nodes.nominations import POD_CONDITION
+from aliquot.nodes.nominations import POD_CONDITION, keeping_room
+from aliquot.upstream.karpenter import POOL_LABEL
 from aliquot.util.trees import dig
 from aliquot_lab.shapes import NodeShape
 from tests.charts.test_admitter_chart import ADMITTER, HOME, SUITE
@@ -167,10 +169,21 @@ def test_the_admitter_may_nominate_a_waiting_pod_and_change_nothing_else_of_a_po
                 raise
             return False
 
-    nomination = {"status": {"nominatedNodeName": SUBJECT, "conditions": [condition(POD_CONDITION, "True")]}}
+    def nominee():
+        return dig(site.cluster.get(kinds.POD, "waiting", "default"), "status.nominatedNodeName")
+
+    one_gpu = {"nvidia.com/gpu": "1"}
+    launched = {
+        "metadata": {"name": SUBJECT, "labels": {POOL_LABEL: "gpu"}},
+        "spec": {"taints": [OURS]},
+        "status": {"allocatable": one_gpu},
+    }
     others = [{"metadata": change} for change in METADATA.values() if "ownerReferences" not in change]
     others += [{"status": {"phase": "Failed"}}, conditions(condition("PodScheduled", "True"))]
-    spec = {"containers": [{"name": "work", "image": "example.com/trainer:1"}], "schedulerName": "none"}
+    spec = {
+        "containers": [{"name": "work", "image": "example.com/trainer:1", "resources": {"limits": one_gpu}}],
+        "schedulerName": "none",
+    }
     try:
         for name, more in ("waiting", {}), ("bound", {"nodeName": SUBJECT}):
             metadata = {"name": name, "namespace": "default", "labels": {"a": "b"}, "annotations": {"a": "b"}}
@@ -182,7 +195,11 @@ def test_the_admitter_may_nominate_a_waiting_pod_and_change_nothing_else_of_a_po
             seconds=20,
         )
 
-        assert accepts(clients[ADMITTER], "waiting", nomination)
+        refused = condition("PodScheduled", "False") | {"reason": "Unschedulable"}
+        site.cluster.patch(kinds.POD, "waiting", conditions(refused), "default", subresource="status")
+        with keeping_room(clients[ADMITTER], load_spec(site.lab.inventory, "lab"), launched, lambda: None):
+            assert nominee() == SUBJECT
+        assert nominee() is None
         assert [each for each in others if accepts(clients[ADMITTER], "waiting", each)] == []
         assert all(accepts(site.cluster, "waiting", each) for each in others)
     finally:

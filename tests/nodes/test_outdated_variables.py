@@ -88,6 +88,17 @@ def test_the_former_pools_count_until_the_role_gpu_pools_has_run(scripted, polic
     assert not memory.plan().has_work
 
 
+def test_a_run_that_stops_before_kai_is_disabled_leaves_the_former_pools_on_record(scripted):
+    memory = scripted.install().memory
+    memory.declare(**ON, sharing_mode="Disabled")
+
+    deploy(memory, ["gpu_pools"])
+
+    layouts = read_record(memory.cluster).admission.layouts
+    assert [pool.kind for (pool,) in layouts] == ["fractional", "exclusive"]
+    assert memory.plan().record.admission.layouts == layouts
+
+
 def test_with_admission_off_the_record_has_nothing_that_the_last_release_would_refuse(scripted):
     memory = scripted.install().memory
     with_admission = memory.cluster.get(kinds.CONFIG_MAP, NAME, SYSTEM_NAMESPACE)["data"]

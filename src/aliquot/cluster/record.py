@@ -7,6 +7,7 @@ from typing import Self
 
 from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
+from aliquot.model.modes import Mode
 from aliquot.model.spec import SYSTEM_NAMESPACE, Pool, PoolKind, Spec
 
 NAME = "aliquot-cluster"
@@ -32,8 +33,10 @@ class AdmissionRecord:
     """The declared pools come last. Those before them may still be in force, as no run has finished the move."""
 
     @classmethod
-    def settled(cls, spec: Spec) -> Self | None:
+    def settled(cls, spec: Spec, stored: "ClusterRecord | None") -> Self | None:
         """Return the record of a cluster that has the declared pools, or None if admission is off."""
+        if spec.mode is Mode.DISABLED:  # KAI changes its mode later, and places fractions until then.
+            return cls.moving(spec, stored)
         return cls(spec.node_admission_taint, (layout_of(spec.pools),)) if spec.node_admission else None
 
     @classmethod

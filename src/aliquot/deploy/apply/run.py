@@ -318,8 +318,8 @@ class DeployRun:
 
     def _record_pools(self) -> None:
         """Record that the declared pools are in force, so that admission no longer goes by the former ones too."""
-        settled = AdmissionRecord.settled(self.spec)
-        if settled and (record := read_record(self.cluster)) and record.admission != settled:
+        record = read_record(self.cluster) if self.spec.node_admission else None
+        if record and record.admission != (settled := AdmissionRecord.settled(self.spec, record)):
             with self.writing() as may_write:
                 if may_write:
                     write_record(self.cluster, replace(record, admission=settled))

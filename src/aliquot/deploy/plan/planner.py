@@ -69,7 +69,7 @@ def plan_run(desired: DesiredState, state: ClusterState, steps: dict[str, Step],
         _recorded_releases(desired, stored, steps),
         desired.wiring.node_image if GPU_OPERATOR in desired.roles else stored.node_image,
         stored.spent_consent | consent.spent_by(disruptions),
-        AdmissionRecord.settled(desired.spec)
+        AdmissionRecord.settled(desired.spec, state.record)
         if GPU_POOLS in desired.roles
         else AdmissionRecord.moving(desired.spec, state.record),
     )

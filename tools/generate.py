@@ -35,7 +35,7 @@ ROLE_PREFIXES = {
     # `unchanged` has no argument spec: checking one costs a fork, and its first task checks every variable.
     "sharing_mode": _PLANNING,
     "gpu_pools": ("aliquot_pool", *_PLANNING),
-    "tenancy": ("aliquot_queue", *_PLANNING),
+    "tenancy": ("aliquot_queue", "aliquot_retired_queues", *_PLANNING),
     "conformance": (
         "aliquot_conformance_",
         "aliquot_report_dir",
@@ -127,6 +127,16 @@ def tenancy_schema() -> str:
         }
     }
     texts = {"type": "object", "additionalProperties": {"type": "string"}}
+    names = {"type": "array", "items": {"$ref": "#/$defs/name"}}
+    binding = {
+        "action": {"enum": [*variables()["aliquot_queue_binding"]["enum"], False]},
+        "defaultQueueIsOpen": {"type": "boolean"},
+        "stackNamespaces": names,
+        "exemptNamespaces": names,
+        "schedulerName": {"$ref": "#/$defs/dns_name"},
+        "queueLabel": {"$ref": "#/$defs/label_key"},
+        "nodePoolLabel": {"$ref": "#/$defs/label_key"},
+    }
     manifest = {
         "type": "object",
         "required": ["name", "spec"],
@@ -147,8 +157,12 @@ def tenancy_schema() -> str:
             "global": {"type": "object"},
             "queues": {"type": "array", "items": queue},
             "manifests": {"type": "array", "items": manifest},
+            "binding": {"type": "object", "additionalProperties": False, "properties": binding},
         },
-        "definitions": {name: shared[name] for name in ("queue_name", "duration", "gpus", "cores", "bytes")},
+        "definitions": {
+            name: shared[name]
+            for name in ("queue_name", "duration", "gpus", "cores", "bytes", "name", "dns_name", "label_key")
+        },
     }
     return json.dumps(document, indent=2).replace("#/$defs/", "#/definitions/") + "\n"
 

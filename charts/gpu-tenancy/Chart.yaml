@@ -1,5 +1,5 @@
 apiVersion: v2
 name: gpu-tenancy
-description: KAI Scheduler queues, written in human units and with every number set.
+description: KAI Scheduler queues in human units, and a policy that binds each queue to its namespaces.
 type: application
 version: 0.1.0

@@ -16,3 +16,19 @@ queues: []
 # Queues as KAI defines them: name, spec, and optionally labels and annotations.
 # They are applied as written, so here a limit that is left out is 0.
 manifests: []
+
+# An admission policy that lets a workload use only a queue of its own namespace. It needs Kubernetes 1.30.
+# A queue belongs to each namespace that has the label queue.aliquot.dev/<queue>: "true".
+binding:
+  # "off", warn or deny.
+  action: "off"
+  # Whether a namespace that has no queue may use KAI's default-queue.
+  defaultQueueIsOpen: true
+  # Namespaces that the policy passes over: those of the stack and the conformance suite, and yours.
+  stackNamespaces: [gpu-operator, kai-resource-reservation, kai-scale-adjust, aliquot-system, aliquot-conformance]
+  exemptNamespaces: []
+  # These must be the names that KAI is configured with.
+  # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
+  schedulerName: kai-scheduler
+  queueLabel: kai.scheduler/queue
+  nodePoolLabel: kai.scheduler/node-pool

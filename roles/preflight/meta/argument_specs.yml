@@ -126,6 +126,20 @@ argument_specs:
         type: list
         elements: str
         description: Files of existing Queue manifests, applied with KAI's own meaning.
+      aliquot_queue_binding:
+        type: str
+        description: What the API server does with a pod or a workload whose queue does not list its namespace.
+          One of off, warn, deny.
+      aliquot_queue_binding_exempt:
+        type: list
+        elements: str
+        description: Namespaces that may use any queue, besides those of the stack and the conformance
+          suite.
+      aliquot_retired_queues:
+        type: list
+        elements: str
+        description: Queues that have left the inventory and are to be deleted, with their namespaces'
+          labels. Each must be empty, and needs consent.
       aliquot_pools:
         type: list
         elements: dict

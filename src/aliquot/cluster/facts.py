@@ -4,6 +4,7 @@ from functools import cached_property
 
 from aliquot.cluster import listing, pods
 from aliquot.cluster.installs import Install, describe_install
+from aliquot.cluster.queue_use import QueueNaming, QueueUse, read_dormant_uses, read_pod_uses
 from aliquot.cluster.record import ClusterRecord, read_record
 from aliquot.cluster.stack import InstalledStack
 from aliquot.helm.releases import Release, read_release
@@ -89,6 +90,16 @@ class Facts:
     @cached_property
     def queues(self) -> dict[str, Tree]:
         return {objects.name(queue): queue for queue in self.cluster.list(kinds.QUEUE)}
+
+    @cached_property
+    def pods_in_queues(self) -> list[QueueUse]:
+        """Return the queues of each of KAI's pods that runs or waits, with or without a GPU."""
+        return list(read_pod_uses(self.cluster, QueueNaming.of(self.kai_config)))
+
+    @cached_property
+    def dormant_in_queues(self) -> list[QueueUse]:
+        """Return the queues of each workload that may have no pod now, and make one later."""
+        return list(read_dormant_uses(self.cluster, QueueNaming.of(self.kai_config)))
 
     @cached_property
     def gpu_pods(self) -> list[Tree]:

@@ -1,20 +1,19 @@
 """Reads what the planner needs from a cluster, and returns its Plan. Nothing here writes."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from aliquot.cluster import pods
 from aliquot.cluster.effective_spec import resolve_spec
 from aliquot.cluster.facts import Facts
+from aliquot.cluster.queue_use import QueueUse
 from aliquot.deploy import kai_operator
 from aliquot.deploy.dra_pods import read_dra_pods
 from aliquot.deploy.drift import find_drift
 from aliquot.deploy.ownership import verified_record
-from aliquot.deploy.plan import disruptions, planner, queue_changes
+from aliquot.deploy.plan import disruptions, planner, queue_changes, teams
 from aliquot.deploy.plan.model import ROLES, Plan, Step
 from aliquot.deploy.plan.state import ClusterState, ComponentState, DesiredState, Tenants
-from aliquot.kube import Cluster, kinds
+from aliquot.kube import kinds
 from aliquot.model.spec import (
     ENFORCERS,
     GPU_FRACTIONING,
@@ -25,7 +24,6 @@ from aliquot.model.spec import (
     Component,
     Spec,
 )
-from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, QUEUE_LABEL, SCHEDULER_NAME
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.values.wiring import Wiring, derive
@@ -44,7 +42,7 @@ class DraftPlan:
         desired, state, steps = self.desired, self.state, self.steps
         tenants = Tenants(
             facts.gpu_pods if disruptions.may_reach_gpu_pods(desired, state, steps) else (),
-            _read_pods_by_queue(facts.cluster) if queue_changes.find_moves(desired, state, steps) else {},
+            _read_queue_uses(self, facts),
             read_dra_pods(facts.cluster) if disruptions.evicts_dra_pods(desired, state, steps) else (),
         )
         return planner.plan_run(desired, state, steps, tenants)
@@ -121,13 +119,7 @@ def _read_component(component: Component, desired: DesiredState, facts: Facts) -
     )
 
 
-def _read_pods_by_queue(cluster: Cluster) -> dict[str, list[str]]:
-    # A workload may name its queue on the pods' owner alone, and then only the PodGroup has it.
-    groups = {objects.full_name(each): dig(each, "spec.queue") for each in cluster.list(kinds.POD_GROUP)}
-    found = defaultdict(list)
-    unfinished = f"spec.schedulerName={SCHEDULER_NAME},{pods.UNFINISHED}"
-    for pod in cluster.list(kinds.POD, fields=unfinished, metadata_only=True):
-        group = f"{objects.namespace(pod)}/{objects.annotations(pod).get(POD_GROUP_ANNOTATION)}"
-        if queue := groups.get(group) or objects.labels(pod).get(QUEUE_LABEL):
-            found[queue].append(objects.full_name(pod))
-    return found
+def _read_queue_uses(draft: DraftPlan, facts: Facts) -> Sequence[QueueUse]:
+    if teams.needs_uses(draft.desired.spec, draft.steps):
+        return [*facts.pods_in_queues, *facts.dormant_in_queues]
+    return facts.pods_in_queues if queue_changes.find_moves(draft.desired, draft.state, draft.steps) else ()

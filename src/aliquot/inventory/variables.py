@@ -9,7 +9,7 @@ from aliquot import __version__
 from aliquot.errors import InputError
 from aliquot.inventory.pools import check_pools, read_pools
 from aliquot.inventory.queue_files import read_queue_file
-from aliquot.inventory.queue_tree import check_tree
+from aliquot.inventory.queue_tree import KAI_DEFAULT_QUEUES, check_tree
 from aliquot.model import schema
 from aliquot.model.modes import Mode
 from aliquot.model.problems import Problems
@@ -22,6 +22,7 @@ from aliquot.model.spec import (
     Component,
     Layers,
     PoolPolicy,
+    QueueBinding,
     Spec,
 )
 from aliquot.upstream import pins
@@ -114,7 +115,11 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         skip_checks=settings["aliquot_skip_checks"],
         node_admission=settings["aliquot_node_admission"],
         node_admission_taint=settings["aliquot_node_admission_taint"],
+        queue_binding=QueueBinding(settings["aliquot_queue_binding"]),
+        queue_binding_exempt=tuple(settings["aliquot_queue_binding_exempt"]),
+        retired_queues=tuple(settings["aliquot_retired_queues"]),
     )
+    _check_retired_queues(spec, problems)
     if mode.enforcer and spec.components[mode.enforcer].version is None:
         problems.error("aliquot_sharing_mode", pins.missing_enforcer_message(spec.pins, mode))
     if spec.uninstall_crds and not spec.uninstall_queues:
@@ -148,8 +153,9 @@ def read_settings(variables: Tree, problems: Problems) -> Tree:
     given = schema.normalize(
         "inventory", {name: value for name, value in variables.items() if value is not None}
     )
-    if given.get("aliquot_pool_policy") is False:  # YAML reads a bare off as false
-        given["aliquot_pool_policy"] = PoolPolicy.OFF.value
+    for name in ("aliquot_pool_policy", "aliquot_queue_binding"):
+        if given.get(name) is False:  # YAML reads a bare off as false
+            given[name] = "off"
     for name in filter(is_foreign, variables):
         hint = did_you_mean(name, schema.load("inventory")["properties"], cutoff=0.8)
         problems.warn(name, f"is not one of aliquot's variables, and is ignored.{hint}")
@@ -231,6 +237,16 @@ def _read_layers(component: str, settings: Tree, base: Path, problems: Problems)
             values["driver"]["version"] = str(branch)
         layers.append((source, values))
     return tuple(layers)
+
+
+def _check_retired_queues(spec: Spec, problems: Problems) -> None:
+    declared = {queue.name: queue.where for queue in spec.queues}
+    for index, name in enumerate(spec.retired_queues):
+        where = f"aliquot_retired_queues[{index}]"
+        if name in declared:
+            problems.error(where, f"{name} is still defined by {declared[name]}. Remove it there, or here.")
+        elif name in KAI_DEFAULT_QUEUES:
+            problems.error(where, f"{name} is KAI's own queue. To close it, declare it with a limit of 0.")
 
 
 def _read_queues(settings: Tree, base: Path, problems: Problems) -> tuple[Queue, ...]:

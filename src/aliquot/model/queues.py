@@ -9,6 +9,8 @@ from aliquot.util.trees import Tree
 
 UNLIMITED = Fraction(-1)
 RESOURCES = ("gpu", "cpu", "memory")
+QUEUE_LABEL_PREFIX = "queue.aliquot.dev/"
+"""With a queue's name, this is the label of each namespace that the queue belongs to."""
 
 _PER_BASE_UNIT = {"gpu": Fraction(1), "cpu": Fraction(1000), "memory": Fraction(1, 10**6)}
 """KAI counts GPUs, millicores and megabytes."""

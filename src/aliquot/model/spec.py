@@ -69,6 +69,14 @@ class PoolKind(StrEnum):
     TIME_SLICED = "time_sliced"
 
 
+class QueueBinding(StrEnum):
+    """What the API server does with a workload whose queue does not belong to its namespace."""
+
+    OFF = "off"
+    WARN = "warn"
+    DENY = "deny"
+
+
 class PoolPolicy(StrEnum):
     """What the API server does with a GPU pod that breaks the pools' rules."""
 
@@ -165,6 +173,9 @@ class Spec:
     """The key of the admission taint."""
     pinned_driver: str | None = None
     """The driver of the pin set or of `aliquot_driver_version`. A Helm value can make `driver_version` another."""
+    queue_binding: QueueBinding = QueueBinding.OFF
+    queue_binding_exempt: tuple[str, ...] = ()
+    retired_queues: tuple[str, ...] = ()
 
     @property
     def stack(self) -> tuple[Component, ...]:

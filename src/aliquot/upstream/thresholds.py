@@ -44,3 +44,7 @@ OPERANDS_NV_FRACTIONS = {"toolkit": "v1.20.1", "devicePlugin": "v0.20.1"}
 # Unconfirmed: HAMi-core's pull request 242 (ended workers) came after both. 1.1.0 may have 217 (named pools).
 ISOLATORS_WITH_ACCOUNTING_GAPS = ("1.0.0", "1.1.0")
 """These are exact releases: no release with the fixes is known yet."""
+
+# Source: kubernetes/api@v0.34.3 admissionregistration/v1/types.go
+ADMISSION_POLICIES = "1.30"
+"""From this Kubernetes, ValidatingAdmissionPolicy is served as v1."""

@@ -14,16 +14,8 @@ from aliquot.model.spec import (
 from aliquot.util.helm_yaml import rounded
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree
-from aliquot.values import enforcers, gpu_operator, gpu_pools, kai_scheduler
+from aliquot.values import enforcers, gpu_operator, gpu_pools, kai_scheduler, tenancy
 from aliquot.values.wiring import Wiring
-
-
-def _tenancy(spec: Spec, _: Wiring) -> Tree:
-    return {
-        "queues": [queue.definition for queue in spec.queues if not queue.is_manifest],
-        "manifests": [queue.definition for queue in spec.queues if queue.is_manifest],
-    }
-
 
 _OURS: dict[str, Callable[[Spec, Wiring], Tree]] = {
     GPU_OPERATOR: gpu_operator.values,
@@ -31,7 +23,7 @@ _OURS: dict[str, Callable[[Spec, Wiring], Tree]] = {
     HAMI_ISOLATOR: enforcers.hami_isolator,
     KAI_SCHEDULER: kai_scheduler.values,
     GPU_POOLS: gpu_pools.values,
-    TENANCY: _tenancy,
+    TENANCY: tenancy.values,
 }
 
 

@@ -6,7 +6,7 @@ is therefore plain data, and holds no Helm value.
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from aliquot.deploy.plan import plan_text
 from aliquot.deploy.plan.consent import digest
@@ -27,6 +27,8 @@ class StepOutline:
     drift: list[str] | None
     """The objects to restore, each as its kind and name. None stands for all that differ."""
     reinstalls: bool
+    retires: dict[str, str] = field(default_factory=dict)
+    """The UID of each queue to delete, by its name."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class PlanOutline:
                 list(step.prerequisites),
                 None if step.restores_everything else [drift.object_name for drift in step.drift],
                 step.reinstalls,
+                step.retires,
             )
             for name, step in plan.steps.items()
         }
@@ -133,6 +136,7 @@ def _writes(step: Step) -> Iterator[tuple[object, ...]]:
         revision = step.release and step.release.revision
         yield step.action, step.component.version, step.values, revision, step.stops, step.adopts
     yield from (("prerequisite", item) for item in step.prerequisites)
+    yield from (("retire", *queue) for queue in step.retires.items())
     for drift in step.drift:
         yield "drift", drift.object_name
         yield from (("drift", drift.object_name, change.key, repr(change.before)) for change in drift.changes)

@@ -183,7 +183,11 @@ class DeployRun:
 
     def set_pod_security(self, outline: PlanOutline, *, restore: bool) -> StepResult:
         """Raise the planned namespaces to `privileged`, and with `restore` also lower the planned ones."""
-        edits = [edit for edit in outline.edits if edit.kind == kinds.NAMESPACE]
+        edits = [
+            edit
+            for edit in outline.edits
+            if edit.kind == kinds.NAMESPACE and pod_security.is_about_level(edit)
+        ]
         return self.edit([edit for edit in edits if restore or pod_security.raises(edit)])
 
     def edit(self, edits: Sequence[MetadataPatch]) -> StepResult:

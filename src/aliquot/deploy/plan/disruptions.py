@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from aliquot.cluster import nodes, pods
-from aliquot.deploy.plan import driver_holds, queue_changes, restart_proofs, slicing
+from aliquot.deploy.plan import driver_holds, queue_changes, restart_proofs, slicing, teams
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.consequences import (
     AFTER_A_MODE_CHANGE,
@@ -83,6 +83,7 @@ def find_disruptions(
     yield from mode_change
     yield from slicing.disruptions(desired.spec, state, steps, tenants)
     yield from queue_changes.disruptions(queue_changes.find_moves(desired, state, steps), state, tenants)
+    yield from teams.disruptions(desired.spec, state, steps, tenants)
 
 
 def restarting_nodes(every_node: Iterable[Tree]) -> set[str]:

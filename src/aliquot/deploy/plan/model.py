@@ -100,6 +100,8 @@ class Step:
     adopts: bool = False
     reason: str = ""
     """Why Helm runs, where neither the version nor the values show it."""
+    retires: dict[str, str] = field(default_factory=dict)
+    """The UID of each queue that is deleted, by its name. Children come before their parents."""
 
     @property
     def runs_helm(self) -> bool:
@@ -114,7 +116,8 @@ class Step:
 
     @property
     def has_work(self) -> bool:
-        return self.action not in (Action.KEEP, Action.VERIFY) or bool(self.prerequisites or self.edits)
+        has_own_writes = bool(self.prerequisites or self.edits or self.retires)
+        return self.action not in (Action.KEEP, Action.VERIFY) or has_own_writes
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from aliquot.model.spec import TENANCY
 from aliquot.upstream.catalog import TITLES
 from aliquot.util import objects, versions
 from aliquot.util.masking import masked
+from aliquot.values.tenancy import BINDING
 
 LONGEST_VALUE = 400
 
@@ -47,6 +48,7 @@ def describe_step(step: Step) -> Iterator[str]:
     for change in _by_queue(step) if step.component.name == TENANCY else step.changes:
         yield f"  {describe_change(change)}"
     yield from (f"  {edit}" for edit in step.edits)
+    yield from (f"  delete the retired queue {name}" for name in step.retires)
     for drift in step.drift:
         yield from _describe_drift(drift)
     if step.restores_everything:
@@ -87,7 +89,7 @@ def describe_change(change: Change) -> str:
 
 
 def _by_queue(step: Step) -> Iterator[Change]:
-    """Yield one change for each queue that differs. The Helm values themselves are two long lists."""
+    """Yield one change for each queue that differs, since their Helm values are two long lists, and the binding's."""
     old, new = (
         {queue["name"]: queue for key in ("queues", "manifests") for queue in values.get(key, [])}
         for values in (
@@ -97,12 +99,14 @@ def _by_queue(step: Step) -> Iterator[Change]:
     )
     for name in old | new:
         if old.get(name) != new.get(name):
-            title = f"queue {name}" + ("" if name in new else " (stays on the cluster, unmanaged)")
+            stays = name not in new and name not in step.retires
+            title = f"queue {name}" + (" (stays on the cluster, unmanaged)" if stays else "")
             before, after = (
                 {key: value for key, value in side[name].items() if key != "name"} if name in side else ABSENT
                 for side in (old, new)
             )
             yield Change((title,), before, after)
+    yield from (change for change in step.changes if change.path[0] == BINDING)
 
 
 def _describe_drift(drift: Drift) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from aliquot.cluster.record import AdmissionRecord, ClusterRecord
-from aliquot.deploy.plan import consent, pod_security, prerequisites, slicing
+from aliquot.deploy.plan import consent, pod_security, prerequisites, slicing, teams
 from aliquot.deploy.plan.differences import between
 from aliquot.deploy.plan.disruptions import find_disruptions
 from aliquot.deploy.plan.model import SHARING_MODE, Action, MetadataPatch, Plan, Step
@@ -23,7 +23,7 @@ from aliquot.model.spec import (
 )
 from aliquot.upstream import route
 from aliquot.util import versions
-from aliquot.values import gpu_pools
+from aliquot.values import gpu_pools, tenancy
 from aliquot.values.kai_scheduler import CREATES_DEFAULT_QUEUES
 
 
@@ -57,6 +57,8 @@ def plan_steps(desired: DesiredState, state: ClusterState) -> dict[str, Step]:
     ):
         if owner := next((name for name in owners if name in steps), None):
             steps[owner] = replace(steps[owner], edits=edits)
+    if TENANCY in steps:
+        steps[TENANCY] = teams.with_removals(steps[TENANCY], desired.spec, state)
     return steps
 
 
@@ -82,7 +84,7 @@ def plan_run(desired: DesiredState, state: ClusterState, steps: dict[str, Step],
 def _is_wanted(name: str, spec: Spec, recorded: Mapping[str, str]) -> bool:
     """Return whether a component belongs on the cluster. A release of our own charts stays once it is there."""
     if name in (GPU_POOLS, TENANCY):
-        return name in recorded or bool(spec.queues if name == TENANCY else gpu_pools.is_needed(spec))
+        return name in recorded or (tenancy if name == TENANCY else gpu_pools).is_needed(spec)
     return spec.needs(name)
 
 

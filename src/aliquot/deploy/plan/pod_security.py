@@ -42,9 +42,14 @@ def edits(namespaces: Iterable[Tree], needed: Collection[str]) -> tuple[Metadata
     )
 
 
+def is_about_level(edit: MetadataPatch) -> bool:
+    """Return whether a patch to a namespace is one of this module's."""
+    return LEVEL_BEFORE in edit.metadata.get("annotations", {})
+
+
 def raises(edit: MetadataPatch) -> bool:
     """Return whether the patch raises a namespace's level, and does not restore it."""
-    return edit.metadata["annotations"][LEVEL_BEFORE] is not None
+    return is_about_level(edit) and edit.metadata["annotations"][LEVEL_BEFORE] is not None
 
 
 def _raising(name: str, level: str | None) -> MetadataPatch:

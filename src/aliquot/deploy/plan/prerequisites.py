@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from aliquot.deploy.plan.differences import departures
+from aliquot.model.queues import QUEUE_LABEL_PREFIX
 from aliquot.model.spec import (
     GPU_FRACTIONING,
     GPU_OPERATOR,
@@ -19,8 +20,6 @@ from aliquot.upstream.pod_keys import SCALING_NAMESPACE
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.values.enforcers import DAEMON_ACCOUNT
-
-QUEUE_LABEL_PREFIX = "queue.aliquot.dev/"
 
 _CRITICAL_PODS = "10k"
 """Each GPU node runs about eight of them, and NFD one on every node."""

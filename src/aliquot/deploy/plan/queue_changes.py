@@ -30,12 +30,12 @@ def find_moves(desired: DesiredState, state: ClusterState, steps: Mapping[str, S
 def disruptions(moves: list[QueueMove], state: ClusterState, tenants: Tenants) -> Iterator[Disruption]:
     """Yield one disruption if any of the moved queues has pods in it or below it."""
     parents, under = _parents(state), defaultdict[str, list[str]](list)
-    for name, members in tenants.pods_by_queue.items():
+    for pod in (use for use in tenants.queue_uses if use.is_pod):
         chain: list[str] = []
-        queue: str | None = name
+        queue = next(iter(pod.queues), None)
         while queue and queue not in chain:
             chain.append(queue)
-            under[queue] += members
+            under[queue].append(str(pod))
             queue = parents.get(queue)
     if busy := [move for move in moves if move.queue in under]:
         # Idle queues are in the target too, so that it holds still while workloads come and go.
@@ -54,7 +54,7 @@ def _moves(spec: Spec, step: Step, parents: Mapping[str, str | None]) -> Iterato
     wanted = {queue.name: queue.parent or None for queue in spec.queues}
     old = step.release.values if step.release else {}
     for name in {queue["name"] for key in ("queues", "manifests") for queue in old.get(key, [])}:
-        if name in parents and name not in wanted:
+        if name in parents and name not in wanted and name not in spec.retired_queues:
             yield QueueMove(name, f"{name}:removed", "stays on the cluster, with nobody to keep its quota")
     for name, parent in wanted.items():
         if name in parents and parents[name] != parent:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from aliquot.cluster import pods
+from aliquot.cluster.queue_use import QueueUse
 from aliquot.cluster.record import ClusterRecord
 from aliquot.deploy.plan import prerequisites
 from aliquot.deploy.plan.model import ROLES, Drift
@@ -76,8 +77,8 @@ class Tenants:
     """The pods that a plan could disrupt. They cost much to list, so they are read only if it could."""
 
     gpu_pods: Sequence[Tree] = ()
-    pods_by_queue: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The names of the unfinished pods that are directly in each queue."""
+    queue_uses: Sequence[QueueUse] = ()
+    """The queues of KAI's unfinished pods and, if the plan takes a queue away from anyone, of dormant workloads."""
     dra_pods: Sequence[Tree] = ()
     """The pods that hold a GPU through a DRA claim, if the GPU Operator would evict them."""
 

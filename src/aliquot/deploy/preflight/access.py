@@ -26,6 +26,7 @@ from aliquot.upstream.pod_keys import RESERVATION_NAMESPACE
 from aliquot.util import versions
 from aliquot.util.trees import dig
 from aliquot.util.wording import some
+from aliquot.values.tenancy import BINDING
 from aliquot.values.wiring import Wiring
 
 Permission = tuple[str, str, str, str | None]
@@ -108,6 +109,13 @@ def _needed(context: PreflightContext) -> Iterator[Permission]:
         yield from (("patch", "", edit.kind.plural, None) for edit in step.edits)
         if step.has_work:
             yield from to_change_release(name, step.component.namespace)
+        if (
+            name == TENANCY
+            and step.has_work
+            and any(BINDING in each for each in (step.values, step.release.values if step.release else {}))
+        ):
+            for kind in (kinds.ADMISSION_POLICY, kinds.ADMISSION_POLICY_BINDING):
+                yield from ((verb, kind.group, kind.plural, None) for verb in _WRITE)
 
 
 def to_change_release(component: str, namespace: str) -> Iterator[Permission]:

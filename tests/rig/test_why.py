@@ -15,7 +15,8 @@ from tests.rig.sites import wait_for
 KAI = "kai-scheduler"
 EVERYTHING = (
     "pods,deployments,replicasets,jobs,events,nodes,runtimeclasses,priorityclasses,clusterpolicies.nvidia.com,"
-    "configs.kai.scheduler,queues.scheduling.run.ai,podgroups.scheduling.run.ai,bindrequests.scheduling.run.ai"
+    "configs.kai.scheduler,queues.scheduling.run.ai,podgroups.scheduling.run.ai,bindrequests.scheduling.run.ai,"
+    "resourcequotas,schedulingshards.kai.scheduler,topologies.kai.scheduler"
 )
 OPEN = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
 
@@ -340,3 +341,103 @@ def test_a_fraction_that_needs_a_node_with_and_without_the_scale_adjuster(tenant
         tenant.site.kubectl("delete", "pods", "--all", "-n", tenant.namespace)
         wait_for("no scaling pod", lambda: not tenant.site.items("pods", "-n", "kai-scale-adjust"))
         tenant.site.install()
+
+
+@contextmanager
+def existing(tenant, *manifests):
+    tenant.create(*manifests)
+    try:
+        yield
+    finally:
+        tenant.site.kubectl("delete", "--filename=-", stdin="\n".join(map(json.dumps, manifests)))
+
+
+def quota(namespace, **hard):
+    metadata = {"name": "tight", "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}}
+
+
+def test_a_bind_that_keeps_failing_is_never_called_normal(tenant, tmp_path):
+    """The scheduler makes a new BindRequest after each failure, and the binder's condition flips to True."""
+    with existing(tenant, quota(tenant.namespace, configmaps=0)):
+        tenant.create(tenant.pod("no-maps"))
+        tenant.expect("no-maps", "config-map-quota")
+        assert [causes(tenant.why("no-maps")) for _ in range(14)] == [["config-map-quota"]] * 14
+        # Without the quota in sight, the binder's own traces must be enough.
+        traces = ("pods,events,bindrequests.scheduling.run.ai", "-n", tenant.namespace)
+        assert [causes(tenant.why_from("no-maps", *traces)) for _ in range(14)] == [["bind-failed"]] * 14
+        live = tenant.aliquot(
+            "why", "no-maps", "-n", tenant.namespace, "-i", tenant.site.inventory, "--cluster=rig",
+            "--save", saved := tenant.site.directory / "why-saved.yaml",
+        )  # fmt: skip
+        assert tenant.aliquot("why", "pod/no-maps", "--from", saved) | {"source": "rig"} == live
+    tenant.running("no-maps")
+
+
+def test_a_reservation_pod_that_a_quota_refuses(tenant):
+    with existing(tenant, quota("kai-resource-reservation", pods=0)):
+        tenant.create(tenant.pod("unreserved"))
+        tenant.expect("unreserved", "reservation-refused")
+
+
+def test_a_missing_secret_and_a_suspended_job(tenant):
+    pod = tenant.pod("secretive", spec={"volumes": [{"name": "key", "secret": {"secretName": "absent"}}]})
+    pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "key", "mountPath": "/key"}]
+    tenant.create(pod)
+
+    tenant.expect("secretive", "volume-source-missing", pod_alone=[])
+    tenant.expect(tenant.workload("Job", "held", settings={"suspend": True}), "workload-suspended")
+
+
+def test_a_queue_that_is_deleted_under_a_running_pod(tenant):
+    with existing(tenant, json.loads(queue("brief"))):
+        tenant.create(tenant.pod("stranded", queue="brief"))
+        tenant.running("stranded")
+
+    assert causes(tenant.why("stranded")) == ["queue-deleted"]
+
+
+def test_node_pool_labels_and_a_missing_pod_group(tenant, node):
+    key = "kai.scheduler/node-pool"
+    tenant.create(merge(tenant.pod("eastern"), {"metadata": {"labels": {key: "east"}}}))
+    tenant.create(tenant.pod("copied", HALF | {"pod-group-name": "pg-of-another"}))
+
+    tenant.expect("eastern", "shard-missing")
+    assert causes(tenant.why("copied")) == ["pod-group-missing"]
+    with existing(tenant, merge(json.loads(queue("east")), {"metadata": {"labels": {key: "east"}}})):
+        tenant.expect(tenant.pending("western", queue="east"), "queue-in-other-shard")
+    with temporarily(tenant.site, f"label node {node} {key}=east", f"label node {node} {key}-"):
+        tenant.expect(tenant.pending("nodeless"), "nodes-in-other-shard")
+
+
+def test_topologies(tenant, node):
+    def job(name, topology="racks", level="example.dev/rack", pods=1):
+        annotations = {
+            "kai.scheduler/topology": topology,
+            "kai.scheduler/topology-required-placement": level,
+            "kai.scheduler/batch-min-member": str(pods),
+        }
+        size = {"parallelism": pods, "completions": pods}
+        return tenant.workload("Job", name, {}, gpus=1, settings=size, annotations=annotations)
+
+    racks = {"apiVersion": "kai.scheduler/v1alpha1", "kind": "Topology", "metadata": {"name": "racks"}}
+    with existing(tenant, racks | {"spec": {"levels": [{"nodeLabel": "example.dev/rack"}]}}):
+        tenant.expect(job("rackless"), "topology-unmet")
+        tenant.site.kubectl("delete", "job", "rackless", "-n", tenant.namespace)
+        label = f"label node {node} example.dev/rack"
+        with temporarily(tenant.site, f"{label}=a", f"{label}-"):
+            tenant.expect(job("wide", pods=4), "topology-unmet")
+            tenant.expect(job("misspelt", topology="raks"), "topology-missing", in_files="topology-missing")
+            tenant.expect(job("levelless", level="example.dev/row"), "topology-missing")
+
+
+def test_a_container_that_crashes_for_lack_of_gpu_memory_is_read_from_its_last_log(tenant):
+    words = "Out of memory allocating 8,589,934,592 bytes (allocated so far: 1,073,741,824 bytes)."
+    crashing = tenant.container("work", command=["python3", "-c", f"raise SystemExit({words!r})"])
+    tenant.submit(tenant.edited("greedy", HALF, containers=[crashing]))
+    wait_for(
+        "a restart",
+        lambda: tenant.get("pod", "greedy")["status"].get("containerStatuses", [{}])[0].get("lastState"),
+    )
+
+    wait_for("its cause", lambda: causes(tenant.why("greedy")) == ["gpu-card-full"])

@@ -9,13 +9,13 @@ from aliquot.errors import AliquotError
 from aliquot.kube import kinds
 from aliquot.model.finding import Level
 from aliquot.model.spec import ADMISSION_TAINT
-from aliquot.why.diagnosis import POD_RULES, WORKLOAD_RULES
+from aliquot.why.diagnosis import HISTORY_RULES, POD_RULES, WORKLOAD_RULES
 from aliquot.why.dump import read_dump, write_dump
 from aliquot.why.output import as_text, as_tree
 from aliquot.why.snapshot import NOT_IN_FILES
 from tests.naming import names
 from tests.why import metered
-from tests.why.scenarios import SCENARIOS, autoscaling
+from tests.why.scenarios import SCENARIOS, autoscaling, claims, out_of_memory, workloads
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
 
 every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
@@ -82,6 +82,8 @@ def test_a_saved_snapshot_gives_the_same_answer(scenario, tmp_path):
 
 # What is left to say, and true, when a more exact cause is hidden.
 COARSER = {
+    "container-failing",
+    "queue-in-other-shard",
     "no-node-fits",
     "not-capped",
     "request-ignored",
@@ -97,8 +99,8 @@ COARSER = {
 @every_scenario
 def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scenario):
     world = scenario.world()
-    true = {*causes(world.why()), *COARSER}
-    for kind in {"abroad", *(kind for kind, _, _ in world.items)}:
+    true = {scenario.id, *causes(world.why()), *COARSER}
+    for kind in {"abroad", "logs", *(kind for kind, _, _ in world.items)}:
         world.forbidden = {kind}
         try:
             diagnosis = world.why()
@@ -111,7 +113,7 @@ def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scenario):
 
 
 def test_every_cause_has_a_scenario_and_a_row_in_the_manual():
-    ids = {rule.id for rule in (*POD_RULES, *WORKLOAD_RULES)}
+    ids = {rule.id for rule in (*POD_RULES, *HISTORY_RULES, *WORKLOAD_RULES)}
     page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text().partition("\n## Causes")[2]
 
     assert {scenario.id for scenario in SCENARIOS.values()} == ids
@@ -149,7 +151,50 @@ def job_that_succeeded_at_its_second_try(w):
     w.running(owner=job)["status"] = {"phase": "Failed"}
 
 
+def deployment_whose_old_replica_set_was_refused(w):
+    failure = {"conditions": [condition("ReplicaFailure", True, "FailedCreate", "exceeded quota: gpus")]}
+    w.workload()["status"] = failure
+    w.add(kinds.DEPLOYMENT, "api", "team", status=failure)
+    w.running(owner=workloads.revision(w, "api-2", 2, 5))
+
+
+def deployment_that_was_rolled_back_from_a_pod_that_waits(w):
+    w.workload()
+    w.running(owner=workloads.revision(w, "api-1", 10, 600))
+    w.pending(name="bad", queue="nowhere", owner=workloads.revision(w, "api-2", 9, 5))
+
+
+def deployment_that_was_created_again_under_its_name(w):
+    w.running(owner=w.workload())
+    earlier = workloads.revision(w, "api-0", 7, 900)
+    earlier["metadata"]["ownerReferences"][0]["uid"] = "uid-of-the-earlier-one"
+    w.pending(name="bad", queue="nowhere", owner=earlier)
+
+
+def deployment_that_an_autoscaler_keeps_resizing(w):
+    workloads.made(w, owner := w.workload(), 30, 30)
+    w.event(owner, "SuccessfulDelete", "Deleted pod: api-1-y", count=29)
+    w.running(owner=owner, minutes=1)
+
+
+def deployment_that_loses_a_spot_node_every_hour(w):
+    workloads.made(w, owner := w.workload(), 24, 24 * 60)
+    w.running(owner=owner, minutes=1)
+
+
+def job_with_many_short_completions(w):
+    workloads.made(w, job := w.workload(kinds.JOB), 41, 20)
+    job["spec"]["completions"], job["status"] = 100, {"succeeded": 40}
+    w.running(owner=job, minutes=1)
+
+
 HEALTHY = [
+    deployment_whose_old_replica_set_was_refused,
+    deployment_that_was_rolled_back_from_a_pod_that_waits,
+    deployment_that_was_created_again_under_its_name,
+    deployment_that_an_autoscaler_keeps_resizing,
+    deployment_that_loses_a_spot_node_every_hour,
+    job_with_many_short_completions,
     lambda w: w.running(),
     lambda w: w.running({"gpu-memory": "4096", "example.dev/gpu-memory": "40", "gpu-memory-note": "big"}),
     lambda w: w.running({}, gpus=2, labels={"gpu-memory": "80gb"}),
@@ -425,3 +470,76 @@ def test_a_tenant_who_cannot_see_the_nodes_learns_of_admission_from_the_schedule
     diagnosis = w.why()
 
     assert (diagnosis.verdict, named(diagnosis)) == ("unknown", ["node-not-admitted"])
+
+
+def test_a_start_is_not_called_normal_where_its_events_cannot_be_seen():
+    world = SCENARIOS["secret_is_missing"].world()
+    world.forbidden = {kinds.EVENT}
+
+    assert world.why().verdict == "unknown"
+
+
+def test_a_kai_with_the_fix_is_not_blamed_for_a_shared_claim():
+    world = SCENARIOS["shared_claim_closes_its_node_to_every_pod"].world()
+    world.service("kai-operator", version="v0.18.9")
+
+    assert causes(world.why()) == ["no-node-fits"]
+
+
+def test_claims_are_found_on_a_cluster_that_serves_only_a_beta_of_dra(w):
+    claims.another_claim_holds_the_only_gpu(w)
+    w.items = {
+        (
+            kind._replace(api_version="resource.k8s.io/v1beta1") if kind.group == "resource.k8s.io" else kind,
+            *place,
+        ): item
+        for (kind, *place), item in w.items.items()
+    }
+
+    assert causes(w.why()) == ["claim-has-no-device"]
+
+
+def test_a_tenant_who_sees_only_its_namespace_learns_that_it_reached_its_limit(w):
+    out_of_memory.pytorch_reaches_its_half(w)
+    w.forbidden = {"abroad"}
+
+    (cause,) = w.why().findings
+    assert (cause.id, names(cause.message, "20,480 MiB")) == ("gpu-memory-limit", True)
+
+
+def test_a_pod_that_has_recovered_from_a_lack_of_memory_gets_a_warning(w):
+    out_of_memory.pytorch_reaches_its_half(w)
+    status = w.items[kinds.POD, "team", "work"]["status"]
+    status["conditions"] = [condition("Ready", True)]
+    status["containerStatuses"][0] |= {"ready": True, "state": {"running": {}}}
+
+    assert (w.why().verdict, named(w.why())) == ("ok", ["gpu-memory-limit"])
+
+
+def test_a_failed_pod_is_read_from_its_present_log_or_its_termination_message(w, tmp_path):
+    words = out_of_memory.pytorch(4, 20, 1, 19)
+    pod = metered.fraction(metered.in_mode(w, metered.NV))
+    ended = {"exitCode": 1}
+    pod["status"] = {
+        "phase": "Failed",
+        "containerStatuses": [{"name": "main", "state": {"terminated": ended}}],
+    }
+    w.log_texts["work"] = words
+    assert causes(w.why()) == ["gpu-memory-limit"]
+
+    ended["message"] = words
+    assert causes(w.why_from_files(tmp_path)) == ["gpu-memory-limit"]
+
+
+def test_a_cap_that_was_not_in_force_is_not_blamed(w):
+    pod = metered.fraction(metered.in_mode(w, metered.NV))
+    out_of_memory.crash(w, pod, out_of_memory.pytorch(4, 39.5, 1, 25))
+
+    assert causes(w.why()) == ["gpu-card-full"]
+
+
+def test_a_kill_by_a_failed_probe_is_not_taken_for_a_reclaim(w):
+    out_of_memory.borrower_is_killed_for_a_neighbour(w)
+    w.event(w.items[kinds.POD, "team", "work"], "Unhealthy", "Liveness probe failed")
+
+    assert causes(w.why()) == ["container-failing"]

@@ -1,14 +1,16 @@
 """`aliquot why` and `aliquot queues` read files in every form in which people save them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
 from aliquot.cli import main
-from aliquot.kube import kinds
-from aliquot.why.dump import as_list
+from aliquot.kube import Cluster, kinds
+from aliquot.why.dump import as_list, write_dump
+from aliquot.why.kept_fields import SHAPES
 from aliquot.why.snapshot import NOT_IN_FILES
 from tests.naming import names
 from tests.why import scenarios
@@ -119,7 +121,10 @@ POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: work, namespace: team}\n"
 @pytest.mark.parametrize(
     ("line", "content", "named"),
     [
-        ("why work --from dump", POD, ["NAMESPACE/POD"]),
+        ("why Work! --from dump", POD, ["NAMESPACE/POD"]),
+        ("why team/pod/work -n other --from dump", POD, ["team", "-n", "other"]),
+        ("why work -n other --from dump", POD, ["other/work"]),
+        ("why pytorchjob/fit --from dump", POD, ["pytorchjob", "-n"]),
         ("why team/wrok --from dump", POD, ["team/wrok", "team/work?"]),
         ("why team/deploy/work --from dump", POD, ["deployment team/work"]),
         ("why team/work --from absent", "", ["absent"]),
@@ -250,3 +255,77 @@ def test_files_without_queues_are_not_a_cluster_without_queues(run):
     code, _, err = run("queues --from dump", dump=POD)
 
     assert (code, names(err, "Queues")) == (10, True)
+
+
+def pod_in(namespace):
+    world = World()
+    world.running(namespace=namespace, name="api")
+    return world
+
+
+@pytest.mark.parametrize(
+    ("words", "other_namespace", "expected"),
+    [
+        ("api -n ds", "ds", "pod ds/api"),
+        ("pod/api --namespace ds", "ds", "pod ds/api"),
+        ("deploy/api -n team", "ds", "deployment team/api"),
+        ("deployments.apps/api", "ds", "deployment team/api"),
+        ("deployment api -n team", "ds", "deployment team/api"),
+        ("api", "ml", "pod ml/api"),
+        ("ml/api -n ml", "ml", "pod ml/api"),
+        ("team/deployment/api", "ds", "deployment team/api"),
+        ("deploy/api", "ds", "deployment team/api"),
+        ("deploy/api", "deploy", "pod deploy/api"),
+    ],
+)
+def test_a_target_is_named_as_for_kubectl_or_with_its_namespace_in_front(
+    run, words, other_namespace, expected
+):
+    world = pod_in(other_namespace)
+    world.running(owner=world.workload())
+
+    _, out, _ = run(f"why {words} --from dump --json", dump=json.dumps(world.as_kubectl()))
+
+    assert "{kind} {namespace}/{name}".format(**json.loads(out)["target"]) == expected
+
+
+def test_the_contexts_namespace_is_the_default_and_a_saved_file_keeps_the_inventory(run, memory):
+    pools = [{"name": "shared", "kind": "fractional", "autoscaled": True}]
+    inventory = memory.declare(pools=pools)
+    config = yaml.safe_load(memory.kubeconfig.read_text())
+    config["contexts"][0]["context"]["namespace"] = "kube-public"
+    memory.kubeconfig.write_text(json.dumps(config))
+    pod = World().pending({}, gpus=1, namespace="kube-public", schedulerName="default-scheduler")
+    with Cluster("lab", memory.kubeconfig) as cluster:
+        cluster.create(pod)
+
+    _, live, _ = run(f"why pod/work -i {inventory} --cluster lab --json --save saved.yaml")
+    _, again, _ = run("why pod/work --from saved.yaml --json")
+
+    assert json.loads(live)["waiting"][0]["id"] == "node-expected"
+    assert json.loads(again) | {"source": "lab"} == json.loads(live)
+    assert Path("saved.yaml").stat().st_mode & 0o077 == 0
+
+
+def test_a_saved_file_holds_no_secret_and_of_a_tenants_log_only_the_frameworks_words(tmp_path):
+    world = scenarios.SCENARIOS["pytorch_reaches_its_half"].world()
+    world.log_texts["work --previous"] = world.log_texts["work --previous"].replace("GPU 0", "hunter2 GPU 0")
+    world.log_texts["work --previous"] += "logging in with hunter2"
+    secrets = {
+        "example.dev/gpu-license-token": "hunter2",
+        "example.dev/queue-url": "amqp://me:hunter2@broker",
+    }
+    pod = world.add(kinds.POD, "work", "team", metadata={"annotations": secrets})
+    world.event(pod, "Unhealthy", "probe failed: token=hunter2")
+
+    write_dump(world.snapshot(), tmp_path / "saved.yaml")
+
+    saved = (tmp_path / "saved.yaml").read_text()
+    assert ("hunter2" in saved, "epoch" in saved, "Tried" in saved) == (False, False, True)
+
+
+def test_the_manuals_recipe_saves_every_kind_that_is_read():
+    page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text()
+    recipe = page.partition("for kind in")[2].partition("done")[0]
+
+    assert [kind.plural for kind in SHAPES if not re.search(rf"\b{kind.plural}\b", recipe)] == []

@@ -1,11 +1,14 @@
 """`aliquot why` works on a real API server, with its RBAC and field selectors, and names the lab's faults."""
 
 import json
+import re
+import shlex
 from types import SimpleNamespace
 
 import pytest
 
 from aliquot.cli import main
+from aliquot.cluster.stack import InstalledStack
 from aliquot.kube import Cluster, kinds
 from aliquot.util.trees import dig
 from tests.deploy.support import kubeconfig_of
@@ -108,3 +111,18 @@ def test_a_tenant_over_its_limit_is_measured(site, run):
     site.lab.inject("tenant-over-limit")
 
     assert first_cause(run("why", "default/tenant-over-limit")) == (1, "over-memory-limit")
+
+
+def test_the_fix_for_a_binder_without_cdi_can_be_carried_out(site, run):
+    site.lab.inject("kai-missed-cdi")
+    pod = submit(site, "bare")
+    eventually(lambda: first_cause(run("why", pod)) == (1, "cdi-bypassed"))
+
+    command = shlex.split(re.search("`(kubectl .*?)`", run("why", pod)[1]["causes"][0]["fix"])[1])
+    assert command[:5] == ["kubectl", "patch", "configs.kai.scheduler", "kai-config", "--type=merge"]
+    site.cluster.patch(kinds.KAI_CONFIG, "kai-config", json.loads(command[-1]))
+
+    binder = InstalledStack(site.cluster).binder_plugins
+    eventually(lambda: binder()["nvfractions"]["cdiEnabled"] == "true")
+    mended = submit(site, "mended")
+    eventually(lambda: run("why", mended)[1]["verdict"] == "ok")

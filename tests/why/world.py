@@ -288,9 +288,10 @@ class World:
         ]
         return list(filter(None, map(keep, found)))
 
-    def logs(self, pod, namespace, *, tail):
+    def logs(self, pod, namespace, *, tail, container=None, previous=False):
         self._admit(kinds.POD, namespace)
-        return self.log_texts.get(pod, "")
+        self._admit("logs", namespace)
+        return self.log_texts.get(f"{pod} --previous" if previous else pod, "")
 
     def through_proxy(self, pod, namespace, port, path):
         self._admit(kinds.POD, namespace)

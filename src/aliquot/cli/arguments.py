@@ -124,9 +124,9 @@ def parser() -> ArgumentParser:
     )
 
     why = command("why", "Say why a GPU pod or workload does not run.", _source(), as_json)
-    why.add_argument(
-        "target", metavar="NAMESPACE/POD", help="or NAMESPACE/KIND/NAME, such as ml/deployment/api"
-    )
+    why.add_argument("target", metavar="TARGET", help="POD, KIND/NAME, NAMESPACE/POD or NAMESPACE/KIND/NAME")
+    why.add_argument("name", nargs="?", metavar="NAME", help="after a kind, as in `deployment api`")
+    why.add_argument("-n", "--namespace", metavar="NAME", help="default: the context's")
     why.add_argument("--save", type=Path, metavar="FILE", help="keep what was read, redacted, for --from")
     command("queues", "Print the queue tree with quota, limit and live use.", _source(), as_json)
 

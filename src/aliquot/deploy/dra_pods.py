@@ -8,13 +8,13 @@ from aliquot.upstream.dra import GPU_DRA_DRIVER
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
-RESOURCE_CLAIM = kinds.Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", True)
-
 
 def read_dra_pods(cluster: Cluster) -> list[Tree]:
     """Return the unfinished pods with a claim on a GPU. As for the GPU Operator, an unreadable claim counts."""
     try:
-        claims = {objects.full_name(claim) for claim in cluster.list(RESOURCE_CLAIM) if _holds_gpu(claim)}
+        claims = {
+            objects.full_name(claim) for claim in cluster.list(kinds.RESOURCE_CLAIM) if _holds_gpu(claim)
+        }
     except ApiError as error:
         if error.status != 403:
             raise

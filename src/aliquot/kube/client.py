@@ -210,9 +210,17 @@ class Cluster:
         request = Request("POST", f"{POD.path(namespace, name)}/eviction", body=eviction)
         self._remove(request, POD, name, namespace, uid)
 
-    def logs(self, pod: str, namespace: str, *, container: str | None = None, tail: int | None = None) -> str:
-        """Return a container's log, or its last `tail` lines."""
-        query = {"container": container, "tailLines": tail}
+    def logs(
+        self,
+        pod: str,
+        namespace: str,
+        *,
+        container: str | None = None,
+        tail: int | None = None,
+        previous: bool = False,
+    ) -> str:
+        """Return a container's log, or its last `tail` lines. `previous` reads that of the run before."""
+        query = {"container": container, "tailLines": tail, "previous": "true" if previous else None}
         return self._transport.text(
             Request("GET", f"{POD.path(namespace, pod)}/log", query, needs_kubelet=True)
         )

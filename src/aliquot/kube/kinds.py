@@ -51,6 +51,9 @@ JOB = Kind("batch/v1", "Job", "jobs", True)
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", True)
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
+RESOURCE_CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", True)
+RESOURCE_SLICE = Kind("resource.k8s.io/v1", "ResourceSlice", "resourceslices", False)
+DEVICE_CLASS = Kind("resource.k8s.io/v1", "DeviceClass", "deviceclasses", False)
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -73,6 +76,8 @@ FRACTIONING_CONFIG = Kind(
 KAI_CONFIG = Kind("kai.scheduler/v1", "Config", "configs", False)
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/kai.scheduler_schedulingshards.yaml
 SCHEDULING_SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards", False)
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/kai.scheduler_topologies.yaml
+TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology", "topologies", False)
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_queues.yaml
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", False)
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 deployments/kai-scheduler/crds/scheduling.run.ai_podgroups.yaml

@@ -31,6 +31,7 @@ class Context:
     cluster: Tree = field(repr=False)
     user: Tree = field(repr=False)
     user_file: Path
+    namespace: str = "default"
 
     def unusable(self, cause: object) -> InputError:
         """Return the error that says why this context cannot be used."""
@@ -53,7 +54,9 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
     cluster_name, user_name = (str(contexts[name][0].get(kind, "")) for kind in ("cluster", "user"))
     cluster, _ = clusters.get(cluster_name, ({}, None))
     user, user_file = users.get(user_name, ({}, Path()))
-    context = Context(name, source, cluster, user, user_file)
+    context = Context(
+        name, source, cluster, user, user_file, str(contexts[name][0].get("namespace", "default"))
+    )
     if "server" not in cluster:
         raise context.unusable(f"there is no cluster {cluster_name!r} with a server")
     if user_name and user_name not in users:  # the package would go on as the anonymous user

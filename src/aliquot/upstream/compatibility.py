@@ -4,6 +4,7 @@ What is known when a pin set ships is in its file. What holds across sets, or is
 """
 
 from collections.abc import Iterator, Mapping
+from enum import Enum, auto
 from typing import NamedTuple
 
 from aliquot.model.modes import Mode
@@ -68,6 +69,15 @@ MINIMUM_VERSIONS = {
 NV_FRACTIONS_OPERANDS = thresholds.OPERANDS_NV_FRACTIONS
 
 
+class BugSymptom(Enum):
+    """How a bug shows to someone whose pod does not run."""
+
+    RUNTIME_BROKEN = auto()
+    NO_FRACTIONS_ON_NODE = auto()
+    BIND_FAILS = auto()
+    NO_KAI_CONFIG = auto()
+
+
 class KnownIssue(NamedTuple):
     """A bug in a range of a component's versions."""
 
@@ -77,23 +87,37 @@ class KnownIssue(NamedTuple):
     what: str
     is_blocker: bool = False
     platform: str | None = None
+    symptom: BugSymptom | None = None
+
+    def is_in(self, version: str | None) -> bool:
+        return versions.below(version, self.fixed_in) and not versions.below(version, self.since)
 
 
 KNOWN_ISSUES = (
     KnownIssue(
-        GPU_OPERATOR, "v25.10.0", "v25.10.1", "its toolkit overwrites containerd's imports", is_blocker=True
+        GPU_OPERATOR,
+        "v25.10.0",
+        "v25.10.1",
+        "its toolkit overwrites containerd's imports",
+        is_blocker=True,
+        symptom=BugSymptom.RUNTIME_BROKEN,
     ),
     KnownIssue(
         GPU_OPERATOR, "v26.3.0", "v26.3.3", "every ibverbs device is injected into GPU pods", is_blocker=True
     ),
     KnownIssue(
-        GPU_FRACTIONING, "v0.1.0", "v0.1.9", "mpsd is killed for memory on nodes with four or more GPUs"
+        GPU_FRACTIONING,
+        "v0.1.0",
+        "v0.1.9",
+        "mpsd is killed for memory on nodes with four or more GPUs",
+        symptom=BugSymptom.NO_FRACTIONS_ON_NODE,
     ),
     KnownIssue(
         KAI_SCHEDULER,
         "v0.18.0",
         "v0.18.7",
         "the binder can panic, or drop a GPU reservation while it retries a bind",
+        symptom=BugSymptom.BIND_FAILS,
     ),
     KnownIssue(
         KAI_SCHEDULER,
@@ -101,6 +125,7 @@ KNOWN_ISSUES = (
         "v0.18.7",
         "its SCC leaves out the hook that creates the Config",
         platform="openshift",
+        symptom=BugSymptom.NO_KAI_CONFIG,
     ),
 )
 RETRACTED = {KAI_SCHEDULER: ("v0.20.0", "v0.20.1")}

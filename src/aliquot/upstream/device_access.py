@@ -24,6 +24,9 @@ CUDA_BASE_IMAGE = re.compile(r"(^|/)nvidia/cuda([:@]|$)")
 # Source: GoogleCloudPlatform/gcs-fuse-csi-driver@01870a9d pkg/webhook/sidecar_spec.go
 PROXY_CONTAINER = re.compile(r"(^|-)proxy$|^(kuma-sidecar|consul-dataplane|gke-gcsfuse-sidecar)$")
 """Webhooks give these names to the containers that they inject. Most end as `linkerd-proxy` and `istio-proxy` do."""
+# Argo Workflows puts this container before the user's, in each pod that has the label.
+# Source: argoproj/argo-workflows@02b58a18 workflow/common/common.go
+ARGO_HELPER, ARGO_WORKFLOW_LABEL = "wait", "workflows.argoproj.io/workflow"
 
 # Source: Project-HAMi/KAI-resource-isolator@1609f2fc cmd/webhook/main.go
 PRELOAD_SUB_PATH = "ld.so.preload"

@@ -20,6 +20,10 @@ GANG_DOES_NOT_FIT = re.compile("required for gang scheduling")
 # Source: kai-scheduler/KAI-Scheduler@667f3f77 pkg/scheduler/plugins/gpusharingnodevalidation/gpusharingnodevalidation.go
 NOT_READY_FOR_FRACTIONS = re.compile("not ready for fractional")
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/plugins/topology/job_filtering.go
+TOPOLOGY_MISSING = re.compile(r"Requested topology \S+ does not exist|does not contain a level")
+TOPOLOGY_UNMET = re.compile(r"topology \S+, requirement|node-group")
+
 # The scheduler's messages about queues. They give a queue's display name, and count in GPUs, cores and GB.
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/cache/cluster_info/cluster_info.go
 QUEUE_MISSING = re.compile(r"Queue '([^']*)' does not exist")
@@ -49,11 +53,13 @@ POD_GROUPER_WARNING = "PodGrouperWarning"
 
 # The binder's messages, and what a reservation pod logs when it cannot see its GPU.
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/controllers/bindrequest_controller.go
-BOUND = "Bound"
+BOUND, BINDING_ERROR = "Bound", "BindingError"
 BIND_NODE = re.compile(r"to node ([a-z0-9.-]+)")
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/resourcereservation/resource_reservation.go
 SCALING_UP = re.compile("cluster is scaling up")
 RESERVATION_FAILED = re.compile("reservation pod")
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/binder/binding/binder.go
+RESERVING = re.compile("failed to reserve GPUs")
 # Source: kai-scheduler/KAI-Scheduler@253c8275 pkg/binder/plugins/nvfractions/nv_fractions.go
 NO_MEMORY_LABEL = re.compile("node does not include")
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/resourcereservation/discovery/discovery.go

@@ -23,8 +23,23 @@ BEFORE_PREEMPTION_REASONS = "preemption:"
 # Source: kubernetes/kubernetes@v1.29.0 pkg/scheduler/schedule_one.go
 # Source: kubernetes/api@v0.34.3 core/v1/types.go
 UNSCHEDULABLE = "Unschedulable"
-ROUTINE_EVENTS = ("Scheduled", "Pulled", "Created", "Started", "Killing", "SuccessfulCreate", UNSCHEDULABLE)
+ROUTINE_EVENTS = ("Scheduled", "Pulled", "Created", "Started", "Killing", UNSCHEDULABLE)
 FAILED_CREATE, FAILED_SANDBOX, PULLING = "FailedCreate", "FailedCreatePodSandBox", "Pulling"
+POD_CREATED, POD_DELETED = "SuccessfulCreate", "SuccessfulDelete"
+# A StatefulSet reports its volume claims with the same reason as its pods.
+# Source: kubernetes/kubernetes@v1.35.4 pkg/controller/statefulset/stateful_pod_control.go
+ABOUT_A_CLAIM = re.compile(" Claim ")
+# Source: kubernetes/api@v0.34.3 core/v1/types.go
+WARNING_EVENT = "Warning"
+# Source: kubernetes/kubernetes@v1.35.4 pkg/kubelet/events/event.go pkg/kubelet/kubelet_pods.go
+VOLUME_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
+CLAIM_NOT_PREPARED, PROBE_FAILED = "FailedPrepareDynamicResources", "Unhealthy"
+NO_PULL_SECRET = "FailedToRetrieveImagePullSecret"
+# Source: kubernetes/kubernetes@v1.35.4 pkg/controller/resourceclaim/controller.go
+CLAIM_NOT_CREATED = "FailedResourceClaimCreation"
+# The same reason announces that an eviction is cancelled.
+# Source: kubernetes/kubernetes@v1.35.4 pkg/controller/tainteviction/taint_eviction.go
+TAINT_EVICTION, EVICTION_CANCELLED = "TaintManagerEviction", re.compile("Cancelling deletion")
 
 # The reasons and conditions in the status of a pod or a container.
 # Source: kubernetes/kubernetes@v1.29.0 pkg/kubelet/eviction/helpers.go pkg/kubelet/events/event.go
@@ -50,6 +65,10 @@ RESOURCE_QUOTA = re.compile("(exceeded|failed) quota")
 EXCEEDED_QUOTA = re.compile("exceeded quota")
 # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/rm/rm.go
 MORE_THAN_ONE_SLICE = re.compile("maximum request size for shared resources")
+# Source: kubernetes/kubernetes@v1.35.4 pkg/kubelet/cm/devicemanager/manager.go
+NO_HEALTHY_DEVICES = re.compile("no healthy devices present")
+# Source: NVIDIA/k8s-device-plugin@v0.20.0 vendor/github.com/NVIDIA/go-nvml/pkg/nvml/return.go
+GPU_IS_LOST = re.compile("GPU.IS.LOST", re.IGNORECASE)
 # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/cache.go
 UNRESOLVABLE_CDI_DEVICE = re.compile("unresolvable CDI device")
 # Source: containerd/containerd@v2.1.4 internal/cri/config/config.go
@@ -69,6 +88,8 @@ MISSING_RUNTIME_CLASS = re.compile(r'RuntimeClass "([^"]+)" not found')
 # A pod that names a missing RuntimeClass or ServiceAccount gets the same status as one that a policy refuses.
 # Source: kubernetes/apimachinery@v0.34.3 pkg/api/errors/errors.go
 MISSING_OBJECT = re.compile(r'"[^"]+" not found')
+MISSING_VOLUME_SOURCE = re.compile(r'(?P<kind>secret|configmap)s? "(?P<name>[^"]+)" not found')
+FORBIDDEN = re.compile(" is forbidden: ")
 
 # The API server validates a pod after its webhooks have changed it, so these blame the stack and not a policy.
 # Source: kubernetes/apimachinery@v0.34.1 pkg/api/errors/errors.go

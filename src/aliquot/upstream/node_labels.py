@@ -7,6 +7,8 @@ from aliquot.upstream import karpenter
 NVIDIA_PREFIX = "nvidia.com/"
 GPU_RESOURCE = "nvidia.com/gpu"
 MIG_PREFIX = "nvidia.com/mig-"
+SHARED_SUFFIX = ".shared"
+"""A profile with `renameByDefault` adds this to the name of a resource that it slices."""
 
 # The labels of GPU Feature Discovery.
 # Source: NVIDIA/k8s-device-plugin@v0.20.0 internal/lm/resource.go internal/lm/mig-strategy.go internal/lm/nvml.go

@@ -115,6 +115,16 @@ OPERAND_DAEMON_SETS = (
 )
 """These are the operands that the validator needs, lowest first, each with its deploy label's last word."""
 
+GPU_CHAIN_PODS = {
+    # Source: NVIDIA/gpu-operator@v26.7.0 assets/state-driver/0500_daemonset.yaml internal/state/driver.go
+    "driver": re.compile(r"nvidia-(v?gpu-)?driver-"),
+    # Source: NVIDIA/gpu-operator@v26.7.0 assets/state-container-toolkit/0500_daemonset.yaml
+    "container toolkit": re.compile(r"nvidia-container-toolkit-"),
+    # Source: NVIDIA/k8s-device-plugin@v0.20.0 deployments/static/nvidia-device-plugin.yml
+    "device plugin": re.compile(r"nvidia-(gpu-)?device-plugin-(?!mps|gpu-feature)"),
+}
+"""The pods through which a node comes to offer GPUs, lowest first, each with a pattern in its name."""
+
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/operator/controller/config_controller.go
 KAI_MUTATING_WEBHOOKS = ("mutating-kai-admission",)
 KAI_VALIDATING_WEBHOOKS = ("validating-kai-admission", "kai-queue-validation-v2")

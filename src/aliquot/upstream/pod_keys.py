@@ -82,6 +82,10 @@ DEPLOYMENT_PRIORITY_CLASS, NON_PREEMPTIBLE_FROM = "inference", 100
 
 # Source: kubernetes/api@v0.34.3 apps/v1/types.go
 TEMPLATE_HASH_LABEL = "pod-template-hash"
+# Source: kubernetes/kubernetes@v1.35.4 pkg/controller/deployment/util/deployment_util.go
+REVISION_ANNOTATION = "deployment.kubernetes.io/revision"
+# Source: kubernetes/kubectl@v0.35.4 pkg/cmd/util/podcmd/podcmd.go
+DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 # Source: containerd/containerd@v2.1.4 vendor/tags.cncf.io/container-device-interface/pkg/cdi/annotations.go
 CDI_ANNOTATION_DOMAIN = "cdi.k8s.io"
 # Source: NVIDIA/nvidia-container-toolkit@v1.20.0 cmd/nvidia-ctk-installer/container/runtime/runtime.go
@@ -128,3 +132,19 @@ KEEP_NODE_ANNOTATIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
 """With these annotations on a pod, an autoscaler does not remove its node to save cost."""
+
+# A scheduling shard sees only the PodGroups, queues and nodes that have its value of this label.
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
+SHARD_LABEL = "kai.scheduler/node-pool"
+SKIP_GROUPER_ANNOTATION = "kai.scheduler/skip-podgrouper"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
+TOPOLOGY_ANNOTATIONS = {
+    "topology": "kai.scheduler/topology",
+    "requiredTopologyLevel": "kai.scheduler/topology-required-placement",
+    "preferredTopologyLevel": "kai.scheduler/topology-preferred-placement",
+}
+"""The annotations of a workload, by the field of its PodGroup's `topologyConstraint` that each becomes."""
+
+# Source: kubernetes/kubernetes@v1.35.4 pkg/quota/v1/evaluator/core/registry.go
+CONFIG_MAP_QUOTAS = ("configmaps", "count/configmaps")

@@ -7,6 +7,15 @@ Compare with `versions.below`. `compatibility` builds each mode's lowest version
 KAI_PREEMPTION_DELAY = "v0.17.0"
 KAI_OPENSHIFT_VALUE = "v0.17.0"
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 CHANGELOG.md
+KAI_RESERVATION_TOLERATIONS = "v0.17.0"
+"""A reservation pod gets the tolerations of the fraction that it is made for."""
+
+# Unconfirmed: each change is on its release branch just after the last tag that was read (43c83f84 and 95e496b3).
+KAI_RESERVATION_TOLERATIONS_BACKPORT = "v0.16.9"
+KAI_COUNTS_SHARED_CLAIM_ONCE = "v0.17.1"
+"""A GPU that several pods share through one DRA claim counts once against its node."""
+
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 docs/gpu-sharing/hami/README.md
 KAI_HAMI_CORE = "v0.17.0"
 

@@ -1,6 +1,6 @@
 """This module reads from a cluster all that a diagnosis needs. A larger cluster costs only more pages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -13,19 +13,24 @@ from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.kube.kinds import Kind
 from aliquot.model.spec import ADMISSION_TAINT, SYSTEM_NAMESPACE
 from aliquot.upstream import kai_messages, kube_messages
+from aliquot.upstream.dra import BETA_API_VERSIONS
 from aliquot.upstream.object_names import KAI_CONFIG_NAME, KAI_NAMESPACE, KAI_OPERATOR
 from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
-from aliquot.why import closed_nodes, kept_fields, owners
+from aliquot.why import closed_nodes, kept_fields, node_chain, owners, refusals
+from aliquot.why.findings import Stage
 from aliquot.why.measured import read_memory
 from aliquot.why.pod_context import PodContext
-from aliquot.why.snapshot import ANYWHERE, NotInSnapshot, Scope, Snapshot
+from aliquot.why.rules.out_of_memory import may_have_lacked_memory
+from aliquot.why.rules.topology import constraint_of
+from aliquot.why.snapshot import ANYWHERE, LOG, NotInSnapshot, Scope, Snapshot, log_key
 from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
 
 MOST_LOGS = 3
+MOST_CRASH_LOGS = 10
 _LOG_LINES = 5
 _NOTABLE_EVENTS = ",".join(
     f"reason!={reason}" for reason in (*kube_messages.ROUTINE_EVENTS, kai_messages.BOUND)
@@ -66,12 +71,48 @@ class _Reader:
                 self.snapshot.add(kind, kept)
 
     def log(self, pod: Tree) -> None:
-        with suppress(ClusterError):  # a container that never started has none
+        try:
             text = self._cluster.logs(objects.name(pod), objects.namespace(pod), tail=_LOG_LINES)
             self.snapshot.logs[objects.full_name(pod)] = scrub(text)
+        except ClusterError as error:  # a container that never started has none
+            if isinstance(error, ApiError) and error.status == 403:
+                self.snapshot.refused[Scope(LOG, objects.namespace(pod), objects.name(pod))] = "forbidden"
+
+    def container_log(self, pod: Tree, container: str, lines: int, keep: Callable[[str], str]) -> None:
+        """Keep what `keep` returns of the end of a container's log. If the container has crashed, it is of that run."""
+        status = next((each for each in pods.statuses(pod) if each["name"] == container), None)
+        is_previous = bool(dig(status, "lastState.terminated")) and not dig(status, "state.terminated")
+        name, namespace = objects.name(pod), objects.namespace(pod)
+        scope = Scope(LOG, namespace, f"{name}/{container}")
+        try:
+            with self._reading(scope):
+                text = self._cluster.logs(
+                    name, namespace, container=container, tail=lines, previous=is_previous
+                )
+                self.snapshot.logs[log_key(pod, container)] = keep(text)
+        except ClusterError:
+            self.snapshot.refused[scope] = "its kubelet does not answer"
+
+    def dra_objects(self, kind: Kind, namespace: str, older: Sequence[str]) -> None:
+        """Read a kind of DRA's, and while none of it is found, try these older versions of its API."""
+        scope, place = Scope(kind.kind, namespace), None if namespace == ANYWHERE else namespace
+        if scope in self.snapshot.covered or scope in self.snapshot.refused:
+            return
+        with self._reading(scope):
+            lists = (
+                self._cluster.list(
+                    kind._replace(api_version=each), place, keep=partial(self._reduced, scope, kind)
+                )
+                for each in (kind.api_version, *older)
+            )
+            for kept in next(filter(None, lists), []):
+                self.snapshot.add(kind, kept)
 
     def _reduced(self, scope: Scope, kind: Kind, item: Tree) -> Tree | None:
         is_bystander = kind is kinds.POD and scope.namespace == ANYWHERE
+        is_bystander = is_bystander and not self.snapshot.peek(
+            kind, objects.name(item), objects.namespace(item)
+        )
         try:
             return kept_fields.reduced(kept_fields.trim_if_ready(item) if is_bystander else item, kind)
         except kept_fields.ShapeError as error:
@@ -113,6 +154,8 @@ def gather(
         _read_scheduling(reader, stack, waiting)
     if any(pods.groups_of(pod) and not pods.has_ended(pod) for pod in subjects):
         reader.all(kinds.POD, stack.kai.reservation_namespace)  # They name the GPUs that are booked.
+    _read_queues_of_placed(reader, stack, subjects)
+    _read_crashes(reader, subjects)
     read_memory(cluster, reader.snapshot, subjects, stack.mode)
     return reader.snapshot
 
@@ -130,6 +173,7 @@ def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_
         reader.all(kinds.EVENT, objects.namespace(pod), _NOTABLE_EVENTS)
         if found and not (dig(pod, "spec.nodeName") or pods.has_ended(pod)):
             _read_scheduling(reader, stack, found)
+    _read_queues_of_placed(reader, stack, subjects)
     return reader.snapshot
 
 
@@ -191,7 +235,7 @@ def _read_config_maps(reader: _Reader, stack: ObservedStack, subjects: list[Tree
 def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree]) -> None:
     snapshot, first = reader.snapshot, waiting[0]
     namespace = objects.namespace(first)
-    for kind in (kinds.QUEUE, kinds.PRIORITY_CLASS, kinds.NODE_CLAIM):
+    for kind in (kinds.QUEUE, kinds.PRIORITY_CLASS, kinds.NODE_CLAIM, kinds.SCHEDULING_SHARD):
         reader.all(kind)
     if len(waiting) > 1:
         reader.all(kinds.POD_GROUP, namespace)
@@ -200,12 +244,13 @@ def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree])
     group = objects.annotations(first).get(POD_GROUP_ANNOTATION)
     if group and dig(reader.one(kinds.POD_GROUP, group, namespace), "spec.minMember", 1) > 1:
         reader.all(kinds.POD, namespace)
-    with suppress(NotInSnapshot):  # a tenant who may not list queues may still be allowed its own
-        queue = PodContext(stack, first).queue_name
-        for _ in range(owners.MOST_ANCESTORS):
-            queue = queue and dig(reader.one(kinds.QUEUE, queue), "spec.parentQueue")
+    _read_own_queues(reader, PodContext(stack, first))
     reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
     contexts = [PodContext(stack, pod) for pod in waiting]
+    if any(map(constraint_of, contexts)):
+        reader.all(kinds.TOPOLOGY)
+    _read_dra(reader, contexts)
+    _read_broken_nodes(reader, contexts[0])
     if uses_admission := closed_nodes.uses_admission(contexts[0]):
         reader.one(kinds.DEPLOYMENT, ADMITTER, SYSTEM_NAMESPACE)
     if uses_admission or snapshot.seen(kinds.NODE_POOL):  # the events of cluster-scoped objects
@@ -213,6 +258,9 @@ def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree])
     if any(context.request.is_fraction for context in contexts):
         rest = "status.phase!=Running" if snapshot.is_complete(kinds.POD, ANYWHERE) else None
         reader.all(kinds.POD, stack.kai.reservation_namespace, rest)
+        reader.all(kinds.RESOURCE_QUOTA, namespace)
+        if any(context.stage is Stage.BINDING for context in contexts):
+            reader.all(kinds.EVENT, stack.kai.reservation_namespace, _NOTABLE_EVENTS)
         reader.all(kinds.POD, stack.kai.scaling_namespace)
         reader.all(kinds.EVENT, stack.kai.scaling_namespace, _NOTABLE_EVENTS)
         chosen = {context.bind_node for context in contexts} - {None}
@@ -220,3 +268,60 @@ def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree])
         failing = [pod for pod in held if dig(pod, "spec.nodeName") in chosen and pods.trouble(pod)]
         for pod in sorted(failing, key=snapshot.age)[:MOST_LOGS]:
             reader.log(pod)
+
+
+def _read_own_queues(reader: _Reader, context: PodContext) -> None:
+    """Read the pod's queue and those above it by name, which a tenant may be allowed without the right to list."""
+    with suppress(NotInSnapshot):
+        queue = context.queue_name
+        for _ in range(owners.MOST_ANCESTORS):
+            queue = queue and dig(reader.one(kinds.QUEUE, queue), "spec.parentQueue")
+
+
+def _read_queues_of_placed(reader: _Reader, stack: ObservedStack, subjects: list[Tree]) -> None:
+    """Read the queues of the pods that KAI has placed, since one may have been deleted."""
+    contexts = [
+        PodContext(stack, pod) for pod in subjects if dig(pod, "spec.nodeName") and not pods.has_ended(pod)
+    ]
+    placed = [context for context in contexts if context.group_name]
+    for context in placed:
+        if len(placed) > 1:
+            reader.all(kinds.POD_GROUP, context.namespace)
+        reader.one(kinds.POD_GROUP, str(context.group_name), context.namespace)
+        _read_own_queues(reader, context)
+
+
+def _read_crashes(reader: _Reader, subjects: list[Tree]) -> None:
+    """Read what the youngest GPU containers that crashed have logged about GPU memory, and who shares their cards."""
+    crashed = [
+        (pod, status["name"])
+        for pod in sorted(subjects, key=reader.snapshot.age)
+        for status, ended in refusals.crashes(pod)
+        if may_have_lacked_memory(pod, status, ended)
+    ]
+    for pod, container in crashed[:MOST_CRASH_LOGS]:
+        reader.container_log(pod, container, refusals.LOG_LINES, refusals.excerpt)
+    if any(pods.groups_of(pod) and reader.snapshot.logs.get(log_key(pod, name)) for pod, name in crashed):
+        reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
+
+
+def _read_dra(reader: _Reader, contexts: list[PodContext]) -> None:
+    has_claims = any(context.request.claims for context in contexts)
+    versions = BETA_API_VERSIONS if has_claims else ()
+    reader.dra_objects(kinds.RESOURCE_SLICE, "", versions)
+    if has_claims:
+        reader.dra_objects(kinds.RESOURCE_CLAIM, contexts[0].namespace, versions)
+        reader.dra_objects(kinds.DEVICE_CLASS, "", versions)
+    if reader.snapshot.seen(kinds.RESOURCE_SLICE):
+        reader.dra_objects(kinds.RESOURCE_CLAIM, ANYWHERE, versions)
+
+
+def _read_broken_nodes(reader: _Reader, context: PodContext) -> None:
+    """Read the events and the log of the pod that seems to keep GPUs from each node that lacks some."""
+    for node in node_chain.broken_nodes(context):
+        if found := node_chain.suspect(context, node):
+            pod = found[1]
+            reader.all(kinds.EVENT, objects.namespace(pod), _NOTABLE_EVENTS)
+            status = pods.stuck_container(pod)
+            if not status or dig(status, "lastState") or not dig(status, "state.waiting"):  # it has a log
+                reader.container_log(pod, node_chain.telling_container(pod), _LOG_LINES, scrub)

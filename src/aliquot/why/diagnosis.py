@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
+from itertools import filterfalse
 
 from aliquot.cluster import pods
 from aliquot.cluster.fitness import overbooking_fault
@@ -14,6 +15,8 @@ from aliquot.model import exit_codes
 from aliquot.model.finding import Finding, Level
 from aliquot.model.gpu_request import GpuRequest
 from aliquot.model.spec import ADMISSION_TAINT, Pool
+from aliquot.upstream.catalog import TITLES
+from aliquot.upstream.compatibility import KNOWN_ISSUES, BugSymptom
 from aliquot.upstream.node_labels import MEMORY_LABEL
 from aliquot.upstream.pod_keys import BOUND_CONDITION
 from aliquot.util import objects
@@ -22,30 +25,45 @@ from aliquot.util.wording import count, did_you_mean
 from aliquot.why import owners
 from aliquot.why.findings import UNPLACED, DiagnosisRule, Stage, duration, rules_of
 from aliquot.why.pod_context import PodContext
+from aliquot.why.refusals import crashes
 from aliquot.why.rules import (
     admission,
     autoscaling,
     binding,
     caps,
+    claims,
+    history,
     kai,
     memory,
+    out_of_memory,
     placement,
     queues,
     requests,
     running,
+    shards,
     slicing,
+    topology,
     workloads,
 )
 from aliquot.why.rules.workloads import Workload
-from aliquot.why.snapshot import NotInSnapshot, Scope, Snapshot
+from aliquot.why.snapshot import NotInSnapshot, Scope, Snapshot, log_key
 from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
 
 POD_RULES = rules_of(
-    requests, kai, queues, binding, slicing, admission, autoscaling, placement, running, caps, memory
+    *(requests, kai, shards, queues, claims, topology, binding, slicing, admission, autoscaling, placement),
+    *(out_of_memory, running, caps, memory),
 )
+HISTORY_RULES = rules_of(history)
+"""These run where the pod itself shows no cause. One that finds a cause overrules a wait that looked normal."""
 WORKLOAD_RULES = rules_of(workloads)
 TEMPLATE_RULES = [rule for rule in rules_of(requests) if Stage.WAITING in rule.stages]
+_RULES_OF_SYMPTOM = {
+    BugSymptom.RUNTIME_BROKEN: (running.handler_missing, running.start_stuck, placement.not_offered),
+    BugSymptom.NO_FRACTIONS_ON_NODE: (placement.takes_no_fractions,),
+    BugSymptom.BIND_FAILS: (binding.bind_failed, binding.reservation_not_ready, kai.binder_down),
+    BugSymptom.NO_KAI_CONFIG: (kai.config_missing,),
+}
 MOST_SAMPLES = 20
 """One of each group of a workload's pods with the same symptoms is examined, for at most this many groups."""
 
@@ -133,18 +151,40 @@ def run_rules(rules: Iterable[DiagnosisRule], subject: PodContext | Workload) ->
         if rule.is_last_resort and any(each.level is not Level.WARNING for each in found):
             continue
         if finding := subject.stack.attempt(partial(rule.check, subject), None):
-            found.append(replace(finding, id=rule.id))
+            found.append(_with_known_bugs(replace(finding, id=rule.id), subject.stack))
             if rule.is_final:
                 break
     return found
 
 
+def _with_known_bugs(finding: Finding, stack: ObservedStack) -> Finding:
+    """Add to a finding's evidence each bug of the installed versions that shows in that way."""
+    bugs = [
+        f"{TITLES[bug.component]} {version} has a known bug{f' on {bug.platform}' if bug.platform else ''}, which "
+        f"{bug.fixed_in} fixes: {bug.what}."
+        for bug in KNOWN_ISSUES
+        if bug.symptom and finding.id in (rule.id for rule in _RULES_OF_SYMPTOM[bug.symptom])
+        if bug.is_in(version := stack.version_of(bug.component))
+    ]
+    return replace(finding, details=(*finding.details, *bugs))
+
+
 def _examine(context: PodContext, diagnosis: Diagnosis, names: Sequence[str]) -> None:
     found = run_rules((rule for rule in POD_RULES if context.stage in rule.stages), context)
+    if not any(each.level is Level.BLOCKER for each in found):
+        past = run_rules((rule for rule in HISTORY_RULES if context.stage in rule.stages), context)
+        is_overruled = any(each.level is Level.BLOCKER for each in past)
+        found = [*past, *(each for each in found if not (is_overruled and each.level is Level.NOTE))]
     diagnosis.add(found, names)
-    if context.stage not in UNPLACED or any(each.level is not Level.WARNING for each in found):
+    if any(each.level is not Level.WARNING for each in found):
         return
     name = context.name
+    if context.stage not in UNPLACED:
+        if running.is_starting(context):
+            diagnosis.unexplained.append(
+                f"{name} has a node, and is not Ready ({pods.trouble(context.pod)})."
+            )
+        return
     if context.is_for_kai and not context.scheduler_message:
         context.attempt(lambda: context.snapshot.get(kinds.BIND_REQUEST, name, context.namespace), None)
     if context.stage is Stage.BINDING:
@@ -169,6 +209,9 @@ def _examine_workload(
         workload = Workload(stack, item, children, members)
         diagnosis.state += f", and wants {workload.wanted}"
         diagnosis.add(run_rules(WORKLOAD_RULES, workload))
+        outdated = list(filter(workload.is_outdated, living))
+        members, living = (list(filterfalse(workload.is_outdated, each)) for each in (members, living))
+        _examine_outdated(stack, outdated, diagnosis)
         if not living:
             sample = _from_template(workload)
             diagnosis.add(run_rules(TEMPLATE_RULES, PodContext(stack, sample)))
@@ -186,9 +229,24 @@ def _examine_workload(
         diagnosis.request = _describe_request(PodContext(stack, sample))
 
 
+def _examine_outdated(stack: ObservedStack, outdated: list[Tree], diagnosis: Diagnosis) -> None:
+    """Warn of what is wrong with the pods of old ReplicaSets that have a node. They say nothing of the template."""
+    if outdated:
+        diagnosis.state += f", with {len(outdated)} left of an earlier version"
+    earlier = Diagnosis(diagnosis.target)
+    for group in _group_by_symptoms(stack, [pod for pod in outdated if dig(pod, "spec.nodeName")])[
+        :MOST_SAMPLES
+    ]:
+        _examine(PodContext(stack, group[0]), earlier, [objects.name(pod) for pod in group])
+    diagnosis.add(
+        replace(each, message=f"In an earlier version of the workload: {each.message}", level=Level.WARNING)
+        for each in earlier.of_level(Level.BLOCKER)
+    )
+
+
 def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis: Diagnosis) -> None:
     stack, snapshot, namespace = workload.stack, workload.stack.snapshot, diagnosis.target.namespace
-    if len(living) >= workload.wanted:
+    if len(living) >= workload.wanted_of_template:
         return
     if not snapshot.is_complete(kinds.POD, namespace):
         stack.note_unseen(snapshot.not_seen_error("Pod", namespace))
@@ -196,8 +254,8 @@ def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis:
             diagnosis.state = f"wants {count(workload.wanted, 'pod')}, and counts {workload.ready} Ready"
     if workload.item["kind"] == "StatefulSet" and not all(objects.holds(pod, "Ready") for pod in living):
         return  # it creates the next pod only when the others are Ready
-    if workload.ready < workload.wanted:
-        missing = count(workload.wanted - len(living), "pod")
+    if workload.ready < workload.wanted or any(map(workload.is_outdated, workload.pods)):
+        missing = count(workload.wanted_of_template - len(living), "pod")
         diagnosis.unexplained.append(f"Nothing that was seen accounts for {missing}.")
         stack.attempt(lambda: snapshot.list(kinds.EVENT, namespace), None)
 
@@ -222,6 +280,7 @@ def _group_by_symptoms(stack: ObservedStack, members: list[Tree]) -> list[list[T
             dig(owners.owner_of(pod), "name"),
             *(objects.condition(pod, each).get("status") for each in (BOUND_CONDITION, "DisruptionTarget")),
             bool(pods.groups_of(pod)),
+            *(bool(stack.snapshot.logs.get(log_key(pod, status["name"]))) for status, _ in crashes(pod)),
             *map(bool, stack.snapshot.memory.get(objects.full_name(pod), ())),
             tuple((fault.cause, fault.container) for fault in stack.judge_cap(pod).faults),
             node and overbooking_fault(node),
@@ -244,7 +303,7 @@ def _state(context: PodContext) -> str:
 
 def _describe_request(context: PodContext) -> str:
     if not context.is_for_kai:
-        return f"{GpuRequest(context.request.devices)}, from {context.scheduler}"
+        return f"{GpuRequest(context.request.devices, context.request.claims)}, from {context.scheduler}"
     try:
         return f"{context.request}, in the queue {context.queue_name}"
     except NotInSnapshot:
@@ -262,4 +321,7 @@ def _missing_target_error(snapshot: Snapshot, target: Target) -> Exception:
         )
     names = [objects.full_name(each) for each in snapshot.seen(kind)]
     where = "the files hold no" if snapshot.is_from_kubectl else "there is no"
-    return InputError(f"{where} {target}.{did_you_mean(f'{place}/{target.name}', names)}")
+    hint = did_you_mean(f"{place}/{target.name}", names)
+    if not hint and kind is kinds.POD and not snapshot.seen(kind, place):
+        hint = f" If {place} is a kind of workload, add -n NAMESPACE." if place != "default" else ""
+    return InputError(f"{where} {target}.{hint}")

@@ -1,18 +1,22 @@
 """This module reads and writes snapshots as files: saved `kubectl get` output, or what `--save` wrote."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from aliquot.errors import InputError
+from aliquot.model.spec import ADMISSION_TAINT, Pool, PoolKind
+from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree, dig
 from aliquot.util.yamlfiles import parse_documents, read_text
 from aliquot.why import kept_fields
-from aliquot.why.snapshot import PodMemory, Scope, Snapshot
+from aliquot.why.snapshot import InventoryFacts, PodMemory, Scope, Snapshot
 
 MOST_BYTES = 512 * 2**20
 COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
@@ -20,12 +24,24 @@ COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
 
 _CAP_FIELDS = "caps"
 _SUFFIXES = (".yaml", ".yml", ".json")
+_POOL_SHAPE = {
+    **dict.fromkeys(("name", "kind", "own_profile"), kept_fields.text),
+    "selector": kept_fields.mapping(kept_fields.text),
+    "taints": kept_fields.TAINTS,
+    "replicas": kept_fields.number,
+    "autoscaled": kept_fields.flag,
+}
 _COVERAGE_SHAPE = {
     "takenAt": kept_fields.time,
     "keeps": [kept_fields.text],
     "scopes": [dict.fromkeys((*Scope._fields, "refused"), kept_fields.text)],
     "logs": kept_fields.mapping(kept_fields.message),
     "memory": [dict.fromkeys(("pod", *PodMemory._fields), kept_fields.message)],
+    "inventory": {
+        "pools": [_POOL_SHAPE],
+        "exempt": [kept_fields.text],
+        "admissionTaint": kept_fields.text,
+    },
 }
 _DOCUMENT_MARK = re.compile(r"^(?:---|apiVersion:|[A-Za-z])", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
@@ -64,17 +80,18 @@ def as_list(snapshot: Snapshot) -> Tree:
             "scopes": scopes,
             "logs": snapshot.logs,
             "memory": memory,
+            "inventory": _saved_inventory(snapshot.inventory),
         }
         items.append(COVERAGE | read)
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
 def write_dump(snapshot: Snapshot, path: Path) -> None:
-    """Write the snapshot to a new file, as YAML if its name says so and otherwise as JSON."""
-    tree = as_list(snapshot)
+    """Write the snapshot to a new, private file, as YAML if its name says so and otherwise as JSON."""
+    tree = concealed(as_list(snapshot))
     text = yaml.safe_dump(tree) if path.suffix in (".yaml", ".yml") else json.dumps(tree) + "\n"
     try:
-        with path.open("x", encoding="utf-8") as file:
+        with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
             file.write(text)
     except OSError as error:
         raise InputError(f"cannot save to {path}: {error.strerror}") from None
@@ -161,6 +178,7 @@ def _cover(snapshot: Snapshot, coverage: Tree) -> None:
     snapshot.now = kept_fields.parse_time(coverage["takenAt"]) if "takenAt" in coverage else None
     snapshot.has_cap_fields &= _CAP_FIELDS in coverage.get("keeps", [])
     snapshot.logs |= coverage.get("logs", {})
+    snapshot.inventory = _loaded_inventory(coverage.get("inventory", {}))
     for entry in coverage.get("memory", []):
         snapshot.memory[entry.get("pod", "")] = PodMemory(
             *(entry.get(field, "") for field in PodMemory._fields)
@@ -171,6 +189,26 @@ def _cover(snapshot: Snapshot, coverage: Tree) -> None:
             snapshot.refused[scope] = entry["refused"]
         else:
             snapshot.covered.add(scope)
+
+
+def _saved_inventory(facts: InventoryFacts) -> Tree:
+    pools = [
+        {key: getattr(pool, key) for key in _POOL_SHAPE}
+        | {"kind": pool.kind.value, "selector": dict(pool.selector), "taints": list(map(dict, pool.taints))}
+        for pool in facts.pools
+    ]
+    return {"pools": pools, "exempt": sorted(facts.exempt), "admissionTaint": facts.admission_taint}
+
+
+def _loaded_inventory(saved: Tree) -> InventoryFacts:
+    try:
+        pools = [
+            Pool(**each | {"kind": PoolKind(each.get("kind")), "taints": tuple(each.get("taints", ()))})
+            for each in saved.get("pools", [])
+        ]
+    except (TypeError, ValueError):
+        raise kept_fields.ShapeError(f"pools with a name and a kind, one of {', '.join(PoolKind)}") from None
+    return InventoryFacts(pools, saved.get("exempt", ()), saved.get("admissionTaint", ADMISSION_TAINT))
 
 
 def _times(value: Any) -> Iterator[str]:

@@ -26,7 +26,15 @@ def unselected(context: PodContext, node: Tree) -> str | None:
 
 def without_gpus(context: PodContext, node: Tree) -> str | None:
     has_any = any(name.startswith(node_labels.NVIDIA_PREFIX) for name in dig(node, "status.allocatable", {}))
+    has_any = has_any or objects.name(node) in context.stack.dra_gpus
     return "no GPU" if context.request.wants_gpu and not (has_any or nodes.is_gpu_node(node)) else None
+
+
+def other_shard(context: PodContext, node: Tree) -> str | None:
+    shard = context.stack.shard_of(node)
+    if not context.is_for_kai or shard == context.shard:
+        return None
+    return f"in the node pool {shard}" if shard else "in no node pool"
 
 
 def unavailable(context: PodContext, node: Tree) -> str | None:
@@ -162,6 +170,7 @@ def otherwise_full(context: PodContext, node: Tree) -> str | None:
 FILTERS: tuple[NodeFilter, ...] = (
     unselected,
     without_gpus,
+    other_shard,
     unavailable,
     tainted,
     not_offered,
@@ -172,7 +181,7 @@ FILTERS: tuple[NodeFilter, ...] = (
     otherwise_full,
     closed,
 )
-_FINAL_FILTERS = (unselected, without_gpus)
+_FINAL_FILTERS = (unselected, without_gpus, other_shard)
 """If one of these objects to a node, the later filters are skipped."""
 
 
@@ -220,10 +229,10 @@ class NodeFit:
 @per_context
 def fit_of(context: PodContext) -> NodeFit:
     """Return the objections to every node. Raise NotInSnapshot if not all nodes were seen."""
-    return NodeFit({objects.name(node): _objections(context, node) for node in context.nodes})
+    return NodeFit({objects.name(node): objections_to(context, node) for node in context.nodes})
 
 
-def _objections(context: PodContext, node: Tree) -> dict[NodeFilter, str]:
+def objections_to(context: PodContext, node: Tree) -> dict[NodeFilter, str]:
     found = {}
     for node_filter in FILTERS:
         if objection := node_filter(context, node):

@@ -15,12 +15,18 @@ from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
 from aliquot.upstream import kai_messages
 from aliquot.upstream.device_access import TOOLKIT_ACCEPTS_MOUNTS
-from aliquot.upstream.pod_keys import DEFAULT_RUNTIME_VARIABLE, TOOLKIT_ACCEPTS_VARIABLE
+from aliquot.upstream.pod_keys import (
+    DEFAULT_CONTAINER_ANNOTATION,
+    DEFAULT_RUNTIME_VARIABLE,
+    REVISION_ANNOTATION,
+    TOOLKIT_ACCEPTS_VARIABLE,
+)
 from aliquot.util import quantity
-from aliquot.util.masking import scrub_by_shape
+from aliquot.util.masking import MASK, masked, scrub_by_shape
 from aliquot.util.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
+_OTHER_ANNOTATIONS = (REVISION_ANNOTATION, DEFAULT_CONTAINER_ANNOTATION)
 _VARIABLES = re.compile(
     "|".join(
         (WATCHED.pattern, DEFAULT_RUNTIME_VARIABLE.pattern, TOOLKIT_ACCEPTS_VARIABLE, TOOLKIT_ACCEPTS_MOUNTS)
@@ -95,11 +101,11 @@ _quantity = _checked(quantity.parse, "a quantity such as 2, 500m or 16Gi")
 _whole_number = _checked(int, "a whole number")
 
 
-def _number(value: Any) -> int:
+def number(value: Any) -> int:
     return int(_whole_number(value))
 
 
-def _flag(value: Any) -> bool:
+def flag(value: Any) -> bool:
     if text(value).lower() not in ("true", "false"):
         raise ShapeError("true or false")
     return text(value).lower() == "true"
@@ -128,11 +134,21 @@ def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
     return lambda value: defaults | trim(value, shape)
 
 
+def _annotations(value: Any) -> Tree:
+    """Return the annotations that may bear on GPUs or queues, with any that is named like a secret masked."""
+    kept = mapping(text, lambda key, _: key in _OTHER_ANNOTATIONS or _GPU_WORDS.search(key))(value)
+    # Only the last word counts, since a key may hold a container's name, such as `tokenizer`.
+    return {
+        key: MASK if masked("any", re.split("[./]", key)[-1:]) == MASK else message(each)
+        for key, each in kept.items()
+    }
+
+
 def _variable(value: Any) -> Tree | None:
     if isinstance(value, dict) and not _VARIABLES.fullmatch(str(value.get("name"))):
         return None
     source = {
-        "configMapKeyRef": {"name": text, "key": text, "optional": _flag},
+        "configMapKeyRef": {"name": text, "key": text, "optional": flag},
         "fieldRef": {"fieldPath": text},
     }
     entry: Tree = trim(value, {"name": text, "value": message, "valueFrom": source})
@@ -168,11 +184,11 @@ _TEXTS, _AMOUNTS = mapping(text), mapping(_quantity)
 _METADATA = {
     **_fields("name namespace uid"),
     **_fields("creationTimestamp deletionTimestamp", time),
-    "deletionGracePeriodSeconds": _number,
+    "deletionGracePeriodSeconds": number,
     "labels": _TEXTS,
-    "annotations": mapping(message, lambda key, _: _GPU_WORDS.search(key)),
+    "annotations": _annotations,
     "ownerReferences": [
-        _filled({**_fields("apiVersion kind name uid"), "controller": _flag}, kind="", name="")
+        _filled({**_fields("apiVersion kind name uid"), "controller": flag}, kind="", name="")
     ],
 }
 _CONDITIONS = [
@@ -190,35 +206,35 @@ _CONTAINER = _filled(
         "env": [_variable],
         "envFrom": [{"prefix": text, "configMapRef": {"name": text}}],
         "volumeMounts": _mounts,
-        "securityContext": {"privileged": _flag},
+        "securityContext": {"privileged": flag},
         "args": [_plugins_argument],
     },
     name="",
 )
 _REQUIREMENTS = [_filled({**_fields("key operator"), "values": [text]}, key="", operator="In")]
-_TAINTS = [_filled(_fields("key value effect"), key="", effect="NoSchedule")]
+TAINTS = [_filled(_fields("key value effect"), key="", effect="NoSchedule")]
 REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
 _POD_SPEC = {
     **_fields("schedulerName nodeName runtimeClassName priorityClassName restartPolicy"),
     **_fields("containers initContainers ephemeralContainers", [_CONTAINER]),
-    "priority": _number,
+    "priority": number,
     "overhead": _AMOUNTS,
     "nodeSelector": _TEXTS,
-    "tolerations": [_fields("key operator value effect")],
+    "tolerations": [{**_fields("key operator value effect"), "tolerationSeconds": number}],
     "schedulingGates": [_filled({"name": text}, name="")],
-    "resourceClaims": [{"name": text}],
+    "resourceClaims": [_filled(_fields("name resourceClaimName resourceClaimTemplateName"), name="")],
     "affinity": {
         "nodeAffinity": {
             REQUIRED_AFFINITY: {"nodeSelectorTerms": [_fields("matchExpressions matchFields", _REQUIREMENTS)]}
         }
     },
 }
-_PHASE = {"reason": text, "message": message, "exitCode": _number, **_fields("startedAt finishedAt", time)}
+_PHASE = {"reason": text, "message": message, "exitCode": number, **_fields("startedAt finishedAt", time)}
 _CONTAINER_STATUS = _filled(
     {
         "name": text,
-        "ready": _flag,
-        "restartCount": _number,
+        "ready": flag,
+        "restartCount": number,
         **_fields("state lastState", _fields("waiting running terminated", _PHASE)),
     },
     name="",
@@ -226,20 +242,21 @@ _CONTAINER_STATUS = _filled(
 _TEMPLATE = {"metadata": _METADATA, "spec": _pod_spec}
 _WORKLOAD = {
     "spec": {
-        **_fields("replicas parallelism completions", _number),
-        "suspend": _flag,
+        **_fields("replicas parallelism completions", number),
+        **_fields("suspend paused", flag),
         "template": _TEMPLATE,
         "jobTemplate": {"spec": {"template": _TEMPLATE}},
     },
     "status": {
-        **_fields("replicas availableReplicas readyReplicas active ready succeeded", _number),
-        **_fields("desiredNumberScheduled currentNumberScheduled numberReady", _number),
+        **_fields("replicas availableReplicas readyReplicas active ready succeeded", number),
+        **_fields("desiredNumberScheduled currentNumberScheduled numberReady", number),
         "conditions": _CONDITIONS,
     },
 }
 _REASON = {"reason": text, "message": message, "details": {"queueDetails": {"name": text}}}
 _REFERENCE = _fields("kind namespace name uid")
-_ENABLED = {"enabled": _flag}
+_ENABLED = {"enabled": flag}
+_DEVICES_WANTED = {"deviceClassName": text, "count": number}
 
 SHAPES: dict[Kind, Tree] = {
     kinds.POD: {
@@ -249,6 +266,7 @@ SHAPES: dict[Kind, Tree] = {
             **{key: [_CONTAINER_STATUS] for key in pods.STATUS_LISTS},
             "message": message,
             "conditions": _CONDITIONS,
+            "resourceClaimStatuses": [_fields("name resourceClaimName")],
         },
     },
     **dict.fromkeys((kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET), _WORKLOAD),
@@ -256,30 +274,49 @@ SHAPES: dict[Kind, Tree] = {
     kinds.EVENT: {
         **_fields("reason type reportingComponent reportingController"),
         "source": {"component": text},
-        **_fields("lastTimestamp eventTime", time),
+        **_fields("firstTimestamp lastTimestamp eventTime", time),
+        **_fields("count deprecatedCount", number),
         **_fields("message note", message),
         **_fields("involvedObject regarding", _REFERENCE),
-        "series": {"lastObservedTime": time},
+        "series": {"lastObservedTime": time, "count": number},
     },
     kinds.NODE: {
-        "spec": {"unschedulable": _flag, "taints": _TAINTS},
-        "status": {"allocatable": _AMOUNTS, "conditions": _CONDITIONS},
+        "spec": {"unschedulable": flag, "taints": TAINTS},
+        "status": {**_fields("allocatable capacity", _AMOUNTS), "conditions": _CONDITIONS},
     },
+    kinds.RESOURCE_QUOTA: {"status": _fields("hard used", _AMOUNTS)},
+    kinds.RESOURCE_CLAIM: {
+        "spec": {"devices": {"requests": [{**_DEVICES_WANTED, "exactly": _DEVICES_WANTED}]}},
+        "status": {
+            "allocation": {"devices": {"results": [{**_fields("driver pool device"), "adminAccess": flag}]}},
+            "reservedFor": [{"name": text}],
+        },
+    },
+    kinds.RESOURCE_SLICE: {
+        "spec": {**_fields("driver nodeName"), "pool": {"name": text}, "devices": [{"name": text}]}
+    },
+    kinds.DEVICE_CLASS: {},
+    kinds.SCHEDULING_SHARD: {"spec": {"partitionLabelValue": text}},
+    kinds.TOPOLOGY: {"spec": {"levels": [_filled(_fields("nodeLabel alias"), nodeLabel="")]}},
     kinds.CONFIG_MAP: {
         "data": mapping(message, lambda key, text: may_be_watched(key) or "timeSlicing" in str(text))
     },
     kinds.RUNTIME_CLASS: {},
-    kinds.PRIORITY_CLASS: {"value": _number},
+    kinds.PRIORITY_CLASS: {"value": number},
     kinds.QUEUE: {
         "spec": {
             **_fields("parentQueue displayName"),
-            "priority": _number,
+            "priority": number,
             "resources": _fields("gpu cpu memory", _fields("quota limit overQuotaWeight", _quantity)),
         },
         "status": {**_fields("allocated allocatedNonPreemptible requested", _AMOUNTS), "childQueues": [text]},
     },
     kinds.POD_GROUP: {
-        "spec": {**_fields("queue priorityClassName preemptibility"), "minMember": _number},
+        "spec": {
+            **_fields("queue priorityClassName preemptibility"),
+            "minMember": number,
+            "topologyConstraint": _fields("topology requiredTopologyLevel preferredTopologyLevel"),
+        },
         "status": {"schedulingConditions": [{"message": message, "reasons": [_REASON]}]},
     },
     kinds.BIND_REQUEST: {
@@ -289,13 +326,13 @@ SHAPES: dict[Kind, Tree] = {
     kinds.KAI_CONFIG: {
         "spec": {
             "namespace": text,
-            "global": _fields("gpuSharingMode schedulerName queueLabelKey"),
+            "global": _fields("gpuSharingMode schedulerName queueLabelKey nodePoolLabelKey"),
             "admission": {
-                **_fields("gpuSharing blockNvidiaVisibleDevices", _flag),
+                **_fields("gpuSharing blockNvidiaVisibleDevices", flag),
                 "gpuFractionRuntimeClassName": text,
             },
             "binder": {
-                "cdiEnabled": _flag,
+                "cdiEnabled": flag,
                 "plugins": {"hamicore": _ENABLED},
                 "resourceReservation": {"namespace": text},
             },
@@ -304,9 +341,9 @@ SHAPES: dict[Kind, Tree] = {
     },
     kinds.CLUSTER_POLICY: {
         "spec": {
-            "cdi": _fields("enabled default nriPluginEnabled", _flag),
+            "cdi": _fields("enabled default nriPluginEnabled", flag),
             "operator": {"runtimeClass": text},
-            "toolkit": {"enabled": _flag, "env": [_variable]},
+            "toolkit": {"enabled": flag, "env": [_variable]},
             "devicePlugin": {"config": _fields("name default")},
         },
         "status": _fields("namespace state"),
@@ -316,13 +353,13 @@ SHAPES: dict[Kind, Tree] = {
             "limits": _AMOUNTS,
             "template": {
                 "metadata": {"labels": _TEXTS},
-                "spec": {"requirements": _REQUIREMENTS, **_fields("taints startupTaints", _TAINTS)},
+                "spec": {"requirements": _REQUIREMENTS, **_fields("taints startupTaints", TAINTS)},
             },
         },
         "status": {"resources": _AMOUNTS, "conditions": _CONDITIONS},
     },
     kinds.NODE_CLAIM: {
-        "spec": {"requirements": _REQUIREMENTS, "taints": _TAINTS, "resources": {"requests": _AMOUNTS}},
+        "spec": {"requirements": _REQUIREMENTS, "taints": TAINTS, "resources": {"requests": _AMOUNTS}},
         "status": {"nodeName": text, "allocatable": _AMOUNTS, "conditions": _CONDITIONS},
     },
     kinds.NODE_OVERLAY: {
@@ -330,6 +367,8 @@ SHAPES: dict[Kind, Tree] = {
         "status": {"conditions": _CONDITIONS},
     },
 }
+_RENAMED_IN_EVENTS = {"note": "message", "regarding": "involvedObject", "deprecatedCount": "count"}
+"""events.k8s.io gave new names to these fields."""
 _BY_GROUP = {(kind.group, kind.kind): kind for kind in SHAPES} | {("events.k8s.io", "Event"): kinds.EVENT}
 
 
@@ -367,7 +406,7 @@ def reduced(item: Tree, kind: Kind) -> Tree:
         kept["metadata"].setdefault("namespace", "default")
     else:
         kept["metadata"].pop("namespace", None)
-    for new, old in (("note", "message"), ("regarding", "involvedObject")):  # events.k8s.io renamed these
+    for new, old in _RENAMED_IN_EVENTS.items():
         if new in kept:
             kept[old] = kept.pop(new)
     return {"apiVersion": kind.api_version, "kind": kind.kind, **kept}

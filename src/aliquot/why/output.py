@@ -57,7 +57,8 @@ def _lines(diagnosis: Diagnosis, source: str) -> Iterator[str]:
     if diagnosis.request:
         yield f"It asks for {diagnosis.request}."
     if diagnosis.verdict is DiagnosisVerdict.OK:
-        yield from ("", f"Nothing is wrong{' in what could be seen' if diagnosis.not_seen else ''}.")
+        news = "Nothing stops it" if diagnosis.findings else "Nothing is wrong"
+        yield from ("", f"{news}{' in what could be seen' if diagnosis.not_seen else ''}.")
     if diagnosis.verdict is DiagnosisVerdict.UNKNOWN:
         yield from ("", "Cannot tell why.", *(f"  - {line}" for line in diagnosis.unexplained))
     name_pods = diagnosis.target.kind_name != "pod"

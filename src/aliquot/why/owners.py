@@ -37,7 +37,9 @@ def owned(snapshot: Snapshot, target: Target, kind: Kind) -> list[Tree]:
     """Return the objects of a kind that the target owns, at any depth."""
 
     def is_target(reference: Tree, owner: Tree | None, item: Tree) -> bool:
-        kind_name = reference["kind"].lower()
+        kind_name, uid = reference["kind"].lower(), dig(owner, "metadata.uid")
+        if uid and reference.get("uid", uid) != uid:  # it is left over from an earlier workload of that name
+            return False
         if (kind_name, target.kind_name, owner) == (
             "replicaset",
             "deployment",

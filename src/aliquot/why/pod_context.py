@@ -21,6 +21,7 @@ from aliquot.why.snapshot import NOT_IN_FILES, NotInSnapshot
 from aliquot.why.stack import ObservedStack
 
 _T = TypeVar("_T")
+_SILENT_FAILURE = f"it set {BOUND_CONDITION} on a pod that has no node, as it does after a repeated failure"
 
 
 class PodContext:
@@ -120,6 +121,13 @@ class PodContext:
         return labels.get(self.kai.queue_label) or labels.get(PROJECT_LABEL) or DEFAULT_QUEUE
 
     @cached_property
+    def shard(self) -> str:
+        """The value of KAI's node-pool label that the PodGroup has or will get. The default shard's is empty."""
+        group = self.seen_group
+        sources = [group] if group and self.stack.shard_of(group) else [*self.owners[-1:], self.pod]
+        return next(filter(None, map(self.stack.shard_of, sources)), "") if self.is_for_kai else ""
+
+    @cached_property
     def reasons(self) -> list[Tree]:
         """The scheduler's reasons on the PodGroup, without repeats."""
         conditions = dig(self.seen_group, "status.schedulingConditions", [])
@@ -166,11 +174,16 @@ class PodContext:
         if reason := dig(self.bind_request, "status.reason"):
             return str(reason)
         bound, scheduled = (objects.condition(self.pod, each) for each in (BOUND_CONDITION, "PodScheduled"))
-        if bound.get("status") != "False":
+        if not bound or self.node_name:
             return ""
         times = [parse_time(each.get("lastTransitionTime", "1970-01-01")) for each in (bound, scheduled)]
-        is_overtaken = scheduled.get("status") == "False" and times[1] > times[0] and not self.bind_request
-        return "" if is_overtaken else str(bound.get("message") or bound.get("reason") or "")
+        if scheduled.get("status") == "False" and times[1] > times[0] and not self.bind_request:
+            return ""
+        if bound.get("status") == "False":
+            return str(bound.get("message") or bound.get("reason") or "")
+        # When the same BindRequest fails a second time, the binder sets the condition to True. The event remains.
+        errors = self.snapshot.events(self.pod, kai_messages.BINDING_ERROR)
+        return str(errors[0].get("message", "")) if errors else _SILENT_FAILURE
 
     @property
     def bind_node(self) -> str | None:

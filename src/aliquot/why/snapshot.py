@@ -1,12 +1,14 @@
 """A Snapshot holds the objects that a diagnosis reads, and records which lists are complete."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
+from aliquot.model.spec import ADMISSION_TAINT, Pool
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.kept_fields import parse_time
@@ -14,6 +16,8 @@ from aliquot.why.kept_fields import parse_time
 ANYWHERE = "*"
 """As the namespace of a Scope, this means all namespaces. Of pods it covers those that have a node."""
 NOT_IN_FILES = "not in the files"
+LOG = "the log of"
+"""As the kind of a Scope, this means the log of a container. Its name is then POD/CONTAINER."""
 
 
 class Scope(NamedTuple):
@@ -28,7 +32,7 @@ class Scope(NamedTuple):
             return f"{self.kind} {self.name}"
         if self.name:
             return f"{self.kind} {self.namespace}/{self.name}".replace(" /", " ")
-        plural = f"{self.kind}s".replace("Policys", "Policies").replace("Classs", "Classes")
+        plural = re.sub("ys$", "ies", f"{self.kind}s").replace("Classs", "Classes")
         if self.namespace == ANYWHERE:
             return f"the {plural} of other namespaces"
         return f"the {plural}{self.namespace and ' in ' + self.namespace}"
@@ -51,6 +55,15 @@ class PodMemory(NamedTuple):
     """Why the record of proofs, or a part of it, could not be read."""
 
 
+class InventoryFacts(NamedTuple):
+    """What an inventory adds to a diagnosis. A saved snapshot keeps it, to give the same answer without one."""
+
+    pools: Sequence[Pool] = ()
+    exempt: Collection[str] = ()
+    """The namespaces whose pods may take GPUs without a request."""
+    admission_taint: str = ADMISSION_TAINT
+
+
 class NotInSnapshot(Exception):
     """A question cannot be answered from this snapshot. The text says what is lacking, and why."""
 
@@ -65,7 +78,8 @@ class Snapshot:
         """The scopes that were read completely."""
         self.refused: dict[Scope, str] = {}
         self.logs: dict[str, str] = {}
-        """The last lines of some pods, by namespace/name."""
+        """The lines that a rule needs of some logs: by namespace/name for a reservation pod, and else by `log_key`."""
+        self.inventory = InventoryFacts()
         self.memory: dict[str, PodMemory] = {}
         """The measurements of the target's running fractions, by namespace/name."""
         self.has_cap_fields = True
@@ -118,6 +132,12 @@ class Snapshot:
             and (uid is None or dig(event, "involvedObject.uid", uid) == uid)
         ]
 
+    def log(self, pod: Tree, container: str) -> str:
+        """Return what was kept of a container's log, or raise NotInSnapshot."""
+        if (key := log_key(pod, container)) not in self.logs:
+            raise self.not_seen_error(LOG, *key.split("/", 1))
+        return self.logs[key]
+
     def since(self, time: str | datetime | None) -> timedelta:
         """Return how long ago a time was. For kubectl's output, this is a lower bound."""
         if not (time and self.now):
@@ -141,6 +161,15 @@ class Snapshot:
         if not (self.is_complete(kind, namespace) or (found and self.is_from_kubectl)):
             raise self.not_seen_error(kind.kind, namespace)
         return found
+
+
+def log_key(pod: Tree, container: str) -> str:
+    return f"{objects.full_name(pod)}/{container}"
+
+
+def occurrences(event: Tree) -> int:
+    """Return how many times an event has happened."""
+    return int(dig(event, "series.count") or event.get("count") or 1)
 
 
 def last_seen(event: Tree) -> datetime:

@@ -12,8 +12,9 @@ from aliquot.cluster.node_admission import known_keys
 from aliquot.cluster.stack import InstalledStack, KaiSettings, configured_mode, gpu_stack_namespaces
 from aliquot.kube import kinds
 from aliquot.model.modes import Mode
-from aliquot.model.spec import ADMISSION_TAINT, Pool
+from aliquot.model.spec import ADMISSION_TAINT, GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Pool
 from aliquot.upstream import object_names, pod_keys, thresholds
+from aliquot.upstream.dra import GPU_DRA_DRIVER
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.values.time_slicing import replicas_in
@@ -55,6 +56,7 @@ class ObservedStack:
             config, objects.namespace(self.operator) if self.operator else object_names.KAI_NAMESPACE
         )
         """KAI's settings. Unlike `installed.kai`, they are the defaults if the Config was not seen."""
+        self.shard_label: str = dig(config, "spec.global.nodePoolLabelKey", pod_keys.SHARD_LABEL)
         self.mode = configured_mode(config) if config else None
         self.not_seen: dict[str, None] = {}
         """What the rules needed and did not see. This and `assumed` are sets that keep their order."""
@@ -79,6 +81,21 @@ class ObservedStack:
             if objects.name(each) == name
             or (name == self.kai.scheduler_name and objects.name(each).startswith(f"{name}-"))
         ]
+
+    def shard_of(self, item: Tree) -> str:
+        """Return the node pool of a node, a queue or a PodGroup. Only the shard with that value sees the object."""
+        return objects.labels(item).get(self.shard_label, "")
+
+    def version_of(self, component: str) -> str | None:
+        """Return the running version of KAI, the GPU Operator or gpu-fractioning, if that was seen."""
+        if component == GPU_OPERATOR:
+            labels = map(objects.labels, self.snapshot.seen(kinds.CLUSTER_POLICY))
+            return next((each.get(object_names.VERSION_LABEL) for each in labels), None)
+        if component == GPU_FRACTIONING:
+            selector = {object_names.COMPONENT_LABEL: object_names.MPSD}
+            daemons = (pod for pod in self.snapshot.seen(kinds.POD) if objects.matches(pod, selector))
+            return image_version(next(daemons, None), object_names.MPSD)
+        return self.version if component == KAI_SCHEDULER else None
 
     @property
     def binder_has_cdi(self) -> bool | None:
@@ -183,4 +200,14 @@ class ObservedStack:
         for pod in self.snapshot.seen(kinds.POD):
             if (node := dig(pod, "spec.nodeName")) and not pods.has_ended(pod):
                 found[node].append(pod)
+        return dict(found)
+
+    @cached_property
+    def dra_gpus(self) -> dict[str, set[tuple[str, str]]]:
+        """The pool and name of each GPU that NVIDIA's DRA driver was seen to publish, by node."""
+        found: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for each in self.snapshot.seen(kinds.RESOURCE_SLICE):
+            if dig(each, "spec.driver") == GPU_DRA_DRIVER and (devices := dig(each, "spec.devices")):
+                pool = dig(each, "spec.pool.name", "")
+                found[dig(each, "spec.nodeName", "")] |= {(pool, one.get("name", "")) for one in devices}
         return dict(found)

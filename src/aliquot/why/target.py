@@ -1,6 +1,7 @@
 """A Target is the pod or workload that the user wants diagnosed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aliquot.errors import InputError
@@ -38,7 +39,7 @@ class Target:
     def parse(cls, text: str) -> "Target":
         if not (match := _FORM.fullmatch(text)):
             raise InputError(
-                f"expected NAMESPACE/POD or NAMESPACE/KIND/NAME, such as ml/deployment/api, found {text!r}"
+                f"expected POD or KIND/NAME with -n NAMESPACE, or NAMESPACE/POD or NAMESPACE/KIND/NAME, found {text!r}"
             )
         kind_name = (match[2] or "pod").lower().partition(".")[0]
         return cls(
@@ -46,6 +47,24 @@ class Target:
             match[3],
             _KINDS_BY_NAME[kind_name].kind.lower() if kind_name in _KINDS_BY_NAME else kind_name,
         )
+
+    @classmethod
+    def readings(cls, words: Sequence[str], namespace: str | None, default_namespace: str) -> list["Target"]:
+        """Return what a command line may mean, in kubectl's forms or with the namespace in front.
+
+        There are two readings if the first word is both a kind and a possible namespace, as in `ds/trainer`.
+        """
+        text = "/".join(words)
+        first, slashes = text.partition("/")[0], text.count("/")
+        is_kind = len(words) > 1 or first.lower().partition(".")[0] in _KINDS_BY_NAME
+        if slashes > 1 or (slashes == 1 and not is_kind and namespace in (None, first)):
+            target = cls.parse(text)
+            if namespace not in (None, target.namespace):
+                raise InputError(f"{text} is in the namespace {target.namespace}, and -n names {namespace}")
+            return [target]
+        as_kubectl = cls.parse(f"{default_namespace if namespace is None else namespace}/{text}")
+        is_ambiguous = slashes == 1 and namespace is None and len(words) == 1 and _FORM.fullmatch(text)
+        return [cls.parse(text), as_kubectl] if is_ambiguous else [as_kubectl]
 
     @property
     def kind(self) -> Kind | None:

@@ -1,6 +1,8 @@
 """In these scenarios the binder, the reservation pod or the runtime fails to bring a GPU to its pod."""
 
+from aliquot.kube import kinds
 from tests.why.scenario import scenario
+from tests.why.world import condition
 
 RESERVING = "failed to reserve GPUs for pod <team/work> in gpu group <a>: "
 CRASHING = {
@@ -123,3 +125,72 @@ def one_replica_of_three_got_a_bare_uuid(w):
     for number, devices in enumerate(("nvidia.com/gpu=GPU-0", "nvidia.com/gpu=GPU-1", "GPU-2")):
         request = {"gpu-fraction": "0.5", "nvidia.com/container.main.gpus.devices": devices}
         w.running(request, name=f"api-{number}", owner=owner)
+
+
+NO_EXECUTE = {"key": "example.dev/reserved", "effect": "NoExecute"}
+WITH_CONFIG_MAPS = {"runai/shared-gpu-configmap": "work-abc-shared-gpu"}
+
+
+@scenario(
+    "reservation-evicted", message=("example.dev/reserved:NoExecute", "gpu-1", "v0.16.8"), next_step="v0.17.0"
+)
+def old_kai_gives_the_reservation_pod_no_tolerations(w):
+    w.service("kai-operator", version="v0.16.8")
+    w.node("gpu-1", taints=[NO_EXECUTE])
+    w.binding(None)
+    w.add(kinds.POD, "work", "team", spec={"tolerations": [NO_EXECUTE]})
+
+
+@scenario("reservation-evicted", message="gpu-1")
+def old_kai_is_about_to_choose_a_node_with_such_a_taint(w):
+    w.service("kai-operator", version="v0.16.8")
+    w.node("gpu-1", taints=[NO_EXECUTE])
+    w.grouped(tolerations=[NO_EXECUTE])
+
+
+@scenario("reservation-evicted", details="TaintManagerEviction", next_step="tolerationSeconds")
+def reservation_pod_inherits_a_toleration_that_runs_out(w):
+    w.node("gpu-1", taints=[NO_EXECUTE])
+    w.binding(RESERVING + "failed waiting for GPU reservation pod to allocate: kai-resource-reservation/gone")
+    gone = {"kind": "Pod", "metadata": {"name": "gone", "namespace": "kai-resource-reservation"}}
+    w.event(gone, "TaintManagerEviction", "Marking for deletion Pod kai-resource-reservation/gone")
+
+
+@scenario("reservation-refused", message="kai-resource-reservation", details="PodSecurity")
+def policy_refuses_the_reservation_pod(w):
+    w.binding(RESERVING + 'pods "gpu-reservation-a" is forbidden: violates PodSecurity "restricted:latest"')
+
+
+@scenario("config-map-quota", message="team/tight", next_step="count/configmaps")
+def namespace_may_have_no_config_map(w):
+    w.binding(None)
+    w.add(kinds.POD, "work", "team", metadata={"annotations": WITH_CONFIG_MAPS})
+    w.add(kinds.RESOURCE_QUOTA, "tight", "team", status={"hard": {"count/configmaps": "0"}})
+
+
+@scenario("bind-failed", details="etcd is full")
+def binder_claims_success_after_a_second_failure(w):
+    w.binding(None)
+    pod = w.add(kinds.POD, "work", "team", status={"conditions": [condition("PodBound", True, "Bound")]})
+    w.event(pod, "BindingError", "Failed to bind pod team/work to node gpu-1: etcd is full", minutes=4)
+
+
+@scenario("bind-failed", details=("v0.18.2", "v0.18.7"))
+def binder_of_this_version_has_a_known_bug(w):
+    w.service("kai-operator", version="v0.18.2")
+    w.binding("Internal Error: runtime error: index out of range")
+
+
+def behind(w, helper, labels=None, **annotations):
+    pod = w.running({"gpu-memory": "6000", **annotations}, labels=labels)
+    pod["spec"]["containers"].insert(0, {"name": helper})
+
+
+@scenario("share-in-wrong-container", message=("wait", "main"), next_step="gpu-fraction-container-name: main")
+def workflow_engines_helper_comes_first(w):
+    behind(w, "wait", {"workflows.argoproj.io/workflow": "nightly"})
+
+
+@scenario("share-in-wrong-container", "ok", message=("exporter", "main"))
+def default_container_is_not_the_first(w):
+    behind(w, "exporter", **{"kubectl.kubernetes.io/default-container": "main"})

@@ -71,3 +71,8 @@ def gang_is_too_large(w):
         gpus=1,
         message="PodSchedulingErrors: Resources were found for 2 pods while 4 are required for gang scheduling.",
     )
+
+
+@scenario("pod-group-missing", message="pg-of-another", next_step="pod-group-name", in_files=None)
+def copy_of_a_pod_names_the_pod_group_of_the_original(w):
+    w.pod({"gpu-fraction": "0.5", "pod-group-name": "pg-of-another"})

@@ -64,3 +64,15 @@ def queues_are_each_others_parents(w):
 @scenario("queue-label-ignored", "ok", next_step="kai.scheduler/queue=vision")
 def queue_is_named_in_an_annotation(w):
     w.running({"gpu-fraction": "0.5", "kai.scheduler/queue": "vision"}, queue=None)
+
+
+@scenario("queue-deleted", message="vision", in_files=None, verdict_in_files="ok")
+def queue_is_deleted_under_a_running_pod(w):
+    w.remove(kinds.QUEUE, "vision")
+    w.running()
+
+
+@scenario("queue-deleted", message="science", in_files=None, verdict_in_files="ok")
+def parent_queue_is_deleted_under_a_running_pod(w):
+    w.remove(kinds.QUEUE, "science")
+    w.running()

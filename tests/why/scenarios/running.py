@@ -88,3 +88,53 @@ def pod_was_just_deleted(w):
 @scenario("pod-terminating", message=("gpu-1", "30 min"))
 def deleted_pod_stays(w):
     w.running()["metadata"]["deletionTimestamp"] = ago(30)
+
+
+CREATING = {"waiting": {"reason": "ContainerCreating"}}
+
+
+@scenario("volume-source-missing", message=("Secret", "team/hub-login"))
+def secret_is_missing(w):
+    words = 'MountVolume.SetUp failed for volume "login" : secret "hub-login" not found'
+    w.event(w.starting(CREATING, minutes=0), "FailedMount", words)
+
+
+@scenario("starting", "unknown", details="NetworkNotReady")
+def kubelet_has_just_complained(w):
+    w.event(w.starting(CREATING), "NetworkNotReady", "cni plugin not initialized", type="Warning")
+
+
+@scenario("start-stuck", details="NetworkNotReady")
+def kubelet_goes_on_complaining(w):
+    w.event(w.starting(CREATING, minutes=3), "NetworkNotReady", "cni plugin not initialized", type="Warning")
+
+
+@scenario("starting", "unknown")
+def kubelet_has_done_nothing_for_minutes(w):
+    w.starting(CREATING, minutes=6)
+
+
+@scenario("starting", "waiting")
+def large_image_is_still_being_pulled(w):
+    w.event(w.starting(CREATING, minutes=6), "Pulling", "Pulling image", minutes=6)
+
+
+@scenario("starting", "waiting", message="main")
+def model_is_being_loaded(w):
+    w.event(w.starting({"running": {}}, minutes=6), "Unhealthy", "Startup probe failed", type="Warning")
+
+
+@scenario("container-failing", next_step="--previous")
+def container_runs_between_two_crashes(w):
+    status = w.starting({"running": {}})["status"]["containerStatuses"][0]
+    status["lastState"] = {"terminated": {"exitCode": 1, "finishedAt": ago(1)}}
+
+
+@scenario("kubelet-refused", next_step="Cordon")
+def card_has_fallen_off_the_bus(w):
+    words = "Allocate failed due to nvml: GPU is lost"
+    w.running({}, gpus=1)["status"] = {
+        "phase": "Failed",
+        "reason": "UnexpectedAdmissionError",
+        "message": words,
+    }

@@ -2,7 +2,7 @@
 
 from aliquot.kube import kinds
 from tests.why.scenario import scenario
-from tests.why.world import condition, reference
+from tests.why.world import ago, condition, reference
 
 
 @scenario("runtime-class-missing", details=("ClusterPolicy", "NRI"))
@@ -64,3 +64,60 @@ def cron_jobs_latest_run_has_given_up(w):
     for name, minutes, outcome in (("api-1", 90, "Complete"), ("api-2", 30, "Failed")):
         status = {"conditions": [condition(outcome, True)]}
         w.add(kinds.JOB, name, "team", minutes=minutes, metadata=owned, status=status)
+
+
+@scenario("workload-suspended", next_step="spec.suspend")
+def job_is_suspended(w):
+    w.workload(kinds.JOB)["spec"]["suspend"] = True
+
+
+@scenario("workload-suspended", next_step="spec.paused")
+def deployment_was_created_paused(w):
+    w.workload(kinds.DEPLOYMENT)
+    w.remove(kinds.REPLICA_SET)
+    w.add(kinds.DEPLOYMENT, "api", "team", spec={"paused": True})
+
+
+def made(w, maker, pods, minutes):
+    w.event(maker, "SuccessfulCreate", "Created pod: api-1-z", count=pods, firstTimestamp=ago(minutes))
+
+
+@scenario("pods-replaced", message=("api-1", "90 pods", "example.dev/lease:NoExecute"), details="45 s")
+def taint_ends_each_pod_before_it_is_ready(w):
+    taint = {"key": "example.dev/lease", "effect": "NoExecute"}
+    w.node("gpu-1", taints=[taint])
+    made(w, owner := w.workload(), 90, 80)
+    creating = {"waiting": {"reason": "ContainerCreating"}}
+    w.starting(creating, minutes=0, owner=owner, tolerations=[taint | {"tolerationSeconds": 45}])
+
+
+@scenario("pods-replaced", details="Evict")
+def kai_evicts_each_pod_soon_after_it_is_placed(w):
+    made(w, owner := w.workload(), 12, 20)
+    group = w.add(kinds.POD_GROUP, "pg-earlier", "team")
+    w.event(group, "Evict", "Pod team/api-1-y was preempted by higher priority workload team/urgent")
+    w.starting({"running": {}}, owner=owner)
+    w.target = "team/work"
+
+
+def revision(w, name, number, minutes, **fields):
+    """Add a ReplicaSet to the Deployment that `workload` made."""
+    metadata = {
+        "annotations": {"deployment.kubernetes.io/revision": str(number)},
+        "ownerReferences": [reference(w.items[kinds.DEPLOYMENT, "team", "api"])],
+        "creationTimestamp": ago(minutes),
+    }
+    return w.add(kinds.REPLICA_SET, name, "team", metadata=metadata, **fields)
+
+
+@scenario("resource-quota")
+def rollout_is_refused_while_the_old_pod_runs(w):
+    w.running(owner=w.workload())
+    w.add(kinds.DEPLOYMENT, "api", "team", status={"replicas": 1, "readyReplicas": 1})
+    w.event(revision(w, "api-2", 2, 5, spec={"replicas": 1}), "FailedCreate", "exceeded quota: gpus")
+
+
+@scenario("request-misspelt", "ok", objects="old")
+def old_pod_has_the_mistake_that_the_template_has_mended(w):
+    w.running({"gpu_fraction": "0.5"}, name="old", owner=w.workload())
+    w.running(owner=revision(w, "api-2", 2, 5))

@@ -5,7 +5,14 @@ API shows. Whether the node's enforcer then works is for a proof to show.
 """
 
 from aliquot.cluster.caps.access import RuntimeSettings
-from aliquot.cluster.caps.judge import CapJudge, has_devices_annotation, holds_share, is_running
+from aliquot.cluster.caps.judge import (
+    CapJudge,
+    has_devices_annotation,
+    holds_share,
+    is_helper,
+    is_running,
+    meant_container,
+)
 from aliquot.cluster.caps.judgement import CapCause, CapFault, CapJudgement, next_step_for
 from aliquot.cluster.caps.reading import judge_pods
 from aliquot.cluster.caps.variables import ConfigMaps
@@ -19,7 +26,9 @@ __all__ = [
     "RuntimeSettings",
     "has_devices_annotation",
     "holds_share",
+    "is_helper",
     "is_running",
     "judge_pods",
+    "meant_container",
     "next_step_for",
 ]

@@ -16,7 +16,7 @@ from aliquot.model.gpu_request import GpuRequest
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Pool, PoolKind
 from aliquot.upstream import pod_keys
-from aliquot.upstream.device_access import PROXY_CONTAINER
+from aliquot.upstream.device_access import ARGO_HELPER, ARGO_WORKFLOW_LABEL, PROXY_CONTAINER
 from aliquot.upstream.node_labels import COUNT_LABEL
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -151,7 +151,7 @@ class CapJudge:
         self, pod: Tree, own: Tree, config_maps: ConfigMaps, reading: LimitReading
     ) -> tuple[str, ...]:
         """Add to the reading the containers that get GPUs without a share. Return those that may."""
-        undecided, meant = [], _meant_container(pod, own)
+        undecided, meant = [], meant_container(pod)
         for container in _live_containers(pod):
             if container is own:
                 continue
@@ -245,15 +245,27 @@ def _requests_devices(container: Tree) -> bool:
     return pods.requests_gpus(alone) or bool(dig(container, "resources.claims"))
 
 
-def _meant_container(pod: Tree, own: Tree) -> Tree | None:
-    """Return the container for which the share was meant, if a proxy got it only by coming first."""
+def is_helper(pod: Tree, container: Tree) -> bool:
+    """Return whether a container is one that a service mesh, a storage driver or a workflow engine adds."""
+    is_argos = container["name"] == ARGO_HELPER and ARGO_WORKFLOW_LABEL in objects.labels(pod)
+    return is_argos or bool(PROXY_CONTAINER.search(container["name"]))
+
+
+def meant_container(pod: Tree) -> Tree | None:
+    """Return the container for which the share was meant, if another got it only by coming first.
+
+    That is the one which the pod names as its default, or else the first that is no helper.
+    """
     annotations, containers = objects.annotations(pod), objects.containers(pod)
     is_unnamed = pod_keys.CONTAINER_NAME_ANNOTATION not in annotations and bool(
         annotations.keys() & {pod_keys.FRACTION_ANNOTATION, pod_keys.MEMORY_ANNOTATION}
     )
-    if not (is_unnamed and own is containers[0] and PROXY_CONTAINER.search(own["name"])):
+    if not (is_unnamed and containers and limits.container_of(pod) is containers[0]):
         return None
-    return next((each for each in containers if not PROXY_CONTAINER.search(each["name"])), None)
+    default = annotations.get(pod_keys.DEFAULT_CONTAINER_ANNOTATION)
+    candidates = [each for each in containers if each["name"] == default]
+    meant = next(iter(candidates or (each for each in containers if not is_helper(pod, each))), None)
+    return None if meant is containers[0] else meant
 
 
 def _takes_kais_variable(pod: Tree, container: Tree) -> bool:

@@ -1,8 +1,12 @@
 """A CapJudgement says whether one pod is capped, and if not, in which container and why."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+
+from aliquot.kube.kinds import KAI_CONFIG
+from aliquot.upstream.object_names import BINDER_CDI_ARGUMENT, KAI_CONFIG_NAME
 
 
 class CapCause(StrEnum):
@@ -25,6 +29,15 @@ class CapCause(StrEnum):
     NO_REQUEST = "no-request"
 
 
+def binder_cdi_patch(is_on: bool) -> str:
+    """Return the arguments of kubectl that set CDI in KAI's binder.
+
+    A Helm hook writes the Config, so site.yml neither sees nor undoes an edit to it, and neither does a restart.
+    """
+    patch = json.dumps({"spec": {"binder": {BINDER_CDI_ARGUMENT: is_on}}})
+    return f"patch {KAI_CONFIG.plural}.{KAI_CONFIG.group} {KAI_CONFIG_NAME} --type=merge -p '{patch}'"
+
+
 _RECREATE = (
     "Then create the pod again, as `aliquot restart-uncapped` does, since nothing caps a container "
     "that has started."
@@ -39,8 +52,7 @@ _REMEDIES = {
     CapCause.LIMIT_TOO_HIGH: "Remove whatever sets or edits the limit, other than KAI.",
     CapCause.LIMIT_TOO_LOW: "Remove whatever sets or edits the limit, other than KAI.",
     CapCause.BURSTS_TO_CARD: "Lower the pod's gpu-memory.limit, unless it is meant to borrow all that is free.",
-    CapCause.NOT_CDI: "Turn on the ClusterPolicy's cdi.enabled and KAI's binder.cdiEnabled, as site.yml does, "
-    "and restart kai-operator.",
+    CapCause.NOT_CDI: f"Check that the ClusterPolicy has cdi.enabled, and run `kubectl {binder_cdi_patch(True)}`.",
     CapCause.OTHER_GPUS: "Leave the choice of GPUs to KAI and the device plugin.",
     CapCause.PRIVILEGED: "Remove securityContext.privileged from the container.",
     CapCause.OTHER_CONTAINER: "Set NVIDIA_VISIBLE_DEVICES=void in that container. "

@@ -56,8 +56,8 @@ class KnownCause(Enum):
         ChainLink.ANNOTATION,
         "KAI's binder does not name the GPU as a CDI device",
         "Take binder.cdiEnabled and cdi.enabled out of your own Helm values, and run site.yml, which turns both on. "
-        "Then restart KAI's operator.",
-        run.RESTART_KAI_OPERATOR,
+        "If its plan shows no change, KAI's Config was edited: patch it.",
+        run.TURN_ON_BINDER_CDI,
     )
     FRACTIOND_GONE = (
         ChainLink.FRACTIOND,

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from aliquot.cluster.caps.judgement import binder_cdi_patch
 from aliquot.upstream import cap_chain
 from aliquot.upstream.device_access import PRELOAD_SUB_PATH
 from aliquot.upstream.object_names import (
@@ -9,7 +10,6 @@ from aliquot.upstream.object_names import (
     FRACTIOND,
     FRACTIONING_CONFIG_NAME,
     ISOLATOR_DEPLOYMENT_SUFFIX,
-    KAI_OPERATOR,
     LIBSYNC,
     MPSD,
 )
@@ -47,8 +47,8 @@ RESTART_TOOLKIT = _restart("the toolkit's installer", _pod("operator", f"app={ca
 RESTART_DEVICE_PLUGIN = _restart(
     "the device plugin", _pod("operator", f"app={cap_chain.DEVICE_PLUGIN_DAEMON_SET}")
 )
-RESTART_KAI_OPERATOR = RepairCommand(
-    "Restart KAI's operator", f"{{kubectl}} rollout restart deployment/{KAI_OPERATOR} -n {{kai}}"
+TURN_ON_BINDER_CDI = RepairCommand(
+    "Turn CDI on in KAI's Config", "{kubectl} " + binder_cdi_patch(True).replace("{", "{{").replace("}", "}}")
 )
 CORDON = RepairCommand(
     "Keep new pods off the node, until you uncordon it to prove it again", "{kubectl} cordon {node}"

@@ -58,8 +58,7 @@ def known_bad_version(spec: Spec) -> Iterator[Finding]:
             if (
                 issue.component == component.name
                 and issue.platform in (None, spec.platform)
-                and versions.below(component.version, issue.fixed_in)
-                and not versions.below(component.version, issue.since)
+                and issue.is_in(component.version)
             ):
                 level = Level.BLOCKER if issue.is_blocker else Level.WARNING
                 yield Finding(f"{name}: {issue.what}", f"It is fixed in {issue.fixed_in}.", level)

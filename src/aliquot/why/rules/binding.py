@@ -1,16 +1,25 @@
 """These rules find why KAI's binder cannot put a pod on the chosen node. A fraction first needs a reservation pod."""
 
+import re
+
 from aliquot.cluster import pods
 from aliquot.kube import kinds
+from aliquot.kube.failures import WEBHOOK_DENIED, WEBHOOK_UNREACHABLE
 from aliquot.model.finding import Finding, Level
-from aliquot.upstream import kai_messages, kube_messages
+from aliquot.upstream import kai_messages, kube_messages, thresholds
 from aliquot.upstream.node_labels import MEMORY_LABEL
-from aliquot.upstream.pod_keys import NO_SUCH_QUEUE, OVER_LIMIT, OVER_QUOTA
-from aliquot.util import objects
+from aliquot.upstream.pod_keys import (
+    CONFIG_MAP_ANNOTATION,
+    CONFIG_MAP_QUOTAS,
+    NO_SUCH_QUEUE,
+    OVER_LIMIT,
+    OVER_QUOTA,
+)
+from aliquot.util import objects, quantity, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
-from aliquot.why import fit
-from aliquot.why.findings import UNPLACED, Stage, duration, quoted, rule
+from aliquot.why import fit, selection
+from aliquot.why.findings import LONGEST_QUOTE, UNPLACED, Stage, duration, quote_event, quoted, rule
 from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.kai import RESPONSE_TIME
 
@@ -31,6 +40,76 @@ def scaling_pod_blocks(context: PodContext) -> Finding | None:
             *_binder_error(context),
             *(f"{objects.name(pod)} has waited {duration(context.snapshot.age(pod))}." for pod in stuck[:3]),
         ),
+    )
+
+
+@rule("config-map-quota", *UNPLACED, final=True)
+def config_map_quota(context: PodContext) -> Finding | None:
+    """Find a fraction for which the binder may not create the ConfigMaps through which it names the GPU."""
+    if CONFIG_MAP_ANNOTATION not in objects.annotations(context.pod):
+        return None
+    for quota in context.snapshot.seen(kinds.RESOURCE_QUOTA, context.namespace):
+        hard, used = (dig(quota, f"status.{key}", {}) for key in ("hard", "used"))
+        for key in hard.keys() & set(CONFIG_MAP_QUOTAS):
+            most, taken = quantity.parse(hard[key]), quantity.parse(used.get(key, "0"))
+            # During a first bind, the pod's own ConfigMaps may be what has just filled the quota.
+            if taken >= most and (not most or context.bind_failure or context.stage is Stage.WAITING):
+                return Finding(
+                    f"The ResourceQuota {objects.full_name(quota)} allows no further ConfigMap, and KAI's binder "
+                    "creates two for each fraction.",
+                    f"Raise {key} in that ResourceQuota, by two for each fraction that is to run in the namespace.",
+                    details=(f"{key}: {taken} used of {most}", *_binder_error(context)),
+                )
+    return None
+
+
+@rule("reservation-evicted", *UNPLACED, final=True)
+def reservation_evicted(context: PodContext) -> Finding | None:
+    if not context.request.is_fraction:
+        return None
+    version, snapshot = context.stack.version, context.snapshot
+    events = [
+        each
+        for each in snapshot.seen(kinds.EVENT, context.kai.reservation_namespace)
+        if each.get("reason") == kube_messages.TAINT_EVICTION
+        and not kube_messages.EVICTION_CANCELLED.search(each.get("message", ""))
+        and dig(each, "involvedObject.name", "?") in context.bind_failure.replace("/", " ").split()
+    ]
+    has_no_tolerations = versions.below(version, thresholds.KAI_RESERVATION_TOLERATIONS_BACKPORT)
+    if not (events or has_no_tolerations):
+        return None
+    chosen = [context.bind_node] if context.bind_node else _nodes_with_room(context)
+    taints = {name: _evicting_taints(snapshot.peek(kinds.NODE, name)) for name in chosen}
+    if not (events or (taints and all(taints.values()))):
+        return None
+    listed = some({each for found in taints.values() for each in found})
+    return Finding(
+        f"{f'The taint {listed}' if listed else 'A NoExecute taint'} removes each reservation pod from "
+        f"{some(chosen, 3) or 'the chosen node'}, so KAI cannot share a GPU there."
+        + (f" KAI {version} gives that pod no tolerations." if has_no_tolerations else ""),
+        "Change the taint's effect to NoSchedule, or "
+        + (
+            "have every fraction there tolerate it without tolerationSeconds."
+            if version and not has_no_tolerations
+            else f"run KAI {thresholds.KAI_RESERVATION_TOLERATIONS} or later, which copies the fraction's tolerations."
+        ),
+        details=(*map(quote_event, events[:1]), *_binder_error(context)),
+    )
+
+
+@rule("reservation-refused", Stage.BINDING, final=True)
+def reservation_refused(context: PodContext) -> Finding | None:
+    failure = context.bind_failure
+    is_refused = any(
+        re.search(each, failure) for each in (kube_messages.FORBIDDEN, WEBHOOK_DENIED, WEBHOOK_UNREACHABLE)
+    )
+    if not (is_refused and kai_messages.RESERVING.search(failure)):
+        return None
+    namespace = context.kai.reservation_namespace
+    return Finding(
+        f"The API server refuses the reservation pod that KAI needs in {namespace} to share a GPU.",
+        f"Act on the refusal: exempt {namespace} from that quota or policy, or create the object that it names.",
+        details=(quoted("KAI's binder", failure[-LONGEST_QUOTE:]),),
     )
 
 
@@ -72,7 +151,11 @@ def failed_reservations(context: PodContext) -> Finding | None:
         f"failed, and KAI does not replace one while it is there.",
         f"Run `kubectl delete pods -n {namespace} --field-selector=status.phase=Failed`. If they come back, check "
         "the device plugin on that node.",
-        details=(f"{some(map(objects.name, failed), 3)}: {some(reasons)}", *_binder_error(context)),
+        details=(
+            f"{some(map(objects.name, failed), 3)}: {some(reasons)}",
+            *[quoted("Its status", words) for pod in failed if (words := dig(pod, "status.message"))][:1],
+            *_binder_error(context),
+        ),
     )
 
 
@@ -91,6 +174,7 @@ def reservation_not_ready(context: PodContext) -> Finding | None:
         f"Read its log and events in {namespace}; the binder replaces it every 40 s.{advice if is_classless else ''}",
         details=(
             *(f"{objects.full_name(pod)}: {pods.trouble(pod)}" for pod in troubled[:3]),
+            *[quote_event(event) for pod in troubled for event in context.snapshot.events(pod)][:1],
             *_binder_error(context),
         ),
     )
@@ -119,7 +203,8 @@ def bind_failed(context: PodContext) -> Finding | None:
 
 @rule("binding", Stage.BINDING, last_resort=True)
 def binding(context: PodContext) -> Finding | None:
-    if not context.bind_request or context.snapshot.age(context.bind_request) > RESPONSE_TIME:
+    began = dig(context.bind_request, "metadata.creationTimestamp")
+    if not began or context.snapshot.since(began) > RESPONSE_TIME:
         return None
     return Finding(f"KAI has chosen {context.bind_node}, and is putting the pod there.", level=Level.NOTE)
 
@@ -150,6 +235,19 @@ def _reservations(context: PodContext) -> list[Tree]:
         return []
     objections = fit.fit_of(context).objections
     return [pod for pod in unready if objections.get(dig(pod, "spec.nodeName")) == {}]
+
+
+def _nodes_with_room(context: PodContext) -> list[str]:
+    return [name for name, objections in fit.fit_of(context).objections.items() if not objections]
+
+
+def _evicting_taints(node: Tree | None) -> list[str]:
+    """Describe a node's NoExecute taints. A reservation pod names its node, so it passes by all other taints."""
+    return [
+        selection.describe_taint(each)
+        for each in dig(node, "spec.taints", [])
+        if each["effect"] == "NoExecute"
+    ]
 
 
 def _has_crashed(pod: Tree) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from aliquot.cluster.caps import CapCause, CapFault, CapJudgement, next_step_for
+from aliquot.cluster.caps import CapCause, CapFault, CapJudgement, is_helper, meant_container, next_step_for
 from aliquot.model.finding import Finding, Level
 from aliquot.upstream.node_labels import MEMORY_LABEL
-from aliquot.upstream.pod_keys import HAMI_LIMIT
+from aliquot.upstream.pod_keys import CONTAINER_NAME_ANNOTATION, HAMI_LIMIT
 from aliquot.util import objects
 from aliquot.why.findings import Stage, rule
 from aliquot.why.pod_context import PodContext, per_context
@@ -57,10 +57,20 @@ def unsized(context: PodContext) -> Finding | None:
 
 @rule("share-in-wrong-container", Stage.PLACED)
 def wrong_container(context: PodContext) -> Finding | None:
-    judgement = _judgement(context)
-    return _finding(
-        f"The pod's share of a GPU went to the container {judgement.container}, which seems to be a proxy.",
-        [each for each in (*judgement.faults, *judgement.warnings) if each.cause is CapCause.WRONG_CONTAINER],
+    if not (context.is_for_kai and (meant := meant_container(context.pod))):
+        return None
+    first, judgement = objects.containers(context.pod)[0], _judgement(context)
+    faults, warnings = (
+        [f"It {each.text}." for each in found if each.cause is CapCause.WRONG_CONTAINER]
+        for found in (judgement.faults, judgement.warnings)
+    )
+    helps = is_helper(context.pod, first)
+    return Finding(
+        f"The pod's share of a GPU went to {'the helper ' if helps else ''}{first['name']}, its first container, "
+        f"and {meant['name']} has none.",
+        f"Set the annotation {CONTAINER_NAME_ANNOTATION}: {meant['name']}, and create the pod again.",
+        Level.BLOCKER if helps or faults else Level.WARNING,
+        details=(*faults, *warnings),
     )
 
 

@@ -8,7 +8,7 @@ from aliquot.model.finding import Finding
 from aliquot.model.modes import Mode
 from aliquot.upstream import kai_messages
 from aliquot.upstream.object_names import BINDER, KAI_CONFIG_NAME, KAI_OPERATOR, POD_GROUPER
-from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
+from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, SKIP_GROUPER_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import count
@@ -77,9 +77,13 @@ def grouper_down(context: PodContext) -> Finding | None:
 
 @rule("scheduler-down", Stage.WAITING)
 def scheduler_down(context: PodContext) -> Finding | None:
-    return (
-        _down(context, context.kai.scheduler_name, "no pod is given a node") if context.is_for_kai else None
-    )
+    if not context.is_for_kai:
+        return None
+    shards = context.snapshot.seen(kinds.SCHEDULING_SHARD)
+    own = [
+        objects.name(each) for each in shards if dig(each, "spec.partitionLabelValue", "") == context.shard
+    ]
+    return _down(context, "-".join([context.kai.scheduler_name, *own[:1]]), "no pod is given a node")
 
 
 @rule("binder-down", Stage.BINDING)
@@ -123,6 +127,28 @@ def not_grouped(context: PodContext) -> Finding | None:
             f"After {duration(context.age)} it has no {POD_GROUP_ANNOTATION} annotation.",
             *map(quote_event, complaints[:1]),
         ),
+    )
+
+
+@rule("pod-group-missing", Stage.WAITING, final=True)
+def group_missing(context: PodContext) -> Finding | None:
+    if not context.group_name or context.scheduler_message or context.group:
+        return None
+    # The pod grouper leaves alone a pod that names a PodGroup and has no owner, or that opts out.
+    opts_out = any(
+        objects.annotations(each).get(SKIP_GROUPER_ANNOTATION) == "true"
+        for each in (context.pod, *context.owners)
+    )
+    is_left_alone = opts_out or not dig(context.pod, "metadata.ownerReferences")
+    if not (is_left_alone or context.age > RESPONSE_TIME):
+        return None
+    return Finding(
+        f"The pod names the PodGroup {context.group_name}, which does not exist, so the scheduler does not see it.",
+        f"Create that PodGroup, or create the pod again without the annotation {POD_GROUP_ANNOTATION}, which a copy "
+        "of another pod brings along."
+        if is_left_alone
+        else f"Delete the pod, so that its replacement gets a PodGroup. If it does not, read `kubectl logs -n "
+        f"{context.kai.namespace} deployment/{POD_GROUPER}`.",
     )
 
 

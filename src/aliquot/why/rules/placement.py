@@ -1,19 +1,23 @@
 """These rules find why no node takes a pod. The cause is what stops it at the nodes that pass the most filters."""
 
 import re
+from dataclasses import replace
 
-from aliquot.cluster import nodes
+from aliquot.cluster import nodes, pods
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding
+from aliquot.model.gpu_request import DeviceKind
 from aliquot.upstream import kai_messages, kube_messages
-from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.dra import GPU_DRA_DRIVER
+from aliquot.upstream.node_labels import GPU_RESOURCE, SHARED_SUFFIX
 from aliquot.upstream.pod_keys import NO_NODE
 from aliquot.util import objects
-from aliquot.util.trees import dig
+from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean, some
-from aliquot.why import closed_nodes, fit, node_sources, selection
+from aliquot.why import closed_nodes, fit, node_chain, node_sources, selection
 from aliquot.why.findings import Stage, rule
 from aliquot.why.pod_context import PodContext
+from aliquot.why.rules import shards
 from aliquot.why.rules.binding import label_missing
 from aliquot.why.snapshot import ANYWHERE
 
@@ -43,12 +47,24 @@ def no_gpu_node(context: PodContext) -> Finding | None:
     evidence = _stopped(context, fit.without_gpus)
     if evidence is None and not context.scheduler_says(kai_messages.NO_GPU_NODE):
         return None
-    if any(map(nodes.is_gpu_node, context.snapshot.seen(kinds.NODE))):
+    if context.stack.dra_gpus or any(map(nodes.is_gpu_node, context.snapshot.seen(kinds.NODE))):
         return None
     return Finding(
         "No node is known to have a GPU.",
         "Add a GPU node. If there is one, the GPU Operator has not found it: declare its taints in aliquot_pools.",
         details=tuple(evidence or context.scheduler_evidence),
+    )
+
+
+@rule("nodes-in-other-shard", Stage.WAITING)
+def nodes_in_other_shard(context: PodContext) -> Finding | None:
+    if (evidence := _stopped(context, fit.other_shard)) is None:
+        return None
+    return Finding(
+        f"The pod is {shards.place(context.shard)}, and every node that could take it is not. "
+        "A scheduling shard sees only the nodes of its own node pool.",
+        f"Give the pod, its queue and those nodes the same value of the label {context.stack.shard_label}.",
+        details=tuple(evidence),
     )
 
 
@@ -96,26 +112,27 @@ def taint_not_tolerated(context: PodContext) -> Finding | None:
 def not_offered(context: PodContext) -> Finding | None:
     if (evidence := _stopped(context, fit.not_offered)) is None:
         return None
-    offered = {
-        name
-        for node in context.nodes
-        for name, each in dig(node, "status.allocatable", {}).items()
-        if each != "0"
-    }
-    unknown = [name for name in context.resources if "/" in name and name not in (*offered, GPU_RESOURCE)]
-    if unknown:
-        extended = [name for name in offered if "/" in name]
-        return Finding(
-            f"The pod asks for {unknown[0]}, which no node offers.{did_you_mean(unknown[0], extended)}",
-            f"Ask for a resource that exists: {some(extended) or GPU_RESOURCE}. A part of a GPU is asked for "
-            "with the annotation gpu-fraction or gpu-memory.",
-            details=tuple(evidence),
+    nearest = set(fit.fit_of(context).nearest)
+    found = (
+        _under_another_name(context, [node for node in context.nodes if objects.name(node) in nearest])
+        or _unknown_resource(context)
+        or _broken_chain(context, "offer no GPU")
+        or Finding(
+            "The GPU nodes that could take the pod do not offer what it asks for.",
+            "Check the driver and the device plugin on those nodes. Their pods must tolerate the nodes' taints.",
         )
-    return Finding(
-        "The GPU nodes that could take the pod do not offer what it asks for.",
-        "Check the driver and the device plugin on those nodes. The GPU Operator's pods must tolerate their taints.",
-        details=tuple(evidence),
     )
+    return replace(found, details=(*found.details, *evidence))
+
+
+@rule("gpus-missing", Stage.WAITING, final=True)
+def gpus_missing(context: PodContext) -> Finding | None:
+    if not any(map(nodes.offers_devices, node_chain.broken_nodes(context))):
+        return None
+    evidence = _stopped(context, fit.too_small) or _stopped(context, fit.gpus_taken)
+    if not (evidence and (found := _broken_chain(context, "offer fewer GPUs than they have"))):
+        return None
+    return replace(found, details=(*found.details, *evidence))
 
 
 @rule("node-takes-no-fractions", Stage.WAITING)
@@ -143,6 +160,16 @@ def too_large(context: PodContext) -> Finding | None:
         evidence = context.scheduler_evidence
     if evidence is None:
         return None
+    asking = [
+        each["name"]
+        for each in objects.containers(context.pod)
+        if pods.requests_gpus({"spec": {"containers": [each]}})
+    ]
+    if len(asking) > 1:
+        evidence = [
+            *evidence,
+            f"The requests of its containers {some(asking)} add up, since they cannot share a GPU.",
+        ]
     return Finding(
         "The pod asks for more than any node that could take it has, even when idle.",
         "Ask for less, or add a larger node. A pod's GPUs are all on one node, and gpu-memory is of one GPU.",
@@ -196,6 +223,75 @@ def no_node_fits(context: PodContext) -> Finding | None:
         "The scheduler finds no node for the pod.",
         "Act on the scheduler's reasons. It counts a node that has no GPU among those with too few.",
         details=tuple(context.scheduler_evidence),
+    )
+
+
+def _under_another_name(context: PodContext, nearest: list[Tree]) -> Finding | None:
+    """Return the finding for nodes that offer their GPUs, but not in the form that the pod asks for."""
+    wanted = next(
+        (each.resource for each in context.request.devices if each.kind is not DeviceKind.OTHER), None
+    )
+    if not context.request.wants_gpu or wanted not in (None, GPU_RESOURCE, GPU_RESOURCE + SHARED_SUFFIX):
+        return None
+    asks = f"The pod asks for {wanted or context.request}"
+    for node in nearest:
+        name, others = objects.name(node), node_chain.offered_otherwise(node)
+        if nodes.allocatable_gpus(node) and wanted not in (None, GPU_RESOURCE, *others):
+            return Finding(
+                f"{asks}, and {name} offers its GPUs as {GPU_RESOURCE}.", f"Ask for {GPU_RESOURCE}."
+            )
+        if nodes.allocatable_gpus(node) or wanted in others:
+            continue
+        if others:
+            is_sliced = min(others).endswith(SHARED_SUFFIX)
+            undo = (
+                "turn renameByDefault off in its time-slicing profile"
+                if is_sliced
+                else "change its MIG settings"
+            )
+            return Finding(
+                f"{asks}, and {name} offers its GPUs as {some(others)}.",
+                f"Ask for {min(others)}, or {undo}."
+                if wanted
+                else "Select a pool without time-slicing or MIG.",
+            )
+        if name in context.stack.dra_gpus:
+            return Finding(
+                f"{asks}, and {name} offers its GPUs only through DRA.",
+                f"Ask with a ResourceClaim of the class {GPU_DRA_DRIVER}, or select nodes with the device plugin. "
+                "KAI puts no fraction on a DRA node.",
+            )
+    return None
+
+
+def _unknown_resource(context: PodContext) -> Finding | None:
+    offered = {
+        name
+        for node in context.nodes
+        for name, each in dig(node, "status.allocatable", {}).items()
+        if each != "0" and "/" in name
+    }
+    unknown = [name for name in context.resources if "/" in name and name not in (*offered, GPU_RESOURCE)]
+    if not unknown:
+        return None
+    return Finding(
+        f"The pod asks for {unknown[0]}, which no node offers.{did_you_mean(unknown[0], offered)}",
+        f"Ask for a resource that exists: {some(offered) or GPU_RESOURCE}. A part of a GPU is asked for "
+        "with the annotation gpu-fraction or gpu-memory.",
+    )
+
+
+def _broken_chain(context: PodContext, effect: str) -> Finding | None:
+    breaks = [
+        found for node in node_chain.broken_nodes(context) if (found := node_chain.first_break(context, node))
+    ]
+    if not breaks:
+        return None
+    first, *others = breaks
+    return Finding(
+        f"The nodes that could take the pod {effect}. {first.message}",
+        first.next_step,
+        details=(*first.details, *(each.message for each in others)),
     )
 
 

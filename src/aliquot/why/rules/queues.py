@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
+from aliquot.cluster import pods
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.upstream import kai_messages
@@ -62,6 +63,21 @@ def missing(context: PodContext) -> Finding | None:
             *context.scheduler_evidence,
             *([f"Queues that take pods: {some(leaves)}"] if leaves else []),
         ),
+    )
+
+
+@rule("queue-deleted", Stage.PLACED)
+def deleted(context: PodContext) -> Finding | None:
+    if not context.group_name or pods.has_ended(context.pod) or objects.is_deleting(context.pod):
+        return None
+    chain = chain_of(context)
+    name = chain[-1].parent if chain else context.queue_name
+    if not name or context.snapshot.get(kinds.QUEUE, name):
+        return None
+    which = f"The queue {name}, which is above the pod's own," if chain else f"The pod's queue, {name},"
+    return Finding(
+        f"{which} no longer exists. The pod keeps its node, but no replacement or further pod will be scheduled.",
+        f"Add {name} to aliquot_queues again, or name another queue with the label {context.kai.queue_label}.",
     )
 
 

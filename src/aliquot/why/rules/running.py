@@ -2,23 +2,44 @@
 
 import re
 from datetime import timedelta
+from itertools import takewhile
 
 from aliquot.cluster import pods
+from aliquot.cluster.caps.judgement import binder_cdi_patch
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
-from aliquot.upstream import kai_messages, kube_messages, pod_keys
+from aliquot.upstream import kai_messages, karpenter, kube_messages, pod_keys
+from aliquot.upstream.node_labels import GPU_RESOURCE
+from aliquot.upstream.out_of_memory import HOST_OUT_OF_MEMORY
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import Stage, duration, quote_event, quoted, rule
 from aliquot.why.pod_context import PodContext
+from aliquot.why.rules.out_of_memory import shortage_of
 from aliquot.why.snapshot import Snapshot, last_seen
 from aliquot.why.target import Target
 
 START_TIME = timedelta(minutes=10)
 """The time that a pod may take to start. CUDA images are large."""
+SETUP_TIME = timedelta(minutes=2)
+"""The time within which the kubelet normally has mounted a pod's volumes, and begun to pull or start something."""
 STOP_TIME = timedelta(minutes=1)
 
 _AFTER_EVICTION = "Create it again. KAI does not evict a pod that is not preemptible to make room for others."
+_AFTER_REFUSAL = {
+    kube_messages.MORE_THAN_ONE_SLICE: "Ask for one slice: two would be of the same GPU, and no larger.",
+    kube_messages.GPU_IS_LOST: "A GPU of that node has failed, and every pod that is sent there fails with it. "
+    "Cordon the node and reboot it, then delete the Failed pods.",
+    kube_messages.NO_HEALTHY_DEVICES: "The device plugin was not up, as just after a reboot, or its GPUs are "
+    "unhealthy. Once the node offers GPUs, create the pod again: the kubelet never retries it.",
+    re.compile(
+        f"OutOf{GPU_RESOURCE}"
+    ): "The pod was put there before the device plugin had started, or its GPUs "
+    "were taken. Create it again, and leave the choice of its node to the scheduler.",
+}
+_BEFORE_PLACEMENT = (karpenter.FAILED_SCHEDULING, kube_messages.UNSCHEDULABLE, kai_messages.BINDING_ERROR)
+_HARMLESS_WARNINGS = (*_BEFORE_PLACEMENT, kube_messages.NO_PULL_SECRET)
+_OBSTACLES = (kube_messages.FAILED_SANDBOX, kube_messages.CLAIM_NOT_PREPARED, *kube_messages.VOLUME_FAILURES)
 
 
 @rule("pod-evicted", Stage.PLACED, Stage.WAITING, final=True)
@@ -66,9 +87,10 @@ def kubelet_refused(context: PodContext) -> Finding | None:
     message = dig(context.pod, "status.message", "")
     return Finding(
         f"The kubelet of {context.node_name} refused the pod.",
-        "Ask for one slice: two would be of the same GPU, and no larger."
-        if kube_messages.MORE_THAN_ONE_SLICE.search(message)
-        else "Check the device plugin on that node, and create the pod again.",
+        next(
+            (advice for pattern, advice in _AFTER_REFUSAL.items() if pattern.search(f"{reason} {message}")),
+            "Check the device plugin on that node, and create the pod again.",
+        ),
         details=(quoted(reason, message),),
     )
 
@@ -78,6 +100,7 @@ def cdi_unresolvable(context: PodContext) -> Finding | None:
     if not (message := _runtime_error(context, kube_messages.UNRESOLVABLE_CDI_DEVICE)):
         return None
     offered, used = context.attempt(lambda: context.installed.has_cdi, None), context.stack.binder_has_cdi
+    is_wanted = not used if offered is None else offered
     settings = [
         f"CDI is {'on' if setting else 'off'} in {where}."
         for where, setting in (("the ClusterPolicy", offered), ("KAI's binder", used))
@@ -85,8 +108,8 @@ def cdi_unresolvable(context: PodContext) -> Finding | None:
     ]
     return Finding(
         f"The runtime on {context.node_name} does not know the GPU by the name that the pod was given.",
-        "Make KAI's binder.cdiEnabled agree with the ClusterPolicy's cdi.enabled, as site.yml does, restart "
-        "kai-operator, and create the pod again."
+        f"Make KAI's binder agree with the ClusterPolicy's cdi.enabled, with `kubectl {binder_cdi_patch(is_wanted)}`, "
+        "and create the pod again."
         if context.request.is_fraction and (offered is None or offered != used)
         else "Check the container toolkit and the device plugin on that node, which write its CDI specs.",
         details=(message, *settings),
@@ -152,44 +175,83 @@ def image_pull(context: PodContext) -> Finding | None:
 
 @rule("container-failing", Stage.PLACED)
 def container_failing(context: PodContext) -> Finding | None:
+    shortage = shortage_of(context)
     for status in _unready_containers(context):
-        waiting = dig(status, "state.waiting", {})
-        ended = dig(status, "state.terminated") or (waiting and dig(status, "lastState.terminated"))
-        if kube_messages.START_FAILURE.match(waiting.get("reason", "")) or dig(ended, "exitCode"):
+        if shortage and shortage.status is status:
+            continue
+        waiting, has_ended = dig(status, "state.waiting", {}), dig(status, "state.terminated")
+        ended = has_ended or dig(status, "lastState.terminated")
+        # Between two crashes a container runs, and is not Ready.
+        is_past = not (waiting or has_ended) and context.snapshot.since(dig(ended, "finishedAt")) > START_TIME
+        if kube_messages.START_FAILURE.match(waiting.get("reason", "")) or (
+            dig(ended, "exitCode") and not is_past
+        ):
             state = ended or waiting
             code = f", exit code {state['exitCode']}" if "exitCode" in state else ""
-            previous = " --previous" if ended and waiting else ""
-            log = f"logs -n {context.namespace} {context.name} -c {status['name']}{previous}"
+            log = f"logs -n {context.namespace} {context.name} -c {status['name']}{'' if has_ended else ' --previous'}"
             evidence = quoted(f"{state.get('reason', 'Error')}{code}", state.get("message", "no message"))
+            fix = f"Read `kubectl {log}`." if ended else _describe(context)
+            if state.get("reason") == HOST_OUT_OF_MEMORY:
+                fix = "It ran out of the host's memory, not the GPU's. Raise its resources.limits.memory."
             return Finding(
-                f"The container {status['name']} fails on {context.node_name}.",
-                f"Read `kubectl {log}`." if ended else _describe(context),
-                details=(evidence,),
+                f"The container {status['name']} fails on {context.node_name}.", fix, details=(evidence,)
             )
     return None
 
 
-@rule("starting", Stage.PLACED, last_resort=True)
-def starting(context: PodContext) -> Finding | None:
-    if not _is_starting(context) or _waited(context) > START_TIME or _lacks_sandbox(context):
+@rule("volume-source-missing", Stage.PLACED)
+def volume_source_missing(context: PodContext) -> Finding | None:
+    for event in _obstacles(context):
+        named = kube_messages.MISSING_VOLUME_SOURCE.search(event.get("message", ""))
+        if named and event.get("reason") in kube_messages.VOLUME_FAILURES:
+            kind = "Secret" if named["kind"] == "secret" else "ConfigMap"
+            return Finding(
+                f"The pod mounts the {kind} {context.namespace}/{named['name']}, which does not exist.",
+                f"Create that {kind}, and the pod starts by itself. Or correct its name in spec.volumes.",
+                details=(quote_event(event),),
+            )
+    return None
+
+
+@rule("claim-not-prepared", Stage.PLACED)
+def claim_not_prepared(context: PodContext) -> Finding | None:
+    if not (
+        events := [each for each in _obstacles(context) if each["reason"] == kube_messages.CLAIM_NOT_PREPARED]
+    ):
         return None
-    context.list_or_empty(kinds.EVENT, context.namespace)  # to say so if they were not seen
     return Finding(
-        f"The pod has been starting on {context.node_name} for {duration(_waited(context))}.",
-        level=Level.NOTE,
-        details=context.quote_events(1),
+        f"The kubelet of {context.node_name} cannot prepare the devices of the pod's DRA claim.",
+        "Read the log of the DRA driver's kubelet plugin there, and check that the kubelet and the API server have "
+        "the same version of the API resource.k8s.io.",
+        details=(quote_event(events[0]),),
     )
 
 
 @rule("start-stuck", Stage.PLACED, last_resort=True)
 def start_stuck(context: PodContext) -> Finding | None:
-    if not _is_starting(context):
+    obstacles, waited = _obstacles(context), _waited(context)
+    lacks_sandbox = any(each["reason"] == kube_messages.FAILED_SANDBOX for each in obstacles)
+    if not (is_starting(context) and (lacks_sandbox or waited > (SETUP_TIME if obstacles else START_TIME))):
         return None
-    waited = duration(_waited(context))
     return Finding(
-        f"The pod got {context.node_name} {waited} ago, and is not Ready ({pods.trouble(context.pod)}).",
+        f"The pod got {context.node_name} {duration(waited)} ago, and is not Ready ({pods.trouble(context.pod)}).",
         _describe(context),
-        details=context.quote_events(2),
+        details=tuple(map(quote_event, obstacles[:2])) or context.quote_events(2),
+    )
+
+
+@rule("starting", Stage.PLACED, last_resort=True)
+def starting(context: PodContext) -> Finding | None:
+    if not is_starting(context):
+        return None
+    state = f"The pod has been starting on {context.node_name} for {duration(_waited(context))}"
+    if progress := _sign_of_progress(context):
+        return Finding(f"{state}: {progress}.", level=Level.NOTE, details=context.quote_events(1))
+    return Finding(
+        f"{state}, and nothing that was seen shows that it is getting anywhere.",
+        f"Ask again in a few minutes. {_describe(context)}",
+        Level.WARNING,
+        details=tuple(map(quote_event, _obstacles(context)[:2])),
     )
 
 
@@ -241,19 +303,47 @@ def _runtime_error(context: PodContext, pattern: re.Pattern[str]) -> str | None:
     return next((quoted(author, message) for author, message in messages if pattern.search(message)), None)
 
 
-def _is_starting(context: PodContext) -> bool:
+def is_starting(context: PodContext) -> bool:
     is_unready = objects.condition(context.pod, "Ready").get("status") == "False"
     is_alive = not (pods.has_ended(context.pod) or objects.is_deleting(context.pod))
     return is_alive and (is_unready or dig(context.pod, "status.phase") != "Running")
 
 
-def _lacks_sandbox(context: PodContext) -> bool:
-    """Return whether the runtime has failed to create the pod's sandbox, and has not succeeded since."""
+def _obstacles(context: PodContext) -> list[Tree]:
+    """Return the kubelet's complaints about a pod that it has not yet set up, the latest first."""
     pod = context.pod
-    has_one = dig(pod, "status.phase") == "Running" or objects.holds(pod, kube_messages.SANDBOX_READY)
-    # The kubelet pulls an image only once there is a sandbox, and may set that condition only afterwards.
-    latest = context.snapshot.events(pod, kube_messages.FAILED_SANDBOX, kube_messages.PULLING)[:1]
-    return not has_one and any(event["reason"] == kube_messages.FAILED_SANDBOX for event in latest)
+    has_run = any(each.get("state", {}).keys() - {"waiting"} for each in pods.statuses(pod))
+    is_set_up = (
+        has_run or dig(pod, "status.phase") == "Running" or objects.holds(pod, kube_messages.SANDBOX_READY)
+    )
+    if is_set_up or not is_starting(context):
+        return []
+    # The kubelet pulls an image only once the pod is set up, and may set that condition only afterwards.
+    recent = takewhile(lambda each: each.get("reason") != kube_messages.PULLING, context.snapshot.events(pod))
+    return [
+        each
+        for each in recent
+        if each.get("reason") in _OBSTACLES
+        or (
+            each.get("type") == kube_messages.WARNING_EVENT
+            and each.get("reason") not in (None, *_HARMLESS_WARNINGS)
+        )
+    ]
+
+
+def _sign_of_progress(context: PodContext) -> str | None:
+    """Return the reason to expect that the pod's start will end, if there is one."""
+    if running := [each["name"] for each in pods.statuses(context.pod) if "running" in each.get("state", {})]:
+        return f"its container {running[-1]} runs"
+    has_events = (
+        context.attempt(lambda: context.snapshot.list(kinds.EVENT, context.namespace), None) is not None
+    )
+    if not has_events or _obstacles(context):
+        return None
+    if context.snapshot.events(context.pod, kube_messages.PULLING):
+        return "its image is being pulled"
+    is_new = dig(context.pod, "metadata.creationTimestamp") and _waited(context) <= SETUP_TIME
+    return "the kubelet has only just got it, and reports no failure" if is_new else None
 
 
 def _waited(context: PodContext) -> timedelta:

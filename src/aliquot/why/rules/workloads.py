@@ -2,19 +2,22 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from aliquot.cluster import pods
 from aliquot.cluster.admission import KAI_REFUSAL
 from aliquot.kube import kinds
 from aliquot.kube.failures import WEBHOOK_UNREACHABLE
-from aliquot.model.finding import Finding
+from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.kube_messages import MISSING_RUNTIME_CLASS
+from aliquot.upstream.pod_keys import REVISION_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import quoted, rule
+from aliquot.why.owners import owner_of
 from aliquot.why.stack import ObservedStack
 
 
@@ -32,6 +35,26 @@ class Workload:
     def template(self) -> Tree:
         found: Tree = dig(self.item, "spec.template") or dig(self.item, "spec.jobTemplate.spec.template", {})
         return found
+
+    @cached_property
+    def current(self) -> Tree | None:
+        """The ReplicaSet of a Deployment's present template. After a rollback it is not the youngest."""
+
+        def rank(child: Tree) -> tuple[int, timedelta]:
+            revision = objects.annotations(child).get(REVISION_ANNOTATION, "")
+            return int(revision) if revision.isdecimal() else 0, -self.stack.snapshot.age(child)
+
+        return max(self.children, key=rank, default=None) if self.item["kind"] == "Deployment" else None
+
+    def is_outdated(self, pod: Tree) -> bool:
+        """Return whether a pod belongs to one of the Deployment's old ReplicaSets."""
+        return self.current is not None and dig(owner_of(pod), "name") != objects.name(self.current)
+
+    @property
+    def wanted_of_template(self) -> int:
+        """How many pods of the present template should be alive now. A rollout raises that number step by step."""
+        is_rolling = any(self.is_outdated(pod) and not pods.has_ended(pod) for pod in self.pods)
+        return int(dig(self.current, "spec.replicas", self.wanted)) if is_rolling else self.wanted
 
     @property
     def wanted(self) -> int:
@@ -65,14 +88,17 @@ class Workload:
     @property
     def is_short(self) -> bool:
         """Whether it has too few pods. Its own status counts too, since its pods may not have been seen."""
-        counted = self._counted("replicas", "active", "currentNumberScheduled")
-        return max(sum(not pods.has_ended(pod) for pod in self.pods), counted) < self.wanted
+        maker = Workload(self.stack, self.current, [], []) if self.current else self
+        counted = maker._counted("replicas", "active", "currentNumberScheduled")
+        living = sum(not (pods.has_ended(pod) or self.is_outdated(pod)) for pod in self.pods)
+        return max(living, counted) < self.wanted_of_template
 
     @cached_property
     def refusal(self) -> str:
         """Why a pod could not be created. A condition is current; an event counts only while pods are lacking."""
         snapshot = self.stack.snapshot
-        makers = [self.item, *sorted(self.children, key=snapshot.age)]
+        # A Deployment repeats the failure of any of its ReplicaSets, even of an old one.
+        makers = [self.current] if self.current else [self.item, *sorted(self.children, key=snapshot.age)]
         for maker in makers:
             if objects.holds(maker, "ReplicaFailure"):
                 return str(objects.condition(maker, "ReplicaFailure").get("message", "no reason given"))
@@ -90,6 +116,21 @@ class Workload:
 
     def _counted(self, *keys: str) -> int:
         return max(int(dig(self.item, f"status.{key}", 0)) for key in keys)
+
+
+@rule("workload-suspended")
+def suspended(workload: Workload) -> Finding | None:
+    item = workload.item
+    field = next((key for key in ("suspend", "paused") if dig(item, f"spec.{key}")), None)
+    if not field or objects.holds(item, "Complete") or objects.holds(item, "Failed"):
+        return None
+    has_pods = field == "paused" and (workload.ready or any(not pods.has_ended(pod) for pod in workload.pods))
+    effect = "no change to its template is rolled out" if has_pods else "it starts no pods"
+    return Finding(
+        f"The {item['kind']} is {'suspended' if field == 'suspend' else field}, so {effect}.",
+        f"Set spec.{field} to false. If a controller such as Kueue has set it, ask that controller why it waits.",
+        Level.WARNING if has_pods else Level.BLOCKER,
+    )
 
 
 @rule("runtime-class-missing")

@@ -43,6 +43,7 @@ def test_the_way_to_a_real_cluster(reader, research):
 
 def test_deploying_and_installing(reader, research):
     assert reader.type("docs/deploying.md", "site.yml").count("changed=0") == 2
+    assert "## research: nothing to change" in reader.type("docs/deploying.md", "aliquot plan")
     (reader.clone / "gpus").mkdir()
     (reader.clone / "gpus" / "group_vars").mkdir()
     (reader.clone / "gpus/group_vars/all.yml").write_text(

@@ -79,6 +79,8 @@ def parser() -> ArgumentParser:
         "--with-secrets", action="store_true", help="for nightly and admission: leave no secret out"
     )
 
+    _add_plan(command("plan", "Show what site.yml would do, and save it for a ticket.", inventory, as_json))
+
     _add_pins(command("pins", "List, compare and lock pin sets."), inventory)
 
     _add_conformance(command, inventory, as_json)
@@ -256,6 +258,15 @@ def _add_nodes(nodes: ArgumentParser, inventory: ArgumentParser, as_json: Argume
     quarantine.add_argument("--reason", default="", metavar="TEXT", help="why, for the node's condition")
 
 
+def _add_plan(plan: ArgumentParser) -> None:
+    which = plan.add_mutually_exclusive_group()
+    which.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
+    which.add_argument("--cluster", action="append", default=[], metavar="NAME", help="only this cluster")
+    plan.add_argument("--role", action="append", default=[], help="only this role, as with --tags")
+    plan.add_argument("--markdown", action="store_true", help="print the result as Markdown")
+    plan.add_argument("--report-dir", type=Path, metavar="DIR", help="also write plan.md and plan.json there")
+
+
 def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     actions = pins.add_subparsers(dest="action", metavar="ACTION")
     pins.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -264,7 +275,7 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     actions.add_parser("list", help="Show the shipped sets. This is the default.", parents=[as_json])
 
     compare = actions.add_parser("compare", help="Judge the way from one set to another.", parents=[as_json])
-    compare.set_defaults(module="pins_compare")
+    compare.set_defaults(module="pins.compare")
     compare.add_argument("origin", nargs="?", metavar="FROM", help="default: the cluster's own set")
     compare.add_argument("target", metavar="TO")
     _add_inventory(compare)
@@ -278,7 +289,7 @@ def _add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
     lock = actions.add_parser(
         "lock", help="Write a cluster's set with digests.", parents=[inventory, as_json]
     )
-    lock.set_defaults(module="pins_lock")
+    lock.set_defaults(module="pins.lock")
     lock.add_argument("--cluster", required=True, metavar="NAME")
     lock.add_argument("--pins", metavar="SET", help="default: the cluster's own set")
     lock.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")

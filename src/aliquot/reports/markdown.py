@@ -26,15 +26,20 @@ def render(fleet: Tree) -> str:
 
 
 def _text(text: object) -> str:
-    """Return the text on one line, with Markdown escaped. A word joiner keeps an @name from notifying anyone."""
+    """Return the text escaped, and cut short if it is long."""
     line = one_line(str(text))
-    line = line[:LONGEST_TEXT] + "…" * (len(line) > LONGEST_TEXT)
-    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", line).replace("@", "@\u2060")
+    return escaped(line[:LONGEST_TEXT] + "…" * (len(line) > LONGEST_TEXT))
 
 
-def _code(text: str) -> str:
+def escaped(text: str) -> str:
+    """Return the text on one line, with Markdown escaped. A word joiner keeps an @name from notifying anyone."""
+    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", one_line(text)).replace("@", "@\u2060")
+
+
+def code_block(text: str, language: str = "sh") -> str:
+    """Return the text between fences that it cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}sh\n{printable(text)}\n{fence}"
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
 
 
 def _lines(fleet: Tree) -> Iterator[str]:
@@ -68,7 +73,7 @@ def _lines(fleet: Tree) -> Iterator[str]:
             yield f"Seen: {_text(finding['seen'])}\n\nNext step: {_text(finding['next_step'])}\n"
             if cause := finding.get("cause"):
                 yield from _cause(cluster["report"], cause)
-            yield _code(finding["rerun"])
+            yield code_block(finding["rerun"])
         if rest := cluster["findings"][MOST_FINDINGS:]:
             yield f"\nThe HTML page has {len(rest)} more."
     yield f"\nStarted {fleet['started']}, with aliquot {fleet['aliquot_version']}."
@@ -80,7 +85,9 @@ def _cause(report: Tree, cause: Tree) -> Iterator[str]:
     if note := causes.written_for(cause):
         yield f"{_text(note)}\n"
     if cause["commands"]:
-        yield _code("\n".join(f"# {each['purpose']}\n{each['line']}" for each in cause["commands"])) + "\n"
+        yield (
+            code_block("\n".join(f"# {each['purpose']}\n{each['line']}" for each in cause["commands"])) + "\n"
+        )
     yield f"Exposed: {_text(causes.exposure(report, cause))}\n"
     teams = causes.teams(cause)
     yield from (f"- {_text(team)}: {_text(pods)}" for team, pods in teams[:MOST_TEAMS])

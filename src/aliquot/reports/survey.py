@@ -7,26 +7,51 @@ from pathlib import Path
 
 from aliquot.cluster.installs import Manager, release_of
 from aliquot.errors import InputError
+from aliquot.inventory.queue_tree import KAI_DEFAULT_QUEUES
 from aliquot.model import schema
 from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS, GPU_OPERATOR
+from aliquot.reports.text import printable
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import UPSTREAM
 from aliquot.util import versions
 from aliquot.util.trees import Tree
 from aliquot.util.wording import columns, some
+from aliquot.values import time_slicing
 
 _HEADINGS = (
     *("CLUSTER", "KUBERNETES", "PLATFORM", "GPU OPERATOR", "FRACTIONING", "HAMI ISOLATOR", "KAI"),
     *("MODE", "DRIVER", "FIT FOR NVFRACTIONS"),
 )
+_POOL_HEADINGS = ("CLUSTER", "POOL", "KIND", "NODES", "GPUS", "MODEL", "SELECTOR", "TAINTS")
+_QUEUE_HEADINGS = ("CLUSTER", "QUEUE", "PARENT", "GPU QUOTA", "GPU LIMIT")
 
 
 def table(fleet: Mapping[str, Tree]) -> str:
-    """Return the table and its notes. `fleet` holds each cluster's survey, or its `error`."""
+    """Return the tables of clusters, pools and queues. `fleet` holds each cluster's survey, or its `error`."""
     rows = [_HEADINGS, *(_row(name, found) for name, found in fleet.items())]
     notes = [note for name, found in fleet.items() for note in _notes(name, found)]
-    return "\n".join([*columns(rows), *([""] if notes else []), *notes])
+    blocks = [columns(rows), notes]
+    for key, headings, row in (("pools", _POOL_HEADINGS, _pool_row), ("queues", _QUEUE_HEADINGS, _queue_row)):
+        if listed := [(name, *row(each)) for name, found in fleet.items() for each in found.get(key, ())]:
+            blocks.append(columns([headings, *listed]))
+    return printable("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def _pool_row(pool: Tree) -> tuple[str, ...]:
+    return (
+        pool["name"],
+        (pool["kind"] or "?") + (f" x{pool['replicas']}" if pool["replicas"] else ""),
+        str(pool["nodes"]),
+        str(pool["gpus"]),
+        some(pool["models"], 2) or "-",
+        ",".join(map("=".join, pool["selector"].items())) or "-",
+        some(taint["key"] for taint in pool["taints"]) or "-",
+    )
+
+
+def _queue_row(queue: Tree) -> tuple[str, ...]:
+    return (queue["name"], queue.get("parent", "-"), str(queue["gpu"]["quota"]), str(queue["gpu"]["limit"]))
 
 
 def _row(name: str, found: Tree) -> tuple[str, ...]:
@@ -54,6 +79,8 @@ def _notes(name: str, found: Tree) -> Iterator[str]:
         return
     if found["installed_as"] not in (None, name):
         yield f"{name}: aliquot installed this cluster under the name {found['installed_as']}"
+    for resource in found.get("not_readable", ()):
+        yield f"{name}: this user may not list {resource}, so none is shown"
     for reason, names in found["nv_fractions_unfit"].items():
         yield f"{name}: {some(names)}: {reason}"
 
@@ -77,6 +104,7 @@ def inventory(fleet: Mapping[str, Tree]) -> str:
         "---",
         "# Each cluster as it was surveyed. What aliquot did not install is only verified: to take over a",
         "# Helm release, remove its ownership line, and site.yml will list what adopting it would change.",
+        "# The pools and queues that were found are in comments, since declaring them changes the cluster.",
         "gpu_clusters:",
         "  hosts:",
     ]
@@ -84,7 +112,39 @@ def inventory(fleet: Mapping[str, Tree]) -> str:
         if "error" not in found:
             lines.append(f"    {json.dumps(found['installed_as'] or name)}:")
             lines += [f"      aliquot_{key}: {_literal(value)}" for key, value in _settings(found).items()]
+            lines += [f"      # {line}" for line in _suggestions(found)]
     return "\n".join(lines) + "\n"
+
+
+def _suggestions(found: Tree) -> Iterator[str]:
+    """Yield the lines that would declare the pools and the queues, apart from KAI's two own."""
+    queues = [each for each in found.get("queues", ()) if each["name"] not in KAI_DEFAULT_QUEUES]
+    pools = [each for each in found.get("pools", ()) if each["kind"]]
+    names = _pool_names(pools)
+    for variable, entries in (("pools", list(map(_declared_pool, names, pools))), ("queues", queues)):
+        yield from [f"aliquot_{variable}:"] * bool(entries)
+        yield from (f"  - {_flow(entry)}" for entry in entries)
+
+
+def _pool_names(pools: list[Tree]) -> list[str]:
+    """Return a valid and distinct name for each pool. A label's value may have capitals, dots and underscores."""
+    names = [re.sub("[^a-z0-9]+", "-", pool["name"].lower())[:56].strip("-") or "pool" for pool in pools]
+    return [f"{name}-{index + 1}" if names.count(name) > 1 else name for index, name in enumerate(names)]
+
+
+def _declared_pool(name: str, pool: Tree) -> Tree:
+    entry = {"name": name} | {key: pool[key] for key in ("kind", "selector", "taints", "replicas")}
+    is_own_profile = pool["replicas"] and not time_slicing.is_ours(pool["profile"])
+    entry |= {"profile": is_own_profile and pool["profile"], "autoscaled": pool["is_karpenters"]}
+    return {key: value for key, value in entry.items() if value}
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    return _literal(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _literal(text: str) -> str:

@@ -117,3 +117,13 @@ SIMULATOR_KEYS = {
     "run.ai/simulated-gpu-node-pool",
 }
 """The labels and annotations that mark a simulated node."""
+
+NODE_GROUP_LABELS = (
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.36.1 cluster-autoscaler/cloudprovider/aws/aws_wrapper.go
+    "eks.amazonaws.com/nodegroup",
+    # Source: kubernetes/autoscaler@cluster-autoscaler-1.36.1 cluster-autoscaler/cloudprovider/azure/azure_template.go
+    "kubernetes.azure.com/agentpool",
+    # Unconfirmed: GKE's label was seen only in third parties' code. The survey merely groups nodes by it.
+    "cloud.google.com/gke-nodepool",
+)
+"""Each cloud names a node's group in one of these labels."""

@@ -13,6 +13,7 @@ from aliquot.util.masking import masked
 from aliquot.values.tenancy import BINDING
 
 LONGEST_VALUE = 400
+KAI_OPERATOR_RESTART = "restart, so that it finds a new CRD. Scheduling does not pause."
 
 
 def describe(plan: Plan, remarks: Iterable[str] = ()) -> str:
@@ -25,7 +26,7 @@ def describe(plan: Plan, remarks: Iterable[str] = ()) -> str:
     for step in plan.steps.values():
         lines += describe_step(step)
     if plan.restarts_kai_operator:
-        lines.append("KAI's operator: restart, so that it finds a new CRD. Scheduling does not pause.")
+        lines.append(f"KAI's operator: {KAI_OPERATOR_RESTART}")
     lines += ["", "Disruption:" if plan.disruptions else "Disruption: none."]
     for disruption in plan.disruptions:
         lines += [f"  {line}" for line in describe_disruption(disruption, plan)]

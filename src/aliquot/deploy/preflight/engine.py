@@ -22,7 +22,7 @@ class PreflightError(RefusedError):
 
     def __init__(self, plan: Plan, findings: Sequence[Finding]) -> None:
         super().__init__("\n".join(_describe_refusal(plan, findings)))
-        self.findings = findings
+        self.plan, self.findings = plan, findings
 
 
 def check_plan(context: PreflightContext, *, with_charts: bool) -> list[Finding]:

@@ -12,11 +12,11 @@ from aliquot.suite import (
     OptIn,
     check,
 )
-from aliquot.suite.gpu.compute_modes import SM_SHARING_HALF, compute_modes
+from aliquot.suite.gpu.compute_modes import SM_SHARING_HALF, compute_modes, has_sm_sharing_tenant
 from aliquot.suite.gpu.neighbour import Neighbour, provoke_fault
 from aliquot.suite.guarantees import EnforcementGap
 from aliquot.suite.pods.probes import ProbePod
-from aliquot.upstream.pod_keys import SM_SHARING, TIME_SLICING
+from aliquot.upstream.pod_keys import TIME_SLICING
 
 
 @check(
@@ -28,8 +28,7 @@ from aliquot.upstream.pod_keys import SM_SHARING, TIME_SLICING
     only_measures=True,
 )
 def test_the_fault_domain_of_sm_sharing(node: NodeUnderTest, result: CheckResult) -> None:
-    modes = {pod: mode for pods in compute_modes(node).values() for pod, mode in pods.items()}
-    if any(modes.get(tenant) == SM_SHARING for tenant in node.occupancy().tenants):
+    if has_sm_sharing_tenant(node):
         raise NotApplicable(f"a tenant uses the MPS server of {node.name}, which the fault would reach")
     with node.card(SM_SHARING_HALF, SM_SHARING_HALF) as card:
         neighbour = Neighbour(card, result)

@@ -11,6 +11,10 @@ from tests.manual.blocks import PAGES, block, blocks
 ELSEWHERE = {
     ("docs/probe.md", "probe.py"): "needs a GPU; tests/probe runs it on the stand-in",
     ("docs/probe.md", "pytest tests/gpu"): "the same",
+    (
+        "docs/probe.md",
+        "isolation.*-cost",
+    ): "needs a GPU; tests/suite/test_cards_in_lab.py runs that selection",
     ("docs/rig.md", "make test-upstream"): "needs root and upstream's images",
     ("docs/rig.md", "tests.rig up"): "the same",
     ("docs/rig.md", "apt-get"): "changes the machine",

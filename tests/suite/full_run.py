@@ -7,6 +7,7 @@ _WITHOUT_MORE_INVENTORY = {
     "scheduling": "scale-from-zero reclaim",
     "pools": "exclusive slice-isolation slices whole-cards policy overlap taints selector",
 }
+_ON_SIMULATED_GPUS = {"isolation": "time-slicing-cost sm-sharing-cost"}
 _NOT_APPLICABLE = {
     "HamiCore": {
         "admission": "disabled-rejects mps conflicting-memory devices-reserved",
@@ -27,6 +28,7 @@ def expected_outcomes(mode):
     """Return the outcome of each check that does not pass, by id."""
     return (
         _ending("not_applicable", _WITHOUT_MORE_INVENTORY)
+        | _ending("not_applicable", _ON_SIMULATED_GPUS)
         | _ending("not_applicable", _NOT_APPLICABLE[mode])
         | _ending("known_limit", _KNOWN_LIMITS[mode])
     )

@@ -73,7 +73,7 @@ class LocalNode(NodeUnderTest):
             guarantees=GUARANTEES[mode],
             timeouts=None,
             card_mib=lambda _: label_mib,
-            nodes={NODE: {"status": {"allocatable": {"nvidia.com/gpu": "2"}}}},
+            nodes={NODE: {"metadata": {}, "status": {"allocatable": {"nvidia.com/gpu": "2"}}}},
             tested={},
             enforcer_versions={"v1.1.0"},
         )

@@ -35,7 +35,9 @@ def test_nv_fractions_beside_tenants(lab):
         mps_client = {"gpu-fraction": "0.5", "nvidia.com/container.main.gpu-compute.mode": "sm-sharing"}
         site.driver.run(kai_pod("mps-client", mps_client))
         eventually(lambda: site.driver.pod("mps-client")["status"]["phase"] == "Running")
-        beside_mps_client = conform(site, "isolation.sm-sharing-faults")
+        beside_mps_client = conform(site, "isolation.sm-sharing-faults", "isolation.*-cost")
+        site.tenant("whole")
+        with_no_idle_card = conform(site, "stack.mode", "isolation.*-cost")
         assert site.is_undisturbed(tenant)
 
     assert result.having("passed") == {"memory.per-device", "memory.metrics"}
@@ -45,6 +47,10 @@ def test_nv_fractions_beside_tenants(lab):
     assert (domain["outcome"], domain["evidence"]["neighbour_error"]) == ("known_limit", 700)
     assert switched_off.having("not_applicable") == {"memory.metrics"}
     assert "a tenant uses the MPS server" in beside_mps_client["isolation.sm-sharing-faults"]["message"]
+    assert "a tenant uses the MPS server" in beside_mps_client["isolation.sm-sharing-cost"]["message"]
+    assert "simulated" in beside_mps_client["isolation.time-slicing-cost"]["message"]
+    assert (with_no_idle_card.status, len(with_no_idle_card.having("not_applicable"))) == (0, 2)
+    assert "no free GPU" in with_no_idle_card["isolation.time-slicing-cost"]["message"]
 
 
 @pytest.mark.spoils_lab

@@ -116,6 +116,8 @@ class Check:
     """How bad a failure is. If a declaration gives none, `check` chooses one by the area."""
     gpu_need: GpuNeed = GpuNeed.IDLE_CARD
     """It is ignored for a cluster-wide check."""
+    best_effort: bool = False
+    """Where it cannot be carried out it is not applicable, so it never makes a run incomplete or violated."""
 
     @property
     def area(self) -> str:

@@ -22,6 +22,11 @@ def is_simulated(node: Tree) -> bool:
     return marks.get("type") == "kwok" or any(marks.get(key, "false") != "false" for key in SIMULATOR_KEYS)
 
 
+def is_simulated_device(device: Tree) -> bool:
+    """Return whether a GPU that a probe has opened says in its name that it is simulated."""
+    return "(simulated)" in device["name"]
+
+
 def model(node: Tree) -> str:
     """Return the node's GPU model, as its label names it."""
     return objects.labels(node).get(PRODUCT_LABEL, "unknown model")

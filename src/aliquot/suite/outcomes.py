@@ -142,6 +142,16 @@ class CheckResult:
         """Record that something outside the check kept it from being tried."""
         self.outcome, self.message, self.finding = Outcome.UNTESTED, finding.message, finding
 
+    def excuse(self) -> None:
+        """Turn each failed or untested result into one that is not applicable, and keep its reason."""
+        for each in (self, *self.nodes.values()):
+            if each.outcome in (Outcome.FAILED, Outcome.UNTESTED):
+                reason = each.finding.message if each.finding else each.message
+                each.outcome, each.message = Outcome.NOT_APPLICABLE, f"not measured: {reason}"
+                each.finding = each.cause = None
+        if self.nodes:
+            self.adopt_worst()
+
     def adopt_worst(self) -> None:
         """Take the outcome, message, finding and evidence of the first node that has the worst outcome."""
         self.outcome = min((each.outcome for each in self.nodes.values()), key=WORST_FIRST.index)

@@ -22,3 +22,9 @@ def compute_modes(node: NodeUnderTest) -> dict[str, dict[str, str]]:
             for group in groups_of(pod):
                 found[group][objects.full_name(pod)] = compute_mode(pod)
     return found
+
+
+def has_sm_sharing_tenant(node: NodeUnderTest) -> bool:
+    """Return whether a tenant is a client of the node's MPS server, which serves all of its cards."""
+    modes = {pod: mode for pods in compute_modes(node).values() for pod, mode in pods.items()}
+    return any(modes.get(tenant) == SM_SHARING for tenant in node.occupancy().tenants)

@@ -191,7 +191,7 @@ class Dispatcher:
         """Return how a check ends that ran on no node. `is_busy` says that some node lacked only room."""
         cluster = self._cluster
         is_needed_proof = check.proves_enforcement and cluster.guarantees.caps_memory
-        if is_needed_proof or not is_busy or isinstance(no_room, NotPlaced):
+        if is_needed_proof or check.best_effort or not is_busy or isinstance(no_room, NotPlaced):
             return no_room
         if cluster.options.profile is Profile.SMOKE:
             result.evidence[NO_ROOM] = True

@@ -154,6 +154,8 @@ class ConformancePlugin:
         check = pyfuncitem.function.declaration
         result = self._run.results[check]
         outcomes.conclude(result, partial(self._run_check, check, pyfuncitem, result))
+        if check.best_effort:
+            result.excuse()
         if self._cluster:
             self._cluster.uncapped_pods.update(result.evidence.get("uncapped_pods", ()))
         if result.outcome is not Outcome.NOT_APPLICABLE:

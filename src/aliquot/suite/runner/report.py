@@ -13,7 +13,7 @@ from aliquot.model import exit_codes
 from aliquot.model.finding import Finding
 from aliquot.model.spec import Spec
 from aliquot.suite.declaration import AREAS, Check, OptIn, Profile
-from aliquot.suite.node_eligibility import is_simulated, pool_and_model
+from aliquot.suite.node_eligibility import is_simulated, is_simulated_device, pool_and_model
 from aliquot.suite.outcomes import INTERRUPTION, CheckResult, Outcome
 from aliquot.suite.runner.coverage_report import coverage_section
 from aliquot.util.files import write_atomically
@@ -53,12 +53,10 @@ def judge(outcomes: Iterable[Outcome], problems: Iterable[object] = ()) -> Confo
 
 def hardware(nodes: Mapping[str, Tree], tested: Mapping[str, list[Tree]]) -> str:
     """Return `simulated`, `real` or `unknown` for the GPUs that the run tested."""
-    names = [device["name"] for devices in tested.values() for device in devices]
-    if any(is_simulated(nodes[node]) for node in tested or nodes) or any(
-        "(simulated)" in name for name in names
-    ):
+    opened = [device for devices in tested.values() for device in devices]
+    if any(is_simulated(nodes[node]) for node in tested or nodes) or any(map(is_simulated_device, opened)):
         return "simulated"
-    return "real" if names else "unknown"
+    return "real" if opened else "unknown"
 
 
 def now() -> str:

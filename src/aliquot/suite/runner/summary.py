@@ -86,6 +86,10 @@ def _evidence(report: Tree) -> Iterator[tuple[str, str]]:
             f"CORRUPTED, {neighbour['wrong_words']:,} words of" if neighbour["wrong_words"] else "intact, all"
         )
         yield "neighbour", f"{state} {neighbour['verified_mib']:,} MiB"
+    for check in report["checks"]:
+        for result in check.get("nodes", {}).values():
+            if "throughput" in result["evidence"]:
+                yield "compute", result["message"]
     scope = report["scope"]
     if len(scope["models_tested"]) > 1:
         yield "models", some(scope["models_tested"])

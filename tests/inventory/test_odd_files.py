@@ -85,7 +85,7 @@ def test_the_output_of_helm_get_values(user, newline):
         ("password: *hunter2", ["line 1", "quotes"]),
         ("password: !hunter2", ["line 1", "quotes"]),
         ('x: "\\Uffffffff"', ["escape"]),
-        ('x: "\\ud800"', ["Helm cannot take"]),
+        ('x: "\\ud800"', ["line 1", "escape"]),
         (LONG_ALIASES, ["16 MiB", "aliases"]),
         ("$ANSIBLE_VAULT;1.1;AES256\n6162", ["encrypted"]),
     ],

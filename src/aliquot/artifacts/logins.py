@@ -23,7 +23,7 @@ def basic_login(host: str) -> str | None:
                     return f"Basic {''.join(encoded.split())}"  # `base64` wraps long lines
         except FileNotFoundError:
             continue
-        except (OSError, ValueError, AttributeError):
+        except (OSError, ValueError, AttributeError, RecursionError):
             raise InputError(f"cannot read the registry logins in {path}. Log in again.") from None
     return None
 

@@ -75,7 +75,7 @@ def read_record(cluster: Cluster) -> ClusterRecord | None:
         if (found := fields.pop("format_version")) != FORMAT_VERSION:
             raise ClusterError(f"{place} has format {found}, written by a newer aliquot. Upgrade aliquot.")
         return ClusterRecord(**fields, admission=_read_admission(stored["data"].get(_ADMISSION_KEY)))
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise ClusterError(
             f"{place} is damaged. Restore it, or delete it and adopt the releases again."
         ) from None

@@ -48,7 +48,7 @@ def read_checkpoints(reports: Path) -> dict[str, Checkpoint]:
         }
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError(
             f"cannot resume from {path}: it is unreadable, damaged or from a newer aliquot. "
             "Leave out --resume to begin at the first wave."

@@ -1,5 +1,7 @@
 """Builds a Spec from Ansible's variables for a host. The roles, the CLI and the suite all use it."""
 
+import math
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,7 @@ def variables_of(
     """Return a host's `aliquot_*` variables, evaluated, and record in `problems` where each was set."""
     variables = {}
     for name in hostvars:
-        if name.startswith(PREFIX):
+        if str(name).startswith(PREFIX):
             if origin := _origin(name, hostvars[name]):
                 problems.origins[str(name)] = origin
             try:
@@ -70,6 +72,8 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
+    if isinstance(value, int):  # One that is too large even to print is then refused as .inf is.
+        return int(value) if abs(value) <= sys.float_info.max else math.inf
+    if isinstance(value, float):
+        return float(value)
     return "".join(str(value))

@@ -140,7 +140,7 @@ def _read_number(resource: str, key: str, value: Any, where: str, problems: Prob
 def _number_meant(resource: str, value: Any) -> str:
     try:
         is_bare = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(value))
-        meant = quantity.parse(value) if is_bare else to_kai_units(resource, value)
+        meant = quantity.parse(value) if is_bare else to_kai_units(resource, str(value))
     except ValueError:
         return ""
     return f" Write {round(meant) if meant > 100 else format(float(meant), 'g')}."
@@ -149,7 +149,7 @@ def _number_meant(resource: str, value: Any) -> str:
 def _warn_of_units(resource: str, value: float, where: str, problems: Problems) -> None:
     ceiling, unit, suffix = _SUSPICIOUSLY_SMALL.get(resource, (0, "", ""))
     if 0 < value < ceiling:
-        meant = round(to_kai_units(resource, f"{value:g}{suffix}"))
+        meant = round(to_kai_units(resource, f"{value:f}{suffix}"))
         problems.warn(
             where, f"{value:g} means {value:g} {_UNITS[resource]}. For {value:g} {unit}, write {meant}."
         )

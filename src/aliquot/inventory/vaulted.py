@@ -107,7 +107,7 @@ def _copied_by_earlier_tasks(values: object, hostvars: Mapping[str, Any]) -> Ite
     """Yield the host's vaulted variables that are in these values. `set_fact` builds them in and leaves no trace."""
     parts = [part for _, part in masking.scalars(values) if isinstance(part, str)]
     for name in hostvars:
-        if name.startswith(("aliquot_", "ansible_")) or name in ("vars", "groups", "hostvars"):
+        if str(name).startswith(("aliquot_", "ansible_")) or name in ("vars", "groups", "hostvars"):
             continue
         for path, value in masking.scalars(hostvars[name], (name,)):
             with suppress(AnsibleError):  # It is under a password that this run lacks, and does not need.

@@ -6,6 +6,7 @@ The `kubernetes` package reads and merges the files. Each comment here marks whe
 import os
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 import yaml
@@ -91,9 +92,11 @@ def _merge_file(merger: _Merger, path: Path) -> None:
             names = Counter(str(entry["name"]) for entry in entries)
             if repeated := [name for name in names if names[name] > 1]:  # the package takes the first
                 raise InputError(f"aliquot_kubeconfig: {path} has two {kind}s named {repeated[0]}")
-            if not all(isinstance(entry.get(kind) or {}, dict) for entry in entries):
+            if not all(isinstance(entry.get(kind) or {}, dict) for entry in entries) or not all(
+                isinstance(entry["name"], str | int | float | date) for entry in entries
+            ):
                 raise TypeError
-    except (yaml.YAMLError, ValueError):
+    except (yaml.YAMLError, ValueError, IndexError):
         raise InputError(f"aliquot_kubeconfig: {path} is not valid YAML") from None
     except OSError as error:
         raise InputError(f"aliquot_kubeconfig: cannot read {path}: {error.strerror}") from None

@@ -12,7 +12,9 @@ _SUFFIXES: dict[str, Fraction] = {
     **{suffix: Fraction(1000**power) for power, suffix in enumerate("kMGTPE", start=1)},
     **{f"{suffix}i": Fraction(1024**power) for power, suffix in enumerate("KMGTPE", start=1)},
 }
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([eE][+-]?[0-9]{1,3})|([A-Za-z]{0,2}))")
+_LARGEST = Fraction(10**100)
+"""A larger quantity counts as this, so that its sums and products still fit a float."""
+_QUANTITY = re.compile(r"([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([eE][+-]?[0-9]{1,3})|([A-Za-z]{0,2}))")
 
 
 @lru_cache(maxsize=4096, typed=True)  # a large cluster's pods have few different quantities
@@ -21,7 +23,8 @@ def parse(quantity: str | float) -> Fraction:
     match = _QUANTITY.fullmatch(str(quantity))
     if not match or (match[3] or "") not in _SUFFIXES:
         raise ValueError(f"{quantity!r} is not a Kubernetes quantity such as 2, 500m or 16Gi")
-    return Fraction(match[1] + (match[2] or "")) * _SUFFIXES[match[3] or ""]
+    value = Fraction(match[1] + (match[2] or "")) * _SUFFIXES[match[3] or ""]
+    return max(-_LARGEST, min(value, _LARGEST))
 
 
 def mib(quantity: str | float) -> int:

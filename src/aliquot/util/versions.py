@@ -4,7 +4,7 @@ import re
 
 Version = tuple[int, int, int]
 
-_NUMBERS = re.compile(r"v?([0-9]+)\.([0-9]+)(?:\.([0-9]+))?")
+_NUMBERS = re.compile(r"v?([0-9]{1,99})\.([0-9]{1,99})(?:\.([0-9]{1,99}))?")
 
 
 def parse(text: str | None) -> Version | None:

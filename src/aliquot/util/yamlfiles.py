@@ -48,6 +48,14 @@ class _UserFileLoader(yaml.SafeLoader):
             problem = f"the value does not fit its tag !!{node.tag.removeprefix(_STANDARD)}"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        try:  # JSON writes a character such as an emoji as two escapes
+            return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeError:
+            problem = "an escape stands for half a character"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         if node not in self._checked:  # once the merged keys have joined them, its own may repeat
             self._checked.add(node)
@@ -109,6 +117,8 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+    except ValueError:
+        raise InputError(f"cannot read {str(path)!a}: no file can have that name") from None
 
 
 def parse_documents(text: str, path: Path, as_helm: bool = False) -> list[Any]:
@@ -157,7 +167,8 @@ _parse_once = lru_cache(maxsize=32)(parse_documents)
 
 def read_mappings(path: Path) -> list[dict[str, Any]]:
     """Return a file's documents, or raise InputError unless all are mappings."""
-    return _as_mappings(read_documents(path), path)
+    documents = _as_mappings(read_documents(path), path)
+    return [{str(key): value for key, value in document.items()} for document in documents]
 
 
 def parse_values(text: str, path: Path) -> list[dict[str, Any]]:

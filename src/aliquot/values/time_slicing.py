@@ -2,14 +2,15 @@
 
 import json
 import re
+from pathlib import Path
 
-import yaml
-
+from aliquot.errors import InputError
 from aliquot.model.spec import GPU_OPERATOR, Pool, PoolKind, Spec
 from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, PROFILE_LABEL
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
+from aliquot.util.yamlfiles import parse_documents
 
 OPERATORS_PROFILES = "aliquot-time-slicing"
 """This ConfigMap is in the GPU Operator's release, so it comes and goes with the setting that names it."""
@@ -44,10 +45,11 @@ def profile_text(replicas: int) -> str:
 def replicas_in(text: object) -> int | None:
     """Return the slices of each GPU that a profile offers as nvidia.com/gpu, or None if none or unreadable."""
     try:
-        slicing = dig(yaml.safe_load(str(text)), "sharing.timeSlicing", {})
+        (profile,) = parse_documents(str(text), Path("profile"))
+        slicing = dig(profile, "sharing.timeSlicing", {})
         entry = next(each for each in slicing["resources"] if each["name"] == GPU_RESOURCE)
         return None if slicing.get("renameByDefault") or entry.get("rename") else int(entry["replicas"])
-    except (yaml.YAMLError, KeyError, TypeError, ValueError, StopIteration):
+    except (InputError, KeyError, TypeError, ValueError, OverflowError, StopIteration):
         return None
 
 

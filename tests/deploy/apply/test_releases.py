@@ -133,3 +133,11 @@ def test_a_reader_can_check_a_converged_cluster(site):
     played = site.deploy(check_mode=True)
     assert played.changed == 0
     assert "KAI's webhooks were not tried" in played.remarks
+
+
+def test_values_that_yaml_or_go_would_change_converge(site):
+    odd = {"breaks": "a\u2028 b \u2029c\x85d\x7f", "large": 12345678901234567890}
+    site.install().declare(kai_scheduler_values={"global": odd})
+    site.deploy()
+    assert site.revisions()["kai-scheduler"] == 2
+    assert not site.has_work()

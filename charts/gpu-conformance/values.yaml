@@ -35,7 +35,7 @@ nightly:
   image: ""
   imagePullSecrets: []
   # The cluster's aliquot_* variables, with no Ansible templates in them. aliquot_pins is required.
-  # The context, the kubeconfig and the sharing mode are filled in.
+  # The context, the kubeconfig and the sharing mode are filled in. `aliquot values CLUSTER nightly` prints the rest.
   variables: {}
   # File name: content, for the variables that name files. Relative paths start among these.
   files: {}

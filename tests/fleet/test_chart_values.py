@@ -88,7 +88,8 @@ def test_secrets_are_left_out_unless_asked_for(user, unlocked):
     code, out, err = user.run(*command)
     assert code == 0
     assert "planted" not in out + err
-    assert names(err, "driver.licence", "driver.password", "toolkit.env", "--with-secrets")
+    left_out = [line.split(": ")[3] for line in err.splitlines() if "--with-secrets" in line]
+    assert left_out == ["driver.licence", "driver.password", "toolkit.env"]
     kept = yaml.safe_load(out)["nightly"]["variables"]["aliquot_gpu_operator_values"]
     assert kept == {"toolkit": {"env": [SOCKET]}, "driver": {"enabled": False}}
     assert user.run(*command, "--with-secrets")[1].count("planted") == 3

@@ -146,7 +146,9 @@ def test_the_conformance_chart(reader, research):
     values = yaml.safe_load(block("docs/admitter.md", "yaml", "admission.yml"))
     del values["alerts"], values["admission"]["serviceMonitor"]  # the lab has no Prometheus Operator
     (reader.clone / "admission.yml").write_text(yaml.safe_dump(values))
+    reader.declare("research", aliquot_node_admission=True)
     assert "aliquot-admitter" in reader.type("docs/admitter.md", "helm upgrade")
+    reader.declare("research", aliquot_node_admission=False)
     reader.shell("helm uninstall gpu-conformance -n aliquot-system")
 
 

@@ -102,9 +102,9 @@ def _normalize(value: Any, schema: Any) -> Any:
         return next((choice for choice in schema["enum"] if str(choice).casefold() == word), value)
     if schema.get("type") == "boolean":
         return {"true": True, "yes": True, "false": False, "no": False}.get(word, value)
-    if schema.get("type") == "integer" and word.isdecimal():
+    if schema.get("type") == "integer" and word.isdecimal() and len(word) < 100:
         return int(word)
-    if kind == "percentage" and (number := re.fullmatch(r"([0-9]+(\.[0-9]+)?)\s*%?", word)):
+    if kind == "percentage" and (number := re.fullmatch(r"([0-9]{1,99}(\.[0-9]+)?)\s*%?", word)):
         return float(number[1]) if number[2] else int(number[1])
     if kind == "age":  # not in lower case, since 1M may be meant as a month
         return value.strip()

@@ -11,6 +11,24 @@ from aliquot.util.trees import Tree, dig
 _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
 # Source: NVIDIA/cloud-native-docs@52dcb7b8 gpu-operator/google-gke.rst
 _COS_DIRECTORY = "/home/kubernetes/bin/nvidia"
+# Source: GoogleCloudPlatform/container-engine-accelerators@068b15a9 nvidia-driver-installer/cos/daemonset-preloaded.yaml
+COS_INSTALLER = ("kube-system", "nvidia-driver-installer")
+GKE_DRIVER_LABEL = "cloud.google.com/gke-gpu-driver-version"
+"""Google's DaemonSet keeps off a node that has this label, since GKE installs the driver there."""
+
+COS_INSTALLER_MANIFEST = (
+    "https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/"
+    "nvidia-driver-installer/cos/daemonset-preloaded.yaml"
+)
+
+# Source: https://github.com/Kong/kong-operator/issues/239
+# Source: https://github.com/Azure/AKS/issues/1771
+AKS_WEBHOOK_EXCLUSIONS: tuple[Tree, ...] = (
+    {"key": "control-plane", "operator": "NotIn", "values": ["true"]},
+    {"key": "control-plane", "operator": "DoesNotExist"},
+    {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]},
+)
+"""AKS's admissions enforcer adds these to every webhook's namespaceSelector, again after each write."""
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,11 @@
 import pytest
 
 from aliquot.deploy.plan.model import Action
+from aliquot.kube import kinds
+from aliquot.model.finding import Level
 from aliquot.util.trees import dig
 from tests.deploy.support import crd, node, workload
+from tests.naming import names
 
 
 @pytest.mark.parametrize(
@@ -25,7 +28,7 @@ from tests.deploy.support import crd, node, workload
 def test_the_platform_and_node_image_are_detected(new_site, mark, platform, node_image):
     site = new_site([])
     site.declare(platform="auto", sharing_mode="HamiCore")
-    site.add(node("n", **mark))
+    site.add(node("n", **mark), workload("DaemonSet", "kube-system", "nvidia-driver-installer"))
     plan, _ = site.preflight()
     assert (plan.wiring.platform, plan.wiring.node_image) == (platform, node_image)
     operator = plan.steps["gpu_operator"]
@@ -50,3 +53,76 @@ def test_on_openshift_the_gpu_operator_of_olm_is_verified(site):
     assert plan.steps["gpu_operator"].action is Action.VERIFY
     assert dig(plan.steps["kai_scheduler"].values, "admission.gpuFractionRuntimeClassName") == ""
     assert dig(plan.steps["kai_scheduler"].values, "openshift") is True
+
+
+COS = {"kubeletVersion": "v1.34.1-gke.100", "osImage": "Container-Optimized OS from Google"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "has_installer", "blockers"),
+    [
+        ({}, False, ["cos-driver"]),
+        ({}, True, []),
+        ({"nvidia.com/cuda.driver-version.full": "580.95.05", "nvidia.com/gpu.memory": "40960"}, False, []),
+        ({"cloud.google.com/gke-gpu-driver-version": "latest"}, False, []),
+    ],
+)
+def test_a_cos_node_needs_something_to_install_its_driver(new_site, labels, has_installer, blockers):
+    site = new_site([])
+    site.declare(platform="gke", sharing_mode="HamiCore")
+    site.add(node("n", labels=labels, **COS))
+    if has_installer:
+        site.add(workload("DaemonSet", "kube-system", "nvidia-driver-installer"))
+    assert site.blockers() == blockers
+    assert not blockers or "daemonset-preloaded.yaml" in site.finding("cos-driver").next_step
+
+
+def test_a_cos_pool_with_no_node_yet_gets_a_warning(new_site):
+    site = new_site([])
+    pools = [{"name": "gpu", "kind": "fractional", "selector": {"pool": "gpu"}, "autoscaled": True}]
+    site.declare(platform="gke", node_image="cos", sharing_mode="HamiCore", pools=pools)
+    assert site.finding("cos-driver").level is Level.WARNING
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_refused"),
+    [
+        ({}, True),
+        ({"platform": "auto"}, True),
+        ({"waive": {"openshift-isolator": "granted in ticket 7"}}, False),
+        ({"hami_isolator_ownership": "verify"}, False),
+        ({"sharing_mode": "NvFractions"}, False),
+    ],
+)
+def test_hami_core_on_openshift_is_refused_until_its_grants_are_made(site, variables, is_refused):
+    site.declare(**{"platform": "openshift", "sharing_mode": "HamiCore"} | variables)
+    site.add(crd("config.openshift.io", "ClusterVersion", "clusterversions"))
+    assert ("openshift-isolator" in site.blockers()) is is_refused
+    assert not is_refused or names(site.finding("openshift-isolator").next_step, "privileged", "hostPath")
+
+
+FROM_AKS = [
+    {"key": "control-plane", "operator": "NotIn", "values": ["true"]},
+    {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]},
+]
+
+
+@pytest.mark.parametrize(
+    ("added", "is_drift"),
+    [
+        (FROM_AKS, False),
+        ([*FROM_AKS, {"key": "team", "operator": "NotIn", "values": ["vision"]}], True),
+        ([FROM_AKS[1] | {"operator": "In"}], True),
+    ],
+)
+def test_what_aks_adds_to_a_webhooks_selector_is_no_drift(site, added, is_drift):
+    site.install(sharing_mode="HamiCore")
+    for configuration in site.cluster.list(kinds.MUTATING_WEBHOOKS):
+        for webhook in configuration["webhooks"]:
+            selector = webhook.setdefault("namespaceSelector", {})
+            selector["matchExpressions"] = [*selector.get("matchExpressions", []), *added]
+        site.cluster.replace(configuration)
+
+    plan = site.plan()
+
+    assert (plan.has_work, bool(plan.steps["hami_isolator"].drift)) == (is_drift, is_drift)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from aliquot.deploy.plan.model import ABSENT, Change
+from aliquot.upstream.platforms import AKS_WEBHOOK_EXCLUSIONS
 from aliquot.util import quantity
 from aliquot.util.trees import Tree, leaves
 
@@ -23,6 +24,12 @@ def departures(live: Any, declared: Any, path: tuple[str, ...] = ()) -> Iterator
     """Yield each declared field that the live object lacks. Fields that only the live object has are ignored."""
     if declared is None:
         return
+    if (
+        path[-2:] == ("namespaceSelector", "matchExpressions")
+        and isinstance(live, list)
+        and isinstance(declared, list)
+    ):
+        live = [each for each in live if each in declared or each not in AKS_WEBHOOK_EXCLUSIONS]
     if isinstance(declared, Mapping) and isinstance(live, Mapping):
         for key, value in declared.items():
             yield from departures(live.get(key, ABSENT), value, (*path, key))

@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from aliquot.util.logs import show_notices
 from aliquot.util.masking import forget_secrets
 from tests.memory_cluster.fixtures import memory, new_memory_cluster  # noqa: F401
 from tests.user import User
@@ -21,6 +22,7 @@ os.environ |= {"GOMAXPROCS": "1", "GOGC": "800"}
 @pytest.fixture(autouse=True)
 def _no_secrets_from_other_tests():
     forget_secrets()
+    show_notices(None)
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ class ActionModule(ControllerAction):
         """A cluster that cannot be read costs only its own row, so its error is part of the result."""
         try:
             context, kubeconfig = self.variable("aliquot_context"), self.path_variable("aliquot_kubeconfig")
+            if kubeconfig is None and "aliquot_kubeconfig" in self._task_vars:
+                raise InputError("aliquot_kubeconfig is empty. Give it a value, or remove the line.")
             if not context:
                 raise InputError("aliquot_context is required")
             with Cluster(str(context), kubeconfig) as cluster:

@@ -13,6 +13,7 @@ from aliquot.model.problems import Problems
 from aliquot.model.spec import Digests
 from aliquot_lab.charts.packaging import package
 from aliquot_lab.charts.releases import RELEASES
+from aliquot_lab.pki import Authority
 
 PROGRAM = """#!{python}
 import json, os, pathlib, sys
@@ -80,3 +81,19 @@ def test_a_run_pulls_a_chart_once_and_holds_it_to_the_lock_each_time(tmp_path):
         digest(spec, replace(kai, version="v0.18.6"))
     with pytest.raises(ChangedChartError):
         digest(replace(spec, digests=Digests({"kai-scheduler:v0.18.9": "sha256:0"}, {})), kai)
+
+
+@pytest.mark.parametrize("from_upstream", [False, True])
+def test_the_mirrors_ca_is_given_to_helm_only_for_the_mirror(user, from_upstream):
+    program = user.folder / user.file("helm", PROGRAM.format(python=sys.executable, errors=["Error: stop"]))
+    program.chmod(0o755)
+    authority = Authority(user.folder / "pki").cert
+    inventory = user.inventory(helm="./helm", registry="mirror.invalid", registry_ca_file=str(authority))
+
+    user.run("mirror", "-i", inventory, "--node-os=ubuntu24.04", *["--from-upstream"] * from_upstream)
+
+    pull = " ".join(json.loads((user.folder / "calls").read_text())[0])
+    assert (f"--ca-file={authority}" in pull, "mirror.invalid" in pull) == (
+        not from_upstream,
+        not from_upstream,
+    )

@@ -310,7 +310,7 @@ def test_an_issuer_that_cannot_be_verified_gets_no_request(tmp_path, issuer):
 
 def test_a_refused_refresh_is_reported_without_the_token(tmp_path, issuer):
     issuer.requests.append(SECRET)
-    with pytest.raises(InputError, match="InvalidGrantError") as caught:
+    with pytest.raises(InputError, match="answered 400") as caught:
         load_credentials("it", write(tmp_path / "config", issuer.user))
     assert SECRET not in str(caught.value)
 

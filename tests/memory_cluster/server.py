@@ -80,6 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = answer.encode() if is_text else orjson.dumps(answer)
         self.send_response_only(code)
         self.send_header("Content-Type", "text/plain" if is_text else "application/json")
+        self.send_header("Date", self.date_time_string())
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -7,7 +7,7 @@ import yaml
 
 from aliquot import cli
 from aliquot.errors import ClusterError
-from aliquot.inventory.loader import Inventory, load_spec
+from aliquot.inventory.loader import Inventory
 from aliquot.model.rehearsal_record import fingerprint
 from aliquot.rehearsal import round_trip
 from aliquot.rehearsal.cluster_profile import read_cluster_profile
@@ -61,7 +61,9 @@ def test_the_cluster_is_declared_anew_with_its_text_and_paths_unchanged(tmp_path
 
     copy = stack.write(elsewhere)
 
-    assert load_spec(copy, "prod") == stack.spec
+    assert "Values" not in copy.read_text()
+    written, base = Inventory(copy).variables("prod")
+    assert DeclaredStack("prod", written | stack.private_variables, base).spec == stack.spec
     assert stack.spec.components["kai_scheduler"].values["a"] == "{{ .Values.x }} {# é #}"
     assert (stack.spec.pins, stack.spec.kubeconfig) == ("2026-11", tmp_path / "absent.conf")
     assert copy.stat().st_mode & 0o077 == 0

@@ -1,10 +1,12 @@
 """The playbook runs the shortest whole rehearsal: the enforcer alone changes, on a node with a single GPU."""
 
+import json
+
 import pytest
 
 from aliquot.cluster.facts import Facts
 from aliquot.deploy.planning import make_plan
-from aliquot.inventory.loader import load_spec
+from aliquot.inventory.loader import Inventory
 from aliquot.kube import Cluster, kinds
 from aliquot.launch.playbook import run_playbook
 from aliquot.rehearsal import summary
@@ -12,6 +14,7 @@ from aliquot.resources import PLAYBOOKS
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot_lab import lifecycle
 from aliquot_lab.shapes import NodeShape
+from tests import vault
 from tests.rehearsal.support import pins_with, written
 
 # Each new pod starts two Python processes. Ansible imports this callback before it forks the rehearsal's task.
@@ -34,12 +37,17 @@ def test_the_enforcers_restart_is_noticed_and_was_announced(tmp_path):
     (callbacks := tmp_path / "callbacks").mkdir()
     (callbacks / "fewer_canaries.py").write_text(FEWER_CANARIES)
     pins = pins_with(tmp_path, gpu_fractioning="v0.1.8")
+    secrets = {"aliquot_gpu_fractioning_values": {"site": {"note": vault.secret("in-a-values-variable")}}}
+    (tmp_path / "vault.yml").write_text(vault.encrypted(json.dumps(secrets)))
+    (tmp_path / "password").write_text(vault.PASSWORD)
 
     with lifecycle.running(tmp_path / "cluster", nodes=[NodeShape("gpu-1", gpus=1)]) as lab:
         done = run_playbook(
             lab.inventory,
             ["lab"],
             f"--extra-vars=rehearsal_to={pins} rehearsal_report_dir={tmp_path} rehearsal_profile=read-only",
+            f"--extra-vars=@{tmp_path / 'vault.yml'}",
+            f"--vault-password-file={tmp_path / 'password'}",
             playbook=PLAYBOOKS / "rehearse.yml",
             environment={
                 "ANSIBLE_HOME": str(tmp_path / "ansible"),
@@ -50,7 +58,12 @@ def test_the_enforcers_restart_is_noticed_and_was_announced(tmp_path):
         assert not done.hosts["lab"].failed, done.output
         with Cluster("lab", lab.kubeconfig) as cluster:
             assert not cluster.list(kinds.POD, NAMESPACE)
-            assert not make_plan(load_spec(lab.inventory, "lab"), Facts(cluster)).has_work
+            assert not make_plan(Inventory(lab.inventory).spec("lab", secrets), Facts(cluster)).has_work
+
+    files = {path: path.read_text() for path in (tmp_path / "lab").rglob("*") if path.is_file()}
+    assert any("site.note" in text for text in files.values())
+    assert vault.leaks(files | {"output": done.output}) == []
+    assert {path.name for path in files if path.stat().st_mode & 0o77} <= {"report.json"}
 
     record = written(tmp_path / "lab")
     assert (record["verdict"], record["hardware"]) == ("passed_with_disruption", "simulated")

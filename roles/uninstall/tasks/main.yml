@@ -1,6 +1,7 @@
 ---
 - name: List what would go, refuse if tenants run, and take the cluster's lock
   aliquot.gpu.plan_uninstall:
+  register: __aliquot_uninstall
   notify: Give the cluster's lock back after uninstalling
 
 - name: Remove the release of the queues, which keeps the queues

@@ -19,6 +19,7 @@ from aliquot.ansible_support.play import lease_holder
 from aliquot.deploy.apply.outline import PlanOutline
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.lock import Lock
+from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.preflight.engine import NOTE_MARK
 from aliquot.deploy.preflight.rules import check_waivers
 from aliquot.errors import AliquotError, RefusedError
@@ -27,12 +28,13 @@ from aliquot.inventory.hostvars import inventory_folder, plain, spec_from_hostva
 from aliquot.kube import Cluster, RetryPolicy
 from aliquot.model.problems import Problems
 from aliquot.model.spec import Spec
-from aliquot.util.logs import show_log
+from aliquot.util.logs import show_log, show_notices
 from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree
 
 PLAN_VARIABLE = "__aliquot_plan"
 """The variable in which the roles register the plan."""
+_UNINSTALL_VARIABLE = "__aliquot_uninstall"
 _SHOWN_FIELDS = ("msg", "plan", "diff", "headline")
 
 
@@ -52,6 +54,7 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
         result: Tree = super().run(tmp, task_vars)
         _, arguments = self.validate_argument_spec(self.options)
         self._task_vars = task_vars or {}
+        show_notices(lambda line: Display().display(f"{self._task_vars.get('inventory_hostname')}: {line}"))
         if Display().verbosity and not self._task.no_log:
             show_log(lambda line: Display().v(line, host=self._task_vars.get("inventory_hostname")))
         try:
@@ -85,20 +88,36 @@ class ClusterAction(ControllerAction):
             Display().display(f"{spec.name}: {concealed(text)}")
 
         charts = ChartCache(Path(constants.DEFAULT_LOCAL_TMP, f"aliquot-{quote(spec.name, safe='')}"))
+        target = digest([spec.context, str(spec.kubeconfig)])
+        planned_uid = None if self.opens_run else self._planned_uid(target)
         try:
             with Cluster(
                 spec.context, spec.kubeconfig, RetryPolicy(spec.timeout, is_known_up=not self.opens_run)
             ) as cluster:
                 lock = Lock(cluster, lease_holder(spec.name, _playbook_process()))
-                result = self.act(
-                    DeployRun(spec, cluster, lock, self._task.check_mode, show_progress, charts), arguments
+                run = DeployRun(
+                    spec, cluster, lock, self._task.check_mode, show_progress, charts, planned_uid
                 )
+                result = self.act(run, arguments)
         except AliquotError as error:
             raise AliquotError(f"{spec.name}: {error}") from None
         for remark in result.remarks:
             if not remark.startswith(NOTE_MARK):
                 Display().warning(f"{spec.name}: {concealed(remark)}")
-        return self._as_result(result)
+        uid = result.cluster_uid or planned_uid
+        return self._as_result(result) | (
+            {"cluster_uids": {target: uid}} if result.plan or result.outline else {}
+        )
+
+    def _planned_uid(self, target: str) -> str | None:
+        """Return the UID of the cluster to which this context and kubeconfig led when the plan was made."""
+        is_uninstall = self._task_vars.get("ansible_role_name") == "aliquot.gpu.uninstall"
+        uid = (
+            self._task_vars.get(_UNINSTALL_VARIABLE if is_uninstall else PLAN_VARIABLE, {})
+            .get("cluster_uids", {})
+            .get(target)
+        )
+        return str(uid) if uid else None
 
     def _spec(self) -> Spec:
         problems = Problems(str(self._task_vars["inventory_hostname"]))

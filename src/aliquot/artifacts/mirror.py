@@ -28,7 +28,9 @@ class Artifact:
 def artifacts_of(context: RenderContext, *, from_upstream: bool) -> Iterator[Artifact]:
     """Yield a cluster's charts and images. Each chart is rendered with the mirror and without, to get both names."""
     spec = context.spec
-    direct = replace(context, spec=replace(spec, registry=None))
+    # Helm trusts only the CA that it is given. One that is named with no mirror is for a proxy, and stays.
+    authority = None if spec.registry else spec.registry_ca_file
+    direct = replace(context, spec=replace(spec, registry=None, registry_ca_file=authority))
     helm = Helm(direct.spec if from_upstream else spec)
     yield from charts_of(spec)
     yield from _paired({images.qualified(spec.probe_image)}, {PROBE_IMAGE}, spec.registry)

@@ -1,21 +1,23 @@
 """Asks OCI registries which digest a tag points to."""
 
 import hashlib
-import json
 import re
 import ssl
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import Request, urlopen
 
-from aliquot.artifacts.logins import basic_login
+import urllib3
+
+from aliquot.artifacts.logins import find_login
 from aliquot.errors import AliquotError, InputError
+from aliquot.util import network
+from aliquot.util.masking import scrub
 
 SECONDS = 30
+_ONLY_REDIRECTS = urllib3.Retry(total=None, connect=0, read=0, other=0, status=0, redirect=5)
+"""urllib3 drops the login when a redirect leads to another host."""
 _MANIFESTS = (
     "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, "
     "application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json"
@@ -26,11 +28,18 @@ class RegistryError(AliquotError):
     """A registry could not be asked. That says nothing about what it holds."""
 
 
+class _RefusalError(Exception):
+    """A registry or its token service answered with an error."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
+        self.status, self.challenge = response.status, response.headers.get("WWW-Authenticate", "")
+
+
 class Registries:
     """A client for any OCI registry, with the user's logins and an optional extra CA."""
 
     def __init__(self, ca_file: Path | None) -> None:
-        self._tls = ssl.create_default_context()
+        self._tls = network.verifying_like_go(ssl.create_default_context())
         try:
             if ca_file:
                 self._tls.load_verify_locations(ca_file)
@@ -50,50 +59,70 @@ class Registries:
         try:
             try:
                 return self._fetch_digest(url, None)
-            except HTTPError as refusal:
-                if refusal.code != 401:
+            except _RefusalError as refusal:
+                if refusal.status != 401:
                     raise
-                challenge = refusal.headers.get("WWW-Authenticate", "")
+                challenge = refusal.challenge
             return self._fetch_digest(url, self._authorize(challenge, host, repository))
-        except HTTPError as error:
-            advice = f" Log in with `helm registry login {host}`." if error.code in (401, 403) else ""
-            raise RegistryError(f"{host} answers {error.code} for {reference}.{advice}") from None
-        except ValueError:  # its text may quote a header
+        except _RefusalError as error:
+            advice = f" Log in with `helm registry login {host}`." if error.status in (401, 403) else ""
+            raise RegistryError(f"{host} answers {error.status} for {reference}.{advice}") from None
+        except (ValueError, AttributeError):  # its text may quote a header
             raise RegistryError(
                 f"cannot ask {host} for {reference}: the login or its answer is malformed."
             ) from None
-        except (OSError, HTTPException) as error:
+        except urllib3.exceptions.HTTPError as error:
+            cause = getattr(error, "reason", None) or error
             raise RegistryError(
-                f"cannot ask {host} for {reference}: {getattr(error, 'reason', error)}."
+                f"cannot ask {host} for {reference}: {scrub(str(cause.__cause__ or cause))}."
             ) from None
 
     def _fetch_digest(self, url: str, authorization: str | None) -> str | None:
         """Return the digest of the manifest at a URL. It tries HEAD first, since Docker Hub counts a GET as a pull."""
         try:
-            with urlopen(
-                _request(url, authorization, "HEAD"), timeout=SECONDS, context=self._tls
-            ) as response:
-                if digest := response.headers.get("Docker-Content-Digest"):
-                    return str(digest)
-            with urlopen(_request(url, authorization), timeout=SECONDS, context=self._tls) as response:
-                return f"sha256:{hashlib.sha256(response.read()).hexdigest()}"
-        except HTTPError as error:
-            if error.code != 404:
+            if digest := self._send("HEAD", url, authorization).headers.get("Docker-Content-Digest"):
+                return digest
+            return f"sha256:{hashlib.sha256(self._send('GET', url, authorization).data).hexdigest()}"
+        except _RefusalError as error:
+            if error.status != 404:
                 raise
             return None
 
     def _authorize(self, challenge: str, host: str, repository: str) -> str | None:
-        login = basic_login(host)
+        login = find_login(host)
         if not challenge.lower().startswith("bearer"):
-            return login
+            return login.authorization
         terms = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        if not terms.get("realm", "").startswith("https://"):
+        if not (realm := terms.get("realm", "")).startswith("https://"):
             raise RegistryError(f"{host} names no token service with TLS, so the login is not sent.")
-        query = urlencode({"service": terms.get("service", host), "scope": f"repository:{repository}:pull"})
-        url = f"{terms['realm']}{'&' if '?' in terms['realm'] else '?'}{query}"
-        with urlopen(_request(url, login), timeout=SECONDS, context=self._tls) as response:
-            grant = json.load(response)
+        wanted = {"service": terms.get("service", host), "scope": f"repository:{repository}:pull"}
+        if login.refresh_token:
+            form = {
+                "grant_type": "refresh_token",
+                "refresh_token": login.refresh_token,
+                "client_id": "aliquot",
+            }
+            grant = self._send("POST", realm, None, form | wanted).json()
+        else:
+            url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(wanted)}"
+            grant = self._send("GET", url, login.authorization).json()
         return f"Bearer {grant.get('token') or grant.get('access_token')}"
+
+    def _send(
+        self, method: str, url: str, authorization: str | None, form: dict[str, str] | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        """Return a successful response. A form holds a secret, and so follows no redirect."""
+        headers = {"Accept": f"{_MANIFESTS}, application/json"}
+        headers |= {"Authorization": authorization} if authorization else {}
+        with network.pool_through(network.proxy_for(url), ssl_context=self._tls, timeout=SECONDS) as pool:
+            response = (
+                pool.request(method, url, fields=form, headers=headers, encode_multipart=False, retries=False)
+                if form
+                else pool.request(method, url, headers=headers, retries=_ONLY_REDIRECTS)
+            )
+        if response.status >= 300:
+            raise _RefusalError(response)
+        return response
 
 
 def split(reference: str) -> tuple[str, str, str]:
@@ -102,10 +131,3 @@ def split(reference: str) -> tuple[str, str, str]:
     host, _, path = named.partition("/")
     repository, _, tag = path.partition(":")
     return host, repository, digest or tag or "latest"
-
-
-def _request(url: str, authorization: str | None, method: str = "GET") -> Request:
-    request = Request(url, headers={"Accept": f"{_MANIFESTS}, application/json"}, method=method)
-    if authorization:
-        request.add_unredirected_header("Authorization", authorization)
-    return request

@@ -1,7 +1,7 @@
 """The subcommands and options of the `aliquot` command."""
 
 import sys
-from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from argparse import SUPPRESS, Action, ArgumentError, ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,19 @@ DEFAULT_PINS = "2026-12"
 _MODES = [mode.value for mode in Mode]
 _PROFILES = ("read-only", "smoke", "full")
 _OPT_INS = "pending,reclaim,exec,scale-up,kernel-fault"
+_NEVER_EMPTY = frozenset(
+    (
+        "--inventory",
+        "--cluster",
+        "--context",
+        "--kubeconfig",
+        "--namespace",
+        "--node",
+        "--check",
+        "--skip",
+        "--pod",
+    )
+)
 _LIMIT = "only the clusters that this host pattern selects"
 
 
@@ -25,6 +38,12 @@ class _CommandParser(ArgumentParser):
         super().__init__(**options)
         about = "show each API request and Helm call on standard error"
         self.add_argument("-v", "--verbose", action="store_true", default=SUPPRESS, help=about)
+
+    def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
+        # An unset shell variable must not stand for the default, which is another cluster or a wider scope.
+        if _NEVER_EMPTY.intersection(action.option_strings) and not all(map(str.strip, arg_strings)):
+            raise ArgumentError(action, "is empty. Give it a value, or leave it out")
+        return super()._get_values(action, arg_strings)
 
 
 class _OneInventory(Action):

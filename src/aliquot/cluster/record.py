@@ -9,9 +9,12 @@ from aliquot.errors import ClusterError
 from aliquot.kube import Cluster, kinds
 from aliquot.model.modes import Mode
 from aliquot.model.spec import SYSTEM_NAMESPACE, Pool, PoolKind, Spec
+from aliquot.util.masking import known_secrets, remember
 
 NAME = "aliquot-cluster"
 FORMAT_VERSION = 1
+_VAULTED_KEYS = "vaulted-keys.json"
+"""The keys of the Helm values that have come from Vault, so that a plan that drops one masks its old value."""
 
 _ADMISSION_KEY = "admission.json"
 """It is a key of its own, since aliquot 0.1.0 refuses a record.json that has a field it does not know."""
@@ -74,6 +77,7 @@ def read_record(cluster: Cluster) -> ClusterRecord | None:
         fields = json.loads(stored["data"]["record.json"])
         if (found := fields.pop("format_version")) != FORMAT_VERSION:
             raise ClusterError(f"{place} has format {found}, written by a newer aliquot. Upgrade aliquot.")
+        remember(paths=json.loads(stored["data"].get(_VAULTED_KEYS, "[]")))
         return ClusterRecord(**fields, admission=_read_admission(stored["data"].get(_ADMISSION_KEY)))
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise ClusterError(
@@ -91,6 +95,8 @@ def write_record(cluster: Cluster, record: ClusterRecord) -> None:
             for layout in record.admission.layouts
         ]
         data[_ADMISSION_KEY] = json.dumps({"taint": record.admission.taint, "pools": layouts}, indent=2)
+    if paths := known_secrets().paths:
+        data[_VAULTED_KEYS] = json.dumps(sorted(paths))
     metadata = {"name": NAME, "namespace": SYSTEM_NAMESPACE}
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
 

@@ -2,13 +2,15 @@
 
 The Lease also notes each Helm operation while it runs. A later run can then tell a release that our own dead run
 left pending from one on which a person's Helm may still be working.
+
+Every time is the API server's. The machines that share a Lease may disagree about the time by any amount.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from aliquot.deploy import processes
 from aliquot.errors import ClusterError, RefusedError
@@ -32,11 +34,15 @@ _OPERATION_PREFIX = "helm.aliquot.dev/"
 def last_run_ended(cluster: Cluster) -> datetime | None:
     """Return when the last run gave the lock back, by the API server's clock, or None if that is not known."""
     lease = cluster.get(kinds.LEASE, NAME, SYSTEM_NAMESPACE)
-    times = [entry["time"] for entry in dig(lease, "metadata.managedFields", []) if "time" in entry]
     # Helm may have written after the last renewal of a run that was killed, or that failed while Helm ran.
     is_noted = any(key.startswith(_OPERATION_PREFIX) for key in dig(lease, "metadata.annotations", {}))
-    is_known = times and not (is_noted or dig(lease, "spec.holderIdentity"))
-    return datetime.fromisoformat(max(times)) if is_known else None
+    return None if is_noted or dig(lease, "spec.holderIdentity") else _last_written(lease)
+
+
+def _last_written(lease: Tree | None) -> datetime | None:
+    """Return the time that the API server noted at the Lease's last write, in whole seconds."""
+    times = [entry["time"] for entry in dig(lease, "metadata.managedFields", []) if "time" in entry]
+    return datetime.fromisoformat(max(times)) if times else None
 
 
 class RivalRun(Finding):
@@ -63,6 +69,9 @@ class Lock:
         """Return a finding about the other run that holds the lock, if one does."""
         return self.rival_in(self._read())
 
+    def now(self) -> datetime:
+        return self._cluster.now()
+
     def is_ours(self) -> bool:
         return bool(dig(self._read(), "spec.holderIdentity") == self._holder)
 
@@ -77,7 +86,7 @@ class Lock:
 
     def release(self) -> None:
         with suppress(RefusedError):
-            self._update({"spec": {"holderIdentity": None, "renewTime": _now()}})
+            self._update({"spec": {"holderIdentity": None, "renewTime": self._stamp()}})
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -113,7 +122,7 @@ class Lock:
             "apiVersion": kinds.LEASE.api_version,
             "kind": "Lease",
             "metadata": metadata,
-            "spec": terms | {"acquireTime": _now(), "renewTime": _now()},
+            "spec": terms | {"acquireTime": self._stamp(), "renewTime": self._stamp()},
         }
         stored = self._cluster.replace(manifest) if lease else self._cluster.create(manifest)
         # If the answer was lost, the client has read the Lease again, and it may be another run's.
@@ -123,7 +132,7 @@ class Lock:
     def renew(self) -> None:
         """Extend the Lease, or raise RefusedError if another run has taken it."""
         self._update(
-            {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": _now()}}
+            {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": self._stamp()}}
         )
 
     def _update(self, changes: Tree) -> None:
@@ -151,6 +160,9 @@ class Lock:
                         raise
         raise RefusedError(f"the Lease {self._namespace}/{self._name} keeps changing. Run again later.")
 
+    def _stamp(self) -> str:
+        return self.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
     def _read(self) -> Tree | None:
         return self._cluster.get(kinds.LEASE, self._name, self._namespace)
 
@@ -159,10 +171,11 @@ class Lock:
         holder = dig(lease, "spec.holderIdentity")
         if lease is None or holder in (None, "", self._holder):
             return None
-        renewed = datetime.fromisoformat(
+        # `renewTime` is whatever its writer put there, and version 0.1.0 put its own machine's time.
+        renewed = _last_written(lease) or datetime.fromisoformat(
             dig(lease, "spec.renewTime") or lease["metadata"]["creationTimestamp"]
         )
-        left = renewed + timedelta(seconds=dig(lease, "spec.leaseDurationSeconds", 0)) - datetime.now(UTC)
+        left = renewed + timedelta(seconds=dig(lease, "spec.leaseDurationSeconds", 0)) - self.now()
         if left <= timedelta(0) or processes.is_known_dead(
             holder.partition("#")[0], objects.annotations(lease).get(_GROUP, "")
         ):
@@ -171,7 +184,3 @@ class Lock:
             f"another run, on {holder.partition('/')[0]}, holds the Lease {self._namespace}/{self._name}",
             f"Wait for it to end. If it has died, the Lease lapses in {left.seconds + 1} s.",
         )
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

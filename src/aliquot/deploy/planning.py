@@ -24,7 +24,7 @@ from aliquot.model.spec import (
     Component,
     Spec,
 )
-from aliquot.util import objects
+from aliquot.util import masking, objects
 from aliquot.util.trees import dig
 from aliquot.values.wiring import Wiring, derive
 
@@ -105,6 +105,8 @@ def _wiring_as_released(spec: Spec, wiring: Wiring, facts: Facts) -> Wiring:
 
 def _read_component(component: Component, desired: DesiredState, facts: Facts) -> ComponentState:
     cluster, release = facts.cluster, facts.release(component.release, component.namespace)
+    if release:  # It may hold an earlier value of a secret, which drift and Helm's errors would show.
+        masking.remember_in(release.values)
     if component.name in ENFORCERS and not desired.spec.needs(component.name):
         return ComponentState(release)
     wanted = desired.component(component.name).prerequisites

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from aliquot.errors import AliquotError, InputError
 from aliquot.helm import packages
 from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.manifests import chart_crds, parse_manifests
+from aliquot.kube import Cluster
 from aliquot.model.spec import GPU_FRACTIONING, OWN_CHARTS, Component, Spec
 from aliquot.resources import CHARTS
 from aliquot.upstream import pins
@@ -73,7 +74,10 @@ class ChangedChartError(AliquotError):
 class Helm:
     """The `helm` program, bound to a Spec's cluster and registry. With no cache, each use of a chart pulls it."""
 
-    def __init__(self, spec: Spec, chart_cache: ChartCache | None = None) -> None:
+    def __init__(
+        self, spec: Spec, chart_cache: ChartCache | None = None, cluster: Cluster | None = None
+    ) -> None:
+        """With `cluster`, whose identity the caller has checked, Helm writes only to that client's server."""
         program = shutil.which(spec.helm)
         if program is None:
             raise InputError(
@@ -82,6 +86,7 @@ class Helm:
         self._program = program
         self._spec = spec
         self._chart_cache = chart_cache
+        self._cluster = cluster
 
     @cached_property
     def version(self) -> str:
@@ -133,7 +138,12 @@ class Helm:
         self, component: Component, chart: Path, values: Tree, seconds: int, *, take_ownership: bool = False
     ) -> None:
         """Run the chart's hooks and apply it with exactly these values. Readiness is left to the gates."""
-        options = ["--install", "--reset-values", f"--timeout={seconds}s", *self._target(component.namespace)]
+        options = [
+            "--install",
+            "--reset-values",
+            f"--timeout={seconds}s",
+            f"--namespace={component.namespace}",
+        ]
         if not versions.below(self.version, "v4.0.0"):
             # As Helm 3 applies, so that a hand edit cannot cause a conflict.
             options.append("--server-side=false")
@@ -143,18 +153,18 @@ class Helm:
         if take_ownership:
             options.append("--take-ownership")
         try:
-            self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
+            self._write("upgrade", component.release, str(chart), *options, values=values)
         except HelmError as error:
             # Helm has just created the chart's CRDs, and nothing else; a busy API server did not list them yet.
             # Source: kubernetes/cli-runtime@v0.34.3 pkg/resource/mapper.go
             if "ensure CRDs are installed first" not in str(error):
                 raise
-            self._run("upgrade", component.release, str(chart), *options, values=values, seconds=None)
+            self._write("upgrade", component.release, str(chart), *options, values=values)
 
     def uninstall(self, release: str, namespace: str, seconds: int) -> None:
         """Uninstall a release and keep its records, which Helm would purge even after a hook that did not start."""
-        options = [f"--timeout={seconds}s", "--keep-history", *self._target(namespace)]
-        self._run("uninstall", release, *options, seconds=None)
+        options = [f"--timeout={seconds}s", "--keep-history", f"--namespace={namespace}"]
+        self._write("uninstall", release, *options)
 
     def _cached(self, key: str, fetch: Callable[[], bytes]) -> bytes:
         return self._chart_cache.get(key, fetch) if self._chart_cache else fetch()
@@ -173,12 +183,23 @@ class Helm:
             return [f"--repo={upstream.repository}", upstream.chart_name]
         return [f"oci://{mirrored(upstream.chart, self._spec.registry)}"]
 
-    def _target(self, namespace: str) -> list[str]:
-        kubeconfig = [f"--kubeconfig={self._spec.kubeconfig}"] if self._spec.kubeconfig else []
-        return [f"--kube-context={self._spec.context}", f"--namespace={namespace}", *kubeconfig]
+    def _write(self, *arguments: str, values: Tree | None = None) -> None:
+        """Run Helm against the cluster. Left to itself it would read the kubeconfig again, and trust what it finds."""
+        if self._cluster is None:
+            kubeconfig = [f"--kubeconfig={self._spec.kubeconfig}"] if self._spec.kubeconfig else []
+            self._run(
+                *arguments, f"--kube-context={self._spec.context}", *kubeconfig, values=values, seconds=None
+            )
+            return
+        with self._cluster.pinned_kubeconfig() as target:
+            self._run(*arguments, values=values, seconds=None, target=target)
 
     def _run(
-        self, *arguments: str, values: Tree | None = None, seconds: int | None = _OFFLINE_SECONDS
+        self,
+        *arguments: str,
+        values: Tree | None = None,
+        seconds: int | None = _OFFLINE_SECONDS,
+        target: Mapping[str, str] | None = None,
     ) -> str:
         """Run Helm and return its output. Values go to its standard input, never to the command line or a file."""
         environment = {
@@ -194,7 +215,7 @@ class Helm:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env=environment,
+                env={**environment, **(target or {})},
                 timeout=seconds,
                 check=False,
             )

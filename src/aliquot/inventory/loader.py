@@ -20,6 +20,7 @@ with warnings.catch_warnings():
     from ansible.plugins.loader import init_plugin_loader
     from ansible.template import Templar
     from ansible.utils.collection_loader import AnsibleCollectionConfig
+    from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
 
 from aliquot.errors import InputError
@@ -68,6 +69,7 @@ class Inventory:
         self._loader.set_vault_secrets(vault.passwords())
         self._hosts = _parse(self._loader, sources)
         self._variables = VariableManager(self._loader, self._hosts)
+        HostVars(self._hosts, self._variables, self._loader)  # This gives templates the variable `hostvars`.
         self.groups = frozenset(map(str, self._hosts.groups))
         group = self._hosts.groups.get(GROUP)
         self.clusters: list[str] = [str(host.name) for host in group.get_hosts()] if group else []

@@ -45,6 +45,23 @@ _HEADING = re.compile(r"^(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*(?=\r?$)", re.MUL
 """The line that `helm get values` prints above the values, which are `null` if the release has none."""
 
 _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
+_GUARDS = {
+    "_cluster_uid": "the cluster's identity would not be checked",
+    "_kubeconfig": "the context would be looked up in another kubeconfig, and might lead to another cluster",
+    "_ownership": "aliquot would manage a component that may be someone else's",
+    "_require_rehearsal": "no rehearsal would be required",
+    "_node_admission": "the stack and the probes would not tolerate the admission taint",
+    "_pool_policy": "the pool policy would be off",
+    "_queue_binding": "a pod could name any queue",
+    "_block_nvidia_visible_devices": "a container could choose its own GPUs",
+}
+"""What is lost when the variable with this ending is unset."""
+_OVERRIDES = (
+    *("_version", "_namespace", "_release", "_platform", "_node_image", "_registry", "_registry_ca_file"),
+    *("_probe_image", "_helm", "_wave", "_sm_sharing", "_proof_max_age", "_required_coverage", "_taint"),
+    *("_conformance_profile", "_conformance_checks", "_conformance_nodes", "_pools"),
+)
+"""The endings of the variables whose default is safe, but may not be what was meant."""
 
 
 def spec_of(cluster: str, variables: Tree, base: Path) -> Spec:
@@ -150,6 +167,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
 
 def read_settings(variables: Tree, problems: Problems) -> Tree:
     """Return the variables that the schema accepts, with its defaults for the others."""
+    _report_empty_guards(variables, problems)
     given = schema.normalize(
         "inventory", {name: value for name, value in variables.items() if value is not None}
     )
@@ -166,6 +184,15 @@ def read_settings(variables: Tree, problems: Problems) -> Tree:
             problems.error(where, message)
         given.pop(where.partition(".")[0].partition("[")[0], None)
     return schema.defaults("inventory") | given
+
+
+def _report_empty_guards(variables: Tree, problems: Problems) -> None:
+    """Report each variable that has nothing after it, if taking that for unset would loosen or redirect a run."""
+    for name in (name for name, value in variables.items() if value is None and not is_foreign(name)):
+        if loss := next((loss for ending, loss in _GUARDS.items() if name.endswith(ending)), None):
+            problems.error(name, f"is empty, so {loss}. Give it a value, or remove the line.")
+        elif name.endswith(_OVERRIDES):
+            problems.warn(name, "is empty, so the default applies. Give it a value, or remove the line.")
 
 
 def is_foreign(name: str) -> bool:

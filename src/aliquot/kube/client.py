@@ -6,6 +6,8 @@ import builtins
 import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +16,7 @@ from aliquot.errors import ClusterError
 from aliquot.kube import paging
 from aliquot.kube.connection import Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
-from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, POD, Kind, api_root
+from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, LEASE, POD, Kind, api_root
 from aliquot.kube.retry import RetryPolicy
 from aliquot.kube.transport import Request, Transport
 from aliquot.util.objects import is_deleting
@@ -56,6 +58,16 @@ class Cluster:
 
     def close(self) -> None:
         self._transport.close()
+
+    def now(self) -> datetime:
+        """Return the time by the API server's clock, as of its last answer. It may be up to a second behind."""
+        return self._transport.now()
+
+    def pinned_kubeconfig(self) -> AbstractContextManager[dict[str, str]]:
+        """Yield the environment in which Helm reaches this very server, whatever the kubeconfig says by then."""
+        context = self._transport.context
+        assert context
+        return context.pinned()
 
     def read(self, path: str, **query: object) -> Any:
         """Return the JSON at any path, such as `/version`."""
@@ -287,7 +299,8 @@ class Cluster:
             for page in paging.pages(self._transport, request):
                 version = page["metadata"].get("resourceVersion", "")
                 for item in page.pop("items", None) or []:
-                    item["metadata"].pop("managedFields", None)
+                    if kind != LEASE:  # They have the only time on a Lease that the API server's clock gave.
+                        item["metadata"].pop("managedFields", None)
                     item |= {"apiVersion": kind.api_version, "kind": kind.kind}
                     if kept := keep(item) if keep else item:
                         items.append(kept)

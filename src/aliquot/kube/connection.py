@@ -4,16 +4,22 @@ import json
 import logging
 import ssl
 import time
-import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import urllib3
 
 from aliquot import __version__
+from aliquot.util import network
 from aliquot.util.masking import scrub
+
+if TYPE_CHECKING:  # It imports the kubernetes package, which is slow.
+    from aliquot.kube.kubeconfig import Context
 
 CONNECT_SECONDS = 10
 READ_SECONDS = 60
@@ -30,14 +36,21 @@ class Credentials:
     tls_server_name: str | None
     proxy: str | None = field(repr=False)
     authorization: str | None = field(repr=False)
+    impersonation: tuple[tuple[str, str], ...] = ()
+    """The headers that name the user to act as. A header may be repeated."""
+    context: "Context | None" = None
+    """The kubeconfig's entries, as they were when these credentials were made from them."""
 
 
 class Connection:
     """A pool of connections to one API server, with one set of credentials."""
 
     def __init__(self, credentials: Credentials) -> None:
-        self.server = credentials.server
-        self._headers = {"User-Agent": f"aliquot/{__version__}", "Content-Type": "application/json"}
+        self.server, self.context = credentials.server, credentials.context
+        self._headers = urllib3.HTTPHeaderDict(credentials.impersonation)
+        self._headers.update({"User-Agent": f"aliquot/{__version__}", "Content-Type": "application/json"})
+        self._clock: tuple[datetime, float] | None = None
+        """The time on the server's last answer, and when that came on the monotonic clock."""
         if credentials.authorization:
             self._headers["Authorization"] = credentials.authorization
         options: dict[str, Any] = {"maxsize": 16, "retries": False}
@@ -47,8 +60,16 @@ class Connection:
                 "cert_reqs": credentials.tls.verify_mode,
                 "server_hostname": credentials.tls_server_name,
             }
-        proxy = credentials.proxy or _environment_proxy(credentials.server)
-        self._pool = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+        proxy = credentials.proxy or network.proxy_for(credentials.server)
+        self.proxy = proxy and network.without_login(proxy)[0]
+        self._pool = network.pool_through(proxy, **options)
+
+    def now(self) -> datetime:
+        """Return the time by the API server's clock, or by ours until an answer has had a Date header."""
+        if self._clock is None:
+            return datetime.now(UTC)
+        then, seen = self._clock
+        return then + timedelta(seconds=time.monotonic() - seen)
 
     def close(self) -> None:
         self._pool.clear()
@@ -74,24 +95,25 @@ class Connection:
                 method,
                 self.server + target,
                 body=None if body is None else json.dumps(body).encode(),
-                headers={**self._headers, **(headers or {})},
+                headers=self._headers_with(headers or {}),
                 redirect=False,
                 preload_content=stream_seconds is None,
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=header_seconds),
             )
             if stream_seconds and (socket := getattr(response.connection, "sock", None)):
                 socket.settimeout(stream_seconds)
+            with suppress(ValueError):
+                self._clock = (
+                    parsedate_to_datetime(response.headers.get("Date", "")).astimezone(UTC),
+                    time.monotonic(),
+                )
             outcome = str(response.status)
             return response
         finally:
             milliseconds = 1000 * (time.monotonic() - began)
             _log.debug("%s %s -> %s in %.0f ms", method, scrub(unquote(target)), outcome, milliseconds)
 
-
-def _environment_proxy(server: str) -> str | None:
-    """Return the environment's proxy for a server. As in kubectl, and unlike in `kubernetes`, loopback has none."""
-    address = urlsplit(server)
-    host = address.hostname or ""
-    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(address.scheme)
+    def _headers_with(self, own: Mapping[str, str]) -> urllib3.HTTPHeaderDict:
+        headers = self._headers.copy()
+        headers.update(own)
+        return headers

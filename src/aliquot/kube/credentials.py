@@ -17,29 +17,24 @@ from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import quote
 
-import certifi
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from aliquot.errors import AliquotError
-from aliquot.kube import background, exec_plugin
+from aliquot.kube import background, exec_plugin, oidc
 from aliquot.kube.connection import Credentials
 from aliquot.kube.failures import UnreachableError
 from aliquot.kube.kubeconfig import Context, find_context
+from aliquot.util import network
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
 REFRESH_SECONDS = 60
 
-_OIDC_DEFAULTS = {
-    "client-secret": "",  # the package demands one of a public client too
-    # Without a CA, it would not verify the issuer that it asks where to send the refresh token.
-    "idp-certificate-authority": ssl.get_default_verify_paths().cafile or certifi.where(),
-}
-_TOKEN_KEYS = ("id-token", "refresh-token")
 _log = logging.getLogger(__name__)
 _KEY_FILES_LOCK = threading.Lock()
 """The package shares its temporary files among threads."""
@@ -48,11 +43,12 @@ _KEY_FILES_LOCK = threading.Lock()
 def load_credentials(name: str, kubeconfig: Path | None) -> Credentials:
     """Return the credentials of one named context, after running its exec plugin or refreshing its token."""
     context = find_context(name, kubeconfig)
-    server = str(context.cluster["server"])
+    server, login = network.without_login(str(context.cluster["server"]))
     # The package loads no certificate for a server that has no scheme.
     cluster = context.cluster | {"server": server if "://" in server else f"https://{server}"}
     try:
         user = _logged_in_user(context)
+        impersonation = tuple(_impersonation(context))
         # It writes keys to files and removes them at exit, which Ansible's workers never reach.
         with _KEY_FILES_LOCK, TemporaryDirectory(prefix="aliquot-") as folder:
             loaded = _load(cluster, user, folder=folder)
@@ -61,7 +57,29 @@ def load_credentials(name: str, kubeconfig: Path | None) -> Credentials:
         raise
     except Exception as error:  # it passes on whatever the libraries below it raise
         raise context.unusable(_describe(error)) from None
-    return Credentials(loaded.host, tls, loaded.tls_server_name, loaded.proxy or None, _authorization(loaded))
+    # Go sends the login in a URL if the request has no other.
+    authorization = _authorization(loaded) or (login and f"Basic {base64.b64encode(login.encode()).decode()}")
+    return Credentials(
+        loaded.host, tls, loaded.tls_server_name, loaded.proxy or None, authorization, impersonation, context
+    )
+
+
+def _impersonation(context: Context) -> Iterator[tuple[str, str]]:
+    """Yield the headers for the user's `as` settings, which the package drops."""
+    user = context.user
+    groups, extra = user.get("as-groups", []), user.get("as-user-extra", {})
+    if not (isinstance(extra, dict) and all(isinstance(each, list) for each in (groups, *extra.values()))):
+        raise context.unusable("as-groups, and each entry of as-user-extra, must be a list")
+    if "as" not in user and (groups or extra or "as-uid" in user):
+        raise context.unusable(
+            "it has as-uid, as-groups or as-user-extra, but no user to impersonate in `as`"
+        )
+    # Source: kubernetes/client-go@v0.34.3 transport/round_trippers.go
+    headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
+    headers += [("Impersonate-Group", group) for group in groups]
+    headers += [(f"Impersonate-Extra-{quote(key, safe='')}", each) for key in extra for each in extra[key]]
+    # Go sends UTF-8, and http.client encodes a header as Latin-1.
+    yield from ((name, str(value).encode().decode("latin-1")) for name, value in headers if value is not None)
 
 
 def _logged_in_user(context: Context) -> Tree:
@@ -83,7 +101,7 @@ def _logged_in_user(context: Context) -> Tree:
 
 def _provider_token_in_time(context: Context) -> str | None:
     """Return the auth provider's token, or raise UnreachableError if refreshing it takes too long."""
-    # The package gives its requests no timeout. The thread goes on, so that it still saves a late answer.
+    # The thread goes on after the timeout, so that it still saves a late answer.
     token = background.start(lambda: _provider_token(context))
     if not wait([token], REFRESH_SECONDS).done:
         raise UnreachableError(
@@ -100,15 +118,16 @@ def _provider_token(context: Context) -> str | None:
         # Another process may have refreshed it meanwhile.
         provider = find_context(context.name, Path(context.source)).user["auth-provider"]
         stored = provider.get("config") or {}
-        config = _OIDC_DEFAULTS | stored
-        header = _authorization(_load({}, {"auth-provider": provider | {"config": config}}))
+        if provider.get("name") != oidc.PROVIDER:
+            with network.without_system_proxies():
+                header = _authorization(_load({}, {"auth-provider": provider}))
+            return header and header.removeprefix("Bearer ")
+        tokens = oidc.current_tokens(stored, context.user_file.parent)
         if renewed := {
-            stored[key]: config[key]
-            for key in _TOKEN_KEYS
-            if stored.get(key) not in (None, "", config.get(key))
+            stored[key]: new for key, new in tokens.items() if stored.get(key) not in (None, "", new)
         }:
             _replace_tokens(path, renewed)
-    return header and header.removeprefix("Bearer ")
+    return tokens["id-token"]
 
 
 @contextmanager
@@ -150,8 +169,7 @@ def _authorization(loaded: Configuration) -> str | None:
 
 
 def _tls_context(loaded: Configuration, cluster: Tree) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # older cluster CAs lack extensions that Python 3.13 asks for
+    tls = network.verifying_like_go(ssl.create_default_context(cafile=loaded.ssl_ca_cert))
     if cluster.get("insecure-skip-tls-verify") is True:  # the package takes the text "false" for true
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
@@ -164,7 +182,7 @@ def _describe(error: Exception) -> str:
     """Return the cause of a failed login without the user's entry, which the package's errors can quote."""
     if isinstance(error, binascii.Error):
         return "a certificate or key in it is not base64"
-    if isinstance(error, OSError | urllib3.exceptions.HTTPError):
+    if isinstance(error, OSError | oidc.RefreshError | urllib3.exceptions.HTTPError):
         return scrub(str(error))
     # Source: kubernetes-client/python@v37.0.3 kubernetes/base/config/kube_config.py
     safe = re.search(r"^File does not exist: .*|Expected key \S+|process returned \d+", str(error))

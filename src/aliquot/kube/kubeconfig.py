@@ -3,11 +3,15 @@
 The `kubernetes` package reads and merges the files. Each comment here marks where it differs from kubectl.
 """
 
+import json
 import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import yaml
 from kubernetes.config import ConfigException
@@ -18,6 +22,7 @@ from aliquot.util.trees import Tree
 from aliquot.util.wording import did_you_mean
 from aliquot.util.yamlfiles import MAX_NODES, check_shape
 
+_PINNED = "confirmed-by-aliquot"
 _KINDS = ("context", "cluster", "user")
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -33,6 +38,28 @@ class Context:
     user: Tree = field(repr=False)
     user_file: Path
     namespace: str = "default"
+    user_name: str = ""
+
+    @contextmanager
+    def pinned(self) -> Iterator[dict[str, str]]:
+        """Yield the environment in which Helm uses this cluster entry, whatever has become of the files.
+
+        A file of our own comes first in KUBECONFIG, and has the cluster. The user stays in the user's own file,
+        so that no key is copied and Helm saves a refreshed token where kubectl looks for it.
+        """
+        context = {"cluster": _PINNED, "user": self.user_name}
+        document = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": _PINNED, "cluster": self.cluster}],
+            "contexts": [{"name": _PINNED, "context": context}],
+        }
+        with NamedTemporaryFile("w", encoding="utf-8", prefix="aliquot-kubeconfig-") as file:
+            json.dump(document, file, default=str)
+            file.flush()
+            files = [file.name, *([str(self.user_file)] if self.user_name else [])]
+            # Source: helm/helm@v4.2.0 pkg/cli/environment.go
+            yield {"KUBECONFIG": os.pathsep.join(files), "HELM_KUBECONTEXT": _PINNED}
 
     def unusable(self, cause: object) -> InputError:
         """Return the error that says why this context cannot be used."""
@@ -55,9 +82,8 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
     cluster_name, user_name = (str(contexts[name][0].get(kind, "")) for kind in ("cluster", "user"))
     cluster, _ = clusters.get(cluster_name, ({}, None))
     user, user_file = users.get(user_name, ({}, Path()))
-    context = Context(
-        name, source, cluster, user, user_file, str(contexts[name][0].get("namespace", "default"))
-    )
+    namespace = str(contexts[name][0].get("namespace", "default"))
+    context = Context(name, source, cluster, user, user_file, namespace, user_name)
     if "server" not in cluster:
         raise context.unusable(f"there is no cluster {cluster_name!r} with a server")
     if user_name and user_name not in users:  # the package would go on as the anonymous user

@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from email.utils import unquote
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -19,6 +20,9 @@ from aliquot.kube.connection import Connection, Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
 from aliquot.kube.retry import RetryPolicy
 from aliquot.util.masking import scrub
+
+if TYPE_CHECKING:
+    from aliquot.kube.kubeconfig import Context
 
 FIRST_PAUSE = 0.1
 MAX_PAUSE = 2.0
@@ -82,6 +86,14 @@ class Transport:
         with self._login_lock:
             self._connection = self._connection or Connection(self._load())
             return self._connection
+
+    @property
+    def context(self) -> "Context | None":
+        """Return the kubeconfig's entries from which the connection was made."""
+        return self._connected().context
+
+    def now(self) -> datetime:
+        return self._connected().now()
 
     def json(self, request: Request, find_stored: Callable[[], Any] | None = None) -> Any:
         """Return the response's JSON.
@@ -158,8 +170,9 @@ class Transport:
             return left
         self._retry_policy.give_up()
         verb, tried = "log in to" if is_login else "reach", f" (tried for {waited:.0f} s)" * (waited >= 1)
-        server = scrub(self._connected().server)
-        raise UnreachableError(f"cannot {verb} the API server at {server}: {attempt.message}{tried}")
+        connection = self._connected()
+        server = connection.server + (f" through the proxy {connection.proxy}" if connection.proxy else "")
+        raise UnreachableError(f"cannot {verb} the API server at {scrub(server)}: {attempt.message}{tried}")
 
     def _send_once(
         self,
@@ -212,9 +225,13 @@ class Transport:
         never_sent = isinstance(error, urllib3.exceptions.NewConnectionError)
         has_timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not never_sent
         is_unverified = any(isinstance(each, ssl.SSLCertVerificationError) for each in error.args)
+        message = str(error.__cause__ or error)
+        if isinstance(error, urllib3.exceptions.ProxyError) and " 407 " in f"{message} ":
+            advice = "the proxy wants a login. Put a valid one in its URL, as http://USER:PASSWORD@HOST:PORT"
+            return _FailedAttempt(_Reason.DOWN, advice, is_permanent=True)
         return _FailedAttempt(
             _Reason.DOWN,
-            str(error.__cause__ or error),
+            message,
             may_be_stored=not never_sent,
             is_permanent=is_unverified or (has_timed_out and not self._retry_policy.is_known_up),
         )
@@ -258,6 +275,13 @@ class Transport:
                     return f"; logging in again failed: {error}"
                 if credentials.server != refused.server:  # nobody has confirmed which cluster that is
                     return f"; the kubeconfig has changed, and now leads to {scrub(credentials.server)}"
+                # Behind a tunnel or a port-forward, two clusters have one address and differ only in their CA.
+                if (
+                    credentials.context
+                    and refused.context
+                    and credentials.context.cluster != refused.context.cluster
+                ):
+                    return "; the kubeconfig has changed, and may now lead to another cluster at that address"
                 self._connection = Connection(credentials)
                 refused.close()
         return "; the kubeconfig, or its exec plugin, gives no credentials that work"

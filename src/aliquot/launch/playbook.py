@@ -10,12 +10,15 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
-from aliquot.launch.processes import ProcessResult, run_module
+import yaml
+
+from aliquot.launch.processes import ProcessResult, join_launcher, run_module
 from aliquot.resources import PLAYBOOKS, ROOT
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
 
 SITE = PLAYBOOKS / "site.yml"
+_QUOTED = '"'
 _NO_COLOUR = {"ANSIBLE_FORCE_COLOR": "false", "ANSIBLE_NOCOLOR": "true", "ANSIBLE_NOCOWS": "true"}
 
 
@@ -59,10 +62,12 @@ def run_playbook(
     environment: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     new_session: bool = False,
+    variables: Tree | None = None,
 ) -> PlaybookResult:
     """Run the playbook on these hosts of the inventory and on no others. `flags` go to ansible-playbook.
 
-    With no inventory, Ansible reads those of its settings.
+    With no inventory, Ansible reads those of its settings. `variables` are extra variables that may hold secrets.
+    They are not templated.
     """
     if not hosts:
         raise ValueError("Ansible would take an empty limit for the whole inventory")
@@ -84,6 +89,7 @@ def run_playbook(
             environment={**_NO_COLOUR, **(environment or {})},
             cwd=cwd,
             new_session=new_session,
+            private=variables,
         )
     results = {host: host_result(host, events, process) for host in hosts}
     return PlaybookResult(process.exit_code, process.output, results)
@@ -114,4 +120,9 @@ if __name__ == "__main__":
 
     # Either of Ansible's settings for callbacks would replace the user's own list.
     callback_loader.add_directory(str(ROOT / "plugins" / "callback"))
-    main(["ansible-playbook", *sys.argv[1:]])
+    # This argument exists only in the process's memory. Ansible reads one that starts with a brace as YAML.
+    entries = (
+        f"{name}: !unsafe {yaml.safe_dump(value, default_flow_style=True, default_style=_QUOTED).strip()}"
+        for name, value in join_launcher().items()
+    )
+    main(["ansible-playbook", f"--extra-vars={{{', '.join(entries)}}}", *sys.argv[1:]])

@@ -17,8 +17,9 @@ from typing import IO, NamedTuple
 
 from aliquot.inventory import vault
 from aliquot.resources import ROOT
-from aliquot.util.logs import is_log_shown
-from aliquot.util.masking import scrub
+from aliquot.util.files import open_private
+from aliquot.util.logs import is_log_shown, tell_user
+from aliquot.util.masking import concealed, known_secrets, remember, scrub
 from aliquot.util.trees import Tree
 
 GRACE_SECONDS = 240
@@ -26,6 +27,7 @@ GRACE_SECONDS = 240
 LINES_OF_A_FAILURE = 15
 _POLL_SECONDS = 0.1
 _EVENTS_VARIABLE = "ALIQUOT_EVENTS_FD"
+_PRIVATE_VARIABLE = "ALIQUOT_PRIVATE_FD"
 
 _log = logging.getLogger(__name__)
 
@@ -53,16 +55,19 @@ def run_module(
     cwd: Path | None = None,
     descriptors: Sequence[int] = (),
     new_session: bool = False,
+    private: Tree | None = None,
 ) -> ProcessResult:
     """Run `python -m` with the command until it ends. It gets SIGTERM on `should_stop` and on any exception.
 
     With `new_session`, Ctrl-C reaches the child only through us, so no second signal cuts its cleanup short.
+    The child gets `private` from `join_launcher`, by way of no command line and no file that has a name.
     """
     command = [*command, "-v"] if is_log_shown() else command
     _log.info("Starting %s", scrub(shlex.join(command)))
     # These are files and not pipes, so that a child whose launcher was killed can still finish cleaning up.
     with (
-        log.open("w+b") if log else TemporaryFile() as output,
+        _scrubbed_afterwards(log) if log else TemporaryFile() as output,
+        _holding(private) as handed,
         TemporaryFile() as events,
         vault.handed_on() as passwords,
     ):
@@ -77,9 +82,10 @@ def run_module(
                 **passwords,
                 **(environment or {}),
                 _EVENTS_VARIABLE: str(events.fileno()),
+                _PRIVATE_VARIABLE: str(handed.fileno()),
             },
             cwd=cwd,
-            pass_fds=[events.fileno(), *descriptors],
+            pass_fds=[events.fileno(), handed.fileno(), *descriptors],
             start_new_session=new_session,
         )
         try:
@@ -88,14 +94,51 @@ def run_module(
                 if process.poll() is None and should_stop():
                     _stop(process)
                 for line in event_reader.new_lines():
-                    on_event(json.loads(line))
+                    if "notice" in (event := json.loads(line)):
+                        tell_user(event["notice"])
+                    else:
+                        on_event(event)
                 for line in output_reader.new_lines():
-                    (on_output or partial(_log.debug, "[%d] %s", process.pid))(line)
+                    (on_output or partial(_log.debug, "[%d] %s", process.pid))(concealed(line))
         finally:
             _stop(process)
         _log.info("%s exited with code %d", command[0], process.returncode)
         output.seek(0)
-        return ProcessResult(process.returncode, output.read().decode(errors="replace"))
+        return ProcessResult(process.returncode, concealed(output.read().decode(errors="replace")))
+
+
+def join_launcher() -> Tree:
+    """In a child process, mask what the launcher masks, and return the launcher's `private` data."""
+    with os.fdopen(int(os.environ.pop(_PRIVATE_VARIABLE)), "rb") as file:
+        handed = json.load(file)
+    remember(handed["texts"], handed["paths"])
+    private: Tree = handed["private"]
+    return private
+
+
+@contextmanager
+def _holding(private: Tree | None) -> Iterator[IO[bytes]]:
+    known = known_secrets()
+    with TemporaryFile() as file:
+        handed = {"texts": list(known.texts), "paths": list(known.paths), "private": private or {}}
+        file.write(json.dumps(handed).encode())
+        file.seek(0)
+        yield file
+
+
+@contextmanager
+def _scrubbed_afterwards(log: Path) -> Iterator[IO[bytes]]:
+    """Yield a log that only its owner can read. Ansible and pytest print errors of their own, and mask nothing."""
+    with open_private(log) as file:
+        try:
+            yield file
+        finally:
+            file.seek(0)
+            text = file.read().decode(errors="replace")
+            if (safe := scrub(text)) != text:
+                file.seek(0)
+                file.truncate()
+                file.write(safe.encode())
 
 
 def send_event(**fields: object) -> None:

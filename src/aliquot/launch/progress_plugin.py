@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from aliquot.launch.processes import send_event
+from aliquot.launch.processes import join_launcher, send_event
 from aliquot.suite.declaration import declared
+from aliquot.util.logs import show_notices
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -16,6 +17,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
+    join_launcher()
+    show_notices(lambda line: send_event(notice=line))
     parent = session.config.getoption("parent")
 
     def stop_when_orphaned() -> None:

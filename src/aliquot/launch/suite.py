@@ -120,7 +120,7 @@ def write_incomplete_report(cluster: str, folder: Path, selection: Selection, pr
     run = report.SuiteRun(cluster, profile=selection.profile, selection=selection.narrowing)
     run.problems.append(problem)
     run.opted_in = frozenset(each for each in OptIn if each in selection.opt_in)
-    found: Tree = json.loads(json.dumps(run.report()))
+    found = report.without_secrets(json.loads(json.dumps(run.report())))
     with suppress(OSError):  # An unwritable folder may be the very problem.
         folder.mkdir(parents=True, exist_ok=True)
         report.write(found, folder / report.FILE_NAME)

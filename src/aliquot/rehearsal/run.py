@@ -40,6 +40,7 @@ from aliquot.suite.runner import report, summary
 from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.suite.runner.selection import Selection
 from aliquot.upstream.catalog import TITLES
+from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
@@ -66,7 +67,9 @@ def rehearse(
     confirm_marked(origin.spec)
     confirm_change(origin, target)
     with Cluster(origin.spec.context, origin.spec.kubeconfig) as cluster, ExitStack() as stack:
-        confirm_identity(origin.spec, Facts(cluster))
+        confirm_identity(origin.spec, facts := Facts(cluster))
+        # site.yml and the suite read the kubeconfig for themselves, and it may change meanwhile.
+        origin, target = (each.having({"aliquot_cluster_uid": facts.uid}) for each in (origin, target))
         stack.enter_context(interruptible())
         lock = Lock(cluster, processes.identify(os.getpid()), name=REHEARSAL)
         if holder := lock.rival():
@@ -78,9 +81,9 @@ def rehearse(
         stack.callback(lock.release)
         stack.enter_context(lock.held())
         Rehearsal(cluster, origin, target, journal, folder, show).perform()
-        record: Tree = json.loads(json.dumps(journal.record()))
-        (folder / page.FILE_NAME).write_text(page.render(record), encoding="utf-8")
-        report.write(record, folder / FILE_NAME)
+        record: Tree = report.without_secrets(json.loads(json.dumps(journal.record())))
+        write_atomically(folder / page.FILE_NAME, page.render(record), is_private=True)
+        write_atomically(folder / FILE_NAME, json.dumps(record, indent=2) + "\n", is_private=True)
     return record
 
 
@@ -240,6 +243,7 @@ class Rehearsal:
                 log=log,
                 environment=_QUIET_ANSIBLE,
                 new_session=True,
+                variables=stack.private_variables,
             ).hosts[stack.cluster]
         for role, following in zip_longest(roles, roles[1:]):
             role.end = following.start if following else span.end

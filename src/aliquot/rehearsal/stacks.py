@@ -13,6 +13,7 @@ from aliquot.model.rehearsal_record import fingerprint
 from aliquot.model.spec import Spec
 from aliquot.upstream import pins
 from aliquot.util.files import resolve
+from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree
 
 _ROLLOUT_VARIABLES = ("wave", "require_rehearsal", "rehearsal_records", "accept_simulated_rehearsal")
@@ -41,10 +42,19 @@ class DeclaredStack:
         """Return the stack with these variables changed."""
         return replace(self, variables=self.variables | changes)
 
+    @property
+    def private_variables(self) -> Tree:
+        """Return the variables that may hold a secret, which `write` leaves out."""
+        return {
+            name: value
+            for name, value in self.variables.items()
+            if value and (name.endswith("_values") or concealed(value) != value)
+        }
+
     def write(self, folder: Path) -> Path:
-        """Write an inventory of this cluster alone, which only its owner can read, and return its path."""
+        """Write an inventory of this cluster alone, less its private variables, and return its path."""
         path = folder / "inventory.yml"
-        left_out = {f"aliquot_{name}" for name in _ROLLOUT_VARIABLES}
+        left_out = {f"aliquot_{name}" for name in _ROLLOUT_VARIABLES} | self.private_variables.keys()
         host = {name: value for name, value in self.variables.items() if name not in left_out}
         host["inventory_dir"] = str(self.base)
         path.touch(0o600)

@@ -6,6 +6,9 @@ from pathlib import Path
 
 # Source: kubernetes/client-go@v0.34.3 rest/config.go
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+# Source: oras-project/oras-go@2a8b9eff registry/remote/credentials/native_store.go
+REFRESH_TOKEN_USER = "<token>"
+"""The user name with which a credential helper marks its secret as a refresh token."""
 
 
 def registry_login_files() -> list[Path]:

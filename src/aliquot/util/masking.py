@@ -38,6 +38,7 @@ _ASSIGNED_SECRET = re.compile(
     rf"({_VALUE})",
     re.IGNORECASE,
 )
+_JWT = re.compile(r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*")
 _OPTION = re.compile(r"(--?([\w.-]+))(?:=(.*))?", re.DOTALL)
 _NAMES_A_PLACE = re.compile(r"[-_.](file|path|dir|name|stdin|ttl|url)$", re.IGNORECASE)
 _SHORTEST_SECRET = 4
@@ -74,6 +75,12 @@ def remember(texts: Iterable[str] = (), paths: Iterable[Iterable[str]] = ()) -> 
     with _known_lock:
         wider = KnownSecrets(_known.texts | set(texts), _known.paths | set(map(tuple, paths)))
         _known = _known if wider == _known else wider
+
+
+def remember_in(values: dict[str, Any]) -> None:
+    """Have this process mask, in any text, what these Helm values hold at the remembered key paths."""
+    if paths := _known.paths:
+        remember([str(each) for path, each in scalars(values) if path in paths and is_telling(each, path)])
 
 
 def known_secrets() -> KnownSecrets:
@@ -122,6 +129,7 @@ def scrub(text: str, *trees: Any) -> str:
 
 def scrub_by_shape(text: str) -> str:
     """Return the text with anything shaped like a credential masked."""
+    text = _JWT.sub(MASK, text)
     if "@" in text:
         text = _BARE_LOGIN.sub(rf"\g<1>{MASK}", _URL_LOGIN.sub(MASK, text))
     return _ASSIGNED_SECRET.sub(lambda found: found[1] + _masked_in_quotes(found[2]), text)

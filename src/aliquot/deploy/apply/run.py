@@ -23,6 +23,7 @@ from aliquot.deploy.planning import draft_plan, make_plan
 from aliquot.deploy.preflight import engine
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.deploy.preflight.rule import PreflightContext
+from aliquot.errors import RefusedError
 from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.program import Helm
 from aliquot.kube import ApiError, Cluster, kinds
@@ -50,6 +51,8 @@ class StepResult:
     plan: str = ""
     outline: PlanOutline | None = None
     findings: list[Finding] = field(default_factory=list)
+    cluster_uid: str | None = None
+    """The UID of the cluster for which a new plan was made."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class DeployRun:
     check_mode: bool
     show_progress: Callable[[str], None]
     chart_cache: ChartCache | None = None
+    planned_uid: str | None = None
+    """The UID of the cluster on which an earlier task planned. Each task reads the kubeconfig anew."""
 
     def preflight(self, *, with_charts: bool = True, roles: Sequence[str] = ROLES) -> tuple[Plan, StepResult]:
         """Plan these roles' part, and raise PreflightError if anything stands against it. This writes nothing."""
@@ -113,7 +118,7 @@ class DeployRun:
         if not self.lock.is_ours():
             return self.claim(outline)
         with self._unlocking_on_failure():
-            facts = self._read_facts()
+            facts = self.read_facts()
             draft = draft_plan(self.spec, facts, outline.roles)
             if not (plan := draft.without_tenants()).may_write_in(outline.roles[0]):
                 # This role can disrupt no pod, so listing them is left to the next role that writes.
@@ -130,7 +135,7 @@ class DeployRun:
         """Take the lock, and strike from the record any release that someone else installed."""
         # This cannot be left to the plan that follows. Part of the evidence is the time at which the lock was last
         # given back, and taking the lock erases that.
-        facts = Facts(self.cluster)
+        facts = self.read_facts()
         verified = verified_record(facts)
         try:
             if self.cluster.get(kinds.NAMESPACE, SYSTEM_NAMESPACE) is None:
@@ -239,6 +244,10 @@ class DeployRun:
         )
         if is_unused or (self.check_mode and (outline.has_work or outline.follows_work)):
             return StepResult(message="not waited for")
+        if (
+            self.planned_uid and not outline.has_work
+        ):  # With work to do, the lock shows which cluster this is.
+            self.read_facts()
         context = GateContext(self.cluster, on_platform(self.spec, outline.wiring.platform), outline.wiring)
         title = "The set of pools" if name == GPU_POOLS else TITLES.get(name, f"The mode {self.spec.mode}")
         last_shown = time.monotonic()
@@ -284,13 +293,20 @@ class DeployRun:
             self.lock.release()
             raise
 
-    def _read_facts(self) -> Facts:
+    def read_facts(self) -> Facts:
+        """Return the cluster's facts, or raise RefusedError if it is not the one that the run is for."""
         facts = Facts(self.cluster)
+        if self.planned_uid and facts.uid != self.planned_uid:
+            raise RefusedError(
+                f"context {self.spec.context} now leads to another cluster: kube-system had the UID "
+                f"{self.planned_uid} when the run began, and has {facts.uid}. Nothing was written there. "
+                "Find what changed the kubeconfig or the tunnel, and run again."
+            )
         confirm_identity(self.spec, facts)
         return facts
 
     def _plan(self, roles: Sequence[str]) -> tuple[Facts, Plan]:
-        facts = self._read_facts()
+        facts = self.read_facts()
         return facts, make_plan(self.spec, facts, roles)
 
     def _accept(
@@ -314,10 +330,12 @@ class DeployRun:
         remarks = list(engine.describe_findings(plan, findings))
         remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
         message = "there is work to do" if plan.has_work else "nothing to change"
-        return StepResult(False, message, remarks, plan_text.describe(plan, remarks), outline, findings)
+        return StepResult(
+            False, message, remarks, plan_text.describe(plan, remarks), outline, findings, facts.uid
+        )
 
     def _release_manager(self, component: Component) -> ReleaseManager:
-        helm = Helm(self.spec, self.chart_cache)
+        helm = Helm(self.spec, self.chart_cache, self.cluster)
         return ReleaseManager(self.cluster, helm, self.lock, component, self.helm_seconds)
 
     def _record_pools(self) -> None:

@@ -15,7 +15,6 @@ from aliquot.deploy.plan import driver_holds, pod_security, slicing
 from aliquot.deploy.plan.model import MetadataPatch
 from aliquot.deploy.plan.planner import placed_at
 from aliquot.deploy.preflight.access import Permission, lacking, to_change_release
-from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.deploy.preflight.ownership import busy_release
 from aliquot.errors import RefusedError
 from aliquot.helm.program import Helm
@@ -55,7 +54,7 @@ class Uninstall:
             raise
 
     def remove(self, name: str) -> StepResult:
-        place = self._releases(Facts(self.run.cluster)).get(name)
+        place = self._releases(self.run.read_facts()).get(name)
         if place is None:
             return StepResult(message="not aliquot's")
         if name in _UNDER_PROOF:
@@ -69,7 +68,7 @@ class Uninstall:
         return StepResult(True, f"removed {place}")
 
     def sweep(self) -> StepResult:
-        leftovers = self._leftovers(Facts(self.run.cluster))
+        leftovers = self._leftovers(self.run.read_facts())
         if leftovers:
             with self.run.writing() as may_write:
                 for item in leftovers if may_write else ():
@@ -90,8 +89,7 @@ class Uninstall:
         )
 
     def _describe(self) -> StepResult:
-        spec, facts = self.run.spec, Facts(self.run.cluster)
-        confirm_identity(spec, facts)
+        spec, facts = self.run.spec, self.run.read_facts()
         releases, leftovers = self._releases(facts), self._leftovers(facts)
         lines = [f"Uninstall from {spec.name} (context {spec.context})", ""]
         lines += [f"{TITLES[name]}: remove {place}" for name, place in releases.items()]
@@ -123,6 +121,7 @@ class Uninstall:
             "there is work to do" if has_work else "nothing to remove",
             remarks,
             "\n".join(lines) + "\n",
+            cluster_uid=facts.uid,
         )
 
     def _blockers(self, facts: Facts, releases: dict[str, str]) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """These rules are about who manages what. aliquot never fights another manager, and never installs a second copy."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from aliquot.cluster.installs import Install, Manager, is_pinned_tag, synced_by
 from aliquot.deploy.lock import Lock
@@ -178,7 +178,7 @@ def busy_release(
     token = f"{release.name}/{release.revision}"
     is_dead = (
         lock.noted_revision(component) == release.revision
-        or datetime.now(UTC) - release.last_written > LONGEST_HELM_OPERATION
+        or lock.now() - release.last_written > LONGEST_HELM_OPERATION
         or token in allowed
     )
     if not is_dead:

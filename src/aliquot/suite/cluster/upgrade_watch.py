@@ -91,7 +91,7 @@ class UpgradeWatch:
             return None
         if name not in self._seen or self._seen[name].state != _state(lease):
             self._seen[name] = _Sighting(_state(lease), time.monotonic())
-        # A renewal time from a clock that runs ahead would keep a dead run's Lease alive. Our own clock cannot.
+        # Nobody has renewed a Lease that stays the same for this long, whatever any clock says.
         is_stale = time.monotonic() - self._seen[name].since > dig(lease, "spec.leaseDurationSeconds", 0)
         if is_stale or not lock.Lock(self._cluster, self._own_holder, name=name).rival_in(lease):
             return None

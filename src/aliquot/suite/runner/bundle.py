@@ -23,7 +23,8 @@ from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
 from aliquot.suite.pods.probe_specs import PROBE
 from aliquot.suite.runner.report import BUNDLES
 from aliquot.util import objects
-from aliquot.util.masking import scrub
+from aliquot.util.files import write_atomically
+from aliquot.util.masking import concealed, scrub
 from aliquot.util.trees import Tree, dig
 from aliquot.why.collection import gather_pods
 from aliquot.why.dump import as_list
@@ -65,7 +66,7 @@ class BundleWriter:
         try:
             tree, digest = self._gather(probes)
             (self._folder / BUNDLES).mkdir(exist_ok=True)
-            (self._folder / file).write_text(json.dumps(tree) + "\n")
+            write_atomically(self._folder / file, json.dumps(concealed(tree)) + "\n", is_private=True)
         except (AliquotError, OSError) as error:  # the check's own result stands
             result.record(bundle_not_saved=str(error))
         else:

@@ -17,6 +17,7 @@ from aliquot.suite.node_eligibility import is_simulated, is_simulated_device, po
 from aliquot.suite.outcomes import INTERRUPTION, CheckResult, Outcome
 from aliquot.suite.runner.coverage_report import coverage_section
 from aliquot.util.files import write_atomically
+from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree
 
 FORMAT_VERSION = 1
@@ -167,8 +168,13 @@ def problems_in(report: Tree) -> list[Finding]:
     return [Finding(message, next_steps.get(message, "")) for message in report.get("problems", [])]
 
 
+def without_secrets(report: Tree) -> Tree:
+    """Return a report or a record with every value from Vault masked. The cluster's name identifies it, and stays."""
+    return {key: value if key == "cluster" else concealed(value) for key, value in report.items()}
+
+
 def write(report: Tree, path: Path) -> None:
-    write_atomically(path, json.dumps(report, indent=2) + "\n")
+    write_atomically(path, json.dumps(without_secrets(report), indent=2) + "\n")
 
 
 def remove_bundles(folder: Path) -> None:

@@ -219,6 +219,21 @@ def test_a_pod_group_is_judged_whatever_made_it(site):
     assert "speech" in answer(site, pod_group("speech"))
 
 
+def test_a_pod_whose_owner_is_of_another_kind_gets_no_group_in_a_foreign_queue(site):
+    metadata = {"name": "custom", "namespace": "vision", "labels": FOREIGN}
+    owner = site.cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "custom", "uid": owner["metadata"]["uid"]}
+
+    site.cluster.create(pod(name="owned", ownerReferences=[reference]))
+
+    (event,) = eventually(
+        lambda: site.cluster.list(kinds.EVENT, "vision", fields="involvedObject.name=owned")
+    )
+    assert names(event["message"], "speech", "namespace vision")
+    assert "nodeName" not in site.cluster.get(kinds.POD, "owned", "vision")["spec"]
+    site.cluster.delete(kinds.POD, "owned", "vision")
+
+
 def test_a_workload_from_before_can_be_changed_and_deleted_but_gets_no_new_pod(site):
     cluster, (member,) = site.cluster, running(site, "old")
     note = {"metadata": {"labels": {"note": "kept"}}}

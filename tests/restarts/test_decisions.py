@@ -354,6 +354,15 @@ def its_queue_is_gone(team):
     in_group(team, queue="gone")
 
 
+@held("admission")
+def the_binding_denies_the_queue_that_its_owner_names(team):
+    in_group(team, queue="theirs")
+    team.memory.add(
+        {"apiVersion": kinds.QUEUE.api_version, "kind": "Queue", "metadata": {"name": "theirs"}, "spec": {}}
+    )
+    team.memory.declare(**team.memory.variables, queue_binding="deny")
+
+
 @held("no_place")
 def its_queue_has_shrunk(team):
     in_group(team, queue="small", priorityClassName="inference")

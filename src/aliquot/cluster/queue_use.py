@@ -63,12 +63,13 @@ class BindingRules:
 
     def refused(self, use: QueueUse) -> list[str]:
         """Return the queues of a pod or a workload that its namespace may not use."""
-        if use.namespace in (*self.values["stackNamespaces"], *self.values["exemptNamespaces"]):
-            return []
-        allowed = queues_of_namespace(self.labels.get(use.namespace, {}))
-        if not allowed and self.values["defaultQueueIsOpen"]:
-            allowed = [DEFAULT_QUEUE]
-        return [queue for queue in use.queues if queue not in allowed]
+        return [queue for queue in use.queues if not self.allows(use.namespace, queue)]
+
+    def allows(self, namespace: str, queue: str) -> bool:
+        if namespace in (*self.values["stackNamespaces"], *self.values["exemptNamespaces"]):
+            return True
+        own = queues_of_namespace(self.labels.get(namespace, {}))
+        return queue in own if own else queue == DEFAULT_QUEUE and self.values["defaultQueueIsOpen"]
 
 
 def queues_of_namespace(labels: Mapping[str, str]) -> list[str]:

@@ -12,10 +12,11 @@ from aliquot.cluster.caps.reading import judge_admitted
 from aliquot.cluster.gpu_requests import container_name
 from aliquot.cluster.nodes import pool_of
 from aliquot.cluster.proofs.coverage import FractionStart
+from aliquot.cluster.queue_use import BindingRules
 from aliquot.kube import kinds
 from aliquot.model.modes import Mode
 from aliquot.model.queues import UNLIMITED
-from aliquot.model.spec import KAI_SCHEDULER, PoolKind
+from aliquot.model.spec import KAI_SCHEDULER, PoolKind, QueueBinding
 from aliquot.restarts.model import ExposureKind, HoldCode, ListedFraction, RestartHold
 from aliquot.restarts.view import RestartView
 from aliquot.restarts.workloads import PodWorkload
@@ -27,6 +28,7 @@ from aliquot.util import objects, quantity
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
+from aliquot.values import tenancy
 from aliquot.why import selection
 from aliquot.why.live_queues import ancestry
 
@@ -180,9 +182,12 @@ class HoldFinder:
             yield RestartHold(HoldCode.BROKEN_NODE_OPEN, message, advice)
 
     def _queue_holds(self, pod: Tree) -> Iterator[RestartHold]:
-        """Yield a hold if the pod's queue has gone or shrunk since KAI let the pod in."""
+        """Yield a hold if the pod's queue has gone, shrunk or been closed to it since KAI let the pod in."""
         if not (name := dig(group := self._group_of(pod), "spec.queue")):
             return
+        if self._is_refused_by_binding(objects.namespace(pod), name):
+            message = f"the queue binding no longer lets its namespace use the queue {name}"
+            yield RestartHold(HoldCode.ADMISSION, message, "Give the workload a queue of its own namespace.")
         advice = "See `aliquot queues`, and give the queue room."
         if name not in self._view.queues or self._view.queues[name].children:
             yield RestartHold(HoldCode.NO_PLACE, f"its queue {name} is gone, or now has children", advice)
@@ -201,6 +206,14 @@ class HoldFinder:
                     f"the queue {queue.name} is over its GPU quota or limit, so its replacement would wait"
                 )
                 yield RestartHold(HoldCode.NO_PLACE, message, advice)
+
+    def _is_refused_by_binding(self, namespace: str, queue: str) -> bool:
+        """Return whether a PodGroup would be refused. A pod's dry run misses that if only its owner names the queue."""
+        spec = self._view.spec
+        if spec.queue_binding is not QueueBinding.DENY:
+            return False
+        labels = dig(self._view.get(kinds.NAMESPACE, namespace), "metadata.labels", {})
+        return not BindingRules(tenancy.binding(spec), {namespace: labels}).allows(namespace, queue)
 
     def _risks(
         self, fraction: ListedFraction, workload: PodWorkload | None, next_pod: Tree | None

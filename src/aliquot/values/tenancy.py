@@ -25,10 +25,11 @@ def values(spec: Spec, _: Wiring) -> Tree:
         "queues": [queue.definition for queue in spec.queues if not queue.is_manifest],
         "manifests": [queue.definition for queue in spec.queues if queue.is_manifest],
     }
-    return queues if spec.queue_binding is QueueBinding.OFF else queues | {BINDING: _binding(spec)}
+    return queues if spec.queue_binding is QueueBinding.OFF else queues | {BINDING: binding(spec)}
 
 
-def _binding(spec: Spec) -> Tree:
+def binding(spec: Spec) -> Tree:
+    """Return the chart's section for the queue binding."""
     kai = spec.components[KAI_SCHEDULER].values
     return {
         "action": spec.queue_binding.value,

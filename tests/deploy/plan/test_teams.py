@@ -298,6 +298,18 @@ def test_someone_elses_queue_is_not_retired_and_one_that_is_gone_is_no_work(site
     assert "retired-queues" in site.blockers()
 
 
+@pytest.mark.soak
+def test_ansible_itself_binds_and_retires(site):
+    declare(site, {"queue_retirement": "science,vision"}, **WITHOUT_VISION, queue_binding="warn")
+
+    assert site.converge("site", "--tags=tenancy").changed
+
+    assert (site.cluster.get(kinds.QUEUE, "vision"), actions(site)) == (None, ["Warn", "Audit"])
+    declare(site, **WITHOUT_VISION, queue_binding=False)
+    site.converge("site", "--tags=tenancy")
+    assert (actions(site), site.has_work()) == (None, False)
+
+
 def quota(amount, name="speech", **more):
     return {"name": name, "gpu": {"quota": amount}, **more}
 

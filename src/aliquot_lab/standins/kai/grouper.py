@@ -2,6 +2,7 @@
 
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube import quantity
+from aliquot_lab.kube.client import ApiError
 from aliquot_lab.kube.kinds import BY_NAME, POD, POD_GROUP, PRIORITY_CLASS
 from aliquot_lab.kube.objects import (
     Json,
@@ -30,6 +31,7 @@ class Grouper:
 
     def __init__(self, container: Container) -> None:
         self._self, self._api, self._store = container, container.api, container.store
+        self._warned: set[str] = set()
 
     async def reconcile(self) -> None:
         await for_each(filter(self._needs_group, self._store.all(POD)), self._group)
@@ -51,7 +53,7 @@ class Grouper:
         labels = labels_of(pod) | labels_of(top)
         spec = {
             "minMember": int(count) if count.isdecimal() else 1,
-            "queue": labels.get(self._self.flag("queue-label-key")) or labels.get("project", "default-queue"),
+            "queue": self._queue(pod, labels),
             "priorityClassName": self._priority_class(pod, top, labels),
             "preemptibility": labels.get("kai.scheduler/preemptibility"),
             "preemptionDelay": _preemption_delay(owners) if self._self.version >= names.V17 else None,
@@ -59,8 +61,26 @@ class Grouper:
         group = new(POD_GROUP, f"pg-{name_of(owner)}-{uid_of(owner)}", namespace_of(pod), spec=compact(spec))
         group["metadata"] |= compact({"ownerReferences": [reference(owner)], "labels": labels_of(top)})
         if not self._store.get(POD_GROUP, name_of(group), namespace_of(pod)):
-            await self._api.create(group)
+            await self._create(group, pod)
         await self._api.patch(pod, {"metadata": {"annotations": {names.POD_GROUP_NAME: name_of(group)}}})
+
+    def _queue(self, pod: Json, labels: dict[str, str]) -> str:
+        if queue := labels.get(self._self.flag("queue-label-key")):
+            return queue
+        if not (project := labels.get("project")):
+            return "default-queue"
+        node_pool = labels_of(pod).get(self._self.flag("nodepool-label-key"))
+        return project if node_pool is None else f"{project}-{node_pool}"
+
+    async def _create(self, group: Json, pod: Json) -> None:
+        """Create the group. A refusal, as by an admission policy, becomes an Event on the pod."""
+        try:
+            await self._api.create(group)
+        except ApiError as error:
+            if error.status == 403 and uid_of(pod) not in self._warned:
+                self._warned.add(uid_of(pod))
+                await self._api.record(pod, "PodGrouperWarning", str(error), warning=True)
+            raise
 
     async def _owners(self, obj: Json) -> list[Json]:
         """Return the chain from an object's top owner down to the object itself."""

@@ -149,6 +149,7 @@ def parser() -> ArgumentParser:
     why.add_argument("name", nargs="?", metavar="NAME", help="after a kind, as in `deployment api`")
     why.add_argument("-n", "--namespace", metavar="NAME", help="default: the context's")
     why.add_argument("--save", type=Path, metavar="FILE", help="keep what was read, redacted, for --from")
+    _add_fit(command("fit", "Say what would become of a manifest, before it is applied.", _source(), as_json))
     command("queues", "Print the queue tree with quota, limit and live use.", _source(), as_json)
 
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
@@ -367,6 +368,21 @@ def _add_restart_uncapped(restart: ArgumentParser) -> None:
     add("--pod", action="append", default=[], metavar="NAMESPACE/NAME", help=about)
     add("--at-a-time", type=int, default=3, metavar="N", help="the most evictions at once; default: 3")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="for each replacement; default: 600")
+
+
+def _add_fit(fit: ArgumentParser) -> None:
+    add = fit.add_argument
+    add(
+        "manifests",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="YAML or JSON, a folder, or - for standard input",
+    )
+    add("-n", "--namespace", metavar="NAME", help="for objects that name none; default: the context's")
+    about = "for exit code 0 it must be admitted, run sooner or later, or start now; default: %(default)s"
+    add("--require", choices=("admitted", "runs", "now"), default="runs", help=about)
+    add("--save", type=Path, metavar="FILE", help="keep what was read of the cluster, redacted, for --from")
 
 
 def _source() -> ArgumentParser:

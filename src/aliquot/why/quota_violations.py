@@ -122,7 +122,7 @@ def _demand(context: PodContext) -> dict[str, Fraction]:
     others = [pod for pod in context.gang if objects.name(pod) != context.name]
     waiting = [pod for pod in others if not dig(pod, "spec.nodeName")]
     short = dig(context.seen_group, "spec.minMember", 1) - (len(others) - len(waiting)) - 1
-    card = max(filter(None, map(context.stack.card_mib, context.snapshot.seen(kinds.NODE))), default=None)
+    card = context.stack.largest_card_mib
     if context.request.is_by_memory and not context.snapshot.seen(kinds.NODE):
         context.stack.note_unseen(context.snapshot.not_seen_error("Node"))
     total = dict.fromkeys(_ORDER, Fraction(0))

@@ -32,7 +32,7 @@ class Scope(NamedTuple):
             return f"{self.kind} {self.name}"
         if self.name:
             return f"{self.kind} {self.namespace}/{self.name}".replace(" /", " ")
-        plural = re.sub("ys$", "ies", f"{self.kind}s").replace("Classs", "Classes")
+        plural = re.sub("(?<!a)ys$", "ies", f"{self.kind}s").replace("Classs", "Classes")
         if self.namespace == ANYWHERE:
             return f"the {plural} of other namespaces"
         return f"the {plural}{self.namespace and ' in ' + self.namespace}"

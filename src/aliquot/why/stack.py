@@ -194,6 +194,10 @@ class ObservedStack:
         ) or None
 
     @cached_property
+    def largest_card_mib(self) -> int | None:
+        return max(filter(None, map(self.card_mib, self.snapshot.seen(kinds.NODE))), default=None)
+
+    @cached_property
     def occupants(self) -> dict[str, list[Tree]]:
         """The pods seen on each node. There may be more, so these can prove only that a node is full."""
         found = defaultdict(list)

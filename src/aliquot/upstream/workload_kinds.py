@@ -1,0 +1,29 @@
+"""These are the ways in which KAI's pod grouper treats the kinds of workload, where it departs from its default."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/constants/constants.go
+PRIORITY_LABEL, DEFAULT_PRIORITY_CLASS = "priorityClassName", "train"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/hub/hub.go pkg/podgrouper/podgrouper/plugins/constants/constants.go
+PRIORITY_CLASS_OF_KIND = {
+    ("apps", "Deployment"): "inference",
+    ("serving.knative.dev", "Service"): "inference",
+    ("kubeflow.org", "Notebook"): "build",
+}
+KUBEFLOW_GROUP, RAY_GROUP = "kubeflow.org", "ray.io"
+LEADER_WORKER_GROUP, JOB_SET_GROUP = "leaderworkerset.x-k8s.io", "jobset.x-k8s.io"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/kubeflow/pytorch/pytorch_grouper.go
+KUBEFLOW_MINIMUMS = ("spec.runPolicy.schedulingPolicy.minAvailable", "spec.elasticPolicy.minReplicas")
+"""The first of these fields that is set gives the size of the gang. Without any, it is all the pods."""
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/jobset/jobset_grouper.go
+JOB_SET_IN_ORDER = "InOrder"
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/leaderworkerset/lws_grouper.go
+LEADER_FIRST = "LeaderReady"
+
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/scheduling/v2alpha2/podgroup_types.go
+PREEMPTIBLE = "preemptible"
+
+# Unconfirmed: this was read on KAI's main branch, and not at a tag.
+DEPLOYMENT_GANGS_FROM = "v0.18"
+"""From this version a Deployment is one PodGroup, and takes the annotation for a gang's minimum."""

@@ -156,6 +156,13 @@ def consuls_sidecar_takes_the_share(half):
 
 
 @case("wrong-container")
+def argos_helper_takes_the_share(half):
+    workflow = BoundHalf(half.mode, container("wait"), container("main"))
+    workflow.pod["metadata"]["labels"]["workflows.argoproj.io/workflow"] = "nightly"
+    return workflow
+
+
+@case("wrong-container")
 def a_storage_sidecar_behind_a_proxy_is_not_the_workload(half):
     first = container("istio-proxy"), container("gke-gcsfuse-sidecar", VOID)
     return BoundHalf(half.mode, *first, container("main"))

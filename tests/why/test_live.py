@@ -126,3 +126,28 @@ def test_the_fix_for_a_binder_without_cdi_can_be_carried_out(site, run):
     eventually(lambda: binder()["nvfractions"]["cdiEnabled"] == "true")
     mended = submit(site, "mended")
     eventually(lambda: run("why", mended)[1]["verdict"] == "ok")
+
+
+def test_a_deployment_is_judged_by_its_present_template(site, run):
+    def template(fraction, **spec):
+        labels = {"app": "api", "kai.scheduler/queue": "team", "kai.scheduler/preemptibility": "preemptible"}
+        metadata = {"labels": labels, "annotations": {"gpu-fraction": fraction}}
+        container = {"name": "work", "image": "example.com/trainer:1", "command": ["sleep", "infinity"]}
+        return {
+            "metadata": metadata,
+            "spec": {"schedulerName": "kai-scheduler", "containers": [container], **spec},
+        }
+
+    deployment = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "api", "namespace": "default"},
+    }
+    selector = {"matchLabels": {"app": "api"}}
+    site.cluster.create(deployment | {"spec": {"selector": selector, "template": template("50%")}})
+    eventually(lambda: first_cause(run("why", "deployment/api", "-n", "default"))[0] == 1)
+
+    mended = template("0.5", nodeSelector={"pool": "none"})
+    site.cluster.patch(kinds.DEPLOYMENT, "api", {"spec": {"template": mended}}, namespace="default")
+
+    eventually(lambda: [each["id"] for each in run("why", "deploy/api")[1]["causes"]] == ["no-matching-node"])

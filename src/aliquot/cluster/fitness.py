@@ -49,6 +49,6 @@ def overbooking_fault(node: Tree) -> str | None:
         return "its GPUs are split by MIG, which does not mix with fractions"
     cards = labels.get(node_labels.COUNT_LABEL, "")
     is_sliced = labels.get(node_labels.SHARING_STRATEGY_LABEL, "none") != "none"
-    if is_sliced or (cards.isdigit() and nodes.allocatable_gpus(node) > int(cards)):
+    if is_sliced or (cards.isdecimal() and nodes.allocatable_gpus(node) > int(cards)):
         return "the device plugin already shares its GPUs, so fractions would overbook them"
     return None

@@ -26,6 +26,18 @@ def read_dra_pods(cluster: Cluster) -> list[Tree]:
     )
 
 
+def read_shared_claims(cluster: Cluster) -> list[str]:
+    """Return the namespace/name of each claim on a GPU that several pods use, or none if claims may not be read."""
+    try:
+        claims = cluster.list(kinds.RESOURCE_CLAIM)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []
+    shared = (claim for claim in claims if len(dig(claim, "status.reservedFor", [])) > 1)
+    return [objects.full_name(claim) for claim in shared if _holds_gpu(claim)]
+
+
 def _holds_gpu(claim: Tree) -> bool:
     return any(
         device.get("driver") == GPU_DRA_DRIVER and not device.get("adminAccess")

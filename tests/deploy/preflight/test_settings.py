@@ -87,3 +87,28 @@ def test_values_that_the_chart_does_not_read_are_named(bare):
     assert finding.level is Level.WARNING
     assert "scheduler.placementStratgy" in finding.message
     assert "placementStrategy" in finding.next_step
+
+
+@pytest.mark.parametrize(
+    ("pins", "effect", "is_warned"),
+    [("2026-06", "NoExecute", True), ("2026-06", "NoSchedule", False), ("2026-08", "NoExecute", False)],
+)
+def test_a_taint_that_removes_reservation_pods_is_a_warning(user, pins, effect, is_warned):
+    pool = {"name": "shared", "kind": "fractional", "taints": [{"key": "example.dev/gpu", "effect": effect}]}
+
+    lines = user.problems(pins=pins, sharing_mode="NonMemoryEnforced", pools=[pool])
+
+    assert any(line.startswith("warning: [reservation-taint]") for line in lines) == is_warned
+
+
+@pytest.mark.parametrize(
+    ("pins", "users", "is_warned"), [("2026-08", 2, True), ("2026-08", 1, False), ("2026-11", 2, False)]
+)
+def test_a_shared_claim_that_kai_would_count_twice_is_a_warning(bare, pins, users, is_warned):
+    allocation = {"devices": {"results": [{"driver": "gpu.nvidia.com", "device": "gpu-0"}]}}
+    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "spec": {}}
+    status = {"allocation": allocation, "reservedFor": [{"name": f"pod-{number}"} for number in range(users)]}
+    bare.add(claim | {"metadata": {"name": "card", "namespace": "default"}, "status": status})
+    bare.declare(pins=pins, sharing_mode="NonMemoryEnforced")
+
+    assert any(each.id == "shared-claims" for each in bare.findings()) == is_warned

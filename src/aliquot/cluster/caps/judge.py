@@ -170,7 +170,8 @@ class CapJudge:
                     ", where nothing caps the GPUs that the image asks for" if asked else ", which has no GPU"
                 )
                 fault = CapFault(CapCause.WRONG_CONTAINER, text + outcome, name)
-                (reading.faults if asked else reading.warnings).insert(0, fault)
+                # A default container alone does not show that the first was not meant to have the share.
+                (reading.faults if asked and is_helper(pod, own) else reading.warnings).insert(0, fault)
             elif access.is_privileged(container):
                 text = f"has the privileged container {name}, which can open the node's GPUs if it brings a driver"
                 reading.warnings.append(CapFault(CapCause.PRIVILEGED, text, name))

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 
+from aliquot.deploy.dra_pods import read_shared_claims
 from aliquot.deploy.preflight.declared import StackSettings
 from aliquot.deploy.preflight.rule import PreflightContext, from_inventory, offline_rule, rule
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
-from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, Spec
-from aliquot.upstream import compatibility
+from aliquot.model.spec import GPU_FRACTIONING, GPU_OPERATOR, KAI_SCHEDULER, PoolKind, Spec
+from aliquot.upstream import compatibility, thresholds
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.compatibility import DRIVER, MINIMUM_VERSIONS, VersionRange
 from aliquot.upstream.platforms import NODE_IMAGES
 from aliquot.upstream.pod_keys import TOOLKIT_ACCEPTS_VARIABLE
-from aliquot.upstream.thresholds import KAI_MODES_BY_NAME
 from aliquot.util import versions
 from aliquot.util.trees import dig
+from aliquot.util.wording import some
 
 
 @offline_rule
@@ -62,6 +63,41 @@ def known_bad_version(spec: Spec) -> Iterator[Finding]:
             ):
                 level = Level.BLOCKER if issue.is_blocker else Level.WARNING
                 yield Finding(f"{name}: {issue.what}", f"It is fixed in {issue.fixed_in}.", level)
+
+
+@offline_rule
+def reservation_taint(spec: Spec) -> Iterator[Finding]:
+    """No fractional pool has a NoExecute taint that the pinned KAI's reservation pods cannot tolerate."""
+    kai = spec.components[KAI_SCHEDULER]
+    if spec.mode is Mode.DISABLED or not kai.managed:
+        return
+    is_affected = versions.below(kai.version, thresholds.KAI_RESERVATION_TOLERATIONS_BACKPORT)
+    for pool in (each for each in spec.pools if is_affected and each.kind is PoolKind.FRACTIONAL):
+        if keys := [taint["key"] for taint in pool.taints if taint["effect"] == "NoExecute"]:
+            yield Finding(
+                f"KAI {kai.version} gives its reservation pods no tolerations, so the NoExecute taint {some(keys)} "
+                "removes each, and no fraction can start in the pool",
+                f"Use the effect NoSchedule, or KAI {thresholds.KAI_RESERVATION_TOLERATIONS} or later.",
+                Level.WARNING,
+                pool.name,
+            )
+
+
+@rule(roles=[KAI_SCHEDULER])
+def shared_claims(context: PreflightContext) -> Iterator[Finding]:
+    """No pods share a GPU through one DRA claim, if the pinned KAI counts it once for each of them."""
+    kai, fixed_in = context.spec.components[KAI_SCHEDULER], thresholds.KAI_COUNTS_SHARED_CLAIM_ONCE
+    if (
+        kai.managed
+        and versions.below(kai.version, fixed_in)
+        and (shared := read_shared_claims(context.facts.cluster))
+    ):
+        yield Finding(
+            f"KAI {kai.version} counts the GPU of the shared claim {some(shared, 3)} once for each pod, and puts no "
+            "pod on a node that it then takes for overbooked",
+            f"It is fixed in {fixed_in}.",
+            Level.WARNING,
+        )
 
 
 @offline_rule
@@ -151,7 +187,9 @@ def _undelivered_gpus(stack: StackSettings) -> Iterator[Finding]:
             "Bottlerocket's runtime ignores NVIDIA_VISIBLE_DEVICES, so fraction pods would run with no GPU",
             "Use another node image for GPU nodes, or the mode Disabled.",
         )
-    if wiring.nri_plugin and versions.below(spec.components[KAI_SCHEDULER].version, KAI_MODES_BY_NAME):
+    if wiring.nri_plugin and versions.below(
+        spec.components[KAI_SCHEDULER].version, thresholds.KAI_MODES_BY_NAME
+    ):
         yield Finding(
             "the GPU Operator's NRI plugin removes the RuntimeClass nvidia, which KAI needs before v0.18",
             "Set cdi.nriPluginEnabled to false, or use a pin set with KAI v0.18.",

@@ -49,6 +49,25 @@ def record(*announced, modes=(NV, NV), error="", **seen):
     return valid(journal.record())
 
 
+@pytest.mark.parametrize(
+    ("bound", "modes", "failures"),
+    [
+        (18, (NV, NV), []),
+        (26, (NV, NV), ["enforcement_lost"]),
+        (12, (NV, NV), ["enforcement_lost"]),
+        (18, (HAMI, HAMI), ["enforcement_lost"]),
+    ],
+    ids=["overtaken", "bound in the gap", "ran before the gap", "no fractiond"],
+)
+def test_a_driver_restart_explains_only_the_uncapped_pod_that_it_overtook(bound, modes, failures):
+    seen = {"driver_restarts": RESTART, "gaps": gaps(enforcement=[Interval("gpu-1", 19, 32)])}
+    found = record(
+        "driver_restart", modes=modes, newcomers=[new_pod(bound, NewPodResult.UNCAPPED, bound)], **seen
+    )
+
+    assert codes(found) == failures
+
+
 def test_a_change_that_nobody_felt_passes_whatever_was_announced():
     found = record(
         "driver_restart",

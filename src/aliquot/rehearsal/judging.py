@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from aliquot.model.modes import Mode
 from aliquot.model.rehearsal_record import RehearsalVerdict
 from aliquot.model.spec import ENFORCERS, GPU_FRACTIONING, GPU_OPERATOR, HAMI_ISOLATOR, KAI_SCHEDULER
 from aliquot.rehearsal.observed import (
@@ -202,12 +203,29 @@ def _pods(leg: Transition) -> Iterator[ObservedDisruption]:
     for pod in leg.newcomers:
         if effect := _new_pod_effect(leg, pod):
             by = _announcer(leg, effect, pod.node, pod.created, pod.ended or leg.end)
+            if effect is Effect.UNCAPPED and not by and _was_overtaken_by_the_driver(leg, pod):
+                by = DRIVER_RESTART
             got = pod.allocated_mib and f"it got {pod.allocated_mib:,} MiB of a limit of {leg.limit_mib:,}"
             groups["new pod", effect, by].append((pod.name, got or pod.detail))
     for (noun, effect, by), members in groups.items():
         name, detail = members[0]
         example = name + f": {detail}" * bool(detail)
         yield ObservedDisruption(effect, f"{count(len(members), noun)} {_EFFECTS[effect][1]} ({example})", by)
+
+
+def _was_overtaken_by_the_driver(leg: Transition, pod: NewPod) -> bool:
+    """Return whether the pod had its node, but had not finished starting, when fractiond left for a driver restart.
+
+    Nothing can hold such a pod back. One that KAI binds later, to a node without fractiond, is still a failure.
+    """
+    return leg.modes[0] is Mode.NV_FRACTIONS and any(
+        gap.subject == pod.node
+        and gap.end is not None
+        and pod.bound is not None
+        and pod.bound - NEAR_SECONDS <= gap.start <= (pod.ended or leg.end)
+        and _announcer(leg, Effect.NO_ENFORCER, gap.subject, gap.start, gap.end) == DRIVER_RESTART
+        for gap in leg.gaps["enforcement"]
+    )
 
 
 def _holder_effect(leg: Transition, holder: MemoryHolder) -> Effect | None:

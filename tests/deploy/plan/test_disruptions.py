@@ -66,7 +66,9 @@ def test_the_plan_warns_of_the_renamed_dcgm_metrics_only_on_the_way(site):
     site.install().declare(pins="2026-12")
     warning = site.finding("upgrade-hazard")
     assert (warning.level, "DCGM_FI_DEV_FB_USED_BYTES" in warning.message) == (Level.WARNING, True)
-    assert "stays" not in site.plan().disruptions[0].summary
+    (restart,) = site.plan().disruptions
+    assert "stays" not in restart.summary
+    assert names(restart.details, "NvFractions", "no limit")
     site.install(pins="2026-12", allow={"driver_restart": "620.70.06"})
     assert site.findings() == []
 

@@ -21,6 +21,11 @@ AFTER_A_MODE_CHANGE = {
     "a container that restarts may lose its cap or its GPU",
     Mode.NON_MEMORY_ENFORCED: "a container that restarts may lose its cap or its GPU",
 }
+WHILE_FRACTIONING_AWAITS_THE_DRIVER = (
+    "the fractioning daemons leave all these nodes at once, and each takes no new fraction until its restart is "
+    "over. A container of a pod that is already there, and that starts meanwhile, gets no limit until it is evicted "
+    "or the daemons return and stop it"
+)
 WHILE_KAI_IS_AWAY = (
     "running pods and queues stay, but nothing is scheduled meanwhile. A fraction pod created then misses "
     "KAI's webhook, may never start or get no limit, and should be created again"

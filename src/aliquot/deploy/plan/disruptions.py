@@ -8,6 +8,7 @@ from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.consequences import (
     AFTER_A_MODE_CHANGE,
     WHILE_AN_ENFORCER_CHANGES,
+    WHILE_FRACTIONING_AWAITS_THE_DRIVER,
     WHILE_KAI_IS_AWAY,
     same_driver_restart,
 )
@@ -159,6 +160,7 @@ def _driver_restart(
                 f"nodes: {some(affected, MOST_NAMES)}",
                 _name_pods("GPU pods that die" if is_certain else "GPU pods that may die", evicted),
                 *(_name_pods(title, found) for title, found in named_apart.items() if found),
+                *[f"NvFractions: {WHILE_FRACTIONING_AWAITS_THE_DRIVER}"] * (state.mode is Mode.NV_FRACTIONS),
                 *restart_proofs.describe(proofs, state),
             ),
             proofs,

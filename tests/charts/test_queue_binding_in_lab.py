@@ -12,7 +12,7 @@ from aliquot.deploy.plan.prerequisites import namespace
 from aliquot.kube import ApiError, kinds
 from aliquot.resources import CHARTS
 from aliquot.suite.pods.manifests import RUN_LABEL
-from aliquot.upstream.pod_keys import NODE_POOL_LABEL, QUEUE_LABEL, SKIP_GROUPER_ANNOTATION
+from aliquot.upstream.pod_keys import QUEUE_LABEL, SHARD_LABEL, SKIP_GROUPER_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.merge import merge
 from aliquot.util.trees import dig
@@ -152,8 +152,8 @@ CASES = {
     "its-own-project": (pod({"project": "vision"}), None),
     "another-project": (pod({"project": "speech"}), "speech"),
     "a-project-that-the-queue-label-overrides": (pod(OWN | {"project": "speech"}), None),
-    "a-project-and-its-node-pool": (pod({"project": "faces", NODE_POOL_LABEL: "a100"}), None),
-    "a-project-and-another-node-pool": (pod({"project": "vision", NODE_POOL_LABEL: "t4"}), "vision-t4"),
+    "a-project-and-its-node-pool": (pod({"project": "faces", SHARD_LABEL: "a100"}), None),
+    "a-project-and-another-node-pool": (pod({"project": "vision", SHARD_LABEL: "t4"}), "vision-t4"),
     "an-owner-that-may-name-it": (pod(**OWNER), None),
     "an-owner-and-another-teams": (pod(FOREIGN, **OWNER), "speech"),
     "a-pod-group-made-by-hand": (pod(annotations={"pod-group-name": "by-hand"}), None),

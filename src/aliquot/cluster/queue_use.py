@@ -23,12 +23,12 @@ class QueueNaming(NamedTuple):
 
     scheduler_name: str = pod_keys.SCHEDULER_NAME
     queue_label: str = pod_keys.QUEUE_LABEL
-    node_pool_label: str = pod_keys.NODE_POOL_LABEL
+    node_pool_label: str = pod_keys.SHARD_LABEL
 
     @classmethod
     def of(cls, kai_config: Tree | None) -> "QueueNaming":
         kai = KaiSettings.of(kai_config)
-        node_pool_label = dig(kai_config, "spec.global.nodePoolLabelKey") or pod_keys.NODE_POOL_LABEL
+        node_pool_label = dig(kai_config, "spec.global.nodePoolLabelKey") or pod_keys.SHARD_LABEL
         return cls(kai.scheduler_name, kai.queue_label, node_pool_label)
 
 

@@ -5,8 +5,6 @@ import re
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
 SCHEDULER_NAME = "kai-scheduler"
 QUEUE_LABEL = "kai.scheduler/queue"
-NODE_POOL_LABEL = "kai.scheduler/node-pool"
-SKIP_GROUPER_ANNOTATION = "kai.scheduler/skip-podgrouper"
 FRACTION_ANNOTATION, MEMORY_ANNOTATION = "gpu-fraction", "gpu-memory"
 DEVICE_COUNT_ANNOTATION = "gpu-fraction-num-devices"
 CONTAINER_NAME_ANNOTATION = "gpu-fraction-container-name"

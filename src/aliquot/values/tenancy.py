@@ -10,7 +10,7 @@ from aliquot.values.wiring import Wiring
 BINDING = "binding"
 KAI_LABELS = {
     "queueLabel": ("podgrouper.queueLabelKey", pod_keys.QUEUE_LABEL),
-    "nodePoolLabel": ("global.nodePoolLabelKey", pod_keys.NODE_POOL_LABEL),
+    "nodePoolLabel": ("global.nodePoolLabelKey", pod_keys.SHARD_LABEL),
 }
 """For each label that the binding shares with KAI, its key among KAI's values and its default."""
 

@@ -85,7 +85,7 @@ def ids(site, **options):
     return [each.id for each in site.findings(**options)]
 
 
-@pytest.mark.parametrize("off", [False, "off", None])
+@pytest.mark.parametrize("off", [False, "off"])
 def test_off_changes_nothing_and_lists_no_pod(site, off):
     declare(site, queue_binding=off)
     assert not site.has_work()
@@ -96,6 +96,7 @@ def test_off_changes_nothing_and_lists_no_pod(site, off):
     "variables",
     [
         {"queue_binding": True},
+        {"queue_binding": None},
         {"queue_binding": "refuse"},
         {"queue_binding_exempt": "vision"},
         {"retired_queues": ["vision"]},

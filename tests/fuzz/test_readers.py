@@ -18,6 +18,7 @@ from aliquot.cli import main
 from aliquot.cluster import record
 from aliquot.cluster.gpu_requests import read_gpu_request, read_short_limit
 from aliquot.cluster.memory_use.figures import parse_page
+from aliquot.cluster.proofs import store
 from aliquot.errors import AliquotError
 from aliquot.fleet.checkpoint import read_checkpoints
 from aliquot.inventory.variables import spec_of
@@ -37,6 +38,7 @@ from tests.user import BASE
 from tests.why.scenarios import SCENARIOS
 
 READERS = {}
+MOMENT = "2026-01-01T00:00:00Z"
 STORED = ROOT / "tests/release/stored/0.1.0"
 REQUIRED = {f"aliquot_{name}": value for name, value in BASE.items()}
 VALUES = {
@@ -185,7 +187,7 @@ def history(path):
 @reader(
     {
         "format_version": 1,
-        "clusters": {"a": {"declared": "0", "since": "2026-01-01T00:00:00Z", "changed": True}},
+        "clusters": {"a": {"declared": "0", "since": MOMENT, "changed": True}},
     },
     name="rollout.json",
 )
@@ -210,6 +212,21 @@ def registry_logins(path):
 @reader({"format_version": 1, "name": "prod", "releases": {"kai_scheduler": "a/b"}})
 def cluster_record(path):
     record.read_record(SimpleNamespace(get=lambda *_: {"data": {"record.json": text_of(path)}}))
+
+
+@reader(
+    {
+        "name": "gpu-1",
+        "proof": {"at": MOMENT, "fingerprint": {"boot": "1"}},
+        "failures": {"a": {"id": "b", "since": MOMENT, "message": "c", "is_of_proof": True}},
+        "last_good": {"a": MOMENT},
+        "windows": [[None, MOMENT]],
+        "seen_capped": ["a"],
+        "seen_uncapped": {"a": {"b": [MOMENT, 1]}},
+    }
+)
+def record_of_a_proof(path):
+    store._decode("shard", "uid", text_of(path))
 
 
 @reader(json.loads(profile_text(4)), is_yaml=True)

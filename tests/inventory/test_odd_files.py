@@ -122,6 +122,7 @@ def test_an_inline_value_that_may_have_lost_its_spelling_gets_a_warning(user, wr
         ("hosts.yml", HOSTS.encode("utf-16"), ["UTF-16", "UTF-8"]),
         ("hosts.yml", HOSTS.encode("utf-16-le"), ["UTF-16", "UTF-8"]),
         ("hosts", INI.encode("utf-16"), ["UTF-16", "UTF-8"]),
+        ("hosts.YML", HOSTS, [".yml", "lower case"]),
         ("hosts.ini", INI.encode("utf-8-sig"), ["byte order mark"]),
         ("hosts.yml", f"{HOSTS}# café".encode("latin-1"), ["line 8", "UTF-8"]),
         ("hosts.yml", f"{HOSTS}      x: 0x_", ["line 8", "quotes"]),
@@ -156,6 +157,11 @@ def test_an_ini_inventory_with_a_comment_in_latin_1_still_works(user):
 def test_a_kubeconfig_is_held_to_the_limits(user, text):
     with pytest.raises(InputError, match=r"aliquot_kubeconfig: .* limit"):
         find_context("prod", user.folder / user.file("kubeconfig", text))
+
+
+def test_a_kubeconfig_with_bad_syntax_gets_its_line(user):
+    with pytest.raises(InputError, match="line 2"):
+        find_context("prod", user.folder / user.file("kubeconfig", "users:\n\t- name: a"))
 
 
 def test_a_kubeconfig_may_use_aliases(user):

@@ -48,8 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if (
             type(error).__name__ == "AnsibleOptionsError"
         ):  # raised by importing Ansible. Further lines quote the file
-            advice = "Ansible's settings must be INI in UTF-8, with no byte order mark."
-            return _fail(f"{str(error).splitlines()[0]} {advice}", exit_codes.BAD_INPUT)
+            first_line = str(error).splitlines()[0]
+            advice = " It must be INI in UTF-8, with no byte order mark." * ("section header" in first_line)
+            return _fail(first_line + advice, exit_codes.BAD_INPUT)
         if argv is not None:
             raise
         # Python would exit with 1, which stands for a finding.

@@ -11,13 +11,15 @@ import yaml
 from aliquot.util.yamlfiles import check_shape, check_syntax
 
 _INI_SECTION = re.compile(r"^\ufeff?\[.+\]", re.MULTILINE)
+_YAML_SUFFIXES = ("", ".yml", ".yaml", ".json")
+_YAML_GROUP = re.compile(r"^ +(hosts|children):", re.MULTILINE)
 _CONVERTED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "timestamp"))
 
 
 def check_files(source: Path) -> None:
     """Check the files before Ansible does, which expands aliases without bound and quotes lines with bad syntax."""
     for path in _files(source):
-        if path.suffix in ("", ".yml", ".yaml", ".json"):
+        if path.suffix in _YAML_SUFFIXES:
             with suppress(OSError, UnicodeDecodeError):  # Ansible then refuses it, unless it is INI
                 text = path.read_text(encoding="utf-8")
                 is_yaml_inventory = path == source and path.suffix and not _INI_SECTION.search(text)
@@ -42,6 +44,10 @@ def why_unreadable(path: Path) -> str | None:
         return "it holds NUL bytes, as UTF-16 does, and Ansible reads only UTF-8 text. Save it as UTF-8."
     if text.startswith("\ufeff") and _INI_SECTION.search(text):
         return "Ansible cannot read INI that starts with a byte order mark. Save it as UTF-8 without one."
+    if path.suffix not in _YAML_SUFFIXES and _YAML_GROUP.search(text) and not _INI_SECTION.search(text):
+        return (
+            "Ansible reads YAML only from a file that ends in .yml, .yaml or .json, in lower case. Rename it."
+        )
     if line := _line_of_broken_scalar(text):
         return (
             f"line {line} has a value that YAML takes for a number or a date, but is none. Put it in quotes."

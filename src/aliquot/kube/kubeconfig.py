@@ -122,8 +122,9 @@ def _merge_file(merger: _Merger, path: Path) -> None:
                 isinstance(entry["name"], str | int | float | date) for entry in entries
             ):
                 raise TypeError
-    except (yaml.YAMLError, ValueError, IndexError):
-        raise InputError(f"aliquot_kubeconfig: {path} is not valid YAML") from None
+    except (yaml.YAMLError, ValueError, IndexError) as error:
+        place = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"aliquot_kubeconfig: {path} is not valid YAML{place}") from None
     except OSError as error:
         raise InputError(f"aliquot_kubeconfig: cannot read {path}: {error.strerror}") from None
     except (AttributeError, ConfigException, KeyError, TypeError):

@@ -234,7 +234,7 @@ def _decode(shard: str, uid: str, text: str) -> NodeRecord:
                 for key, (at, held_mib) in by_key.items()
             ),
         )
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError):
         raise ProofRecordError(
             f"{_place(shard)} is damaged: its entry {uid} cannot be read",
             "Restore that key, or remove it, which forgets the proofs and failures of the Node with that UID.",

@@ -58,6 +58,7 @@ def test_an_unreadable_ansible_cfg_is_bad_input(user):
     done = in_shell("validate", ANSIBLE_CONFIG=str(settings))
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert str(settings) in done.stderr
+    assert "UTF-8" in done.stderr
 
 
 def test_a_crash_could_not_tell(monkeypatch, capsys):

@@ -175,7 +175,7 @@ def test_a_kubeconfig_may_use_aliases(user):
 
 
 def test_a_rehearsals_inventory_keeps_every_kind_of_line_break(tmp_path):
-    values = {"note": "a\u2028 b \u2029c\x85d😀"}
+    reasons = {"containerd-version": "a\u2028 b \u2029c\x85d😀"}
     variables = {f"aliquot_{name}": value for name, value in BASE.items()}
-    stack = DeclaredStack("prod", variables | {"aliquot_kai_scheduler_values": values}, tmp_path)
-    assert load_spec(stack.write(tmp_path), "prod").components["kai_scheduler"].values == values
+    stack = DeclaredStack("prod", variables | {"aliquot_waive": reasons}, tmp_path)
+    assert load_spec(stack.write(tmp_path), "prod").waive == reasons

@@ -9,6 +9,7 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
+from configparser import MissingSectionHeaderError
 from contextlib import suppress
 from io import TextIOWrapper
 
@@ -48,9 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if (
             type(error).__name__ == "AnsibleOptionsError"
         ):  # raised by importing Ansible. Further lines quote the file
-            first_line = str(error).splitlines()[0]
-            advice = " It must be INI in UTF-8, with no byte order mark." * ("section header" in first_line)
-            return _fail(first_line + advice, exit_codes.BAD_INPUT)
+            is_not_ini = isinstance(error.__context__, MissingSectionHeaderError)
+            advice = " It must be INI in UTF-8, with no byte order mark." * is_not_ini
+            return _fail(str(error).splitlines()[0] + advice, exit_codes.BAD_INPUT)
         if argv is not None:
             raise
         # Python would exit with 1, which stands for a finding.

@@ -223,6 +223,7 @@ def test_queues_are_shown_as_a_tree_in_human_units(run):
         ["default-queue", "science", "vision"],
     )
     assert out.splitlines()[-1].startswith("  vision")
+    assert (out.splitlines()[1].split()[1], rows[2]["gpu"]["used"]) == ("BOOKED", 1.5)
     assert " ".join(out.splitlines()[-1].split()) == "vision 1.5 2.5 4 2.5 unlimited 16 3 unlimited 64 0.5"
     assert (rows[2]["parent"], rows[2]["memory"]["limit"], rows[1]["takes_pods"]) == ("science", 64, False)
 

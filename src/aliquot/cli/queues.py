@@ -1,4 +1,4 @@
-"""`aliquot queues` shows the tree of KAI's queues, with the use, quota and limit of each."""
+"""`aliquot queues` shows the tree of KAI's queues, with the bookings, quota and limit of each."""
 
 import json
 from argparse import Namespace
@@ -19,7 +19,8 @@ from aliquot.why.snapshot import NotInSnapshot
 _UNITS = {"gpu": Fraction(1), "cpu": Fraction(1000), "memory": Fraction(2**30, 10**6)}
 """GPUs, cores and GiB, each in KAI's units."""
 _HEADINGS = {"gpu": "GPUs", "cpu": "CPU cores", "memory": "Memory GiB"}
-_COLUMNS = ("used", "quota", "limit")
+_COLUMNS = {"used": "BOOKED", "quota": "QUOTA", "limit": "LIMIT"}
+"""The heading for each key of the JSON. KAI knows what pods have booked, and `aliquot usage` what they use."""
 
 
 def run(arguments: Namespace) -> int:
@@ -93,7 +94,7 @@ def _table(rows: list[Tree]) -> Iterator[str]:
     def cell(value: float | str) -> str:
         return value if isinstance(value, str) else f"{value:.3f}".rstrip("0").rstrip(".")
 
-    cells = [["QUEUE", *(word.upper() for _ in RESOURCES for word in _COLUMNS), "GPUS WAITING"]]
+    cells = [["QUEUE", *(word for _ in RESOURCES for word in _COLUMNS.values()), "GPUS WAITING"]]
     for row in rows:
         figures = [row[resource][column] for resource in RESOURCES for column in _COLUMNS]
         waiting = max(row["gpu"]["requested"] - row["gpu"]["used"], 0)

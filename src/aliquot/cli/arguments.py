@@ -150,7 +150,9 @@ def parser() -> ArgumentParser:
     why.add_argument("-n", "--namespace", metavar="NAME", help="default: the context's")
     why.add_argument("--save", type=Path, metavar="FILE", help="keep what was read, redacted, for --from")
     _add_fit(command("fit", "Say what would become of a manifest, before it is applied.", _source(), as_json))
-    command("queues", "Print the queue tree with quota, limit and live use.", _source(), as_json)
+    command("queues", "Print the queue tree with bookings, quota and limit.", _source(), as_json)
+
+    _add_usage(command("usage", "Show GPU memory: there, booked, used and stranded.", inventory, as_json))
 
     lab = command("lab", "Run a throw-away cluster with simulated GPUs.")
     actions = lab.add_subparsers(dest="action", required=True, metavar="ACTION")
@@ -214,6 +216,7 @@ def _add_conformance(
     add("--max-new-nodes", type=int, metavar="N", help="the most that scale-up asks for; default: 1")
     add("--timeout", type=float, default=7200, metavar="SECONDS", help="for each cluster; default: 7200")
     add("--quarantine", type=int, metavar="PERCENT", help="close failed nodes, up to this share of a pool")
+    add("--no-usage", action="store_true", help="leave GPU memory use out of the page, and do not read it")
     add("--pushgateway", metavar="URL", help="push the metrics there; default: $ALIQUOT_PUSHGATEWAY")
 
     conform = command(
@@ -356,6 +359,25 @@ def _add_rollout(rollout: ArgumentParser) -> None:
     add("--soak", metavar="DURATION", help="wait this long after each wave, such as 30m, and test it again")
     add("--pause", action="store_true", help="stop after one wave")
     add("--resume", action="store_true", help="go on after the clusters that an earlier run has finished")
+
+
+def _add_usage(usage: ArgumentParser) -> None:
+    which = usage.add_mutually_exclusive_group()
+    which.add_argument("--limit", metavar="PATTERN", help=_LIMIT)
+    which.add_argument("--cluster", action="append", default=[], metavar="NAME", help="only this cluster")
+    add = usage.add_argument
+    lists = ("card", "queue", "namespace", "pod", "workload")
+    add("--by", choices=lists, help="the rows of the table or the CSV; default: queue, and pod for CSV")
+    add("--csv", action="store_true", help="print the rows as CSV")
+    add("--html", type=Path, metavar="FILE", help="also write a page that draws each card")
+    about = "use the peaks that it has stored, and suggest sizes. With no URL: $ALIQUOT_PROMETHEUS"
+    add("--prometheus", nargs="?", const="", metavar="URL", help=about)
+    about = "only its series with this label; {cluster} stands for the cluster's name, here and in the URL"
+    add("--prometheus-label", action="append", default=[], metavar="NAME=VALUE", help=about)
+    add("--window", metavar="DURATION", help="how far back to look for peaks; default: 7d")
+    add("--headroom", type=int, metavar="PERCENT", help="what a suggestion adds to the peak; default: 20")
+    about = "to read all of a cluster's nodes, or for each query; default: 60"
+    add("--timeout", type=float, default=60, metavar="SECONDS", help=about)
 
 
 def _add_restart_uncapped(restart: ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """`aliquot conform` tests many clusters at once, and writes one report."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from aliquot.cli.output import print_progress, print_result
 from aliquot.errors import AliquotError, InputError
@@ -15,11 +15,14 @@ from aliquot.model import exit_codes
 from aliquot.model.spec import Spec
 from aliquot.reports import folder
 from aliquot.reports.findings import Rerun, rerun_by_cli
-from aliquot.reports.publishing import as_text, publish
+from aliquot.reports.fleet import tested_nothing
+from aliquot.reports.publishing import add_usage, as_text, publish
 from aliquot.reports.pushgateway import Pushgateway
 from aliquot.suite.declaration import Profile
 from aliquot.suite.runner.report import EXIT_CODES
 from aliquot.suite.runner.selection import Selection
+from aliquot.usage.reading import UsageOptions, read_usage
+from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree
 
 
@@ -33,6 +36,7 @@ def run(arguments: Namespace) -> int:
     rerun = rerun_by_cli(arguments.inventory or inventory.source, arguments.report_dir, selection)
     with folder.claimed(arguments.report_dir):
         fleet = conform(targets, selection, rerun, arguments, arguments.forks, specs)
+        draw_usage(fleet, inventory.spec, selection, arguments)
     return conclude(fleet, push(fleet, gateway), arguments)
 
 
@@ -79,6 +83,20 @@ def conform(
         spec.name: quarantine_failed(spec, reports[spec.name], arguments.quarantine) for spec in quarantining
     }
     return publish(list(reports.values()), arguments.report_dir, rerun, quarantines=quarantines)
+
+
+def draw_usage(
+    fleet: Tree, spec_of: Callable[[str], Spec], selection: Selection, arguments: Namespace
+) -> None:
+    """Add to the page the live usage of each cluster that the run tested as a whole. No verdict depends on it."""
+    if arguments.no_usage or selection.checks or selection.nodes:
+        return
+    reports = [cluster["report"] for cluster in fleet["clusters"]]
+    tested = [each["cluster"] for each in reports if not (tested_nothing(each) or each["problems"])]
+    if tested:
+        add_usage(
+            fleet, concealed(read_usage(list(map(spec_of, tested)), UsageOptions())), arguments.report_dir
+        )
 
 
 def push(fleet: Tree, gateway: Pushgateway | None) -> list[str]:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aliquot.cli.conform import conclude, conform, push, read_selection
+from aliquot.cli.conform import conclude, conform, draw_usage, push, read_selection
 from aliquot.errors import AliquotError
 from aliquot.fleet import in_cluster
 from aliquot.kube import Cluster
@@ -30,6 +30,7 @@ def run(arguments: Namespace) -> int:
             # If this fails the run ends here: to go on would write over the history, and reset its alerts.
             in_cluster.restore_history(cluster, reports)
             fleet = conform([target], selection, in_cluster.rerun, arguments, forks=1, quarantining=specs)
+            draw_usage(fleet, piped.spec, selection, arguments)
             errors = []
             try:
                 in_cluster.store_report(cluster, fleet, reports)

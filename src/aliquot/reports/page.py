@@ -12,6 +12,7 @@ import jinja2
 
 from aliquot.reports import coverage
 from aliquot.reports import fleet as fleets
+from aliquot.reports import usage as usages
 from aliquot.reports.text import printable
 from aliquot.suite.causes import wording as causes
 from aliquot.suite.outcomes import WORST_FIRST, Outcome
@@ -24,6 +25,8 @@ GPUS_SHOWN = 4
 """How many of a cluster's healthy GPUs are shown. The others are folded away."""
 GAPS_SHOWN, GAPS_LISTED = 5, 200
 """How many gaps in a cluster's coverage are shown, and how many the page has with those that are folded away."""
+NODES_SHOWN, SUGGESTIONS_SHOWN = 24, 5
+"""How many nodes and suggestions a cluster's usage shows. The others are folded away."""
 MARKS = {
     "passed": "✓",
     "conformant": "✓",
@@ -58,8 +61,14 @@ class Gpu:
         return min((_rank(each) for each in self.ceilings), default=len(WORST_FIRST))
 
 
-def render(fleet: Tree) -> str:
-    return printable(_environment().get_template("index.html").render(fleet=fleet))
+def render(fleet: Tree, usage: Tree | None = None) -> str:
+    """Return the report's page. Each cluster that is in `usage` also gets the section that draws its cards."""
+    return printable(_environment().get_template("index.html").render(fleet=fleet, usage=usage))
+
+
+def render_usage(usage: Tree) -> str:
+    """Return a page that has only each cluster's usage."""
+    return printable(_environment().get_template("usage_page.html").render(usage=usage))
 
 
 @cache
@@ -84,6 +93,9 @@ def _environment() -> jinja2.Environment:
         "fleets": fleets,
         "coverages": coverage,
         "causes": causes,
+        "usages": usages,
+        "nodes_shown": NODES_SHOWN,
+        "suggestions_shown": SUGGESTIONS_SHOWN,
         "gaps_shown": GAPS_SHOWN,
         "gaps_listed": GAPS_LISTED,
         "covered_in_words": covered_in_words,

@@ -47,6 +47,11 @@ def publish(
     return fleet
 
 
+def add_usage(fleet: Tree, usage: Tree, place: Path) -> None:
+    """Write the page of a published report again, with the section that draws each cluster's cards."""
+    _write(place / folder.PAGE, page.render(fleet, usage))
+
+
 def write_page(report: Tree, place: Path, rerun: Rerun) -> None:
     """Write only the page, with no history, beside the report.json that one cluster's suite wrote in `place`."""
     fleet = fleets.build([report], History(), place, rerun, folder_of=lambda _: ".")

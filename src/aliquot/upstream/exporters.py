@@ -104,4 +104,21 @@ DCGM_ADDRESS_VARIABLE, DCGM_INTERVAL_VARIABLE = "DCGM_EXPORTER_LISTEN", "DCGM_EX
 MIG_INSTANCE_LABEL = "GPU_I_ID"
 """The label of a sample that is about one MIG device, and not about the card whose UUID it has."""
 
+NODE_LABELS = (
+    # Source: NVIDIA/dcgm-exporter@4.5.3-4.8.2 internal/pkg/rendermetrics/render_metrics.go
+    "Hostname",
+    # Unconfirmed: later exporters write it in lower case, and scrape configurations often add one of the others.
+    "hostname",
+    "node",
+    "kubernetes_node",
+)
+"""The labels of a card's series that may hold the name of its node."""
+
+# Source: prometheus/prometheus@v2.28.1 docs/configuration/configuration.md
+EXPORTED_PREFIX = "exported_"
+"""Without honor_labels, Prometheus puts this before an exporter's label that its target has too, such as `pod`."""
+
+# Source: https://grafana.com/docs/mimir/latest/manage/secure/authentication-and-authorization/
+TENANT_HEADER = "X-Scope-OrgID"
+
 EXPORTER_OF_MODE = {Mode.HAMI_CORE: ISOLATOR_EXPORTER, Mode.NV_FRACTIONS: FRACTIONING_EXPORTER}

@@ -80,6 +80,8 @@ DEPLOYMENT_PRIORITY_CLASS, NON_PREEMPTIBLE_FROM = "inference", 100
 
 # Source: kubernetes/api@v0.34.3 apps/v1/types.go
 TEMPLATE_HASH_LABEL = "pod-template-hash"
+# Source: kubernetes/apimachinery@v0.36.3 pkg/util/rand/rand.go
+GENERATED_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 # Source: kubernetes/kubernetes@v1.35.4 pkg/controller/deployment/util/deployment_util.go
 REVISION_ANNOTATION = "deployment.kubernetes.io/revision"
 # Source: kubernetes/kubectl@v0.35.4 pkg/cmd/util/podcmd/podcmd.go

@@ -10,7 +10,7 @@ from aliquot.util import objects
 from aliquot.util.quantity import MIB
 from aliquot.util.trees import Tree
 
-_MOST_BYTES = 2**44
+MOST_BYTES = 2**44
 """No GPU has 16 TiB. NVML and DCGM stand for a figure that they lack with a number near 2**63 or above."""
 
 
@@ -32,6 +32,25 @@ class UnreadCause(StrEnum):
     UNKNOWN_CARD = "no reservation pod names the card"
     DRAINED = "the pod is shutting down, and the reservation pod that named its card has gone"
     SLICED = "the node is time-sliced, so other pods may rightly be on the card"
+    NO_HOLDER = "{} does not say which pod has which card"
+    NEW_POD = "a pod has only just started"
+    LATE = "the time for reading the nodes ran out"
+    NOT_STORED = "Prometheus lacks the series from {}"
+    NOT_QUERIED = "Prometheus could not be queried"
+
+
+PASSING_CAUSES = (UnreadCause.STARTING, UnreadCause.NODE_DOWN, UnreadCause.NOT_RUNNING, UnreadCause.DRAINED)
+"""These come and go on a healthy cluster."""
+EXPORTER_STEPS = {
+    UnreadCause.NOT_INSTALLED: "Check its DaemonSet, or turn it off in the inventory's values",
+    UnreadCause.ABSENT: "Check its DaemonSet, and that it tolerates the node's taints",
+    UnreadCause.FORBIDDEN: "Grant `get` on pods/proxy in its namespace, as the chart gpu-conformance does in "
+    "enforcerNamespace and gpuOperatorNamespace",
+    UnreadCause.UNREACHABLE: "Check that its pod is Ready, and that the control plane may reach its port",
+    UnreadCause.MALFORMED: "Check what its pod serves",
+    UnreadCause.NO_SAMPLE: "Restart its pod, which may have started before the driver",
+}
+"""What to do about an exporter that gave no figure."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +74,8 @@ class MemoryFigures:
     by_pod: Mapping[str, Mapping[str, int]]
     """What each pod holds on each card. The key is the pod's UID if the exporter gives it, or else namespace/name."""
     by_card: Mapping[str, int]
+    by_holder: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """The figure of each card under the namespace/name of the pod to which the kubelet gave it whole."""
 
     def of_pod(self, pod: Tree) -> Mapping[str, int]:
         """Return what the pod holds on each card, by UUID. It is empty if the page has no sample of the pod."""
@@ -91,18 +112,21 @@ def parse_page(page: str, exporter: Exporter) -> MemoryFigures | Unread:
 
     by_pod: dict[str, dict[str, int]] = {}
     by_card: dict[str, int] = {}
+    by_holder: dict[str, dict[str, int]] = {}
     for sample in samples:
         labels, gauge = sample.labels, gauges.get(sample.name)
         # When metricsd cannot ask the driver, it gives every pod 0 on a card with no UUID. That is no figure.
         if not (gauge and (card := labels.get(gauge.card_label))) or MIG_INSTANCE_LABEL in labels:
             continue
-        if not 0 <= sample.value <= _MOST_BYTES / gauge.unit_bytes:
+        if not 0 <= sample.value <= MOST_BYTES / gauge.unit_bytes:
             continue
         mib = int(sample.value * gauge.unit_bytes) // MIB
+        name = f"{labels.get(NAMESPACE_LABEL)}/{labels.get(POD_LABEL)}"
         if gauge is exporter.of_pods:  # The isolator's monitor has a sample for each container.
-            name = f"{labels.get(NAMESPACE_LABEL)}/{labels.get(POD_LABEL)}"
             held = by_pod.setdefault(labels.get(gauge.uid_label or "") or name, {})
             held[card] = held.get(card, 0) + mib
         else:  # The DCGM exporter can repeat a card's figure for each pod that has the card.
             by_card[card] = max(mib, by_card.get(card, 0))
-    return MemoryFigures(exporter, by_pod, by_card)
+            if labels.get(POD_LABEL):
+                by_holder.setdefault(name, {})[card] = by_card[card]
+    return MemoryFigures(exporter, by_pod, by_card, by_holder)

@@ -12,6 +12,7 @@ from aliquot.cluster.stack import InstalledStack
 from aliquot.errors import ClusterError
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.modes import Mode
+from aliquot.model.spec import GPU_OPERATOR, Spec
 from aliquot.upstream import exporters
 from aliquot.upstream.exporters import DCGM_EXPORTER, EXPORTER_OF_MODE, FRACTIONING_EXPORTER, Exporter
 from aliquot.util import objects
@@ -37,9 +38,7 @@ class ExporterScraper:
         self, cluster: Cluster, mode: Mode | None, namespaces: Mapping[str, str] | None = None
     ) -> None:
         self._cluster = cluster
-        self._enforcer = EXPORTER_OF_MODE.get(mode) if mode else None
-        if self._enforcer is FRACTIONING_EXPORTER:
-            self._enforcer = _as_configured(cluster)
+        self._enforcer = enforcer_exporter(cluster, mode)
         self._pods = {
             each: self._find(each, (namespaces or {}).get(each.installed_by))
             for each in (self._enforcer, DCGM_EXPORTER)
@@ -54,7 +53,11 @@ class ExporterScraper:
         of_pods = self._scrape(self._enforcer, node) if self._enforcer else Unread(UnreadCause.NO_ENFORCER)
         if isinstance(of_pods, MemoryFigures) and of_pods.by_card:
             return NodeReading(of_pods, of_pods)
-        return NodeReading(of_pods, self._scrape(DCGM_EXPORTER, node))
+        return NodeReading(of_pods, self.read_cards(node))
+
+    def read_cards(self, node: str) -> MemoryFigures | Unread:
+        """Return the DCGM exporter's figures for a node. Only these name the pod that has each whole card."""
+        return self._scrape(DCGM_EXPORTER, node)
 
     def _find(self, exporter: Exporter, namespace: str | None) -> dict[str, Tree] | Unread:
         """Return the exporter's pod on each node. During a rollout that is the Ready one."""
@@ -88,6 +91,32 @@ class ExporterScraper:
             return failure
         self._has_answered.add(exporter)
         return parse_page(page, running)
+
+
+def enforcer_exporter(cluster: Cluster, mode: Mode | None) -> Exporter | None:
+    """Return the exporter that reports on single pods in this mode, if one does."""
+    exporter = EXPORTER_OF_MODE.get(mode) if mode else None
+    return _as_configured(cluster) if exporter is FRACTIONING_EXPORTER else exporter
+
+
+def component_namespaces(spec: Spec, installed: InstalledStack) -> dict[str, str]:
+    """Return the namespace of each component. Someone else's may be elsewhere than the inventory says."""
+    return {
+        name: min(found) if len(found := installed.namespaces(name)) == 1 else component.namespace
+        for name, component in spec.components.items()
+    }
+
+
+def is_turned_off(exporter: Exporter, spec: Spec, installed: InstalledStack) -> bool:
+    """Return whether the exporter is not meant to run, so that its silence is nobody's fault."""
+    component = spec.components[exporter.installed_by]
+    if not dig(component.values, exporter.switch, exporter.on_by_default):
+        return True
+    if exporter.installed_by != GPU_OPERATOR or component.managed:
+        return False
+    # The inventory has no values for a GPU Operator that someone else installs.
+    policy = installed.cluster_policy
+    return not (policy and dig(policy, f"spec.{DCGM_EXPORTER.switch}", True))
 
 
 def _as_configured(cluster: Cluster) -> Exporter:

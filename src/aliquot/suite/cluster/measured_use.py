@@ -8,31 +8,22 @@ from functools import cached_property
 from aliquot.cluster import pods
 from aliquot.cluster.gpu_requests import container_name
 from aliquot.cluster.memory_use.comparison import NodeUse
-from aliquot.cluster.memory_use.figures import Unread, UnreadCause
+from aliquot.cluster.memory_use.figures import EXPORTER_STEPS, PASSING_CAUSES, Unread, UnreadCause
 from aliquot.cluster.memory_use.measurement import measure
+from aliquot.cluster.memory_use.scraping import component_namespaces, is_turned_off
 from aliquot.cluster.proofs.coverage import CLOCK_SKEW, FractionStart
 from aliquot.model.modes import Mode
-from aliquot.model.spec import GPU_OPERATOR
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.outcomes import CheckResult, KnownLimit, NotApplicable, Untested
-from aliquot.upstream.exporters import DCGM_EXPORTER, Exporter
+from aliquot.upstream.exporters import Exporter
 from aliquot.util import objects
-from aliquot.util.trees import Tree, dig
+from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
 LATE_CONTEXTS_MIB = 4096
 """HAMi-core lets a process open its context past the limit, and then counts it. This is room for about nine."""
 
-_EXCUSED = (UnreadCause.STARTING, UnreadCause.NODE_DOWN, UnreadCause.NOT_RUNNING, UnreadCause.DRAINED)
-"""These come and go on a healthy cluster, so they are reported and do not keep a check from passing."""
-_NEXT_STEPS = {
-    UnreadCause.NOT_INSTALLED: "Check its DaemonSet, or turn it off in the inventory's values",
-    UnreadCause.ABSENT: "Check its DaemonSet, and that it tolerates the node's taints",
-    UnreadCause.FORBIDDEN: "Grant `get` on pods/proxy in its namespace, as the chart gpu-conformance does in "
-    "enforcerNamespace and gpuOperatorNamespace",
-    UnreadCause.UNREACHABLE: "Check that its pod is Ready, and that the control plane may reach its port",
-    UnreadCause.MALFORMED: "Check what its pod serves",
-    UnreadCause.NO_SAMPLE: "Restart its pod, which may have started before the driver",
+_NEXT_STEPS = EXPORTER_STEPS | {
     UnreadCause.TOO_SLOW: "Give --wait metrics=SECONDS more than its sampling interval",
 }
 
@@ -53,7 +44,7 @@ class MeasuredUse:
             snapshot.running_fractions,
             cluster.nodes,
             snapshot.every_pod,
-            namespaces=self._namespaces(),
+            namespaces=component_namespaces(cluster.spec, cluster.installed),
             parallel=max(cluster.options.parallel, 8),
             most_seconds=cluster.timeouts.metrics,
         )
@@ -108,26 +99,8 @@ class MeasuredUse:
         has_restarted = pods.has_restarted(pod, name)
         return started is not None and (not has_restarted or self._began - started > CLOCK_SKEW)
 
-    def _namespaces(self) -> dict[str, str]:
-        """Return the namespace of each component. Someone else's may be elsewhere than the inventory says."""
-        installed = self._cluster.installed
-        return {
-            name: min(found) if len(found := installed.namespaces(name)) == 1 else component.namespace
-            for name, component in self._cluster.spec.components.items()
-        }
-
     def _is_off(self, exporter: Exporter | None) -> bool:
-        """Return whether the exporter is not meant to run, so that its silence is nobody's fault."""
-        if exporter is None:
-            return False
-        component = self._cluster.spec.components[exporter.installed_by]
-        if not dig(component.values, exporter.switch, exporter.on_by_default):
-            return True
-        if exporter.installed_by != GPU_OPERATOR or component.managed:
-            return False
-        # The inventory has no values for a GPU Operator that someone else installs.
-        policy = self._cluster.installed.cluster_policy
-        return not (policy and dig(policy, f"spec.{DCGM_EXPORTER.switch}", True))
+        return bool(exporter and is_turned_off(exporter, self._cluster.spec, self._cluster.installed))
 
     def _is_known_limit(self, reason: Unread) -> bool:
         exporter = reason.exporter
@@ -138,7 +111,9 @@ class MeasuredUse:
         """Return whether the cluster should have had this figure."""
         if reason.cause is UnreadCause.TOO_SLOW:
             return True
-        return not (reason.cause in _EXCUSED or self._is_off(reason.exporter) or self._is_known_limit(reason))
+        return not (
+            reason.cause in PASSING_CAUSES or self._is_off(reason.exporter) or self._is_known_limit(reason)
+        )
 
     def _explain(self, reason: Unread) -> str:
         exporter = reason.exporter

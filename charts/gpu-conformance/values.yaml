@@ -125,3 +125,18 @@ alerts:
   enabled: false
   # Those that your Prometheus selects rules by.
   labels: {}
+
+# GPU memory by card, team and pod, from the exporters that your Prometheus scrapes.
+usage:
+  # The recording rules of files/usage-rules.yml as a PrometheusRule. It needs the Prometheus Operator.
+  rules:
+    enabled: false
+    # Those that your Prometheus selects rules by.
+    labels: {}
+  # files/usage-dashboard.json in a ConfigMap, for Grafana's sidecar. It needs the rules.
+  dashboard:
+    enabled: false
+    # Where the sidecar looks. By default aliquot-conformance.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"

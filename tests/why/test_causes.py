@@ -16,7 +16,7 @@ from aliquot.why.snapshot import NOT_IN_FILES
 from tests.naming import names
 from tests.why import metered
 from tests.why.scenarios import SCENARIOS, autoscaling, claims, out_of_memory, workloads
-from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition
+from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition, reference
 
 every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
 OVER_LIMIT = (
@@ -543,3 +543,11 @@ def test_a_kill_by_a_failed_probe_is_not_taken_for_a_reclaim(w):
     w.event(w.items[kinds.POD, "team", "work"], "Unhealthy", "Liveness probe failed")
 
     assert causes(w.why()) == ["container-failing"]
+
+
+def test_a_cron_jobs_own_label_does_not_choose_the_queue(w):
+    cron_job = w.workload(kinds.CRON_JOB)
+    cron_job["metadata"]["labels"] = {"kai.scheduler/queue": "science"}
+    w.pod(owner=w.add(kinds.JOB, "api-1", "team", metadata={"ownerReferences": [reference(cron_job)]}))
+
+    assert names(w.why().request, "vision")

@@ -76,3 +76,9 @@ def gang_is_too_large(w):
 @scenario("pod-group-missing", message="pg-of-another", next_step="pod-group-name", in_files=None)
 def copy_of_a_pod_names_the_pod_group_of_the_original(w):
     w.pod({"gpu-fraction": "0.5", "pod-group-name": "pg-of-another"})
+
+
+@scenario("pod-not-grouped", details=("speech", "vision"), wording="correct the label")
+def queue_binding_refuses_the_pod_group(w):
+    words = 'podgroups "pg-work" is forbidden: denied request: The queue "speech" is not among its queues: vision.'
+    w.event(w.pod(minutes=0), "PodGrouperWarning", words)

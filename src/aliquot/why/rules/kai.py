@@ -6,13 +6,13 @@ from aliquot.cluster import pods
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding
 from aliquot.model.modes import Mode
-from aliquot.upstream import kai_messages
+from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.object_names import BINDER, KAI_CONFIG_NAME, KAI_OPERATOR, POD_GROUPER
 from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION, SKIP_GROUPER_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from aliquot.util.wording import count
-from aliquot.why.findings import UNPLACED, Stage, duration, quote_event, rule
+from aliquot.why.findings import LONGEST_QUOTE, UNPLACED, Stage, duration, quote_event, quoted, rule
 from aliquot.why.pod_context import PodContext
 from aliquot.why.snapshot import ANYWHERE, Scope
 
@@ -119,6 +119,16 @@ def not_grouped(context: PodContext) -> Finding | None:
     complaints = context.snapshot.events(context.pod, kai_messages.POD_GROUPER_WARNING)
     if not (complaints or (context.age > RESPONSE_TIME and context.stack.services(POD_GROUPER))):
         return None
+    if complaints and kube_messages.FORBIDDEN.search(complaints[0].get("message", "")):
+        return Finding(
+            "The API server refuses a request of KAI's pod grouper, so the pod lacks the PodGroup that it needs.",
+            "Act on the refusal. If it is about the queue, correct the label of the pod's workload.",
+            details=(
+                quoted(
+                    f"Event {kai_messages.POD_GROUPER_WARNING}", complaints[0]["message"][-LONGEST_QUOTE:]
+                ),
+            ),
+        )
     return Finding(
         "KAI's pod grouper runs, but has not given the pod the PodGroup that it needs.",
         f"Read `kubectl logs -n {context.kai.namespace} deployment/pod-grouper`. It must be allowed to read "

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from aliquot.deploy.lock import NAME, Lock
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.kube.kinds import Kind
 from aliquot.util import objects
@@ -249,3 +250,20 @@ def test_both_refuse_a_reader_alike(real, memory):
         eventually(lambda: reader.may("list", "", "configmaps"))
         assert answers(memory.cluster) == answers(reader)
     assert memory.writes == [("delete", "configmaps", "default", "a", False)], "a refused write is logged too"
+
+
+def test_the_real_server_dates_each_renewal_of_a_lease_by_its_own_clock(real):
+    """The in-memory server has no managedFields, so tests/deploy/test_lock_clock.py rests on this."""
+    api, holder = real.cluster, Lock(real.cluster, "elsewhere/1", "default")
+    rival = Lock(api, "here/1", "default").rival
+
+    def renew(moment, seconds):
+        api.patch(
+            kinds.LEASE, NAME, {"spec": {"renewTime": moment, "leaseDurationSeconds": seconds}}, "default"
+        )
+
+    holder.acquire()
+    renew("2999-01-01T00:00:00.000000Z", 4)
+    eventually(lambda: not rival())
+    renew("2000-01-01T00:00:00.000000Z", 4)
+    assert rival()

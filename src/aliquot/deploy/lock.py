@@ -86,7 +86,7 @@ class Lock:
 
     def release(self) -> None:
         with suppress(RefusedError):
-            self._update({"spec": {"holderIdentity": None, "renewTime": self._stamp()}})
+            self._update({"spec": {"holderIdentity": None}})
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -131,20 +131,18 @@ class Lock:
 
     def renew(self) -> None:
         """Extend the Lease, or raise RefusedError if another run has taken it."""
-        self._update(
-            {"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}, "spec": {"renewTime": self._stamp()}}
-        )
+        self._update({"metadata": {"annotations": {_GROUP: str(os.getpgrp())}}})
 
     def _update(self, changes: Tree) -> None:
+        """Make these changes to the Lease and renew it, or raise RefusedError if it is not ours."""
+
         def change(lease: Tree | None) -> None:
             if lease is None or dig(lease, "spec.holderIdentity") != self._holder:
                 raise RefusedError("this run no longer holds the cluster's lock, so it stops. Run it again.")
-            version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+            metadata = changes.get("metadata", {}) | {"resourceVersion": lease["metadata"]["resourceVersion"]}
+            terms = changes.get("spec", {}) | {"renewTime": self._stamp()}
             self._cluster.patch(
-                kinds.LEASE,
-                self._name,
-                changes | {"metadata": changes.get("metadata", {}) | version},
-                self._namespace,
+                kinds.LEASE, self._name, {"metadata": metadata, "spec": terms}, self._namespace
             )
 
         self._retry_on_conflict(change)

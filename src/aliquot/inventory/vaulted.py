@@ -4,6 +4,7 @@ Ansible marks an inline `!vault` value, and notes the file of every other. A tem
 template is evaluated while we watch what it reads and decrypts.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -22,6 +23,8 @@ from aliquot.util.masking import KeyPath, is_telling
 
 Template = Callable[[Any], Any]
 
+_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+")
+"""Consent and rehearsal records name versions, and would not work with them masked."""
 _PUBLIC_VARIABLES = ("_pins", "_version", "_allow", "_namespace", "_release")
 """Endings of the variables that a plan cannot be read without, besides those that hold a choice or a number."""
 _NAMING_VARIABLES = (
@@ -62,7 +65,11 @@ def evaluate(name: str, hostvars: Mapping[str, Any], template: Template) -> Any:
         public = {*map(str, schema.defaults("inventory").values()), "true", "false"} if texts else set()
         cluster = str(hostvars.get("inventory_hostname"))
         masking.remember(
-            ("".join(text) for text in texts - public if text not in cluster),
+            (
+                "".join(text)
+                for text in texts - public
+                if text not in cluster and not _VERSION.fullmatch(text)
+            ),
             paths if name.endswith("_values") else (),
         )
     return value

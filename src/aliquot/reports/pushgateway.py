@@ -1,15 +1,15 @@
 """Pushes each cluster's metrics to a Prometheus Pushgateway."""
 
 import base64
-import http.client
 import os
 from dataclasses import dataclass, field
-from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
-from urllib.request import Request, urlopen
+
+import urllib3
 
 from aliquot.errors import ClusterError, InputError
 from aliquot.reports import metrics
+from aliquot.util import network
 from aliquot.util.trees import Tree
 
 VARIABLE = "ALIQUOT_PUSHGATEWAY"
@@ -46,20 +46,17 @@ class Pushgateway:
     def push(self, cluster: Tree) -> None:
         """Replace the cluster's group, so that a check that has stopped failing leaves no series behind."""
         name = base64.urlsafe_b64encode(cluster["cluster"].encode()).decode()
-        request = Request(
-            f"{self.url}/metrics/job/{JOB}/cluster@base64/{name}",
-            metrics.render([cluster]).encode(),
-            {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"},
-            method="PUT",
-        )
+        url = f"{self.url}/metrics/job/{JOB}/cluster@base64/{name}"
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         if self.login:
-            request.add_unredirected_header(
-                "Authorization", f"Basic {base64.b64encode(self.login.encode()).decode()}"
-            )
+            headers["Authorization"] = f"Basic {base64.b64encode(self.login.encode()).decode()}"
         try:
-            urlopen(request, timeout=SECONDS).close()
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause = f"HTTP {error.code}" if isinstance(error, HTTPError) else getattr(error, "reason", error)
+            with network.pool_through(network.proxy_for(url), retries=False, timeout=SECONDS) as pool:
+                status = pool.request("PUT", url, metrics.render([cluster]).encode(), headers=headers).status
+            cause = None if status < 300 else f"HTTP {status}"
+        except (ValueError, urllib3.exceptions.HTTPError, InputError) as error:
+            cause = str(error.__cause__ or error)
+        if cause:
             raise ClusterError(
                 f"{cluster['cluster']}: cannot push its metrics to {self.url}: {cause}. Check the URL and the login."
-            ) from None
+            )

@@ -60,7 +60,7 @@ def play(run, playbook="site", roles=None):
                     continue
                 result = _act(run, task, registered, roles_ahead=names[position + 1 :])
                 played.results.append(result)
-                registered = result if "register" in task else registered
+                registered = result if task.get("register") == "__aliquot_plan" else registered
     finally:
         if not run.check_mode:
             run.lock.release()

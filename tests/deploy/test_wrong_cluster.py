@@ -7,6 +7,7 @@ import pytest
 
 from aliquot.deploy.apply.release_manager import ReleaseManager
 from aliquot.kube import kinds
+from tests.memory_cluster import charts
 
 QUEUES = [{"name": "vision"}]
 
@@ -43,6 +44,21 @@ def test_a_later_task_does_not_follow_the_kubeconfig_to_another_cluster(new_site
 
     with other.writing_nothing():
         result = site.play(playbook)
+
+    assert result.code != 0
+    assert "now leads to another cluster" in result.text
+
+
+@pytest.mark.slow
+def test_an_uninstall_that_is_led_to_another_cluster_does_not_pass_for_done(new_site, tmp_path):
+    site, other = new_site().install(queues=QUEUES), new_site()
+    real, helm = charts.helm_program(site.helm_major), tmp_path / "helm"
+    helm.write_text(f'#!/bin/sh\n{real} "$@" && cp {other.kubeconfig} {site.kubeconfig}\n')
+    helm.chmod(0o755)
+    site.declare(queues=QUEUES, helm=str(helm))
+
+    with other.writing_nothing():
+        result = site.play("uninstall")
 
     assert result.code != 0
     assert "now leads to another cluster" in result.text

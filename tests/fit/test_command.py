@@ -77,6 +77,8 @@ def test_the_namespace_comes_from_the_option_unless_the_manifest_has_one(run):
         ([workload("Deployment", replicas="3")], ("api", "replicas")),
         ([workload("Deployment", replicas=10**9)], ("api", "5,000")),
         ([custom("apps/v1", "Deployment")], ("api", "containers")),
+        ([pod() | {"kind": "pod"}], ("v1 pod", "v1 Pod")),
+        ([workload("Deployment") | {"apiVersion": "v1"}], ("v1 Deployment", "apps/v1 Deployment")),
         ([pod(limits={"memory": "lots"})], ("work", "quantity")),
         ([pod() | {"apiVersion": "../../x"}], ("work", "apiVersion")),
     ],

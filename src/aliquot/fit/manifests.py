@@ -58,7 +58,7 @@ def read_manifest(paths: Sequence[Path], namespace: str | None = None, default: 
                 others.append(item)
                 continue
         except kept_fields.ShapeError as error:
-            name = dig(item, "metadata.name", "without a name")
+            name = dig(item, "metadata.name") or "without a name"
             raise InputError(f"{path}: {item['kind']} {name}: {error}") from None
         if namespace and workload.namespace != namespace:
             raise InputError(f"{path}: {workload} is not in the namespace {namespace}, which -n names")

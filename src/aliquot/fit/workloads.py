@@ -12,6 +12,7 @@ from aliquot.upstream import workload_kinds
 from aliquot.upstream.pod_keys import MIN_MEMBER_ANNOTATION
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import did_you_mean
 from aliquot.why import kept_fields
 from aliquot.why.kept_fields import ShapeError, trim
 from aliquot.why.target import WORKLOADS, Target
@@ -20,6 +21,10 @@ MOST_PODS = 5000
 """A workload's pods are placed one by one, so their number has a bound."""
 
 _BUILT_IN = {(kind.group, kind.kind) for kind in (kinds.POD, *WORKLOADS)} | {("", "ReplicationController")}
+_SPELLINGS = [
+    *(f"{kind.api_version} {kind.kind}" for kind in (kinds.POD, *WORKLOADS)),
+    "v1 ReplicationController",
+]
 _CREATES_NO_PODS = (kinds.CRD.kind, "PodTemplate", kinds.CONTROLLER_REVISION.kind, kinds.CONFIG_MAP.kind)
 _MULTIPLIERS = ("replicas", "parallelism", "numOfHosts")
 _PATH_WORDS = ("spec", "template", "jobTemplate")
@@ -140,6 +145,9 @@ def workload_of(item: Tree) -> PlannedWorkload | None:
         if is_built_in:
             raise ShapeError("a pod spec with a list of containers")
         return None
+    # A custom kind's API group has a dot in its name.
+    if "." not in _api_group(item) and (written := f"{item['apiVersion']} {item['kind']}") not in _SPELLINGS:
+        raise ShapeError(f"a kind that Kubernetes has, found {written}.{did_you_mean(written, _SPELLINGS)}")
     trim(item, {"metadata": _METADATA})
     if not (item["metadata"].get("name") or item["metadata"].get("generateName")):
         raise ShapeError("metadata.name")

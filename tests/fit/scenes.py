@@ -123,9 +123,7 @@ def _sharing_is_off(world):
 MANIFESTS = {
     "job_is_suspended": lambda _: support.workload("Job", suspend=True),
     "deployment_was_created_paused": lambda _: support.workload("Deployment", paused=True),
-    "secret_is_missing": lambda _: support.pod(
-        volumes=[{"name": "login", "secret": {"secretName": "hub-login"}}]
-    ),
+    "secret_is_missing": lambda _: support.pod(**support.mounting_secret("hub-login")),
     "gang_is_short_of_pods": lambda _: support.gang(1, 3),
     "gang_is_too_large": lambda _: support.gang(4, 4, support.template({}, gpus=1)),
     "scheduler_has_a_reason_that_is_not_modelled": _one_to_a_node,

@@ -35,6 +35,12 @@ def pod(request=HALF, *, name="work", **options):
     return {"apiVersion": "v1", "kind": "Pod", **made}
 
 
+def mounting_secret(name):
+    """Return the fields of a pod's spec with which it mounts a Secret."""
+    container = {"name": "main", "image": IMAGE, "volumeMounts": [{"name": "keys", "mountPath": "/keys"}]}
+    return {"containers": [container], "volumes": [{"name": "keys", "secret": {"secretName": name}}]}
+
+
 def workload(kind, made=None, *, name="api", labels=None, annotations=None, **spec):
     """Return a built-in workload around a template."""
     made = made or template()

@@ -11,7 +11,7 @@ from aliquot.resources import ROOT
 from aliquot.util.trees import dig
 from tests.deploy.support import kubeconfig_of
 from tests.fit.labs import Stage, in_default, named
-from tests.fit.support import QUEUE, custom, pod, template, workload
+from tests.fit.support import QUEUE, custom, mounting_secret, pod, template, workload
 from tests.lab.driver import eventually
 from tests.shared_labs import HAMI_CORE, NV_FRACTIONS
 
@@ -87,7 +87,7 @@ def test_a_tenant_gets_what_its_rights_show_and_nothing_is_stored(stage, tmp_pat
 
 @pytest.mark.slow
 def test_what_only_the_api_server_knows(stage):
-    secret = {"volumes": [{"name": "keys", "secret": {"secretName": "keys"}}]}
+    secret = mounting_secret("keys")
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "own"}}
     keys = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}}
     mounting = template(
@@ -99,6 +99,7 @@ def test_what_only_the_api_server_knows(stage):
     }
     cases = [
         ([pod(**secret)], ["volume-source-missing"]),
+        ([pod(volumes=secret["volumes"])], []),
         ([keys, pod(**secret)], []),
         ([pod(serviceAccountName="own")], ["pod-refused"]),
         ([account, pod(serviceAccountName="own")], []),

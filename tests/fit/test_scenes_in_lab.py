@@ -1,6 +1,6 @@
 """For each scenario of `aliquot why` that a manifest causes, what `aliquot fit` predicts then happens in the lab."""
 
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
@@ -14,7 +14,7 @@ from aliquot_lab.shapes import NodeShape
 from tests.fit import support
 from tests.fit.labs import Stage, canary, named
 from tests.fit.scenes import BY_MANIFEST, PREDICTABLE, SCENARIOS, as_written, scene_of
-from tests.lab.driver import eventually
+from tests.lab.driver import Driver, eventually
 from tests.shared_labs import LabSpec
 from tests.why.world import World
 
@@ -23,11 +23,12 @@ pytestmark = pytest.mark.soak
 PINS = {"0.17": "2026-08", "0.18": "2026-11", "0.19": "2026-11"}
 NOT_IN_THE_LAB = {
     "scheduler_has_a_reason_that_is_not_modelled": "its scheduler has no pod affinity; the rig has this one",
-    "device_plugin_is_not_running": "the node is at fault",
+    "site_has_its_own_node_pool_label": "it needs another Config",
     "a_closed_node_is_full_anyway": "the node is being admitted",
     "a_closed_node_also_has_its_pools_taint": "the same",
     "whole_gpu_without_a_class_where_runc_is_the_default": "it needs another ClusterPolicy",
 }
+ON_A_GPU_NODE = {"nvidia.com/gpu.present": "true"}
 STAGED = (kinds.QUEUE, kinds.POD, kinds.POD_GROUP, kinds.NODE, kinds.NAMESPACE, kinds.RESOURCE_QUOTA)
 SET_BY_THE_LAB = (
     kinds.KAI_CONFIG,
@@ -38,7 +39,10 @@ SET_BY_THE_LAB = (
 )
 
 
-def with_namespaces(lab):
+def prepare(line, mode, lab):
+    if line == "0.19":  # No pin set has it.
+        Driver(lab).install("kai-scheduler", "v0.19.0", {"global": {"gpuSharingMode": mode}})
+        Driver(lab).await_kai()
     with Cluster("lab", lab.kubeconfig) as cluster:
         for name in ("team", "others"):
             Stage(lab, cluster).create(kinds.NAMESPACE, name)
@@ -52,7 +56,7 @@ def lab_with(mode, line, gpu_nodes):
     ]
     values = {"global": {"gpuSharing": mode != "Disabled"}} if line == "0.17" else None
     name = f"fit-{mode}-{line}-{len(gpu_nodes)}"
-    return LabSpec(name, mode, PINS[line], shapes, kai_values=values, prepare=with_namespaces)
+    return LabSpec(name, mode, PINS[line], shapes, kai_values=values, prepare=partial(prepare, line, mode))
 
 
 def of_kind(world, kind):
@@ -66,6 +70,11 @@ def scenes():
         world = scene_of(name).world
         if {kind for kind, _, _ in world.items} - {*STAGED, *SET_BY_THE_LAB}:
             continue  # It has NodePools, shards, topologies or DRA, which the lab lacks.
+        if any(
+            nodes.is_gpu_node(each) and not nodes.allocatable_gpus(each)
+            for each in of_kind(world, kinds.NODE)
+        ):
+            continue  # The node is at fault, and not the manifest.
         (config,) = of_kind(world, kinds.KAI_CONFIG)
         version = image_version(world.items[kinds.DEPLOYMENT, "kai-scheduler", "kai-operator"])
         gpu_nodes = tuple(
@@ -98,6 +107,8 @@ def set_up(stage, world):
             )
         )
     tenants = [as_written(pod) | {"name": objects.name(pod)} for pod in of_kind(world, kinds.POD)]
+    for each in tenants:
+        each["spec"]["nodeSelector"] = ON_A_GPU_NODE
     for queue in of_kind(world, kinds.QUEUE):
         if used := quantity.parse(dig(queue, "status.allocated", {}).get("nvidia.com/gpu", 0)):
             tenants += [
@@ -123,6 +134,10 @@ def test_what_is_predicted_happens(lab, name):
     scene = scene_of(name)
     kind, metadata = scene.manifest["kind"], scene.manifest["metadata"]
     namespace = metadata["namespace"]
+    if (
+        scene.id == "gpu-without-request"
+    ):  # The prediction is about the worst of the nodes that would take it.
+        scene.manifest["spec"]["nodeSelector"] = ON_A_GPU_NODE
     with Cluster("lab", lab.kubeconfig) as cluster:
         stage = Stage(lab, cluster)
         set_up(stage, scene.world)
@@ -138,11 +153,13 @@ def test_what_is_predicted_happens(lab, name):
             assert (predicted["outcome"], predicted["admitted"]) == ("never", False)
             return
         target = f"{namespace}/{kind}/{metadata['name']}"
-        eventually(lambda: scene.id in named(stage.aliquot("why", target)[1]))
+        if scene.id != "volume-source-missing":  # The lab's kubelet writes no event about that.
+            eventually(lambda: scene.id in named(stage.aliquot("why", target)[1]))
+        at_once = predicted["start_now"] or 0
         if predicted["outcome"] == "start":
             eventually(lambda: stage.running(namespace) == predicted["pods"])
             return
-        assert stage.running(namespace) == predicted["start_now"]
+        assert stage.running(namespace) == at_once
 
         for pod in stage.pods("others"):
             cluster.delete(kinds.POD, objects.name(pod), "others", grace_seconds=0)
@@ -156,4 +173,4 @@ def test_what_is_predicted_happens(lab, name):
         else:
             cluster.create(canary())
             eventually(lambda: stage.running("default"))
-            assert (predicted["outcome"], stage.running(namespace)) == ("never", predicted["start_now"])
+            assert (predicted["outcome"], stage.running(namespace)) == ("never", at_once)

@@ -175,9 +175,16 @@ def _without_new_objects(pod: Tree, manifest: Manifest) -> Tree:
 def _references(pod: Tree) -> Iterator[tuple[Kind, str]]:
     """Yield the objects without which the kubelet, or for a claim the scheduler, does not start the pod."""
     spec = pod_fields.further_spec(pod)
-    sources = [*spec.get("volumes", [])]
-    sources += [each for volume in spec.get("volumes", []) for each in dig(volume, "projected.sources", [])]
-    for container in pods.every_container({"spec": spec}):
+    containers = pods.every_container({"spec": spec})
+    mounted = {mount.get("name") for each in containers for mount in each.get("volumeMounts", [])}
+    # The kubelet passes over a volume that no container mounts.
+    volumes = [
+        each
+        for each in spec.get("volumes", [])
+        if each.get("name") in mounted or "persistentVolumeClaim" in each
+    ]
+    sources = [*volumes, *(each for volume in volumes for each in dig(volume, "projected.sources", []))]
+    for container in containers:
         sources += [
             *container.get("envFrom", []),
             *(each.get("valueFrom", {}) for each in container.get("env", [])),

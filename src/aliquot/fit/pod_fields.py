@@ -26,6 +26,7 @@ _POD_TERMS = {
 }
 _REFERENCE = {"name": text, "optional": flag}
 _CONTAINER = {
+    "volumeMounts": [{"name": text}],
     "ports": [{"hostPort": number}],
     "env": [{"valueFrom": {"secretKeyRef": _REFERENCE, "configMapKeyRef": _REFERENCE}}],
     "envFrom": [{"secretRef": _REFERENCE, "configMapRef": _REFERENCE}],

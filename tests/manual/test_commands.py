@@ -31,7 +31,7 @@ def research(reader):
 def test_the_demo_ends_as_the_readme_shows(reader):
     said = reader.type("README.md", "make demo", but="make test")
     for line in block("README.md", "text", "CONFORMANT").splitlines():
-        assert line.partition("GPU-")[0] in said
+        assert line.partition("GPU-")[0].removesuffix(" ...") in said
 
 
 def test_the_way_to_a_real_cluster(reader, research):

@@ -3,10 +3,12 @@
 import json
 
 import pytest
+import yaml
 
 from aliquot_lab.cuda.cards import CONTEXT_MIB
 from aliquot_lab.kube import kinds
 from tests.lab.driver import Driver, eventually, kai_pod
+from tests.reports.support import ROOT
 from tests.shared_labs import NV_FRACTIONS, LabSpec
 from tests.shared_labs.specs import ENFORCERS
 from tests.usage.support import CARD, assert_adds_up, by_name, causes
@@ -78,3 +80,21 @@ def test_tenants_appear_with_what_they_hold_until_the_exporters_are_down(lab, us
     assert found["totals"]["booked_mib"] == 32768 + CARD
     assert True in causes(found).values()
     assert all(title in " ".join(pod["unmeasured"] for pod in found["pods"]) for title in ("DCGM", exporter))
+
+
+@pytest.mark.soak
+@pytest.mark.lab(NV_FRACTIONS)
+def test_the_rights_that_the_chart_grants_are_enough(lab, user):
+    driver, account = run_tenants(lab), "aliquot-conformance"
+    driver.helm("install", "rights", ROOT / "charts/gpu-conformance", "--set", "sharingMode=NvFractions")
+    token = driver.request("POST", f"{kinds.SERVICE_ACCOUNT.path(account, account)}/token", {"spec": {}})
+    config = yaml.safe_load(lab.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": token["status"]["token"]}
+    inventory = user.inventory(context="lab", kubeconfig=user.file("kubeconfig", config))
+
+    def used():
+        return json.loads(user.run("usage", "-i", inventory, "--json")[1])["clusters"][0]["totals"][
+            "used_mib"
+        ]
+
+    eventually(lambda: used() == sum(HOLDS.values()) + len(HOLDS) * CONTEXT_MIB)

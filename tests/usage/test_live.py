@@ -156,7 +156,7 @@ def test_an_idle_node_that_is_down_takes_nothing_from_the_total(w):
 
 
 def test_bookings_past_a_nodes_cards_add_no_capacity(w):
-    w.running({}, name="surplus", gpus=2)
+    w.running({}, name="surplus", gpus=10**9)
     found = usage_of(w)
     assert (found["totals"]["capacity_mib"], "overbooked" in causes(found)) == (3 * CARD, True)
 

@@ -220,6 +220,8 @@ def _booking(
     else:
         kind = BookingKind.SLICE if node.slices > 1 else BookingKind.WHOLE
         devices = sum(each.amount for each in request.devices if each.kind is not DeviceKind.OTHER)
+        # A pod that names its node can request any number, until the kubelet refuses it.
+        devices = min(devices, node.cards * node.slices)
         share, limit = node.card_mib // node.slices, None if node.slices > 1 else node.card_mib
     limit_keys = [
         key

@@ -40,6 +40,16 @@ def test_the_report_draws_each_card_to_scale_and_each_team_in_its_colour(browser
     assert (vision != speech, len(browser.each(".bar")), browser.seen("Log.entryAdded")) == (True, 3, [])
 
 
+def test_queues_past_the_colours_are_named_under_their_cards(browser, tmp_path):
+    w = busy_world()
+    w.node("gpu-2", gpus=9)
+    for number in range(7):
+        w.running({}, name=f"pod-{number}", gpus=1, queue=f"queue-{number}", node="gpu-2")
+    w.running({}, name="foreign", gpus=1, node="gpu-2", schedulerName="default-scheduler")
+    browser.open(written(tmp_path, usage_of(w)))
+    assert sorted(browser.each(".nodes br", "it.nextSibling.data")) == ["queue-6", "speech"]
+
+
 def test_a_clusters_own_words_stay_text(browser, tmp_path):
     w = busy_world()
     w.node("gpu-1", gpus=4, labels={"nvidia.com/gpu.product": MARKUP})

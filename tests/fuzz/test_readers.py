@@ -33,12 +33,14 @@ from aliquot.util import durations, quantity, versions
 from aliquot.util.yamlfiles import read_mappings
 from aliquot.values.time_slicing import profile_text, replicas_in
 from aliquot.why.target import Target
+from tests.fit.support import template, workload
 from tests.fuzz.mutations import mutated
 from tests.user import BASE
 from tests.why.scenarios import SCENARIOS
 
 READERS = {}
 MOMENT = "2026-01-01T00:00:00Z"
+SAVED_CLUSTER = SCENARIOS["child_is_larger_than_its_parent"].world().as_kubectl()
 STORED = ROOT / "tests/release/stored/0.1.0"
 REQUIRED = {f"aliquot_{name}": value for name, value in BASE.items()}
 VALUES = {
@@ -162,7 +164,13 @@ def kubeconfig(path):
     load_credentials("prod", path)
 
 
-@reader(SCENARIOS["child_is_larger_than_its_parent"].world().as_kubectl(), is_yaml=True, share=0.5)
+@reader(workload("Job", template()), is_yaml=True, share=0.5)
+def manifest(path):
+    (saved := path.with_name("saved.json")).write_text(json.dumps(SAVED_CLUSTER))
+    command("fit", path, "--from", saved)
+
+
+@reader(SAVED_CLUSTER, is_yaml=True, share=0.5)
 def saved_cluster(path):
     command("queues", "--from", path)
     command("why", "team/work", "--from", path)

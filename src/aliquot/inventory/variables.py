@@ -29,7 +29,7 @@ from aliquot.upstream import pins
 from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.upstream.node_labels import GPU_RESOURCE, TRANSIENT_TAINT_PREFIXES
 from aliquot.util import durations, helm_yaml
-from aliquot.util.files import resolve
+from aliquot.util.files import is_file, resolve
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean
@@ -143,7 +143,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         problems.error(
             "aliquot_uninstall_crds", "would delete every queue too. Set aliquot_uninstall_queues as well."
         )
-    if spec.registry_ca_file and not spec.registry_ca_file.is_file():
+    if spec.registry_ca_file and not is_file(spec.registry_ca_file):
         problems.error("aliquot_registry_ca_file", f"there is no file at {spec.registry_ca_file}.")
     if not (spec.required_coverage == 0 or spec.required_coverage >= 1):  # which also refuses .nan
         problems.error(

@@ -11,7 +11,7 @@ from aliquot.model.modes import Mode
 from aliquot.model.spec import COMPONENTS, Component, Digests
 from aliquot.resources import PINS
 from aliquot.upstream.catalog import TITLES, UPSTREAM
-from aliquot.util.files import resolve
+from aliquot.util.files import is_file, resolve
 from aliquot.util.trees import Tree
 from aliquot.util.yamlfiles import read_mappings
 
@@ -61,7 +61,7 @@ def load(reference: str, base: Path) -> PinSet:
     if reference in shipped():
         return shipped()[reference]
     path = resolve(base, reference)
-    if not path.is_file():
+    if not is_file(path):
         raise InputError(
             f"{reference} is neither a shipped pin set ({', '.join(shipped())}) nor a file at {path}."
         )

@@ -12,6 +12,14 @@ def resolve(base: Path, text: str | Path) -> Path:
         return base / text
 
 
+def is_file(path: Path) -> bool:
+    """Return whether a file is there. Unlike `Path.is_file`, this does not raise for a name that is too long."""
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
 def write_atomically(path: Path, content: str | bytes, *, is_private: bool = False) -> None:
     """Write a file atomically, so that a reader never finds a part of it. Only its owner can read a private one."""
     partial = path.with_name(f"{path.name}.partial")

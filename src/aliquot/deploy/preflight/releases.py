@@ -176,7 +176,7 @@ def _undelivered_gpus(stack: StackSettings) -> Iterator[Finding]:
     if spec.mode is Mode.DISABLED:
         return
     settings = stack.operator
-    variables = {entry.get("name"): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
+    variables = {str(entry.get("name")): entry.get("value") for entry in dig(settings, "toolkit.env", [])}
     if variables.get(TOOLKIT_ACCEPTS_VARIABLE) == "false" and not wiring.nri_plugin:
         yield Finding(
             f"toolkit.env sets {TOOLKIT_ACCEPTS_VARIABLE}=false, so fraction pods would run with no GPU",

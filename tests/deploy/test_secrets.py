@@ -14,7 +14,8 @@ from aliquot.rehearsal.stacks import DeclaredStack
 from aliquot.util.masking import MASK, remember
 from tests import vault
 
-IN_SERVER_URL = "planted-in-the-server-url"
+IN_KUBECONFIG = "planted-in-the-kubeconfig"
+DEVICE_CODE, LOGIN_VERSION = "WDJB-MJHT", "client.authentication.k8s.io/v1beta1"
 
 
 def cli(site, *arguments):
@@ -31,7 +32,13 @@ def planted(site, monkeypatch):
     monkeypatch.setenv("ANSIBLE_VAULT_PASSWORD_FILE", str(vault.plant(site.directory)))
     config = json.loads(site.kubeconfig.read_text())
     cluster = config["clusters"][0]["cluster"]
-    cluster["server"] = f"http://me:{IN_SERVER_URL}@{urlsplit(cluster['server']).netloc}"
+    cluster["server"] = f"http://me:{IN_KUBECONFIG}@{urlsplit(cluster['server']).netloc}"
+    # A login plugin prints a device code, which the user must see, and a token, which nobody may.
+    answer = json.dumps({"apiVersion": LOGIN_VERSION, "kind": "ExecCredential", "status": {"token": "t"}})
+    script = f"echo 'Enter {DEVICE_CODE}, token={IN_KUBECONFIG}' >&2; echo '{answer}'"
+    config["users"][0]["user"] = {
+        "exec": {"apiVersion": LOGIN_VERSION, "command": "sh", "args": ["-c", script]}
+    }
     site.kubeconfig.write_text(json.dumps(config))
     return site
 
@@ -89,13 +96,14 @@ def test_no_planted_secret_is_in_any_output_or_file(planted, tmp_path, monkeypat
         word in traces["first plan"]
         for word in ("readable-beside-secrets", "readable-through-a-template", "--port", "8443")
     )
+    assert all(DEVICE_CODE in traces[name] for name in ("first plan", "conform"))
     files = {path: path.read_text() for path in out.rglob("*") if path.is_file()}
     assert {"ansible.log", "why.json", "suite.log", "report.json", "plan.md", "plan.json"} <= {
         path.name for path in files
     }
     traces |= files | {"record": json.dumps(site.cluster.list(kinds.CONFIG_MAP, "aliquot-system"))}
     assert vault.leaks(traces) == []
-    assert [name for name, text in traces.items() if IN_SERVER_URL in text] == []
+    assert [name for name, text in traces.items() if IN_KUBECONFIG in text] == []
     assert [
         path.name for path in files if path.name in ("suite.log", "why.json") and path.stat().st_mode & 0o77
     ] == []

@@ -1,1 +1,4 @@
-"""`make bench`. Each public module with a `run` function is one benchmark; docs/performance.md has the method."""
+"""`make bench`. Each public module with a `run` function is one benchmark.
+
+docs/reference/performance.md has the method.
+"""

@@ -213,7 +213,8 @@ def variables_page() -> Iterator[str]:
     yield "\n## Keys of `aliquot_allow`\n\n| Key | Value |\n|---|---|"
     for key, entry in variables()["aliquot_allow"]["properties"].items():
         yield f"| `{key}` | {entry['description']} |"
-    yield "\n[Queues](queues.md) and [Pools](pools.md) describe the entries of `aliquot_queues` and `aliquot_pools`."
+    yield "\n[Queues](../how-to/queues.md) and [Pools](../how-to/pools.md) describe the"
+    yield "entries of `aliquot_queues` and `aliquot_pools`."
 
 
 def rules_page() -> Iterator[str]:
@@ -232,9 +233,9 @@ def rules_page() -> Iterator[str]:
 
 def checks_page() -> Iterator[str]:
     yield f"# Checks\n\n<!-- {NOTICE} from conformance/. -->\n"
-    yield "Every check of the [conformance suite](conformance.md), in the order in which they run. A check is also in"
-    yield "each wider profile. Where it does not apply, its outcome is `not_applicable`."
-    yield "The severity decides which [alert](nightly.md#alerts) a failure raises."
+    yield "Every check of the [conformance suite](../how-to/conformance.md), in the order in which they run."
+    yield "A check is also in each wider profile. Where it does not apply, its outcome is `not_applicable`."
+    yield "The severity decides which [alert](../how-to/nightly.md#alerts) a failure raises."
     for area, checks in groupby(catalogue.checks(), key=lambda check: check.area):
         yield f"\n## {area}\n\n| Id | Claim | Applies to | Profile | Runs on | Severity |\n|---|---|---|---|---|---|"
         for check in checks:
@@ -291,12 +292,12 @@ def generated() -> dict[Path, str]:
             for plugin in (ROOT / "plugins" / "action").glob("*.py")
         },
         INVENTORY_SCHEMA: inventory_schema(),
-        ROOT / "docs" / "platforms.md": platforms_page(ROOT / "docs" / "platforms.md"),
-        ROOT / "docs" / "causes.md": causes_page(ROOT / "docs" / "causes.md"),
+        ROOT / "docs/how-to/platforms.md": platforms_page(ROOT / "docs/how-to/platforms.md"),
+        ROOT / "docs/concepts/causes.md": causes_page(ROOT / "docs/concepts/causes.md"),
         ROOT / "requirements.txt": requirements(),
-        ROOT / "docs" / "variables.md": "\n".join(variables_page()) + "\n",
-        ROOT / "docs" / "preflight.md": "\n".join(rules_page()) + "\n",
-        ROOT / "docs" / "checks.md": "\n".join(checks_page()) + "\n",
+        ROOT / "docs/reference/variables.md": "\n".join(variables_page()) + "\n",
+        ROOT / "docs/reference/preflight.md": "\n".join(rules_page()) + "\n",
+        ROOT / "docs/reference/checks.md": "\n".join(checks_page()) + "\n",
     }
 
 

@@ -1,5 +1,5 @@
 ---
-# One cluster. Check it with `aliquot validate -i hosts.yml`; docs/variables.md lists every variable.
+# One cluster. Check it with `aliquot validate -i hosts.yml`; docs/reference/variables.md lists every variable.
 gpu_clusters:
   hosts:
     research:  # Recorded on the cluster at the first install. A run under another name is refused.

@@ -127,7 +127,7 @@ POOLED = _spec(
 
 
 def title(spec):
-    """Return what docs/faults.md calls a lab."""
+    """Return what docs/development/faults.md calls a lab."""
     return spec.mode + (" with pools" if spec is POOLED else "")
 
 

@@ -1,4 +1,4 @@
-"""The table of which checks catch which fault. The tests run it, and docs/faults.md shows it."""
+"""The table of which checks catch which fault. The tests run it, and docs/development/faults.md shows it."""
 
 from dataclasses import dataclass, field
 

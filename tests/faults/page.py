@@ -1,4 +1,4 @@
-"""Writes the table in docs/faults.md. Run it as `python -m tests.faults.page`."""
+"""Writes the table in docs/development/faults.md. Run it as `python -m tests.faults.page`."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from aliquot_lab.faults import FAULTS
 from tests.faults.labs import title
 from tests.faults.matrix import MATRIX
 
-PAGE = Path(__file__).parents[2] / "docs" / "faults.md"
+PAGE = Path(__file__).parents[2] / "docs/development/faults.md"
 START, END = (
     "<!-- The table is written by `python -m tests.faults.page`. -->\n",
     "<!-- End of the table. -->\n",

@@ -16,7 +16,7 @@ from tests.lab.driver import REPORT, Driver, eventually
 from tests.manual.blocks import blocks
 from tests.shared_labs import HAMI_CORE, NV_FRACTIONS
 
-PAGE = "docs/submitting.md"
+PAGE = "docs/how-to/submitting.md"
 EXAMPLES = {path.stem: path for path in sorted((ROOT / "examples/pods").glob("*.yaml"))}
 LIMITS = {
     "half": 20480,
@@ -32,7 +32,7 @@ OUT_OF_MEMORY = 2
 
 
 def test_the_page_links_every_example_and_quotes_them_as_they_are():
-    linked = re.findall(r"\(\.\./examples/pods/([\w-]+)\.yaml\)", (ROOT / PAGE).read_text())
+    linked = re.findall(r"\(\.\./\.\./examples/pods/([\w-]+)\.yaml\)", (ROOT / PAGE).read_text())
     lines = {line.strip() for path in EXAMPLES.values() for line in path.read_text().splitlines()}
 
     assert set(linked) == EXAMPLES.keys() == LIMITS.keys()

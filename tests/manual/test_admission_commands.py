@@ -16,8 +16,8 @@ def test_admitting_and_quarantining_in_a_lab(tmp_path):
         reader.path.insert(0, str(Path(sys.executable).parent))
         reader.callback(reader.shell, f"aliquot lab down --dir {tmp_path / 'lab'}")
 
-        first = reader.type("docs/admission.md", "--node-admission", exits=[1], naming=here)
-        second = reader.type("docs/admission.md", "nodes quarantine", naming=here)
+        first = reader.type("docs/concepts/admission.md", "--node-admission", exits=[1], naming=here)
+        second = reader.type("docs/concepts/admission.md", "nodes quarantine", naming=here)
 
     assert {"Proved gpu-1", "ProofFailed gpu-2"} <= set(first.splitlines())
     assert "Proved gpu-1" in second.splitlines()

@@ -42,15 +42,15 @@ def test_the_way_to_a_real_cluster(reader, research):
 
 
 def test_deploying_and_installing(reader, research):
-    assert reader.type("docs/deploying.md", "site.yml").count("changed=0") == 2
-    assert "## research: nothing to change" in reader.type("docs/deploying.md", "aliquot plan")
+    assert reader.type("docs/how-to/deploying.md", "site.yml").count("changed=0") == 2
+    assert "## research: nothing to change" in reader.type("docs/how-to/deploying.md", "aliquot plan")
     (reader.clone / "gpus").mkdir()
     (reader.clone / "gpus" / "group_vars").mkdir()
     (reader.clone / "gpus/group_vars/all.yml").write_text(
         (reader.clone / "host_vars/research.yml").read_text()
     )
     said = reader.type(
-        "docs/installing.md", "aliquot init", naming={"--context": "--name research --context"}
+        "docs/start/installing.md", "aliquot init", naming={"--context": "--name research --context"}
     )
     assert "aliquot.gpu.gate" in said
 
@@ -59,24 +59,27 @@ def test_the_survey(reader, research):
     contexts = {"gpu_clusters": {"hosts": {"research": {"aliquot_context": "research-admin"}}}}
     (reader.clone / "contexts.yml").write_text(yaml.safe_dump(contexts))
     assert "NvFractions" in reader.type(
-        "docs/existing-clusters.md", "survey", naming={"=hosts.yml": "=found.yml"}
+        "docs/how-to/existing-clusters.md", "survey", naming={"=hosts.yml": "=found.yml"}
     )
     assert "2026-12" in (reader.clone / "found.yml").read_text()
 
 
 def test_a_pod_and_why_it_waits(reader, research):
     research.ensure_namespace("vision")
-    pod = yaml.safe_load(block("docs/modes.md", "yaml", "kind: Pod"))
+    pod = yaml.safe_load(block("docs/start/modes.md", "yaml", "kind: Pod"))
     pod["metadata"]["namespace"] = "vision"
     eventually(lambda: research.cluster.create(pod))
     eventually(lambda: dig(research.cluster.get(kinds.POD, "trainer", "vision"), "status.phase") == "Running")
     reader.shell("kubectl create deployment api -n vision --image example.com/api:1")
     reader.shell("kubectl rollout status deployment/api -n vision")
 
-    reader.type("docs/troubleshooting.md", "kubectl get", exits=[1, 1, 1])  # the lab has no Karpenter
-    assert reader.type("docs/troubleshooting.md", "aliquot why").count("pod vision/trainer is Running") == 2
-    assert "CONFORMANT" in reader.type("docs/caps.md", "aliquot why")
-    assert "no running fraction" in reader.type("docs/restarts.md", "restart-uncapped")
+    reader.type("docs/how-to/troubleshooting.md", "kubectl get", exits=[1, 1, 1])  # the lab has no Karpenter
+    assert (
+        reader.type("docs/how-to/troubleshooting.md", "aliquot why").count("pod vision/trainer is Running")
+        == 2
+    )
+    assert "CONFORMANT" in reader.type("docs/concepts/caps.md", "aliquot why")
+    assert "no running fraction" in reader.type("docs/how-to/restarts.md", "restart-uncapped")
     assert "vision" in reader.shell("aliquot queues -i hosts.yml --cluster research")
     reader.shell("kubectl delete -n vision deployment/api pod/trainer --now")
     eventually(lambda: not research.cluster.list(kinds.POD, "kai-resource-reservation"))
@@ -84,15 +87,15 @@ def test_a_pod_and_why_it_waits(reader, research):
 
 def test_conformance_and_reports(reader, research):
     placeholders = {"INV": "hosts.yml", "NAME": "research", "DIR": "reports/one --profile smoke"}
-    assert "CONFORMANT" in reader.type("docs/conformance.md", "pytest", naming=placeholders)
-    assert "failed=0" in reader.type("docs/reports.md", "conformance.yml")
+    assert "CONFORMANT" in reader.type("docs/how-to/conformance.md", "pytest", naming=placeholders)
+    assert "failed=0" in reader.type("docs/how-to/reports.md", "conformance.yml")
 
-    assert "1 proved" in reader.type("docs/nodes.md", "aliquot nodes")
+    assert "1 proved" in reader.type("docs/how-to/nodes.md", "aliquot nodes")
 
     research.lab.inject("cap-doubled")
-    reader.type("docs/reports.md", "aliquot conform ", exits=[1])
+    reader.type("docs/how-to/reports.md", "aliquot conform ", exits=[1])
     assert "exposed" in reader.type(
-        "docs/causes.md",
+        "docs/concepts/causes.md",
         "aliquot conform",
         exits=[1],
         naming={"--node": "--report-dir reports/causes --node"},
@@ -104,14 +107,16 @@ def test_conformance_and_reports(reader, research):
         for item in json.loads(bundle.read_text())["items"]
         if item["kind"] == "Pod" and item["metadata"]["namespace"] == "aliquot-conformance"
     )
-    said = reader.type("docs/reports.md", "aliquot why", naming={"half1-3fa9c2": probe, "prod": "research"})
+    said = reader.type(
+        "docs/how-to/reports.md", "aliquot why", naming={"half1-3fa9c2": probe, "prod": "research"}
+    )
     assert probe in said
 
 
 def test_comparing_and_rolling_out(reader, research):
-    assert "SAFE" in reader.type("docs/upgrades.md", "pins compare", only="pins compare")
-    assert "CONFORMANT" in reader.type("docs/upgrades.md", "pins compare", only="rollout")
-    assert "planned" in reader.type("docs/upgrades.md", "--resume")
+    assert "SAFE" in reader.type("docs/how-to/upgrades.md", "pins compare", only="pins compare")
+    assert "CONFORMANT" in reader.type("docs/how-to/upgrades.md", "pins compare", only="rollout")
+    assert "planned" in reader.type("docs/how-to/upgrades.md", "--resume")
 
 
 def test_locking_and_checking_a_mirror(reader, research, tmp_path):
@@ -125,8 +130,8 @@ def test_locking_and_checking_a_mirror(reader, research, tmp_path):
             if piece["kind"] == "image":
                 mirror.push_image(piece["target"])
 
-        assert "Complete" in reader.type("docs/air-gap.md", "skopeo", only="--check")
-        reader.type("docs/upgrades.md", "pins lock")
+        assert "Complete" in reader.type("docs/how-to/air-gap.md", "skopeo", only="--check")
+        reader.type("docs/how-to/upgrades.md", "pins lock")
     reader.declare(
         "research", **{key: research.base[key] for key in ("aliquot_registry", "aliquot_registry_ca_file")}
     )
@@ -134,31 +139,31 @@ def test_locking_and_checking_a_mirror(reader, research, tmp_path):
 
 
 def test_the_conformance_chart(reader, research):
-    assert "deployed" in reader.type("docs/conformance.md", "helm install")
+    assert "deployed" in reader.type("docs/how-to/conformance.md", "helm install")
     reader.shell("helm uninstall gpu-conformance -n aliquot-system")
     eventually(lambda: not research.cluster.get(kinds.NAMESPACE, "aliquot-conformance"))
 
-    values = yaml.safe_load(block("docs/nightly.md", "yaml", "nightly.yml"))
+    values = yaml.safe_load(block("docs/how-to/nightly.md", "yaml", "nightly.yml"))
     (reader.clone / "nightly.yml").write_text(yaml.safe_dump(values | {"alerts": {"enabled": False}}))
-    reader.type("docs/nightly.md", "podman", but="podman")
-    assert "created" in reader.type("docs/nightly.md", "create job", only="create job")
+    reader.type("docs/how-to/nightly.md", "podman", but="podman")
+    assert "created" in reader.type("docs/how-to/nightly.md", "create job", only="create job")
 
-    values = yaml.safe_load(block("docs/admitter.md", "yaml", "admission.yml"))
+    values = yaml.safe_load(block("docs/how-to/admitter.md", "yaml", "admission.yml"))
     del values["alerts"], values["admission"]["serviceMonitor"]  # the lab has no Prometheus Operator
     (reader.clone / "admission.yml").write_text(yaml.safe_dump(values))
     reader.declare("research", aliquot_node_admission=True)
-    assert "aliquot-admitter" in reader.type("docs/admitter.md", "helm upgrade")
+    assert "aliquot-admitter" in reader.type("docs/how-to/admitter.md", "helm upgrade")
     reader.declare("research", aliquot_node_admission=False)
     reader.shell("helm uninstall gpu-conformance -n aliquot-system")
 
 
 def test_our_charts_under_plain_helm_and_uninstalling(reader, research):
     reader.shell("helm uninstall gpu-tenancy -n aliquot-system && kubectl delete queue vision")
-    reader.declare("research", **yaml.safe_load(block("docs/pools.md", "yaml", "aliquot_pool_policy")))
-    assert "deployed" in reader.type("docs/queues.md", "helm upgrade")
-    assert "deployed" in reader.type("docs/pools.md", "helm upgrade")
+    reader.declare("research", **yaml.safe_load(block("docs/how-to/pools.md", "yaml", "aliquot_pool_policy")))
+    assert "deployed" in reader.type("docs/how-to/queues.md", "helm upgrade")
+    assert "deployed" in reader.type("docs/how-to/pools.md", "helm upgrade")
 
-    reader.type("docs/deploying.md", "uninstall.yml")
+    reader.type("docs/how-to/deploying.md", "uninstall.yml")
     assert research.releases().keys() == {"gpu-tenancy", "gpu-pools"}
     reader.close()
 
@@ -166,11 +171,13 @@ def test_our_charts_under_plain_helm_and_uninstalling(reader, research):
 def test_the_lab_and_its_faults(reader):
     here = {"/tmp/": f"{reader.folder}/"}
     try:
-        assert "kai-scheduler" in reader.type("docs/lab.md", "lab up", but="lab down", naming=here)
-        assert "VIOLATED" in reader.type("docs/faults.md", "lab fault", exits=[1], naming=here)
+        assert "kai-scheduler" in reader.type(
+            "docs/development/lab.md", "lab up", but="lab down", naming=here
+        )
+        assert "VIOLATED" in reader.type("docs/development/faults.md", "lab fault", exits=[1], naming=here)
     finally:
-        reader.type("docs/lab.md", "lab up", only="lab down", naming=here)
+        reader.type("docs/development/lab.md", "lab up", only="lab down", naming=here)
     (reader.clone / "example.py").write_text(
-        block("docs/lab.md", "python", "running").replace(*here.popitem())
+        block("docs/development/lab.md", "python", "running").replace(*here.popitem())
     )
     reader.shell("python example.py")

@@ -24,9 +24,9 @@ def test_checking_and_submitting_in_a_lab(lab, tmp_path):
         shutil.copy(lab.inventory, reader.clone / "hosts.yml")
         reader.path[:0] = [str(Path(sys.executable).parent), str(lab.bin)]
 
-        checked = reader.type("docs/fit.md", "--save", naming={"--cluster research": "--cluster lab"})
-        reader.type("docs/submitting.md", "kubectl apply", but="aliquot why")
+        checked = reader.type("docs/how-to/fit.md", "--save", naming={"--cluster research": "--cluster lab"})
+        reader.type("docs/how-to/submitting.md", "kubectl apply", but="aliquot why")
         reader.shell("kubectl wait --for=condition=Ready pod/half --context research")
-        reader.type("docs/submitting.md", "kubectl apply", only="aliquot why")
+        reader.type("docs/how-to/submitting.md", "kubectl apply", only="aliquot why")
 
     assert "20,480 MiB" in checked

@@ -9,18 +9,18 @@ from aliquot.resources import ROOT
 from tests.manual.blocks import PAGES, block, blocks
 
 ELSEWHERE = {
-    ("docs/probe.md", "probe.py"): "needs a GPU; tests/probe runs it on the stand-in",
-    ("docs/probe.md", "pytest tests/gpu"): "the same",
+    ("docs/reference/probe.md", "probe.py"): "needs a GPU; tests/probe runs it on the stand-in",
+    ("docs/reference/probe.md", "pytest tests/gpu"): "the same",
     (
-        "docs/probe.md",
+        "docs/reference/probe.md",
         "isolation.*-cost",
     ): "needs a GPU; tests/suite/test_cards_in_lab.py runs that selection",
-    ("docs/rig.md", "make test-upstream"): "needs root and upstream's images",
-    ("docs/rig.md", "tests.rig up"): "the same",
-    ("docs/rig.md", "apt-get"): "changes the machine",
-    ("docs/rig.md", "helm pull"): "needs upstream's registries",
-    ("docs/performance.md", "make bench"): "needs an idle machine",
-    ("docs/karpenter.md", "pytest tests/real_parts"): "needs Karpenter and KAI's images",
+    ("docs/development/rig.md", "make test-upstream"): "needs root and upstream's images",
+    ("docs/development/rig.md", "tests.rig up"): "the same",
+    ("docs/development/rig.md", "apt-get"): "changes the machine",
+    ("docs/development/rig.md", "helm pull"): "needs upstream's registries",
+    ("docs/reference/performance.md", "make bench"): "needs an idle machine",
+    ("docs/development/karpenter.md", "pytest tests/real_parts"): "needs Karpenter and KAI's images",
 }
 TYPED = [
     found
@@ -50,4 +50,4 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"docs/[\w-]+\.md", (ROOT / "README.md").read_text())) == set(PAGES[2:])
+    assert set(re.findall(r"docs/[\w/-]+\.md", (ROOT / "README.md").read_text())) == set(PAGES[2:])

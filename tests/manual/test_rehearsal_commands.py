@@ -23,7 +23,7 @@ def restored(reader, *folders):
 
 def test_on_a_cluster_in_a_lab_and_by_the_playbook(reader):
     reader.get_cluster("staging", aliquot_rehearsal=True, aliquot_pins="2026-10")
-    said = reader.type("docs/rehearsals.md", "--lab", naming={"--cluster prod": "--cluster staging"})
+    said = reader.type("docs/how-to/rehearsals.md", "--lab", naming={"--cluster prod": "--cluster staging"})
     assert "failed=0" in said
     assert restored(reader, "reports/staging", "reports/prod") == [True, True]
 
@@ -31,7 +31,7 @@ def test_on_a_cluster_in_a_lab_and_by_the_playbook(reader):
 def test_before_an_upgrade(reader):
     reader.close()
     reader.get_cluster("staging", aliquot_rehearsal=True, aliquot_pins="2026-10")
-    reader.type("docs/upgrades.md", "pins compare", only="rehearse")
+    reader.type("docs/how-to/upgrades.md", "pins compare", only="rehearse")
     assert restored(reader, "rehearsals/2026-12") == [True]
 
 

@@ -73,22 +73,22 @@ def test_from_the_alert_to_a_green_cluster(tmp_path):
         assert [app for app, (_, is_capped) in before.items() if is_capped] == ["early"]
         reader.shell(night, exits=[1])
 
-        assert names(reader.type("docs/runbook.md", "aliquot nodes -i", exits=[1]), "gpu-2", "failed")
-        reader.type("docs/runbook.md", "quarantine")
-        assert names(reader.type("docs/runbook.md", "reports/gpu-2", exits=[1]), "notebook")
+        assert names(reader.type("docs/how-to/runbook.md", "aliquot nodes -i", exits=[1]), "gpu-2", "failed")
+        reader.type("docs/how-to/runbook.md", "quarantine")
+        assert names(reader.type("docs/how-to/runbook.md", "reports/gpu-2", exits=[1]), "notebook")
         (cause,) = json.loads((reader.clone / "reports/gpu-2/research/report.json").read_text())["causes"]
-        assert shlex.split(block("docs/runbook.md", "sh", "delete pod")) in [
+        assert shlex.split(block("docs/how-to/runbook.md", "sh", "delete pod")) in [
             shlex.split(each["line"]) for each in cause["commands"]
         ]
         reader.shell("aliquot restart-uncapped -i hosts.yml --cluster research --apply", exits=[1])
         assert tenants(driver, "early", "api", "notebook") == before, "nobody is evicted before the repair"
 
-        reader.type("docs/runbook.md", "delete pod")
-        reader.type("docs/runbook.md", "nodes admit")
+        reader.type("docs/how-to/runbook.md", "delete pod")
+        reader.type("docs/how-to/runbook.md", "nodes admit")
         assert not driver.get(kinds.NODE, "gpu-2")["spec"].get("taints")
-        reader.type("docs/runbook.md", "only list them", exits=[1, 1])
-        reader.type("docs/runbook.md", "--pod")
-        assert "CONFORMANT" in reader.type("docs/runbook.md", "--profile smoke")
+        reader.type("docs/how-to/runbook.md", "only list them", exits=[1, 1])
+        reader.type("docs/how-to/runbook.md", "--pod")
+        assert "CONFORMANT" in reader.type("docs/how-to/runbook.md", "--profile smoke")
 
         after = tenants(driver, "early", "api")
         assert (after["early"], after["api"][1]) == (before["early"], True)

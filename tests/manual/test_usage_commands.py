@@ -59,11 +59,11 @@ def test_usage_live_from_prometheus_and_in_the_report(lab, tmp_path):
         server = Prometheus.named(url, [], 60)
         eventually(lambda: len(server.query("sum_over_time(up[5m]) > 25", time.time())) == 2)
         said = reader.type(
-            "docs/usage.md", "aliquot usage", naming={"http://prometheus:9090": url, "14d": "40s"}
+            "docs/how-to/usage.md", "aliquot usage", naming={"http://prometheus:9090": url, "14d": "40s"}
         )
         reader.shell("aliquot conform -i hosts.yml --profile read-only --report-dir reports || true")
 
-    assert block("docs/usage.md", "text", "Sharing saves") in said
+    assert block("docs/how-to/usage.md", "text", "Sharing saves") in said
     with (reader.clone / "pods.csv").open() as rows:
         assert {row["name"] for row in csv.DictReader(rows)} == HOLDS.keys()
     for page in ("usage.html", "reports/index.html"):

@@ -22,7 +22,7 @@ def site(upstream, tmp_path_factory):
         for plural in ("nodeoverlays", "nodepools")
     ]
     if missing := [f"karpenter/{path.name}" for path in files if not path.is_file()]:
-        pytest.skip(f"the upstream folder lacks {' and '.join(missing)}; see docs/karpenter.md")
+        pytest.skip(f"the upstream folder lacks {' and '.join(missing)}; see docs/development/karpenter.md")
     with running_site(tmp_path_factory.mktemp("lab"), nodes=[NodeShape("cpu-1")]) as site:
         for path in files:
             site.cluster.create(yaml.safe_load(path.read_text()))

@@ -15,7 +15,7 @@ from tests.rig.sites import Site
 @pytest.fixture(scope="session")
 def settings():
     if not (folder := os.environ.get("UPSTREAM")):
-        pytest.skip("UPSTREAM names no folder of upstream's charts and images; see docs/rig.md")
+        pytest.skip("UPSTREAM names no folder of upstream's charts and images; see docs/development/rig.md")
     if os.geteuid() != 0:
         pytest.skip("the rig needs root: it runs a kubelet and containerd")
     return Settings(upstream=str(Path(folder).expanduser().resolve()), gpus=3)
@@ -38,7 +38,7 @@ def real(settings, tmp_path_factory):
 @pytest.fixture(scope="session")
 def library(settings):
     if not (path := Path(settings.upstream, "libvgpu.so")).exists():
-        pytest.skip(f"{settings.upstream} holds no libvgpu.so; see docs/rig.md")
+        pytest.skip(f"{settings.upstream} holds no libvgpu.so; see docs/development/rig.md")
     return path
 
 

@@ -44,7 +44,7 @@ def require_containerd_2(version_line: str) -> None:
     if not major or int(major[1]) < 2:
         raise RigError(
             f"the rig needs containerd 2 or later, for CDI and NRI, but the one on PATH says "
-            f"`{version_line.strip()}`. docs/rig.md says where to get one"
+            f"`{version_line.strip()}`. docs/development/rig.md says where to get one"
         )
 
 

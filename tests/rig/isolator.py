@@ -26,7 +26,7 @@ def build(folder: Path, upstream: Upstream, version: str) -> None:
     """Write the stand-in's chart and images into a folder that has the layout of the upstream folder."""
     if not (library := upstream.folder / LIBRARY.name).exists():
         raise RigError(
-            f"{upstream.folder} lacks {LIBRARY.name}, which HamiCore needs. docs/rig.md says where it is"
+            f"{upstream.folder} lacks {LIBRARY.name}, which HamiCore needs. docs/development/rig.md says where it is"
         )
     (release,) = (each for each in RELEASES if (each.name, each.version) == (CHART, version))
     (folder / f"{CHART}-{version}.tgz").write_bytes(_chart(release))

@@ -28,7 +28,9 @@ REQUEST, LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_LIMIT"
 def hook(settings):
     program = Path(settings.upstream, "nvidia-cdi-hook")
     if not program.exists():
-        pytest.skip(f"{settings.upstream} lacks nvidia-cdi-hook; docs/rig.md says how to fetch it")
+        pytest.skip(
+            f"{settings.upstream} lacks nvidia-cdi-hook; docs/development/rig.md says how to fetch it"
+        )
     return program
 
 

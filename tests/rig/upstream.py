@@ -62,7 +62,9 @@ class Upstream:
     @classmethod
     def read(cls, folder: Path) -> "Upstream":
         if not folder.is_dir():
-            raise RigError(f"{folder} is not a folder; docs/rig.md says what the upstream folder holds")
+            raise RigError(
+                f"{folder} is not a folder; docs/development/rig.md says what the upstream folder holds"
+            )
         charts = [_read_chart(package) for package in sorted(folder.glob("*.tgz"))]
         return cls(folder, charts, [_read_image(archive) for archive in sorted(folder.glob("*.tar"))])
 
@@ -75,7 +77,9 @@ class Upstream:
         wanted_images = self.needed_images(gpu_operator=gpu_operator, kai_scheduler=kai_scheduler)
         missing += [f"image {reference}" for reference in wanted_images if reference not in present]
         if missing:
-            raise RigError(f"{self.folder} lacks: {', '.join(missing)}. docs/rig.md says how to fetch them")
+            raise RigError(
+                f"{self.folder} lacks: {', '.join(missing)}. docs/development/rig.md says how to fetch them"
+            )
 
     def needed_images(self, *, gpu_operator: str, kai_scheduler: str) -> list[str]:
         """Return the images that an install of these versions starts, as far as the folder's charts tell."""

@@ -114,7 +114,9 @@ def test_a_kind_that_is_forbidden_never_leads_to_a_wrong_cause(scenario):
 
 def test_every_cause_has_a_scenario_and_a_row_in_the_manual():
     ids = {rule.id for rule in (*POD_RULES, *HISTORY_RULES, *WORKLOAD_RULES)}
-    page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text().partition("\n## Causes")[2]
+    page = (
+        (Path(__file__).parents[2] / "docs/how-to/troubleshooting.md").read_text().partition("\n## Causes")[2]
+    )
 
     assert {scenario.id for scenario in SCENARIOS.values()} == ids
     assert sorted(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)) == sorted(ids)

@@ -326,7 +326,7 @@ def test_a_saved_file_holds_no_secret_and_of_a_tenants_log_only_the_frameworks_w
 
 
 def test_the_manuals_recipe_saves_every_kind_that_is_read():
-    page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/troubleshooting.md").read_text()
     recipe = page.partition("for kind in")[2].partition("done")[0]
 
     assert [kind.plural for kind in SHAPES if not re.search(rf"\b{kind.plural}\b", recipe)] == []

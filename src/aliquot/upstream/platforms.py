@@ -36,7 +36,7 @@ class Platform:
     """A Kubernetes distribution: how to detect it, and the settings that it needs."""
 
     effect: str
-    """What changes on it, for docs/platforms.md."""
+    """What changes on it, for docs/how-to/platforms.md."""
     version_mark: str | None = None
     """Part of the API server's or a kubelet's version that identifies the platform."""
     label_mark: str | None = None

@@ -1,1 +1,1 @@
-"""Tests with a real Karpenter. They share one lab; docs/karpenter.md says what they need."""
+"""Tests with a real Karpenter. They share one lab; docs/development/karpenter.md says what they need."""

@@ -52,7 +52,7 @@ KAI_SERVICES = {
     "nodescaleadjuster": "node-scale-adjuster",
 }
 """The parts of KAI that run as the real programs: the name of each one's image, and of its Deployment."""
-# The kinds that docs/troubleshooting.md says to save.
+# The kinds that docs/how-to/troubleshooting.md says to save.
 _SAVED = (
     "pods,deployments,replicasets,jobs,events,nodes,runtimeclasses,priorityclasses,queues.scheduling.run.ai,"
     "podgroups.scheduling.run.ai,bindrequests.scheduling.run.ai,configs.kai.scheduler,clusterpolicies.nvidia.com,"
@@ -69,7 +69,7 @@ def node_class_ref(name):
 
 
 def node_pool(name, *, gpus=(1,), labels=None, limits=None, node_class="default", **template):
-    """Return the NodePool of a pool as docs/pools.md describes it. `gpus` are the node sizes that it may buy."""
+    """Return the NodePool of a pool as docs/how-to/pools.md describes it. `gpus` are the node sizes that it may buy."""
     if labels is None:
         labels = {PROFILE_LABEL: "aliquot-time-sliced-4"} if name == "dev" else {}
     sizes = {"key": GPU_COUNT_LABEL, "operator": "In", "values": list(map(str, gpus))}

@@ -30,7 +30,7 @@ def installed(upstream, tmp_path_factory):
     missing = [f"karpenter/{path.name}" for path in (program, *crds) if not path.is_file()]
     missing += [f"the image {image}" for image in KAI_IMAGES.values() if image not in archives]
     if missing:
-        pytest.skip(f"the upstream folder lacks {', '.join(missing)}; see docs/karpenter.md")
+        pytest.skip(f"the upstream folder lacks {', '.join(missing)}; see docs/development/karpenter.md")
     directory = tmp_path_factory.mktemp("karpenter")
     kai = {name: extract_entrypoint(archives[image], directory / name) for name, image in KAI_IMAGES.items()}
     with running_site(directory / "lab", nodes=[NodeShape("cpu-1")], pins="2026-08", mode="HamiCore") as site:

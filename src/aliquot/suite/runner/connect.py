@@ -45,7 +45,8 @@ def unknown_skips(options: Options, spec: Spec, collected: Collection[str]) -> I
         if any(skips.unmatched(patterns, collected)):
             for message in skips.unmatched(patterns, {*collected, *catalogue.ids()}):
                 yield Finding(
-                    f"{source} {message}", "Correct it, or take it out. docs/checks.md lists the ids."
+                    f"{source} {message}",
+                    "Correct it, or take it out. docs/reference/checks.md lists the ids.",
                 )
 
 

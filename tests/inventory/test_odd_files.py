@@ -179,3 +179,10 @@ def test_a_rehearsals_inventory_keeps_every_kind_of_line_break(tmp_path):
     variables = {f"aliquot_{name}": value for name, value in BASE.items()}
     stack = DeclaredStack("prod", variables | {"aliquot_waive": reasons}, tmp_path)
     assert load_spec(stack.write(tmp_path), "prod").waive == reasons
+
+
+def test_a_path_that_is_too_long_is_bad_input(user):
+    long = "x" * 5000
+    assert names(user.only_problem(pins=long), "error", "aliquot_pins")
+    assert names(user.only_problem(registry_ca_file=long), "error", "aliquot_registry_ca_file")
+    assert user.run("validate", "-i", long)[0] == user.run("queues", "--from", long)[0] == 2

@@ -52,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             is_not_ini = isinstance(error.__context__, MissingSectionHeaderError)
             advice = " It must be INI in UTF-8, with no byte order mark." * is_not_ini
             return _fail(str(error).splitlines()[0] + advice, exit_codes.BAD_INPUT)
+        if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+            return _fail(f"cannot use {str(error.filename)[:80]}...: {error.strerror}", exit_codes.BAD_INPUT)
         if argv is not None:
             raise
         # Python would exit with 1, which stands for a finding.

@@ -1,3 +1,22 @@
+{{/* The standard labels as JSON. Takes the root, and then any labels of the object's own, which win. */}}
+{{- define "gpu-conformance.labels" -}}
+{{- $root := first . -}}
+{{- $labels := dict
+  "app.kubernetes.io/name" $root.Chart.Name
+  "app.kubernetes.io/instance" $root.Release.Name
+  "app.kubernetes.io/version" $root.Chart.AppVersion
+  "app.kubernetes.io/part-of" "aliquot"
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_")
+-}}
+{{- range rest . -}}
+{{- range $key, $value := . -}}
+{{- $_ := set $labels $key $value -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $labels -}}
+{{- end -}}
+
 {{/* The suite looks for its namespace and its queues under this name, so it is not a value. */}}
 {{- define "gpu-conformance.name" -}}
 aliquot-conformance
@@ -102,20 +121,21 @@ volumeMounts:
   - {name: tmp, mountPath: /tmp}
 {{- end -}}
 
-{{/* A binding to the role of the same name. Takes (name, namespace or "" for a ClusterRole, subjects). */}}
+{{/* A binding to the role of the same name. Takes (root, name, namespace or "" for a ClusterRole, subjects). */}}
 {{- define "gpu-conformance.bind" -}}
-{{- $kind := ternary "ClusterRole" "Role" (empty (index . 1)) -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty (index . 2)) -}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata:
-  name: {{ index . 0 }}
-  {{- with index . 1 }}
+  name: {{ index . 1 }}
+  {{- with index . 2 }}
   namespace: {{ quote . }}
   {{- end }}
+  labels: {{ include "gpu-conformance.labels" (list (first .)) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: {{ index . 0 }}
-subjects: {{ toJson (index . 2) }}
+  name: {{ index . 1 }}
+subjects: {{ toJson (index . 3) }}
 {{- end -}}

@@ -8,6 +8,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $admitter }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   # Which cluster this is.
   - apiGroups: [""]
@@ -70,6 +71,7 @@ kind: Role
 metadata:
   name: {{ $admitter }}
   namespace: {{ $home }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -92,6 +94,7 @@ kind: Role
 metadata:
   name: {{ $admitter }}
   namespace: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -121,12 +124,13 @@ kind: Role
 metadata:
   name: {{ $admitter }}
   namespace: {{ quote . }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
 {{- end }}
 {{- range $places }}
-{{ include "gpu-conformance.bind" (list $admitter . $account) }}
+{{ include "gpu-conformance.bind" (list $ $admitter . $account) }}
 {{- end }}
 {{- end }}

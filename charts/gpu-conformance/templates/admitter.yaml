@@ -16,12 +16,14 @@ kind: ServiceAccount
 metadata:
   name: {{ $admitter }}
   namespace: {{ $home }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
   name: {{ $admitter }}-inventory
   namespace: {{ $home }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 data:
   {{- $inventory | nindent 2 }}
 ---
@@ -30,7 +32,7 @@ kind: Deployment
 metadata:
   name: {{ $admitter }}
   namespace: {{ $home }}
-  labels: {{ toJson $labels }}
+  labels: {{ include "gpu-conformance.labels" (list $ $labels) }}
 spec:
   replicas: {{ int64 (ternary $admission.replicas 1 (hasKey $admission "replicas")) }}
   selector:
@@ -95,7 +97,7 @@ kind: Service
 metadata:
   name: {{ $admitter }}
   namespace: {{ $home }}
-  labels: {{ toJson $labels }}
+  labels: {{ include "gpu-conformance.labels" (list $ $labels) }}
 spec:
   clusterIP: None
   selector: {{ toJson $labels }}
@@ -108,7 +110,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ $admitter }}
   namespace: {{ $home }}
-  labels: {{ toJson $admission.serviceMonitor.labels }}
+  labels: {{ include "gpu-conformance.labels" (list $ $admission.serviceMonitor.labels) }}
 spec:
   selector:
     matchLabels: {{ toJson $labels }}

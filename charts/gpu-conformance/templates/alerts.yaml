@@ -5,7 +5,7 @@ kind: PrometheusRule
 metadata:
   name: {{ $name }}
   namespace: {{ $name }}
-  labels: {{ toJson .Values.alerts.labels }}
+  labels: {{ include "gpu-conformance.labels" (list $ .Values.alerts.labels) }}
 spec:
   {{- $groups := (.Files.Get "files/alerts.yml" | fromYaml).groups }}
   {{- if (.Values.admission).enabled }}

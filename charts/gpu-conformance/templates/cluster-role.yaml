@@ -3,6 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   # Which cluster this is.
   - apiGroups: [""]
@@ -86,4 +87,5 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 {{ include "gpu-conformance.binding" (list . "ClusterRole") }}

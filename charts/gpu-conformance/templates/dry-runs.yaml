@@ -23,6 +23,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}-dry-runs
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -46,6 +47,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}-dry-runs
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   policyName: {{ $name }}-dry-runs
   validationActions: [Deny]
@@ -54,6 +56,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}-dry-runs
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -63,6 +66,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}-dry-runs
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

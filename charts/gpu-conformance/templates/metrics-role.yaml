@@ -20,6 +20,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ quote . }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [pods/proxy]
@@ -30,6 +31,7 @@ kind: RoleBinding
 metadata:
   name: {{ $name }}
   namespace: {{ quote . }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 {{ include "gpu-conformance.binding" (list $ "Role") }}
 {{- end }}
 {{- end }}

@@ -8,11 +8,11 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $name }}
-  labels:
-    {{- merge (dict "pod-security.kubernetes.io/enforce" $level) .Values.namespaceLabels | toYaml | nindent 4 }}
+  labels: {{ include "gpu-conformance.labels" (list $ .Values.namespaceLabels (dict "pod-security.kubernetes.io/enforce" $level)) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}

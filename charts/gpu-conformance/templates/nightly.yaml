@@ -26,6 +26,7 @@ kind: Secret
 metadata:
   name: {{ $name }}-inventory
   namespace: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 data:
   {{- include "gpu-conformance.inventory" (list . "nightly" $nightly) | nindent 2 }}
 ---
@@ -34,6 +35,7 @@ kind: CronJob
 metadata:
   name: {{ $name }}
   namespace: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   schedule: {{ quote $nightly.schedule }}
   timeZone: {{ quote $nightly.timeZone }}

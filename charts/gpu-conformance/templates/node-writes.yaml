@@ -36,6 +36,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}-nodes
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -89,6 +90,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}-nodes
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   policyName: {{ $name }}-nodes
   validationActions: [Deny]
@@ -97,6 +99,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}-node-condition
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -104,18 +107,19 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-{{ include "gpu-conformance.bind" (list (printf "%s-node-condition" $name) "" $accounts) }}
+{{ include "gpu-conformance.bind" (list $ (printf "%s-node-condition" $name) "" $accounts) }}
 {{- with $tainters }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}-node-taint
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
-{{ include "gpu-conformance.bind" (list (printf "%s-node-taint" $name) "" .) }}
+{{ include "gpu-conformance.bind" (list $ (printf "%s-node-taint" $name) "" .) }}
 {{- end }}
 ---
 # A Node has no namespace, so its Events are in `default`.
@@ -124,9 +128,10 @@ kind: Role
 metadata:
   name: {{ $name }}-node-events
   namespace: default
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-{{ include "gpu-conformance.bind" (list (printf "%s-node-events" $name) "default" $accounts) }}
+{{ include "gpu-conformance.bind" (list $ (printf "%s-node-events" $name) "default" $accounts) }}
 {{- end }}

@@ -12,6 +12,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -42,6 +43,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
@@ -50,10 +52,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-{{ include "gpu-conformance.bind" (list $name "" (list (dict "kind" "ServiceAccount" "name" $admitter "namespace" $home))) }}
+{{ include "gpu-conformance.bind" (list $ $name "" (list (dict "kind" "ServiceAccount" "name" $admitter "namespace" $home))) }}
 {{- end }}
 {{- end }}

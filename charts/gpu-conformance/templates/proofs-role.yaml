@@ -6,6 +6,7 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $home }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -15,6 +16,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ $home }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   # The suite makes these by server-side apply, for which a name can limit `create`.
   - apiGroups: [""]
@@ -30,4 +32,5 @@ kind: RoleBinding
 metadata:
   name: {{ $name }}
   namespace: {{ $home }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 {{ include "gpu-conformance.binding" (list . "Role") }}

@@ -4,6 +4,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -45,4 +46,5 @@ kind: RoleBinding
 metadata:
   name: {{ $name }}
   namespace: {{ $name }}
+  labels: {{ include "gpu-conformance.labels" (list $) }}
 {{ include "gpu-conformance.binding" (list . "Role") }}

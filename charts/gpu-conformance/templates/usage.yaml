@@ -6,7 +6,7 @@ kind: PrometheusRule
 metadata:
   name: {{ $name }}-usage
   namespace: {{ $name }}
-  labels: {{ toJson .Values.usage.rules.labels }}
+  labels: {{ include "gpu-conformance.labels" (list $ .Values.usage.rules.labels) }}
 spec:
   groups:
     {{- toYaml (.Files.Get "files/usage-rules.yml" | fromYaml).groups | nindent 4 }}
@@ -18,7 +18,7 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}-usage-dashboard
   namespace: {{ .Values.usage.dashboard.namespace | default $name | quote }}
-  labels: {{ toJson .Values.usage.dashboard.labels }}
+  labels: {{ include "gpu-conformance.labels" (list $ .Values.usage.dashboard.labels) }}
 data:
   aliquot-usage.json: {{ .Files.Get "files/usage-dashboard.json" | toJson }}
 {{- end }}

@@ -25,8 +25,7 @@ apiVersion: karpenter.sh/v1alpha1
 kind: NodeOverlay
 metadata:
   name: {{ printf "%s-%s-%d-gpu" $.Release.Name $pool.name (int $gpus) | quote }}
-  labels:
-    {{- include "gpu-pools.labels" $ | nindent 4 }}
+  labels: {{ include "gpu-pools.labels" (list $) }}
 spec:
   requirements:
     - {key: nvidia.com/device-plugin.config, operator: In, values: [{{ quote $profile }}]}

@@ -21,8 +21,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ .Release.Name | quote }}
-  labels:
-    {{- include "gpu-pools.labels" . | nindent 4 }}
+  labels: {{ include "gpu-pools.labels" (list $) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -112,8 +111,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ .Release.Name | quote }}
-  labels:
-    {{- include "gpu-pools.labels" . | nindent 4 }}
+  labels: {{ include "gpu-pools.labels" (list $) }}
 spec:
   policyName: {{ .Release.Name | quote }}
   validationActions: [{{ eq $policy.action "refuse" | ternary "Deny" "Warn" }}, Audit]

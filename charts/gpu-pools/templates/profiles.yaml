@@ -12,8 +12,7 @@ kind: ConfigMap
 metadata:
   name: gpu-pools-time-slicing
   namespace: {{ .Values.profiles.namespace | quote }}
-  labels:
-    {{- include "gpu-pools.labels" . | nindent 4 }}
+  labels: {{ include "gpu-pools.labels" (list $) }}
   annotations:
     # While a ClusterPolicy names it, no device plugin can start without it.
     helm.sh/resource-policy: keep

@@ -1,3 +1,22 @@
+{{/* The standard labels as JSON. Takes the root, and then any labels of the object's own, which win. */}}
+{{- define "gpu-tenancy.labels" -}}
+{{- $root := first . -}}
+{{- $labels := dict
+  "app.kubernetes.io/name" $root.Chart.Name
+  "app.kubernetes.io/instance" $root.Release.Name
+  "app.kubernetes.io/version" $root.Chart.AppVersion
+  "app.kubernetes.io/part-of" "aliquot"
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_")
+-}}
+{{- range rest . -}}
+{{- range $key, $value := . -}}
+{{- $_ := set $labels $key $value -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $labels -}}
+{{- end -}}
+
 {{/* A queue holds tenants' workloads, so neither Helm nor Argo CD may delete it. */}}
 {{/* Source: argoproj/argo-cd@37ee0097 docs/user-guide/sync-options.md */}}
 {{/* Source: helm/helm@v4.2.0 pkg/kube/resource_policy.go */}}

@@ -11,6 +11,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name | quote }}
+  labels: {{ include "gpu-tenancy.labels" (list $) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -113,6 +114,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name | quote }}
+  labels: {{ include "gpu-tenancy.labels" (list $) }}
 spec:
   policyName: {{ $name | quote }}
   validationActions: [{{ eq $binding.action "deny" | ternary "Deny" "Warn" }}, Audit]

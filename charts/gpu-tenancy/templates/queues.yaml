@@ -4,6 +4,7 @@ apiVersion: scheduling.run.ai/v2
 kind: Queue
 metadata:
   name: {{ $queue.name | quote }}
+  labels: {{ include "gpu-tenancy.labels" (list $) }}
   annotations:
     {{- include "gpu-tenancy.keep" $ | nindent 4 }}
 spec:

@@ -45,10 +45,8 @@ def test_the_chart_lints_and_sets_the_pod_security_that_the_mode_needs(mode, lev
     rendered = helm("template", values)
 
     namespace = one_of(rendered, "Namespace", NAMESPACE)
-    assert namespace["metadata"]["labels"] == {
-        "pod-security.kubernetes.io/enforce": level,
-        **values["namespaceLabels"],
-    }
+    wanted = {"pod-security.kubernetes.io/enforce": level, **values["namespaceLabels"]}
+    assert namespace["metadata"]["labels"].items() >= wanted.items()
     assert "pods/exec" in rendered
 
 

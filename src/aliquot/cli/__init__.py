@@ -34,6 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if "_ARGCOMPLETE" in os.environ:  # the shell asks for completions
+        from aliquot.cli.completion import complete
+
+        complete(parser())
     try:
         try:
             return _run(parser().parse_args(argv))

@@ -49,7 +49,9 @@ class _CommandParser(ArgumentParser):
 class _OneInventory(Action):
     """Keeps the last -i, and says so, since Ansible would read them all."""
 
-    def __call__(self, _: ArgumentParser, given: Namespace, path: Any, option: str | None = None) -> None:
+    def __call__(
+        self, _: ArgumentParser, given: Namespace, path: Any, option_string: str | None = None
+    ) -> None:
         if (earlier := getattr(given, self.dest, path)) != path:
             advice = "To read several inventories, name their folder or list them in ANSIBLE_INVENTORY."
             print(
@@ -178,6 +180,9 @@ def parser() -> ArgumentParser:
 
     demo = command("demo", "Start a lab, install the stack, prove it, and stop the lab.", stack, as_json)
     demo.add_argument("--report-dir", type=Path, metavar="DIR", help="keep report.json and its page here")
+
+    completion = command("completion", "Print the script that makes a shell complete aliquot's commands.")
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"), help="the shell that is to read it")
     return root
 
 

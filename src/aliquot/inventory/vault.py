@@ -56,6 +56,12 @@ def unlock(ids: Sequence[str] = (), files: Sequence[str] = (), ask: bool = False
     return found
 
 
+def use_no_passwords() -> None:
+    """Keep this process from reading any password, for which a script or a prompt might wait on the user."""
+    if not vault.VaultSecretsContext.current(optional=True):
+        vault.VaultSecretsContext.initialize(vault.VaultSecretsContext([]))
+
+
 def passwords() -> Passwords:
     """Return this process's passwords. Unless `unlock` or Ansible has read some, they are those of the settings."""
     context = vault.VaultSecretsContext.current(optional=True)

@@ -68,13 +68,7 @@ class Context:
 
 def find_context(name: str, kubeconfig: Path | None) -> Context:
     """Return the named context from `kubeconfig`, or else from KUBECONFIG, or else from ~/.kube/config."""
-    source = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube" / "config")
-    paths = [Path(part).expanduser().absolute() for part in source.split(os.pathsep) if part]
-    if not (paths := [path for path in paths if path.exists()]):
-        raise InputError(f"aliquot_kubeconfig: there is no kubeconfig at {source}")
-    merger = _Merger()
-    for path in paths:
-        _merge_file(merger, path)
+    source, merger = _read(kubeconfig)
     contexts, clusters, users = (_entries(merger, kind) for kind in _KINDS)
     if name not in contexts:
         hint = did_you_mean(name, contexts)
@@ -89,6 +83,11 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
     if user_name and user_name not in users:  # the package would go on as the anonymous user
         raise context.unusable(f"there is no user {user_name!r}")
     return context
+
+
+def context_names(kubeconfig: Path | None) -> list[str]:
+    """Return the names that `find_context` would find."""
+    return list(_entries(_read(kubeconfig)[1], "context"))
 
 
 class _Merger(KubeConfigMerger):  # type: ignore[misc]
@@ -107,6 +106,18 @@ class _Merger(KubeConfigMerger):  # type: ignore[misc]
         self.config_files[path] = yaml.load(raw, yaml.CSafeLoader) or {}
         for kind in _KINDS:
             self._merge(f"{kind}s", self.config_files[path].get(f"{kind}s") or [], path)
+
+
+def _read(kubeconfig: Path | None) -> tuple[str, _Merger]:
+    """Return the kubeconfig's files, written as in KUBECONFIG, and their merged content."""
+    source = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube" / "config")
+    paths = [Path(part).expanduser().absolute() for part in source.split(os.pathsep) if part]
+    if not (paths := [path for path in paths if path.exists()]):
+        raise InputError(f"aliquot_kubeconfig: there is no kubeconfig at {source}")
+    merger = _Merger()
+    for path in paths:
+        _merge_file(merger, path)
+    return source, merger
 
 
 def _merge_file(merger: _Merger, path: Path) -> None:

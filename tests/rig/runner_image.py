@@ -1,5 +1,10 @@
-"""The runner's image, laid out as the Containerfile installs it, from this interpreter and its packages."""
+"""The runner's image: the OCI archive that RUNNER_IMAGE names, which a builder made from the Containerfile.
 
+Without one, an image with the same packages is assembled from this interpreter, which needs no builder or network.
+"""
+
+import os
+import shutil
 import sysconfig
 from importlib import metadata
 from pathlib import Path
@@ -17,11 +22,23 @@ IMAGE = f"{REGISTRY}/aliquot:rig"
 
 
 def load(site: Site) -> None:
-    """Build the image and import it into the node's containerd."""
-    _build(archive := site.directory / "runner.tar")
+    """Import the image into the node's containerd."""
+    archive = site.directory / "runner.tar"
+    if built := os.environ.get("RUNNER_IMAGE"):
+        shutil.copy(built, archive)
+    else:
+        _build(archive)
     (holder,) = keeper.children(keeper.running(Files(site.directory)) or 0)
     on_node = ("nsenter", f"--target={holder}", "--mount", "--pid")
-    run(*on_node, "ctr", "--namespace=k8s.io", "images", "import", archive)
+    run(
+        *on_node,
+        "ctr",
+        "--namespace=k8s.io",
+        "images",
+        "import",
+        *[f"--index-name={IMAGE}"] * bool(built),
+        archive,
+    )
     archive.unlink()
 
 

@@ -52,6 +52,8 @@ nightly:
   optIn: []
   waits: {}
   timeoutSeconds: 7200
+  # Leave GPU memory use out of the report's page, and do not read it.
+  noUsage: false
 
   # Close each node on which a failure stands. It needs Kubernetes 1.30, and aliquot_node_admission among the variables.
   quarantine:

@@ -6,6 +6,8 @@ import shlex
 import socket
 import subprocess
 import sys
+import tarfile
+from io import BytesIO
 
 import pytest
 import yaml
@@ -141,11 +143,11 @@ def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(site, tmp
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", server["server"].rpartition(":")[2])
 
-    def one_night(name):
+    def one_night(name, selection=f"--check={CAP}"):
         options = [
             f"--variables={tmp_path}/variables.json",
             f"--report-dir={tmp_path / name}",
-            f"--check={CAP}",
+            selection,
         ]
         code = main(["nightly", "--cluster=broken", *options])
         return code, site.cluster.get(kinds.CONFIG_MAP, in_cluster.REPORT, NAMESPACE)
@@ -156,3 +158,7 @@ def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(site, tmp
     site.lab.clear_faults()
     code, kept = one_night("second")
     assert (code, f"{CAP}: failed → passed" in kept["data"]["summary.md"]) == (0, True)
+    _, kept = one_night("third", "--profile=read-only")
+    with tarfile.open(fileobj=BytesIO(base64.b64decode(kept["binaryData"][in_cluster.ARCHIVE]))) as archive:
+        page = archive.extractfile("index.html").read().decode()
+    assert ('class="bar"' in page, "use unknown" in page) == (True, False)

@@ -51,12 +51,12 @@ def test_the_cron_jobs_command_and_variables_are_what_the_runner_takes(tmp_path)
     queue = {"apiVersion": "scheduling.run.ai/v2", "kind": "Queue", "metadata": {"name": "vision"}}
     files = {"q.yml": yaml.safe_dump(queue | {"spec": {"resources": {"gpu": {"quota": 1}}}})}
     options = {"checks": ["stack.*"], "optIn": ["pending"], "waits": {"start": 600}, "runAsUser": 1000660000}
-    found = render(nightly={"variables": variables, "files": files, **options})
+    found = render(nightly={"variables": variables, "files": files, "noUsage": True, **options})
 
     pod = found["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     arguments = parser().parse_args(pod["containers"][0]["args"])
     assert read_selection(arguments).options == ["--check=stack.*", "--opt-in=pending", "--wait=start=600"]
-    assert pod["securityContext"]["runAsUser"] == 1000660000
+    assert (pod["securityContext"]["runAsUser"], arguments.no_usage) == (1000660000, True)
     for name, content in found["Secret"]["data"].items():
         (tmp_path / name).write_bytes(base64.b64decode(content))
     given = json.loads((tmp_path / arguments.variables.name).read_text()) | {"aliquot_context": "any"}

@@ -83,6 +83,9 @@ spec:
                 {{- range $deadline, $seconds := $nightly.waits }}
                 - {{ printf "--wait=%s=%d" $deadline (int64 $seconds) | quote }}
                 {{- end }}
+                {{- if $nightly.noUsage }}
+                - --no-usage
+                {{- end }}
                 {{- if $quarantine.enabled }}
                 - --quarantine={{ $quarantine.maxPercent | required "nightly.quarantine.maxPercent is required." | int64 }}
                 {{- end }}

@@ -25,6 +25,9 @@ from aliquot.usage.reading import UsageOptions, read_usage
 from aliquot.util.masking import concealed
 from aliquot.util.trees import Tree
 
+USAGE_SECONDS = 120
+"""The most that reading the usage of all clusters adds to a run."""
+
 
 def run(arguments: Namespace) -> int:
     selection, gateway = read_selection(arguments), Pushgateway.named(arguments.pushgateway)
@@ -35,9 +38,11 @@ def run(arguments: Namespace) -> int:
     specs = [inventory.spec(each.cluster) for each in targets] if arguments.quarantine else []
     rerun = rerun_by_cli(arguments.inventory or inventory.source, arguments.report_dir, selection)
     with folder.claimed(arguments.report_dir):
-        fleet = conform(targets, selection, rerun, arguments, arguments.forks, specs)
-        draw_usage(fleet, inventory.spec, selection, arguments)
-    return conclude(fleet, push(fleet, gateway), arguments)
+        fleet, was_interrupted = conform(targets, selection, rerun, arguments, arguments.forks, specs)
+        errors = push(fleet, gateway)
+        if not was_interrupted:
+            draw_usage(fleet, inventory.spec, selection, arguments)
+    return conclude(fleet, errors, arguments)
 
 
 def read_selection(arguments: Namespace) -> Selection:
@@ -69,34 +74,47 @@ def conform(
     arguments: Namespace,
     forks: int,
     quarantining: Sequence[Spec] = (),
-) -> Tree:
-    """Test the clusters and publish the fleet's report, also after Ctrl-C or SIGTERM.
+) -> tuple[Tree, bool]:
+    """Test the clusters, publish the fleet's report, and return it with whether Ctrl-C or SIGTERM cut the run short.
 
     A run that was not interrupted also closes the failed nodes of the clusters in `quarantining`.
     """
+    was_interrupted = False
     try:
         with interruptible(), progress.on_stderr([each.cluster for each in targets]) as display:
             reports = Runner(arguments.report_dir, selection, display, forks, arguments.timeout).run(targets)
     except Interrupted as interrupted:
-        reports, quarantining = interrupted.reports, ()
+        reports, quarantining, was_interrupted = interrupted.reports, (), True
     quarantines = {
         spec.name: quarantine_failed(spec, reports[spec.name], arguments.quarantine) for spec in quarantining
     }
-    return publish(list(reports.values()), arguments.report_dir, rerun, quarantines=quarantines)
+    fleet = publish(list(reports.values()), arguments.report_dir, rerun, quarantines=quarantines)
+    return fleet, was_interrupted
 
 
 def draw_usage(
-    fleet: Tree, spec_of: Callable[[str], Spec], selection: Selection, arguments: Namespace
+    fleet: Tree,
+    spec_of: Callable[[str], Spec],
+    selection: Selection,
+    arguments: Namespace,
+    deliver: Callable[[], object] = lambda: None,
 ) -> None:
-    """Add to the page the live usage of each cluster that the run tested as a whole. No verdict depends on it."""
-    if arguments.no_usage or selection.checks or selection.nodes:
-        return
+    """Add to the page the live usage of each cluster that the run tested as a whole, and then call `deliver`.
+
+    The verdict is out by now. A failure or a signal here costs only the drawing, and never changes the exit code.
+    """
     reports = [cluster["report"] for cluster in fleet["clusters"]]
     tested = [each["cluster"] for each in reports if not (tested_nothing(each) or each["problems"])]
-    if tested:
-        add_usage(
-            fleet, concealed(read_usage(list(map(spec_of, tested)), UsageOptions())), arguments.report_dir
-        )
+    if arguments.no_usage or selection.checks or selection.nodes or not tested:
+        return
+    try:
+        with interruptible():
+            usage = read_usage(list(map(spec_of, tested)), UsageOptions(), USAGE_SECONDS)
+            add_usage(fleet, concealed(usage), arguments.report_dir)
+            deliver()
+    except (Exception, KeyboardInterrupt) as error:
+        reason = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error) or repr(error)
+        print_progress(concealed(f"warning: the report does not show GPU memory use: {reason}"))
 
 
 def push(fleet: Tree, gateway: Pushgateway | None) -> list[str]:

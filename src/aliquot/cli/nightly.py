@@ -1,6 +1,7 @@
 """`aliquot nightly` tests the cluster that its pod runs in. The CronJob of gpu-conformance runs it."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,11 +30,15 @@ def run(arguments: Namespace) -> int:
         with Cluster(in_cluster.CONTEXT, kubeconfig) as cluster, folder.claimed(reports):
             # If this fails the run ends here: to go on would write over the history, and reset its alerts.
             in_cluster.restore_history(cluster, reports)
-            fleet = conform([target], selection, in_cluster.rerun, arguments, forks=1, quarantining=specs)
-            draw_usage(fleet, piped.spec, selection, arguments)
-            errors = []
+            fleet, was_interrupted = conform([target], selection, in_cluster.rerun, arguments, 1, specs)
+            errors, extent = [], None
             try:
-                in_cluster.store_report(cluster, fleet, reports)
+                extent = in_cluster.store_report(cluster, fleet, reports)
             except AliquotError as error:
                 errors.append(f"{arguments.cluster}: cannot keep the report on the cluster: {error}")
-    return conclude(fleet, errors + push(fleet, gateway), arguments)
+            errors += push(fleet, gateway)
+            # The report is kept twice, so that the night's verdict does not wait for the drawing.
+            if extent and not was_interrupted:
+                store_again = partial(in_cluster.store_report, cluster, fleet, reports, extent)
+                draw_usage(fleet, piped.spec, selection, arguments, store_again)
+    return conclude(fleet, errors, arguments)

@@ -64,8 +64,11 @@ def restore_history(cluster: Cluster, reports: Path) -> None:
         write_atomically(reports / folder.HISTORY, history)
 
 
-def store_report(cluster: Cluster, fleet: Tree, reports: Path) -> None:
-    """Store the report in the ConfigMap. One that is too large loses its bundles, and then all but its page."""
+def store_report(cluster: Cluster, fleet: Tree, reports: Path, only_as: str | None = None) -> str:
+    """Store the report in the ConfigMap, and return to what extent. With `only_as`, no other extent will do.
+
+    A report that is too large loses its bundles, and then all but its page.
+    """
     data = {name: (reports / name).read_text(encoding="utf-8") for name in (folder.MARKDOWN, folder.HISTORY)}
     free_bytes = MOST_BYTES - sum(len(text.encode()) for text in data.values())
     everything = sorted(path for path in reports.rglob("*") if path.is_file())
@@ -75,11 +78,14 @@ def store_report(cluster: Cluster, fleet: Tree, reports: Path) -> None:
         "page-only": [reports / folder.PAGE],
         "none": [],
     }
-    packed = ((extent, _archive(files, reports)) for extent, files in choices.items())
+    packed = (
+        (extent, _archive(files, reports)) for extent, files in choices.items() if only_as in (None, extent)
+    )
     if not (
         fitting := next(((extent, archive) for extent, archive in packed if len(archive) <= free_bytes), None)
     ):
-        raise ClusterError(f"the report's summary alone is too large for the ConfigMap {NAMESPACE}/{REPORT}")
+        subject = "the report with it" if only_as else "the report's summary alone"
+        raise ClusterError(f"{subject} is too large for the ConfigMap {NAMESPACE}/{REPORT}")
     extent, archive = fitting
     metadata = {
         "name": REPORT,
@@ -89,6 +95,7 @@ def store_report(cluster: Cluster, fleet: Tree, reports: Path) -> None:
     }
     content = {"data": data, "binaryData": {ARCHIVE: base64.b64encode(archive).decode()}}
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **content})
+    return extent
 
 
 def _archive(files: Sequence[Path], root: Path) -> bytes:

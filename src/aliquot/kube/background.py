@@ -1,11 +1,14 @@
 """Runs a call that may block for long in a thread of its own."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def start(call: Callable[[], T]) -> Future[T]:
@@ -20,3 +23,25 @@ def start(call: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=work, daemon=True).start()
     return answer
+
+
+def within(
+    seconds: float | None, call: Callable[[Item], T], items: Iterable[Item], at_a_time: int
+) -> list[T]:
+    """Make a call for each item, side by side, and return in any order the results that came within `seconds`."""
+    results, waiting, is_over = list[T](), SimpleQueue[Item](), threading.Event()
+    for item in items:
+        waiting.put(item)
+
+    def work() -> None:
+        with suppress(Empty):
+            while not is_over.is_set():
+                results.append(call(waiting.get_nowait()))
+
+    try:
+        finished, _ = wait([start(work) for _ in range(at_a_time)], seconds)
+    finally:
+        is_over.set()
+    for worker in finished:
+        worker.result()
+    return list(results)

@@ -1,10 +1,6 @@
 """Reads each node's exporters now, side by side and within a time limit."""
 
-from collections.abc import Iterable
-from concurrent.futures import wait
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Event
+from collections.abc import Collection
 
 from aliquot.cluster.memory_use.figures import MemoryFigures, NodeReading, Unread, UnreadCause
 from aliquot.cluster.memory_use.scraping import ExporterScraper
@@ -16,29 +12,17 @@ NODES_AT_A_TIME = 16
 
 
 def read_live(
-    scraper: ExporterScraper, nodes: Iterable[BookedNode], seconds: float
+    scraper: ExporterScraper, nodes: Collection[BookedNode], seconds: float
 ) -> dict[str, NodeReading]:
     """Return a reading for each node. That of a node which is not read within `seconds` says so."""
-    readings: dict[str, NodeReading] = {}
-    waiting, is_over = SimpleQueue[BookedNode](), Event()
+    readings = {}
+    for node in nodes:
+        unread = Unread(UnreadCause.LATE if node.is_ready else UnreadCause.NODE_DOWN)
+        readings[node.name] = NodeReading(unread, unread)
     # If time runs out, it is better that idle nodes go unread.
-    for node in sorted(nodes, key=lambda each: not each.pods):
-        cause = UnreadCause.LATE if node.is_ready else UnreadCause.NODE_DOWN
-        readings[node.name] = NodeReading(Unread(cause), Unread(cause))
-        if node.is_ready:
-            waiting.put(node)
-
-    def work() -> None:
-        with suppress(Empty):
-            while not is_over.is_set():
-                node = waiting.get_nowait()
-                readings[node.name] = _read(scraper, node)
-
-    finished, _ = wait([background.start(work) for _ in range(NODES_AT_A_TIME)], seconds)
-    is_over.set()
-    for worker in finished:
-        worker.result()
-    return dict(readings)
+    ready = sorted((node for node in nodes if node.is_ready), key=lambda each: not each.pods)
+    read = background.within(seconds, lambda node: (node.name, _read(scraper, node)), ready, NODES_AT_A_TIME)
+    return readings | dict(read)
 
 
 def _read(scraper: ExporterScraper, node: BookedNode) -> NodeReading:

@@ -1,7 +1,6 @@
 """Reads the usage of each cluster of a fleet. Nothing is written. The result has the form of `schemas/usage.json`."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
@@ -10,7 +9,7 @@ from aliquot.cluster.facts import Facts
 from aliquot.cluster.memory_use import scraping
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.errors import AliquotError
-from aliquot.kube import Cluster
+from aliquot.kube import Cluster, background
 from aliquot.model.modes import Mode
 from aliquot.model.spec import Spec
 from aliquot.suite.outcomes import finding_of
@@ -42,11 +41,15 @@ class UsageOptions:
     """The time for reading all of one cluster's exporters."""
 
 
-def read_usage(specs: Sequence[Spec], options: UsageOptions) -> Tree:
-    """Return the usage of each cluster. One that cannot be read has a note that says why, and null for each total."""
+def read_usage(specs: Sequence[Spec], options: UsageOptions, seconds: float | None = None) -> Tree:
+    """Return the usage of each cluster. One that is not read, or not within `seconds`, has a note and null totals."""
     now = datetime.now(UTC)
-    with ThreadPoolExecutor(CLUSTERS_AT_A_TIME) as pool:
-        clusters = list(pool.map(partial(_read_or_explain, options=options, now=now), specs))
+    read_one = partial(_read_or_explain, options=options, now=now)
+    read = {each["cluster"]: each for each in background.within(seconds, read_one, specs, CLUSTERS_AT_A_TIME)}
+    clusters = [
+        read.get(spec.name) or _unread(spec, "The time for reading usage ran out.", "Run `aliquot usage`.")
+        for spec in specs
+    ]
     window = {
         "seconds": int(options.window.total_seconds()),
         "needed_seconds": int(needed_history(options.window).total_seconds()),
@@ -67,15 +70,18 @@ def _read_or_explain(spec: Spec, options: UsageOptions, now: datetime) -> Tree:
             return read_cluster_usage(spec, facts, options, now)
     except AliquotError as error:
         failure = finding_of(error)
-        message = f"{failure.message.removesuffix('.')}."
-        return {
-            "cluster": spec.name,
-            "mode": spec.mode.value,
-            "simulated": None,
-            "totals": dict.fromkeys((*_TOTALS, "pods", "waiting_pods")),
-            "cards_needed": None,
-            "notes": [notes.note("cluster_unread", message, failure.next_step, is_problem=True)],
-        } | {name: [] for name in _LISTS}
+        return _unread(spec, f"{failure.message.removesuffix('.')}.", failure.next_step)
+
+
+def _unread(spec: Spec, message: str, next_step: str) -> Tree:
+    return {
+        "cluster": spec.name,
+        "mode": spec.mode.value,
+        "simulated": None,
+        "totals": dict.fromkeys((*_TOTALS, "pods", "waiting_pods")),
+        "cards_needed": None,
+        "notes": [notes.note("cluster_unread", message, next_step, is_problem=True)],
+    } | {name: [] for name in _LISTS}
 
 
 def read_cluster_usage(spec: Spec, facts: Facts, options: UsageOptions, now: datetime) -> Tree:

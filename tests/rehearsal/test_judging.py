@@ -68,6 +68,23 @@ def test_a_driver_restart_explains_only_the_uncapped_pod_that_it_overtook(bound,
     assert codes(found) == failures
 
 
+@pytest.mark.parametrize(
+    ("ended", "operator_began", "node"),
+    [(45, 12, "gpu-1"), (22, 20, "gpu-1"), (22, 12, "gpu-2")],
+    ids=["it ran after fractiond's return", "fractiond had crashed before", "another node"],
+)
+def test_a_driver_restart_hides_no_uncapped_pod_that_has_another_cause(ended, operator_began, node):
+    found = record(
+        "driver_restart",
+        newcomers=[NewPod("n", 17, node, 18, ended, NewPodResult.UNCAPPED, 3172)],
+        roles=[Interval("gpu_operator", operator_began, 50)],
+        driver_restarts=RESTART,
+        gaps=gaps(enforcement=[Interval("gpu-1", 19, 32)]),
+    )
+
+    assert codes(found) == ["enforcement_lost"]
+
+
 def test_a_change_that_nobody_felt_passes_whatever_was_announced():
     found = record(
         "driver_restart",

@@ -216,13 +216,17 @@ def _pods(leg: Transition) -> Iterator[ObservedDisruption]:
 def _was_overtaken_by_the_driver(leg: Transition, pod: NewPod) -> bool:
     """Return whether the pod had its node, but had not finished starting, when fractiond left for a driver restart.
 
-    Nothing can hold such a pod back. One that KAI binds later, to a node without fractiond, is still a failure.
+    It is still a failure if KAI bound it well after fractiond had left, if it was found uncapped after fractiond's
+    return, or if fractiond had gone before the GPU Operator was touched.
     """
-    return leg.modes[0] is Mode.NV_FRACTIONS and any(
+    assert leg.site is not None
+    if leg.modes[0] is not Mode.NV_FRACTIONS or pod.bound is None or pod.ended is None:
+        return False
+    began = min((role.start for role in leg.roles if role.subject == GPU_OPERATOR), default=leg.site.start)
+    return any(
         gap.subject == pod.node
         and gap.end is not None
-        and pod.bound is not None
-        and pod.bound - NEAR_SECONDS <= gap.start <= (pod.ended or leg.end)
+        and max(began, pod.bound - NEAR_SECONDS) <= gap.start <= pod.ended <= gap.end + NEAR_SECONDS
         and _announcer(leg, Effect.NO_ENFORCER, gap.subject, gap.start, gap.end) == DRIVER_RESTART
         for gap in leg.gaps["enforcement"]
     )

@@ -157,3 +157,12 @@ def test_the_login_reaches_prometheus_and_no_output(run, server, monkeypatch, tm
     assert headers["X-Scope-OrgID"] == "gpus-lab"
     assert (code, json.loads(out)["clusters"][0]["notes"][0]["cause"]) == (10, "not_queried")
     assert not any(secret in out + err + (tmp_path / "page").read_text() for secret in ("s3cr3t", basic))
+
+
+def test_a_port_forward_is_not_sent_through_the_proxy(run, server, monkeypatch):
+    server.answer = lambda _: (200, json.dumps({"data": {"result": []}}))
+    monkeypatch.setenv("http_proxy", f"http://{server.address}")
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    run("--prometheus", f"http://{server.address}")
+    assert {path for path, _ in server.requests} == {"/api/v1/query"}

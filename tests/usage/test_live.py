@@ -1,6 +1,7 @@
 """The live figures of made-up clusters."""
 
 import threading
+import time
 
 import pytest
 
@@ -173,6 +174,21 @@ def test_the_pod_group_decides_the_queue_and_else_the_label(w):
     assert by_name(usage_of(w)["pods"], "queue") == queues
     w.forbidden.add(kinds.POD_GROUP)
     assert by_name(usage_of(w)["pods"], "queue") == queues | {"half": "vision"}
+    assert "queue_guessed" not in causes(usage_of(w))
+    del w.items[kinds.POD, "team", "half"]["metadata"]["labels"]["kai.scheduler/queue"]
+    assert causes(usage_of(w))["queue_guessed"] is False
+
+
+def test_a_fraction_and_its_scaling_pod_wait_as_one(w):
+    w.pending(name="late")
+    w.pod({}, name="team-late", namespace="kai-scale-adjust", gpus=1, schedulerName="default-scheduler")
+    assert usage_of(w)["totals"]["waiting_pods"] == 1
+
+
+def test_a_job_that_is_named_after_a_date_is_no_cron_jobs(w):
+    for job in ("train-20261130", f"sweep-{int(time.time()) // 60}"):
+        fraction(w, f"{job}-bcdfg", "0.05", owner=w.add(kinds.JOB, job, "team"))
+    assert {"Job/train-20261130", "CronJob/sweep"} <= {pod["workload"] for pod in usage_of(w)["pods"]}
 
 
 def nodes_that_serve(page, number):

@@ -10,7 +10,7 @@ from aliquot.usage.prometheus import Prometheus
 from benchmarks.prometheus import StoredSeries
 from tests.usage.support import busy_world, by_name, causes, running_prometheus, usage_of
 from tests.why.metered import HAMI, KEY, NV, fraction, in_mode
-from tests.why.world import World
+from tests.why.world import World, ago
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 METRICSD, MONITOR = "gpu_fractioning_gpu_memory_used_bytes", "hami_vgpu_memory_used_bytes"
@@ -82,6 +82,15 @@ SIZES = {
 }
 OTHERS = {
     "sizes": SIZES.values(),
+    "doubts": [
+        series(METRICSD, 400, "crashes"),
+        series(METRICSD, 400, "once-crashed"),
+        series(METRICSD, 400, "forgotten", ages=range(72, 50, -1)),
+        series(METRICSD, 1000, "shards-7-x2x4z"),
+        series(METRICSD, 9000, "shards-3-bcdfg", "z", ages=range(72, 50, -1)),
+        series(METRICSD, 25000, "mixed-0"),
+        series(METRICSD, 9000, "mixed-1", "small"),
+    ],
     "hami": [series(MONITOR, 5000, "work", container="main"), series(MONITOR, 9000, "work", "z", ages=[99])],
     "elsewhere": [series(OLDER, 40000, "whole", "y", Hostname="gpu-1")],
     "blank": [*busy()[:3], series(OLDER, 2**63 - 16, "whole", "b", Hostname="gpu-1")],
@@ -159,6 +168,37 @@ def test_what_each_kind_of_workload_is_told(peaks):
         }
         request = read_gpu_request(pasted)
         assert (request.faults, request.mib) == ((), rows[name]["suggested_mib"])
+
+
+def test_no_size_is_suggested_that_the_workload_is_likely_to_crash_at(peaks):
+    w = in_mode(World(), NV)
+    w.node("gpu-1", gpus=9)
+    for name, days in (("crashes", 0), ("once-crashed", 9)):
+        (status,) = fraction(w, name)["status"]["containerStatuses"]
+        status["lastState"] = {"terminated": {"exitCode": 1, "finishedAt": ago(days * 1440 + 5)}}
+    fraction(w, "forgotten", card="b")
+    fraction(w, "shards-7-x2x4z", card="c", owner=w.add(kinds.JOB, "shards", "team"))
+
+    rows = peaks(w, "doubts")["workloads"]
+
+    assert {row["name"]: (row["advice"], row["suggested_mib"]) for row in rows} == {
+        "crashes": ("failing", None),
+        "once-crashed": ("shrink", 1024),
+        "forgotten": ("unmeasured", None),
+        "shards": ("shrink", 11008),
+    }
+
+
+def test_a_workload_on_two_models_is_not_told_to_take_whole_cards_to_save_memory(peaks):
+    w = in_mode(World(), NV)
+    for number, (node, mib) in enumerate({"a": 81920, "small": 23028}.items()):
+        w.node(node, labels={"nvidia.com/gpu.memory": str(mib)})
+        pod = fraction(
+            w, f"mixed-{number}", node=node, card=node, owner=w.add(kinds.STATEFUL_SET, "mixed", "team")
+        )
+        pod["metadata"]["annotations"][f"{KEY}gpu-memory.request"] = f"{mib // 2}Mi"
+    (row,) = peaks(w, "doubts")["workloads"]
+    assert (row["advice"], row["annotations"]) == ("shrink", {"gpu-memory": "30208"})
 
 
 def test_under_hami_core_a_namesake_on_another_card_is_not_this_pod(peaks):

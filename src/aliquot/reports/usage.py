@@ -26,7 +26,8 @@ def source(usage: Tree) -> str:
         return "Figures are in MiB, and use is one sample. With --prometheus it is the peak, and sizes are suggested."
     return (
         f"Figures are in MiB, and use is each pod's peak in the last {durations.brief(window['seconds'])}. "
-        f"A suggestion is the peak and {window['headroom_percent']}% more."
+        f"A suggestion is the peak and {window['headroom_percent']}% more. "
+        "A program that takes a set share of what it sees, such as vLLM, needs that share raised when it shrinks."
     )
 
 
@@ -132,6 +133,7 @@ def without_suggestion(cluster: Tree, usage: Tree) -> list[str]:
     reasons = {
         "keep": "already the right size",
         "idle": "idle in the whole window",
+        "failing": "crashed in the window, perhaps for lack of memory",
         "too_new": f"seen for under {durations.brief(usage['window']['needed_seconds'])} or in too few samples",
         "unmeasured": "not measured",
     }

@@ -26,8 +26,9 @@ from aliquot.values.time_slicing import cards_of
 
 SAMPLING_TIME = timedelta(minutes=2)
 """The DCGM exporter samples every 30 s, and Prometheus by default scrapes every minute."""
-_OF_A_CRON_JOB = re.compile(r"(.+)-[0-9]{8}")
+_OF_A_CRON_JOB = re.compile(r"(.+)-([0-9]{8})")
 """A CronJob names each Job after itself and the minute since 1970 for which it was scheduled."""
+_LONGEST_JOB = timedelta(days=90)
 
 
 class BookingKind(StrEnum):
@@ -71,6 +72,8 @@ class PodBooking:
     is_running: bool
     is_new: bool
     """Whether a container of it started too recently for its figure to have been sampled and scraped."""
+    failed_at: datetime | None
+    """When its container with the GPU last ended with an error, if its status shows that."""
 
     @property
     def full_name(self) -> str:
@@ -114,6 +117,8 @@ class ClusterBookings:
     """Why each other GPU node is in no figure."""
     uncounted: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The pods that may hold GPU memory and are in no figure, by the reason."""
+    has_guessed_queues: bool = False
+    """Whether a pod with no queue label was put in the default queue because PodGroups could not be listed."""
     is_simulated: bool = False
 
 
@@ -138,11 +143,13 @@ def read_bookings(cluster: Cluster, spec: Spec, mode: Mode, kai: KaiSettings) ->
         if objects.namespace(pod) == kai.reservation_namespace and pods.is_reservation(pod):
             return {"node": node, "reserved": pods.reserved_uuids([pod])} if node else None
         size = _size_of(request) if is_fraction else None
-        if not name:
-            return {"size": size, "waits": True}
+        if not name:  # A scaling pod stands for a fraction that waits too.
+            return None if objects.namespace(pod) == kai.scaling_namespace else {"size": size, "waits": True}
         if node is None:
             return {"uncounted": objects.full_name(pod), "why": "the node is left out"}
-        queue = _queue_of(pod, queues.result(), kai)
+        queue = _queue_of(pod, queues.result() or {}, kai)
+        if queue and queues.result() is None and kai.queue_label not in objects.labels(pod):
+            found.has_guessed_queues = True
         return {"size": size, "node": node, "booking": _booking(pod, request, is_fraction, node, queue, mode)}
 
     # A list that has expired starts over, so nothing is added up before it is whole.
@@ -177,8 +184,8 @@ def _keep_node(node: Tree, spec: Spec) -> Tree | None:
     }
 
 
-def _queues_of_groups(cluster: Cluster) -> dict[str, str | None]:
-    """Return the queue of each PodGroup. It decides, since a workload's own label need not reach its pods."""
+def _queues_of_groups(cluster: Cluster) -> dict[str, str | None] | None:
+    """Return the queue of each PodGroup, if they may be listed. A workload's own label need not reach its pods."""
 
     def keep(group: Tree) -> Tree:
         return {"name": objects.full_name(group), "queue": dig(group, "spec.queue")}
@@ -188,7 +195,7 @@ def _queues_of_groups(cluster: Cluster) -> dict[str, str | None]:
     except ApiError as error:
         if error.status != 403:
             raise
-        return {}
+        return None
 
 
 def _is_for_kai(pod: Tree, kai: KaiSettings) -> bool:
@@ -228,6 +235,7 @@ def _booking(
         for key in objects.annotations(pod)
         if key in pod_keys.LIMIT_SHORTHANDS or key.endswith(pod_keys.PORTION_LIMIT_SUFFIX)
     ]
+    container = request.container if is_fraction else _container_with_gpus(pod)
     return PodBooking(
         objects.namespace(pod),
         objects.name(pod),
@@ -240,11 +248,25 @@ def _booking(
         limit,
         tuple(groups),
         pods.compute_mode(pod),
-        request.container if is_fraction else _container_with_gpus(pod),
+        container,
         tuple(sorted({*request.annotations, *limit_keys} - {pod_keys.DEVICE_COUNT_ANNOTATION})),
         is_share_in_use(pod) if is_fraction else dig(pod, "status.phase") == "Running",
         _is_new(pod),
+        _last_failure(pod, container),
     )
+
+
+def _last_failure(pod: Tree, container: str | None) -> datetime | None:
+    ends = (
+        dig(each, f"{state}.terminated", {})
+        for each in pods.statuses(pod)
+        if each["name"] == container
+        for state in ("state", "lastState")
+    )
+    times = (
+        end.get("finishedAt") or pod["metadata"]["creationTimestamp"] for end in ends if end.get("exitCode")
+    )
+    return max(map(datetime.fromisoformat, times), default=None)
 
 
 def _is_new(pod: Tree) -> bool:
@@ -270,5 +292,8 @@ def _workload_of(pod: Tree) -> WorkloadName:
     if kind == "ReplicaSet" and name.endswith(template):
         kind, name = "Deployment", name.removesuffix(template)
     elif kind == "Job" and (scheduled := _OF_A_CRON_JOB.fullmatch(name)):
-        kind, name = "CronJob", scheduled[1]
+        # A Job that is named after a date, such as train-20261130, has eight digits too.
+        created = datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
+        if abs(created - datetime.fromtimestamp(60 * int(scheduled[2]), UTC)) < _LONGEST_JOB:
+            kind, name = "CronJob", scheduled[1]
     return WorkloadName(objects.namespace(pod), kind, name)

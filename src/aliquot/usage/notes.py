@@ -93,7 +93,13 @@ def _skips_pods(reason: Unread) -> bool:
 
 
 def on_what_is_not_counted(bookings: ClusterBookings) -> Iterator[Tree]:
-    """Yield a note on the nodes and pods that are in no figure."""
+    """Yield a note on the nodes and pods that are in no figure, and on pods that may be in the wrong queue's."""
+    if bookings.has_guessed_queues:
+        yield note(
+            "queue_guessed",
+            "Pods with no queue label are shown in KAI's default queue, although their workloads may name another.",
+            "Grant `list` on podgroups.scheduling.run.ai.",
+        )
     nodes = defaultdict(list)
     for name, reason in bookings.left_out.items():
         nodes[reason].append(name)

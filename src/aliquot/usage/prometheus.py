@@ -1,7 +1,6 @@
 """A client for instant queries of Prometheus's HTTP API, which Thanos, Mimir and VictoriaMetrics also serve."""
 
 import base64
-import http.client
 import json
 import math
 import os
@@ -9,13 +8,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
-from urllib.error import HTTPError
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+import urllib3
 
 from aliquot.errors import ClusterError, InputError
 from aliquot.reports.text import one_line
 from aliquot.upstream.exporters import TENANT_HEADER
+from aliquot.util import network
 from aliquot.util.masking import MASK, scrub
 
 URL_VARIABLE, TOKEN_VARIABLE = "ALIQUOT_PROMETHEUS", "ALIQUOT_PROMETHEUS_TOKEN"
@@ -36,13 +36,6 @@ class Series(NamedTuple):
 
     labels: Mapping[str, str]
     value: float
-
-
-class _NoRedirects(HTTPRedirectHandler):
-    """A redirect would lose the query, and usually leads to a login page."""
-
-    def redirect_request(self, *_: object) -> None:
-        return None
 
 
 @dataclass(frozen=True)
@@ -106,17 +99,18 @@ class Prometheus:
     def query(self, expression: str, at: float) -> list[Series]:
         """Return the result of a query at a Unix time, or raise PrometheusError."""
         form = urlencode({"query": expression, "time": f"{at:.3f}", "timeout": f"{math.ceil(self.seconds)}s"})
-        request = Request(self.origin + self.target, form.encode(), dict(self.headers))
+        url = self.origin + self.target
+        headers = {**self.headers, "Content-Type": "application/x-www-form-urlencoded"}
         try:
-            with build_opener(_NoRedirects).open(request, timeout=self.seconds) as response:
-                body = response.read()
-        except HTTPError as error:
-            with error:
-                raise self._failure(f"HTTP {error.code}{_stated_error(error)}") from None
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise self._failure(str(getattr(error, "reason", error))) from None
+            # No redirect is followed. It would lose the query, and usually leads to a login page.
+            with network.pool_through(network.proxy_for(url), retries=False, timeout=self.seconds) as pool:
+                response = pool.request("POST", url, form.encode(), headers=headers)
+        except (ValueError, urllib3.exceptions.HTTPError, InputError) as error:
+            raise self._failure(str(error.__cause__ or error)) from None
+        if response.status >= 300:
+            raise self._failure(f"HTTP {response.status}{_stated_error(response.data)}")
         try:
-            answer = json.loads(body)
+            answer = json.loads(response.data)
             # Thanos and remote reads warn when a store is missing, and a peak may be in that store.
             if warnings := answer.get("warnings"):
                 raise self._failure(f"its answer may be partial: {warnings[0]}")
@@ -156,9 +150,9 @@ def _label(text: str) -> tuple[str, str]:
     return match[1], match[2].strip("\"'")
 
 
-def _stated_error(response: HTTPError) -> str:
+def _stated_error(body: bytes) -> str:
     """Return the reason in Prometheus's own form of error. A proxy's page is not quoted."""
     try:
-        return f", {json.load(response)['error']}"
-    except (ValueError, LookupError, TypeError, OSError, http.client.HTTPException):
+        return f", {json.loads(body)['error']}"
+    except (ValueError, LookupError, TypeError):
         return ""

@@ -21,12 +21,13 @@ WORTH_SHRINKING = 0.9
 """A size above this part of the present one is not worth a restart."""
 
 _RANDOM = f"[{pod_keys.GENERATED_NAME_LETTERS}]"
-_POD_NAMES = {
-    "Deployment": re.compile(rf"(.+)-{_RANDOM}{{6,10}}-{_RANDOM}{{5}}"),
-    "StatefulSet": re.compile(r"(.+)-[0-9]+"),
-    "CronJob": re.compile(rf"(.+)-[0-9]{{8}}(?:-[0-9]+)?-{_RANDOM}{{5}}"),
-    "Job": re.compile(rf"(.+)-{_RANDOM}{{5}}"),
-}
+_POD_NAMES = (
+    ("Deployment", re.compile(rf"(.+)-{_RANDOM}{{6,10}}-{_RANDOM}{{5}}")),
+    ("StatefulSet", re.compile(r"(.+)-[0-9]+")),
+    ("CronJob", re.compile(rf"(.+)-[0-9]{{8}}(?:-[0-9]+)?-{_RANDOM}{{5}}")),
+    ("Job", re.compile(rf"(.+)-{_RANDOM}{{5}}")),
+    ("Job", re.compile(rf"(.+)-[0-9]+-{_RANDOM}{{5}}")),  # An indexed one.
+)
 """How each kind of workload names its pods. This finds the pods that have gone, of which only the name is left."""
 
 
@@ -38,6 +39,8 @@ class Advice(StrEnum):
     KEEP = "keep"
     IDLE = "idle"
     """It held nothing in the whole window, which says nothing of what it needs when it works."""
+    FAILING = "failing"
+    """It would shrink, but it crashed within the window. A refused allocation is in no peak."""
     TOO_NEW = "too_new"
     UNMEASURED = "unmeasured"
 
@@ -63,27 +66,32 @@ def suggest(
     for name, group in sorted(members.items()):
         own = [pod for pod, _ in group]
         is_measured = all(pod.uid in measured for pod in own if pod.is_running)
-        card_mib = min(mib for _, mib in group)
-        yield _row(name, own, card_mib, histories[name], is_measured, headroom), own
+        has_failed = any(pod.failed_at and pod.failed_at > figures.start for pod in own)
+        yield (
+            _row(name, group, histories[name], headroom, is_measured=is_measured, has_failed=has_failed),
+            own,
+        )
 
 
 def _workloads_of(key: SeriesKey, owners: Mapping[str, WorkloadName]) -> list[WorkloadName]:
     if owner := owners.get(key.pod):
         return [owner]
     namespace, _, pod = key.pod.partition("/")
-    matches = ((kind, pattern.fullmatch(pod)) for kind, pattern in _POD_NAMES.items())
+    matches = ((kind, pattern.fullmatch(pod)) for kind, pattern in _POD_NAMES)
     return [WorkloadName(namespace, kind, match[1]) for kind, match in matches if match]
 
 
 def _row(
     name: WorkloadName,
-    pods: list[PodBooking],
-    card_mib: int,
+    group: list[tuple[PodBooking, int]],
     histories: list[PodHistory],
-    is_measured: bool,
     headroom: int,
+    *,
+    is_measured: bool,
+    has_failed: bool,
 ) -> Tree:
-    largest = max(pods, key=lambda pod: pod.share_mib)
+    pods = [pod for pod, _ in group]
+    largest, card_mib = max(group, key=lambda each: (each[0].share_mib, each[1]))
     peak = max((each.peak_mib for each in histories), default=None)
     samples = max((each.samples for each in histories), default=0)
     size = None
@@ -91,11 +99,15 @@ def _row(
         advice = Advice.UNMEASURED
     elif samples < LEAST_SAMPLES or not any(each.is_old for each in histories):
         advice = Advice.TOO_NEW
+    elif not any(each.is_recent for each in histories) and any(p.is_running and not p.is_new for p in pods):
+        advice = Advice.UNMEASURED  # The scraping has stopped, so the peak may be only that of its start.
     elif peak == 0:
         advice = Advice.IDLE
     else:
         wanted = max(peak * (100 + headroom) / 100, peak + LEAST_HEADROOM_MIB)
         advice, size = _decide(largest, peak, math.ceil(wanted / STEP_MIB) * STEP_MIB, card_mib)
+        if advice is Advice.SHRINK and has_failed:
+            advice, size = Advice.FAILING, None
     annotations, remove = _edits(largest, advice, size, card_mib) if size else ({}, [])
     return name._asdict() | {
         "pods": len(pods),

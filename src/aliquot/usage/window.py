@@ -1,10 +1,10 @@
 """Reads from Prometheus the peak of each pod and card over a window, whatever its setup has done to their labels."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -43,12 +43,15 @@ class PodHistory:
     samples: int = 0
     is_old: bool = False
     """Whether it has a sample that is older than the history that a suggestion needs."""
+    is_recent: bool = False
+    """Whether it has a sample that is newer than that."""
 
 
 @dataclass
 class WindowFigures:
     """The peaks of a window, as a reading for each node and as the history of each pod, past pods included."""
 
+    start: datetime
     readings: dict[str, NodeReading]
     of_fractions: dict[SeriesKey, PodHistory] = field(default_factory=dict)
     of_holders: dict[SeriesKey, PodHistory] = field(default_factory=dict)
@@ -66,6 +69,7 @@ def read_window(
     """Return the peaks of the window that ends at a Unix time. If Prometheus fails, each reading says how."""
     of_pods = [enforcer.of_pods] if enforcer and enforcer.of_pods else []
     of_cards = [*DCGM_EXPORTER.of_cards, *(enforcer.of_cards if enforcer else ())]
+    start = datetime.fromtimestamp(at, UTC) - window
     try:
         queries = _Queries(_narrowed(server, at, [*of_pods, *of_cards], nodes), window, at)
         asked = background.start(partial(queries.histories, of_pods))
@@ -73,10 +77,10 @@ def read_window(
         fractions = asked.result()
     except PrometheusError as error:
         failure = Unread(UnreadCause.NOT_QUERIED, detail=str(error))
-        return WindowFigures({node.name: NodeReading(failure, failure) for node in nodes})
+        return WindowFigures(start, {node.name: NodeReading(failure, failure) for node in nodes})
     pod_figures, card_figures = _of_pods(nodes, fractions, enforcer), _of_cards(nodes, holders, current)
     readings = {node.name: NodeReading(pod_figures[node.name], card_figures[node.name]) for node in nodes}
-    return WindowFigures(readings, fractions, holders)
+    return WindowFigures(start, readings, fractions, holders)
 
 
 def _narrowed(server: Prometheus, at: float, gauges: list[Gauge], nodes: Iterable[BookedNode]) -> Prometheus:
@@ -132,13 +136,13 @@ class _Queries:
                 found[key].peak_mib = max(found[key].peak_mib, int(value * gauge.unit_bytes) // MIB)
             if not peaks or gauge in exporters.ISOLATOR_EXPORTER.of_cards:
                 continue
-            for key, value, _ in self._by_series(gauge, f"count_over_time({selector}[{whole}s])"):
-                if key in found:
-                    found[key].samples = max(found[key].samples, int(value))
-            earlier = f"count_over_time({selector}[{whole - needed}s] offset {needed}s)"
-            for key, _, _ in self._by_series(gauge, earlier):
-                if key in found:
-                    found[key].is_old = True
+            earlier = self._counts(gauge, f"{selector}[{whole - needed}s] offset {needed}s")
+            later = self._counts(gauge, f"{selector}[{needed}s]")
+            for key, _, _ in peaks:
+                history = found[key]
+                history.samples = max(history.samples, earlier[key] + later[key])
+                history.is_old |= key in earlier
+                history.is_recent |= key in later
         return dict(found)
 
     def current(self, gauges: Iterable[Gauge]) -> Iterator[tuple[SeriesKey, Mapping[str, str]]]:
@@ -146,6 +150,12 @@ class _Queries:
         for gauge in gauges:
             for key, _, labels in self._by_series(gauge, self._selector(gauge), *exporters.NODE_LABELS):
                 yield key, labels
+
+    def _counts(self, gauge: Gauge, samples: str) -> Counter[SeriesKey]:
+        counts = Counter[SeriesKey]()
+        for key, value, _ in self._by_series(gauge, f"count_over_time({samples})"):
+            counts[key] = max(counts[key], int(value))
+        return counts
 
     def _selector(self, gauge: Gauge) -> str:
         return self.server.selector(

@@ -371,3 +371,28 @@ def test_guarantees_that_hold_and_queues_that_promise_nothing_get_no_warning(use
     )
     assert user.problems(queues=[child, queue("default-parent-queue", quota=2)]) == []
     assert user.problems(queues=[queue("a", "default-parent-queue")]) == []
+
+
+def test_a_key_that_only_holds_an_anchor_is_no_mistake(user):
+    everywhere = [{"operator": "Exists"}]
+    used = {
+        "x-small": {"limits": {"cpu": 1}},
+        "everywhere": everywhere,
+        "daemonsets": {"tolerations": everywhere},
+    }
+    assert in_a_file(user, "gpu_operator", used) == []
+    (problem,) = in_a_file(user, "gpu_operator", {"tolerations": everywhere})
+    assert (names(problem, "tolerations"), "tolerations[0]" in problem) == (True, False)
+
+
+@pytest.mark.parametrize(("also", "problems"), [([], 0), (QUARTERS["resources"], 1)])
+def test_a_default_profile_that_slices_only_mig_devices_leaves_fractions_alone(user, also, problems):
+    profile = slicing(resources=[{"name": "nvidia.com/mig-1g.5gb", "replicas": 2}, *also])
+    assert len(user.problems(gpu_operator_values=profiles("small", small=profile))) == problems
+
+
+@pytest.mark.parametrize("is_precompiled", [True, False])
+def test_only_a_precompiled_driver_is_named_by_its_branch(user, is_precompiled):
+    values = {"driver": {"version": "620", "usePrecompiled": is_precompiled}}
+    found = user.problems(gpu_operator_values=values, pins="2026-12")
+    assert ["[pin-override]" in each for each in found] == [True] * (not is_precompiled)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from aliquot.errors import InputError
 from aliquot.model.spec import GPU_OPERATOR, Pool, PoolKind, Spec
-from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, PROFILE_LABEL
+from aliquot.upstream.chart_values import PLUGIN_SHARING_KINDS
+from aliquot.upstream.node_labels import COUNT_LABEL, GPU_RESOURCE, MIG_PREFIX, PROFILE_LABEL
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
@@ -57,7 +58,19 @@ def sharing_default(operator_values: Tree) -> str | None:
     """Return the name of the profile that a node without a label gets, if the values show that it shares GPUs."""
     default, data = (dig(operator_values, f"devicePlugin.config.{key}") for key in ("default", "data"))
     text = data.get(str(default)) if isinstance(data, dict) else None
-    return str(default) if default and re.search(r"(?m)^[^#\n]*replicas", str(text)) else None
+    shares = default and re.search(r"(?m)^[^#\n]*replicas", str(text)) and not _shares_only_mig(str(text))
+    return str(default) if shares else None
+
+
+def _shares_only_mig(text: str) -> bool:
+    try:
+        (profile,) = parse_documents(text, Path("profile"))
+        names = [
+            each["name"] for kind in PLUGIN_SHARING_KINDS for each in dig(profile, f"{kind}.resources", [])
+        ]
+        return bool(names) and all(str(name).startswith(MIG_PREFIX) for name in names)
+    except (InputError, KeyError, TypeError, ValueError):
+        return False
 
 
 def pools_on_the_default(spec: Spec, kind: PoolKind) -> list[str]:

@@ -20,6 +20,8 @@ from aliquot.util.yamlfiles import parse_documents
 
 MOST_KEYS = 10
 """Of one file's unknown keys, only so many get a finding of their own."""
+_ANCHOR_PREFIXES = ("x-", ".", "_")
+"""By custom, a key that is there only for its YAML anchor starts so."""
 _DEEPEST = 8
 """An ApplicationSet has its values seven levels down."""
 
@@ -61,6 +63,8 @@ def _faults(
         if any(f"{key}.".startswith(f"{each}.") for each in dead):
             continue
         if first := keys.first_unknown(path):
+            if len(first) == 1 and _is_anchor(values, first[0], keys):
+                continue
             unknown[first] = None
         elif keys.is_section(path) and value not in (None, {}):
             yield (
@@ -71,6 +75,16 @@ def _faults(
         yield f"{chart} does not read {'.'.join(path)}", _advice(component, values, path, keys, caveat)
     if rest := list(unknown)[MOST_KEYS:]:
         yield f"{chart} does not read {some(map('.'.join, rest))} either", ""
+
+
+def _is_anchor(values: Tree, key: str, keys: ChartKeys) -> bool:
+    """Return whether a top-level key only holds what YAML's aliases repeat where the chart reads it."""
+    if key.startswith(_ANCHOR_PREFIXES):
+        return True
+    held = values[key]
+    read = {name: value for name, value in values.items() if not keys.first_unknown((name,))}
+    repeats = (each for _, mapping in _mappings(read, "", _DEEPEST) for each in mapping.values())
+    return bool(held) and isinstance(held, dict | list) and held in repeats
 
 
 def _advice(component: Component, values: Tree, path: KeyPath, keys: ChartKeys, caveat: str) -> str:
@@ -97,7 +111,10 @@ def _meant_for(spec: Spec, component: Component, values: Tree, keys: ChartKeys) 
 
 
 def _read_count(values: Tree, keys: ChartKeys) -> int:
-    return sum(keys.first_unknown(path) is None for path, _ in leaves(values))
+    return sum(
+        keys.first_unknown(path) is None and (value in (None, {}) or not keys.is_section(path))
+        for path, value in leaves(values)
+    )
 
 
 def _best_place(document: Tree, keys: ChartKeys) -> str | None:

@@ -34,9 +34,8 @@ def _driver_override(spec: Spec) -> Iterator[Finding]:
         return
     given = dig(operator.values, _DRIVER_VERSION)
     # A precompiled driver has only its branch for a version.
-    if given not in (pinned, pinned.partition(".")[0]) and derive(
-        spec, spec.assumed_node_image
-    ).installs_driver(spec):
+    same = (pinned, pinned.partition(".")[0]) if dig(operator.values, "driver.usePrecompiled") else (pinned,)
+    if given not in same and derive(spec, spec.assumed_node_image).installs_driver(spec):
         yield Finding(
             f"{operator.source_of(_DRIVER_VERSION)}: {_DRIVER_VERSION} is {given or 'empty'}, which beats the pinned "
             f"driver {pinned}, and any later pin",

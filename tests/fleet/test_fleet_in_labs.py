@@ -161,4 +161,4 @@ def test_a_run_with_the_charts_rights_keeps_its_report_and_its_history(site, tmp
     _, kept = one_night("third", "--profile=read-only")
     with tarfile.open(fileobj=BytesIO(base64.b64decode(kept["binaryData"][in_cluster.ARCHIVE]))) as archive:
         page = archive.extractfile("index.html").read().decode()
-    assert ('class="bar"' in page, "use unknown" in page) == (True, False)
+    assert ('class="bar"' in page, "Use is not known" in page) == (True, False)

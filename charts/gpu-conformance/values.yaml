@@ -23,7 +23,8 @@ namespaceLabels: {}
 enforcerNamespace: ""
 
 # Where it reads the DCGM exporter. It must exist. By default Helm looks for gpu-operator and nvidia-gpu-operator on
-# the cluster, which it cannot do under `helm template` or Argo CD: set it there.
+# the cluster, which it cannot do under `helm template` or Argo CD: set it there. Set it also in a mode with no
+# enforcer, or the report shows no card's use.
 gpuOperatorNamespace: ""
 
 # A CronJob that runs the suite from inside the cluster, as the chart's ServiceAccount.

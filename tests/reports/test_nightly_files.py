@@ -185,3 +185,11 @@ def test_the_projects_workflow_calls_the_make_targets_of_its_ci_script():
     called.remove("dev")  # it only builds the environment, as each other target does first
     assert job["strategy"]["matrix"]["target"] == called
     assert job["steps"][-1] == {"run": "make ${{ matrix.target }}"}
+
+
+@pytest.mark.parametrize("namespace", ["", "nvidia"])
+def test_with_no_enforcer_the_dcgm_exporter_may_be_read_only_where_the_values_say(namespace):
+    command = [binaries.helm(), "template", CHART, "--set=sharingMode=Disabled"]
+    text = subprocess.check_output([*command, f"--set=gpuOperatorNamespace={namespace}"], text=True)
+    roles = [each for each in yaml.safe_load_all(text) if "pods/proxy" in str(each.get("rules"))]
+    assert [each["metadata"]["namespace"] for each in roles] == [namespace] * bool(namespace)

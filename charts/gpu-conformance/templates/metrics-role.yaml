@@ -1,7 +1,7 @@
 {{- $usual := get (dict "NvFractions" "gpu-fractioning" "HamiCore" "kai-resource-isolator") .Values.sharingMode -}}
-{{- if $usual -}}
+{{- if or $usual .Values.gpuOperatorNamespace -}}
 {{- $name := include "gpu-conformance.name" . -}}
-{{- $namespaces := list (.Values.enforcerNamespace | default $usual) -}}
+{{- $namespaces := ternary (list (.Values.enforcerNamespace | default $usual)) (list) (not (empty $usual)) -}}
 {{- with .Values.gpuOperatorNamespace -}}
 {{- $namespaces = append $namespaces . -}}
 {{- else -}}

@@ -4,6 +4,7 @@ import re
 
 from aliquot.resources import ROOT
 
+TUTORIAL = "docs/start/first-hour.md"
 PAGES = [
     "README.md",
     "CONTRIBUTING.md",

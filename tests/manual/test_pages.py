@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from aliquot.resources import ROOT
-from tests.manual.blocks import PAGES, block, blocks
+from tests.manual.blocks import PAGES, TUTORIAL, block, blocks
 
 ELSEWHERE = {
     ("docs/reference/probe.md", "probe.py"): "needs a GPU; tests/probe runs it on the stand-in",
@@ -34,7 +34,8 @@ def anchors(path):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+# test_first_hour.py types the whole of the tutorial.
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL])
 def test_each_block_of_commands_is_typed(page):
     covered = {block(page, "sh", holding) for where, holding in (*TYPED, *ELSEWHERE) if where == page}
     assert set(blocks(page, "sh", "console")) == covered

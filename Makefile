@@ -9,7 +9,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench lint lint-python lint-yaml format generate lock clean
+.PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench docs lint lint-python lint-yaml format generate lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
 
@@ -40,6 +40,9 @@ test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<fol
 
 bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale]
 	@$(BIN)/python -m benchmarks $(ONLY)
+
+docs: .venv/.dev  ## Build the manual as a site in build/manual/site; a broken link or anchor fails it
+	$(BIN)/python -m tools.manual
 
 lint: .venv/.dev
 	@$(MAKE) --no-print-directory --jobs=2 lint-python lint-yaml

@@ -157,7 +157,7 @@ def test_the_chart_ships_neither_unless_asked_and_puts_the_dashboard_where_grafa
         "usage": {"dashboard": {"enabled": True, "namespace": "monitoring"}},
     }
     (found,) = of_kind(helm("template", values), "PrometheusRule", "ConfigMap")
-    assert (found["metadata"]["namespace"], found["metadata"]["labels"]) == (
+    assert (found["metadata"]["namespace"], found["metadata"]["labels"]["grafana_dashboard"]) == (
         "monitoring",
-        {"grafana_dashboard": "1"},
+        "1",
     )

@@ -287,6 +287,22 @@ def test_an_oidc_token_is_refreshed_once_and_saved_however_many_log_in(tmp_path,
     assert (path.read_text(), path.stat().st_mode & 0o777) == (expected, 0o600)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("old", ["it", '""', "", ">-\n          fol\n          ded"])
+def test_saving_a_token_changes_nothing_else_whatever_the_old_one_looks_like(tmp_path, issuer, old, encoding):
+    path = write(tmp_path / "config", issuer.user)
+    document = yaml.safe_load(path.read_text())
+    other = {"name": "other", "user": {"auth-provider": {"name": "oidc", "config": {"id-token": "it"}}}}
+    document["users"].insert(0, other)
+    text = "# Zoë's\n" + yaml.safe_dump(document).replace(issuer.config["id-token"], old)
+    path.write_text(text, encoding=encoding)
+
+    assert load_credentials("it", path).authorization == f"Bearer {FRESH}"
+
+    document["users"][1]["user"]["auth-provider"]["config"] |= {"id-token": FRESH, "refresh-token": "rotated"}
+    assert yaml.safe_load(path.read_text(encoding)) == document
+
+
 def test_a_silent_issuer_is_given_up_on_and_its_late_answer_is_still_saved(tmp_path, issuer, monkeypatch):
     path = write(tmp_path / "config", issuer.user)
     issuer.may_answer.clear()

@@ -28,7 +28,7 @@ from aliquot.errors import AliquotError
 from aliquot.kube import background, exec_plugin, oidc
 from aliquot.kube.connection import Credentials
 from aliquot.kube.failures import UnreachableError
-from aliquot.kube.kubeconfig import Context, find_context
+from aliquot.kube.kubeconfig import Context, find_context, with_provider_settings
 from aliquot.util import network
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree
@@ -123,10 +123,8 @@ def _provider_token(context: Context) -> str | None:
                 header = _authorization(_load({}, {"auth-provider": provider}))
             return header and header.removeprefix("Bearer ")
         tokens = oidc.current_tokens(stored, context.user_file.parent)
-        if renewed := {
-            stored[key]: new for key, new in tokens.items() if stored.get(key) not in (None, "", new)
-        }:
-            _replace_tokens(path, renewed)
+        if renewed := {key: new for key, new in tokens.items() if stored.get(key) != new}:
+            _replace_tokens(path, context.user_name, renewed)
     return tokens["id-token"]
 
 
@@ -141,12 +139,10 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _replace_tokens(path: Path, renewed: Mapping[str, str]) -> None:
-    """Replace the old tokens in a kubeconfig's text, atomically. The package would rewrite every other value too."""
+def _replace_tokens(path: Path, user: str, renewed: Mapping[str, str]) -> None:
+    """Replace a user's tokens in a kubeconfig's text, atomically. The package would rewrite every other value too."""
     try:
-        content = path.read_bytes()
-        for old, new in renewed.items():
-            content = content.replace(old.encode(), new.encode())
+        content = with_provider_settings(path.read_bytes(), user, renewed)
         with TemporaryDirectory(dir=path.parent) as private:
             (copy := Path(private, path.name)).write_bytes(content)
             shutil.copymode(path, copy)

@@ -5,8 +5,9 @@ The `kubernetes` package reads and merges the files. Each comment here marks whe
 
 import json
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
@@ -88,6 +89,31 @@ def find_context(name: str, kubeconfig: Path | None) -> Context:
 def context_names(kubeconfig: Path | None) -> list[str]:
     """Return the names that `find_context` would find."""
     return list(_entries(_read(kubeconfig)[1], "context"))
+
+
+def with_provider_settings(raw: bytes, user: str, settings: Mapping[str, str]) -> bytes:
+    """Return a kubeconfig with new values for those settings that a user's auth provider has. All else stays."""
+    encoding = json.detect_encoding(raw)
+    text = raw.decode(encoding)
+
+    def entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        merged = next((entries(value) for key, value in pairs if key.value == "<<"), {})
+        return merged | {str(key.value): value for key, value in pairs}
+
+    users = map(entries, entries(yaml.compose(text, yaml.CSafeLoader))["users"].value)
+    found = next(each for each in users if each["name"].value == user)
+    for key in ("user", "auth-provider", "config"):
+        found = entries(found.get(key))
+    for key in sorted(settings.keys() & found.keys(), key=lambda key: -found[key].start_mark.index):
+        start, end = found[key].start_mark.index, found[key].end_mark.index
+        old, written = found[key].value, text[start:end]
+        # A token that is empty or folded over lines is not there to replace. Quotes suit both YAML and JSON.
+        ending = written[len(written.rstrip()) :]
+        is_plain = old and old in written and re.fullmatch(r"[\w.~+/=-]+", settings[key])
+        new = written.replace(old, settings[key]) if is_plain else f" {json.dumps(settings[key])}{ending}"
+        text = text[:start] + new + text[end:]
+    return text.encode(encoding)
 
 
 class _Merger(KubeConfigMerger):  # type: ignore[misc]

@@ -67,14 +67,8 @@ def test_an_uninstall_that_is_led_to_another_cluster_does_not_pass_for_done(new_
 @pytest.mark.parametrize(
     "name",
     [
-        *(
-            "cluster_uid",
-            "kubeconfig",
-            "gpu_operator_ownership",
-            "kai_scheduler_ownership",
-            "require_rehearsal",
-        ),
-        *("node_admission", "pool_policy", "queue_binding", "block_nvidia_visible_devices"),
+        *("cluster_uid", "kubeconfig", "require_rehearsal"),
+        *("node_admission", "queue_binding", "block_nvidia_visible_devices"),
     ],
 )
 @pytest.mark.parametrize("nothing", [None, "", "{{ none }}"])
@@ -83,7 +77,15 @@ def test_a_guard_with_nothing_after_it_is_an_error(user, name, nothing):
 
 
 @pytest.mark.parametrize(
-    "name", ["registry", "driver_version", "kai_scheduler_namespace", "conformance_nodes"]
+    "name",
+    [
+        "registry",
+        "driver_version",
+        "kai_scheduler_namespace",
+        "conformance_nodes",
+        "pool_policy",
+        "gpu_operator_ownership",
+    ],
 )
 def test_an_override_with_nothing_after_it_is_a_warning(user, name):
     assert user.only_problem(**{name: None}).startswith(f"warning: aliquot_{name}:")

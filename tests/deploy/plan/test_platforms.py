@@ -59,22 +59,27 @@ COS = {"kubeletVersion": "v1.34.1-gke.100", "osImage": "Container-Optimized OS f
 
 
 @pytest.mark.parametrize(
-    ("labels", "has_installer", "blockers"),
+    ("labels", "has_installer", "is_named"),
     [
-        ({}, False, ["cos-driver"]),
-        ({}, True, []),
-        ({"nvidia.com/cuda.driver-version.full": "580.95.05", "nvidia.com/gpu.memory": "40960"}, False, []),
-        ({"cloud.google.com/gke-gpu-driver-version": "latest"}, False, []),
+        ({}, False, True),
+        ({}, True, False),
+        (
+            {"nvidia.com/cuda.driver-version.full": "580.95.05", "nvidia.com/gpu.memory": "40960"},
+            False,
+            False,
+        ),
+        ({"cloud.google.com/gke-gpu-driver-version": "latest"}, False, False),
     ],
 )
-def test_a_cos_node_needs_something_to_install_its_driver(new_site, labels, has_installer, blockers):
+def test_a_cos_node_needs_something_to_install_its_driver(new_site, labels, has_installer, is_named):
     site = new_site([])
     site.declare(platform="gke", sharing_mode="HamiCore")
     site.add(node("n", labels=labels, **COS))
     if has_installer:
         site.add(workload("DaemonSet", "kube-system", "nvidia-driver-installer"))
-    assert site.blockers() == blockers
-    assert not blockers or "daemonset-preloaded.yaml" in site.finding("cos-driver").next_step
+    found = [each for each in site.findings() if each.id == "cos-driver"]
+    assert [each.level for each in found] == [Level.WARNING] * is_named
+    assert all("daemonset-preloaded.yaml" in each.next_step for each in found)
 
 
 def test_a_cos_pool_with_no_node_yet_gets_a_warning(new_site):
@@ -99,6 +104,15 @@ def test_hami_core_on_openshift_is_refused_until_its_grants_are_made(site, varia
     site.add(crd("config.openshift.io", "ClusterVersion", "clusterversions"))
     assert ("openshift-isolator" in site.blockers()) is is_refused
     assert not is_refused or names(site.finding("openshift-isolator").next_step, "privileged", "hostPath")
+
+
+def test_hami_core_on_openshift_is_only_warned_of_where_the_grants_may_exist(site, user):
+    variables = {"platform": "openshift", "sharing_mode": "HamiCore"}
+    site.declare(**variables)
+    site.add({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kai-resource-isolator"}})
+
+    assert site.finding("openshift-isolator").level is Level.WARNING
+    assert user.only_problem(**variables).startswith("warning: [openshift-isolator]")
 
 
 FROM_AKS = [

@@ -1,8 +1,9 @@
 """These rules are about what a platform needs that aliquot does not install."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from aliquot.deploy.preflight.rule import PreflightContext, offline_rule, rule
+from aliquot.deploy.preflight.rule import PreflightContext, rule
 from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.spec import GPU_OPERATOR, HAMI_ISOLATOR, Spec
@@ -31,18 +32,21 @@ def cos_driver(context: PreflightContext) -> Iterator[Finding]:
         return
     absent = f"the DaemonSet {namespace}/{name} is absent, and the GPU Operator has no driver for this image"
     next_step = f"Run `kubectl apply -f {platforms.COS_INSTALLER_MANIFEST}`."
+    # These only warn, since an installer may have any name, and a new node has no driver label for a while.
     if not live:
         yield Finding(
             f"GPU nodes will get no driver unless GKE installs one: {absent}", next_step, Level.WARNING
         )
     yield from context.on_nodes(
-        lambda node: f"nothing installs a driver: {absent}" if lacks_driver(node) else None, next_step
+        lambda node: (
+            f"no driver is seen, and nothing known installs one: {absent}" if lacks_driver(node) else None
+        ),
+        next_step,
+        level=Level.WARNING,
     )
 
 
-@offline_rule
-def openshift_isolator(spec: Spec) -> Iterator[Finding]:
-    """On OpenShift, the HAMi isolator and every fraction need grants that no chart makes."""
+def _needed_grants(spec: Spec) -> Iterator[Finding]:
     isolator = spec.components[HAMI_ISOLATOR]
     if spec.platform == "openshift" and spec.needs(HAMI_ISOLATOR) and isolator.managed:
         yield Finding(
@@ -51,4 +55,15 @@ def openshift_isolator(spec: Spec) -> Iterator[Finding]:
             "libsync pods mount /; let the chart's hook Jobs run as user 2000; allow hostPath volumes to every "
             "ServiceAccount that runs a fraction, the suite's probes included; and then waive this rule. "
             "These grants have not been tried on OpenShift.",
+            Level.WARNING,
         )
+
+
+@rule(roles=[HAMI_ISOLATOR], offline=_needed_grants)
+def openshift_isolator(context: PreflightContext) -> Iterator[Finding]:
+    """On OpenShift, the HAMi isolator and every fraction need grants that no chart makes."""
+    namespace = context.spec.components[HAMI_ISOLATOR].namespace
+    for finding in _needed_grants(context.spec):
+        # The grants are made in the isolator's namespace. Once that exists, they may be in place in any form.
+        may_be_granted = context.facts.cluster.get(kinds.NAMESPACE, namespace) is not None
+        yield finding if may_be_granted else replace(finding, level=Level.BLOCKER)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from aliquot.deploy.apply.outline import PlanOutline
 from aliquot.kube import kinds
 from aliquot.launch.playbook import run_playbook
 from aliquot.rehearsal.stacks import DeclaredStack
@@ -139,3 +140,28 @@ def test_a_rehearsals_site_yml_gets_the_secrets_from_no_file_and_masks_them(site
         vault.leaks({"inventory": inventory.read_text(), "log": log.read_text(), "output": done.output}) == []
     )
     assert log.stat().st_mode & 0o77 == 0
+
+
+def test_the_registered_plan_holds_no_toleration_or_runtime_class_and_helm_still_gets_them(site):
+    toleration, name = {"key": "team", "value": vault.secret("inline")}, vault.secret("joined")
+    values = {"daemonsets": {"tolerations": [toleration]}, "operator": {"runtimeClass": name}}
+    site.declare(gpu_operator_values=values)
+
+    plan, result = site.preflight(with_charts=False)
+    registered = json.dumps(result.outline.as_data())
+
+    assert vault.leaks({"registered": registered}) == []
+    wiring = PlanOutline.from_data(json.loads(registered)).wiring_for(site.spec())
+    assert (wiring, wiring.runtime_class, wiring.tolerations[-1]) == (plan.wiring, name, toleration)
+
+
+@pytest.mark.parametrize("values", [{}, {"site": {"password": "hunter2"}}])
+def test_aliquot_values_says_so_when_it_prints_a_secret(user, values):
+    inventory = user.inventory(platform="generic", kai_scheduler_values=values)
+    code, out, err = user.run("values", "-i", inventory, "prod", "kai_scheduler")
+    assert (code, "hunter2" in out, "in clear" in err, "hunter2" in err) == (
+        0,
+        bool(values),
+        bool(values),
+        False,
+    )

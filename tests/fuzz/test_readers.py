@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from aliquot.artifacts.logins import basic_login
+from aliquot.artifacts.logins import find_login
 from aliquot.cli import main
 from aliquot.cluster import record
 from aliquot.cluster.gpu_requests import read_gpu_request, read_short_limit
@@ -213,8 +213,8 @@ def checkpoints(path):
     name="config.json",
 )
 def registry_logins(path):
-    basic_login("r.example.com")
-    basic_login("s.example.com")
+    find_login("r.example.com")
+    find_login("s.example.com")
 
 
 @reader({"format_version": 1, "name": "prod", "releases": {"kai_scheduler": "a/b"}})

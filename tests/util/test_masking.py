@@ -70,3 +70,9 @@ def test_a_remembered_secret_is_masked_in_each_form_that_output_gives_it():
     ]
     assert {scrub(form).strip("\"'") for form in [*forms, "second line"]} == {MASK}
     assert concealed({"prod": ["a product of prod", 1]}) == {"prod": [f"a product of {MASK}", 1]}
+
+
+def test_a_real_secret_is_masked_in_a_field_of_fixed_words_and_beside_a_public_name():
+    uid = "0a1b2c3d-8443-4e5f-8a9b-0c1d2e3f4a5b"
+    remember(["vision-hunter2", uid], public=["vision"])
+    assert concealed({"id": "vision-hunter2", "uid": uid}) == {"id": MASK, "uid": MASK}

@@ -41,11 +41,6 @@ def find_login(host: str) -> RegistryLogin:
     return RegistryLogin()
 
 
-def basic_login(host: str) -> str | None:
-    """Return the value of an Authorization header for this registry, if the user has logged in to it."""
-    return find_login(host).authorization
-
-
 def _stored(config: Tree, name: str) -> RegistryLogin | None:
     entry = (config.get("auths") or {}).get(name, {})
     if entry.get("identitytoken"):

@@ -16,6 +16,7 @@ from aliquot.model.spec import OWN_CHARTS, Spec
 from aliquot.upstream.catalog import TITLES
 from aliquot.upstream.platforms import PLATFORMS
 from aliquot.util import helm_yaml
+from aliquot.util.masking import masked
 from aliquot.util.trees import Tree
 from aliquot.util.wording import did_you_mean
 from aliquot.values.compose import values_for
@@ -39,6 +40,10 @@ def run(arguments: Namespace) -> int:
             problems.warn(where, "may hold a secret, which is left out. --with-secrets keeps it.")
     else:
         values = _release_values(name, spec, problems)
+    if masked(values) != values:
+        problems.warn(
+            arguments.component, "these values hold secrets in clear. Keep them out of logs and Git."
+        )
     for warning in problems.warnings:
         print_progress(str(warning))
     if isinstance(sys.stdout, TextIOWrapper):

@@ -28,7 +28,7 @@ from aliquot.model.spec import (
 from aliquot.upstream import pins
 from aliquot.upstream.catalog import PROBE_IMAGE, UPSTREAM, mirrored
 from aliquot.upstream.node_labels import GPU_RESOURCE, TRANSIENT_TAINT_PREFIXES
-from aliquot.util import durations, helm_yaml
+from aliquot.util import durations, helm_yaml, masking
 from aliquot.util.files import is_file, resolve
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree, dig
@@ -48,10 +48,8 @@ _ESSENTIAL = ("aliquot_pins", "aliquot_sharing_mode")
 _GUARDS = {
     "_cluster_uid": "the cluster's identity would not be checked",
     "_kubeconfig": "the context would be looked up in another kubeconfig, and might lead to another cluster",
-    "_ownership": "aliquot would manage a component that may be someone else's",
     "_require_rehearsal": "no rehearsal would be required",
     "_node_admission": "the stack and the probes would not tolerate the admission taint",
-    "_pool_policy": "the pool policy would be off",
     "_queue_binding": "a pod could name any queue",
     "_block_nvidia_visible_devices": "a container could choose its own GPUs",
 }
@@ -60,6 +58,7 @@ _OVERRIDES = (
     *("_version", "_namespace", "_release", "_platform", "_node_image", "_registry", "_registry_ca_file"),
     *("_probe_image", "_helm", "_wave", "_sm_sharing", "_proof_max_age", "_required_coverage", "_taint"),
     *("_conformance_profile", "_conformance_checks", "_conformance_nodes", "_pools"),
+    *("_pool_policy", "_ownership"),
 )
 """The endings of the variables whose default is safe, but may not be what was meant."""
 
@@ -136,6 +135,7 @@ def read_spec(variables: Tree, base: Path, problems: Problems) -> Spec | None:
         queue_binding_exempt=tuple(settings["aliquot_queue_binding_exempt"]),
         retired_queues=tuple(settings["aliquot_retired_queues"]),
     )
+    _keep_readable(spec)
     _check_retired_queues(spec, problems)
     if mode.enforcer and spec.components[mode.enforcer].version is None:
         problems.error("aliquot_sharing_mode", pins.missing_enforcer_message(spec.pins, mode))
@@ -184,6 +184,17 @@ def read_settings(variables: Tree, problems: Problems) -> Tree:
             problems.error(where, message)
         given.pop(where.partition(".")[0].partition("[")[0], None)
     return schema.defaults("inventory") | given
+
+
+def _keep_readable(spec: Spec) -> None:
+    """Exempt from masking the names that consent, records and reports must give exactly.
+
+    A vaulted user name or namespace may well be one of them. Masking it there would also tell what the secret is.
+    """
+    places = [name for each in spec.components.values() for name in (each.namespace, each.release)]
+    teams = [name for queue in spec.queues for name in (queue.name, *queue.namespaces)]
+    pools = [pool.name for pool in spec.pools]
+    masking.remember(public=[spec.name, spec.pins, *places, *teams, *spec.retired_queues, *pools])
 
 
 def _report_empty_guards(variables: Tree, problems: Problems) -> None:

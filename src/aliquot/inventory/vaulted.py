@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +72,19 @@ def evaluate(name: str, hostvars: Mapping[str, Any], template: Template) -> Any:
                 if text not in cluster and not _VERSION.fullmatch(text)
             ),
             paths if name.endswith("_values") else (),
+            _own_words() if texts else (),
         )
     return value
+
+
+@cache
+def _own_words() -> frozenset[str]:
+    """Return aliquot's name, and the names, keys and choices of its variables."""
+    words = {"aliquot"}
+    for path, value in masking.scalars(schema.resolved("inventory")):
+        words.update(name for before, name in pairwise(path) if before == "properties")
+        words.update([str(value)] if path[-1] == "enum" else [])
+    return frozenset(words)
 
 
 def _holds_template(value: object) -> bool:

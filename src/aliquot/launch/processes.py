@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -111,17 +112,16 @@ def join_launcher() -> Tree:
     """In a child process, mask what the launcher masks, and return the launcher's `private` data."""
     with os.fdopen(int(os.environ.pop(_PRIVATE_VARIABLE)), "rb") as file:
         handed = json.load(file)
-    remember(handed["texts"], handed["paths"])
+    remember(**handed["known"])
     private: Tree = handed["private"]
     return private
 
 
 @contextmanager
 def _holding(private: Tree | None) -> Iterator[IO[bytes]]:
-    known = known_secrets()
+    known = {name: list(each) for name, each in asdict(known_secrets()).items()}
     with TemporaryFile() as file:
-        handed = {"texts": list(known.texts), "paths": list(known.paths), "private": private or {}}
-        file.write(json.dumps(handed).encode())
+        file.write(json.dumps({"known": known, "private": private or {}}).encode())
         file.seek(0)
         yield file
 

@@ -44,6 +44,15 @@ _NAMES_A_PLACE = re.compile(r"[-_.](file|path|dir|name|stdin|ttl|url)$", re.IGNO
 _SHORTEST_SECRET = 4
 _SHORTEST_PART = 8
 """A shorter secret is masked only as a whole word. No shorter line of a secret is searched for by itself."""
+_OUTSIDE_A_NAME = re.compile(r"[^\w.-]")
+_LONGEST_NAME = 253
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d|v?\d+\.\d+\.\d+|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}")
+"""The start of a time, a version or a UID, of which a short secret can be a part by chance."""
+_CHOICE_FIELDS = {
+    *("id", "rule", "outcome", "verdict", "severity", "level", "hardware"),
+    *("profile", "action", "state", "status", "phase", "kind", "type"),
+}
+"""The fields of JSON documents that hold one of a few fixed words, on which programs decide."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,8 @@ class KnownSecrets:
 
     texts: frozenset[str] = frozenset()
     paths: frozenset[KeyPath] = frozenset()
+    public: frozenset[str] = frozenset()
+    """Names that stay whole in text, even if a secret is the same word or a part of one."""
 
     @cached_property
     def pattern(self) -> re.Pattern[str] | None:
@@ -69,11 +80,15 @@ _known = KnownSecrets()
 _known_lock = threading.Lock()
 
 
-def remember(texts: Iterable[str] = (), paths: Iterable[Iterable[str]] = ()) -> None:
-    """Have this process mask these texts, and the values at these key paths, from now on."""
+def remember(
+    texts: Iterable[str] = (), paths: Iterable[Iterable[str]] = (), public: Iterable[str] = ()
+) -> None:
+    """Have this process mask these texts and the values at these key paths from now on, but not the public names."""
     global _known
     with _known_lock:
-        wider = KnownSecrets(_known.texts | set(texts), _known.paths | set(map(tuple, paths)))
+        wider = KnownSecrets(
+            _known.texts | set(texts), _known.paths | set(map(tuple, paths)), _known.public | set(public)
+        )
         _known = _known if wider == _known else wider
 
 
@@ -135,18 +150,19 @@ def scrub_by_shape(text: str) -> str:
     return _ASSIGNED_SECRET.sub(lambda found: found[1] + _masked_in_quotes(found[2]), text)
 
 
-def concealed(tree: Any) -> Any:
+def concealed(tree: Any, field: object = None) -> Any:
     """Return text or a JSON document with the remembered secrets masked, and all else as it was.
 
     This is for finished output. Unlike `scrub` it guesses nothing, so it leaves aliquot's own wording alone.
+    `field` is the key under which the document has this part.
     """
     if not _known.texts:
         return tree
     if isinstance(tree, dict):
-        return {key: concealed(item) for key, item in tree.items()}
+        return {key: concealed(item, key) for key, item in tree.items()}
     if isinstance(tree, list | tuple):
         return list(map(concealed, tree))
-    return _conceal(tree)
+    return _conceal(tree, is_choice=field in _CHOICE_FIELDS)
 
 
 def scalars(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
@@ -174,9 +190,26 @@ def is_telling(value: object, path: KeyPath = ()) -> bool:
     return any(map(_SENSITIVE_NAME.search, path)) or not re.fullmatch(ordinary, str(value))
 
 
-def _conceal(text: Any) -> Any:
+def _conceal(text: Any, *, is_choice: bool = False) -> Any:
+    def shown(found: re.Match[str]) -> str:
+        name = _name_around(found)
+        is_by_chance = (
+            name in _known.public
+            or (name != found[0] and _STAMP.fullmatch(name))
+            or (is_choice and not is_telling(found[0]))
+        )
+        return found[0] if is_by_chance else MASK
+
     pattern = _known.pattern
-    return pattern.sub(MASK, text) if pattern and isinstance(text, str) else text
+    return pattern.sub(shown, text) if pattern and isinstance(text, str) else text
+
+
+def _name_around(found: re.Match[str]) -> str:
+    """Return the whole name of which a match is a part, such as `vision-prod` for `vision`."""
+    text, (start, end) = found.string, found.span()
+    before = _OUTSIDE_A_NAME.split(text[max(start - _LONGEST_NAME, 0) : start])[-1]
+    after = _OUTSIDE_A_NAME.split(text[end : end + _LONGEST_NAME], maxsplit=1)[0]
+    return f"{before}{found[0]}{after.rstrip('.')}"
 
 
 def _spellings(secret: str) -> Iterator[str]:

@@ -56,7 +56,7 @@ class OperatorChange:
 
     def _rollout(self) -> DriverRollout:
         spec = on_platform(self.run.spec, self.outline.wiring.platform)
-        context = GateContext(self.run.cluster, spec, self.outline.wiring)
+        context = GateContext(self.run.cluster, spec, self.outline.wiring_for(spec))
         seconds, admission = spec.timeout or GATES[GPU_OPERATOR].timeout, None
         if self.outline.proof_mode:
             if self.prover is None:

@@ -7,14 +7,17 @@ is therefore plain data, and holds no Helm value.
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from aliquot.deploy.plan import plan_text
 from aliquot.deploy.plan.consent import digest
 from aliquot.deploy.plan.model import Action, MetadataPatch, Plan, Step
 from aliquot.kube.kinds import Kind
 from aliquot.model.spec import GPU_OPERATOR, Spec
-from aliquot.util.trees import Tree
+from aliquot.util.trees import Tree, dig
 from aliquot.values.wiring import Wiring
+
+_DECLARED = "as declared"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class PlanOutline:
     has_work: bool
     mode: str
     wiring: Wiring
+    """The wiring, with references in place of the inventory's own text, which may be secret. See `wiring_for`."""
     steps: dict[str, StepOutline]
     edits: list[MetadataPatch]
     stops: list[str]
@@ -83,7 +87,7 @@ class PlanOutline:
             spec_digest=digest_of_spec(declared or plan.spec),
             has_work=plan.has_work,
             mode=plan.spec.mode.value,
-            wiring=plan.wiring,
+            wiring=_by_reference(plan.wiring, plan.spec),
             steps=steps,
             edits=edits,
             stops=list(plan.step(GPU_OPERATOR).stops),
@@ -110,6 +114,17 @@ class PlanOutline:
     def actions(self) -> dict[str, str]:
         return {name: step.action for name, step in self.steps.items()}
 
+    def wiring_for(self, spec: Spec) -> Wiring:
+        """Return the planned wiring, whole. `spec` must be the one that was planned with."""
+        declared, name = _declared_tolerations(spec), self.wiring.runtime_class
+        return replace(
+            self.wiring,
+            runtime_class=_declared_runtime_class(spec) if name == _DECLARED else name,
+            tolerations=[
+                declared[each[_DECLARED]] if _DECLARED in each else each for each in self.wiring.tolerations
+            ],
+        )
+
     def rest_for(self, role: str, declared: Spec) -> "PlanOutline | None":
         """Return the plan from this role on, or None unless the role is next in it and has the same variables."""
         roles = self.roles[1:] if self.has_begun else self.roles
@@ -129,6 +144,26 @@ class PlanOutline:
 def digest_of_spec(spec: Spec) -> str:
     """Return a digest that differs if a role has other variables than those that were planned with."""
     return digest(json.dumps(asdict(spec), default=str))
+
+
+def _by_reference(wiring: Wiring, spec: Spec) -> Wiring:
+    declared, name = _declared_tolerations(spec), wiring.runtime_class
+    return replace(
+        wiring,
+        runtime_class=_DECLARED if name == _declared_runtime_class(spec) else name,
+        tolerations=[
+            {_DECLARED: declared.index(each)} if each in declared else each for each in wiring.tolerations
+        ],
+    )
+
+
+def _declared_tolerations(spec: Spec) -> list[Tree]:
+    own = dig(spec.components[GPU_OPERATOR].values, "daemonsets.tolerations") or []
+    return [*(each for pool in spec.pools for each in pool.tolerations), *spec.admission_tolerations, *own]
+
+
+def _declared_runtime_class(spec: Spec) -> Any:
+    return dig(spec.components[GPU_OPERATOR].values, "operator.runtimeClass")
 
 
 def _writes(step: Step) -> Iterator[tuple[object, ...]]:

@@ -28,7 +28,7 @@ from aliquot.helm.chart_cache import ChartCache
 from aliquot.helm.program import Helm
 from aliquot.kube import ApiError, Cluster, kinds
 from aliquot.model.finding import Finding
-from aliquot.model.spec import ENFORCERS, GPU_POOLS, SYSTEM_NAMESPACE, Component, Spec
+from aliquot.model.spec import ENFORCERS, GPU_POOLS, SYSTEM_NAMESPACE, TENANCY, Component, Spec
 from aliquot.upstream.catalog import TITLES
 from aliquot.util.wording import some
 from aliquot.values.compose import values_for
@@ -127,7 +127,9 @@ class DeployRun:
                     return StepResult(message=_HOLDS, outline=replace(current, writes=outline.writes))
             plan = draft.with_tenants(facts)
             current = PlanOutline.of(plan, self.spec)
-            if outline.includes(current):
+            # A pod that has since joined a queue adds no write, but must stop the queue's retirement before it begins.
+            is_retiring = outline.roles[0] == TENANCY and plan.step(TENANCY).retires
+            if outline.includes(current) and not is_retiring:
                 return StepResult(message=_HOLDS, outline=current)
             return self._accept(plan, facts, current, shown=outline)
 
@@ -169,7 +171,9 @@ class DeployRun:
                     self._release_manager(spec.components[name]).repair(step.drift)
                 elif step.action != Action.KEEP:
                     self._release_manager(spec.components[name]).deploy(
-                        values_for(name, spec, outline.wiring), afresh=step.reinstalls, drift=step.drift
+                        values_for(name, spec, outline.wiring_for(spec)),
+                        afresh=step.reinstalls,
+                        drift=step.drift,
                     )
         if name == GPU_POOLS:
             self._record_pools()
@@ -248,7 +252,8 @@ class DeployRun:
             self.planned_uid and not outline.has_work
         ):  # With work to do, the lock shows which cluster this is.
             self.read_facts()
-        context = GateContext(self.cluster, on_platform(self.spec, outline.wiring.platform), outline.wiring)
+        spec = on_platform(self.spec, outline.wiring.platform)
+        context = GateContext(self.cluster, spec, outline.wiring_for(spec))
         title = "The set of pools" if name == GPU_POOLS else TITLES.get(name, f"The mode {self.spec.mode}")
         last_shown = time.monotonic()
 

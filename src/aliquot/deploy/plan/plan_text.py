@@ -13,6 +13,7 @@ from aliquot.util.masking import masked
 from aliquot.values.tenancy import BINDING
 
 LONGEST_VALUE = 400
+_QUEUE_TITLE = "queue "
 KAI_OPERATOR_RESTART = "restart, so that it finds a new CRD. Scheduling does not pause."
 
 
@@ -101,7 +102,7 @@ def _by_queue(step: Step) -> Iterator[Change]:
     for name in old | new:
         if old.get(name) != new.get(name):
             stays = name not in new and name not in step.retires
-            title = f"queue {name}" + (" (stays on the cluster, unmanaged)" if stays else "")
+            title = f"{_QUEUE_TITLE}{name}" + (" (stays on the cluster, unmanaged)" if stays else "")
             before, after = (
                 {key: value for key, value in side[name].items() if key != "name"} if name in side else ABSENT
                 for side in (old, new)
@@ -120,5 +121,6 @@ def _describe_drift(drift: Drift) -> Iterator[str]:
 
 
 def _show(value: Any, change: Change) -> str:
-    text = json.dumps(masked(value, change.path), ensure_ascii=False)
+    is_queue = change.key.startswith(_QUEUE_TITLE)  # A queue named `tokenizer` is no token.
+    text = json.dumps(masked(value, () if is_queue else change.path), ensure_ascii=False)
     return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}..."

@@ -170,7 +170,7 @@ def problems_in(report: Tree) -> list[Finding]:
 
 def without_secrets(report: Tree) -> Tree:
     """Return a report or a record with every value from Vault masked. The cluster's name identifies it, and stays."""
-    return {key: value if key == "cluster" else concealed(value) for key, value in report.items()}
+    return {key: value if key == "cluster" else concealed(value, key) for key, value in report.items()}
 
 
 def write(report: Tree, path: Path) -> None:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from aliquot.cluster import listing, pods
 from aliquot.cluster.installs import Install, describe_install
-from aliquot.cluster.queue_use import QueueNaming, QueueUse, read_dormant_uses, read_pod_uses
+from aliquot.cluster.queue_use import QueueNaming, QueueUse, read_pod_uses, read_workload_uses
 from aliquot.cluster.record import ClusterRecord, read_record
 from aliquot.cluster.stack import InstalledStack
 from aliquot.helm.releases import Release, read_release
@@ -97,9 +97,9 @@ class Facts:
         return list(read_pod_uses(self.cluster, QueueNaming.of(self.kai_config)))
 
     @cached_property
-    def dormant_in_queues(self) -> list[QueueUse]:
-        """Return the queues of each workload that may have no pod now, and make one later."""
-        return list(read_dormant_uses(self.cluster, QueueNaming.of(self.kai_config)))
+    def workloads_in_queues(self) -> list[QueueUse]:
+        """Return the queues of each workload whose next pod may be in a queue where it has none now."""
+        return list(read_workload_uses(self.cluster, QueueNaming.of(self.kai_config), self.pods_in_queues))
 
     @cached_property
     def gpu_pods(self) -> list[Tree]:

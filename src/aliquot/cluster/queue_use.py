@@ -3,8 +3,8 @@
 The policy in charts/gpu-tenancy is what enforces the binding. A test holds this module to its answers.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ class QueueUse:
     """The queue that it is in or would get, and then any other that its labels name."""
     makes_new_pods: bool
     """Whether it is a workload, or a pod that a controller would replace."""
+    is_dormant: bool = False
+    """Whether it is a workload that wants no pod now."""
 
     @property
     def is_pod(self) -> bool:
@@ -108,17 +110,26 @@ def read_pod_uses(cluster: Cluster, naming: QueueNaming) -> Iterator[QueueUse]:
         yield QueueUse(kinds.POD.kind, namespace, objects.name(pod), queues, bool(pods.controller(pod)))
 
 
-def read_dormant_uses(cluster: Cluster, naming: QueueNaming) -> Iterator[QueueUse]:
-    """Yield the use of each CronJob, suspended Job, and Deployment or StatefulSet that is scaled to zero."""
-    for kind in (kinds.CRON_JOB, kinds.JOB, kinds.DEPLOYMENT, kinds.STATEFUL_SET):
-        for item in cluster.list(kind, keep=partial(_if_dormant, kind)):
+def read_workload_uses(
+    cluster: Cluster, naming: QueueNaming, pod_uses: Iterable[QueueUse]
+) -> Iterator[QueueUse]:
+    """Yield the use of each dormant workload, and of each other whose next pod's queue no pod beside it shows.
+
+    The latter is between two pods, has no node yet, or has a newer template than its pods.
+    """
+    shown = {(use.namespace, queue) for use in pod_uses if use.makes_new_pods for queue in use.queues}
+    for kind in (kinds.CRON_JOB, kinds.JOB, kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET):
+        for item in cluster.list(kind, keep=partial(_if_unfinished_and_for_kai, kind, naming)):
             if use := use_by_manifest(item | {"kind": kind.kind}, naming):
-                yield use
+                if kind == kinds.CRON_JOB or dig(item, "spec.suspend") or dig(item, "spec.replicas") == 0:
+                    yield replace(use, is_dormant=True)
+                elif any((use.namespace, queue) not in shown for queue in use.queues):
+                    yield use
 
 
-def _if_dormant(kind: kinds.Kind, item: Tree) -> Tree | None:
-    is_dormant = kind == kinds.CRON_JOB or dig(item, "spec.suspend") or dig(item, "spec.replicas") == 0
-    return item if is_dormant else None
+def _if_unfinished_and_for_kai(kind: kinds.Kind, naming: QueueNaming, item: Tree) -> Tree | None:
+    has_ended = objects.is_deleting(item) or any(objects.holds(item, each) for each in ("Complete", "Failed"))
+    return None if has_ended or not use_by_manifest(item | {"kind": kind.kind}, naming) else item
 
 
 def _named_queues(item: Tree, workload: Tree, pod: Tree, naming: QueueNaming) -> tuple[str, ...]:

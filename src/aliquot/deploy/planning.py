@@ -123,5 +123,5 @@ def _read_component(component: Component, desired: DesiredState, facts: Facts) -
 
 def _read_queue_uses(draft: DraftPlan, facts: Facts) -> Sequence[QueueUse]:
     if teams.needs_uses(draft.desired.spec, draft.steps):
-        return [*facts.pods_in_queues, *facts.dormant_in_queues]
+        return [*facts.pods_in_queues, *facts.workloads_in_queues]
     return facts.pods_in_queues if queue_changes.find_moves(draft.desired, draft.state, draft.steps) else ()

@@ -1,8 +1,11 @@
 """The queue binding's plan, the retirement of a team, and quotas beyond the cluster's GPUs."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from aliquot.deploy.apply.retirement import retire
+from aliquot.deploy.preflight.engine import PreflightError
 from aliquot.errors import InputError, RefusedError
 from aliquot.kube import kinds
 from aliquot.model.finding import Level
@@ -69,6 +72,13 @@ def add_scaled_to_zero(site, namespace, queue):
     deployment = workload("Deployment", namespace, "asleep", labels={QUEUE_LABEL: queue})
     deployment["spec"]["template"]["spec"]["schedulerName"] = "kai-scheduler"
     site.add(deployment)
+
+
+def add_between_pods(site, kind, namespace, queue):
+    manifest = workload(kind, namespace, "web", labels={QUEUE_LABEL: queue})
+    manifest["spec"].pop("replicas", None)
+    manifest["spec"]["template"]["spec"]["schedulerName"] = "kai-scheduler"
+    site.add(manifest | {"apiVersion": "batch/v1" if kind == "Job" else "apps/v1"})
 
 
 def queue_labels(site, namespace):
@@ -164,6 +174,42 @@ def test_putting_a_deleted_binding_back_needs_consent_like_turning_it_on(site):
     site.remove(kinds.ADMISSION_POLICY_BINDING, POLICY)
     add_replica(site, "web", "vision", "speech")
     assert site.consent_needed() == {"queue_binding": "deny"}
+
+
+def test_consent_left_in_the_inventory_does_not_approve_a_later_loss_under_the_same_rules(site):
+    add_replica(site, "web", "vision", "speech")
+    deploy(site, {"queue_binding": "deny"}, queue_binding="deny")
+    site.edit(kinds.NAMESPACE, "speech", {"metadata": {"labels": {"queue.aliquot.dev/vision": "true"}}})
+    add_replica(site, "let-in-by-hand", "speech", "vision")
+
+    assert site.consent_needed()["queue_binding"].startswith("deny+")
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "DaemonSet"])
+def test_a_workload_that_is_between_two_pods_is_named_and_keeps_its_queue(site, kind):
+    add_between_pods(site, kind, "speech", "vision")
+    declare(site, queue_binding="deny")
+    assert site.consent_needed() == {"queue_binding": "deny"}
+    assert site.plan().disruptions[0].details == (f"speech may not use vision: {kind} speech/web",)
+
+    declare(site, {"queue_retirement": "science,vision"}, **WITHOUT_VISION)
+    assert (site.blockers(), site.finding("retired-queues").objects) == (
+        ["retired-queues"],
+        (f"{kind} speech/web",),
+    )
+
+
+def test_a_workload_is_not_named_beside_its_pod_or_after_its_end(site):
+    add_between_pods(site, "Deployment", "speech", "vision")
+    add_replica(site, "web-1", "speech", "vision")
+    add_between_pods(site, "Job", "vision", "speech")
+    declare(site, queue_binding="deny")
+    assert site.finding("foreign-queues").objects == ("Job vision/web", "speech/web-1")
+
+    site.edit(
+        kinds.JOB, "web", {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}, "vision"
+    )
+    assert site.finding("foreign-queues").objects == ("speech/web-1",)
 
 
 def test_only_the_labels_of_queues_in_the_short_form_are_pruned_and_only_with_the_binding(site):
@@ -280,6 +326,26 @@ def test_a_pod_that_arrives_after_the_plan_keeps_its_queue(site):
         retire(run, outline)
 
     assert all(site.cluster.get(kinds.QUEUE, name) for name in ("science", "vision"))
+
+
+@pytest.mark.parametrize("is_late", [True, False])
+def test_a_pod_that_arrives_during_earlier_roles_stops_the_retirement_before_its_first_write(site, is_late):
+    declare(site, {"queue_retirement": "science,vision"}, **WITHOUT_VISION)
+    run = site._deploy_run(check_mode=False)
+    planned = run.start_role(["sharing_mode", "tenancy"])
+    if is_late:
+        site.add_tenant("late", queue="vision", namespace="vision")
+
+    with pytest.raises(PreflightError, match="vision/late") if is_late else nullcontext():
+        assert run.start_role(["tenancy"], planned).outline.steps["tenancy"].retires
+
+
+def test_the_plan_shows_the_quota_of_a_queue_whose_name_sounds_secret(site):
+    declare(site, queues=[SCIENCE, VISION, SPEECH, {"name": "tokenizer", "gpu": {"quota": 0.25}}])
+    (line,) = (
+        each for each in site.preflight(with_charts=False)[1].plan.splitlines() if "+ queue tokenizer" in each
+    )
+    assert "0.25" in line
 
 
 def test_a_parent_is_retired_only_without_its_children(site):

@@ -78,7 +78,7 @@ class Tenants:
 
     gpu_pods: Sequence[Tree] = ()
     queue_uses: Sequence[QueueUse] = ()
-    """The queues of KAI's unfinished pods and, if the plan takes a queue away from anyone, of dormant workloads."""
+    """The queues of KAI's unfinished pods and, if the plan takes a queue away from anyone, of its workloads."""
     dra_pods: Sequence[Tree] = ()
     """The pods that hold a GPU through a DRA claim, if the GPU Operator would evict them."""
 

@@ -92,12 +92,14 @@ def _new_refusals(spec: Spec, state: ClusterState, step: Step, tenants: Tenants)
         if use.makes_new_pods and after.refused(use) and not (before and before.refused(use))
     ]
     if losing:
-        # The digest is of the rules and not of the pods, so that it holds still while workloads come and go.
+        # The digest names no pod, so that it holds still while they come and go. It does name who loses which queue,
+        # so that consent left in the inventory does not approve a later loss under the same rules.
         owners = {queue.name: sorted(queue.namespaces) for queue in spec.queues}
+        lost = sorted({(use.namespace, queue) for use in losing for queue in after.refused(use)})
         yield Disruption(
             "queue_binding",
             QueueBinding.DENY.value,
-            digest(after.values, owners),
+            digest(after.values, owners, lost),
             "The queue binding begins to refuse queues that workloads use. Their pods keep running, but new pods "
             "and replacements can be refused.",
             describe_refused(losing, after),
@@ -124,7 +126,7 @@ def _retirement(spec: Spec, state: ClusterState, step: Step, tenants: Tenants) -
     for name in names:
         details += [f"{name} is deleted"] * (name in step.retires)
         details += [f"{name} loses its label on {some(labelled[name], MOST_NAMES)}"] if labelled[name] else []
-        if waiting := [str(use) for use in tenants.queue_uses if not use.is_pod and name in use.queues]:
+        if waiting := [str(use) for use in tenants.queue_uses if use.is_dormant and name in use.queues]:
             details.append(
                 f"{name} is still named by {some(waiting, MOST_NAMES)}, whose next pods will not start"
             )

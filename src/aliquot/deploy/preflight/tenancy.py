@@ -76,9 +76,9 @@ def foreign_queues(context: PreflightContext) -> Iterator[Finding]:
         return
     namespaces = facts.cluster.list(kinds.NAMESPACE, metadata_only=True)
     rules = teams.rules_after(context.plan.step(TENANCY), spec, namespaces)
-    if refused := [use for use in (*facts.pods_in_queues, *facts.dormant_in_queues) if rules.refused(use)]:
+    if refused := [use for use in (*facts.pods_in_queues, *facts.workloads_in_queues) if rules.refused(use)]:
         pods = sum(use.is_pod for use in refused)
-        amounts = {"existing pod": pods, "dormant workload": len(refused) - pods}
+        amounts = {"existing pod": pods, "workload": len(refused) - pods}
         yield Finding(
             "aliquot_queue_binding: deny would refuse "
             + " and ".join(count(number, noun) for noun, number in amounts.items() if number),
@@ -115,6 +115,14 @@ def obstacles_to_retirement(names: Collection[str], spec: Spec, facts: Facts) ->
                 f"the queue {name} is to be retired, but has {count(len(pods), 'pod')}: {some(pods, teams.MOST_NAMES)}",
                 "Wait until they end, or have their owners move them to another queue. aliquot deletes no pod.",
                 objects=tuple(pods),
+            )
+        if active := sorted(
+            str(use) for use in facts.workloads_in_queues if name in use.queues and not use.is_dormant
+        ):
+            yield Finding(
+                f"the queue {name} is to be retired, but the next pod of {some(active, teams.MOST_NAMES)} needs it",
+                "Have the owner delete the workload, scale it to zero, or move it to another queue.",
+                objects=tuple(active),
             )
         if children := sorted(child for child, parent in parents.items() if parent == name):
             yield Finding(

@@ -54,16 +54,59 @@ def add_options(parser: pytest.Parser) -> None:
     add = parser.getgroup("aliquot", "GPU sharing conformance").addoption
     add("--cluster", metavar="NAME", help="the inventory host to test")
     add("--report-dir", metavar="DIR", help="where to write report.json")
-    add("--profile", default=Options.profile, metavar="NAME", help=f"one of {', '.join(Profile)}")
-    add("--check", dest="checks", action="append", default=[], metavar="ID", help="an id, or 'stack.*'")
-    add("--skip", dest="skips", action="append", default=[], metavar="ID[=REASON]", help="do not run these")
-    add("--node", dest="nodes", action="append", default=[], metavar="NAME", help="use only these nodes")
-    add("--opt-in", action="append", default=[], metavar="NAMES", help=f"any of {','.join(OptIn)}")
+    add(
+        "--profile",
+        default=Options.profile,
+        metavar="NAME",
+        help=f"how much to test: one of {', '.join(Profile)}",
+    )
+    add(
+        "--check",
+        dest="checks",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="run only this check, or those that match a pattern such as 'stack.*'",
+    )
+    add(
+        "--skip",
+        dest="skips",
+        action="append",
+        default=[],
+        metavar="ID[=REASON]",
+        help="skip this check, or those that match a pattern",
+    )
+    add(
+        "--node",
+        dest="nodes",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="test only this node; may be repeated",
+    )
+    add(
+        "--opt-in",
+        action="append",
+        default=[],
+        metavar="NAMES",
+        help=f"also run these riskier kinds of check: any of {','.join(OptIn)}",
+    )
     add("--parallel", default=Options.parallel, metavar="N", help="how many nodes to test at a time")
-    add("--max-new-nodes", default=Options.max_new_nodes, metavar="N", help="the most that scale-up asks for")
+    add(
+        "--max-new-nodes",
+        default=Options.max_new_nodes,
+        metavar="N",
+        help="the most nodes that --opt-in scale-up may ask an autoscaler for",
+    )
     add("--variables-fd", help=SUPPRESS)  # see runner/piped_variables.py
     add("--lease-holder", default="", help=SUPPRESS)
-    add("--wait", action="append", default=[], metavar="NAME=SECONDS", help="override a deadline")
+    add(
+        "--wait",
+        action="append",
+        default=[],
+        metavar="NAME=SECONDS",
+        help="change a deadline, as in start=600 for a slow image pull",
+    )
 
 
 def read_options(config: pytest.Config) -> Options:

@@ -396,3 +396,20 @@ def test_only_a_precompiled_driver_is_named_by_its_branch(user, is_precompiled):
     values = {"driver": {"version": "620", "usePrecompiled": is_precompiled}}
     found = user.problems(gpu_operator_values=values, pins="2026-12")
     assert ["[pin-override]" in each for each in found] == [True] * (not is_precompiled)
+
+
+@pytest.mark.parametrize(
+    ("line", "place"),
+    [
+        ("args: [-c, 1e3]", "dcgmExporter.args"),
+        ("enabled: n", "dcgmExporter.enabled"),
+        ("service: {y: 1}", "dcgmExporter.service.y"),
+        ("args: ['1e3', 'n', 1000, off]", None),
+        ("env: [{name: A, value: 1e3}]", None),
+        ("annotations: {n: y, on: 1e3}", None),
+    ],
+)
+def test_a_value_that_the_first_release_passed_as_text_is_not_retyped_in_silence(user, line, place):
+    found = in_a_file(user, "gpu_operator", f"dcgmExporter:\n  {line}\n")
+
+    assert [names(each, place) for each in found if names(each, "089")] == [True] * bool(place)

@@ -33,7 +33,7 @@ from aliquot.util.files import is_file, resolve
 from aliquot.util.merge import merge
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean
-from aliquot.util.yamlfiles import parse_values, read_text
+from aliquot.util.yamlfiles import parse_values, read_text, retyped_by_helm
 from aliquot.values.checks import check_user_values
 
 _OWN = {
@@ -244,7 +244,7 @@ def _read_layers(component: str, settings: Tree, base: Path, problems: Problems)
         path = resolve(base, entry)
         try:
             text = read_text(path)
-            documents = parse_values(_HEADING.sub("---", text), path)
+            documents = parse_values(body := _HEADING.sub("---", text), path)
         except InputError as error:
             problems.error(f"{variable}_files", str(error))
             continue
@@ -255,6 +255,12 @@ def _read_layers(component: str, settings: Tree, base: Path, problems: Problems)
                 f"{variable}_files",
                 f"{path} is from `helm get values --all`, so it also holds that chart's defaults, which would "
                 "outlast an upgrade. Save it again without --all.",
+            )
+        for place in retyped_by_helm(body, path):  # No value is quoted, since it may be a secret.
+            problems.warn(
+                f"{path}: {place}",
+                "Helm reads this as a number or a boolean, as it does 1e3, 089, y and n, though it looks like text. "
+                "Put it in quotes if it is text, and otherwise write it as 1000, true or false.",
             )
         found += [(str(path), document) for document in documents]
     layers = []

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -74,24 +74,42 @@ def is_meant_as_text(path: Sequence[str]) -> bool:
     return bool(is_listed or _NAMING_KEY.search(key) or _MAP_OF_TEXT.search(parent))
 
 
-def typed(value: Any, path: tuple[str, ...] = ()) -> Any:
+def typed(value: Any, path: tuple[str, ...] = (), is_lenient: bool = True) -> Any:
     """Return the tree with each PlainScalar read as Helm reads it, and every key as text.
 
-    Where text is meant, a number or a lone y or n keeps its spelling, since 550.120 is not 550.12.
+    If it is lenient, a number or a lone y or n keeps its spelling where text is meant, since 550.120 is not 550.12.
     """
     if isinstance(value, dict):
         keeps_keys = bool(path and _MAP_OF_TEXT.search(path[-1]))
         names = [str(key) if keeps_keys else key_text(key) for key in value]
-        return {name: typed(item, (*path, name)) for name, item in zip(names, value.values(), strict=True)}
+        return {
+            name: typed(item, (*path, name), is_lenient)
+            for name, item in zip(names, value.values(), strict=True)
+        }
     if isinstance(value, list):
-        return [typed(item, path) for item in value]
+        return [typed(item, path, is_lenient) for item in value]
     if not isinstance(value, PlainScalar):
         return value
     meaning = read_scalar(text := "".join(value))
     is_respelt = type(meaning) is float or (type(meaning) is int and str(meaning) != text)
-    if (is_respelt or text.lower() in ("y", "n")) and is_meant_as_text(path):
+    if is_lenient and (is_respelt or text.lower() in ("y", "n")) and is_meant_as_text(path):
         return text
     return meaning
+
+
+def retyped(plain: Any, as_helm: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the key paths at which a tree, as Python's YAML read it, has text that Helm's reading of it lacks."""
+    if isinstance(plain, dict) and isinstance(as_helm, dict):
+        for key, item in plain.items():
+            if (name := key_text(key)) in as_helm:
+                yield from retyped(item, as_helm[name], (*path, name))
+            elif isinstance(key, str):
+                yield ".".join((*path, name))
+    elif isinstance(plain, list) and isinstance(as_helm, list):
+        for item, other in zip(plain, as_helm, strict=False):
+            yield from retyped(item, other, path)
+    elif isinstance(plain, str) and not isinstance(as_helm, str):
+        yield ".".join(path)
 
 
 def as_json(values: Any) -> Any:

@@ -121,10 +121,11 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise InputError(f"cannot read {str(path)!a}: no file can have that name") from None
 
 
-def parse_documents(text: str, path: Path, as_helm: bool = False) -> list[Any]:
+def parse_documents(text: str, path: Path, as_helm: bool = False, as_kubectl: bool = False) -> list[Any]:
     """Return a text's non-empty documents. An error gives the line's number but not its text, which may be secret.
 
-    With `as_helm`, a scalar without quotes means what it means to Helm and kubectl.
+    With `as_helm`, a scalar without quotes means what it means to Helm, unless Kubernetes takes only text there.
+    `as_kubectl` makes no such exception.
     """
     if text.startswith("$ANSIBLE_VAULT;"):
         raise InputError(f"{path} is encrypted, and only the inventory can be. Move its secrets there.")
@@ -134,12 +135,12 @@ def parse_documents(text: str, path: Path, as_helm: bool = False) -> list[Any]:
     is_large = len(text) > MAX_BYTES
 
     def parse(is_fast: bool) -> list[Any]:
-        loader = _loader(is_fast, as_helm)
+        loader = _loader(is_fast, as_helm or as_kubectl)
         _check_limits(text, path, loader, len(text) if is_large else MAX_NODES)
         documents = yaml.load_all(text, loader)
-        return [
-            each for each in (map(helm_yaml.typed, documents) if as_helm else documents) if each is not None
-        ]
+        if as_helm or as_kubectl:
+            documents = (helm_yaml.typed(each, is_lenient=as_helm) for each in documents)
+        return [each for each in documents if each is not None]
 
     try:
         if not is_large:
@@ -174,6 +175,17 @@ def read_mappings(path: Path) -> list[dict[str, Any]]:
 def parse_values(text: str, path: Path) -> list[dict[str, Any]]:
     """Return the documents of a values file as Helm reads them, or raise InputError unless all are mappings."""
     return _as_mappings(copy.deepcopy(_parse_once(text, path, True)), path)
+
+
+def retyped_by_helm(text: str, path: Path) -> list[str]:
+    """Return the key paths of a values file that Helm reads as a number or a boolean, and Python's YAML as text."""
+    found = []
+    with suppress(InputError):
+        for plain, as_helm in zip(
+            _parse_once(text, path, False), _parse_once(text, path, True), strict=False
+        ):
+            found += helm_yaml.retyped(plain, as_helm)
+    return list(dict.fromkeys(found))
 
 
 def _as_mappings(documents: list[Any], path: Path) -> list[dict[str, Any]]:

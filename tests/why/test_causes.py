@@ -15,7 +15,7 @@ from aliquot.why.output import as_text, as_tree
 from aliquot.why.snapshot import NOT_IN_FILES
 from tests.naming import names
 from tests.why import metered
-from tests.why.scenarios import SCENARIOS, autoscaling, claims, out_of_memory, workloads
+from tests.why.scenarios import SCENARIOS, autoscaling, claims, out_of_memory, running, workloads
 from tests.why.world import GPU_TAINT, NO_GPUS, POOL, TOLERANT, World, condition, reference
 
 every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
@@ -553,3 +553,50 @@ def test_a_cron_jobs_own_label_does_not_choose_the_queue(w):
     w.pod(owner=w.add(kinds.JOB, "api-1", "team", metadata={"ownerReferences": [reference(cron_job)]}))
 
     assert names(w.why().request, "vision")
+
+
+def test_a_crash_long_ago_is_not_mentioned(w):
+    running.restarted(w.running(minutes=900), 14, minutes=60)
+
+    assert named(w.why()) == []
+
+
+def test_a_ready_pod_that_keeps_crashing_is_not_hidden_by_one_that_has_settled(w):
+    owner = w.workload()
+    running.restarted(w.running(name="settled", owner=owner), 14, minutes=60)
+    running.restarted(w.running(name="crashing", owner=owner), 14)
+
+    (cause,) = w.why().of_level(Level.BLOCKER)
+    assert (cause.id, cause.objects) == ("container-restarting", ("crashing",))
+
+
+@pytest.mark.parametrize(("restarts", "verdict"), [(1, "ok"), (14, "cause")])
+def test_running_out_of_gpu_memory_again_and_again_is_a_cause_while_the_pod_is_ready(w, restarts, verdict):
+    running.restarted(metered.fraction(metered.in_mode(w, metered.NV)), restarts)
+    w.log_texts["work --previous"] = out_of_memory.pytorch(4, 20, 1, 19)
+
+    assert (named(w.why()), w.why().verdict) == (["gpu-memory-limit"], verdict)
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (
+            "CUDA out of memory. Tried to allocate 512.00 MiB (GPU 0; 20.00 GiB total capacity; 18.10 GiB already "
+            "allocated; 3.50 MiB free; 19.40 GiB reserved in total by PyTorch)",
+            "gpu-memory-limit",
+        ),
+        (
+            "alloc_buffer: allocating 24095.05 MiB on device 0: cudaMalloc failed: out of memory",
+            "gpu-memory-limit",
+        ),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", "gpu-out-of-memory"),
+        ("Cuda failure 2 'out of memory'", "gpu-out-of-memory"),
+        ("CUDA failure 2: out of memory ; GPU=0", "gpu-out-of-memory"),
+        ("Cuda failure 1 'invalid argument'", "container-failing"),
+    ],
+)
+def test_other_programs_words_for_a_lack_of_gpu_memory_are_known(w, log, cause):
+    out_of_memory.crash(w, metered.fraction(metered.in_mode(w, metered.NV)), log)
+
+    assert causes(w.why()) == [cause]

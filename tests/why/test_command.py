@@ -315,9 +315,16 @@ def test_a_saved_file_holds_no_secret_and_of_a_tenants_log_only_the_frameworks_w
     secrets = {
         "example.dev/gpu-license-token": "hunter2",
         "example.dev/queue-url": "amqp://me:hunter2@broker",
+        "vault.hashicorp.com/agent-inject-template-nvidia": "hunter2",
+        "nvidia.com/ngc-key": "hunter2",
+        "gpu-team.example.dev/config": '{"db": "hunter2"}',
+        "run.ai/command": "train.py --wandb hunter2",
+        "kubectl.kubernetes.io/last-applied-configuration": "hunter2",
     }
     pod = world.add(kinds.POD, "work", "team", metadata={"annotations": secrets})
     world.event(pod, "Unhealthy", "probe failed: token=hunter2")
+    world.event(pod, "Unhealthy", 'probe failed: Get "http://10.0.0.1/health?sig=hunter2"')
+    pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"] = "logging in with hunter2"
 
     write_dump(world.snapshot(), tmp_path / "saved.yaml")
 

@@ -22,6 +22,9 @@ PYTORCH_FIGURES = (
     re.compile(rf"(?P<cached>{_SIZE}) is reserved by PyTorch"),
     # Unconfirmed: this was seen in users' logs, and the part of that file which writes it was not read.
     re.compile(rf"this process has (?P<held>{_SIZE}) memory in use"),
+    # Unconfirmed: older releases, such as 1.13, word it so. It was read in copies of that file, and not at a tag.
+    re.compile(rf"(?P<total>{_SIZE}) total capacity; {_SIZE} already allocated; (?P<free>{_SIZE}) free"),
+    re.compile(rf"(?P<allocated>{_SIZE}) reserved in total by PyTorch"),
 )
 
 # Source: cupy/cupy@0024678e cupy/cuda/memory.pyx
@@ -63,9 +66,19 @@ VLLM_CACHE = re.compile(
 # Source: Project-HAMi/HAMi-core@8f3a89c src/allocator/allocator.c
 HAMI_CORE = re.compile(r"Device [0-9]+ OOM (?P<wanted>[0-9]{1,20}) / (?P<total>[0-9]{1,20})")
 
-# Unconfirmed: these are how programs usually print CUDA's error 2. They give no figures.
-CUDA = re.compile(r"CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation")
+# Unconfirmed: this was read in copies of ggml-cuda.cu, and not at a tag. Ollama runs the same code.
+LLAMA_CPP = re.compile(rf"allocating (?P<wanted>{_SIZE}) on device [0-9]+: cudaMalloc failed: out of memory")
+
+# Unconfirmed: these are how programs, NCCL, ONNX Runtime and cuBLAS usually print CUDA's error 2, with no figures.
+CUDA = re.compile(
+    r"(?:CUDA|Cuda) (?:error|failure)(?: 2)?:? '?out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
+    r"|CUBLAS_STATUS_ALLOC_FAILED"
+)
 
 # A container that the kernel killed for the host's memory has this reason. One that mpsd killed has only the code.
 # Source: kubernetes/cri-api@v0.35.4 pkg/apis/runtime/v1/api.proto
 HOST_OUT_OF_MEMORY, KILLED_EXIT_CODE = "OOMKilled", 137
+
+# Unconfirmed: the runtimes give these reasons for a container that ran, as pods' statuses show them.
+ENDED_BY_ITSELF = ("Completed", "Error", HOST_OUT_OF_MEMORY)
+"""With one of these, a termination message is the program's own, and not the runtime's."""

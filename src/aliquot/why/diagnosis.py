@@ -25,7 +25,7 @@ from aliquot.util.wording import count, did_you_mean
 from aliquot.why import owners
 from aliquot.why.findings import UNPLACED, DiagnosisRule, Stage, duration, rules_of
 from aliquot.why.pod_context import PodContext
-from aliquot.why.refusals import crashes
+from aliquot.why.refusals import crashes, is_in_crash_loop
 from aliquot.why.rules import (
     admission,
     autoscaling,
@@ -281,6 +281,7 @@ def _group_by_symptoms(stack: ObservedStack, members: list[Tree]) -> list[list[T
             *(objects.condition(pod, each).get("status") for each in (BOUND_CONDITION, "DisruptionTarget")),
             bool(pods.groups_of(pod)),
             *(bool(stack.snapshot.logs.get(log_key(pod, status["name"]))) for status, _ in crashes(pod)),
+            any(is_in_crash_loop(stack.snapshot, status) for status, _ in crashes(pod)),
             *map(bool, stack.snapshot.memory.get(objects.full_name(pod), ())),
             tuple((fault.cause, fault.container) for fault in stack.judge_cap(pod).faults),
             node and overbooking_fault(node),

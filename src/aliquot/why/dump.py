@@ -1,5 +1,6 @@
 """This module reads and writes snapshots as files: saved `kubectl get` output, or what `--save` wrote."""
 
+import copy
 import json
 import os
 import re
@@ -10,12 +11,15 @@ from typing import Any
 
 import yaml
 
+from aliquot.cluster import pods
 from aliquot.errors import InputError
+from aliquot.kube import kinds
 from aliquot.model.spec import ADMISSION_TAINT, Pool, PoolKind
-from aliquot.util.masking import concealed
+from aliquot.upstream.out_of_memory import ENDED_BY_ITSELF
+from aliquot.util.masking import MASK, concealed
 from aliquot.util.trees import Tree, dig
 from aliquot.util.yamlfiles import parse_documents, read_text
-from aliquot.why import kept_fields
+from aliquot.why import kept_fields, refusals
 from aliquot.why.snapshot import InventoryFacts, PodMemory, Scope, Snapshot
 
 MOST_BYTES = 512 * 2**20
@@ -69,7 +73,7 @@ def read_dump(paths: Sequence[Path]) -> Snapshot:
 
 def as_list(snapshot: Snapshot) -> Tree:
     """Return the snapshot as a List in kubectl's form, from which `read_dump` gives the same diagnosis."""
-    items = list(snapshot)
+    items = list(map(_without_last_words, snapshot))
     if snapshot.now and not snapshot.is_from_kubectl:
         scopes = [scope._asdict() for scope in sorted(snapshot.covered)]
         scopes += [scope._asdict() | {"refused": why} for scope, why in sorted(snapshot.refused.items())]
@@ -98,9 +102,9 @@ def write_dump(snapshot: Snapshot, path: Path) -> None:
 
 
 def read_objects(paths: Sequence[Path]) -> Iterator[tuple[Path, Tree]]:
-    """Yield each object of the files and folders as it is written, with its file."""
+    """Yield each object of the files and folders as kubectl would read it, with its file."""
     for path in _files(paths):
-        yield from ((path, item) for item in _items(_documents(path), path))
+        yield from ((path, item) for item in _items(_documents(path, as_kubectl=True), path))
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
@@ -120,10 +124,10 @@ def _is_dump(path: Path, folder: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden
 
 
-def _documents(path: Path) -> list[Any]:
+def _documents(path: Path, as_kubectl: bool = False) -> list[Any]:
     text = read_text(path, MOST_BYTES)
     if not re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return parse_documents(_separated(text), path)
+        return parse_documents(_separated(text), path, as_kubectl=as_kubectl)
     documents, decoder, at = [], json.JSONDecoder(), 0
     try:
         while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -131,7 +135,7 @@ def _documents(path: Path) -> list[Any]:
             documents.append(document)
     except json.JSONDecodeError as error:
         if text.startswith("---", at):
-            return parse_documents(text, path)
+            return parse_documents(text, path, as_kubectl=as_kubectl)
         raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path} is nested too deeply, or has a number that is too long") from None
@@ -189,6 +193,28 @@ def _cover(snapshot: Snapshot, coverage: Tree) -> None:
             snapshot.refused[scope] = entry["refused"]
         else:
             snapshot.covered.add(scope)
+
+
+def _without_last_words(item: Tree) -> Tree:
+    """Return an object without its programs' termination messages, but for their words about GPU memory.
+
+    Under the policy FallbackToLogsOnError, such a message is the end of the container's log.
+    """
+    if item["kind"] != kinds.POD.kind or not any(_last_words(item)):
+        return item
+    item = copy.deepcopy(item)
+    for ended in _last_words(item):
+        ended["message"] = refusals.excerpt(ended["message"]) or MASK
+    return item
+
+
+def _last_words(pod: Tree) -> Iterator[Tree]:
+    states = (
+        dig(status, f"{key}.terminated", {})
+        for status in pods.statuses(pod)
+        for key in ("state", "lastState")
+    )
+    return (each for each in states if each.get("message") and each.get("reason") in ENDED_BY_ITSELF)
 
 
 def _saved_inventory(facts: InventoryFacts) -> Tree:

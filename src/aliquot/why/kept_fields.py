@@ -13,8 +13,8 @@ from aliquot.cluster.caps import fields as cap_fields
 from aliquot.cluster.caps.variables import WATCHED, may_be_watched
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
-from aliquot.upstream import kai_messages
-from aliquot.upstream.device_access import TOOLKIT_ACCEPTS_MOUNTS
+from aliquot.upstream import kai_messages, pod_keys
+from aliquot.upstream.device_access import NRI_DEVICES_ANNOTATION, TOOLKIT_ACCEPTS_MOUNTS
 from aliquot.upstream.pod_keys import (
     DEFAULT_CONTAINER_ANNOTATION,
     DEFAULT_RUNTIME_VARIABLE,
@@ -27,6 +27,27 @@ from aliquot.util.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
 _OTHER_ANNOTATIONS = (REVISION_ANNOTATION, DEFAULT_CONTAINER_ANNOTATION)
+_READ_ANNOTATIONS = (
+    *_OTHER_ANNOTATIONS,
+    *(
+        pod_keys.FRACTION_ANNOTATION,
+        pod_keys.MEMORY_ANNOTATION,
+        pod_keys.NV_FRACTIONS_PREFIX,
+        pod_keys.RESERVED_UUID,
+    ),
+    *(pod_keys.POD_GROUP_ANNOTATION, pod_keys.RECEIVED_TYPE_ANNOTATION, pod_keys.CONFIG_MAP_ANNOTATION),
+    *(pod_keys.ISOLATOR_INJECT_ANNOTATION, NRI_DEVICES_ANNOTATION, pod_keys.CDI_ANNOTATION_DOMAIN),
+    *(pod_keys.KAI_CONTAINER_PREFIX, pod_keys.DELAY_ANNOTATION, pod_keys.MIN_MEMBER_ANNOTATION),
+    *pod_keys.TOPOLOGY_ANNOTATIONS.values(),
+)
+"""The starts of the keys whose values a rule reads."""
+_NEAR_MISS = re.compile(
+    r"[^=]*=\s*([0-9.,]{1,12}\s*(%|[A-Za-z]{0,3})|true|false|all|none|void|GPU-[0-9a-f-]{36})\s*"
+    r"|[^=]*(queue|name|devices)=[\w.,-]{0,63}",
+    re.IGNORECASE,
+)
+"""Matches `key=value` of another annotation if the value is a size, a switch, a GPU or the name of something."""
+_URL_QUERY = re.compile(r"""(https?://[^\s"'?]{1,2000}\?)[^\s"']+""")
 _VARIABLES = re.compile(
     "|".join(
         (WATCHED.pattern, DEFAULT_RUNTIME_VARIABLE.pattern, TOOLKIT_ACCEPTS_VARIABLE, TOOLKIT_ACCEPTS_MOUNTS)
@@ -81,8 +102,8 @@ def text(value: Any) -> str:
 
 
 def message(value: Any) -> str:
-    """Return a scalar as text, with any credentials masked."""
-    return scrub_by_shape(text(value))
+    """Return a scalar as text, with any credentials masked, and the query of a URL, which may be a signature."""
+    return scrub_by_shape(_URL_QUERY.sub(rf"\g<1>{MASK}", text(value)))
 
 
 def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], str]:
@@ -135,13 +156,17 @@ def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
 
 
 def _annotations(value: Any) -> Tree:
-    """Return the annotations that may bear on GPUs or queues, with any that is named like a secret masked."""
+    """Return the annotations that may bear on GPUs or queues, with each value masked that no rule needs."""
     kept = mapping(text, lambda key, _: key in _OTHER_ANNOTATIONS or _GPU_WORDS.search(key))(value)
+    return {key: message(each) if _is_needed(key, each) else MASK for key, each in kept.items()}
+
+
+def _is_needed(key: str, value: str) -> bool:
     # Only the last word counts, since a key may hold a container's name, such as `tokenizer`.
-    return {
-        key: MASK if masked("any", re.split("[./]", key)[-1:]) == MASK else message(each)
-        for key, each in kept.items()
-    }
+    is_secret = masked("any", re.split("[./]", key)[-1:]) == MASK
+    return not is_secret and (
+        key.startswith(_READ_ANNOTATIONS) or bool(_NEAR_MISS.fullmatch(f"{key}={value}"))
+    )
 
 
 def _variable(value: Any) -> Tree | None:

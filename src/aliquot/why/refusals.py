@@ -3,13 +3,19 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 from aliquot.cluster import pods
 from aliquot.upstream import out_of_memory as messages
 from aliquot.util.trees import Tree, dig
+from aliquot.why.snapshot import Snapshot
 
 LOG_LINES = 500
 """The end of a log that is searched. vLLM and TensorFlow print long tracebacks after their message."""
+
+STEADY_TIME = timedelta(minutes=10)
+"""A container that runs this long has left its crash loop, as the kubelet's back-off sees it."""
+_FEWEST_CRASHES = 3
 
 _MIB_OF_UNIT = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 _BYTE, _GIB = 2**-20, 2**10
@@ -35,6 +41,7 @@ _DIALECTS = (
     _Dialect("TensorFlow", messages.TENSORFLOW, messages.XLA_FIGURES),
     _Dialect("JAX", messages.JAX, messages.XLA_FIGURES),
     _Dialect("XLA", messages.XLA, messages.XLA_FIGURES),
+    _Dialect("llama.cpp", messages.LLAMA_CPP),
     _Dialect("CUDA", messages.CUDA),
 )
 """The most telling come first. HAMi-core's line decides, but the frameworks above it give their own remedies."""
@@ -91,6 +98,21 @@ def crashes(pod: Tree) -> Iterator[tuple[Tree, Tree]]:
         ended = dig(status, "state.terminated") or dig(status, "lastState.terminated")
         if dig(ended, "exitCode"):
             yield status, ended
+
+
+def is_in_crash_loop(snapshot: Snapshot, status: Tree) -> bool:
+    """Return whether a container keeps crashing. With no readiness probe, it is Ready between two crashes."""
+    if snapshot.is_from_kubectl:  # It does not say when it was taken, so the crashes may be long past.
+        return False
+    ended = dig(status, "lastState.terminated", {})
+    if (
+        not (ended.get("exitCode") and ended.get("finishedAt"))
+        or status.get("restartCount", 0) < _FEWEST_CRASHES
+    ):
+        return False
+    since_end = snapshot.since(ended["finishedAt"])
+    lasted = snapshot.since(ended.get("startedAt") or ended["finishedAt"]) - since_end
+    return max(since_end, lasted) < STEADY_TIME
 
 
 def _matches(dialect: _Dialect, log: str) -> Iterator[re.Match[str]]:

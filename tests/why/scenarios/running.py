@@ -138,3 +138,26 @@ def card_has_fallen_off_the_bus(w):
         "reason": "UnexpectedAdmissionError",
         "message": words,
     }
+
+
+def restarted(pod, times, *, minutes=1, lasted=2, reason="Error"):
+    """Make a Ready pod's container one that last failed some minutes ago."""
+    ended = {"reason": reason, "exitCode": 1, "startedAt": ago(minutes + lasted), "finishedAt": ago(minutes)}
+    status = {"name": "main", "ready": True, "restartCount": times, "lastState": {"terminated": ended}}
+    pod["status"]["containerStatuses"] = [status | {"state": {"running": {}}}]
+    return pod
+
+
+@scenario("container-restarting", message="14 restarts", next_step="--previous")
+def container_is_ready_between_two_crashes(w):
+    restarted(w.running(), 14)
+
+
+@scenario("container-restarting", next_step="resources.limits.memory")
+def container_is_ready_until_the_kernel_kills_it_again(w):
+    restarted(w.running(), 5, reason="OOMKilled")
+
+
+@scenario("container-restarting", "ok")
+def container_has_just_failed_after_a_long_run(w):
+    restarted(w.running(), 5, lasted=600)

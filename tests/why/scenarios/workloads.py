@@ -121,3 +121,19 @@ def rollout_is_refused_while_the_old_pod_runs(w):
 def old_pod_has_the_mistake_that_the_template_has_mended(w):
     w.running({"gpu_fraction": "0.5"}, name="old", owner=w.workload())
     w.running(owner=revision(w, "api-2", 2, 5))
+
+
+@scenario("no-pods-wanted", "ok", next_step="spec.replicas")
+def deployment_is_scaled_to_zero(w):
+    w.workload()
+    w.add(kinds.DEPLOYMENT, "api", "team", spec={"replicas": 0})
+
+
+@scenario("no-pods-wanted", next_step="spec.parallelism")
+def job_has_a_parallelism_of_zero(w):
+    w.workload(kinds.JOB)["spec"]["parallelism"] = 0
+
+
+@scenario("no-pods-wanted", "ok", next_step="nodeSelector")
+def daemon_set_selects_no_node(w):
+    w.workload(kinds.DAEMON_SET, nodeSelector={"rack": "none"})["status"] = {"desiredNumberScheduled": 0}

@@ -23,7 +23,7 @@ from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
 from aliquot.why.findings import Stage, quoted, rule
 from aliquot.why.pod_context import PodContext, per_context
-from aliquot.why.refusals import MemoryRefusal, crashes, refusals_in
+from aliquot.why.refusals import MemoryRefusal, crashes, is_in_crash_loop, refusals_in
 
 _STEP_MIB = 256
 _USUAL_BUDGET = 0.7
@@ -59,7 +59,7 @@ def reached_own_limit(context: PodContext) -> Finding | None:
     if not (found := shortage_of(context)) or found.bound is not _Bound.OWN_LIMIT:
         return None
     limit = f" of {_mib(found.limit)}" if found.limit else ""
-    return _finding(found, f"reached its own GPU memory limit{limit}", _how_to_raise(context, found))
+    return _finding(context, found, f"reached its own GPU memory limit{limit}", _how_to_raise(context, found))
 
 
 @rule("gpu-card-full", Stage.PLACED)
@@ -91,7 +91,7 @@ def card_was_full(context: PodContext) -> Finding | None:
         )
     else:
         fix = "The pod has the whole card, so use less memory in all its processes together, or a larger GPU."
-    return _finding(found, what, fix, *_neighbours(context))
+    return _finding(context, found, what, fix, *_neighbours(context))
 
 
 @rule("gpu-out-of-memory", Stage.PLACED)
@@ -102,11 +102,13 @@ def out_of_memory(context: PodContext) -> Finding | None:
         assert found.refusal
         budget = f" of {_mib(found.refusal.budget)}" if found.refusal.budget else ""
         return _finding(
+            context,
             found,
             f"ran out of the GPU memory budget{budget} that {found.refusal.author} itself keeps to",
             "Raise that budget in the program, or use less. It may be a share of what was free when the program began.",
         )
     return _finding(
+        context,
         found,
         "ran out of GPU memory, and its log does not show whether it was at its own limit or the card was full",
         f"Compare its use with its limit in `aliquot usage`. If it comes near: {_how_to_raise(context, found)}",
@@ -295,8 +297,8 @@ def _neighbours(context: PodContext) -> list[str]:
     return [f"Its card is now also booked by {some(others, 5)}."] if others else []
 
 
-def _finding(found: _Shortage, what: str, fix: str, *more: str) -> Finding:
-    has_recovered = found.status.get("ready")
+def _finding(context: PodContext, found: _Shortage, what: str, fix: str, *more: str) -> Finding:
+    has_recovered = found.status.get("ready") and not is_in_crash_loop(context.snapshot, found.status)
     return Finding(
         f"The container {found.status['name']} {what}.{' It has restarted since.' if has_recovered else ''}",
         fix,

@@ -13,8 +13,10 @@ from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.upstream.out_of_memory import HOST_OUT_OF_MEMORY
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
+from aliquot.util.wording import count
 from aliquot.why.findings import Stage, duration, quote_event, quoted, rule
 from aliquot.why.pod_context import PodContext
+from aliquot.why.refusals import STEADY_TIME, crashes, is_in_crash_loop
 from aliquot.why.rules.out_of_memory import shortage_of
 from aliquot.why.snapshot import Snapshot, last_seen
 from aliquot.why.target import Target
@@ -25,6 +27,7 @@ SETUP_TIME = timedelta(minutes=2)
 """The time within which the kubelet normally has mounted a pod's volumes, and begun to pull or start something."""
 STOP_TIME = timedelta(minutes=1)
 
+_RAISE_HOST_MEMORY = "It ran out of the host's memory, not the GPU's. Raise its resources.limits.memory."
 _AFTER_EVICTION = "Create it again. KAI does not evict a pod that is not preemptible to make room for others."
 _AFTER_REFUSAL = {
     kube_messages.MORE_THAN_ONE_SLICE: "Ask for one slice: two would be of the same GPU, and no larger.",
@@ -192,10 +195,31 @@ def container_failing(context: PodContext) -> Finding | None:
             evidence = quoted(f"{state.get('reason', 'Error')}{code}", state.get("message", "no message"))
             fix = f"Read `kubectl {log}`." if ended else _describe(context)
             if state.get("reason") == HOST_OUT_OF_MEMORY:
-                fix = "It ran out of the host's memory, not the GPU's. Raise its resources.limits.memory."
+                fix = _RAISE_HOST_MEMORY
             return Finding(
                 f"The container {status['name']} fails on {context.node_name}.", fix, details=(evidence,)
             )
+    return None
+
+
+@rule("container-restarting", Stage.PLACED)
+def container_restarting(context: PodContext) -> Finding | None:
+    """Find a container that is Ready now, and crashed a short while ago."""
+    shortage, snapshot = shortage_of(context), context.snapshot
+    for status, ended in () if objects.is_deleting(context.pod) else crashes(context.pod):
+        since = snapshot.since(ended.get("finishedAt"))
+        if not status.get("ready") or (shortage and shortage.status is status) or since > STEADY_TIME:
+            continue
+        least = "at least " if snapshot.is_from_kubectl else ""
+        return Finding(
+            f"The container {status['name']} is Ready now, but it failed {least}{duration(since)} ago, and has had "
+            f"{count(status.get('restartCount', 1), 'restart')}.",
+            _RAISE_HOST_MEMORY
+            if ended.get("reason") == HOST_OUT_OF_MEMORY
+            else f"Read `kubectl logs -n {context.namespace} {context.name} -c {status['name']} --previous`.",
+            Level.BLOCKER if is_in_crash_loop(snapshot, status) else Level.WARNING,
+            details=(quoted(ended.get("reason", "Error"), f"exit code {ended['exitCode']}"),),
+        )
     return None
 
 

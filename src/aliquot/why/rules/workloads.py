@@ -133,6 +133,25 @@ def suspended(workload: Workload) -> Finding | None:
     )
 
 
+@rule("no-pods-wanted")
+def wants_none(workload: Workload) -> Finding | None:
+    item, kind = workload.item, workload.item["kind"]
+    if kind == "DaemonSet" and dig(item, "status.desiredNumberScheduled") == 0:
+        return Finding(
+            "The DaemonSet has no node to run on.",
+            "Check its nodeSelector, affinity and tolerations, unless those nodes are scaled to zero.",
+            Level.WARNING,
+        )
+    field = "parallelism" if kind == "Job" else "replicas"
+    if dig(item, f"spec.{field}") != 0 or objects.holds(item, "Complete") or objects.holds(item, "Failed"):
+        return None
+    return Finding(
+        f"The {kind} is scaled to zero, so it starts no pods.",
+        f"Raise spec.{field}, unless an autoscaler does that on demand.",
+        Level.BLOCKER if kind == "Job" else Level.WARNING,
+    )
+
+
 @rule("runtime-class-missing")
 def runtime_class_missing(workload: Workload) -> Finding | None:
     named = dig(workload.template, "spec.runtimeClassName")

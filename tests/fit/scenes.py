@@ -121,6 +121,7 @@ def _sharing_is_off(world):
 
 
 MANIFESTS = {
+    "deployment_is_scaled_to_zero": lambda _: support.workload("Deployment", replicas=0),
     "job_is_suspended": lambda _: support.workload("Job", suspend=True),
     "deployment_was_created_paused": lambda _: support.workload("Deployment", paused=True),
     "secret_is_missing": lambda _: support.pod(**support.mounting_secret("hub-login")),
@@ -186,7 +187,15 @@ NEEDS_DRY_RUN = {"pod-security", "resource-quota", "pod-refused", "volume-source
 
 AFTERWARDS = {
     *("binding", "bind-failed", "reservation-not-ready", "pod-not-grouped", "starting", "start-stuck"),
-    *("image-pull-failed", "container-failing", "kubelet-refused", "pod-evicted", "pod-failed", "job-failed"),
+    *(
+        "image-pull-failed",
+        "container-failing",
+        "container-restarting",
+        "kubelet-refused",
+        "pod-evicted",
+        "pod-failed",
+        "job-failed",
+    ),
     *("pod-terminating", "node-down", "cdi-device-unresolvable", "cdi-bypassed", "runtime-handler-missing"),
     *("over-memory-limit", "seen-uncapped", "gpu-over-bookings", "webhook-down"),
     *(
@@ -202,6 +211,8 @@ AFTERWARDS = {
 """The scenarios of these causes have their evidence on a pod that exists, or in a refusal that a World cannot give."""
 
 ONLY_ON_THE_POD = {
+    "job_has_a_parallelism_of_zero",
+    "daemon_set_selects_no_node",
     "less_than_a_node_is_left_under_the_limit",
     "last_node_under_the_limit_is_for_other_pods",
     "only_another_node_pool_is_at_its_limit",

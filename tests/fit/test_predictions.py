@@ -109,7 +109,7 @@ def test_the_named_container_gets_the_gpu(w):
             ("never", 2, 3),
             "too-many-replicas",
         ),
-        (workload("Deployment", replicas=0), ("start", 1, 1), None),
+        (workload("Deployment", replicas=0), ("start", 1, 1), "no-pods-wanted"),
         (workload("Job", parallelism=5), ("wait", 4, 5), "gpus-full"),
         (workload("Job", parallelism=5, completions=3), ("start", 3, 3), None),
         (workload("Job", suspend=True), ("wait", 0, 1), "workload-suspended"),

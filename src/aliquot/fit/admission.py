@@ -41,6 +41,7 @@ def refusals(manifest: Manifest, contexts: dict[PodSet, PlannedPod], answers: Se
     for pod_set, context in contexts.items():
         if pod_set in answers.admitted or found:
             continue
+        found += filter(None, [rules.refused_by_kubernetes(context, pod_set.pod)])
         if context.is_for_kai:
             found += run_rules([requests.invalid, rules.refused_by_kai], context.as_scheduled())
         if not manifest.defines(kinds.RUNTIME_CLASS.kind, dig(context.pod, "spec.runtimeClassName")):

@@ -104,11 +104,16 @@ class Prediction:
     mode: Mode | None
     not_seen: tuple[str, ...]
     assumed: tuple[str, ...]
+    unjudged: tuple[str, ...] = ()
+    """The objects that ask for a GPU and have no pod template."""
 
     @property
     def outcome(self) -> FitOutcome:
-        return FitOutcome.worst(each.outcome for each in self.workloads)
+        return FitOutcome.worst(
+            [*(each.outcome for each in self.workloads), *(FitOutcome.UNKNOWN for _ in self.unjudged)]
+        )
 
     def exit_code(self, required: FitRequirement = FitRequirement.RUNS) -> int:
         codes = {each.exit_code(required) for each in self.workloads}
+        codes |= {exit_codes.UNKNOWN for _ in self.unjudged}
         return exit_codes.FINDING if exit_codes.FINDING in codes else max(codes)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from aliquot.fit.manifests import NO_TEMPLATE
 from aliquot.fit.outcomes import FitOutcome, PodPrediction, Prediction, WorkloadPrediction
 from aliquot.model.finding import Level
 from aliquot.model.modes import Mode
@@ -40,6 +41,7 @@ def as_tree(prediction: Prediction, source: str) -> Tree:
         "mode": prediction.mode,
         "outcome": prediction.outcome,
         "workloads": [_workload_tree(each) for each in prediction.workloads],
+        "unjudged": list(prediction.unjudged),
         "not_seen": list(prediction.not_seen),
         "assumed": list(prediction.assumed),
     }
@@ -51,6 +53,12 @@ def as_text(prediction: Prediction, source: str) -> str:
         for each in prediction.workloads
         for line in ("", *_workload_lines(each, prediction.mode, source))
     ]
+    for name in prediction.unjudged:
+        lines += [
+            "",
+            f"{source}: {name} asks for a GPU, and {_HEADLINES[FitOutcome.UNKNOWN]}.",
+            f"  - {NO_TEMPLATE}",
+        ]
     return "\n".join(map(printable, [*lines[1:], *gap_lines(prediction.not_seen, prediction.assumed)]))
 
 

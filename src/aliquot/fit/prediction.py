@@ -55,7 +55,7 @@ def predict(
     for each in (answers or {}).values():
         stack.not_seen |= dict.fromkeys((*each.untried, *each.not_seen))
     assumed += [*stack.assumed, *([] if answers else [_NO_DRY_RUN])]
-    return Prediction(found, stack.mode, tuple(stack.not_seen), tuple(assumed))
+    return Prediction(found, stack.mode, tuple(stack.not_seen), tuple(assumed), tuple(manifest.unjudged))
 
 
 class _Predictor:
@@ -91,6 +91,7 @@ class _Predictor:
             result.outcome, result.start_now = FitOutcome.NEVER, 0
             result.queue_allows = FitOutcome.UNKNOWN if result.pods[0].queue else None
             return result
+        self._try_idle_templates()
         earlier = self._release_earlier_version()
         outcomes = [self._schedule(), self._hold(), self._charge_quotas(ledger, earlier)]
         result.undecided += [f"It could not make {each}." for each in answers.untried]
@@ -141,6 +142,21 @@ class _Predictor:
                     f"It is not known whether a scheduler named {context.scheduler} runs, or what it does."
                 )
         return False
+
+    def _try_idle_templates(self) -> None:
+        """Record what would stop the first pod of a template with no replicas, such as a Ray group that scales up."""
+        sets = self._workload.pod_sets
+        if not any(each.count for each in sets):
+            self._result.add([rules.no_replicas()])
+        for pod_set in (each for each in sets if each.role and not each.count):
+            trial = self._placer(self._bookings.emptied()).place_one(pod_set)
+            found = [
+                replace(each, message=f"Its template {pod_set.role} could never get a pod. {each.message}")
+                for each in trial.stop
+                if each.level is Level.BLOCKER
+            ]
+            is_doubted = trial.doubts or any(gaps.about_autoscaler(self._scheduled[pod_set], trial))
+            self._result.add(_as_level(found, Level.WARNING) if is_doubted else found)
 
     def _release_earlier_version(self) -> list[PlannedBooking]:
         """Free the room of the pods that this workload has already, since applying it replaces them."""

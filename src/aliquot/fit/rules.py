@@ -11,30 +11,75 @@ from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.model.queues import UNLIMITED
 from aliquot.upstream import pod_keys, thresholds
-from aliquot.util import objects, versions
+from aliquot.upstream.node_labels import NVIDIA_PREFIX
+from aliquot.util import objects, quantity, versions
+from aliquot.util.masking import scalars
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import count, some
 from aliquot.why import fit
 from aliquot.why.findings import quoted, rule
 from aliquot.why.quota_violations import chain_of, priority_class, tree_of
-from aliquot.why.rules import binding, placement, requests, running
+from aliquot.why.rules import binding, placement, requests, running, workloads
 
 
 def unquoted(workload: PlannedWorkload) -> Finding | None:
-    """Find labels and annotations that YAML reads as numbers or booleans, as it does `gpu-fraction: 0.5`."""
+    """Find text that YAML reads as a number or a boolean, as it does `gpu-fraction: 0.5`."""
     found = {
         f"{key}: {str(value).lower()}": None
         for item in (workload.item, *(each.pod for each in workload.pod_sets))
         for key, value in (objects.labels(item) | objects.annotations(item)).items()
         if isinstance(value, int | float)
     }
+    for pod in (each.pod for each in workload.pod_sets):
+        places = {f"nodeSelector: {key}": value for key, value in dig(pod, "spec.nodeSelector", {}).items()}
+        for container in pods.every_container(pod):  # A variable's value may be a secret.
+            places |= {f"env: {each.get('name')}": each.get("value") for each in container.get("env") or ()}
+        found |= {place: None for place, value in places.items() if isinstance(value, int | float)}
     if not found:
         return None
     return Finding(
-        "The API server takes only text in labels and annotations, and these values are not text.",
+        "The API server takes only text in labels, annotations, node selectors and variables, and these are not text.",
         'Put each in quotes, as in gpu-fraction: "0.5".',
         details=tuple(found),
         id="value-not-quoted",
+    )
+
+
+def refused_by_kubernetes(context: PlannedPod, written: Tree) -> Finding | None:
+    """Find what the API server itself refuses of a GPU pod as it is `written`. It stands in for a dry run."""
+    faults, snapshot = [], context.snapshot
+    for container in pods.every_container(written):
+        limits, asked = (dig(container, f"resources.{key}", {}) for key in ("limits", "requests"))
+        for name, amount in (asked | limits).items():
+            if not str(name).startswith(NVIDIA_PREFIX):
+                continue
+            if quantity.parse(str(amount)).denominator != 1:
+                faults.append(
+                    f"{name} is {amount}, and must be whole. For a part of a GPU, use the annotation "
+                    f"{pod_keys.FRACTION_ANNOTATION}."
+                )
+            elif name not in limits or quantity.parse(str(asked.get(name, amount))) != quantity.parse(
+                str(amount)
+            ):
+                faults.append(f"The request of {name} needs a limit of the same amount.")
+    if any(
+        path[-1].startswith(NVIDIA_PREFIX) for path, _ in scalars(dig(written, "spec.resources", {}), ("",))
+    ):
+        faults.append("A GPU is under the pod's resources, and belongs under a container's.")
+    named = dig(context.pod, "spec.priorityClassName")
+    if (
+        named
+        and snapshot.is_complete(kinds.PRIORITY_CLASS)
+        and not snapshot.peek(kinds.PRIORITY_CLASS, named)
+    ):
+        faults.append(f"The PriorityClass {named} does not exist.")
+    if not faults:
+        return None
+    return Finding(
+        "The API server refuses its pods.",
+        "Correct the template.",
+        details=tuple(faults),
+        id=workloads.pod_refused.id,
     )
 
 
@@ -184,6 +229,14 @@ def too_many_replicas(placed: int, wanted: int) -> Finding:
         f"Even with no other pod in its way, only {placed} of its {wanted} pods can run at once.",
         "Lower the replicas, ask for less in each pod, or remove the next problem.",
         id="too-many-replicas",
+    )
+
+
+def no_replicas() -> Finding:
+    return Finding(
+        "It has no replicas, so no pod starts until it is scaled up. The answer is about its first pod.",
+        level=Level.WARNING,
+        id=workloads.wants_none.id,
     )
 
 

@@ -125,6 +125,10 @@ class PodPlacer:
             schedule.whole_batches += 1
         return schedule
 
+    def place_one(self, pod_set: PodSet) -> Schedule:
+        """Book one pod of a template, whatever its replicas."""
+        return self.place([[_Member(pod_set)]])
+
     def _place(self, member: _Member, left: int) -> bool:
         """Book one pod and return True, or record what stops it. `left` counts the pods like it that have no place."""
         context = self._context(member)

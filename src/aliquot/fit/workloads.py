@@ -1,16 +1,19 @@
 """This module finds the pods that an object would create: their templates, their number, and which start together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any
 
+from aliquot.cluster.gpu_requests import is_size_key
 from aliquot.fit import pod_fields
 from aliquot.kube import kinds
 from aliquot.upstream import workload_kinds
+from aliquot.upstream.node_labels import NVIDIA_PREFIX
 from aliquot.upstream.pod_keys import MIN_MEMBER_ANNOTATION
 from aliquot.util import objects, versions
+from aliquot.util.masking import scalars
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean
 from aliquot.why import kept_fields
@@ -92,9 +95,8 @@ class PlannedWorkload:
 
     @property
     def is_suspended(self) -> bool:
-        return any(
-            dig(self.item, f"spec.{path}") is True for path in ("suspend", "paused", "runPolicy.suspend")
-        )
+        paths = ("suspend", "paused", "runPolicy.suspend", "jobTemplate.spec.suspend")
+        return any(dig(self.item, f"spec.{path}") is True for path in paths)
 
     @cached_property
     def owners(self) -> list[Tree]:
@@ -137,10 +139,14 @@ class PlannedWorkload:
         yield from ([each] for each in pods)
 
 
-def workload_of(item: Tree) -> PlannedWorkload | None:
-    """Return the object as a workload, or None if it creates no pods. Raise ShapeError if it is malformed."""
+def workload_of(item: Tree, others: Sequence[Tree] = ()) -> PlannedWorkload | None:
+    """Return the object as a workload, or None if it has no pod template. Raise ShapeError if it is malformed.
+
+    An autoscaler among `others` raises its replicas to that autoscaler's minimum.
+    """
     is_built_in = (_api_group(item), item["kind"]) in _BUILT_IN
-    found = [] if item["kind"] in _CREATES_NO_PODS else list(_templates(item, (), 1, 1))
+    has_no_pods = _is_only_about_pods(item) or item["kind"] in workload_kinds.RUNTIME_KINDS
+    found = [] if has_no_pods else list(_templates(item, (), 1, 1))
     if not found:
         if is_built_in:
             raise ShapeError("a pod spec with a list of containers")
@@ -155,12 +161,45 @@ def workload_of(item: Tree) -> PlannedWorkload | None:
     for path, template, count, least in found:
         role = next((each for each in reversed(path) if each not in _PATH_WORDS), "") if found[1:] else ""
         count, least = _counts(item, role, count, least, is_first=not pod_sets)
-        pod_sets.append(PodSet(role, _pod_from(item, template), count, least))
+        pod = _pod_from(item, template)
+        pod_sets.append(PodSet(role, pod, count if role else max(count, _fewest(item, pod, others)), least))
     if (total := sum(each.count for each in pod_sets)) > MOST_PODS:
         raise ShapeError(f"at most {MOST_PODS:,} pods at once, found {total:,}")
     workload = PlannedWorkload(item, tuple(pod_sets))
     _ = workload.owners, workload.minimum(None)  # They raise for a malformed field.
     return workload
+
+
+def asks_for_gpus(item: Tree) -> bool:
+    """Return whether a custom object asks for a GPU anywhere, in the ways of a pod or as Spark's `gpu.name` does."""
+    if "." not in _api_group(item) or _is_only_about_pods(item) or kept_fields.kind_of(item):
+        return False
+    for path, value in scalars(item):
+        parent, key = ("", *path)[-2:]
+        is_resource = parent in ("limits", "requests") and key.startswith(NVIDIA_PREFIX) and str(value) != "0"
+        if is_resource or is_size_key(key) or (parent == "gpu" and str(value).startswith(NVIDIA_PREFIX)):
+            return True
+    return False
+
+
+def _is_only_about_pods(item: Tree) -> bool:
+    return item["kind"] in _CREATES_NO_PODS or _api_group(item).endswith(workload_kinds.POLICY_GROUPS)
+
+
+def _fewest(item: Tree, pod: Tree, others: Sequence[Tree]) -> int:
+    """Return the fewest pods that an autoscaler would keep. A chart with one leaves the replicas out."""
+    written = [objects.annotations(pod).get(key) for key in workload_kinds.KNATIVE_MINIMUMS]
+    for scaler in others:
+        target = (
+            dig(scaler, "spec.scaleTargetRef.kind", kinds.DEPLOYMENT.kind),
+            dig(scaler, "spec.scaleTargetRef.name"),
+        )
+        is_ours = target == (item["kind"], _name(item)) and objects.namespace(scaler) == objects.namespace(
+            item
+        )
+        if is_ours and (field := workload_kinds.SCALER_MINIMUMS.get(scaler["kind"])):
+            written.append(scaler["spec"].get(field))
+    return max((int(each) for each in map(str, written) if each.isdecimal() and len(each) < 10), default=0)
 
 
 def _templates(

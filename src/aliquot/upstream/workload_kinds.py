@@ -27,3 +27,13 @@ PREEMPTIBLE = "preemptible"
 # Unconfirmed: this was read on KAI's main branch, and not at a tag.
 DEPLOYMENT_GANGS_FROM = "v0.18"
 """From this version a Deployment is one PodGroup, and takes the annotation for a gang's minimum."""
+
+# Unconfirmed: these follow the projects' manuals, and none of their controllers was run.
+KNATIVE_MINIMUMS = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
+"""Either annotation of a template gives the fewest pods that Knative keeps."""
+SCALER_MINIMUMS = {"HorizontalPodAutoscaler": "minReplicas", "ScaledObject": "minReplicaCount"}
+"""The field in which Kubernetes' scaler, and KEDA's, hold the fewest replicas of their scaleTargetRef."""
+RUNTIME_KINDS = ("ServingRuntime", "ClusterServingRuntime", "TrainingRuntime", "ClusterTrainingRuntime")
+"""KServe and Kubeflow Trainer keep a part of a pod in these. Only another object, which completes it, has pods."""
+POLICY_GROUPS = ("kyverno.io", "gatekeeper.sh")
+"""The objects of these API groups, and of those under them, hold patterns that look like pods."""

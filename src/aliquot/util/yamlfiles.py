@@ -179,7 +179,7 @@ def parse_values(text: str, path: Path) -> list[dict[str, Any]]:
 
 def retyped_by_helm(text: str, path: Path) -> list[str]:
     """Return the key paths of a values file that Helm reads as a number or a boolean, and Python's YAML as text."""
-    found = []
+    found: list[str] = []
     with suppress(InputError):
         for plain, as_helm in zip(
             _parse_once(text, path, False), _parse_once(text, path, True), strict=False

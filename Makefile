@@ -9,7 +9,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 
-.PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench docs lint lint-python lint-yaml format generate lock clean
+.PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench docs lint lint-python lint-yaml format generate collection execution-environment lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
 
@@ -66,6 +66,16 @@ format: .venv/.dev
 generate: .venv/.dev  ## Rewrite the generated references, argument specs and chart schemas
 	$(BIN)/python -m tools.generate
 	$(BIN)/python -m tests.faults.page
+
+collection: .venv/.lab  ## Build the collection's archive in dist/
+	$(BIN)/ansible-galaxy collection build --force --output-path dist </dev/null
+
+# It needs ansible-builder, and podman or docker. HELM must suit the image: Linux, and the same processor.
+execution-environment: collection  ## Build the image aliquot-ee: make execution-environment [HELM=<file>]
+	mkdir -p build
+	cp dist/aliquot-gpu-$$($(BIN)/aliquot --version | cut -d' ' -f2).tar.gz build/collection.tar.gz
+	install "$(or $(HELM),$$($(BIN)/python -m tools.helm_path))" build/helm
+	ansible-builder build --context build/execution-environment --tag aliquot-ee $(BUILDER_OPTIONS)
 
 lock:  ## Lock the dependencies anew; needs uv
 	uv pip compile --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml -o constraints.txt

@@ -8,6 +8,8 @@ authors:
   - The aliquot authors
 license:
   - Apache-2.0
+# Galaxy and Automation Hub require an address. The project has no public one, so put your own here before you publish.
+repository: https://git.example.com/aliquot
 tags:
   - cloud
   - infrastructure
@@ -15,6 +17,7 @@ tags:
   - gpu
 build_ignore:
   - .*
+  - Containerfile
   - Makefile
   - ansible.cfg
   - benchmarks
@@ -22,6 +25,7 @@ build_ignore:
   - collections
   - constraints.txt
   - dist
+  - execution-environment.yml
   - reports
   - pyproject.toml
   - src/aliquot_lab

@@ -3,10 +3,8 @@
 Run it as `make generate`.
 """
 
-import inspect
 import json
 import re
-import runpy
 import tomllib
 from collections.abc import Iterator
 from itertools import groupby
@@ -18,12 +16,15 @@ from aliquot.cluster.causes import KnownCause
 from aliquot.deploy.preflight.rules import RULES
 from aliquot.model import schema
 from aliquot.model.spec import COMPONENTS
-from aliquot.resources import ROOT, SCHEMAS
+from aliquot.resources import CHARTS, ROOT, SCHEMAS
 from aliquot.suite.declaration import CheckScope
 from aliquot.suite.guarantees import EVERY_MODE, SHARING
 from aliquot.suite.runner import catalogue
 from aliquot.upstream.platforms import NODE_IMAGES, PLATFORMS
 from aliquot.util.trees import Tree
+from tools.reference import NOTICE
+from tools.reference.modules import module_page
+from tools.reference.readmes import chart_readme, role_readme
 
 EVERY_ROLE = ("aliquot_context", "aliquot_kubeconfig", "aliquot_pins", "aliquot_sharing_mode")
 _PLANNING = ("aliquot_allow", "aliquot_waive", "aliquot_timeout")
@@ -50,7 +51,6 @@ ROLE_PREFIXES = {
 ANSIBLE_TYPES = {"string": "str", "integer": "int", "boolean": "bool", "array": "list", "object": "dict"}
 ANSIBLE_TYPES["number"] = "str"  # Ansible's float would refuse 95%, and its str takes a number
 INVENTORY_SCHEMA = SCHEMAS / "inventory.json"
-NOTICE = "Written by `make generate`"
 
 
 def inventory_schema() -> str:
@@ -250,23 +250,16 @@ def checks_page() -> Iterator[str]:
             yield f"| `{check.id}` | {claim} | {applies} | {check.profile} | {where} | {check.severity} |"
 
 
-def module_page(plugin: Path) -> str:
-    """Return a module that holds an action plugin's documentation, since ansible-doc reads only modules."""
-    source = runpy.run_path(str(plugin))
-    summary, *more = inspect.cleandoc(source["__doc__"]).split("\n\n")
-    document = {
-        "module": plugin.stem,
-        "short_description": summary.partition(". ")[0].removesuffix("."),
-        "description": [
-            summary,
-            *more,
-            "It runs on the controller, for the cluster that the task's host stands for.",
-        ],
-        "options": json.loads(json.dumps(source["ActionModule"].options)),
-        "author": "The aliquot authors",
-    }
-    text = yaml.safe_dump(document, sort_keys=False, width=100)
-    return f'# {NOTICE} from plugins/action/{plugin.name}.\n\nDOCUMENTATION = r"""\n{text}"""\n'
+def role_options(folder: Path) -> Tree:
+    """Return the options of a role's argument spec. A role that has none takes what every role does."""
+    if folder.name in ROLE_PREFIXES:
+        text = argument_specs(folder.name)
+    elif (path := folder / "meta/argument_specs.yml").exists():
+        text = path.read_text()
+    else:
+        return {name: role_option(name, variables()[name]) for name in EVERY_ROLE}
+    options: Tree = yaml.safe_load(text)["argument_specs"]["main"]["options"]
+    return options
 
 
 def requirements() -> str:
@@ -291,6 +284,8 @@ def generated() -> dict[Path, str]:
             ROOT / "plugins" / "modules" / plugin.name: module_page(plugin)
             for plugin in (ROOT / "plugins" / "action").glob("*.py")
         },
+        **{role / "README.md": role_readme(role, role_options(role)) for role in (ROOT / "roles").iterdir()},
+        **{chart / "README.md": chart_readme(chart) for chart in CHARTS.iterdir()},
         INVENTORY_SCHEMA: inventory_schema(),
         ROOT / "docs/how-to/platforms.md": platforms_page(ROOT / "docs/how-to/platforms.md"),
         ROOT / "docs/concepts/causes.md": causes_page(ROOT / "docs/concepts/causes.md"),

@@ -5,13 +5,16 @@ pools: []
 # for each time-sliced pool. Name it in the GPU Operator's devicePlugin.config.name,
 # and label the pool's nodes nvidia.com/device-plugin.config=<profile>.
 profiles:
+  # Whether to write the ConfigMap.
   create: true
+  # The GPU Operator's namespace, where the ConfigMap goes.
   namespace: gpu-operator
 
+# An admission policy that keeps each kind of GPU pod on its own kind of pool. It needs Kubernetes 1.30.
 policy:
-  # off, warn or refuse
+  # What happens to a pod that breaks it: off, warn or refuse.
   action: "off"
-  # Decides what counts as opting out of the enforcer.
+  # The cluster's sharing mode, which decides what counts as opting out of the enforcer.
   sharingMode: NonMemoryEnforced
   # Where the GPU Operator, KAI and the conformance suite run GPU pods of their own.
   stackNamespaces:
@@ -20,5 +23,5 @@ policy:
     - kai-scale-adjust
     - aliquot-system
     - aliquot-conformance
-  # Any others that the policy passes over.
+  # Any other namespaces that the policy passes over.
   exemptNamespaces: []

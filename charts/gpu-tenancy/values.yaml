@@ -20,15 +20,18 @@ manifests: []
 # An admission policy that lets a workload use only a queue of its own namespace. It needs Kubernetes 1.30.
 # A queue belongs to each namespace that has the label queue.aliquot.dev/<queue>: "true".
 binding:
-  # "off", warn or deny.
+  # What happens to a workload that names another queue: "off", warn or deny.
   action: "off"
   # Whether a namespace that has no queue may use KAI's default-queue.
   defaultQueueIsOpen: true
-  # Namespaces that the policy passes over: those of the stack and the conformance suite, and yours.
+  # The namespaces of the stack and the conformance suite, which the policy passes over.
   stackNamespaces: [gpu-operator, kai-resource-reservation, kai-scale-adjust, aliquot-system, aliquot-conformance]
+  # Any other namespaces that it passes over.
   exemptNamespaces: []
-  # These must be the names that KAI is configured with.
+  # KAI's scheduler name. This and the two labels must be those that KAI is configured with.
   # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/common/constants/constants.go
   schedulerName: kai-scheduler
+  # The label with which a workload names its queue.
   queueLabel: kai.scheduler/queue
+  # The label with which a workload names one of KAI's node pools.
   nodePoolLabel: kai.scheduler/node-pool

@@ -5,6 +5,20 @@ from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.gates.registry import GATES
 from aliquot.util.trees import Tree
 
+EXAMPLES = """
+- name: Plan, so that the gates know what to expect
+  aliquot.gpu.preflight:
+  register: __aliquot_plan
+
+- name: Wait until KAI's services and webhooks work
+  aliquot.gpu.gate:
+    name: kai_scheduler
+
+- name: Wait for every component, and for the sharing mode
+  aliquot.gpu.gate:
+    name: all
+"""
+
 
 class ActionModule(ClusterAction):
     options = {

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from aliquot.ansible_support.action import ClusterAction
 from aliquot.ansible_support.play import roles_ahead
+from aliquot.ansible_support.returned import PLAN, returned
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.plan.model import ROLES
 from aliquot.util.trees import Tree
@@ -30,6 +31,9 @@ class ActionModule(ClusterAction):
         }
     }
     shows_input_warnings = True
+    returns = PLAN | {
+        "is_whole_play": returned("bool", "Whether the plan is for all that is left of the play.")
+    }
 
     def perform(self, arguments: Tree) -> Tree:
         tags = self._task_vars["ansible_run_tags"], self._task_vars["ansible_skip_tags"]

@@ -6,6 +6,11 @@ from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.preflight.tenancy import excess_quota, quota_total
 from aliquot.util.trees import Tree
 
+EXAMPLES = """
+- name: Compare the inventory's queues with the cluster's GPUs
+  aliquot.gpu.quotas:
+"""
+
 
 class ActionModule(ClusterAction):
     def act(self, run: DeployRun, arguments: Tree) -> StepResult:

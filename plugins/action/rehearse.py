@@ -5,6 +5,7 @@ from pathlib import Path
 from ansible.utils.display import Display
 
 from aliquot.ansible_support.action import ControllerAction
+from aliquot.ansible_support.returned import returned
 from aliquot.inventory.hostvars import inventory_folder, variables_of
 from aliquot.model.problems import Problems
 from aliquot.model.rehearsal_record import FILE_NAME, RehearsalVerdict
@@ -14,6 +15,15 @@ from aliquot.rehearsal.run import confirm_marked, rehearse
 from aliquot.rehearsal.stacks import DeclaredStack, confirm_change
 from aliquot.suite.declaration import Profile
 from aliquot.util.trees import Tree
+
+EXAMPLES = """
+- name: Rehearse the upgrade to 2026-12, on a host that has aliquot_rehearsal set to true
+  aliquot.gpu.rehearse:
+    origin: 2026-11
+    to: 2026-12
+    profile: smoke
+    report_dir: reports/{{ inventory_hostname }}
+"""
 
 
 class ActionModule(ControllerAction):
@@ -26,9 +36,22 @@ class ActionModule(ControllerAction):
             "type": "str",
             "required": True,
             "choices": [profile.value for profile in Profile],
-            "description": "Of conformance.",
+            "description": "The profile of the three conformance runs.",
         },
-        "report_dir": {"type": "str", "required": True, "description": "Where the record goes."},
+        "report_dir": {
+            "type": "str",
+            "required": True,
+            "description": "The folder for the record, from the inventory's folder.",
+        },
+    }
+    returns = {
+        "msg": returned(
+            "str", "The record's summary, or in check mode the change that would be rehearsed.", "always"
+        ),
+        "verdict": returned(
+            "str", "The record's verdict. The task fails if it is `failed`.", "outside check mode"
+        ),
+        "record": returned("str", "The path of the record.", "outside check mode"),
     }
 
     def perform(self, arguments: Tree) -> Tree:

@@ -1,4 +1,4 @@
-"""Label each time-sliced node with its device plugin profile, and take ours off every other node."""
+"""Label each time-sliced node with its device plugin profile, and take aliquot's label off every other node."""
 
 from aliquot.ansible_support.action import ClusterAction
 from aliquot.deploy.apply.run import DeployRun, StepResult

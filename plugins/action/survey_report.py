@@ -3,14 +3,29 @@
 from ansible.utils.display import Display
 
 from aliquot.ansible_support.action import ControllerAction
+from aliquot.ansible_support.returned import returned
 from aliquot.reports import survey
 from aliquot.util.trees import Tree
+
+EXAMPLES = """
+- name: Read each cluster
+  aliquot.gpu.survey:
+  register: found
+
+- name: Print one table, and write a starting inventory  # noqa: run-once[task]
+  aliquot.gpu.survey_report:
+    fleet: "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, ['found', 'survey']))) }}"
+  vars:
+    aliquot_survey_inventory: surveyed.yml
+  run_once: true
+"""
 
 
 class ActionModule(ControllerAction):
     options = {
         "fleet": {"type": "dict", "required": True, "description": "Each cluster's survey, by its name."}
     }
+    returns = {"table": returned("str", "The text that was printed.")}
 
     def perform(self, arguments: Tree) -> Tree:
         table = survey.table(arguments["fleet"])

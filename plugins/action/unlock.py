@@ -1,4 +1,4 @@
-"""Give the cluster's lock back."""
+"""Give the cluster's lock back, if this run holds it."""
 
 from aliquot.ansible_support.action import ClusterAction
 from aliquot.deploy.apply.run import DeployRun, StepResult

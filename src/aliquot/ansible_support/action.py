@@ -16,6 +16,7 @@ from ansible.utils.display import Display
 
 import aliquot.kube.credentials  # noqa: F401  It is slow to import, so this does it once, before Ansible forks.
 from aliquot.ansible_support.play import lease_holder
+from aliquot.ansible_support.returned import STEP
 from aliquot.deploy.apply.outline import PlanOutline
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.lock import Lock
@@ -46,6 +47,8 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
     _supports_async = False
 
     options: ClassVar[Tree] = {}
+    returns: ClassVar[Tree] = {}
+    """What the module's RETURN says. A test holds it to the real results."""
 
     def perform(self, arguments: Tree) -> Tree:
         raise NotImplementedError
@@ -74,6 +77,7 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
 class ClusterAction(ControllerAction):
     """One step of a run on the cluster that the task's host stands for."""
 
+    returns = STEP
     shows_input_warnings: ClassVar[bool] = False
     opens_run = False
     """Whether this is a run's first task, which gives up soon on a cluster that is down. Later ones wait for it."""

@@ -1,4 +1,6 @@
 {{/* The standard labels as JSON. Takes the root, and then any labels of the object's own, which win. */}}
+{{/* Source: kubernetes/website@8be25924 content/en/docs/concepts/overview/working-with-objects/common-labels.md */}}
+{{/* Source: NVIDIA/gpu-operator@v26.7.0 deployments/gpu-operator/templates/_helpers.tpl */}}
 {{- define "gpu-pools.labels" -}}
 {{- $root := first . -}}
 {{- $labels := dict

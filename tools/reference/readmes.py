@@ -53,10 +53,10 @@ def role_readme(folder: Path, options: Tree) -> str:
 def chart_readme(folder: Path) -> str:
     """Return a chart's README, with a row for each value. Its meaning is the comment above it in values.yaml."""
     text = (folder / "values.yaml").read_text()
+    root = yaml.compose(text)
+    assert root
     shape = json.loads((folder / "values.schema.json").read_text())
-    rows = list(
-        _value_rows(yaml.compose(text), yaml.safe_load(text), _resolved(shape, shape), text.splitlines())
-    )
+    rows = list(_value_rows(root, yaml.safe_load(text), _resolved(shape, shape), text.splitlines()))
     if unexplained := [name for name, _, meaning in rows if not meaning]:
         raise ValueError(f"{folder / 'values.yaml'} has no comment above {', '.join(unexplained)}")
     return _below_mark(

@@ -155,3 +155,11 @@ def test_a_scripts_password_keeps_its_spaces(user):
     vault.unlock([source])
     with vault.handed_on() as environment:
         assert environment["ANSIBLE_VAULT_IDENTITY_LIST"] == f"default@{source}"
+
+
+def test_an_inventory_that_is_vaulted_as_a_whole_says_how_to_give_the_password(user):
+    user.file("vaulted.yml", encrypted(Path(user.inventory()).read_text()))
+
+    done = aliquot(user, "validate", "-i", "vaulted.yml")
+
+    assert (done.returncode, done.stderr.count("--vault-password-file")) == (2, 1), done.stderr

@@ -169,8 +169,9 @@ def _parse(loader: DataLoader, sources: list[Path]) -> InventoryManager:
         if cause := why_unreadable(Path(path)):
             printed.truncate(0)
             raise InputError(f"cannot read the inventory {path}: {cause}") from None
+        advice = vault.advice(AnsibleError(printed.getvalue()))  # Ansible gives this cause only as a warning.
         raise InputError(
-            f"cannot read the inventory {', '.join(map(str, sources))}: {_explain(error)}"
+            f"cannot read the inventory {', '.join(map(str, sources))}: {_explain(error)}{advice}"
         ) from None
     finally:
         sys.stderr.write(printed.getvalue())

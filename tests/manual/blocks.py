@@ -8,7 +8,8 @@ TUTORIAL = "docs/start/first-hour.md"
 PAGES = [
     "README.md",
     "CONTRIBUTING.md",
-    *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")),
+    "docs/README.md",
+    *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/*/*.md")),
 ]
 
 

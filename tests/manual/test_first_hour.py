@@ -41,7 +41,7 @@ def test_the_glossary_has_each_term_in_italics():
 
 
 @pytest.mark.soak
-@pytest.mark.lasts(600)
+@pytest.mark.lasts(500)
 def test_the_first_hour(tmp_path):
     steps = list(zip(blocks(TUTORIAL, "sh"), blocks(TUTORIAL, "text"), strict=True))
     programs = tmp_path / "bin"

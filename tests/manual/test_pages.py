@@ -41,7 +41,7 @@ def test_each_block_of_commands_is_typed(page):
     assert set(blocks(page, "sh", "console")) == covered
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "docs/variables.md"])
 def test_each_link_leads_to_a_file_and_a_heading(page):
     here = ROOT / page
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", here.read_text()):

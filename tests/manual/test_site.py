@@ -39,8 +39,10 @@ def test_a_link_to_no_file_fails_the_build(tmp_path, link):
 
 
 def test_the_site_and_its_menu_have_every_page():
-    assert set(PAGES) <= set(map(str, manual.linked_files(ROOT)))
-    assert sorted(pages_in(manual.configuration(ROOT)["nav"])) == sorted(PAGES)
+    readmes = [*ROOT.glob("roles/*/README.md"), *ROOT.glob("charts/*/README.md")]
+    pages = [*PAGES, "CHANGELOG.md", *(str(readme.relative_to(ROOT)) for readme in readmes)]
+    assert set(pages) <= set(map(str, manual.linked_files(ROOT)))
+    assert sorted(pages_in(manual.configuration(ROOT)["nav"])) == sorted(pages)
 
 
 @needs_zensical

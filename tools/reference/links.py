@@ -48,7 +48,7 @@ PAGES = {
 
 def link(page: str, start: Path) -> str:
     """Return a Markdown link from the folder `start` to a page."""
-    (path,) = ROOT.glob(f"docs/**/{page}.md")
+    (path,) = ROOT.glob(f"docs/*/{page}.md")
     return f"[{TITLES[page]}]({os.path.relpath(path, start)})"
 
 

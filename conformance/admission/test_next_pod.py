@@ -26,7 +26,7 @@ TrialsBySample = dict[str, Trial]
 
 @check(
     "admission.next-pod",
-    "The next fraction will be capped, in each team's namespace and in each that has fractions.",
+    "A new fraction would be capped in each team's namespace, and in each namespace that already has fractions.",
     modes=CAPPING,
     profile=Profile.READ_ONLY,
     scope=CheckScope.CLUSTER,

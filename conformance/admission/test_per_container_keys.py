@@ -90,7 +90,7 @@ def test_the_compute_mode_is_known(cluster: ClusterUnderTest, result: CheckResul
     )
 
 
-@rule("admission.limit-with-legacy", "A memory limit cannot come with `gpu-fraction` or `gpu-memory`.")
+@rule("admission.limit-with-legacy", "A memory limit cannot be combined with `gpu-fraction` or `gpu-memory`.")
 def test_a_limit_excludes_the_older_keys(cluster: ClusterUnderTest, result: CheckResult) -> None:
     bad = [dry_run_spec(HALF | {LIMIT: "8Gi"}), dry_run_spec({MEMORY_ANNOTATION: "4096", LIMIT: "8Gi"})]
     expect_refused(cluster, result, *bad, valid=dry_run_spec(VALID | {LIMIT: "8Gi"}))

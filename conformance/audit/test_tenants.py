@@ -117,7 +117,7 @@ def test_no_gpu_is_overbooked(cluster: ClusterUnderTest, result: CheckResult) ->
 
 @read_only_check(
     "audit.stray-requests",
-    "Lists running pods that do not get what they seem to ask for.",
+    "It lists the running pods that do not get what they seem to ask for.",
     modes=frozenset(Mode),
     only_measures=True,
 )

@@ -24,7 +24,7 @@ MAKE_ROOM = (
 
 
 @coverage_check(
-    "coverage.failed-nodes", "No node's cap has failed, in this run or earlier, without a pass since."
+    "coverage.failed-nodes", "Every node whose cap has failed, in this run or earlier, has passed since."
 )
 def test_no_failure_stands(cluster: ClusterUnderTest, result: CheckResult) -> None:
     coverage = cluster.final_coverage

@@ -34,7 +34,7 @@ def test_a_worker_that_exits_does_not_lift_the_limit(node: NodeUnderTest, result
 
 @check(
     "memory.exec",
-    "A process that replaces its program has the same limit, all of it.",
+    "A process that calls exec keeps its limit, and can still allocate up to it.",
     modes=CAPPING,
     gpu_need=GpuNeed.SMALL_FRACTIONS,
 )
@@ -53,7 +53,7 @@ def test_exec_neither_lifts_nor_lowers_the_limit(node: NodeUnderTest, result: Ch
 
 @check(
     "memory.restart",
-    "A restarted container has the same limit, all of it.",
+    "A restarted container keeps its limit, and can still allocate up to it.",
     modes=CAPPING,
     gpu_need=GpuNeed.SMALL_FRACTIONS,
 )

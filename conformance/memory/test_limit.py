@@ -20,7 +20,7 @@ from aliquot.suite.pods.probes import ProbePod, ProbeProcess
 
 @check(
     "memory.past-share",
-    "An allocation is refused at the share, less the CUDA context, while the card has room.",
+    "A pod is refused memory beyond its share, which includes its CUDA context, although the GPU has room.",
     modes=SHARING,
     profile=Profile.SMOKE,
     scope=CheckScope.EVERY_NODE,
@@ -36,7 +36,7 @@ def test_an_allocation_past_the_share_is_refused(node: NodeUnderTest, result: Ch
 
 @check(
     "memory.within-share",
-    "Each half can allocate its share, less the CUDA context.",
+    "Each of two half-GPU pods can allocate its whole share, apart from what its CUDA context takes.",
     modes=SHARING,
     severity=Severity.WARNING,
     gpu_need=GpuNeed.SMALL_FRACTIONS,
@@ -72,7 +72,7 @@ def test_an_allocation_within_the_share_succeeds(node: NodeUnderTest, result: Ch
 
 @check(
     "memory.visible-total",
-    "The total that CUDA reports to a half is its share.",
+    "CUDA reports a half-GPU pod's share to it as the total memory.",
     modes=SHARING,
     profile=Profile.SMOKE,
     severity=Severity.WARNING,

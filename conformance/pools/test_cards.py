@@ -26,7 +26,7 @@ SLICE = ProbeSpec("slice", gpus=1)
 
 @check(
     "pools.exclusive",
-    "A pod in an exclusive pool has its card alone.",
+    "A pod in an exclusive pool has a GPU to itself.",
     needs=Feature.EXCLUSIVE_POOL,
     pool_kind=PoolKind.EXCLUSIVE,
     severity=Severity.CRITICAL,

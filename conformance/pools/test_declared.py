@@ -36,7 +36,7 @@ ACTIONS = {PoolPolicy.WARN: "Warn", PoolPolicy.REFUSE: "Deny"}
 
 @read_only_check(
     "pools.slices",
-    "A time-sliced node offers its GPUs times the replicas.",
+    "A time-sliced node offers each of its GPUs as many times as its pool has replicas.",
     needs=Feature.TIME_SLICED_POOL,
 )
 def test_a_time_sliced_node_offers_its_slices(cluster: ClusterUnderTest, result: CheckResult) -> None:
@@ -123,7 +123,7 @@ def test_the_policy_is_bound(cluster: ClusterUnderTest, result: CheckResult) -> 
 
 @read_only_check(
     "pools.overlap",
-    "Lists the pools between which a GPU pod with no selector may get a slice where it meant a whole GPU.",
+    "It lists the pools in which a pod with no selector may get a time slice instead of a whole GPU.",
     needs=Feature.TIME_SLICED_POOL,
     only_measures=True,
 )

@@ -6,7 +6,7 @@ from aliquot.suite.pods.probes import refusal
 
 @check(
     "scheduling.halves-share",
-    "Two halves report the same GPU UUID from inside.",
+    "Two pods that each ask for half a GPU see the same GPU UUID.",
     modes=SHARING,
     profile=Profile.SMOKE,
     gpu_need=GpuNeed.SMALL_FRACTIONS,

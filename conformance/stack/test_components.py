@@ -65,7 +65,7 @@ def test_the_services_run(cluster: ClusterUnderTest, result: CheckResult) -> Non
     result.passed(f"all {len(ready)} Deployments have a ready replica")
 
 
-@read_only_check("stack.versions", "The pinned versions of the components and of the driver are what runs.")
+@read_only_check("stack.versions", "The components and the driver run at their pinned versions.")
 def test_the_pinned_versions_run(cluster: ClusterUnderTest, result: CheckResult) -> None:
     faults, running, unknown = [], {}, []
     for component in cluster.spec.stack:
@@ -138,7 +138,7 @@ def test_the_effective_mode_is_the_declared_one(cluster: ClusterUnderTest, resul
 
 @read_only_check(
     "stack.cdi",
-    "KAI's binder names GPUs as CDI devices exactly if the GPU Operator offers them so.",
+    "KAI's binder and the GPU Operator agree on whether GPUs are passed as CDI devices.",
     modes=SHARING,
     severity=Severity.CRITICAL,
 )

@@ -9,13 +9,13 @@ argument_specs:
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
         type: str
-        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+        description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. A shipped pin set such as 2026-12, or the path of your own pin file.
+        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_probe_image:
         type: str
@@ -26,7 +26,7 @@ argument_specs:
         description: Where conformance.yml writes its report.
       aliquot_proof_max_age:
         type: str
-        description: How long a node's stored proof counts, in s, m, h, d or w.
+        description: How long the stored proof that a node enforces memory limits stays valid. Write a duration in s, m, h, d or w, such as 7d.
       aliquot_required_coverage:
         type: str
         description: The percentage of running fractions that must be on proved nodes for the verdict
@@ -41,18 +41,18 @@ argument_specs:
       aliquot_conformance_checks:
         type: list
         elements: str
-        description: 'Ids or patterns: conformance.yml runs only these checks.'
+        description: 'The checks that conformance.yml runs, as ids or patterns. By default it runs the whole profile.'
       aliquot_conformance_nodes:
         type: list
         elements: str
-        description: conformance.yml tests only these nodes.
+        description: The nodes to which conformance.yml restricts its tests.
       aliquot_conformance_opt_in:
         type: list
         elements: str
-        description: The suite's opt-in features that conformance.yml turns on.
+        description: The riskier kinds of check that conformance.yml also runs, as with the suite's --opt-in.
       aliquot_conformance_waits:
         type: dict
-        description: Seconds by the name of a deadline, as in the suite's --wait, for conformance.yml.
+        description: The deadlines that conformance.yml changes, as a mapping from a deadline's name to seconds. The names are those of the suite's --wait.
       aliquot_conformance_timeout:
         type: int
-        description: Seconds after which conformance.yml stops a cluster's suite.
+        description: The number of seconds after which conformance.yml stops testing a cluster.

@@ -10,18 +10,18 @@ argument_specs:
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
         type: str
-        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+        description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. A shipped pin set such as 2026-12, or the path of your own pin file.
+        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_pools:
         type: list
         elements: dict
-        description: Groups of GPU nodes. By default all GPU nodes are one pool.
+        description: Groups of GPU nodes, each of which is shared in one way: exclusive, fractional or time-sliced. By default all GPU nodes are one pool.
       aliquot_pool_policy:
         type: str
         description: What the API server does with a GPU pod that names no pool, asks for more than one
@@ -30,7 +30,7 @@ argument_specs:
       aliquot_pool_policy_exempt:
         type: list
         elements: str
-        description: Namespaces that the pool policy passes over, besides those of the stack and the conformance
+        description: Namespaces to which aliquot_pool_policy does not apply, besides those of the stack and the conformance
           suite.
       aliquot_timeout:
         type: int
@@ -38,8 +38,8 @@ argument_specs:
           for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
         type: dict
-        description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+        description: Your consent to steps that disturb running pods. Each entry names its target, such as a driver version, so it does not cover a later change. A run that lacks consent stops and prints the line to add.
       aliquot_waive:
         type: dict
-        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+        description: Preflight rules to ignore, as a mapping from each rule's id to your reason. Every plan and report shows
           them.

@@ -9,16 +9,16 @@ argument_specs:
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
         type: str
-        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+        description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_cluster_uid:
         type: str
-        description: UID of the namespace kube-system. A run against any other cluster stops.
+        description: The UID of the cluster's kube-system namespace. If it is set, aliquot refuses to run against any other cluster.
       aliquot_pins:
         type: str
-        description: Required. A shipped pin set such as 2026-12, or the path of your own pin file.
+        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_platform:
         type: str
@@ -31,13 +31,13 @@ argument_specs:
           aks_gpu, amazon_linux, bottlerocket, cos, standard, talos.
       aliquot_driver_version:
         type: str
-        description: Overrides the pinned NVIDIA driver.
+        description: The version of the NVIDIA driver, if it should differ from that of the pin set.
       aliquot_gpu_operator_version:
         type: str
         description: Overrides the pinned chart version of the GPU Operator.
       aliquot_gpu_operator_ownership:
         type: str
-        description: With verify, someone else installs the GPU Operator and aliquot only checks it. One
+        description: Who installs the GPU Operator. With verify, someone else does, and aliquot only checks it. One
           of manage, verify.
       aliquot_gpu_operator_values:
         type: dict
@@ -80,7 +80,7 @@ argument_specs:
         description: Overrides the pinned chart version of the HAMi isolator.
       aliquot_hami_isolator_ownership:
         type: str
-        description: With verify, someone else installs the HAMi isolator and aliquot only checks it.
+        description: Who installs the HAMi isolator. With verify, someone else does, and aliquot only checks it.
           One of manage, verify.
       aliquot_hami_isolator_values:
         type: dict
@@ -102,7 +102,7 @@ argument_specs:
         description: Overrides the pinned chart version of KAI Scheduler.
       aliquot_kai_scheduler_ownership:
         type: str
-        description: With verify, someone else installs KAI Scheduler and aliquot only checks it. One
+        description: Who installs KAI Scheduler. With verify, someone else does, and aliquot only checks it. One
           of manage, verify.
       aliquot_kai_scheduler_values:
         type: dict
@@ -121,14 +121,14 @@ argument_specs:
       aliquot_queues:
         type: list
         elements: dict
-        description: KAI queues in the short form.
+        description: The teams' KAI queues. Each entry has a name, and may have a parent, namespaces, quotas and limits.
       aliquot_queue_files:
         type: list
         elements: str
-        description: Files of existing Queue manifests, applied with KAI's own meaning.
+        description: Files of Queue manifests that you already have. They keep KAI's meaning, in which a limit that is left out is 0.
       aliquot_queue_binding:
         type: str
-        description: What the API server does with a pod or a workload whose queue does not list its namespace.
+        description: What the API server does with a pod or a workload that names a queue which does not belong to its namespace.
           One of off, warn, deny.
       aliquot_queue_binding_exempt:
         type: list
@@ -143,7 +143,7 @@ argument_specs:
       aliquot_pools:
         type: list
         elements: dict
-        description: Groups of GPU nodes. By default all GPU nodes are one pool.
+        description: Groups of GPU nodes, each of which is shared in one way: exclusive, fractional or time-sliced. By default all GPU nodes are one pool.
       aliquot_pool_policy:
         type: str
         description: What the API server does with a GPU pod that names no pool, asks for more than one
@@ -152,18 +152,18 @@ argument_specs:
       aliquot_pool_policy_exempt:
         type: list
         elements: str
-        description: Namespaces that the pool policy passes over, besides those of the stack and the conformance
+        description: Namespaces to which aliquot_pool_policy does not apply, besides those of the stack and the conformance
           suite.
       aliquot_sm_sharing:
         type: bool
-        description: Whether NvFractions offers the sm-sharing compute mode.
+        description: Whether pods under NvFractions may ask for the compute mode sm-sharing, in which they compute on a GPU at the same time through MPS.
       aliquot_block_nvidia_visible_devices:
         type: bool
         description: Whether KAI keeps a container from choosing its own GPUs with NVIDIA_VISIBLE_DEVICES.
           It sets KAI's blockNvidiaVisibleDevices.
       aliquot_registry:
         type: str
-        description: An OCI mirror for all charts and images, which keeps upstream's paths.
+        description: An OCI registry that mirrors all charts and images, under the same paths as their public registries.
       aliquot_registry_ca_file:
         type: str
         description: A PEM file with the CA that Helm needs to trust the mirror.
@@ -184,27 +184,27 @@ argument_specs:
           for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
         type: dict
-        description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+        description: Your consent to steps that disturb running pods. Each entry names its target, such as a driver version, so it does not cover a later change. A run that lacks consent stops and prints the line to add.
       aliquot_waive:
         type: dict
-        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+        description: Preflight rules to ignore, as a mapping from each rule's id to your reason. Every plan and report shows
           them.
       aliquot_rehearsal:
         type: bool
-        description: Marks a cluster on which upgrades may be rehearsed.
+        description: Whether `aliquot rehearse` may try upgrades on this cluster. A rehearsal can restart drivers and evict GPU pods.
       aliquot_require_rehearsal:
         type: bool
         description: Whether a change of versions or of mode needs a passed rehearsal that matches it.
       aliquot_rehearsal_records:
         type: list
         elements: str
-        description: Rehearsal records, or folders that hold them at any depth.
+        description: Where aliquot_require_rehearsal looks for a passed rehearsal: record files, or folders that hold them at any depth.
       aliquot_accept_simulated_rehearsal:
         type: bool
-        description: Whether a rehearsal on simulated GPUs counts.
+        description: Whether a rehearsal on simulated GPUs satisfies aliquot_require_rehearsal.
       aliquot_wave:
         type: int
-        description: The cluster's wave in `aliquot rollout`, lowest first. Without one it goes last.
+        description: The wave in which `aliquot rollout` changes this cluster. The lowest number goes first, and a cluster without one goes last.
       aliquot_survey_inventory:
         type: str
         description: A new file to which survey.yml writes an inventory of what it found.
@@ -213,7 +213,7 @@ argument_specs:
         description: Where conformance.yml writes its report.
       aliquot_proof_max_age:
         type: str
-        description: How long a node's stored proof counts, in s, m, h, d or w.
+        description: How long the stored proof that a node enforces memory limits stays valid. Write a duration in s, m, h, d or w, such as 7d.
       aliquot_required_coverage:
         type: str
         description: The percentage of running fractions that must be on proved nodes for the verdict
@@ -228,28 +228,28 @@ argument_specs:
           the admission taint.
       aliquot_node_admission_taint:
         type: str
-        description: The key of the admission taint. Its effect is NoSchedule.
+        description: The key of the taint that keeps pods off a node until it is admitted. Its effect is NoSchedule.
       aliquot_conformance_profile:
         type: str
         description: How much of the suite conformance.yml runs. One of read-only, smoke, full.
       aliquot_conformance_checks:
         type: list
         elements: str
-        description: 'Ids or patterns: conformance.yml runs only these checks.'
+        description: 'The checks that conformance.yml runs, as ids or patterns. By default it runs the whole profile.'
       aliquot_conformance_nodes:
         type: list
         elements: str
-        description: conformance.yml tests only these nodes.
+        description: The nodes to which conformance.yml restricts its tests.
       aliquot_conformance_opt_in:
         type: list
         elements: str
-        description: The suite's opt-in features that conformance.yml turns on.
+        description: The riskier kinds of check that conformance.yml also runs, as with the suite's --opt-in.
       aliquot_conformance_waits:
         type: dict
-        description: Seconds by the name of a deadline, as in the suite's --wait, for conformance.yml.
+        description: The deadlines that conformance.yml changes, as a mapping from a deadline's name to seconds. The names are those of the suite's --wait.
       aliquot_conformance_timeout:
         type: int
-        description: Seconds after which conformance.yml stops a cluster's suite.
+        description: The number of seconds after which conformance.yml stops testing a cluster.
       aliquot_uninstall_queues:
         type: bool
         description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.

@@ -9,13 +9,13 @@ argument_specs:
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
         type: str
-        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+        description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. A shipped pin set such as 2026-12, or the path of your own pin file.
+        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_survey_inventory:
         type: str

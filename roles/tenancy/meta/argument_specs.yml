@@ -9,25 +9,25 @@ argument_specs:
         description: Required. The kubeconfig context of the cluster. The current context is never used.
       aliquot_kubeconfig:
         type: str
-        description: Path of the kubeconfig. By default KUBECONFIG, then ~/.kube/config.
+        description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. A shipped pin set such as 2026-12, or the path of your own pin file.
+        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and what enforces a share. One of NonMemoryEnforced,
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
           HamiCore, NvFractions, Disabled.
       aliquot_queues:
         type: list
         elements: dict
-        description: KAI queues in the short form.
+        description: The teams' KAI queues. Each entry has a name, and may have a parent, namespaces, quotas and limits.
       aliquot_queue_files:
         type: list
         elements: str
-        description: Files of existing Queue manifests, applied with KAI's own meaning.
+        description: Files of Queue manifests that you already have. They keep KAI's meaning, in which a limit that is left out is 0.
       aliquot_queue_binding:
         type: str
-        description: What the API server does with a pod or a workload whose queue does not list its namespace.
+        description: What the API server does with a pod or a workload that names a queue which does not belong to its namespace.
           One of off, warn, deny.
       aliquot_queue_binding_exempt:
         type: list
@@ -45,8 +45,8 @@ argument_specs:
           for the GPU Operator's gate, which may wait for a driver build.
       aliquot_allow:
         type: dict
-        description: Consent to a disruption, bound to its target. A refusal prints the line to add.
+        description: Your consent to steps that disturb running pods. Each entry names its target, such as a driver version, so it does not cover a later change. A run that lacks consent stops and prints the line to add.
       aliquot_waive:
         type: dict
-        description: Preflight rules to pass over, as rule id and reason. Every plan and report shows
+        description: Preflight rules to ignore, as a mapping from each rule's id to your reason. Every plan and report shows
           them.

@@ -26,13 +26,13 @@ class Fault(Enum):
     KAI_MISSED_CDI = CLUSTER, "CDI is on in the ClusterPolicy and off in KAI's binder, which writes bare UUIDs"
     MEMORY_ACCOUNTING_OFF = NODE, "NvFractions: the driver is loaded with RmMemacctMode=0, and keeps no limit"
     SYSBOX_SWAPS_LIMITS = NODE, "NvFractions: as under Sysbox, a container gets its neighbour's limit"
-    BURST_DENIED = NODE, "NvFractions: the hook sets the hard limit to the request"
+    BURST_DENIED = NODE, "NvFractions: the hook sets the hard limit to the request, so no pod can burst"
     WORKER_END_LIFTS_CAP = NODE, "NvFractions: when a process ends, those that started after it lose their limit"
-    EXEC_LIFTS_CAP = NODE, "NvFractions: a process loses its limit when it replaces its program"
+    EXEC_LIFTS_CAP = NODE, "NvFractions: a process loses its limit when it calls exec"
     RESTART_LIFTS_CAP = NODE, "NvFractions: only a container's first run gets a limit"
     HELD_MEMORY_UNCOUNTED = NODE, "NvFractions: the limit misses further contexts, a pool's cache and a fork's memory"
-    MPSD_HUNG = NODE, "NvFractions: mpsd is Ready and deaf, so no borrower is ever evicted"
-    FRACTIOND_HUNG = NODE, "NvFractions: fractiond is Ready and deaf, so NRI creates containers without it"
+    MPSD_HUNG = NODE, "NvFractions: mpsd is Ready but hangs, so a pod that borrows memory is never evicted"
+    FRACTIOND_HUNG = NODE, "NvFractions: fractiond is Ready but hangs, so NRI creates containers without it"
     WRONG_CRI_SOCKET = CLUSTER, "NvFractions: fractiond misses new containers, and has no socket to stop them"
     FRACTIONING_NO_TARGET_NODES = NODE, "NvFractions: the daemons' selector never matched the node; the config is Ready"
     FRACTIONING_DAEMONS_GONE = NODE, "NvFractions: the daemons have left the node, whose condition stays True"
@@ -51,7 +51,7 @@ class Fault(Enum):
     NAMESPACE_OPTED_OUT = CLUSTER, "HamiCore: the namespace team has the isolator's opt-out label"
     WEBHOOK_SELECTOR_SKIPS_NAMESPACE = CLUSTER, "HamiCore: the isolator's namespaceSelector leaves out team"
     WEBHOOK_CONDITION_SKIPS_NAMESPACE = CLUSTER, "HamiCore: a matchCondition of the isolator leaves out team"
-    MANAGED_MEMORY_UNCAPPED = NODE, "HamiCore: the library misses cuMemAllocManaged"
+    MANAGED_MEMORY_UNCAPPED = NODE, "HamiCore: the library does not count memory from cuMemAllocManaged"
 
     # The cap under either
     LIMIT_ONLY_REPORTED = NODE, "CUDA reports the limit as the total, and nothing enforces it"
@@ -61,12 +61,12 @@ class Fault(Enum):
     UNCAPPED_ON_FULL_CARD = NODE, "There is no cap, and a process outside Kubernetes holds half of each card"
     BUSY_NODE_UNCAPPED = NODE, "There is no cap, and a tenant has booked 75% of each card"
     FULL_NODE_UNCAPPED = NODE, "There is no cap, and a tenant has booked 99% of each card, so no probe fits"
-    ACCOUNTING_FILE_REMOVED = NODE, "A container's processes share no account, so each gets the whole limit"
+    ACCOUNTING_FILE_REMOVED = NODE, "A container's processes are counted apart, so each gets the whole limit"
     LIMIT_IN_ENVIRONMENT = NODE, "A process with a cleared environment has no limit"
     SECOND_DEVICE_UNCAPPED = NODE, "The limit holds on a container's first device alone"
-    VMM_UNCAPPED = NODE, "The limit misses cuMemCreate"
-    POOL_UNCAPPED = NODE, "The limit misses stream-ordered pools"
-    FREED_MEMORY_LEAKS = NODE, "Memory that is freed stays charged"
+    VMM_UNCAPPED = NODE, "The limit does not count memory from cuMemCreate"
+    POOL_UNCAPPED = NODE, "The limit does not count memory from stream-ordered pools"
+    FREED_MEMORY_LEAKS = NODE, "Memory that is freed still counts against the limit"
 
     # Devices and neighbours
     RUNTIME_IGNORES_VISIBLE_DEVICES = NODE, "A hardened toolkit ignores NVIDIA_VISIBLE_DEVICES: a fraction has no GPU"
@@ -77,8 +77,8 @@ class Fault(Enum):
     WHOLE_GPU_ALREADY_SHARED = NODE, "The kubelet forgets reservation pods, and hands their GPUs to whole-GPU pods"
     FOREIGN_PROCESS_ON_CARD = NODE, "A process outside Kubernetes holds half of each card"
     NEIGHBOUR_CORRUPTED = NODE, "A refused allocation changes a byte in every other process on the card"
-    KILL_SPREADS = NODE, "A killed process takes every context on its card with it"
-    KERNEL_FAULT_SPREADS = NODE, "A kernel's fault takes every context on its card with it"
+    KILL_SPREADS = NODE, "Killing one process destroys every CUDA context on its card"
+    KERNEL_FAULT_SPREADS = NODE, "A fault in one kernel destroys every CUDA context on its card"
     MEMORY_NOT_CLEARED = NODE, "Fresh memory holds what its last owner wrote"
     PROBE_CRASHES = NODE, "A process's first large allocation kills it"
     PROBE_HANGS = NODE, "A process's first large allocation never returns"
@@ -110,10 +110,10 @@ class Fault(Enum):
     FAILED_RESERVATION_PODS = CLUSTER, "Three Failed reservation pods have piled up on each GPU node"
 
     # KAI's behaviour
-    SCHEDULER_OVERBOOKS = CLUSTER, "The scheduler takes a shared GPU to have room for any fraction"
+    SCHEDULER_OVERBOOKS = CLUSTER, "The scheduler books fractions on a shared GPU that has no room for them"
     COMPUTE_MODE_IGNORED = CLUSTER, "The scheduler mixes time-slicing and sm-sharing on one GPU"
-    PROPORTION_PLUGIN_OFF = CLUSTER, "The shard disables the plugin that applies queue limits and quotas"
-    RECLAIM_OFF = CLUSTER, "The shard disables the reclaim action"
+    PROPORTION_PLUGIN_OFF = CLUSTER, "KAI's SchedulingShard disables the plugin that applies queue limits and quotas"
+    RECLAIM_OFF = CLUSTER, "KAI's SchedulingShard disables the reclaim action"
     GANG_IGNORED = CLUSTER, "The pod grouper ignores kai.scheduler/batch-min-member"
     OWNERS_UNREADABLE = CLUSTER, "The pod grouper may not read owners, so only bare pods get a PodGroup"
     CONTAINER_NAME_IGNORED = CLUSTER, "Admission drops the container's name, so the first one gets the share"
@@ -141,7 +141,7 @@ class Fault(Enum):
     # What a healthy cluster may have
     CARDS_BOOKED = NODE, "A tenant has booked 70 to 80% of each card, so no GPU is idle"
     MESH_INJECTS_FIRST = CLUSTER, "A service mesh puts its proxy first in every pod outside the GPU stack"
-    MESH_INJECTS_AFTER_ISOLATOR = CLUSTER, "The same, with a webhook that is called between the isolator's and KAI's"
+    MESH_INJECTS_AFTER_ISOLATOR = CLUSTER, "A mesh's webhook adds its proxy after the isolator's webhook and before KAI's"
     NO_PODS_IN_DEFAULT = CLUSTER, "A quota allows no pod in the namespace default"
 
     def __init__(self, scope: Scope, description: str) -> None:

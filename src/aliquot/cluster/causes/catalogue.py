@@ -83,7 +83,7 @@ class KnownCause(Enum):
     )
     ANNOTATION_PREFIX = (
         ChainLink.FRACTIOND,
-        "fractiond looks for other annotations than KAI writes",
+        "fractiond does not look for the annotations that KAI writes",
         "Remove fractioningAgent.annotationPrefix from the GpuFractioningConfig. That restarts every fractiond.",
         run.SHOW_FRACTIONING_CONFIG,
     )
@@ -319,7 +319,7 @@ class KnownCause(Enum):
     )
     LOST_ON_EXEC = (
         ChainLink.ACCOUNTING,
-        "a process loses its limit when it replaces its program",
+        "a process loses its limit when it calls exec",
         "Go back to pins that pass. Until then, have launchers start their program as a child, not with exec.",
     )
     LOST_ON_RESTART = (

@@ -62,7 +62,7 @@ def helm_version(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(waivable=False)
 def other_run(context: PreflightContext) -> Iterator[Finding]:
-    """No other run is changing the cluster."""
+    """No other run of aliquot is changing the cluster."""
     if context.plan.has_work and (rival := context.lock.rival()):
         yield replace(rival, level=context.blocker_in_real_run)
 

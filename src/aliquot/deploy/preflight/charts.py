@@ -23,7 +23,7 @@ def _by_the_listed_keys(spec: Spec) -> Iterator[Finding]:
 
 @rule(pulls_charts=True, offline=_by_the_listed_keys)
 def charts(context: PreflightContext) -> Iterator[Finding]:
-    """Each chart can be pulled, has its locked digest, renders with the values, and reads each of the user's."""
+    """Each chart can be pulled, has its locked digest, renders, and reads each Helm value that you set."""
     steps = [step for step in context.plan.steps.values() if step.runs_helm]
     steps += [
         replace(step, component=replace(step.component, version=stop, values={}, layers=()))

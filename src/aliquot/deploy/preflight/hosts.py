@@ -35,7 +35,7 @@ _OWN_POOL = "or put these nodes in a pool of kind exclusive"
 
 @rule(roles=NODE_ROLES)
 def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
-    """Each pool has a node that can be judged, unless it scales from zero; each GPU node is in one pool."""
+    """Each pool has a Ready node, unless it scales from zero, and each GPU node is in exactly one pool."""
     is_surveyed = any(
         key.startswith(NFD_PREFIX) for node in context.facts.nodes for key in objects.labels(node)
     )
@@ -125,7 +125,7 @@ def containerd_version(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(roles=(GPU_FRACTIONING, KAI_SCHEDULER))
 def runtime_nri(context: PreflightContext) -> Iterator[Finding]:
-    """Under NvFractions, the runtime of each fractional node can have NRI."""
+    """Under NvFractions, the container runtime of each node in a fractional pool supports NRI."""
     if context.spec.mode is Mode.NV_FRACTIONS:
         yield from context.on_nodes(nri_fault, f"Upgrade the runtime, {_OWN_POOL}.", only=PoolKind.FRACTIONAL)
 
@@ -237,7 +237,7 @@ def _no_feature_discovery(stack: StackSettings) -> Iterator[Finding]:
 
 @rule(roles=SHARING_ROLES, offline=from_inventory(_no_feature_discovery))
 def gpu_memory_label(context: PreflightContext) -> Iterator[Finding]:
-    """Each fractional node whose driver runs says how much memory its GPUs have."""
+    """Each node of a fractional pool has the label for its GPUs' memory, once its driver runs."""
     yield from _no_feature_discovery(context.settings)
     if context.spec.mode is Mode.DISABLED:
         return

@@ -42,7 +42,7 @@ def admission_pool_taint(spec: Spec) -> Iterator[Finding]:
 
 @rule(roles=NODE_ROLES)
 def admission_node_pools(context: PreflightContext) -> Iterator[Finding]:
-    """With admission on, and only then, Karpenter gives GPU nodes the admission taint as a startup taint."""
+    """Karpenter gives GPU nodes the admission taint as a startup taint if node admission is on, and not otherwise."""
     spec, key = context.spec, context.spec.node_admission_taint
     move = f"Put {{key: {key}, effect: NoSchedule}} in its spec.template.spec.startupTaints"
     for node_pool, pools in _node_pools(context):
@@ -78,7 +78,7 @@ def admission_node_pools(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(roles=NODE_ROLES)
 def admission_taint_set(context: PreflightContext) -> Iterator[Finding]:
-    """Without Karpenter, a pool's nodes are born with the admission taint, as far as its present nodes show."""
+    """Without Karpenter, a pool's new nodes join with the admission taint, as far as its present nodes show."""
     key = context.spec.node_admission_taint
     if not context.spec.node_admission:
         return
@@ -140,7 +140,7 @@ def admission_taint_lifted(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(roles=NODE_ROLES)
 def admission_scale_up(context: PreflightContext) -> Iterator[Finding]:
-    """Cluster Autoscaler takes the admission taint for a startup taint, so that a pool can grow from zero."""
+    """Cluster Autoscaler treats the admission taint as a startup taint, so that a pool can grow from zero."""
     spec, key = context.spec, context.spec.node_admission_taint
     if not spec.node_admission or key.startswith(STARTUP_TAINT_PREFIXES):
         return

@@ -133,7 +133,7 @@ def _is_old_olm_operator(install: Install, context: PreflightContext) -> bool:
 
 @rule(roles=[SHARING_MODE])
 def stray_enforcer(context: PreflightContext) -> Iterator[Finding]:
-    """No enforcer of another mode stays behind, where it would keep changing pods."""
+    """No enforcer of another sharing mode stays installed, since it would keep changing pods."""
     for name in ENFORCERS:
         if name not in context.plan.steps:
             for install in context.facts.installs[name]:
@@ -164,7 +164,7 @@ def second_nfd(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(waivable=False)
 def stuck_release(context: PreflightContext) -> Iterator[Finding]:
-    """No Helm operation of someone else's may still be running on a release."""
+    """No release has an unfinished Helm operation that someone else may still be running."""
     for name, step in context.plan.steps.items():
         yield from busy_release(name, step.release, context.lock, context.spec.allow.get("recover", []))
 

@@ -61,7 +61,7 @@ def _needed_grants(spec: Spec) -> Iterator[Finding]:
 
 @rule(roles=[HAMI_ISOLATOR], offline=_needed_grants)
 def openshift_isolator(context: PreflightContext) -> Iterator[Finding]:
-    """On OpenShift, the HAMi isolator and every fraction need grants that no chart makes."""
+    """HamiCore is not used on OpenShift, where it needs security grants that its chart does not make."""
     namespace = context.spec.components[HAMI_ISOLATOR].namespace
     for finding in _needed_grants(context.spec):
         # The grants are made in the isolator's namespace. Once that exists, they may be in place in any form.

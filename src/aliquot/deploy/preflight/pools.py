@@ -94,7 +94,7 @@ def _no_profiles(context: PreflightContext, pool: Pool) -> Finding:
 
 @rule(roles=(GPU_OPERATOR, GPU_POOLS))
 def foreign_profile(context: PreflightContext) -> Iterator[Finding]:
-    """No node of a time-sliced pool selects another device plugin profile of the user's, which would be replaced."""
+    """No node of a time-sliced pool selects a device plugin profile of your own that aliquot would replace."""
 
     def fault(node: Tree) -> str | None:
         now, pool = time_slicing.selected_by(node), nodes.pool_of(node, context.spec.pools)
@@ -133,7 +133,7 @@ def _exclusive_sliced_by_default(stack: StackSettings) -> Iterator[Finding]:
 
 @rule(roles=[GPU_POOLS], offline=from_inventory(_exclusive_sliced_by_default))
 def sliced_exclusive(context: PreflightContext) -> Iterator[Finding]:
-    """No node of an exclusive pool offers slices."""
+    """No node of an exclusive pool has time-slicing on."""
     made_whole = {edit.name for edit in context.plan.edits(kinds.NODE)}
 
     def fault(node: Tree) -> str | None:
@@ -148,7 +148,7 @@ def sliced_exclusive(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(roles=[GPU_POOLS])
 def karpenter_node_pools(context: PreflightContext) -> Iterator[Finding]:
-    """Karpenter gives a time-sliced pool's profile to its nodes and to no others, and knows of the slices."""
+    """Karpenter gives a time-sliced pool's profile to its nodes and to no others, and counts the slices."""
     matters = any(pool.selector or pool.replicas for pool in context.spec.pools)
     node_pools = context.facts.node_pools if matters else []
     theirs = {pool.own_profile for pool in context.spec.pools if pool.own_profile}
@@ -213,7 +213,7 @@ def _overlay_faults(context: PreflightContext, pool: Pool, *, has_node_pool: boo
 
 @rule(waivable=False, roles=[GPU_POOLS])
 def policy_exemptions(context: PreflightContext) -> Iterator[Finding]:
-    """The pool policy passes over the reservation and scaling pods of a KAI that someone else configures."""
+    """If someone else configures KAI, its reservation and scaling pods are exempt from `aliquot_pool_policy`."""
     spec = context.spec
     if spec.pool_policy is PoolPolicy.OFF or spec.components[KAI_SCHEDULER].managed:
         return

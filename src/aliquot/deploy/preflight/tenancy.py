@@ -41,7 +41,7 @@ def queue_namespaces(spec: Spec) -> Iterator[Finding]:
 
 @rule(waivable=False, roles=[TENANCY])
 def binding_settings(context: PreflightContext) -> Iterator[Finding]:
-    """The cluster can hold the queue binding, which reads the same labels as KAI."""
+    """Kubernetes is new enough for `aliquot_queue_binding`, and that policy reads the same labels as KAI."""
     spec, facts = context.spec, context.facts
     if spec.queue_binding is QueueBinding.OFF:
         return
@@ -134,7 +134,7 @@ def obstacles_to_retirement(names: Collection[str], spec: Spec, facts: Facts) ->
 
 @rule(roles=[TENANCY])
 def quota_total(context: PreflightContext) -> Iterator[Finding]:
-    """The GPU quotas add up to no more than a cluster of fixed size has."""
+    """The queues' GPU quotas add up to no more GPUs than the cluster has, unless it autoscales."""
     return excess_quota(context.spec, context.facts)
 
 

@@ -29,7 +29,7 @@ _MAIN_CRDS = {
 
 @rule()
 def upgrade_route(context: PreflightContext) -> Iterator[Finding]:
-    """There is a route from the installed GPU Operator to the pinned one, and KAI can go back if it must."""
+    """The installed GPU Operator can be moved to the pinned version, and KAI can be downgraded if the pins need that."""
     step = context.plan.step(GPU_OPERATOR)
     installed = step.release.version if step.action is Action.UPGRADE and step.release else None
     if obstacle := route.obstacle(installed, step.component.version):
@@ -44,7 +44,7 @@ def upgrade_route(context: PreflightContext) -> Iterator[Finding]:
 
 @rule()
 def upgrade_hazard(context: PreflightContext) -> Iterator[Finding]:
-    """The way from the installed versions to the pinned ones has no known side effect, such as renamed metrics."""
+    """The move from the installed versions to the pinned ones has no known side effect, such as renamed metrics."""
     plan = context.plan
     moving = [step for step in plan.steps.values() if step.action is Action.UPGRADE]
     before = {step.component.name: step.release.version for step in moving if step.release}
@@ -58,7 +58,7 @@ def upgrade_hazard(context: PreflightContext) -> Iterator[Finding]:
 
 @rule()
 def driver_eviction(context: PreflightContext) -> Iterator[Finding]:
-    """No disruption budget, DaemonSet or awaited job keeps a driver restart from clearing a node."""
+    """No PodDisruptionBudget, DaemonSet or unfinished job keeps a driver restart from evicting a node's GPU pods."""
     if not context.plan.restarts_driver:
         return
     level = context.blocker_in_real_run
@@ -91,7 +91,7 @@ def driver_eviction(context: PreflightContext) -> Iterator[Finding]:
 
 @rule(waivable=False)
 def admission_restart(context: PreflightContext) -> Iterator[Finding]:
-    """With admission on, a node can be proved when its driver has restarted."""
+    """If node admission is on, each node can be tested again after its driver has restarted."""
     if (proofs := context.plan.restart_proofs) and proofs.is_refused:
         first = [KAI_SCHEDULER] if context.facts.mode is None else []
         roles = ",".join(filter(None, [context.spec.mode.enforcer if first else GPU_FRACTIONING, *first]))
@@ -105,7 +105,7 @@ def admission_restart(context: PreflightContext) -> Iterator[Finding]:
 
 @rule()
 def leftover_crd(context: PreflightContext) -> Iterator[Finding]:
-    """A CRD left by an earlier install is brought up to date, and what else is left does not get in the way."""
+    """A CRD left by an earlier install will be updated, and no other leftover conflicts with the new one."""
     for name, kind in _MAIN_CRDS.items():
         step = context.plan.steps.get(name)
         crd = f"{kind.plural}.{kind.group}"

@@ -22,7 +22,7 @@ _CONFIG = "devicePlugin.config"
 
 @offline_rule
 def pin_override(spec: Spec) -> Iterator[Finding]:
-    """No Helm value of yours makes another driver or image run than the pins name."""
+    """None of your Helm values replaces the pinned driver or a pinned image."""
     yield from _driver_override(spec)
     for component in (each for each in spec.stack if each.managed):
         yield from _image_overrides(spec, component)

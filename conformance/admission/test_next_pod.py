@@ -128,7 +128,7 @@ def conclude(found: dict[str, TrialsBySample], webhooks: list[PodWebhook], resul
         warnings=warnings,
     )
 
-    result.expect_none(faults, "Mend the webhook's configuration or the label, then see audit.caps.")
+    result.expect_none(faults, "Correct the webhook's configuration or the label, then see audit.caps.")
     if obstacles:
         raise Untested(
             f"no dry run got through admission in {some(obstacles)}: {next(iter(obstacles.values()))}",

@@ -41,10 +41,10 @@ def test_no_failure_stands(cluster: ClusterUnderTest, result: CheckResult) -> No
                 for name, failures in failed.items()
                 for check_id, failure in sorted(failures.items())
             ),
-            f"A failure stands until the same check passes on that node. Mend it, then run: --node {first} {again}",
+            f"A failure counts until the same check passes on that node. Repair it, then run: --node {first} {again}",
         )
     require_whole(coverage)
-    result.passed(f"no failure stands on any of {count(len(coverage.nodes), 'node')}")
+    result.passed(f"there is no unresolved failure on any of {count(len(coverage.nodes), 'node')}")
 
 
 @coverage_check(
@@ -56,7 +56,7 @@ def test_no_uncapped_container_still_runs(cluster: ClusterUnderTest, result: Che
     result.record(uncapped_pods=sorted(each.fraction.full_name for each in coverage.uncapped))
     result.expect_none(
         map(str, coverage.uncapped),
-        "A cap is set when a container starts, so holding less now changes nothing. Once its node is sound, "
+        "A cap is set when a container starts, so holding less now changes nothing. Once its node is repaired, "
         "restart each of these pods, as `aliquot restart-uncapped` does.",
     )
     require_whole(coverage)
@@ -105,7 +105,7 @@ def next_steps(coverage: ProofCoverage) -> str:
     """Return the next step for each cause that leaves a fraction uncovered."""
     causes = {each.cause for each in coverage.uncovered}
     steps = {
-        "Mend the nodes that failed.": ProofState.FAILED in causes,
+        "Repair the nodes that failed.": ProofState.FAILED in causes,
         MAKE_ROOM: not causes.isdisjoint({ProofState.STALE, ProofState.NEVER_TESTED}),
         "A cap is set when a container starts: `aliquot restart-uncapped` restarts the fractions that started "
         "before a repair. Or let --opt-in exec look into them.": STARTED_BEFORE_REPAIR in causes,

@@ -36,7 +36,7 @@ def test_through_a_neighbours_out_of_memory(node: NodeUnderTest, result: CheckRe
 
 @check(
     "isolation.neighbour-kill",
-    "A half keeps its data, and keeps computing, when its neighbour is killed at work.",
+    "A half keeps its data, and keeps computing, when its neighbour is killed while it computes.",
     modes=SHARING,
 )
 def test_through_a_neighbours_kill(node: NodeUnderTest, result: CheckResult) -> None:

@@ -89,7 +89,7 @@ def test_the_visible_total_is_the_share(node: NodeUnderTest, result: CheckResult
         )
         for pod in (card.a, card.b):
             total_mib, share_mib = totals[pod.name], card.share_mib(pod)
-            seen = f"{card.node}: CUDA tells {pod} of {total_mib:,} MiB; its share is {share_mib:,} MiB"
+            seen = f"{card.node}: CUDA reports to {pod} a total of {total_mib:,} MiB; its share is {share_mib:,} MiB"
             if total_mib > share_mib + tolerance_mib and not node.guarantees.caps_memory:
                 raise escape(node.spec.mode, card.node, seen)
             result.expect(
@@ -98,7 +98,9 @@ def test_the_visible_total_is_the_share(node: NodeUnderTest, result: CheckResult
                 f"Check {node.guarantees.suspect}.",
             )
         told = " and ".join(f"{mib:,}" for mib in totals.values())
-        result.passed(f"CUDA tells the two pods of {told} MiB, on a card of {card.label_mib:,} MiB")
+        result.passed(
+            f"CUDA reports to the two pods a total of {told} MiB, on a card of {card.label_mib:,} MiB"
+        )
 
 
 @check(

@@ -42,7 +42,11 @@ def test_the_gpu_is_released(node: NodeUnderTest, result: CheckResult) -> None:
     result.passed(f"the reservation of {group.uuid} went after {half}")
 
 
-@check("scheduling.quarters", "Four pods that each ask for a quarter of a GPU run on the same one.", modes=SHARING)
+@check(
+    "scheduling.quarters",
+    "Four pods that each ask for a quarter of a GPU run on the same one.",
+    modes=SHARING,
+)
 def test_four_quarters_share_one_gpu(node: NodeUnderTest, result: CheckResult) -> None:
     quarters = node.book(*[fraction(0.25, "quarter")] * 4)
 

@@ -12,11 +12,12 @@ argument_specs:
         description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
+        description: 'Required. The versions to install: the name of a pin set that comes with aliquot,
+          such as 2026-12, or the path of your own pin file.'
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
-          HamiCore, NvFractions, Disabled.
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit.
+          One of NonMemoryEnforced, HamiCore, NvFractions, Disabled.
       aliquot_driver_version:
         type: str
         description: The version of the NVIDIA driver, if it should differ from that of the pin set.
@@ -25,8 +26,8 @@ argument_specs:
         description: Overrides the pinned chart version of the GPU Operator.
       aliquot_gpu_operator_ownership:
         type: str
-        description: Who installs the GPU Operator. With verify, someone else does, and aliquot only checks it. One
-          of manage, verify.
+        description: Who installs the GPU Operator. With verify, someone else does, and aliquot only checks
+          it. One of manage, verify.
       aliquot_gpu_operator_values:
         type: dict
         description: Your Helm values for the GPU Operator, merged last. They pass through Ansible's templating.
@@ -43,12 +44,15 @@ argument_specs:
         description: The Helm release name of the GPU Operator.
       aliquot_timeout:
         type: int
-        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
-          for the GPU Operator's gate, which may wait for a driver build.
+        description: How many seconds a Helm hook, or the wait for a component to become ready, may go
+          without progress. The default is 600, and 1500 for the wait for the GPU Operator, which may
+          have to build a driver.
       aliquot_allow:
         type: dict
-        description: Your consent to steps that disturb running pods. Each entry names its target, such as a driver version, so it does not cover a later change. A run that lacks consent stops and prints the line to add.
+        description: Your consent to steps that disturb running pods. Each entry names its target, such
+          as a driver version, so it does not cover a later change. A run that lacks consent stops and
+          prints the line to add.
       aliquot_waive:
         type: dict
-        description: Preflight rules to ignore, as a mapping from each rule's id to your reason. Every plan and report shows
-          them.
+        description: Preflight rules to ignore, as a mapping from each rule's id to your reason. Every
+          plan and report shows them.

@@ -12,11 +12,12 @@ argument_specs:
         description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
+        description: 'Required. The versions to install: the name of a pin set that comes with aliquot,
+          such as 2026-12, or the path of your own pin file.'
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
-          HamiCore, NvFractions, Disabled.
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit.
+          One of NonMemoryEnforced, HamiCore, NvFractions, Disabled.
       aliquot_survey_inventory:
         type: str
         description: A new file to which survey.yml writes an inventory of what it found.

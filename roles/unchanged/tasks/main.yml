@@ -1,5 +1,5 @@
 ---
-- name: Plan for the roles that follow, and if they have nothing to change, confirm that every gate is open
+- name: Plan for the roles that follow, and if they have nothing to change, confirm that every component is ready
   aliquot.gpu.plan:
     role: unchanged
   register: __aliquot_plan

@@ -13,18 +13,22 @@ argument_specs:
         description: The path of the kubeconfig. The default is $KUBECONFIG, and then ~/.kube/config.
       aliquot_pins:
         type: str
-        description: Required. The versions to install: the name of a pin set that comes with aliquot, such as 2026-12, or the path of your own pin file.
+        description: 'Required. The versions to install: the name of a pin set that comes with aliquot,
+          such as 2026-12, or the path of your own pin file.'
       aliquot_sharing_mode:
         type: str
-        description: Required. How GPUs are shared, and which component enforces each pod's memory limit. One of NonMemoryEnforced,
-          HamiCore, NvFractions, Disabled.
+        description: Required. How GPUs are shared, and which component enforces each pod's memory limit.
+          One of NonMemoryEnforced, HamiCore, NvFractions, Disabled.
       aliquot_timeout:
         type: int
-        description: Seconds that a Helm hook or a gate may go without progress. By default 600, and 1500
-          for the GPU Operator's gate, which may wait for a driver build.
+        description: How many seconds a Helm hook, or the wait for a component to become ready, may go
+          without progress. The default is 600, and 1500 for the wait for the GPU Operator, which may
+          have to build a driver.
       aliquot_allow:
         type: dict
-        description: Your consent to steps that disturb running pods. Each entry names its target, such as a driver version, so it does not cover a later change. A run that lacks consent stops and prints the line to add.
+        description: Your consent to steps that disturb running pods. Each entry names its target, such
+          as a driver version, so it does not cover a later change. A run that lacks consent stops and
+          prints the line to add.
       aliquot_uninstall_queues:
         type: bool
         description: Whether uninstall.yml also deletes the queues that aliquot and KAI's chart created.

@@ -72,7 +72,7 @@ def _inventory(arguments: Namespace) -> str:
     name = arguments.name or re.split(r"[/:@]", arguments.context)[-1]  # EKS and kubeadm put the cluster last
     if not _NAME.fullmatch(name):
         raise InputError(
-            f"{name!r} will not do as a cluster's name. Give --name, in letters, digits and . _ -"
+            f"{name!r} is not a valid name for a cluster. Give --name, in letters, digits and . _ -"
         )
     if not arguments.context.isprintable() or not arguments.context:
         raise InputError(f"{arguments.context!r} is not the name of a kubeconfig context.")

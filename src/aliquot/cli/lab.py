@@ -91,7 +91,7 @@ def _fault(arguments: Namespace) -> tuple[object, str]:
         hint = did_you_mean(arguments.name, FAULTS)
         raise InputError(f"there is no fault {arguments.name}.{hint} `aliquot lab fault` lists them.")
     if arguments.dir is None:
-        raise InputError("say which lab, with --dir.")
+        raise InputError("name the lab's folder with --dir.")
     lab = lifecycle.find(arguments.dir)
     lines = []
     if arguments.clear:

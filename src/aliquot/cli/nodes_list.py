@@ -126,12 +126,12 @@ def _next_steps(cluster: Tree) -> Iterator[str]:
     }
     yield from (f"Fix for {name}: {cause['fix']}" for name, cause in sorted(causes.items()))
     if any(map(_has_failed, nodes)):
-        yield "Mend each failed node. Prove it with `aliquot nodes admit` if it is closed, or else `aliquot conform`."
+        yield "Repair each failed node. Prove it with `aliquot nodes admit` if it is closed, or else `aliquot conform`."
     if any(node["uncapped"] for node in nodes):
         yield "A pod that was found uncapped stays so until it restarts. See `aliquot restart-uncapped`."
     if any(
         node["uncovered"] and node["state"] in (ProofState.STALE, ProofState.NEVER_TESTED) for node in nodes
     ):
-        yield "Fractions run on nodes with no proof that counts. `aliquot conform --profile smoke` tries every node."
+        yield "Fractions run on nodes with no valid proof. `aliquot conform --profile smoke` tries every node."
     if any(node["uncovered"] and node["state"] == ProofState.PROVED for node in nodes):
         yield "A cap is set when a container starts, so restart the fractions that started before a repair."

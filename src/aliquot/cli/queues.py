@@ -87,7 +87,7 @@ def _warnings(queue: LiveQueue, tree: Mapping[str, LiveQueue], is_complete: bool
     for resource, share in queue.shares.items():
         above = parent.shares[resource].limit if (parent := tree.get(queue.parent or "")) else UNLIMITED
         if 0 < above < share.limit:
-            yield f"its parent's {NAMES[resource]} limit, {queues.describe(resource, above)}, binds before its own"
+            yield f"its parent's {NAMES[resource]} limit, {queues.describe(resource, above)}, is below its own"
 
 
 def _table(rows: list[Tree]) -> Iterator[str]:

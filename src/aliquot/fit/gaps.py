@@ -41,7 +41,7 @@ def about_start(context: PlannedPod, spec: Tree, schedule: Schedule) -> Iterator
         yield "The NodeClaims or events were not seen, so it is not known how new nodes fare."
     yield from about_autoscaler(context, schedule)
     if constraints := list(neighbours.unmodelled(context, spec)):
-        yield f"Its {some(constraints)} may keep a pod off a node that has room, which is not worked out."
+        yield f"Its {some(constraints)} may keep a pod off a node that has room, which is not evaluated."
 
 
 def about_queue(context: PlannedPod) -> Iterator[str]:

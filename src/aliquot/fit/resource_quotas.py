@@ -68,7 +68,7 @@ class QuotaLedger:
         if not lines:
             return None
         return Finding(
-            "A ResourceQuota of the namespace has no room for all its pods. That is apart from KAI's queues.",
+            "A ResourceQuota of the namespace has no room for all its pods. That quota is separate from KAI's queues.",
             "Raise the ResourceQuota, or ask for less.",
             Level.BLOCKER if is_hopeless else Level.NOTE,
             details=tuple(lines),

@@ -227,7 +227,7 @@ def gang_does_not_fit(placed: int, minimum: int) -> Finding:
 def too_many_replicas(placed: int, wanted: int) -> Finding:
     return Finding(
         f"Even with no other pod in its way, only {placed} of its {wanted} pods can run at once.",
-        "Lower the replicas, ask for less in each pod, or remove the next problem.",
+        "Lower the replicas, ask for less in each pod, or fix the problem that is listed next.",
         id="too-many-replicas",
     )
 

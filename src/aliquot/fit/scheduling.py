@@ -194,9 +194,9 @@ class PodPlacer:
         could_scale = context.snapshot.seen(kinds.NODE_POOL) or node_sources.gpu_sources(context)
         if node_fit.has_fitting_node and not _blockers(found):
             found = [rules.affinity_unmet()]
-            schedule.doubts += [
-                "Whether an autoscaler would meet its pod affinity is not worked out."
-            ] * bool(could_scale)
+            schedule.doubts += ["Whether an autoscaler would meet its pod affinity is not evaluated."] * bool(
+                could_scale
+            )
         elif coming and node_fit.stops_at(fit.too_small):
             found = [
                 replace(each, id=placement.too_large.id)
@@ -224,7 +224,7 @@ class PodPlacer:
             schedule.doubts.append("No node takes it now, and it is not known whether one will.")
         elif could_scale and not context.request.wants_gpu:
             schedule.doubts.append(
-                "Whether an autoscaler starts a node for a pod with no GPU is not worked out."
+                "Whether an autoscaler starts a node for a pod with no GPU is not evaluated."
             )
         elif (
             node_sources.matching_sources(context) and context.request.is_fraction and not context.stack.mode

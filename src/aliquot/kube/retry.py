@@ -73,7 +73,7 @@ class Deadline:
         if now >= self._began + self._seconds and self._retry_policy.last_outage > self._began:
             if self._renewals == MAX_RENEWALS:
                 raise UnreachableError(
-                    f"cannot reach the API server for {self._seconds:g} s on end. Run again when it is steady."
+                    f"cannot reach the API server for {self._seconds:g} s in a row. Run again when it is stable."
                 )
             self._began, self._renewals = now, self._renewals + 1
         return max(0, self._began + self._seconds - now)

@@ -183,7 +183,7 @@ class Admitter:
             return result
         finding = Finding(
             f"it is open, and has failed {some(failed)} since it was admitted",
-            "Close it with `aliquot nodes quarantine`, mend it, and run again.",
+            "Close it with `aliquot nodes quarantine`, repair it, and run again.",
         )
         return AdmissionResult(result.node, AdmissionReason.PROOF_FAILED, finding)
 
@@ -236,7 +236,7 @@ class Admitter:
             closed.is_queued = True
             state = admission_of(node, self._spec.node_admission_taint)
             if state.reason not in _RETRIED:
-                finding = Finding("its stack is ready, and it waits for its turn")
+                finding = Finding("its stack is ready, and it is waiting to be tested")
                 self._publish_wait(closed, AdmissionResult(name, AdmissionReason.PROVING, finding))
 
     def _publish_wait(self, closed: ClosedNode, result: AdmissionResult) -> None:

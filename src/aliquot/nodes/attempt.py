@@ -129,7 +129,10 @@ class AdmissionTry:
             return finding_of(error)
         # One odd node must not end the admission of all others.
         _log.error("%s/%s: its try ended in a bug", self._spec.name, self._name, exc_info=error)
-        return Finding(f"its try ended in a bug: {error!r}", "The admitter's log has the traceback.")
+        return Finding(
+            f"the attempt to admit it hit a bug in aliquot: {error!r}",
+            "The admitter's log has the traceback.",
+        )
 
     def _publish(self, reason: AdmissionReason, text: str) -> Tree:
         """Write a state in which the node stays closed, and its Event."""

@@ -92,7 +92,9 @@ def read_cluster_profile(spec: Spec, facts: Facts) -> ClusterProfile:
             "lab's after. Run this while one is up, with the GPU Operator on it."
         )
     if unknown := {objects.name(node) for node in pooled} - {objects.name(node) for node in known}:
-        notes.append(f"Left out for want of the label {node_labels.MEMORY_LABEL}: {some(unknown)}.")
+        notes.append(
+            f"These nodes were left out, since they lack the label {node_labels.MEMORY_LABEL}: {some(unknown)}."
+        )
     image = (
         Counter(map(image_of, known)).most_common(1)[0][0] if spec.node_image == "auto" else spec.node_image
     )

@@ -56,7 +56,7 @@ def confirm_marked(spec: Spec) -> None:
         raise RefusedError(
             f"{spec.name} is not a rehearsal cluster, and nothing was changed. A rehearsal restarts drivers, evicts "
             "GPU pods and reinstalls KAI. Rehearse in a lab made from this cluster, with `aliquot rehearse --lab`, "
-            "or set aliquot_rehearsal: true on a cluster that can bear it."
+            "or set aliquot_rehearsal: true on a cluster where that does no harm."
         )
 
 
@@ -132,7 +132,7 @@ class Rehearsal:
             with self._in_stage(RETURN):
                 self._go_back(before)
         except KeyboardInterrupt:
-            advice = "The cluster may be between the two ends. Run site.yml, or rehearse again."
+            advice = "The cluster may be partly changed. Run site.yml, or rehearse again."
             self._fail(FailureCode.INCONCLUSIVE, f"the rehearsal was interrupted. {advice}")
 
     def _establish_baseline(self) -> None:

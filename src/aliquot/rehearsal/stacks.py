@@ -69,6 +69,6 @@ def confirm_change(origin: DeclaredStack, target: DeclaredStack) -> None:
     if fingerprint(origin.spec) == fingerprint(target.spec):
         raise InputError(
             f"{origin.cluster}: there is nothing to rehearse: {origin.spec.pins} and {target.spec.pins} give the "
-            f"same versions in {target.spec.mode}. Name other pins or another mode at one end, and look for "
+            f"same versions in {target.spec.mode}. Choose other pins or another mode, and look for "
             "aliquot_<component>_version, which overrides both."
         )

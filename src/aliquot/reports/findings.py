@@ -21,7 +21,7 @@ MOST_NAMED = 6
 
 _DEFAULT_NEXT_STEP = {
     Outcome.FAILED: "Compare the cluster with its inventory: run site.yml with --check --diff.",
-    Outcome.UNTESTED: "Remove that obstacle and run it again. Until then nothing is known about this.",
+    Outcome.UNTESTED: "Fix what kept the check from running, and run it again. Until then its result is unknown.",
 }
 
 

@@ -216,6 +216,6 @@ def remarks_on_changes(fleet: Tree) -> list[str]:
             remarks.append(f"{cluster['cluster']}: {some(unsettled, 4)} failed when last tried.")
         if cluster["incomplete_nights"] > 1:
             remarks.append(
-                f"{cluster['cluster']} has been incomplete on {cluster['incomplete_nights']} days running."
+                f"{cluster['cluster']} has been incomplete on {cluster['incomplete_nights']} days in a row."
             )
     return remarks + [f"First run of {some(new)}."] * bool(new)

@@ -27,7 +27,7 @@ GAUGES = {
     "required_coverage_ratio": "The share that aliquot_required_coverage asks for.",
     "uncapped_pods": "The pods that were found with no cap, or over their limit.",
     "nodes_by_proof": "The nodes in the coverage, by the state of their proof.",
-    "incomplete_nights": "On how many UTC days running the runs have been incomplete.",
+    "incomplete_nights": "The number of consecutive UTC days on which the runs have been incomplete.",
     "enforcement_proved": "1 if a memory limit held wherever it was tried.",
     "gpu_nodes": "The GPU nodes of the cluster.",
     "gpu_nodes_tested": "The GPU nodes on which a probe ran.",

@@ -32,7 +32,7 @@ from aliquot.values import tenancy
 from aliquot.why import selection
 from aliquot.why.live_queues import ancestry
 
-_SEE_CONFORM = "`aliquot conform` names the cause. Mend it, and run this again."
+_SEE_CONFORM = "`aliquot conform` names the cause. Fix it, and run this again."
 
 
 class HoldFinder:
@@ -89,7 +89,7 @@ class HoldFinder:
         node = fraction.node
         prove = f"`aliquot conform --node {node}`"
         if self._is_fractional(node) and (fault := self._view.why_broken(node)):
-            yield RestartHold(HoldCode.NODE_BROKEN, fault, f"Mend the node, and prove it with {prove}.")
+            yield RestartHold(HoldCode.NODE_BROKEN, fault, f"Repair the node, and prove it with {prove}.")
         if fraction.exposure.kind in (ExposureKind.OVER_LIMIT, ExposureKind.SEEN_UNCAPPED):
             started = FractionStart.of(fraction.pod).started
             if not any(started and each > started for each in self._view.entry_of(node).last_good.values()):
@@ -112,7 +112,9 @@ class HoldFinder:
         if trial.faults:
             message = f"its replacement would not be capped: {trial.faults[0]}"
             return pod, RestartHold(
-                HoldCode.ADMISSION, message, "Mend the webhook, or the label that it goes by."
+                HoldCode.ADMISSION,
+                message,
+                "Repair the webhook, or correct the label by which it selects pods.",
             )
         if refusal := trial.obstacle or (
             not self._is_freed_by_eviction(answer, namespace) and answer.refusal
@@ -166,7 +168,7 @@ class HoldFinder:
         view = self._view
         places = [name for name in view.nodes if self._may_land(next_pod, name)]
         if not any(map(self._is_fractional, places)):
-            advice = "Open a node to it, or change its selector and tolerations."
+            advice = "Make a node available to it, or change its selector and tolerations."
             yield RestartHold(
                 HoldCode.NO_PLACE, "no node of a fractional pool would take its replacement", advice
             )
@@ -178,7 +180,7 @@ class HoldFinder:
             )
         if failed := [name for name in places if view.entry_of(name).failures]:
             message = f"its replacement could land on {some(failed)}, where the cap has failed"
-            advice = f"Mend that node, or close it with `aliquot nodes quarantine {min(failed)}`."
+            advice = f"Repair that node, or close it with `aliquot nodes quarantine {min(failed)}`."
             yield RestartHold(HoldCode.BROKEN_NODE_OPEN, message, advice)
 
     def _queue_holds(self, pod: Tree) -> Iterator[RestartHold]:
@@ -188,7 +190,7 @@ class HoldFinder:
         if self._is_refused_by_binding(objects.namespace(pod), name):
             message = f"the queue binding no longer lets its namespace use the queue {name}"
             yield RestartHold(HoldCode.ADMISSION, message, "Give the workload a queue of its own namespace.")
-        advice = "See `aliquot queues`, and give the queue room."
+        advice = "See `aliquot queues`, and raise the queue's quota or limit."
         if name not in self._view.queues or self._view.queues[name].children:
             yield RestartHold(HoldCode.NO_PLACE, f"its queue {name} is gone, or now has children", advice)
         priority = pod_keys.KAI_PRIORITIES.get(
@@ -294,5 +296,7 @@ class HoldFinder:
 
 def refused_by_budget(message: str) -> RestartHold:
     return RestartHold(
-        HoldCode.BUDGET, message, "Give the budget room, as by adding a replica, and run this again."
+        HoldCode.BUDGET,
+        message,
+        "Make the budget allow one, for example by adding a replica, and run this again.",
     )

@@ -22,9 +22,7 @@ def check_user_values(spec: Spec, problems: Problems) -> None:
     for component in spec.stack:
         for key, advice in DEAD_KEYS[component.name].items():
             if has(component.values, key):
-                problems.warn(
-                    _where(component, key), f"is a dead key: the chart does nothing with it. {advice}"
-                )
+                problems.warn(_where(component, key), f"has no effect: the chart does not read it. {advice}")
         for key in _LISTS_OF_MAPPINGS.get(component.name, ()):
             entries = dig(component.values, key, [])
             if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):

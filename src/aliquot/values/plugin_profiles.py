@@ -33,7 +33,7 @@ def faults(text: object) -> Iterator[Fault]:
     except InputError:
         config = None
     if not isinstance(config, dict):
-        yield f"the text is no YAML mapping, {_CANNOT_START}", "Correct it."
+        yield f"the text is not a YAML mapping, {_CANNOT_START}", "Correct it."
         return
     if config.get("version") not in (None, "", PLUGIN_CONFIG_VERSION):
         yield f"the version is not {PLUGIN_CONFIG_VERSION}, {_CANNOT_START}", "Correct it."

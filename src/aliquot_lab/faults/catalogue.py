@@ -141,7 +141,7 @@ class Fault(Enum):
     # What a healthy cluster may have
     CARDS_BOOKED = NODE, "A tenant has booked 70 to 80% of each card, so no GPU is idle"
     MESH_INJECTS_FIRST = CLUSTER, "A service mesh puts its proxy first in every pod outside the GPU stack"
-    MESH_INJECTS_AFTER_ISOLATOR = CLUSTER, "A mesh's webhook adds its proxy after the isolator's webhook and before KAI's"
+    MESH_INJECTS_AFTER_ISOLATOR = CLUSTER, "A mesh's proxy is added between the isolator's webhook and KAI's"
     NO_PODS_IN_DEFAULT = CLUSTER, "A quota allows no pod in the namespace default"
 
     def __init__(self, scope: Scope, description: str) -> None:

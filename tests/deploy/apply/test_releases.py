@@ -124,7 +124,7 @@ def test_an_undeclared_taint_is_not_taken_for_ready(new_site):
     )
     site.install().declare(timeout=1)
     assert dig(site.cluster.get(*POLICY), "status.state") == "ready"
-    with pytest.raises(ClusterError, match=r"pool default: expected a Ready GPU node; saw none.*taint"):
+    with pytest.raises(ClusterError, match=r"pool default: expected a Ready GPU node, but found none.*taint"):
         site.deploy()
 
 

@@ -135,7 +135,7 @@ def test_a_budget_stops_the_restart_with_no_node_cordoned_and_the_rerun_finishes
         assert "driver-eviction" in site.blockers()
         assert f"default/{tenants['gpu-2']}" in site.finding("driver-eviction").message
         site.declare(**STACK, **change, waive={"driver-eviction": "it will lift"}, timeout=20)
-        with pytest.raises(AliquotError, match="gpu-2 cannot be cleared"):
+        with pytest.raises(AliquotError, match="cannot be evicted from gpu-2"):
             site.deploy()
     assert drivers(site) == [OLD, NEW]
     assert dig(site.pod(tenants["gpu-2"]), "status.phase") == "Running"

@@ -68,5 +68,5 @@ def test_outages_without_end_are_blamed_on_the_server(clock):
         outage(clock, retry_policy, 5)
         return [UnmetCondition("mpsd", "Ready", "Pending")]
 
-    with pytest.raises(UnreachableError, match="Run again when it is steady"):
+    with pytest.raises(UnreachableError, match="Run again when it is stable"):
         wait_until_met(check, 10, retry_policy)

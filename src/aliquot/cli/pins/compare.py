@@ -70,8 +70,8 @@ def _sections(comparison: Comparison) -> dict[str, list[str]]:
         "Blocked": list(comparison.blockers),
         "Not known": list(comparison.unknowns),
         "Route": route or ([] if comparison.blockers else ["no version changes"]),
-        "Not judged, since someone else installs it": [PIN_TITLES[name] for name in comparison.not_judged],
-        "Held back by your values": list(comparison.overrides),
+        "Not compared, since someone else installs it": [PIN_TITLES[name] for name in comparison.not_judged],
+        "Overridden by your values": list(comparison.overrides),
         "Disruption": [f"{each.what} Consent: {each.consent}." for each in comparison.disruption],
         "Changed defaults": [
             f"{PIN_TITLES[each.component]}: {each.key}: {each.before} -> {each.after}{in_brackets(each.remark)}"
@@ -83,5 +83,5 @@ def _sections(comparison: Comparison) -> dict[str, list[str]]:
             for each in comparison.retired_values
         ],
         "Known issues": list(comparison.known_issues),
-        "Issues left behind": list(comparison.fixed_issues),
+        "Issues that no longer apply": list(comparison.fixed_issues),
     }

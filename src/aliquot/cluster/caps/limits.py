@@ -102,7 +102,7 @@ def read_nv_fractions(pod: Tree, container: Tree, card_mib: int | None, is_bound
     elif fault := wrong_size(request_mib, pod, card_mib):
         reading.faults.append(fault)
     if card_mib and request_mib and request_mib < card_mib <= (reading.limit_mib or 0):
-        text = f"may burst from {request_mib:,} MiB to the whole card, so only reclaim holds it back"
+        text = f"may burst from {request_mib:,} MiB to the whole card, until a neighbour needs the memory"
         reading.warnings.append(CapFault(CapCause.BURSTS_TO_CARD, text, name))
     return reading
 
@@ -189,7 +189,7 @@ def _judge_bypasses(container: Tree, variables: Mapping[str, Variable], reading:
     if DRIVER_LIBRARY in values.get(LOADER_PRELOAD, "").partition(HAMI_LIBRARY_FILE)[0]:
         add(
             reading.warnings,
-            f"has the driver in {LOADER_PRELOAD}, so a program that is linked to it passes HAMi-core by",
+            f"has the driver in {LOADER_PRELOAD}, so a program that is linked to it bypasses HAMi-core",
         )
     if HAMI_ACCOUNTS_FILE in values:
         add(

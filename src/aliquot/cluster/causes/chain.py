@@ -27,7 +27,7 @@ def _applied_limit(evidence: ChainEvidence, probe: ProbeView) -> Breaks:
     limit_mib, total_mib, trial = probe.judgement.limit_mib, probe.total_mib, evidence.trial
     if not (limit_mib and total_mib):
         return
-    seen = f"{probe} was given a limit of {limit_mib:,} MiB, and CUDA tells it of {total_mib:,} MiB"
+    seen = f"{probe} was given a limit of {limit_mib:,} MiB, and CUDA shows it {total_mib:,} MiB"
     is_told, has_escaped = evidence.is_told_its_limit(probe), evidence.symptom is Symptom.ESCAPE
     if not (is_told or evidence.is_told_whole_card(probe)):
         yield _other_size(evidence, probe, is_larger=total_mib > limit_mib), seen
@@ -37,7 +37,7 @@ def _applied_limit(evidence: ChainEvidence, probe: ProbeView) -> Breaks:
         return
     told = [each for each in (probe, *evidence.neighbours) if evidence.is_told_its_limit(each)]
     if told and trial and trial.link is ChainLink.ACCOUNTING and trial not in _SHORTFALLS:
-        yield trial, f"{told[0]} is told of its limit, so limits do reach the containers of {evidence.name}"
+        yield trial, f"{told[0]} sees its limit in CUDA, so limits do reach the containers of {evidence.name}"
     elif is_told:
         yield KnownCause.LIMIT_NOT_ENFORCED, seen
     elif evidence.mode is Mode.NV_FRACTIONS:

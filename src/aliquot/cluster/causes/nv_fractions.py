@@ -45,7 +45,9 @@ def breaks(evidence: ChainEvidence) -> Breaks:
 
 def unexplained_escape(evidence: ChainEvidence, probe: ProbeView) -> tuple[KnownCause, str]:
     """Return the cause for a container that has its variables and no limit, where no link is seen to be broken."""
-    seen = f"{probe} has {INJECTED_LIMIT}={probe.judgement.limit_mib}, and CUDA tells it of {probe.total_mib:,} MiB"
+    seen = (
+        f"{probe} has {INJECTED_LIMIT}={probe.judgement.limit_mib}, and CUDA shows it {probe.total_mib:,} MiB"
+    )
     mode = _accounting_mode(evidence)
     if mode is None:
         seen += (

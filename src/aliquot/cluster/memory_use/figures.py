@@ -31,7 +31,7 @@ class UnreadCause(StrEnum):
     UNKNOWN_LIMIT = "the pod and its node's labels do not give the limit"
     UNKNOWN_CARD = "no reservation pod names the card"
     DRAINED = "the pod is shutting down, and the reservation pod that named its card has gone"
-    SLICED = "the node is time-sliced, so other pods may rightly be on the card"
+    SLICED = "the node is time-sliced, so other pods are allowed on the card"
     NO_HOLDER = "{} does not say which pod has which card"
     NEW_POD = "a pod has only just started"
     LATE = "the time for reading the nodes ran out"

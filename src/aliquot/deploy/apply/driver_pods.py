@@ -61,7 +61,13 @@ class DriverPods:
 
     def trouble_on(self, node: str) -> Iterator[UnmetCondition]:
         if (pod := self._pod_on(node)) and (trouble := pods.trouble(pod)):
-            yield UnmetCondition(f"pod {objects.full_name(pod)}", "it to be Ready", trouble, suspects=(pod,))
+            yield UnmetCondition(
+                f"pod {objects.full_name(pod)}",
+                "it to be Ready",
+                trouble,
+                suspects=(pod,),
+                predicate=f"is not Ready ({trouble})",
+            )
 
     def _pod_on(self, node: str) -> Tree | None:
         here = self._cluster.list(kinds.POD, self._namespace, fields=f"spec.nodeName={node}")

@@ -105,7 +105,7 @@ class DriverRollout:
                 node_holds.release(self.cluster, node)
             else:
                 self.context.remarks.append(
-                    f"node {objects.name(node)} is NotReady and stays held; run again when it is back"
+                    f"node {objects.name(node)} is NotReady, so its driver was not restarted; run again when it is back"
                 )
 
     def _await_operator(self) -> None:
@@ -130,7 +130,7 @@ class DriverRollout:
             lambda: [] if self._outdated() else self._unnoticed(),
             "the GPU Operator does not begin the driver's restart",
             "It waits while any GPU node lacks its driver pod or has a taint that the pod does not tolerate. "
-            "The nodes stay held; run again.",
+            "The nodes keep their driver until you run again.",
         )
         return self._outdated()
 
@@ -171,7 +171,10 @@ class DriverRollout:
         seconds = self.context.spec.timeout or EVICTION_SECONDS
         try:
             self._await(
-                lambda: eviction.clear(self.cluster, name), f"{name} cannot be cleared", _RESUME, seconds
+                lambda: eviction.clear(self.cluster, name),
+                f"the GPU pods cannot be evicted from {name}",
+                _RESUME,
+                seconds,
             )
         except ClusterError:
             if is_intact and (node := self.cluster.get(kinds.NODE, name)):

@@ -27,7 +27,17 @@ def clear(cluster: Cluster, node: str) -> Iterator[UnmetCondition]:
             if error.status not in (429, 500):  # A disruption budget refuses, or the pod has two.
                 raise
             yield UnmetCondition(
-                subject, "its eviction", error.message, "Give its PodDisruptionBudget room, or stop it."
+                subject,
+                "its eviction",
+                error.message,
+                "Change its PodDisruptionBudget to allow an eviction, or stop the pod.",
+                predicate=f"cannot be evicted: {error.message.removesuffix('.')}",
             )
         else:
-            yield UnmetCondition(subject, "it to be gone", "that it is still terminating", suspects=(pod,))
+            yield UnmetCondition(
+                subject,
+                "it to be gone",
+                "that it is still terminating",
+                suspects=(pod,),
+                predicate="was evicted, and is still terminating",
+            )

@@ -55,4 +55,6 @@ def stop_fractioning_daemons(cluster: Cluster, namespace: str, seconds: int) -> 
 
 def _still_exists(item: Tree) -> UnmetCondition:
     name = f"{item['kind']} {objects.full_name(item)}"
-    return UnmetCondition(name, "it to be gone", "that it still exists", suspects=(item,))
+    return UnmetCondition(
+        name, "it to be gone", "that it still exists", suspects=(item,), predicate="still exists"
+    )

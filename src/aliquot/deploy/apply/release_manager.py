@@ -30,7 +30,7 @@ HELM_PAUSES = (0.5, 2, 8)
 """The seconds to wait before each further try at a Helm operation that the API server failed."""
 
 _DEFAULT_QUEUE_KEYS = {"parentName": DEFAULT_PARENT_QUEUE, "childName": DEFAULT_QUEUE}
-_SERVER_FAILS = "The API server keeps failing Helm's requests. Run again when it is steady: the run resumes."
+_SERVER_FAILS = "The API server keeps failing Helm's requests. Run again when it is stable: the run resumes."
 _ENFORCER_CUT_OFF = (
     "The API server failed Helm half-way. Finishing may restart the enforcer's daemons once more, so this run "
     "stops. Run again: the run resumes."

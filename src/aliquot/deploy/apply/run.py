@@ -276,7 +276,7 @@ class DeployRun:
         """Wait for the gate of each of the plan's roles in turn."""
         results = [self.wait(outline, name) for name in GATES if name in outline.roles]
         remarks = dict.fromkeys(remark for result in results for remark in result.remarks)
-        return StepResult(message="every gate is open", remarks=list(remarks))
+        return StepResult(message="every component is ready", remarks=list(remarks))
 
     @property
     def helm_seconds(self) -> int:
@@ -334,7 +334,7 @@ class DeployRun:
         findings = engine.check_plan(context, with_charts=with_charts)
         remarks = list(engine.describe_findings(plan, findings))
         remarks += [] if self.check_mode else [disruption.summary for disruption in plan.disruptions]
-        message = "there is work to do" if plan.has_work else "nothing to change"
+        message = "there are changes to make" if plan.has_work else "nothing to change"
         return StepResult(
             False, message, remarks, plan_text.describe(plan, remarks), outline, findings, facts.uid
         )

@@ -118,7 +118,7 @@ class Uninstall:
         lines += ["", f"Kept: {', '.join([*kept, 'namespaces'])} and every tenant's pod.", *remarks]
         return StepResult(
             has_work,
-            "there is work to do" if has_work else "nothing to remove",
+            "there are things to remove" if has_work else "nothing to remove",
             remarks,
             "\n".join(lines) + "\n",
             cluster_uid=facts.uid,

@@ -33,7 +33,7 @@ def gpu_fractioning(context: GateContext) -> Iterator[UnmetCondition]:
         yield missing(subject, "Turn Helm's hooks on: the chart creates it in one.")
         return
     if dig(config, "status.observedGeneration") != config["metadata"]["generation"]:
-        yield UnmetCondition(subject, "the operator to have seen it", "no current status")
+        yield UnmetCondition(subject, "a current status from the operator", "none")
         return
     every_node = listing.read_nodes(context.cluster)
     checked, empty_pools = nodes_to_check(context, every_node, PoolKind.FRACTIONAL)

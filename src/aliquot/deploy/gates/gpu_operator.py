@@ -112,7 +112,7 @@ def _offers_gpus(context: GateContext, node: Tree, *, is_held: bool) -> Iterator
         != node_labels.UPGRADE_DONE
     ):
         label = f"{node_labels.UPGRADE_STATE_LABEL}={node_labels.UPGRADE_REQUIRED}"
-        next_step = f"To retry a failed node, clear its GPU pods and set its label {label}."
+        next_step = f"To retry a failed node, evict its GPU pods and set its label {label}."
         yield UnmetCondition(subject, "its driver upgrade to be done", state, next_step)
     if not nodes.offers_devices(node):
         yield UnmetCondition(
@@ -154,4 +154,4 @@ def _policy_is_ready(policy: Tree, *, has_gpu_nodes: bool, may_lag: bool) -> Ite
         return
     if not (may_lag and has_error and error.get("reason") == conditions.POLICY_OPERAND_NOT_READY):
         seen = f"{state} ({describe_condition(error if has_error else ready)})"
-        yield UnmetCondition(f"ClusterPolicy {objects.name(policy)}", "ready and reconciled", seen)
+        yield UnmetCondition(f"ClusterPolicy {objects.name(policy)}", "it to be ready and reconciled", seen)

@@ -105,7 +105,9 @@ def _webhooks_answer(context: GateContext) -> Iterator[UnmetCondition]:
         if not context.cluster.may("create", kinds.QUEUE.group, kinds.QUEUE.plural):
             context.remarks.append("KAI's webhooks were not tried, as this user may not make a dry run")
             return
-        yield UnmetCondition("a Queue (dry run)", "it to be accepted", _without_addresses(error.message))
+        yield UnmetCondition(
+            "a Queue (dry run)", "KAI's webhook to accept it", _without_addresses(error.message)
+        )
     answer = try_half_gpu_pod(context.cluster, SYSTEM_NAMESPACE, context.spec.probe_image)
     if answer.mode is None and not answer.is_refused_by_policy:
         yield UnmetCondition(_DRY_RUN_POD, "an answer from KAI", _without_addresses(answer.refusal))
@@ -131,8 +133,8 @@ def sharing_mode(context: GateContext) -> Iterator[UnmetCondition]:
                 f"the mode was read from KAI's Config alone, as a dry run failed: {answer.refusal}"
             )
         elif answer.mode is not declared:
-            seen = _without_addresses(answer.refusal) or f"the treatment of {answer.mode}"
-            yield UnmetCondition(_DRY_RUN_POD, f"the treatment of {declared}", seen)
+            seen = _without_addresses(answer.refusal) or f"that KAI handles it as in {answer.mode}"
+            yield UnmetCondition(_DRY_RUN_POD, f"KAI to handle it as in the mode {declared}", seen)
     if declared is not Mode.DISABLED:
         for node in nodes_to_check(context, listing.read_nodes(context.cluster), PoolKind.FRACTIONAL)[0]:
             if "double-sharing" not in context.spec.waive and (fault := overbooking_fault(node)):

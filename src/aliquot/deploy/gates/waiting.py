@@ -24,14 +24,18 @@ class UnmetCondition:
     next_step: str = ""
     suspects: tuple[Tree, ...] = field(default=(), compare=False)
     """These objects' events, and these pods' logs, may show why the condition is unmet."""
+    predicate: str = ""
+    """What to say of the subject, such as "does not exist", where "expected ..., but found ..." would read badly."""
 
     def __str__(self) -> str:
-        return f"{self.subject}: expected {self.expected}; saw {self.seen}"
+        if self.predicate:
+            return f"{self.subject} {self.predicate}"
+        return f"{self.subject}: expected {self.expected}, but found {self.seen}"
 
 
 def missing(subject: str, next_step: str = "") -> UnmetCondition:
     """Return the unmet condition for an object that does not exist."""
-    return UnmetCondition(subject, "it to exist", "none", next_step)
+    return UnmetCondition(subject, "it to exist", "none", next_step, predicate="does not exist")
 
 
 @dataclass

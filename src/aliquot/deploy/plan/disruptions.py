@@ -158,7 +158,9 @@ def _driver_restart(
             f"another{again} ({some(causes, 4)}). {reason}".rstrip(),
             (
                 f"nodes: {some(affected, MOST_NAMES)}",
-                _name_pods("GPU pods that die" if is_certain else "GPU pods that may die", evicted),
+                _name_pods(
+                    "GPU pods to be evicted" if is_certain else "GPU pods that may be evicted", evicted
+                ),
                 *(_name_pods(title, found) for title, found in named_apart.items() if found),
                 *[f"NvFractions: {WHILE_FRACTIONING_AWAITS_THE_DRIVER}"] * (state.mode is Mode.NV_FRACTIONS),
                 *restart_proofs.describe(proofs, state),
@@ -251,7 +253,7 @@ def _mode_change(
             "mode_change",
             spec.mode.value,
             digest(spec.mode),
-            f"{summary} while fraction pods exist. aliquot deletes none, but pending ones may never start, and "
+            f"{summary} while fraction pods exist. aliquot deletes none of them, but pending ones may never start, and "
             f"{AFTER_A_MODE_CHANGE[spec.mode]}.",
             (_name_pods("fraction pods", tenants.fraction_pods),),
         )

@@ -52,4 +52,6 @@ def edits_to_drop(every_node: Iterable[Tree]) -> Iterator[MetadataPatch]:
     for node in filter(is_held, every_node):
         marks = {"labels": {SKIP_LABEL: None, UNPROVED: None}, "annotations": {HELD: None, CORDONED: None}}
         left = "; it stays cordoned" * is_cordoned_by_us(node)
-        yield MetadataPatch(kinds.NODE, objects.name(node), marks, f"drop the hold on its driver{left}")
+        yield MetadataPatch(
+            kinds.NODE, objects.name(node), marks, f"let the GPU Operator upgrade its driver again{left}"
+        )

@@ -46,7 +46,7 @@ def describe_step(step: Step) -> Iterator[str]:
     yield f"{TITLES[step.component.name]}: {headline(step)}"
     for item in step.prerequisites:
         labels = "".join(f", labelled {key}={value}" for key, value in objects.labels(item).items())
-        yield f"  first {item['kind']} {objects.full_name(item)}{labels}"
+        yield f"  first apply {item['kind']} {objects.full_name(item)}{labels}"
     for change in _by_queue(step) if step.component.name == TENANCY else step.changes:
         yield f"  {describe_change(change)}"
     yield from (f"  {edit}" for edit in step.edits)

@@ -43,10 +43,11 @@ def describe(proofs: RestartProofs | None, state: ClusterState) -> list[str]:
     if proofs is None:
         return []
     if proofs.mode is None:
-        return [f"admission: this run closes and proves no node, since {proofs.why_none}"]
+        return [f"node admission: this run does not close or test any node, since {proofs.why_none}"]
     lines = [
-        f"admission: each node is closed before its restart, and opened by a proof under {proofs.mode}. A failure "
-        "stops the run at that node. A node that is cordoned, quarantined or too full for a proof stays closed"
+        "node admission: each node is closed before its restart, and opens when it passes a proof under "
+        f"{proofs.mode}. A failure stops the run at that node. A node that is cordoned, quarantined or too full "
+        "for a proof stays closed"
     ]
     if owing := [objects.name(node) for node in state.nodes if driver_holds.owes_proof(node)]:
         lines.append(f"left unproved by an earlier run, and so taken first: {some(owing)}")

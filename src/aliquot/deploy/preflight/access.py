@@ -40,7 +40,7 @@ _RUNTIME_CLASS_KEY = "admission.gpuFractionRuntimeClassName"
 def _named_helm_is_missing(spec: Spec) -> Iterator[Finding]:
     """Only warn, since the machine that validates need not be the one that deploys. Nothing is run."""
     if spec.helm != schema.defaults("inventory")["aliquot_helm"] and not shutil.which(spec.helm):
-        yield Finding(f"this machine has no program {spec.helm}", "Check aliquot_helm.", Level.WARNING)
+        yield Finding(f"this machine has no program named {spec.helm}", "Check aliquot_helm.", Level.WARNING)
 
 
 @rule(waivable=False, offline=_named_helm_is_missing)

@@ -40,7 +40,7 @@ def locked_digests(context: PreflightContext) -> Iterator[Finding]:
     for step in steps:
         for stop in step.stops:
             if (chart := pins.chart_key(replace(step.component, version=stop))) not in digests.charts:
-                yield Finding(f"the route passes through {chart}, which is not locked", level=Level.WARNING)
+                yield Finding(f"the upgrade passes through {chart}, which is not locked", level=Level.WARNING)
     if unlocked := _needed_images(context) - digests.images.keys():
         yield Finding(
             f"{context.spec.pins} is locked, but not for {some(unlocked, 4)}",

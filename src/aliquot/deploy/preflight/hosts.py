@@ -50,9 +50,7 @@ def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
         if context.plan.changes_release(GPU_OPERATOR) and (
             awaits_labels or not (pool.selector or is_surveyed)
         ):
-            message = (
-                "its nodes cannot be known until the GPU Operator has labelled them; the gate checks them"
-            )
+            message = "its nodes cannot be known until the GPU Operator has labelled them; site.yml checks them then"
             yield Finding(message, level=Level.NOTE, pool=pool.name)
         elif pool.selector:
             selector = ",".join(f"{key}={value}" for key, value in pool.selector.items())
@@ -73,7 +71,8 @@ def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
     ]
     if strays:
         yield Finding(
-            f"no pool selects the GPU nodes {some(strays)}, so no gate judges them", level=Level.WARNING
+            f"no pool selects the GPU nodes {some(strays)}, so site.yml does not check that they work",
+            level=Level.WARNING,
         )
 
 
@@ -92,7 +91,7 @@ def node_taints(context: PreflightContext) -> Iterator[Finding]:
             and not taint["key"].startswith(TRANSIENT_TAINT_PREFIXES)
             and not objects.tolerates(context.plan.wiring.tolerations, taint)
         ]
-        return f"the taint {some(keys)} keeps the GPU daemons off" if keys else None
+        return f"the taint {some(keys)} keeps the GPU stack's DaemonSets off these nodes" if keys else None
 
     yield from context.on_nodes(
         partial(fault, is_admission=False),
@@ -159,7 +158,9 @@ def host_driver(context: PreflightContext) -> Iterator[Finding]:
         only=PoolKind.FRACTIONAL,
         level=context.blocker_in_real_run if is_pending else Level.BLOCKER,
     )
-    yield from context.on_nodes(unknown, "The gate checks it.", only=PoolKind.FRACTIONAL, level=Level.NOTE)
+    yield from context.on_nodes(
+        unknown, "site.yml checks it after the install.", only=PoolKind.FRACTIONAL, level=Level.NOTE
+    )
 
 
 @rule()
@@ -222,7 +223,7 @@ def double_sharing(context: PreflightContext) -> Iterator[Finding]:
     made_whole = {edit.name for edit in context.plan.edits(kinds.NODE)}
     yield from context.on_nodes(
         lambda node: None if objects.name(node) in made_whole else overbooking_fault(node),
-        "Turn that off there, or put these nodes in a pool of kind time_sliced, or for MIG exclusive.",
+        "Turn that off there, or put these nodes in a pool of kind time_sliced, or of kind exclusive if they use MIG.",
         only=PoolKind.FRACTIONAL,
     )
     yield from _sliced_by_default(context.settings)

@@ -70,7 +70,7 @@ def admission_node_pools(context: PreflightContext) -> Iterator[Finding]:
             seen = f"has it with the effect {startup[0].get('effect')}" if startup else "lacks it"
             yield _warning(
                 f"expected the startup taint {key}:NoSchedule, and the NodePool {name} {seen}, so its nodes are "
-                "not admitted by a proof",
+                "open to pods before they are tested",
                 f"{move}.",
                 pool,
             )
@@ -96,9 +96,7 @@ def admission_taint_set(context: PreflightContext) -> Iterator[Finding]:
             message = f"{some(late)} joined after the admitter was installed, without the taint {key}"
             yield _warning(message, how, pool)
         elif members and passed_by == members:
-            message = (
-                f"none of its nodes has the taint {key} or has been admitted, so a new one may be born open"
-            )
+            message = f"none of its nodes has the taint {key} or has been admitted, so a new one may take pods untested"
             yield _warning(message, how, pool)
 
 
@@ -154,7 +152,7 @@ def admission_scale_up(context: PreflightContext) -> Iterator[Finding]:
         return
     for pool in pools:
         yield _warning(
-            f"no Cluster Autoscaler is known to take {key} for a startup taint. No tenant tolerates it, so the "
+            f"no Cluster Autoscaler is known to treat {key} as a startup taint. No tenant tolerates it, so the "
             "pool would not grow from zero",
             f"{rename}. Or add {STARTUP_TAINT_FLAGS[0]}={key} to the Deployment {objects.full_name(found[0])}."
             if found

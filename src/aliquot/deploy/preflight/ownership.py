@@ -108,7 +108,10 @@ def verified_component(context: PreflightContext) -> Iterator[Finding]:
             yield Finding(f"{title} is in {installs[0].namespace}, not in {component.namespace}", next_step)
         elif install is None:
             how = "through OLM, with its ClusterPolicy" if context.spec.platform == "openshift" else "first"
-            yield Finding(f"{title} is not installed, and is not aliquot's to install", f"Install it {how}.")
+            yield Finding(
+                f"{title} is not installed, and the inventory says that someone else installs it",
+                f"Install it {how}.",
+            )
         elif floor and versions.below(install.version, floor) and not _is_old_olm_operator(install, context):
             seen = f"{install.described} runs {install.version}"
             yield Finding(
@@ -118,7 +121,7 @@ def verified_component(context: PreflightContext) -> Iterator[Finding]:
         elif versions.parse(install.version) and not is_pinned_tag(install.version or "", component):
             yield Finding(
                 f"{install.described} runs {title} {install.version}, but {component.version} is pinned",
-                f"Set aliquot_{component.name}_version, so that conformance expects what runs.",
+                f"Set aliquot_{component.name}_version, so that the conformance suite expects the version that runs.",
                 Level.WARNING,
             )
 

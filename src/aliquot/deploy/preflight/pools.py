@@ -206,9 +206,9 @@ def _overlay_faults(context: PreflightContext, pool: Pool, *, has_node_pool: boo
         yield Finding("the cluster has no NodeOverlay CRD", next_step, pool=pool.name)
     elif not has_node_pool:
         next_step = (
-            f"Give one the pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)} as labels."
+            f"Label one with this pool's selector and {PROFILE_LABEL}: {time_slicing.profile_of(pool)}."
         )
-        yield Finding("no NodePool launches nodes for it", next_step, Level.WARNING, pool.name)
+        yield Finding("no NodePool launches nodes for this pool", next_step, Level.WARNING, pool.name)
 
 
 @rule(waivable=False, roles=[GPU_POOLS])

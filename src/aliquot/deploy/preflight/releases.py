@@ -94,7 +94,7 @@ def shared_claims(context: PreflightContext) -> Iterator[Finding]:
     ):
         yield Finding(
             f"KAI {kai.version} counts the GPU of the shared claim {some(shared, 3)} once for each pod, and puts no "
-            "pod on a node that it then takes for overbooked",
+            "pod on a node that it then considers overbooked",
             f"It is fixed in {fixed_in}.",
             Level.WARNING,
         )
@@ -108,11 +108,13 @@ def unknown_version(spec: Spec) -> Iterator[Finding]:
         if component.managed and component.version not in known:
             line = versions.line(component.version)
             basis = (
-                f"the {line} line" if line in map(versions.line, known) else "the nearest line that it knows"
+                f"the {line} line"
+                if line in map(versions.line, known)
+                else "the nearest release line that it knows"
             )
             yield Finding(
                 f"aliquot does not know {TITLES[component.name]} {component.version}, and treats it as {basis}",
-                "Run conformance before you rely on it.",
+                "Run `aliquot conform` before you rely on it.",
                 Level.WARNING,
             )
 
@@ -155,7 +157,7 @@ def _old_operands(stack: StackSettings) -> Iterator[Finding]:
         if dig(settings, f"{operand}.enabled") is False or versions.parse(version) is None:
             yield Finding(
                 f"the version of the nodes' {operand} cannot be seen from here, and below {floor} no limit is applied",
-                "Only conformance can tell.",
+                "Run `aliquot conform` to find out.",
                 Level.WARNING,
             )
         elif versions.below(version, floor):

@@ -37,4 +37,4 @@ def role_order(context: PreflightContext) -> Iterator[Finding]:
         seen = f"KAI runs in the mode {facts.mode}" if facts.mode else "KAI is not installed"
         yield Finding(f"{seen}, and the inventory asks for {mode}", next_step, level)
     elif plan.step(TENANCY).action is Action.INSTALL and kinds.QUEUE.group not in facts.api_groups:
-        yield Finding("KAI is not installed, so the cluster cannot hold queues", next_step, level)
+        yield Finding("KAI is not installed, so no queue can be created", next_step, level)

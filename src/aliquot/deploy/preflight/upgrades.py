@@ -29,7 +29,7 @@ _MAIN_CRDS = {
 
 @rule()
 def upgrade_route(context: PreflightContext) -> Iterator[Finding]:
-    """The installed GPU Operator can be moved to the pinned version, and KAI can be downgraded if the pins need that."""
+    """The installed GPU Operator can be moved to the pinned version, and KAI can be downgraded if it must be."""
     step = context.plan.step(GPU_OPERATOR)
     installed = step.release.version if step.action is Action.UPGRADE and step.release else None
     if obstacle := route.obstacle(installed, step.component.version):
@@ -84,7 +84,7 @@ def driver_eviction(context: PreflightContext) -> Iterator[Finding]:
         if guarded := list(map(objects.full_name, filter(chosen, tenants[objects.namespace(budget)]))):
             yield Finding(
                 f"the PodDisruptionBudget {objects.full_name(budget)} allows no eviction of {some(guarded)}",
-                "Have their owners give it room, or stop them.",
+                "Have their owners change the budget to allow an eviction, or stop the pods.",
                 level,
             )
 
@@ -121,7 +121,8 @@ def leftover_crd(context: PreflightContext) -> Iterator[Finding]:
         and owner != operator.component.release
     ):
         yield Finding(
-            f"the ClusterPolicy {objects.name(policy)} is left from an earlier install, and would win over ours",
+            f"the ClusterPolicy {objects.name(policy)} is left from an earlier install, and would be "
+            "used instead of the new one",
             f"Delete it: kubectl delete clusterpolicies.nvidia.com {objects.name(policy)}",
         )
 

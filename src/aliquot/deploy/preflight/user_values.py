@@ -37,7 +37,8 @@ def _driver_override(spec: Spec) -> Iterator[Finding]:
     same = (pinned, pinned.partition(".")[0]) if dig(operator.values, "driver.usePrecompiled") else (pinned,)
     if given not in same and derive(spec, spec.assumed_node_image).installs_driver(spec):
         yield Finding(
-            f"{operator.source_of(_DRIVER_VERSION)}: {_DRIVER_VERSION} is {given or 'empty'}, which beats the pinned "
+            f"{operator.source_of(_DRIVER_VERSION)}: {_DRIVER_VERSION} is {given or 'empty'}, which "
+            "overrides the pinned "
             f"driver {pinned}, and any later pin",
             "Remove it. To choose the driver, set aliquot_driver_version.",
             Level.WARNING,
@@ -96,7 +97,7 @@ def plugin_config(spec: Spec) -> Iterator[Finding]:
     if default and str(default) not in profiles.keys() | ours:
         yield warning(
             "default",
-            f" is {default}, which is no profile, so the plugin does not start on a node without a profile label",
+            f" is {default}, which names no profile, so the plugin does not start on a node without a profile label",
             f"Name one of {some(profiles)}, or remove it.",
         )
     for name, text in profiles.items():

@@ -9,7 +9,8 @@ from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
 
 AFTER_REPAIR = (
-    "A repair caps no running container. Prove the node again, then run `aliquot restart-uncapped`."
+    "A repair does not cap the containers that already run. Prove the node again, then run "
+    "`aliquot restart-uncapped`."
 )
 PROOF = "memory.past-share"
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))

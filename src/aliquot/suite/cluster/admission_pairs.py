@@ -47,7 +47,7 @@ def expect_refused(cluster: ClusterUnderTest, result: CheckResult, *bad: ProbeSp
         if denied_by_kai(answer):
             raise Failed(
                 f"KAI refused a valid pod with {_describe(valid)}: {answer.message}.",
-                "Check its sharing mode.",
+                "Check KAI's sharing mode.",
             )
         raise Untested(f"even a valid pod is refused, so a refusal shows nothing: {answer.message}")
     refusals: dict[str, str] = {}

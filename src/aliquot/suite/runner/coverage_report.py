@@ -66,7 +66,7 @@ def _node(node: NodeCoverage, obstacle: str | None) -> Tree:
         "since": node.since and node.since.astimezone(UTC).isoformat(timespec="seconds"),
         "fractions": len(node.fractions),
         "covered": len(node.fractions) - len(node.uncovered),
-        "reason": f"{node.reason}; this run passed it over: {obstacle}"
+        "reason": f"{node.reason}; this run could not test it: {obstacle}"
         if node.reason and obstacle
         else node.reason,
         "failed_checks": sorted(node.failures),

@@ -57,7 +57,9 @@ def once_recovered(
             if not may_try_again or retries.last_outage <= calm_since:
                 raise
             if time.monotonic() > give_up:
-                raise Untested.because("the API server keeps going away, which may be why", failure) from None
+                raise Untested.because(
+                    "the check may have failed only because the API server keeps going down", failure
+                ) from None
         time.sleep(min(retries.recovery_left, _RECOVERY_POLL_SECONDS))
         if not retries.recovery_left:
             calm_since = time.monotonic()
@@ -172,7 +174,9 @@ class Dispatcher:
         except (CheckEnded, AliquotError) as error:
             message = f"could not clean up after {check.id} on {name}: {error}"
             cause = outcomes.finding_of(error).next_step if isinstance(error, AliquotError) else ""
-            self._problems.append(Finding(message, f"{cause} Look in the namespace {NAMESPACE}.".strip()))
+            self._problems.append(
+                Finding(message, f"{cause} Look for leftovers in the namespace {NAMESPACE}.".strip())
+            )
         return ended
 
     def _note_passed_over(self, check: Check, result: CheckResult, reasons: dict[str, str]) -> None:

@@ -267,7 +267,9 @@ class ConformancePlugin:
                 self._cluster.workspace.close()
         except (CheckEnded, AliquotError, KeyboardInterrupt) as error:
             cause = str(error) or "interrupted"
-            self._problem(f"could not clean up: {cause}.", f"Look in the namespace {NAMESPACE}.")
+            self._problem(
+                f"could not clean up: {cause}.", f"Look for leftovers in the namespace {NAMESPACE}."
+            )
         finally:
             self._cluster.api.close()
 

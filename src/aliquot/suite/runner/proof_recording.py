@@ -83,7 +83,7 @@ class ProofRecorder:
                 raise
             result.record(**{NO_ROOM: True})
             raise NotApplicable(
-                f"the stored proofs of {count(proved, 'node')} stand in for it: {busy.finding.message}"
+                f"the stored proofs of {count(proved, 'node')} are used instead: {busy.finding.message}"
             ) from None
         self._proofs.flush()
 

@@ -70,7 +70,7 @@ def being_proved(context: PodContext) -> Finding | None:
 def not_admitted(context: PodContext) -> Finding | None:
     if found := _best(context, _Prospect.STALLED):
         return Finding(
-            f"{_subject(found)} closed until a proof passes, and that proof is not coming along.",
+            f"{_subject(found)} closed until a proof passes, and that proof is making no progress.",
             "Ask the cluster's operators to act on the node's message, and to start the admitter or run "
             f"`aliquot nodes admit`. {_NO_TOLERATION}",
             details=_details(context, found),

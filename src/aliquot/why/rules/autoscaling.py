@@ -53,7 +53,7 @@ def launch_failed(context: PodContext) -> Finding | None:
         return None
     return Finding(
         "The autoscaler asked for a node, and the cloud did not start one.",
-        "Act on the cloud's reason. For a lack of quota or capacity, raise the quota for that machine type, or "
+        "Fix what the cloud reports. For a lack of quota or capacity, raise the quota for that machine type, or "
         "allow more types and zones.",
         details=(*evidence[:3], *_present_nodes(context)),
     )

@@ -108,7 +108,7 @@ def reservation_refused(context: PodContext) -> Finding | None:
     namespace = context.kai.reservation_namespace
     return Finding(
         f"The API server refuses the reservation pod that KAI needs in {namespace} to share a GPU.",
-        f"Act on the refusal: exempt {namespace} from that quota or policy, or create the object that it names.",
+        f"Exempt {namespace} from that quota or policy, or create the object that it names.",
         details=(quoted("KAI's binder", failure[-LONGEST_QUOTE:]),),
     )
 

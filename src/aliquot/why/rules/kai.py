@@ -96,7 +96,7 @@ def namespace_skipped(context: PodContext) -> Finding | None:
     if not (context.request.is_fraction and context.namespace in ("kube-system", context.kai.namespace)):
         return None
     return Finding(
-        f"KAI's admission skips the namespace {context.namespace}, so a fraction cannot be delivered there.",
+        f"KAI's admission skips the namespace {context.namespace}, so a fraction cannot get its GPU there.",
         "Run the pod in another namespace.",
     )
 
@@ -122,7 +122,7 @@ def not_grouped(context: PodContext) -> Finding | None:
     if complaints and kube_messages.FORBIDDEN.search(complaints[0].get("message", "")):
         return Finding(
             "The API server refuses a request of KAI's pod grouper, so the pod lacks the PodGroup that it needs.",
-            "Act on the refusal. If it is about the queue, correct the label of the pod's workload.",
+            "Fix what the refusal names. If it is about the queue, correct the label of the pod's workload.",
             details=(
                 quoted(
                     f"Event {kai_messages.POD_GROUPER_WARNING}", complaints[0]["message"][-LONGEST_QUOTE:]
@@ -132,7 +132,7 @@ def not_grouped(context: PodContext) -> Finding | None:
     return Finding(
         "KAI's pod grouper runs, but has not given the pod the PodGroup that it needs.",
         f"Read `kubectl logs -n {context.kai.namespace} deployment/pod-grouper`. It must be allowed to read "
-        "the pod's owners, and global.namespaceLabelSelector and podLabelSelector must take in the pod.",
+        "the pod's owners, and global.namespaceLabelSelector and podLabelSelector must select the pod.",
         details=(
             f"After {duration(context.age)} it has no {POD_GROUP_ANNOTATION} annotation.",
             *map(quote_event, complaints[:1]),

@@ -150,7 +150,9 @@ def takes_no_fractions(context: PodContext) -> Finding | None:
 def memory_label_missing(context: PodContext) -> Finding | None:
     if (evidence := _stopped(context, fit.unlabelled)) is None:
         return None
-    return label_missing("KAI takes each GPU to have 100 MiB, so a request for memory never fits", evidence)
+    return label_missing(
+        "KAI assumes that each GPU has 100 MiB, so a request for memory never fits", evidence
+    )
 
 
 @rule("request-too-large", Stage.WAITING)
@@ -221,7 +223,7 @@ def no_node_fits(context: PodContext) -> Finding | None:
         return None
     return Finding(
         "The scheduler finds no node for the pod.",
-        "Act on the scheduler's reasons. It counts a node that has no GPU among those with too few.",
+        "Fix what the scheduler reports. It counts a node that has no GPU among those with too few.",
         details=tuple(context.scheduler_evidence),
     )
 

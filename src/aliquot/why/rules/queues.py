@@ -87,7 +87,7 @@ def cycle(context: PodContext) -> Finding | None:
     if not chain or chain[-1].parent not in tree_of(context):
         return None
     return Finding(
-        f"The parents of queue {chain[0].name} form a cycle, so it hangs from no root.",
+        f"The parents of queue {chain[0].name} form a cycle, so it has no top-level queue.",
         f"Correct spec.parentQueue of {chain[-1].name}.",
         details=(" < ".join([*(each.name for each in chain), str(chain[-1].parent)]),),
     )
@@ -121,7 +121,7 @@ def limit_zero(context: PodContext) -> Finding | None:
         "KAI reads a limit that is left out as 0.",
         "Set "
         + ", and ".join(f"spec.resources.{each.resource}.limit of {each.queue}" for each in found)
-        + " to a number, or to -1 for no limit. aliquot_queues writes all nine numbers for you.",
+        + " to a number, or to -1 for no limit. aliquot_queues sets every quota, limit and weight for you.",
         details=(*map(_figures, found), *context.scheduler_evidence),
     )
 

@@ -272,7 +272,7 @@ def starting(context: PodContext) -> Finding | None:
     if progress := _sign_of_progress(context):
         return Finding(f"{state}: {progress}.", level=Level.NOTE, details=context.quote_events(1))
     return Finding(
-        f"{state}, and nothing that was seen shows that it is getting anywhere.",
+        f"{state}, and nothing that was seen shows any progress.",
         f"Ask again in a few minutes. {_describe(context)}",
         Level.WARNING,
         details=tuple(map(quote_event, _obstacles(context)[:2])),

@@ -88,7 +88,7 @@ def double_sharing(context: PodContext) -> Finding | None:
         f"The pod's fraction is booked on {context.node_name}, but {fault}.",
         "Give the pod the node selector of a fractional pool, or turn time-slicing and MIG off on that node.",
         details=(
-            "KAI takes each device for a whole card. The node offers "
+            "KAI treats each device as a whole card. The node offers "
             f"{nodes.allocatable_gpus(node)}, and {COUNT_LABEL} is "
             f"{objects.labels(node).get(COUNT_LABEL, 'absent')}.",
         ),

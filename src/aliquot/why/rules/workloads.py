@@ -208,8 +208,8 @@ def request_invalid(workload: Workload) -> Finding | None:
     return workload.refused(
         KAI_REFUSAL,
         "KAI's admission refuses the request of its pods.",
-        'Act on its message. A pod asks in one way: gpu-fraction: "0.5", gpu-memory: "4096", or nvidia.com/gpu, and '
-        "the first two need GPU sharing to be on.",
+        'Correct the request. A pod asks in one way: gpu-fraction: "0.5", gpu-memory: "4096", or nvidia.com/gpu, '
+        "and the first two need GPU sharing to be on.",
     )
 
 
@@ -226,7 +226,7 @@ def pod_security(workload: Workload) -> Finding | None:
 def resource_quota(workload: Workload) -> Finding | None:
     return workload.refused(
         kube_messages.RESOURCE_QUOTA,
-        "A ResourceQuota of the namespace refuses its pods. That is apart from KAI's queues.",
+        "A ResourceQuota of the namespace refuses its pods. That quota is separate from KAI's queues.",
         "Raise the ResourceQuota, or change the pod's requests.",
     )
 

@@ -66,13 +66,13 @@ def _contradictions(resource: str, queue: Queue, children: Sequence[Queue]) -> I
     if quota > limit > 0:
         yield (
             f"the {resource} quota of {queue.name}, {describe(resource, quota)}, is above its limit, "
-            f"{describe(resource, limit)}, which therefore applies instead."
+            f"{describe(resource, limit)}, which is reached first."
         )
     for child in children:
         if limit != UNLIMITED and child.shares[resource].limit > limit:
             yield (
                 f"the {resource} limit of {child.name}, {describe(resource, child.shares[resource].limit)}, is above "
-                f"that of its parent {queue.name}, {describe(resource, limit)}, which therefore applies instead."
+                f"that of its parent {queue.name}, {describe(resource, limit)}, which is reached first."
             )
     promised = sum((max(child.shares[resource].quota, Fraction(0)) for child in children), Fraction(0))
     if quota != UNLIMITED and promised > quota:

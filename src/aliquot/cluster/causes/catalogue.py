@@ -62,7 +62,7 @@ class KnownCause(Enum):
     FRACTIOND_GONE = (
         ChainLink.FRACTIOND,
         "fractiond has left the node, which still counts as ready",
-        "Close {node} first, since KAI goes on placing fractions there. Then undo the change of its labels or taints "
+        "Cordon {node} first, since KAI goes on placing fractions there. Then undo the change of its labels or taints "
         "that drove the DaemonSet away.",
         run.CORDON,
         run.DESCRIBE_NODE,
@@ -253,7 +253,7 @@ class KnownCause(Enum):
     LIMIT_LARGER = (
         ChainLink.APPLIED_LIMIT,
         "the limit that was applied is larger than the one asked for",
-        "Close {node}, since its cards can be overfilled. Look there for a second program that sets GPU memory "
+        "Cordon {node}, since its cards can be overfilled. Look there for a second program that sets GPU memory "
         "limits, and replace the node if there is none.",
         run.CORDON,
     )
@@ -281,7 +281,7 @@ class KnownCause(Enum):
     LIMIT_NOT_ENFORCED = (
         ChainLink.ENFORCEMENT,
         "CUDA reports the limit, and allocates past it",
-        "No setting explains this. Close {node}, and go back to the last driver and enforcer that passed.",
+        "No setting explains this. Cordon {node}, and go back to the last driver and enforcer that passed.",
         run.CORDON,
     )
 

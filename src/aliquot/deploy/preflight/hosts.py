@@ -50,7 +50,7 @@ def pool_nodes(context: PreflightContext) -> Iterator[Finding]:
         if context.plan.changes_release(GPU_OPERATOR) and (
             awaits_labels or not (pool.selector or is_surveyed)
         ):
-            message = "its nodes cannot be known until the GPU Operator has labelled them; site.yml checks them then"
+            message = "its nodes cannot be known until the GPU Operator has labelled them; site.yml checks them later"
             yield Finding(message, level=Level.NOTE, pool=pool.name)
         elif pool.selector:
             selector = ",".join(f"{key}={value}" for key, value in pool.selector.items())

@@ -38,8 +38,7 @@ def _driver_override(spec: Spec) -> Iterator[Finding]:
     if given not in same and derive(spec, spec.assumed_node_image).installs_driver(spec):
         yield Finding(
             f"{operator.source_of(_DRIVER_VERSION)}: {_DRIVER_VERSION} is {given or 'empty'}, which "
-            "overrides the pinned "
-            f"driver {pinned}, and any later pin",
+            f"overrides the pinned driver {pinned}, and any later pin",
             "Remove it. To choose the driver, set aliquot_driver_version.",
             Level.WARNING,
         )

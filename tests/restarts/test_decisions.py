@@ -91,7 +91,10 @@ class Team:
     def run(self, *flags):
         """Return the exit code, and each listed pod's state or the code of its hold."""
         arguments = ["restart-uncapped", "-i", str(self.memory.inventory), "--cluster=lab", "--timeout=0.2"]
-        code = main([*arguments, "--json", *flags])
+        try:
+            code = main([*arguments, "--json", *flags])
+        except SystemExit as refusal:  # the parser's own errors
+            code = refusal.code
         out, self.err = self._capsys.readouterr()
         self.result = json.loads(out) if out else {"pods": []}
         return code, {

@@ -1,8 +1,12 @@
 """During a proof on a new node of Karpenter's, one pod that waits for its GPUs is nominated for it."""
 
+import threading
+
 import pytest
 
+from aliquot.errors import ClusterError
 from aliquot.kube import kinds
+from aliquot.nodes import admitter, nominations
 from aliquot.nodes.nominations import POD_CONDITION
 from aliquot.suite.outcomes import CapNotHolding
 from aliquot.upstream.karpenter import INITIALIZED_LABEL, POOL_LABEL
@@ -110,3 +114,39 @@ def test_without_the_right_to_nominate_the_node_is_proved_all_the_same(scripted,
 
     assert (seen_during_proof(scripted), scripted.closed) == ({}, [])
     assert "Karpenter" in caplog.text
+
+
+def test_a_single_run_withdraws_at_its_end_what_its_try_could_not(scripted, monkeypatch):
+    launched(scripted, "gpu-1")
+    wait(scripted, "tenant")
+    withdraw, errors = nominations._withdraw, [ClusterError("the connection was reset")]
+
+    def fail_once(*arguments):
+        if errors:
+            raise errors.pop()
+        withdraw(*arguments)
+
+    monkeypatch.setattr(nominations, "_withdraw", fail_once)
+    monkeypatch.setattr(admitter.Admitter, "sweep", lambda _: None)  # The first sweep has run long before.
+
+    assert seen_during_proof(scripted) == {"tenant": "gpu-1"}
+    assert (errors, nominated(scripted)) == ([], {})
+
+
+def test_a_stopped_admitter_withdraws_the_nomination_of_a_try_that_hangs(scripted, monkeypatch):
+    launched(scripted, "gpu-1")
+    wait(scripted, "tenant")
+    monkeypatch.setattr(admitter, "STOP_SECONDS", 0)
+    may_end = threading.Event()
+    scripted.acts["gpu-1"] = [lambda: may_end.wait(60)]
+    watch, _ = scripted.watch()
+    eventually(lambda: watch.make_pass() or scripted.ran)
+    (closed,) = watch.admitter.running
+    assert nominated(scripted) == {"tenant": "gpu-1"}
+
+    watch.close()
+    left = nominated(scripted)
+    may_end.set()
+    closed.running[1].result()
+
+    assert left == {}

@@ -42,6 +42,16 @@ def test_an_admitter_with_stale_pools_proves_the_cap_of_a_node_that_takes_fracti
     assert scripted.record["gpu-1"].proof
 
 
+def test_a_sliced_node_stays_closed_once_the_cluster_has_declared_its_pool_fractional(scripted):
+    sliced = pools("time_sliced", replicas=2)
+    memory = scripted.install("gpu-1", pools=sliced).memory
+    memory.declare(**ON, pools=pools("fractional"))
+    run_on(memory).claim()
+    memory.declare(**ON, pools=sliced)
+
+    assert (scripted.admit(timeout=0), scripted.ran) == ({"gpu-1": "WaitingForStack"}, [])
+
+
 def test_a_whole_gpu_proof_is_void_if_the_pool_becomes_fractional_meanwhile(scripted):
     memory = scripted.install("gpu-1", pools=pools("exclusive")).memory
 

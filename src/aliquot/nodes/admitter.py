@@ -159,6 +159,9 @@ class Admitter:
         for attempt, _ in tries:
             attempt.stop()
         futures.wait([future for _, future in tries], STOP_SECONDS)
+        if tries or self.tries:  # No later admitter may come to withdraw what these tries could not.
+            with self._warning_of("withdraw its nominations"):
+                nominations.sweep(self._cluster, [each.result.node for each in self.running])
         with self._warning_of("remove the probes' queue and namespace"):
             workspace.leave(self._cluster, self._options.timeouts)
 

@@ -10,7 +10,7 @@ proof, one waiting pod is nominated. KAI takes a nomination only as a preference
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/plugins/nominatednode/nominatednode.go
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from aliquot.cluster import nodes, pods
@@ -59,13 +59,17 @@ def keeping_room(cluster: Cluster, spec: Spec, node: Tree, vacate: Callable[[], 
                 _withdraw(cluster, nominee)
 
 
-def sweep(cluster: Cluster) -> None:
-    """Withdraw the nominations that killed tries have left. Karpenter would never launch a node for those pods."""
+def sweep(cluster: Cluster, stopped: Collection[str] = ()) -> None:
+    """Withdraw the nominations that no live try has. Karpenter would never launch a node for those pods.
+
+    `stopped` names the nodes whose tries end with this process, although they still hold their Leases.
+    """
     for pod in cluster.list(kinds.POD, fields=_WAITING):
         if name := _nominated_for(pod):
-            node = cluster.get(kinds.NODE, name)
+            node = None if name in stopped else cluster.get(kinds.NODE, name)
             if not (node and is_being_tried(cluster, node["metadata"]["uid"])):
-                _withdraw(cluster, pod)
+                with _logging_failure(f"pod {objects.full_name(pod)} stays nominated for {name}"):
+                    _withdraw(cluster, pod)
 
 
 def _nominate(cluster: Cluster, node: Tree, key: str) -> Tree | None:

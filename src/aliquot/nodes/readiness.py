@@ -93,10 +93,11 @@ class StackReader:
         spec, pool = self._spec, nodes.pool_of(node, self._spec.pools)
         if pool is None or pool.kind is PoolKind.FRACTIONAL or self.installed.mode not in SHARING:
             return spec
-        recorded = (nodes.pool_of(node, each) for each in (self.recorded.layouts if self.recorded else ()))
-        if nodes.replicas_on(node) > 1 or not any(
-            each and each.kind is PoolKind.FRACTIONAL for each in recorded
-        ):
+        layouts = self.recorded.layouts if self.recorded else ()
+        if nodes.replicas_on(node) > 1:  # It has left any former fractional pool, but may be moving to one.
+            layouts = layouts[-1:]
+        recorded = (nodes.pool_of(node, each) for each in layouts)
+        if not any(each and each.kind is PoolKind.FRACTIONAL for each in recorded):
             return spec
         fractional = Pool(pool.name, PoolKind.FRACTIONAL, pool.selector, pool.taints)
         return replace(spec, pools=tuple(fractional if each is pool else each for each in spec.pools))

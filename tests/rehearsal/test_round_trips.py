@@ -1,13 +1,22 @@
 """The shipped upgrades, there and back in the lab."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 from aliquot.inventory.loader import load_spec
+from aliquot.kube import kinds
 from aliquot.model.rehearsal_record import fingerprint, read_record
+from aliquot.util.trees import dig
+from aliquot_lab.shapes import NodeShape
 from tests.deploy.support import QUEUES, running_site
+from tests.lab.driver import eventually
 from tests.rehearsal.support import command, written
 
 pytestmark = pytest.mark.soak
+
+HALF_GPU_TENANT = Path(__file__).parents[2] / "examples/first-hour/greedy.yaml"
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +82,25 @@ def test_to_the_r620_driver_and_back(tmp_path):
         for leg in record["legs"]:
             assert leg["announced"].keys() == {"gpu_operator", "driver_restart"}
             assert ("evicted", "driver_restart") in effects(leg)
+            assert leg["holder_counts"]["cap_in_force"] > 0
         assert [entry["verdict"] for entry in record["conformance"].values()] == ["conformant"] * 3
         assert record["restored"]
         assert not site.preflight()[0].has_work
+
+
+def test_a_driver_restart_with_a_half_gpu_tenant_proves_the_caps_of_the_replacements(tmp_path):
+    shapes = [NodeShape("gpu-2", gpus=2)]
+    with running_site(tmp_path / "lab", pins="2026-11", mode="HamiCore", nodes=shapes) as site:
+        site.declare(queues=QUEUES, allow={"privileged_namespaces": ["vision"]})
+        site.converge()
+        site.cluster.create(yaml.safe_load(HALF_GPU_TENANT.read_text()))
+        eventually(
+            lambda: dig(site.cluster.get(kinds.DEPLOYMENT, "greedy", "vision"), "status.readyReplicas"), 120
+        )
+
+        result = site.run(command(site, tmp_path / "record", "--to=2026-12", "--profile=read-only"))
+
+        record = written(tmp_path / "record")
+        assert (result.code, record["verdict"]) == (0, "passed_with_disruption"), result.output
+        for leg in record["legs"]:
+            assert [each["cap"] for each in leg["holders"] if each["fate"] == "survived"] == ["held"]

@@ -114,8 +114,13 @@ class Canaries:
             # Once pods run again, one that is left over says nothing about the scheduler.
             leg.gaps["scheduling"] += [gap for gap in found if gap.end is not None or not leg.has_recovered]
         self._cluster.workspace.cleaner.remove_pods([each.name for each in leg.newcomers[-20:]])
-        for holders in self._holders:
-            holders.examine()
+        if self._holders:
+            changed = ClusterUnderTest(self._cluster.api, self._specs[1], Options(timeouts=_TIMEOUTS))
+            changed.workspace = self._cluster.workspace
+            changed.nodes.update(self._cluster.nodes)  # A holder's node may have left since.
+            changed.read_nodes()
+            for holders in self._holders:
+                holders.examine(NodeUnderTest(changed, holders.node_name))
 
     def remove(self) -> None:
         """Stop watching, and delete the canaries and their namespace."""

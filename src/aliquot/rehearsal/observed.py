@@ -43,7 +43,7 @@ class ProofResult(StrEnum):
 
 @dataclass
 class MemoryHolder:
-    """A half-GPU pod that holds a pattern in GPU memory."""
+    """A fraction pod that holds a pattern in GPU memory."""
 
     name: str
     node: str

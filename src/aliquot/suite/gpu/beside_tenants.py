@@ -2,13 +2,15 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from aliquot.suite.gpu.card_room import CardRoom, RoomGauge, why_no_room
-from aliquot.suite.gpu.small_booking import Part, SmallBooking
+from aliquot.suite.gpu.small_booking import Part, Placed, SmallBooking
 from aliquot.suite.gpu.small_card import SmallCard
-from aliquot.suite.gpu.small_fractions import size_for, small
+from aliquot.suite.gpu.small_fractions import SmallFractions, size_for, small
 from aliquot.suite.outcomes import Failed, NoFreeGpu
 from aliquot.suite.pods.probe_specs import NO_GPU, ProbeSpec
 from aliquot.suite.pods.probes import CudaError, ProbePod
@@ -36,26 +38,23 @@ class BesideTenants:
 
     def book(self, prober: ProbeSpec, processes: int) -> SmallCard:
         """Return a prober and its guard, running on one card that is safe to use. They have not touched it."""
-        node, asked_at, probes = self._node, time.monotonic(), list[ProbePod]()
-        sizes = size_for(node.card_mib, node.guarantees, processes)
+        sizes = size_for(self._node.card_mib, self._node.guarantees, processes)
+        return self._book(prober, sizes, self._read_rooms)
 
-        def place(part: Part, mib: int) -> str:
-            node.need_room_for_probes(1, beside=self._pods)
-            probes.append(probe := node.place(small(prober if part is Part.PROBER else NO_GPU, part, mib)))
-            if probe.group is None:
-                raise Failed(
-                    f"{node.name}: {probe} was bound with no share of a GPU.", "Check KAI's sharing mode."
-                )
-            return probe.group
-
-        booking = SmallBooking(node.name, node.gpu_count, sizes, self._read_rooms, place)
-        a, b = (probes[position] for position in booking.book())
-        node.remove(*(set(probes) - {a, b}))
-        terms = node.name, node.card_mib, node.guarantees, node.occupancy, asked_at
-        card = SmallCard(a, b, *terms, sizes=sizes, gauge=self._gauge, times_taken=self._times_taken)
-        for pod in (a, b):
-            pod.await_start()
-        card.booking()  # which may have changed while an image was pulled
+    def guard(self, prober: ProbePod, sizes: SmallFractions) -> SmallCard:
+        """Return the card of a prober of these sizes that has opened it, with a new guard that has opened it too."""
+        read_rooms = partial(self._rooms_for_guard, prober)
+        room = read_rooms().get(prober.group or "")
+        if objection := room.objection(sizes.guard_mib) if room else "KAI no longer books it":
+            raise NoFreeGpu(
+                f"{self._node.name}: the GPU of {prober} cannot take a guard of {sizes.guard_mib:,} MiB, "
+                f"since {objection}."
+            )
+        card = self._book(NO_GPU, sizes, read_rooms, prober)
+        card.b.device = _listed_device(card.b)
+        if card.b.device:
+            card.confirm_placement()
+        self._open(card, card.b)
         return card
 
     def book_and_open(self, prober: ProbeSpec, processes: int) -> SmallCard:
@@ -94,6 +93,35 @@ class BesideTenants:
         """Let a new check try the cards on which an earlier one found its memory in use."""
         self._times_taken.clear()
 
+    def _book(
+        self,
+        prober: ProbeSpec,
+        sizes: SmallFractions,
+        read_rooms: Callable[[], dict[str, CardRoom]],
+        *running_probers: ProbePod,
+    ) -> SmallCard:
+        node, asked_at, probes = self._node, time.monotonic(), list(running_probers)
+
+        def place(part: Part, mib: int) -> str:
+            node.need_room_for_probes(1, beside=self._pods)
+            probes.append(probe := node.place(small(prober if part is Part.PROBER else NO_GPU, part, mib)))
+            if probe.group is None:
+                raise Failed(
+                    f"{node.name}: {probe} was bound with no share of a GPU.", "Check KAI's sharing mode."
+                )
+            return probe.group
+
+        booking = SmallBooking(node.name, node.gpu_count, sizes, read_rooms, place)
+        running = [Placed(Part.PROBER, each.group or "") for each in running_probers]
+        a, b = (probes[position] for position in booking.book(*running))
+        node.remove(*(set(probes) - {a, b}))
+        terms = node.name, node.card_mib, node.guarantees, node.occupancy, asked_at
+        card = SmallCard(a, b, *terms, sizes=sizes, gauge=self._gauge, times_taken=self._times_taken)
+        for pod in (a, b):
+            pod.await_start()
+        card.booking()  # which may have changed while an image was pulled
+        return card
+
     def _open(self, card: SmallCard, pod: ProbePod) -> None:
         try:
             self._node.open(pod)
@@ -110,6 +138,12 @@ class BesideTenants:
         return {
             group: replace(room, hazard=taken) if self._times_taken[group] >= _TRIES_ON_A_CARD else room
             for group, room in self._gauge.rooms(seen).items()
+        }
+
+    def _rooms_for_guard(self, prober: ProbePod) -> dict[str, CardRoom]:
+        return {
+            group: room if group == prober.group else replace(room, hazard=f"{prober} is on another GPU")
+            for group, room in self._read_rooms().items()
         }
 
     def _is_uncapped(self, pod: Tree) -> bool:

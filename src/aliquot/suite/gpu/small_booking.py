@@ -42,9 +42,12 @@ class SmallBooking:
     place: Callable[[Part, int], str]
     """It binds a fraction of so many MiB on the node, and returns KAI's id for its card."""
 
-    def book(self) -> tuple[int, int]:
-        """Place pods until a safe card has a prober and a guard. Return their positions among the placed pods."""
-        placed: list[Placed] = []
+    def book(self, *running: Placed) -> tuple[int, int]:
+        """Place pods until a safe card has a prober and a guard. Return their positions among the placed pods.
+
+        The pods that are `running` already come first in that order.
+        """
+        placed = list(running)
         rooms = self.read_rooms()
         while not (pair := self._pair_among(placed, rooms)):
             part, mib = self._next_pod(placed, rooms)

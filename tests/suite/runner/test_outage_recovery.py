@@ -49,7 +49,7 @@ def test_one_that_stays_away_is(clock):
 
 def test_with_outages_without_end_nobody_can_tell(clock):
     outage(clock, server := RetryPolicy(), 15)
-    with pytest.raises(Untested, match="keeps going away"):
+    with pytest.raises(Untested, match="keeps going down"):
         judge(server, lambda: outage(clock, server, 15))
 
 

@@ -135,3 +135,17 @@ def test_a_git_url_installs_the_same_files_and_the_collection_works_without_them
         assert "changed=0" not in environment.run(
             *site, "--extra-vars", '{"aliquot_queues": [{"name": "new"}]}'
         )
+
+
+def test_galaxy_importer_takes_the_archive(source, tmp_path):
+    """It pins its own ansible-lint, so it gets an environment of its own."""
+    (tmp_path / "elsewhere").mkdir()
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    environment = Environment(tmp_path)
+    environment.pip("install", "--no-compile", "galaxy-importer")
+
+    environment.run("python", "-m", "galaxy_importer.main", *source.glob("dist/*.tar.gz"))
+
+    result = json.loads((tmp_path / "elsewhere/importer_result.json").read_text())
+    documented = {each["content_name"] for each in result["docs_blob"]["contents"] if each["readme_file"]}
+    assert documented == {each.name for each in (ROOT / "roles").iterdir()}

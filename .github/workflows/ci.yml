@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-slow]
+        target: [lint, docs, test, test-slow]
         python: ["3.11"]
         include:
           - {target: test, python: "3.13"}
@@ -40,6 +40,6 @@ jobs:
           path: ~/.cache/aliquot
           key: lab-${{ matrix.target }}-${{ hashFiles('src/aliquot_lab/binaries.py') }}
       - name: Get the programs that some tests need
-        if: matrix.target != 'lint'
+        if: startsWith(matrix.target, 'test')
         run: .ci/tools
       - run: make ${{ matrix.target }}

@@ -120,7 +120,13 @@ def _sharing_is_off(world):
     return support.workload("Deployment")
 
 
+def _cron_job_with_a_misspelt_queue(_):
+    job = {"metadata": {"labels": {"kai.scheduler/queue": "visoin"}}, "spec": support.workload("Job")["spec"]}
+    return support.custom("batch/v1", "CronJob", schedule="0 0 29 2 *", jobTemplate=job)
+
+
 MANIFESTS = {
+    "idle_cron_job_names_a_queue_that_is_not_there": _cron_job_with_a_misspelt_queue,
     "deployment_is_scaled_to_zero": lambda _: support.workload("Deployment", replicas=0),
     "job_is_suspended": lambda _: support.workload("Job", suspend=True),
     "deployment_was_created_paused": lambda _: support.workload("Deployment", paused=True),

@@ -25,6 +25,7 @@ from aliquot.why.measured import read_memory
 from aliquot.why.pod_context import PodContext
 from aliquot.why.rules.out_of_memory import may_have_lacked_memory
 from aliquot.why.rules.topology import constraint_of
+from aliquot.why.rules.workloads import Workload
 from aliquot.why.snapshot import ANYWHERE, LOG, NotInSnapshot, Scope, Snapshot, log_key
 from aliquot.why.stack import ObservedStack
 from aliquot.why.target import Target
@@ -155,6 +156,7 @@ def gather(
     if any(pods.groups_of(pod) and not pods.has_ended(pod) for pod in subjects):
         reader.all(kinds.POD, stack.kai.reservation_namespace)  # They name the GPUs that are booked.
     _read_queues_of_placed(reader, stack, subjects)
+    _read_next_queue(reader, stack, target, subjects)
     _read_crashes(reader, subjects)
     read_memory(cluster, reader.snapshot, subjects, stack.mode)
     return reader.snapshot
@@ -289,6 +291,16 @@ def _read_queues_of_placed(reader: _Reader, stack: ObservedStack, subjects: list
             reader.all(kinds.POD_GROUP, context.namespace)
         reader.one(kinds.POD_GROUP, str(context.group_name), context.namespace)
         _read_own_queues(reader, context)
+
+
+def _read_next_queue(reader: _Reader, stack: ObservedStack, target: Target, subjects: list[Tree]) -> None:
+    """Read the queue of a workload that is at rest, such as a CronJob between two runs."""
+    if target.kind is None or target.kind is kinds.POD:
+        return
+    item = reader.snapshot.peek(target.kind, target.name, target.namespace)
+    with suppress(NotInSnapshot):
+        if item and (name := Workload(stack, item, [], subjects).next_queue):
+            reader.one(kinds.QUEUE, name)
 
 
 def _read_crashes(reader: _Reader, subjects: list[Tree]) -> None:

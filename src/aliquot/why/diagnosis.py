@@ -213,7 +213,7 @@ def _examine_workload(
         members, living = (list(filterfalse(workload.is_outdated, each)) for each in (members, living))
         _examine_outdated(stack, outdated, diagnosis)
         if not living:
-            sample = _from_template(workload)
+            sample = workload.next_pod
             diagnosis.add(run_rules(TEMPLATE_RULES, PodContext(stack, sample)))
         _account_for_missing_pods(workload, living, diagnosis)
         if not (living or workload.wanted or workload.failed_job):
@@ -258,15 +258,6 @@ def _account_for_missing_pods(workload: Workload, living: list[Tree], diagnosis:
         missing = count(workload.wanted_of_template - len(living), "pod")
         diagnosis.unexplained.append(f"Nothing that was seen accounts for {missing}.")
         stack.attempt(lambda: snapshot.list(kinds.EVENT, namespace), None)
-
-
-def _from_template(workload: Workload) -> Tree:
-    """Return the pod that the workload would create."""
-    item = workload.item
-    owner = {"apiVersion": item["apiVersion"], "kind": item["kind"], "name": objects.name(item)}
-    own = {"name": objects.name(item), "namespace": objects.namespace(item), "ownerReferences": [owner]}
-    metadata = workload.template.get("metadata", {}) | own
-    return {"kind": "Pod", "metadata": metadata, "spec": workload.template.get("spec", {})}
 
 
 def _group_by_symptoms(stack: ObservedStack, members: list[Tree]) -> list[list[Tree]]:

@@ -270,7 +270,7 @@ _WORKLOAD = {
         **_fields("replicas parallelism completions", number),
         **_fields("suspend paused", flag),
         "template": _TEMPLATE,
-        "jobTemplate": {"spec": {"template": _TEMPLATE}},
+        "jobTemplate": {"metadata": _METADATA, "spec": {"template": _TEMPLATE}},
     },
     "status": {
         **_fields("replicas availableReplicas readyReplicas active ready succeeded", number),

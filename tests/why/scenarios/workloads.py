@@ -129,6 +129,15 @@ def deployment_is_scaled_to_zero(w):
     w.add(kinds.DEPLOYMENT, "api", "team", spec={"replicas": 0})
 
 
+@scenario("queue-missing", next_step="visoin", in_files=None, verdict_in_files="ok")
+def idle_cron_job_names_a_queue_that_is_not_there(w):
+    spec = w.workload(kinds.CRON_JOB)["spec"]
+    spec["jobTemplate"] = {
+        "metadata": {"labels": {"kai.scheduler/queue": "visoin"}},
+        "spec": {"template": spec.pop("template")},
+    }
+
+
 @scenario("no-pods-wanted", next_step="spec.parallelism")
 def job_has_a_parallelism_of_zero(w):
     w.workload(kinds.JOB)["spec"]["parallelism"] = 0

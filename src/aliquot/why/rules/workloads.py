@@ -18,6 +18,7 @@ from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import quoted, rule
 from aliquot.why.owners import owner_of
+from aliquot.why.pod_context import PodContext
 from aliquot.why.stack import ObservedStack
 
 
@@ -35,6 +36,32 @@ class Workload:
     def template(self) -> Tree:
         found: Tree = dig(self.item, "spec.template") or dig(self.item, "spec.jobTemplate.spec.template", {})
         return found
+
+    @cached_property
+    def next_pod(self) -> Tree:
+        """The pod that the workload would create."""
+        item = self.item
+        metadata = self.template.get("metadata", {}) | {
+            "name": objects.name(item),
+            "namespace": objects.namespace(item),
+        }
+        if item["kind"] == "CronJob":  # KAI reads its labels from the Job, which does not exist yet.
+            metadata["labels"] = dig(metadata, "labels", {}) | dig(
+                item, "spec.jobTemplate.metadata.labels", {}
+            )
+        else:
+            metadata["ownerReferences"] = [
+                {"apiVersion": item["apiVersion"], "kind": item["kind"], "name": objects.name(item)}
+            ]
+        return {"kind": "Pod", "metadata": metadata, "spec": self.template.get("spec", {})}
+
+    @cached_property
+    def next_queue(self) -> str | None:
+        """The queue that KAI will give its next pod, if it is at rest now and is not a Job that has ended."""
+        if self.item["kind"] == "Job" or self.wanted or not all(map(pods.has_ended, self.pods)):
+            return None
+        context = PodContext(self.stack, self.next_pod)
+        return context.queue_name if context.is_for_kai else None
 
     @cached_property
     def current(self) -> Tree | None:
@@ -149,6 +176,17 @@ def wants_none(workload: Workload) -> Finding | None:
         f"The {kind} is scaled to zero, so it starts no pods.",
         f"Raise spec.{field}, unless an autoscaler does that on demand.",
         Level.BLOCKER if kind == "Job" else Level.WARNING,
+    )
+
+
+@rule("queue-missing")
+def next_queue_missing(workload: Workload) -> Finding | None:
+    name, kind = workload.next_queue, workload.item["kind"]
+    if not name or workload.stack.snapshot.get(kinds.QUEUE, name):
+        return None
+    return Finding(
+        f"The {kind}'s next pod will not start, because its queue, {name}, does not exist.",
+        f"Name another with the label {workload.stack.kai.queue_label}, or add {name} to aliquot_queues.",
     )
 
 

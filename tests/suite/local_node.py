@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from aliquot.cluster.caps import CapJudgement
 from aliquot.model.modes import Mode
+from aliquot.model.spec import KAI_SCHEDULER
 from aliquot.suite.cluster.occupancy import NodeOccupancy, SharedGpu
 from aliquot.suite.gpu.node_under_test import NodeUnderTest
 from aliquot.suite.guarantees import GUARANTEES
@@ -68,7 +69,7 @@ class LocalNode(NodeUnderTest):
     def __init__(self, directory, stack, mode, label_mib, scale=1, **options):
         cluster = SimpleNamespace(
             api=None,
-            spec=SimpleNamespace(mode=mode),
+            spec=SimpleNamespace(mode=mode, components={KAI_SCHEDULER: SimpleNamespace(version="v0.18.9")}),
             workspace=SimpleNamespace(remove=lambda pods: [pod.kill() for pod in pods]),
             guarantees=GUARANTEES[mode],
             timeouts=None,

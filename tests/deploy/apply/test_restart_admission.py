@@ -214,7 +214,7 @@ def test_killed_after_any_write_no_restarted_node_is_open_unproved_and_a_failure
 
 def admission_lines(site):
     (restart,) = (each for each in site.plan().disruptions if each.key == "driver_restart")
-    return restart, [line for line in restart.details if line.startswith("admission")]
+    return restart, [line for line in restart.details if line.startswith("node admission")]
 
 
 def test_turning_admission_on_names_what_restarts_and_closes_no_node(site):

@@ -130,6 +130,7 @@ class PodWorker:
             for slot in self.slots:
                 if slot.is_sidecar:
                     sidecars.append(group.create_task(self._keep_running(slot)))
+                    await self._await_start(slot)
                 elif not slot.is_init:
                     mains.append(group.create_task(self._keep_running(slot)))
                 elif await self._keep_running(slot) != 0:
@@ -137,6 +138,10 @@ class PodWorker:
             await asyncio.gather(*mains)
             for sidecar in sidecars:
                 sidecar.cancel()
+
+    async def _await_start(self, sidecar: ContainerState) -> None:
+        """Wait for a sidecar's first start, as the kubelet does before it starts the next container."""
+        await until(lambda: sidecar.runs > 0, self._changed)
 
     async def _make_sandbox(self) -> None:
         await self._volumes.set_up(self._cluster.api, self.pod)

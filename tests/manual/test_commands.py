@@ -139,6 +139,8 @@ def test_locking_and_checking_a_mirror(reader, research, tmp_path):
 
 
 def test_the_conformance_chart(reader, research):
+    # The namespace of an earlier run of the suite may still be terminating.
+    eventually(lambda: not research.cluster.get(kinds.NAMESPACE, "aliquot-conformance"))
     assert "deployed" in reader.type("docs/how-to/conformance.md", "helm install")
     reader.shell("helm uninstall gpu-conformance -n aliquot-system")
     eventually(lambda: not research.cluster.get(kinds.NAMESPACE, "aliquot-conformance"))

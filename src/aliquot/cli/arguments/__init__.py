@@ -16,10 +16,10 @@ from aliquot.cli.arguments.deploying import (
 from aliquot.cli.arguments.lab import add_lab
 from aliquot.cli.arguments.proving import add_conformance, add_nodes, add_restart_uncapped
 from aliquot.cli.arguments.shared import (
-    LIMIT_HELP,
     MODES,
     CommandParser,
     add_inventory,
+    add_limit,
     source_options,
     subcommands,
 )
@@ -51,7 +51,7 @@ def parser() -> ArgumentParser:
     )
 
     validate = command("validate", inventory, as_json)
-    validate.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(validate)
     add_values(command("values", inventory, as_json))
     add_plan(command("plan", inventory, as_json))
     add_pins(command("pins"), inventory)
@@ -59,7 +59,7 @@ def parser() -> ArgumentParser:
     add_nodes(command("nodes", as_json), inventory, as_json)
 
     rollout = command("rollout", inventory, as_json)
-    rollout.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(rollout)
     add_rollout(rollout)
     add_mirror(command("mirror", inventory, as_json))
     add_init(command("init", stack, as_json))

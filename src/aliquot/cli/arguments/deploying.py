@@ -3,7 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
-from aliquot.cli.arguments.shared import CLUSTER_HELP, LIMIT_HELP, MODES, PROFILES, add_inventory, subcommands
+from aliquot.cli.arguments.shared import CLUSTER_HELP, MODES, PROFILES, add_inventory, add_limit, subcommands
 
 
 def add_init(init: ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def add_values(values: ArgumentParser) -> None:
 
 def add_plan(plan: ArgumentParser) -> None:
     which = plan.add_mutually_exclusive_group()
-    which.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(which)
     which.add_argument(
         "--cluster",
         action="append",
@@ -96,7 +96,7 @@ def add_pins(pins: ArgumentParser, inventory: ArgumentParser) -> None:
 
 
 def add_mirror(mirror: ArgumentParser) -> None:
-    mirror.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(mirror)
     _add_node_os(mirror)
     mirror.add_argument(
         "--from-upstream",

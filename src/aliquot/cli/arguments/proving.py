@@ -6,11 +6,11 @@ from pathlib import Path
 
 from aliquot.cli.arguments.shared import (
     CLUSTER_HELP,
-    LIMIT_HELP,
     OPT_INS,
     PROFILES,
     WAIT_HELP,
     add_inventory,
+    add_limit,
     subcommands,
 )
 
@@ -95,7 +95,7 @@ def add_conformance(
 
     conform = command("conform", inventory, suite, as_json)
     which = conform.add_mutually_exclusive_group()
-    which.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(which)
     which.add_argument(
         "--cluster",
         action="append",
@@ -122,7 +122,7 @@ def add_nodes(nodes: ArgumentParser, inventory: ArgumentParser, as_json: Argumen
     nodes.set_defaults(module="nodes_list")
     add_inventory(nodes)
     which = nodes.add_mutually_exclusive_group()
-    which.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(which)
     which.add_argument(
         "--cluster",
         dest="clusters",

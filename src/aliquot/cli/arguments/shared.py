@@ -27,7 +27,6 @@ _NEVER_EMPTY = frozenset(
         "--pod",
     )
 )
-LIMIT_HELP = "use only the clusters that this Ansible host pattern selects"
 CLUSTER_HELP = "the cluster's host name in the inventory"
 WAIT_HELP = "change one of the suite's deadlines, as in start=600 for a slow image pull; may be repeated"
 
@@ -81,6 +80,12 @@ def subcommands(
         return choices.add_parser(name, prog=prog, help=COMMAND_HELP[prog].summary, parents=shared)
 
     return add
+
+
+def add_limit(options: Any) -> None:
+    """Add --limit to a command, or to one of its groups of options."""
+    about = "use only the clusters that this Ansible host pattern selects"
+    options.add_argument("--limit", metavar="PATTERN", help=about)
 
 
 def add_inventory(command: ArgumentParser, alternatives: Any = None) -> None:

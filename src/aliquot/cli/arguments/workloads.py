@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from aliquot.cli.arguments.shared import LIMIT_HELP
+from aliquot.cli.arguments.shared import add_limit
 
 
 def add_why(why: ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def add_fit(fit: ArgumentParser) -> None:
 
 def add_usage(usage: ArgumentParser) -> None:
     which = usage.add_mutually_exclusive_group()
-    which.add_argument("--limit", metavar="PATTERN", help=LIMIT_HELP)
+    add_limit(which)
     which.add_argument(
         "--cluster",
         action="append",

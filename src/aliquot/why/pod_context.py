@@ -117,10 +117,8 @@ class PodContext:
                     raise self.snapshot.not_seen_error("PodGroup", self.namespace, self.group_name)
                 raise self.snapshot.not_seen_error(reference["kind"], self.namespace, reference["name"])
             top = owner
-            if (
-                dig(owners.owner_of(owner), "kind") == "CronJob"
-            ):  # KAI groups by the Job, and reads no further
-                break
+            if dig(owners.owner_of(owner), "kind") == "CronJob":
+                break  # KAI groups by the Job, and reads no further.
         labels = objects.labels(self.pod) | objects.labels(top)
         return labels.get(self.kai.queue_label) or labels.get(PROJECT_LABEL) or DEFAULT_QUEUE
 

@@ -14,6 +14,7 @@ from aliquot.kube import Cluster, kinds
 from aliquot.model.queues import QUEUE_LABEL_PREFIX
 from aliquot.upstream import pod_keys
 from aliquot.upstream.object_names import DEFAULT_QUEUE
+from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 
@@ -28,8 +29,7 @@ class QueueNaming(NamedTuple):
     @classmethod
     def of(cls, kai_config: Tree | None) -> "QueueNaming":
         kai = KaiSettings.of(kai_config)
-        node_pool_label = dig(kai_config, "spec.global.nodePoolLabelKey") or pod_keys.SHARD_LABEL
-        return cls(kai.scheduler_name, kai.queue_label, node_pool_label)
+        return cls(kai.scheduler_name, kai.queue_label, kai.node_pool_label)
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,4 @@ def _named_queues(item: Tree, workload: Tree, pod: Tree, naming: QueueNaming) ->
     )
     if named or has_own_group or dig(item, "metadata.ownerReferences"):
         return named
-    if not (project := (inner | outer).get(pod_keys.PROJECT_LABEL)):
-        return (DEFAULT_QUEUE,)
-    return (f"{project}-{inner[naming.node_pool_label]}" if naming.node_pool_label in inner else project,)
+    return (chosen_queue(outer, inner, naming.queue_label, naming.node_pool_label),)

@@ -43,6 +43,7 @@ class KaiSettings(NamedTuple):
     queue_label: str
     scaling_namespace: str
     reservation_namespace: str
+    node_pool_label: str
 
     @classmethod
     def of(cls, config: Tree | None, namespace: str = names.KAI_NAMESPACE) -> "KaiSettings":
@@ -53,6 +54,7 @@ class KaiSettings(NamedTuple):
             dig(config, "spec.global.queueLabelKey") or pod_keys.QUEUE_LABEL,
             dig(config, "spec.nodeScaleAdjuster.args.nodeScaleNamespace") or pod_keys.SCALING_NAMESPACE,
             dig(config, "spec.binder.resourceReservation.namespace") or pod_keys.RESERVATION_NAMESPACE,
+            dig(config, "spec.global.nodePoolLabelKey") or pod_keys.SHARD_LABEL,
         )
 
 

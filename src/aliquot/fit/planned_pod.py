@@ -7,6 +7,7 @@ from aliquot.fit.pod_fields import with_metadata
 from aliquot.fit.workloads import PlannedWorkload
 from aliquot.kube import kinds
 from aliquot.upstream import pod_keys, thresholds, workload_kinds
+from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects, versions
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import Stage
@@ -32,7 +33,7 @@ class PlannedPod(PodContext):
         """Whether KAI's grouper leaves the pod alone, so that its author must provide the PodGroup."""
         if self.is_for_kai and not (self.has_own_group or self.is_pinned):
             self._group = self._planned_group()
-            self.group_name = objects.name(self._group)
+            self.group_name, self.queue_name = objects.name(self._group), self._group["spec"]["queue"]
 
     @property
     def is_pinned(self) -> bool:
@@ -114,4 +115,8 @@ def with_owners_labels(workload: PlannedWorkload, pod: Tree) -> Tree:
 
 
 def queue_of(stack: ObservedStack, workload: PlannedWorkload, pod: Tree) -> str:
-    return PodContext(stack, with_owners_labels(workload, pod)).queue_name
+    """Return the queue that KAI would give this pod of the workload."""
+    if not workload.owners:  # A bare pod may name a PodGroup of its own.
+        return PodContext(stack, with_owners_labels(workload, pod)).queue_name
+    keys = stack.kai.queue_label, stack.kai.node_pool_label
+    return chosen_queue(objects.labels(workload.owners[0]), objects.labels(pod), *keys)

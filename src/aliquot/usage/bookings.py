@@ -19,7 +19,7 @@ from aliquot.model.spec import Spec
 from aliquot.suite.node_eligibility import is_simulated, model
 from aliquot.upstream import pod_keys
 from aliquot.upstream.node_labels import COUNT_LABEL, MEMORY_LABEL
-from aliquot.upstream.object_names import DEFAULT_QUEUE
+from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.values.time_slicing import cards_of
@@ -118,7 +118,7 @@ class ClusterBookings:
     uncounted: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The pods that may hold GPU memory and are in no figure, by the reason."""
     has_guessed_queues: bool = False
-    """Whether a pod with no queue label was put in the default queue because PodGroups could not be listed."""
+    """Whether a pod with no queue label was judged by its other labels, because PodGroups could not be listed."""
     is_simulated: bool = False
 
 
@@ -206,7 +206,9 @@ def _queue_of(pod: Tree, queues: Mapping[str, str | None], kai: KaiSettings) -> 
     group = objects.annotations(pod).get(pod_keys.POD_GROUP_ANNOTATION)
     if queue := queues.get(f"{objects.namespace(pod)}/{group}"):
         return queue
-    return objects.labels(pod).get(kai.queue_label, DEFAULT_QUEUE) if _is_for_kai(pod, kai) else None
+    if not _is_for_kai(pod, kai):
+        return None
+    return chosen_queue({}, objects.labels(pod), kai.queue_label, kai.node_pool_label) or None
 
 
 def _size_of(request: GpuRequest) -> GpuRequest:

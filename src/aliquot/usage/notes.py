@@ -97,7 +97,8 @@ def on_what_is_not_counted(bookings: ClusterBookings) -> Iterator[Tree]:
     if bookings.has_guessed_queues:
         yield note(
             "queue_guessed",
-            "Pods with no queue label are shown in KAI's default queue, although their workloads may name another.",
+            "Pods with no queue label are shown in the queue of their label `project`, or else in KAI's default queue, "
+            "although their workloads may name another.",
             "Grant `list` on podgroups.scheduling.run.ai.",
         )
     nodes = defaultdict(list)

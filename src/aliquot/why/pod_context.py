@@ -10,8 +10,9 @@ from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
 from aliquot.kube import kinds
 from aliquot.kube.kinds import Kind
 from aliquot.upstream import kai_messages, kube_messages
-from aliquot.upstream.object_names import DEFAULT_QUEUE, DEFAULT_SCHEDULER
-from aliquot.upstream.pod_keys import BOUND_CONDITION, POD_GROUP_ANNOTATION, PROJECT_LABEL
+from aliquot.upstream.object_names import DEFAULT_SCHEDULER
+from aliquot.upstream.pod_keys import BOUND_CONDITION, POD_GROUP_ANNOTATION
+from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why import owners, selection
@@ -119,8 +120,8 @@ class PodContext:
             top = owner
             if dig(owners.owner_of(owner), "kind") == "CronJob":
                 break  # KAI groups by the Job, and reads no further.
-        labels = objects.labels(self.pod) | objects.labels(top)
-        return labels.get(self.kai.queue_label) or labels.get(PROJECT_LABEL) or DEFAULT_QUEUE
+        keys = self.kai.queue_label, self.kai.node_pool_label
+        return chosen_queue(objects.labels(top), objects.labels(self.pod), *keys)
 
     @cached_property
     def shard(self) -> str:

@@ -54,11 +54,12 @@ def missing(context: PodContext) -> Finding | None:
         context.assume_complete("Queues", context.snapshot.seen(kinds.QUEUE))
         is_sure = True
     else:
-        is_sure = context.attempt(lambda: context.snapshot.get(kinds.QUEUE, name) is None, False)
+        is_sure = context.attempt(lambda: not name or context.snapshot.get(kinds.QUEUE, name) is None, False)
     return Finding(
-        f"The pod's queue, {name}, does not exist{'' if is_sure else ', or a queue above it does not'}."
-        + did_you_mean(name, leaves),
-        f"Name another with the label {context.kai.queue_label}, or add {name} to aliquot_queues.",
+        f"The pod's queue, {name or 'whose name is empty'}, does not exist"
+        f"{'' if is_sure else ', or a queue above it does not'}." + did_you_mean(name, leaves),
+        f"Name another with the label {context.kai.queue_label}"
+        + (f", or add {name} to aliquot_queues." if name else "."),
         details=(
             *context.scheduler_evidence,
             *([f"Queues that take pods: {some(leaves)}"] if leaves else []),

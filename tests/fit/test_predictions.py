@@ -11,6 +11,7 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Level
 from aliquot.why.dump import read_dump
 from tests.fit.support import (
+    MIN_MEMBER,
     QUEUE,
     custom,
     fate,
@@ -209,6 +210,27 @@ def test_the_owners_label_names_the_queue_and_for_a_cron_job_that_is_its_job(w):
 
     assert fate(w, workload("Deployment", labels={QUEUE: "own"})).pods[0].queue == "own"
     assert fate(w, cron).pods[0].queue == "of-job"
+
+
+def test_a_gang_that_kai_does_not_read_is_no_gang_and_gets_a_warning(w):
+    asked = {MIN_MEMBER: "2"}
+    job = {"metadata": {"annotations": asked}, "spec": {"parallelism": 2, "template": template()}}
+    ignored = [
+        custom("batch/v1", "CronJob", jobTemplate=job),
+        custom("batch/v1", "CronJob", annotations=asked, jobTemplate={"spec": job["spec"]}),
+        workload("Job", template(HALF | asked), parallelism=2),
+        workload("Deployment", annotations=asked, replicas=2),
+    ]
+
+    def judged(item):
+        found = fate(w, item)
+        return found.outcome, found.gang, "gang-ignored" in ids(found, Level.WARNING)
+
+    assert list(map(judged, ignored)) == [("start", 1, True)] * len(ignored)
+    assert judged(gang(2, 2)) == ("start", 2, False)
+    assert judged(custom("batch/v1", "CronJob", jobTemplate={"spec": job["spec"]})) == ("start", 1, False)
+    w.service("kai-operator", version="v0.18.9")
+    assert judged(ignored[-1]) == ("start", 2, False)
 
 
 def test_a_queue_that_the_manifest_creates_counts(w):

@@ -81,6 +81,8 @@ class _Predictor:
         result.add(refusals)
         result.add(each for context in self._written.values() for each in near_misses(context))
         result.add([rules.admission_warning(answers.warnings)])
+        if self._first.is_queued:
+            result.add([rules.gang_ignored(self._workload, self._stack.version)])
         if self._is_live and not answers.untried:
             result.is_admitted = not answers.refusals
         result.pods = [self._describe(each) for each in self._workload.pod_sets]

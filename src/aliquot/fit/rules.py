@@ -10,7 +10,7 @@ from aliquot.kube import kinds
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.model.queues import UNLIMITED
-from aliquot.upstream import pod_keys, thresholds
+from aliquot.upstream import pod_keys, thresholds, workload_kinds
 from aliquot.upstream.node_labels import NVIDIA_PREFIX
 from aliquot.util import objects, quantity, versions
 from aliquot.util.masking import scalars
@@ -213,6 +213,31 @@ def gang_incomplete(minimum: int, pods_at_once: int) -> Finding:
         f"Its gang needs {minimum} pods before any starts, and it runs {count(pods_at_once, 'pod')} at once.",
         f"Raise the workload's parallelism or replicas, or lower its minimum, as in {pod_keys.MIN_MEMBER_ANNOTATION}.",
         id="gang-incomplete",
+    )
+
+
+def gang_ignored(workload: PlannedWorkload, kai_version: str | None) -> Finding | None:
+    """Find an annotation for a gang that KAI does not read, so that the pods would start one by one."""
+    key, since = pod_keys.MIN_MEMBER_ANNOTATION, workload_kinds.DEPLOYMENT_GANGS_FROM
+    on_owner, on_pods = (
+        any(objects.annotations(each).get(key, "1") != "1" for each in places)
+        for places in (workload.owners, [each.pod for each in workload.pod_sets])
+    )
+    if not (on_owner or on_pods):
+        return None
+    if (workload.api_group, workload.kind) in workload_kinds.KINDS_WITHOUT_GANGS:
+        where, next_step = f"for a {workload.kind}", "Submit each run as a Job that has the annotation."
+    elif workload.is_a(kinds.DEPLOYMENT) and versions.below(kai_version, since):
+        where, next_step = f"for a Deployment before {since}", "Upgrade KAI, or use a Job."
+    elif workload.is_a(kinds.JOB, kinds.DEPLOYMENT) and not on_owner:
+        where, next_step = "in a pod template", f"Move the annotation to the {workload.kind}'s own metadata."
+    else:
+        return None
+    return Finding(
+        f"KAI does not read {key} {where}, so the pods would start one by one.",
+        next_step,
+        Level.WARNING,
+        id="gang-ignored",
     )
 
 

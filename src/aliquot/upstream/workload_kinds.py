@@ -24,6 +24,10 @@ LEADER_FIRST = "LeaderReady"
 # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/apis/scheduling/v2alpha2/podgroup_types.go
 PREEMPTIBLE = "preemptible"
 
+# Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/hub/hub.go pkg/podgrouper/podgrouper/plugins/cronjobs/crobjob-grouper.go
+KINDS_WITHOUT_GANGS = {("batch", "CronJob")}
+"""A CronJob's Job goes to the default grouper and not to that of Jobs, so its annotation for a gang has no effect."""
+
 # Unconfirmed: this was read on KAI's main branch, and not at a tag.
 DEPLOYMENT_GANGS_FROM = "v0.18"
 """From this version a Deployment is one PodGroup, and takes the annotation for a gang's minimum."""

@@ -1,5 +1,6 @@
 """The commands find the inventory and its vault passwords as Ansible does, and hand them on."""
 
+import json
 import os
 import subprocess
 import sys
@@ -78,6 +79,8 @@ def test_the_suite_that_a_command_starts_finds_the_same_inventories_and_password
     assert done.returncode == 10
     # The suite looks for its kubeconfig only once it has read every variable, the vaulted one too.
     assert "from-the-second" in done.stdout
+    (cluster,) = json.loads((user.folder / "out/fleet.json").read_text())["clusters"]
+    assert "--ask-vault-password" in cluster["findings"][0]["rerun"].split()
     written = [path.read_text() for path in (user.folder / "out").rglob("*") if path.is_file()]
     assert not any(PASSWORD in text for text in (done.stdout, done.stderr, *written))
 

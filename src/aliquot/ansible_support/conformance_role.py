@@ -10,10 +10,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ansible import context
+
 from aliquot.ansible_support.play import lease_holder
 from aliquot.errors import AliquotError, InputError
 from aliquot.fleet.conformance import Runner
 from aliquot.fleet.progress import ProgressDisplay
+from aliquot.inventory import vault_options
 from aliquot.inventory.hostvars import NODE_GROUP, inventory_folder, plain, variables_of
 from aliquot.inventory.variables import read_settings
 from aliquot.launch.suite import SuiteTarget, write_incomplete_report
@@ -36,6 +39,7 @@ from aliquot.util.trees import Tree
 
 def conform_host(task_vars: Tree, template: Callable[[Any], Any], progress: ProgressDisplay) -> Tree:
     """Run the suite on the task's host, and return the task's result. Bad variables make it incomplete."""
+    _remember_vault_options()
     cluster, base = str(task_vars["inventory_hostname"]), inventory_folder(task_vars)
     problems = Problems(cluster)
     variables = variables_of(task_vars, template, problems)
@@ -86,6 +90,7 @@ def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]
     """Publish a report in each folder that the runs name, and return the worst verdict and the summary."""
     if not runs:
         raise InputError("the suite has run on no cluster, so there is nothing to report.")
+    _remember_vault_options()
     runs = [*runs, *(_lost_run(cluster, like=runs[0]) for cluster in lost)]
     by_cluster = {run["cluster"]: run for run in runs}
 
@@ -102,6 +107,12 @@ def report_on(runs: Sequence[Tree], lost: Sequence[str] = ()) -> tuple[str, str]
     verdicts = {str(fleet["verdict"]) for fleet in fleets.values()}
     worst = next(str(verdict) for verdict in VERDICTS if verdict in verdicts)
     return worst, "\n\n".join(as_text(fleet, path) for path, fleet in fleets.items())
+
+
+def _remember_vault_options() -> None:
+    """Have the commands in the report repeat the vault options that ansible-playbook was given."""
+    ids, files, ask = map(context.CLIARGS.get, ("vault_ids", "vault_password_files", "ask_vault_pass"))
+    vault_options.remember(ids or (), files or (), bool(ask))
 
 
 def _lost_run(cluster: str, like: Tree) -> Tree:

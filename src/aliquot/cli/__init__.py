@@ -15,6 +15,7 @@ from io import TextIOWrapper
 
 from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
+from aliquot.inventory import vault_options
 from aliquot.model import exit_codes
 from aliquot.util.logs import show_log
 from aliquot.util.masking import concealed
@@ -92,7 +93,9 @@ def _run(arguments: Namespace) -> int:
 
 def _unlock_vault(arguments: Namespace) -> None:
     """Read the vault passwords that the options name. With none, the first inventory reads the configured ones."""
-    if any(given := (arguments.vault_id, arguments.vault_password_file, arguments.ask_vault_password)):
+    given = arguments.vault_id, arguments.vault_password_file, arguments.ask_vault_password
+    vault_options.remember(*given)
+    if any(given):
         from aliquot.inventory import vault  # Ansible is slow to load
 
         vault.unlock(*given)

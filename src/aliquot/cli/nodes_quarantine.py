@@ -10,6 +10,7 @@ from aliquot.cluster.node_admission import admission_of
 from aliquot.cluster.nodes import is_gpu_node, pool_of
 from aliquot.deploy.preflight.identity import confirm_identity
 from aliquot.errors import InputError
+from aliquot.inventory import vault_options
 from aliquot.inventory.loader import load_spec
 from aliquot.kube import Cluster, kinds
 from aliquot.model import exit_codes
@@ -36,7 +37,7 @@ def run(arguments: Namespace) -> int:
             )
         closed = [_quarantine(cluster, spec, name, arguments.reason) for name in names]
     named = ["-i", str(arguments.inventory)] if arguments.inventory else []
-    command = ["aliquot", "nodes", "admit", *named, "--cluster", spec.name]
+    command = ["aliquot", "nodes", "admit", *named, *vault_options.given(), "--cluster", spec.name]
     command += [word for name in names for word in ("--node", name)]
     lines = [*(_describe(spec, each) for each in closed), f"To open again, run: {shlex.join(command)}"]
     result = {"format_version": FORMAT_VERSION, "cluster": spec.name, "nodes": closed}

@@ -19,6 +19,7 @@ with warnings.catch_warnings():
     from ansible.utils.display import Display
 
 from aliquot.errors import InputError
+from aliquot.inventory import vault_options
 
 Passwords = list[tuple[str, Any]]
 """Each vault id's label, with Ansible's object for its password."""
@@ -39,7 +40,7 @@ def unlock(ids: Sequence[str] = (), files: Sequence[str] = (), ask: bool = False
     found: Passwords = []
     failures = []
     for entry in [*named, *["prompt"] * ask]:
-        label, source = entry.split("@", 1) if "@" in entry else ("", entry)
+        label, source = vault_options.split_id(entry)
         label = label or constants.DEFAULT_VAULT_IDENTITY
         try:
             found.append((label, _read(label, source, found)))
@@ -75,7 +76,7 @@ def handed_on() -> Iterator[dict[str, str]]:
     They are copied, since a child has no terminal for a prompt, and a pipe can be read only once.
     """
     context = vault.VaultSecretsContext.current(optional=True)
-    environment, entries = {"ANSIBLE_ASK_VAULT_PASS": "false"}, []
+    environment, entries = {"ANSIBLE_ASK_VAULT_PASS": "false", **vault_options.for_a_child()}, []
     with ExitStack() as copies:
         for label, secret in context.secrets if context else []:
             source = getattr(secret, "filename", None)
@@ -101,7 +102,7 @@ def advice(error: BaseException | None) -> str:
 
 def _read(label: str, source: str, earlier: Passwords) -> Any:
     _log.info("Reading the vault password %s from %s", label, source)
-    if source in ("prompt", "prompt_ask_vault_pass"):
+    if source in vault_options.PROMPTS:
         secret = vault.PromptVaultSecret(vault_id=label, prompt_formats=["Vault password (%(vault_id)s): "])
     else:
         loader = DataLoader()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from aliquot.inventory import vault_options
 from aliquot.model.severity import Severity
 from aliquot.suite.causes import wording
 from aliquot.suite.outcomes import Outcome
@@ -33,7 +34,14 @@ def rerun_by_cli(inventory: Path | None, reports: Path, selection: Selection) ->
             selection, checks=tuple(checks) or selection.checks, nodes=tuple(nodes) or selection.nodes
         )
         named = [f"--inventory={inventory}"] if inventory else []
-        words = ["aliquot", "conform", *named, f"--cluster={cluster}", *narrower.options]
+        words = [
+            "aliquot",
+            "conform",
+            *named,
+            *vault_options.given(),
+            f"--cluster={cluster}",
+            *narrower.options,
+        ]
         return shlex.join([*words, f"--report-dir={reports / '.rerun'}"])
 
     return command

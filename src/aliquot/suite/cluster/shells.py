@@ -14,6 +14,7 @@ from typing import Any
 
 import testinfra
 
+from aliquot.inventory import vault_options
 from aliquot.inventory.loader import Inventory, NodeHost
 from aliquot.suite.cluster.cluster_under_test import ClusterUnderTest
 from aliquot.suite.outcomes import Untested
@@ -92,8 +93,9 @@ class Shell:
         except TimeoutError:
             raise Untested(f"{where}: waited {seconds:g} s for a shell; last seen: no answer") from None
         except Exception:  # its text may quote the host's variables
-            named = f"-i {self._inventory} " if self._inventory else ""
-            raise Untested(f"{where}: cannot connect.", f"Try: ansible {named}{where} -m ping") from None
+            named = ["-i", str(self._inventory)] if self._inventory else []
+            ping = shlex.join(["ansible", *named, *vault_options.given(), where, "-m", "ping"])
+            raise Untested(f"{where}: cannot connect.", f"Try: {ping}") from None
         lines = result.stdout.splitlines()
         if _LAST_LINE not in lines:
             raise Untested(f"{where}: no shell ran: {' '.join(result.stderr.split())[:300]}")

@@ -361,7 +361,7 @@ class Cluster:
 
 
 def _load_credentials(context: str, kubeconfig: Path | None) -> Credentials:
-    # The kubernetes package takes 0.35 s to import, which a command that sends no request should not pay.
+    # A command that sends no request need not load the kubeconfig reader.
     from aliquot.kube.credentials import load_credentials
 
     return load_credentials(context, kubeconfig)

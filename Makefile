@@ -29,7 +29,7 @@ rehearse-demo: .venv/.lab  ## Rehearse two upgrades in a lab, there and back
 test: .venv/.dev  ## The project's tests, less the slow ones
 	$(PYTEST) -m "not slow and not soak"
 
-test-slow: .venv/.dev  ## The fault matrix, every mode change, upgrades, fleets
+test-slow: .venv/.dev  ## The tests in labs: the fault matrix, every mode change, upgrades, fleets
 	$(PYTEST) -m slow
 
 test-soak: .venv/.dev  ## Every pin set, killed runs, healthy runs beside tenants, rehearsals, clean installs

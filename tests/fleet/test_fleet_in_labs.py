@@ -20,7 +20,7 @@ from tests.reports.support import CAP, ROOT, conform_command, validate
 from tests.shared_labs import NV_FRACTIONS
 from tests.suite.support import Site
 
-pytestmark = [pytest.mark.slow, pytest.mark.lab(NV_FRACTIONS)]
+pytestmark = pytest.mark.lab(NV_FRACTIONS)
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ def gpu_pod_spec(node):
     return {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container]}
 
 
+@pytest.mark.slow
 @pytest.mark.lasts(25)
 def test_a_bare_gpu_pod_stops_the_rollout_and_a_managed_one_is_evicted(tmp_path):
     with lifecycle.running(tmp_path, nodes=[NodeShape("gpu-1", 1), NodeShape("gpu-2", 1)]) as lab:

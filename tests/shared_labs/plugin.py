@@ -34,8 +34,13 @@ def lab(request, lab_pool):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    """Run the tests of one lab, or else of one file, together and on one worker, and the longest group first."""
+    """Run the tests of one lab, or else of one file, together and on one worker, and the longest group first.
+
+    A test in a shared lab is marked ``slow`` unless it is ``soak``. So CI starts each of those labs only once.
+    """
     for item in items:
+        if "lab_pool" in item.fixturenames and not item.get_closest_marker("soak"):
+            item.add_marker(pytest.mark.slow)
         mark = item.get_closest_marker("lab")
         item.stash[GROUP] = f"lab-{mark.args[0].name}" if mark else item.nodeid.partition("::")[0]
         if config.pluginmanager.hasplugin("xdist"):
@@ -65,7 +70,6 @@ def _spoils_lab(item):
 def _estimated_seconds(item):
     if mark := item.get_closest_marker("lasts"):
         return mark.args[0]
-    is_slow = any(map(item.get_closest_marker, ("slow", "soak")))
     if item.get_closest_marker("lab"):
-        return 10 if is_slow else 5
-    return 15 if is_slow else 0.1
+        return 7
+    return 15 if any(map(item.get_closest_marker, ("slow", "soak"))) else 0.1

@@ -10,7 +10,7 @@ from tests.lab.driver import eventually, kai_pod
 from tests.shared_labs import NV_FRACTIONS
 from tests.suite.support import only
 
-pytestmark = [pytest.mark.slow, pytest.mark.lab(NV_FRACTIONS)]
+pytestmark = pytest.mark.lab(NV_FRACTIONS)
 
 TWO_GPU_CHECKS = ("scheduling.multi-device", "memory.per-device")
 

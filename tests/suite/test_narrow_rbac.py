@@ -50,7 +50,6 @@ def is_allowed(site, verb, resource, namespace=None, group="", **more):
     return site.cluster.create(review)["status"]["allowed"]
 
 
-@pytest.mark.slow
 @pytest.mark.lasts(140)
 def test_the_full_suite_is_conformant_and_keeps_the_charts_namespace(site, as_service_account):
     writes = site.writes()
@@ -73,7 +72,6 @@ def test_it_stores_a_proof_that_a_later_run_relies_on(site, as_service_account):
     assert {node["state"] for node in later.report["coverage"]["nodes"].values()} == {"proved"}
 
 
-@pytest.mark.slow
 def test_it_finds_the_cause_of_a_lost_cap(site, as_service_account):
     site.lab.inject("memory-accounting-off")
     try:
@@ -130,10 +128,10 @@ def test_outside_its_namespace_a_subject_can_create_a_pod_only_as_a_dry_run(site
     ("kind", "resource", "verb", "untested"),
     [
         (ROLE, "configmaps", "create", {"memory.past-share"}),
-        pytest.param(ROLE, "pods/log", "get", {"memory.past-share"}, marks=pytest.mark.slow),
-        pytest.param(ROLE, "leases", "create", {"memory.past-share"}, marks=pytest.mark.slow),
+        (ROLE, "pods/log", "get", {"memory.past-share"}),
+        (ROLE, "leases", "create", {"memory.past-share"}),
         (CLUSTER_ROLE, "pods", "list", {"stack.versions", "audit.caps", "memory.past-share"}),
-        pytest.param(CLUSTER_ROLE, "deployments", "list", {"stack.services"}, marks=pytest.mark.slow),
+        (CLUSTER_ROLE, "deployments", "list", {"stack.services"}),
     ],
 )
 def test_without_a_permission_checks_are_untested_not_failed(

@@ -98,7 +98,6 @@ def test_a_tenants_card_is_left_alone_even_with_no_enforcer(site):
     assert site.is_undisturbed(tenant)
 
 
-@pytest.mark.slow
 def test_reclaim_is_not_tried_while_a_tenant_could_lose(site):
     tenant, writes = site.tenant("half", 0.5), site.writes()
 
@@ -109,7 +108,6 @@ def test_reclaim_is_not_tried_while_a_tenant_could_lose(site):
     assert site.is_undisturbed(tenant)
 
 
-@pytest.mark.slow
 def test_an_administrators_queue_with_quota_is_neither_used_nor_removed(site):
     site.cluster.create(manifests.queue(gpu_quota=2) | {"metadata": {"name": QUEUE}})
 
@@ -120,7 +118,6 @@ def test_an_administrators_queue_with_quota_is_neither_used_nor_removed(site):
     assert "could evict a tenant" in result.output
 
 
-@pytest.mark.slow
 def test_a_check_whose_probe_is_evicted_starts_over(site):
     run = site.start(*only("memory.past-share", "isolation.neighbour-oom"))
     evicted = objects.name(first_pod_with_a_step(site, "open"))
@@ -132,7 +129,7 @@ def test_a_check_whose_probe_is_evicted_starts_over(site):
     assert result["memory.past-share"]["evidence"]["pod"] != evicted
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_is_incomplete_and_cleans_up(site, how):
     run = site.start(*only("memory.*"))
     first_pod_with_a_step(site, "open")
@@ -164,7 +161,6 @@ def test_a_second_run_stays_out_and_after_a_kill_the_next_sweeps_up(site):
     assert (third.status, set(third.report["swept"])) == (0, pods)
 
 
-@pytest.mark.slow
 def test_the_pods_of_a_killed_run_expire_and_leave_no_report(site):
     run = site.start("--wait", "pod_life=8", *only("memory.*"))
     first_pod_with_a_step(site, "open")
@@ -177,7 +173,6 @@ def test_the_pods_of_a_killed_run_expire_and_leave_no_report(site):
     assert site.conform(*only("scheduling.whole-gpu")).status == 0
 
 
-@pytest.mark.slow
 def test_pull_secrets_are_lent_to_the_temporary_namespace_and_never_shown(site):
     content = base64.b64encode(b'{"auths": {"mirror.example": {"auth": "c2VzYW1l"}}}').decode()
     secret = {

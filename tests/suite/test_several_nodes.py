@@ -82,7 +82,6 @@ def test_the_cap_is_tried_on_every_node_and_the_rest_on_one_of_each_model(site):
     )
 
 
-@pytest.mark.slow
 def test_a_busy_node_is_passed_over_and_named(site):
     site.tenant("whole", nodeSelector={"pool": "small"})
 
@@ -99,7 +98,6 @@ def test_a_busy_node_is_passed_over_and_named(site):
     )
 
 
-@pytest.mark.slow
 def test_a_taint_is_tolerated_only_if_a_pool_declares_it(site):
     taint, whole = {"key": "team", "value": "ml", "effect": "NoSchedule"}, only("scheduling.whole-gpu")
     site.cluster.patch(kinds.NODE, "gpu-3", {"spec": {"taints": [taint]}})
@@ -114,7 +112,6 @@ def test_a_taint_is_tolerated_only_if_a_pool_declares_it(site):
     assert list(declared.report["scope"]["devices"]) == ["gpu-3"]
 
 
-@pytest.mark.slow
 def test_scaling_from_zero_is_opt_in_and_capped(site):
     """The test is the autoscaler: it answers KAI's scaling pod by moving a node into the pool."""
     pools, checks = (
@@ -137,7 +134,6 @@ def test_scaling_from_zero_is_opt_in_and_capped(site):
     assert site.cluster.list(kinds.POD, "kai-scale-adjust") == []
 
 
-@pytest.mark.slow
 def test_scaling_from_zero_fails_when_kai_asks_for_no_node(site):
     def scale(name, replicas):
         site.cluster.patch(kinds.DEPLOYMENT, name, {"spec": {"replicas": replicas}}, "kai-scheduler")
@@ -186,7 +182,6 @@ def test_each_node_check_tells_a_healthy_host_from_broken_ones(site, tmp_path):
     assert result["node.driver"]["nodes"]["gpu-2"]["evidence"]["accounting_mode"] == "0"
 
 
-@pytest.mark.slow
 def test_a_host_that_cannot_be_judged_is_untested(site, tmp_path):
     hosts = {
         "gpu-1": host(tmp_path / "1", ansible_python_interpreter=str(tmp_path / "no-python")),

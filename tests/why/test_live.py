@@ -16,7 +16,7 @@ from tests.lab.driver import eventually
 from tests.shared_labs import NV_FRACTIONS
 from tests.why.world import OPEN
 
-pytestmark = [pytest.mark.slow, pytest.mark.lab(NV_FRACTIONS)]
+pytestmark = pytest.mark.lab(NV_FRACTIONS)
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from aliquot.kube import kinds
 from tests.deploy.support import running_site
 from tests.lab.driver import Driver, eventually
 
+pytestmark = pytest.mark.slow
+
 STACK = {"pins": "2026-08", "sharing_mode": "NonMemoryEnforced"}
 
 

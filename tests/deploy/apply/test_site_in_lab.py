@@ -18,7 +18,8 @@ PLAIN_POD = {
 }
 
 
-@pytest.mark.parametrize("helm", [4, pytest.param(3, marks=pytest.mark.slow)], ids="helm{}".format)
+@pytest.mark.slow
+@pytest.mark.parametrize("helm", [4, 3], ids="helm{}".format)
 @pytest.mark.lasts(130)
 def test_install_repair_upgrade_and_uninstall(tmp_path, helm):
     with running_site(tmp_path / "lab", helm=helm) as site:

@@ -5,14 +5,17 @@ import platform
 import re
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 from aliquot_lab.cache import cache_dir, exclusive
 from aliquot_lab.errors import LabError
 
 Progress = Callable[[str], None]
+COMPLETE = ".complete"
+"""The file that marks a package in the cache as whole."""
 
 
 @dataclass(frozen=True)
@@ -61,63 +64,86 @@ def silent(_message: str) -> None:
 
 def locate(helm_major: int = 4, progress: Progress = silent) -> Binaries:
     """Return every binary of a lab, downloading those that are missing."""
-    helm_path = helm(helm_major, progress)
-    apiserver, controller_manager, scheduler = provide(SERVER, progress)
-    (etcd,) = provide(ETCD, progress)
-    (kubectl,) = provide(CLIENT, progress)
-    return Binaries(etcd, apiserver, controller_manager, scheduler, kubectl, helm_path)
+    return Binaries(*_provide([ETCD, SERVER, CLIENT, _helm_package(helm_major)], progress))
 
 
 def helm(major: int = 4, progress: Progress = silent) -> Path:
     """Return a Helm of the given major version."""
-    if major not in HELM:
-        raise LabError(f"The lab offers Helm 3 and Helm 4, not Helm {major}.")
-    return provide(HELM[major], progress)[0]
-
-
-def provide(package: Package, progress: Progress = silent) -> list[Path]:
-    """Return the paths of a package's programs, all from one source so that their versions agree."""
-    found = [shutil.which(program) for program in package.programs]
-    on_path = [Path(path).resolve() for path in found if path and _suits(package, path)]
-    if len(on_path) == len(package.programs):
-        return on_path
-    prefix = conda_prefix(package.name, package.version, progress)
-    return [prefix / "bin" / program for program in package.programs]
+    return _provide([_helm_package(major)], progress)[0]
 
 
 def conda_prefix(name: str, version: str, progress: Progress = silent) -> Path:
-    """Install one conda-forge package into the cache, once, and return its prefix."""
-    prefix = cache_dir() / "conda" / f"{name}-{version}"
-    finished = prefix / ".complete"
-    if finished.exists():
-        return prefix
+    """Install a conda-forge package and its dependencies into the cache, once, and return its prefix."""
+    _install_missing({name: version}, progress, with_dependencies=True)
+    return _prefix(name, version)
+
+
+def _helm_package(major: int) -> Package:
+    if major not in HELM:
+        raise LabError(f"The lab offers Helm 3 and Helm 4, not Helm {major}.")
+    return HELM[major]
+
+
+def _provide(packages: Sequence[Package], progress: Progress) -> list[Path]:
+    """Return the paths of the packages' programs. Those of one package have one source, so their versions agree."""
+    paths, pinned = [], {}
+    for package in packages:
+        found = [shutil.which(program) for program in package.programs]
+        on_path = [Path(path).resolve() for path in found if path and _suits(package, path)]
+        if len(on_path) == len(package.programs):
+            paths += on_path
+        else:
+            pinned[package.name] = package.version
+            paths += [_prefix(package.name, package.version) / "bin" / name for name in package.programs]
+    # These programs are statically linked. Their packages depend on 43 MB that a lab never runs, such as the kubelet.
+    _install_missing(pinned, progress, with_dependencies=False)
+    return paths
+
+
+def _prefix(name: str, version: str) -> Path:
+    return cache_dir() / "conda" / f"{name}-{version}"
+
+
+def _install_missing(versions: Mapping[str, str], progress: Progress, *, with_dependencies: bool) -> None:
+    def missing() -> list[tuple[str, str]]:
+        return [package for package in versions.items() if not (_prefix(*package) / COMPLETE).exists()]
+
+    if not (wanted := missing()):
+        return
+    listed = ", ".join(map(" ".join, wanted))
     try:
         with exclusive(cache_dir() / "conda" / ".lock"):
-            if not finished.exists():
-                progress(f"Downloading {name} {version} from conda-forge (first run only)")
-                shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(f"{name} =={version}", prefix))
-                finished.touch()
+            if wanted := missing():  # Another process may have been faster.
+                progress(f"Downloading {listed} from conda-forge (first run only)")
+                asyncio.run(_install_together(wanted, with_dependencies))
     except Exception as error:  # py-rattler's errors share no base class.
         raise LabError(
-            f"Could not install {name} {version} from conda-forge into {prefix} "
+            f"Could not install {listed} from conda-forge into {cache_dir() / 'conda'} "
             f"({platform.system()} {platform.machine()}): {error}. "
-            "Check the network and the folder, or put its programs on PATH."
+            "Check the network and the folder, or put the programs on PATH."
         ) from error
-    return prefix
 
 
-async def _install(spec: str, prefix: Path) -> None:
+async def _install_together(packages: list[tuple[str, str]], with_dependencies: bool) -> None:
     import rattler  # Slow to import, and needed on the first run only.
 
     downloads = cache_dir() / "conda" / "downloads"
-    records = await rattler.solve(
-        ["conda-forge"],
-        [spec],
-        gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    gateway, machine = rattler.Gateway(cache_dir=downloads / "repodata"), rattler.VirtualPackage.detect()
+
+    async def install(name: str, version: str) -> None:
+        prefix = _prefix(name, version)
+        shutil.rmtree(prefix, ignore_errors=True)
+        records = await rattler.solve(
+            ["conda-forge"], [f"{name} =={version}"], gateway=gateway, virtual_packages=machine
+        )
+        records = [record for record in records if with_dependencies or record.name.normalized == name]
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+        (prefix / COMPLETE).touch()
+
+    # Every download ends before a failure is raised, so that none is still writing when the lock is released.
+    for outcome in await asyncio.gather(*starmap(install, packages), return_exceptions=True):
+        if outcome:
+            raise outcome
 
 
 def _suits(package: Package, program: str) -> bool:

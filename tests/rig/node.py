@@ -69,8 +69,8 @@ _BRIDGE = {
 
 
 def programs() -> Path:
-    """The folder with the kubelet and kube-proxy, which come with the lab's pinned control plane."""
-    return binaries.conda_prefix(binaries.SERVER.name, binaries.SERVER.version) / "bin"
+    """The folder with the kubelet and kube-proxy, at the version of the lab's pinned control plane."""
+    return binaries.conda_prefix("kubernetes-node", binaries.SERVER.version) / "bin"
 
 
 class Node:

@@ -74,6 +74,10 @@ def test_a_python_pod_gets_its_volumes_and_environment_and_its_log_can_be_follow
     assert container_state(cluster, "echo", "terminated")["exitCode"] == 3
     eventually(lambda: cluster.pod("echo")["status"]["phase"] == "Failed")
     assert cluster.log("echo", "tailLines=1") == "go\n"
+    assert cluster.log("echo", "tailLines=0") == ""
+    assert cluster.log("echo", "tailLines=9") == cluster.log("echo")
+    with pytest.raises(Refused, match="sinceSeconds"):
+        cluster.log("echo", "sinceSeconds=5")
 
 
 def test_a_pod_that_ignores_its_deadline_is_killed(cluster):

@@ -7,8 +7,6 @@ from pathlib import Path
 from aliquot_lab.cuda.build import HAMI_LIBRARY, library_dir
 from aliquot_lab.errors import LabError
 
-_ELF_MAGIC = b"\x7fELF"
-
 
 def environment(library: Path, scratch: Path) -> dict[str, str]:
     """Return the variables that preload ``library``, with its accounting file in the folder ``scratch``.
@@ -36,15 +34,17 @@ def environment(library: Path, scratch: Path) -> dict[str, str]:
     return variables
 
 
+def is_binary(library: Path) -> bool:
+    """Return whether a file begins as the loader expects of a library."""
+    with library.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
 def checked(library: Path) -> Path:
     """Return the absolute path of a user's ``libvgpu.so``, or say why the loader would pass it over."""
     try:
-        with library.open("rb") as file:
-            is_binary = file.read(len(_ELF_MAGIC)) == _ELF_MAGIC
+        if is_binary(library):
+            return library.resolve()
     except OSError as error:
         raise LabError(f"Cannot read {library}: {error.strerror}.") from error
-    if not is_binary:
-        raise LabError(
-            f"{library} is not a shared library. Copy libvgpu.so out of the HAMi isolator's image."
-        )
-    return library.resolve()
+    raise LabError(f"{library} is not a shared library. Copy libvgpu.so out of the HAMi isolator's image.")

@@ -1,8 +1,8 @@
 """Gives a fault access to the running lab, with edits that can be undone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -72,6 +72,13 @@ class FaultContext:
         finally:
             if self.store.get(kinds.BY_NAME[obj["kind"]], name_of(obj), namespace_of(obj)):
                 await self.api.patch(obj, _replaced_by(changes, obj))
+
+    @asynccontextmanager
+    async def each_patched(self, objects: Iterable[Json], changes: Json) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for obj in objects:
+                await stack.enter_async_context(self.patched(obj, changes))
+            yield
 
     @asynccontextmanager
     async def created(self, obj: Json) -> AsyncIterator[Json]:

@@ -96,13 +96,10 @@ async def fractiond_hung(context: FaultContext) -> AsyncIterator[None]:
         yield
 
 
-@asynccontextmanager
-async def relabelled(key: str, value: str | None, context: FaultContext) -> AsyncIterator[None]:
+def relabelled(key: str, value: str | None, context: FaultContext) -> Broken:
     labelled = [node for node in map(context.node, context.hosts) if key in labels_of(node)]
-    async with AsyncExitStack() as stack:
-        for node in context.needed(labelled, f"a node with the label {key}"):
-            await stack.enter_async_context(context.patched(node, {"metadata": {"labels": {key: value}}}))
-        yield
+    nodes = context.needed(labelled, f"a node with the label {key}")
+    return context.each_patched(nodes, {"metadata": {"labels": {key: value}}})
 
 
 @asynccontextmanager
@@ -186,14 +183,9 @@ async def config_missing(context: FaultContext) -> AsyncIterator[None]:
     )
 
 
-@asynccontextmanager
-async def queues_edited(context: FaultContext) -> AsyncIterator[None]:
-    async with AsyncExitStack() as stack:
-        for queue in context.needed(context.store.all(kinds.QUEUE), "a Queue"):
-            await stack.enter_async_context(
-                context.patched(queue, {"spec": {"resources": {"gpu": {"limit": None}}}})
-            )
-        yield
+def queues_edited(context: FaultContext) -> Broken:
+    queues = context.needed(context.store.all(kinds.QUEUE), "a Queue")
+    return context.each_patched(queues, {"spec": {"resources": {"gpu": {"limit": None}}}})
 
 
 @asynccontextmanager

@@ -83,9 +83,7 @@ async def slice_by_accident(context: FaultContext) -> AsyncIterator[None]:
     others = [node for node in map(context.node, context.hosts) if not has_labels(node, SLICED)]
     context.needed(len(others) < len(context.hosts), "a time-sliced node")
     async with AsyncExitStack() as running:
-        async with AsyncExitStack() as closed:
-            for node in others:
-                await closed.enter_async_context(context.patched(node, {"spec": {"unschedulable": True}}))
+        async with context.each_patched(others, {"spec": {"unschedulable": True}}):
             await context.settle()
             await running.enter_async_context(tenant(context, {}, containers=whole, tolerations=tolerations))
         yield

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from aliquot_lab.cuda import preload
 from aliquot_lab.cuda.build import HAMI_LIBRARY
 from aliquot_lab.faults import Fault
 from aliquot_lab.kube.objects import annotations_of, dig
@@ -18,7 +19,6 @@ MEMORY_REQUEST, MEMORY_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST", "NVIDIA_GPU_MEMORY_L
 MPS_PIPES, SM_SHARING_PIPES = "CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"
 HAMI_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
 HOOK_TOOLKIT, HOOK_DRIVER = (1, 20, 1), (615,)
-ELF_MAGIC = b"\x7fELF"
 NO_CAP_FAULTS = {Fault.BUSY_NODE_UNCAPPED, Fault.FULL_NODE_UNCAPPED, Fault.TENANT_ON_NODE_WITHOUT_ENFORCER}
 HOOK_FAULTS = {Fault.MEMORY_ACCOUNTING_OFF, Fault.MIG_ON, *NO_CAP_FAULTS}
 
@@ -116,8 +116,7 @@ def _preload(host: Host, creation: Creation, granted: Grant) -> None:
 def _loaders_objection(library: Path) -> str | None:
     if not library.exists():
         return "cannot open shared object file"
-    with library.open("rb") as file:
-        return None if file.read(len(ELF_MAGIC)) == ELF_MAGIC else "file too short"
+    return None if preload.is_binary(library) else "file too short"
 
 
 def _hami_limit_mib(text: str) -> int:

@@ -56,13 +56,18 @@ def _cdi_spec(host: "Host") -> str:
     return json.dumps({"cdiVersion": "0.5.0", "kind": CDI_KIND, "devices": devices})
 
 
+def swap_in(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Replace a file whole, so that a reader never sees half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"..{path.name}")
+    draft.write_bytes(content)
+    draft.chmod(mode)
+    draft.replace(path)
+
+
 def _put(path: Path, text: str | None) -> None:
-    """Swap a file in whole, or remove it if it has no text."""
+    """Bring a file up to date, or remove it if it has no text."""
     if not text:
         path.unlink(missing_ok=True)
     elif not path.exists() or path.read_text() != text:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}")
-        draft.write_text(text)
-        draft.chmod(0o755 if text.startswith("#!") else 0o644)
-        draft.replace(path)
+        swap_in(path, text.encode(), 0o755 if text.startswith("#!") else 0o644)

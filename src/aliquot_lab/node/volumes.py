@@ -7,6 +7,7 @@ from aliquot_lab.kube.kinds import CONFIG_MAP, SECRET, Kind
 from aliquot_lab.kube.objects import Json, containers_of, namespace_of
 from aliquot_lab.node.environment import contents, pod_field
 from aliquot_lab.node.host import CannotCreate, Host
+from aliquot_lab.node.host_files import swap_in
 
 
 class Volumes:
@@ -59,10 +60,6 @@ class Volumes:
                 self._write(self._folders[volume] / item["path"], entries[item["key"]])
 
     def _write(self, path: Path, content: bytes) -> None:
-        """Swap the file in whole, so that a reader never sees half of it."""
         if self._written.get(path) != content:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f"..{path.name}")
-            draft.write_bytes(content)
-            draft.replace(path)
+            swap_in(path, content)
             self._written[path] = content

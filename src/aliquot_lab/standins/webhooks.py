@@ -39,10 +39,8 @@ Webhook = Callable[[Review], None]
 @asynccontextmanager
 async def serving(container: Container, routes: Mapping[str, Webhook]) -> AsyncIterator[None]:
     """Answer for the pod's Service, with the certificate that is mounted at ``CERT_DIR``."""
-    app = web.Application(client_max_size=2**23)
     ended = asyncio.Event()
-    for path, webhook in routes.items():
-        app.router.add_post(path, _handler(webhook, ended, container.api.wording))
+    app = application(routes, container.api.wording, ended)
     folder = container.mounts[CERT_DIR]
     async with serve(app, KeyPair(folder / "tls.crt", folder / "tls.key").server_context()) as port:
         with container.cluster.services.exposing(container.pod, port):
@@ -51,6 +49,14 @@ async def serving(container: Container, routes: Mapping[str, Webhook]) -> AsyncI
                 yield
             finally:
                 ended.set()
+
+
+def application(routes: Mapping[str, Webhook], wording: Wording, ended: asyncio.Event) -> web.Application:
+    """Return a server that has a webhook at each path, and that drops every call once ``ended`` is set."""
+    app = web.Application(client_max_size=2**23)
+    for path, webhook in routes.items():
+        app.router.add_post(path, _handler(webhook, ended, wording))
+    return app
 
 
 async def ensure_certificate(

@@ -16,25 +16,7 @@ from aliquot_lab.standins.gpu_operator.sharing import Sharing, sharing_of
 
 DEPLOY = "nvidia.com/gpu.deploy."
 DRIVER_BUILD_SECONDS, RELABEL_SECONDS = 1.5, 60
-CUDA_BY_BRANCH = {
-    535: "12.2",
-    550: "12.4",
-    570: "12.8",
-    580: "13.0",
-    595: "13.2",
-    610: "13.3",
-    615: "13.4",
-    620: "13.5",
-}
-ARCHITECTURES = {
-    # Part of the model's name: family, compute capability, whether it can be split with MIG.
-    "A100": ("ampere", "8.0", True),
-    "A10": ("ampere", "8.6", False),
-    "H100": ("hopper", "9.0", True),
-    "H200": ("hopper", "9.0", True),
-    "L4": ("ada-lovelace", "8.9", False),
-    "T4": ("turing", "7.5", False),
-}
+MIG_CAPABLE = ("A100", "H100", "H200")
 
 
 async def driver_manager(container: Container) -> None:
@@ -151,11 +133,7 @@ async def _discover(container: Container) -> None:
 
 
 def _gpu_labels(host: Host, mig_strategy: str, sharing: Sharing) -> dict[str, str | None]:
-    shape, version = host.shape, host.driver or ""
-    known = (traits for part, traits in ARCHITECTURES.items() if part in shape.gpu_model)
-    family, capability, mig_capable = next(known, ("undefined", "8.0", False))
-    major, minor, revision = [*version.split("."), "", ""][:3]
-    cuda = CUDA_BY_BRANCH[max((branch for branch in CUDA_BY_BRANCH if branch <= int(major)), default=535)]
+    shape = host.shape
     product, mib = shape.gpu_model.replace(" ", "-"), shape.gpu_memory_mib
     if sharing.mig_devices:
         mib //= sharing.mig_devices + 1
@@ -166,20 +144,8 @@ def _gpu_labels(host: Host, mig_strategy: str, sharing: Sharing) -> dict[str, st
         "gpu.count": str(shape.gpus * (sharing.mig_devices or 1)),
         "gpu.replicas": str(sharing.replicas),
         "gpu.sharing-strategy": "time-slicing" if sharing.replicas > 1 else "none",
-        "gpu.family": family,
-        "gpu.compute.major": capability.partition(".")[0],
-        "gpu.compute.minor": capability.partition(".")[2],
-        "mig.capable": str(mig_capable).lower(),
+        "mig.capable": str(any(model in shape.gpu_model for model in MIG_CAPABLE)).lower(),
         "mig.strategy": mig_strategy,
-        "cuda.driver-version.full": version,
-        "cuda.driver-version.major": major,
-        "cuda.driver-version.minor": minor,
-        "cuda.driver-version.revision": revision,
-        "cuda.driver.major": major,
-        "cuda.driver.minor": minor,
-        "cuda.driver.rev": revision,
-        "cuda.runtime-version.full": cuda,
-        "cuda.runtime-version.major": cuda.partition(".")[0],
-        "cuda.runtime-version.minor": cuda.partition(".")[2],
+        "cuda.driver-version.full": host.driver,
     }
     return {f"nvidia.com/{key}": value for key, value in labels.items()}

@@ -1,6 +1,6 @@
 """The pod group controller and the queue controller: their webhooks, and the usage in each status."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 
@@ -66,11 +66,8 @@ def _validate_queue(review: webhooks.Review) -> None:
         raise webhooks.Denied("resources must be specified")
 
 
-def _validate_pod_group(review: webhooks.Review) -> None:
-    sub_groups = Counter(entry["name"] for entry in dig(review.obj, "spec", "subGroups", default=[]))
-    for name, count in sub_groups.items():
-        if count > 1:
-            raise webhooks.Denied(f"duplicate subgroup name {name}")
+def _validate_pod_group(_review: webhooks.Review) -> None:
+    """Accept the PodGroup. Upstream checks its subgroups, which are not modelled."""
 
 
 def _usage_of(container: Container, task: Task) -> Usage:

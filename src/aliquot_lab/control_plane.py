@@ -15,9 +15,9 @@ from typing import Any, Self
 
 from aliquot_lab.binaries import Binaries
 from aliquot_lab.errors import LabError
+from aliquot_lab.layout import LOOPBACK
 from aliquot_lab.pki import Authority
 from aliquot_lab.processes import die_with_parent, last_lines
-from aliquot_lab.serving import LOOPBACK
 
 START_SECONDS = 120
 USER = "lab-admin"
@@ -63,6 +63,8 @@ class ControlPlane:
     """Settings of the Go runtime for all four programs."""
     etcd_on_socket: bool = False
     """etcd serves on a socket in the private folder ``state/``, which costs it less CPU than a port with TLS."""
+    timer_slack_ms: int = 0
+    """How late the kernel may wake the four programs from a sleep."""
     audit_reads: bool = False
     """The audit log has every request of ``lab-admin``, besides everybody's writes."""
     server: str = field(default="", init=False)
@@ -87,8 +89,8 @@ class ControlPlane:
     def __exit__(self, *_exception: object) -> None:
         self.stop()
 
-    def start(self, check_cancelled: Callable[[], None] = lambda: None) -> None:
-        """Return once pods can be created. ``check_cancelled`` may raise to abandon the start."""
+    def start(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Return once pods can be created. ``meanwhile`` is the caller's work while the API server starts."""
         for folder in ("logs", "state"):
             (self.directory / folder).mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
@@ -105,9 +107,10 @@ class ControlPlane:
                 etcd_url = ETCD_SOCKET if self.etcd_on_socket else f"https://{LOOPBACK}:{etcd_port}"
                 self._start_etcd(etcd_url, peer_port)
                 self._start_apiserver(port, etcd_url, signing.key)
-                self._await(connection, "/readyz", check_cancelled)
+                meanwhile()
+                self._await(connection, "/readyz")
             self._start_controllers(signing.key)
-            self._await(connection, "/api/v1/namespaces/default/serviceaccounts/default", check_cancelled)
+            self._await(connection, "/api/v1/namespaces/default/serviceaccounts/default")
         except BaseException:
             self.stop()
             raise
@@ -236,14 +239,13 @@ class ControlPlane:
                 stderr=log,
                 # No proxy settings and no ETCD_* variables leak in. Collecting less often saves CPU.
                 env={"PATH": os.defpath, "GOGC": "200", **self.go_env, **env},
-                preexec_fn=die_with_parent(),
+                preexec_fn=die_with_parent(self.timer_slack_ms),
                 start_new_session=True,
             )
 
-    def _await(self, connection: HTTPSConnection, path: str, check_cancelled: Callable[[], None]) -> None:
+    def _await(self, connection: HTTPSConnection, path: str) -> None:
         deadline = time.monotonic() + START_SECONDS
         while (answer := _status(connection, path)) != "200":
-            check_cancelled()
             self.check_alive()
             if time.monotonic() > deadline:
                 raise LabError(

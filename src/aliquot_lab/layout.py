@@ -11,6 +11,9 @@ from typing import IO
 
 from aliquot_lab.errors import LabError
 
+LOOPBACK = "127.0.0.1"
+"""Where every server of a lab listens."""
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -6,16 +6,20 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_SET_TIMERSLACK = 1, 29
 _libc = ctypes.CDLL(None)
 
 
-def die_with_parent() -> Callable[[], None]:
-    """Return a ``preexec_fn`` that has the kernel kill the child when the starting *thread* ends."""
+def die_with_parent(timer_slack_ms: int = 0) -> Callable[[], None]:
+    """Return a ``preexec_fn`` that has the kernel kill the child when the starting *thread* ends.
+
+    The kernel may wake the child up to ``timer_slack_ms`` late from a sleep. With 0, its usual slack applies.
+    """
     parent = os.getpid()
 
     def arm() -> None:
         _libc.prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
+        _libc.prctl(PR_SET_TIMERSLACK, ctypes.c_ulong(timer_slack_ms * 10**6))
         if os.getppid() != parent:
             os._exit(1)
 

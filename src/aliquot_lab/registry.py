@@ -13,8 +13,9 @@ import yaml
 from aiohttp import web
 
 from aliquot_lab.errors import LabError
+from aliquot_lab.layout import LOOPBACK
 from aliquot_lab.pki import KeyPair
-from aliquot_lab.serving import LOOPBACK, serve
+from aliquot_lab.serving import serve
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 CHART_CONFIG = "application/vnd.cncf.helm.config.v1+json"

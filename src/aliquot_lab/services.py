@@ -13,7 +13,7 @@ from aliquot_lab.kube.kinds import POD, SERVICE
 from aliquot_lab.kube.objects import Json, dig, holds, is_deleting, uid_of
 from aliquot_lab.kube.selectors import has_labels
 from aliquot_lab.kube.store import Store
-from aliquot_lab.serving import LOOPBACK
+from aliquot_lab.layout import LOOPBACK
 
 _CONNECT = re.compile(rb"CONNECT ([a-z0-9-]+)\.([a-z0-9-]+)\.svc:")
 # The request line of a proxied request names the API server, not the pod. This header has the pod.

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-LOOPBACK = "127.0.0.1"
+from aliquot_lab.layout import LOOPBACK
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import json
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import aiohttp
@@ -19,14 +19,14 @@ from aliquot_lab.kube import kinds
 from aliquot_lab.kube.client import ApiError, Client
 from aliquot_lab.kube.store import Store
 from aliquot_lab.kube.wording import Wording
-from aliquot_lab.layout import Layout
+from aliquot_lab.layout import LOOPBACK, Layout
 from aliquot_lab.node.container import Cluster
 from aliquot_lab.node.host import Host
 from aliquot_lab.node.kubelet import Kubelet
 from aliquot_lab.pki import Authority
 from aliquot_lab.registry import Registry
 from aliquot_lab.services import Services
-from aliquot_lab.serving import LOOPBACK, serve
+from aliquot_lab.serving import serve
 from aliquot_lab.shapes import NodeShape
 from aliquot_lab.standins import images
 
@@ -78,7 +78,7 @@ class Simulator:
         authority = self._plane.authority
         identity = authority.issue(USER, groups=MASTERS, hosts=[LOOPBACK])
         async with AsyncExitStack() as stack:
-            port = await stack.enter_async_context(_registry().serve(identity))
+            port = await stack.enter_async_context(chart_registry().serve(identity))
             mirror, services = f"{LOOPBACK}:{port}", Services(self._store)
             connector = aiohttp.TCPConnector(ssl=identity.client_context(authority.cert), limit=0)
             session = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
@@ -140,7 +140,9 @@ class Simulator:
             await asyncio.sleep(0.1)
 
 
-def _registry() -> Registry:
+@cache
+def chart_registry() -> Registry:
+    """Return the registry, with every stand-in chart packaged."""
     registry = Registry()
     for release in (*RELEASES, *BAD_RELEASES):
         registry.add_chart(release.repository, package(release))

@@ -22,14 +22,12 @@ import yaml
 
 from aliquot_lab import binaries, tuning
 from aliquot_lab.control_plane import ControlPlane
-from aliquot_lab.cuda.build import BuildError, library_dir
+from aliquot_lab.cuda.build import library_dir
 from aliquot_lab.errors import LabError
 from aliquot_lab.kube.objects import Json
-from aliquot_lab.layout import Layout
+from aliquot_lab.layout import LOOPBACK, Layout
 from aliquot_lab.pki import Authority
-from aliquot_lab.serving import LOOPBACK
 from aliquot_lab.shapes import NodeShape
-from aliquot_lab.simulator import Simulator
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 HEALTH_CHECK_SECONDS = 2
@@ -51,7 +49,7 @@ def main() -> int:
     threading.Thread(target=stop_if_abandoned, daemon=True).start()
     try:
         _run(layout, settings)
-    except (LabError, BuildError) as error:
+    except LabError as error:
         logging.error("%s", error)
         _notify_caller(error=str(error))
         return 1
@@ -62,7 +60,6 @@ def main() -> int:
 
 def _run(layout: Layout, settings: Json) -> None:
     programs = binaries.locate(settings["helm"], lambda message: _notify_caller(progress=message))
-    library_dir()
     _notify_caller(progress="Starting the control plane")
     layout.state.mkdir(mode=0o700)
     authority = Authority(layout.state / "pki")
@@ -78,16 +75,30 @@ def _run(layout: Layout, settings: Json) -> None:
             apiserver_env=proxy,
             go_env=tuning.GO_ENV,
             etcd_on_socket=True,
+            timer_slack_ms=tuning.TIMER_SLACK_MS,
             audit_reads=settings["audit_reads"],
         )
-        with plane:
+        plane.start(meanwhile=_prepare_simulator)
+        try:
             _notify_caller(progress="Starting the simulated nodes and the chart registry")
             asyncio.run(_simulate(layout, plane, webhook_proxy, settings))
+        finally:
+            plane.stop()
+
+
+def _prepare_simulator() -> None:
+    """Do the slow part of the simulator's start, for which a second core is free while the API server starts."""
+    from aliquot_lab.simulator import chart_registry
+
+    chart_registry()
+    library_dir()
 
 
 async def _simulate(
     layout: Layout, plane: ControlPlane, webhook_proxy: socket.socket, settings: Json
 ) -> None:
+    from aliquot_lab.simulator import Simulator
+
     stop = asyncio.Event()
     for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

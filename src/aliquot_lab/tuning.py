@@ -5,6 +5,9 @@ Every API is served as on any cluster. The rig and the benchmarks' large cluster
 
 # One thread spares the Go scheduler its search for work, and a small heap need not be collected often.
 GO_ENV = {"GOMAXPROCS": "1", "GOGC": "400"}
+# After each wake-up, Go's monitor thread looks around every 20 microseconds. Letting it oversleep halves the time
+# that the four programs spend in the kernel.
+TIMER_SLACK_MS = 2
 # The simulator mostly decodes JSON, which has no cycles for Python to collect.
 PYTHON_GC_THRESHOLD = 20_000
 
@@ -71,8 +74,8 @@ UNUSED_CONTROLLERS = (
 # This metadata clears the record, which then stays empty unless the pod gets a server-side apply.
 UNTRACKED: dict[str, object] = {"managedFields": [{}]}
 FLAGS = {
-    # With one member and no fsync, neither heartbeats nor frequent commits protect anything.
-    "etcd": ["--backend-batch-interval=1s", "--heartbeat-interval=400", "--election-timeout=2000"],
+    # With no fsync, frequent commits protect nothing. The one member serves only after an election timeout.
+    "etcd": ["--backend-batch-interval=1s", "--heartbeat-interval=100", "--election-timeout=500"],
     "kube-apiserver": [
         f"--watch-cache-sizes={','.join(f'{resource}#0' for resource in UNCACHED)}",
         "--etcd-count-metric-poll-period=0",

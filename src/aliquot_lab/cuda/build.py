@@ -20,10 +20,6 @@ _FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hid
 _CONDA_GCC = "14.3.0"
 
 
-class BuildError(LabError):
-    """A stand-in library could not be compiled."""
-
-
 @cache
 def library_dir() -> Path:
     """Return the folder that holds the stand-ins for the CUDA driver, NVML and HAMi-core."""
@@ -66,7 +62,7 @@ def _compile(soname: str, inputs: Sequence[Path], target: Path, extra_flags: Seq
     command = [compiler, *flags, *map(str, inputs), "-ldl", "-o", str(target)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise BuildError(f"{compiler} could not compile the stand-in {soname}:\n{result.stderr}")
+        raise LabError(f"{compiler} could not compile the stand-in {soname}:\n{result.stderr}")
 
 
 def _conda_compiler() -> str:

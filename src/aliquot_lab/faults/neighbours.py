@@ -1,17 +1,16 @@
 """Other software and policy that a healthy cluster may have: a service mesh, and a quota."""
 
-import base64
-import json
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from aiohttp import web
-
 from aliquot_lab.faults.context import FaultContext
 from aliquot_lab.kube import kinds
-from aliquot_lab.kube.objects import Json, dig, named, namespace_of, new
-from aliquot_lab.serving import LOOPBACK, serve
+from aliquot_lab.kube.objects import dig, named, namespace_of, new
+from aliquot_lab.layout import LOOPBACK
+from aliquot_lab.serving import serve
+from aliquot_lab.standins import webhooks
 from aliquot_lab.standins.kai import names
 
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
@@ -27,7 +26,8 @@ class Mesh:
     configuration: str
     proxy: str
 
-    def container(self) -> Json:
+    def inject(self, review: webhooks.Review) -> None:
+        containers = review.obj["spec"]["containers"]
         security = {
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},
@@ -35,23 +35,9 @@ class Mesh:
             "runAsUser": 1337,
             "seccompProfile": {"type": "RuntimeDefault"},
         }
-        return {
-            "name": self.proxy,
-            "image": f"mesh.example.com/{self.proxy}:1.0",
-            "securityContext": security,
-        }
-
-    async def inject(self, http_request: web.Request) -> web.Response:
-        request = (await http_request.json())["request"]
-        response: Json = {"uid": request["uid"], "allowed": True}
-        if not named(request["object"]["spec"]["containers"], self.proxy):
-            patch = [{"op": "add", "path": "/spec/containers/0", "value": self.container()}]
-            response |= {
-                "patchType": "JSONPatch",
-                "patch": base64.b64encode(json.dumps(patch).encode()).decode(),
-            }
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
-        return web.json_response(review)
+        if not named(containers, self.proxy):
+            image = f"mesh.example.com/{self.proxy}:1.0"
+            containers.insert(0, {"name": self.proxy, "image": image, "securityContext": security})
 
 
 BEFORE_ISOLATOR = Mesh("istio-sidecar-injector", "istio-proxy")
@@ -63,8 +49,7 @@ async def meshed(mesh: Mesh, context: FaultContext) -> AsyncIterator[None]:
     """Serve a mesh's injector for every namespace but those of the GPU stack."""
     workloads = [*context.store.all(kinds.DEPLOYMENT), *context.store.all(kinds.DAEMON_SET)]
     stack = {names.RESERVATION, "kube-system", *map(namespace_of, workloads)} - {"default"}
-    app = web.Application(client_max_size=2**23)
-    app.router.add_post("/inject", mesh.inject)
+    app = webhooks.application({"/inject": mesh.inject}, context.api.wording, ended=asyncio.Event())
     identity = context.authority.issue(mesh.proxy, hosts=[LOOPBACK])
     async with serve(app, identity.server_context()) as port:
         webhook = {

@@ -30,11 +30,11 @@ from aliquot_lab.kube.objects import (
 )
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.kube.selectors import wants_node
+from aliquot_lab.layout import LOOPBACK
 from aliquot_lab.node.container import Cluster
 from aliquot_lab.node.host import Host
 from aliquot_lab.node.logs import Log, log_server
 from aliquot_lab.node.pod import PodWorker
-from aliquot_lab.serving import LOOPBACK
 
 SIMULATED_LABEL = "aliquot.dev/simulated"
 KERNEL = "6.8.0-79-generic"

@@ -11,12 +11,12 @@ from aliquot_lab.kube.client import ApiError
 from aliquot_lab.kube.kinds import RUNTIME_CLASS
 from aliquot_lab.kube.objects import Json, age_seconds, dig, is_deleting, name_of, now, uid_of
 from aliquot_lab.kube.signal import Signal, first, listening, until
+from aliquot_lab.layout import LOOPBACK
 from aliquot_lab.node import environment, gpus
 from aliquot_lab.node.container import Cluster, Container, Image, Program
 from aliquot_lab.node.host import CannotCreate, Creation, Grant, Host, RunningContainer
 from aliquot_lab.node.status import ContainerState, pod_status
 from aliquot_lab.node.volumes import Volumes
-from aliquot_lab.serving import LOOPBACK
 
 FIRST_BACK_OFF_SECONDS, LAST_BACK_OFF_SECONDS = 1.0, 10.0
 KILLED = 137

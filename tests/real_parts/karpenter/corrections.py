@@ -12,7 +12,8 @@ from aiohttp import web
 from aliquot_lab.kube.kinds import MUTATING_WEBHOOKS
 from aliquot_lab.kube.objects import dig, new
 from aliquot_lab.kube.quantity import GPU
-from aliquot_lab.serving import LOOPBACK, serve
+from aliquot_lab.layout import LOOPBACK
+from aliquot_lab.serving import serve
 
 _GPU_POINTER = GPU.replace("/", "~1")
 

@@ -17,12 +17,13 @@ from aliquot_lab.kube.kinds import NODE
 from aliquot_lab.kube.objects import dig, labels_of, name_of
 from aliquot_lab.kube.quantity import GPU
 from aliquot_lab.kube.store import Store
+from aliquot_lab.layout import LOOPBACK
 from aliquot_lab.node.container import Cluster
 from aliquot_lab.node.host import Host
 from aliquot_lab.node.kubelet import SIMULATED_LABEL, Kubelet
 from aliquot_lab.pki import Authority, KeyPair
 from aliquot_lab.services import Services
-from aliquot_lab.serving import LOOPBACK, serve
+from aliquot_lab.serving import serve
 from aliquot_lab.shapes import NodeShape
 from aliquot_lab.simulator import USER, WATCHED
 from aliquot_lab.standins import images

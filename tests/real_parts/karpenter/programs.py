@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from aliquot_lab.layout import LOOPBACK
 from aliquot_lab.processes import die_with_parent, last_lines
-from aliquot_lab.serving import LOOPBACK
 from aliquot_lab.simulator import USER
 from tests.real_parts.karpenter.background import in_background
 

@@ -5,7 +5,6 @@ and runs preflight on that plan. Each later role only confirms that the plan sti
 not, the new plan goes through preflight and needs consent again.
 """
 
-import gc
 from dataclasses import replace
 
 from aliquot.ansible_support.action import ClusterAction
@@ -14,10 +13,6 @@ from aliquot.ansible_support.returned import PLAN, returned
 from aliquot.deploy.apply.run import DeployRun, StepResult
 from aliquot.deploy.plan.model import ROLES
 from aliquot.util.trees import Tree
-
-# Ansible loads this plugin once and then forks for each task. Without this, each fork and the exit would search all
-# the loaded modules for garbage.
-gc.freeze()
 
 
 class ActionModule(ClusterAction):

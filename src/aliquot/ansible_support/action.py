@@ -14,7 +14,7 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-import aliquot.kube.credentials  # noqa: F401  It is slow to import, so this does it once, before Ansible forks.
+from aliquot.ansible_support.forking import prepare_for_workers
 from aliquot.ansible_support.play import lease_holder
 from aliquot.ansible_support.returned import STEP
 from aliquot.deploy.apply.outline import PlanOutline
@@ -37,6 +37,8 @@ PLAN_VARIABLE = "__aliquot_plan"
 """The variable in which the roles register the plan."""
 _UNINSTALL_VARIABLE = "__aliquot_uninstall"
 _SHOWN_FIELDS = ("msg", "plan", "diff", "headline")
+
+prepare_for_workers()
 
 
 class ControllerAction(ActionBase):  # type: ignore[misc]

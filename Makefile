@@ -4,7 +4,8 @@ BIN := .venv/bin
 WORKERS ?= 4
 # tests/shared_labs/plugin.py groups the tests by lab or by file, and puts the longest groups first.
 PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+INSTALL := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aliquot needs Python 3.11 or later. Name one: make PYTHON=python3.12")' \
+	&& $(PYTHON) -P tools/environment.py
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
@@ -12,6 +13,9 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 .PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench docs lint lint-python lint-yaml format generate collection execution-environment lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
+ifdef PYTHONDONTWRITEBYTECODE  # Python would compile each module anew for every command.
+	@$(BIN)/python -m compileall -qq -j0 -x '/(ansible_test|kubernetes/(aio|client)|pip)/' .venv/lib src || true
+endif
 
 dev: .venv/.dev  ## The same, with the development tools
 
@@ -38,8 +42,8 @@ test-soak: .venv/.dev  ## Every pin set, killed runs, healthy runs beside tenant
 test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>
 	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/real_parts -rs
 
-bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale]
-	@$(BIN)/python -m benchmarks $(ONLY)
+bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale] [HELM_DIFF=<folder>]
+	@$(BIN)/python -m benchmarks $(ONLY) $(if $(HELM_DIFF),--helm-diff "$(HELM_DIFF)")
 
 docs: .venv/.dev  ## Build the manual as a site in build/manual/site; a broken link or anchor fails it
 	$(BIN)/python -m tools.manual
@@ -83,16 +87,12 @@ lock:  ## Lock the dependencies anew; needs uv
 clean:
 	rm -rf .venv build dist reports
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aliquot needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
-
-.venv/.lab: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.lab: pyproject.toml constraints.txt
 	@echo "Installing aliquot and its dependencies in .venv"
-	@$(INSTALL) '.[lab]'
+	@$(INSTALL) lab
 	@touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev: pyproject.toml constraints.txt
 	@echo "Installing aliquot and its development tools in .venv"
-	@$(INSTALL) '.[lab,dev]'
+	@$(INSTALL) lab,dev
 	@touch $@ .venv/.lab

@@ -13,7 +13,7 @@ from aliquot.upstream.catalog import UPSTREAM, mirrored
 from aliquot.util.trees import Tree
 from aliquot_lab import binaries
 from aliquot_lab.lifecycle import Lab
-from benchmarks.measuring import BIN, Sample, measure
+from benchmarks.measuring import BIN, BenchmarkError, Sample, measure
 
 HELMFILE = "1.5.2"
 
@@ -43,6 +43,7 @@ class Baselines:
         self._lab, self._folder = lab, folder
         spec = load_spec(lab.inventory, "lab")
         components = [*spec.stack, spec.components[TENANCY]]
+        self._release_count = len(components)
         folder.mkdir(exist_ok=True)
         for component in components:
             values = measure([BIN / "aliquot", "values", "-i", lab.inventory, "lab", component.name])
@@ -56,8 +57,27 @@ class Baselines:
         return measure([_SCRIPT, self._folder], env=self._environment)
 
     def sync(self) -> Sample:
+        return self._helmfile("sync")
+
+    def add_helm_diff(self, folder: Path) -> None:
+        """Give Helm the plugin, and run `helmfile apply` once, so that the next has nothing left to write."""
+        plugins = Path(self._environment["HELM_PLUGINS"])
+        plugins.mkdir()
+        (plugins / "helm-diff").symlink_to(folder.resolve())
+        self._helmfile("apply")
+
+    def apply(self) -> Sample:
+        """Time `helmfile apply`, and raise BenchmarkError unless it compared every release and found no change."""
+        sample = self._helmfile("apply", "--detailed-exitcode")  # It exits 2 if it found one.
+        if sample.output.count("Comparing release=") != self._release_count:
+            raise BenchmarkError(f"helmfile did not compare every release:\n{sample.output}")
+        return sample
+
+    def _helmfile(self, *arguments: str) -> Sample:
         helmfile = binaries.conda_prefix("helmfile", HELMFILE) / "bin" / "helmfile"
-        return measure([helmfile, "sync", "--file", self._folder / "helmfile.yaml"], env=self._environment)
+        return measure(
+            [helmfile, *arguments, "--file", self._folder / "helmfile.yaml"], env=self._environment
+        )
 
     @property
     def _environment(self) -> dict[str, str]:
@@ -66,6 +86,7 @@ class Baselines:
             "HELM_CACHE_HOME",
             "HELM_CONFIG_HOME",
             "HELM_DATA_HOME",
+            "HELM_PLUGINS",
             "KUBECACHEDIR",
         )
         return {
@@ -75,6 +96,21 @@ class Baselines:
             "HELMFILE_UPGRADE_NOTICE_DISABLED": "true",  # or it asks GitHub for its latest version
             **{name: str(self._folder / name.lower()) for name in homes},
         }
+
+
+def helm_diff_version(folder: Path) -> str:
+    """Return the version of the helm-diff plugin in a folder, or raise BenchmarkError if it has none."""
+    try:
+        plugin = yaml.safe_load((folder / "plugin.yaml").read_bytes())
+    except (OSError, yaml.YAMLError):
+        plugin = None
+    if not (
+        isinstance(plugin, dict) and plugin.get("name") == "diff" and (folder / "bin" / "diff").is_file()
+    ):
+        raise BenchmarkError(
+            f"{folder} does not hold helm-diff. Name the plugin's own folder, which has plugin.yaml and bin/diff."
+        )
+    return str(plugin.get("version", ""))
 
 
 def _chart(component: Component, spec: Spec) -> str:

@@ -1,58 +1,82 @@
-"""site.yml against what one would use instead: a script for the first install, and helmfile from then on."""
+"""site.yml against what one would use instead: a script for the first install, and helmfile from then on.
+
+Each way installs the same four releases with the same values, in a fresh lab. The runs with nothing to change are
+timed with every cache warm. site.yml must report no change, and neither it nor `helmfile apply` may add a revision.
+"""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from aliquot_lab.lifecycle import Lab
-from benchmarks.baselines import HELMFILE, Baselines
+from benchmarks.baselines import HELMFILE, Baselines, helm_diff_version
 from benchmarks.labs import ansible_settings, empty_lab, playbook
 from benchmarks.measuring import BenchmarkError, Row, Sample, measure, median
 
 RELEASES = 4
 
+_UNCHANGED = "`site.yml` with nothing to change, against"
 
-def run(folder: Path, repeats: int) -> Iterator[Row]:
-    ours, theirs = [], []
-    for turn in range(repeats):  # in turns, so that a change in the machine's load meets both
-        ours.append(_with_site(folder / f"site-{turn}"))
-        theirs.append(_with_baselines(folder / f"bare-{turn}"))
-    first, again = map(median, zip(*ours, strict=True))
-    script, helmfile = map(median, zip(*theirs, strict=True))
+
+def run(folder: Path, repeats: int, helm_diff: Path | None = None) -> Iterator[Row]:
+    turns = [  # in turns, so that a change in the machine's load meets both
+        _with_site(folder / f"site-{turn}") | _with_baselines(folder / f"bare-{turn}", helm_diff)
+        for turn in range(repeats)
+    ]
+    taken = {name: median(turn[name] for turn in turns) for name in turns[0]}
+    apply = f"{_UNCHANGED} `helmfile apply` {HELMFILE} with helm-diff"
+    if helm_diff:
+        yield _against(f"{apply} {helm_diff_version(helm_diff)}", taken["again"], taken["apply"], 0.4)
+    else:
+        yield Row(
+            apply, "left out: name the plugin's folder with `--helm-diff` or `HELM_DIFF=`", "0.4x", None
+        )
+    yield _against(f"{_UNCHANGED} `helmfile sync` {HELMFILE}", taken["again"], taken["sync"], 0.5)
     yield _against(
-        f"`site.yml` with nothing to change, against `helmfile sync` {HELMFILE}", again, helmfile, 1.0
+        "First install, against a script of Helm calls and the same waits",
+        taken["first"],
+        taken["script"],
+        1.15,
     )
-    yield _against("First install, against a script of Helm calls and the same waits", first, script, 1.25)
 
 
-def _with_site(folder: Path) -> tuple[Sample, Sample]:
+def _with_site(folder: Path) -> dict[str, Sample]:
     with empty_lab(folder) as lab:
         first, _, again = (
             measure(playbook("site", lab.inventory), env=ansible_settings(folder)) for _ in range(3)
         )
-        _confirm_releases(lab, revision=1)
+        _confirm_revisions(lab, [1] * RELEASES)
     if " changed=0 " not in again.output:
         raise BenchmarkError(f"site.yml found something to change:\n{again.output}")
-    return first, again
+    return {"first": first, "again": again}
 
 
-def _with_baselines(folder: Path) -> tuple[Sample, Sample]:
+def _with_baselines(folder: Path, helm_diff: Path | None) -> dict[str, Sample]:
     with empty_lab(folder) as lab:
         baselines = Baselines(lab, folder / "baselines")
-        first = baselines.install()
+        taken = {"script": baselines.install()}
+        _confirm_revisions(lab, [1] * RELEASES)
+        if helm_diff:  # before any sync, whose restarts would take the CPU from it
+            baselines.add_helm_diff(helm_diff)
+            before = _revisions(lab)
+            taken["apply"] = baselines.apply()
+            _confirm_revisions(lab, before)
         baselines.sync()  # fills its cache of charts
-        again = baselines.sync()
-        _confirm_releases(lab, revision=3)
-    return first, again
+        before = _revisions(lab)
+        taken["sync"] = baselines.sync()
+        _confirm_revisions(lab, [revision + 1 for revision in before])
+    return taken
 
 
-def _confirm_releases(lab: Lab, revision: int) -> None:
-    listed = measure(
-        [lab.bin / "helm", f"--kubeconfig={lab.kubeconfig}", "list", "-A", "--output=json"]
-    ).output
-    states = [(each["status"], int(each["revision"])) for each in json.loads(listed)]
-    if states != [("deployed", revision)] * RELEASES:
-        raise BenchmarkError(f"expected {RELEASES} releases deployed at revision {revision}; saw {listed}")
+def _revisions(lab: Lab) -> list[int]:
+    """Return the revision of each deployed release, in the order of their names."""
+    command = ["list", "--all-namespaces", "--deployed", "--output=json", f"--kubeconfig={lab.kubeconfig}"]
+    return [int(each["revision"]) for each in json.loads(measure([lab.bin / "helm", *command]).output)]
+
+
+def _confirm_revisions(lab: Lab, expected: list[int]) -> None:
+    if (seen := _revisions(lab)) != expected or len(seen) != RELEASES:
+        raise BenchmarkError(f"expected {RELEASES} releases deployed at revisions {expected}; saw {seen}")
 
 
 def _against(work: str, ours: Sample, theirs: Sample, most: float) -> Row:

@@ -8,6 +8,7 @@ from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
 from aliquot.util.trees import Tree
 from benchmarks.big_cluster.cluster import TEAMS, WAITING_POD, BigCluster
+from benchmarks.big_cluster.samples import NODE
 from benchmarks.labs import playbook
 from benchmarks.measuring import BIN, BenchmarkError, Sample, measure
 
@@ -85,6 +86,16 @@ def checks(title: str, inventory: Path, selection: str, says: Sequence[str], exi
     folder = inventory.with_suffix("")
     options = [f"--ansible-inventory={inventory}", "--cluster=lab", f"--report-dir={folder}", selection]
     return Command(title, [BIN / "pytest", CONFORMANCE, *options], says, exit_code, folder / "report.json")
+
+
+def nodes(cluster: BigCluster) -> Command:
+    full = _full_nodes(cluster)
+    says = [
+        f"GPU nodes (1 never tested, {full} proved)",
+        f"{2 * full:,} of {2 * full:,} running fractions",
+        *(f"{name} default proved" for name in (NODE, cluster.last_node)),
+    ]
+    return Command("`nodes`", [BIN / "aliquot", "nodes", "-i", cluster.inventory()], says)
 
 
 def why(cluster: BigCluster) -> Command:

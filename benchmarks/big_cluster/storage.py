@@ -1,8 +1,10 @@
-"""Reads and writes an API server's etcd, where ten thousand pods take seconds instead of minutes."""
+"""Reads and writes an API server's etcd, where fifty thousand pods take seconds instead of an hour."""
 
 import json
+import os
 import socket
 import ssl
+import subprocess
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from contextlib import closing
@@ -13,8 +15,10 @@ from urllib.parse import urlsplit
 from aliquot.util.trees import Tree
 from benchmarks.measuring import BenchmarkError
 
-_MOST_READS, _MOST_WRITES, _MOST_BYTES = 50, 128, 500_000
+_MOST_READS, _MOST_WRITES, _MOST_BYTES = 50, 5000, 8_000_000
 """The limits of one request."""
+ETCD_FLAGS = (f"--max-txn-ops={_MOST_WRITES}", f"--max-request-bytes={2 * _MOST_BYTES}")
+"""What an etcd needs to take the writes."""
 
 
 class Storage:
@@ -22,7 +26,8 @@ class Storage:
 
     def __init__(self, parent: int) -> None:
         """Connect to the etcd of the API server which the process `parent` has started."""
-        self._process, self._flags = _find_api_server(parent)
+        self._process, self._flags = _find_child(parent, "--etcd-servers")
+        self._etcd, _ = _find_child(parent, "--listen-client-urls")
         self.server_environment = _pairs(self._process / "environ")
 
     def read(self) -> dict[bytes, bytes]:
@@ -42,14 +47,41 @@ class Storage:
             query.setdefault("revision", page["header"]["revision"])
 
     def write(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
-        batch, size = list[Tree](), 0
+        """Store the entries. The API server need not run, but etcd must serve TLS and have ETCD_FLAGS."""
+        batch, size = list[bytes](), 0
         for key, value in entries:
-            batch.append({"requestPut": {"key": _encoded(key), "value": _encoded(value)}})
-            size += len(value)
+            # Source: etcd-io/etcd@v3.4.16 etcdserver/etcdserverpb/rpc.proto
+            put_request = _field(1, key) + _field(2, value)
+            batch.append(_field(2, _field(2, put_request)))  # TxnRequest.success, and RequestOp.request_put
+            size += len(batch[-1])
             if len(batch) == _MOST_WRITES or size > _MOST_BYTES:
-                self._call("txn", {"success": batch})
+                self._commit(b"".join(batch))
                 batch, size = [], 0
-        self._call("txn", {"success": batch})
+        self._commit(b"".join(batch))
+
+    def cpu_seconds(self) -> float:
+        """Return the CPU time that etcd and its API server have used so far."""
+        # The fields after the program's name begin with the third. User and system time are the 14th and 15th.
+        stats = [
+            (each / "stat").read_text().rpartition(")")[2].split() for each in (self._process, self._etcd)
+        ]
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+    def _commit(self, transaction: bytes) -> None:
+        """Send a TxnRequest over gRPC, with curl. etcd's gateway for JSON takes several times the CPU."""
+        flags = self._flags
+        command = ["curl", "--disable", "--silent", "--show-error", "--http2", "--noproxy", "*"]
+        command += ["--cacert", flags["--etcd-cafile"], "--cert", flags["--etcd-certfile"]]
+        command += ["--key", flags["--etcd-keyfile"], "--header", "Content-Type: application/grpc"]
+        command += ["--data-binary", "@-", "--dump-header", "-", "--output", os.devnull]
+        command += [f"{flags['--etcd-servers']}/etcdserverpb.KV/Txn"]
+        message = b"\0" + len(transaction).to_bytes(4) + transaction
+        try:
+            sent = subprocess.run(command, input=message, capture_output=True, check=False)
+        except FileNotFoundError:
+            raise BenchmarkError("this benchmark fills etcd with curl. Install curl.") from None
+        if b"grpc-status: 0" not in sent.stdout:
+            raise BenchmarkError(f"etcd refused a write: {(sent.stdout + sent.stderr).decode()[-500:]}")
 
     def _call(self, verb: str, body: Tree) -> Tree:
         with closing(self._connect()) as connection:
@@ -73,16 +105,26 @@ class Storage:
         return HTTPSConnection(url.netloc, context=tls)
 
 
-def _find_api_server(parent: int) -> tuple[Path, dict[str, str]]:
+def _find_child(parent: int, flag: str) -> tuple[Path, dict[str, str]]:
+    """Return the folder in /proc and the flags of the child process that has this flag."""
     for children in Path(f"/proc/{parent}/task").glob("*/children"):
         for process in (Path("/proc", pid) for pid in children.read_text().split()):
-            if "--etcd-servers" in (flags := _pairs(process / "cmdline")):
+            if flag in (flags := _pairs(process / "cmdline")):
                 return process, flags
-    raise BenchmarkError(f"the process {parent} runs no API server")
+    raise BenchmarkError(f"the process {parent} runs no program with the flag {flag}")
 
 
 def _pairs(path: Path) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in path.read_text().split("\0"))}
+
+
+def _field(number: int, content: bytes) -> bytes:
+    """Return a protobuf field of bytes, or of a nested message."""
+    head, length = bytearray([number << 3 | 2]), len(content)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + content
 
 
 def _encoded(data: bytes) -> str:

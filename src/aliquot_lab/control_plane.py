@@ -67,6 +67,8 @@ class ControlPlane:
     """How late the kernel may wake the four programs from a sleep."""
     audit_reads: bool = False
     """The audit log has every request of ``lab-admin``, besides everybody's writes."""
+    runs_scheduler: bool = True
+    """Without kube-scheduler, which keeps a copy of every node and pod, a large cluster fills sooner."""
     server: str = field(default="", init=False)
     _processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict, init=False)
 
@@ -220,7 +222,8 @@ class ControlPlane:
             "flex-volume-plugin-dir": self._state / "flex-volumes",
         }
         self._spawn("kube-controller-manager", self.binaries.controller_manager, manager)
-        self._spawn("kube-scheduler", self.binaries.scheduler, common("kube-scheduler"))
+        if self.runs_scheduler:
+            self._spawn("kube-scheduler", self.binaries.scheduler, common("kube-scheduler"))
 
     def _log(self, name: str) -> Path:
         return self.directory / "logs" / f"{name}.log"

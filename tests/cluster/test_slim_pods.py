@@ -6,8 +6,9 @@ import pytest
 
 from aliquot.cluster import pods
 from aliquot.cluster.gpu_requests import read_gpu_request
-from aliquot.cluster.listing import slim
+from aliquot.cluster.listing import read_pods, slim
 from aliquot.deploy.plan.disruptions import is_evicted
+from aliquot.kube import kinds
 from aliquot.suite.cluster import bookings
 from aliquot.upstream.pod_keys import HAMI_LIMIT, PRELOAD_FILE
 from aliquot.util import objects
@@ -60,3 +61,14 @@ def test_a_fraction_that_a_renamed_kai_has_booked_is_one():
 
     assert pods.is_fraction(merge(HALF, renamed))
     assert not pods.is_fraction(merge(PODS["waiting"], renamed))
+
+
+def test_listed_pods_share_only_their_equal_parts(memory):
+    other = merge(HALF, {"metadata": {"name": "other"}, "spec": {"containers": [CAPPED]}})
+    memory.add(*deepcopy([HALF, merge(HALF, {"metadata": {"name": "twin"}}), other]))
+    whole = memory.cluster.list(kinds.POD, samples.TEAM)
+
+    listed = read_pods(memory.cluster, samples.TEAM)
+
+    assert listed == list(map(slim, whole))
+    assert (len(listed), len({id(pod["spec"]["containers"]) for pod in listed})) == (3, 2)

@@ -1,8 +1,10 @@
 """This is the one reader of what a pod requests of GPUs. It reads a pod as Kubernetes and KAI do."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 
 from aliquot.model.gpu_request import DeviceKind, DeviceRequest, GpuRequest, ShortLimit
 from aliquot.upstream.node_labels import GPU_RESOURCE, MIG_PREFIX, NVIDIA_PREFIX
@@ -24,18 +26,34 @@ from aliquot.util.trees import Tree, dig
 _NO_GPU = GpuRequest()
 _DECIMAL = re.compile(r"\+?(\d{1,9}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?")
 
+_INIT, _STEADY, _OVERHEAD = range(3)
+"""What makes a request: an init container that runs to its end, a sidecar or an ordinary container, or the runtime."""
+_Amounts = tuple[tuple[int, str, str], ...]
+"""Each request of a pod as its maker, its resource and its quantity, in the order in which the containers start."""
+
 
 def read_gpu_request(pod: Tree) -> GpuRequest:
     """Return what a pod, or a workload's pod template, requests of GPUs. It is cheap for a pod with no GPU."""
-    spec, annotations = pod.get("spec") or {}, dig(pod, "metadata.annotations", {})
-    written = {key: text for key, text in annotations.items() if key in _PARSERS or is_size_key(key)}
+    spec, annotations = pod.get("spec") or {}, (pod.get("metadata") or {}).get("annotations") or {}
+    written = tuple([(key, text) for key, text in annotations.items() if key in _PARSERS or is_size_key(key)])
+    amounts, claims = _written_amounts(spec, NVIDIA_PREFIX), len(spec.get("resourceClaims") or ())
+    if not (written or amounts or claims):
+        return _NO_GPU
+    # A template that was not read from a cluster may have any value in an annotation.
+    read = _read_request if all(type(text) is str for _, text in written) else _read_request.__wrapped__
+    return read(written, amounts, claims, container_name(pod) if written else None)
+
+
+@lru_cache(maxsize=4096)  # a large cluster's pods have few different requests
+def _read_request(
+    annotations: tuple[tuple[str, str], ...], amounts: _Amounts, claims: int, container: str | None
+) -> GpuRequest:
+    written = dict(annotations)
     devices = tuple(
-        DeviceRequest(name, int(amount), _kind_of(name))
-        for name, amount in effective_requests(pod, NVIDIA_PREFIX).items()
+        DeviceRequest(name, int(amount), _kind_of(name)) for name, amount in _charged(amounts).items()
     )
-    claims = len(spec.get("resourceClaims") or ())
     if not written:
-        return GpuRequest(devices, claims) if devices or claims else _NO_GPU
+        return GpuRequest(devices, claims)
 
     values, faults = _parse(written)
     if written.keys() == {DEVICE_COUNT_ANNOTATION}:
@@ -46,7 +64,6 @@ def read_gpu_request(pod: Tree) -> GpuRequest:
         faults.append(f"it has both {FRACTION_ANNOTATION} and {MEMORY_ANNOTATION}")
     if any(map(is_size_key, values)) and any(each.kind is DeviceKind.GPU for each in devices):
         faults.append(f"it asks for a part of a GPU and for {GPU_RESOURCE} too")
-    container = container_name(pod)
     return GpuRequest(
         devices,
         claims,
@@ -88,6 +105,7 @@ def read_short_limit(pod: Tree) -> ShortLimit | None:
     return found
 
 
+@lru_cache(maxsize=4096)
 def is_size_key(key: str) -> bool:
     """Return whether KAI takes an annotation with this key for the size of a fraction."""
     return key in (FRACTION_ANNOTATION, MEMORY_ANNOTATION) or bool(CONTAINER_MEMORY_KEY.fullmatch(key))
@@ -98,32 +116,37 @@ def effective_requests(pod: Tree, prefix: str = "") -> dict[str, Fraction]:
 
     Containers and sidecars add up. An init container runs alone, but for the sidecars that start before it.
     """
+    return dict(_charged(_written_amounts(pod.get("spec") or {}, prefix)))
 
-    def plus(total: dict[str, Fraction], written: Tree) -> dict[str, Fraction]:
-        for name, amount in written.items():
-            if name.startswith(prefix):
-                total = total | {name: total.get(name, 0) + quantity.parse(amount)}
-        return total
 
-    spec = pod.get("spec") or {}
-    steady: dict[str, Fraction] = {}
-    peaks: list[tuple[str, Fraction]] = []
-    for container in spec.get("initContainers") or ():
-        if container.get("restartPolicy") == "Always":
-            steady = plus(steady, _requests_of(container))
+def _written_amounts(spec: Tree, prefix: str) -> _Amounts:
+    found = []
+    for key in ("initContainers", "containers"):
+        for container in spec.get(key) or ():
+            if resources := container.get("resources"):
+                is_steady = key == "containers" or container.get("restartPolicy") == "Always"
+                # Kubernetes takes the limit for a request that is left out.
+                requests = {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
+                for name, amount in requests.items():
+                    if name.startswith(prefix):
+                        found.append((_STEADY if is_steady else _INIT, name, str(amount)))
+    if overhead := spec.get("overhead"):
+        found += [
+            (_OVERHEAD, name, str(amount)) for name, amount in overhead.items() if name.startswith(prefix)
+        ]
+    return tuple(found)
+
+
+@lru_cache(maxsize=4096)
+def _charged(amounts: _Amounts) -> Mapping[str, Fraction]:
+    steady, peak, overhead = (defaultdict[str, Fraction](Fraction) for _ in range(3))
+    for maker, name, amount in amounts:
+        if maker == _INIT:
+            peak[name] = max(peak[name], steady.get(name, 0) + quantity.parse(amount))
         else:
-            peaks += plus(steady, _requests_of(container)).items()
-    for container in spec.get("containers") or ():
-        steady = plus(steady, _requests_of(container))
-    for name, peak in peaks:
-        steady[name] = max(steady.get(name, peak), peak)
-    return {name: amount for name, amount in plus(steady, spec.get("overhead") or {}).items() if amount > 0}
-
-
-def _requests_of(container: Tree) -> Tree:
-    """Return a container's requests. Kubernetes takes the limit for a request that is left out."""
-    resources = container.get("resources") or {}
-    return {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
+            (steady if maker == _STEADY else overhead)[name] += quantity.parse(amount)
+    totals = {name: max(steady[name], peak[name]) + overhead[name] for name in steady | peak | overhead}
+    return {name: amount for name, amount in totals.items() if amount > 0}
 
 
 def _kind_of(resource: str) -> DeviceKind:

@@ -61,8 +61,9 @@ def asks_for_fraction(pod: Tree) -> bool:
 def is_fraction(pod: Tree) -> bool:
     """Return whether the pod requests a fraction from KAI. Other schedulers ignore the annotations."""
     # KAI can be given another name. Its label then shows that it has booked the fraction.
-    is_for_kai = dig(pod, "spec.schedulerName") == SCHEDULER_NAME or bool(groups_of(pod))
-    return is_for_kai and asks_for_fraction(pod)
+    return asks_for_fraction(pod) and (
+        dig(pod, "spec.schedulerName") == SCHEDULER_NAME or bool(groups_of(pod))
+    )
 
 
 def requests_gpus(pod: Tree) -> bool:
@@ -79,7 +80,11 @@ def is_reservation(pod: Tree) -> bool:
 
 def groups_of(pod: Tree) -> list[str]:
     """Return KAI's ids of the shared GPUs that the pod is on. For several, each has a label `runai-gpu-group/ID`."""
-    return [value for key, value in objects.labels(pod).items() if key.partition("/")[0] == GROUP_LABEL]
+    return [
+        value
+        for key, value in objects.labels(pod).items()
+        if GROUP_LABEL in key and key.partition("/")[0] == GROUP_LABEL  # the first test is much the faster
+    ]
 
 
 def compute_mode(pod: Tree) -> str:

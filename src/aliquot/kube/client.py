@@ -6,7 +6,7 @@ import builtins
 import json
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from aliquot.errors import ClusterError
 from aliquot.kube import paging
 from aliquot.kube.connection import Credentials
 from aliquot.kube.failures import ApiError, UnreachableError
-from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, LEASE, POD, Kind, api_root
+from aliquot.kube.kinds import ACCESS_REVIEW, KNOWN, LEASE, NODE, POD, Kind, api_root
 from aliquot.kube.retry import RetryPolicy
 from aliquot.kube.transport import Request, Transport
 from aliquot.util.objects import is_deleting
@@ -295,15 +295,12 @@ class Cluster:
         """Return a list's objects and resource version, or None if it expired between two pages."""
         items: builtins.list[Tree] = []
         version = None
+        pages = paging.pages(self._transport, request, skips_managed_fields=kind in (POD, NODE))
         try:
-            for page in paging.pages(self._transport, request):
-                version = page["metadata"].get("resourceVersion", "")
-                for item in page.pop("items", None) or []:
-                    if kind != LEASE:  # They have the only time on a Lease that the API server's clock gave.
-                        item["metadata"].pop("managedFields", None)
-                    item |= {"apiVersion": kind.api_version, "kind": kind.kind}
-                    if kept := keep(item) if keep else item:
-                        items.append(kept)
+            with closing(pages):
+                for page in pages:
+                    version = page["metadata"].get("resourceVersion", "")
+                    items += _kept_of(page.pop("items", None) or [], kind, keep)
         except ApiError as error:
             if version is not None and error.status in (404, 410):
                 return None
@@ -358,6 +355,18 @@ class Cluster:
         request = Request(method, path, options, body, {"Content-Type": content_type})
         written: Tree = self._transport.json(request, find_stored)
         return written
+
+
+def _kept_of(listed: builtins.list[Tree], kind: Kind, keep: Keep | None) -> Iterator[Tree]:
+    """Yield what is kept of each object of a page, and empty the page."""
+    listed.reverse()
+    while listed:
+        item = listed.pop()  # Freeing it now, while it is in the CPU's cache, is faster than with its page.
+        if kind != LEASE:  # They have the only time on a Lease that the API server's clock gave.
+            item["metadata"].pop("managedFields", None)
+        item["apiVersion"], item["kind"] = kind.api_version, kind.kind
+        if kept := keep(item) if keep else item:
+            yield kept
 
 
 def _load_credentials(context: str, kubeconfig: Path | None) -> Credentials:

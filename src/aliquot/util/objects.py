@@ -64,7 +64,11 @@ def satisfies(value: str | None, requirement: Tree) -> bool:
 # Source: kubernetes/api@v0.34.3 core/v1/types.go apps/v1/types.go batch/v1/types.go
 def condition(item: Tree, kind: str) -> Tree:
     """Return the status condition of this type, or an empty mapping."""
-    return next((entry for entry in dig(item, "status.conditions", []) if entry.get("type") == kind), {})
+    entries: list[Tree] = dig(item, "status.conditions", [])
+    for entry in entries:
+        if entry.get("type") == kind:
+            return entry
+    return {}
 
 
 def holds(item: Tree, kind: str) -> bool:

@@ -9,7 +9,8 @@ Tree = dict[str, Any]
 def dig(tree: Any, path: str, default: Any = None) -> Any:
     """Return the value at a dotted path, or `default` where the path ends early or in null."""
     for key in path.split("."):
-        if type(tree) is not dict and not isinstance(tree, Mapping):  # the first test is much the faster
+        # Asking whether something is a Mapping is slow, and None is as common as a dict.
+        if type(tree) is not dict and (tree is None or not isinstance(tree, Mapping)):
             return default
         tree = tree.get(key)
     return default if tree is None else tree

@@ -1,6 +1,7 @@
 """This module reads from a cluster all that a diagnosis needs. A larger cluster costs only more pages."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -9,7 +10,7 @@ from aliquot.cluster import pods
 from aliquot.cluster.caps.reading import MOST_SINGLE_READS
 from aliquot.cluster.node_admission import ADMITTER
 from aliquot.errors import ClusterError
-from aliquot.kube import ApiError, Cluster, kinds
+from aliquot.kube import ApiError, Cluster, background, kinds
 from aliquot.kube.kinds import Kind
 from aliquot.model.spec import ADMISSION_TAINT, SYSTEM_NAMESPACE
 from aliquot.upstream import kai_messages, kube_messages
@@ -20,6 +21,7 @@ from aliquot.util import objects
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
 from aliquot.why import closed_nodes, kept_fields, node_chain, owners, refusals
+from aliquot.why.bystanders import PlacedPods, list_placed_pods
 from aliquot.why.findings import Stage
 from aliquot.why.measured import read_memory
 from aliquot.why.pod_context import PodContext
@@ -36,7 +38,6 @@ _LOG_LINES = 5
 _NOTABLE_EVENTS = ",".join(
     f"reason!={reason}" for reason in (*kube_messages.ROUTINE_EVENTS, kai_messages.BOUND)
 )
-_ON_A_NODE = f"spec.nodeName!=,{pods.UNFINISHED}"
 
 
 class _Reader:
@@ -44,6 +45,8 @@ class _Reader:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._placed_pods: tuple[Future[PlacedPods], frozenset[str]] | None = None
+        """The list of all nodes' pods once it has begun, and the pods that had been read by then."""
         self.snapshot = Snapshot(datetime.now(UTC))
 
     def one(self, kind: Kind, name: str, namespace: str = "") -> Tree | None:
@@ -70,6 +73,29 @@ class _Reader:
                 kind, place, fields=fields, keep=partial(self._reduced, scope, kind)
             ):
                 self.snapshot.add(kind, kept)
+
+    def begin_placed_pods(self) -> None:
+        """Start to list the pods of all nodes. It is the longest list by far, so the others are read meanwhile."""
+        if self._placed_pods is None:
+            known = frozenset(map(objects.full_name, self.snapshot.seen(kinds.POD)))
+            self._placed_pods = background.start(partial(list_placed_pods, self._cluster, known)), known
+
+    def placed_pods(self) -> None:
+        """Read the pods of all nodes. One that has been read whole since the list began stays as it is."""
+        scope = Scope(kinds.POD.kind, ANYWHERE)
+        if scope in self.snapshot.covered or scope in self.snapshot.refused:
+            return
+        self.begin_placed_pods()
+        assert self._placed_pods
+        listed, known = self._placed_pods
+        newer = set(map(objects.full_name, self.snapshot.seen(kinds.POD))) - known
+        with self._reading(scope):
+            found, faults = listed.result()
+            for pod in found:
+                if not newer or objects.full_name(pod) not in newer:
+                    self.snapshot.add(kinds.POD, pod)
+            for fault in faults:
+                self.snapshot.refused[scope] = _malformed(fault)
 
     def log(self, pod: Tree) -> None:
         try:
@@ -110,14 +136,10 @@ class _Reader:
                 self.snapshot.add(kind, kept)
 
     def _reduced(self, scope: Scope, kind: Kind, item: Tree) -> Tree | None:
-        is_bystander = kind is kinds.POD and scope.namespace == ANYWHERE
-        is_bystander = is_bystander and not self.snapshot.peek(
-            kind, objects.name(item), objects.namespace(item)
-        )
         try:
-            return kept_fields.reduced(kept_fields.trim_if_ready(item) if is_bystander else item, kind)
+            return kept_fields.reduced(item, kind)
         except kept_fields.ShapeError as error:
-            self.snapshot.refused[scope] = f"one is malformed ({error})"
+            self.snapshot.refused[scope] = _malformed(error)
             return None
 
     @contextmanager
@@ -128,6 +150,14 @@ class _Reader:
             self.snapshot.refused[scope] = "forbidden" if error.status == 403 else f"HTTP {error.status}"
         if scope not in self.snapshot.refused:
             self.snapshot.covered.add(scope)
+
+
+def _malformed(error: kept_fields.ShapeError) -> str:
+    return f"one is malformed ({error})"
+
+
+def _is_waiting(pod: Tree) -> bool:
+    return not (dig(pod, "spec.nodeName") or pods.has_ended(pod))
 
 
 def gather_queues(cluster: Cluster) -> Snapshot:
@@ -146,12 +176,14 @@ def gather(
     """Return a snapshot of all that is needed to diagnose the target. Nothing is written to the cluster."""
     reader = _Reader(cluster)
     subjects = _read_target(reader, target)
+    if waiting := list(filter(_is_waiting, subjects)):
+        reader.begin_placed_pods()
     reader.all(kinds.EVENT, target.namespace, _NOTABLE_EVENTS)
     if not subjects and not (target.kind and reader.one(target.kind, target.name, target.namespace)):
         return reader.snapshot
     stack = _read_stack(reader, kai_namespace, admission_taint)
     _read_config_maps(reader, stack, subjects)
-    if waiting := [pod for pod in subjects if not (dig(pod, "spec.nodeName") or pods.has_ended(pod))]:
+    if waiting:
         _read_scheduling(reader, stack, waiting)
     if any(pods.groups_of(pod) and not pods.has_ended(pod) for pod in subjects):
         reader.all(kinds.POD, stack.kai.reservation_namespace)  # They name the GPUs that are booked.
@@ -173,7 +205,7 @@ def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_
     for pod in subjects:
         found = _read_target(reader, Target(objects.namespace(pod), objects.name(pod)))
         reader.all(kinds.EVENT, objects.namespace(pod), _NOTABLE_EVENTS)
-        if found and not (dig(pod, "spec.nodeName") or pods.has_ended(pod)):
+        if found and _is_waiting(pod):
             _read_scheduling(reader, stack, found)
     _read_queues_of_placed(reader, stack, subjects)
     return reader.snapshot
@@ -247,7 +279,7 @@ def _read_scheduling(reader: _Reader, stack: ObservedStack, waiting: list[Tree])
     if group and dig(reader.one(kinds.POD_GROUP, group, namespace), "spec.minMember", 1) > 1:
         reader.all(kinds.POD, namespace)
     _read_own_queues(reader, PodContext(stack, first))
-    reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
+    reader.placed_pods()
     contexts = [PodContext(stack, pod) for pod in waiting]
     if any(map(constraint_of, contexts)):
         reader.all(kinds.TOPOLOGY)
@@ -314,7 +346,7 @@ def _read_crashes(reader: _Reader, subjects: list[Tree]) -> None:
     for pod, container in crashed[:MOST_CRASH_LOGS]:
         reader.container_log(pod, container, refusals.LOG_LINES, refusals.excerpt)
     if any(pods.groups_of(pod) and reader.snapshot.logs.get(log_key(pod, name)) for pod, name in crashed):
-        reader.all(kinds.POD, ANYWHERE, _ON_A_NODE)
+        reader.placed_pods()
 
 
 def _read_dra(reader: _Reader, contexts: list[PodContext]) -> None:

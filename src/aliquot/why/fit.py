@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, lru_cache
 
 from aliquot.cluster import nodes, pods
 from aliquot.cluster.gpu_requests import effective_requests, read_gpu_request
@@ -138,8 +139,9 @@ def gpus_taken(context: PodContext, node: Tree) -> str | None:
     taken: Counter[str] = Counter()
     shared = shared_gpus(context, node)
     for pod in context.stack.occupants.get(objects.name(node), []):
-        if not pods.is_reservation(pod):
-            taken.update({each.resource: each.amount for each in read_gpu_request(pod).devices})
+        if (devices := read_gpu_request(pod).devices) and not pods.is_reservation(pod):
+            for each in devices:
+                taken[each.resource] += each.amount
     taken[node_labels.GPU_RESOURCE] += len(shared)
     wanted = {each.resource: each.amount for each in request.devices}
     if request.is_fraction:  # it needs a free GPU only where no shared one has enough left
@@ -161,7 +163,7 @@ def otherwise_full(context: PodContext, node: Tree) -> str | None:
         return "no free pod slot"
     for name in ("cpu", "memory"):
         if 0 < (wanted := context.resources.get(name, 0)) <= (has := _allocatable(node, name)):
-            left = has - sum(effective_requests(pod, name).get(name, 0) for pod in others)
+            left = has - sum(filter(None, (effective_requests(pod, name).get(name) for pod in others)))
             if left < wanted:
                 return f"less than {_described(name, Fraction(wanted))} of {name} free"
     return None
@@ -196,7 +198,7 @@ class NodeFit:
     def has_fitting_node(self) -> bool:
         return not all(self.objections.values())
 
-    @property
+    @cached_property
     def nearest(self) -> list[str]:
         """The nodes that pass the most filters before one objects."""
         reach = {name: _reach(found) for name, found in self.objections.items()}
@@ -250,6 +252,7 @@ def _allocatable(node: Tree, resource: str) -> Fraction:
     return quantity.parse(dig(node, "status.allocatable", {}).get(resource, "0"))
 
 
+@lru_cache(maxsize=256)
 def _described(resource: str, number: Fraction) -> str:
     word = "gpu" if resource == node_labels.GPU_RESOURCE else resource
     if word in ("gpu", "cpu", "memory"):

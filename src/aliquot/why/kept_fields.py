@@ -6,6 +6,7 @@ A shape is a mapping of the keys to keep, a list of one shape, or a function tha
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from aliquot.cluster import pods
@@ -22,7 +23,7 @@ from aliquot.upstream.pod_keys import (
     TOOLKIT_ACCEPTS_VARIABLE,
 )
 from aliquot.util import quantity
-from aliquot.util.masking import MASK, masked, scrub_by_shape
+from aliquot.util.masking import MASK, KnownSecrets, known_secrets, masked, scrub_by_shape
 from aliquot.util.trees import Tree
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
@@ -67,22 +68,26 @@ class ShapeError(ValueError):
 
 def trim(value: Any, shape: Any) -> Any:
     """Return the parts of a value that the shape keeps, or raise ShapeError."""
-    if isinstance(shape, list):
+    if callable(shape):
+        return shape(value)
+    if type(shape) is list:
         if not isinstance(value, list):
             raise ShapeError("a list")
         return [kept for each in value if (kept := trim(each, shape[0])) is not None]
-    if not isinstance(shape, dict):
-        return shape(value)
     if not isinstance(value, dict):
         raise ShapeError("a mapping")
     tree = {}
-    for key, inner in shape.items():
-        try:
-            if (found := value.get(key)) is not None:
-                tree[key] = found if inner is text and type(found) is str else trim(found, inner)
-        except ShapeError as error:
-            error.path = f".{key}{error.path}"
-            raise
+    for key in shape:
+        if key in value and (found := value[key]) is not None:
+            # This runs for each field of 50,000 pods, so the usual cases are spared a call.
+            if (inner := shape[key]) is text and type(found) is str:
+                tree[key] = found
+                continue
+            try:
+                tree[key] = inner(found) if callable(inner) else trim(found, inner)
+            except ShapeError as error:
+                error.path = f".{key}{error.path}"
+                raise
     return tree
 
 
@@ -103,13 +108,18 @@ def text(value: Any) -> str:
 
 def message(value: Any) -> str:
     """Return a scalar as text, with any credentials masked, and the query of a URL, which may be a signature."""
-    return scrub_by_shape(_URL_QUERY.sub(rf"\g<1>{MASK}", text(value)))
+    return _scrubbed(text(value))
+
+
+@lru_cache(maxsize=4096)  # every node has the same few messages in its conditions
+def _scrubbed(written: str) -> str:
+    return scrub_by_shape(_URL_QUERY.sub(rf"\g<1>{MASK}", written))
 
 
 def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], str]:
     def read(value: Any) -> str:
         try:
-            check(written := text(value))
+            check(written := value if type(value) is str else text(value))
         except ValueError:
             raise ShapeError(expected) from None
         return written
@@ -117,16 +127,18 @@ def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], s
     return read
 
 
-time = _checked(parse_time, "a time such as 2026-01-31T12:00:00Z")
+time = _checked(datetime.fromisoformat, "a time such as 2026-01-31T12:00:00Z")
 _quantity = _checked(quantity.parse, "a quantity such as 2, 500m or 16Gi")
 _whole_number = _checked(int, "a whole number")
 
 
 def number(value: Any) -> int:
-    return int(_whole_number(value))
+    return value if type(value) is int else int(_whole_number(value))
 
 
 def flag(value: Any) -> bool:
+    if type(value) is bool:
+        return value
     if text(value).lower() not in ("true", "false"):
         raise ShapeError("true or false")
     return text(value).lower() == "true"
@@ -151,26 +163,50 @@ def mapping(read: Callable[[Any], Any], keep: Callable[[str, Any], object] = lam
     return read_all
 
 
+def _texts(value: Any) -> Tree:
+    """Return a mapping of any keys to text. A node has a hundred labels, and from a cluster they are text already."""
+    if isinstance(value, dict) and {*map(type, value), *map(type, value.values())} <= {str}:
+        return dict(value)
+    converted: Tree = mapping(text)(value)
+    return converted
+
+
 def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
     return lambda value: defaults | trim(value, shape)
 
 
 def _annotations(value: Any) -> Tree:
     """Return the annotations that may bear on GPUs or queues, with each value masked that no rule needs."""
-    kept = mapping(text, lambda key, _: key in _OTHER_ANNOTATIONS or _GPU_WORDS.search(key))(value)
+    kept = mapping(text, lambda key, _: _may_bear_on_gpus(key))(value)
     return {key: message(each) if _is_needed(key, each) else MASK for key, each in kept.items()}
 
 
+@lru_cache(maxsize=4096)
+def _may_bear_on_gpus(annotation: str) -> bool:
+    """Return whether the annotation with this key is kept."""
+    return annotation in _OTHER_ANNOTATIONS or bool(_GPU_WORDS.search(annotation))
+
+
+@lru_cache(maxsize=4096)
+def is_kept_variable(name: str) -> bool:
+    return bool(_VARIABLES.fullmatch(name))
+
+
 def _is_needed(key: str, value: str) -> bool:
-    # Only the last word counts, since a key may hold a container's name, such as `tokenizer`.
-    is_secret = masked("any", re.split("[./]", key)[-1:]) == MASK
-    return not is_secret and (
+    return not _names_a_secret(key, known_secrets()) and (
         key.startswith(_READ_ANNOTATIONS) or bool(_NEAR_MISS.fullmatch(f"{key}={value}"))
     )
 
 
+@lru_cache(maxsize=4096)
+def _names_a_secret(key: str, _known: KnownSecrets) -> bool:
+    """Return whether an annotation's key says that it holds a secret. That depends on the secrets known by now."""
+    # Only the last word counts, since a key may hold a container's name, such as `tokenizer`.
+    return bool(masked("any", re.split("[./]", key)[-1:]) == MASK)
+
+
 def _variable(value: Any) -> Tree | None:
-    if isinstance(value, dict) and not _VARIABLES.fullmatch(str(value.get("name"))):
+    if isinstance(value, dict) and not is_kept_variable(str(value.get("name"))):
         return None
     source = {
         "configMapKeyRef": {"name": text, "key": text, "optional": flag},
@@ -183,7 +219,7 @@ def _variable(value: Any) -> Tree | None:
 def _mounts(value: Any) -> list[Tree]:
     """Return the mounts of a container that bear on its cap."""
     mounts = trim(value, [_filled(_fields("name mountPath subPath"), mountPath="")])
-    return list(cap_fields.container_fields({"volumeMounts": mounts}).get("volumeMounts", []))
+    return cap_fields.mounts({"volumeMounts": mounts})
 
 
 def _pod_spec(value: Any) -> Tree:
@@ -205,12 +241,12 @@ def _fields(names: str, shape: Any = text) -> Tree:
     return dict.fromkeys(names.split(), shape)
 
 
-_TEXTS, _AMOUNTS = mapping(text), mapping(_quantity)
-_METADATA = {
+_AMOUNTS = mapping(_quantity)
+METADATA = {
     **_fields("name namespace uid"),
     **_fields("creationTimestamp deletionTimestamp", time),
     "deletionGracePeriodSeconds": number,
-    "labels": _TEXTS,
+    "labels": _texts,
     "annotations": _annotations,
     "ownerReferences": [
         _filled({**_fields("apiVersion kind name uid"), "controller": flag}, kind="", name="")
@@ -244,7 +280,7 @@ _POD_SPEC = {
     **_fields("containers initContainers ephemeralContainers", [_CONTAINER]),
     "priority": number,
     "overhead": _AMOUNTS,
-    "nodeSelector": _TEXTS,
+    "nodeSelector": _texts,
     "tolerations": [{**_fields("key operator value effect"), "tolerationSeconds": number}],
     "schedulingGates": [_filled({"name": text}, name="")],
     "resourceClaims": [_filled(_fields("name resourceClaimName resourceClaimTemplateName"), name="")],
@@ -264,13 +300,13 @@ _CONTAINER_STATUS = _filled(
     },
     name="",
 )
-_TEMPLATE = {"metadata": _METADATA, "spec": _pod_spec}
+_TEMPLATE = {"metadata": METADATA, "spec": _pod_spec}
 _WORKLOAD = {
     "spec": {
         **_fields("replicas parallelism completions", number),
         **_fields("suspend paused", flag),
         "template": _TEMPLATE,
-        "jobTemplate": {"metadata": _METADATA, "spec": {"template": _TEMPLATE}},
+        "jobTemplate": {"metadata": METADATA, "spec": {"template": _TEMPLATE}},
     },
     "status": {
         **_fields("replicas availableReplicas readyReplicas active ready succeeded", number),
@@ -377,7 +413,7 @@ SHAPES: dict[Kind, Tree] = {
         "spec": {
             "limits": _AMOUNTS,
             "template": {
-                "metadata": {"labels": _TEXTS},
+                "metadata": {"labels": _texts},
                 "spec": {"requirements": _REQUIREMENTS, **_fields("taints startupTaints", TAINTS)},
             },
         },
@@ -407,24 +443,24 @@ def trim_if_ready(pod: Tree) -> Tree:
     """Return a Ready pod without the fields that no rule reads of one, and any other pod unchanged."""
     if pods.trouble(pod) or pods.has_ended(pod):
         return pod
-    unread = () if pods.requests_gpus(pod) else ("tolerations", "affinity", "nodeSelector")
-    conditions = [
-        each for each in pod["status"]["conditions"] if each["type"] in ("Ready", "DisruptionTarget")
-    ]
-    ended = {
-        key: found
-        for key in pods.STATUS_LISTS
-        if (found := [each for each in pod["status"].get(key, ()) if "terminated" in each.get("state", ())])
-    }
-    return pod | {
-        "spec": {key: value for key, value in pod["spec"].items() if key not in unread},
-        "status": {"phase": pod["status"].get("phase"), "conditions": conditions, **ended},
-    }
+    spec, status = pod["spec"], pod["status"]
+    if not pods.requests_gpus(pod):
+        spec = dict(spec)
+        for key in ("tolerations", "affinity", "nodeSelector"):
+            spec.pop(key, None)
+    conditions = [each for each in status["conditions"] if each["type"] in ("Ready", "DisruptionTarget")]
+    kept_status = {"phase": status.get("phase"), "conditions": conditions}
+    for key in pods.STATUS_LISTS:
+        if key in status and (
+            ended := [each for each in status[key] if "terminated" in each.get("state", ())]
+        ):
+            kept_status[key] = ended
+    return pod | {"spec": spec, "status": kept_status}
 
 
-def reduced(item: Tree, kind: Kind) -> Tree:
+def reduced(item: Tree, kind: Kind, shape: Tree | None = None) -> Tree:
     """Return an object with only the fields of its shape, or raise ShapeError if one has the wrong type."""
-    kept: Tree = trim(item, {"metadata": _METADATA, **SHAPES[kind]})
+    kept: Tree = trim(item, shape or {"metadata": METADATA, **SHAPES[kind]})
     if not kept.get("metadata", {}).get("name"):
         raise ShapeError("metadata.name")
     if kind.namespaced:

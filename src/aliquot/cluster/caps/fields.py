@@ -1,23 +1,39 @@
 """Lists the fields of a pod that the judgement reads, so that a long list of pods can drop all others."""
 
+from functools import lru_cache
+
 from aliquot.cluster.caps.access import is_privileged
 from aliquot.cluster.caps.variables import WATCHED
 from aliquot.upstream.device_access import DEVICE_MOUNT_ROOT
 from aliquot.upstream.pod_keys import PRELOAD_FILE
 from aliquot.util.trees import Tree, dig
 
+_is_watched = lru_cache(maxsize=4096)(WATCHED.fullmatch)
+
 
 def container_fields(container: Tree) -> Tree:
     """Return a container's watched variables, their ConfigMaps, its privilege and the mounts that bear on its cap."""
-    mounts = container.get("volumeMounts") or ()
-    has_preload = any(each["mountPath"] == PRELOAD_FILE for each in mounts)
-    kept = {
-        "env": [each for each in container.get("env") or () if WATCHED.fullmatch(each["name"])],
-        "envFrom": [each for each in container.get("envFrom") or () if "configMapRef" in each],
-        "volumeMounts": [each for each in mounts if has_preload or DEVICE_MOUNT_ROOT in each["mountPath"]],
-        "securityContext": is_privileged(container) and {"privileged": True},
-    }
-    return {key: value for key, value in kept.items() if value}
+    kept: Tree = {}
+    if variables := [each for each in container.get("env") or () if _is_watched(each["name"])]:
+        kept["env"] = variables
+    if sources := [each for each in container.get("envFrom") or () if "configMapRef" in each]:
+        kept["envFrom"] = sources
+    if kept_mounts := mounts(container):
+        kept["volumeMounts"] = kept_mounts
+    if is_privileged(container):
+        kept["securityContext"] = {"privileged": True}
+    return kept
+
+
+def mounts(container: Tree) -> list[Tree]:
+    """Return a container's mounts of devices, or all of its mounts if one is of the preload file."""
+    found = []
+    for mount in (every := container.get("volumeMounts") or ()):
+        if mount["mountPath"] == PRELOAD_FILE:
+            return list(every)
+        if DEVICE_MOUNT_ROOT in mount["mountPath"]:
+            found.append(mount)
+    return found
 
 
 def preload_volumes(pod: Tree) -> list[Tree]:

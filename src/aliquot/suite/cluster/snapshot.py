@@ -1,5 +1,6 @@
 """The read-only checks share one ClusterSnapshot, so that a large cluster is listed once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -26,7 +27,14 @@ class ClusterSnapshot:
         return living_pods(self._cluster)
 
     def pods_in(self, namespace: str) -> list[Tree]:
-        return [pod for pod in self.every_pod if pod["metadata"]["namespace"] == namespace]
+        return list(self._by_namespace.get(namespace, ()))
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, list[Tree]]:
+        found = defaultdict(list)
+        for pod in self.every_pod:
+            found[pod["metadata"]["namespace"]].append(pod)
+        return found
 
     @cached_property
     def tenants(self) -> list[Tree]:
@@ -39,7 +47,7 @@ class ClusterSnapshot:
             pod for pod in self.tenants if caps.is_running(pod) and self._is_selected(pod["spec"]["nodeName"])
         ]
 
-    @property
+    @cached_property
     def running_fractions(self) -> list[Tree]:
         return list(filter(caps.holds_share, self.running))
 

@@ -1,5 +1,6 @@
 """The pytest plugin, which runs test functions as checks and ends with a report and an exit code."""
 
+import gc
 import inspect
 import os
 import signal
@@ -37,6 +38,8 @@ _FIXTURES = ("cluster", "shell", "node", "result")
 _RENAMED = "pytest fixture:"
 _EACH_NODE = object()
 """The value of the fixture `node`. Each call of the check gets a NodeUnderTest in its place."""
+_OBJECTS_PER_COLLECTION = 100_000
+"""Replaces Python's 700, at which the garbage collector takes a sixth of the read-only checks on 5,000 nodes."""
 _CORRECT_THE_CHECK = "Correct the file that declares the check."
 
 
@@ -94,6 +97,8 @@ class ConformancePlugin:
         return {"cluster": self._cluster, "shell": self._shell, "node": _EACH_NODE}[name]
 
     def pytest_sessionstart(self) -> None:
+        self._config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         if self._config.get_verbosity() > 0:
             stderr = os.fdopen(os.dup(2), "w", buffering=1)  # which pytest does not capture
             show_log(lambda line: stderr.write(f"{line}\n"))

@@ -1,6 +1,7 @@
 """One watched copy of the cluster, which all nodes and stand-ins share, and the loop that acts on it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
@@ -26,7 +27,8 @@ class _Mirror:
     def __init__(self) -> None:
         self.objects: dict[tuple[str, str], Json] = {}
         self.watched_to = 0
-        self.changed = Signal()
+        self.changed = defaultdict[str, Signal](Signal)
+        """By namespace. The signal under the empty name fires for all of them."""
         self._indexes: dict[Callable[[Json], object], dict[object, list[Json]]] = {}
 
     def having(self, field: Callable[[Json], object], value: str) -> list[Json]:
@@ -37,10 +39,6 @@ class _Mirror:
                 index.setdefault(field(obj), []).append(obj)
         return list(self._indexes[field].get(value, ()))
 
-    def note_change(self) -> None:
-        self._indexes.clear()
-        self.changed.fire()
-
     def absorb(self, obj: Json, *, deleted: bool = False) -> None:
         key = namespace_of(obj), name_of(obj)
         known = _version(self.objects[key]) if key in self.objects else 0
@@ -50,7 +48,9 @@ class _Mirror:
             self.objects[key] = obj
         else:
             return
-        self.note_change()
+        self._indexes.clear()
+        for namespace in {"", namespace_of(obj)} & self.changed.keys():
+            self.changed[namespace].fire()
 
 
 class Store:
@@ -71,8 +71,8 @@ class Store:
         """Return the pods that are bound to a node, in the order in which they were first seen."""
         return self._mirrors[POD].having(node_of, node)
 
-    def changes(self, kind: Kind) -> Signal:
-        return self._mirrors[kind].changed
+    def changes(self, kind: Kind, namespace: str = "") -> Signal:
+        return self._mirrors[kind].changed[namespace]
 
     def is_served(self, kind: Kind) -> bool:
         return not kind.is_custom or holds(self.get(CRD, kind.crd_name) or {}, "Established")
@@ -121,8 +121,8 @@ class Store:
                     if event["type"] != "BOOKMARK":
                         mirror.absorb(event["object"], deleted=event["type"] == "DELETED")
             if not self.is_served(kind):
-                mirror.objects.clear()
-                mirror.note_change()
+                for known in list(mirror.objects.values()):
+                    mirror.absorb(known, deleted=True)
             await asyncio.sleep(FIRST_RETRY_SECONDS)
 
     async def _list(self, client: Client, kind: Kind) -> None:

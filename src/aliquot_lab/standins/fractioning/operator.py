@@ -35,7 +35,8 @@ async def main(container: Container) -> None:
         for definition in crds.fractioning(container.version):
             await container.api.apply(definition)
     else:
-        causes = [FRACTIONING_CONFIG, DAEMON_SET, POD, NODE, CLUSTER_POLICY]
+        own_pods = container.store.changes(POD, container.namespace)
+        causes = (FRACTIONING_CONFIG, DAEMON_SET, own_pods, NODE, CLUSTER_POLICY)
         await container.control(Operator(container).reconcile, causes)
 
 

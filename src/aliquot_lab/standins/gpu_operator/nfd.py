@@ -39,4 +39,4 @@ async def _work(worker: Container) -> None:
             await worker.api.set_labels(await worker.node(), features)
 
     await asyncio.sleep(SCAN_SECONDS)
-    await worker.control(publish, [NODE, POD])
+    await worker.control(publish, [NODE, worker.store.changes(POD, worker.namespace)])

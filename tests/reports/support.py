@@ -19,6 +19,7 @@ from aliquot.suite.outcomes import CheckEnded, CheckResult, Outcome
 from aliquot.suite.runner.report import SuiteRun
 from aliquot.suite.runner.selection import Selection
 from aliquot_lab import binaries
+from benchmarks import browser
 
 ROOT = Path(__file__).parents[2]
 CAP = "memory.past-share"
@@ -28,6 +29,10 @@ def promtool(*arguments, stdin=""):
     if not (program := shutil.which("promtool")):
         pytest.skip("promtool is not on PATH; Debian has it in the package prometheus")
     return _output_of(program, arguments, stdin)
+
+
+def running_browser(profile):
+    return browser.running_browser(browser.find_browser() or pytest.skip(browser.NO_BROWSER), profile)
 
 
 def actionlint(*arguments):

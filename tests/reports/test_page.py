@@ -4,8 +4,15 @@ import json
 
 import pytest
 
-from tests.reports.browser import running_browser
-from tests.reports.support import CAP, published, report, unreachable, with_cause, with_coverage
+from tests.reports.support import (
+    CAP,
+    published,
+    report,
+    running_browser,
+    unreachable,
+    with_cause,
+    with_coverage,
+)
 
 MARKUP = """</pre></title>"'><img src=x onerror="document.title='run'"><script>document.title='run'</script>{{7*7}}"""
 LEAST_CONTRAST = 4.5

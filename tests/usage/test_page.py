@@ -4,8 +4,7 @@ import pytest
 
 from aliquot.reports import page
 from aliquot.reports.publishing import add_usage
-from tests.reports.browser import running_browser
-from tests.reports.support import published, report
+from tests.reports.support import published, report, running_browser
 from tests.reports.test_page import MARKUP
 from tests.usage.support import as_fleet, busy_world, usage_of
 

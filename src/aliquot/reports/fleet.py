@@ -61,6 +61,10 @@ def build(
     }
 
 
+def count_nodes(fleet: Tree) -> int:
+    return sum(cluster["report"]["scope"]["nodes_total"] for cluster in fleet["clusters"])
+
+
 def area_of(check: Tree) -> str:
     return str(check["id"].partition(".")[0])
 

@@ -1,8 +1,12 @@
-"""Renders `index.html`, one page that needs no other file, no network and no script."""
+"""Renders `index.html`, one page that needs no other file, no network and no script.
+
+A browser takes seconds to read the drawings of a large fleet, even those that are folded away, and almost no time to
+read text. So a page has a limited number of drawings, and lists the other GPUs and cards as text with the same figures.
+"""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -10,12 +14,11 @@ from urllib.parse import quote
 
 import jinja2
 
-from aliquot.reports import coverage
+from aliquot.reports import coverage, tested_gpus
 from aliquot.reports import fleet as fleets
 from aliquot.reports import usage as usages
 from aliquot.reports.text import printable
 from aliquot.suite.causes import wording as causes
-from aliquot.suite.outcomes import WORST_FIRST, Outcome
 from aliquot.suite.runner.coverage_report import covered_in_words
 from aliquot.util.trees import Tree
 from aliquot.util.wording import count, some
@@ -27,6 +30,12 @@ GAPS_SHOWN, GAPS_LISTED = 5, 200
 """How many gaps in a cluster's coverage are shown, and how many the page has with those that are folded away."""
 NODES_SHOWN, SUGGESTIONS_SHOWN = 24, 5
 """How many nodes and suggestions a cluster's usage shows. The others are folded away."""
+MOST_GPUS_DRAWN, MOST_CARDS_DRAWN = 400, 4000
+"""About how many tested GPUs, and how many cards of the usage, a page draws. Its clusters share them evenly."""
+LARGE_FROM = 1000
+"""With so many nodes and tries at a limit, a page is large: its folded tries and gaps in coverage are plain text too,
+and a browser lays out only the clusters that are near the screen.
+"""
 MARKS = {
     "passed": "✓",
     "conformant": "✓",
@@ -42,33 +51,36 @@ MARKS = {
 }
 
 
-@dataclass
-class Gpu:
-    """This is a tested GPU, with the tries at a limit that the page draws for it."""
-
-    node: str
-    uuid: str
-    name: str
-    ceilings: list[Tree] = field(default_factory=list)
-    """The tries, each with its `check`, `outcome` and `bar_mib`. The worst comes first."""
-
-    @property
-    def is_healthy(self) -> bool:
-        return not any(each["outcome"] in (Outcome.FAILED, Outcome.UNTESTED) for each in self.ceilings)
-
-    @property
-    def rank(self) -> int:
-        return min((_rank(each) for each in self.ceilings), default=len(WORST_FIRST))
-
-
 def render(fleet: Tree, usage: Tree | None = None) -> str:
     """Return the report's page. Each cluster that is in `usage` also gets the section that draws its cards."""
-    return printable(_environment().get_template("index.html").render(fleet=fleet, usage=usage))
+    gpus = {cluster["cluster"]: tested_gpus.gpus_of(cluster["report"]) for cluster in fleet["clusters"]}
+    tries = sum(len(gpu.ceilings) for own in gpus.values() for gpu in own)
+    drawn, is_large = _gpus_drawn(gpus), fleets.count_nodes(fleet) + tries >= LARGE_FROM
+    return _render("index.html", usage, fleet=fleet, gpus_of=gpus, gpus_drawn=drawn, is_large=is_large)
 
 
 def render_usage(usage: Tree) -> str:
     """Return a page that has only each cluster's usage."""
-    return printable(_environment().get_template("usage_page.html").render(usage=usage))
+    return _render("usage_page.html", usage)
+
+
+def _render(template: str, usage: Tree | None, **context: object) -> str:
+    cards = [len(cluster["cards"]) for cluster in usage["clusters"]] if usage else []
+    context |= {"usage": usage, "cards_drawn": _even_share(MOST_CARDS_DRAWN, cards)}
+    return printable(_environment().get_template(template).render(context))
+
+
+def _gpus_drawn(gpus: dict[str, list[tested_gpus.Gpu]]) -> dict[str, int]:
+    """Return how many of each cluster's GPUs are drawn. Those that are not healthy have an allowance of their own."""
+    unhealthy = {cluster: sum(not gpu.is_healthy for gpu in own) for cluster, own in gpus.items()}
+    of_all = _even_share(MOST_GPUS_DRAWN, list(map(len, gpus.values())))
+    of_unhealthy = _even_share(MOST_GPUS_DRAWN, list(unhealthy.values()))
+    return {cluster: max(GPUS_SHOWN, of_all, min(own, of_unhealthy)) for cluster, own in unhealthy.items()}
+
+
+def _even_share(total: int, needs: Sequence[int]) -> int:
+    """Return the most that each may have, if all together may have `total` and none takes more than it needs."""
+    return bisect_right(range(1, total + 1), total, key=lambda share: sum(min(share, need) for need in needs))
 
 
 @cache
@@ -100,50 +112,13 @@ def _environment() -> jinja2.Environment:
         "gaps_listed": GAPS_LISTED,
         "covered_in_words": covered_in_words,
         "count": count,
-        "gpus_of": _gpus,
+        "tested_gpus": tested_gpus,
         "duration": _duration,
         "marks": MARKS,
         "runs_shown": RUNS_SHOWN,
         "gpus_shown": GPUS_SHOWN,
     }
     return environment
-
-
-def _rank(ceiling: Tree) -> int:
-    """Return a sort key that puts the worst try first. A known limit is expected, so it ranks as passed."""
-    return WORST_FIRST.index(
-        Outcome.PASSED if ceiling["outcome"] == Outcome.KNOWN_LIMIT else ceiling["outcome"]
-    )
-
-
-def _gpus(report: Tree) -> list[Gpu]:
-    """Return every GPU on which a probe ran a kernel or tried a limit, the worst first."""
-    found = {
-        (node, device["uuid"]): Gpu(node, device["uuid"], device["name"])
-        for node, devices in report["scope"]["devices"].items()
-        for device in devices
-    }
-    for check in sorted(report["checks"], key=lambda check: check["id"] != "memory.past-share"):
-        for node, result in check["nodes"].items():
-            for each in result.get("ceilings", []):
-                gpu = found.setdefault(
-                    (node, each["gpu_uuid"]), Gpu(node, each["gpu_uuid"], each["gpu_name"])
-                )
-                gpu.ceilings.append(
-                    each
-                    | {"check": check["id"], "outcome": result["outcome"], "bar_mib": _bar_mib(each, result)}
-                )
-    for gpu in found.values():
-        gpu.ceilings.sort(key=_rank)
-    return sorted(found.values(), key=lambda gpu: (gpu.rank, gpu.node, -len(gpu.ceilings), gpu.uuid))
-
-
-def _bar_mib(ceiling: Tree, result: Tree) -> int:
-    """Return the memory that a try's bar stands for. Small fractions would be too thin to see on a whole card."""
-    is_small = result["evidence"].get("beside_tenants")
-    return int(
-        ceiling["request_mib"] + ceiling["neighbour"]["request_mib"] if is_small else ceiling["card_mib"]
-    )
 
 
 def _percent(mib: int, card_mib: int) -> str:

@@ -14,6 +14,9 @@ from aliquot.suite.runner import summary
 from aliquot.util.files import write_atomically
 from aliquot.util.trees import Tree
 
+INDENTED_BELOW = 1000
+"""From so many nodes on, fleet.json is one line. Indenting it would take longer than writing all the other formats."""
+
 
 def publish(
     reports: Sequence[Tree],
@@ -34,8 +37,9 @@ def publish(
     for cluster in fleet["clusters"]:
         if quarantines and cluster["cluster"] in quarantines:
             cluster["quarantine"] = quarantines[cluster["cluster"]]
+    indent = 2 if fleets.count_nodes(fleet) < INDENTED_BELOW else None
     texts = {
-        folder.FLEET: json.dumps(fleet, indent=2) + "\n",
+        folder.FLEET: json.dumps(fleet, indent=indent) + "\n",
         folder.PAGE: page.render(fleet),
         folder.JUNIT: junit.render(fleet),
         folder.MARKDOWN: markdown.render(fleet),

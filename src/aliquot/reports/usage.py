@@ -1,8 +1,10 @@
 """Has the wording that the table of `aliquot usage` and the page share, and arranges the cards for the page."""
 
 import json
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 
 from aliquot.upstream.node_labels import GPU_RESOURCE
 from aliquot.util import durations
@@ -145,6 +147,36 @@ def colours(cluster: Tree) -> dict[str | None, int]:
     """Return the number of each queue's colour. It is 0 for the shared one."""
     ranked = enumerate(cluster["queues"], 1)
     return {queue["name"]: rank if rank <= COLOURS else 0 for rank, queue in ranked}
+
+
+def card_figures(card: Tree) -> str:
+    sliced = f"{card['gpus']} time-sliced · " if card["state"] == "time-sliced" else ""
+    rest = f"{card['free_mib']:,} {'stranded' if card['stranded_mib'] else 'free'}"
+    return f"{sliced}{card['booked_mib']:,} booked · {used(card)} used · {rest}"
+
+
+def booking(tenant: Tree) -> str:
+    """Return whose a booking on a card is, and its figures."""
+    whose = f"{tenant['pod']} in {tenant['queue'] or 'no queue'}"
+    return f"{whose}: {tenant['booked_mib']:,} MiB booked, {used(tenant)} used"
+
+
+def node_as_text(node: tuple[str, list[Tree]]) -> str:
+    """Return the lines that say all that the drawing of a node's cards would show."""
+    name, cards = node
+    lines = [f"{name}  {cards[0]['model']}"]
+    for card in cards:
+        lines.append(f"  {card['uuid'] or 'A card'}, {card['state']}: {card_figures(card)}")
+        lines += [
+            f"    {booking(each)}{' (more than it booked)' if (each['used_mib'] or 0) > each['booked_mib'] else ''}"
+            for each in card["tenants"]
+        ]
+    return "\n".join(lines)
+
+
+def nodes_within(listed: list[tuple[str, list[Tree]]], most_cards: int) -> int:
+    """Return how many of the first nodes have no more than so many cards together. It is at least one."""
+    return max(1, bisect_right(list(accumulate(len(cards) for _, cards in listed)), most_cards))
 
 
 def nodes(cluster: Tree) -> list[tuple[str, list[Tree]]]:

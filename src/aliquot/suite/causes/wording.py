@@ -20,7 +20,7 @@ def unexplained(report: Tree) -> Iterator[Tree]:
     """Yield the checks that no cause accounts for. One that is explained on some of its nodes keeps the others."""
     for check in report["checks"]:
         explained = [
-            cause["checks"][check["id"]]
+            set(cause["checks"][check["id"]])
             for cause in report.get("causes", ())
             if check["id"] in cause["checks"]
         ]

@@ -1,4 +1,4 @@
-"""Chromium, driven through its DevTools pipe."""
+"""Chromium, driven through its DevTools pipe. The tests of the pages use it too."""
 
 import itertools
 import json
@@ -6,9 +6,15 @@ import os
 import select
 import shutil
 import subprocess
+from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
-import pytest
+from aliquot.util.trees import Tree
+from benchmarks.measuring import BenchmarkError
+
+NO_BROWSER = "chromium is not on PATH; Debian has it in the package of that name"
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = (
@@ -19,25 +25,29 @@ _SECONDS = 180
 
 
 class Browser:
-    def __init__(self, process):
-        self._process, self._ids, self._unread, self._session = process, itertools.count(1), b"", {}
-        self.events = []
+    """One tab. `events` has what the browser has reported since the last page was opened."""
+
+    def __init__(self, requests: IO[bytes], answers: IO[bytes]) -> None:
+        self._requests, self._answers, self._ids, self._unread = requests, answers, itertools.count(1), b""
+        self._session: Tree = {}
+        self.events: list[Tree] = []
         target = self.call("Target.createTarget", url="about:blank")["targetId"]
         self._session = self.call("Target.attachToTarget", targetId=target, flatten=True)
         for domain in ("Page", "Network", "Log"):
             self.call(f"{domain}.enable")
 
-    def call(self, method, **parameters):
+    def call(self, method: str, **parameters: object) -> Any:
         number = next(self._ids)
         request = {"id": number, "method": method, "params": parameters, **self._session}
-        self._process.stdin.write(json.dumps(request).encode() + b"\0")
-        self._process.stdin.flush()
+        self._requests.write(json.dumps(request).encode() + b"\0")
+        self._requests.flush()
         while (message := self._receive()).get("id") != number:
             pass
-        assert "result" in message, message
+        if "result" not in message:
+            raise BenchmarkError(f"the browser refused {method}: {message}")
         return message["result"]
 
-    def open(self, page, width=1280, scheme="light"):
+    def open(self, page: Path, width: int = 1280, scheme: str = "light") -> None:
         self.call(
             "Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False
         )
@@ -48,49 +58,57 @@ class Browser:
             while not self.seen("Page.loadEventFired"):
                 self._receive()
 
-    def seen(self, method):
+    def seen(self, method: str) -> list[Tree]:
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def evaluate(self, expression):
-        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
-        assert "exceptionDetails" not in answer, answer
+    def evaluate(self, expression: str) -> Any:
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
+        if "exceptionDetails" in answer:
+            raise BenchmarkError(f"the browser could not evaluate {expression}: {answer}")
         return answer["result"].get("value")
 
-    def each(self, selector, expression="it.innerText"):
+    def each(self, selector: str, expression: str = "it.innerText") -> Any:
         return self.evaluate(
             f"[...document.querySelectorAll({json.dumps(selector)})].map(it => {expression})"
         )
 
-    def click(self, selector):
-        self.evaluate(f"document.querySelector({json.dumps(selector)}).scrollIntoView()")
-        box = self.each(selector, "it.getBoundingClientRect().toJSON()")[0]
+    def click(self, selector: str) -> None:
+        element = f"document.querySelector({json.dumps(selector)})"
+        self.evaluate(f"{element}.scrollIntoView({{block: 'center'}})")
+        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
         place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
         for action in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=action, button="left", clickCount=1, **place)
 
-    def unfold(self):
+    def unfold(self) -> None:
         self.each("details", "it.open = true")
 
-    def _receive(self):
+    def _receive(self) -> Tree:
         while b"\0" not in self._unread:
-            assert select.select([self._process.stdout], [], [], _SECONDS)[0], "the browser does not answer"
-            chunk = os.read(self._process.stdout.fileno(), 2**20)
-            assert chunk, "the browser has ended"
+            if not select.select([self._answers], [], [], _SECONDS)[0]:
+                raise BenchmarkError(f"the browser has not answered for {_SECONDS} s.")
+            if not (chunk := os.read(self._answers.fileno(), 2**20)):
+                raise BenchmarkError("the browser has ended.")
             self._unread += chunk
         text, _, self._unread = self._unread.partition(b"\0")
-        if "method" in (message := json.loads(text)):
+        message: Tree = json.loads(text)
+        if "method" in message:
             self.events.append(message)
         return message
 
 
+def find_browser() -> str | None:
+    return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+
+
 @contextmanager
-def running_browser(profile):
-    if not (program := next(filter(None, map(shutil.which, _PROGRAMS)), None)):
-        pytest.skip("chromium is not on PATH; Debian has it in the package of that name")
+def running_browser(program: str, profile: Path) -> Iterator[Browser]:
     on_pipes = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
     command = ["sh", "-c", on_pipes, "sh", program, *_FLAGS.split(), f"--user-data-dir={profile}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdin is not None
+        assert process.stdout is not None
         try:
-            yield Browser(process)
+            yield Browser(process.stdin, process.stdout)
         finally:
             process.terminate()

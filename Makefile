@@ -4,8 +4,8 @@ BIN := .venv/bin
 WORKERS ?= 4
 # tests/shared_labs/plugin.py groups the tests by lab or by file, and puts the longest groups first.
 PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
-INSTALL := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aliquot needs Python 3.11 or later. Name one: make PYTHON=python3.12")' \
-	&& $(PYTHON) -P tools/environment.py
+INSTALL_PACKAGES = $(BIN)/pip install --quiet --disable-pip-version-check $(INSTALL_OPTIONS)
+INSTALL = $(INSTALL_PACKAGES) --constraint constraints.txt --editable
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
@@ -13,12 +13,11 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start Python hundreds of times
 .PHONY: all dev demo rehearse-demo test test-slow test-soak test-upstream bench docs lint lint-python lint-yaml format generate collection execution-environment lock clean
 
 all: .venv/.lab  ## Build the environment in .venv
-ifdef PYTHONDONTWRITEBYTECODE  # Python would compile each module anew for every command.
-	@$(BIN)/python -m compileall -qq -j0 -x '/(ansible_test|kubernetes/(aio|client)|pip)/' .venv/lib src || true
-endif
 
 dev: .venv/.dev  ## The same, with the development tools
 
+# Python compiles the few modules that the demo imports, which is much quicker than compiling them all.
+demo: INSTALL_OPTIONS := --no-compile
 demo: .venv/.lab  ## Install the stack in a lab and prove it
 	@$(BIN)/aliquot demo --report-dir reports/demo
 
@@ -87,12 +86,18 @@ lock:  ## Lock the dependencies anew; needs uv
 clean:
 	rm -rf .venv build dist reports
 
-.venv/.lab: pyproject.toml constraints.txt
+# The pip that comes with Python 3.11 takes twice as long to read the index's pages.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aliquot needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	@$(INSTALL_PACKAGES) pip==26.3.1
+
+.venv/.lab: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing aliquot and its dependencies in .venv"
-	@$(INSTALL) lab
+	@$(INSTALL) '.[lab]'
 	@touch $@
 
-.venv/.dev: pyproject.toml constraints.txt
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing aliquot and its development tools in .venv"
-	@$(INSTALL) lab,dev
+	@$(INSTALL) '.[lab,dev]'
 	@touch $@ .venv/.lab

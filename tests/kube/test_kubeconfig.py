@@ -349,18 +349,3 @@ def test_a_plugin_that_hangs_is_stopped(tmp_path, monkeypatch):
     user = plugin("import time; time.sleep(60)", interactiveMode="Never")
     with pytest.raises(UnreachableError):
         load_credentials("it", write(tmp_path / "config", user))
-
-
-def test_the_reader_loads_without_the_client_of_the_kubernetes_package_which_can_still_be_imported():
-    program = """
-import sys
-from aliquot.kube import config_package, credentials
-loaded = credentials._load({"server": "http://127.0.0.1:1"}, {"token": "abc"})
-assert loaded.api_key == {"BearerToken": "Bearer abc"}
-assert not {"kubernetes", "oauthlib", "pydantic", "requests"} & sys.modules.keys()
-deferred = config_package._reader.Configuration()
-import kubernetes
-assert isinstance(deferred, kubernetes.client.Configuration)
-assert kubernetes.config.kube_config.Configuration is kubernetes.client.Configuration
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)

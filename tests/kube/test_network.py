@@ -216,6 +216,7 @@ def test_the_system_is_never_asked_for_proxies_as_it_would_crash_a_worker_on_mac
 
     for name in ("getproxies", "proxy_bypass"):
         monkeypatch.setattr(urllib.request, name, as_on_macos)
+    monkeypatch.setattr("kubernetes.client.configuration.getproxies", as_on_macos)
 
     assert headers_sent(write(tmp_path / "config", oidc_user(echo, echo.place), echo.cluster))
     assert Registries(echo.ca).digests([f"{echo.place}/a:1"])

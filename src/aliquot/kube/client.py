@@ -370,7 +370,7 @@ def _kept_of(listed: builtins.list[Tree], kind: Kind, keep: Keep | None) -> Iter
 
 
 def _load_credentials(context: str, kubeconfig: Path | None) -> Credentials:
-    # A command that sends no request need not load the kubeconfig reader.
+    # The kubernetes package takes 0.35 s to import, which a command that sends no request should not pay.
     from aliquot.kube.credentials import load_credentials
 
     return load_credentials(context, kubeconfig)

@@ -18,7 +18,7 @@ from aliquot import __version__
 from aliquot.util import network
 from aliquot.util.masking import scrub
 
-if TYPE_CHECKING:  # It loads the kubeconfig reader, which not every command needs.
+if TYPE_CHECKING:  # It imports the kubernetes package, which is slow.
     from aliquot.kube.kubeconfig import Context
 
 CONNECT_SECONDS = 10

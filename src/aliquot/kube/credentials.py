@@ -15,16 +15,17 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import urllib3
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader
 
 from aliquot.errors import AliquotError
 from aliquot.kube import background, exec_plugin, oidc
-from aliquot.kube.config_package import ConfigException, KubeConfigLoader
 from aliquot.kube.connection import Credentials
 from aliquot.kube.failures import UnreachableError
 from aliquot.kube.kubeconfig import Context, find_context, with_provider_settings
@@ -37,19 +38,6 @@ REFRESH_SECONDS = 60
 _log = logging.getLogger(__name__)
 _KEY_FILES_LOCK = threading.Lock()
 """The package shares its temporary files among threads."""
-
-
-@dataclass(repr=False)
-class _LoadedSettings:
-    """What the package's loader sets on a client's Configuration."""
-
-    host: str = ""
-    ssl_ca_cert: str | None = None
-    cert_file: str | None = None
-    key_file: str | None = None
-    tls_server_name: str | None = None
-    proxy: str | None = None
-    api_key: dict[str, str] = field(default_factory=dict)
 
 
 def load_credentials(name: str, kubeconfig: Path | None) -> Credentials:
@@ -163,20 +151,20 @@ def _replace_tokens(path: Path, user: str, renewed: Mapping[str, str]) -> None:
         _log.warning("Could not save the refreshed token in %s: %s", path, error.strerror)
 
 
-def _load(cluster: Tree, user: Tree, *, folder: str | None = None) -> _LoadedSettings:
+def _load(cluster: Tree, user: Tree, *, folder: str | None = None) -> Configuration:
     """Run the package's loader on this cluster and user alone, so that it can choose no other."""
     parts = {"context": {"cluster": "only", "user": "only"}, "cluster": cluster, "user": user}
     document = {f"{kind}s": [{"name": "only", kind: settings}] for kind, settings in parts.items()}
-    loaded = _LoadedSettings()
+    loaded = Configuration(proxy="", no_proxy="")  # `Connection` reads the environment's proxies itself
     KubeConfigLoader(document, "only", temp_file_path=folder).load_and_set(loaded)
     return loaded
 
 
-def _authorization(loaded: _LoadedSettings) -> str | None:
+def _authorization(loaded: Configuration) -> str | None:
     return " ".join(loaded.api_key.get("BearerToken", "").split()) or None  # it keeps a file's last newline
 
 
-def _tls_context(loaded: _LoadedSettings, cluster: Tree) -> ssl.SSLContext:
+def _tls_context(loaded: Configuration, cluster: Tree) -> ssl.SSLContext:
     tls = network.verifying_like_go(ssl.create_default_context(cafile=loaded.ssl_ca_cert))
     if cluster.get("insecure-skip-tls-verify") is True:  # the package takes the text "false" for true
         tls.check_hostname = False

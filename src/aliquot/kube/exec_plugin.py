@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 
+from kubernetes.config.kube_config import FileOrData
+
 from aliquot.kube import background
-from aliquot.kube.config_package import FileOrData
 from aliquot.kube.failures import UnreachableError
 from aliquot.kube.kubeconfig import Context
 from aliquot.util.logs import tell_user

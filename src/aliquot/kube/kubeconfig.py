@@ -15,9 +15,10 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import yaml
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from aliquot.errors import InputError
-from aliquot.kube.config_package import ConfigException, ConfigNode, KubeConfigMerger
 from aliquot.util.trees import Tree
 from aliquot.util.wording import did_you_mean
 from aliquot.util.yamlfiles import MAX_NODES, check_shape

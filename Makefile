@@ -41,7 +41,7 @@ test-soak: .venv/.dev  ## Every pin set, killed runs, healthy runs beside tenant
 test-upstream: .venv/.dev  ## The rig, as root: make test-upstream UPSTREAM=<folder>
 	UPSTREAM="$(UPSTREAM)" $(BIN)/pytest tests/rig tests/real_parts -rs
 
-bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale] [HELM_DIFF=<folder>]
+bench: .venv/.lab  ## Measure speed and memory, on an idle machine: make bench [ONLY=scale] [NODES=100,1000] [HELM_DIFF=<folder>]
 	@$(BIN)/python -m benchmarks $(ONLY) $(if $(HELM_DIFF),--helm-diff "$(HELM_DIFF)")
 
 docs: .venv/.dev  ## Build the manual as a site in build/manual/site; a broken link or anchor fails it

@@ -3,6 +3,9 @@
 The environment variable NODES chooses other sizes, as in `NODES=100,1000`. One cluster grows through the sizes, and
 each size is compared with the one before. The first size has a row only if it is the only one.
 
+The cluster needs about 10 GB of memory at 5,000 nodes, and curl with HTTP/2 to fill it. Each full node has a proof in
+the record. The two checks of measured use are skipped, since no exporter runs on the copied nodes.
+
 The package big_cluster says how such a cluster is made. Requests are counted in the API server's audit log, and the
 server's CPU time is that of the API server and etcd while the command ran.
 """
@@ -91,8 +94,9 @@ def _row(title: str, result: _Result, before: _Result | None, limits: tuple[int,
     if before:
         growth, most = sample.seconds / before.sample.seconds, MOST_GROWTH * result.nodes / before.nodes
         measured += (
-            f"; {growth:.1f}x the {before.sample.seconds:.1f} s of {before.nodes:,} nodes, which took "
-            f"{before.requests.total} requests, with {requests.later_pages - before.requests.later_pages} fewer pages"
+            f"; {growth:.1f}x the {before.sample.seconds:.1f} s of {before.nodes:,} nodes, against whose "
+            f"{before.requests.total} requests it has {requests.later_pages - before.requests.later_pages} more pages"
+            f" and {requests.dry_runs - before.requests.dry_runs} more dry runs"
         )
         targets[f"{most:.3g}x"] = growth <= most
         targets["more requests only for pages"] = requests.grew_only_by_pages(before.requests)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from aliquot.kube.client import PAGE_SIZE
 from aliquot.resources import CONFORMANCE
+from aliquot.suite.next_pod.samples import MOST_WORKLOADS
 from aliquot.util.trees import Tree
 from benchmarks.big_cluster.cluster import TEAMS, WAITING_POD, BigCluster
 from benchmarks.big_cluster.samples import NODE
@@ -17,6 +18,7 @@ from benchmarks.measuring import BIN, BenchmarkError, Sample, measure
 class Requests:
     lists: int
     later_pages: int
+    dry_runs: int
     others: int
     unpaged: list[str]
 
@@ -25,14 +27,17 @@ class Requests:
         lists = [event["requestURI"] for event in events if event["verb"] == "list"]
         later = sum("continue=" in each for each in lists)
         unpaged = [each for each in lists if "limit=" not in each]
-        return cls(len(lists) - later, later, len(events) - len(lists), unpaged)
+        dry_runs = sum("dryRun=" in event["requestURI"] for event in events)
+        return cls(len(lists) - later, later, dry_runs, len(events) - len(lists) - dry_runs, unpaged)
 
     @property
     def total(self) -> int:
-        return self.lists + self.later_pages + self.others
+        return self.lists + self.later_pages + self.dry_runs + self.others
 
     def grew_only_by_pages(self, before: "Requests") -> bool:
-        return not self.unpaged and self.lists <= before.lists and self.others <= before.others
+        # Each team's newest few workloads cost a dry run each, and on a small cluster a team has fewer than that.
+        is_bounded = self.dry_runs <= before.dry_runs + MOST_WORKLOADS * len(TEAMS)
+        return is_bounded and not self.unpaged and self.lists <= before.lists and self.others <= before.others
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ def read_only_checks(cluster: BigCluster) -> Command:
         f"{full} reservation pods, none of them orphaned",
         f"{2 * full} fraction pods, and none without",
         f"{full} shared GPUs, the fullest booked 100%",
+        f"{2 * full:,} of {2 * full:,} running fractions are on proved nodes",
     ]
     skips = dict.fromkeys(("audit.memory-use", "audit.card-use"), "no exporter runs on the copied nodes")
     return checks(

@@ -3,6 +3,7 @@
 import gc
 import re
 from collections.abc import Generator, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,8 @@ from aliquot.util.trees import Tree
 _TOKEN = re.compile(rb'"continue":"([\w=-]+)"')
 _HEAD_BYTES = 4096
 """How far to search for the continue token, which a built-in kind's list has first. Others are not prefetched."""
+_SEND_SECONDS = 0.003
+"""How long the next request gets to go out. Decoding holds the interpreter's lock, and would keep the server idle."""
 _MANAGED_FIELDS = re.compile(rb',"managedFields":\[[^\]]*\](?=\},"spec":\{)')
 """Matches the field where it ends an object's metadata. No string can hold either end, as its quotes are escaped."""
 
@@ -38,6 +41,8 @@ def pages(
         prefetched = (
             background.start(partial(transport.body, from_token(early_token))) if early_token else None
         )
+        if prefetched:
+            wait([prefetched], _SEND_SECONDS)
         if skips_managed_fields:
             body = _MANAGED_FIELDS.sub(b"", body)
         with _collector_paused():

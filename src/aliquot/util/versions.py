@@ -1,12 +1,14 @@
 """Compares version numbers as upstream writes them: `v0.18.9`, `1.1.0-chart`, `615.71.09`, `v1.34.3-eks-1`."""
 
 import re
+from functools import lru_cache
 
 Version = tuple[int, int, int]
 
 _NUMBERS = re.compile(r"v?([0-9]{1,99})\.([0-9]{1,99})(?:\.([0-9]{1,99}))?")
 
 
+@lru_cache(maxsize=256)  # a rule may compare the same version for each node
 def parse(text: str | None) -> Version | None:
     """Return the leading numbers of a version, or None for anything else, such as a digest."""
     match = _NUMBERS.match(text or "")

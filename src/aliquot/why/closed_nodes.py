@@ -47,6 +47,8 @@ def admission_taint(context: PodContext, node: Tree) -> Mapping[str, str] | None
     """
     keys, taints = context.stack.admission_keys, dig(node, "spec.taints", [])
     barriers = [each for each in selection.untolerated(context.pod, taints) if each["effect"] == TAINT_EFFECT]
+    if not barriers:
+        return None
     if any(each["key"] in keys for each in taints):
         return next((each for each in barriers if each["key"] in keys), None)
     if admission_of(node, keys[0]).reason in (None, AdmissionReason.PROVED):

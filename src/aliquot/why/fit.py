@@ -126,9 +126,11 @@ def shared_gpus(context: PodContext, node: Tree) -> dict[str, Fraction]:
     card, mode = context.stack.card_mib(node), pods.compute_mode(context.pod)
     shared: dict[str, Fraction] = defaultdict(Fraction)
     for pod in context.stack.occupants.get(objects.name(node), []):
-        for group in set(pods.groups_of(pod)):
-            is_apart = pods.asks_for_fraction(pod) and pods.compute_mode(pod) != mode
-            shared[group] += 1 if is_apart else read_gpu_request(pod).share_of(card)
+        if groups := pods.groups_of(pod):
+            request = read_gpu_request(pod)
+            is_apart = request.has_fraction_annotation and pods.compute_mode(pod) != mode
+            for group in set(groups):
+                shared[group] += 1 if is_apart else request.share_of(card)
     return shared
 
 
@@ -161,9 +163,10 @@ def otherwise_full(context: PodContext, node: Tree) -> str | None:
     others = context.stack.occupants.get(objects.name(node), [])
     if 0 < _allocatable(node, "pods") <= len(others):
         return "no free pod slot"
+    requests = list(filter(None, map(effective_requests, others)))
     for name in ("cpu", "memory"):
         if 0 < (wanted := context.resources.get(name, 0)) <= (has := _allocatable(node, name)):
-            left = has - sum(filter(None, (effective_requests(pod, name).get(name) for pod in others)))
+            left = has - sum(each[name] for each in requests if name in each)
             if left < wanted:
                 return f"less than {_described(name, Fraction(wanted))} of {name} free"
     return None

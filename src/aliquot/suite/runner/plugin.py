@@ -97,8 +97,10 @@ class ConformancePlugin:
         return {"cluster": self._cluster, "shell": self._shell, "node": _EACH_NODE}[name]
 
     def pytest_sessionstart(self) -> None:
-        self._config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        self._config.add_cleanup(
+            gc.freeze
+        )  # or pytest and Python would search all pods again on their way out
         if self._config.get_verbosity() > 0:
             stderr = os.fdopen(os.dup(2), "w", buffering=1)  # which pytest does not capture
             show_log(lambda line: stderr.write(f"{line}\n"))

@@ -55,3 +55,24 @@ def test_the_garbage_collector_runs_again_after_a_list_that_fails(memory):
         memory.cluster.list(kinds.NAMESPACE, keep=keep)
 
     assert gc.isenabled(), kept_alive
+
+
+def test_the_garbage_collector_runs_again_after_the_lists_of_two_threads_overlap(monkeypatch):
+    transport = SimpleNamespace(body=lambda _: b'{"metadata":{},"items":[]}')
+    first, second = (paging.pages(transport, Request("GET", "/api/v1/pods")) for _ in range(2))
+
+    def answer_and_let_the_first_thread_finish():
+        answer = gc.isenabled()
+        first.close()
+        return answer
+
+    next(first)
+    switching = SimpleNamespace(
+        isenabled=answer_and_let_the_first_thread_finish, enable=gc.enable, disable=gc.disable
+    )
+    monkeypatch.setattr(paging, "gc", switching)
+    list(second)
+
+    is_enabled = gc.isenabled()
+    gc.enable()
+    assert is_enabled

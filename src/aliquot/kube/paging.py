@@ -60,10 +60,11 @@ def pages(
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Keep the garbage collector from searching a page, which has no cycles, and of which most is freed at once."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # A thread that finds it off must leave it alone: the one that turned it off may have turned it on again by now.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:
-        if was_enabled:  # If two threads overlap, the one that came first turns it on again.
+        if was_enabled:
             gc.enable()

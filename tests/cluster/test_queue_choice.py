@@ -4,7 +4,9 @@ import pytest
 
 from aliquot.cluster.queue_use import QueueNaming, use_by_manifest
 from aliquot.kube import kinds
+from aliquot.model.finding import Level
 from aliquot.why.pod_context import PodContext
+from aliquot.why.rules.workloads import Workload
 from aliquot.why.stack import ObservedStack
 from tests.fit.support import QUEUE, fate, ids, template, workload
 from tests.usage.support import busy_world, by_name, usage_of
@@ -65,3 +67,24 @@ def test_a_pod_with_an_empty_queue_label_never_starts():
     found = fate(World(), workload("Job", template(queue=None, labels={QUEUE: ""})))
 
     assert (found.outcome, ids(found)) == ("never", ["queue-missing"])
+
+
+def idle_cron_job(of_job, of_pod):
+    w = World()
+    spec = w.workload(kinds.CRON_JOB)["spec"]
+    pod = spec.pop("template")
+    pod["metadata"]["labels"] = of_pod
+    spec["jobTemplate"] = {"metadata": {"labels": of_job}, "spec": {"template": pod}}
+    return w
+
+
+@pytest.mark.parametrize(("of_owner", "of_pod", "queue"), CASES.values(), ids=CASES)
+def test_why_chooses_the_queue_of_an_idle_cron_jobs_next_pod_as_kai_does(of_owner, of_pod, queue):
+    w = idle_cron_job(of_owner, of_pod)
+    cron_job = Workload(ObservedStack(w.snapshot()), w.get(kinds.CRON_JOB, "api", "team"), [], [])
+
+    assert cron_job.next_queue == queue
+
+
+def test_why_says_that_the_next_pod_with_an_empty_queue_label_will_not_start():
+    assert ids(idle_cron_job({}, {QUEUE: ""}).why(), Level.BLOCKER) == ["queue-missing"]

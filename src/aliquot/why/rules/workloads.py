@@ -14,6 +14,7 @@ from aliquot.model.modes import Mode
 from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.kube_messages import MISSING_RUNTIME_CLASS
 from aliquot.upstream.pod_keys import REVISION_ANNOTATION
+from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import quoted, rule
@@ -46,9 +47,11 @@ class Workload:
             "namespace": objects.namespace(item),
         }
         if item["kind"] == "CronJob":  # KAI reads its labels from the Job, which does not exist yet.
-            metadata["labels"] = dig(metadata, "labels", {}) | dig(
-                item, "spec.jobTemplate.metadata.labels", {}
-            )
+            own, of_job = dig(metadata, "labels", {}), dig(item, "spec.jobTemplate.metadata.labels", {})
+            metadata["labels"], kai = own | of_job, self.stack.kai
+            if kai.node_pool_label in of_job:  # Only the pod's own node pool is a part of a queue's name.
+                queue = chosen_queue(of_job, own, kai.queue_label, kai.node_pool_label)
+                metadata["labels"][kai.queue_label] = queue
         else:
             metadata["ownerReferences"] = [
                 {"apiVersion": item["apiVersion"], "kind": item["kind"], "name": objects.name(item)}
@@ -182,11 +185,12 @@ def wants_none(workload: Workload) -> Finding | None:
 @rule("queue-missing")
 def next_queue_missing(workload: Workload) -> Finding | None:
     name, kind = workload.next_queue, workload.item["kind"]
-    if not name or workload.stack.snapshot.get(kinds.QUEUE, name):
+    if name is None or (name and workload.stack.snapshot.get(kinds.QUEUE, name)):
         return None
     return Finding(
-        f"The {kind}'s next pod will not start, because its queue, {name}, does not exist.",
-        f"Name another with the label {workload.stack.kai.queue_label}, or add {name} to aliquot_queues.",
+        f"The {kind}'s next pod will not start, because its queue, {name or 'whose name is empty'}, does not exist.",
+        f"Name another with the label {workload.stack.kai.queue_label}"
+        + (f", or add {name} to aliquot_queues." if name else "."),
     )
 
 

@@ -214,3 +214,11 @@ def test_a_short_limit_has_a_size_or_a_fault(annotations, on_card):
     limit = read_short_limit(pod)
     assert (limit.on_card(40960), bool(limit.fault)) == (on_card, on_card is None)
     assert read_gpu_request(pod).limit_mib is None, "it is no limit until KAI has copied it"
+
+
+def test_a_template_whose_container_name_is_no_text_is_still_read():
+    annotations = {"gpu-fraction": "0.5", "gpu-fraction-container-name": ["main"]}
+
+    request = read_gpu_request({"metadata": {"annotations": annotations}})
+
+    assert (request.fraction, request.container) == (0.5, ["main"])

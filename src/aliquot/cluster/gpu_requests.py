@@ -40,8 +40,9 @@ def read_gpu_request(pod: Tree) -> GpuRequest:
     if not (written or amounts or claims):
         return _NO_GPU
     # A template that was not read from a cluster may have any value in an annotation.
-    read = _read_request if all(type(text) is str for _, text in written) else _read_request.__wrapped__
-    return read(written, amounts, claims, container_name(pod) if written else None)
+    container = container_name(pod) if written else None
+    is_text = isinstance(container, str | None) and all(type(text) is str for _, text in written)
+    return (_read_request if is_text else _read_request.__wrapped__)(written, amounts, claims, container)
 
 
 @lru_cache(maxsize=4096)  # a large cluster's pods have few different requests

@@ -11,11 +11,12 @@ from pathlib import Path
 from aliquot_lab.lifecycle import Lab
 from benchmarks.baselines import HELMFILE, Baselines, helm_diff_version
 from benchmarks.labs import ansible_settings, empty_lab, playbook
-from benchmarks.measuring import BenchmarkError, Row, Sample, measure, median
+from benchmarks.measuring import BIN, BenchmarkError, Row, Sample, measure, median
 
 RELEASES = 4
 
 _UNCHANGED = "`site.yml` with nothing to change, against"
+_EMPTY_PLAY = {"hosts": "all", "gather_facts": False, "tasks": [{"ansible.builtin.debug": {}}]}
 
 
 def run(folder: Path, repeats: int, helm_diff: Path | None = None) -> Iterator[Row]:
@@ -32,6 +33,7 @@ def run(folder: Path, repeats: int, helm_diff: Path | None = None) -> Iterator[R
             apply, "left out: name the plugin's folder with `--helm-diff` or `HELM_DIFF=`", "0.4x", None
         )
     yield _against(f"{_UNCHANGED} `helmfile sync` {HELMFILE}", taken["again"], taken["sync"], 0.5)
+    yield Row("A playbook that only prints one message", f"{taken['floor'].seconds:.1f} s", "", None)
     yield _against(
         "First install, against a script of Helm calls and the same waits",
         taken["first"],
@@ -46,9 +48,11 @@ def _with_site(folder: Path) -> dict[str, Sample]:
             measure(playbook("site", lab.inventory), env=ansible_settings(folder)) for _ in range(3)
         )
         _confirm_revisions(lab, [1] * RELEASES)
+        (empty := folder / "empty.yml").write_text(json.dumps([_EMPTY_PLAY]))
+        floor = measure([BIN / "ansible-playbook", "-i", lab.inventory, empty], env=ansible_settings(folder))
     if " changed=0 " not in again.output:
         raise BenchmarkError(f"site.yml found something to change:\n{again.output}")
-    return {"first": first, "again": again}
+    return {"first": first, "again": again, "floor": floor}
 
 
 def _with_baselines(folder: Path, helm_diff: Path | None) -> dict[str, Sample]:
@@ -81,6 +85,8 @@ def _confirm_revisions(lab: Lab, expected: list[int]) -> None:
 
 def _against(work: str, ours: Sample, theirs: Sample, most: float) -> Row:
     ratio = ours.seconds / theirs.seconds
-    return Row(
-        work, f"{ours.seconds:.1f} s against {theirs.seconds:.1f} s: {ratio:.2f}x", f"{most}x", ratio <= most
+    measured = (
+        f"{ours.seconds:.1f} s against {theirs.seconds:.1f} s: {ratio:.2f}x; "
+        f"{ours.cpu_seconds:.1f} s of CPU against {theirs.cpu_seconds:.1f} s"
     )
+    return Row(work, measured, f"{most}x", ratio <= most)

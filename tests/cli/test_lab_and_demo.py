@@ -51,6 +51,7 @@ def test_the_demo_prints_its_evidence_and_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.lasts(10)
 def test_ctrl_c_during_the_install_leaves_nothing(tmp_path):
     with start_demo(tmp_path) as demo:
@@ -63,6 +64,7 @@ def test_ctrl_c_during_the_install_leaves_nothing(tmp_path):
     eventually(lambda: not processes_using(tmp_path), seconds=10)
 
 
+@pytest.mark.slow
 @pytest.mark.lasts(10)
 def test_a_lab_goes_up_takes_a_fault_and_goes_down(tmp_path, capsys):
     folder = f"--dir={tmp_path / 'lab'}"

@@ -56,6 +56,7 @@ def start_a_pod_with_a_child(directory):
     assert len(processes_of(directory)) == len(before) + 2
 
 
+@pytest.mark.slow
 @pytest.mark.lasts(15)
 def test_an_attached_lab_dies_with_its_killed_owner_beside_a_detached_one_that_lives(tmp_path):
     attached, detached = tmp_path / "attached", tmp_path / ("deep" * 30) / "detached lab"
@@ -99,6 +100,7 @@ def test_an_attached_lab_dies_with_its_killed_owner_beside_a_detached_one_that_l
         assert lifecycle.down(detached) is False
 
 
+@pytest.mark.slow
 @pytest.mark.lasts(10)
 def test_a_killed_supervisor_leaves_no_process(tmp_path):
     with lifecycle.running(tmp_path) as lab:
@@ -109,6 +111,7 @@ def test_a_killed_supervisor_leaves_no_process(tmp_path):
             lab.clear_faults()
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_the_start_leaves_no_process(tmp_path):
     with owner(tmp_path, "detached", "Starting the control plane") as process:
         eventually(lambda: (tmp_path / "logs" / "kube-apiserver.log").exists())

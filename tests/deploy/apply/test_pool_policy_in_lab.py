@@ -30,6 +30,8 @@ HALF = {"gpu-fraction": "0.5"}
 IGNORE = {"kai-resource-isolator.io/webhook": "ignore"}
 NO_POOL, SLICES, FRACTION, OPTS_OUT = "names no pool", "more than one slice", "puts a fraction", "opts out"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

@@ -69,7 +69,6 @@ def run_example(lab, name):
                 assert (len(seen["gpus"]), seen.get("total_mib"), seen.get("allocation")) == expected
 
 
-@pytest.mark.slow
 @pytest.mark.lab(NV_FRACTIONS)
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_under_nv_fractions(lab, name):

@@ -46,7 +46,6 @@ def tenant(stage, name, role="edit", rules=()):
     return path
 
 
-@pytest.mark.slow
 def test_a_tenant_gets_what_its_rights_show_and_nothing_is_stored(stage, tmp_path):
     own = tenant(stage, "tenant")
     reader = tenant(
@@ -85,7 +84,6 @@ def test_a_tenant_gets_what_its_rights_show_and_nothing_is_stored(stage, tmp_pat
     assert [uri for uri in tenants if "dryRun=All" not in uri and "accessreviews" not in uri] == []
 
 
-@pytest.mark.slow
 def test_what_only_the_api_server_knows(stage):
     secret = mounting_secret("keys")
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "own"}}

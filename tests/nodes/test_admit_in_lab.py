@@ -119,7 +119,6 @@ def test_a_time_sliced_node_with_a_tenant_is_proved_without_opening_its_card(sit
 
 
 @in_shared_lab
-@pytest.mark.slow
 def test_a_watch_and_the_suite_leave_each_others_probes_and_results_alone(site):
     assert main(command(site, "admit", "--node=gpu-1")) == 0
     withdraw_proofs(site.cluster)

@@ -49,7 +49,7 @@ def test_a_cluster_that_the_release_installed_needs_no_change(release, memory, m
 @pytest.mark.parametrize(
     "profile",
     [
-        pytest.param("smoke", marks=[pytest.mark.slow, pytest.mark.lab(NV_FRACTIONS)]),
+        pytest.param("smoke", marks=pytest.mark.lab(NV_FRACTIONS)),
         pytest.param("full", marks=[pytest.mark.soak, pytest.mark.lab(NV_FRACTIONS)], id="full-NvFractions"),
         pytest.param("full", marks=[pytest.mark.soak, pytest.mark.lab(HAMI_CORE)], id="full-HamiCore"),
     ],

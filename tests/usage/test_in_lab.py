@@ -44,7 +44,6 @@ def stop_monitor(driver):
     driver.patch(kinds.DAEMON_SET, "kai-resource-isolator-monitor", "kai-resource-isolator", nowhere)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("exporter", "stop_exporter"),
     [

@@ -98,9 +98,8 @@ class ConformancePlugin:
 
     def pytest_sessionstart(self) -> None:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        self._config.add_cleanup(
-            gc.freeze
-        )  # or pytest and Python would search all pods again on their way out
+        # Otherwise pytest and Python would search all pods for garbage again on their way out.
+        self._config.add_cleanup(gc.freeze)
         if self._config.get_verbosity() > 0:
             stderr = os.fdopen(os.dup(2), "w", buffering=1)  # which pytest does not capture
             show_log(lambda line: stderr.write(f"{line}\n"))

@@ -17,13 +17,12 @@ from aliquot.cli.arguments import parser
 from aliquot.errors import AliquotError, InputError, RefusedError
 from aliquot.inventory import vault_options
 from aliquot.model import exit_codes
+from aliquot.util.garbage import collect_seldom
 from aliquot.util.logs import show_log
 from aliquot.util.masking import concealed
 
 INTERRUPTED, BROKEN_PIPE = 130, 141
 """The exit codes with which a shell reports SIGINT and SIGPIPE."""
-_OBJECTS_PER_COLLECTION = 100_000
-"""Replaces Python's 700. With the freeze at exit, it saves a tenth of `aliquot validate` on 100 clusters."""
 _LAB_EXTRA = ("aiohttp", "cryptography", "rattler")
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EAGAIN)
 
@@ -69,8 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Namespace) -> int:
     show_log((lambda line: print(line, file=sys.stderr)) if arguments.verbose else None)
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # or Python would search them all once more
+    collect_seldom()
+    atexit.register(gc.freeze)  # or Python would search every object for garbage on its way out
     try:
         command = importlib.import_module(f"aliquot.cli.{arguments.module or arguments.command}")
         _unlock_vault(arguments)

@@ -30,6 +30,7 @@ from aliquot.suite.runner.bundle import BundleWriter
 from aliquot.suite.runner.dispatch import Dispatcher, once_recovered
 from aliquot.suite.runner.proof_recording import ProofRecorder
 from aliquot.util.deprecation import DeprecatedNameWarning
+from aliquot.util.garbage import collect_seldom
 from aliquot.util.logs import show_log
 
 pytest_addoption = options.add_options
@@ -38,8 +39,6 @@ _FIXTURES = ("cluster", "shell", "node", "result")
 _RENAMED = "pytest fixture:"
 _EACH_NODE = object()
 """The value of the fixture `node`. Each call of the check gets a NodeUnderTest in its place."""
-_OBJECTS_PER_COLLECTION = 100_000
-"""Replaces Python's 700, at which the garbage collector takes a sixth of the read-only checks on 5,000 nodes."""
 _CORRECT_THE_CHECK = "Correct the file that declares the check."
 
 
@@ -97,7 +96,7 @@ class ConformancePlugin:
         return {"cluster": self._cluster, "shell": self._shell, "node": _EACH_NODE}[name]
 
     def pytest_sessionstart(self) -> None:
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        collect_seldom()
         # Otherwise pytest and Python would search all pods for garbage again on their way out.
         self._config.add_cleanup(gc.freeze)
         if self._config.get_verbosity() > 0:

@@ -400,7 +400,7 @@ ALIASES = {
     "aliquot.why.shapes": "aliquot.why.kept_fields",
     "aliquot.why.shapes:amount": "aliquot.util.quantity:parse",
     "aliquot.why.shapes:at_rest": "aliquot.why.kept_fields:trim_if_ready",
-    "aliquot.why.shapes:moment": "aliquot.why.kept_fields:parse_time",
+    "aliquot.why.shapes:moment": "aliquot.why.field_shapes:parse_time",
     "aliquot.why.snapshot:NotSeen": "aliquot.why.snapshot:NotInSnapshot",
     "aliquot.why.snapshot:Snapshot.every": "list",
     "aliquot.why.snapshot:Snapshot.find": "get",

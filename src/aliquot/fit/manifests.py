@@ -16,7 +16,7 @@ from aliquot.upstream.workload_kinds import SCALER_MINIMUMS
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import some
-from aliquot.why import kept_fields
+from aliquot.why import field_shapes, kept_fields
 from aliquot.why.dump import read_objects
 
 DECIDING_KINDS = (kinds.QUEUE, kinds.PRIORITY_CLASS, kinds.POD_GROUP, kinds.TOPOLOGY, kinds.RESOURCE_CLAIM)
@@ -101,7 +101,7 @@ def read_manifest(paths: Sequence[Path], namespace: str | None = None, default: 
 def _naming(path: Path, item: Tree) -> Iterator[None]:
     try:
         yield
-    except kept_fields.ShapeError as error:
+    except field_shapes.ShapeError as error:
         name = dig(item, "metadata.name") or "without a name"
         raise InputError(f"{path}: {item['kind']} {name}: {error}") from None
 
@@ -117,9 +117,9 @@ def _refuse_unrendered(paths: Sequence[Path]) -> None:
 def _placed(item: Tree, namespace: str) -> Tree:
     """Return the object with its namespace, and without what `kubectl get` adds to one."""
     if not isinstance(item["kind"], str) or not _API_VERSION.fullmatch(str(item["apiVersion"])):
-        raise kept_fields.ShapeError("an apiVersion such as apps/v1, and a kind such as Deployment")
+        raise field_shapes.ShapeError("an apiVersion such as apps/v1, and a kind such as Deployment")
     if not isinstance(metadata := item.get("metadata") or {}, dict):
-        raise kept_fields.ShapeError("a mapping in metadata")
+        raise field_shapes.ShapeError("a mapping in metadata")
     added = ("uid", "resourceVersion", "creationTimestamp", "managedFields", "generation")
     own = {key: value for key, value in metadata.items() if key not in added and value is not None}
     placed = item | {"metadata": own | {"namespace": own.get("namespace") or namespace}}

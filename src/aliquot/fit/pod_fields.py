@@ -2,14 +2,15 @@
 
 from aliquot.kube import kinds
 from aliquot.util.trees import Tree
-from aliquot.why import kept_fields
-from aliquot.why.kept_fields import REQUIRED_AFFINITY, flag, mapping, number, text
+from aliquot.why import field_shapes, kept_fields
+from aliquot.why.field_shapes import flag, mapping, number, text
+from aliquot.why.kept_fields import REQUIRED_AFFINITY
 
 PLANNED_UID = "00000000-0000-0000-0000-000000000000"
 
 
 def _requirement(value: object) -> Tree:
-    kept: Tree = kept_fields.trim(value, {"key": text, "operator": text, "values": [text]})
+    kept: Tree = field_shapes.trim(value, {"key": text, "operator": text, "values": [text]})
     return {"key": "", "operator": "In"} | kept
 
 
@@ -50,7 +51,7 @@ _FURTHER_SPEC = {
 
 def further_spec(pod: Tree) -> Tree:
     """Return the fields of the pod's spec that only a prediction reads, or raise ShapeError."""
-    spec: Tree = kept_fields.trim(pod, {"spec": _FURTHER_SPEC})["spec"]
+    spec: Tree = field_shapes.trim(pod, {"spec": _FURTHER_SPEC})["spec"]
     return spec
 
 

@@ -16,8 +16,8 @@ from aliquot.util import objects, versions
 from aliquot.util.masking import scalars
 from aliquot.util.trees import Tree, dig
 from aliquot.util.wording import did_you_mean
-from aliquot.why import kept_fields
-from aliquot.why.kept_fields import ShapeError, trim
+from aliquot.why import field_shapes, kept_fields
+from aliquot.why.field_shapes import ShapeError, trim
 from aliquot.why.target import WORKLOADS, Target
 
 MOST_PODS = 5000
@@ -32,8 +32,8 @@ _CREATES_NO_PODS = (kinds.CRD.kind, "PodTemplate", kinds.CONTROLLER_REVISION.kin
 _MULTIPLIERS = ("replicas", "parallelism", "numOfHosts")
 _PATH_WORDS = ("spec", "template", "jobTemplate")
 _METADATA = {
-    **dict.fromkeys(("name", "generateName", "namespace"), kept_fields.text),
-    **dict.fromkeys(("labels", "annotations"), kept_fields.mapping(kept_fields.message)),
+    **dict.fromkeys(("name", "generateName", "namespace"), field_shapes.text),
+    **dict.fromkeys(("labels", "annotations"), field_shapes.mapping(field_shapes.message)),
 }
 
 

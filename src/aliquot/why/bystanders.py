@@ -11,7 +11,8 @@ from aliquot.util import objects
 from aliquot.util.memo import by_content
 from aliquot.util.trees import Tree
 from aliquot.why import kept_fields
-from aliquot.why.kept_fields import METADATA, SHAPES, ShapeError, is_kept_variable, text, trim
+from aliquot.why.field_shapes import ShapeError, text, trim
+from aliquot.why.kept_fields import METADATA, SHAPES, is_kept_variable
 
 _ON_A_NODE = f"spec.nodeName!=,{pods.UNFINISHED}"
 _OF_ONE_POD = ("nodeName", "hostname", "volumes")

@@ -20,7 +20,7 @@ from aliquot.upstream.pod_keys import POD_GROUP_ANNOTATION
 from aliquot.util import objects
 from aliquot.util.masking import scrub
 from aliquot.util.trees import Tree, dig
-from aliquot.why import closed_nodes, kept_fields, node_chain, owners, refusals
+from aliquot.why import closed_nodes, field_shapes, kept_fields, node_chain, owners, refusals
 from aliquot.why.bystanders import PlacedPods, list_placed_pods
 from aliquot.why.findings import Stage
 from aliquot.why.measured import read_memory
@@ -138,7 +138,7 @@ class _Reader:
     def _reduced(self, scope: Scope, kind: Kind, item: Tree) -> Tree | None:
         try:
             return kept_fields.reduced(item, kind)
-        except kept_fields.ShapeError as error:
+        except field_shapes.ShapeError as error:
             self.snapshot.refused[scope] = _malformed(error)
             return None
 
@@ -152,7 +152,7 @@ class _Reader:
             self.snapshot.covered.add(scope)
 
 
-def _malformed(error: kept_fields.ShapeError) -> str:
+def _malformed(error: field_shapes.ShapeError) -> str:
     return f"one is malformed ({error})"
 
 
@@ -198,7 +198,7 @@ def gather_pods(cluster: Cluster, subjects: list[Tree], others: list[Tree], kai_
     """Return a snapshot from which any of `subjects` can be diagnosed later. It also holds the `others`."""
     reader = _Reader(cluster)
     for pod in (*subjects, *others):
-        with suppress(kept_fields.ShapeError):
+        with suppress(field_shapes.ShapeError):
             reader.snapshot.add(kinds.POD, kept_fields.reduced(pod, kinds.POD))
     stack = _read_stack(reader, kai_namespace)
     _read_config_maps(reader, stack, subjects)

@@ -201,7 +201,7 @@ def _examine_workload(
     living = [pod for pod in members if not pods.has_ended(pod) and not objects.is_deleting(pod)]
     ready = sum(objects.holds(pod, "Ready") for pod in living)
     diagnosis.state = f"has {count(len(living), 'pod')}, {ready} Ready"
-    sample = members[0] if members else None
+    sample = PodContext(stack, members[0]) if members else None
     if item:
         children = [
             each for kind in (kinds.REPLICA_SET, kinds.JOB) for each in owners.owned(snapshot, target, kind)
@@ -214,7 +214,7 @@ def _examine_workload(
         _examine_outdated(stack, outdated, diagnosis)
         if not living:
             sample = workload.next_pod
-            diagnosis.add(run_rules(TEMPLATE_RULES, PodContext(stack, sample)))
+            diagnosis.add(run_rules(TEMPLATE_RULES, sample))
         _account_for_missing_pods(workload, living, diagnosis)
         if not (living or workload.wanted or workload.failed_job):
             members = []  # it is complete or at rest, whatever became of its earlier tries
@@ -225,8 +225,8 @@ def _examine_workload(
         _examine(PodContext(stack, group[0]), diagnosis, [objects.name(pod) for pod in group])
     if left := sum(map(len, groups[MOST_SAMPLES:])):
         stack.note_unseen(f"{count(left, 'more pod')} of the workload: ask about them by name")
-    if sample := (groups[0][0] if groups else sample):
-        diagnosis.request = _describe_request(PodContext(stack, sample))
+    if sample := (PodContext(stack, groups[0][0]) if groups else sample):
+        diagnosis.request = _describe_request(sample)
 
 
 def _examine_outdated(stack: ObservedStack, outdated: list[Tree], diagnosis: Diagnosis) -> None:

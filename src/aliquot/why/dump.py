@@ -19,7 +19,7 @@ from aliquot.upstream.out_of_memory import ENDED_BY_ITSELF
 from aliquot.util.masking import MASK, concealed
 from aliquot.util.trees import Tree, dig
 from aliquot.util.yamlfiles import parse_documents, read_text
-from aliquot.why import kept_fields, refusals
+from aliquot.why import field_shapes, kept_fields, refusals
 from aliquot.why.snapshot import InventoryFacts, PodMemory, Scope, Snapshot
 
 MOST_BYTES = 512 * 2**20
@@ -29,22 +29,22 @@ COVERAGE = {"apiVersion": "aliquot.dev/v1", "kind": "Coverage"}
 _CAP_FIELDS = "caps"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _POOL_SHAPE = {
-    **dict.fromkeys(("name", "kind", "own_profile"), kept_fields.text),
-    "selector": kept_fields.mapping(kept_fields.text),
+    **dict.fromkeys(("name", "kind", "own_profile"), field_shapes.text),
+    "selector": field_shapes.mapping(field_shapes.text),
     "taints": kept_fields.TAINTS,
-    "replicas": kept_fields.number,
-    "autoscaled": kept_fields.flag,
+    "replicas": field_shapes.number,
+    "autoscaled": field_shapes.flag,
 }
 _COVERAGE_SHAPE = {
-    "takenAt": kept_fields.time,
-    "keeps": [kept_fields.text],
-    "scopes": [dict.fromkeys((*Scope._fields, "refused"), kept_fields.text)],
-    "logs": kept_fields.mapping(kept_fields.message),
-    "memory": [dict.fromkeys(("pod", *PodMemory._fields), kept_fields.message)],
+    "takenAt": field_shapes.time,
+    "keeps": [field_shapes.text],
+    "scopes": [dict.fromkeys((*Scope._fields, "refused"), field_shapes.text)],
+    "logs": field_shapes.mapping(field_shapes.message),
+    "memory": [dict.fromkeys(("pod", *PodMemory._fields), field_shapes.message)],
     "inventory": {
         "pools": [_POOL_SHAPE],
-        "exempt": [kept_fields.text],
-        "admissionTaint": kept_fields.text,
+        "exempt": [field_shapes.text],
+        "admissionTaint": field_shapes.text,
     },
 }
 _DOCUMENT_MARK = re.compile(r"^(?:---|apiVersion:|[A-Za-z])", re.MULTILINE)
@@ -60,14 +60,14 @@ def read_dump(paths: Sequence[Path]) -> Snapshot:
         for item in _items(_documents(path), path):
             try:
                 if COVERAGE.items() <= item.items():
-                    _cover(snapshot, kept_fields.trim(item, _COVERAGE_SHAPE))
+                    _cover(snapshot, field_shapes.trim(item, _COVERAGE_SHAPE))
                 elif kind := kept_fields.kind_of(item):
                     snapshot.add(kind, kept_fields.reduced(item, kind))
-            except kept_fields.ShapeError as error:
+            except field_shapes.ShapeError as error:
                 name = dig(item, "metadata.name", "without a name")
                 raise InputError(f"{path}: {item['kind']} {name}: {error}") from None
     if snapshot.now is None:
-        snapshot.now = max(map(kept_fields.parse_time, set(_times(list(snapshot)))), default=None)
+        snapshot.now = max(map(field_shapes.parse_time, set(_times(list(snapshot)))), default=None)
     return snapshot
 
 
@@ -179,7 +179,7 @@ def _items(documents: list[Any], path: Path) -> Iterator[Tree]:
 
 def _cover(snapshot: Snapshot, coverage: Tree) -> None:
     snapshot.is_from_kubectl = False
-    snapshot.now = kept_fields.parse_time(coverage["takenAt"]) if "takenAt" in coverage else None
+    snapshot.now = field_shapes.parse_time(coverage["takenAt"]) if "takenAt" in coverage else None
     snapshot.has_cap_fields &= _CAP_FIELDS in coverage.get("keeps", [])
     snapshot.logs |= coverage.get("logs", {})
     snapshot.inventory = _loaded_inventory(coverage.get("inventory", {}))
@@ -233,7 +233,7 @@ def _loaded_inventory(saved: Tree) -> InventoryFacts:
             for each in saved.get("pools", [])
         ]
     except (TypeError, ValueError):
-        raise kept_fields.ShapeError(f"pools with a name and a kind, one of {', '.join(PoolKind)}") from None
+        raise field_shapes.ShapeError(f"pools with a name and a kind, one of {', '.join(PoolKind)}") from None
     return InventoryFacts(pools, saved.get("exempt", ()), saved.get("admissionTaint", ADMISSION_TAINT))
 
 

@@ -1,11 +1,6 @@
-"""This module lists the fields that a diagnosis reads. All others are dropped on reading, which also redacts them.
-
-A shape is a mapping of the keys to keep, a list of one shape, or a function that checks a value.
-"""
+"""This module lists the fields that a diagnosis reads. All others are dropped on reading, which also redacts them."""
 
 import re
-from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -22,9 +17,23 @@ from aliquot.upstream.pod_keys import (
     REVISION_ANNOTATION,
     TOOLKIT_ACCEPTS_VARIABLE,
 )
-from aliquot.util import quantity
-from aliquot.util.masking import MASK, KnownSecrets, known_secrets, masked, scrub_by_shape
+from aliquot.util.masking import MASK, KnownSecrets, known_secrets, masked
 from aliquot.util.trees import Tree
+from aliquot.why.field_shapes import (
+    ShapeError,
+    amount,
+    condition_status,
+    fields,
+    filled,
+    flag,
+    mapping,
+    message,
+    number,
+    text,
+    texts,
+    time,
+    trim,
+)
 
 _GPU_WORDS = re.compile(r"gpu|frac|nvidia|kai|run\.?ai|queue|pod-group|received-resource-type", re.I)
 _OTHER_ANNOTATIONS = (REVISION_ANNOTATION, DEFAULT_CONTAINER_ANNOTATION)
@@ -48,131 +57,11 @@ _NEAR_MISS = re.compile(
     re.IGNORECASE,
 )
 """Matches `key=value` of another annotation if the value is a size, a switch, a GPU or the name of something."""
-_URL_QUERY = re.compile(r"""(https?://[^\s"'?]{1,2000}\?)[^\s"']+""")
 _VARIABLES = re.compile(
     "|".join(
         (WATCHED.pattern, DEFAULT_RUNTIME_VARIABLE.pattern, TOOLKIT_ACCEPTS_VARIABLE, TOOLKIT_ACCEPTS_MOUNTS)
     )
 )
-
-
-class ShapeError(ValueError):
-    """A field that a diagnosis reads has the wrong type."""
-
-    def __init__(self, expected: str) -> None:
-        self.expected, self.path = expected, ""
-
-    def __str__(self) -> str:
-        return f"{self.path[1:]}: expected {self.expected}".removeprefix(": ")
-
-
-def trim(value: Any, shape: Any) -> Any:
-    """Return the parts of a value that the shape keeps, or raise ShapeError."""
-    if callable(shape):
-        return shape(value)
-    if type(shape) is list:
-        if not isinstance(value, list):
-            raise ShapeError("a list")
-        return [kept for each in value if (kept := trim(each, shape[0])) is not None]
-    if not isinstance(value, dict):
-        raise ShapeError("a mapping")
-    tree = {}
-    for key in shape:
-        if key in value and (found := value[key]) is not None:
-            # This runs for each field of 50,000 pods, so the usual cases are spared a call.
-            if (inner := shape[key]) is text and type(found) is str:
-                tree[key] = found
-                continue
-            try:
-                tree[key] = inner(found) if callable(inner) else trim(found, inner)
-            except ShapeError as error:
-                error.path = f".{key}{error.path}"
-                raise
-    return tree
-
-
-def parse_time(written: str) -> datetime:
-    """Return the time that a timestamp gives, in UTC if it names no zone."""
-    parsed = datetime.fromisoformat(written)
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
-
-
-def text(value: Any) -> str:
-    """Return a scalar as text. YAML that was edited by hand may have a number or a boolean in its place."""
-    if type(value) is str:
-        return value
-    if value is None or isinstance(value, dict | list):
-        raise ShapeError("text")
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def message(value: Any) -> str:
-    """Return a scalar as text, with any credentials masked, and the query of a URL, which may be a signature."""
-    return _scrubbed(text(value))
-
-
-@lru_cache(maxsize=4096)  # every node has the same few messages in its conditions
-def _scrubbed(written: str) -> str:
-    return scrub_by_shape(_URL_QUERY.sub(rf"\g<1>{MASK}", written))
-
-
-def _checked(check: Callable[[str], object], expected: str) -> Callable[[Any], str]:
-    def read(value: Any) -> str:
-        try:
-            check(written := value if type(value) is str else text(value))
-        except ValueError:
-            raise ShapeError(expected) from None
-        return written
-
-    return read
-
-
-time = _checked(datetime.fromisoformat, "a time such as 2026-01-31T12:00:00Z")
-_quantity = _checked(quantity.parse, "a quantity such as 2, 500m or 16Gi")
-_whole_number = _checked(int, "a whole number")
-
-
-def number(value: Any) -> int:
-    return value if type(value) is int else int(_whole_number(value))
-
-
-def flag(value: Any) -> bool:
-    if type(value) is bool:
-        return value
-    if text(value).lower() not in ("true", "false"):
-        raise ShapeError("true or false")
-    return text(value).lower() == "true"
-
-
-def _status(value: Any) -> str:
-    return text(value).capitalize()
-
-
-def mapping(read: Callable[[Any], Any], keep: Callable[[str, Any], object] = lambda *_: True) -> Any:
-    """Return the shape of a mapping with any keys. It keeps the entries that `keep` accepts."""
-
-    def read_all(value: Any) -> Tree:
-        if not isinstance(value, dict):
-            raise ShapeError("a mapping")
-        return {
-            str(key): read("" if each is None else each)
-            for key, each in value.items()
-            if keep(str(key), each)
-        }
-
-    return read_all
-
-
-def _texts(value: Any) -> Tree:
-    """Return a mapping of any keys to text. A node has a hundred labels, and from a cluster they are text already."""
-    if isinstance(value, dict) and {*map(type, value), *map(type, value.values())} <= {str}:
-        return dict(value)
-    converted: Tree = mapping(text)(value)
-    return converted
-
-
-def _filled(shape: Tree, **defaults: str) -> Callable[[Any], Tree]:
-    return lambda value: defaults | trim(value, shape)
 
 
 def _annotations(value: Any) -> Tree:
@@ -218,7 +107,7 @@ def _variable(value: Any) -> Tree | None:
 
 def _mounts(value: Any) -> list[Tree]:
     """Return the mounts of a container that bear on its cap."""
-    mounts = trim(value, [_filled(_fields("name mountPath subPath"), mountPath="")])
+    mounts = trim(value, [filled(fields("name mountPath subPath"), mountPath="")])
     return cap_fields.mounts({"volumeMounts": mounts})
 
 
@@ -226,7 +115,7 @@ def _pod_spec(value: Any) -> Tree:
     """Return the fields of `_POD_SPEC`, and the volumes from which a container takes its preload file."""
     spec: Tree = trim(value, _POD_SPEC)
     if any(each.get("volumeMounts") for each in pods.every_container({"spec": spec})):
-        volumes = trim(value, {"volumes": [_filled({"name": text, "hostPath": {"path": text}}, name="")]})
+        volumes = trim(value, {"volumes": [filled({"name": text, "hostPath": {"path": text}}, name="")]})
         spec["volumes"] = cap_fields.preload_volumes({"spec": spec | volumes})
     return spec
 
@@ -237,33 +126,27 @@ def _plugins_argument(value: Any) -> str | None:
     return found[0] if found else None
 
 
-def _fields(names: str, shape: Any = text) -> Tree:
-    return dict.fromkeys(names.split(), shape)
-
-
-_AMOUNTS = mapping(_quantity)
+_AMOUNTS = mapping(amount)
 METADATA = {
-    **_fields("name namespace uid"),
-    **_fields("creationTimestamp deletionTimestamp", time),
+    **fields("name namespace uid"),
+    **fields("creationTimestamp deletionTimestamp", time),
     "deletionGracePeriodSeconds": number,
-    "labels": _texts,
+    "labels": texts,
     "annotations": _annotations,
-    "ownerReferences": [
-        _filled({**_fields("apiVersion kind name uid"), "controller": flag}, kind="", name="")
-    ],
+    "ownerReferences": [filled({**fields("apiVersion kind name uid"), "controller": flag}, kind="", name="")],
 }
 _CONDITIONS = [
     {
-        **_fields("type reason"),
-        **_fields("lastTransitionTime lastHeartbeatTime", time),
-        "status": _status,
+        **fields("type reason"),
+        **fields("lastTransitionTime lastHeartbeatTime", time),
+        "status": condition_status,
         "message": message,
     }
 ]
-_CONTAINER = _filled(
+_CONTAINER = filled(
     {
-        **_fields("name image restartPolicy"),
-        "resources": {**_fields("requests limits", _AMOUNTS), "claims": [{"name": text}]},
+        **fields("name image restartPolicy"),
+        "resources": {**fields("requests limits", _AMOUNTS), "claims": [{"name": text}]},
         "env": [_variable],
         "envFrom": [{"prefix": text, "configMapRef": {"name": text}}],
         "volumeMounts": _mounts,
@@ -272,50 +155,50 @@ _CONTAINER = _filled(
     },
     name="",
 )
-_REQUIREMENTS = [_filled({**_fields("key operator"), "values": [text]}, key="", operator="In")]
-TAINTS = [_filled(_fields("key value effect"), key="", effect="NoSchedule")]
+_REQUIREMENTS = [filled({**fields("key operator"), "values": [text]}, key="", operator="In")]
+TAINTS = [filled(fields("key value effect"), key="", effect="NoSchedule")]
 REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
 _POD_SPEC = {
-    **_fields("schedulerName nodeName runtimeClassName priorityClassName restartPolicy"),
-    **_fields("containers initContainers ephemeralContainers", [_CONTAINER]),
+    **fields("schedulerName nodeName runtimeClassName priorityClassName restartPolicy"),
+    **fields("containers initContainers ephemeralContainers", [_CONTAINER]),
     "priority": number,
     "overhead": _AMOUNTS,
-    "nodeSelector": _texts,
-    "tolerations": [{**_fields("key operator value effect"), "tolerationSeconds": number}],
-    "schedulingGates": [_filled({"name": text}, name="")],
-    "resourceClaims": [_filled(_fields("name resourceClaimName resourceClaimTemplateName"), name="")],
+    "nodeSelector": texts,
+    "tolerations": [{**fields("key operator value effect"), "tolerationSeconds": number}],
+    "schedulingGates": [filled({"name": text}, name="")],
+    "resourceClaims": [filled(fields("name resourceClaimName resourceClaimTemplateName"), name="")],
     "affinity": {
         "nodeAffinity": {
-            REQUIRED_AFFINITY: {"nodeSelectorTerms": [_fields("matchExpressions matchFields", _REQUIREMENTS)]}
+            REQUIRED_AFFINITY: {"nodeSelectorTerms": [fields("matchExpressions matchFields", _REQUIREMENTS)]}
         }
     },
 }
-_PHASE = {"reason": text, "message": message, "exitCode": number, **_fields("startedAt finishedAt", time)}
-_CONTAINER_STATUS = _filled(
+_PHASE = {"reason": text, "message": message, "exitCode": number, **fields("startedAt finishedAt", time)}
+_CONTAINER_STATUS = filled(
     {
         "name": text,
         "ready": flag,
         "restartCount": number,
-        **_fields("state lastState", _fields("waiting running terminated", _PHASE)),
+        **fields("state lastState", fields("waiting running terminated", _PHASE)),
     },
     name="",
 )
 _TEMPLATE = {"metadata": METADATA, "spec": _pod_spec}
 _WORKLOAD = {
     "spec": {
-        **_fields("replicas parallelism completions", number),
-        **_fields("suspend paused", flag),
+        **fields("replicas parallelism completions", number),
+        **fields("suspend paused", flag),
         "template": _TEMPLATE,
         "jobTemplate": {"metadata": METADATA, "spec": {"template": _TEMPLATE}},
     },
     "status": {
-        **_fields("replicas availableReplicas readyReplicas active ready succeeded", number),
-        **_fields("desiredNumberScheduled currentNumberScheduled numberReady", number),
+        **fields("replicas availableReplicas readyReplicas active ready succeeded", number),
+        **fields("desiredNumberScheduled currentNumberScheduled numberReady", number),
         "conditions": _CONDITIONS,
     },
 }
 _REASON = {"reason": text, "message": message, "details": {"queueDetails": {"name": text}}}
-_REFERENCE = _fields("kind namespace name uid")
+_REFERENCE = fields("kind namespace name uid")
 _ENABLED = {"enabled": flag}
 _DEVICES_WANTED = {"deviceClassName": text, "count": number}
 
@@ -323,42 +206,42 @@ SHAPES: dict[Kind, Tree] = {
     kinds.POD: {
         "spec": _pod_spec,
         "status": {
-            **_fields("phase reason"),
+            **fields("phase reason"),
             **{key: [_CONTAINER_STATUS] for key in pods.STATUS_LISTS},
             "message": message,
             "conditions": _CONDITIONS,
-            "resourceClaimStatuses": [_fields("name resourceClaimName")],
+            "resourceClaimStatuses": [fields("name resourceClaimName")],
         },
     },
     **dict.fromkeys((kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET), _WORKLOAD),
     **dict.fromkeys((kinds.JOB, kinds.CRON_JOB), _WORKLOAD),
     kinds.EVENT: {
-        **_fields("reason type reportingComponent reportingController"),
+        **fields("reason type reportingComponent reportingController"),
         "source": {"component": text},
-        **_fields("firstTimestamp lastTimestamp eventTime", time),
-        **_fields("count deprecatedCount", number),
-        **_fields("message note", message),
-        **_fields("involvedObject regarding", _REFERENCE),
+        **fields("firstTimestamp lastTimestamp eventTime", time),
+        **fields("count deprecatedCount", number),
+        **fields("message note", message),
+        **fields("involvedObject regarding", _REFERENCE),
         "series": {"lastObservedTime": time, "count": number},
     },
     kinds.NODE: {
         "spec": {"unschedulable": flag, "taints": TAINTS},
-        "status": {**_fields("allocatable capacity", _AMOUNTS), "conditions": _CONDITIONS},
+        "status": {**fields("allocatable capacity", _AMOUNTS), "conditions": _CONDITIONS},
     },
-    kinds.RESOURCE_QUOTA: {"status": _fields("hard used", _AMOUNTS)},
+    kinds.RESOURCE_QUOTA: {"status": fields("hard used", _AMOUNTS)},
     kinds.RESOURCE_CLAIM: {
         "spec": {"devices": {"requests": [{**_DEVICES_WANTED, "exactly": _DEVICES_WANTED}]}},
         "status": {
-            "allocation": {"devices": {"results": [{**_fields("driver pool device"), "adminAccess": flag}]}},
+            "allocation": {"devices": {"results": [{**fields("driver pool device"), "adminAccess": flag}]}},
             "reservedFor": [{"name": text}],
         },
     },
     kinds.RESOURCE_SLICE: {
-        "spec": {**_fields("driver nodeName"), "pool": {"name": text}, "devices": [{"name": text}]}
+        "spec": {**fields("driver nodeName"), "pool": {"name": text}, "devices": [{"name": text}]}
     },
     kinds.DEVICE_CLASS: {},
     kinds.SCHEDULING_SHARD: {"spec": {"partitionLabelValue": text}},
-    kinds.TOPOLOGY: {"spec": {"levels": [_filled(_fields("nodeLabel alias"), nodeLabel="")]}},
+    kinds.TOPOLOGY: {"spec": {"levels": [filled(fields("nodeLabel alias"), nodeLabel="")]}},
     kinds.CONFIG_MAP: {
         "data": mapping(message, lambda key, text: may_be_watched(key) or "timeSlicing" in str(text))
     },
@@ -366,30 +249,30 @@ SHAPES: dict[Kind, Tree] = {
     kinds.PRIORITY_CLASS: {"value": number},
     kinds.QUEUE: {
         "spec": {
-            **_fields("parentQueue displayName"),
+            **fields("parentQueue displayName"),
             "priority": number,
-            "resources": _fields("gpu cpu memory", _fields("quota limit overQuotaWeight", _quantity)),
+            "resources": fields("gpu cpu memory", fields("quota limit overQuotaWeight", amount)),
         },
-        "status": {**_fields("allocated allocatedNonPreemptible requested", _AMOUNTS), "childQueues": [text]},
+        "status": {**fields("allocated allocatedNonPreemptible requested", _AMOUNTS), "childQueues": [text]},
     },
     kinds.POD_GROUP: {
         "spec": {
-            **_fields("queue priorityClassName preemptibility"),
+            **fields("queue priorityClassName preemptibility"),
             "minMember": number,
-            "topologyConstraint": _fields("topology requiredTopologyLevel preferredTopologyLevel"),
+            "topologyConstraint": fields("topology requiredTopologyLevel preferredTopologyLevel"),
         },
         "status": {"schedulingConditions": [{"message": message, "reasons": [_REASON]}]},
     },
     kinds.BIND_REQUEST: {
-        "spec": _fields("podName selectedNode"),
+        "spec": fields("podName selectedNode"),
         "status": {"phase": text, "reason": message},
     },
     kinds.KAI_CONFIG: {
         "spec": {
             "namespace": text,
-            "global": _fields("gpuSharingMode schedulerName queueLabelKey nodePoolLabelKey"),
+            "global": fields("gpuSharingMode schedulerName queueLabelKey nodePoolLabelKey"),
             "admission": {
-                **_fields("gpuSharing blockNvidiaVisibleDevices", flag),
+                **fields("gpuSharing blockNvidiaVisibleDevices", flag),
                 "gpuFractionRuntimeClassName": text,
             },
             "binder": {
@@ -402,19 +285,19 @@ SHAPES: dict[Kind, Tree] = {
     },
     kinds.CLUSTER_POLICY: {
         "spec": {
-            "cdi": _fields("enabled default nriPluginEnabled", flag),
+            "cdi": fields("enabled default nriPluginEnabled", flag),
             "operator": {"runtimeClass": text},
             "toolkit": {"enabled": flag, "env": [_variable]},
-            "devicePlugin": {"config": _fields("name default")},
+            "devicePlugin": {"config": fields("name default")},
         },
-        "status": _fields("namespace state"),
+        "status": fields("namespace state"),
     },
     kinds.NODE_POOL: {
         "spec": {
             "limits": _AMOUNTS,
             "template": {
-                "metadata": {"labels": _texts},
-                "spec": {"requirements": _REQUIREMENTS, **_fields("taints startupTaints", TAINTS)},
+                "metadata": {"labels": texts},
+                "spec": {"requirements": _REQUIREMENTS, **fields("taints startupTaints", TAINTS)},
             },
         },
         "status": {"resources": _AMOUNTS, "conditions": _CONDITIONS},

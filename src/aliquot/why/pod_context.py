@@ -16,8 +16,8 @@ from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why import owners, selection
+from aliquot.why.field_shapes import parse_time
 from aliquot.why.findings import Stage, quote_event, quoted
-from aliquot.why.kept_fields import parse_time
 from aliquot.why.snapshot import NOT_IN_FILES, NotInSnapshot
 from aliquot.why.stack import ObservedStack
 
@@ -28,8 +28,10 @@ _SILENT_FAILURE = f"it set {BOUND_CONDITION} on a pod that has no node, as it do
 class PodContext:
     """One pod and the objects around it. A property raises NotInSnapshot if the snapshot lacks what it needs."""
 
-    def __init__(self, stack: ObservedStack, pod: Tree) -> None:
+    def __init__(self, stack: ObservedStack, pod: Tree, future_owner: Tree | None = None) -> None:
+        """`future_owner` is the object that will own a pod, where neither exists yet, such as a CronJob's next Job."""
         self.stack, self.snapshot, self.pod = stack, stack.snapshot, pod
+        self._future_owner = future_owner
         self.kai, self.installed, self.attempt = stack.kai, stack.installed, stack.attempt
         self.age = self.snapshot.age(pod)
         self.name, self.namespace = objects.name(pod), objects.namespace(pod)
@@ -104,22 +106,28 @@ class PodContext:
     @cached_property
     def owners(self) -> list[Tree]:
         """The pod's owners that were seen, the nearest first."""
-        return [owner for _, owner in owners.owner_chain(self.snapshot, self.pod) if owner]
+        chain = owners.owner_chain(self.snapshot, self._future_owner or self.pod)
+        return list(filter(None, [self._future_owner, *(owner for _, owner in chain)]))
+
+    @cached_property
+    def grouped_by(self) -> Tree:
+        """The object whose labels and annotations KAI gives to the PodGroup, as far as the owners were seen.
+
+        That is the top owner, or a bare pod itself. Under a CronJob it is the Job.
+        """
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/cronjobs/crobjob-grouper.go
+        return next(filter(_belongs_to_cron_job, self.owners), [self.pod, *self.owners][-1])
 
     @cached_property
     def queue_name(self) -> str:
         """The queue that the PodGroup names, or else the one that KAI will choose for it."""
         if queue := dig(self.seen_group, "spec.queue"):
             return str(queue)
-        top = self.pod
-        for reference, owner in owners.owner_chain(self.snapshot, self.pod):
-            if owner is None:  # its label would win over the pod's
-                if self.group_name:
-                    raise self.snapshot.not_seen_error("PodGroup", self.namespace, self.group_name)
-                raise self.snapshot.not_seen_error(reference["kind"], self.namespace, reference["name"])
-            top = owner
-            if dig(owners.owner_of(owner), "kind") == "CronJob":
-                break  # KAI groups by the Job, and reads no further.
+        top = self.grouped_by
+        if (unseen := owners.owner_of(top)) and not _belongs_to_cron_job(top):  # its label would win
+            if self.group_name:
+                raise self.snapshot.not_seen_error("PodGroup", self.namespace, self.group_name)
+            raise self.snapshot.not_seen_error(unseen["kind"], self.namespace, unseen["name"])
         keys = self.kai.queue_label, self.kai.node_pool_label
         return chosen_queue(objects.labels(top), objects.labels(self.pod), *keys)
 
@@ -127,7 +135,7 @@ class PodContext:
     def shard(self) -> str:
         """The value of KAI's node-pool label that the PodGroup has or will get. The default shard's is empty."""
         group = self.seen_group
-        sources = [group] if group and self.stack.shard_of(group) else [*self.owners[-1:], self.pod]
+        sources = [group] if group and self.stack.shard_of(group) else [self.grouped_by, self.pod]
         return next(filter(None, map(self.stack.shard_of, sources)), "") if self.is_for_kai else ""
 
     @cached_property
@@ -206,3 +214,7 @@ def per_context(function: Callable[[PodContext], _T]) -> Callable[[PodContext], 
         return result
 
     return cached
+
+
+def _belongs_to_cron_job(item: Tree) -> bool:
+    return bool(dig(owners.owner_of(item), "kind") == kinds.CRON_JOB.kind)

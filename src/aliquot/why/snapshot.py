@@ -11,7 +11,7 @@ from aliquot.kube.kinds import Kind
 from aliquot.model.spec import ADMISSION_TAINT, Pool
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
-from aliquot.why.kept_fields import parse_time
+from aliquot.why.field_shapes import parse_time
 
 ANYWHERE = "*"
 """As the namespace of a Scope, this means all namespaces. Of pods it covers those that have a node."""

@@ -86,6 +86,8 @@ def misplaced(context: PodContext) -> Finding | None:
     for where, written in places:
         if keys := [key for key in written if is_size_key(key)]:
             home = "spec.template.metadata.annotations" if context.owners else "metadata.annotations"
+            if any(owner["kind"] == "CronJob" for owner in context.owners):
+                home = f"spec.jobTemplate.{home}"
             return Finding(
                 f"{keys[0]} is in {where}, where KAI does not look, so the pod asks for no GPU.",
                 f"Move it to {home}.",

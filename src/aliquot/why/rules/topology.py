@@ -18,7 +18,7 @@ _NAME, _REQUIRED, _PREFERRED = TOPOLOGY_ANNOTATIONS
 
 def constraint_of(context: PodContext) -> Tree:
     """Return the topology constraint that the pod's PodGroup has or will get. It is empty if it names no topology."""
-    written = objects.annotations([context.pod, *context.owners][-1])
+    written = objects.annotations(context.grouped_by)
     found: Tree = dig(context.seen_group, "spec.topologyConstraint") or {
         field: written[key] for field, key in TOPOLOGY_ANNOTATIONS.items() if key in written
     }

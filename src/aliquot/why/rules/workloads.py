@@ -9,12 +9,12 @@ from aliquot.cluster import pods
 from aliquot.cluster.admission import KAI_REFUSAL
 from aliquot.kube import kinds
 from aliquot.kube.failures import WEBHOOK_UNREACHABLE
+from aliquot.kube.kinds import Kind
 from aliquot.model.finding import Finding, Level
 from aliquot.model.modes import Mode
 from aliquot.upstream import kai_messages, kube_messages
 from aliquot.upstream.kube_messages import MISSING_RUNTIME_CLASS
 from aliquot.upstream.pod_keys import REVISION_ANNOTATION
-from aliquot.upstream.queue_choice import chosen_queue
 from aliquot.util import objects
 from aliquot.util.trees import Tree, dig
 from aliquot.why.findings import quoted, rule
@@ -39,32 +39,19 @@ class Workload:
         return found
 
     @cached_property
-    def next_pod(self) -> Tree:
-        """The pod that the workload would create."""
-        item = self.item
-        metadata = self.template.get("metadata", {}) | {
-            "name": objects.name(item),
-            "namespace": objects.namespace(item),
-        }
-        if item["kind"] == "CronJob":  # KAI reads its labels from the Job, which does not exist yet.
-            own, of_job = dig(metadata, "labels", {}), dig(item, "spec.jobTemplate.metadata.labels", {})
-            metadata["labels"], kai = own | of_job, self.stack.kai
-            if kai.node_pool_label in of_job:  # Only the pod's own node pool is a part of a queue's name.
-                queue = chosen_queue(of_job, own, kai.queue_label, kai.node_pool_label)
-                metadata["labels"][kai.queue_label] = queue
-        else:
-            metadata["ownerReferences"] = [
-                {"apiVersion": item["apiVersion"], "kind": item["kind"], "name": objects.name(item)}
-            ]
-        return {"kind": "Pod", "metadata": metadata, "spec": self.template.get("spec", {})}
+    def next_pod(self) -> PodContext:
+        """The pod that the workload would create, and for a CronJob the Job between the two."""
+        job = None
+        if self.item["kind"] == "CronJob":
+            job = _made_by(self.item, kinds.JOB, dig(self.item, "spec.jobTemplate", {}))
+        return PodContext(self.stack, _made_by(job or self.item, kinds.POD, self.template), job)
 
     @cached_property
     def next_queue(self) -> str | None:
         """The queue that KAI will give its next pod, if it is at rest now and is not a Job that has ended."""
         if self.item["kind"] == "Job" or self.wanted or not all(map(pods.has_ended, self.pods)):
             return None
-        context = PodContext(self.stack, self.next_pod)
-        return context.queue_name if context.is_for_kai else None
+        return self.next_pod.queue_name if self.next_pod.is_for_kai else None
 
     @cached_property
     def current(self) -> Tree | None:
@@ -146,6 +133,18 @@ class Workload:
 
     def _counted(self, *keys: str) -> int:
         return max(int(dig(self.item, f"status.{key}", 0)) for key in keys)
+
+
+def _made_by(owner: Tree, kind: Kind, template: Tree) -> Tree:
+    """Return the object that an owner would make from a template, under the owner's own name."""
+    name = objects.name(owner)
+    metadata = template.get("metadata", {}) | {
+        "name": name,
+        "namespace": objects.namespace(owner),
+        "ownerReferences": [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name}],
+    }
+    made = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}
+    return made | {"spec": template.get("spec", {})}
 
 
 @rule("workload-suspended")

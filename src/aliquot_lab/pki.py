@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 LIFETIME = timedelta(days=365)
@@ -45,11 +45,14 @@ class KeyPair:
 class Authority:
     """A new CA that keeps its certificate, and all that it issues, in one folder. Its key is never stored."""
 
-    def __init__(self, directory: Path, name: str = "aliquot-lab") -> None:
+    def __init__(self, directory: Path, name: str = "aliquot-lab", *, with_rsa: bool = False) -> None:
+        """An RSA key is slow to make, and its signatures are quick to check, as an API server does at each request."""
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.directory = directory
         self.cert = directory / "ca.crt"
-        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._key = (
+            rsa.generate_private_key(65537, 2048) if with_rsa else ec.generate_private_key(ec.SECP256R1())
+        )
         self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         self._sign(
             self._builder(self._name, self._key)
@@ -98,7 +101,9 @@ class Authority:
         _write_private(path, json.dumps(document, indent=2).encode())
         return path
 
-    def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+    def _builder(
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+    ) -> x509.CertificateBuilder:
         now = datetime.now(UTC)
         return (
             x509.CertificateBuilder()

@@ -62,7 +62,7 @@ def _run(layout: Layout, settings: Json) -> None:
     programs = binaries.locate(settings["helm"], lambda message: _notify_caller(progress=message))
     _notify_caller(progress="Starting the control plane")
     layout.state.mkdir(mode=0o700)
-    authority = Authority(layout.state / "pki")
+    authority = Authority(layout.state / "pki", with_rsa=True)
     with socket.create_server((LOOPBACK, 0)) as webhook_proxy:
         proxy = dict.fromkeys(
             ("HTTP_PROXY", "HTTPS_PROXY"), f"http://{LOOPBACK}:{webhook_proxy.getsockname()[1]}"

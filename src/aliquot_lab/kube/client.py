@@ -1,6 +1,5 @@
 """Sends the simulator's requests to the API server."""
 
-import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from http import HTTPStatus
 from uuid import uuid4
 
 import aiohttp
+import orjson
 
 from aliquot_lab.kube.kinds import BY_NAME, EVENT, POD, Kind
 from aliquot_lab.kube.objects import (
@@ -59,14 +59,14 @@ class Client:
     async def request(
         self, method: str, path: str, body: Json | None = None, content_type: str = "application/json"
     ) -> Json:
-        data = None if body is None else json.dumps(self.wording.of_object(body))
+        data = None if body is None else orjson.dumps(self.wording.of_object(body))
         headers = {**self.headers, "Content-Type": content_type, "User-Agent": self.manager}
         try:
             async with self.session.request(method, self.server + path, data=data, headers=headers) as reply:
                 text = await reply.text()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
-        answer: Json = json.loads(text) if text.startswith("{") else {"message": text}
+        answer: Json = orjson.loads(text) if text.startswith("{") else {"message": text}
         if not reply.ok:
             raise ApiError(reply.status, answer.get("message", text))
         restored: Json = self.wording.of_object(answer)
@@ -78,7 +78,7 @@ class Client:
             async with self.session.get(url, timeout=aiohttp.ClientTimeout(), read_bufsize=2**22) as reply:
                 reply.raise_for_status()
                 async for line in reply.content:
-                    yield self.wording.of_object(json.loads(line))
+                    yield self.wording.of_object(orjson.loads(line))
         except aiohttp.ClientError as error:
             raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
 

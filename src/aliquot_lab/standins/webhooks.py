@@ -2,11 +2,11 @@
 
 import asyncio
 import base64
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+import orjson
 from aiohttp import web
 
 from aliquot_lab.kube.kinds import SECRET
@@ -82,12 +82,12 @@ def _handler(
     webhook: Webhook, ended: asyncio.Event, wording: Wording
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(http_request: web.Request) -> web.Response:
-        request = (await http_request.json())["request"]
+        request = (await http_request.json(loads=orjson.loads))["request"]
         if ended.is_set() and http_request.transport:
             http_request.transport.abort()  # a connection can outlive our server, but not a container
             return web.Response(status=503)
         # A copy through JSON takes a fraction of the time of copy.deepcopy.
-        obj, user = json.loads(json.dumps(request["object"])), request["userInfo"]["username"]
+        obj, user = orjson.loads(orjson.dumps(request["object"])), request["userInfo"]["username"]
         response: Json = {"uid": request["uid"], "allowed": True}
         try:
             webhook(Review(obj, request.get("oldObject"), request.get("namespace", ""), user))
@@ -97,7 +97,7 @@ def _handler(
         else:
             changed = [key for key in obj if obj[key] != request["object"].get(key)]
             if patch := [{"op": "add", "path": f"/{key}", "value": obj[key]} for key in changed]:
-                encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+                encoded = base64.b64encode(orjson.dumps(patch)).decode()
                 response |= {"patchType": "JSONPatch", "patch": encoded}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         return web.json_response(review)

@@ -1,8 +1,10 @@
 import os
 import signal
+from functools import cache
 
 import pytest
 
+from aliquot import cli
 from aliquot.util.logs import show_notices
 from aliquot.util.masking import forget_secrets
 from tests.memory_cluster.fixtures import memory, new_memory_cluster  # noqa: F401
@@ -17,6 +19,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("PYTEST_ADDOPTS", None)
 # Helm and kubectl live for a moment, and take a quarter less CPU with one thread that seldom collects garbage.
 os.environ |= {"GOMAXPROCS": "1", "GOGC": "800"}
+# The tests run the command in this process about a thousand times, and building its parser takes 30 ms.
+cli.parser = cache(cli.parser)
 
 
 @pytest.fixture(autouse=True)

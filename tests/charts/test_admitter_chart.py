@@ -11,6 +11,7 @@ import yaml
 from aliquot.cli.arguments import parser
 from aliquot.cluster.node_admission import CONDITION, taint
 from aliquot.cluster.proofs.store import SHARDS
+from aliquot.helm.manifests import parse_manifests
 from aliquot.model import schema
 from aliquot.nodes.nominations import POD_CONDITION
 from aliquot.util import objects
@@ -36,7 +37,7 @@ def render(version="v1.34.0", **changes):
 
 
 def of_kind(rendered, *kinds):
-    return [each for each in yaml.safe_load_all(rendered) if each and each["kind"] in kinds]
+    return [each for each in parse_manifests(rendered) if each["kind"] in kinds]
 
 
 def node_writes(rendered):

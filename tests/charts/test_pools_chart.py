@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from aliquot import __version__
+from aliquot.helm.manifests import parse_manifests
 from aliquot.resources import CHARTS
 from aliquot.suite.pods.manifests import NAMESPACE, RUN_LABEL
 from aliquot.upstream.node_labels import PROFILE_LABEL
@@ -27,7 +28,7 @@ def template(request):
 def rendered(template, values, kind):
     done = template(values)
     assert done.returncode == 0, done.stderr
-    return [each for each in yaml.safe_load_all(done.stdout) if each and each["kind"] == kind]
+    return [each for each in parse_manifests(done.stdout) if each["kind"] == kind]
 
 
 def test_one_replica_count_makes_the_profile_and_the_overlays(user, template):

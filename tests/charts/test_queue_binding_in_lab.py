@@ -9,6 +9,7 @@ import yaml
 
 from aliquot.cluster.queue_use import BindingRules, QueueNaming, use_by_manifest
 from aliquot.deploy.plan.prerequisites import namespace
+from aliquot.helm.manifests import parse_manifests
 from aliquot.kube import ApiError, kinds
 from aliquot.resources import CHARTS
 from aliquot.suite.pods.manifests import RUN_LABEL
@@ -94,7 +95,7 @@ def apply(site, **binding):
     """Give the cluster the chart's objects. They are no release, so that the lab can be reset."""
     values = json.dumps({"queues": QUEUES, "binding": BINDING | binding})
     command = [binaries.helm(4), "template", "gpu-tenancy", CHART, "--values=-"]
-    for item in yaml.safe_load_all(subprocess.check_output(command, input=values, text=True)):
+    for item in parse_manifests(subprocess.check_output(command, input=values, text=True)):
         site.cluster.apply(item)
 
 

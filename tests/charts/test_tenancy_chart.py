@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from aliquot import __version__
+from aliquot.helm.manifests import parse_manifests
 from aliquot.model.queues import from_short_form
 from aliquot.resources import CHARTS
 from aliquot_lab import binaries
@@ -29,7 +30,7 @@ def test_the_chart_and_validation_agree_on_every_unit(template):
     shares = [{resource: {"quota": amount}} for resource in amounts for amount in amounts[resource]]
     queues = [{"name": f"q{index}", **share} for index, share in enumerate([{}, *shares])]
     rendered = {
-        each["metadata"]["name"]: each for each in yaml.safe_load_all(template({"queues": queues}).stdout)
+        each["metadata"]["name"]: each for each in parse_manifests(template({"queues": queues}).stdout)
     }
     for queue in queues:
         for resource, (quota, limit) in from_short_form(queue, "").shares.items():
@@ -43,7 +44,7 @@ def test_queues_are_kept_and_text_stays_text(template):
         "queues": [{"name": "007", "priority": 0, "gpu": {"weight": 0}, "reclaim_min_runtime": "5m"}],
         "manifests": [{"name": "true", "annotations": {"helm.sh/resource-policy": "delete"}, "spec": spec}],
     }
-    rendered = {each["metadata"]["name"]: each for each in yaml.safe_load_all(template(values).stdout)}
+    rendered = {each["metadata"]["name"]: each for each in parse_manifests(template(values).stdout)}
     assert rendered["true"]["spec"] == spec
     short = rendered["007"]["spec"]
     assert (short["priority"], short["resources"]["gpu"]["overQuotaWeight"], short["reclaimMinRuntime"]) == (

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from aliquot.helm.manifests import parse_manifests
 from aliquot.resources import CHARTS, ROOT
 from aliquot_lab import binaries
 from tests.manual.blocks import blocks
@@ -40,7 +41,7 @@ def test_a_charts_example_renders(chart):
     done = subprocess.run(command, input=json.dumps(example(chart)), capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
-    assert any(yaml.safe_load_all(done.stdout))
+    assert any(parse_manifests(done.stdout))
 
 
 def test_each_link_leads_to_a_file_and_a_heading():

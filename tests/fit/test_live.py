@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from aliquot.helm.manifests import parse_manifests
 from aliquot.kube import Cluster, kinds
 from aliquot.resources import ROOT
 from aliquot.util.trees import dig
@@ -160,7 +161,7 @@ def test_the_queue_binding_shows_for_every_kind_of_workload(stage, action, outco
         ROOT / "charts/gpu-tenancy",
         f"--set=binding.action={action}",
     ]
-    for item in filter(None, yaml.safe_load_all(subprocess.check_output(chart))):
+    for item in parse_manifests(subprocess.check_output(chart)):
         stage.cluster.create(item)
     foreign = [
         pod(queue="audio"),

@@ -44,11 +44,12 @@ def test_a_saved_snapshot_gives_the_same_answer(name, tmp_path):
 def test_a_tenant_is_told_less_and_nothing_else(name):
     """Each kind is hidden in turn. The outcome then stays, or becomes unknown."""
     scene = scene_of(name)
-    whole = predict_in(scene.world, scene.manifest).outcome
+    manifest = manifest_of(scene.manifest)
+    whole = predict(manifest, snapshot_for(scene.world, manifest)).outcome
 
     for hidden in ("abroad", *{kind for kind, _, _ in scene.world.items}):
         scene.world.forbidden = {hidden}
-        less = predict_in(scene.world, scene.manifest)
+        less = predict(manifest, snapshot_for(scene.world, manifest))
         assert less.outcome in (whole, FitOutcome.UNKNOWN), f"{hidden}\n{as_text(less, name)}"
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from aliquot.helm.manifests import parse_manifests
 from aliquot.inventory import vault
 from aliquot.inventory.loader import load_spec
 from aliquot.inventory.variables import spec_of
@@ -34,7 +35,7 @@ def spec_in_pod(printed, section, folder):
     flags = [f"--set={section}.enabled=true,{section}.image=example.com/aliquot:1", "--values=-"]
     command = [binaries.helm(), "template", CHARTS / "gpu-conformance", *flags]
     rendered = subprocess.run(command, input=printed.encode(), capture_output=True, check=True).stdout
-    (secret,) = (each for each in yaml.safe_load_all(rendered) if each and each["kind"] == "Secret")
+    (secret,) = (each for each in parse_manifests(rendered) if each["kind"] == "Secret")
     folder.mkdir()
     for name, content in secret["data"].items():
         (folder / name).write_bytes(base64.b64decode(content))

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from aliquot.helm.manifests import parse_manifests
 from aliquot_lab import binaries
 from aliquot_lab.charts.packaging import package
 from aliquot_lab.charts.releases import RELEASES
@@ -19,7 +20,7 @@ def render(folder, version, values=None, helm=4):
     command = [binaries.helm(helm), "template", "release", chart, "--values", "-"]
     done = subprocess.run(command, input=json.dumps(values or {}), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return list(filter(None, yaml.safe_load_all(done.stdout)))
+    return parse_manifests(done.stdout)
 
 
 def kai_config(objects):

@@ -16,6 +16,7 @@ from aliquot.cli import main
 from aliquot.cli.arguments import parser
 from aliquot.cli.conform import read_selection
 from aliquot.fleet import in_cluster
+from aliquot.helm.manifests import parse_manifests
 from aliquot.suite.runner.piped_variables import PipedVariables
 from aliquot.util.merge import merge
 from aliquot_lab import binaries
@@ -41,9 +42,7 @@ def render(**changes):
     """Return the chart's objects by kind, or Helm's error message."""
     command = [binaries.helm(), "template", CHART, "--values", "-"]
     done = subprocess.run(command, input=json.dumps(merge(VALUES, changes)), capture_output=True, text=True)
-    return (
-        done.stderr if done.returncode else {each["kind"]: each for each in yaml.safe_load_all(done.stdout)}
-    )
+    return done.stderr if done.returncode else {each["kind"]: each for each in parse_manifests(done.stdout)}
 
 
 def test_the_cron_jobs_command_and_variables_are_what_the_runner_takes(tmp_path):
@@ -192,5 +191,5 @@ def test_the_projects_workflow_calls_the_make_targets_of_its_ci_script():
 def test_with_no_enforcer_the_dcgm_exporter_may_be_read_only_where_the_values_say(namespace):
     command = [binaries.helm(), "template", CHART, "--set=sharingMode=Disabled"]
     text = subprocess.check_output([*command, f"--set=gpuOperatorNamespace={namespace}"], text=True)
-    roles = [each for each in yaml.safe_load_all(text) if "pods/proxy" in str(each.get("rules"))]
+    roles = [each for each in parse_manifests(text) if "pods/proxy" in str(each.get("rules"))]
     assert [each["metadata"]["namespace"] for each in roles] == [namespace] * bool(namespace)

@@ -4,9 +4,9 @@ import json
 import subprocess
 
 import pytest
-import yaml
 
 from aliquot.cluster.proofs.store import SHARDS
+from aliquot.helm.manifests import parse_manifests
 from aliquot.model.spec import SYSTEM_NAMESPACE
 from aliquot.suite.pods.manifests import NAMESPACE
 from aliquot_lab import binaries
@@ -26,7 +26,7 @@ def one_of(rendered, kind, name, namespace=None):
     """Return one object of the rendered chart, or None."""
     places = {
         (each["kind"], each["metadata"]["name"], each["metadata"].get("namespace")): each
-        for each in filter(None, yaml.safe_load_all(rendered))
+        for each in parse_manifests(rendered)
     }
     return places.get((kind, name, namespace))
 
@@ -60,7 +60,7 @@ def test_the_chart_lints_and_sets_the_pod_security_that_the_mode_needs(mode, lev
     ids=["no-cluster", "named", "shared"],
 )
 def test_the_chart_grants_the_pod_proxy_only_in_namespaces_that_are_known_to_exist(values, namespaces):
-    rendered = filter(None, yaml.safe_load_all(helm("template", {"sharingMode": "NvFractions", **values})))
+    rendered = parse_manifests(helm("template", {"sharingMode": "NvFractions", **values}))
 
     roles = [each for each in rendered if "pods/proxy" in str(each.get("rules"))]
 
@@ -101,7 +101,7 @@ def test_the_chart_refuses_bad_values(values, named):
     ],
 )
 def test_pods_may_be_created_everywhere_only_under_the_policy(values, version, is_granted):
-    rendered = list(filter(None, yaml.safe_load_all(helm("template", "--kube-version", version, values))))
+    rendered = parse_manifests(helm("template", "--kube-version", version, values))
 
     rules = [rule for each in rendered if each["kind"] == "ClusterRole" for rule in each["rules"]]
     assert any("pods" in rule["resources"] and "create" in rule["verbs"] for rule in rules) is is_granted

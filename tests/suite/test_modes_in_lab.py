@@ -88,7 +88,6 @@ def test_where_the_scale_adjuster_runs_a_pod_is_left_pending_only_on_request(tmp
         assert site.leftovers() + site.cluster.list(kinds.POD, "kai-scale-adjust") == []
 
 
-@pytest.mark.soak
 def test_under_kai_0_19_each_form_of_a_limit_is_proved(tmp_path):
     with installed(tmp_path, "NvFractions", kai="v0.19.0", nodes=ONE_GPU) as site:
         result = site.conform(*only("memory.burst", "admission.*"), aliquot_kai_scheduler_version="v0.19.0")

@@ -212,6 +212,23 @@ def test_the_owners_label_names_the_queue_and_for_a_cron_job_that_is_its_job(w):
     assert fate(w, cron).pods[0].queue == "of-job"
 
 
+@pytest.mark.parametrize(
+    ("metadata", "blocker"),
+    [
+        ({"labels": {"kai.scheduler/node-pool": "absent"}}, "shard-missing"),
+        ({"annotations": {"kai.scheduler/topology": "absent"}}, "topology-missing"),
+    ],
+)
+def test_a_cron_jobs_node_pool_and_topology_are_those_of_its_job(w, metadata, blocker):
+    job = {"spec": {"template": template()}}
+
+    on_job = fate(w, custom("batch/v1", "CronJob", jobTemplate=job | {"metadata": metadata}))
+    on_cron_job = fate(w, custom("batch/v1", "CronJob", jobTemplate=job, **metadata))
+
+    assert (on_job.outcome, ids(on_job, Level.BLOCKER)) == ("never", [blocker])
+    assert on_cron_job.outcome == "start"
+
+
 def test_a_gang_that_kai_does_not_read_is_no_gang_and_gets_a_warning(w):
     asked = {MIN_MEMBER: "2"}
     job = {"metadata": {"annotations": asked}, "spec": {"parallelism": 2, "template": template()}}

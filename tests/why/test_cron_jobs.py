@@ -44,6 +44,16 @@ def test_the_node_pool_and_the_topology_are_those_of_the_job(pod_of, of_job, sha
     assert (pod.shard, constraint_of(pod)) == (shard, constraint)
 
 
+@pytest.mark.parametrize("pod_of", [present_pod, next_pod])
+def test_the_queue_is_unknown_if_the_cron_job_has_an_owner_that_was_not_seen(pod_of):
+    backup = {"apiVersion": "example.dev/v1", "kind": "Backup", "name": "nightly", "controller": True}
+    of_job = {"labels": {"kai.scheduler/queue": "batch"}}
+    pod = pod_of({"ownerReferences": [backup]}, of_job)
+
+    assert pod.attempt(lambda: pod.queue_name, None) is None
+    assert pod_of({}, of_job).queue_name == "batch"
+
+
 @pytest.mark.parametrize(
     ("own", "of_job", "owner"),
     [({"annotations": HALF}, {}, "CronJob api"), ({}, {"annotations": HALF}, "Job api")],

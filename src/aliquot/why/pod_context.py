@@ -116,20 +116,26 @@ class PodContext:
         That is the top owner, or a bare pod itself. Under a CronJob it is the Job.
         """
         # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/podgrouper/podgrouper/plugins/cronjobs/crobjob-grouper.go
-        return next(filter(_belongs_to_cron_job, self.owners), [self.pod, *self.owners][-1])
+        if [each["kind"] for each in self.owners[-2:]] == [kinds.JOB.kind, kinds.CRON_JOB.kind]:
+            return self.owners[-2]
+        return self._top_seen
+
+    @property
+    def _top_seen(self) -> Tree:
+        return self.owners[-1] if self.owners else self.pod
 
     @cached_property
     def queue_name(self) -> str:
         """The queue that the PodGroup names, or else the one that KAI will choose for it."""
         if queue := dig(self.seen_group, "spec.queue"):
             return str(queue)
-        top = self.grouped_by
-        if (unseen := owners.owner_of(top)) and not _belongs_to_cron_job(top):  # its label would win
+        unseen = owners.owner_of(self._top_seen)
+        if unseen and unseen["kind"] != kinds.CRON_JOB.kind:  # its label would win
             if self.group_name:
                 raise self.snapshot.not_seen_error("PodGroup", self.namespace, self.group_name)
             raise self.snapshot.not_seen_error(unseen["kind"], self.namespace, unseen["name"])
         keys = self.kai.queue_label, self.kai.node_pool_label
-        return chosen_queue(objects.labels(top), objects.labels(self.pod), *keys)
+        return chosen_queue(objects.labels(self.grouped_by), objects.labels(self.pod), *keys)
 
     @cached_property
     def shard(self) -> str:
@@ -214,7 +220,3 @@ def per_context(function: Callable[[PodContext], _T]) -> Callable[[PodContext], 
         return result
 
     return cached
-
-
-def _belongs_to_cron_job(item: Tree) -> bool:
-    return bool(dig(owners.owner_of(item), "kind") == kinds.CRON_JOB.kind)

@@ -77,7 +77,7 @@ def report(cluster="prod", cap="passed", *, day=1, node="gpu-0", text="", reache
         Check("stack.services", "The services run."): CheckResult(Outcome.PASSED, "they do"),
         Check(CAP, "A half is capped.", proves_enforcement=True): proof,
     }
-    made = _dated(SuiteRun(cluster, results=results), day)
+    made = dated(SuiteRun(cluster, results=results), day)
     made["scope"] |= {
         "nodes_tested": 1,
         "nodes_total": 2,
@@ -157,16 +157,16 @@ def skipping(cluster="prod", *, day=1, reason="a ticket is open"):
 
 def crashed(cluster="prod", *, day=1):
     """Return the report of a suite that did not start, which has no check at all."""
-    return _dated(SuiteRun(cluster, problems=[Finding("the suite wrote no report")]), day)
+    return dated(SuiteRun(cluster, problems=[Finding("the suite wrote no report")]), day)
 
 
 def unreachable(cluster="prod", *, day=1, text=""):
     problem = f"cannot reach the API server at https://127.0.0.1:1: refused{text}"
     results = {Check(id, "A claim."): CheckResult(message=problem) for id in ("stack.services", CAP)}
-    return _dated(SuiteRun(cluster, results=results, problems=[Finding(problem)]), day)
+    return dated(SuiteRun(cluster, results=results, problems=[Finding(problem)]), day)
 
 
-def _dated(run, day):
+def dated(run, day):
     times = {"started": f"2026-11-{day:02}T02:17:00+00:00", "finished": f"2026-11-{day:02}T02:21:00+00:00"}
     return json.loads(json.dumps(run.report())) | times
 

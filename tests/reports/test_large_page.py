@@ -5,7 +5,10 @@ import re
 import pytest
 
 from aliquot.reports import page, publishing
-from tests.reports.support import published, report, running_browser, with_coverage
+from aliquot.suite.declaration import Check
+from aliquot.suite.outcomes import CheckEnded, CheckResult, Outcome
+from aliquot.suite.runner.report import SuiteRun
+from tests.reports.support import dated, published, report, running_browser, with_coverage
 from tests.reports.test_page import MARKUP
 from tests.usage.support import as_fleet, busy_world, usage_of
 
@@ -72,6 +75,22 @@ def test_what_is_not_drawn_keeps_every_name_and_figure(browser, tmp_path, monkey
     assert [before - now for before, now in zip(drawn, names_and_figures(browser), strict=True)] == [
         set()
     ] * 6
+
+
+def test_every_failed_node_is_named_though_all_have_one_message(tmp_path):
+    made, ended = report(), CheckEnded("the neighbour lost its data.", "Read its log.")
+    names = [f"node-{number:02}" for number in range(NODES)]
+    result = CheckResult(
+        nodes={name: CheckResult(Outcome.FAILED, str(ended), finding=ended.finding) for name in names}
+    )
+    result.adopt_worst()
+    made["checks"] += dated(SuiteRun("prod", results={Check("isolation.data", "It lasts."): result}), 1)[
+        "checks"
+    ]
+
+    published(tmp_path, made | {"verdict": "violated"})
+
+    assert re.findall(r"Failed on (node-\d+):", (tmp_path / "index.html").read_text()) == names
 
 
 def test_failures_are_drawn_first_and_those_that_are_folded_away_are_counted(browser, tmp_path, monkeypatch):

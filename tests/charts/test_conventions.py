@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from aliquot import __version__
-from aliquot.helm.manifests import parse_manifests
 from aliquot.resources import CHARTS
 from aliquot_lab import binaries
 
@@ -51,7 +50,7 @@ def template(chart, values, *options, major=4):
 def rendered(chart):
     done = template(chart, EVERYTHING[chart], "--kube-version=v1.34.0")
     assert done.returncode == 0, done.stderr
-    return parse_manifests(done.stdout)
+    return list(yaml.load_all(done.stdout, yaml.CSafeLoader))
 
 
 @each_chart

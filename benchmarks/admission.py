@@ -86,11 +86,14 @@ def _await_start(watch: subprocess.Popen[bytes], log: Path) -> None:
 def _time_from_ready(cluster: Cluster, name: str, log: Path) -> float:
     """Return the seconds from the last look at which the node's stack was not ready, to its taint being gone."""
     joined = last_unready = _join(cluster, [name])
+    was_ready = False
     while _is_any_closed(cluster, joined, log, fields=f"metadata.name={name}"):
         asked = time.monotonic()
-        if not _is_stack_ready(cluster, name):
+        if not (was_ready := _is_stack_ready(cluster, name)):
             last_unready = asked
         time.sleep(0.1)
+    if not was_ready:
+        raise BenchmarkError(f"{name} was opened before its stack was seen to be ready:\n{_tail(log)}")
     return time.monotonic() - last_unready
 
 

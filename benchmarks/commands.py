@@ -18,14 +18,19 @@ def run(folder: Path, repeats: int) -> Iterator[Row]:
     helped = median(measure([BIN / "aliquot", "--help"]) for _ in range(repeats))
     yield _row("`aliquot --help`", helped, 0.3)
 
-    command: list[str | Path] = [BIN / "aliquot", "validate", "--json", "-i", write_fleet(folder)]
-    validated = median(measure(command) for _ in range(repeats))
-    result = json.loads(validated.output)
+    inventory = write_fleet(folder)
+    validated = median(_validate(inventory) for _ in range(repeats))
+    yield _row(f"`aliquot validate` on {CLUSTERS} clusters", validated, 3)
+
+
+def _validate(inventory: Path) -> Sample:
+    sample = measure([BIN / "aliquot", "validate", "--json", "-i", inventory])
+    result = json.loads(sample.output)
     # Each cluster has one dead key in a file of its own, which only a full reading finds.
     warned = [each["cluster"] for each in result["problems"] if each["where"].endswith("admission.cdi")]
     if len(result["clusters"]) != CLUSTERS or warned != result["clusters"]:
         raise BenchmarkError(f"validate read the values of {len(warned)} clusters, not of {CLUSTERS}.")
-    yield _row(f"`aliquot validate` on {CLUSTERS} clusters", validated, 3)
+    return sample
 
 
 def _row(work: str, sample: Sample, most_seconds: float) -> Row:

@@ -5,6 +5,7 @@ timed with every cache warm. site.yml must report no change, and neither it nor 
 """
 
 import json
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from benchmarks.labs import ansible_settings, empty_lab, playbook
 from benchmarks.measuring import BIN, BenchmarkError, Row, Sample, measure, median
 
 RELEASES = 4
+REST_SECONDS, MOST_LOOKS = 3, 20
 
 _UNCHANGED = "`site.yml` with nothing to change, against"
 _EMPTY_PLAY = {"hosts": "all", "gather_facts": False, "tasks": [{"ansible.builtin.debug": {}}]}
@@ -60,16 +62,30 @@ def _with_baselines(folder: Path, helm_diff: Path | None) -> dict[str, Sample]:
         baselines = Baselines(lab, folder / "baselines")
         taken = {"script": baselines.install()}
         _confirm_revisions(lab, [1] * RELEASES)
-        if helm_diff:  # before any sync, whose restarts would take the CPU from it
+        if helm_diff:
             baselines.add_helm_diff(helm_diff)
             before = _revisions(lab)
             taken["apply"] = baselines.apply()
             _confirm_revisions(lab, before)
         baselines.sync()  # fills its cache of charts
+        _await_rest(lab)
         before = _revisions(lab)
         taken["sync"] = baselines.sync()
         _confirm_revisions(lab, [revision + 1 for revision in before])
     return taken
+
+
+def _await_rest(lab: Lab) -> None:
+    """Wait until no pod has changed for a while, so that the restarts of one run take no CPU from the next."""
+    command: list[str | Path] = [lab.bin / "kubectl", f"--kubeconfig={lab.kubeconfig}", "get", "pods"]
+    command += ["--all-namespaces", "--output=jsonpath={.items[*].metadata.resourceVersion}"]
+    before = None
+    for _ in range(MOST_LOOKS):
+        if (now := measure(command).output) == before:
+            return
+        before = now
+        time.sleep(REST_SECONDS)
+    raise BenchmarkError(f"The lab's pods are still changing after {MOST_LOOKS * REST_SECONDS} s.")
 
 
 def _revisions(lab: Lab) -> list[int]:

@@ -12,7 +12,7 @@ import yaml
 
 from aliquot_lab.lifecycle import Lab
 from benchmarks.labs import ansible_settings, empty_lab, playbook
-from benchmarks.measuring import BenchmarkError, Row, measure, median
+from benchmarks.measuring import BenchmarkError, Row, Sample, measure, median
 
 FEW, MANY, FORKS = 5, 50, 5
 MOST_TIME, MOST_MEMORY = 10, 1.5
@@ -25,9 +25,7 @@ def run(folder: Path, repeats: int) -> Iterator[Row]:
         measure(playbook("site", lab.inventory), env=settings)
         for hosts in (FEW, MANY):
             command = [*playbook("survey", _inventory(lab, hosts)), f"--forks={FORKS}"]
-            sample = median(measure(command, env=settings) for _ in range(repeats))
-            if len(set(re.findall(r"(cluster-\d+) .*NvFractions", sample.output))) != hosts:
-                raise BenchmarkError(f"the survey does not show {hosts} clusters:\n{sample.output[-3000:]}")
+            sample = median(_survey(command, settings, hosts) for _ in range(repeats))
             seconds[hosts], megabytes[hosts] = sample.seconds, _peak_of_all_processes(command, settings)
     slower, larger = seconds[MANY] / seconds[FEW], megabytes[MANY] / megabytes[FEW]
     yield Row(
@@ -42,6 +40,13 @@ def run(folder: Path, repeats: int) -> Iterator[Row]:
         f"bounded by the forks: {MOST_MEMORY}x",
         larger <= MOST_MEMORY,
     )
+
+
+def _survey(command: Sequence[str | Path], settings: Mapping[str, str], hosts: int) -> Sample:
+    sample = measure(command, env=settings)
+    if len(set(re.findall(r"(cluster-\d+) .*NvFractions", sample.output))) != hosts:
+        raise BenchmarkError(f"the survey does not show {hosts} clusters:\n{sample.output[-3000:]}")
+    return sample
 
 
 def _inventory(lab: Lab, hosts: int) -> Path:

@@ -2,13 +2,14 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from aliquot.util.trees import dig
 from benchmarks.big_cluster.cluster import TEAMS, big_cluster
 from benchmarks.big_cluster.samples import SERIAL
-from benchmarks.measuring import BIN, BenchmarkError, Row, measure, median
-from benchmarks.prometheus import StoredSeries, running_prometheus
+from benchmarks.measuring import BIN, BenchmarkError, Row, Sample, measure, median
+from benchmarks.prometheus import StoredSeries, program, running_prometheus
 from benchmarks.scale import LARGE, MOST_MB, MOST_SECONDS
 
 WEEK_SECONDS, STEP_SECONDS = 7 * 86400, 600
@@ -19,6 +20,9 @@ FUTURE_SECONDS = 1800
 
 
 def run(folder: Path, repeats: int) -> Iterator[Row]:
+    if not (program("prometheus") and program("promtool")):
+        yield Row("`usage --prometheus`", "left out: prometheus and promtool are not on PATH", "", None)
+        return
     full = LARGE - 1
     with big_cluster(folder) as cluster:
         cluster.grow(LARGE)
@@ -26,18 +30,23 @@ def run(folder: Path, repeats: int) -> Iterator[Row]:
             page = folder / "usage.html"
             words: list[str | Path] = [BIN / "aliquot", "usage", "-i", cluster.inventory(), "--json"]
             words += [f"--prometheus={url}", f"--html={page}"]
-            # The lab's own node is idle and has no series, so the exit code says that a figure is missing.
-            sample = median(measure(words, exits=(10,)) for _ in range(repeats))
-    (found,) = json.loads(sample.output)["clusters"]
-    answer = found["totals"]["pods"], found["totals"]["used_mib"], len(found["workloads"])
-    if answer != (3 * full, full * (2 * HALF_MIB + WHOLE_MIB), 2 * full):
-        raise BenchmarkError(f"usage gave a wrong answer: {found['totals']}, {found['notes']}")
+            sample = median(_usage(words, full) for _ in range(repeats))
     yield Row(
         f"`usage --prometheus`, as JSON and a page, on {LARGE:,} GPU nodes",
         f"{sample.seconds:.1f} s ({sample.cpu_seconds:.1f} s of CPU), {sample.peak_mb:.0f} MB",
         f"{MOST_SECONDS} s, {MOST_MB} MB",
         sample.seconds <= MOST_SECONDS and sample.peak_mb <= MOST_MB,
     )
+
+
+def _usage(command: Sequence[str | Path], full_nodes: int) -> Sample:
+    # The lab's own node is idle and has no series, so the exit code says that a figure is missing.
+    sample = measure(command, exits=(10,))
+    (found,) = json.loads(sample.output)["clusters"]
+    answer = dig(found, "totals.pods"), dig(found, "totals.used_mib"), len(dig(found, "workloads", []))
+    if answer != (3 * full_nodes, full_nodes * (2 * HALF_MIB + WHOLE_MIB), 2 * full_nodes):
+        raise BenchmarkError(f"usage gave a wrong answer: {found.get('totals')}, {found.get('notes')}")
+    return sample
 
 
 def _series(nodes: int, now: float) -> Iterator[StoredSeries]:

@@ -28,10 +28,11 @@ def replay(stored: Path, options: Sequence[str]) -> int:
         return read(spec.name, "usage.json")
 
     with (
+        patch("sys.argv", ["aliquot", "conform", *options]),
         patch("aliquot.fleet.conformance.run_suite", run_suite),
         patch("aliquot.usage.reading._read_or_explain", read_usage),
     ):
-        return main(["conform", *options])
+        return main()  # As the command is run, so that a crash does not exit with a finding's code.
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""`aliquot validate` on queue trees of several shapes, each at two sizes."""
+"""`aliquot validate` on queue trees of several shapes, each at two sizes.
+
+The command's start is most of the time for the smaller tree, so a row gives the time for two queues alone.
+"""
 
 import json
 from collections.abc import Callable, Iterator
@@ -19,6 +22,8 @@ SHAPES: dict[str, Callable[[int, int], str]] = {
 
 
 def run(folder: Path, repeats: int) -> Iterator[Row]:
+    start = _validate(folder, "under one parent", 2, repeats)
+    yield Row("`aliquot validate`, two queues", f"{start.cpu_seconds:.2f} s of CPU", "", None)
     for shape in SHAPES:
         small, large = (_validate(folder, shape, size, repeats) for size in (QUEUES // 10, QUEUES))
         growth = large.cpu_seconds / small.cpu_seconds
@@ -29,11 +34,11 @@ def run(folder: Path, repeats: int) -> Iterator[Row]:
 
 def _validate(folder: Path, shape: str, size: int, repeats: int) -> Sample:
     command: list[str | Path] = [BIN / "aliquot", "validate", "--json", "-i", _write(folder, shape, size)]
-    sample = median(measure(command, exits=(0, 2)) for _ in range(repeats))
+    samples = [measure(command, exits=(0, 2)) for _ in range(repeats)]
     # Only the last queue has a quota above its limit, which only a check of the whole tree finds.
-    if f"quota of q{size - 1}, 2 GPUs, is above its limit" not in sample.output:
+    if any(f"quota of q{size - 1}, 2 GPUs, is above its limit" not in sample.output for sample in samples):
         raise BenchmarkError(f"validate did not reach the last of {size} queues {shape}.")
-    return sample
+    return median(samples)
 
 
 def _write(folder: Path, shape: str, size: int) -> Path:

@@ -7,6 +7,8 @@ import pytest
 from tests.shared_labs.pool import LabPool
 
 POOL, GROUP = pytest.StashKey[LabPool](), pytest.StashKey[str]()
+LAB_START_SECONDS = 30
+"""About how long a shared lab takes in CI to start and to get its stack."""
 
 
 def pytest_configure(config):
@@ -49,7 +51,7 @@ def pytest_collection_modifyitems(config, items):
     groups = defaultdict(list)
     for item in items:
         groups[item.stash[GROUP]].append(item)
-    longest_first = sorted(groups.values(), key=lambda group: -sum(map(_estimated_seconds, group)))
+    longest_first = sorted(groups.values(), key=_estimated_group_seconds, reverse=True)
     items[:] = [item for group in longest_first for item in sorted(group, key=_spoils_lab)]
 
 
@@ -65,6 +67,11 @@ def pytest_runtest_teardown(item, nextitem):
 
 def _spoils_lab(item):
     return item.get_closest_marker("spoils_lab") is not None
+
+
+def _estimated_group_seconds(group):
+    start = LAB_START_SECONDS if group[0].get_closest_marker("lab") else 0
+    return start + sum(map(_estimated_seconds, group))
 
 
 def _estimated_seconds(item):

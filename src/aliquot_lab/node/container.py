@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from aliquot_lab.kube.client import Client
@@ -101,13 +103,15 @@ class Container:
 
     def flag(self, name: str, default: str = "") -> str:
         """Return the last ``--name=value`` or ``--name value`` in the arguments; a bare ``--name`` is true."""
-        found = default
-        for argument, following in zip(self.argv, [*self.argv[1:], "--"], strict=False):
-            if argument == f"--{name}":
-                found = "true" if following.startswith("--") else following
-            elif argument.startswith(f"--{name}="):
-                found = argument.partition("=")[2]
-        return found
+        return self._flags.get(f"--{name}", default)
+
+    @cached_property
+    def _flags(self) -> dict[str, str]:
+        flags = {}
+        for argument, following in pairwise([*self.argv, "--"]):
+            name, equals, value = argument.partition("=")
+            flags[name] = value if equals else "true" if following.startswith("--") else following
+        return flags
 
     async def node(self) -> Json:
         return await until(lambda: self.store.get(NODE, self.host.name), self.store.changes(NODE))

@@ -180,8 +180,8 @@ def test_the_workflows_pass_actionlint():
 
 def test_the_projects_workflow_calls_the_make_targets_of_its_ci_script():
     job = yaml.safe_load((ROOT / ".github/workflows/ci.yml").read_text())["jobs"]["make"]
-    lines = re.findall(r"^(?:nice -n \d+ )?make ([\w -]+)", (ROOT / ".ci/run").read_text(), re.MULTILINE)
-    called = [word for line in lines for word in line.split() if not word.startswith("-")]
+    lines = re.findall(r"^(?:nice -n \d+ )?make ([\w =-]+)", (ROOT / ".ci/run").read_text(), re.MULTILINE)
+    called = [word for line in lines for word in line.split() if not word.startswith("-") and "=" not in word]
     called.remove("dev")  # it only builds the environment, as each other target does first
     assert job["strategy"]["matrix"]["target"] == called
     assert job["steps"][-1] == {"run": "make ${{ matrix.target }}"}

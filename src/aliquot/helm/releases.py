@@ -93,8 +93,13 @@ def set_status(cluster: Cluster, release: Release, status: str) -> None:
 
 def forget(cluster: Cluster, release: Release) -> None:
     """Drop a release's records and keep its objects, which the next install of that name adopts."""
-    for entry in _history(cluster, release.name, release.namespace):
-        cluster.delete(kinds.SECRET, objects.name(entry), release.namespace, uid=entry["metadata"]["uid"])
+    drop_history(cluster, release.name, release.namespace)
+
+
+def drop_history(cluster: Cluster, name: str, namespace: str) -> None:
+    """Delete every record of a release name, including those that an uninstall has kept."""
+    for entry in _history(cluster, name, namespace):
+        cluster.delete(kinds.SECRET, objects.name(entry), namespace, uid=entry["metadata"]["uid"])
 
 
 def _history(cluster: Cluster, name: str, namespace: str) -> list[Tree]:

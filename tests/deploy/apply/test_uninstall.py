@@ -7,6 +7,7 @@ import pytest
 from aliquot.cluster.proofs.store import read_proofs
 from aliquot.errors import RefusedError
 from aliquot.kube import kinds
+from aliquot.model.spec import TENANCY
 from aliquot.util import objects
 from aliquot.util.trees import dig
 from tests.cluster.proofs.support import failed, proved, store_entries
@@ -38,6 +39,22 @@ def test_uninstall_withdraws_the_proofs_and_keeps_the_failures(site):
     site.deploy("uninstall")
 
     assert read_proofs(site.cluster).entries == entries | {"good": replace(entries["good"], proof=None)}
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_the_records_of_an_uninstalled_release_go_only_if_a_run_of_ours_died_over_them(site, is_ours):
+    site.install(queues=QUEUES)
+    site.helm("uninstall", "gpu-tenancy", "--keep-history", "--namespace=aliquot-system")
+    run = site._deploy_run(check_mode=False)
+    run.take_lock()
+    if is_ours:
+        run.lock.note(TENANCY, 1)
+
+    run.remove(TENANCY)
+
+    records = site.cluster.list(kinds.SECRET, "aliquot-system", labels="owner=helm,name=gpu-tenancy")
+    assert len(records) == (0 if is_ours else 1)
+    assert run.lock.noted_revision(TENANCY) is None
 
 
 @pytest.mark.lasts(15)

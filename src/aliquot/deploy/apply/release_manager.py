@@ -102,9 +102,12 @@ class ReleaseManager:
                     repair(self.cluster, release, drifted)
 
     def uninstall(self) -> None:
-        """Uninstall the release, if it is still there."""
+        """Uninstall the release if it is still there, or drop the records that a dead run's uninstall left."""
         if release := self._read():
             self._retry(lambda: self._try_to_uninstall(release))
+        elif self.lock.noted_revision(self.component.name):
+            releases.drop_history(self.cluster, self.component.release, self.component.namespace)
+            self.lock.note(self.component.name, None)
 
     def _try_to_uninstall(self, release: Release) -> None:
         with self._noted(release.revision):

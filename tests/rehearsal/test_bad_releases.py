@@ -141,7 +141,8 @@ def test_queues_dropped(site, tmp_path):
     record = fails(site, tmp_path, kai_scheduler=defects.QUEUES_DROPPED)
 
     assert codes(record)[0] == "queues_lost"
-    assert "vision is gone" in record["legs"][0]["lost_queues"]
+    lost = set(record["legs"][0]["lost_queues"])
+    assert lost >= {"by-hand is gone", "vision was deleted and created again"}
     assert "queue by-hand is gone" in record["not_undone"]
     assert "queue vision is gone" not in record["not_undone"], (
         "site.yml brings back what the inventory declares"

@@ -130,6 +130,15 @@ def test_a_lab_gets_the_settings_but_no_way_to_the_real_cluster(tmp_path):
     assert fingerprint(found) == fingerprint(stack.spec)
 
 
+def test_a_queue_that_is_back_under_another_uid_was_lost():
+    def queues(**uids):
+        return {name: {"metadata": {"uid": uid}} for name, uid in uids.items()}
+
+    before, now = queues(kept="1", back="2", gone="3"), queues(kept="1", back="4", new="5")
+
+    assert list(round_trip.recreated_queues(before, now)) == ["back was deleted and created again"]
+
+
 def test_what_a_round_trip_leaves_is_named():
     def queue(quota, **added):
         return {"spec": {"resources": {"gpu": {"quota": quota}}, **added}}

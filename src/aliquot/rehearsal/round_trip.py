@@ -63,6 +63,13 @@ def lost_queues(before: dict[str, Tree], now: dict[str, Tree]) -> Iterator[str]:
             yield f"{name} has another {', '.join(changed)}"
 
 
+def recreated_queues(before: dict[str, Tree], now: dict[str, Tree]) -> Iterator[str]:
+    """Describe each queue that was deleted and is back. site.yml restores a declared one in the same run."""
+    for name in sorted(before.keys() & now.keys()):
+        if before[name]["metadata"]["uid"] != now[name]["metadata"]["uid"]:
+            yield f"{name} was deleted and created again"
+
+
 def not_undone(before: ClusterBaseline, after: ClusterBaseline) -> Iterator[str]:
     """Describe each difference between the two states."""
     yield from (f"queue {loss}" for loss in lost_queues(before.queues, after.queues))

@@ -209,7 +209,8 @@ class Rehearsal:
         queues, plan = round_trip.read_queues(self.cluster), make_plan(stack.spec, Facts(self.cluster))
         leg.announced = _announcements(plan)
         leg.site = self._converge(stack, plan, leg.roles)
-        leg.lost_queues += round_trip.lost_queues(queues, round_trip.read_queues(self.cluster))
+        left = round_trip.read_queues(self.cluster)
+        leg.lost_queues += [*round_trip.lost_queues(queues, left), *round_trip.recreated_queues(queues, left)]
         if canaries:
             with self._activity("canaries", "Examining the canaries"):
                 canaries.conclude(has_converged=not leg.site.detail)

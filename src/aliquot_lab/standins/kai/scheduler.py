@@ -71,9 +71,10 @@ class Scheduler:
             elif refusal := await self._allocate(bookings, workload):
                 refused[workload] = refusal
 
-        await for_each(
-            sorted(workloads, key=lambda each: (-queues.priority(each.queue), -each.priority)), allocate
+        in_turn = sorted(
+            workloads, key=lambda each: (-queues.priority(each.queue), -each.priority, each.elastic_rank)
         )
+        await for_each(in_turn, allocate)
         await for_each(refused, lambda each: self._make_room(bookings, each, workloads, refused[each]))
         waits = [*filter(None, map(Workload.delay_left, refused)), *([BIND_RETRY_SECONDS] if failed else [])]
         return min(waits, default=None)

@@ -49,6 +49,12 @@ class Workload:
         """Whether the workload has enough pods to start."""
         return len(self.placed) + len(self.pending) >= self.min_member
 
+    @property
+    def elastic_rank(self) -> int:
+        """Within one priority, a workload below its minimum comes first, then one at it, then one above it."""
+        # Source: kai-scheduler/KAI-Scheduler@v0.17.0 pkg/scheduler/plugins/elastic/elastic.go
+        return max(-1, min(1, len(self.placed) - self.min_member))
+
     def next_gang(self) -> list[Task]:
         """Return the pods that must be placed together: up to the minimum at once, and then one by one."""
         return self.pending[: max(1, self.min_member - len(self.placed))]

@@ -76,7 +76,7 @@ def test_a_pod_and_why_it_waits(reader, research):
     reader.type("docs/how-to/troubleshooting.md", "kubectl get", exits=[1, 1, 1])  # the lab has no Karpenter
     assert (
         reader.type("docs/how-to/troubleshooting.md", "aliquot why").count("pod vision/trainer is Running")
-        == 2
+        == 3
     )
     assert "CONFORMANT" in reader.type("docs/concepts/caps.md", "aliquot why")
     assert "no running fraction" in reader.type("docs/how-to/restarts.md", "restart-uncapped")
